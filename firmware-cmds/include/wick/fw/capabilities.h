@@ -1,0 +1,119 @@
+// The capability pages that QUERY_HCA_CAP reads and SET_HCA_CAP writes.
+#pragma once
+
+#include "wick/fw/layout.h"
+
+namespace wick::fw {
+
+enum class CapabilityType : u16 { kGeneral = 0, kAtomic = 3, kRoce = 4 };
+enum class PortType : u8 { kInfiniBand = 0, kEthernet = 1 };
+
+inline constexpr u32 kCapabilityPageBytes = 0x1000;
+
+constexpr u16 CapabilityOpMod(CapabilityType type, bool current) {
+  return static_cast<u16>(static_cast<u16>(type) << 1 | (current ? 1 : 0));
+}
+
+inline constexpr u16 kAtomicCompareSwap = 1 << 0;
+inline constexpr u16 kAtomicFetchAdd = 1 << 1;
+inline constexpr u16 kAtomicSize8 = 1 << 3;
+
+// clang-format off
+WICK_LAYOUT(GeneralCaps, 0x100,
+  (u8,       log_max_srq_sz,                   0x10, 31, 24)
+  (u8,       log_max_qp_sz,                    0x10, 23, 16)
+  (u8,       log_max_qp,                       0x10, 4, 0)
+  (u8,       log_max_srq,                      0x14, 20, 16)
+  (u8,       log_max_cq_sz,                    0x18, 23, 16)
+  (u8,       log_max_cq,                       0x18, 4, 0)
+  (u8,       log_max_eq_sz,                    0x1c, 31, 24)
+  (u8,       log_max_mkey,                     0x1c, 21, 16)
+  (bool,     fast_teardown,                    0x1c, 4)
+  (u8,       log_max_eq,                       0x1c, 3, 0)
+  (u8,       max_indirection,                  0x20, 31, 24)
+  (u8,       log_max_mrw_sz,                   0x20, 22, 16)
+  (bool,     umr_extended_translation_offset,  0x20, 7)
+  (u8,       log_max_klm_list_size,            0x20, 5, 0)
+  (u8,       log_max_ra_req_qp,                0x28, 21, 16)
+  (u8,       log_max_ra_res_qp,                0x28, 5, 0)
+  (u16,      gid_table_size,                   0x2c, 15, 0)
+  (bool,     out_of_seq_cnt,                   0x30, 31)
+  (bool,     vport_counters,                   0x30, 30)
+  (bool,     retransmission_q_counters,        0x30, 29)
+  (u16,      max_qp_cnt,                       0x30, 25, 16)
+  (u16,      pkey_table_size,                  0x30, 15, 0)
+  (bool,     vport_group_manager,              0x34, 31)
+  (bool,     ib_virt,                          0x34, 29)
+  (bool,     eswitch_manager,                  0x34, 24)
+  (u8,       local_ca_ack_delay,               0x34, 20, 16)
+  (bool,     enhanced_error_q_counters,        0x34, 14)
+  (bool,     disable_link_up,                  0x34, 11)
+  (PortType, port_type,                        0x34, 9, 8)
+  (u8,       num_ports,                        0x34, 7, 0)
+  (u8,       log_max_msg,                      0x38, 28, 24)
+  (u16,      stat_rate_support,                0x3c, 31, 16)
+  (u8,       cqe_version,                      0x3c, 3, 0)
+  (bool,     compact_address_vector,           0x40, 31)
+  (u8,       cmdif_checksum,                   0x40, 15, 14)
+  (bool,     sctr_data_cqe,                    0x40, 10)
+  (bool,     roce,                             0x40, 2)
+  (bool,     atomic,                           0x40, 1)
+  (bool,     cq_oi,                            0x44, 31)
+  (bool,     cq_resize,                        0x44, 30)
+  (bool,     cq_moderation,                    0x44, 29)
+  (bool,     block_lb_mc,                      0x44, 23)
+  (bool,     umr_ptr_rlky,                     0x44, 15)
+  (bool,     imaicl,                           0x44, 14)
+  (bool,     qkv,                              0x44, 9)
+  (bool,     pkv,                              0x44, 8)
+  (bool,     xrc,                              0x44, 3)
+  (bool,     ud,                               0x44, 2)
+  (bool,     uc,                               0x44, 1)
+  (bool,     rc,                               0x44, 0)
+  (bool,     fl_rc_qp_when_roce_disabled,      0x48, 23)
+  (u8,       uar_sz,                           0x48, 21, 16)
+  (bool,     umem_uid_0,                       0x48, 13)
+  (u8,       log_pg_sz,                        0x48, 7, 0)
+  (bool,     bf,                               0x4c, 31)
+  (u8,       log_bf_reg_size,                  0x4c, 20, 16)
+  (u16,      max_wqe_sz_sq,                    0x50, 15, 0)
+  (u16,      max_wqe_sz_rq,                    0x54, 15, 0)
+  (u32,      max_qp_mcg,                       0x5c, 24, 0)
+  (u8,       log_max_mcg,                      0x60, 7, 0)
+  (u8,       log_max_pd,                       0x64, 20, 16)
+  (u8,       log_max_xrcd,                     0x64, 4, 0)
+  (bool,     basic_cyclic_rcv_wqe,             0x70, 31)
+  (u8,       log_max_rmp,                      0x70, 28, 24)
+  (u8,       log_max_wq_sz,                    0x78, 4, 0)
+  (u8,       log_max_current_uc_list,          0x7c, 4, 0)
+  (u8,       sq_ts_format,                     0x88, 31, 30)
+  (u8,       rq_ts_format,                     0x88, 29, 28)
+  (u8,       log_max_uctx,                     0x8c, 28, 24)
+  (u8,       log_max_umem,                     0x8c, 20, 16)
+  (u16,      max_num_eqs,                      0x8c, 15, 0)
+  (u8,       log_max_l2_table,                 0x90, 28, 24)
+  (u16,      log_uar_page_sz,                  0x90, 15, 0)
+  (u32,      device_frequency_mhz,             0x98)
+  (u32,      device_frequency_khz,             0x9c)
+  (bool,     sw_owner_id,                      0xc0, 1));
+
+WICK_LAYOUT(AtomicCaps, 0x100,
+  (u8,   result_in_host_order,   0x08, 31, 30)
+  (bool, host_order_supported,   0x08, 25)
+  (u16,  atomic_operations,      0x10, 15, 0)
+  (u16,  atomic_size_qp,         0x14, 15, 0));
+
+WICK_LAYOUT(RoceCaps, 0x100,
+  (bool, sw_r_roce_src_udp_port,      0x00, 27)
+  (bool, fl_rc_qp_when_roce_disabled, 0x00, 26)
+  (bool, fl_rc_qp_when_roce_enabled,  0x00, 25)
+  (u8,   qp_ts_format,                0x00, 1, 0)
+  (u8,   l3_type,                     0x10, 19, 16)
+  (u8,   roce_version,                0x10, 7, 0)
+  (u16,  r_roce_dest_udp_port,        0x14, 15, 0)
+  (u16,  r_roce_max_src_udp_port,     0x18, 31, 16)
+  (u16,  r_roce_min_src_udp_port,     0x18, 15, 0)
+  (u16,  roce_address_table_size,     0x1c, 15, 0));
+// clang-format on
+
+}  // namespace wick::fw

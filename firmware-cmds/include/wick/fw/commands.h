@@ -1,0 +1,246 @@
+// Firmware commands. Each is its input; Command::Reply is its output.
+#pragma once
+
+#include "wick/fw/capabilities.h"
+#include "wick/fw/codes.h"
+#include "wick/fw/contexts.h"
+#include "wick/fw/layout.h"
+#include "wick/fw/port.h"
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+// clang-format off
+#define WICK_FW_INPUT_HEADER \
+  (u16, opcode, 0x00, 31, 16) (u16, uid, 0x00, 15, 0) (u16, op_mod, 0x04, 15, 0)
+#define WICK_FW_OUTPUT_HEADER \
+  (CommandStatus, status, 0x00, 31, 24) (u32, syndrome, 0x04)
+
+// The sizes leave out any list, such as page addresses, that follows the fixed part.
+#define WICK_COMMAND(Name, NAME, code, in_bytes, in_rows, out_bytes, out_rows)      \
+  struct Name {                                                                     \
+    static constexpr u16 kOpcode = code;                                            \
+    WICK_FW_BODY(#NAME, in_bytes, WICK_FW_INPUT_HEADER in_rows)                     \
+    Name() { set_opcode(kOpcode); }                                                 \
+    struct Reply { WICK_FW_BODY(#NAME, out_bytes, WICK_FW_OUTPUT_HEADER out_rows) }; \
+  }
+
+#define WICK_FW_QP_ROW (u32, qpn, 0x08, 23, 0)
+#define WICK_FW_QP_TRANSITION(Name, NAME, code)                                           \
+  WICK_COMMAND(Name, NAME, code,                                                          \
+    0x110, WICK_FW_QP_ROW (u32, opt_param_mask, 0x10) (QpContext, qpc, 0x18), 0x10, )
+#define WICK_FW_VPORT_ROWS (bool, other_vport, 0x08, 31) (u8, port_num, 0x08, 19, 16)
+// NOLINTEND(bugprone-macro-parentheses)
+
+namespace wick::fw {
+
+WICK_LAYOUT(CommandHeader, 8, WICK_FW_INPUT_HEADER);
+WICK_LAYOUT(ReplyHeader, 8, WICK_FW_OUTPUT_HEADER);
+
+// Values of op_mod, and of other selectors.
+inline constexpr u16 kBootPages = 1, kInitPages = 2, kRuntimePages = 3;
+inline constexpr u16 kCannotGivePages = 0, kGivePages = 1, kTakePages = 2;
+inline constexpr u16 kWriteRegister = 0, kReadRegister = 1;
+inline constexpr u16 kGracefulTeardown = 0, kFastTeardown = 2;
+inline constexpr u16 kModerateCq = 0, kResizeCq = 1;
+inline constexpr u32 kSelectCqPeriod = 1, kSelectCqCount = 2, kSelectCqOverrun = 4;
+
+// Start-up and teardown.
+WICK_COMMAND(QueryHcaCap, QUERY_HCA_CAP, 0x100,
+  0x10, (bool, other_function, 0x08, 31),
+  0x10, );
+WICK_COMMAND(QueryAdapter, QUERY_ADAPTER, 0x101,
+  0x10, ,
+  0x110, (u32,           ieee_vendor_id, 0x28, 23, 0)
+         (u16,           vsd_vendor_id,  0x2c, 15, 0)
+         (ByteArray<16>, vsd_contd_psid, 0x100));
+WICK_COMMAND(InitHca, INIT_HCA, 0x102, 0x10, , 0x10, );
+WICK_COMMAND(TeardownHca, TEARDOWN_HCA, 0x103,
+  0x10, (u16, profile, 0x08, 15, 0),
+  0x10, (bool, state, 0x0c, 0));  // Set when a fast teardown is refused.
+WICK_COMMAND(EnableHca, ENABLE_HCA, 0x104, 0x10, (u16, function_id, 0x08, 15, 0), 0x0c, );
+WICK_COMMAND(DisableHca, DISABLE_HCA, 0x105, 0x10, (u16, function_id, 0x08, 15, 0), 0x0c, );
+WICK_COMMAND(QueryPages, QUERY_PAGES, 0x107,
+  0x10, ,
+  0x10, (u16, function_id, 0x08, 15, 0) (u32, num_pages, 0x0c));
+WICK_COMMAND(ManagePages, MANAGE_PAGES, 0x108,
+  0x10, (u16, function_id, 0x08, 15, 0) (u32, input_num_entries, 0x0c),
+  0x10, (u32, output_num_entries, 0x08));
+WICK_COMMAND(SetHcaCap, SET_HCA_CAP, 0x109, 0x10, (bool, other_function, 0x08, 31), 0x10, );
+WICK_COMMAND(QueryIssi, QUERY_ISSI, 0x10a,
+  0x10, ,
+  0x70, (u16, current_issi, 0x08, 15, 0) (u32, supported_issi_dw0, 0x6c));
+WICK_COMMAND(SetIssi, SET_ISSI, 0x10b, 0x10, (u16, current_issi, 0x08, 15, 0), 0x10, );
+WICK_COMMAND(Nop, NOP, 0x80d, 0x10, , 0x10, );
+
+// Objects that are only a number.
+WICK_COMMAND(AllocPd, ALLOC_PD, 0x800, 0x10, , 0x10, (u32, pd, 0x08, 23, 0));
+WICK_COMMAND(DeallocPd, DEALLOC_PD, 0x801, 0x10, (u32, pd, 0x08, 23, 0), 0x10, );
+WICK_COMMAND(AllocUar, ALLOC_UAR, 0x802, 0x10, , 0x10, (u32, uar, 0x08, 23, 0));
+WICK_COMMAND(DeallocUar, DEALLOC_UAR, 0x803, 0x10, (u32, uar, 0x08, 23, 0), 0x10, );
+WICK_COMMAND(AllocXrcd, ALLOC_XRCD, 0x80e, 0x10, , 0x10, (u32, xrcd, 0x08, 23, 0));
+WICK_COMMAND(DeallocXrcd, DEALLOC_XRCD, 0x80f, 0x10, (u32, xrcd, 0x08, 23, 0), 0x10, );
+WICK_COMMAND(CreateUctx, CREATE_UCTX, 0xa04, 0x40, , 0x10, (u16, uid, 0x08, 15, 0));
+WICK_COMMAND(DestroyUctx, DESTROY_UCTX, 0xa06, 0x10, (u16, target_uid, 0x08, 15, 0), 0x10, );
+
+// Memory.
+WICK_COMMAND(CreateMkey, CREATE_MKEY, 0x200,
+  0x110, (bool,        pg_access,                        0x0c, 31)
+         (bool,        mkey_umem_valid,                  0x0c, 30)
+         (MkeyContext, mkc,                              0x10)
+         (u32,         translations_octword_actual_size, 0x60)
+         (u32,         mkey_umem_id,                     0x64)
+         (u64,         mkey_umem_offset,                 0x68),
+  0x10, (u32, mkey_index, 0x08, 23, 0));
+WICK_COMMAND(QueryMkey, QUERY_MKEY, 0x201,
+  0x10, (u32, mkey_index, 0x08, 23, 0),
+  0x110, (MkeyContext, mkc, 0x10));
+WICK_COMMAND(DestroyMkey, DESTROY_MKEY, 0x202, 0x10, (u32, mkey_index, 0x08, 23, 0), 0x10, );
+WICK_COMMAND(CreateUmem, CREATE_UMEM, 0xa08,
+  0x30, (UmemContext, umem, 0x10),
+  0x10, (u32, umem_id, 0x08, 23, 0));
+WICK_COMMAND(DestroyUmem, DESTROY_UMEM, 0xa0a, 0x10, (u32, umem_id, 0x08, 23, 0), 0x10, );
+
+// Event and completion queues.
+WICK_COMMAND(CreateEq, CREATE_EQ, 0x301,
+  0x110, (EqContext, eqc, 0x10) (u64, event_bitmask, 0x58),
+  0x10, (u8, eq_number, 0x08, 7, 0));
+WICK_COMMAND(DestroyEq, DESTROY_EQ, 0x302, 0x10, (u8, eq_number, 0x08, 7, 0), 0x10, );
+WICK_COMMAND(QueryEq, QUERY_EQ, 0x303,
+  0x10, (u8, eq_number, 0x08, 7, 0),
+  0x110, (EqContext, eqc, 0x10) (u64, event_bitmask, 0x58));
+WICK_COMMAND(CreateCq, CREATE_CQ, 0x400,
+  0x110, (CqContext, cqc,            0x10)
+         (u64,       cq_umem_offset, 0x50)
+         (u32,       cq_umem_id,     0x58)
+         (bool,      cq_umem_valid,  0x5c, 31),
+  0x10, (u32, cqn, 0x08, 23, 0));
+WICK_COMMAND(DestroyCq, DESTROY_CQ, 0x401, 0x10, (u32, cqn, 0x08, 23, 0), 0x10, );
+WICK_COMMAND(QueryCq, QUERY_CQ, 0x402,
+  0x10, (u32, cqn, 0x08, 23, 0),
+  0x110, (CqContext, cqc, 0x10));
+WICK_COMMAND(ModifyCq, MODIFY_CQ, 0x403,
+  0x110, (u32, cqn, 0x08, 23, 0) (u32, field_select, 0x0c) (CqContext, cqc, 0x10),
+  0x10, );
+
+// Queue pairs.
+WICK_COMMAND(CreateQp, CREATE_QP, 0x500,
+  0x110, (QpContext, qpc,            0x18)
+         (u64,       wq_umem_offset, 0x100)
+         (u32,       wq_umem_id,     0x108)
+         (bool,      wq_umem_valid,  0x10c, 31),
+  0x10, WICK_FW_QP_ROW);
+WICK_COMMAND(DestroyQp, DESTROY_QP, 0x501, 0x10, WICK_FW_QP_ROW, 0x10, );
+WICK_FW_QP_TRANSITION(Rst2InitQp, RST2INIT_QP, 0x502);
+WICK_FW_QP_TRANSITION(Init2RtrQp, INIT2RTR_QP, 0x503);
+WICK_FW_QP_TRANSITION(Rtr2RtsQp, RTR2RTS_QP, 0x504);
+WICK_FW_QP_TRANSITION(Rts2RtsQp, RTS2RTS_QP, 0x505);
+WICK_FW_QP_TRANSITION(SqErr2RtsQp, SQERR2RTS_QP, 0x506);
+WICK_FW_QP_TRANSITION(Init2InitQp, INIT2INIT_QP, 0x50e);
+WICK_COMMAND(QpToError, 2ERR_QP, 0x507, 0x10, WICK_FW_QP_ROW, 0x10, );
+WICK_COMMAND(QpToReset, 2RST_QP, 0x50a, 0x10, WICK_FW_QP_ROW, 0x10, );
+WICK_COMMAND(QueryQp, QUERY_QP, 0x50b, 0x10, WICK_FW_QP_ROW, 0x110, (QpContext, qpc, 0x18));
+WICK_COMMAND(AttachToMcg, ATTACH_TO_MCG, 0x806,
+  0x20, WICK_FW_QP_ROW (Gid, multicast_gid, 0x10),
+  0x10, );
+WICK_COMMAND(DetachFromMcg, DETACH_FROM_MCG, 0x807,
+  0x20, WICK_FW_QP_ROW (Gid, multicast_gid, 0x10),
+  0x10, );
+
+// Shared receive queues.
+WICK_COMMAND(CreateRmp, CREATE_RMP, 0x90c,
+  0x110, (RmpContext, ctx, 0x20),
+  0x10, (u32, rmpn, 0x08, 23, 0));
+WICK_COMMAND(ModifyRmp, MODIFY_RMP, 0x90d,
+  0x110, (RmpState,   rmp_state,  0x08, 31, 28)
+         (u32,        rmpn,       0x08, 23, 0)
+         (bool,       select_lwm, 0x14, 0)
+         (RmpContext, ctx,        0x20),
+  0x10, );
+WICK_COMMAND(DestroyRmp, DESTROY_RMP, 0x90e, 0x10, (u32, rmpn, 0x08, 23, 0), 0x10, );
+WICK_COMMAND(QueryRmp, QUERY_RMP, 0x90f,
+  0x10, (u32, rmpn, 0x08, 23, 0),
+  0x110, (RmpContext, ctx, 0x20));
+WICK_COMMAND(CreateXrcSrq, CREATE_XRC_SRQ, 0x705,
+  0x110, (XrcSrqContext, ctx, 0x10) (bool, xrc_srq_umem_valid, 0x5c, 31),
+  0x10, (u32, xrc_srqn, 0x08, 23, 0));
+WICK_COMMAND(DestroyXrcSrq, DESTROY_XRC_SRQ, 0x706, 0x10, (u32, xrc_srqn, 0x08, 23, 0), 0x10, );
+WICK_COMMAND(QueryXrcSrq, QUERY_XRC_SRQ, 0x707,
+  0x10, (u32, xrc_srqn, 0x08, 23, 0),
+  0x110, (XrcSrqContext, ctx, 0x10));
+WICK_COMMAND(ArmXrcSrq, ARM_XRC_SRQ, 0x708,
+  0x10, (u32, xrc_srqn, 0x08, 23, 0) (u16, lwm, 0x0c, 15, 0),
+  0x10, );
+
+// The port.
+WICK_COMMAND(AccessRegister, ACCESS_REG, 0x805,
+  0x10, (RegisterId, register_id, 0x08, 15, 0),
+  0x10, );
+WICK_COMMAND(MadIfc, MAD_IFC, 0x50d,
+  0x110, (u8, port, 0x08, 7, 0) (ByteArray<256>, mad, 0x10),
+  0x110, (ByteArray<256>, response_mad_packet, 0x10));
+WICK_COMMAND(QueryVportState, QUERY_VPORT_STATE, 0x750,
+  0x10, ,
+  0x10, (u8, admin_state, 0x0c, 7, 4) (u8, state, 0x0c, 3, 0));
+WICK_COMMAND(QueryNicVportContext, QUERY_NIC_VPORT_CONTEXT, 0x754,
+  0x10, ,
+  0x110, (NicVportContext, nic_vport_context, 0x10));
+WICK_COMMAND(ModifyNicVportContext, MODIFY_NIC_VPORT_CONTEXT, 0x755,
+  0x200, (NicVportSelect, field_select, 0x0c) (NicVportContext, nic_vport_context, 0x100),
+  0x10, );
+WICK_COMMAND(QueryRoceAddress, QUERY_ROCE_ADDRESS, 0x760,
+  0x10, (u16, roce_address_index, 0x08, 31, 16),
+  0x30, (RoceAddress, roce_address, 0x10));
+WICK_COMMAND(SetRoceAddress, SET_ROCE_ADDRESS, 0x761,
+  0x30, (u16, roce_address_index, 0x08, 31, 16) (RoceAddress, roce_address, 0x10),
+  0x10, );
+WICK_COMMAND(QueryHcaVportContext, QUERY_HCA_VPORT_CONTEXT, 0x762,
+  0x10, WICK_FW_VPORT_ROWS,
+  0x210, (HcaVportContext, hca_vport_context, 0x10));
+WICK_COMMAND(ModifyHcaVportContext, MODIFY_HCA_VPORT_CONTEXT, 0x763,
+  0x210, WICK_FW_VPORT_ROWS (HcaVportContext, hca_vport_context, 0x10),
+  0x10, );
+WICK_COMMAND(QueryHcaVportGid, QUERY_HCA_VPORT_GID, 0x764,
+  0x10, WICK_FW_VPORT_ROWS (u16, gid_index, 0x0c, 15, 0),
+  0x10, (u16, gids_num, 0x0c, 31, 16));
+WICK_COMMAND(QueryHcaVportPkey, QUERY_HCA_VPORT_PKEY, 0x765,
+  0x10, WICK_FW_VPORT_ROWS (u16, pkey_index, 0x0c, 15, 0),
+  0x10, );
+WICK_COMMAND(SetL2TableEntry, SET_L2_TABLE_ENTRY, 0x829,
+  0x40, (u32, table_index, 0x14, 23, 0) (MacEntry, mac_address, 0x20),
+  0x10, );
+
+// Counters.
+WICK_COMMAND(QueryVportCounter, QUERY_VPORT_COUNTER, 0x770,
+  0x20, WICK_FW_VPORT_ROWS (bool, clear, 0x18, 31),
+  0x210, (TrafficCounter, received_ib_unicast,      0x30)
+         (TrafficCounter, transmitted_ib_unicast,   0x40)
+         (TrafficCounter, received_ib_multicast,    0x50)
+         (TrafficCounter, transmitted_ib_multicast, 0x60));
+WICK_COMMAND(AllocQCounter, ALLOC_Q_COUNTER, 0x771,
+  0x10, ,
+  0x10, (u8, counter_set_id, 0x08, 7, 0));
+WICK_COMMAND(DeallocQCounter, DEALLOC_Q_COUNTER, 0x772,
+  0x10, (u8, counter_set_id, 0x08, 7, 0),
+  0x10, );
+WICK_COMMAND(QueryQCounter, QUERY_Q_COUNTER, 0x773,
+  0x20, (bool, clear, 0x18, 31) (u8, counter_set_id, 0x1c, 7, 0),
+  0x100, (u32, rx_write_requests,          0x10)
+         (u32, rx_read_requests,           0x18)
+         (u32, rx_atomic_requests,         0x20)
+         (u32, out_of_buffer,              0x30)
+         (u32, out_of_sequence,            0x38)
+         (u32, duplicate_request,          0x40)
+         (u32, rnr_nak_retry_err,          0x48)
+         (u32, packet_seq_err,             0x50)
+         (u32, implied_nak_seq_err,        0x58)
+         (u32, local_ack_timeout_err,      0x60)
+         (u32, resp_local_length_error,    0x78)
+         (u32, resp_cqe_error,             0x90)
+         (u32, req_cqe_error,              0x94)
+         (u32, req_remote_invalid_request, 0xa0)
+         (u32, req_remote_access_errors,   0xa8)
+         (u32, resp_remote_access_errors,  0xac)
+         (u32, resp_cqe_flush_error,       0xbc)
+         (u32, req_cqe_flush_error,        0xc0));
+// clang-format on
+
+}  // namespace wick::fw

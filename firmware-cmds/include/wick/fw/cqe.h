@@ -1,0 +1,85 @@
+// What the adapter reports: completion queue entries and event queue entries.
+#pragma once
+
+#include "wick/fw/codes.h"
+#include "wick/fw/layout.h"
+#include "wick/fw/wqe.h"
+
+namespace wick::fw {
+
+enum class CqeOpcode : u8 {
+  kRequest = 0x0,
+  kWriteImmediate = 0x1,
+  kSend = 0x2,
+  kSendImmediate = 0x3,
+  kSendInvalidate = 0x4,
+  kResize = 0x5,
+  kRequestError = 0xd,
+  kReceiveError = 0xe,
+  kInvalid = 0xf,
+};
+
+// Where a small payload was put in place of the buffer that the WQE names.
+enum class CqeFormat : u8 { kPlain = 0, kInline32 = 1, kInline64 = 2 };
+
+// On RoCE, Cqe::sl holds this.
+enum class RoceHeader : u8 { kGrh = 0, kIpv6 = 1, kIpv4 = 2 };
+
+enum class EventType : u8 {
+  kCompletion = 0x00,
+  kCommunicationEstablished = 0x02,
+  kCqError = 0x04,
+  kQpFatal = 0x05,
+  kInternalError = 0x08,
+  kPortChange = 0x09,
+  kCommandDone = 0x0a,
+  kPageRequest = 0x0b,
+  kQpInvalidRequest = 0x10,
+  kQpAccessError = 0x11,
+  kSrqError = 0x12,
+  kLastWqeReached = 0x13,
+  kSrqLimit = 0x14,
+};
+
+enum class PortChange : u8 { kDown = 1, kActive = 4, kInitialized = 5, kLid = 6 };
+enum class CqError : u8 { kOverrun = 1, kAccess = 2 };
+
+// clang-format off
+// An error CQE has its syndromes where others have the end of the timestamp.
+WICK_LAYOUT(Cqe, 0x40,
+  (u16,            slid,            0x14, 15, 0)
+  (u8,             grh,             0x18, 29, 28)
+  (u8,             sl,              0x18, 27, 24)
+  (u32,            source_qpn,      0x18, 23, 0)
+  (u32,            user_index,      0x20, 23, 0)
+  (u32,            immediate,       0x24)  // Or the key invalidated, or QP1's P_Key.
+  (u32,            byte_cnt,        0x2c)
+  (u64,            timestamp,       0x30)
+  (VendorSyndrome, vendor_syndrome, 0x34, 15, 8)
+  (Syndrome,       syndrome,        0x34, 7, 0)
+  (WqeOpcode,      wqe_opcode,      0x38, 31, 24)
+  (u32,            qpn,             0x38, 23, 0)
+  (u16,            wqe_counter,     0x3c, 31, 16)
+  (u8,             signature,       0x3c, 15, 8)
+  (CqeOpcode,      opcode,          0x3c, 7, 4)
+  (CqeFormat,      format,          0x3c, 3, 2)
+  (bool,           solicited,       0x3c, 1)
+  (bool,           owner,           0x3c, 0));
+
+// The type says which of the fields from 0x20 on are present.
+WICK_LAYOUT(Eqe, 0x40,
+  (EventType, type,          0x00, 23, 16)
+  (u8,        sub_type,      0x00, 7, 0)
+  (u32,       command_slots, 0x20)
+  (u32,       failed_cqn,    0x20)
+  (u16,       function_id,   0x20, 15, 0)
+  (u32,       num_pages,     0x24)  // Signed: a negative count offers pages back.
+  (u8,        port,          0x28, 31, 28)
+  (CqError,   cq_error,      0x28, 7, 0)
+  (u32,       number,        0x38)  // Of the CQ, QP or SRQ.
+  (bool,      owner,         0x3c, 0));
+// clang-format on
+
+constexpr u64 EventBit(EventType type) { return u64{1} << static_cast<u8>(type); }
+
+}  // namespace wick::fw

@@ -1,0 +1,62 @@
+// The one seam between the driver and an adapter, real or emulated.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "wick/data_path_observer.h"
+
+namespace wick {
+
+struct IovaRange {
+  uint64_t first;
+  uint64_t last;
+};
+
+struct UarMapping {
+  uint8_t* page;
+  bool write_combining;
+};
+
+// One PCI function, owned by one driver. Opening it leaves it reset, with bus mastering off.
+// Now and WaitUntil may be called from any thread; the driver serialises all the rest.
+class PciFunction {
+ public:
+  virtual ~PciFunction() = default;
+
+  // Config space, in aligned little-endian dwords.
+  virtual uint32_t ReadConfig(uint32_t offset) = 0;
+  virtual void WriteConfig(uint32_t offset, uint32_t value) = 0;
+
+  // The init segment of BAR 0. Values are numbers: the byte swap is done here.
+  virtual uint32_t ReadRegister(uint32_t offset) = 0;
+  virtual void WriteRegister(uint32_t offset, uint32_t value) = 0;
+
+  // Maps one UAR page for as long as the function is open. Write combining is only a wish.
+  virtual absl::StatusOr<UarMapping> MapUar(uint32_t index, bool write_combining) = 0;
+
+  // The device addresses that may be mapped, in ascending order.
+  virtual std::vector<IovaRange> IovaRanges() = 0;
+  // Pins whole pages and maps them. An unmap must name a mapping exactly.
+  virtual absl::Status MapDma(void* address, size_t size, uint64_t iova, bool writable) = 0;
+  virtual absl::Status UnmapDma(uint64_t iova, size_t size) = 0;
+
+  // A non-blocking eventfd that MSI-X vector 0 signals. The function owns it.
+  virtual int interrupt_fd() = 0;
+
+  // A function-level reset. Once it has succeeded the device makes no DMA. Mappings stay.
+  virtual absl::Status Reset() = 0;
+
+  // The driver's only clock.
+  virtual absl::Time Now() = 0;
+  // Returns at the deadline, or sooner if an interrupt is pending.
+  virtual void WaitUntil(absl::Time deadline) = 0;
+
+  // Null unless something must hear of doorbells and polls. Lives as long as the function.
+  virtual DataPathObserver* observer() { return nullptr; }
+};
+
+}  // namespace wick
