@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.25)
+project(wick VERSION 0.1.0 LANGUAGES CXX
+  DESCRIPTION "A user-space driver for mlx5 adapters, and an emulator of them")
+
+# A project that embeds Wick gets the libraries and the command, and keeps its own settings.
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_TESTING "Build the tests and benchmarks" ON)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+endif()
+option(WICK_WERROR "Treat warnings as errors" OFF)
+set(WICK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+include(GNUInstallDirs)
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+add_subdirectory(firmware-cmds)
+add_subdirectory(emu)

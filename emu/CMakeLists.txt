@@ -1,0 +1,48 @@
+wick_library(emu
+  src/adapter.cc
+  src/core/core.cc
+  src/core/profile.cc
+  src/core/timer.cc
+  src/fabric/arp.cc
+  src/fabric/fabric.cc
+  src/fabric/fault_injector.cc
+  src/firmware/capabilities.cc
+  src/firmware/command_queue.cc
+  src/firmware/firmware.cc
+  src/firmware/init_segment.cc
+  src/firmware/management_agent.cc
+  src/firmware/memory_commands.cc
+  src/firmware/pages.cc
+  src/firmware/port_commands.cc
+  src/firmware/qp_commands.cc
+  src/firmware/queue_commands.cc
+  src/firmware/registers.cc
+  src/firmware/ring_placement.cc
+  src/firmware/startup_commands.cc
+  src/hosts/capture.cc
+  src/hosts/iommu.cc
+  src/hosts/virtual_host.cc
+  src/memory/dma.cc
+  src/memory/keys.cc
+  src/memory/umr.cc
+  src/pci/config_space.cc
+  src/queues/completion_queue.cc
+  src/queues/event_queue.cc
+  src/queues/receive_queue.cc
+  src/queues/send_queue.cc
+  src/transport/doorbells.cc
+  src/transport/engine.cc
+  src/transport/failure.cc
+  src/transport/port.cc
+  src/transport/qp.cc
+  src/transport/requester.cc
+  src/transport/requester_responses.cc
+  src/transport/responder.cc
+  src/transport/responder_receives.cc
+  src/transport/responder_replies.cc
+  src/wire/frame.cc
+  src/wire/route.cc
+)
+target_link_libraries(wick_emu
+  PUBLIC wick::firmware_cmds
+  PRIVATE absl::str_format absl::strings PkgConfig::WICK_WIRE Threads::Threads)

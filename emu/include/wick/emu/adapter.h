@@ -1,0 +1,117 @@
+// One emulated PCI function with its port. It has no thread, clock or socket: a host feeds it
+// bus accesses, packets and time, one call at a time.
+#pragma once
+
+#include <memory>
+
+#include "wick/emu/faults.h"
+#include "wick/emu/packet.h"
+#include "wick/emu/profile.h"
+#include "wick/emu/report.h"
+#include "wick/emu/time.h"
+#include "wick/fw/port.h"
+
+namespace wick::emu {
+
+// An adapter's view of its host.
+class Bus {
+ public:
+  struct Page {
+    uint8_t* bytes = nullptr;  // Null if nothing is mapped there.
+    bool writable = false;
+  };
+
+  // The adapter remembers the answer for this 4 KiB page until it is told to forget.
+  virtual Page Translate(uint64_t page_address) = 0;
+  // An MSI-X message.
+  virtual void Interrupt(uint64_t address, uint32_t data) = 0;
+
+ protected:
+  ~Bus() = default;
+};
+
+enum class WqeFetch : uint8_t {
+  kAtDoorbell,  // Reads the doorbell record when the doorbell rings.
+  kEager,       // Also whenever a send queue runs dry, so work may start before its doorbell.
+  kLate,        // Starts only what a doorbell has named, and only when a program polls or waits.
+};
+
+struct AdapterOptions {
+  Profile profile{};
+  // Enforces rules that real drivers break, and varies slot counts, numbers and timings by seed.
+  bool strict = false;
+  WqeFetch fetch = WqeFetch::kAtDoorbell;
+  // Real adapters treat any ACK time-out below 16 as 16, unless that floor is switched off.
+  bool ack_timeout_floor = true;
+};
+
+struct AdapterConfig {
+  AdapterOptions options{};
+  LinkType link = LinkType::kInfiniBand;
+  uint32_t node = 1;  // Decides the GUID and the MAC address.
+  uint64_t seed = 1;
+  ReportSink report{};
+};
+
+// Totals since the adapter was made.
+struct AdapterCounters {
+  uint64_t packets_sent = 0;
+  uint64_t packets_received = 0;
+  uint64_t retransmits = 0;  // Packets sent a second time.
+  uint64_t discarded = 0;    // Not sent because the port was not active.
+  uint64_t bad_frames = 0;   // Malformed, or with a bad CRC.
+  uint64_t blueflame_wqes = 0;
+  uint64_t error_completions = 0;
+  uint64_t commands = 0;
+  uint64_t refused_commands = 0;
+  uint64_t page_requests = 0;
+  uint64_t firmware_pages = 0;  // Held now.
+};
+
+class Adapter {
+ public:
+  static constexpr uint32_t kBarBytes = 32 << 20;
+  static constexpr uint32_t kFirstUar = 16;  // The pages below hold registers.
+
+  // The bus and the link must outlive it.
+  Adapter(AdapterConfig config, Bus& bus, Link& link);
+  ~Adapter();
+
+  // The PCI side. Sizes in config space are 1, 2 or 4 bytes.
+  uint32_t ConfigRead(uint32_t offset, uint32_t size);
+  void ConfigWrite(uint32_t offset, uint32_t size, uint32_t value);
+  uint64_t bar_address() const;
+  void BarRead(uint64_t offset, MutableBytes bytes);
+  void BarWrite(uint64_t offset, Bytes bytes);
+  // Whether the last write may be the start of a BlueFlame copy that comes in pieces.
+  bool awaits_blueflame_piece() const;
+  void Reset();
+  void ForgetTranslations();
+  // Forgets them too, and reports a range that the firmware still needs.
+  void OnUnmap(uint64_t address, uint64_t size);
+
+  // The wire side.
+  void Receive(const Packet& packet);
+  void CountBadFrame();
+  // Gives up to `turns` QPs a burst each. True if work remains.
+  bool Transmit(uint32_t turns);
+  // What a subnet manager does. It is ignored while the port is switched off.
+  void ConfigurePort(uint16_t lid, uint16_t manager_lid, fw::PortState state);
+  Mac mac() const;
+  // The MAC address that goes with an address in the RoCE table.
+  std::optional<Mac> FindMac(const Gid& address) const;
+
+  // Time only goes forward. Call this at each deadline, and every few milliseconds besides:
+  // receives posted to a QP in error are found by a sweep that has no deadline.
+  void AdvanceTo(Time now);
+  Time NextDeadline();
+
+  void Inject(const DeviceFault& fault);
+  AdapterCounters counters() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace wick::emu

@@ -1,0 +1,80 @@
+// Adapters on one switch, with a subnet manager, fault injection and a tap. Like the adapters,
+// it has no thread or clock, and takes one call at a time.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "wick/emu/adapter.h"
+#include "wick/emu/faults.h"
+
+namespace wick::emu {
+
+struct FabricOptions {
+  LinkType link = LinkType::kInfiniBand;
+  uint64_t seed = 1;
+  // Without it, InfiniBand ports stay in Init. With it, node N gets LID N.
+  bool subnet_manager = true;
+  ReportSink report{};
+};
+
+class Fabric {
+ public:
+  using FrameSink = std::function<void(Time, Bytes frame)>;
+  static constexpr uint32_t kMaxNodes = 0xbffe;
+
+  explicit Fabric(FabricOptions options);
+  ~Fabric();
+
+  // Nodes count from 1, and `node` must be free. The bus must outlive the fabric.
+  Adapter& AddAdapter(uint32_t node, const AdapterOptions& options, Bus& bus);
+  // Moves an InfiniBand port to another LID, as a subnet manager may.
+  absl::Status SetLid(uint32_t node, uint16_t lid);
+
+  // Gives a handle for `times_fired`.
+  size_t AddFault(PacketFault fault);
+  void ClearFaults();
+  uint64_t times_fired(size_t fault) const;
+
+  // Sees each frame as it is sent, before any fault.
+  void AddTap(FrameSink tap);
+
+  // On Ethernet, frames for no adapter go to this sink, and `FromOutside` brings others in.
+  // The fabric answers ARP for the adapters' IPv4 addresses.
+  void ConnectOutside(FrameSink sink);
+  void FromOutside(Bytes frame);
+
+  bool has_work() const { return ready_head_ != nullptr; }
+  // Lets adapters transmit, for at most `rounds` turns at the link. True if work remains.
+  bool Run(uint32_t rounds = UINT32_MAX);
+  // Fires what is due. Run should follow.
+  void AdvanceTo(Time now);
+  Time NextDeadline();
+
+  LinkType link() const { return options_.link; }
+
+ private:
+  class Node;
+  struct Wire;
+
+  void Carry(uint32_t source, const Packet& packet);
+  void Deliver(uint32_t source, const Packet& packet);
+  void DeliverFrame(uint32_t source, Bytes frame, const Packet& as_sent);
+  void ReleaseHeld();
+  Node* Destination(const Packet& packet) const;
+  void OnCarrier(Node& node, bool up);
+
+  FabricOptions options_;
+  Time now_{};
+  std::vector<std::unique_ptr<Node>> nodes_;
+  std::vector<Node*> by_lid_;
+  Node* ready_head_ = nullptr;
+  Node** ready_tail_ = &ready_head_;
+  bool watched_ = false;  // Some tap or fault must see each packet.
+  std::vector<FrameSink> taps_;
+  FrameSink outside_;
+  std::unique_ptr<Wire> wire_;
+};
+
+}  // namespace wick::emu

@@ -1,0 +1,35 @@
+// The identity and limits of the adapters that the model can pose as.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+namespace wick::emu {
+
+// The defaults are the ConnectX-6's, which also stand in where another model's are not on record.
+struct Profile {
+  std::string name = "ConnectX-6";
+  uint16_t device_id = 0x101b;
+  uint16_t firmware_major = 20;
+  uint16_t firmware_minor = 37;
+  uint16_t firmware_subminor = 1700;
+  std::string board_id = "MT_0000000594";
+  uint8_t log_max_qp = 17;
+  uint16_t reserved_qps = 309;  // Of the maximum, how many cannot be created.
+  uint8_t log_max_pd = 23;
+  uint32_t clock_khz = 156250;
+  uint8_t completion_vectors = 63;
+  // A virtual function gets no firmware pages from its own driver, and cannot switch the link.
+  bool virtual_function = false;
+};
+
+// Takes "cx5", "cx6" or "cx7".
+absl::StatusOr<Profile> FindProfile(std::string_view model);
+
+// Changes a profile's PCI identity. Takes "vf", or a device id such as "0x1234".
+absl::Status Pose(std::string_view identity, Profile& profile);
+
+}  // namespace wick::emu

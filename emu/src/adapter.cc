@@ -1,0 +1,186 @@
+#include "wick/emu/adapter.h"
+
+#include "firmware/init_segment.h"
+#include "transport/doorbells.h"
+
+namespace wick::emu {
+namespace {
+
+using internal::ConfigSpace;
+
+// All that a reset throws away.
+struct Function {
+  Function(internal::Core& core, internal::Port& port)
+      : engine(core, port), doorbells(engine), firmware(engine), init_segment(firmware) {}
+
+  internal::Engine engine;
+  internal::Doorbells doorbells;
+  internal::Firmware firmware;
+  internal::InitSegment init_segment;
+};
+
+bool IsMsix(uint64_t offset) {
+  return offset >= ConfigSpace::kMsixTable && offset < ConfigSpace::kMsixEnd;
+}
+
+}  // namespace
+
+struct Adapter::Parts {
+  Parts(AdapterConfig config, Bus& bus, Link& link)
+      : core(std::move(config), bus), port(core, link), function(std::in_place, core, port) {
+    port.on_change = [this](fw::PortChange change) {
+      function->engine.events.Raise(fw::Eqe()
+                                        .set_type(fw::EventType::kPortChange)
+                                        .set_sub_type(static_cast<uint8_t>(change))
+                                        .set_port(1));
+    };
+  }
+
+  void UpdateBusState() {
+    decodes = !vanished && core.pci.memory_enabled();
+    core.dma.set_enabled(!vanished && !dma_broken && core.pci.bus_master());
+  }
+
+  internal::Core core;
+  internal::Port port;
+  std::optional<Function> function;
+  bool decodes = false;
+  bool vanished = false;
+  bool dma_broken = false;
+  bool never_boots = false;
+};
+
+Adapter::Adapter(AdapterConfig config, Bus& bus, Link& link)
+    : parts_(std::make_unique<Parts>(std::move(config), bus, link)) {}
+
+Adapter::~Adapter() = default;
+
+uint32_t Adapter::ConfigRead(uint32_t offset, uint32_t size) {
+  return parts_->vanished ? ~0U : parts_->core.pci.Read(offset, size);
+}
+
+void Adapter::ConfigWrite(uint32_t offset, uint32_t size, uint32_t value) {
+  if (parts_->vanished) return;
+  if (parts_->core.pci.Write(offset, size, value)) Reset();
+  parts_->UpdateBusState();
+}
+
+uint64_t Adapter::bar_address() const { return parts_->core.pci.bar_address(); }
+
+void Adapter::BarRead(uint64_t offset, MutableBytes bytes) {
+  for (size_t done = 0; done < bytes.size();) {
+    const auto at = static_cast<uint32_t>((offset + done) & ~uint64_t{3});
+    uint32_t word = ~0U;
+    if (parts_->decodes && offset + done < kBarBytes) {
+      word = IsMsix(at) ? parts_->core.pci.ReadMsix(at)
+                        : fw::Be32(parts_->function->init_segment.Read(at));
+    }
+    const size_t skip = (offset + done) % 4;
+    const size_t size = std::min(4 - skip, bytes.size() - done);
+    std::memcpy(&bytes[done], &fw::AsBytes(word)[skip], size);
+    done += size;
+  }
+}
+
+void Adapter::BarWrite(uint64_t offset, Bytes bytes) {
+  if (!parts_->decodes || offset >= kBarBytes) [[unlikely]]
+    return;
+  if (offset >= uint64_t{kFirstUar} * fw::kPageSize) [[likely]] {
+    if (!parts_->core.halted()) parts_->function->doorbells.Write(offset, bytes);
+    return;
+  }
+  if (offset % 4 != 0 || bytes.size() % 4 != 0 || (bytes.size() != 4 && !IsMsix(offset))) {
+    parts_->core.Violation({"init segment"},
+                           "%d bytes came at %#x; registers take single dwords, so they must "
+                           "not be mapped write-combining",
+                           bytes.size(), offset);
+    return;
+  }
+  for (size_t done = 0; done < bytes.size(); done += 4) {
+    const auto at = static_cast<uint32_t>(offset + done);
+    const auto word = fw::Load<uint32_t>(&bytes[done]);
+    IsMsix(at) ? parts_->core.pci.WriteMsix(at, word)
+               : parts_->function->init_segment.Write(at, fw::Be32(word));
+  }
+}
+
+bool Adapter::awaits_blueflame_piece() const { return parts_->function->doorbells.awaits_piece(); }
+
+void Adapter::Reset() {
+  if (parts_->vanished) return;
+  parts_->core.pci.Reset();
+  parts_->dma_broken = false;
+  parts_->UpdateBusState();
+  parts_->port.Reset();
+  parts_->core.Restart();
+  parts_->core.counters.firmware_pages = 0;
+  parts_->function.emplace(parts_->core, parts_->port);
+  if (parts_->never_boots) parts_->function->init_segment.NeverFinishInitializing();
+}
+
+void Adapter::ForgetTranslations() { parts_->core.dma.Forget(); }
+
+void Adapter::OnUnmap(uint64_t address, uint64_t size) {
+  ForgetTranslations();
+  parts_->function->firmware.pages.OnUnmap(address, size);
+}
+
+void Adapter::Receive(const Packet& packet) {
+  if (parts_->port.Accept(packet)) parts_->function->engine.Deliver(packet);
+}
+
+void Adapter::CountBadFrame() { ++parts_->core.counters.bad_frames; }
+
+bool Adapter::Transmit(uint32_t turns) { return parts_->function->engine.Transmit(turns); }
+
+void Adapter::ConfigurePort(uint16_t lid, uint16_t manager_lid, fw::PortState state) {
+  parts_->port.Configure(lid, manager_lid, state);
+}
+
+Mac Adapter::mac() const { return parts_->port.mac(); }
+
+std::optional<Mac> Adapter::FindMac(const Gid& address) const {
+  const fw::RoceAddress* found = parts_->port.FindRoceAddress(address);
+  return found != nullptr ? std::optional(found->source_mac()) : std::nullopt;
+}
+
+void Adapter::AdvanceTo(Time now) {
+  parts_->core.now = std::max(parts_->core.now, now);
+  parts_->core.timers.FireUpTo(now);
+  parts_->function->engine.SweepFailedQps();
+}
+
+Time Adapter::NextDeadline() { return parts_->core.timers.NextDeadline(); }
+
+void Adapter::Inject(const DeviceFault& fault) {
+  using enum DeviceFault::Kind;
+  Function& function = *parts_->function;
+  switch (fault.kind) {
+    case kHangCommand:
+    case kLateCommand: function.init_segment.commands.Inject(fault); break;
+    case kStallHealth: parts_->core.Halt(fw::HealthSyndrome::kNone); break;
+    case kTripHealth:
+      function.engine.events.Raise(fw::EventType::kInternalError, 0);
+      parts_->core.Halt(fw::HealthSyndrome::kFirmwareError);
+      break;
+    case kVanish:
+      parts_->vanished = true;
+      parts_->core.Halt(fw::HealthSyndrome::kNone);
+      break;
+    case kDmaFault:
+      // The firmware keeps its contexts in host pages, so it is the first to notice.
+      parts_->dma_broken = true;
+      parts_->core.Halt(fw::HealthSyndrome::kPageFetch);
+      break;
+    case kRefuseFastTeardown: function.firmware.refuse_fast_teardown = true; break;
+    case kStuckInitializing:
+      parts_->never_boots = true;
+      function.init_segment.NeverFinishInitializing();
+      break;
+  }
+  parts_->UpdateBusState();
+}
+
+AdapterCounters Adapter::counters() const { return parts_->core.counters; }
+
+}  // namespace wick::emu

@@ -1,0 +1,50 @@
+#include "core/core.h"
+
+#include <cstdio>
+
+namespace wick::emu {
+
+std::string Report::ToString() const {
+  return absl::StrFormat("node %d, %s: %s", node, object, rule);
+}
+
+void PrintReport(const Report& report) { absl::FPrintF(stderr, "wick: %s\n", report.ToString()); }
+
+namespace internal {
+
+Core::Core(AdapterConfig adapter_config, Bus& bus)
+    : config(std::move(adapter_config)),
+      random(config.seed ^ u64{config.node} << 40),
+      dma(bus),
+      pci(config, bus),
+      ticks_per_nano_(static_cast<u64>(
+          (static_cast<unsigned __int128>(config.options.profile.clock_khz) << 48) / 1'000'000)) {}
+
+Time Core::Jitter(Time limit) {
+  return strict() ? Time(random.Next() % limit.count() + 1) : Time::zero();
+}
+
+void Core::Emit(Report::Kind kind, Subject subject, std::string rule) const {
+  if (!config.report) return;
+  std::string object = subject.kind;
+  if (subject.number) absl::StrAppendFormat(&object, " %#x", *subject.number);
+  config.report({kind, config.node, std::move(object), std::move(rule)});
+}
+
+void Core::Halt(fw::HealthSyndrome cause) {
+  if (halted()) return;
+  halted_at_ = now;
+  health_ = cause;
+}
+
+void Core::Restart() {
+  halted_at_ = kNever;
+  health_ = fw::HealthSyndrome::kNone;
+}
+
+u32 Core::HealthCounter() const {
+  return static_cast<u32>(std::min(now, halted_at_) / 1ms + 1) & 0xffffff;
+}
+
+}  // namespace internal
+}  // namespace wick::emu

@@ -1,0 +1,69 @@
+// What every part of an adapter shares, and what outlives a reset.
+#pragma once
+
+#include <string>
+
+#include "absl/strings/str_format.h"
+#include "core/random.h"
+#include "core/timer.h"
+#include "memory/dma.h"
+#include "pci/config_space.h"
+#include "wick/emu/adapter.h"
+#include "wick/fw/codes.h"
+
+namespace wick::emu::internal {
+
+using fw::Load;
+using fw::Store;
+using fw::u16;
+using fw::u32;
+using fw::u64;
+using fw::u8;
+using namespace std::chrono_literals;
+
+// Names an object in a report.
+struct Subject {
+  const char* kind;
+  std::optional<u32> number{};
+};
+
+class Core {
+ public:
+  Core(AdapterConfig adapter_config, Bus& bus);
+
+  bool strict() const { return config.options.strict; }
+  // A delay of up to `limit` in strict mode, and none otherwise.
+  Time Jitter(Time limit);
+  u64 ClockTicks() const {
+    return static_cast<u64>(static_cast<unsigned __int128>(now.count()) * ticks_per_nano_ >> 48);
+  }
+
+  template <class... Args>
+  [[gnu::cold]] void Violation(Subject subject, const absl::FormatSpec<Args...>& rule,
+                               const Args&... args) const {
+    Emit(Report::Kind::kViolation, subject, absl::StrFormat(rule, args...));
+  }
+  [[gnu::cold]] void Emit(Report::Kind kind, Subject subject, std::string rule) const;
+
+  // Stops the firmware and the data path until a reset.
+  void Halt(fw::HealthSyndrome cause);
+  void Restart();
+  bool halted() const { return halted_at_ != kNever; }
+  fw::HealthSyndrome health() const { return health_; }
+  u32 HealthCounter() const;
+
+  const AdapterConfig config;
+  Time now{};
+  Random random;
+  TimerQueue timers;
+  Dma dma;
+  ConfigSpace pci;
+  AdapterCounters counters;
+
+ private:
+  u64 ticks_per_nano_;  // With 48 bits of fraction.
+  Time halted_at_ = kNever;
+  fw::HealthSyndrome health_ = fw::HealthSyndrome::kNone;
+};
+
+}  // namespace wick::emu::internal

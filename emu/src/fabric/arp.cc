@@ -1,0 +1,46 @@
+#include "fabric/arp.h"
+
+#include <netinet/if_ether.h>
+
+#include "wick/gid.h"
+
+namespace wick::emu::internal {
+namespace {
+
+struct [[gnu::packed]] ArpFrame {
+  ether_header ethernet;
+  arphdr header;
+  Mac sender_mac;
+  uint32_t sender_ip;
+  Mac target_mac;
+  uint32_t target_ip;
+};
+
+}  // namespace
+
+std::optional<Gid> ArpQuestion(Bytes frame) {
+  if (frame.size() < sizeof(ArpFrame)) return std::nullopt;
+  const auto arp = fw::Load<ArpFrame>(frame.data());
+  if (arp.ethernet.ether_type != fw::Be16(ETH_P_ARP) || arp.header.ar_pro != fw::Be16(ETH_P_IP) ||
+      arp.header.ar_op != fw::Be16(ARPOP_REQUEST)) {
+    return std::nullopt;
+  }
+  return Ipv4Gid(fw::Be32(arp.target_ip));
+}
+
+std::vector<uint8_t> ArpAnswer(Bytes request, const Mac& mac) {
+  const auto question = fw::Load<ArpFrame>(request.data());
+  ArpFrame answer = question;
+  std::memcpy(answer.ethernet.ether_dhost, question.ethernet.ether_shost, ETH_ALEN);
+  std::memcpy(answer.ethernet.ether_shost, mac.data(), ETH_ALEN);
+  answer.header.ar_op = fw::Be16(ARPOP_REPLY);
+  answer.sender_mac = mac;
+  answer.sender_ip = question.target_ip;
+  answer.target_mac = question.sender_mac;
+  answer.target_ip = question.sender_ip;
+  std::vector<uint8_t> frame(ETH_ZLEN);
+  fw::Store(frame.data(), answer);
+  return frame;
+}
+
+}  // namespace wick::emu::internal

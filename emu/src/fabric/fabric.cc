@@ -1,0 +1,242 @@
+#include "wick/emu/fabric.h"
+
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "fabric/arp.h"
+#include "fabric/fault_injector.h"
+#include "wick/emu/frame.h"
+#include "wick/emu/route.h"
+
+namespace wick::emu {
+namespace {
+
+constexpr uint32_t kTurnsPerRound = 4;
+constexpr uint16_t kManagerLid = 0xbfff;
+constexpr uint32_t kOutside = 0;
+
+bool IsMulticast(const Packet& packet) {
+  if (LinkOf(packet.framing) == LinkType::kRoce) return (DestinationMac(packet)[0] & 1) != 0;
+  return DestinationLid(packet) >= kFirstMulticastLid;
+}
+
+}  // namespace
+
+struct Fabric::Wire {
+  explicit Wire(uint64_t seed) : faults(seed), random(~seed) {}
+
+  internal::FaultInjector faults;
+  internal::Random random;
+};
+
+// An adapter with its cable and switch port.
+class Fabric::Node final : public Link {
+ public:
+  Node(Fabric& owner, uint32_t node, const AdapterOptions& options, Bus& bus)
+      : fabric(owner),
+        number(node),
+        strict(options.strict),
+        adapter({options, owner.options_.link, node, owner.options_.seed, owner.options_.report},
+                bus, *this),
+        mac(adapter.mac()) {}
+
+  void Send(const Packet& packet) override {
+    if (fabric.watched_) [[unlikely]]
+      return fabric.Carry(number, packet);
+    if (Node* destination = fabric.Destination(packet)) [[likely]] {
+      return destination->adapter.Receive(packet);
+    }
+    fabric.Deliver(number, packet);
+  }
+
+  void OnWork() override {
+    if (std::exchange(is_ready, true)) return;
+    next_ready = nullptr;
+    *fabric.ready_tail_ = this;
+    fabric.ready_tail_ = &next_ready;
+  }
+
+  void OnCarrier(bool up) override { fabric.OnCarrier(*this, up); }
+
+  Fabric& fabric;
+  const uint32_t number;
+  const bool strict;
+  uint16_t lid = 0;
+  Time activate_at = kNever;
+  bool is_ready = false;
+  Node* next_ready = nullptr;
+  Adapter adapter;
+  const Mac mac;
+};
+
+Fabric::Fabric(FabricOptions options)
+    : options_(std::move(options)), wire_(std::make_unique<Wire>(options_.seed)) {}
+
+Fabric::~Fabric() = default;
+
+Adapter& Fabric::AddAdapter(uint32_t node, const AdapterOptions& options, Bus& bus) {
+  Node& added = *nodes_.emplace_back(std::make_unique<Node>(*this, node, options, bus));
+  added.adapter.AdvanceTo(now_);
+  // Another node may have been moved to this one's usual LID.
+  for (auto lid = static_cast<uint16_t>(node); link() == LinkType::kInfiniBand; ++lid) {
+    if (SetLid(node, lid).ok()) break;
+  }
+  return added.adapter;
+}
+
+absl::Status Fabric::SetLid(uint32_t node, uint16_t lid) {
+  const auto found = std::ranges::find(nodes_, node, [](const auto& each) { return each->number; });
+  if (found == nodes_.end()) return absl::NotFoundError(absl::StrFormat("no node %d exists", node));
+  if (link() != LinkType::kInfiniBand || lid == 0 || lid >= kManagerLid) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("%#x is not a LID that a port can have", lid));
+  }
+  if (lid >= by_lid_.size()) by_lid_.resize(lid + 1);
+  Node& moved = **found;
+  if (by_lid_[lid] != nullptr && by_lid_[lid] != &moved) {
+    return absl::AlreadyExistsError(
+        absl::StrFormat("node %d has LID %#x", by_lid_[lid]->number, lid));
+  }
+  by_lid_[moved.lid] = nullptr;
+  by_lid_[lid] = &moved;
+  moved.lid = lid;
+  if (options_.subnet_manager && moved.activate_at == kNever) {
+    moved.adapter.ConfigurePort(lid, kManagerLid, fw::PortState::kActive);
+  }
+  return absl::OkStatus();
+}
+
+void Fabric::OnCarrier(Node& node, bool up) {
+  node.activate_at = kNever;
+  if (!up || (link() == LinkType::kInfiniBand && !options_.subnet_manager)) return;
+  const uint32_t micros = node.strict ? wire_->random.Between(1, 2'000'000) : 0;
+  node.activate_at = now_ + std::chrono::microseconds(micros);
+}
+
+size_t Fabric::AddFault(PacketFault fault) {
+  watched_ = true;
+  return wire_->faults.Add(std::move(fault));
+}
+
+void Fabric::ClearFaults() { wire_->faults.Clear(); }
+
+uint64_t Fabric::times_fired(size_t fault) const { return wire_->faults.times_fired(fault); }
+
+void Fabric::AddTap(FrameSink tap) {
+  watched_ = true;
+  taps_.push_back(std::move(tap));
+}
+
+void Fabric::ConnectOutside(FrameSink sink) { outside_ = std::move(sink); }
+
+void Fabric::FromOutside(Bytes frame) {
+  if (const std::optional<Gid> address = internal::ArpQuestion(frame)) {
+    for (const auto& node : nodes_) {
+      const std::optional<Mac> mac = node->adapter.FindMac(*address);
+      if (mac && outside_) outside_(now_, internal::ArpAnswer(frame, *mac));
+    }
+    return;
+  }
+  const ParsedFrame parsed(link(), frame);
+  if (parsed.verdict() == ParsedFrame::Verdict::kGood) {
+    Carry(kOutside, parsed.packet());
+  } else if (parsed.verdict() != ParsedFrame::Verdict::kNotRdma) {
+    if (Node* destination = Destination(parsed.packet())) destination->adapter.CountBadFrame();
+  }
+}
+
+inline Fabric::Node* Fabric::Destination(const Packet& packet) const {
+  if (LinkOf(packet.framing) == LinkType::kInfiniBand) {
+    const uint16_t lid = DestinationLid(packet);
+    return lid < by_lid_.size() ? by_lid_[lid] : nullptr;
+  }
+  const auto found = std::ranges::find(nodes_, DestinationMac(packet),
+                                       [](const auto& node) -> const Mac& { return node->mac; });
+  return found != nodes_.end() ? found->get() : nullptr;
+}
+
+void Fabric::Carry(uint32_t source, const Packet& packet) {
+  using enum PacketFault::Action;
+  const PacketFault* fault = wire_->faults.Choose(source, packet);
+  std::vector<uint8_t> frame;
+  if (!taps_.empty() || (fault != nullptr && fault->action != kDrop)) frame = ToFrame(packet);
+  for (const FrameSink& tap : taps_) tap(now_, frame);
+
+  if (fault == nullptr) {
+    Deliver(source, packet);
+  } else if (fault->action == kDelay || fault->action == kReorder) {
+    Packet route = packet;
+    route.payload = {};
+    return wire_->faults.Hold(now_ + fault->delay,
+                              {std::move(frame), route, source, fault->action == kReorder});
+  } else if (fault->action == kDuplicate) {
+    DeliverFrame(source, frame, packet);
+    DeliverFrame(source, frame, packet);
+  } else if (fault->action == kCorrupt) {
+    wire_->faults.Corrupt(packet, frame);
+    DeliverFrame(source, frame, packet);
+  }
+  // Delivered after this round rather than here, where its receiver may be in mid-transmission.
+  wire_->faults.ReleaseOvertaken(source, now_);
+}
+
+void Fabric::Deliver(uint32_t source, const Packet& packet) {
+  if (Node* destination = Destination(packet)) return destination->adapter.Receive(packet);
+  if (IsMulticast(packet)) {
+    for (const auto& node : nodes_) node->adapter.Receive(packet);
+  }
+  if (outside_ && source != kOutside) outside_(now_, ToFrame(packet));
+}
+
+void Fabric::DeliverFrame(uint32_t source, Bytes frame, const Packet& as_sent) {
+  const ParsedFrame parsed(link(), frame);
+  if (parsed.verdict() == ParsedFrame::Verdict::kGood) {
+    Deliver(source, parsed.packet());
+  } else if (Node* destination = Destination(as_sent)) {
+    destination->adapter.CountBadFrame();
+  } else if (outside_ && source != kOutside) {
+    outside_(now_, frame);
+  }
+}
+
+void Fabric::ReleaseHeld() {
+  while (const auto held = wire_->faults.TakeDue(now_)) {
+    DeliverFrame(held->source, held->frame, held->as_sent);
+  }
+}
+
+bool Fabric::Run(uint32_t rounds) {
+  for (; ready_head_ != nullptr && rounds > 0; --rounds) {
+    Node& node = *ready_head_;
+    ready_head_ = node.next_ready;
+    if (ready_head_ == nullptr) ready_tail_ = &ready_head_;
+    node.is_ready = false;
+    if (node.adapter.Transmit(kTurnsPerRound)) node.OnWork();
+    if (watched_) [[unlikely]]
+      ReleaseHeld();
+  }
+  return has_work();
+}
+
+void Fabric::AdvanceTo(Time now) {
+  now_ = std::max(now_, now);
+  for (const auto& node : nodes_) {
+    node->adapter.AdvanceTo(now_);
+    if (node->activate_at <= now_) {
+      node->activate_at = kNever;
+      node->adapter.ConfigurePort(node->lid, node->lid != 0 ? kManagerLid : 0,
+                                  fw::PortState::kActive);
+    }
+  }
+  ReleaseHeld();
+}
+
+Time Fabric::NextDeadline() {
+  Time next = wire_->faults.NextDeadline();
+  for (const auto& node : nodes_) {
+    next = std::min({next, node->activate_at, node->adapter.NextDeadline()});
+  }
+  return next;
+}
+
+}  // namespace wick::emu

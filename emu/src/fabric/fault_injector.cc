@@ -1,0 +1,92 @@
+#include "fabric/fault_injector.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+
+namespace wick::emu {
+
+absl::StatusOr<std::vector<PacketFault>> ParseFaults(std::string_view spec) {
+  using enum PacketFault::Action;
+  static constexpr std::pair<absl::string_view, PacketFault::Action> kNames[] = {
+      {"drop", kDrop},
+      {"delay", kDelay},
+      {"duplicate", kDuplicate},
+      {"reorder", kReorder},
+      {"corrupt", kCorrupt}};
+  std::vector<PacketFault> faults;
+  const std::string text = absl::AsciiStrToLower(std::string(spec));
+  for (const absl::string_view item : absl::StrSplit(text, ',')) {
+    const std::pair<absl::string_view, absl::string_view> parts =
+        absl::StrSplit(item, absl::MaxSplits('=', 1));
+    const absl::string_view name = absl::StripAsciiWhitespace(parts.first);
+    const auto* known = std::find_if(std::begin(kNames), std::end(kNames),
+                                     [&](const auto& entry) { return entry.first == name; });
+    if (known == std::end(kNames)) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("unknown fault '", name,
+                       "'; the faults are drop, delay, duplicate, reorder and corrupt"));
+    }
+    double probability = 0;
+    if (!absl::SimpleAtod(parts.second, &probability) || !(probability >= 0 && probability <= 1)) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "the fault '", item, "' needs a probability from 0 to 1, as in ", name, "=0.01"));
+    }
+    faults.push_back({.action = known->second, .probability = probability});
+  }
+  return faults;
+}
+
+namespace internal {
+
+size_t FaultInjector::Add(PacketFault fault) {
+  rules_.push_back({std::move(fault)});
+  return rules_.size() - 1;
+}
+
+void FaultInjector::Clear() {
+  for (Rule& rule : rules_) rule.fault.count = rule.fired;
+}
+
+const PacketFault* FaultInjector::Choose(uint32_t source, const Packet& packet) {
+  PacketInfo info{source, {}, packet.payload_size};
+  ReadTransport(packet, info.headers);
+  for (auto& [fault, fired] : rules_) {
+    if (fired == fault.count || (fault.filter && !fault.filter(info))) continue;
+    if (fault.skip > 0) {
+      --fault.skip;
+    } else if (random_.Chance(fault.probability)) {
+      ++fired;
+      return &fault;
+    }
+  }
+  return nullptr;
+}
+
+void FaultInjector::Corrupt(const Packet& packet, MutableBytes frame) {
+  // From the destination QP on. Some bits before that are masked out of the CRC.
+  const uint32_t first = packet.transport_offset + 5;
+  frame[random_.Between(first, packet.header_size + packet.payload_size - 1)] ^=
+      1 << random_.Between(0, 7);
+}
+
+std::optional<FaultInjector::Held> FaultInjector::TakeDue(Time now) {
+  if (NextDeadline() > now) return std::nullopt;
+  return std::move(held_.extract(held_.begin()).mapped());
+}
+
+void FaultInjector::ReleaseOvertaken(uint32_t source, Time now) {
+  for (auto next = held_.upper_bound(now); next != held_.end();) {
+    const auto each = next++;
+    if (!each->second.until_next || each->second.source != source) continue;
+    auto entry = held_.extract(each);
+    entry.key() = now;
+    held_.insert(std::move(entry));
+  }
+}
+
+}  // namespace internal
+}  // namespace wick::emu

@@ -1,0 +1,111 @@
+#include "firmware/capabilities.h"
+
+#include "transport/doorbells.h"
+
+namespace wick::emu::internal {
+namespace {
+
+fw::GeneralCaps Limits(const Profile& profile) {
+  return fw::GeneralCaps()
+      .set_log_max_qp(profile.log_max_qp)
+      .set_log_max_qp_sz(15)
+      .set_log_max_srq(23)
+      .set_log_max_rmp(23)
+      .set_log_max_srq_sz(15)
+      .set_log_max_wq_sz(15)
+      .set_log_max_cq(24)
+      .set_log_max_cq_sz(22)
+      .set_log_max_eq(8)
+      .set_log_max_eq_sz(22)
+      .set_max_num_eqs(profile.completion_vectors + 4)
+      .set_log_max_mkey(24)
+      .set_log_max_mrw_sz(64)
+      .set_log_max_klm_list_size(16)
+      .set_max_indirection(Keys::kMaxIndirection)
+      .set_log_max_pd(profile.log_max_pd)
+      .set_log_max_xrcd(24)
+      .set_log_max_uctx(16)
+      .set_log_max_umem(24)
+      .set_log_max_mcg(21)
+      .set_max_qp_mcg(240)
+      .set_max_qp_cnt(255)
+      .set_log_max_ra_req_qp(std::countr_zero(kMaxReadDepth))
+      .set_log_max_ra_res_qp(std::countr_zero(kMaxReadDepth))
+      .set_log_max_msg(30)
+      .set_max_wqe_sz_sq(fw::kMaxWqeBytes)
+      .set_max_wqe_sz_rq(ReceiveWqe::kMaxBytes)
+      .set_local_ca_ack_delay(16)
+      .set_log_pg_sz(fw::kPageShift)
+      .set_uar_sz(std::countr_zero(Adapter::kBarBytes >> 20))
+      .set_log_bf_reg_size(kLogBlueFlameRegister)
+      .set_device_frequency_mhz(profile.clock_khz / 1000)
+      .set_device_frequency_khz(profile.clock_khz);
+}
+
+}  // namespace
+
+Capabilities Capabilities::Maximum(const AdapterConfig& config) {
+  const bool ethernet = config.link == LinkType::kRoce;
+  Capabilities caps{Limits(config.options.profile), {}, {}};
+  caps.general.set_num_ports(1)
+      .set_port_type(ethernet ? fw::PortType::kEthernet : fw::PortType::kInfiniBand)
+      .set_roce(ethernet)
+      .set_ib_virt(!ethernet)
+      .set_log_max_current_uc_list(ethernet ? 7 : 0)
+      .set_log_max_l2_table(ethernet && !config.options.profile.virtual_function ? 16 : 0)
+      .set_disable_link_up(true)
+      .set_stat_rate_support(1)
+      .set_cmdif_checksum(3)
+      .set_fast_teardown(true)
+      .set_rc(true)
+      .set_uc(true)
+      .set_ud(true)
+      .set_xrc(true)
+      .set_atomic(true)
+      .set_bf(true)
+      .set_fl_rc_qp_when_roce_disabled(true)
+      .set_compact_address_vector(true)
+      .set_block_lb_mc(true)
+      .set_basic_cyclic_rcv_wqe(true)
+      .set_cqe_version(1)
+      .set_sctr_data_cqe(true)
+      .set_cq_oi(true)
+      .set_cq_resize(true)
+      .set_cq_moderation(true)
+      .set_imaicl(true)
+      .set_umr_extended_translation_offset(true)
+      .set_umem_uid_0(true)
+      .set_qkv(true)
+      .set_pkv(true)
+      .set_vport_counters(true)
+      .set_out_of_seq_cnt(true)
+      .set_retransmission_q_counters(true)
+      .set_enhanced_error_q_counters(true);
+  caps.atomic.set_result_in_host_order(1)
+      .set_host_order_supported(true)
+      .set_atomic_operations(fw::kAtomicCompareSwap | fw::kAtomicFetchAdd)
+      .set_atomic_size_qp(fw::kAtomicSize8);
+  if (ethernet) {
+    constexpr u8 kVersions =
+        1 << static_cast<u8>(fw::RoceVersion::kV1) | 1 << static_cast<u8>(fw::RoceVersion::kV2);
+    caps.roce.set_sw_r_roce_src_udp_port(true)
+        .set_fl_rc_qp_when_roce_disabled(true)
+        .set_fl_rc_qp_when_roce_enabled(true)
+        .set_l3_type(0b111)  // GRH, IPv4, IPv6.
+        .set_roce_version(config.options.profile.virtual_function ? kVersions & ~1 : kVersions)
+        .set_r_roce_dest_udp_port(kRoceUdpPort)
+        .set_r_roce_min_src_udp_port(kMinRoceSourcePort)
+        .set_r_roce_max_src_udp_port(0xffff)
+        .set_roce_address_table_size(kRoceTableSize);
+  }
+  return caps;
+}
+
+Capabilities Capabilities::Default(const AdapterConfig& config) {
+  Capabilities caps = Maximum(config);
+  caps.general.set_cmdif_checksum(1).set_disable_link_up(false);
+  caps.atomic.set_result_in_host_order(0);
+  return caps;
+}
+
+}  // namespace wick::emu::internal

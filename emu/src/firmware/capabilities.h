@@ -1,0 +1,19 @@
+// What the adapter says it can do. Nothing is advertised here that the model does not implement.
+#pragma once
+
+#include "core/core.h"
+#include "wick/fw/capabilities.h"
+
+namespace wick::emu::internal {
+
+struct Capabilities {
+  static Capabilities Maximum(const AdapterConfig& config);
+  // What is in force until the driver sets something else.
+  static Capabilities Default(const AdapterConfig& config);
+
+  fw::GeneralCaps general;
+  fw::AtomicCaps atomic;
+  fw::RoceCaps roce;
+};
+
+}  // namespace wick::emu::internal

@@ -1,0 +1,133 @@
+// Commands for protection domains, memory keys and umems.
+#include "firmware/firmware.h"
+#include "firmware/ring_placement.h"
+
+namespace wick::emu::internal {
+namespace {
+
+using namespace fw;
+
+void NewPd(Firmware& firmware, const AllocPd&, AllocPd::Reply& out, Call& call) {
+  const u64 limit = u64{1} << firmware.caps.general.log_max_pd();
+  out.set_pd(call.Add(firmware.engine.pds, std::make_unique<Pd>(), limit).number);
+}
+
+void FreePd(Firmware& firmware, const DeallocPd& in, DeallocPd::Reply&, Call& call) {
+  const Pd& pd = call.Find(firmware.engine.pds, in.pd());
+  if (pd.users != 0) {
+    firmware.engine.keys.table.ForEach([&](const Mkey& mkey) {
+      Require(mkey.pd.get() != &pd, {CommandStatus::kBadResourceState, syndrome::kPdHasMkey},
+              "mkey %#x of PD %#x still exists", mkey.number, pd.number);
+    });
+  }
+  call.Destroy(firmware.engine.pds, in.pd());
+}
+
+void NewXrcd(Firmware& firmware, const AllocXrcd&, AllocXrcd::Reply& out, Call& call) {
+  out.set_xrcd(call.Add(firmware.engine.xrcds, std::make_unique<Xrcd>()).number);
+}
+
+void FreeXrcd(Firmware& firmware, const DeallocXrcd& in, DeallocXrcd::Reply&, Call& call) {
+  call.Destroy(firmware.engine.xrcds, in.xrcd());
+}
+
+void LoadFromUmem(Firmware& firmware, const CreateMkey& in, const Call& call, Mkey& mkey) {
+  RequireParameter(mkey.mode == AccessMode::kMtt, "only an MTT key can lie in a umem");
+  mkey.umem = call.Use(firmware.engine.umems, in.mkey_umem_id());
+  const u64 offset = SliceUmem(*mkey.umem, in.mkey_umem_offset(), mkey.length, mkey.table);
+  mkey.page_shift = mkey.umem->page_shift;
+  mkey.capacity = (mkey.table.size() + 1) / 2;
+  RequireParameter(offset == mkey.start % (u64{1} << mkey.page_shift),
+                   "start_addr and the place in the umem differ below the page size");
+}
+
+void LoadFromList(const CreateMkey& in, const Call& call, Mkey& mkey) {
+  Require(mkey.capacity != 0, {CommandStatus::kBadParameter, syndrome::kEmptyTranslationTable},
+          "translations_octword_size is zero");
+  const u32 given = in.translations_octword_actual_size();
+  RequireAtMost("translations_octword_actual_size", given, mkey.capacity);
+  mkey.table = call.ListEntries(u64{given} * 2);
+  if (mkey.mode == AccessMode::kKlm) return;
+
+  RequireParameter(mkey.page_shift >= kPageShift || (mkey.free && given == 0),
+                   "log_page_size is %d, but it is absolute in an mkey", mkey.page_shift);
+  const u64 page_mask = (u64{1} << mkey.page_shift) - 1;
+  for (u64& entry : mkey.table) {
+    RequireParameter((entry & page_mask & ~(kMttReadable | kMttWritable)) == 0,
+                     "page %#x is not aligned to 2^%d", entry, mkey.page_shift);
+    if (!in.pg_access()) entry |= kMttReadable | kMttWritable;
+  }
+  if (mkey.free || mkey.length == 0 || mkey.length64) return;
+  const u64 pages = (((mkey.start & page_mask) + mkey.length - 1) >> mkey.page_shift) + 1;
+  RequireParameter(pages <= u64{mkey.capacity} * 2, "the region has %d pages, but its table %d",
+                   pages, u64{mkey.capacity} * 2);
+}
+
+void NewMkey(Firmware& firmware, const CreateMkey& in, CreateMkey::Reply& out, Call& call) {
+  const MkeyContext context = in.mkc();
+  RequireParameter(context.access_mode_4_2() == 0 && context.access_mode_1_0() <= AccessMode::kKlm,
+                   "the access mode is not one that the capabilities offer");
+  RequireParameter(!context.bsf_en(), "bsf_en needs the signature capability");
+  RequireParameter(context.free() || context.qpn() == kNoQpn, "qpn must be 0xffffff");
+  RequireParameter(context.length64() || context.len() <= ~context.start_addr(),
+                   "start_addr and len run past the end of the address space");
+  auto mkey = std::make_unique<Mkey>();
+  mkey->Apply(context, ~u64{0});
+  mkey->pd = call.Use(firmware.engine.pds, context.pd());
+  mkey->mode = context.access_mode_1_0();
+  mkey->umr_enabled = context.umr_en();
+  mkey->capacity = context.translations_octword_size();
+  if (mkey->mode == AccessMode::kKlm) {
+    RequireAtMost("translations_octword_size", mkey->capacity,
+                  1U << firmware.caps.general.log_max_klm_list_size());
+  }
+  if (in.mkey_umem_valid()) {
+    LoadFromUmem(firmware, in, call, *mkey);
+  } else if (mkey->mode != AccessMode::kPhysical) {
+    LoadFromList(in, call, *mkey);
+  }
+  out.set_mkey_index(call.Add(firmware.engine.keys.table, std::move(mkey)).number);
+}
+
+void GetMkey(Firmware& firmware, const QueryMkey& in, QueryMkey::Reply& out, Call& call) {
+  out.set_mkc(call.Find(firmware.engine.keys.table, in.mkey_index()).ToContext());
+}
+
+void FreeMkey(Firmware& firmware, const DestroyMkey& in, DestroyMkey::Reply&, Call& call) {
+  call.Destroy(firmware.engine.keys.table, in.mkey_index());
+}
+
+void NewUmem(Firmware& firmware, const CreateUmem& in, CreateUmem::Reply& out, Call& call) {
+  const UmemContext context = in.umem();
+  auto umem = std::make_unique<Umem>();
+  umem->page_shift = kPageShift + context.log_page_size();
+  umem->page_offset = context.page_offset();
+  umem->entries = call.ListEntries(context.num_of_mtt());
+  RequireParameter(!umem->entries.empty(), "num_of_mtt is zero");
+  RequireParameter(std::bit_width(umem->entries.size()) + umem->page_shift < 64, "it is too large");
+  RequireParameter(u64{umem->page_offset} >> umem->page_shift == 0,
+                   "page_offset lies beyond the first page");
+  out.set_umem_id(call.Add(firmware.engine.umems, std::move(umem)).number);
+}
+
+void FreeUmem(Firmware& firmware, const DestroyUmem& in, DestroyUmem::Reply&, Call& call) {
+  call.Destroy(firmware.engine.umems, in.umem_id());
+}
+
+constexpr Handler kHandlers[] = {
+    Handle<CreateMkey, NewMkey>(When::kRunningAndCreates),
+    Handle<DestroyMkey, FreeMkey>(),
+    Handle<QueryMkey, GetMkey>(),
+    Handle<AllocPd, NewPd>(),
+    Handle<DeallocPd, FreePd>(),
+    Handle<AllocXrcd, NewXrcd>(),
+    Handle<DeallocXrcd, FreeXrcd>(),
+    Handle<CreateUmem, NewUmem>(),
+    Handle<DestroyUmem, FreeUmem>(),
+};
+
+}  // namespace
+
+std::span<const Handler> MemoryHandlers() { return kHandlers; }
+
+}  // namespace wick::emu::internal

@@ -1,0 +1,49 @@
+// The host pages that the firmware holds, and its requests for more or fewer.
+#pragma once
+
+#include <set>
+
+#include "firmware/call.h"
+#include "transport/engine.h"
+
+namespace wick::emu::internal {
+
+class FirmwarePages {
+ public:
+  explicit FirmwarePages(Engine& engine);
+
+  // How many are still needed for booting, or for INIT_HCA.
+  u32 Missing(u16 stage) const;
+  u32 held() const { return static_cast<u32>(pages_.size()); }
+
+  void Give(const std::vector<u64>& pages, bool running);
+  std::vector<u64> Take(u32 wanted, bool running);
+  void OnCannotGive();
+  void Drop();
+
+  enum class Supply : u8 { kEnough, kAwaited, kDenied };
+  // Asks for pages if one more object needs them.
+  Supply PrepareForObject();
+  void OfferSurplus();
+
+  void OnUnmap(u64 address, u64 size);
+
+ private:
+  u32 Needed() const;
+  void Request(int32_t count);
+  u64 Mark(u64 page) const { return page ^ mark_; }
+
+  Engine& engine_;
+  Core& core_;
+  u32 boot_pages_ = 0;
+  u32 init_pages_ = 0;
+  u32 objects_in_init_pages_;
+  u32 batch_;
+  u64 mark_;
+  std::set<u64> pages_;
+  bool awaited_ = false;
+  bool offered_ = false;
+  bool denied_ = false;
+};
+
+}  // namespace wick::emu::internal

@@ -1,0 +1,118 @@
+#include "firmware/registers.h"
+
+#include "firmware/management_agent.h"
+
+namespace wick::emu::internal {
+namespace {
+
+using namespace fw;
+
+constexpr u32 k100GbaseCr4 = 1 << 20;
+
+template <class Register>
+Register PortRegister(const Call& call, u32 recorded_syndrome = 0) {
+  const auto value = call.ListItem<Register>();
+  Require(value.local_port() == 1, {CommandStatus::kBadParameter, recorded_syndrome},
+          "%s names local_port %d, but the function has only port 1", Register::kLayout.name,
+          value.local_port());
+  return value;
+}
+
+Paos AccessPaos(Port& port, Paos paos, bool write) {
+  if (write && paos.ase()) {
+    RequireParameter(
+        paos.admin_status() == AdminStatus::kUp || paos.admin_status() == AdminStatus::kDown,
+        "admin_status must be up or down");
+    port.SwitchOn(paos.admin_status() == AdminStatus::kUp);
+  }
+  const bool on = port.state() != PortState::kDown;
+  const bool linked = port.is_ethernet() ? port.state() == PortState::kActive : on;
+  return paos.set_admin_status(on ? AdminStatus::kUp : AdminStatus::kDown)
+      .set_oper_status(linked ? AdminStatus::kUp : AdminStatus::kDown);
+}
+
+Pmtu AccessPmtu(Port& port, Pmtu pmtu, bool write) {
+  const u16 largest = port.is_ethernet() ? kMaxEthernetMtu : kInfiniBandMtu;
+  if (write) {
+    RequireParameter(port.is_ethernet(), "the subnet manager sets an InfiniBand port's MTU");
+    RequireAtMost("admin_mtu", pmtu.admin_mtu(), largest);
+    port.ethernet_mtu = pmtu.admin_mtu();
+  }
+  const u16 mtu = port.is_ethernet() ? port.ethernet_mtu : largest;
+  return pmtu.set_max_mtu(largest).set_admin_mtu(mtu).set_oper_mtu(mtu);
+}
+
+Ptys ReadPtys(const Port& port, Ptys ptys) {
+  RequireParameter(
+      ptys.proto_mask() == (port.is_ethernet() ? kProtocolEthernet : kProtocolInfiniBand),
+      "proto_mask %d is not the port's protocol", ptys.proto_mask());
+  if (port.is_ethernet()) {
+    return ptys.set_eth_proto_capability(k100GbaseCr4)
+        .set_eth_proto_admin(k100GbaseCr4)
+        .set_eth_proto_oper(port.state() == PortState::kActive ? k100GbaseCr4 : 0);
+  }
+  return ptys.set_ib_link_width_capability(kPtysWidth2x)
+      .set_ib_link_width_admin(kPtysWidth2x)
+      .set_ib_link_width_oper(kPtysWidth2x)
+      .set_ib_proto_capability(kSpeedHdr)
+      .set_ib_proto_admin(kSpeedHdr)
+      .set_ib_proto_oper(kSpeedHdr);
+}
+
+Ppcnt ReadPpcnt(const Firmware& firmware, Ppcnt ppcnt) {
+  RequireParameter(ppcnt.grp() == kInfiniBandCounterGroup, "the model lacks counter group %#x",
+                   ppcnt.grp());
+  const auto saturated = [](u64 count) { return static_cast<u16>(std::min<u64>(count, 0xffff)); };
+  return ppcnt.set_counter_set(
+      InfiniBandPortCounters()
+          .set_link_downed_counter(firmware.port.counters.link_downed)
+          .set_port_rcv_errors(saturated(firmware.core.counters.bad_frames))
+          .set_port_xmit_discards(saturated(firmware.core.counters.discarded)));
+}
+
+}  // namespace
+
+void AccessOneRegister(Firmware& firmware, const AccessRegister& in, AccessRegister::Reply&,
+                       Call& call) {
+  Port& port = firmware.port;
+  const auto id = static_cast<u16>(in.register_id());
+  const bool write = in.op_mod() == kWriteRegister;
+  const auto require_read = [&] { RequireParameter(!write, "register %#x is read-only here", id); };
+  const auto require_physical = [&] {
+    RequireParameter(!write || !firmware.core.config.options.profile.virtual_function,
+                     "a virtual function may not write register %#x", id);
+  };
+  switch (in.register_id()) {
+    case RegisterId::kHostEndianness: {
+      require_physical();
+      const auto endianness = call.ListItem<HostEndianness>();
+      RequireParameter(endianness.he() == 0, "the model serves little-endian hosts only");
+      return call.AppendToReply(endianness);
+    }
+    case RegisterId::kNodeDescription:
+      if (write) port.description = call.ListItem<NodeDescription>();
+      return call.AppendToReply(port.description);
+    case RegisterId::kPaos:
+      require_physical();
+      return call.AppendToReply(AccessPaos(port, PortRegister<Paos>(call), write));
+    case RegisterId::kPmtu:
+      require_physical();
+      return call.AppendToReply(AccessPmtu(port, PortRegister<Pmtu>(call), write));
+    case RegisterId::kPtys:
+      require_read();
+      return call.AppendToReply(ReadPtys(port, PortRegister<Ptys>(call)));
+    case RegisterId::kPvlc:
+      require_read();
+      return call.AppendToReply(PortRegister<Pvlc>(call)
+                                    .set_vl_hw_cap(kFourDataLanes)
+                                    .set_vl_admin(kFourDataLanes)
+                                    .set_vl_operational(kFourDataLanes));
+    case RegisterId::kPpcnt:
+      require_read();
+      return call.AppendToReply(
+          ReadPpcnt(firmware, PortRegister<Ppcnt>(call, syndrome::kBadCounterPort)));
+  }
+  Refuse(CommandStatus::kBadParameter, "the model does not implement register %#x", id);
+}
+
+}  // namespace wick::emu::internal

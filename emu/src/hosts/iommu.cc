@@ -1,0 +1,97 @@
+#include "hosts/iommu.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cinttypes>
+#include <cstdio>
+
+#include "absl/strings/str_format.h"
+#include "wick/fw/bar.h"
+
+namespace wick::emu::internal {
+namespace {
+
+// Checks what pinning would, without touching the pages.
+absl::Status CheckMapped(const void* address, size_t size, bool writable) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> maps(fopen("/proc/self/maps", "re"), fclose);
+  if (!maps) return absl::ErrnoToStatus(errno, "cannot read /proc/self/maps");
+  auto next = reinterpret_cast<uintptr_t>(address);
+  const uintptr_t end = next + size;
+  uintptr_t low = 0, high = 0;
+  char rights[5];
+  // NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers.
+  while (fscanf(maps.get(), "%" SCNxPTR "-%" SCNxPTR " %4s%*[^\n]", &low, &high, rights) == 3) {
+    if (high <= next) continue;
+    if (low > next) break;
+    if (rights[0] != 'r' || (writable && rights[1] != 'w')) {
+      return absl::InvalidArgumentError(absl::StrFormat(
+          "the memory at %#x is not %s", next, rights[0] != 'r' ? "readable" : "writable"));
+    }
+    next = high;
+    if (next >= end) return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(absl::StrFormat("no memory is mapped at %#x", next));
+}
+
+}  // namespace
+
+// As on x86, with the hole for interrupt messages.
+std::vector<IovaRange> Iommu::Ranges() {
+  return {{0, 0xfedfffff}, {0xfef00000, (uint64_t{1} << 48) - 1}};
+}
+
+absl::Status Iommu::Map(void* address, size_t size, uint64_t iova, bool writable) {
+  if (size == 0 || (reinterpret_cast<uintptr_t>(address) | size | iova) % fw::kPageSize != 0) {
+    return absl::InvalidArgumentError("a DMA mapping must be of whole pages");
+  }
+  if (std::ranges::none_of(Ranges(), [&](const IovaRange& range) {
+        return iova >= range.first && iova <= range.last && size - 1 <= range.last - iova;
+      })) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("IOVA %#x is outside the usable ranges", iova));
+  }
+  if (const auto after = mappings_.lower_bound(iova + size); after != mappings_.begin()) {
+    const auto& [start, before] = *std::prev(after);
+    if (start + before.size > iova) {
+      return absl::AlreadyExistsError(absl::StrFormat("IOVA %#x is mapped already", iova));
+    }
+  }
+  if (max_mappings_ != 0 && mappings_.size() >= max_mappings_) {
+    return absl::ResourceExhaustedError(
+        absl::StrFormat("all %d DMA mappings are in use", max_mappings_));
+  }
+  if (memlock_bytes_ != 0 && locked_ + size > memlock_bytes_) {
+    return absl::ResourceExhaustedError(absl::StrFormat(
+        "pinning %d more bytes would exceed the memlock limit of %d", size, memlock_bytes_));
+  }
+  if (absl::Status status = CheckMapped(address, size, writable); !status.ok()) return status;
+  mappings_.emplace(iova, Mapping{static_cast<uint8_t*>(address), size, writable});
+  locked_ += size;
+  return absl::OkStatus();
+}
+
+absl::Status Iommu::Unmap(uint64_t iova, size_t size) {
+  const auto found = mappings_.find(iova);
+  if (found == mappings_.end() || found->second.size != size) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("%d bytes at IOVA %#x are not one whole mapping", size, iova));
+  }
+  locked_ -= size;
+  mappings_.erase(found);
+  return absl::OkStatus();
+}
+
+void Iommu::Clear() {
+  mappings_.clear();
+  locked_ = 0;
+}
+
+Bus::Page Iommu::Translate(uint64_t iova) const {
+  const auto after = mappings_.upper_bound(iova);
+  if (after == mappings_.begin()) return {};
+  const auto& [start, mapping] = *std::prev(after);
+  if (iova - start >= mapping.size) return {};
+  return {mapping.bytes + (iova - start), mapping.writable};
+}
+
+}  // namespace wick::emu::internal

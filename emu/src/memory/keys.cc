@@ -1,0 +1,190 @@
+#include "memory/keys.h"
+
+namespace wick::emu::internal {
+namespace {
+
+WICK_INLINE KeyFault CheckKey(const Mkey* mkey, u64 address, u64 length, const Access& access) {
+  if (mkey == nullptr) return KeyFault::kUnknownKey;
+  if (mkey->free) return KeyFault::kFree;
+  if (mkey->pd.get() != access.pd) return KeyFault::kWrongPd;
+  if (mkey->qpn != fw::kNoQpn && mkey->qpn != access.qpn) return KeyFault::kWrongQp;
+  if ((mkey->rights & access.right) == 0) return KeyFault::kNoRight;
+  const u64 offset = address - mkey->start;
+  if ((offset > mkey->length || length > mkey->length - offset) && !mkey->length64) {
+    return KeyFault::kOutOfBounds;
+  }
+  return KeyFault::kNone;
+}
+
+WICK_INLINE KeyFault ResolveDirect(Dma& dma, const Mkey& mkey, u64 address, u32 length, bool write,
+                                   SpanList& out) {
+  const u64 page_mask = (u64{1} << mkey.page_shift) - 1;
+  while (length > 0) {
+    u64 bus_address = address;
+    if (mkey.mode == fw::AccessMode::kMtt) {
+      const u64 position = address - (mkey.start & ~page_mask);
+      const u64 index = position >> mkey.page_shift;
+      const u64 entry = index < mkey.table.size() ? mkey.table[index] : 0;
+      if ((entry & (write ? fw::kMttWritable : fw::kMttReadable)) == 0) {
+        return KeyFault::kNoTranslation;
+      }
+      bus_address = (entry & ~page_mask) | (position & page_mask);
+    }
+    const u8* host = dma.Map(bus_address, write);
+    if (host == nullptr) return KeyFault::kDma;
+    const u32 piece = std::min<u32>(length, fw::kPageSize - bus_address % fw::kPageSize);
+    out.Append(host, piece);
+    address += piece;
+    length -= piece;
+  }
+  return KeyFault::kNone;
+}
+
+}  // namespace
+
+void Mkey::Apply(const fw::MkeyContext& context, u64 mask) {
+  namespace m = fw::umr_mask;
+  const auto apply_right = [&](u64 bit, u8 which, bool granted) {
+    if (mask & bit) rights = granted ? rights | which : rights & ~which;
+  };
+  apply_right(m::kLocalRead, right::kLocalRead, context.lr());
+  apply_right(m::kLocalWrite, right::kLocalWrite, context.lw());
+  apply_right(m::kRemoteRead, right::kRemoteRead, context.rr());
+  apply_right(m::kRemoteWrite, right::kRemoteWrite, context.rw());
+  apply_right(m::kAtomic, right::kAtomic, context.a());
+  if (mask & m::kLength) {
+    length = context.len();
+    length64 = context.length64();
+  }
+  if (mask & m::kPageSize) page_shift = context.log_page_size();
+  if (mask & m::kStartAddress) start = context.start_addr();
+  if (mask & m::kRemoteInvalidate) remote_invalidate = context.en_rinval();
+  if (mask & m::kKey) variant = context.mkey_7_0();
+  if (mask & m::kQpn) qpn = context.qpn();
+  if (mask & m::kFree) free = context.free();
+}
+
+fw::MkeyContext Mkey::ToContext() const {
+  return fw::MkeyContext()
+      .set_free(free)
+      .set_umr_en(umr_enabled)
+      .set_lr(rights & right::kLocalRead)
+      .set_lw(rights & right::kLocalWrite)
+      .set_rr(rights & right::kRemoteRead)
+      .set_rw(rights & right::kRemoteWrite)
+      .set_a(rights & right::kAtomic)
+      .set_access_mode_1_0(mode)
+      .set_qpn(qpn)
+      .set_mkey_7_0(variant)
+      .set_length64(length64)
+      .set_en_rinval(remote_invalidate)
+      .set_pd(pd->number)
+      .set_start_addr(start)
+      .set_len(length)
+      .set_translations_octword_size(capacity)
+      .set_log_page_size(page_shift);
+}
+
+void Mkey::StoreEntries(u64 octword, Bytes entries) {
+  const size_t words = entries.size() / 8;
+  if (table.size() < octword * 2 + words) table.resize(octword * 2 + words);
+  for (size_t i = 0; i < words; ++i) table[octword * 2 + i] = fw::Be64(Load<u64>(&entries[i * 8]));
+}
+
+const char* Describe(KeyFault fault) {
+  switch (fault) {
+    case KeyFault::kNone: return "no fault";
+    case KeyFault::kUnknownKey: return "no such key exists";
+    case KeyFault::kFree: return "the key is free: it was invalidated, or never given memory";
+    case KeyFault::kWrongPd: return "the key belongs to another PD";
+    case KeyFault::kWrongQp: return "the key is bound to another QP";
+    case KeyFault::kNoRight: return "the key lacks the right for this access";
+    case KeyFault::kOutOfBounds: return "the range lies outside the key's region";
+    case KeyFault::kNoTranslation: return "the key has no page there, or none with that right";
+    case KeyFault::kTooDeep: return "indirect keys are nested too deeply";
+    case KeyFault::kDma: return "the page is not mapped for DMA with that right";
+    case KeyFault::kListTooShort: return "the message is longer than the WQE's buffers";
+  }
+  return "";
+}
+
+std::string Keys::DescribeLastFault(KeyFault fault) const {
+  if (fault == KeyFault::kListTooShort) return Describe(fault);
+  return absl::StrFormat("%d bytes at %#x by key %#x: %s", last_fault_.length, last_fault_.address,
+                         last_fault_.key, Describe(fault));
+}
+
+KeyFault Keys::Check(u32 key, u64 address, u64 length, const Access& access) const {
+  const KeyFault fault = CheckKey(Find(key), address, length, access);
+  if (fault != KeyFault::kNone) last_fault_ = {key, address, length};
+  return fault;
+}
+
+KeyFault Keys::Resolve(u32 key, u64 address, u32 length, const Access& access, SpanList& out,
+                       u32 depth) {
+  const Mkey* mkey = Find(key);
+  KeyFault fault = CheckKey(mkey, address, length, access);
+  if (fault == KeyFault::kNone) [[likely]] {
+    if (mkey->mode == fw::AccessMode::kKlm) [[unlikely]] {
+      fault = ResolveIndirect(*mkey, address - mkey->start, length, access, out, depth);
+    } else {
+      fault = ResolveDirect(dma_, *mkey, address, length, access.right & right::kAnyWrite, out);
+    }
+  }
+  if (fault != KeyFault::kNone) [[unlikely]]
+    last_fault_ = {key, address, length};
+  return fault;
+}
+
+KeyFault Keys::ResolveIndirect(const Mkey& mkey, u64 offset, u32 length, const Access& access,
+                               SpanList& out, u32 depth) {
+  if (depth == kMaxIndirection) return KeyFault::kTooDeep;
+  // The outer key grants remote rights. The inner ones need only the matching local right.
+  Access inner = access;
+  inner.right = access.right & right::kAnyWrite ? right::kLocalWrite : right::kLocalRead;
+  for (size_t i = 0; i + 1 < mkey.table.size() && length > 0; i += 2) {
+    const u64 size = SegmentLength(mkey.table[i] >> 32);
+    if (offset >= size) {
+      offset -= size;
+      continue;
+    }
+    const auto piece = static_cast<u32>(std::min<u64>(length, size - offset));
+    const KeyFault fault = Resolve(static_cast<u32>(mkey.table[i]), mkey.table[i + 1] + offset,
+                                   piece, inner, out, depth + 1);
+    if (fault != KeyFault::kNone) return fault;
+    offset = 0;
+    length -= piece;
+  }
+  return length == 0 ? KeyFault::kNone : KeyFault::kNoTranslation;
+}
+
+KeyFault Keys::Resolve(SegmentList segments, u64 offset, u32 length, const Access& access,
+                       SpanList& out) {
+  for (u32 i = 0; length > 0;) {
+    if (i >= segments.count) return KeyFault::kListTooShort;
+    const u8* at = segments.bytes + size_t{i} * fw::kSegmentBytes;
+    const auto header = Load<fw::InlineHeader>(at);
+    const auto segment = Load<fw::DataSegment>(at);
+    if (segments.is_receive && segment.lkey() == fw::kEndOfListKey) return KeyFault::kListTooShort;
+    const bool is_inline = header.is_inline() && !segments.is_receive;
+    const u64 size = is_inline ? header.byte_count() : SegmentLength(segment.byte_count());
+    i += is_inline ? fw::InlineSegments(header.byte_count()) : 1;
+    if (offset >= size) {
+      offset -= size;
+      continue;
+    }
+    const auto piece = static_cast<u32>(std::min<u64>(length, size - offset));
+    if (is_inline) {
+      out.Append(at + sizeof(header) + offset, piece);
+    } else if (const KeyFault fault =
+                   Resolve(segment.lkey(), segment.addr() + offset, piece, access, out);
+               fault != KeyFault::kNone) {
+      return fault;
+    }
+    offset = 0;
+    length -= piece;
+  }
+  return KeyFault::kNone;
+}
+
+}  // namespace wick::emu::internal

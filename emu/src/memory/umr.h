@@ -1,0 +1,22 @@
+// UMR requests, which change a key from a send queue.
+#pragma once
+
+#include <string>
+
+#include "memory/keys.h"
+
+namespace wick::emu::internal {
+
+struct UmrRequest {
+  u32 key;
+  Bytes body;  // The WQE after its control segment.
+  const Pd* pd;
+  u32 qpn;
+  bool privileged;  // The QP may give physical addresses and move keys between PDs.
+};
+
+// Gives the rule that the request breaks, and then changes nothing. Empty on success.
+std::string ExecuteUmr(const UmrRequest& request, Keys& keys, const ObjectTable<Pd>& pds,
+                       bool strict);
+
+}  // namespace wick::emu::internal

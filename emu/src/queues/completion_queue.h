@@ -1,0 +1,73 @@
+#pragma once
+
+#include "queues/event_queue.h"
+#include "queues/placement.h"
+
+namespace wick::emu::internal {
+
+class CompletionQueue : public Object {
+ public:
+  CompletionQueue(Core& core, Events& events, const fw::CqContext& context, Placement placement,
+                  Ref<EventQueue> eq, Ref<Uar> uar);
+
+  // `scattered` is a payload that rides in the entry. False if the CQ has failed.
+  [[nodiscard]] WICK_INLINE bool Push(fw::Cqe& cqe, Bytes scattered = {}) {
+    u8* slot = ((produced_ - consumed_) & kIndexMask) < room_ ? Slot() : nullptr;
+    if (slot == nullptr && (slot = SlotOrFail()) == nullptr) [[unlikely]]
+      return false;
+    if (!scattered.empty()) [[unlikely]]
+      Scatter(scattered, slot, cqe);
+    const bool is_error = cqe.opcode() >= fw::CqeOpcode::kRequestError;
+    if (!is_error) cqe.set_timestamp(core_.ClockTicks());
+    Dma::Publish(slot, cqe.set_owner(produced_ & size_));
+    ++produced_;
+    if (is_error || cqe.solicited()) solicited_up_to_ = produced_;
+    if (armed_ != Armed::kNo) [[unlikely]]
+      NotifyIfDue();
+    return true;
+  }
+
+  void OnDoorbell(const Uar& uar, const fw::CqDoorbell& doorbell);
+  void Moderate(const fw::CqContext& context, u32 select);
+  // False if the entries not yet polled would not fit.
+  [[nodiscard]] bool Resize(const fw::CqContext& context, PagedBuffer ring);
+
+  u32 entry_bytes() const { return entry_bytes_; }
+  fw::CqContext Query();
+
+ private:
+  static constexpr u32 kIndexMask = 0xffffff;
+  enum class Armed : u8 { kNo, kSolicited, kAny };
+
+  // The 64 bytes of the next entry that hold the CQE.
+  WICK_INLINE u8* Slot() {
+    const u64 offset = u64{(produced_ & (size_ - 1)) + 1} * entry_bytes_ - sizeof(fw::Cqe);
+    return core_.dma.Map(placement_.ring.AddressOf(offset), true);
+  }
+  u8* SlotOrFail();
+  static void Scatter(Bytes payload, u8* slot, fw::Cqe& cqe);
+  u32 Unpolled();
+  void Fail(fw::CqError error, const char* rule);
+  void NotifyIfDue();
+  void Notify();
+
+  Core& core_;
+  Placement placement_;
+  u32 size_;
+  u32 room_;  // Zero once it has failed, which takes Push off its fast path.
+  u32 entry_bytes_;
+  u32 produced_ = 0;
+  u32 consumed_ = 0;  // As last read from the record.
+  u32 solicited_up_to_ = 0;
+  Armed armed_ = Armed::kNo;
+  u32 armed_at_ = 0;
+  u8 sequence_ = 0;
+  bool sequence_fired_ = false;
+  Events& events_;
+  fw::CqContext context_;
+  Ref<EventQueue> eq_;
+  Ref<Uar> uar_;
+  Timer moderation_;
+};
+
+}  // namespace wick::emu::internal

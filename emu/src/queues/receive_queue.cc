@@ -1,0 +1,29 @@
+#include "queues/receive_queue.h"
+
+namespace wick::emu::internal {
+
+u16 ReceiveQueue::Take() {
+  ++consumed_;
+  const u16 index = head_++;
+  if (shape_.linked) {
+    // If this fails, so will the fetch, which reports it.
+    if (const u8* entry = dma_.Map(placement_.ring.AddressOf(OffsetOf(index)), false)) {
+      head_ = Load<fw::NextSegment>(entry).next_wqe_index() & (size() - 1);
+    }
+  }
+  return index;
+}
+
+bool ReceiveQueue::Fetch(u16 index, ReceiveWqe& wqe) const {
+  const u32 stride = 1U << shape_.log_stride;
+  for (u32 at = 0; at < stride; at += fw::kSegmentBytes) {
+    const u8* segment = dma_.Map(placement_.ring.AddressOf(OffsetOf(index) + at), false);
+    if (segment == nullptr) return false;
+    std::memcpy(wqe.bytes + at, segment, fw::kSegmentBytes);
+  }
+  const u32 skip = shape_.has_header ? fw::kSegmentBytes : 0;
+  wqe.segments = {wqe.bytes + skip, (stride - skip) / fw::kSegmentBytes, true};
+  return true;
+}
+
+}  // namespace wick::emu::internal

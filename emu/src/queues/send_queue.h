@@ -1,0 +1,68 @@
+// A send ring, and the decoding of its entries.
+#pragma once
+
+#include "queues/placement.h"
+#include "wick/emu/transport_headers.h"
+
+namespace wick::emu::internal {
+
+// A copy of a WQE, so that software cannot change it between a check and a use.
+struct SendWqe {
+  fw::ControlSegment control() const { return Load<fw::ControlSegment>(bytes); }
+  // Each of these must be one that the opcode and the service call for.
+  fw::RemoteSegment remote() const { return Load<fw::RemoteSegment>(bytes + remote_offset); }
+  fw::AtomicSegment atomic() const {
+    return Load<fw::AtomicSegment>(bytes + remote_offset + fw::kSegmentBytes);
+  }
+  u32 xrc_srqn() const { return Load<fw::XrcSegment>(bytes + fw::kSegmentBytes).xrc_srqn(); }
+  fw::AddressVector address_vector() const;
+  Bytes body() const {
+    return {bytes + fw::kSegmentBytes, size_t{control().ds() - 1U} * fw::kSegmentBytes};
+  }
+
+  alignas(64) u8 bytes[fw::kMaxWqeBytes];
+  SegmentList data;
+  u64 length;
+  u16 kind;  // trait::kSend, kWrite, kRead or kAtomic. Zero if it puts nothing on the wire.
+  u8 blocks;
+  u8 remote_offset;
+};
+
+class SendQueue {
+ public:
+  // The placement must outlive it. The ring starts `offset` bytes into it.
+  SendQueue(Dma& dma, const Placement& placement, u32 offset, u32 blocks)
+      : dma_(dma), placement_(placement), offset_(offset), blocks_(blocks) {}
+
+  u32 blocks() const { return blocks_; }
+  [[nodiscard]] WICK_INLINE bool ReadRecord(u16& posted) const {
+    u32 record = 0;
+    if (!dma_.ReadRecord(placement_.record + fw::kSendRecord * 4, record)) return false;
+    posted = static_cast<u16>(record);
+    return true;
+  }
+
+  // Copies the WQE that starts at a block. False on a DMA fault.
+  [[nodiscard]] WICK_INLINE bool Fetch(u16 index, SendWqe& wqe) const {
+    u32 block = 0;
+    do {
+      const u64 position = offset_ + u64{(index + block) & (blocks_ - 1)} * fw::kBlockBytes;
+      const u8* from = dma_.Map(placement_.ring.AddressOf(position), false);
+      if (from == nullptr) [[unlikely]]
+        return false;
+      std::memcpy(wqe.bytes + size_t{block} * fw::kBlockBytes, from, fw::kBlockBytes);
+    } while (++block < fw::BlocksFor(wqe.control().ds()));
+    return true;
+  }
+
+ private:
+  Dma& dma_;
+  const Placement& placement_;
+  u32 offset_;
+  u32 blocks_;
+};
+
+// Finds the segments of a WQE whose bytes are in place. Gives the rule that it breaks, or null.
+const char* Decode(SendWqe& wqe, fw::ServiceType service, u32 qpn, u16 index);
+
+}  // namespace wick::emu::internal

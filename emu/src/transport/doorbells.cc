@@ -1,0 +1,125 @@
+#include "transport/doorbells.h"
+
+namespace wick::emu::internal {
+namespace {
+
+constexpr u32 kHalfBytes = 1 << (kLogBlueFlameRegister - 1);
+constexpr u32 kDoorbellBytes = 8;
+static_assert(sizeof(Engine::blueflame.bytes) == kHalfBytes);
+
+}  // namespace
+
+WICK_INLINE Qp* Doorbells::RingSend(Uar& uar, u32 offset, const fw::ControlSegment& doorbell) {
+  Qp* qp = engine_.qps.Find(doorbell.qpn());
+  if (qp == nullptr || qp->uses.uar.get() != &uar) [[unlikely]] {
+    engine_.core.Violation({"UAR", uar.number}, "a send doorbell names QP %#x, which %s",
+                           doorbell.qpn(), qp == nullptr ? "does not exist" : "has another UAR");
+    return nullptr;
+  }
+  if (engine_.core.strict()) [[unlikely]]
+    CheckStrictly(uar, offset, *qp, doorbell);
+  qp->requester.OnDoorbell(doorbell);
+  return qp;
+}
+
+void Doorbells::CheckStrictly(Uar& uar, u32 offset, const Qp& qp,
+                              const fw::ControlSegment& doorbell) {
+  const Core& core = engine_.core;
+  const u32 half = (offset - fw::uar::kBlueFlame) / kHalfBytes;
+  if (std::exchange(uar.last_half[half / 2], half % 2) == static_cast<int>(half % 2)) {
+    core.Violation({"UAR", uar.number}, "the same half of a BlueFlame register was used twice");
+  }
+  if (awaits_piece() && copy_.received > kDoorbellBytes) {
+    core.Violation({"UAR", uar.number}, "a BlueFlame copy stopped after %d of %d bytes",
+                   copy_.received, copy_.needed);
+  }
+  SendWqe wqe;
+  if (qp.requester.queue().Fetch(doorbell.index(), wqe) &&
+      std::memcmp(wqe.bytes, doorbell.w, kDoorbellBytes) != 0) {
+    core.Violation({"QP", qp.number}, "its doorbell is not the start of WQE %d", doorbell.index());
+  }
+}
+
+WICK_INLINE void Doorbells::FinishCopy(Qp& qp) {
+  auto& copy = engine_.blueflame;
+  const auto control = Load<fw::ControlSegment>(copy.bytes);
+  // Linux tests write combining with NOPs that differ from the ring's on purpose.
+  if (engine_.core.strict() && control.opcode() != fw::WqeOpcode::kNop) [[unlikely]] {
+    SendWqe wqe;
+    if (qp.requester.queue().Fetch(control.index(), wqe) &&
+        std::memcmp(wqe.bytes, copy.bytes, size_t{control.ds()} * fw::kSegmentBytes) != 0) {
+      engine_.core.Violation({"QP", qp.number}, "the BlueFlame copy of WQE %d is unlike the ring's",
+                             control.index());
+    }
+  }
+  // A copy that comes too early or too late is dropped, and the ring serves instead.
+  if (qp.state == fw::QpState::kRts && qp.requester.next_index() == control.index()) {
+    copy.qp = &qp;
+    copy.index = control.index();
+  }
+}
+
+WICK_INLINE void Doorbells::WriteBlueFlame(Uar& uar, u64 bar_offset, Bytes bytes) {
+  const u32 within = bar_offset % kHalfBytes;
+  if (bytes.size() % kDoorbellBytes != 0 || within + bytes.size() > kHalfBytes) [[unlikely]] {
+    engine_.core.Violation({"UAR", uar.number},
+                           "BlueFlame takes whole 8-byte stores within one half of a register");
+    return;
+  }
+  auto& buffer = engine_.blueflame;
+  Qp* qp = nullptr;
+  if (within == 0) {
+    fw::ControlSegment doorbell;
+    std::memcpy(doorbell.w, bytes.data(), kDoorbellBytes);
+    qp = RingSend(uar, bar_offset % fw::kPageSize, doorbell);
+    const u32 needed = fw::BlocksFor(doorbell.ds()) * fw::kBlockBytes;
+    copy_ = {bar_offset, 0, qp != nullptr && needed <= kHalfBytes ? needed : 0};
+    buffer.qp = nullptr;
+  } else if (bar_offset != copy_.next_offset) {
+    // Pieces of two copies have mixed, or this one lost its start. The ring serves for both.
+    if (engine_.core.strict()) {
+      engine_.core.Violation({"UAR", uar.number}, "a BlueFlame store at %#x continues no copy",
+                             bar_offset % fw::kPageSize);
+    }
+    return;
+  }
+  copy_.next_offset += bytes.size();
+  if (!awaits_piece()) return;
+  if (bytes.size() == fw::kBlockBytes) {
+    std::memcpy(buffer.bytes + within, bytes.data(), fw::kBlockBytes);
+  } else {
+    std::memcpy(buffer.bytes + within, bytes.data(), bytes.size());
+  }
+  copy_.received += bytes.size();
+  if (awaits_piece()) return;
+  if (qp == nullptr) qp = engine_.qps.Find(Load<fw::ControlSegment>(buffer.bytes).qpn());
+  if (qp != nullptr) FinishCopy(*qp);
+}
+
+void Doorbells::Write(u64 bar_offset, Bytes bytes) {
+  const Core& core = engine_.core;
+  const auto index = static_cast<u32>(bar_offset / fw::kPageSize);
+  const u32 offset = bar_offset % fw::kPageSize;
+  Uar* uar = engine_.uars.Find(index);
+  if (uar == nullptr) [[unlikely]] {
+    core.Violation({"UAR", index}, "it was written to, but is not allocated");
+  } else if (offset >= fw::uar::kBlueFlame && !bytes.empty()) [[likely]] {
+    WriteBlueFlame(*uar, bar_offset, bytes);
+  } else if (offset == fw::uar::kArmCq && bytes.size() == sizeof(fw::CqDoorbell)) {
+    const auto doorbell = Load<fw::CqDoorbell>(bytes.data());
+    if (CompletionQueue* cq = engine_.cqs.Find(doorbell.cqn()))
+      return cq->OnDoorbell(*uar, doorbell);
+    core.Violation({"UAR", index}, "a doorbell names CQ %#x, which does not exist", doorbell.cqn());
+  } else if ((offset == fw::uar::kArmEq || offset == fw::uar::kUpdateEq) &&
+             bytes.size() == sizeof(fw::EqDoorbell)) {
+    const auto doorbell = Load<fw::EqDoorbell>(bytes.data());
+    if (EventQueue* eq = engine_.events.queues.Find(doorbell.eqn())) {
+      return eq->OnDoorbell(*uar, doorbell.consumer_index(), offset == fw::uar::kArmEq);
+    }
+    core.Violation({"UAR", index}, "a doorbell names EQ %#x, which does not exist", doorbell.eqn());
+  } else {
+    core.Violation({"UAR", index}, "no register takes %d bytes at %#x", bytes.size(), offset);
+  }
+}
+
+}  // namespace wick::emu::internal

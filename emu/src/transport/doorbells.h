@@ -1,0 +1,32 @@
+// Writes to UAR pages: send doorbells and BlueFlame copies, and the doorbells of CQs and EQs.
+#pragma once
+
+#include "transport/engine.h"
+
+namespace wick::emu::internal {
+
+inline constexpr u32 kLogBlueFlameRegister = 9;
+
+class Doorbells {
+ public:
+  explicit Doorbells(Engine& engine) : engine_(engine) {}
+
+  void Write(u64 bar_offset, Bytes bytes);
+  bool awaits_piece() const { return copy_.received < copy_.needed; }
+
+ private:
+  void WriteBlueFlame(Uar& uar, u64 bar_offset, Bytes bytes);
+  Qp* RingSend(Uar& uar, u32 offset, const fw::ControlSegment& doorbell);
+  void CheckStrictly(Uar& uar, u32 offset, const Qp& qp, const fw::ControlSegment& doorbell);
+  void FinishCopy(Qp& qp);
+
+  Engine& engine_;
+  // The copy that is arriving. Its bytes gather in the engine's BlueFlame buffer.
+  struct {
+    u64 next_offset = 0;
+    u32 received = 0;
+    u32 needed = 0;
+  } copy_;
+};
+
+}  // namespace wick::emu::internal

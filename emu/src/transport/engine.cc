@@ -1,0 +1,147 @@
+#include "transport/engine.h"
+
+#include <numeric>
+
+namespace wick::emu::internal {
+namespace {
+
+constexpr u32 k24Bits = 1 << 24;
+constexpr u32 kMulticastQpn = 0xffffff;
+constexpr u16 kFullMember = 0x8000;
+
+// In strict mode numbers are large and sparse, to catch a driver that uses them as indexes.
+Numbering Numbers(Core& core, u32 first, u32 end) {
+  if (!core.strict()) return {first, end};
+  u32 stride = core.random.Between(3, 40);
+  while (std::gcd(stride, end - first) != 1) ++stride;
+  return {first, end, core.random.Between(first, std::min(end - 1, first + (1U << 20))), stride};
+}
+
+}  // namespace
+
+// The first numbers are near those that real firmware gives.
+Engine::Engine(Core& adapter_core, Port& adapter_port)
+    : core(adapter_core),
+      port(adapter_port),
+      user_contexts("user context", Numbers(core, 1, fw::kSharedUid)),
+      counter_sets("counter set", Numbers(core, 1, 256)),
+      uars("UAR", Numbers(core, Adapter::kFirstUar, Adapter::kBarBytes / fw::kPageSize)),
+      pds("PD", Numbers(core, 0x11, k24Bits)),
+      xrcds("XRC domain", Numbers(core, 0x10, k24Bits)),
+      umems("umem", Numbers(core, 1, k24Bits)),
+      keys(core.dma, Numbers(core, 0x10, k24Bits)),
+      events(Numbers(core, 0x10, 256)),
+      cqs("CQ", Numbers(core, 0x10, k24Bits)),
+      srqs("SRQ", Numbers(core, 0x10, fw::kNoUserIndex)),
+      qps("QP", Numbers(core, 0x100, kMulticastQpn)) {}
+
+bool Engine::Transmit(u32 turns) {
+  for (; ready_head_ != nullptr && turns > 0; --turns) {
+    Qp& qp = *ready_head_;
+    ready_head_ = qp.next_ready;
+    if (ready_head_ == nullptr) ready_tail_ = &ready_head_;
+    qp.is_ready = false;
+    if (core.halted()) continue;
+    const bool owes_more = qp.responder.has_output() && qp.responder.Transmit();
+    if (qp.requester.Transmit() || owes_more) MarkReady(qp);
+  }
+  announced_ = ready_head_ != nullptr;
+  return announced_;
+}
+
+WICK_INLINE void Engine::DeliverTo(Qp& qp, const Packet& packet, const TransportHeaders& headers) {
+  if (!qp.can_receive() || headers.service() != qp.wire_service) return;
+  const u16 pkey = headers.bth.pkey();
+  const bool partitions_match =
+      ((pkey ^ qp.pkey) & ~kFullMember) == 0 && ((pkey | qp.pkey) & kFullMember) != 0;
+  if (!partitions_match && qp.service != fw::ServiceType::kQp0) [[unlikely]] {
+    ++port.counters.pkey_violations;
+  } else if (headers.traits() & trait::kResponse) {
+    qp.requester.OnResponse(packet, headers);
+  } else if (qp.is_datagram()) {
+    qp.responder.OnDatagram(packet, headers);
+  } else {
+    qp.responder.OnRequest(packet, headers);
+  }
+}
+
+void Engine::Deliver(const Packet& packet) {
+  TransportHeaders headers;
+  ReadTransport(packet, headers);
+  const u32 qpn = headers.bth.dest_qpn();
+  if (core.halted() || headers.traits() == 0) [[unlikely]]
+    return;
+  if (Qp* qp = qpn < management_qps.size() ? management_qps[qpn] : qps.Find(qpn)) [[likely]] {
+    DeliverTo(*qp, packet, headers);
+  } else if (qpn == kMulticastQpn && packet.framing != Framing::kLocal) {
+    DeliverToGroup(packet, headers);
+  }
+}
+
+void Engine::DeliverToGroup(const Packet& packet, const TransportHeaders& headers) {
+  const Route route = ParseRoute(packet);
+  const auto group = multicast_groups.find(route.dgid);
+  if (group == multicast_groups.end()) return;
+  const bool from_here =
+      port.is_ethernet() ? port.FindRoceAddress(route.sgid) != nullptr : route.slid == port.lid();
+  for (const Ref<Qp>& member : group->second) {
+    const bool is_echo = from_here && member->number == headers.source_qpn;
+    if (!is_echo || !member->context.block_lb_mc()) DeliverTo(*member, packet, headers);
+  }
+}
+
+void Engine::RemoveQp(Qp& qp) {
+  if (qp.is_ready) {
+    Qp** link = &ready_head_;
+    while (*link != &qp) link = &(*link)->next_ready;
+    *link = qp.next_ready;
+    if (*link == nullptr) ready_tail_ = link;
+  }
+  if (blueflame.qp == &qp) blueflame.qp = nullptr;
+  std::ranges::replace(management_qps, &qp, static_cast<Qp*>(nullptr));
+  failed_qps_.erase(qp.number);
+  qps.Remove(qp.number);
+}
+
+u32 Engine::DestroyAllObjects() {
+  multicast_groups.clear();
+  u32 count = qps.size() + events.queues.size();
+  qps.ForEach([this](Qp& qp) { RemoveQp(qp); });
+  const auto clear = [&](auto& table) {
+    count += table.size();
+    table.ForEach([&](const Object& object) { table.Remove(object.number); });
+  };
+  clear(srqs);
+  clear(cqs);
+  events.queues.ForEach([this](EventQueue& queue) { events.Remove(queue); });
+  clear(keys.table);
+  clear(umems);
+  clear(xrcds);
+  clear(pds);
+  clear(uars);
+  clear(counter_sets);
+  clear(user_contexts);
+  return count;
+}
+
+void Engine::WatchForLateReceives(Qp& qp, bool watch) {
+  if (watch) {
+    failed_qps_.insert(qp.number);
+  } else {
+    failed_qps_.erase(qp.number);
+  }
+}
+
+void Engine::SweepFailedQps() {
+  constexpr size_t kPerSweep = 64;
+  if (failed_qps_.empty() || core.now < next_sweep_) return;
+  next_sweep_ = core.now + 500us;
+  auto next = failed_qps_.lower_bound(sweep_from_);
+  for (size_t i = 0; i < std::min(kPerSweep, failed_qps_.size()); ++i, ++next) {
+    if (next == failed_qps_.end()) next = failed_qps_.begin();
+    if (Qp& qp = *qps.Find(*next); qp.HasWorkToFlush()) qp.FlushSoon();
+    sweep_from_ = *next + 1;
+  }
+}
+
+}  // namespace wick::emu::internal

@@ -1,0 +1,80 @@
+// The data path of one adapter: its objects, the QPs that have work, and packets coming in.
+// A reset throws it away.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "transport/qp.h"
+
+namespace wick::emu::internal {
+
+class Engine {
+ public:
+  Engine(Core& adapter_core, Port& adapter_port);
+
+  WICK_INLINE void MarkReady(Qp& qp) {
+    if (qp.is_ready) return;
+    qp.is_ready = true;
+    qp.next_ready = nullptr;
+    *ready_tail_ = &qp;
+    ready_tail_ = &qp.next_ready;
+    if (!announced_) {
+      announced_ = true;
+      port.link().OnWork();
+    }
+  }
+  // Gives up to `turns` QPs a burst each. True if work remains.
+  bool Transmit(u32 turns);
+  // Takes a packet that the port has accepted, or that was looped back.
+  void Deliver(const Packet& packet);
+
+  void RemoveQp(Qp& qp);
+  // Gives how many there were.
+  u32 DestroyAllObjects();
+  // QPs in error are searched now and then for receives, which come without a doorbell.
+  void WatchForLateReceives(Qp& qp, bool watch);
+  void SweepFailedQps();
+
+  Core& core;
+  Port& port;
+
+  // Each table comes after those that its objects use, so that it is destroyed before them.
+  ObjectTable<Object> user_contexts;
+  ObjectTable<Object> counter_sets;
+  ObjectTable<Uar> uars;
+  ObjectTable<Pd> pds;
+  ObjectTable<Xrcd> xrcds;
+  ObjectTable<Umem> umems;
+  Keys keys;
+  Events events;
+  ObjectTable<CompletionQueue> cqs;
+  ObjectTable<SharedReceiveQueue> srqs;
+  ObjectTable<Qp> qps;
+  std::map<Gid, std::vector<Ref<Qp>>> multicast_groups;
+  std::array<Qp*, 2> management_qps{};  // Those that packets call QP 0 and QP 1.
+
+  std::array<QueueCounters, 256> queue_counters{};
+  bool atomic_results_in_host_order = false;
+
+  // The latest whole BlueFlame copy, which is run in place of the ring's entry.
+  struct {
+    const Qp* qp = nullptr;
+    u16 index = 0;
+    alignas(64) u8 bytes[256];
+  } blueflame;
+  SpanList outgoing, incoming;
+
+ private:
+  void DeliverTo(Qp& qp, const Packet& packet, const TransportHeaders& headers);
+  void DeliverToGroup(const Packet& packet, const TransportHeaders& headers);
+
+  Qp* ready_head_ = nullptr;
+  Qp** ready_tail_ = &ready_head_;
+  bool announced_ = false;
+  std::set<u32> failed_qps_;
+  u32 sweep_from_ = 0;
+  Time next_sweep_{};
+};
+
+}  // namespace wick::emu::internal

@@ -1,0 +1,137 @@
+#include "transport/port.h"
+
+#include "wick/gid.h"
+
+namespace wick::emu::internal {
+namespace {
+
+constexpr u64 kGuidPrefix = 0x0002c90300000000;  // Under the vendor's OUI.
+constexpr u64 kLinkLocalPrefix = 0xfe80000000000000;
+constexpr u16 kDefaultEthernetMtu = 1522;
+constexpr u32 kSystemImageGuidSupported = 1 << 11, kSlMappingSupported = 1 << 6;
+constexpr u8 kEcnCapable = 2;
+
+Framing FramingOf(const fw::RoceAddress& address) {
+  if (address.roce_version() == fw::RoceVersion::kV1) return Framing::kRoceV1;
+  return address.roce_l3_type() == fw::RoceL3::kIpv4 ? Framing::kRoceIpv4 : Framing::kRoceIpv6;
+}
+
+}  // namespace
+
+Port::Port(Core& core, Link& link) : core_(core), link_(link) { Reset(); }
+
+u64 Port::guid() const { return kGuidPrefix | core_.config.node; }
+
+Mac Port::mac() const {
+  const u32 node = core_.config.node;
+  return {0x00,
+          0x02,
+          0xc9,
+          static_cast<u8>(node >> 16),
+          static_cast<u8>(node >> 8),
+          static_cast<u8>(node)};
+}
+
+Gid Port::GidAt(u32 index) const {
+  Gid gid{};
+  Store(gid.data(), fw::Be64(kLinkLocalPrefix));
+  if (index == 0) Store(&gid[8], fw::Be64(guid()));
+  return gid;
+}
+
+void Port::Announce(fw::PortChange change) const {
+  if (on_change) on_change(change);
+}
+
+void Port::SwitchOn(bool on) {
+  if (on == (state_ != fw::PortState::kDown)) return;
+  state_ = on ? fw::PortState::kInit : fw::PortState::kDown;
+  if (!on) {
+    ++counters.link_downed;
+    Announce(fw::PortChange::kDown);
+  } else if (!is_ethernet()) {
+    Announce(fw::PortChange::kInitialized);
+  }
+  link_.OnCarrier(on);
+}
+
+void Port::Configure(u16 lid, u16 manager_lid, fw::PortState state) {
+  if (state_ == fw::PortState::kDown) return;
+  const bool renumbered = lid != lid_ && state_ == fw::PortState::kActive;
+  const bool activated = state == fw::PortState::kActive && state_ != state;
+  lid_ = lid;
+  manager_lid_ = manager_lid;
+  state_ = state;
+  ++generation_;
+  if (renumbered) Announce(fw::PortChange::kLid);
+  if (activated) Announce(fw::PortChange::kActive);
+}
+
+void Port::Reset() {
+  SwitchOn(false);
+  roce_table_.clear();
+  roce_enabled = false;
+  ethernet_mtu = vport_mtu = kDefaultEthernetMtu;
+  capability_mask = kSystemImageGuidSupported | kSlMappingSupported;
+  description = {};
+  const std::string text = core_.config.options.profile.name + " (Wick emulator)";
+  text.copy(reinterpret_cast<char*>(description.w), sizeof(description));
+}
+
+const fw::RoceAddress* Port::RoceAddressAt(u32 index) const {
+  if (index >= roce_table_.size() || roce_table_[index].source_l3_address() == Gid{})
+    return nullptr;
+  return &roce_table_[index];
+}
+
+void Port::SetRoceAddress(u32 index, const fw::RoceAddress& address) {
+  if (index >= roce_table_.size()) roce_table_.resize(index + 1);
+  roce_table_[index] = address;
+  ++generation_;
+}
+
+const fw::RoceAddress* Port::FindRoceAddress(const Gid& gid) const {
+  const auto found = std::ranges::find(roce_table_, gid, &fw::RoceAddress::source_l3_address);
+  return found == roce_table_.end() || gid == Gid{} ? nullptr : &*found;
+}
+
+std::optional<Route> Port::RouteFor(const fw::AddressPath& path) const {
+  Route route{.dgid = path.rgid_rip(),
+              .traffic_class = path.tclass(),
+              .hop_limit = path.hop_limit(),
+              .flow_label = path.flow_label()};
+  if (!is_ethernet() || path.fl()) {
+    route.framing = path.grh() ? Framing::kGlobal : Framing::kLocal;
+    route.dlid = path.rlid();
+    route.slid = lid_;
+    route.service_level = path.sl();
+    route.sgid = GidAt(path.src_addr_index());
+    return route;
+  }
+  const fw::RoceAddress* source = RoceAddressAt(path.src_addr_index());
+  if (source == nullptr || !roce_enabled) return std::nullopt;
+  route.framing = FramingOf(*source);
+  route.dmac = path.rmac();
+  route.smac = source->source_mac();
+  route.sgid = source->source_l3_address();
+  route.service_level = path.eth_prio();
+  if (source->vlan_valid()) route.vlan = source->vlan_id();
+  if (route.framing != Framing::kRoceV1) {
+    route.traffic_class = path.dscp() << 2 | kEcnCapable;
+    route.udp_source_port = path.udp_sport();
+  }
+  return route;
+}
+
+bool Port::IsAddressedHere(const Packet& packet) const {
+  if (packet.framing == Framing::kLocal) return false;
+  if (IsMulticast(packet)) return true;  // The table of groups has the last word.
+  const Gid gid = DestinationGid(packet);
+  if (!is_ethernet()) return DestinationLid(packet) == lid_ && gid == GidAt(0);
+  return roce_enabled && std::ranges::any_of(roce_table_, [&](const fw::RoceAddress& address) {
+           return address.source_l3_address() == gid && FramingOf(address) == packet.framing &&
+                  address.source_mac() == DestinationMac(packet);
+         });
+}
+
+}  // namespace wick::emu::internal

@@ -1,0 +1,114 @@
+// An adapter's port: its addresses and state, and the door through which packets leave.
+#pragma once
+
+#include "core/core.h"
+#include "wick/emu/route.h"
+#include "wick/fw/contexts.h"
+#include "wick/fw/cqe.h"
+
+namespace wick::emu::internal {
+
+inline constexpr u16 kDefaultPkey = 0xffff;
+inline constexpr u32 kPkeyTableSize = 128;
+inline constexpr u32 kGidTableSize = 8;
+inline constexpr u32 kRoceTableSize = 255;
+inline constexpr u16 kMinRoceSourcePort = 0xc000;
+inline constexpr u32 kInfiniBandMtu = 4096;
+inline constexpr u16 kMaxEthernetMtu = 10000;
+
+class Port {
+ public:
+  struct Traffic {
+    u64 packets = 0;
+    u64 octets = 0;
+  };
+  struct Counters {
+    Traffic received[2], sent[2];  // Unicast, then multicast.
+    u16 pkey_violations = 0;
+    u16 qkey_violations = 0;
+    u8 link_downed = 0;
+  };
+
+  Port(Core& core, Link& link);
+
+  bool is_ethernet() const { return core_.config.link == LinkType::kRoce; }
+  u64 guid() const;
+  Mac mac() const;
+  Gid GidAt(u32 index) const;
+  static u16 PkeyAt(u32 index) { return index == 0 ? kDefaultPkey : 0; }
+
+  fw::PortState state() const { return state_; }
+  u16 lid() const { return lid_; }
+  u16 manager_lid() const { return manager_lid_; }
+  void SwitchOn(bool on);
+  void Configure(u16 lid, u16 manager_lid, fw::PortState state);
+  // Switches it off and forgets what the driver set.
+  void Reset();
+
+  // Null for an empty entry.
+  const fw::RoceAddress* RoceAddressAt(u32 index) const;
+  void SetRoceAddress(u32 index, const fw::RoceAddress& address);
+  const fw::RoceAddress* FindRoceAddress(const Gid& gid) const;
+
+  // Changes whenever routes that were built before may be out of date.
+  u32 generation() const { return generation_; }
+  // Nothing if the path names an empty entry of the address table.
+  std::optional<Route> RouteFor(const fw::AddressPath& path) const;
+
+  // Seals the route and sends.
+  WICK_INLINE void Send(Packet& packet) {
+    if (packet.framing == Framing::kRoceIpv4) SetIpId(packet, next_ip_id_++);
+    SealRoute(packet);
+    if (state_ != fw::PortState::kActive) [[unlikely]] {
+      ++core_.counters.discarded;
+      return;
+    }
+    ++core_.counters.packets_sent;
+    Count(counters.sent, packet);
+    link_.Send(packet);
+  }
+
+  WICK_INLINE bool Accept(const Packet& packet) {
+    if (state_ != fw::PortState::kActive) [[unlikely]]
+      return false;
+    const bool plainly_ours = packet.framing == Framing::kLocal && DestinationLid(packet) == lid_;
+    if (!plainly_ours && !IsAddressedHere(packet)) return false;
+    ++core_.counters.packets_received;
+    Count(counters.received, packet);
+    return true;
+  }
+
+  Link& link() { return link_; }
+
+  std::function<void(fw::PortChange)> on_change;
+  Counters counters;
+  bool roce_enabled = false;
+  u16 ethernet_mtu = 0;
+  u16 vport_mtu = 0;
+  u32 capability_mask = 0;
+  fw::NodeDescription description;
+
+ private:
+  WICK_INLINE static bool IsMulticast(const Packet& packet) {
+    return LinkOf(packet.framing) == LinkType::kRoce ? (packet.header[0] & 1) != 0
+                                                     : DestinationLid(packet) >= kFirstMulticastLid;
+  }
+  WICK_INLINE static void Count(Traffic (&traffic)[2], const Packet& packet) {
+    Traffic& total = traffic[IsMulticast(packet) ? 1 : 0];
+    ++total.packets;
+    total.octets += packet.transport_offset + TransportBytes(packet);
+  }
+  bool IsAddressedHere(const Packet& packet) const;
+  void Announce(fw::PortChange change) const;
+
+  Core& core_;
+  Link& link_;
+  fw::PortState state_ = fw::PortState::kDown;
+  u16 lid_ = 0;
+  u16 manager_lid_ = 0;
+  u16 next_ip_id_ = 0;
+  u32 generation_ = 1;
+  std::vector<fw::RoceAddress> roce_table_;  // Only as long as the highest index set.
+};
+
+}  // namespace wick::emu::internal

@@ -1,0 +1,172 @@
+#include "transport/qp.h"
+
+#include "transport/engine.h"
+
+namespace wick::emu::internal {
+namespace {
+
+using fw::QpState;
+using fw::ServiceType;
+
+// As timed on a ConnectX-6.
+constexpr Time kFirstFlushDelay = 60us;
+constexpr Time kFlushInterval = 9350ns;
+
+Service WireServiceOf(ServiceType service) {
+  switch (service) {
+    case ServiceType::kRc: return Service::kRc;
+    case ServiceType::kUc: return Service::kUc;
+    case ServiceType::kXrc: return Service::kXrc;
+    default: return Service::kUd;
+  }
+}
+
+// The specification allows a wait of one to four times 4.096 us * 2^exponent. The factors make
+// eight waits add up to what a ConnectX-6 was timed at.
+Time AckTimeout(u32 exponent, bool floor) {
+  constexpr u32 kFloor = 16;
+  if (exponent == 0) return Time::zero();
+  if (floor) return Time(int64_t{4096} << std::max(exponent, kFloor)) * 12 / 7;
+  return Time(int64_t{4096} << exponent) * 15 / 14;
+}
+
+}  // namespace
+
+Qp::Qp(Engine& engine, const fw::QpContext& created, QpResources resources)
+    : service(created.st()),
+      wire_service(WireServiceOf(service)),
+      counters(engine.queue_counters.data()),
+      uses(std::move(resources)),
+      requester(engine, *this,
+                SendQueue(engine.core.dma, uses.placement, ReceiveRingBytes(created),
+                          SendRingBytes(created) / fw::kBlockBytes)),
+      context(created),
+      responder(engine, *this),
+      engine_(engine),
+      flush_timer_(engine.core.timers, [this] { OnFlushTimer(); }) {
+  if (created.rq_type() == fw::ReceiveQueueType::kOwn) {
+    own_receives.emplace(
+        engine.core.dma, uses.placement,
+        ReceiveQueue::Shape{created.log_rq_size(), static_cast<u8>(created.log_rq_stride() + 4)});
+  }
+}
+
+u32 Qp::ReceiveRingBytes(const fw::QpContext& context) {
+  if (context.rq_type() != fw::ReceiveQueueType::kOwn) return 0;
+  return fw::kSegmentBytes << (context.log_rq_size() + context.log_rq_stride());
+}
+
+u32 Qp::SendRingBytes(const fw::QpContext& context) {
+  return context.no_sq() ? 0 : fw::kBlockBytes << context.log_sq_size();
+}
+
+void Qp::Enter(QpState next) {
+  const QpState previous = std::exchange(state, next);
+  const fw::AddressPath path = context.primary_address_path();
+  pkey = Port::PkeyAt(path.pkey_index());
+  mtu_shift = std::max<u8>(context.mtu(), 1) + 7;
+  counters = &engine_.queue_counters[context.counter_set_id()];
+  ack_timeout = AckTimeout(path.ack_timeout(), engine_.core.config.options.ack_timeout_floor);
+  bth_ = Bth().set_migrated(true).set_pkey(pkey).set_dest_qpn(context.remote_qpn());
+  route_generation_ = 0;
+
+  if (next == QpState::kReset) {
+    flush_timer_.Cancel();  // Silicon, too, drops the flushes that it had not yet made.
+    engine_.WatchForLateReceives(*this, false);
+    requester.Reset();
+    responder.Reset();
+    if (own_receives) own_receives->Reset();
+  } else if (next == QpState::kRtr) {
+    responder.Start(context.next_rcv_psn());
+  } else if (next == QpState::kRts && previous == QpState::kRtr) {
+    requester.Start(context.next_send_psn());
+  } else if (next == QpState::kRts) {
+    engine_.MarkReady(*this);
+  }
+}
+
+fw::QpContext Qp::Query() const {
+  fw::QpContext result = context;
+  requester.FillQuery(result);
+  responder.FillQuery(result);
+  if (own_receives) result.set_hw_rq_counter(own_receives->consumed());
+  return result.set_state(state);
+}
+
+void Qp::RebuildRoute() {
+  route_generation_ = engine_.port.generation();
+  route_.reset();
+  if (const auto route = engine_.port.RouteFor(context.primary_address_path())) {
+    route_.emplace(*route);
+  }
+}
+
+void Qp::SendToPeer(const TransportHeaders& headers, Packet& packet) {
+  if (route_generation_ != engine_.port.generation()) [[unlikely]]
+    RebuildRoute();
+  if (!route_) [[unlikely]] {
+    ++engine_.core.counters.discarded;
+    return;
+  }
+  route_->CopyTo(packet);
+  WriteTransport(headers, packet);
+  if (context.primary_address_path().fl()) [[unlikely]] {
+    engine_.Deliver(packet);
+  } else {
+    engine_.port.Send(packet);
+  }
+}
+
+void Qp::FailSendQueue() {
+  if (is_reliable() || service == ServiceType::kUmr) {
+    Fail();
+  } else if (state == QpState::kRts) {
+    state = QpState::kSendError;
+    requester.Stop();
+    FlushSoon();
+  }
+}
+
+void Qp::Fail(fw::VendorSyndrome first_flush) {
+  if (state == QpState::kError) return;
+  state = QpState::kError;
+  next_flush_ = first_flush;
+  requester.Stop();
+  responder.Stop();
+  engine_.WatchForLateReceives(*this, true);
+  FlushSoon();
+  if (uses.srq) {
+    responder.FlushOne(fw::VendorSyndrome::kLaterFlush);
+    engine_.events.Raise(fw::EventType::kLastWqeReached, number);
+  }
+}
+
+void Qp::FailWithEvent(fw::EventType event, std::string rule) {
+  if (state == QpState::kError) return;
+  engine_.core.Emit(Report::Kind::kFailedWork, {"QP", number}, std::move(rule));
+  engine_.events.Raise(event, number);
+  Fail();
+}
+
+void Qp::OnCqFailed() { FailWithEvent(fw::EventType::kQpFatal, "its CQ has failed"); }
+
+bool Qp::HasWorkToFlush() {
+  return requester.HasWorkToFlush() || (state == QpState::kError && responder.HasWorkToFlush());
+}
+
+void Qp::FlushSoon() {
+  if (flush_timer_.armed()) return;
+  flush_at_ = engine_.core.now + kFirstFlushDelay;
+  flush_timer_.Arm(flush_at_);
+}
+
+void Qp::OnFlushTimer() {
+  if (engine_.core.halted() || (state != QpState::kError && state != QpState::kSendError)) return;
+  const fw::VendorSyndrome vendor = std::exchange(next_flush_, fw::VendorSyndrome::kLaterFlush);
+  if (requester.FlushOne(vendor) || (state == QpState::kError && responder.FlushOne(vendor))) {
+    // Counted from the last deadline, so that a host that comes late catches up at once.
+    flush_timer_.Arm(flush_at_ += kFlushInterval);
+  }
+}
+
+}  // namespace wick::emu::internal

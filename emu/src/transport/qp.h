@@ -1,0 +1,100 @@
+// A queue pair: its context, its two halves, and what happens when it fails.
+#pragma once
+
+#include "transport/port.h"
+#include "transport/requester.h"
+#include "transport/responder.h"
+
+namespace wick::emu::internal {
+
+inline constexpr u32 kBurstPackets = 16;
+
+// One of the sets that QUERY_Q_COUNTER reads.
+struct QueueCounters {
+  u32 writes, reads, atomics;
+  u32 out_of_buffer, out_of_sequence, duplicates;
+  u32 rnr_naks, sequence_naks, implied_naks, timeouts;
+  u32 request_errors, request_flushes, remote_invalid, remote_denied;
+  u32 receive_errors, receive_flushes, receive_too_long, denied;
+};
+
+// The objects that a QP uses. Those that its type does not need are empty.
+struct QpResources {
+  Placement placement;
+  Ref<Pd> pd;
+  Ref<Uar> uar;
+  Ref<CompletionQueue> send_cq;
+  Ref<CompletionQueue> receive_cq;
+  Ref<SharedReceiveQueue> srq;
+  Ref<Xrcd> xrcd;
+};
+
+class Qp : public Object {
+ public:
+  Qp(Engine& engine, const fw::QpContext& created, QpResources resources);
+
+  // Bytes of ring that a context describes: the receive ring, then the send ring.
+  static u32 ReceiveRingBytes(const fw::QpContext& context);
+  static u32 SendRingBytes(const fw::QpContext& context);
+
+  // Call this after changing `context`.
+  void Enter(fw::QpState next);
+  fw::QpContext Query() const;
+
+  // Both start flushing. Only a failed send on an unreliable QP leaves receives working.
+  void FailSendQueue();
+  void Fail(fw::VendorSyndrome first_flush = fw::VendorSyndrome::kLaterFlush);
+  // Fails the QP where no CQE can say why.
+  [[gnu::cold]] void FailWithEvent(fw::EventType event, std::string rule);
+  void FlushSoon();
+  bool HasWorkToFlush();
+
+  bool is_reliable() const { return wire_service == Service::kRc || wire_service == Service::kXrc; }
+  bool is_datagram() const { return wire_service == Service::kUd; }
+  bool can_receive() const { return state >= fw::QpState::kRtr && state != fw::QpState::kError; }
+  u32 mtu() const { return 1U << mtu_shift; }
+  u32 PacketsFor(u64 length) const {
+    return length == 0 ? 1 : static_cast<u32>((length + mtu() - 1) >> mtu_shift);
+  }
+
+  // Sends a packet, which has its payload, to the connected peer.
+  void SendToPeer(const TransportHeaders& headers, Packet& packet);
+  // A BTH for the connected peer.
+  WICK_INLINE Bth StartBth(Operation operation, u32 psn) const {
+    return Bth(bth_).set_opcode(MakeOpcode(wire_service, operation)).set_psn(psn);
+  }
+  WICK_INLINE void PushCqe(CompletionQueue& cq, fw::Cqe& cqe, Bytes scattered) {
+    if (!cq.Push(cqe, scattered)) [[unlikely]]
+      OnCqFailed();
+  }
+
+  fw::QpState state = fw::QpState::kReset;
+  const fw::ServiceType service;
+  const Service wire_service;
+  u8 mtu_shift = 8;
+  u16 pkey = 0;
+  bool is_ready = false;  // In the engine's list of QPs with work.
+  Qp* next_ready = nullptr;
+  QueueCounters* counters;
+  Time ack_timeout{};  // Zero means none.
+  QpResources uses;
+  std::optional<ReceiveQueue> own_receives;
+  Requester requester;
+  fw::QpContext context;
+  Responder responder;
+
+ private:
+  void RebuildRoute();
+  void OnFlushTimer();
+  [[gnu::cold]] void OnCqFailed();
+
+  Engine& engine_;
+  Bth bth_;
+  u32 route_generation_ = 0;
+  std::optional<RouteHeader> route_;
+  fw::VendorSyndrome next_flush_ = fw::VendorSyndrome::kLaterFlush;
+  Time flush_at_{};
+  Timer flush_timer_;
+};
+
+}  // namespace wick::emu::internal

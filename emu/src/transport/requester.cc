@@ -1,0 +1,367 @@
+#include "transport/requester.h"
+
+#include "memory/umr.h"
+#include "transport/engine.h"
+
+namespace wick::emu::internal {
+namespace {
+
+using fw::Syndrome;
+using fw::VendorSyndrome;
+using fw::WqeOpcode;
+
+constexpr u32 kPsnWindow = 1 << 23;
+constexpr u32 kUseOwnQkey = 1U << 31;
+
+WICK_INLINE Operation OperationFor(WqeOpcode opcode, bool first, bool last) {
+  using enum Operation;
+  const auto pick = [&](Operation when_first, Operation when_last, Operation when_only) {
+    if (last) return first ? when_only : when_last;
+    return first ? when_first : static_cast<Operation>(static_cast<u8>(when_first) + 1);
+  };
+  switch (opcode) {
+    case WqeOpcode::kWrite: return pick(kWriteFirst, kWriteLast, kWriteOnly);
+    case WqeOpcode::kWriteImmediate:
+      return pick(kWriteFirst, kWriteLastImmediate, kWriteOnlyImmediate);
+    case WqeOpcode::kSendImmediate: return pick(kSendFirst, kSendLastImmediate, kSendOnlyImmediate);
+    case WqeOpcode::kSendInvalidate:
+      return pick(kSendFirst, kSendLastInvalidate, kSendOnlyInvalidate);
+    case WqeOpcode::kRead: return kReadRequest;
+    case WqeOpcode::kCompareSwap: return kCompareSwap;
+    case WqeOpcode::kFetchAdd: return kFetchAdd;
+    default: return pick(kSendFirst, kSendLast, kSendOnly);
+  }
+}
+
+fw::AddressPath PathOf(const fw::AddressVector& vector, bool ethernet) {
+  return fw::AddressPath()
+      .set_fl(vector.fl())
+      .set_grh(vector.grh())
+      .set_rlid(vector.rlid())
+      .set_udp_sport(vector.rlid())
+      .set_sl(vector.sl())
+      .set_eth_prio(ethernet ? vector.sl() >> 1 : 0)
+      .set_src_addr_index(vector.gid_index())
+      .set_hop_limit(vector.hop_limit())
+      .set_tclass(vector.tclass())
+      .set_dscp(vector.tclass() >> 2)
+      .set_flow_label(vector.flow_label())
+      .set_rgid_rip(vector.rgid())
+      .set_rmac(vector.rmac());
+}
+
+}  // namespace
+
+Requester::Requester(Engine& engine, Qp& qp, SendQueue queue)
+    : engine_(engine), qp_(qp), queue_(queue), timer_(engine.core.timers, [this] { OnTimer(); }) {}
+
+void Requester::Start(u32 psn) {
+  oldest_psn_ = unacked_psn_ = next_psn_ = unsent_psn_ = next_wqe_psn_ = psn;
+}
+
+void Requester::Reset() {
+  Stop();
+  oldest_ = next_ = posted_ = 0;
+  Start(0);
+}
+
+void Requester::Stop() {
+  timer_.Cancel();
+  Start(unsent_psn_);
+  next_ = oldest_;
+  oldest_summary_ = {};
+  awaiting_data_ = retries_ = rnr_retries_ = 0;
+  in_rnr_wait_ = rewound_ = false;
+  if (engine_.blueflame.qp == &qp_) engine_.blueflame.qp = nullptr;
+}
+
+void Requester::FillQuery(fw::QpContext& context) const {
+  context.set_next_send_psn(unsent_psn_)
+      .set_last_acked_psn(unacked_psn_ - 1)
+      .set_hw_sq_wqebb_counter(oldest_)
+      .set_sw_sq_wqebb_counter(posted_);
+}
+
+void Requester::OnDoorbell(const fw::ControlSegment& doorbell) {
+  Core& core = engine_.core;
+  if (qp_.state < fw::QpState::kRts) [[unlikely]] {
+    core.Violation({"QP", qp_.number}, "its doorbell was rung before it was ready to send");
+    return;
+  }
+  u16 record = 0;
+  if (!queue_.ReadRecord(record)) [[unlikely]] {
+    qp_.FailWithEvent(fw::EventType::kQpFatal, "its doorbell record is not mapped for DMA");
+    return;
+  }
+  const u16 end = doorbell.index() + fw::BlocksFor(doorbell.ds());
+  if (static_cast<int16_t>(record - end) < 0) [[unlikely]] {
+    core.Violation({"QP", qp_.number},
+                   "its doorbell announces blocks up to %d, but its record counts only %d", end,
+                   record);
+  } else if (core.config.options.fetch == WqeFetch::kLate) {
+    record = end;
+  }
+  if (static_cast<u16>(record - oldest_) > queue_.blocks()) [[unlikely]] {
+    qp_.FailWithEvent(fw::EventType::kQpFatal, "its send ring was overrun, by its doorbell record");
+    return;
+  }
+  if (static_cast<u16>(record - oldest_) > static_cast<u16>(posted_ - oldest_)) posted_ = record;
+  if (qp_.state == fw::QpState::kRts) [[likely]] {
+    engine_.MarkReady(qp_);
+  } else {
+    qp_.FlushSoon();
+  }
+}
+
+WICK_INLINE bool Requester::HasPostedWork() {
+  if (next_ != posted_) return true;
+  return engine_.core.config.options.fetch == WqeFetch::kEager && HasWorkToFlush() &&
+         next_ != posted_;
+}
+
+bool Requester::HasWorkToFlush() {
+  u16 record = 0;
+  if (queue_.blocks() != 0 && queue_.ReadRecord(record)) {
+    const u16 counted = record - oldest_;
+    if (counted <= queue_.blocks() && counted > static_cast<u16>(posted_ - oldest_))
+      posted_ = record;
+  }
+  return oldest_ != posted_;
+}
+
+bool Requester::Load(u16 index, SendWqe& wqe) {
+  auto& copy = engine_.blueflame;
+  if (copy.qp == &qp_ && copy.index == index) {
+    copy.qp = nullptr;
+    ++engine_.core.counters.blueflame_wqes;
+    std::memcpy(wqe.bytes, copy.bytes, fw::kBlockBytes);
+    if (fw::BlocksFor(wqe.control().ds()) > 1)
+      std::memcpy(wqe.bytes, copy.bytes, sizeof(copy.bytes));
+  } else if (!queue_.Fetch(index, wqe)) [[unlikely]] {
+    Fail(index, {Syndrome::kLocalProtection, VendorSyndrome::kRequesterDma,
+                 "its send ring is not mapped for DMA"});
+    return false;
+  }
+  const char* rule = Decode(wqe, qp_.service, qp_.number, index);
+  if (rule == nullptr && wqe.blocks > static_cast<u16>(posted_ - index)) [[unlikely]] {
+    rule = "it is longer than the doorbell record announces";
+  }
+  if (rule != nullptr) [[unlikely]] {
+    Fail(index, {Syndrome::kLocalQpOperation, VendorSyndrome::kMalformedSend, rule});
+    return false;
+  }
+  const u64 limit = qp_.is_datagram() ? qp_.mtu() : u64{1} << qp_.context.log_msg_max();
+  if (wqe.length > limit) [[unlikely]] {
+    Fail(index, {Syndrome::kLocalLength, VendorSyndrome::kMalformedSend,
+                 absl::StrFormat("%d bytes exceed the QP's limit of %d", wqe.length, limit)});
+    return false;
+  }
+  return true;
+}
+
+Requester::Summary Requester::Summarize(const SendWqe& wqe) const {
+  return {.packets = qp_.PacketsFor(wqe.length),
+          .length = static_cast<u32>(wqe.length),
+          .opcode = wqe.control().opcode(),
+          .blocks = wqe.blocks,
+          .signaled = wqe.control().signaled(),
+          .awaits_data = (wqe.kind & (trait::kRead | trait::kAtomic)) != 0};
+}
+
+WICK_INLINE bool Requester::MayStart(const SendWqe& wqe, const Summary& summary) const {
+  if (next_ == oldest_) return true;
+  // Local work waits for all that precedes it, so that no retransmission can repeat it.
+  if (wqe.kind == 0 || wqe.control().fence() == fw::Fence::kStrong) return false;
+  if (awaiting_data_ != 0) {
+    if (wqe.control().fence() >= fw::Fence::kFence) return false;
+    if (summary.awaits_data && awaiting_data_ >> qp_.context.log_sra_max() != 0) return false;
+  }
+  return ((next_wqe_psn_ - oldest_psn_) & kPsnMask) + summary.packets < kPsnWindow;
+}
+
+bool Requester::Transmit() {
+  const auto may_send = [this] { return qp_.state == fw::QpState::kRts && !in_rnr_wait_; };
+  for (u32 budget = kBurstPackets; may_send() && HasPostedWork();) {
+    if (budget == 0) return true;
+    SendWqe wqe;
+    if (!Load(next_, wqe)) return false;
+    const Summary summary = Summarize(wqe);
+    if (!MayStart(wqe, summary)) return false;
+    if (next_ == oldest_) oldest_summary_ = summary;
+    if (wqe.kind == 0 || qp_.is_datagram()) [[unlikely]] {
+      --budget;
+      if (!(wqe.kind == 0 ? RunLocal(wqe, summary) : SendDatagram(wqe, summary))) return false;
+      continue;
+    }
+    for (const u16 index = next_; next_ == index && budget > 0; --budget) {
+      if (!SendConnected(wqe, summary)) return false;
+    }
+  }
+  return false;
+}
+
+bool Requester::RunLocal(const SendWqe& wqe, const Summary& summary) {
+  if (summary.opcode == WqeOpcode::kUmr) {
+    std::string rule = ExecuteUmr(
+        {wqe.control().imm(), wqe.body(), qp_.uses.pd.get(), qp_.number, qp_.context.fre()},
+        engine_.keys, engine_.pds, engine_.core.strict());
+    if (!rule.empty()) {
+      Fail(next_, {Syndrome::kWindowBind, VendorSyndrome::kUmrRefused,
+                   absl::StrFormat("UMR on key %#x: %s", wqe.control().imm(), rule)});
+      return false;
+    }
+  }
+  next_ += summary.blocks;
+  Complete(summary);
+  return true;
+}
+
+WICK_INLINE bool Requester::Gather(const SendWqe& wqe, u32 offset, u32 size, Packet& packet) {
+  SpanList& payload = engine_.outgoing;
+  payload.Clear();
+  const KeyFault fault = engine_.keys.Resolve(
+      wqe.data, offset, size, {qp_.uses.pd.get(), qp_.number, right::kLocalRead}, payload);
+  if (fault != KeyFault::kNone) [[unlikely]] {
+    Fail(next_, RequesterKeyFailure(engine_.keys, fault));
+    return false;
+  }
+  packet.payload = payload.view();
+  packet.payload_size = size;
+  return true;
+}
+
+bool Requester::SendDatagram(const SendWqe& wqe, const Summary& summary) {
+  Packet packet;
+  if (!Gather(wqe, 0, summary.length, packet)) return false;
+  Port& port = engine_.port;
+  const fw::AddressVector vector = wqe.address_vector();
+  TransportHeaders headers;
+  headers.bth = qp_.StartBth(OperationFor(summary.opcode, true, true), next_psn_)
+                    .set_dest_qpn(vector.dqp())
+                    .set_solicited(wqe.control().solicited());
+  headers.qkey = vector.qkey() & kUseOwnQkey ? qp_.context.q_key() : vector.qkey();
+  headers.source_qpn = qp_.number;
+  if (qp_.service == fw::ServiceType::kQp0) headers.source_qpn = 0;
+  if (qp_.service == fw::ServiceType::kQp1) headers.source_qpn = 1;
+  headers.immediate = wqe.control().imm();
+  Start(PsnAdd(next_psn_, 1));
+
+  if (std::optional<Route> route = port.RouteFor(PathOf(vector, port.is_ethernet()))) {
+    if (qp_.service == fw::ServiceType::kQp0) route->lane = kManagementLane;
+    RouteHeader(*route).CopyTo(packet);
+    WriteTransport(headers, packet);
+    vector.fl() ? engine_.Deliver(packet) : port.Send(packet);
+  } else {
+    ++engine_.core.counters.discarded;
+    engine_.core.Violation({"QP", qp_.number}, "a datagram names the empty RoCE address %d",
+                           vector.gid_index());
+  }
+  // A looped-back packet may have failed this very QP.
+  if (qp_.state != fw::QpState::kRts) return false;
+  next_ += summary.blocks;
+  Complete(summary);
+  return true;
+}
+
+WICK_INLINE bool Requester::SendConnected(const SendWqe& wqe, const Summary& summary) {
+  const u32 done = (next_psn_ - next_wqe_psn_) & kPsnMask;
+  const u32 offset = done << qp_.mtu_shift;
+  // One request stands for all the packets of a read's response.
+  const u32 psns = summary.awaits_data ? summary.packets - done : 1;
+  const bool last = done + psns == summary.packets;
+
+  Packet packet;
+  const u32 size = summary.awaits_data ? 0 : std::min(qp_.mtu(), summary.length - offset);
+  if (!Gather(wqe, offset, size, packet)) return false;
+
+  const fw::ControlSegment control = wqe.control();
+  const bool wants_ack = done == 0 || last || done % (1U << qp_.context.log_ack_req_freq()) == 0;
+  TransportHeaders headers;
+  headers.bth = qp_.StartBth(OperationFor(summary.opcode, done == 0, last), next_psn_)
+                    .set_solicited(last && control.solicited())
+                    .set_ack_request(wants_ack && qp_.is_reliable());
+  headers.immediate = control.imm();
+  if (qp_.wire_service == Service::kXrc) headers.xrc_srqn = wqe.xrc_srqn() & 0xffffff;
+  if (wqe.kind != trait::kSend) {
+    headers.address = wqe.remote().raddr() + offset;
+    headers.rkey = wqe.remote().rkey();
+    headers.length = summary.length - offset;
+  }
+  if (wqe.kind == trait::kAtomic) {
+    headers.swap_add = wqe.atomic().swap_add();
+    headers.compare = wqe.atomic().compare();
+  }
+
+  if (next_psn_ != unsent_psn_) [[unlikely]]
+    ++engine_.core.counters.retransmits;
+  next_psn_ = PsnAdd(next_psn_, psns);
+  if (PsnDistance(next_psn_, unsent_psn_) > 0) unsent_psn_ = next_psn_;
+  qp_.SendToPeer(headers, packet);
+  // A looped-back packet may have failed this very QP.
+  if (qp_.state != fw::QpState::kRts) [[unlikely]]
+    return false;
+
+  if (last) {
+    next_ += summary.blocks;
+    next_wqe_psn_ = next_psn_;
+    if (summary.awaits_data) ++awaiting_data_;
+  }
+  if (!qp_.is_reliable()) {
+    if (last) Start(next_psn_), Complete(summary);
+  } else if (!timer_.armed() && qp_.ack_timeout != Time::zero()) {
+    timer_.Arm(engine_.core.now + qp_.ack_timeout);
+  }
+  return true;
+}
+
+void Requester::Complete(const Summary& summary, Bytes scattered) {
+  const u16 index = oldest_;
+  const bool signaled = summary.signaled;
+  fw::Cqe cqe;
+  cqe.set_user_index(qp_.context.user_index())
+      .set_byte_cnt(summary.length)
+      .set_wqe_opcode(summary.opcode)
+      .set_qpn(qp_.number)
+      .set_wqe_counter(index);
+  oldest_ += summary.blocks;
+  oldest_summary_.packets = 0;  // May be `summary` itself.
+  if (signaled) qp_.PushCqe(*qp_.uses.send_cq, cqe, scattered);
+}
+
+void Requester::Fail(u16 index, const Failure& failure) {
+  // Completions keep their order, so the WQE is tried again once it is the oldest.
+  if (index != oldest_) return;
+  engine_.core.Emit(
+      Report::Kind::kFailedWork, {"QP", qp_.number},
+      absl::StrFormat("send WQE %d: %s: %s", index, Explain(failure.syndrome).name, failure.rule));
+  CompleteInError(failure.syndrome, failure.vendor);
+  qp_.FailSendQueue();
+}
+
+void Requester::CompleteInError(Syndrome syndrome, VendorSyndrome vendor) {
+  SendWqe wqe;
+  const fw::ControlSegment control =
+      queue_.Fetch(oldest_, wqe) ? wqe.control() : fw::ControlSegment();
+  fw::Cqe cqe;
+  cqe.set_opcode(fw::CqeOpcode::kRequestError)
+      .set_syndrome(syndrome)
+      .set_vendor_syndrome(vendor)
+      .set_user_index(qp_.context.user_index())
+      .set_wqe_opcode(control.opcode())
+      .set_qpn(qp_.number)
+      .set_wqe_counter(oldest_);
+  oldest_ += std::clamp<u16>(fw::BlocksFor(control.ds()), 1, posted_ - oldest_);
+  next_ = oldest_;
+  ++engine_.core.counters.error_completions;
+  ++qp_.counters->request_errors;
+  if (syndrome == Syndrome::kFlushed) ++qp_.counters->request_flushes;
+  qp_.PushCqe(*qp_.uses.send_cq, cqe, {});
+}
+
+bool Requester::FlushOne(VendorSyndrome vendor) {
+  if (!HasWorkToFlush()) return false;
+  CompleteInError(Syndrome::kFlushed, vendor);
+  return true;
+}
+
+}  // namespace wick::emu::internal

@@ -1,0 +1,278 @@
+#include "transport/responder.h"
+
+#include "transport/engine.h"
+
+namespace wick::emu::internal {
+namespace {
+
+constexpr u32 kMaxMessageBytes = 1U << 31;
+constexpr u8 kScatterReceive32 = 1, kScatterReceive64 = 2;
+
+}  // namespace
+
+void Responder::Start(u32 psn) { expected_psn_ = psn; }
+
+void Responder::Reset() {
+  Stop();
+  expected_psn_ = msn_ = 0;
+  receive_.reset();
+  nak_given_ = announced_ = receive_failed_ = false;
+  history_.atomics = {};
+}
+
+void Responder::Stop() {
+  message_kind_ = 0;
+  reply_count_ = 0;
+  ack_ = Ack::kNone;
+  fatal_event_.reset();
+}
+
+void Responder::FillQuery(fw::QpContext& context) const {
+  context.set_next_rcv_psn(expected_psn_).set_rmsn(msn_);
+}
+
+Access Responder::AccessFor(u8 right, u32 srqn) const {
+  const Pd* pd = qp_.uses.pd.get();
+  if (qp_.wire_service == Service::kXrc) [[unlikely]] {
+    const SharedReceiveQueue* srq = SharedQueue(srqn);
+    pd = srq != nullptr ? srq->pd.get() : nullptr;
+  }
+  return {pd, qp_.number, right};
+}
+
+Responder::Verdict Responder::Refuse(Verdict verdict, const char* rule) {
+  engine_.core.Emit(qp_.is_reliable() ? Report::Kind::kFailedWork : Report::Kind::kViolation,
+                    {"QP", qp_.number},
+                    absl::StrFormat("refused PSN %#x from QP %#x: %s", expected_psn_,
+                                    qp_.context.remote_qpn(), rule));
+  return verdict;
+}
+
+Responder::Verdict Responder::Deny(KeyFault fault) {
+  ++qp_.counters->denied;
+  return Refuse(fault == KeyFault::kDma ? Verdict::kLocalFault : Verdict::kDenied,
+                engine_.keys.DescribeLastFault(fault).c_str());
+}
+
+WICK_INLINE Responder::Verdict Responder::ExecuteWrite(const Packet& packet,
+                                                       const TransportHeaders& headers) {
+  const u16 traits = headers.traits();
+  const u32 size = packet.payload_size;
+  if (traits & trait::kFirst) {
+    if (!qp_.context.rwe()) return Refuse(Verdict::kInvalid, "the QP does not allow remote writes");
+    write_address_ = headers.address;
+    write_rkey_ = headers.rkey;
+    write_length_ = headers.length;
+  }
+  const u32 left = write_length_ - received_;
+  if ((traits & trait::kLast) ? size != left : size >= left) [[unlikely]] {
+    return Refuse(Verdict::kInvalid, "the write's packets do not add up to its length");
+  }
+  SpanList& target = engine_.incoming;
+  target.Clear();
+  if (size != 0) {
+    const KeyFault fault = engine_.keys.Resolve(write_rkey_, write_address_ + received_, size,
+                                                AccessFor(right::kRemoteWrite, srqn_), target);
+    if (fault != KeyFault::kNone) [[unlikely]]
+      return Deny(fault);
+  }
+  if ((traits & trait::kImmediate) && !TakeReceive()) return Verdict::kNotReady;
+  target.Fill(packet.payload);
+  received_ += size;
+  if (traits & trait::kLast) ++qp_.counters->writes;
+  if (traits & trait::kImmediate) {
+    fw::Cqe cqe = ReceiveCqe(headers, received_);
+    CompleteReceive(cqe);
+  }
+  return Verdict::kDone;
+}
+
+Responder::Verdict Responder::ExecuteSend(const Packet& packet, const TransportHeaders& headers) {
+  const u16 traits = headers.traits();
+  const u32 size = packet.payload_size;
+  if (received_ + size > kMaxMessageBytes) return Refuse(Verdict::kInvalid, "the send has no end");
+  Mkey* invalidated = nullptr;
+  if (traits & trait::kInvalidate) {
+    invalidated = engine_.keys.Find(headers.immediate);
+    if (invalidated == nullptr || !invalidated->remote_invalidate ||
+        invalidated->pd.get() != AccessFor(0, srqn_).pd ||
+        (invalidated->qpn != fw::kNoQpn && invalidated->qpn != qp_.number)) {
+      return Refuse(Verdict::kDenied, "the key to invalidate is not one that this peer may");
+    }
+  }
+  if (!TakeReceive()) return Verdict::kNotReady;
+
+  const u8 mode = qp_.context.cs_res();
+  const bool may_ride = mode != 0 && qp_.wire_service != Service::kXrc && size != 0;
+  const u32 room = !may_ride                   ? 0
+                   : mode == kScatterReceive64 ? qp_.uses.receive_cq->entry_bytes() / 2
+                   : mode == kScatterReceive32 ? 32
+                                               : 0;
+  u8 small[64];
+  Bytes scattered;
+  if ((traits & trait::kOnly) == trait::kOnly && size <= room) {
+    Flatten(packet.payload, small);
+    scattered = {small, size};
+  } else if (const Verdict verdict = Scatter(received_, packet.payload, size);
+             verdict != Verdict::kDone) {
+    return verdict;
+  }
+  received_ += size;
+  if (traits & trait::kLast) {
+    if (invalidated != nullptr) invalidated->free = true;
+    fw::Cqe cqe = ReceiveCqe(headers, received_);
+    CompleteReceive(cqe, scattered);
+  }
+  return Verdict::kDone;
+}
+
+Responder::Verdict Responder::ExecuteRead(const TransportHeaders& headers) {
+  if (!qp_.context.rre()) return Refuse(Verdict::kInvalid, "the QP does not allow remote reads");
+  if (headers.length > kMaxMessageBytes / 2)
+    return Refuse(Verdict::kInvalid, "the read is too long");
+  if (headers.length != 0) {
+    const KeyFault fault = engine_.keys.Check(headers.rkey, headers.address, headers.length,
+                                              AccessFor(right::kRemoteRead, srqn_));
+    if (fault != KeyFault::kNone) return Deny(fault);
+  }
+  ++qp_.counters->reads;
+  QueueReply({.address = headers.address,
+              .rkey = headers.rkey,
+              .length = headers.length,
+              .psn = expected_psn_,
+              .msn = PsnAdd(msn_, 1),
+              .srqn = srqn_});
+  expected_psn_ = PsnAdd(expected_psn_, qp_.PacketsFor(headers.length) - 1);
+  return Verdict::kDone;
+}
+
+Responder::Verdict Responder::ExecuteAtomic(const TransportHeaders& headers) {
+  if (!qp_.context.rae()) return Refuse(Verdict::kInvalid, "the QP does not allow atomics");
+  if (headers.address % sizeof(u64) != 0) {
+    return Refuse(Verdict::kInvalid, "an atomic's address must be a multiple of 8");
+  }
+  SpanList& target = engine_.incoming;
+  target.Clear();
+  const KeyFault fault = engine_.keys.Resolve(headers.rkey, headers.address, sizeof(u64),
+                                              AccessFor(right::kAtomic, srqn_), target);
+  if (fault != KeyFault::kNone) return Deny(fault);
+  auto* word = reinterpret_cast<u64*>(const_cast<u8*>(target.view()[0].data()));
+  if (target.view().size() != 1 || reinterpret_cast<uintptr_t>(word) % sizeof(u64) != 0) {
+    return Refuse(Verdict::kInvalid, "the key puts the atomic's target off an 8-byte boundary");
+  }
+  u64 original = headers.compare;
+  if (headers.operation() == Operation::kFetchAdd) {
+    original = __atomic_fetch_add(word, headers.swap_add, __ATOMIC_SEQ_CST);
+  } else {
+    __atomic_compare_exchange_n(word, &original, headers.swap_add, false, __ATOMIC_SEQ_CST,
+                                __ATOMIC_SEQ_CST);
+  }
+  ++qp_.counters->atomics;
+  history_.atomics[history_.atomic_count++ % kMaxReadDepth] = {original, expected_psn_};
+  QueueReply(
+      {.address = original, .psn = expected_psn_, .msn = PsnAdd(msn_, 1), .is_atomic = true});
+  return Verdict::kDone;
+}
+
+WICK_INLINE Responder::Verdict Responder::Execute(const Packet& packet,
+                                                  const TransportHeaders& headers) {
+  const u16 traits = headers.traits();
+  const u16 kind = traits & (trait::kSend | trait::kWrite | trait::kRead | trait::kAtomic);
+  if (message_kind_ != (traits & trait::kFirst ? 0 : kind)) [[unlikely]] {
+    return Refuse(Verdict::kInvalid, "its opcode cannot follow the previous packet's");
+  }
+  if (traits & trait::kLast ? packet.payload_size > qp_.mtu() : packet.payload_size != qp_.mtu())
+      [[unlikely]] {
+    return Refuse(Verdict::kInvalid, "its size shows that the two QPs differ in path MTU");
+  }
+  if (traits & trait::kFirst) {
+    received_ = 0;
+    srqn_ = headers.xrc_srqn;
+  }
+  if (qp_.wire_service == Service::kXrc && SharedQueue(srqn_) == nullptr) [[unlikely]] {
+    return Refuse(Verdict::kInvalid, "it names no SRQ of this QP's XRC domain");
+  }
+  if (kind == trait::kWrite) return ExecuteWrite(packet, headers);
+  if (kind == trait::kSend) return ExecuteSend(packet, headers);
+  if (!HasRoomForReply()) {
+    return Refuse(Verdict::kInvalid, "the peer has more reads and atomics open than log_rra_max");
+  }
+  return kind == trait::kRead ? ExecuteRead(headers) : ExecuteAtomic(headers);
+}
+
+void Responder::OnRequest(const Packet& packet, const TransportHeaders& headers) {
+  if (ack_ == Ack::kFatalNak) [[unlikely]]
+    return;
+  if (qp_.state == fw::QpState::kRtr && !std::exchange(announced_, true)) [[unlikely]] {
+    engine_.events.Raise(fw::EventType::kCommunicationEstablished, qp_.number);
+  }
+  const u16 traits = headers.traits();
+  const int32_t ahead = PsnDistance(headers.bth.psn(), expected_psn_);
+  if (qp_.is_reliable()) {
+    if (ahead != 0) [[unlikely]]
+      return OnOutOfOrder(headers, ahead);
+  } else if (traits & trait::kFirst) {
+    // UC gives up on a broken message, and starts afresh with the next.
+    message_kind_ = 0;
+    expected_psn_ = headers.bth.psn();
+  } else if (ahead != 0 || message_kind_ == 0) {
+    ++qp_.counters->out_of_sequence;
+    message_kind_ = 0;
+    return;
+  }
+
+  const Verdict verdict = Execute(packet, headers);
+  if (!qp_.can_receive()) [[unlikely]]
+    return;  // Its CQ has just failed.
+  if (verdict != Verdict::kDone) [[unlikely]]
+    return OnVerdict(verdict);
+  expected_psn_ = PsnAdd(expected_psn_, 1);
+  nak_given_ = false;
+  message_kind_ = traits & trait::kLast ? 0 : traits & (trait::kSend | trait::kWrite);
+  if (traits & trait::kLast) msn_ = PsnAdd(msn_, 1);
+  if (traits & (trait::kRead | trait::kAtomic)) {
+    ack_ = Ack::kNone;  // The response acknowledges all that came before it.
+  } else if (qp_.is_reliable() && (headers.bth.ack_request() || ack_ == Ack::kNak)) {
+    ack_ = Ack::kPositive;
+    engine_.MarkReady(qp_);
+  }
+}
+
+void Responder::OnVerdict(Verdict verdict) {
+  if (verdict == Verdict::kNotReady) ++qp_.counters->out_of_buffer;
+  if (!qp_.is_reliable()) {
+    message_kind_ = 0;
+    if (receive_failed_) qp_.Fail();
+    return;
+  }
+  if (verdict == Verdict::kNotReady) {
+    return QueueNak(aeth::kRnrNak | qp_.context.min_rnr_nak(), Ack::kNak);
+  }
+  if (verdict == Verdict::kInvalid) {
+    fatal_event_ = fw::EventType::kQpInvalidRequest;
+    QueueNak(aeth::kInvalidRequestNak, Ack::kFatalNak);
+  } else if (verdict == Verdict::kDenied) {
+    fatal_event_ = fw::EventType::kQpAccessError;
+    QueueNak(aeth::kAccessNak, Ack::kFatalNak);
+  } else {
+    fatal_event_ = fw::EventType::kQpFatal;
+    QueueNak(aeth::kOperationNak, Ack::kFatalNak);
+  }
+  if (receive_failed_) fatal_event_.reset();
+}
+
+void Responder::OnOutOfOrder(const TransportHeaders& headers, int32_t ahead) {
+  if (ahead > 0) {
+    if (nak_given_) return;
+    ++qp_.counters->out_of_sequence;
+    return QueueNak(aeth::kSequenceNak, Ack::kNak);
+  }
+  ++qp_.counters->duplicates;
+  if (headers.traits() & (trait::kRead | trait::kAtomic)) return RepeatReply(headers);
+  if (ack_ == Ack::kNone && headers.bth.ack_request()) {
+    ack_ = Ack::kPositive;
+    engine_.MarkReady(qp_);
+  }
+}
+
+}  // namespace wick::emu::internal

@@ -1,0 +1,117 @@
+// The half of a QP that carries out the peer's requests and answers them.
+#pragma once
+
+#include "queues/receive_queue.h"
+#include "transport/failure.h"
+#include "wick/emu/transport_headers.h"
+
+namespace wick::emu::internal {
+
+class Engine;
+class Qp;
+
+inline constexpr u32 kMaxReadDepth = 16;
+
+class Responder {
+ public:
+  Responder(Engine& engine, Qp& qp) : engine_(engine), qp_(qp) {}
+
+  void Start(u32 psn);
+  void Reset();
+  // Drops what it owed the peer when the QP enters the error state.
+  void Stop();
+
+  void OnRequest(const Packet& packet, const TransportHeaders& headers);
+  void OnDatagram(const Packet& packet, const TransportHeaders& headers);
+
+  bool has_output() const { return reply_count_ != 0 || ack_ != Ack::kNone; }
+  // Sends a burst. True if more may follow at once.
+  bool Transmit();
+
+  // Completes the oldest receive as flushed. False if there is none.
+  bool FlushOne(fw::VendorSyndrome vendor);
+  bool HasWorkToFlush();
+
+  void FillQuery(fw::QpContext& context) const;
+
+ private:
+  enum class Verdict : u8 { kDone, kNotReady, kInvalid, kDenied, kLocalFault };
+  enum class Ack : u8 { kNone, kPositive, kNak, kFatalNak };
+
+  // A read or atomic that has been accepted and not yet fully answered.
+  struct Reply {
+    u64 address = 0;  // An atomic's result, instead.
+    u32 rkey = 0;
+    u32 length = 0;
+    u32 psn = 0;
+    u32 msn = 0;
+    u32 srqn = 0;
+    bool is_atomic = false;
+    bool started = false;
+    bool is_duplicate = false;
+  };
+  struct AtomicResult {
+    u64 original = 0;
+    u32 psn = ~0U;
+  };
+  // Most QPs never see a read or an atomic, so these are kept apart from the state in use.
+  struct History {
+    std::array<Reply, kMaxReadDepth> replies;
+    std::array<AtomicResult, kMaxReadDepth> atomics;
+    u32 atomic_count = 0;
+  };
+
+  // Requests: responder.cc.
+  Verdict Execute(const Packet& packet, const TransportHeaders& headers);
+  Verdict ExecuteSend(const Packet& packet, const TransportHeaders& headers);
+  Verdict ExecuteWrite(const Packet& packet, const TransportHeaders& headers);
+  Verdict ExecuteRead(const TransportHeaders& headers);
+  Verdict ExecuteAtomic(const TransportHeaders& headers);
+  Verdict Refuse(Verdict verdict, const char* rule);
+  Verdict Deny(KeyFault fault);
+  void OnVerdict(Verdict verdict);
+  void OnOutOfOrder(const TransportHeaders& headers, int32_t ahead);
+  Access AccessFor(u8 right, u32 srqn) const;
+
+  // Receives: responder_receives.cc.
+  SharedReceiveQueue* SharedQueue(u32 srqn) const;
+  ReceiveQueue* Receives() const;
+  bool TakeReceive();
+  Verdict Scatter(u32 offset, std::span<const Bytes> payload, u32 size);
+  void CompleteReceive(fw::Cqe& cqe, Bytes scattered = {});
+  void FailReceive(const Failure& failure);
+  static fw::Cqe ReceiveCqe(const TransportHeaders& headers, u32 length);
+
+  // Answers: responder_replies.cc.
+  bool HasRoomForReply();
+  void QueueReply(const Reply& reply);
+  void RepeatReply(const TransportHeaders& headers);
+  void QueueNak(u8 syndrome, Ack kind);
+  void SendReplyPacket();
+  void SendAck();
+  u8 Credits() const;
+
+  Engine& engine_;
+  Qp& qp_;
+
+  u32 expected_psn_ = 0;
+  u32 msn_ = 0;
+  u16 message_kind_ = 0;  // trait::kSend or kWrite in mid-message.
+  u32 srqn_ = 0;          // Of the message, on XRC.
+  u32 received_ = 0;      // Bytes of the message so far.
+  u64 write_address_ = 0;
+  u32 write_rkey_ = 0;
+  u32 write_length_ = 0;
+  std::optional<u16> receive_;  // Taken from its queue, and not yet completed.
+
+  Ack ack_ = Ack::kNone;
+  u8 nak_syndrome_ = 0;
+  bool nak_given_ = false;       // One NAK for each gap.
+  bool announced_ = false;       // The first packet in RTR raises an event.
+  bool receive_failed_ = false;  // A CQE has told of the failure, so no event need.
+  std::optional<fw::EventType> fatal_event_;
+  u8 reply_count_ = 0;
+  History history_;
+};
+
+}  // namespace wick::emu::internal

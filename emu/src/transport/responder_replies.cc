@@ -1,0 +1,139 @@
+// What the responder sends: read responses, atomic results, ACKs and NAKs, in PSN order.
+#include "transport/engine.h"
+#include "transport/responder.h"
+
+namespace wick::emu::internal {
+namespace {
+
+// The codes stand for 0, 1, 2, 3, 4, 6, 8, 12, 16 and so on. This rounds down.
+WICK_INLINE u8 CreditCode(u32 receives) {
+  if (receives < 4) return static_cast<u8>(receives);
+  const u32 log = std::bit_width(receives) - 1;
+  return static_cast<u8>(std::min(30U, 2 * log + (receives >> (log - 1) & 1)));
+}
+
+}  // namespace
+
+WICK_INLINE u8 Responder::Credits() const {
+  return qp_.own_receives ? CreditCode(qp_.own_receives->Available()) : aeth::kNoCredits;
+}
+
+bool Responder::HasRoomForReply() {
+  if (reply_count_ >> qp_.context.log_rra_max() == 0) return true;
+  // A peer that keeps to the limit no longer needs what it once asked for twice.
+  const auto open = std::span(history_.replies).first(reply_count_);
+  const auto stale = std::ranges::find_if(open, &Reply::is_duplicate);
+  if (stale == open.end()) return false;
+  std::copy(stale + 1, open.end(), stale);
+  --reply_count_;
+  return true;
+}
+
+void Responder::QueueReply(const Reply& reply) {
+  history_.replies[reply_count_++] = reply;
+  engine_.MarkReady(qp_);
+}
+
+void Responder::RepeatReply(const TransportHeaders& headers) {
+  const u32 psn = headers.bth.psn();
+  Reply reply{.psn = psn, .msn = msn_, .srqn = headers.xrc_srqn, .is_duplicate = true};
+  if (headers.traits() & trait::kAtomic) {
+    // An atomic is never run twice. One too old to be remembered has been completed by the peer.
+    const auto* saved = std::ranges::find(history_.atomics, psn, &AtomicResult::psn);
+    if (saved == history_.atomics.end()) return;
+    reply.address = saved->original;
+    reply.is_atomic = true;
+  } else {
+    const auto behind = static_cast<u32>(PsnDistance(expected_psn_, psn));
+    if (!qp_.context.rre() || qp_.PacketsFor(headers.length) > behind) return;
+    reply.address = headers.address;
+    reply.rkey = headers.rkey;
+    reply.length = headers.length;
+  }
+
+  const auto open = std::span(history_.replies).first(reply_count_);
+  if (std::ranges::find(open, psn, &Reply::psn) != open.end()) return;  // It is on its way.
+  // The peer has gone back, and will ask again for all that follows.
+  while (reply_count_ > 0) {
+    const Reply& newest = history_.replies[reply_count_ - 1];
+    if (PsnDistance(PsnAdd(newest.psn, qp_.PacketsFor(newest.length)), psn) <= 0) break;
+    --reply_count_;
+  }
+  if (HasRoomForReply()) QueueReply(reply);
+}
+
+void Responder::QueueNak(u8 syndrome, Ack kind) {
+  ack_ = kind;
+  nak_syndrome_ = syndrome;
+  nak_given_ = true;
+  engine_.MarkReady(qp_);
+}
+
+WICK_INLINE void Responder::SendAck() {
+  const Ack kind = std::exchange(ack_, Ack::kNone);
+  const bool positive = kind == Ack::kPositive;
+  TransportHeaders headers;
+  headers.bth = qp_.StartBth(Operation::kAck, positive ? expected_psn_ - 1 : expected_psn_);
+  headers.syndrome = positive ? Credits() : nak_syndrome_;
+  headers.msn = msn_;
+  Packet packet;
+  packet.payload_size = 0;
+  qp_.SendToPeer(headers, packet);
+  if (kind == Ack::kFatalNak) [[unlikely]] {
+    if (fatal_event_) engine_.events.Raise(*fatal_event_, qp_.number);
+    qp_.Fail();
+  }
+}
+
+void Responder::SendReplyPacket() {
+  Reply& reply = history_.replies[0];
+  const u32 size = std::min(reply.length, qp_.mtu());
+  const bool last = size == reply.length;
+  const auto pop = [this] {
+    std::copy_n(history_.replies.begin() + 1, --reply_count_, history_.replies.begin());
+  };
+
+  SpanList& payload = engine_.outgoing;
+  payload.Clear();
+  const KeyFault fault =
+      size == 0 ? KeyFault::kNone
+                : engine_.keys.Resolve(reply.rkey, reply.address, size,
+                                       AccessFor(right::kRemoteRead, reply.srqn), payload);
+  if (fault != KeyFault::kNone) [[unlikely]] {
+    if (reply.is_duplicate) return pop();  // The peer may well have finished with the key.
+    expected_psn_ = reply.psn;
+    reply_count_ = 0;
+    return OnVerdict(Deny(fault));
+  }
+
+  using enum Operation;
+  const Operation operation = reply.is_atomic ? kAtomicAck
+                              : reply.started ? (last ? kReadResponseLast : kReadResponseMiddle)
+                                              : (last ? kReadResponseOnly : kReadResponseFirst);
+  TransportHeaders headers;
+  headers.bth = qp_.StartBth(operation, reply.psn);
+  if (operation != kReadResponseMiddle) headers.syndrome = Credits();
+  headers.msn = reply.msn;
+  headers.original = reply.address;
+  Packet packet;
+  packet.payload = payload.view();
+  packet.payload_size = size;
+
+  reply.address += size;
+  reply.length -= size;
+  reply.psn = PsnAdd(reply.psn, 1);
+  reply.started = true;
+  if (last) pop();
+  qp_.SendToPeer(headers, packet);
+}
+
+bool Responder::Transmit() {
+  for (u32 budget = kBurstPackets; reply_count_ != 0; --budget) {
+    if (budget == 0) return true;
+    SendReplyPacket();
+  }
+  if (ack_ != Ack::kNone) SendAck();
+  return false;
+}
+
+}  // namespace wick::emu::internal
