@@ -21,6 +21,13 @@ wick_library(emu
   src/firmware/startup_commands.cc
   src/hosts/capture.cc
   src/hosts/iommu.cc
+  src/hosts/qemu/channel.cc
+  src/hosts/qemu/guest_memory.cc
+  src/hosts/qemu/outside_nic.cc
+  src/hosts/qemu/proxy.cc
+  src/hosts/qemu/qemu_host.cc
+  src/hosts/qemu/qtest.cc
+  src/hosts/qemu/vtd.cc
   src/hosts/virtual_host.cc
   src/memory/dma.cc
   src/memory/keys.cc

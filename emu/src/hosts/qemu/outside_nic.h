@@ -1,0 +1,28 @@
+// The cable between the fabric and an ordinary NIC of the guest: QEMU's socket back end, where
+// each Ethernet frame follows its length.
+#pragma once
+
+#include "hosts/qemu/channel.h"
+#include "wick/emu/fabric.h"
+
+namespace wick::emu::internal {
+
+class OutsideNic {
+ public:
+  // The fabric must not run once this is gone.
+  OutsideNic(Channel channel, Fabric& fabric);
+  OutsideNic(const OutsideNic&) = delete;
+  OutsideNic& operator=(const OutsideNic&) = delete;
+
+  // Call it when the channel is ready.
+  void Exchange();
+  Channel& channel() { return channel_; }
+
+ private:
+  void Send(Bytes frame);
+
+  Channel channel_;
+  Fabric& fabric_;
+};
+
+}  // namespace wick::emu::internal

@@ -1,0 +1,96 @@
+#!/wick/busybox sh
+# shellcheck shell=dash disable=SC2154 # The launcher writes /settings.
+#
+# The guest's first process: loads the drivers, builds a root from the host's files, and hands
+# over to run.sh there. The second serial port carries reports to the launcher; see session.h.
+
+export PATH=/wick
+/wick/busybox --install -s /wick
+mkdir -p /proc /sys /host /overlay /new
+mount -t devtmpfs devtmpfs /dev
+mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+
+fail() {
+  { echo "failed $1"; dmesg | tail -n 40; } >/dev/ttyS1
+  poweroff -f
+}
+
+must() {
+  output=$("$@" 2>&1) || fail "could not start: $output"
+}
+
+mount_9p() {
+  must mount -t 9p -o "trans=virtio,version=9p2000.L,msize=512000,access=any,$1" "$2" "$3"
+}
+
+mount_fresh() {
+  must mkdir -p "/new$2"
+  must mount -t "$1" -o "${3:-rw}" "$1" "/new$2"
+}
+
+build_root() {
+  mount_9p ro,cache=loose host /host
+  must mount -t tmpfs -o size=90% tmpfs /overlay
+  mkdir -m 755 /overlay/upper /overlay/work
+  must mount -t overlay \
+    -o lowerdir=/host,upperdir=/overlay/upper,workdir=/overlay/work,redirect_dir=on overlay /new
+
+  # Through links, since a path in a mount option cannot hold every character.
+  ln -s "/host$module_index" /index
+  ln -s "/host$module_tree" /tree
+  mount_fresh overlay "/lib/modules/$(uname -r)" lowerdir=/tree:/index
+
+  mount_fresh proc /proc
+  mount_fresh sysfs /sys
+  mount_fresh debugfs /sys/kernel/debug
+  mount_fresh devtmpfs /dev
+  mount_fresh devpts /dev/pts
+  mount_fresh tmpfs /dev/shm
+  ln -s /proc/self/fd /dev/fd
+  ln -s fd/0 /dev/stdin
+  ln -s fd/1 /dev/stdout
+  ln -s fd/2 /dev/stderr
+
+  # Not cached, so that the host and the guest see each other's changes at once.
+  if [ -n "$shared_folder" ]; then
+    must mkdir -p "/new$shared_folder"
+    mount_9p cache=mmap work "/new$shared_folder"
+  fi
+}
+
+bind_adapter() {
+  device=/sys/bus/pci/devices/$pci_address
+  case $bind in
+    mlx5)
+      [ -e "$device/infiniband/mlx5_0" ] || fail "has no mlx5_0: its drivers refused the adapter"
+      ;;
+    vfio)
+      echo vfio-pci >"$device/driver_override"
+      echo "$pci_address" >/sys/bus/pci/drivers_probe
+      [ -e "$device/driver" ] || fail "could not bind vfio-pci to the adapter"
+      ;;
+  esac
+}
+
+set_up_network() {
+  must ip link set lo up
+  if [ -n "$outside_address" ]; then
+    nic=$(ls /sys/bus/virtio/drivers/virtio_net/virtio*/net)
+    must ip link set "$nic" mtu 4200 up
+    must ip address add "$outside_address" dev "$nic"
+  fi
+}
+
+# shellcheck source=/dev/null
+. /settings
+for module in $modules; do
+  must insmod "/modules/$module"
+done
+bind_adapter
+set_up_network
+hostname "$host_name"
+build_root
+
+must cp -a /wick /dev/.wick
+exec switch_root /new /dev/.wick/busybox sh /dev/.wick/run.sh

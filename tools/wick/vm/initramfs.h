@@ -1,0 +1,20 @@
+// The archive that the guest boots from: BusyBox, the first modules, two scripts and the job.
+#pragma once
+
+#include "vm/kernel_cache.h"
+#include "vm/vm.h"
+
+namespace wick::tool {
+
+struct WorkingFolder {
+  static absl::StatusOr<WorkingFolder> Current();
+
+  fs::path path;
+  // Whether the guest's writes there reach the host.
+  bool shared;
+};
+
+absl::StatusOr<UniqueFd> BuildInitramfs(const VmOptions& options, const Programs& programs,
+                                        const KernelCache& cache, const WorkingFolder& folder);
+
+}  // namespace wick::tool

@@ -1,0 +1,23 @@
+// The host's programs that a guest needs. Each error says what to install.
+#pragma once
+
+#include <string>
+
+#include "vm/files.h"
+
+namespace wick::tool {
+
+struct Programs {
+  fs::path qemu;
+  fs::path busybox;
+  fs::path depmod;
+  fs::path modprobe;
+};
+
+// Any release of QEMU will do for a guest without an adapter.
+absl::StatusOr<Programs> FindPrograms(bool has_adapter);
+
+// The guest has the host's files and PATH, so a command that is missing here needs no boot.
+absl::Status CheckCommandExists(const std::string& name);
+
+}  // namespace wick::tool

@@ -1,0 +1,107 @@
+#include "vm/vm.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#include "absl/strings/str_format.h"
+#include "vm/guest_adapter.h"
+#include "vm/qemu_command.h"
+#include "wick/status_macros.h"
+
+namespace wick::tool {
+namespace {
+
+constexpr uint32_t kMinMemoryMib = 256;
+constexpr int kCommandNotFound = 127;  // As a shell has it.
+
+absl::Status CheckOptions(const VmOptions& options) {
+  if (options.command.empty()) {
+    return absl::InvalidArgumentError("no command was given; try: wick vm -- ibv_devinfo");
+  }
+  if (options.memory_mib < kMinMemoryMib) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("a guest cannot boot in %d MiB; pass --memory %d or more",
+                        options.memory_mib, kMinMemoryMib));
+  }
+  if (options.outside_nic && !options.has_adapter) {
+    return absl::InvalidArgumentError(
+        "--outside-nic needs the adapter's fabric; drop --no-adapter");
+  }
+  if (options.outside_nic && options.link != emu::LinkType::kRoce) {
+    return absl::InvalidArgumentError("--outside-nic needs an Ethernet fabric; add --link roce");
+  }
+  return absl::OkStatus();
+}
+
+// A closed stream's number would otherwise go to one of the launcher's own files.
+void OpenClosedStreams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
+}
+
+absl::Status Connect(PortEnds& ours, PortEnds& qemus) {
+  for (int port = 0; port < kPortCount; ++port) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
+      return absl::ErrnoToStatus(errno, "cannot create a socket for QEMU");
+    }
+    ours[port] = UniqueFd(ends[0]);
+    qemus[port] = UniqueFd(ends[1]);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<int> RunGuest(const VmOptions& options, const Programs& programs,
+                             const Kernel& kernel) {
+  // First, so that it outlasts everything that needs cleaning up.
+  HeldSignals signals;
+  std::unique_ptr<GuestAdapter> adapter;
+  if (options.has_adapter) {
+    WICK_ASSIGN_OR_RETURN(adapter, GuestAdapter::Create(options));
+  }
+  WICK_ASSIGN_OR_RETURN(const WorkingFolder folder, WorkingFolder::Current());
+  WICK_ASSIGN_OR_RETURN(const KernelCache cache, KernelCache::Open(kernel, programs));
+  WICK_ASSIGN_OR_RETURN(const UniqueFd initramfs, BuildInitramfs(options, programs, cache, folder));
+  PortEnds our_ports, qemu_ports;
+  WICK_RETURN_IF_ERROR(Connect(our_ports, qemu_ports));
+
+  Machine machine = {programs.qemu, cache.boot_image(), initramfs, qemu_ports, folder};
+  if (adapter) {
+    machine.adapter_arguments = adapter->host().QemuArguments();
+    machine.adapter_descriptors = adapter->host().QemuDescriptors();
+  }
+  WICK_ASSIGN_OR_RETURN(Process qemu, Process::Start(QemuCommand(options, machine)));
+  qemu_ports = {};
+  if (adapter) adapter->Start([&qemu] { qemu.Kill(); });
+
+  Session session(std::move(our_ports), options.show_kernel_log);
+  absl::StatusOr<int> result = session.Run(signals);
+  // The guest has written out what it shares, and the rest of it is thrown away.
+  qemu.Kill();
+  const absl::Status served = adapter ? adapter->Finish() : absl::OkStatus();
+  if (!result.ok()) {
+    absl::FPrintF(stderr, "%s", session.UnshownLog());
+    if (adapter) adapter->PrintHeldReports();
+  }
+  WICK_RETURN_IF_ERROR(served);
+  return result;
+}
+
+}  // namespace
+
+absl::StatusOr<int> RunVm(const VmOptions& options) {
+  WICK_RETURN_IF_ERROR(CheckOptions(options));
+  OpenClosedStreams();
+  WICK_ASSIGN_OR_RETURN(const Programs programs, FindPrograms(options.has_adapter));
+  WICK_ASSIGN_OR_RETURN(const Kernel kernel, FindKernel(options.kernel));
+  if (const absl::Status found = CheckCommandExists(options.command[0]); !found.ok()) {
+    absl::FPrintF(stderr, "wick: %s\n", found.message());
+    return kCommandNotFound;
+  }
+  VmOptions effective = options;
+  if (!options.has_adapter) effective.bind = VmOptions::Bind::kNone;
+  return RunGuest(effective, programs, kernel);
+}
+
+}  // namespace wick::tool
