@@ -20,6 +20,12 @@ must() {
   output=$("$@" 2>&1) || fail "could not start: $output"
 }
 
+load() {
+  for module in $1; do
+    must insmod "/modules/$module"
+  done
+}
+
 mount_9p() {
   must mount -t 9p -o "trans=virtio,version=9p2000.L,msize=512000,access=any,$1" "$2" "$3"
 }
@@ -84,13 +90,12 @@ set_up_network() {
 
 # shellcheck source=/dev/null
 . /settings
-for module in $modules; do
-  must insmod "/modules/$module"
-done
-bind_adapter
+load "$base_modules"
 set_up_network
 hostname "$host_name"
 build_root
-
 must cp -a /wick /dev/.wick
+# Last, because mlx5_ib then fills its key cache, which slows all else for seconds.
+load "$adapter_modules"
+bind_adapter
 exec switch_root /new /dev/.wick/busybox sh /dev/.wick/run.sh

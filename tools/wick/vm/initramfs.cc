@@ -28,33 +28,34 @@ std::string Assignment(const char* name, const std::string& value) {
   return absl::StrCat(name, "=", Quoted(value), "\n");
 }
 
-std::vector<std::string> ModuleNames(const VmOptions& options) {
+std::vector<std::string> BaseModules(const VmOptions& options) {
   std::vector<std::string> names = {"virtio_pci", "virtio_console", "9pnet_virtio", "9p",
                                     "overlay"};
   if (options.outside_nic) names.emplace_back("virtio_net");
-  if (options.bind == Bind::kMlx5) {
-    names.insert(names.end(), {"ib_uverbs", "ib_umad", "rdma_ucm", "mlx5_core", "mlx5_ib"});
-  } else if (options.bind == Bind::kVfio) {
-    names.insert(names.end(), {"vfio_iommu_type1", "vfio_pci"});
-  }
   return names;
+}
+
+std::vector<std::string> AdapterModules(Bind bind) {
+  if (bind == Bind::kMlx5) return {"ib_uverbs", "ib_umad", "rdma_ucm", "mlx5_core", "mlx5_ib"};
+  if (bind == Bind::kVfio) return {"vfio_iommu_type1", "vfio_pci"};
+  return {};
 }
 
 // What boot.sh reads.
 std::string Settings(const VmOptions& options, const KernelCache& cache,
-                     const WorkingFolder& folder, const std::string& modules) {
+                     const WorkingFolder& folder) {
   utsname host{};
   uname(&host);
   const char* bind = options.bind == Bind::kMlx5   ? "mlx5"
                      : options.bind == Bind::kVfio ? "vfio"
                                                    : "none";
-  return absl::StrCat(
-      Assignment("modules", modules), Assignment("module_index", cache.module_index()),
-      Assignment("module_tree", cache.kernel().modules),
-      Assignment("shared_folder", folder.shared ? folder.path : ""), Assignment("bind", bind),
-      Assignment("pci_address", std::string(emu::QemuHost::kPciAddress)),
-      Assignment("outside_address", options.outside_nic ? kOutsideAddress : ""),
-      Assignment("host_name", host.nodename));
+  return absl::StrCat(Assignment("module_index", cache.module_index()),
+                      Assignment("module_tree", cache.kernel().modules),
+                      Assignment("shared_folder", folder.shared ? folder.path : ""),
+                      Assignment("bind", bind),
+                      Assignment("pci_address", std::string(emu::QemuHost::kPciAddress)),
+                      Assignment("outside_address", options.outside_nic ? kOutsideAddress : ""),
+                      Assignment("host_name", host.nodename));
 }
 
 std::vector<std::string> Environment(const VmOptions& options) {
@@ -100,6 +101,10 @@ class Archive {
     return WriteFile(folder_.path() / name, bytes, 0755);
   }
 
+  bool Has(const fs::path& name) const {
+    return access((folder_.path() / name).c_str(), F_OK) == 0;
+  }
+
   absl::Status Copy(const fs::path& name, const fs::path& source) {
     WICK_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(source));
     return Add(name, bytes);
@@ -113,6 +118,21 @@ class Archive {
   ScratchFolder folder_;
   std::string names_;
 };
+
+// Gives the names of the files that it added, in loading order.
+absl::StatusOr<std::string> AddModules(Archive& archive, const KernelCache& cache,
+                                       const std::vector<std::string>& modules) {
+  std::string added;
+  if (modules.empty()) return added;
+  WICK_ASSIGN_OR_RETURN(const std::vector<fs::path> files, cache.ModuleFiles(modules));
+  for (const fs::path& file : files) {
+    const fs::path name = "modules" / file.filename();
+    if (archive.Has(name)) continue;
+    WICK_RETURN_IF_ERROR(archive.Copy(name, file));
+    absl::StrAppend(&added, file.filename().string(), " ");
+  }
+  return added;
+}
 
 }  // namespace
 
@@ -129,16 +149,15 @@ absl::StatusOr<WorkingFolder> WorkingFolder::Current() {
 
 absl::StatusOr<UniqueFd> BuildInitramfs(const VmOptions& options, const Programs& programs,
                                         const KernelCache& cache, const WorkingFolder& folder) {
-  WICK_ASSIGN_OR_RETURN(const auto module_files, cache.ModuleFiles(ModuleNames(options)));
   WICK_ASSIGN_OR_RETURN(ScratchFolder scratch, ScratchFolder::CreateTemporary());
   Archive archive(std::move(scratch));
-  std::string modules;
-  for (const fs::path& file : module_files) {
-    WICK_RETURN_IF_ERROR(archive.Copy("modules" / file.filename(), file));
-    absl::StrAppend(&modules, file.filename().string(), " ");
-  }
+  WICK_ASSIGN_OR_RETURN(const std::string base, AddModules(archive, cache, BaseModules(options)));
+  WICK_ASSIGN_OR_RETURN(const std::string drivers,
+                        AddModules(archive, cache, AdapterModules(options.bind)));
+  const std::string settings = Settings(options, cache, folder) + Assignment("base_modules", base) +
+                               Assignment("adapter_modules", drivers);
   WICK_RETURN_IF_ERROR(archive.Add("init", kBootScript));
-  WICK_RETURN_IF_ERROR(archive.Add("settings", Settings(options, cache, folder, modules)));
+  WICK_RETURN_IF_ERROR(archive.Add("settings", settings));
   WICK_RETURN_IF_ERROR(archive.Copy("wick/busybox", programs.busybox));
   WICK_RETURN_IF_ERROR(archive.Add("wick/run.sh", kRunScript));
   WICK_RETURN_IF_ERROR(archive.Add("wick/job", Job(options, folder)));

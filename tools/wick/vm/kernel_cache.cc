@@ -1,7 +1,5 @@
 #include "vm/kernel_cache.h"
 
-#include <algorithm>
-
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
@@ -24,7 +22,7 @@ bool IsFilled(const fs::path& folder, const Kernel& kernel) {
 }
 
 // Empty if the user has no cache.
-fs::path CacheFolderFor(const Kernel& kernel) {
+fs::path CacheFolderFor(const Kernel& kernel, const Programs& programs) {
   const char* cache = getenv("XDG_CACHE_HOME");
   const char* home = getenv("HOME");
   fs::path root;
@@ -40,8 +38,8 @@ fs::path CacheFolderFor(const Kernel& kernel) {
     return fs::last_write_time(path, error).time_since_epoch().count();
   };
   const std::string identity =
-      absl::StrFormat("%s %d %d %d", kernel.modules.string(), fs::file_size(kernel.image, error),
-                      changed(kernel.image), changed(kernel.modules));
+      absl::StrFormat("%s %d %d %d %d", kernel.modules.string(), fs::file_size(kernel.image, error),
+                      changed(kernel.image), changed(kernel.modules), programs.xz.empty());
   return fs::weakly_canonical(root, error) / "wick" /
          absl::StrFormat("%s-%016x", kernel.release, std::hash<std::string>()(identity));
 }
@@ -68,10 +66,11 @@ absl::Status Uncompress(const Kernel& kernel, const Programs& programs, const fs
         kernel.image.string() +
         " is not a whole x86 kernel; unpack the package again with: dpkg -x linux-image-*.deb DIR");
   }
-  if (!absl::StrContains(ReadFile(kernel.config).value_or(""), "\nCONFIG_PVH=y")) {
+  if (programs.xz.empty() ||
+      !absl::StrContains(ReadFile(kernel.config).value_or(""), "\nCONFIG_PVH=y")) {
     return absl::OkStatus();
   }
-  const auto uncompressed = OutputOf({programs.busybox, "unxz"}, *payload);
+  const auto uncompressed = OutputOf({programs.xz, "--decompress"}, *payload);
   return uncompressed.ok() ? WriteFile(folder / kUncompressedName, *uncompressed)
                            : absl::OkStatus();
 }
@@ -107,7 +106,7 @@ void TryToFillCache(const Kernel& kernel, const Programs& programs, const fs::pa
 }  // namespace
 
 absl::StatusOr<KernelCache> KernelCache::Open(const Kernel& kernel, const Programs& programs) {
-  if (const fs::path cached = CacheFolderFor(kernel); !cached.empty()) {
+  if (const fs::path cached = CacheFolderFor(kernel, programs); !cached.empty()) {
     if (!IsFilled(cached, kernel)) TryToFillCache(kernel, programs, cached);
     if (IsFilled(cached, kernel)) return KernelCache(kernel, programs.modprobe, cached);
   }
@@ -142,8 +141,7 @@ absl::StatusOr<std::vector<fs::path>> KernelCache::ModuleFiles(
   for (absl::string_view line : absl::StrSplit(*plan, '\n')) {
     if (!absl::ConsumePrefix(&line, prefix)) continue;
     // Options from the host's own kernel command line may follow the name.
-    const fs::path file = kernel_.modules / std::string(line.substr(0, line.find(' ')));
-    if (std::ranges::find(files, file) == files.end()) files.push_back(file);
+    files.push_back(kernel_.modules / std::string(line.substr(0, line.find(' '))));
   }
   return files;
 }

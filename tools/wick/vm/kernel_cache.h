@@ -20,7 +20,7 @@ class KernelCache {
   fs::path boot_image() const;
   // The folder that holds modules.dep.
   fs::path module_index() const;
-  // The files of these modules and of all that they need, in loading order.
+  // The files of these modules and of all that they need, in loading order. Some may repeat.
   absl::StatusOr<std::vector<fs::path>> ModuleFiles(const std::vector<std::string>& names) const;
 
  private:

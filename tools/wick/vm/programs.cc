@@ -87,6 +87,7 @@ absl::StatusOr<Programs> FindPrograms(bool has_adapter) {
   WICK_RETURN_IF_ERROR(CheckBusyboxIsStatic(programs.busybox));
   WICK_ASSIGN_OR_RETURN(programs.depmod, Require("depmod", long_path, "kmod"));
   WICK_ASSIGN_OR_RETURN(programs.modprobe, Require("modprobe", long_path, "kmod"));
+  programs.xz = Search("xz", path).value_or("");
   return programs;
 }
 

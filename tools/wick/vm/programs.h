@@ -12,6 +12,7 @@ struct Programs {
   fs::path busybox;
   fs::path depmod;
   fs::path modprobe;
+  fs::path xz;  // Empty if it is missing, which only makes the boot slower.
 };
 
 // Any release of QEMU will do for a guest without an adapter.

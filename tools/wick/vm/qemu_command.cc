@@ -1,5 +1,10 @@
 #include "vm/qemu_command.h"
 
+#include <x86intrin.h>
+
+#include <chrono>
+#include <thread>
+
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 
@@ -11,14 +16,24 @@ namespace {
 // for each access to user memory.
 constexpr char kCpu[] = "max,la57=off,erms=off,smap=off";
 
+// The guest reads the host's time-stamp counter. On a busy host it fails to find its rate.
+uint64_t TimeStampKhz() {
+  const auto start = std::chrono::steady_clock::now();
+  const uint64_t first = __rdtsc();
+  std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  const uint64_t ticks = __rdtsc() - first;
+  const std::chrono::nanoseconds elapsed = std::chrono::steady_clock::now() - start;
+  return ticks * 1'000'000 / elapsed.count();
+}
+
 std::string KernelCommandLine(const VmOptions& options) {
   // A panic ends QEMU, which may not reboot.
   std::string line = "console=ttyS0 panic=-1 oops=panic";
   line += options.show_kernel_log ? " loglevel=7" : " quiet";
   // Checks and hardening that cost time and do nothing for a guest that is thrown away.
   line += " mitigations=off init_on_alloc=0 cryptomgr.notests no_timer_check tsc=reliable";
+  line += absl::StrFormat(" tsc_early_khz=%d", TimeStampKhz());
   if (options.bind == VmOptions::Bind::kVfio) line += " intel_iommu=on";
-  if (getenv("XK")) line += getenv("XK");
   return line;
 }
 
@@ -45,7 +60,7 @@ ProcessOptions QemuCommand(const VmOptions& options, const Machine& machine) {
   add("-nic", "none");
   // With a thread for each CPU, QEMU drops accesses that reach the adapter at the same time.
   add("-accel", "tcg,thread=single");
-  add("-cpu", getenv("XC") ? getenv("XC") : kCpu);
+  add("-cpu", kCpu);
   add("-object",
       absl::StrFormat("memory-backend-memfd,id=ram,size=%dM,share=on", options.memory_mib));
   add("-machine", "q35,memory-backend=ram,sata=off,smbus=off,i8042=off,vmport=off,smm=off");
