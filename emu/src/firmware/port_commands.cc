@@ -10,6 +10,8 @@ namespace {
 using namespace fw;
 
 constexpr u16 kWholeTable = 0xffff;
+// Services that software announces: subnet manager, CM, SNMP, device management, vendor classes.
+constexpr u32 kSoftwareCapabilities = 1 << 1 | 1 << 16 | 1 << 17 | 1 << 19 | 1 << 20;
 
 template <class Command>
 void RequireOwnPort(const Command& in) {
@@ -47,6 +49,7 @@ void GetHcaVport(Firmware& firmware, const QueryHcaVportContext& in,
                                 .set_port_guid(port.guid())
                                 .set_node_guid(port.guid())
                                 .set_cap_mask1(port.capability_mask)
+                                .set_cap_mask1_field_select(kSoftwareCapabilities)
                                 .set_lid(port.lid())
                                 .set_sm_lid(port.manager_lid())
                                 .set_subnet_timeout(kSubnetTimeout)
@@ -59,6 +62,8 @@ void ChangeHcaVport(Firmware& firmware, const ModifyHcaVportContext& in,
   RequireOwnPort(in);
   RequireLink(firmware, LinkType::kInfiniBand);
   const u32 select = in.hca_vport_context().cap_mask1_field_select();
+  RequireParameter((select & ~kSoftwareCapabilities) == 0,
+                   "cap_mask1_field_select %#x names bits that software may not change", select);
   u32& mask = firmware.port.capability_mask;
   mask = (mask & ~select) | (in.hca_vport_context().cap_mask1() & select);
 }

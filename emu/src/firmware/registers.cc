@@ -8,6 +8,7 @@ namespace {
 using namespace fw;
 
 constexpr u32 k100GbaseCr4 = 1 << 20;
+constexpr u8 kDataLanes = 4;  // PVLC counts them, where PortInfo has a code.
 
 template <class Register>
 Register PortRegister(const Call& call, u32 recorded_syndrome = 0) {
@@ -104,9 +105,9 @@ void AccessOneRegister(Firmware& firmware, const AccessRegister& in, AccessRegis
     case RegisterId::kPvlc:
       require_read();
       return call.AppendToReply(PortRegister<Pvlc>(call)
-                                    .set_vl_hw_cap(kFourDataLanes)
-                                    .set_vl_admin(kFourDataLanes)
-                                    .set_vl_operational(kFourDataLanes));
+                                    .set_vl_hw_cap(kDataLanes)
+                                    .set_vl_admin(kDataLanes)
+                                    .set_vl_operational(kDataLanes));
     case RegisterId::kPpcnt:
       require_read();
       return call.AppendToReply(

@@ -154,7 +154,9 @@ void DescribeAdapter(Firmware& firmware, const QueryAdapter&, QueryAdapter::Repl
   ByteArray<16> board{};
   firmware.core.config.options.profile.board_id.copy(reinterpret_cast<char*>(board.data()),
                                                      board.size());
-  out.set_ieee_vendor_id(kVendorOui).set_vsd_vendor_id(kMellanoxVendorId).set_vsd_contd_psid(board);
+  ByteArray<208> vendor_data{};
+  std::ranges::copy(kEmulatorMark, vendor_data.begin());
+  out.set_vsd(vendor_data).set_ieee_vendor_id(kVendorOui).set_vsd_vendor_id(kMellanoxVendorId).set_vsd_contd_psid(board);
 }
 
 void DoNothing(Firmware&, const Nop&, Nop::Reply&, Call&) {}

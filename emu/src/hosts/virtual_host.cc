@@ -144,10 +144,11 @@ class VirtualHost::Function final : public PciFunction, DataPathObserver {
 
   absl::Time Now() override { return absl::UnixEpoch() + absl::FromChrono(host_->now()); }
 
-  void WaitUntil(absl::Time deadline) override {
+  void WaitUntil(absl::Time deadline, int wake_fd) override {
     const std::lock_guard guard(lock_);
-    if (pollfd pending = {interrupt_fd(), POLLIN, 0}; slot_.interrupted) {
-      slot_.interrupted = poll(&pending, 1, 0) > 0;
+    if (slot_.interrupted) {
+      pollfd pending[] = {{interrupt_fd(), POLLIN, 0}, {wake_fd, POLLIN, 0}};
+      slot_.interrupted = poll(pending, std::size(pending), 0) > 0;
     }
     host_->RunUntil(absl::ToChronoNanoseconds(deadline - absl::UnixEpoch()), slot_.interrupted);
   }
@@ -163,7 +164,7 @@ class VirtualHost::Function final : public PciFunction, DataPathObserver {
     const std::lock_guard guard(lock_);
     const uint64_t offset =
         uint64_t{uar} * fw::kPageSize + reinterpret_cast<uintptr_t>(address) % fw::kPageSize;
-    const uint32_t piece = slot_.options.write_combining ? size : std::min(size, 8U);
+    const uint32_t piece = slot_.options.fragments_copies ? std::min(size, 8U) : size;
     host_->idle_step_ = kFirstIdleStep;
     for (uint32_t done = 0; done < size; done += piece) {
       slot_.adapter.BarWrite(offset + done, {address + done, piece});

@@ -48,7 +48,7 @@ const char* Decode(SendWqe& wqe, ServiceType service, u32 qpn, u16 index) {
   const fw::ControlSegment control = wqe.control();
   const u32 size = control.ds();
   wqe.blocks = fw::BlocksFor(size);
-  if (size == 0) return "ds is zero";
+  if (size == 0 || size > fw::kMaxWqeBytes / fw::kSegmentBytes) return "ds is not 1 to 64";
   if (control.index() != index) return "its index is not its place in the ring";
   if (control.qpn() != qpn) return "it names another QP";
   const OpcodeRule rule = kRules[static_cast<u8>(control.opcode())];

@@ -51,11 +51,13 @@ class SendQueue {
       if (from == nullptr) [[unlikely]]
         return false;
       std::memcpy(wqe.bytes + size_t{block} * fw::kBlockBytes, from, fw::kBlockBytes);
-    } while (++block < fw::BlocksFor(wqe.control().ds()));
+    } while (++block < std::min(fw::BlocksFor(wqe.control().ds()), kMaxBlocks));
     return true;
   }
 
  private:
+  static constexpr u32 kMaxBlocks = fw::kMaxWqeBytes / fw::kBlockBytes;
+
   Dma& dma_;
   const Placement& placement_;
   u32 offset_;

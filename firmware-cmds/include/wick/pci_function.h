@@ -52,8 +52,9 @@ class PciFunction {
 
   // The driver's only clock.
   virtual absl::Time Now() = 0;
-  // Returns at the deadline, or sooner if an interrupt is pending.
-  virtual void WaitUntil(absl::Time deadline) = 0;
+  // Returns at the deadline, or sooner if an interrupt is pending or `wake_fd` is readable.
+  // That is how a waiter hears of an interrupt that another thread took. It may be -1.
+  virtual void WaitUntil(absl::Time deadline, int wake_fd) = 0;
 
   // Null unless something must hear of doorbells and polls. Lives as long as the function.
   virtual DataPathObserver* observer() { return nullptr; }

@@ -11,8 +11,9 @@ namespace wick::emu {
 
 struct FunctionOptions {
   AdapterOptions adapter{};
-  // Whether a UAR can be mapped write-combining. If not, copies arrive eight bytes at a time.
-  bool write_combining = true;
+  bool write_combining = true;  // Whether a UAR can be mapped so.
+  // Copies arrive eight bytes at a time, as through a mapping that is quietly uncached.
+  bool fragments_copies = false;
   // The limits of VFIO. Zero means none.
   uint32_t max_mappings = 65535;
   uint64_t memlock_bytes = 0;

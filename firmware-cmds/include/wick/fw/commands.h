@@ -43,6 +43,9 @@ inline constexpr u16 kGracefulTeardown = 0, kFastTeardown = 2;
 inline constexpr u16 kModerateCq = 0, kResizeCq = 1;
 inline constexpr u32 kSelectCqPeriod = 1, kSelectCqCount = 2, kSelectCqOverrun = 4;
 
+// The model starts QUERY_ADAPTER's free-form vendor data with this.
+inline constexpr std::string_view kEmulatorMark = "Wick emulator";
+
 // Start-up and teardown.
 WICK_COMMAND(QueryHcaCap, QUERY_HCA_CAP, 0x100,
   0x10, (bool, other_function, 0x08, 31),
@@ -51,6 +54,7 @@ WICK_COMMAND(QueryAdapter, QUERY_ADAPTER, 0x101,
   0x10, ,
   0x110, (u32,           ieee_vendor_id, 0x28, 23, 0)
          (u16,           vsd_vendor_id,  0x2c, 15, 0)
+         (ByteArray<208>, vsd,           0x30)
          (ByteArray<16>, vsd_contd_psid, 0x100));
 WICK_COMMAND(InitHca, INIT_HCA, 0x102, 0x10, , 0x10, );
 WICK_COMMAND(TeardownHca, TEARDOWN_HCA, 0x103,

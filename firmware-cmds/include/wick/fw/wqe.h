@@ -56,7 +56,7 @@ WICK_LAYOUT(ControlSegment, 0x10,
   (u16,       index,     0x00, 23, 8)
   (WqeOpcode, opcode,    0x00, 7, 0)
   (u32,       qpn,       0x04, 31, 8)
-  (u8,        ds,        0x04, 5, 0)
+  (u8,        ds,        0x04, 7, 0)  // Up to 64: real adapters take a WQE of 1,024 bytes.
   (Fence,     fence,     0x08, 7, 5)
   (bool,      signaled,  0x08, 3)
   (bool,      solicited, 0x08, 1)
