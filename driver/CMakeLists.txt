@@ -1,0 +1,29 @@
+wick_library(driver
+  src/adapter_models.cc
+  src/address.cc
+  src/cq.cc
+  src/device.cc
+  src/devx/devx_channel.cc
+  src/errors.cc
+  src/memory.cc
+  src/os.cc
+  src/pci/command_queue.cc
+  src/pci/dma_space.cc
+  src/pci/event_queue.cc
+  src/pci/health.cc
+  src/pci/page_supplier.cc
+  src/pci/pci_boot.cc
+  src/pci/pci_channel.cc
+  src/pci/port.cc
+  src/qp_create.cc
+  src/qp_transitions.cc
+  src/ring_pool.cc
+  src/srq.cc
+  src/uar.cc
+  src/vfio/vfio_function.cc
+  src/vfio/vfio_setup.cc
+  src/write_combining_test.cc
+)
+target_link_libraries(wick_driver
+  PUBLIC wick::firmware_cmds
+  PRIVATE absl::flat_hash_map absl::str_format absl::strings PkgConfig::WICK_RDMA Threads::Threads)

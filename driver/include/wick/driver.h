@@ -1,0 +1,12 @@
+// The whole driver API.
+#pragma once
+
+#include "wick/driver/address.h"
+#include "wick/driver/cq.h"
+#include "wick/driver/device.h"
+#include "wick/driver/memory.h"
+#include "wick/driver/qp.h"
+#include "wick/driver/srq.h"
+#include "wick/driver/uar.h"
+#include "wick/driver/work.h"
+#include "wick/status_macros.h"

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "wick/driver/device.h"
+#include "wick/driver/internal/completion_ring.h"
+
+namespace wick {
+
+struct CqOptions {
+  // At least as many as can be outstanding on its QPs: an overrun is fatal to the CQ.
+  uint32_t depth = 1024;
+};
+
+// A completion queue. One thread at a time may use it, together with the QPs and SRQs that
+// complete on it.
+class Cq : public internal::Handle<internal::CqState> {
+ public:
+  static absl::StatusOr<Cq> Create(const Device& device, const CqOptions& options = {});
+
+  // Makes no allocation, lock or system call.
+  WICK_INLINE std::optional<Completion> Poll() { return ring_->Poll(); }
+  // Gives how many it stored.
+  WICK_INLINE size_t Poll(std::span<Completion> completions) {
+    size_t count = 0;
+    for (; count < completions.size(); ++count) {
+      const std::optional<Completion> next = Poll();
+      if (!next) break;
+      completions[count] = *next;
+    }
+    return count;
+  }
+
+  // Sleeps until there is a completion, failed or not. Fails if the time runs out, or if the CQ
+  // or the device does.
+  absl::StatusOr<Completion> Wait(absl::Duration timeout);
+
+  // For an event loop: Arm, wait for event_fd, TakeEvent, poll until empty, and again.
+  // Arming asks for one event, which comes at once if a completion is waiting already.
+  void Arm(bool solicited_only = false);
+  absl::StatusOr<int> event_fd();
+  // False if the descriptor woke for another queue's sake. Fails as Wait does.
+  absl::StatusOr<bool> TakeEvent();
+
+  uint32_t number() const;
+
+ private:
+  using Handle::Handle;
+
+  internal::CompletionRing* ring_ = nullptr;
+};
+
+}  // namespace wick

@@ -1,0 +1,134 @@
+// An open adapter. Its functions, and those that create and destroy objects, may be called from
+// any thread.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "wick/driver/internal/handle.h"
+#include "wick/fw/cqe.h"
+#include "wick/fw/port.h"
+#include "wick/pci_function.h"
+
+namespace wick {
+
+struct DeviceOptions {
+  // The port's RoCE address, when no kernel gives it one. The default is 198.18.0.0 plus the low
+  // 16 bits of its MAC address. On DevX, this picks one of the kernel's addresses.
+  std::optional<Gid> roce_address{};
+  // With false, only plain doorbells are used.
+  bool blueflame = true;
+  // Starts a thread that calls Progress.
+  bool progress_thread = false;
+  absl::Duration command_timeout = absl::Seconds(60);
+  // Told of each stage of start-up once it has passed, and of the one that fails.
+  std::function<void(std::string_view stage)> on_stage{};
+  std::function<void(std::string_view stage)> on_failed_stage{};
+  // Told of trouble that no call can return, as in a destructor. The default prints it.
+  std::function<void(std::string_view warning)> on_warning{};
+};
+
+struct DeviceInfo {
+  uint16_t vendor_id = 0;
+  uint16_t device_id = 0;
+  std::string model;
+  bool virtual_function = false;
+  bool emulated = false;  // It is Wick's model, on whatever host.
+  std::string firmware;
+  std::string board_id;
+  uint64_t node_guid = 0;
+
+  uint32_t max_qps = 0;
+  uint32_t max_send_blocks = 0;  // Of 64 bytes, in one ring.
+  uint32_t max_receive_depth = 0;
+  uint32_t max_srq_depth = 0;
+  uint32_t max_cq_depth = 0;
+  uint32_t max_send_wqe_bytes = 0;
+  uint32_t max_receive_wqe_bytes = 0;
+  uint32_t max_read_depth = 0;
+  uint32_t max_message_bytes = 0;
+  uint32_t clock_khz = 0;
+  bool atomics = false;
+  // Some adapters cannot give an atomic's result in the host's byte order.
+  bool atomic_results_big_endian = false;
+
+  bool blueflame = false;
+  std::string doorbells;  // How they are rung, and why.
+};
+
+struct PortInfo {
+  bool ethernet = false;
+  fw::PortState state = fw::PortState::kDown;
+  uint32_t mtu = 0;  // The largest path MTU.
+  uint16_t lid = 0;
+  uint16_t manager_lid = 0;
+  bool grh_required = false;
+  uint8_t gid_index = 0;
+  Gid gid{};
+  Mac mac{};
+};
+
+// Of this device's QPs, under the names that Linux gives them.
+struct TransportCounters {
+  uint32_t out_of_buffer = 0;
+  uint32_t out_of_sequence = 0;
+  uint32_t duplicate_request = 0;
+  uint32_t rnr_nak_retry_err = 0;
+  uint32_t packet_seq_err = 0;
+  uint32_t implied_nak_seq_err = 0;
+  uint32_t local_ack_timeout_err = 0;
+};
+
+struct Event {
+  fw::EventType type;
+  uint32_t number = 0;  // Of the QP, CQ or SRQ.
+  fw::PortChange port_change{};
+};
+
+// Where the kernel's files are, for a container that mounts them elsewhere.
+struct VfioPaths {
+  std::string sysfs = "/sys";
+  std::string dev = "/dev";
+};
+
+class Device : public internal::Handle<internal::DeviceState> {
+ public:
+  // Boots the firmware of a function, and tears it down when the last object is gone.
+  static absl::StatusOr<Device> Open(std::unique_ptr<PciFunction> function,
+                                     const DeviceOptions& options = {});
+  // The same for a function that is bound to vfio-pci, such as "0000:03:00.0".
+  static absl::StatusOr<Device> OpenVfio(std::string_view address, const DeviceOptions& options = {},
+                                         const VfioPaths& paths = {});
+  // Works beside the kernel's driver on a device such as "mlx5_0".
+  static absl::StatusOr<Device> OpenDevx(std::string_view name, const DeviceOptions& options = {});
+
+  // Another handle on the same device.
+  Device Share() const { return Device(state_); }
+
+  const DeviceInfo& info() const;
+  absl::StatusOr<PortInfo> QueryPort() const;
+  // Waits for the port to become active. The error says why it has not.
+  absl::StatusOr<PortInfo> WaitForPort(absl::Duration timeout = absl::Seconds(20)) const;
+  absl::StatusOr<TransportCounters> QueryCounters() const;
+
+  // Serves events and firmware requests, and checks health. Call it when event_fd is readable and
+  // once a second besides, unless a thread does. Once the device has failed, it says how.
+  absl::Status Progress() const;
+  // Readable when Progress or NextEvent has something to do.
+  int event_fd() const;
+  // The oldest asynchronous event. The latest 4,096 are kept.
+  std::optional<Event> NextEvent() const;
+
+  // The device's clock, which is virtual in tests.
+  absl::Time Now() const;
+
+ private:
+  using Handle::Handle;
+};
+
+const char* ToString(fw::PortState state);
+
+}  // namespace wick

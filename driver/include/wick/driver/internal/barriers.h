@@ -1,0 +1,40 @@
+// Memory barriers, named for what they order.
+#pragma once
+
+#include "wick/fw/layout.h"
+
+namespace wick::internal {
+
+#if defined(__x86_64__)
+
+// Stores to memory, before a later store that tells the device of them.
+WICK_INLINE void DmaWriteBarrier() { asm volatile("" ::: "memory"); }
+// A load of an owner bit, before loads of what it guards and stores that hand an entry back.
+WICK_INLINE void DmaReadBarrier() { asm volatile("" ::: "memory"); }
+// Stores to memory, before stores to a register that may be mapped write-combining.
+WICK_INLINE void MmioWriteBarrier() { asm volatile("sfence" ::: "memory"); }
+// Pushes stores out of this core's write-combining buffer.
+WICK_INLINE void MmioFlush() { asm volatile("sfence" ::: "memory"); }
+
+#elif defined(__aarch64__)
+
+WICK_INLINE void DmaWriteBarrier() { asm volatile("dmb oshst" ::: "memory"); }
+WICK_INLINE void DmaReadBarrier() { asm volatile("dmb oshld" ::: "memory"); }
+WICK_INLINE void MmioWriteBarrier() { asm volatile("dsb st" ::: "memory"); }
+WICK_INLINE void MmioFlush() { asm volatile("dsb st" ::: "memory"); }
+
+#else
+#error "Wick has no barriers for this architecture"
+#endif
+
+// Exactly one store or load of this width, as the device needs.
+template <class T>
+WICK_INLINE void StoreOnce(void* to, T value) {
+  *static_cast<volatile T*>(to) = value;
+}
+template <class T>
+WICK_INLINE T LoadOnce(const void* from) {
+  return *static_cast<const volatile T*>(from);
+}
+
+}  // namespace wick::internal

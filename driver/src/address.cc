@@ -1,0 +1,109 @@
+#include "wick/driver/address.h"
+
+#include "absl/strings/str_format.h"
+#include "qp_state.h"
+#include "wick/gid.h"
+
+namespace wick {
+namespace {
+
+constexpr uint32_t kMagic = 0x57514131;  // "WQA1"
+constexpr uint16_t kFirstMulticastLid = 0xc000;
+
+// clang-format off
+WICK_LAYOUT(AddressBytes, sizeof(QpAddress::Wire),
+  (uint32_t, magic,        0x00)
+  (uint8_t,  read_depth,   0x04, 31, 24)
+  (uint32_t, qpn,          0x04, 23, 0)
+  (bool,     ethernet,     0x08, 31)
+  (bool,     grh_required, 0x08, 30)
+  (uint32_t, psn,          0x08, 23, 0)
+  (uint32_t, qkey,         0x0c)
+  (uint16_t, mtu,          0x10, 31, 16)
+  (uint16_t, lid,          0x10, 15, 0)
+  (Mac,      mac,          0x14)
+  (Gid,      gid,          0x20));
+// clang-format on
+
+}  // namespace
+
+QpAddress::Wire QpAddress::ToBytes() const {
+  return std::bit_cast<Wire>(AddressBytes()
+                                 .set_magic(kMagic)
+                                 .set_read_depth(read_depth)
+                                 .set_qpn(qpn)
+                                 .set_ethernet(ethernet)
+                                 .set_grh_required(grh_required)
+                                 .set_psn(psn)
+                                 .set_qkey(qkey)
+                                 .set_mtu(mtu)
+                                 .set_lid(lid)
+                                 .set_mac(mac)
+                                 .set_gid(gid));
+}
+
+absl::StatusOr<QpAddress> QpAddress::FromBytes(Bytes bytes) {
+  if (bytes.size() != sizeof(Wire)) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("a QP address has %d bytes, not %d", sizeof(Wire), bytes.size()));
+  }
+  const auto wire = fw::Load<AddressBytes>(bytes.data());
+  if (wire.magic() != kMagic) return absl::InvalidArgumentError("these bytes are not a QP address");
+  return QpAddress{wire.qpn(),      wire.psn(),          wire.qkey(), wire.mtu(), wire.read_depth(),
+                   wire.ethernet(), wire.grh_required(), wire.lid(),  wire.gid(), wire.mac()};
+}
+
+absl::StatusOr<fw::AddressPath> internal::MakePath(const DeviceState& device, const PortInfo& port,
+                                                   const QpAddress& peer, const PathOptions& options,
+                                                   uint32_t flow) {
+  WICK_RETURN_IF_ERROR(CheckRange("the peer's QP number", peer.qpn, 0, 0xffffff));
+  WICK_RETURN_IF_ERROR(CheckRange("service_level", options.service_level, 0, port.ethernet ? 7 : 15));
+  if (peer.ethernet != port.ethernet) {
+    return absl::InvalidArgumentError("one port is InfiniBand and the other is Ethernet");
+  }
+  auto path = fw::AddressPath().set_vhca_port_num(1);
+  if (port.ethernet || port.grh_required || peer.grh_required || options.global) {
+    path.set_grh(!port.ethernet)
+        .set_src_addr_index(port.gid_index)
+        .set_rgid_rip(peer.gid)
+        .set_hop_limit(options.hop_limit)
+        .set_tclass(options.traffic_class);
+  }
+  if (!port.ethernet) {
+    if (peer.lid == 0 || peer.lid >= kFirstMulticastLid) {
+      return absl::InvalidArgumentError(absl::StrFormat(
+          "the peer's LID is %#x; take its address after Device::WaitForPort", peer.lid));
+    }
+    return path.set_rlid(peer.lid).set_sl(options.service_level);
+  }
+  if (IsIpv4(peer.gid) != IsIpv4(port.gid)) {
+    return absl::InvalidArgumentError(absl::StrFormat("%s cannot reach %s: the IP versions differ",
+                                                      FormatGid(port.gid), FormatGid(peer.gid)));
+  }
+  const uint32_t lowest = std::max<uint32_t>(device.roce_caps.r_roce_min_src_udp_port(), 0xc000);
+  return path.set_rmac(peer.mac)
+      .set_eth_prio(options.service_level)
+      .set_dscp(options.traffic_class >> 2)
+      .set_udp_sport(lowest + flow % (0x10000 - lowest));
+}
+
+absl::StatusOr<AddressHandle> AddressHandle::Create(const Device& device, const QpAddress& peer,
+                                                    const PathOptions& options) {
+  WICK_ASSIGN_OR_RETURN(const PortInfo port, device.QueryPort());
+  WICK_ASSIGN_OR_RETURN(const fw::AddressPath path,
+                        internal::MakePath(*StateOf(device), port, peer, options, peer.qpn));
+  return AddressHandle(fw::AddressVector()
+                           .set_qkey(peer.qkey)
+                           .set_extended(true)
+                           .set_dqp(peer.qpn)
+                           .set_sl(port.ethernet ? path.eth_prio() << 1 : path.sl())
+                           .set_rlid(port.ethernet ? path.udp_sport() : path.rlid())
+                           .set_rmac(path.rmac())
+                           .set_tclass(path.tclass())
+                           .set_hop_limit(path.hop_limit())
+                           .set_grh(path.grh())
+                           .set_gid_index(path.src_addr_index())
+                           .set_rgid(path.rgid_rip()));
+}
+
+}  // namespace wick

@@ -1,0 +1,147 @@
+// What objects are built on: commands, memory, doorbell pages and events. One kind of channel owns
+// a PCI function; the other goes through the kernel. The device's lock guards every call but Now
+// and WaitUntil.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "wick/driver/memory.h"
+#include "wick/fw/commands.h"
+#include "wick/status_macros.h"
+
+namespace wick::internal {
+
+// Something on the adapter. Destroying this destroys that.
+class Resource {
+ public:
+  virtual ~Resource() = default;
+};
+
+struct Domain : Resource {
+  uint32_t number = 0;
+};
+
+struct Region : Resource {
+  uint32_t lkey = 0;
+  uint32_t rkey = 0;
+};
+
+// Zeroed pages for rings. The adapter knows them by a bus address, or through the kernel by a umem.
+struct DmaMemory : Resource {
+  uint8_t* bytes = nullptr;
+  size_t size = 0;
+  uint64_t iova = 0;
+  std::optional<uint32_t> umem;
+};
+
+struct DoorbellPage : Resource {
+  uint32_t index = 0;
+  uint8_t* page = nullptr;
+  uint8_t* send_register = nullptr;
+  bool write_combining = false;
+};
+
+// A CQ, QP, SRQ or counter set.
+struct FirmwareObject : Resource {
+  virtual absl::Status Modify(Bytes input, MutableBytes output) = 0;
+  virtual absl::Status Query(Bytes input, MutableBytes output) = 0;
+  // Asks for these events about it.
+  virtual absl::Status Subscribe(std::span<const fw::EventType> types) = 0;
+};
+
+class ControlChannel {
+ public:
+  template <class T>
+  using Made = absl::StatusOr<std::unique_ptr<T>>;
+
+  virtual ~ControlChannel() = default;
+
+  // Each fails unless the firmware carried the command out.
+  virtual absl::Status Execute(Bytes input, MutableBytes output) = 0;
+  virtual Made<FirmwareObject> Create(Bytes input, MutableBytes output) = 0;
+
+  virtual Made<Domain> AllocateDomain() = 0;
+  virtual Made<Region> Register(const Domain& domain, const void* address, size_t size,
+                                Access access) = 0;
+  virtual Made<DmaMemory> AllocateDma(size_t size) = 0;
+  virtual Made<DoorbellPage> AllocateDoorbell(bool write_combining) = 0;
+  // False if the adapter may still use memory whose object could not be destroyed.
+  virtual bool MayReuseMemory() const = 0;
+
+  // Fills in the PCI identity and the firmware's version.
+  virtual void Identify(DeviceInfo& info) const = 0;
+  virtual absl::StatusOr<PortInfo> QueryPort() = 0;
+  // Whether a write-combining mapping can be believed without a test.
+  virtual bool write_combining_is_tested() const = 0;
+  virtual uint32_t completion_eqn() const = 0;
+  virtual DataPathObserver* observer() const = 0;
+
+  // Passes events to `on_event`, which waiting for a command may do too.
+  virtual absl::Status Progress() = 0;
+  // Readable when Progress has something to do.
+  virtual int event_fd() const = 0;
+  virtual absl::Time Now() = 0;
+  // Returns early if event_fd or `wake_fd` is readable. That may be -1.
+  virtual void WaitUntil(absl::Time deadline, int wake_fd) = 0;
+
+  std::function<void(const fw::Eqe&)> on_event = [](const fw::Eqe&) {};
+  // Called once, when the device has failed for good.
+  std::function<void()> on_failure = [] {};
+};
+
+// The error that a reply carries, if any. It names the command, the status and what to try.
+absl::Status CheckReply(Bytes input, Bytes output);
+
+// A command with the list that follows it.
+template <class Command>
+std::vector<uint8_t> WithList(const Command& command, Bytes list) {
+  std::vector<uint8_t> input(sizeof(command) + list.size());
+  fw::Store(input.data(), command);
+  std::ranges::copy(list, input.begin() + sizeof(command));
+  return input;
+}
+
+inline Bytes ListBytes(const std::vector<uint64_t>& big_endian_entries) {
+  return {reinterpret_cast<const uint8_t*>(big_endian_entries.data()),
+          big_endian_entries.size() * sizeof(uint64_t)};
+}
+
+// The command's type picks the reply's. `channel` is anything with Execute.
+template <class Channel, class Command>
+absl::StatusOr<typename Command::Reply> Call(Channel& channel, const Command& command,
+                                             Bytes list = {}) {
+  typename Command::Reply reply;
+  WICK_RETURN_IF_ERROR(channel.Execute(WithList(command, list), fw::AsMutableBytes(reply)));
+  return reply;
+}
+
+template <class Channel, class Command>
+absl::Status Run(Channel& channel, const Command& command, Bytes list = {}) {
+  return Call(channel, command, list).status();
+}
+
+// Gives the item that follows the reply, which takes up `room` bytes.
+template <class Item, class Channel, class Command>
+absl::StatusOr<Item> CallForItem(Channel& channel, const Command& command, Bytes list = {},
+                                 size_t room = sizeof(Item)) {
+  std::vector<uint8_t> output(sizeof(typename Command::Reply) + room);
+  WICK_RETURN_IF_ERROR(channel.Execute(WithList(command, list), output));
+  return fw::Load<Item>(&output[sizeof(typename Command::Reply)]);
+}
+
+template <class Page, class Channel>
+absl::StatusOr<Page> QueryCaps(Channel& channel, fw::CapabilityType type, bool current = true) {
+  return CallForItem<Page>(channel, fw::QueryHcaCap().set_op_mod(fw::CapabilityOpMod(type, current)),
+                           {}, fw::kCapabilityPageBytes);
+}
+
+// Prefixes an error's message.
+absl::Status Annotate(const absl::Status& status, std::string_view context);
+void Warn(const DeviceOptions& options, std::string_view warning);
+// Reports a stage of start-up, or names it in the error.
+absl::Status FinishStage(const DeviceOptions& options, std::string_view stage,
+                         const absl::Status& status);
+
+}  // namespace wick::internal

@@ -1,0 +1,243 @@
+#include "wick/driver/device.h"
+
+#include <sys/eventfd.h>
+
+#include "absl/strings/str_format.h"
+#include "adapter_models.h"
+#include "pci/pci_channel.h"
+#include "state.h"
+#include "write_combining_test.h"
+
+namespace wick {
+namespace internal {
+namespace {
+
+constexpr size_t kMaxEvents = 4096;
+
+absl::Status Describe(ControlChannel& channel, const fw::GeneralCaps& caps, DeviceInfo& info) {
+  channel.Identify(info);
+  const AdapterModel model = FindModel(info.device_id);
+  info.model = model.name;
+  info.virtual_function = model.virtual_function;
+  WICK_ASSIGN_OR_RETURN(const auto adapter, Call(channel, fw::QueryAdapter()));
+  const auto vendor_data = adapter.vsd();
+  info.emulated = std::equal(fw::kEmulatorMark.begin(), fw::kEmulatorMark.end(), vendor_data.begin());
+  const auto board = adapter.vsd_contd_psid();
+  info.board_id.assign(board.begin(), std::ranges::find(board, 0));
+
+  info.max_qps = 1U << caps.log_max_qp();
+  info.max_send_blocks = info.max_receive_depth = 1U << std::min<int>(caps.log_max_qp_sz(), 15);
+  info.max_srq_depth = (1U << std::min<int>(caps.log_max_srq_sz(), 15)) - 1;
+  info.max_cq_depth = (1U << caps.log_max_cq_sz()) - 1;
+  info.max_send_wqe_bytes = std::min<uint32_t>(caps.max_wqe_sz_sq(), fw::kMaxWqeBytes);
+  info.max_receive_wqe_bytes = caps.max_wqe_sz_rq();
+  info.max_read_depth = 1U << std::min(caps.log_max_ra_req_qp(), caps.log_max_ra_res_qp());
+  info.max_message_bytes = 1U << std::min<int>(caps.log_max_msg(), 30);
+  info.clock_khz = caps.device_frequency_khz();
+  if (caps.atomic()) {
+    WICK_ASSIGN_OR_RETURN(const auto atomic,
+                          QueryCaps<fw::AtomicCaps>(channel, fw::CapabilityType::kAtomic));
+    constexpr uint16_t kBoth = fw::kAtomicCompareSwap | fw::kAtomicFetchAdd;
+    info.atomics = (atomic.atomic_operations() & kBoth) == kBoth &&
+                   (atomic.atomic_size_qp() & fw::kAtomicSize8) != 0;
+    info.atomic_results_big_endian = atomic.result_in_host_order() == 0;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+DeviceState::DeviceState(std::unique_ptr<ControlChannel> opened, DeviceOptions device_options)
+    : options(std::move(device_options)), channel(std::move(opened)), rings(*channel) {}
+
+DeviceState::~DeviceState() {
+  if (thread.joinable()) {
+    stopping = true;
+    eventfd_write(stop.get(), 1);
+    thread.join();
+  }
+  // The channel outlives the members that these two use.
+  channel->on_event = [](const fw::Eqe&) {};
+  channel->on_failure = [] {};
+}
+
+absl::Status DeviceState::Start() {
+  WICK_ASSIGN_OR_RETURN(waker, Waker::Create(channel->event_fd()));
+  WICK_ASSIGN_OR_RETURN(stop, MakeEventFd());
+  channel->on_event = [this](const fw::Eqe& event) { Dispatch(event); };
+  channel->on_failure = [this] { WakeEveryone(); };
+
+  WICK_ASSIGN_OR_RETURN(caps, QueryCaps<fw::GeneralCaps>(*channel, fw::CapabilityType::kGeneral));
+  if (caps.cqe_version() != 1) {
+    return absl::UnimplementedError("the adapter lacks version 1 CQEs; update its firmware");
+  }
+  if (caps.roce()) {
+    WICK_ASSIGN_OR_RETURN(roce_caps, QueryCaps<fw::RoceCaps>(*channel, fw::CapabilityType::kRoce));
+  }
+  WICK_RETURN_IF_ERROR(Describe(*channel, caps, info));
+  WICK_ASSIGN_OR_RETURN(qp_table, Mapping::Anonymous(info.max_qps * sizeof(void*)));
+  if (caps.max_qp_cnt() != 0) {
+    fw::AllocQCounter::Reply reply;
+    WICK_ASSIGN_OR_RETURN(counter_set,
+                          channel->Create(fw::AsBytes(fw::AllocQCounter()), fw::AsMutableBytes(reply)));
+    counter_set_id = reply.counter_set_id();
+  }
+  return OpenDoorbell(shared_doorbell, false);
+}
+
+absl::Status DeviceState::OpenDoorbell(Doorbell& doorbell, bool for_copies) {
+  WICK_ASSIGN_OR_RETURN(doorbell.page, channel->AllocateDoorbell(for_copies));
+  DoorbellRegister& send = doorbell.send;
+  send.address = doorbell.page->send_register;
+  send.half_bytes = caps.bf() ? (1U << caps.log_bf_reg_size()) / 2 : 0;
+  send.max_copy_bytes = doorbell.page->write_combining ? send.half_bytes : 0;
+  send.uar = doorbell.page->index;
+  send.observer = channel->observer();
+  return absl::OkStatus();
+}
+
+void DeviceState::Dispatch(const fw::Eqe& event) {
+  const fw::EventType type = event.type();
+  const bool is_cq_error = type == fw::EventType::kCqError;
+  const uint32_t number = (is_cq_error ? event.failed_cqn() : event.number()) & 0xffffff;
+  if (type == fw::EventType::kCompletion || is_cq_error) {
+    const auto found = cqs.find(number);
+    if (found == cqs.end()) return;
+    CqState& cq = *found->second;
+    cq.has_event = true;
+    if (cq.waker) cq.waker->Signal();
+    if (!is_cq_error) {
+      ++cq.events_seen;
+      return;
+    }
+    cq.failure = absl::DataLossError(absl::StrFormat(
+        "CQ %#x %s", number,
+        event.cq_error() == fw::CqError::kOverrun
+            ? "overran: more work was outstanding than its depth"
+            : "took a DMA fault"));
+  }
+  if (events.size() == kMaxEvents) events.pop_front();
+  events.push_back(type == fw::EventType::kPortChange
+                       ? Event{type, 0, static_cast<fw::PortChange>(event.sub_type())}
+                       : Event{type, number});
+  waker.Signal();
+}
+
+void DeviceState::WakeEveryone() {
+  failed = true;
+  waker.Signal();
+  for (const auto& [number, cq] : cqs) {
+    if (cq->waker) cq->waker->Signal();
+  }
+}
+
+void DeviceState::StartProgressThread() {
+  thread = std::thread([this] {
+    while (!stopping) {
+      WaitReadable({stop.get(), channel->event_fd()}, absl::Milliseconds(250));
+      const Lock lock(mutex);
+      if (!channel->Progress().ok()) return;
+    }
+  });
+}
+
+absl::StatusOr<std::shared_ptr<DeviceState>> StartDevice(std::unique_ptr<ControlChannel> channel,
+                                                         const DeviceOptions& options) {
+  auto state = std::make_shared<DeviceState>(std::move(channel), options);
+  WICK_RETURN_IF_ERROR(FinishStage(options, "limits and counters", state->Start()));
+  WICK_RETURN_IF_ERROR(FinishStage(options, "doorbells", ChooseDoorbells(state)));
+  if (options.progress_thread) state->StartProgressThread();
+  return state;
+}
+
+absl::Status CheckRange(std::string_view name, uint64_t value, uint64_t low, uint64_t high) {
+  if (value >= low && value <= high) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrFormat("%s is %d, but must be from %d to %d", name, value, low, high));
+}
+
+absl::Status Queue::Allocate(size_t ring_bytes) {
+  WICK_ASSIGN_OR_RETURN(ring, device->rings.AllocateRing(ring_bytes));
+  WICK_ASSIGN_OR_RETURN(record, device->rings.AllocateRecord());
+  return absl::OkStatus();
+}
+
+}  // namespace internal
+
+absl::StatusOr<Device> Device::Open(std::unique_ptr<PciFunction> function,
+                                    const DeviceOptions& options) {
+  if (!function) return absl::InvalidArgumentError("the PCI function is null");
+  auto channel = std::make_unique<internal::PciChannel>(std::move(function), options);
+  WICK_RETURN_IF_ERROR(channel->Boot());
+  WICK_ASSIGN_OR_RETURN(auto state, internal::StartDevice(std::move(channel), options));
+  return Device(std::move(state));
+}
+
+const DeviceInfo& Device::info() const { return state_->info; }
+
+absl::StatusOr<PortInfo> Device::QueryPort() const {
+  const internal::Lock lock(state_->mutex);
+  return state_->channel->QueryPort();
+}
+
+absl::StatusOr<PortInfo> Device::WaitForPort(absl::Duration timeout) const {
+  for (const absl::Time deadline = Now() + timeout;;) {
+    WICK_RETURN_IF_ERROR(Progress());
+    WICK_ASSIGN_OR_RETURN(const PortInfo port, QueryPort());
+    if (port.state == fw::PortState::kActive) return port;
+    if (Now() >= deadline) {
+      return absl::UnavailableError(absl::StrFormat(
+          "the port is still %s after %s: %s", ToString(port.state), absl::FormatDuration(timeout),
+          port.state == fw::PortState::kDown
+              ? "check the cable, and that the port at its other end is up"
+              : "no subnet manager has configured it; run 'opensm -B' on another host of the "
+                "subnet, or turn on the switch's own"));
+    }
+    state_->channel->WaitUntil(std::min(deadline, Now() + absl::Milliseconds(100)), -1);
+  }
+}
+
+absl::StatusOr<TransportCounters> Device::QueryCounters() const {
+  const internal::Lock lock(state_->mutex);
+  if (!state_->counter_set) return absl::UnimplementedError("the adapter has no counter sets");
+  fw::QueryQCounter::Reply reply;
+  WICK_RETURN_IF_ERROR(state_->counter_set->Query(
+      fw::AsBytes(fw::QueryQCounter().set_counter_set_id(state_->counter_set_id)),
+      fw::AsMutableBytes(reply)));
+  return TransportCounters{reply.out_of_buffer(),        reply.out_of_sequence(),
+                           reply.duplicate_request(),    reply.rnr_nak_retry_err(),
+                           reply.packet_seq_err(),       reply.implied_nak_seq_err(),
+                           reply.local_ack_timeout_err()};
+}
+
+absl::Status Device::Progress() const {
+  const internal::Lock lock(state_->mutex);
+  return state_->channel->Progress();
+}
+
+int Device::event_fd() const { return state_->waker.fd(); }
+
+std::optional<Event> Device::NextEvent() const {
+  const internal::Lock lock(state_->mutex);
+  state_->channel->Progress().IgnoreError();  // The failure stays for Progress to give.
+  std::optional<Event> event;
+  if (!state_->events.empty()) {
+    event = state_->events.front();
+    state_->events.pop_front();
+  }
+  if (state_->events.empty() && !state_->failed) state_->waker.Clear();
+  return event;
+}
+
+absl::Time Device::Now() const { return state_->channel->Now(); }
+
+const char* ToString(fw::PortState state) {
+  switch (state) {
+    case fw::PortState::kInit: return "Init";
+    case fw::PortState::kArmed: return "Armed";
+    case fw::PortState::kActive: return "Active";
+    default: return "Down";
+  }
+}
+
+}  // namespace wick

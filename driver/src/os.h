@@ -1,0 +1,64 @@
+// Thin owners of what the kernel hands out.
+#pragma once
+
+#include <initializer_list>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "wick/unique_fd.h"
+
+namespace wick::internal {
+
+class Mapping {
+ public:
+  Mapping() = default;
+  // Zeroed pages that a child process does not inherit: its copy-on-write could otherwise take
+  // them from under the device.
+  static absl::StatusOr<Mapping> Anonymous(size_t size);
+  static absl::StatusOr<Mapping> Shared(int fd, uint64_t offset, size_t size);
+
+  Mapping(Mapping&& other) noexcept
+      : bytes_(std::exchange(other.bytes_, nullptr)), size_(other.size_) {}
+  Mapping& operator=(Mapping other) noexcept {
+    std::swap(bytes_, other.bytes_);
+    std::swap(size_, other.size_);
+    return *this;
+  }
+  ~Mapping();
+
+  uint8_t* bytes() const { return bytes_; }
+  size_t size() const { return size_; }
+
+ private:
+  Mapping(void* bytes, size_t size) : bytes_(static_cast<uint8_t*>(bytes)), size_(size) {}
+
+  uint8_t* bytes_ = nullptr;
+  size_t size_ = 0;
+};
+
+absl::StatusOr<UniqueFd> MakeEventFd();
+// A descriptor that is readable while any of these is.
+absl::StatusOr<UniqueFd> AnyOf(std::initializer_list<int> fds);
+
+// A descriptor that is readable after Signal, and also whenever `source` is.
+class Waker {
+ public:
+  static absl::StatusOr<Waker> Create(int source);
+
+  int fd() const { return any_.get(); }
+  void Signal() const;
+  void Clear() const;
+
+ private:
+  UniqueFd own_, any_;
+};
+
+// Time that never jumps, for hosts whose clock is real.
+absl::Time MonotonicNow();
+// Until either is. A descriptor of -1 is ignored.
+void WaitReadable(std::pair<int, int> fds, absl::Duration timeout);
+
+// Says what to do when pinning fails for want of locked memory.
+absl::Status MemlockError(size_t size);
+
+}  // namespace wick::internal

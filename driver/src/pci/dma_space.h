@@ -1,0 +1,58 @@
+// The bus addresses of one function: which are in use, and for what memory.
+#pragma once
+
+#include <map>
+
+#include "control_channel.h"
+#include "os.h"
+#include "wick/pci_function.h"
+
+namespace wick::internal {
+
+class DmaSpace {
+  struct BusMapping;
+  // The pages of each live lease, by their first address.
+  struct Held {
+    uintptr_t end;
+    std::shared_ptr<BusMapping> mapping;
+  };
+  using Leases = std::multimap<uintptr_t, Held>;
+
+ public:
+  // The caller's memory, mapped for as long as this exists.
+  class Lease {
+   public:
+    Lease(DmaSpace& space, Leases::iterator entry) : space_(space), entry_(entry) {}
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+    ~Lease() { space_.leases_.erase(entry_); }
+
+    uint64_t IovaOf(const void* address) const;
+
+   private:
+    DmaSpace& space_;
+    Leases::iterator entry_;
+  };
+
+  // `is_safe` says whether the device is known to have let go of what is being released. If not,
+  // the memory stays mapped and goes to `parked`, which must outlive the function.
+  DmaSpace(PciFunction& function, std::function<bool()> is_safe, std::vector<Mapping>& parked);
+
+  // Shares a mapping with another lease on the same pages, where it can.
+  absl::StatusOr<std::unique_ptr<Lease>> Map(const void* address, size_t size, bool writable);
+  absl::StatusOr<std::unique_ptr<DmaMemory>> Allocate(size_t size);
+
+ private:
+  absl::StatusOr<std::shared_ptr<BusMapping>> MapPages(uintptr_t start, size_t size, bool writable);
+  std::optional<uint64_t> FindRoom(uint64_t from, uintptr_t start, size_t size) const;
+
+  PciFunction& function_;
+  std::function<bool()> is_safe_;
+  std::vector<Mapping>& parked_;
+  std::vector<IovaRange> ranges_;
+  std::map<uint64_t, size_t> used_;
+  uint64_t cursor_;
+  Leases leases_;
+};
+
+}  // namespace wick::internal

@@ -1,0 +1,206 @@
+#include "pci/pci_channel.h"
+
+#include <sys/eventfd.h>
+
+namespace wick::internal {
+namespace {
+
+constexpr uint32_t kLargestPageShift = 30;
+
+// Each of these replies with its object's number where its destroy command takes it.
+std::optional<uint16_t> DestroyOpcode(uint16_t create) {
+  using namespace fw;
+  switch (create) {
+    case AllocPd::kOpcode: return DeallocPd::kOpcode;
+    case AllocUar::kOpcode: return DeallocUar::kOpcode;
+    case AllocQCounter::kOpcode: return DeallocQCounter::kOpcode;
+    case CreateMkey::kOpcode: return DestroyMkey::kOpcode;
+    case CreateEq::kOpcode: return DestroyEq::kOpcode;
+    case CreateCq::kOpcode: return DestroyCq::kOpcode;
+    case CreateQp::kOpcode: return DestroyQp::kOpcode;
+    case CreateRmp::kOpcode: return DestroyRmp::kOpcode;
+    default: return std::nullopt;
+  }
+}
+
+template <class Base>
+struct Backed : Base {
+  std::unique_ptr<DmaSpace::Lease> lease;
+  std::unique_ptr<FirmwareObject> object;
+};
+
+}  // namespace
+
+class PciChannel::Object final : public FirmwareObject {
+ public:
+  Object(PciChannel& channel, uint16_t destroy_opcode, uint32_t number)
+      : channel_(channel), destroy_opcode_(destroy_opcode), number_(number) {}
+  ~Object() override { channel_.Destroy(destroy_opcode_, number_); }
+
+  absl::Status Modify(Bytes in, MutableBytes out) override { return channel_.Execute(in, out); }
+  absl::Status Query(Bytes in, MutableBytes out) override { return channel_.Execute(in, out); }
+  // The asynchronous queue gets every object's events.
+  absl::Status Subscribe(std::span<const fw::EventType>) override { return absl::OkStatus(); }
+
+ private:
+  PciChannel& channel_;
+  uint16_t destroy_opcode_;
+  uint32_t number_;
+};
+
+PciChannel::PciChannel(std::unique_ptr<PciFunction> function, DeviceOptions options)
+    : options_(std::move(options)),
+      command_timeout_(options_.command_timeout),
+      function_(std::move(function)),
+      dma_(*function_, [this] { return MayReuseMemory(); }, parked_),
+      health_(*function_),
+      commands_(*function_, dma_),
+      pages_(dma_, {[this](Bytes input, MutableBytes output) {
+               return ExecuteIn(CommandQueue::Lane::kPages, input, output);
+             }}) {}
+
+bool PciChannel::MayReuseMemory() const {
+  if (device_stopped_) return true;
+  return !closing_ && failure_.ok() && !destroy_failed_ && !commands_.HasAbandoned();
+}
+
+absl::Status PciChannel::Fail(absl::Status cause) {
+  if (failure_.ok() && !cause.ok()) {
+    failure_ = std::move(cause);
+    on_failure();
+  }
+  return failure_;
+}
+
+absl::Status PciChannel::Execute(Bytes input, MutableBytes output) {
+  absl::Status status = ExecuteIn(CommandQueue::Lane::kOrdinary, input, output);
+  ServePages();
+  return status;
+}
+
+absl::Status PciChannel::ExecuteIn(CommandQueue::Lane lane, Bytes input, MutableBytes output) {
+  WICK_RETURN_IF_ERROR(failure_);
+  return commands_.Execute(lane, input, output, command_timeout_, [this, lane] {
+    return lane == CommandQueue::Lane::kPages ? ServeEvents() : Progress();
+  });
+}
+
+absl::Status PciChannel::ServeEvents() {
+  // Cleared first, so that an interrupt that comes during the draining is not lost.
+  eventfd_t count = 0;
+  eventfd_read(event_fd(), &count);
+  WICK_RETURN_IF_ERROR(failure_);
+  bool alarmed = false;
+  const auto handle = [&](const fw::Eqe& event) {
+    alarmed |= event.type() == fw::EventType::kInternalError;
+    if (event.type() == fw::EventType::kPageRequest) return page_requests_.push_back(event);
+    on_event(event);
+  };
+  if (async_queue_) async_queue_->Drain(handle);
+  if (completion_queue_) completion_queue_->Drain(handle);
+  return Fail(alarmed ? health_.Check() : health_.CheckIfDue());
+}
+
+void PciChannel::ServePages() {
+  while (!page_requests_.empty() && failure_.ok()) {
+    const fw::Eqe request = page_requests_.front();
+    page_requests_.pop_front();
+    const absl::Status status =
+        pages_.Serve(request.function_id(), static_cast<int32_t>(request.num_pages()));
+    if (!status.ok() && failure_.ok()) Warn(options_, std::string(status.message()));
+  }
+}
+
+absl::Status PciChannel::Progress() {
+  WICK_RETURN_IF_ERROR(ServeEvents());
+  ServePages();
+  return failure_;
+}
+
+ControlChannel::Made<FirmwareObject> PciChannel::Create(Bytes input, MutableBytes output) {
+  const auto destroy = DestroyOpcode(fw::Load<fw::CommandHeader>(input.data()).opcode());
+  if (!destroy) return absl::InvalidArgumentError("the command creates no object");
+  WICK_RETURN_IF_ERROR(Execute(input, output));
+  return std::make_unique<Object>(*this, *destroy, fw::Load<fw::AllocPd::Reply>(output.data()).pd());
+}
+
+void PciChannel::Destroy(uint16_t opcode, uint32_t number) {
+  if (device_stopped_ || closing_) return;
+  const absl::Status status = Run(*this, fw::DeallocPd().set_opcode(opcode).set_pd(number));
+  if (status.ok()) return;
+  // One warning is enough: what the object used will now fail to be destroyed too.
+  if (!std::exchange(destroy_failed_, true) && failure_.ok()) {
+    Warn(options_, std::string(status.message()) + "; its memory stays mapped until the device closes");
+  }
+}
+
+ControlChannel::Made<Domain> PciChannel::AllocateDomain() {
+  auto domain = std::make_unique<Backed<Domain>>();
+  fw::AllocPd::Reply reply;
+  WICK_ASSIGN_OR_RETURN(domain->object, Create(fw::AsBytes(fw::AllocPd()), fw::AsMutableBytes(reply)));
+  domain->number = reply.pd();
+  return domain;
+}
+
+ControlChannel::Made<Region> PciChannel::Register(const Domain& domain, const void* address,
+                                                  size_t size, Access access) {
+  WICK_RETURN_IF_ERROR(failure_);
+  const bool writable = Allows(access, Access::kLocalWrite);
+  auto region = std::make_unique<Backed<Region>>();
+  WICK_ASSIGN_OR_RETURN(region->lease, dma_.Map(address, size, writable));
+
+  // The bus addresses are contiguous, so pages can be as large as their agreement with the host's.
+  const auto start = reinterpret_cast<uintptr_t>(address);
+  const uint64_t iova = region->lease->IovaOf(address);
+  const uint32_t shift = std::countr_zero((iova ^ start) | uint64_t{1} << kLargestPageShift);
+  std::vector<uint64_t> pages;
+  for (uint64_t page = iova >> shift; page <= (iova + size - 1) >> shift; ++page) {
+    pages.push_back(fw::Be64(page << shift | fw::kMttReadable | (writable ? fw::kMttWritable : 0)));
+  }
+  if (pages.size() % 2 != 0) pages.push_back(0);
+
+  const uint8_t key_byte = ++next_key_byte_;
+  const auto command = fw::CreateMkey()
+                           .set_pg_access(true)
+                           .set_translations_octword_actual_size(pages.size() / 2)
+                           .set_mkc(fw::MkeyContext()
+                                        .set_access_mode_1_0(fw::AccessMode::kMtt)
+                                        .set_lr(true)
+                                        .set_lw(writable)
+                                        .set_rr(Allows(access, Access::kRemoteRead))
+                                        .set_rw(Allows(access, Access::kRemoteWrite))
+                                        .set_a(caps_.atomic() && Allows(access, Access::kRemoteAtomic))
+                                        .set_qpn(fw::kNoQpn)
+                                        .set_mkey_7_0(key_byte)
+                                        .set_pd(domain.number)
+                                        .set_start_addr(start)
+                                        .set_len(size)
+                                        .set_translations_octword_size(pages.size() / 2)
+                                        .set_log_page_size(shift));
+  fw::CreateMkey::Reply reply;
+  WICK_ASSIGN_OR_RETURN(region->object,
+                        Create(WithList(command, ListBytes(pages)), fw::AsMutableBytes(reply)));
+  region->lkey = region->rkey = reply.mkey_index() << 8 | key_byte;
+  return region;
+}
+
+ControlChannel::Made<DoorbellPage> PciChannel::AllocateDoorbell(bool write_combining) {
+  auto page = std::make_unique<Backed<DoorbellPage>>();
+  fw::AllocUar::Reply reply;
+  WICK_ASSIGN_OR_RETURN(page->object, Create(fw::AsBytes(fw::AllocUar()), fw::AsMutableBytes(reply)));
+  WICK_ASSIGN_OR_RETURN(const UarMapping mapping, function_->MapUar(reply.uar(), write_combining));
+  page->index = reply.uar();
+  page->page = mapping.page;
+  page->send_register = mapping.page + fw::uar::kBlueFlame;
+  page->write_combining = mapping.write_combining;
+  return page;
+}
+
+void PciChannel::Identify(DeviceInfo& info) const {
+  info.vendor_id = pci_ids_ & 0xffff;
+  info.device_id = pci_ids_ >> 16;
+  info.firmware = firmware_version_;
+  info.node_guid = port_.node_guid();
+}
+
+}  // namespace wick::internal

@@ -1,0 +1,90 @@
+// The control channel that owns a PCI function: it boots the firmware and serves its needs.
+#pragma once
+
+#include <deque>
+
+#include "pci/command_queue.h"
+#include "pci/event_queue.h"
+#include "pci/health.h"
+#include "pci/page_supplier.h"
+#include "pci/port.h"
+
+namespace wick::internal {
+
+class PciChannel final : public ControlChannel {
+ public:
+  PciChannel(std::unique_ptr<PciFunction> function, DeviceOptions options);
+  ~PciChannel() override;
+
+  absl::Status Boot();
+
+  absl::Status Execute(Bytes input, MutableBytes output) override;
+  Made<FirmwareObject> Create(Bytes input, MutableBytes output) override;
+  Made<Domain> AllocateDomain() override;
+  Made<Region> Register(const Domain& domain, const void* address, size_t size,
+                        Access access) override;
+  Made<DmaMemory> AllocateDma(size_t size) override { return dma_.Allocate(size); }
+  Made<DoorbellPage> AllocateDoorbell(bool write_combining) override;
+  bool MayReuseMemory() const override;
+
+  void Identify(DeviceInfo& info) const override;
+  absl::StatusOr<PortInfo> QueryPort() override { return port_.Query(*this); }
+  bool write_combining_is_tested() const override { return false; }
+  uint32_t completion_eqn() const override { return completion_queue_->number(); }
+  DataPathObserver* observer() const override { return function_->observer(); }
+
+  absl::Status Progress() override;
+  int event_fd() const override { return function_->interrupt_fd(); }
+  absl::Time Now() override { return function_->Now(); }
+  void WaitUntil(absl::Time deadline, int wake_fd) override {
+    function_->WaitUntil(deadline, wake_fd);
+  }
+
+ private:
+  class Object;
+  enum class Phase : uint8_t { kOff, kEnabled, kRunning };
+
+  // Start-up and teardown: pci_boot.cc.
+  absl::Status CheckFunction();
+  absl::Status AwaitFirmware(absl::Duration timeout);
+  absl::Status StartCommands();
+  absl::Status Enable();
+  absl::Status SetCapabilities();
+  absl::Status Initialize();
+  absl::Status CreateEventQueues();
+  absl::Status TearDown();
+  bool TearDownFast();
+  void SetBusMaster(bool on);
+
+  absl::Status ExecuteIn(CommandQueue::Lane lane, Bytes input, MutableBytes output);
+  absl::Status ServeEvents();
+  void ServePages();
+  void Destroy(uint16_t opcode, uint32_t number);
+  absl::Status Fail(absl::Status cause);
+
+  const DeviceOptions options_;
+  absl::Status failure_;
+  bool destroy_failed_ = false;
+  bool device_stopped_ = false;  // It is known to make no more DMA.
+  Phase phase_ = Phase::kOff;
+  bool touched_ = false;
+  bool closing_ = false;
+  absl::Duration command_timeout_;
+  uint32_t pci_ids_ = 0;
+  std::string firmware_version_;
+  fw::GeneralCaps caps_;
+  uint8_t next_key_byte_ = 0;
+
+  std::vector<Mapping> parked_;
+  std::unique_ptr<PciFunction> function_;
+  DmaSpace dma_;
+  HealthMonitor health_;
+  CommandQueue commands_;
+  PageSupplier pages_;
+  std::deque<fw::Eqe> page_requests_;
+  std::unique_ptr<DoorbellPage> event_page_;
+  std::unique_ptr<EventQueue> async_queue_, completion_queue_;
+  OwnedPort port_;
+};
+
+}  // namespace wick::internal

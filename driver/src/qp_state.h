@@ -1,0 +1,48 @@
+// What stands behind a Qp, and how to make each state without its public handle.
+#pragma once
+
+#include "state.h"
+#include "wick/driver/qp.h"
+
+namespace wick::internal {
+
+struct QpParents {
+  std::shared_ptr<PdState> pd;
+  std::shared_ptr<CqState> send_cq, receive_cq;
+  std::shared_ptr<SrqState> srq;
+  std::shared_ptr<UarState> uar;  // Null if it rings the device's shared page.
+};
+
+struct QpState : Queue {
+  QpState() = default;
+  QpState(const QpState&) = delete;
+  ~QpState();
+
+  // From RESET to INIT, and a UD QP on to RTS.
+  absl::Status Initialize();
+  absl::Status Reset();
+  void ForgetCompletions() const;
+
+  QpParents parents;
+  QpOptions options;
+  std::optional<uint32_t> user_index;
+  uint32_t psn = 0;
+  uint32_t datagram_mtu = 0;
+  QpRings rings;
+};
+
+absl::StatusOr<std::shared_ptr<PdState>> CreatePd(const std::shared_ptr<DeviceState>& device);
+absl::StatusOr<std::shared_ptr<UarState>> CreateUar(const std::shared_ptr<DeviceState>& device);
+absl::StatusOr<std::shared_ptr<CqState>> CreateCq(const std::shared_ptr<DeviceState>& device,
+                                                  uint32_t depth);
+absl::StatusOr<std::shared_ptr<QpState>> CreateQp(QpParents parents, const QpOptions& options);
+
+// The path from a port to a peer. `flow` spreads connections over RoCEv2's source ports.
+absl::StatusOr<fw::AddressPath> MakePath(const DeviceState& device, const PortInfo& port,
+                                         const QpAddress& peer, const PathOptions& options,
+                                         uint32_t flow);
+
+// 256 bytes is 1, and 4,096 is 5.
+inline uint8_t MtuCode(uint32_t mtu) { return Log2(mtu) - 7; }
+
+}  // namespace wick::internal

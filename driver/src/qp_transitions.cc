@@ -1,0 +1,160 @@
+// Moves a QP between its states.
+#include "absl/strings/str_format.h"
+#include "qp_state.h"
+
+namespace wick {
+namespace {
+
+using internal::CheckRange;
+using internal::Lock;
+using internal::Log2;
+
+constexpr uint8_t kLogAckEvery = 8;
+constexpr uint32_t kSmallestMtu = 256, kLargestMtu = 4096;
+
+absl::Status CheckConnection(const QpAddress& peer, const ConnectOptions& options, uint32_t mtu,
+                             uint32_t port_mtu) {
+  WICK_RETURN_IF_ERROR(CheckRange("timeout", options.timeout, 0, 31));
+  WICK_RETURN_IF_ERROR(CheckRange("retry_count", options.retry_count, 0, 7));
+  WICK_RETURN_IF_ERROR(CheckRange("rnr_retry", options.rnr_retry, 0, 7));
+  WICK_RETURN_IF_ERROR(CheckRange("min_rnr_timer", options.min_rnr_timer, 0, 31));
+  WICK_RETURN_IF_ERROR(CheckRange("the peer's PSN", peer.psn, 0, 0xffffff));
+  WICK_RETURN_IF_ERROR(CheckRange("the path MTU", mtu, kSmallestMtu, std::min(port_mtu, kLargestMtu)));
+  if (std::has_single_bit(mtu)) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrFormat("the path MTU %d is not a power of two", mtu));
+}
+
+// The remote rights go with RST2INIT and again with INIT2RTR, as Linux sends them.
+fw::QpContext RightsOf(const internal::QpState& qp) {
+  const Access access = qp.options.remote_access;
+  const bool reliable = qp.options.transport == Transport::kRc;
+  const bool atomics = reliable && qp.device->info.atomics && Allows(access, Access::kRemoteAtomic);
+  return fw::QpContext()
+      .set_pm_state(fw::kPathMigrated)
+      .set_rwe(qp.options.transport != Transport::kUd && Allows(access, Access::kRemoteWrite))
+      .set_rre(reliable && Allows(access, Access::kRemoteRead))
+      .set_rae(atomics)
+      .set_atomic_mode(atomics ? fw::kAtomicMode8Bytes : 0);
+}
+
+}  // namespace
+
+absl::Status internal::QpState::Initialize() {
+  // Differs with each connection, so that a stray packet of an old one does not fit.
+  psn = options.psn.value_or((number + ++device->connections * 0x9e3779) & 0xffffff);
+  auto context = RightsOf(*this)
+                     .set_primary_address_path(fw::AddressPath().set_vhca_port_num(1))
+                     .set_counter_set_id(device->counter_set_id);
+  if (options.transport == Transport::kUd) context.set_q_key(options.qkey);
+  WICK_RETURN_IF_ERROR(Modify(fw::Rst2InitQp().set_qpn(number).set_qpc(context)));
+  if (options.transport != Transport::kUd) return absl::OkStatus();
+
+  context.set_mtu(MtuCode(kLargestMtu)).set_log_msg_max(Log2(kLargestMtu)).set_next_send_psn(psn);
+  WICK_RETURN_IF_ERROR(Modify(fw::Init2RtrQp().set_qpn(number).set_qpc(context)));
+  WICK_RETURN_IF_ERROR(Modify(fw::Rtr2RtsQp().set_qpn(number).set_qpc(context)));
+  rings.send.Open();
+  return absl::OkStatus();
+}
+
+absl::Status internal::QpState::Reset() {
+  WICK_RETURN_IF_ERROR(Modify(fw::QpToReset().set_qpn(number)));
+  ForgetCompletions();
+  rings.send.Reset();
+  rings.receive.Reset();
+  record->words()[fw::kReceiveRecord] = record->words()[fw::kSendRecord] = 0;
+  return Initialize();
+}
+
+absl::StatusOr<QpAddress> Qp::Address() const {
+  internal::DeviceState& device = *state_->device;
+  const Lock lock(device.mutex);
+  WICK_ASSIGN_OR_RETURN(const PortInfo port, device.channel->QueryPort());
+  return QpAddress{.qpn = state_->number,
+                   .psn = state_->psn,
+                   .qkey = state_->options.qkey,
+                   .mtu = port.mtu,
+                   .read_depth = static_cast<uint8_t>(std::min(device.info.max_read_depth, 128U)),
+                   .ethernet = port.ethernet,
+                   .grh_required = port.grh_required,
+                   .lid = port.lid,
+                   .gid = port.gid,
+                   .mac = port.mac};
+}
+
+absl::Status Qp::Connect(const QpAddress& peer, const ConnectOptions& options) {
+  internal::QpState& qp = *state_;
+  internal::DeviceState& device = *qp.device;
+  if (qp.options.transport == Transport::kUd) {
+    return absl::FailedPreconditionError("a UD QP is not connected; use SendTo and an AddressHandle");
+  }
+  const Lock lock(device.mutex);
+  WICK_ASSIGN_OR_RETURN(const fw::QpState state, QueryState());
+  if (state != fw::QpState::kInit) {
+    return absl::FailedPreconditionError(
+        absl::StrFormat("QP %#x %s; call Reset before connecting it again", qp.number,
+                        state == fw::QpState::kError ? "is in the error state" : "is connected already"));
+  }
+  WICK_ASSIGN_OR_RETURN(const PortInfo port, device.channel->QueryPort());
+  const uint32_t mtu = options.mtu != 0 ? options.mtu : std::min(port.mtu, peer.mtu);
+  WICK_RETURN_IF_ERROR(CheckConnection(peer, options, mtu, port.mtu));
+  auto path = fw::AddressPath().set_fl(true).set_vhca_port_num(1);
+  if (!options.loopback) {
+    WICK_ASSIGN_OR_RETURN(path, MakePath(device, port, peer, options.path, qp.number * peer.qpn));
+  }
+
+  const bool reliable = qp.options.transport == Transport::kRc;
+  auto context = RightsOf(qp)
+                     .set_mtu(internal::MtuCode(mtu))
+                     .set_log_msg_max(Log2(device.info.max_message_bytes))
+                     .set_remote_qpn(peer.qpn)
+                     .set_next_rcv_psn(peer.psn)
+                     .set_primary_address_path(path);
+  uint32_t optional = fw::optional::kRemoteWrite;
+  if (reliable) {
+    context.set_log_rra_max(Log2(device.info.max_read_depth)).set_min_rnr_nak(options.min_rnr_timer);
+    optional |= fw::optional::kRemoteRead | fw::optional::kRemoteAtomic;
+  }
+  WICK_RETURN_IF_ERROR(
+      qp.Modify(fw::Init2RtrQp().set_qpn(qp.number).set_opt_param_mask(optional).set_qpc(context)));
+
+  context.set_next_send_psn(qp.psn);
+  if (reliable) {
+    const uint32_t depth = std::clamp<uint32_t>(peer.read_depth, 1, device.info.max_read_depth);
+    context.set_primary_address_path(path.set_ack_timeout(options.timeout))
+        .set_log_ack_req_freq(kLogAckEvery)
+        .set_log_sra_max(Log2(std::bit_floor(depth)))
+        .set_retry_count(options.retry_count)
+        .set_rnr_retry(options.rnr_retry);
+  }
+  WICK_RETURN_IF_ERROR(qp.Modify(fw::Rtr2RtsQp().set_qpn(qp.number).set_qpc(context)));
+  qp.rings.send.Open();
+  return absl::OkStatus();
+}
+
+absl::Status Qp::Fail() {
+  const Lock lock(state_->device->mutex);
+  Ring();  // What has not been rung for could not be flushed.
+  return state_->Modify(fw::QpToError().set_qpn(state_->number));
+}
+
+absl::Status Qp::Reset() {
+  const Lock lock(state_->device->mutex);
+  return state_->Reset();
+}
+
+absl::Status Qp::ResumeSending() {
+  const Lock lock(state_->device->mutex);
+  return state_->Modify(fw::SqErr2RtsQp().set_qpn(state_->number));
+}
+
+absl::StatusOr<fw::QpState> Qp::QueryState() const {
+  const Lock lock(state_->device->mutex);
+  fw::QueryQp::Reply reply;
+  WICK_RETURN_IF_ERROR(state_->object->Query(fw::AsBytes(fw::QueryQp().set_qpn(state_->number)),
+                                             fw::AsMutableBytes(reply)));
+  return reply.qpc().state();
+}
+
+uint32_t Qp::number() const { return state_->number; }
+
+}  // namespace wick

@@ -1,0 +1,158 @@
+// What stands behind each public object. Members are ordered so that an object is destroyed on
+// the adapter before its memory is freed, and before what it was made from.
+#pragma once
+
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "absl/container/flat_hash_map.h"
+#include "control_channel.h"
+#include "os.h"
+#include "ring_pool.h"
+#include "wick/driver/internal/completion_ring.h"
+
+namespace wick::internal {
+
+using Lock = std::lock_guard<std::recursive_mutex>;
+
+struct Doorbell {
+  std::unique_ptr<DoorbellPage> page;
+  DoorbellRegister send;
+};
+
+struct DeviceState {
+  DeviceState(std::unique_ptr<ControlChannel> opened, DeviceOptions device_options);
+  ~DeviceState();
+
+  absl::Status Start();
+  absl::Status OpenDoorbell(Doorbell& doorbell, bool for_copies);
+  void Dispatch(const fw::Eqe& event);
+  void WakeEveryone();
+  void StartProgressThread();
+
+  std::recursive_mutex mutex;
+  const DeviceOptions options;
+  std::unique_ptr<ControlChannel> channel;
+  RingPool rings;
+  fw::GeneralCaps caps;
+  fw::RoceCaps roce_caps;
+  DeviceInfo info;
+
+  std::unique_ptr<FirmwareObject> counter_set;
+  uint8_t counter_set_id = 0;
+  // Arms CQs, and rings for the QPs that have no page of their own.
+  Doorbell shared_doorbell;
+  uint32_t own_doorbells = 0;
+
+  // QPs by user index. It never moves, so that polling needs no lock.
+  Mapping qp_table;
+  QpRings** qps() const { return reinterpret_cast<QpRings**>(qp_table.bytes()); }
+  std::vector<uint32_t> free_user_indexes;
+  uint32_t next_user_index = 0;
+  uint32_t connections = 0;
+  // Those that the adapter did not confirm as destroyed, and that may yet complete.
+  std::deque<QpRings> undestroyed_qps;
+
+  absl::flat_hash_map<uint32_t, CqState*> cqs;
+  std::deque<Event> events;
+  Waker waker;
+  bool failed = false;
+
+  UniqueFd stop;
+  std::atomic<bool> stopping = false;
+  std::thread thread;
+};
+
+absl::StatusOr<std::shared_ptr<DeviceState>> StartDevice(std::unique_ptr<ControlChannel> channel,
+                                                         const DeviceOptions& options);
+
+// Each state is made and destroyed under the device's lock.
+struct Child {
+  std::shared_ptr<DeviceState> device;
+};
+
+template <class State>
+std::shared_ptr<State> MakeState(const std::shared_ptr<DeviceState>& device) {
+  auto* state = new State;
+  state->device = device;
+  return {state, [](State* dying) {
+            const std::shared_ptr<DeviceState> owner = dying->device;
+            const Lock lock(owner->mutex);
+            delete dying;
+          }};
+}
+
+struct PdState : Child {
+  std::unique_ptr<Domain> domain;
+};
+
+struct MrState : Child {
+  std::shared_ptr<PdState> pd;
+  std::unique_ptr<Region> region;
+};
+
+struct UarState : Child {
+  UarState() = default;
+  UarState(const UarState&) = delete;
+  ~UarState();
+
+  Doorbell doorbell;
+};
+
+// What every queue has.
+struct Queue : Child {
+  // Allocates the ring and the record.
+  absl::Status Allocate(size_t ring_bytes);
+
+  // Sends a command that describes them.
+  template <class Command>
+  absl::StatusOr<typename Command::Reply> Create(const Command& command,
+                                                 std::initializer_list<fw::EventType> events) {
+    typename Command::Reply reply;
+    WICK_ASSIGN_OR_RETURN(object,
+                          device->channel->Create(WithList(command, ListBytes(ring->PageList())),
+                                                  fw::AsMutableBytes(reply)));
+    WICK_RETURN_IF_ERROR(object->Subscribe(events));
+    return reply;
+  }
+
+  template <class Command>
+  absl::Status Modify(const Command& command) {
+    typename Command::Reply reply;
+    return object->Modify(fw::AsBytes(command), fw::AsMutableBytes(reply));
+  }
+
+  std::unique_ptr<RingPool::Block> ring, record;
+  std::unique_ptr<FirmwareObject> object;
+  uint32_t number = 0;
+};
+
+struct CqState : Queue {
+  CqState() = default;
+  CqState(const CqState&) = delete;
+  ~CqState();
+
+  CompletionRing completions;
+  uint32_t events_seen = 0;  // Gives the sequence number of the next arming.
+  bool has_event = false;
+  absl::Status failure;
+  std::optional<Waker> waker;
+};
+
+struct SrqState : Queue {
+  SrqState() = default;
+  SrqState(const SrqState&) = delete;
+  ~SrqState() { object.reset(); }
+
+  std::shared_ptr<PdState> pd;
+  SharedRing receives;
+  uint32_t depth = 0;
+};
+
+// Fails unless a requested size lies in a range.
+absl::Status CheckRange(std::string_view name, uint64_t value, uint64_t low, uint64_t high);
+
+inline uint8_t Log2(uint32_t value) { return std::countr_zero(std::bit_ceil(value)); }
+
+}  // namespace wick::internal
