@@ -21,3 +21,7 @@ include(cmake/Targets.cmake)
 
 add_subdirectory(firmware-cmds)
 add_subdirectory(emu)
+add_subdirectory(driver)
+add_subdirectory(devices)
+add_subdirectory(tools/wick)
+

@@ -1,0 +1,27 @@
+// Opens any device by its name.
+#pragma once
+
+#include <string>
+
+#include "wick/driver.h"
+
+namespace wick {
+
+struct DeviceName {
+  enum class Kind : uint8_t { kEmulated, kVfio, kDevx };
+
+  // Takes "emu", "vfio:0000:03:00.0" or "devx:mlx5_0".
+  static absl::StatusOr<DeviceName> Parse(std::string_view name);
+  // $WICK_DEVICE, or else "emu".
+  static std::string Default();
+
+  Kind kind = Kind::kEmulated;
+  std::string address;  // What follows the colon.
+};
+
+// "emu" gives a ConnectX-6 that is alone on an InfiniBand fabric, with a virtual clock. Its QPs
+// can reach each other. For more adapters, or faults, see wick/testing.h.
+absl::StatusOr<Device> OpenDevice(std::string_view name = DeviceName::Default(),
+                                  const DeviceOptions& options = {});
+
+}  // namespace wick

@@ -1,0 +1,164 @@
+// Connected adapters for a unit test: the real driver on emulated adapters, in virtual time.
+// It works with any test framework. What cannot be set up throws testing::Error, which the
+// framework reports as a failure.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <stdexcept>
+
+#include "wick/devices.h"
+#include "wick/emu/virtual_host.h"
+
+namespace wick::testing {
+
+class Error : public std::runtime_error {
+ public:
+  explicit Error(const absl::Status& status) : std::runtime_error(status.ToString()) {}
+};
+
+inline void Must(const absl::Status& status) {
+  if (!status.ok()) throw Error(status);
+}
+inline void Must(PostResult result) { Must(ToStatus(result)); }
+template <class T>
+T Must(absl::StatusOr<T> result) {
+  Must(result.status());
+  return *std::move(result);
+}
+
+// Filters for faults. Any function of an emu::PacketInfo will do as well.
+using emu::PacketFilter;
+bool kAnyPacket(const emu::PacketInfo& packet);
+bool kRequest(const emu::PacketInfo& packet);
+bool kAck(const emu::PacketInfo& packet);  // Not NAKs, nor an atomic's result.
+bool kNak(const emu::PacketInfo& packet);
+bool kReadResponse(const emu::PacketInfo& packet);
+bool kAtomicResponse(const emu::PacketInfo& packet);
+PacketFilter From(uint32_t node, PacketFilter filter = kAnyPacket);
+
+struct EndpointOptions {
+  QpOptions qp{};
+  ConnectOptions connect{};
+  size_t memory_bytes = 1 << 20;
+};
+
+// A QP with a CQ and registered memory, on any device. The members are there to be used directly.
+class Endpoint {
+ public:
+  static constexpr size_t kMessageBytes = 4096;  // The most that Send and Received carry.
+
+  explicit Endpoint(const Device& device, const EndpointOptions& options = {});
+
+  // Connects both QPs, or gives two UD QPs each other's address.
+  friend void Connect(Endpoint& a, Endpoint& b, const ConnectOptions& options);
+
+  // These three use buffers of their own, and leave `memory` to the test.
+  void Send(std::string_view message);
+  void PostReceives(uint32_t count);
+  // The messages that have arrived since the last call. It does not wait.
+  std::vector<std::string> Received();
+
+  // The next completion that is not of the three calls above, or of those if it failed.
+  Completion Wait(absl::Duration timeout = absl::Seconds(120));
+
+  // Packets that this endpoint's adapter has sent a second time. Needs a Fabric.
+  uint64_t retransmits() const;
+
+  std::vector<uint8_t> memory;
+  Pd pd;
+  Mr mr;
+  Cq cq;
+  std::optional<AddressHandle> peer;  // Of a UD QP.
+
+ private:
+  friend class Fabric;
+  static constexpr uint64_t kOwnId = uint64_t{1} << 63;
+
+  struct Mailbox {
+    std::vector<uint8_t> bytes;
+    Mr mr;
+  };
+  uint64_t TakeMailbox();
+  void Drain();
+  void Sort(const Completion& completion);
+
+  std::deque<Mailbox> mailboxes_;
+  std::vector<uint64_t> free_mailboxes_;
+  std::vector<std::string> received_;
+  std::deque<Completion> completions_;
+  std::shared_ptr<emu::VirtualHost> host_;
+  uint32_t node_ = 0;
+  bool is_datagram_;
+  Device device_;
+
+ public:
+  Qp qp;  // Last, so that it stops before its buffers go.
+};
+
+void Connect(Endpoint& a, Endpoint& b, const ConnectOptions& options = {});
+
+struct FabricOptions {
+  uint64_t seed = 1;
+  emu::LinkType link = emu::LinkType::kInfiniBand;
+  std::string model = "cx6";
+  bool strict = true;
+  emu::WqeFetch fetch = emu::WqeFetch::kAtDoorbell;
+  bool ipv6 = false;  // On RoCE, node N is fd00::N rather than 198.18.0.N.
+  std::string pcap{};
+  bool print_reports = false;
+};
+
+class Fabric {
+ public:
+  // Says how often a fault has fired, for as long as its fabric exists.
+  struct Fault {
+    uint64_t times_fired() const { return fabric->times_fired(index); }
+
+    const emu::Fabric* fabric;
+    size_t index;
+  };
+
+  explicit Fabric(const FabricOptions& options = {});
+
+  // Boots the next node and waits for its port. Nodes count from 1.
+  Device& AddDevice(const DeviceOptions& options = {});
+  Device& AddDevice(const DeviceOptions& options, const emu::FunctionOptions& function);
+  // What AddDevice gives a node unless told otherwise.
+  emu::FunctionOptions default_function() const;
+  Device& device(uint32_t node) { return devices_.at(node); }
+
+  // Two new endpoints, on nodes 1 and 2. Those are booted if they have not been.
+  std::pair<Endpoint, Endpoint> ConnectedPair(const EndpointOptions& options = {});
+
+  // Each hits the next packet that passes the filter.
+  Fault DropNext(PacketFilter filter = kAnyPacket);
+  Fault DelayNext(PacketFilter filter, absl::Duration delay);
+  Fault DuplicateNext(PacketFilter filter = kAnyPacket);
+  Fault ReorderNext(PacketFilter filter = kAnyPacket);
+  Fault CorruptNext(PacketFilter filter = kAnyPacket);
+  Fault Inject(emu::PacketFault fault);
+  void ClearFaults() { host_->fabric().ClearFaults(); }
+
+  // Runs until no packet or timer is pending. False if that takes longer than `limit`.
+  bool RunUntilIdle(absl::Duration limit);
+  void RunFor(absl::Duration duration);
+  absl::Duration elapsed() const { return absl::FromChrono(host_->now()); }
+
+  // What the model has had to explain, and the part of it that silicon would not have reported.
+  const std::vector<emu::Report>& reports() const { return *reports_; }
+  std::vector<std::string> Violations() const;
+
+  emu::VirtualHost& host() { return *host_; }
+  emu::Adapter& adapter(uint32_t node) { return host_->adapter(node); }
+  // Closes the devices, each once its last object is gone.
+  void CloseDevices() { devices_.clear(); }
+
+ private:
+  FabricOptions options_;
+  std::shared_ptr<std::vector<emu::Report>> reports_;
+  std::shared_ptr<emu::VirtualHost> host_;
+  std::map<uint32_t, Device> devices_;
+};
+
+}  // namespace wick::testing

@@ -1,0 +1,124 @@
+#include "wick/emu/capture.h"
+#include "wick/testing.h"
+
+namespace wick::testing {
+namespace {
+
+using Action = emu::PacketFault::Action;
+
+bool HasTraits(const emu::PacketInfo& packet, uint16_t traits) {
+  return (packet.headers.traits() & traits) == traits;
+}
+
+bool IsAcknowledgement(const emu::PacketInfo& packet, bool positive) {
+  return packet.headers.operation() == emu::Operation::kAck &&
+         ((packet.headers.syndrome & emu::aeth::kKindMask) == emu::aeth::kAck) == positive;
+}
+
+}  // namespace
+
+bool kAnyPacket(const emu::PacketInfo&) { return true; }
+bool kRequest(const emu::PacketInfo& packet) { return !HasTraits(packet, emu::trait::kResponse); }
+bool kAck(const emu::PacketInfo& packet) { return IsAcknowledgement(packet, true); }
+bool kNak(const emu::PacketInfo& packet) { return IsAcknowledgement(packet, false); }
+bool kReadResponse(const emu::PacketInfo& packet) {
+  return HasTraits(packet, emu::trait::kResponse | emu::trait::kRead);
+}
+bool kAtomicResponse(const emu::PacketInfo& packet) {
+  return HasTraits(packet, emu::trait::kResponse | emu::trait::kAtomic);
+}
+
+PacketFilter From(uint32_t node, PacketFilter filter) {
+  return [node, filter = std::move(filter)](const emu::PacketInfo& packet) {
+    return packet.source_node == node && filter(packet);
+  };
+}
+
+Fabric::Fabric(const FabricOptions& options)
+    : options_(options), reports_(std::make_shared<std::vector<emu::Report>>()) {
+  const auto keep = [reports = reports_, print = options.print_reports](const emu::Report& report) {
+    if (print) emu::PrintReport(report);
+    reports->push_back(report);
+  };
+  host_ = emu::VirtualHost::Create({.link = options.link, .seed = options.seed, .report = keep});
+  if (options.pcap.empty()) return;
+  const std::shared_ptr capture = Must(emu::CaptureWriter::Create(options.pcap, options.link));
+  host_->fabric().AddTap([capture](emu::Time time, Bytes frame) { capture->Write(time, frame); });
+}
+
+emu::FunctionOptions Fabric::default_function() const {
+  return {.adapter = {.profile = Must(emu::FindProfile(options_.model)),
+                      .strict = options_.strict,
+                      .fetch = options_.fetch}};
+}
+
+Device& Fabric::AddDevice(const DeviceOptions& options) {
+  return AddDevice(options, default_function());
+}
+
+Device& Fabric::AddDevice(const DeviceOptions& options, const emu::FunctionOptions& function) {
+  const uint32_t node = host_->AddNode(function);
+  DeviceOptions chosen = options;
+  if (options_.ipv6 && !chosen.roce_address) {
+    chosen.roce_address = Gid{0xfd};
+    fw::Store(&(*chosen.roce_address)[12], fw::Be32(node));
+  }
+  Device device = Must(Device::Open(Must(host_->Open(node)), chosen));
+  Must(device.WaitForPort());
+  return devices_.emplace(node, std::move(device)).first->second;
+}
+
+std::pair<Endpoint, Endpoint> Fabric::ConnectedPair(const EndpointOptions& options) {
+  while (devices_.size() < 2) AddDevice();
+  const auto& [first_node, first] = *devices_.begin();
+  const auto& [second_node, second] = *std::next(devices_.begin());
+  std::pair pair{Endpoint(first, options), Endpoint(second, options)};
+  pair.first.host_ = pair.second.host_ = host_;
+  pair.first.node_ = first_node;
+  pair.second.node_ = second_node;
+  Connect(pair.first, pair.second, options.connect);
+  return pair;
+}
+
+Fabric::Fault Fabric::Inject(emu::PacketFault fault) {
+  return {&host_->fabric(), host_->fabric().AddFault(std::move(fault))};
+}
+
+Fabric::Fault Fabric::DropNext(PacketFilter filter) {
+  return Inject({.action = Action::kDrop, .filter = std::move(filter), .count = 1});
+}
+
+Fabric::Fault Fabric::DelayNext(PacketFilter filter, absl::Duration delay) {
+  return Inject({.action = Action::kDelay,
+                 .filter = std::move(filter),
+                 .count = 1,
+                 .delay = absl::ToChronoNanoseconds(delay)});
+}
+
+Fabric::Fault Fabric::DuplicateNext(PacketFilter filter) {
+  return Inject({.action = Action::kDuplicate, .filter = std::move(filter), .count = 1});
+}
+
+Fabric::Fault Fabric::ReorderNext(PacketFilter filter) {
+  return Inject({.action = Action::kReorder, .filter = std::move(filter), .count = 1});
+}
+
+Fabric::Fault Fabric::CorruptNext(PacketFilter filter) {
+  return Inject({.action = Action::kCorrupt, .filter = std::move(filter), .count = 1});
+}
+
+bool Fabric::RunUntilIdle(absl::Duration limit) {
+  return host_->RunUntilIdle(absl::ToChronoNanoseconds(limit));
+}
+
+void Fabric::RunFor(absl::Duration duration) { host_->RunFor(absl::ToChronoNanoseconds(duration)); }
+
+std::vector<std::string> Fabric::Violations() const {
+  std::vector<std::string> violations;
+  for (const emu::Report& report : *reports_) {
+    if (report.kind == emu::Report::Kind::kViolation) violations.push_back(report.ToString());
+  }
+  return violations;
+}
+
+}  // namespace wick::testing

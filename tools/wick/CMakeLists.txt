@@ -1,0 +1,25 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+add_subdirectory(vm)
+
+add_executable(wick
+  adapters.cc
+  info.cc
+  main.cc
+  selftest/payload.cc
+  selftest/rendezvous.cc
+  selftest/selftest.cc
+  selftest/side.cc
+  selftest/timings.cc
+  selftest/traffic.cc
+)
+add_executable(wick::wick ALIAS wick)
+target_include_directories(wick PRIVATE .)
+set_source_files_properties(main.cc PROPERTIES
+  COMPILE_DEFINITIONS WICK_VERSION="${PROJECT_VERSION}"
+  COMPILE_OPTIONS -O0)  # The parser's headers take several times as long to optimise.
+target_link_libraries(wick PRIVATE
+  wick::devices wick::emu wick_vm absl::cleanup absl::str_format absl::strings CLI11::CLI11
+  nlohmann_json::nlohmann_json PkgConfig::WICK_WIRE)
+install(TARGETS wick EXPORT wick-targets)

@@ -1,0 +1,40 @@
+// What the command line asks for, checked and in the libraries' terms.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "wick/devices.h"
+#include "wick/emu/virtual_host.h"
+
+namespace wick::tool {
+
+using Json = nlohmann::ordered_json;
+
+struct EmulatorOptions {
+  emu::Profile profile;
+  emu::LinkType link = emu::LinkType::kInfiniBand;
+  bool subnet_manager = true;
+  uint64_t seed = 1;
+  std::vector<emu::PacketFault> faults;
+  std::string pcap;
+};
+
+struct CommonOptions {
+  std::string device;  // As the user spelt it.
+  DeviceName::Kind kind = DeviceName::Kind::kEmulated;
+  std::optional<Gid> roce_address;
+  EmulatorOptions emulator;
+  bool json = false;
+};
+
+struct SelftestOptions {
+  std::optional<std::string> payload;
+  std::optional<std::string> listen;
+  std::optional<std::string> connect;
+};
+
+// Each prints for people unless `json` is set, and fills in `result` either way.
+absl::Status RunInfo(const CommonOptions& common, Json& result);
+absl::Status RunSelftest(const CommonOptions& common, const SelftestOptions& options, Json& result);
+
+}  // namespace wick::tool

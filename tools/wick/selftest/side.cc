@@ -1,0 +1,128 @@
+#include "selftest/side.h"
+
+#include "absl/strings/str_format.h"
+
+namespace wick::tool {
+namespace {
+
+constexpr absl::Duration kPatience = absl::Seconds(120);
+constexpr uint32_t kDepth = 64;
+
+absl::StatusOr<Lane> MakeLane(const Device& device, const Pd& pd, Transport transport,
+                              const Srq* srq = nullptr) {
+  WICK_ASSIGN_OR_RETURN(Cq cq, Cq::Create(device, {.depth = 2 * kDepth}));
+  WICK_ASSIGN_OR_RETURN(Qp qp, Qp::Create(pd, cq, cq,
+                                          {.transport = transport,
+                                           .send_depth = kDepth,
+                                           .receive_depth = kDepth,
+                                           .max_send_sges = 3,
+                                           .max_receive_sges = 2,
+                                           .srq = srq}));
+  return Lane{std::move(cq), std::move(qp)};
+}
+
+uint8_t PatternByte(size_t index, uint32_t salt, int role) {
+  return static_cast<uint8_t>((index + 1) * (2 * salt + 2 * role * 977 + 0x9e3779b1) >> 13);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Side>> Side::Create(const Device& device, int role) {
+  std::vector<uint8_t> memory(kNote + sizeof(Note));
+  WICK_ASSIGN_OR_RETURN(Pd pd, Pd::Create(device));
+  WICK_ASSIGN_OR_RETURN(Mr mr, Mr::Register(pd, memory.data(), memory.size(), Access::kAll));
+  WICK_ASSIGN_OR_RETURN(Srq srq, Srq::Create(pd, {.depth = kDepth}));
+  WICK_ASSIGN_OR_RETURN(Lane control, MakeLane(device, pd, Transport::kRc));
+  WICK_ASSIGN_OR_RETURN(Lane rc, MakeLane(device, pd, Transport::kRc));
+  WICK_ASSIGN_OR_RETURN(Lane shared, MakeLane(device, pd, Transport::kRc, &srq));
+  WICK_ASSIGN_OR_RETURN(Lane uc, MakeLane(device, pd, Transport::kUc));
+  WICK_ASSIGN_OR_RETURN(Lane ud, MakeLane(device, pd, Transport::kUd));
+  return std::make_unique<Side>(Side{device.Share(), role, std::move(memory), std::move(pd),
+                                     std::move(mr), std::move(srq), std::move(control), std::move(rc),
+                                     std::move(shared), std::move(uc), std::move(ud)});
+}
+
+absl::StatusOr<Side::Card> Side::MakeCard() const {
+  Card card{{}, mr.Remote().address, mr.rkey()};
+  auto* next = card.qps.begin();
+  for (const Lane* lane : {&control, &rc, &shared, &uc, &ud}) {
+    WICK_ASSIGN_OR_RETURN(const QpAddress address, lane->qp.Address());
+    *next++ = address.ToBytes();
+  }
+  return card;
+}
+
+absl::Status Side::Connect(const Card& peer) {
+  const auto* next = peer.qps.begin();
+  for (Lane* lane : {&control, &rc, &shared, &uc}) {
+    WICK_ASSIGN_OR_RETURN(const QpAddress address, QpAddress::FromBytes(*next++));
+    WICK_RETURN_IF_ERROR(lane->qp.Connect(address));
+  }
+  WICK_ASSIGN_OR_RETURN(const QpAddress address, QpAddress::FromBytes(*next));
+  WICK_ASSIGN_OR_RETURN(datagram_peer, AddressHandle::Create(device, address));
+  WICK_ASSIGN_OR_RETURN(const PortInfo port, device.QueryPort());
+  mtu = std::min(port.mtu, address.mtu);
+  peer_memory = {peer.address, static_cast<uint32_t>(peer.rkey)};
+  return absl::OkStatus();
+}
+
+void Side::Fill(size_t offset, size_t size, uint32_t salt) {
+  for (size_t i = 0; i < size; ++i) memory[offset + i] = PatternByte(i, salt, role);
+}
+
+absl::Status Side::Expect(size_t offset, size_t size, uint32_t salt, bool from_peer) {
+  for (size_t i = 0; i < size; ++i) {
+    const uint8_t expected = PatternByte(i, salt, from_peer ? 1 - role : role);
+    if (memory[offset + i] != expected) {
+      return absl::DataLossError(absl::StrFormat("byte %d of %d is %#04x, but should be %#04x", i,
+                                                 size, memory[offset + i], expected));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Completion> Await(Lane& lane) {
+  WICK_ASSIGN_OR_RETURN(const Completion completion, lane.cq.Wait(kPatience));
+  WICK_RETURN_IF_ERROR(completion.status());
+  return completion;
+}
+
+absl::Status AwaitAll(Lane& lane, int count) {
+  for (; count > 0; --count) WICK_RETURN_IF_ERROR(Await(lane).status());
+  return absl::OkStatus();
+}
+
+absl::Status Check(bool holds, std::string_view otherwise) {
+  return holds ? absl::OkStatus() : absl::DataLossError(std::string(otherwise));
+}
+
+// A note that comes before its receive is posted is simply sent again.
+absl::Status Pair::PostNotes() {
+  for (const auto& side : sides) {
+    WICK_RETURN_IF_ERROR(ToStatus(side->control.qp.Receive(side->mr.Slice(Side::kNote, sizeof(Note)))));
+  }
+  for (const auto& side : sides) {
+    WICK_RETURN_IF_ERROR(ToStatus(side->control.qp.Send(Inline(&side->note, sizeof(Note)))));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Pair::Run(const Step& step) {
+  for (const auto& side : sides) WICK_RETURN_IF_ERROR(step(*side));
+  WICK_RETURN_IF_ERROR(PostNotes());
+  for (const auto& side : sides) {
+    WICK_RETURN_IF_ERROR(AwaitAll(side->control, 2));
+    side->peer_note = fw::Load<Note>(&side->memory[Side::kNote]);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Pair::Part() {
+  WICK_RETURN_IF_ERROR(PostNotes());
+  for (const auto& side : sides) {
+    for (int i = 0; i < 2; ++i) WICK_RETURN_IF_ERROR(side->control.cq.Wait(kPatience).status());
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace wick::tool
