@@ -25,3 +25,11 @@ add_subdirectory(driver)
 add_subdirectory(devices)
 add_subdirectory(tools/wick)
 
+include(cmake/Package.cmake)
+
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(docs/examples)
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()

@@ -8,6 +8,9 @@ Endpoint::Endpoint(const Device& device, const EndpointOptions& options)
       pd(Must(Pd::Create(device))),
       mr(Must(Mr::Register(pd, memory.data(), memory.size(), Access::kAll))),
       cq(Must(Cq::Create(device, {.depth = options.qp.send_depth + options.qp.receive_depth}))),
+      mailbox_count_(size_t{options.qp.send_depth} + options.qp.receive_depth),
+      mailbox_bytes_(std::make_unique_for_overwrite<uint8_t[]>(mailbox_count_ * kMailboxBytes)),
+      mailboxes_(Must(Mr::Register(pd, Mailbox(0), mailbox_count_ * kMailboxBytes, Access::kLocalWrite))),
       is_datagram_(options.qp.transport == Transport::kUd),
       device_(device.Share()),
       qp(Must(Qp::Create(pd, cq, cq, options.qp))) {}
@@ -25,10 +28,8 @@ void Connect(Endpoint& a, Endpoint& b, const ConnectOptions& options) {
 
 uint64_t Endpoint::TakeMailbox() {
   if (free_mailboxes_.empty()) {
-    std::vector<uint8_t> bytes(fw::kGrhBytes + kMessageBytes);
-    Mr region = Must(Mr::Register(pd, bytes.data(), bytes.size(), Access::kLocalWrite));
-    mailboxes_.push_back({std::move(bytes), std::move(region)});
-    return mailboxes_.size() - 1;
+    if (mailboxes_used_ == mailbox_count_) Must(PostResult::kQueueFull);
+    return mailboxes_used_++;
   }
   const uint64_t index = free_mailboxes_.back();
   free_mailboxes_.pop_back();
@@ -42,8 +43,8 @@ void Endpoint::Send(std::string_view message) {
   }
   if (qp.send_room() == 0) Drain();
   const uint64_t index = TakeMailbox();
-  std::ranges::copy(message, mailboxes_[index].bytes.begin());
-  const Sge buffer = mailboxes_[index].mr.Slice(0, message.size());
+  std::ranges::copy(message, Mailbox(index));
+  const Sge buffer = mailboxes_.Slice(index * kMailboxBytes, message.size());
   const PostOptions options = {.id = kOwnId | index};
   Must(peer ? qp.SendTo(*peer, buffer, options) : qp.Send(buffer, options));
 }
@@ -51,18 +52,18 @@ void Endpoint::Send(std::string_view message) {
 void Endpoint::PostReceives(uint32_t count) {
   for (; count > 0; --count) {
     const uint64_t index = TakeMailbox();
-    Must(qp.Receive(mailboxes_[index].mr.All(), kOwnId | index));
+    Must(qp.Receive(mailboxes_.Slice(index * kMailboxBytes, kMailboxBytes), kOwnId | index));
   }
 }
 
 void Endpoint::Sort(const Completion& completion) {
   const uint64_t index = completion.id ^ kOwnId;
-  const bool is_own = index < mailboxes_.size();
+  const bool is_own = index < mailboxes_used_;
   if (is_own) free_mailboxes_.push_back(index);
   if (!is_own || !completion.ok() || completion.kind == Completion::Kind::kWriteReceived) {
     completions_.push_back(completion);
   } else if (completion.is_receive()) {
-    const auto start = mailboxes_[index].bytes.begin();
+    const uint8_t* start = Mailbox(index);
     received_.emplace_back(start + (is_datagram_ ? fw::kGrhBytes : 0), start + completion.length);
   }
 }

@@ -75,15 +75,18 @@ class Endpoint {
   friend class Fabric;
   static constexpr uint64_t kOwnId = uint64_t{1} << 63;
 
-  struct Mailbox {
-    std::vector<uint8_t> bytes;
-    Mr mr;
-  };
+  static constexpr size_t kMailboxBytes = fw::kGrhBytes + kMessageBytes;
+
   uint64_t TakeMailbox();
+  uint8_t* Mailbox(uint64_t index) const { return &mailbox_bytes_[index * kMailboxBytes]; }
   void Drain();
   void Sort(const Completion& completion);
 
-  std::deque<Mailbox> mailboxes_;
+  // Registered at the start, since a command lets virtual time pass.
+  size_t mailbox_count_;
+  std::unique_ptr<uint8_t[]> mailbox_bytes_;
+  Mr mailboxes_;
+  size_t mailboxes_used_ = 0;
   std::vector<uint64_t> free_mailboxes_;
   std::vector<std::string> received_;
   std::deque<Completion> completions_;

@@ -10,7 +10,7 @@ namespace {
 // stale one faults.
 constexpr uint64_t kFirstIova = uint64_t{1} << 32;
 constexpr size_t kLargestAlignment = 1 << 30;
-constexpr int kLeasesToTry = 8;
+constexpr int kMappingsToTry = 8;
 
 constexpr uint64_t RoundUpToPage(uint64_t value) {
   return (value + fw::kPageSize - 1) & ~uint64_t{fw::kPageSize - 1};
@@ -40,9 +40,12 @@ struct DmaSpace::BusMapping {
   Mapping owned;  // Empty for the caller's memory.
 };
 
+DmaSpace::Lease::~Lease() {
+  if (offer_) mapping_->space.shareable_.erase(*offer_);
+}
+
 uint64_t DmaSpace::Lease::IovaOf(const void* address) const {
-  const BusMapping& mapping = *entry_->second.mapping;
-  return mapping.iova + (reinterpret_cast<uintptr_t>(address) - mapping.start);
+  return mapping_->iova + (reinterpret_cast<uintptr_t>(address) - mapping_->start);
 }
 
 DmaSpace::DmaSpace(PciFunction& function, std::function<bool()> is_safe, std::vector<Mapping>& parked)
@@ -88,17 +91,15 @@ absl::StatusOr<std::unique_ptr<DmaSpace::Lease>> DmaSpace::Map(const void* addre
                                                                bool writable) {
   const auto first = reinterpret_cast<uintptr_t>(address);
   const uintptr_t start = first - first % fw::kPageSize, end = RoundUpToPage(first + size);
-  // Only a live lease vouches for its pages. The rest of its mapping may have been replaced.
-  std::shared_ptr<BusMapping> mapping;
-  auto candidate = leases_.upper_bound(start);
-  for (int tries = 0; !mapping && tries < kLeasesToTry && candidate != leases_.begin(); ++tries) {
-    const Held& held = (--candidate)->second;
-    if (held.end >= end && (held.mapping->writable || !writable)) mapping = held.mapping;
+  auto candidate = shareable_.upper_bound(start);
+  for (int tries = 0; tries < kMappingsToTry && candidate != shareable_.begin(); ++tries) {
+    const std::shared_ptr<BusMapping>& mapping = (--candidate)->second;
+    if (mapping->start + mapping->size >= end && (mapping->writable || !writable)) {
+      return std::make_unique<Lease>(mapping, std::nullopt);
+    }
   }
-  if (!mapping) {
-    WICK_ASSIGN_OR_RETURN(mapping, MapPages(start, end - start, writable));
-  }
-  return std::make_unique<Lease>(*this, leases_.emplace(start, Held{end, std::move(mapping)}));
+  WICK_ASSIGN_OR_RETURN(const auto mapping, MapPages(start, end - start, writable));
+  return std::make_unique<Lease>(mapping, shareable_.emplace(start, mapping));
 }
 
 absl::StatusOr<std::unique_ptr<DmaMemory>> DmaSpace::Allocate(size_t size) {

@@ -11,27 +11,25 @@ namespace wick::internal {
 
 class DmaSpace {
   struct BusMapping;
-  // The pages of each live lease, by their first address.
-  struct Held {
-    uintptr_t end;
-    std::shared_ptr<BusMapping> mapping;
-  };
-  using Leases = std::multimap<uintptr_t, Held>;
+  // The mappings that others may share, by their first address. Only the lease that made one
+  // vouches for all its pages: once that is gone, the program may replace some.
+  using Shareable = std::multimap<uintptr_t, std::shared_ptr<BusMapping>>;
 
  public:
   // The caller's memory, mapped for as long as this exists.
   class Lease {
    public:
-    Lease(DmaSpace& space, Leases::iterator entry) : space_(space), entry_(entry) {}
+    Lease(std::shared_ptr<BusMapping> mapping, std::optional<Shareable::iterator> offer)
+        : mapping_(std::move(mapping)), offer_(offer) {}
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
-    ~Lease() { space_.leases_.erase(entry_); }
+    ~Lease();
 
     uint64_t IovaOf(const void* address) const;
 
    private:
-    DmaSpace& space_;
-    Leases::iterator entry_;
+    std::shared_ptr<BusMapping> mapping_;
+    std::optional<Shareable::iterator> offer_;
   };
 
   // `is_safe` says whether the device is known to have let go of what is being released. If not,
@@ -52,7 +50,7 @@ class DmaSpace {
   std::vector<IovaRange> ranges_;
   std::map<uint64_t, size_t> used_;
   uint64_t cursor_;
-  Leases leases_;
+  Shareable shareable_;
 };
 
 }  // namespace wick::internal

@@ -58,7 +58,7 @@ void InitSegment::Write(u32 offset, u32 value) {
     if (offset == fw::reg::kCommandDoorbell) return;
   }
   switch (offset) {
-    case fw::reg::kCommandQueueHigh: queue_high_ = value; return;
+    case fw::reg::kCommandQueueHigh: queue_high_ = value; high_is_fresh_ = true; return;
     case fw::reg::kCommandQueueLow: return WriteQueueLow(value);
     case fw::reg::kCommandDoorbell:
       if (!core_.halted()) commands.OnDoorbell(value);
@@ -80,9 +80,11 @@ void InitSegment::WriteQueueLow(u32 value) {
     return;
   }
   if (value % fw::kPageSize != 0) core_.Violation(kSubject, "the queue is not aligned to 4 KiB");
-  if (!queue_high_) core_.Violation(kSubject, "the queue's low address came before its high one");
-  commands.set_address(u64{queue_high_.value_or(0)} << 32 | (value & ~(fw::kPageSize - 1)));
-  queue_high_.reset();
+  // A compiler may swap the two stores of rdma-core's VFIO driver.
+  if (!std::exchange(high_is_fresh_, false) && core_.strict()) {
+    core_.Violation(kSubject, "the queue's low address came before its high one");
+  }
+  commands.set_address(u64{queue_high_} << 32 | (value & ~(fw::kPageSize - 1)));
   ready_at_ = std::max(ready_at_, core_.now + core_.Jitter(5ms));
 }
 

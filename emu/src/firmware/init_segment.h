@@ -22,7 +22,8 @@ class InitSegment {
   Firmware& firmware_;
   Core& core_;
   Time ready_at_;
-  std::optional<u32> queue_high_;
+  u32 queue_high_ = 0;
+  bool high_is_fresh_ = false;
   fw::InterfaceState state_ = fw::InterfaceState::kFull;
 };
 

@@ -86,6 +86,10 @@ void GetCaps(Firmware& firmware, const QueryHcaCap& in, QueryHcaCap::Reply&, Cal
     case CapabilityType::kAtomic: return call.AppendToReply(caps.atomic);
     case CapabilityType::kRoce: return call.AppendToReply(caps.roce);
   }
+  // rdma-core reads these pages to learn whether the feature exists. Zeros say that it does not.
+  constexpr u16 kOnDemandPaging = 2, kFlowTables = 7, kDeviceMemory = 0xf;
+  const u16 type = in.op_mod() >> 1;
+  if (type == kOnDemandPaging || type == kFlowTables || type == kDeviceMemory) return;
   Refuse(CommandStatus::kBadParameter, "capability type %#x is not advertised", in.op_mod() >> 1);
 }
 
@@ -132,7 +136,9 @@ void Init(Firmware& firmware, const InitHca&, InitHca::Reply&, Call&) {
   RequirePages(firmware, kInitPages);
   firmware.phase = Phase::kRunning;
   firmware.engine.atomic_results_in_host_order = firmware.caps.atomic.result_in_host_order() != 0;
-  firmware.port.SwitchOn(!firmware.caps.general.disable_link_up());
+  if (firmware.caps.general.disable_link_up()) return firmware.port.SwitchOn(false);
+  const AdapterOptions& options = firmware.core.config.options;
+  firmware.port.SwitchOnAfter(options.profile.virtual_function ? Time{} : options.link_training);
 }
 
 void Teardown(Firmware& firmware, const TeardownHca& in, TeardownHca::Reply& out, Call&) {

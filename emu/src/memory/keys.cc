@@ -3,6 +3,9 @@
 namespace wick::emu::internal {
 namespace {
 
+// In the place of an indirect table's first key, this marks a repeat block. No key has the value.
+constexpr u32 kRepeatBlock = 0x400;
+
 WICK_INLINE KeyFault CheckKey(const Mkey* mkey, u64 address, u64 length, const Access& access) {
   if (mkey == nullptr) return KeyFault::kUnknownKey;
   if (mkey->free) return KeyFault::kFree;
@@ -142,6 +145,9 @@ KeyFault Keys::ResolveIndirect(const Mkey& mkey, u64 offset, u32 length, const A
   // The outer key grants remote rights. The inner ones need only the matching local right.
   Access inner = access;
   inner.right = access.right & right::kAnyWrite ? right::kLocalWrite : right::kLocalRead;
+  if (mkey.table.size() >= 2 && static_cast<u32>(mkey.table[0]) == kRepeatBlock) {
+    return ResolveRepeated(mkey, offset, length, inner, out, depth);
+  }
   for (size_t i = 0; i + 1 < mkey.table.size() && length > 0; i += 2) {
     const u64 size = SegmentLength(mkey.table[i] >> 32);
     if (offset >= size) {
@@ -156,6 +162,36 @@ KeyFault Keys::ResolveIndirect(const Mkey& mkey, u64 offset, u32 length, const A
     length -= piece;
   }
   return length == 0 ? KeyFault::kNone : KeyFault::kNoTranslation;
+}
+
+// Each cycle takes a piece from every entry in turn, one stride further on than the last did.
+KeyFault Keys::ResolveRepeated(const Mkey& mkey, u64 offset, u32 length, const Access& access,
+                               SpanList& out, u32 depth) {
+  const std::vector<u64>& words = mkey.table;
+  const u64 cycle_bytes = words[0] >> 32, cycles = words[1] >> 32;
+  const size_t end = 2 + size_t{static_cast<u16>(words[1])} * 2;
+  if (cycle_bytes == 0 || end > words.size()) return KeyFault::kNoTranslation;
+  u64 cycle = offset / cycle_bytes;
+  for (offset %= cycle_bytes; length > 0; ++cycle) {
+    if (cycle >= cycles) return KeyFault::kNoTranslation;
+    const u32 length_before = length;
+    for (size_t i = 2; i < end && length > 0; i += 2) {
+      const u64 stride = words[i] >> 48, size = static_cast<u16>(words[i] >> 32);
+      if (offset >= size) {
+        offset -= size;
+        continue;
+      }
+      const auto piece = static_cast<u32>(std::min<u64>(length, size - offset));
+      const KeyFault fault =
+          Resolve(static_cast<u32>(words[i]), words[i + 1] + cycle * stride + offset, piece, access,
+                  out, depth + 1);
+      if (fault != KeyFault::kNone) return fault;
+      offset = 0;
+      length -= piece;
+    }
+    if (length == length_before) return KeyFault::kNoTranslation;
+  }
+  return KeyFault::kNone;
 }
 
 KeyFault Keys::Resolve(SegmentList segments, u64 offset, u32 length, const Access& access,

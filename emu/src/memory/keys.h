@@ -107,6 +107,8 @@ class Keys {
  private:
   KeyFault ResolveIndirect(const Mkey& mkey, u64 offset, u32 length, const Access& access,
                            SpanList& out, u32 depth);
+  KeyFault ResolveRepeated(const Mkey& mkey, u64 offset, u32 length, const Access& access,
+                           SpanList& out, u32 depth);
 
   struct Range {
     u32 key;

@@ -43,7 +43,12 @@ void Port::Announce(fw::PortChange change) const {
   if (on_change) on_change(change);
 }
 
+void Port::SwitchOnAfter(Time delay) {
+  delay == Time{} ? SwitchOn(true) : training_.Arm(core_.now + delay);
+}
+
 void Port::SwitchOn(bool on) {
+  training_.Cancel();
   if (on == (state_ != fw::PortState::kDown)) return;
   state_ = on ? fw::PortState::kInit : fw::PortState::kDown;
   if (!on) {

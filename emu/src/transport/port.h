@@ -41,6 +41,8 @@ class Port {
   u16 lid() const { return lid_; }
   u16 manager_lid() const { return manager_lid_; }
   void SwitchOn(bool on);
+  // Unless it is switched on or off before then.
+  void SwitchOnAfter(Time delay);
   void Configure(u16 lid, u16 manager_lid, fw::PortState state);
   // Switches it off and forgets what the driver set.
   void Reset();
@@ -103,6 +105,7 @@ class Port {
 
   Core& core_;
   Link& link_;
+  Timer training_{core_.timers, [this] { SwitchOn(true); }};
   fw::PortState state_ = fw::PortState::kDown;
   u16 lid_ = 0;
   u16 manager_lid_ = 0;

@@ -101,6 +101,10 @@ absl::StatusOr<int> RunVm(const VmOptions& options) {
   }
   VmOptions effective = options;
   if (!options.has_adapter) effective.bind = VmOptions::Bind::kNone;
+  // A real link takes seconds to train. A user-space driver may count on that time to get ready
+  // for the port's events, and under emulation it needs more.
+  if (effective.bind == VmOptions::Bind::kVfio)
+    effective.adapter.link_training = std::chrono::seconds(60);
   return RunGuest(effective, programs, kernel);
 }
 

@@ -43,6 +43,8 @@ struct AdapterOptions {
   WqeFetch fetch = WqeFetch::kAtDoorbell;
   // Real adapters treat any ACK time-out below 16 as 16, unless that floor is switched off.
   bool ack_timeout_floor = true;
+  // How long a physical function's link stays down after INIT_HCA, unless PAOS raises it sooner.
+  Time link_training{};
 };
 
 struct AdapterConfig {

@@ -1,0 +1,33 @@
+// Times the data path beside its baselines. bench/run turns the output into ratios.
+#include <benchmark/benchmark.h>
+
+#include "allocations.h"
+#include "workloads.h"
+
+namespace wick::bench {
+namespace {
+
+template <class Workload, auto... kArguments>
+void Measure(benchmark::State& state) {
+  Workload work(kArguments...);
+  bool ok = true;
+  for (int i = 0; i < 2000; ++i) ok &= work.Step();
+  const uint64_t before = AllocationCount();
+  for ([[maybe_unused]] auto _ : state) ok &= work.Step();
+  const uint64_t allocations = AllocationCount() - before;
+  state.counters["allocations"] = static_cast<double>(allocations);
+  if (!ok) state.SkipWithError("an operation failed");
+}
+
+BENCHMARK(Measure<IdleFloor>)->Name("idle_floor");
+BENCHMARK(Measure<IdlePost>)->Name("idle_post");
+BENCHMARK(Measure<LargeCopy>)->Name("large_copy");
+BENCHMARK(Measure<LargeWrite>)->Name("large_write");
+BENCHMARK(Measure<LargeWrite, emu::LinkType::kRoce>)->Name("large_write_roce");
+BENCHMARK(Measure<SmallWrite>)->Name("small_write");
+BENCHMARK(Measure<SmallWrite, emu::LinkType::kRoce>)->Name("small_write_roce");
+
+}  // namespace
+}  // namespace wick::bench
+
+BENCHMARK_MAIN();

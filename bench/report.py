@@ -1,0 +1,98 @@
+"""Runs the benchmarks and prints the table that docs/performance.md holds."""
+
+import argparse
+import json
+import re
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+ROUNDS = 15
+STEPS = 10_000
+BOOTS = 3
+
+
+def time_workloads(binaries: Path) -> tuple[list[dict[str, float]], int]:
+    """Gives each round's nanoseconds by workload, and the allocations of all rounds."""
+    rounds, allocations = [], 0
+    for _ in range(ROUNDS):
+        output = subprocess.run(
+            [binaries / "data_path_bench", "--benchmark_format=json", "--benchmark_min_time=0.1"],
+            check=True, capture_output=True, text=True).stdout
+        results = json.loads(output)["benchmarks"]
+        for result in results:
+            if result.get("error_occurred"):
+                raise SystemExit(f"{result['name']}: {result['error_message']}")
+        rounds.append({result["name"]: result["cpu_time"] for result in results})
+        allocations += sum(int(result["allocations"]) for result in results)
+    return rounds, allocations
+
+
+def count_instructions(binaries: Path, workload: str) -> int:
+    with tempfile.NamedTemporaryFile("r") as profile:
+        subprocess.run(["valgrind", "--quiet", "--tool=callgrind", "--collect-atstart=no",
+                        f"--callgrind-out-file={profile.name}", binaries / "count_instructions",
+                        workload, str(STEPS)], check=True)
+        total = re.findall(r"^totals: (\d+)", profile.read(), re.M)[0]
+    return round(int(total) / STEPS)
+
+
+def time_boots(binaries: Path, kernel: Path) -> list[tuple[str, str, str, str]]:
+    guests = {"`wick vm -- true`": [], "`wick vm --bind vfio -- true`": ["--bind", "vfio"],
+              "no adapter": ["--no-adapter"]}
+    seconds: dict[str, list[float]] = {name: [] for name in guests}
+    for _ in range(BOOTS):
+        for name, options in guests.items():
+            start = time.monotonic()
+            subprocess.run([binaries / "wick", "vm", "--kernel", kernel, *options, "--", "true"],
+                           check=True, stdin=subprocess.DEVNULL)
+            seconds[name].append(time.monotonic() - start)
+    bare = statistics.median(seconds.pop("no adapter"))
+    return [(name, f"{statistics.median(each):.1f} s", f"with no adapter, {bare:.1f} s",
+             f"{statistics.median(each) / bare:.2f} times") for name, each in seconds.items()]
+
+
+def measure_data_path(binaries: Path) -> list[tuple[str, str, str, str]]:
+    rounds, allocations = time_workloads(binaries)
+
+    def nanos(name: str) -> float:
+        return statistics.median(each[name] for each in rounds)
+
+    def ratio(top: str, bottom: str) -> str:
+        return f"{statistics.median(each[top] / each[bottom] for each in rounds):.2f} times"
+
+    def rate(name: str) -> str:
+        return f"{65536 * 8 / nanos(name):.0f} Gb/s"
+
+    def cost(name: str) -> str:
+        return f"{nanos(name):.1f} ns, {count_instructions(binaries, name):,} instructions"
+
+    rows = [("Post an 8-byte inline write and poll it, device idle", cost("idle_post"),
+             "the floor, " + cost("idle_floor"), ratio("idle_post", "idle_floor"))]
+    for suffix, link in (("", "InfiniBand"), ("_roce", "RoCEv2")):
+        rows.append((f"64 KiB RC writes between two adapters, {link}", rate("large_write" + suffix),
+                     "`memcpy`, " + rate("large_copy"), ratio("large_copy", "large_write" + suffix)))
+        rows.append((f"An 8-byte RC write through both adapters, {link}",
+                     cost("small_write" + suffix), "", ""))
+    rows.append(("Allocations after warm-up, in all of these", str(allocations), "", ""))
+    return rows
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
+    parser.add_argument("--binaries", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--kernel", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--no-guests", action="store_true", help="leave out the boot times")
+    arguments = parser.parse_args()
+    rows = measure_data_path(arguments.binaries)
+    if not arguments.no_guests:
+        rows += time_boots(arguments.binaries, arguments.kernel)
+    print("| Work | Wick | Baseline | Ratio |\n|---|---|---|---|")
+    for row in rows:
+        print("| " + " | ".join(row) + " |")
+
+
+if __name__ == "__main__":
+    main()

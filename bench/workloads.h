@@ -1,0 +1,145 @@
+// The work that is timed, and whose instructions are counted. Each Step does one operation.
+#pragma once
+
+#include "qp_state.h"
+#include "wick/testing.h"
+
+namespace wick::bench {
+
+inline constexpr uint32_t kLargeBytes = 64 << 10;
+inline constexpr uint32_t kMtu = 4096;
+
+struct Adapters {
+  explicit Adapters(emu::LinkType link = emu::LinkType::kInfiniBand)
+      : fabric({.link = link, .strict = false}),
+        pair(fabric.ConnectedPair({.connect = {.mtu = kMtu}})),
+        target(pair.second.mr.Remote()) {}
+
+  testing::Fabric fabric;
+  std::pair<testing::Endpoint, testing::Endpoint> pair;
+  RemoteAddress target;
+};
+
+// Posts an 8-byte inline write and polls its completion, through both emulated adapters.
+struct SmallWrite : Adapters {
+  using Adapters::Adapters;
+
+  WICK_INLINE bool Step() {
+    ++value;
+    if (pair.first.qp.Write(Inline(&value, 8), target, {.id = value}) != PostResult::kOk) return false;
+    const auto completion = pair.first.cq.Poll();
+    return completion && completion->ok() && completion->id == value;
+  }
+
+  uint64_t value = 0;
+};
+
+// Page-aligned, as is the baseline's copy.
+inline size_t PageStart(const testing::Endpoint& endpoint) {
+  return -reinterpret_cast<uintptr_t>(endpoint.memory.data()) % kMtu;
+}
+
+struct LargeWrite : Adapters {
+  using Adapters::Adapters;
+
+  WICK_INLINE bool Step() {
+    const Sge source = pair.first.mr.Slice(PageStart(pair.first), kLargeBytes);
+    if (pair.first.qp.Write(source, target + PageStart(pair.second)) != PostResult::kOk) return false;
+    const auto completion = pair.first.cq.Poll();
+    return completion && completion->ok();
+  }
+};
+
+// The baseline for that: the same bytes between the same kind of buffers, in pieces of one MTU.
+struct LargeCopy : Adapters {
+  WICK_INLINE bool Step() {
+    const uint8_t* from = &pair.first.memory[PageStart(pair.first)];
+    uint8_t* to = &pair.second.memory[PageStart(pair.second)];
+    size_t piece = kMtu;
+    asm("" : "+r"(piece));  // So that the C library's memcpy is what runs.
+    for (size_t at = 0; at < kLargeBytes; at += kMtu) {
+      std::memcpy(to + at, from + at, piece);
+      asm volatile("" ::: "memory");
+    }
+    return true;
+  }
+};
+
+// The driver's real objects, cut off from their adapter: the UAR is plain memory, and the
+// benchmark plants each CQE.
+struct IdleDevice : Adapters {
+  IdleDevice()
+      : qp(*StateOf(pair.first.qp)),
+        cq(*StateOf(pair.first.cq)),
+        entries(std::bit_ceil(qp.options.send_depth + qp.options.receive_depth + 1)),
+        cqes(reinterpret_cast<fw::Cqe*>(cq.ring->bytes())),
+        qpn(qp.number),
+        user_index(*qp.user_index) {
+    qp.parents.uar->doorbell.send.observer = nullptr;
+  }
+
+  WICK_INLINE void PlantCqe() {
+    fw::Cqe& cqe = cqes[count & (entries - 1)];
+    const auto planted = fw::Cqe()
+                             .set_user_index(user_index)
+                             .set_wqe_opcode(fw::WqeOpcode::kWrite)
+                             .set_qpn(qpn)
+                             .set_wqe_counter(count)
+                             .set_owner(count & entries);
+    for (const int word : {8, 14, 15}) internal::StoreOnce(&cqe.w[word], planted.w[word]);
+  }
+
+  internal::QpState& qp;
+  internal::CqState& cq;
+  const uint32_t entries;
+  fw::Cqe* const cqes;
+  const uint32_t qpn, user_index;
+  uint64_t count = 0;
+};
+
+struct IdlePost : IdleDevice {
+  WICK_INLINE bool Step() {
+    const uint64_t value = count;
+    if (pair.first.qp.Write(Inline(&value, 8), target, {.id = value}) != PostResult::kOk) return false;
+    PlantCqe();
+    const auto completion = pair.first.cq.Poll();
+    ++count;
+    return completion && completion->ok() && completion->id == value;
+  }
+};
+
+// The floor for that: the same stores and both fences in a straight line, with no checks.
+struct IdleFloor : IdleDevice {
+  static constexpr uint32_t kBlocks = 256;
+
+  WICK_INLINE bool Step() {
+    using internal::StoreOnce;
+    const auto index = static_cast<uint32_t>(count);
+    uint64_t* wqe = ring + size_t{index % kBlocks} * 8;
+    wqe[0] = fw::Be64(uint64_t{(index & 0xffff) << 8 | 0x08} << 32 | qpn << 8 | 3);
+    wqe[1] = fw::Be32(8);
+    wqe[2] = fw::Be64(target.address);
+    wqe[3] = fw::Be32(target.rkey);
+    wqe[4] = count << 32 | fw::Be32(0x80000008);
+    wqe[5] = count >> 32;
+    internal::DmaWriteBarrier();
+    StoreOnce(record + fw::kSendRecord, fw::Be32((index + 1) & 0xffff));
+    internal::MmioWriteBarrier();
+    uint8_t* half = doorbell + size_t{index & 1} * 256;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < 8; ++i) StoreOnce(half + i * 8, wqe[i]);
+    internal::MmioFlush();
+    PlantCqe();
+    const uint32_t last = fw::Be32(internal::LoadOnce<uint32_t>(&cqes[index & (entries - 1)].w[15]));
+    StoreOnce(cq_record, fw::Be32((index + 1) & 0xffffff));
+    ++count;
+    return (last & 1) == ((index & entries) != 0) && last >> 16 == (index & 0xffff);
+  }
+
+  uint64_t* const ring = reinterpret_cast<uint64_t*>(qp.ring->bytes());
+  uint32_t* const record = qp.record->words();
+  uint32_t* const cq_record = cq.record->words();
+  uint8_t* const doorbell = qp.parents.uar->doorbell.send.address;
+};
+
+}  // namespace wick::bench

@@ -1,0 +1,65 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+find_package(nlohmann_json REQUIRED)
+include(GoogleTest)
+
+set(WICK_EVIDENCE ${PROJECT_SOURCE_DIR}/../shared/evidence CACHE PATH "Records of real adapters")
+set(WICK_PACKAGES ${PROJECT_SOURCE_DIR}/build/packages CACHE PATH
+  "Debian's kernel, its headers and rdma-core's tests, as tools/test unpacks them")
+
+# Assertions make large functions, which take long to optimise and gain nothing by it.
+add_compile_options(-O0)
+
+add_library(test_support STATIC support/raw.cc support/support.cc)
+target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/driver/src)
+set_source_files_properties(support/support.cc PROPERTIES
+  COMPILE_DEFINITIONS WICK_EVIDENCE="${WICK_EVIDENCE}")
+target_link_libraries(test_support PUBLIC
+  wick::testing GTest::gmock GTest::gtest_main absl::flat_hash_map absl::strings absl::str_format)
+
+function(wick_test name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE test_support)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+    PROPERTIES TIMEOUT 600 ENVIRONMENT WICK_DEVICE=emu)
+endfunction()
+
+# Debian's own Python, which is the one that has scapy and pyverbs.
+function(wick_python_test file)
+  cmake_parse_arguments(test "" "LABEL" "" ${ARGN})
+  cmake_path(GET file STEM name)
+  add_test(NAME ${name} COMMAND /usr/bin/python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/${file} -v)
+  set_property(TEST ${name} PROPERTY ENVIRONMENT
+    WICK=$<TARGET_FILE:wick>
+    WICK_BUILD=${PROJECT_BINARY_DIR}
+    WICK_DEVICE=emu
+    WICK_DUMP_LAYOUTS=$<TARGET_FILE:dump_layouts>
+    WICK_KERNEL=${WICK_PACKAGES}
+    WICK_PACKAGES=${WICK_PACKAGES}
+    WICK_SANITIZE=${WICK_SANITIZE})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 1500 LABELS "${test_LABEL}")
+endfunction()
+
+add_executable(dump_layouts firmware-cmds/dump_layouts.cc)
+target_link_libraries(dump_layouts PRIVATE wick::firmware_cmds nlohmann_json::nlohmann_json)
+wick_python_test(firmware-cmds/vendor_layouts_test.py)
+
+# These run on any device, so the guests run this program too.
+wick_test(device_tests driver/objects_test.cc driver/traffic_test.cc)
+
+wick_test(property_tests emu/rc_property_test.cc)
+target_link_libraries(property_tests PRIVATE rapidcheck)
+
+wick_test(unit_tests
+  driver/device_faults_test.cc
+  driver/startup_test.cc
+  driver/vfio_setup_test.cc
+  emu/command_interface_test.cc
+  emu/queues_test.cc
+  emu/recorded_behaviour_test.cc
+  emu/recorded_commands_test.cc
+  emu/recorded_completions_test.cc
+  emu/transport_test.cc
+  emu/wire_test.cc
+  firmware-cmds/decode_test.cc
+)

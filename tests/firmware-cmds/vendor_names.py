@@ -1,0 +1,158 @@
+"""What the vendor calls each of our layouts and fields, where the names differ."""
+
+# Layouts that mlx5_ifc.h describes. A command's struct is its own name unless listed.
+BIT_STRUCTS = {
+    "CommandHeader": "alloc_pd_in", "ReplyHeader": "alloc_pd_out", "GeneralCaps": "cmd_hca_cap",
+    "AtomicCaps": "atomic_caps", "RoceCaps": "roce_cap", "AddressPath": "ads", "QpContext": "qpc",
+    "MkeyContext": "mkc", "CqContext": "cqc", "EqContext": "eqc", "WorkQueueContext": "wq",
+    "RmpContext": "rmpc", "XrcSrqContext": "xrc_srqc", "UmemContext": "umem",
+    "HcaVportContext": "hca_vport_context", "NicVportContext": "nic_vport_context",
+    "NicVportSelect": "modify_nic_vport_field_select", "MacEntry": "mac_address_layout",
+    "RoceAddress": "roce_addr_layout", "TrafficCounter": "traffic_counter", "Paos": "paos_reg",
+    "Pmtu": "pmtu_reg", "Ptys": "ptys_reg", "Pvlc": "pvlc_reg", "Ppcnt": "ppcnt_reg",
+    "InfiniBandPortCounters": "ib_port_cntrs_grp_data_layout", "CommandEntry": "cmd_queue_entry",
+    "FirmwareRevision": "initial_seg", "InterfaceRevision": "initial_seg",
+    "CommandQueueLow": "initial_seg", "Initializing": "initial_seg",
+    "2ERR_QP": "qp_2err", "2RST_QP": "qp_2rst", "ACCESS_REG": "access_register",
+}
+
+# The byte at which our layout starts in theirs, where that is not zero: a number, or a register.
+STARTS = {"InterfaceRevision": "cmdif_rev_fw_sub", "CommandQueueLow": "cmdq_addr_l_sz",
+          "Initializing": "initializing", "MailboxControl": 512}
+
+# A member, or "first..last" for a run of them.
+MEMBERS = {
+    "FirmwareRevision": {"minor": "fw_rev_minor", "major": "fw_rev_major"},
+    "InterfaceRevision": {"command_interface": "cmd_interface_rev", "subminor": "fw_rev_subminor"},
+    "CommandQueueLow": {"page": "cmdq_phy_addr_31_12", "state": "nic_interface",
+                        "log_slots": "log_cmdq_size", "log_stride": "log_cmdq_stride"},
+    "Initializing": {"busy": "initializing"},
+    "CommandEntry": {"input": "command_input_inline_data", "output": "command_output_inline_data"},
+    "AtomicCaps": {"result_in_host_order": "atomic_req_8B_endianness_mode",
+                   "host_order_supported": "supported_atomic_req_8B_endianness_mode_1"},
+    "AddressPath": {"rmac": "rmac_47_32..rmac_31_0"},
+    "CqContext": {"c_eqn": "c_eqn_or_apu_element"},
+    "XrcSrqContext": {"dbr_addr": "db_record_addr_h..reserved_at_17e"},
+    "NicVportContext": {
+        "permanent_address": "permanent_address.mac_addr_47_32..permanent_address.mac_addr_31_0"},
+    "MacEntry": {"mac_addr": "mac_addr_47_32..mac_addr_31_0"},
+    "RoceAddress": {"source_mac": "source_mac_47_32..source_mac_31_0"},
+    "Ppcnt": {"counter_set": "counter_set.ib_port_cntrs_grp_data_layout"},
+    "QUERY_ADAPTER out": {name: "query_adapter_struct." + name for name in
+                          ("ieee_vendor_id", "vsd_vendor_id", "vsd", "vsd_contd_psid")},
+    "DESTROY_UCTX in": {"target_uid": "uid"},
+    "CREATE_UCTX out": {"uid": "uid"},
+    "CREATE_MKEY in": {"mkc": "memory_key_mkey_entry"},
+    "QUERY_MKEY out": {"mkc": "memory_key_mkey_entry"},
+    "CREATE_EQ in": {"eqc": "eq_context_entry", "event_bitmask": "event_bitmask[0]"},
+    "QUERY_EQ out": {"eqc": "eq_context_entry"},
+    "CREATE_CQ in": {"cqc": "cq_context"},
+    "QUERY_CQ out": {"cqc": "cq_context"},
+    "MODIFY_CQ in": {"cqc": "cq_context", "field_select": "modify_field_select_resize_field_select"},
+    "MODIFY_RMP in": {"select_lwm": "bitmask.lwm"},
+    "QUERY_RMP out": {"ctx": "rmp_context"},
+    "CREATE_XRC_SRQ in": {"ctx": "xrc_srq_context_entry"},
+    "QUERY_XRC_SRQ out": {"ctx": "xrc_srq_context_entry"},
+}
+
+# The kernel never fills these in, so only rdma-core's definitions name them.
+PACKETS = {
+    "QpContext": ("SwQpc", {"dbr_umem_id": "dbr_umem_id"}),
+    "CqContext": ("SwCqc", {"dbr_umem_id": "dbr_umem_id"}),
+    "CREATE_QP in": ("CreateQpIn", {"wq_umem_id": "wq_umem_id",
+                                    "wq_umem_offset": "e_mtt_pointer_or_wq_umem_offset"}),
+    "CREATE_CQ in": ("CreateCqIn", {"cq_umem_id": "cq_umem_id",
+                                    "cq_umem_offset": "e_mtt_pointer_or_cq_umem_offset"}),
+    "CREATE_MKEY in": ("CreateMkeyIn", {"mkey_umem_id": "mkey_umem_id",
+                                        "mkey_umem_offset": "mkey_umem_offset"}),
+    "Eqe": ("SwEqe", {"owner": "owner"}),
+}
+
+# No header that Debian ships places these. The figures are from the drivers named, as
+# [first bit, width], and the guest tests run those drivers.
+FROM_DRIVERS = {
+    # UCX, src/uct/ib/mlx5/dv/ib_mlx5_ifc.h. The kernel's header leaves them reserved.
+    "WorkQueueContext": {"dbr_umem_id": [0x140, 32], "wq_umem_id": [0x160, 32],
+                         "wq_umem_offset": [0x180, 64]},
+    # Linux, eq.c: eq_update_ci. libmlx5, cq.c: mlx5_arm_cq.
+    "EqDoorbell": {"eqn": [0, 8], "consumer_index": [8, 24]},
+    "CqDoorbell": {"sequence": [2, 2], "solicited_only": [7, 1], "consumer_index": [8, 24],
+                   "cqn": [40, 24]},
+    # The header's mask for the state has two bits. Linux, health.c: mlx5_get_nic_state, has three.
+    "CommandQueueLow": {"state": [21, 3]},
+}
+
+
+def whole(*names):
+    return {name: f"ALL({name})" for name in names}
+
+
+def control(**arguments):
+    """Lets mlx5dv's own setter place a field."""
+    order = ("pi", "opcode", "opmod", "qp_num", "fm_ce_se", "ds", "signature", "imm")
+    return f"mlx5dv_set_ctrl_seg(&v, {', '.join(str(arguments.get(name, 0)) for name in order)})"
+
+
+# Layouts that are C structs: the struct, and a statement that sets each field's bits. A numeric
+# mask is the one that the vendor's driver applies to that member.
+KERNEL_STRUCTS = {
+    "CommandEntry": ("mlx5_cmd_layout", {"input_mailbox": "ALL(in_ptr)",
+                                         "output_mailbox": "ALL(out_ptr)"}),
+    "MailboxControl": ("mlx5_cmd_prot_block", {
+        **whole("next", "token"), "block_number": "ALL(block_num)",
+        "ctrl_signature": "ALL(ctrl_sig)", "signature": "ALL(sig)"}),
+    "HealthBuffer": ("health_buffer", {
+        **whole("assert_exit_ptr", "fw_ver", "hw_id", "irisc_index", "synd", "ext_synd"),
+        "reset_required": "SET(rfr_severity, 1 << MLX5_RFR_BIT_OFFSET)"}),
+    "Eqe": ("mlx5_eqe", {
+        **whole("type", "sub_type"), "command_slots": "ALL(data.cmd.vector)",
+        "failed_cqn": "ALL(data.cq_err.cqn)", "cq_error": "ALL(data.cq_err.syndrome)",
+        "function_id": "ALL(data.req_pages.func_id)", "num_pages": "ALL(data.req_pages.num_pages)",
+        "port": "SET(data.port.port, 0xf0)",
+        "number": "ALL(data.comp.cqn); ALL(data.qp_srq.qp_srq_n)"}),
+    "XrcSegment": ("mlx5_wqe_xrc_seg", whole("xrc_srqn")),
+    "UmrSegment": ("mlx5_wqe_umr_ctrl_seg", {
+        **whole("xlt_octowords", "xlt_offset", "mkey_mask", "xlt_offset_47_16"),
+        "is_inline": "SET(flags, MLX5_UMR_INLINE)",
+        "fail_if_free": "SET(flags, MLX5_UMR_CHECK_FREE)",
+        "fail_unless_free": "SET(flags, MLX5_UMR_CHECK_NOT_FREE)",
+        "offset_valid": "SET(flags, MLX5_UMR_TRANSLATION_OFFSET_EN)",
+        "check_qpn": "SET(flags, MLX5_WQE_UMR_CTRL_FLAG_CHECK_QPN)"}),
+    "NodeDescription": ("mlx5_reg_node_desc", {"text": "ALL(desc)"}),
+    "HostEndianness": ("mlx5_reg_host_endianness", whole("he")),
+}
+
+USER_STRUCTS = {
+    "ControlSegment": ("mlx5_wqe_ctrl_seg", {
+        "opmod": control(opmod=0xff), "index": control(pi=0xffff), "opcode": control(opcode=0xff),
+        "qpn": "SET(qpn_ds, MLX5_WQE_CTRL_QPN_MASK)", "ds": control(ds=0xff),
+        "fence": control(fm_ce_se="MLX5_FENCE_MODE_STRONG_ORDERING | MLX5_WQE_CTRL_FENCE"),
+        "signaled": control(fm_ce_se="MLX5_WQE_CTRL_CQ_UPDATE"),
+        "solicited": control(fm_ce_se="MLX5_WQE_CTRL_SOLICITED"), "imm": control(imm="~0u")}),
+    "RemoteSegment": ("mlx5_wqe_raddr_seg", whole("raddr", "rkey")),
+    "AtomicSegment": ("mlx5_wqe_atomic_seg", whole("swap_add", "compare")),
+    "DataSegment": ("mlx5_wqe_data_seg", whole("byte_count", "lkey", "addr")),
+    "InlineHeader": ("mlx5_wqe_inl_data_seg", {
+        "is_inline": "SET(byte_count, MLX5_INLINE_SEG)",
+        "byte_count": "SET(byte_count, MLX5_WQE_INLINE_SEG_BYTE_COUNT_MASK)"}),
+    "NextSegment": ("mlx5_wqe_srq_next_seg", whole("next_wqe_index")),
+    "AddressVector": ("mlx5_wqe_av", {
+        **whole("rlid", "rmac", "tclass", "hop_limit", "rgid"), "qkey": "ALL(key.qkey.qkey)",
+        "extended": "SET(dqp_dct, MLX5_EXTENDED_UD_AV)", "dqp": "SET(dqp_dct, MLX5_24BIT_MASK)",
+        "sl": "SET(stat_rate_sl, 0xf)", "fl": "SET(fl_mlid, 0x80)",
+        "grh": "SET(grh_gid_fl, 1 << 30)", "gid_index": "SET(grh_gid_fl, 0xff << 20)",
+        "flow_label": "SET(grh_gid_fl, 0xfffff)"}),
+    "Cqe": ("mlx5_cqe64", {
+        **whole("slid", "byte_cnt", "timestamp", "wqe_counter", "signature"),
+        "grh": "SET(flags_rqpn, 3 << 28)", "sl": "SET(flags_rqpn, 0xf << 24)",
+        "source_qpn": "SET(flags_rqpn, MLX5_24BIT_MASK)",
+        "user_index": "SET(srqn_uidx, MLX5_24BIT_MASK)", "immediate": "ALL(imm_inval_pkey)",
+        "vendor_syndrome": "((struct mlx5_err_cqe*)&v)->vendor_err_synd = 0xff",
+        "syndrome": "((struct mlx5_err_cqe*)&v)->syndrome = 0xff",
+        "wqe_opcode": "SET(sop_drop_qpn, ~MLX5_24BIT_MASK)",
+        "qpn": "SET(sop_drop_qpn, MLX5_24BIT_MASK)",
+        "opcode": "while (mlx5dv_get_cqe_opcode(&v) != 0xf) ++v.op_own",
+        "format": "while (mlx5dv_get_cqe_format(&v) != 3) ++v.op_own",
+        "solicited": "while (!mlx5dv_get_cqe_se(&v)) ++v.op_own",
+        "owner": "mlx5dv_set_cqe_owner(&v, 1)"}),
+}
