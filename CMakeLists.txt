@@ -13,6 +13,7 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 endif()
 option(WICK_WERROR "Treat warnings as errors" OFF)
+option(WICK_UNITY "Build the emulator's data path as one unit, which makes it faster" ON)
 set(WICK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(GNUInstallDirs)

@@ -33,7 +33,8 @@ const std::map<std::string, bool (*)(int)> kWorkloads = {
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   using wick::bench::kWorkloads;
   if (argc != 3 || !kWorkloads.contains(argv[1])) {
-    std::cerr << "usage: valgrind --tool=callgrind --collect-atstart=no " << argv[0] << " WORKLOAD STEPS\n";
+    std::cerr << "usage: valgrind --tool=callgrind --collect-atstart=no " << argv[0]
+              << " WORKLOAD STEPS\n";
     return 2;
   }
   return kWorkloads.at(argv[1])(std::stoi(argv[2])) ? 0 : 1;

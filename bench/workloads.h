@@ -10,9 +10,9 @@ inline constexpr uint32_t kLargeBytes = 64 << 10;
 inline constexpr uint32_t kMtu = 4096;
 
 struct Adapters {
-  explicit Adapters(emu::LinkType link = emu::LinkType::kInfiniBand)
+  explicit Adapters(emu::LinkType link = emu::LinkType::kInfiniBand, const QpOptions& qp = {})
       : fabric({.link = link, .strict = false}),
-        pair(fabric.ConnectedPair({.connect = {.mtu = kMtu}})),
+        pair(fabric.ConnectedPair({.qp = qp, .connect = {.mtu = kMtu}})),
         target(pair.second.mr.Remote()) {}
 
   testing::Fabric fabric;
@@ -26,9 +26,10 @@ struct SmallWrite : Adapters {
 
   WICK_INLINE bool Step() {
     ++value;
-    if (pair.first.qp.Write(Inline(&value, 8), target, {.id = value}) != PostResult::kOk) return false;
-    const auto completion = pair.first.cq.Poll();
-    return completion && completion->ok() && completion->id == value;
+    if (pair.first.qp.Write(Inline(&value, 8), target, {.id = value}) != PostResult::kOk)
+      return false;
+    Completion completion;
+    return pair.first.cq.Poll(completion) && completion.ok() && completion.id == value;
   }
 
   uint64_t value = 0;
@@ -44,9 +45,10 @@ struct LargeWrite : Adapters {
 
   WICK_INLINE bool Step() {
     const Sge source = pair.first.mr.Slice(PageStart(pair.first), kLargeBytes);
-    if (pair.first.qp.Write(source, target + PageStart(pair.second)) != PostResult::kOk) return false;
-    const auto completion = pair.first.cq.Poll();
-    return completion && completion->ok();
+    if (pair.first.qp.Write(source, target + PageStart(pair.second)) != PostResult::kOk)
+      return false;
+    Completion completion;
+    return pair.first.cq.Poll(completion) && completion.ok();
   }
 };
 
@@ -68,8 +70,13 @@ struct LargeCopy : Adapters {
 // The driver's real objects, cut off from their adapter: the UAR is plain memory, and the
 // benchmark plants each CQE.
 struct IdleDevice : Adapters {
+  // One block for each request, and no receive ring before them.
+  static constexpr uint32_t kBlocks = 64;
+
   IdleDevice()
-      : qp(*StateOf(pair.first.qp)),
+      : Adapters(emu::LinkType::kInfiniBand,
+                 {.send_depth = kBlocks, .receive_depth = 0, .max_inline = 28}),
+        qp(*StateOf(pair.first.qp)),
         cq(*StateOf(pair.first.cq)),
         entries(std::bit_ceil(qp.options.send_depth + qp.options.receive_depth + 1)),
         cqes(reinterpret_cast<fw::Cqe*>(cq.ring->bytes())),
@@ -100,18 +107,17 @@ struct IdleDevice : Adapters {
 struct IdlePost : IdleDevice {
   WICK_INLINE bool Step() {
     const uint64_t value = count;
-    if (pair.first.qp.Write(Inline(&value, 8), target, {.id = value}) != PostResult::kOk) return false;
+    if (pair.first.qp.Write(Inline(&value, 8), target, {.id = value}) != PostResult::kOk)
+      return false;
     PlantCqe();
-    const auto completion = pair.first.cq.Poll();
     ++count;
-    return completion && completion->ok() && completion->id == value;
+    Completion completion;
+    return pair.first.cq.Poll(completion) && completion.ok() && completion.id == value;
   }
 };
 
 // The floor for that: the same stores and both fences in a straight line, with no checks.
 struct IdleFloor : IdleDevice {
-  static constexpr uint32_t kBlocks = 256;
-
   WICK_INLINE bool Step() {
     using internal::StoreOnce;
     const auto index = static_cast<uint32_t>(count);
@@ -130,7 +136,8 @@ struct IdleFloor : IdleDevice {
     for (size_t i = 0; i < 8; ++i) StoreOnce(half + i * 8, wqe[i]);
     internal::MmioFlush();
     PlantCqe();
-    const uint32_t last = fw::Be32(internal::LoadOnce<uint32_t>(&cqes[index & (entries - 1)].w[15]));
+    const uint32_t last =
+        fw::Be32(internal::LoadOnce<uint32_t>(&cqes[index & (entries - 1)].w[15]));
     StoreOnce(cq_record, fw::Be32((index + 1) & 0xffffff));
     ++count;
     return (last & 1) == ((index & entries) != 0) && last >> 16 == (index & 0xffff);
@@ -139,7 +146,7 @@ struct IdleFloor : IdleDevice {
   uint64_t* const ring = reinterpret_cast<uint64_t*>(qp.ring->bytes());
   uint32_t* const record = qp.record->words();
   uint32_t* const cq_record = cq.record->words();
-  uint8_t* const doorbell = qp.parents.uar->doorbell.send.address;
+  uint8_t* const doorbell = qp.parents.uar->doorbell.page->send_register;
 };
 
 }  // namespace wick::bench

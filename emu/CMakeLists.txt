@@ -53,3 +53,24 @@ wick_library(emu
 target_link_libraries(wick_emu
   PUBLIC wick::firmware_cmds
   PRIVATE absl::str_format absl::strings PkgConfig::WICK_WIRE Threads::Threads)
+
+# One unit, so that the compiler can fold the data path's small functions into each other.
+set_target_properties(wick_emu PROPERTIES UNITY_BUILD ${WICK_UNITY} UNITY_BUILD_MODE GROUP)
+set_source_files_properties(
+  src/adapter.cc
+  src/fabric/fabric.cc
+  src/hosts/virtual_host.cc
+  src/memory/keys.cc
+  src/queues/receive_queue.cc
+  src/queues/send_queue.cc
+  src/transport/doorbells.cc
+  src/transport/engine.cc
+  src/transport/port.cc
+  src/transport/qp.cc
+  src/transport/requester.cc
+  src/transport/requester_responses.cc
+  src/transport/responder.cc
+  src/transport/responder_receives.cc
+  src/transport/responder_replies.cc
+  src/wire/route.cc
+  PROPERTIES UNITY_GROUP data_path)

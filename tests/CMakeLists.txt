@@ -63,3 +63,13 @@ wick_test(unit_tests
   emu/wire_test.cc
   firmware-cmds/decode_test.cc
 )
+
+wick_python_test(tools/cli_test.py)
+wick_python_test(package/package_test.py LABEL package)
+
+# Needs a guest's Soft-RoCE, so only vfio_test.py runs it.
+add_executable(soft_roce_test interop/soft_roce_test.cc)
+target_link_libraries(soft_roce_test PRIVATE test_support PkgConfig::WICK_RDMA)
+wick_python_test(interop/linux_drivers_test.py LABEL guest)
+wick_python_test(interop/vfio_test.py LABEL guest)
+wick_python_test(interop/vm_launcher_test.py LABEL guest)

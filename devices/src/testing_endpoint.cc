@@ -10,7 +10,8 @@ Endpoint::Endpoint(const Device& device, const EndpointOptions& options)
       cq(Must(Cq::Create(device, {.depth = options.qp.send_depth + options.qp.receive_depth}))),
       mailbox_count_(size_t{options.qp.send_depth} + options.qp.receive_depth),
       mailbox_bytes_(std::make_unique_for_overwrite<uint8_t[]>(mailbox_count_ * kMailboxBytes)),
-      mailboxes_(Must(Mr::Register(pd, Mailbox(0), mailbox_count_ * kMailboxBytes, Access::kLocalWrite))),
+      mailboxes_(
+          Must(Mr::Register(pd, Mailbox(0), mailbox_count_ * kMailboxBytes, Access::kLocalWrite))),
       is_datagram_(options.qp.transport == Transport::kUd),
       device_(device.Share()),
       qp(Must(Qp::Create(pd, cq, cq, options.qp))) {}

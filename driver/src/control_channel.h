@@ -133,8 +133,9 @@ absl::StatusOr<Item> CallForItem(Channel& channel, const Command& command, Bytes
 
 template <class Page, class Channel>
 absl::StatusOr<Page> QueryCaps(Channel& channel, fw::CapabilityType type, bool current = true) {
-  return CallForItem<Page>(channel, fw::QueryHcaCap().set_op_mod(fw::CapabilityOpMod(type, current)),
-                           {}, fw::kCapabilityPageBytes);
+  return CallForItem<Page>(channel,
+                           fw::QueryHcaCap().set_op_mod(fw::CapabilityOpMod(type, current)), {},
+                           fw::kCapabilityPageBytes);
 }
 
 // Prefixes an error's message.

@@ -11,6 +11,7 @@ CompletionRing::CompletionRing(uint8_t* ring, uint32_t entries, uint32_t* record
                                QpRings* const* qps, DataPathObserver* observer)
     : ring_(reinterpret_cast<fw::Cqe*>(ring)),
       entries_(entries),
+      mask_(entries - 1),
       record_(record),
       qps_(qps),
       observer_(observer) {
@@ -26,19 +27,22 @@ void CompletionRing::Forget(uint32_t user_index) {
   for (uint32_t index = end; index-- != consumed_;) {
     fw::Cqe cqe = Entry(index);
     if (cqe.user_index() == user_index) {
-      Take(cqe);  // Frees its entry in a shared queue.
+      Completion unwanted;
+      Take(cqe, unwanted);  // Frees its entry in a shared queue.
       ++dropped;
     } else if (dropped != 0) {
       Entry(index + dropped) = cqe.set_owner(((index + dropped) & entries_) != 0);
     }
   }
   consumed_ += dropped;
+  recent_word_ = ~0U;
   DmaWriteBarrier();
   StoreOnce(record_, fw::Be32(consumed_ & 0xffffff));
 }
 
 CqState::~CqState() {
-  if (const auto found = device->cqs.find(number); found != device->cqs.end() && found->second == this) {
+  if (const auto found = device->cqs.find(number);
+      found != device->cqs.end() && found->second == this) {
     device->cqs.erase(found);
   }
 }

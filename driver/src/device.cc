@@ -21,7 +21,8 @@ absl::Status Describe(ControlChannel& channel, const fw::GeneralCaps& caps, Devi
   info.virtual_function = model.virtual_function;
   WICK_ASSIGN_OR_RETURN(const auto adapter, Call(channel, fw::QueryAdapter()));
   const auto vendor_data = adapter.vsd();
-  info.emulated = std::equal(fw::kEmulatorMark.begin(), fw::kEmulatorMark.end(), vendor_data.begin());
+  info.emulated =
+      std::equal(fw::kEmulatorMark.begin(), fw::kEmulatorMark.end(), vendor_data.begin());
   const auto board = adapter.vsd_contd_psid();
   info.board_id.assign(board.begin(), std::ranges::find(board, 0));
 
@@ -78,8 +79,8 @@ absl::Status DeviceState::Start() {
   WICK_ASSIGN_OR_RETURN(qp_table, Mapping::Anonymous(info.max_qps * sizeof(void*)));
   if (caps.max_qp_cnt() != 0) {
     fw::AllocQCounter::Reply reply;
-    WICK_ASSIGN_OR_RETURN(counter_set,
-                          channel->Create(fw::AsBytes(fw::AllocQCounter()), fw::AsMutableBytes(reply)));
+    WICK_ASSIGN_OR_RETURN(
+        counter_set, channel->Create(fw::AsBytes(fw::AllocQCounter()), fw::AsMutableBytes(reply)));
     counter_set_id = reply.counter_set_id();
   }
   return OpenDoorbell(shared_doorbell, false);
@@ -88,7 +89,7 @@ absl::Status DeviceState::Start() {
 absl::Status DeviceState::OpenDoorbell(Doorbell& doorbell, bool for_copies) {
   WICK_ASSIGN_OR_RETURN(doorbell.page, channel->AllocateDoorbell(for_copies));
   DoorbellRegister& send = doorbell.send;
-  send.address = doorbell.page->send_register;
+  send.next_half = reinterpret_cast<uintptr_t>(doorbell.page->send_register);
   send.half_bytes = caps.bf() ? (1U << caps.log_bf_reg_size()) / 2 : 0;
   send.max_copy_bytes = doorbell.page->write_combining ? send.half_bytes : 0;
   send.uar = doorbell.page->index;
@@ -110,11 +111,11 @@ void DeviceState::Dispatch(const fw::Eqe& event) {
       ++cq.events_seen;
       return;
     }
-    cq.failure = absl::DataLossError(absl::StrFormat(
-        "CQ %#x %s", number,
-        event.cq_error() == fw::CqError::kOverrun
-            ? "overran: more work was outstanding than its depth"
-            : "took a DMA fault"));
+    cq.failure = absl::DataLossError(
+        absl::StrFormat("CQ %#x %s", number,
+                        event.cq_error() == fw::CqError::kOverrun
+                            ? "overran: more work was outstanding than its depth"
+                            : "took a DMA fault"));
   }
   if (events.size() == kMaxEvents) events.pop_front();
   events.push_back(type == fw::EventType::kPortChange

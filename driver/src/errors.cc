@@ -48,7 +48,8 @@ absl::Status ToStatus(PostResult result) {
     case PostResult::kNotConnected: return absl::FailedPreconditionError("the QP is not connected");
     case PostResult::kWrongTransport:
       return absl::InvalidArgumentError(
-          "the QP's transport lacks this operation: UD has only SendTo, and UC only Send and Write");
+          "the QP's transport lacks this operation: UD has only SendTo, and UC only Send and "
+          "Write");
     case PostResult::kTooManySges:
       return absl::InvalidArgumentError("the list has more buffers than the queue was made for");
     case PostResult::kInlineTooLong:
@@ -65,7 +66,8 @@ absl::Status ToStatus(PostResult result) {
 absl::Status Completion::status() const {
   if (ok()) return absl::OkStatus();
   const auto [name, hint] = fw::Explain(syndrome);
-  return {syndrome == fw::Syndrome::kFlushed ? absl::StatusCode::kCancelled : absl::StatusCode::kAborted,
+  return {syndrome == fw::Syndrome::kFlushed ? absl::StatusCode::kCancelled
+                                             : absl::StatusCode::kAborted,
           absl::StrFormat("%s %d on QP %#x failed: %s (syndrome %#x, vendor syndrome %#x); %s",
                           NameOf(kind), id, qpn, name, static_cast<uint8_t>(syndrome),
                           static_cast<uint8_t>(vendor_syndrome), hint)};

@@ -14,8 +14,8 @@
 namespace wick::internal {
 
 absl::StatusOr<Mapping> Mapping::Anonymous(size_t size) {
-  void* bytes =
-      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  void* bytes = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (bytes == MAP_FAILED) {
     return absl::ErrnoToStatus(errno, absl::StrFormat("cannot allocate %d bytes", size));
   }
@@ -24,7 +24,8 @@ absl::StatusOr<Mapping> Mapping::Anonymous(size_t size) {
 }
 
 absl::StatusOr<Mapping> Mapping::Shared(int fd, uint64_t offset, size_t size) {
-  void* bytes = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, static_cast<off_t>(offset));
+  void* bytes =
+      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, static_cast<off_t>(offset));
   if (bytes == MAP_FAILED) return absl::ErrnoToStatus(errno, "cannot map the device's registers");
   return Mapping(bytes, size);
 }
@@ -83,10 +84,10 @@ absl::Status MemlockError(size_t size) {
   if (limit.rlim_cur == RLIM_INFINITY) {
     return absl::ResourceExhaustedError(absl::StrFormat("no memory is left to pin %d bytes", size));
   }
-  return absl::ResourceExhaustedError(absl::StrFormat(
-      "cannot pin %d more bytes under a memlock limit of %d KiB; raise it with "
-      "'ulimit -l unlimited', or with 'sudo prlimit --memlock=unlimited --pid $$'",
-      size, limit.rlim_cur / 1024));
+  return absl::ResourceExhaustedError(
+      absl::StrFormat("cannot pin %d more bytes under a memlock limit of %d KiB; raise it with "
+                      "'ulimit -l unlimited', or with 'sudo prlimit --memlock=unlimited --pid $$'",
+                      size, limit.rlim_cur / 1024));
 }
 
 }  // namespace wick::internal

@@ -19,26 +19,30 @@ struct Shape {
   size_t send_bytes() const { return size_t{send_blocks} * fw::kBlockBytes; }
 };
 
-absl::StatusOr<Shape> ShapeOf(const QpOptions& options, bool shares_receives, const DeviceInfo& info) {
+absl::StatusOr<Shape> ShapeOf(const QpOptions& options, bool shares_receives,
+                              const DeviceInfo& info) {
   const uint32_t header =
       sizeof(fw::ControlSegment) +
       (options.transport == Transport::kUd ? sizeof(fw::AddressVector) : sizeof(fw::RemoteSegment));
   const uint32_t room = info.max_send_wqe_bytes - header;
-  WICK_RETURN_IF_ERROR(CheckRange("max_inline", options.max_inline, 0, room - sizeof(fw::InlineHeader)));
+  WICK_RETURN_IF_ERROR(
+      CheckRange("max_inline", options.max_inline, 0, room - sizeof(fw::InlineHeader)));
   // A read's list must fit 512 bytes, whatever the largest WQE.
   const uint32_t sge_room = std::min(room, 512 - header);
-  WICK_RETURN_IF_ERROR(CheckRange("max_send_sges", options.max_send_sges, 1, sge_room / fw::kSegmentBytes));
+  WICK_RETURN_IF_ERROR(
+      CheckRange("max_send_sges", options.max_send_sges, 1, sge_room / fw::kSegmentBytes));
   const uint32_t atomic_segments = options.transport == Transport::kRc ? 2 : 0;
   const uint32_t blocks = fw::BlocksFor(
       header / fw::kSegmentBytes +
       std::max({options.max_send_sges, fw::InlineSegments(options.max_inline), atomic_segments}));
-  WICK_RETURN_IF_ERROR(
-      CheckRange(absl::StrFormat("with requests of up to %d bytes, send_depth", blocks * fw::kBlockBytes),
-                 options.send_depth, 1, info.max_send_blocks / blocks));
+  WICK_RETURN_IF_ERROR(CheckRange(
+      absl::StrFormat("with requests of up to %d bytes, send_depth", blocks * fw::kBlockBytes),
+      options.send_depth, 1, info.max_send_blocks / blocks));
   Shape shape{.send_blocks = std::bit_ceil(options.send_depth * blocks)};
   if (shares_receives || options.receive_depth == 0) return shape;
 
-  WICK_RETURN_IF_ERROR(CheckRange("receive_depth", options.receive_depth, 0, info.max_receive_depth));
+  WICK_RETURN_IF_ERROR(
+      CheckRange("receive_depth", options.receive_depth, 0, info.max_receive_depth));
   WICK_RETURN_IF_ERROR(CheckRange("max_receive_sges", options.max_receive_sges, 1,
                                   info.max_receive_wqe_bytes / fw::kSegmentBytes));
   shape.receive_stride = std::bit_ceil(options.max_receive_sges * fw::kSegmentBytes);
@@ -81,7 +85,8 @@ fw::QpContext ContextOf(const QpState& qp, const Shape& shape, uint32_t uar) {
                      .set_dbr_umem_id(qp.record->umem())
                      .set_dbr_addr(qp.record->address());
   if (parents.srq) {
-    return context.set_rq_type(fw::ReceiveQueueType::kShared).set_srqn_rmpn_xrqn(parents.srq->number);
+    return context.set_rq_type(fw::ReceiveQueueType::kShared)
+        .set_srqn_rmpn_xrqn(parents.srq->number);
   }
   if (shape.receive_entries == 0) return context.set_rq_type(fw::ReceiveQueueType::kNone);
   return context.set_log_rq_size(Log2(shape.receive_entries))
@@ -95,7 +100,8 @@ absl::StatusOr<uint32_t> TakeUserIndex(DeviceState& device) {
     return index;
   }
   if (device.next_user_index < device.info.max_qps) return device.next_user_index++;
-  return absl::ResourceExhaustedError(absl::StrFormat("all %d QPs are in use", device.info.max_qps));
+  return absl::ResourceExhaustedError(
+      absl::StrFormat("all %d QPs are in use", device.info.max_qps));
 }
 
 }  // namespace
@@ -109,7 +115,8 @@ QpState::~QpState() {
     return;
   }
   rings.shared = nullptr;
-  if (options.receive_depth == 0 || parents.srq) rings.receive = ReceiveRing(nullptr, 1, 0, nullptr, 0);
+  if (options.receive_depth == 0 || parents.srq)
+    rings.receive = ReceiveRing(nullptr, 1, 0, nullptr, 0);
   device->qps()[*user_index] = &device->undestroyed_qps.emplace_back(std::move(rings));
 }
 
@@ -150,19 +157,19 @@ absl::StatusOr<std::shared_ptr<QpState>> CreateQp(QpParents parents, const QpOpt
                            .set_wq_umem_valid(qp->ring->in_umem())
                            .set_wq_umem_id(qp->ring->umem())
                            .set_wq_umem_offset(qp->ring->umem_offset());
-  WICK_ASSIGN_OR_RETURN(
-      const auto reply,
-      qp->Create(command, {kQpFatal, kQpInvalidRequest, kQpAccessError, kLastWqeReached}));
+  WICK_ASSIGN_OR_RETURN(const auto reply, qp->Create(command, {kQpFatal, kQpInvalidRequest,
+                                                               kQpAccessError, kLastWqeReached}));
   qp->number = reply.qpn();
 
-  qp->rings.send = SendRing({qp->ring->bytes() + shape.receive_bytes(), shape.send_bytes()},
-                            qp->record->words() + fw::kSendRecord, &doorbell.send, qp->number,
-                            LimitsOf(*qp));
+  qp->rings.send =
+      SendRing({qp->ring->bytes() + shape.receive_bytes(), shape.send_bytes()},
+               qp->record->words() + fw::kSendRecord, &doorbell.send, qp->number, LimitsOf(*qp));
   if (qp->parents.srq) {
     qp->rings.shared = &qp->parents.srq->receives;
   } else if (shape.receive_entries != 0) {
-    qp->rings.receive = ReceiveRing(qp->ring->bytes(), shape.receive_entries, shape.receive_stride,
-                                    qp->record->words() + fw::kReceiveRecord, options.receive_depth);
+    qp->rings.receive =
+        ReceiveRing(qp->ring->bytes(), shape.receive_entries, shape.receive_stride,
+                    qp->record->words() + fw::kReceiveRecord, options.receive_depth);
   }
   device->qps()[*qp->user_index] = &qp->rings;
   WICK_RETURN_IF_ERROR(qp->Initialize());
@@ -174,11 +181,10 @@ absl::StatusOr<std::shared_ptr<QpState>> CreateQp(QpParents parents, const QpOpt
 absl::StatusOr<Qp> Qp::Create(const Pd& pd, const Cq& send_cq, const Cq& receive_cq,
                               const QpOptions& options) {
   WICK_ASSIGN_OR_RETURN(
-      auto state,
-      internal::CreateQp({StateOf(pd), StateOf(send_cq), StateOf(receive_cq),
-                          options.srq != nullptr ? StateOf(*options.srq) : nullptr,
-                          options.uar != nullptr ? StateOf(*options.uar) : nullptr},
-                         options));
+      auto state, internal::CreateQp({StateOf(pd), StateOf(send_cq), StateOf(receive_cq),
+                                      options.srq != nullptr ? StateOf(*options.srq) : nullptr,
+                                      options.uar != nullptr ? StateOf(*options.uar) : nullptr},
+                                     options));
   Qp qp(std::move(state));
   qp.rings_ = &qp.state_->rings;
   return qp;

@@ -19,7 +19,8 @@ absl::Status CheckConnection(const QpAddress& peer, const ConnectOptions& option
   WICK_RETURN_IF_ERROR(CheckRange("rnr_retry", options.rnr_retry, 0, 7));
   WICK_RETURN_IF_ERROR(CheckRange("min_rnr_timer", options.min_rnr_timer, 0, 31));
   WICK_RETURN_IF_ERROR(CheckRange("the peer's PSN", peer.psn, 0, 0xffffff));
-  WICK_RETURN_IF_ERROR(CheckRange("the path MTU", mtu, kSmallestMtu, std::min(port_mtu, kLargestMtu)));
+  WICK_RETURN_IF_ERROR(
+      CheckRange("the path MTU", mtu, kSmallestMtu, std::min(port_mtu, kLargestMtu)));
   if (std::has_single_bit(mtu)) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrFormat("the path MTU %d is not a power of two", mtu));
 }
@@ -85,14 +86,15 @@ absl::Status Qp::Connect(const QpAddress& peer, const ConnectOptions& options) {
   internal::QpState& qp = *state_;
   internal::DeviceState& device = *qp.device;
   if (qp.options.transport == Transport::kUd) {
-    return absl::FailedPreconditionError("a UD QP is not connected; use SendTo and an AddressHandle");
+    return absl::FailedPreconditionError(
+        "a UD QP is not connected; use SendTo and an AddressHandle");
   }
   const Lock lock(device.mutex);
   WICK_ASSIGN_OR_RETURN(const fw::QpState state, QueryState());
   if (state != fw::QpState::kInit) {
-    return absl::FailedPreconditionError(
-        absl::StrFormat("QP %#x %s; call Reset before connecting it again", qp.number,
-                        state == fw::QpState::kError ? "is in the error state" : "is connected already"));
+    return absl::FailedPreconditionError(absl::StrFormat(
+        "QP %#x %s; call Reset before connecting it again", qp.number,
+        state == fw::QpState::kError ? "is in the error state" : "is connected already"));
   }
   WICK_ASSIGN_OR_RETURN(const PortInfo port, device.channel->QueryPort());
   const uint32_t mtu = options.mtu != 0 ? options.mtu : std::min(port.mtu, peer.mtu);
@@ -111,7 +113,8 @@ absl::Status Qp::Connect(const QpAddress& peer, const ConnectOptions& options) {
                      .set_primary_address_path(path);
   uint32_t optional = fw::optional::kRemoteWrite;
   if (reliable) {
-    context.set_log_rra_max(Log2(device.info.max_read_depth)).set_min_rnr_nak(options.min_rnr_timer);
+    context.set_log_rra_max(Log2(device.info.max_read_depth))
+        .set_min_rnr_nak(options.min_rnr_timer);
     optional |= fw::optional::kRemoteRead | fw::optional::kRemoteAtomic;
   }
   WICK_RETURN_IF_ERROR(

@@ -20,8 +20,8 @@ absl::StatusOr<Srq> Srq::Create(const Pd& pd, const SrqOptions& options) {
   state.pd = StateOf(pd);
   state.depth = options.depth;
   WICK_RETURN_IF_ERROR(state.Allocate(size_t{entries} * stride));
-  state.receives =
-      internal::SharedRing(state.ring->bytes(), entries, stride, state.record->words(), options.depth);
+  state.receives = internal::SharedRing(state.ring->bytes(), entries, stride, state.record->words(),
+                                        options.depth);
   const auto wq = fw::WorkQueueContext()
                       .set_wq_type(fw::WorkQueueType::kLinkedList)
                       .set_pd(pd.number())
@@ -35,8 +35,9 @@ absl::StatusOr<Srq> Srq::Create(const Pd& pd, const SrqOptions& options) {
                       .set_wq_umem_offset(state.ring->umem_offset());
   WICK_ASSIGN_OR_RETURN(
       const auto reply,
-      state.Create(fw::CreateRmp().set_ctx(fw::RmpContext().set_state(fw::RmpState::kReady).set_wq(wq)),
-                   {fw::EventType::kSrqLimit, fw::EventType::kSrqError}));
+      state.Create(
+          fw::CreateRmp().set_ctx(fw::RmpContext().set_state(fw::RmpState::kReady).set_wq(wq)),
+          {fw::EventType::kSrqLimit, fw::EventType::kSrqError}));
   state.number = reply.rmpn();
   srq.ring_ = &state.receives;
   return srq;

@@ -12,15 +12,17 @@ constexpr absl::Duration kPatience = absl::Seconds(2);
 void PostNop(QpState& qp, DoorbellRegister& doorbell, uint32_t index) {
   std::array<uint64_t, fw::kBlockBytes / 8> copy{};
   auto control = fw::ControlSegment().set_index(index).set_qpn(qp.number).set_ds(1);
-  fw::Store(qp.ring->bytes() + size_t{index} * fw::kBlockBytes, control.set_signaled(index == kNops - 1));
+  fw::Store(qp.ring->bytes() + size_t{index} * fw::kBlockBytes,
+            control.set_signaled(index == kNops - 1));
   fw::Store(copy.data(), control.set_signaled(true));
   DmaWriteBarrier();
   StoreOnce(qp.record->words() + fw::kSendRecord, fw::Be32(index + 1));
   MmioWriteBarrier();
-  uint8_t* target = doorbell.address + doorbell.half.fetch_xor(doorbell.half_bytes);
+  uint8_t* target = doorbell.TakeHalf();
   for (size_t i = 0; i < copy.size(); ++i) StoreOnce(target + i * 8, copy[i]);
   MmioFlush();
-  if (doorbell.observer != nullptr) doorbell.observer->OnDoorbell(doorbell.uar, target, sizeof(copy));
+  if (doorbell.observer != nullptr)
+    doorbell.observer->OnDoorbell(doorbell.uar, target, sizeof(copy));
 }
 
 // Linux's method: if a NOP before the last completes, the adapter ran a copy that arrived whole.
@@ -38,7 +40,8 @@ absl::StatusOr<bool> CopiesArriveWhole(const std::shared_ptr<DeviceState>& devic
   }
   for (const absl::Time deadline = channel.Now() + kPatience; !cq->completions.IsReady(0);) {
     if (channel.Now() >= deadline) {
-      return absl::DeadlineExceededError("the adapter did not complete a NOP: doorbells or DMA fail");
+      return absl::DeadlineExceededError(
+          "the adapter did not complete a NOP: doorbells or DMA fail");
     }
     WICK_RETURN_IF_ERROR(channel.Progress());
     channel.WaitUntil(channel.Now() + absl::Microseconds(100), -1);
@@ -46,9 +49,8 @@ absl::StatusOr<bool> CopiesArriveWhole(const std::shared_ptr<DeviceState>& devic
   DmaReadBarrier();
   const auto first = fw::Load<fw::Cqe>(cq->ring->bytes());
   if (first.opcode() != fw::CqeOpcode::kRequest) {
-    return Completion{.qpn = qp->number,
-                      .syndrome = first.syndrome(),
-                      .vendor_syndrome = first.vendor_syndrome()}
+    return Completion{
+        .qpn = qp->number, .syndrome = first.syndrome(), .vendor_syndrome = first.vendor_syndrome()}
         .status();
   }
   return first.wqe_counter() != kNops - 1;
@@ -67,7 +69,8 @@ absl::Status ChooseDoorbells(const std::shared_ptr<DeviceState>& device) {
   if (!device->caps.bf()) return plain("the adapter has no BlueFlame");
   info.blueflame = true;
   WICK_ASSIGN_OR_RETURN(const auto uar, CreateUar(device));
-  if (!uar->doorbell.page->write_combining) return plain("the host gave no write-combining mapping");
+  if (!uar->doorbell.page->write_combining)
+    return plain("the host gave no write-combining mapping");
   if (device->channel->write_combining_is_tested()) {
     info.doorbells = "BlueFlame: the kernel tested write combining";
     return absl::OkStatus();

@@ -4,9 +4,7 @@
 #include "transport/doorbells.h"
 
 namespace wick::emu {
-namespace {
-
-using internal::ConfigSpace;
+namespace internal {
 
 // All that a reset throws away.
 struct Function {
@@ -18,6 +16,13 @@ struct Function {
   internal::Firmware firmware;
   internal::InitSegment init_segment;
 };
+
+}  // namespace internal
+
+namespace {
+
+using internal::ConfigSpace;
+using internal::Function;
 
 bool IsMsix(uint64_t offset) {
   return offset >= ConfigSpace::kMsixTable && offset < ConfigSpace::kMsixEnd;
@@ -35,6 +40,8 @@ struct Adapter::Parts {
                                         .set_port(1));
     };
   }
+
+  void WriteRegisters(uint64_t offset, Bytes bytes);
 
   void UpdateBusState() {
     decodes = !vanished && core.pci.memory_enabled();
@@ -89,18 +96,21 @@ void Adapter::BarWrite(uint64_t offset, Bytes bytes) {
     if (!parts_->core.halted()) parts_->function->doorbells.Write(offset, bytes);
     return;
   }
+  parts_->WriteRegisters(offset, bytes);
+}
+
+WICK_APART void Adapter::Parts::WriteRegisters(uint64_t offset, Bytes bytes) {
   if (offset % 4 != 0 || bytes.size() % 4 != 0 || (bytes.size() != 4 && !IsMsix(offset))) {
-    parts_->core.Violation({"init segment"},
-                           "%d bytes came at %#x; registers take single dwords, so they must "
-                           "not be mapped write-combining",
-                           bytes.size(), offset);
+    core.Violation({"init segment"},
+                   "%d bytes came at %#x; registers take single dwords, so they must "
+                   "not be mapped write-combining",
+                   bytes.size(), offset);
     return;
   }
   for (size_t done = 0; done < bytes.size(); done += 4) {
     const auto at = static_cast<uint32_t>(offset + done);
     const auto word = fw::Load<uint32_t>(&bytes[done]);
-    IsMsix(at) ? parts_->core.pci.WriteMsix(at, word)
-               : parts_->function->init_segment.Write(at, fw::Be32(word));
+    IsMsix(at) ? core.pci.WriteMsix(at, word) : function->init_segment.Write(at, fw::Be32(word));
   }
 }
 
@@ -125,9 +135,7 @@ void Adapter::OnUnmap(uint64_t address, uint64_t size) {
   parts_->function->firmware.pages.OnUnmap(address, size);
 }
 
-void Adapter::Receive(const Packet& packet) {
-  if (parts_->port.Accept(packet)) parts_->function->engine.Deliver(packet);
-}
+WICK_FLAT void Adapter::Receive(const Packet& packet) { parts_->function->engine.Receive(packet); }
 
 void Adapter::CountBadFrame() { ++parts_->core.counters.bad_frames; }
 
@@ -145,8 +153,7 @@ std::optional<Mac> Adapter::FindMac(const Gid& address) const {
 }
 
 void Adapter::AdvanceTo(Time now) {
-  parts_->core.now = std::max(parts_->core.now, now);
-  parts_->core.timers.FireUpTo(now);
+  parts_->core.AdvanceTo(now);
   parts_->function->engine.SweepFailedQps();
 }
 
@@ -181,6 +188,12 @@ void Adapter::Inject(const DeviceFault& fault) {
   parts_->UpdateBusState();
 }
 
-AdapterCounters Adapter::counters() const { return parts_->core.counters; }
+AdapterCounters Adapter::counters() const {
+  AdapterCounters counters = parts_->core.counters;
+  const internal::Port::Counters& port = parts_->port.counters;
+  counters.packets_sent = port.sent[0].packets + port.sent[1].packets;
+  counters.packets_received = port.received[0].packets + port.received[1].packets;
+  return counters;
+}
 
 }  // namespace wick::emu

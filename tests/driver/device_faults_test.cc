@@ -33,14 +33,18 @@ class WatchedFunction final : public PciFunction {
   uint32_t ReadConfig(uint32_t offset) override { return inner_->ReadConfig(offset); }
   void WriteConfig(uint32_t offset, uint32_t value) override { inner_->WriteConfig(offset, value); }
   uint32_t ReadRegister(uint32_t offset) override { return inner_->ReadRegister(offset); }
-  absl::StatusOr<UarMapping> MapUar(uint32_t index, bool wc) override { return inner_->MapUar(index, wc); }
+  absl::StatusOr<UarMapping> MapUar(uint32_t index, bool wc) override {
+    return inner_->MapUar(index, wc);
+  }
   std::vector<IovaRange> IovaRanges() override { return inner_->IovaRanges(); }
   absl::Status MapDma(void* address, size_t size, uint64_t iova, bool writable) override {
     return inner_->MapDma(address, size, iova, writable);
   }
   int interrupt_fd() override { return inner_->interrupt_fd(); }
   absl::Time Now() override { return inner_->Now(); }
-  void WaitUntil(absl::Time deadline, int wake_fd) override { inner_->WaitUntil(deadline, wake_fd); }
+  void WaitUntil(absl::Time deadline, int wake_fd) override {
+    inner_->WaitUntil(deadline, wake_fd);
+  }
   DataPathObserver* observer() override { return inner_->observer(); }
 
  private:
@@ -60,8 +64,9 @@ class DeviceFaults : public ::testing::Test {
   }
 
   absl::StatusOr<Device> Open() {
-    return Device::Open(std::make_unique<WatchedFunction>(Must(fabric.host().Open(1)), log),
-                        {.on_warning = [this](std::string_view text) { warnings.emplace_back(text); }});
+    return Device::Open(
+        std::make_unique<WatchedFunction>(Must(fabric.host().Open(1)), log),
+        {.on_warning = [this](std::string_view text) { warnings.emplace_back(text); }});
   }
 
   void Inject(const emu::DeviceFault& fault) { fabric.adapter(1).Inject(fault); }
@@ -172,7 +177,8 @@ TEST_F(DeviceFaults, AFaultDuringACommandEndsItsWaitEarly) {
 TEST_F(DeviceFaults, FirmwareThatNeverBoots) {
   Close();
   Inject({kStuckInitializing});
-  EXPECT_ERROR(Open(), "stage 'firmware ready' failed: the firmware is still initialising after 2m");
+  EXPECT_ERROR(Open(),
+               "stage 'firmware ready' failed: the firmware is still initialising after 2m");
 }
 
 }  // namespace

@@ -55,12 +55,14 @@ TEST_F(Objects, OversizedQueuesAreRefusedByName) {
   EXPECT_ERROR(Qp::Create(pd, cq, cq, {.max_receive_sges = 33}), "max_receive_sges is 33");
   EXPECT_ERROR(Qp::Create(pd, cq, cq, {.max_inline = ~0U}), "max_inline");
   EXPECT_ERROR(Qp::Create(pd, cq, cq, {.psn = 1 << 24}), "psn");
-  EXPECT_OK(Qp::Create(pd, cq, cq, {.send_depth = 1 << 15, .receive_depth = 1 << 15, .max_inline = 28}));
+  EXPECT_OK(
+      Qp::Create(pd, cq, cq, {.send_depth = 1 << 15, .receive_depth = 1 << 15, .max_inline = 28}));
 }
 
 TEST_F(Objects, RegistrationChecksTheMemory) {
   const Pd pd = Must(Pd::Create(device()));
-  auto* pages = static_cast<uint8_t*>(mmap(nullptr, 8192, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  auto* pages =
+      static_cast<uint8_t*>(mmap(nullptr, 8192, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   EXPECT_OK(Mr::Register(pd, pages, 8192, Access::kRemoteRead));
   EXPECT_ERROR(Mr::Register(pd, pages, 8192, Access::kLocalWrite), "not writable");
   EXPECT_ERROR(Mr::Register(pd, pages, 0, Access::kReadOnly), "empty");
@@ -192,7 +194,8 @@ TEST_F(Objects, QpsPastTheLastDoorbellPageShareOne) {
   Endpoint target(device());
   std::vector<Qp> qps;
   for (int i = 0; i < 140; ++i) {
-    qps.push_back(Must(Qp::Create(target.pd, target.cq, target.cq, {.send_depth = 1, .receive_depth = 0})));
+    qps.push_back(
+        Must(Qp::Create(target.pd, target.cq, target.cq, {.send_depth = 1, .receive_depth = 0})));
   }
   for (const size_t index : {0, 138, 139}) {
     Must(qps[index].Connect(Must(qps[index].Address())));

@@ -52,7 +52,8 @@ TEST(Startup, AVirtualFunctionAndAnUnknownIdWorkOnBothLinks) {
     for (const char* identity : {"vf", "0x10ff"}) {
       emu::FunctionOptions function = fabric.default_function();
       Must(emu::Pose(identity, function.adapter.profile));
-      fabric.AddDevice({.on_warning = [&](std::string_view text) { warnings.emplace_back(text); }}, function);
+      fabric.AddDevice({.on_warning = [&](std::string_view text) { warnings.emplace_back(text); }},
+                       function);
     }
     EXPECT_TRUE(fabric.device(1).info().virtual_function);
     EXPECT_THAT(warnings, ElementsAre(HasSubstr("device id 0x10ff is not one that Wick knows")));
@@ -108,7 +109,8 @@ TEST(Doorbells, ALongRequestOrABatchFallsBackToThePlainOne) {
 TEST(Port, WithoutASubnetManagerItSaysSoAndLoopbackStillWorks) {
   const auto host = emu::VirtualHost::Create({.subnet_manager = false});
   const Device device = Must(Device::Open(Must(host->Open(host->AddNode()))));
-  EXPECT_THAT(ErrorOf(device.WaitForPort()), ::testing::AllOf(HasSubstr("still Init"), HasSubstr("opensm")));
+  EXPECT_THAT(ErrorOf(device.WaitForPort()),
+              ::testing::AllOf(HasSubstr("still Init"), HasSubstr("opensm")));
   Endpoint alice(device), bob(device);
   EXPECT_ERROR(alice.qp.Connect(Must(bob.qp.Address())), "the peer's LID is 0");
   Connect(alice, bob, {.loopback = true});
@@ -135,7 +137,8 @@ TEST(Mappings, ThousandsOfQueuesAndKeysNeedFew) {
   std::vector<Qp> qps;
   std::vector<Mr> keys;
   for (size_t i = 0; i < 3000; ++i) {
-    qps.push_back(Must(Qp::Create(host.pd, host.cq, host.cq, {.send_depth = 16, .receive_depth = 16})));
+    qps.push_back(
+        Must(Qp::Create(host.pd, host.cq, host.cq, {.send_depth = 16, .receive_depth = 16})));
     keys.push_back(Must(Mr::Register(host.pd, &host.memory[i * 300], 300, Access::kAll)));
   }
   Must(qps.back().Connect(Must(qps.back().Address())));
@@ -147,7 +150,8 @@ TEST(Mappings, ThousandsOfQueuesAndKeysNeedFew) {
 TEST(Mappings, MemoryThatWasReplacedIsNotReachedThroughAnOldMapping) {
   Fabric fabric;
   const Pd pd = Must(Pd::Create(fabric.AddDevice()));
-  auto* pages = static_cast<uint8_t*>(mmap(nullptr, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  auto* pages = static_cast<uint8_t*>(
+      mmap(nullptr, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   {
     std::optional<Mr> both = Must(Mr::Register(pd, pages, 8192, Access::kAll));
     const Mr first = Must(Mr::Register(pd, pages, 4096, Access::kAll));

@@ -36,7 +36,8 @@ TEST_F(Traffic, CompletionsSayWhatHappened) {
 
   const Completion send = bob.Wait(), write = bob.Wait();
   EXPECT_EQ(summary(send), std::tuple(true, 1, Kind::kReceive));
-  EXPECT_EQ(std::tuple(send.length, send.immediate, send.qpn), std::tuple(3, 0x01020304, bob.qp.number()));
+  EXPECT_EQ(std::tuple(send.length, send.immediate, send.qpn),
+            std::tuple(3, 0x01020304, bob.qp.number()));
   EXPECT_EQ(summary(write), std::tuple(true, 2, Kind::kWriteReceived));
   EXPECT_EQ(std::tuple(write.length, write.immediate), std::tuple(9000, 0));
   EXPECT_EQ(summary(alice.Wait()), std::tuple(true, 3, Kind::kSend));
@@ -49,7 +50,8 @@ TEST_F(Traffic, CompletionsSayWhatHappened) {
 }
 
 TEST_F(Traffic, ListsGatherAndScatterAndSkipEmptyBuffers) {
-  auto [alice, bob] = Pair({.qp = {.max_send_sges = 30, .max_receive_sges = 3}, .connect = {.mtu = 256}});
+  auto [alice, bob] =
+      Pair({.qp = {.max_send_sges = 30, .max_receive_sges = 3}, .connect = {.mtu = 256}});
   std::vector<Sge> pieces;
   std::vector<uint8_t> expected;
   for (uint32_t i = 0; i < 30; ++i) {
@@ -145,7 +147,8 @@ TEST_F(Traffic, AKeyOfAnotherPdOrOneDestroyedIsRefused) {
   EXPECT_EQ(alice.Wait().syndrome, fw::Syndrome::kLocalProtection);
 
   auto [carol, dave] = Pair();
-  const RemoteAddress stale = Must(Mr::Register(dave.pd, dave.memory.data(), 8, Access::kAll)).Remote();
+  const RemoteAddress stale =
+      Must(Mr::Register(dave.pd, dave.memory.data(), 8, Access::kAll)).Remote();
   Must(carol.qp.Read(carol.mr.Slice(0, 8), stale));
   EXPECT_EQ(carol.Wait().syndrome, fw::Syndrome::kRemoteAccess);
 }
@@ -172,7 +175,8 @@ TEST_F(Traffic, UnreliableConnectedSendsAndWrites) {
 }
 
 TEST_F(Traffic, ADatagramNamesItsSenderAndBringsItsGrh) {
-  auto [alice, bob] = Pair({.qp = {.transport = Transport::kUd}, .connect = {.path = {.global = true}}});
+  auto [alice, bob] =
+      Pair({.qp = {.transport = Transport::kUd}, .connect = {.path = {.global = true}}});
   Must(bob.qp.Receive(bob.mr.Slice(0, 1040)));
   Must(alice.qp.SendTo(*alice.peer, alice.mr.Slice(0, 1000), {.immediate = 5}));
   const Completion datagram = bob.Wait();

@@ -37,7 +37,8 @@ class VfioSetup : public ::testing::Test {
 
   static constexpr const char* kAddress = "0000:0a:00.0";
   const fs::path root = fs::path(::testing::TempDir()) / ("wick-sysfs-" + std::to_string(getpid()));
-  const fs::path devices = root / "sys/bus/pci/devices", group = root / "sys/kernel/iommu_groups/12";
+  const fs::path devices = root / "sys/bus/pci/devices",
+                 group = root / "sys/kernel/iommu_groups/12";
   const VfioPaths paths = {root / "sys", root / "dev"};
 };
 
@@ -53,7 +54,8 @@ TEST_F(VfioSetup, AnAddressMayBeShortOrInCapitals) {
 
 TEST_F(VfioSetup, AnotherVendorsDevice) {
   std::ofstream(devices / kAddress / "vendor") << "0x8086\n";
-  EXPECT_THAT(Error(), AllOf(HasSubstr("another vendor's device (0x8086)"), HasSubstr("lspci -Dd 15b3:")));
+  EXPECT_THAT(Error(),
+              AllOf(HasSubstr("another vendor's device (0x8086)"), HasSubstr("lspci -Dd 15b3:")));
 }
 
 TEST_F(VfioSetup, NoIommu) {
@@ -63,21 +65,24 @@ TEST_F(VfioSetup, NoIommu) {
 
 TEST_F(VfioSetup, BoundToTheKernelsDriverOrToNone) {
   AddFunction(kAddress, "mlx5_core");
-  EXPECT_THAT(Error(), AllOf(HasSubstr("bound to mlx5_core"), HasSubstr("set-override 0000:0a:00.0 vfio-pci")));
+  EXPECT_THAT(Error(), AllOf(HasSubstr("bound to mlx5_core"),
+                             HasSubstr("set-override 0000:0a:00.0 vfio-pci")));
   AddFunction(kAddress, "");
   EXPECT_THAT(Error(), HasSubstr("bound to no driver"));
 }
 
 TEST_F(VfioSetup, NoVfioModule) {
-  EXPECT_THAT(Error(), AllOf(HasSubstr("vfio/vfio does not exist"), HasSubstr("modprobe vfio-pci")));
+  EXPECT_THAT(Error(),
+              AllOf(HasSubstr("vfio/vfio does not exist"), HasSubstr("modprobe vfio-pci")));
 }
 
 TEST_F(VfioSetup, AGroupThatIsNotViableNamesTheDeviceInTheWay) {
   AddFunction("0000:0a:00.1", "mlx5_core");
   AddFunction("0000:09:00.0", "pcieport");
-  EXPECT_THAT(ErrorOf(internal::GroupNotViable(Must(internal::FindVfioTarget(kAddress, paths)))),
-              AllOf(HasSubstr("group 12 is not viable"), HasSubstr("set-override 0000:0a:00.1 vfio-pci"),
-                    ::testing::Not(HasSubstr("0000:09:00.0"))));
+  EXPECT_THAT(
+      ErrorOf(internal::GroupNotViable(Must(internal::FindVfioTarget(kAddress, paths)))),
+      AllOf(HasSubstr("group 12 is not viable"), HasSubstr("set-override 0000:0a:00.1 vfio-pci"),
+            ::testing::Not(HasSubstr("0000:09:00.0"))));
 }
 
 TEST(DeviceNames, BadOnesAreRefused) {

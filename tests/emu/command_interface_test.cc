@@ -35,7 +35,8 @@ TEST_F(CommandInterface, EachDeliveryStatusHasItsCause) {
   EXPECT_EQ(status([](auto& e) { e.set_output_length(4); }), kBadOutputLength);
   EXPECT_EQ(status([&](auto&) { mailbox(kIn).set_next(0); }), kBadInputLength);
   EXPECT_EQ(status([](auto& e) { e.set_input_mailbox(e.input_mailbox() + 64); }), kBadInputPointer);
-  EXPECT_EQ(status([&](auto&) { mailbox(kOut).set_next(mailbox(kOut).next() + 512); }), kBadOutputPointer);
+  EXPECT_EQ(status([&](auto&) { mailbox(kOut).set_next(mailbox(kOut).next() + 512); }),
+            kBadOutputPointer);
   EXPECT_EQ(status([&](auto&) { mailbox(kIn + 1024).set_block_number(0); }), kBadBlockNumber);
   EXPECT_EQ(status([&](auto&) { mailbox(kOut + 1024).set_token(1); }), kBadToken);
   EXPECT_EQ(status([](auto& e) { e.set_input_mailbox(0x4000); }), kFirmwareError);
@@ -67,16 +68,18 @@ TEST_F(CommandInterface, MisuseOfASlotIsReported) {
   bare.Ring(entry);
   bare.Ring(entry.set_token(1));
   fabric.RunFor(absl::Minutes(2));
-  EXPECT_THAT(fabric.Violations(), ElementsAre(HasSubstr("without its owner bit"), HasSubstr("still owns it"),
-                                               HasSubstr("changed while the device owned it")));
+  EXPECT_THAT(fabric.Violations(),
+              ElementsAre(HasSubstr("without its owner bit"), HasSubstr("still owns it"),
+                          HasSubstr("changed while the device owned it")));
 }
 
 TEST_F(CommandInterface, AStrictAdapterMindsHowItGetsTheQueuesAddress) {
   const BareFunction strict(fabric, fabric.default_function());
   EXPECT_EQ(strict.function->ReadRegister(fw::reg::kInitializing) >> 31, 1);
   strict.function->WriteRegister(fw::reg::kCommandQueueLow, 0x1040);
-  EXPECT_THAT(fabric.Violations(), ElementsAre(HasSubstr("while the firmware was initialising"),
-                                               HasSubstr("not aligned"), HasSubstr("before its high one")));
+  EXPECT_THAT(fabric.Violations(),
+              ElementsAre(HasSubstr("while the firmware was initialising"),
+                          HasSubstr("not aligned"), HasSubstr("before its high one")));
 }
 
 TEST_F(CommandInterface, StartUpMustKeepItsOrder) {
@@ -106,11 +109,14 @@ TEST_F(CommandInterface, BadCommandsGetTheirStatusAndAReport) {
   bare.Enable();
   EXPECT_EQ(Try(bare, fw::Nop().set_opcode(0x7777)).status(), CommandStatus::kBadOpcode);
   EXPECT_EQ(fabric.reports().back().object, "opcode 0x7777");
-  EXPECT_EQ(Try(bare, fw::Nop().set_opcode(fw::QueryIssi::kOpcode)).status(), CommandStatus::kBadOutputLength);
-  EXPECT_EQ(Try(bare, fw::ManagePages().set_op_mod(fw::kGivePages).set_input_num_entries(~0U)).status(),
-            CommandStatus::kBadInputLength);
+  EXPECT_EQ(Try(bare, fw::Nop().set_opcode(fw::QueryIssi::kOpcode)).status(),
+            CommandStatus::kBadOutputLength);
+  EXPECT_EQ(
+      Try(bare, fw::ManagePages().set_op_mod(fw::kGivePages).set_input_num_entries(~0U)).status(),
+      CommandStatus::kBadInputLength);
   auto caps = Must(internal::QueryCaps<fw::GeneralCaps>(bare, fw::CapabilityType::kGeneral));
-  EXPECT_EQ(Try(bare, fw::SetHcaCap(), fw::AsBytes(caps.set_log_max_qp(24))).status(), CommandStatus::kBadParameter);
+  EXPECT_EQ(Try(bare, fw::SetHcaCap(), fw::AsBytes(caps.set_log_max_qp(24))).status(),
+            CommandStatus::kBadParameter);
   EXPECT_EQ(fabric.reports().back().rule, "log_max_qp is 24, above its maximum of 17");
 }
 
@@ -118,7 +124,8 @@ TEST_F(CommandInterface, PagesMustBeFreshAndStayMapped) {
   bare.Enable();
   const auto give = fw::ManagePages().set_op_mod(fw::kGivePages).set_input_num_entries(1);
   constexpr uint64_t kFirst = BareFunction::kIova + BareFunction::kPages;
-  for (const auto& [page, words] : {std::pair{kFirst, "given twice"}, {kFirst + 8, "not aligned"}, {0x5000, "not mapped"}}) {
+  for (const auto& [page, words] :
+       {std::pair{kFirst, "given twice"}, {kFirst + 8, "not aligned"}, {0x5000, "not mapped"}}) {
     EXPECT_EQ(Try(bare, give, fw::AsBytes(fw::Be64(page))).status(), CommandStatus::kBadParameter);
     EXPECT_THAT(fabric.reports().back().rule, HasSubstr(words));
   }
@@ -137,8 +144,10 @@ TEST_F(CommandInterface, AStrictAdapterNoticesAWriteToItsPages) {
 }
 
 TEST_F(CommandInterface, TheIommuKeepsToVfiosRules) {
-  EXPECT_ERROR(bare.function->MapDma(bare.At(0), 8192, BareFunction::kIova - 4096, true), "mapped already");
-  EXPECT_ERROR(bare.function->MapDma(bare.At(0), 4096, 0xfee00000, true), "outside the usable ranges");
+  EXPECT_ERROR(bare.function->MapDma(bare.At(0), 8192, BareFunction::kIova - 4096, true),
+               "mapped already");
+  EXPECT_ERROR(bare.function->MapDma(bare.At(0), 4096, 0xfee00000, true),
+               "outside the usable ranges");
   EXPECT_ERROR(bare.function->MapDma(bare.At(8), 4096, 0x1000, true), "whole pages");
   EXPECT_ERROR(bare.function->MapUar(0, true), "not a UAR");
 }

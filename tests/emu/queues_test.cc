@@ -9,10 +9,13 @@ using namespace fw::umr_mask;
 
 class Queues : public ::testing::Test {
  protected:
-  void ExpectViolation(const std::string& words) { EXPECT_THAT(fabric.Violations(), Contains(HasSubstr(words))); }
+  void ExpectViolation(const std::string& words) {
+    EXPECT_THAT(fabric.Violations(), Contains(HasSubstr(words)));
+  }
 
   template <class Command>
-  void ExpectRefused(const Command& command, CommandStatus status, const std::string& words, Bytes list = {}) {
+  void ExpectRefused(const Command& command, CommandStatus status, const std::string& words,
+                     Bytes list = {}) {
     EXPECT_EQ(Try(channel, command, list).status(), status) << words;
     EXPECT_THAT(fabric.reports().back().rule, HasSubstr(words));
   }
@@ -26,8 +29,10 @@ class Queues : public ::testing::Test {
 
   // Binds a window of bob's to the start of his memory. Gives the completion.
   Completion Bind(uint32_t key, fw::UmrSegment umr, const fw::MkeyContext& context) {
-    const Sge entries[] = {bob.mr.Slice(100, 3), bob.mr.Slice(0, 5), bob.mr.Slice(50, 1), bob.mr.Slice(60, 1)};
-    PostRaw(bob.qp, fw::WqeOpcode::kUmr, entries, {.immediate = key}, umr.set_is_inline(true).set_xlt_octowords(4), context);
+    const Sge entries[] = {bob.mr.Slice(100, 3), bob.mr.Slice(0, 5), bob.mr.Slice(50, 1),
+                           bob.mr.Slice(60, 1)};
+    PostRaw(bob.qp, fw::WqeOpcode::kUmr, entries, {.immediate = key},
+            umr.set_is_inline(true).set_xlt_octowords(4), context);
     return bob.Wait();
   }
 
@@ -42,40 +47,58 @@ class Queues : public ::testing::Test {
 };
 
 TEST_F(Queues, WhatIsInUseCannotBeDestroyed) {
-  ExpectRefused(fw::DestroyCq().set_cqn(alice.cq.number()), CommandStatus::kBadResourceState, "still has 1 users");
-  ExpectRefused(fw::DeallocUar().set_uar(doorbell.page->index), CommandStatus::kBadResourceState, "users");
-  ExpectRefused(fw::DestroyEq().set_eq_number(channel.completion_eqn()), CommandStatus::kBadResourceState, "users");
+  ExpectRefused(fw::DestroyCq().set_cqn(alice.cq.number()), CommandStatus::kBadResourceState,
+                "still has 1 users");
+  ExpectRefused(fw::DeallocUar().set_uar(doorbell.page->index), CommandStatus::kBadResourceState,
+                "users");
+  ExpectRefused(fw::DestroyEq().set_eq_number(channel.completion_eqn()),
+                CommandStatus::kBadResourceState, "users");
   ExpectRefused(fw::DestroyQp().set_qpn(3), CommandStatus::kBadResource, "QP 0x3 does not exist");
 }
 
 TEST_F(Queues, SizesAndAddressListsAreChecked) {
-  auto context = fw::CqContext().set_uar_page(shared.page->index).set_c_eqn(channel.completion_eqn());
+  auto context =
+      fw::CqContext().set_uar_page(shared.page->index).set_c_eqn(channel.completion_eqn());
   const auto create = [&] { return fw::CreateCq().set_cqc(context); };
   context.set_log_cq_size(23);
   ExpectRefused(create(), CommandStatus::kBadParameter, "log_cq_size is 23, above the limit of 22");
   context.set_log_cq_size(7);
-  ExpectRefused(create(), CommandStatus::kBadInputLength, "needs 2 page addresses", ListBytes({fw::Be64(0x1000)}));
+  ExpectRefused(create(), CommandStatus::kBadInputLength, "needs 2 page addresses",
+                ListBytes({fw::Be64(0x1000)}));
   context.set_log_page_size(12);
-  ExpectRefused(create(), CommandStatus::kBadParameter, "log_page_size counts from 4 KiB", ListBytes({fw::Be64(0x1000)}));
+  ExpectRefused(create(), CommandStatus::kBadParameter, "log_page_size counts from 4 KiB",
+                ListBytes({fw::Be64(0x1000)}));
 
-  auto key = fw::MkeyContext().set_access_mode_1_0(fw::AccessMode::kMtt).set_pd(alice.pd.number()).set_translations_octword_size(1);
-  ExpectRefused(fw::CreateMkey().set_mkc(key), CommandStatus::kBadParameter, "qpn must be 0xffffff");
-  ExpectRefused(fw::CreateMkey().set_mkc(key.set_qpn(fw::kNoQpn)), CommandStatus::kBadParameter, "it is absolute in an mkey");
-  ExpectRefused(fw::CreateMkey().set_mkc(key.set_log_page_size(12).set_len(8193)), CommandStatus::kBadParameter, "the region has 3 pages");
+  auto key = fw::MkeyContext()
+                 .set_access_mode_1_0(fw::AccessMode::kMtt)
+                 .set_pd(alice.pd.number())
+                 .set_translations_octword_size(1);
+  ExpectRefused(fw::CreateMkey().set_mkc(key), CommandStatus::kBadParameter,
+                "qpn must be 0xffffff");
+  ExpectRefused(fw::CreateMkey().set_mkc(key.set_qpn(fw::kNoQpn)), CommandStatus::kBadParameter,
+                "it is absolute in an mkey");
+  ExpectRefused(fw::CreateMkey().set_mkc(key.set_log_page_size(12).set_len(8193)),
+                CommandStatus::kBadParameter, "the region has 3 pages");
 }
 
 TEST_F(Queues, ARingThatWasNotPresetIsReported) {
   const auto ring = Must(channel.AllocateDma(4096));
-  const auto context = fw::CqContext().set_uar_page(shared.page->index).set_c_eqn(channel.completion_eqn()).set_log_cq_size(6);
-  const uint32_t cqn = Do(channel, fw::CreateCq().set_cqc(context), ListBytes({fw::Be64(ring->iova)})).cqn();
+  const auto context = fw::CqContext()
+                           .set_uar_page(shared.page->index)
+                           .set_c_eqn(channel.completion_eqn())
+                           .set_log_cq_size(6);
+  const uint32_t cqn =
+      Do(channel, fw::CreateCq().set_cqc(context), ListBytes({fw::Be64(ring->iova)})).cqn();
   Do(channel, fw::DestroyCq().set_cqn(cqn));
   ExpectViolation("entry 0 of the ring is not marked as the adapter's");
 }
 
 TEST_F(Queues, OneContextCannotUseAnothersObjects) {
-  const uint16_t owner = Do(channel, fw::CreateUctx()).uid(), other = Do(channel, fw::CreateUctx()).uid();
+  const uint16_t owner = Do(channel, fw::CreateUctx()).uid(),
+                 other = Do(channel, fw::CreateUctx()).uid();
   const uint32_t pd = Do(channel, fw::AllocPd().set_uid(owner)).pd();
-  ExpectRefused(fw::DeallocPd().set_uid(other).set_pd(pd), CommandStatus::kBadResource, "belongs to user context");
+  ExpectRefused(fw::DeallocPd().set_uid(other).set_pd(pd), CommandStatus::kBadResource,
+                "belongs to user context");
   Do(channel, fw::DeallocPd().set_uid(owner).set_pd(pd));
 }
 
@@ -85,14 +108,16 @@ TEST_F(Queues, TransitionsNeedTheirStateAndFields) {
   Must(alice.qp.Reset());
   auto context = fw::QpContext();
   const auto expect = [&](const char* words) {
-    ExpectRefused(fw::Init2RtrQp().set_qpn(qpn).set_qpc(context), CommandStatus::kBadParameter, words);
+    ExpectRefused(fw::Init2RtrQp().set_qpn(qpn).set_qpc(context), CommandStatus::kBadParameter,
+                  words);
   };
   expect("mtu 0 is not 1 to 5");
   context.set_mtu(3);
   expect("log_msg_max is not set");
   context.set_log_msg_max(30);
   expect("rlid 0 is not a unicast LID");
-  context.set_primary_address_path(fw::AddressPath().set_rlid(1).set_grh(true).set_src_addr_index(8));
+  context.set_primary_address_path(
+      fw::AddressPath().set_rlid(1).set_grh(true).set_src_addr_index(8));
   expect("src_addr_index is 8");
   EXPECT_EQ(Must(alice.qp.QueryState()), fw::QpState::kInit);
 }
@@ -123,7 +148,8 @@ TEST_F(Queues, AWholeCopyIsRunInPlaceOfTheRingsEntry) {
 TEST_F(Queues, AFragmentedCopyIsAPlainDoorbell) {
   auto copy = Stage();
   std::memcpy(&copy[36], "copy", 4);
-  for (uint32_t at = 0; at < 64; at += 8) StoreToUar(doorbell, 0x800 + at, Bytes(copy).subspan(at, 8));
+  for (uint32_t at = 0; at < 64; at += 8)
+    StoreToUar(doorbell, 0x800 + at, Bytes(copy).subspan(at, 8));
   EXPECT_OK(alice.Wait().status());
   EXPECT_EQ(std::string(bob.memory.begin(), bob.memory.begin() + 4), "ring");
 }
@@ -142,7 +168,8 @@ TEST_F(Queues, BlueFlameStoresHaveRules) {
 }
 
 TEST(WqeFetch, AnEagerAdapterStartsWhatTheRecordCountsAndALateOneOnlyWhatWasRung) {
-  for (const auto& [fetch, completions] : {std::pair{emu::WqeFetch::kEager, 2}, {emu::WqeFetch::kLate, 1}}) {
+  for (const auto& [fetch, completions] :
+       {std::pair{emu::WqeFetch::kEager, 2}, {emu::WqeFetch::kLate, 1}}) {
     Fabric fabric({.fetch = fetch});
     auto [alice, bob] = fabric.ConnectedPair();
     alice.Send("waits for a receive");
@@ -199,16 +226,22 @@ TEST_F(Queues, AnEventQueueThatIsNotReadOverruns) {
 }
 
 TEST_F(Queues, AWindowGathersItsPiecesAndDiesWhenInvalidated) {
-  const KeyOwner window{fabric.device(2), MakeUmrKey(fabric.device(2), bob.pd, fw::AccessMode::kKlm)};
+  const KeyOwner window{fabric.device(2),
+                        MakeUmrKey(fabric.device(2), bob.pd, fw::AccessMode::kKlm)};
   const uint32_t rkey = window.key | 0x5a;
-  const auto umr = fw::UmrSegment().set_fail_unless_free(true).set_mkey_mask(kFree | kKey | kLength | kStartAddress | kRemoteWrite);
-  const auto context = fw::MkeyContext().set_mkey_7_0(0x5a).set_start_addr(0x1000).set_len(8).set_rw(true);
+  const auto umr = fw::UmrSegment().set_fail_unless_free(true).set_mkey_mask(
+      kFree | kKey | kLength | kStartAddress | kRemoteWrite);
+  const auto context =
+      fw::MkeyContext().set_mkey_7_0(0x5a).set_start_addr(0x1000).set_len(8).set_rw(true);
   EXPECT_OK(Bind(rkey, umr, context).status());
   Must(alice.qp.Write(Inline("abcdefgh"), {0x1000, rkey}));
   EXPECT_OK(alice.Wait().status());
-  EXPECT_EQ(std::string(&bob.memory[100], &bob.memory[103]) + std::string(bob.memory.data(), &bob.memory[5]), "abcdefgh");
+  EXPECT_EQ(std::string(&bob.memory[100], &bob.memory[103]) +
+                std::string(bob.memory.data(), &bob.memory[5]),
+            "abcdefgh");
 
-  PostRaw(bob.qp, fw::WqeOpcode::kUmr, {}, {.immediate = rkey}, fw::UmrSegment().set_mkey_mask(kFree), fw::MkeyContext().set_free(true));
+  PostRaw(bob.qp, fw::WqeOpcode::kUmr, {}, {.immediate = rkey},
+          fw::UmrSegment().set_mkey_mask(kFree), fw::MkeyContext().set_free(true));
   EXPECT_OK(bob.Wait().status());
   Must(alice.qp.Write(Inline("x"), {0x1000, rkey}));
   EXPECT_EQ(alice.Wait().syndrome, fw::Syndrome::kRemoteAccess);
@@ -216,9 +249,11 @@ TEST_F(Queues, AWindowGathersItsPiecesAndDiesWhenInvalidated) {
 }
 
 TEST_F(Queues, AnOrdinaryQpCannotGiveAKeyPageAddresses) {
-  const KeyOwner pages{fabric.device(2), MakeUmrKey(fabric.device(2), bob.pd, fw::AccessMode::kMtt)};
+  const KeyOwner pages{fabric.device(2),
+                       MakeUmrKey(fabric.device(2), bob.pd, fw::AccessMode::kMtt)};
   EXPECT_EQ(Bind(pages.key, {}, {}).syndrome, fw::Syndrome::kWindowBind);
-  EXPECT_THAT(fabric.reports().back().rule, HasSubstr("only a QP with fre may give page addresses"));
+  EXPECT_THAT(fabric.reports().back().rule,
+              HasSubstr("only a QP with fre may give page addresses"));
 }
 
 TEST_F(Queues, ARegionWithoutUmrEnCannotBeChanged) {
@@ -229,10 +264,19 @@ TEST_F(Queues, ARegionWithoutUmrEnCannotBeChanged) {
 TEST_F(Queues, AccessBitsCountOnlyWithPgAccess) {
   const auto page = Must(channel.AllocateDma(4096));
   for (const bool pg_access : {false, true}) {
-    const auto context = fw::MkeyContext().set_access_mode_1_0(fw::AccessMode::kMtt).set_lr(true).set_qpn(fw::kNoQpn)
-                             .set_pd(alice.pd.number()).set_len(8).set_log_page_size(12).set_translations_octword_size(1);
-    const auto create = fw::CreateMkey().set_pg_access(pg_access).set_translations_octword_actual_size(1).set_mkc(context);
-    const KeyOwner key{fabric.device(1), Do(channel, create, ListBytes({fw::Be64(page->iova), 0})).mkey_index() << 8};
+    const auto context = fw::MkeyContext()
+                             .set_access_mode_1_0(fw::AccessMode::kMtt)
+                             .set_lr(true)
+                             .set_qpn(fw::kNoQpn)
+                             .set_pd(alice.pd.number())
+                             .set_len(8)
+                             .set_log_page_size(12)
+                             .set_translations_octword_size(1);
+    const auto create =
+        fw::CreateMkey().set_pg_access(pg_access).set_translations_octword_actual_size(1).set_mkc(
+            context);
+    const KeyOwner key{fabric.device(1),
+                       Do(channel, create, ListBytes({fw::Be64(page->iova), 0})).mkey_index() << 8};
     Must(alice.qp.Write(Sge{0, 8, key.key}, bob.mr.Remote()));
     EXPECT_EQ(alice.Wait().ok(), !pg_access);
   }
@@ -240,7 +284,8 @@ TEST_F(Queues, AccessBitsCountOnlyWithPgAccess) {
 
 TEST(Garbage, RandomWqesGetErrorCompletionsAndHarmNothing) {
   Fabric fabric({.strict = false});
-  auto [alice, bob] = fabric.ConnectedPair({.qp = {.receive_depth = 0}, .connect = {.rnr_retry = 0}});
+  auto [alice, bob] =
+      fabric.ConnectedPair({.qp = {.receive_depth = 0}, .connect = {.rnr_retry = 0}});
   int failed = 0;
   for (uint64_t seed = 0; seed < 500; ++seed) {
     Must(alice.qp.Write(Inline(alice.memory.data(), 92), bob.mr.Remote(), {.more = true}));

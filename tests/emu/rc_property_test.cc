@@ -48,10 +48,12 @@ struct Totals {
 };
 
 Request MakeRequest(std::mt19937_64& random, uint32_t mtu) {
-  constexpr Kind kKinds[] = {Kind::kSend, Kind::kWrite, Kind::kRead, Kind::kCompareSwap, Kind::kFetchAdd};
+  constexpr Kind kKinds[] = {Kind::kSend, Kind::kWrite, Kind::kRead, Kind::kCompareSwap,
+                             Kind::kFetchAdd};
   const auto below = [&](size_t limit) { return static_cast<uint32_t>(random() % limit); };
   const uint32_t sizes[] = {0, 1, below(93), mtu - 1, mtu, mtu + 1, 2 * mtu, below(kSlot + 1)};
-  Request request{kKinds[below(5)], sizes[below(8)], 0, below(3) == 0, below(3) != 0, false, below(3) == 0, random()};
+  Request request{kKinds[below(5)], sizes[below(8)], 0, below(3) == 0, below(3) != 0, false,
+                  below(3) == 0,    random()};
   request.offset = below(2) == 0 ? below(40) : below(kShared - request.size + 1);
   request.is_inline = request.size <= 92 && below(2) == 0;
   return request;
@@ -70,7 +72,8 @@ void Post(Direction& d, const Request& request, uint64_t id) {
   d.read_is_open = request.kind == Kind::kRead || (d.read_is_open && !options.fenced);
 
   const uint32_t size = request.size;
-  const Sge list[] = {from.mr.Slice(slot, size / 3), from.mr.Slice(slot + size / 3, size - size / 3)};
+  const Sge list[] = {from.mr.Slice(slot, size / 3),
+                      from.mr.Slice(slot + size / 3, size - size / 3)};
   const Inline bytes(&from.memory[slot], size);
   if (request.kind == Kind::kSend) {
     std::copy_n(local, size, &d.responder_reference[slot]);
@@ -87,20 +90,25 @@ void Post(Direction& d, const Request& request, uint64_t id) {
     const auto old = fw::Load<uint64_t>(&d.responder_reference[word]);
     fw::Store(local, old);
     const bool adds = request.kind == Kind::kFetchAdd, matches = !request.immediate;
-    fw::Store(&d.responder_reference[word], adds ? old + request.operand : matches ? request.operand : old);
+    fw::Store(&d.responder_reference[word], adds      ? old + request.operand
+                                            : matches ? request.operand
+                                                      : old);
     const RemoteAddress target = d.responder.mr.Remote(word);
     Must(adds ? from.qp.FetchAdd(from.mr.Slice(slot, 8), target, request.operand, options)
-              : from.qp.CompareSwap(from.mr.Slice(slot, 8), target, matches ? old : ~old, request.operand, options));
+              : from.qp.CompareSwap(from.mr.Slice(slot, 8), target, matches ? old : ~old,
+                                    request.operand, options));
   }
   if (request.signaled) d.sends.push_back({id, request.kind, 0, {}});
   if (request.kind == Kind::kSend || options.immediate) {
     d.late_receives.emplace_back(d.responder.mr.Slice(slot, kSlot), id);
-    d.receives.push_back({id, request.kind == Kind::kSend ? Kind::kReceive : Kind::kWriteReceived, size, options.immediate});
+    d.receives.push_back({id, request.kind == Kind::kSend ? Kind::kReceive : Kind::kWriteReceived,
+                          size, options.immediate});
   }
 }
 
 void PostReceives(Direction& d) {
-  for (const auto& [buffer, id] : std::exchange(d.late_receives, {})) Must(d.responder.qp.Receive(buffer, id));
+  for (const auto& [buffer, id] : std::exchange(d.late_receives, {}))
+    Must(d.responder.qp.Receive(buffer, id));
 }
 
 // Each completion must be the next one expected of its queue.
@@ -113,8 +121,8 @@ void CheckCompletions(Direction& outgoing, Direction& incoming) {
     queue.pop_front();
     RC_ASSERT(completion->id == expected.id);
     RC_ASSERT(completion->kind == expected.kind);
-    RC_ASSERT(!completion->is_receive() ||
-              (completion->length == expected.length && completion->immediate == expected.immediate));
+    RC_ASSERT(!completion->is_receive() || (completion->length == expected.length &&
+                                            completion->immediate == expected.immediate));
   }
 }
 
@@ -131,12 +139,15 @@ void RunSeed(uint64_t seed, Totals& totals) {
   FillRandom(alice.memory, random());
   FillRandom(bob.memory, random());
   std::vector<uint8_t> of_alice = alice.memory, of_bob = bob.memory;
-  Direction directions[] = {{alice, bob, of_alice, of_bob, 0}, {bob, alice, of_bob, of_alice, kHalf}};
+  Direction directions[] = {{alice, bob, of_alice, of_bob, 0},
+                            {bob, alice, of_bob, of_alice, kHalf}};
 
   const auto dropped = fabric.Inject({.action = Action::kDrop, .probability = 0.03});
   const auto duplicated = fabric.Inject({.action = Action::kDuplicate, .probability = 0.03});
   const auto reordered = fabric.Inject({.action = Action::kReorder, .probability = 0.03});
-  fabric.Inject({.action = Action::kDelay, .probability = 0.01, .delay = std::chrono::milliseconds(random() % 600)});
+  fabric.Inject({.action = Action::kDelay,
+                 .probability = 0.01,
+                 .delay = std::chrono::milliseconds(random() % 600)});
   for (uint64_t id = 0; id < kMaxRequests; ++id) {
     for (Direction& direction : directions) {
       const Request request = MakeRequest(random, mtu);
@@ -154,7 +165,8 @@ void RunSeed(uint64_t seed, Totals& totals) {
 
   CheckCompletions(directions[0], directions[1]);
   CheckCompletions(directions[1], directions[0]);
-  for (const Direction& direction : directions) RC_ASSERT(direction.sends.empty() && direction.receives.empty());
+  for (const Direction& direction : directions)
+    RC_ASSERT(direction.sends.empty() && direction.receives.empty());
   const bool memories_match = std::memcmp(alice.memory.data(), of_alice.data(), 2 * kHalf) == 0 &&
                               std::memcmp(bob.memory.data(), of_bob.data(), 2 * kHalf) == 0;
   RC_ASSERT(memories_match);
@@ -174,13 +186,16 @@ TEST(RcProperty, AThousandSeedsMatchTheReference) {
   Totals totals{};
   uint64_t runs = 0;
   ASSERT_TRUE(rc::check([&] {
-    RunSeed(*rc::gen::noShrink(rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<uint64_t>())), totals);
+    RunSeed(*rc::gen::noShrink(rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<uint64_t>())),
+            totals);
     ++runs;
   }));
-  std::cout << runs << " seeds: " << totals.dropped << " dropped, " << totals.duplicated << " duplicated, "
-            << totals.reordered << " reordered, " << totals.retransmits << " retransmitted, " << totals.atomics << " atomics\n";
-  for (const uint64_t count : {totals.dropped, totals.duplicated, totals.reordered, totals.retransmits,
-                               totals.rnr_naks, totals.duplicate_requests, totals.atomics}) {
+  std::cout << runs << " seeds: " << totals.dropped << " dropped, " << totals.duplicated
+            << " duplicated, " << totals.reordered << " reordered, " << totals.retransmits
+            << " retransmitted, " << totals.atomics << " atomics\n";
+  for (const uint64_t count :
+       {totals.dropped, totals.duplicated, totals.reordered, totals.retransmits, totals.rnr_naks,
+        totals.duplicate_requests, totals.atomics}) {
     EXPECT_GT(count, runs);
   }
 }

@@ -11,7 +11,8 @@ class OnRecord : public EvidenceTest {
   static void ExpectCqe(const Completion& completion, const std::string& cause) {
     const Row record = Record("error-cqes.tsv", "cause", cause);
     EXPECT_EQ(static_cast<int>(completion.syndrome), Number(record.at("syndrome"))) << cause;
-    EXPECT_EQ(static_cast<int>(completion.vendor_syndrome), Number(record.at("vendor_syndrome"))) << cause;
+    EXPECT_EQ(static_cast<int>(completion.vendor_syndrome), Number(record.at("vendor_syndrome")))
+        << cause;
     EXPECT_EQ(completion.is_receive(), record.at("side") == "responder") << cause;
   }
 

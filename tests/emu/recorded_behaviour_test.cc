@@ -5,8 +5,9 @@ namespace wick::testing {
 namespace {
 
 TEST_F(OnRecord, TimeToGiveUpOnAPeerInError) {
-  EXPECT_THAT(Behaviour("RC WRITE to a peer QP that is in ERR"),
-              ::testing::AllOf(HasSubstr("3.50-3.76 s"), HasSubstr("58.5-59.8 s"), HasSubstr("575 ms")));
+  EXPECT_THAT(
+      Behaviour("RC WRITE to a peer QP that is in ERR"),
+      ::testing::AllOf(HasSubstr("3.50-3.76 s"), HasSubstr("58.5-59.8 s"), HasSubstr("575 ms")));
   for (const auto& [timeout, floor, low, high] : {std::tuple{10U, true, 3.50, 3.76},
                                                   {14U, true, 3.50, 3.76},
                                                   {16U, true, 3.50, 3.76},
@@ -32,12 +33,14 @@ TEST_F(OnRecord, OneCauseThenAFlushForEveryLaterRequest) {
   for (uint64_t id = 0; id < kCount; ++id) {
     RemoteAddress target = bob.mr.Remote();
     if (id == kFailing) ++target.rkey;
-    Must(alice.qp.Write(alice.mr.Slice(0, 8), target, {.id = id, .signaled = id == kCount - 1, .more = true}));
+    Must(alice.qp.Write(alice.mr.Slice(0, 8), target,
+                        {.id = id, .signaled = id == kCount - 1, .more = true}));
   }
   alice.qp.Ring();
   const internal::CompletionRing& ring = StateOf(alice.cq)->completions;
   for (uint32_t flush = 1; flush < kCount - kFailing; ++flush) {
-    fabric.RunFor((flush == 1 ? absl::Microseconds(60) : absl::Nanoseconds(9350)) - absl::Nanoseconds(1));
+    fabric.RunFor((flush == 1 ? absl::Microseconds(60) : absl::Nanoseconds(9350)) -
+                  absl::Nanoseconds(1));
     ASSERT_FALSE(ring.IsReady(flush));
     fabric.RunFor(absl::Nanoseconds(1));
     ASSERT_TRUE(ring.IsReady(flush));
@@ -58,7 +61,8 @@ TEST_F(OnRecord, MovingOnesOwnQpToError) {
   ExpectCqe(alice.Wait(), "each later WQE flushed");
   ExpectCqe(alice.Wait(), "each later WQE flushed");
 
-  EXPECT_THAT(Behaviour("Move one's own QP to ERR"), HasSubstr("With nothing outstanding there is no error CQE"));
+  EXPECT_THAT(Behaviour("Move one's own QP to ERR"),
+              HasSubstr("With nothing outstanding there is no error CQE"));
   Must(bob.qp.Fail());
   EXPECT_ERROR(bob.cq.Wait(absl::Seconds(1)), "no completion");
 }
@@ -69,7 +73,8 @@ TEST_F(OnRecord, AFlushedReceiveDoesNotSayWhatItWouldHaveBeen) {
   bob.PostReceives(1);
   Must(bob.qp.Fail());
   EXPECT_EQ(bob.Wait().syndrome, fw::Syndrome::kFlushed);
-  EXPECT_EQ(fw::Load<fw::Cqe>(StateOf(bob.cq)->ring->bytes()).opcode(), fw::CqeOpcode::kReceiveError);
+  EXPECT_EQ(fw::Load<fw::Cqe>(StateOf(bob.cq)->ring->bytes()).opcode(),
+            fw::CqeOpcode::kReceiveError);
 }
 
 TEST_F(OnRecord, ResetDiscardsFlushesStillToCome) {
@@ -88,8 +93,9 @@ TEST_F(OnRecord, InlineLimits) {
   EXPECT_THAT(Behaviour("Create a UD QP with the largest inline"), HasSubstr("988 for RC"));
   auto [alice, bob] = fabric.ConnectedPair({.qp = {.max_inline = 988}});
   EXPECT_ERROR(Qp::Create(alice.pd, alice.cq, alice.cq, {.max_inline = 989}), "max_inline");
-  EXPECT_ERROR(Qp::Create(alice.pd, alice.cq, alice.cq, {.transport = Transport::kUd, .max_inline = 988}),
-               "max_inline");
+  EXPECT_ERROR(
+      Qp::Create(alice.pd, alice.cq, alice.cq, {.transport = Transport::kUd, .max_inline = 988}),
+      "max_inline");
   FillRandom(alice.memory, 1);
   Must(alice.qp.Write(Inline(alice.memory.data(), 988), bob.mr.Remote()));
   EXPECT_OK(alice.Wait().status());
@@ -101,7 +107,8 @@ TEST_F(OnRecord, TheLongestInlineSendIs1004Bytes) {
   for (const uint32_t size : {1004, 1005}) {
     auto [alice, bob] = fabric.ConnectedPair({.qp = {.receive_depth = 1, .max_inline = 988}});
     Must(bob.qp.Receive(bob.mr.All()));
-    std::array<uint32_t, 256> body{fw::InlineHeader().set_is_inline(true).set_byte_count(size).w[0]};
+    std::array<uint32_t, 256> body{
+        fw::InlineHeader().set_is_inline(true).set_byte_count(size).w[0]};
     struct Fits {
       uint32_t w[1008 / 4];
     };
@@ -116,7 +123,8 @@ TEST_F(OnRecord, TheLongestInlineSendIs1004Bytes) {
 
 TEST_F(OnRecord, APostBeyondTheQueuesLimitsIsRefusedAtOnce) {
   EXPECT_THAT(Behaviour("Post beyond the SQ size"), HasSubstr("ENOMEM"));
-  auto [alice, bob] = fabric.ConnectedPair({.qp = {.send_depth = 1, .max_send_sges = 1, .max_inline = 8}});
+  auto [alice, bob] =
+      fabric.ConnectedPair({.qp = {.send_depth = 1, .max_send_sges = 1, .max_inline = 8}});
   const Sge two[] = {alice.mr.Slice(0, 1), alice.mr.Slice(1, 1)};
   EXPECT_EQ(alice.qp.Write(two, bob.mr.Remote()), PostResult::kTooManySges);
   EXPECT_EQ(alice.qp.Write(Inline("nine byte"), bob.mr.Remote()), PostResult::kInlineTooLong);
@@ -130,17 +138,22 @@ TEST_F(OnRecord, TheReadDepthIsHeldAsAPowerOfTwo) {
   QpAddress peer = Must(alice.qp.Address());
   peer.read_depth = 5;
   Must(alice.qp.Connect(peer));
-  EXPECT_EQ(Do(ChannelOf(fabric.device(1)), fw::QueryQp().set_qpn(alice.qp.number())).qpc().log_sra_max(), 2);
+  EXPECT_EQ(
+      Do(ChannelOf(fabric.device(1)), fw::QueryQp().set_qpn(alice.qp.number())).qpc().log_sra_max(),
+      2);
 }
 
 TEST_F(OnRecord, AWindowMayBeBoundOutsideItsRegion) {
   EXPECT_EQ(Behaviour("Bind a memory window reaching outside"), "The bind is not refused.");
   auto [alice, bob] = fabric.ConnectedPair({.qp = {.max_send_sges = 4, .max_inline = 200}});
-  const KeyOwner window{fabric.device(2), MakeUmrKey(fabric.device(2), bob.pd, fw::AccessMode::kKlm)};
-  const Sge beyond = bob.mr.Slice(bob.mr.size() - 8, 64), entries[] = {beyond, beyond, beyond, beyond};
+  const KeyOwner window{fabric.device(2),
+                        MakeUmrKey(fabric.device(2), bob.pd, fw::AccessMode::kKlm)};
+  const Sge beyond = bob.mr.Slice(bob.mr.size() - 8, 64),
+            entries[] = {beyond, beyond, beyond, beyond};
   using namespace fw::umr_mask;
   PostRaw(bob.qp, fw::WqeOpcode::kUmr, entries, {.immediate = window.key},
-          fw::UmrSegment().set_is_inline(true).set_xlt_octowords(4).set_mkey_mask(kFree | kLength | kRemoteWrite),
+          fw::UmrSegment().set_is_inline(true).set_xlt_octowords(4).set_mkey_mask(kFree | kLength |
+                                                                                  kRemoteWrite),
           fw::MkeyContext().set_len(64).set_rw(true));
   EXPECT_OK(bob.Wait().status());
   Must(alice.qp.Write(alice.mr.Slice(0, 64), {0, window.key}));

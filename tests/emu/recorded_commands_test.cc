@@ -14,8 +14,13 @@ TEST_F(OnRecord, UnicastListOnInfiniBand) {
 
 TEST_F(OnRecord, FastRegistrationKeyWithNoRoom) {
   const Pd pd = Must(Pd::Create(fabric.AddDevice()));
-  const auto context = fw::MkeyContext().set_free(true).set_umr_en(true).set_access_mode_1_0(fw::AccessMode::kMtt).set_pd(pd.number());
-  ExpectRefusal(Try(ChannelOf(fabric.device(1)), fw::CreateMkey().set_mkc(context)), "fast-registration MR");
+  const auto context = fw::MkeyContext()
+                           .set_free(true)
+                           .set_umr_en(true)
+                           .set_access_mode_1_0(fw::AccessMode::kMtt)
+                           .set_pd(pd.number());
+  ExpectRefusal(Try(ChannelOf(fabric.device(1)), fw::CreateMkey().set_mkc(context)),
+                "fast-registration MR");
 }
 
 TEST_F(OnRecord, QpsRunOut) {
@@ -49,13 +54,16 @@ TEST_F(OnRecord, TransitionsWithBadFields) {
   const auto good = fw::QpContext().set_mtu(1).set_log_msg_max(30).set_primary_address_path(path);
 
   Do(channel, fw::QpToReset().set_qpn(qpn));
-  const auto port_two = fw::QpContext().set_primary_address_path(fw::AddressPath().set_vhca_port_num(2));
-  ExpectRefusal(Try(channel, fw::Rst2InitQp().set_qpn(qpn).set_qpc(port_two)), "invalid port number");
+  const auto port_two =
+      fw::QpContext().set_primary_address_path(fw::AddressPath().set_vhca_port_num(2));
+  ExpectRefusal(Try(channel, fw::Rst2InitQp().set_qpn(qpn).set_qpc(port_two)),
+                "invalid port number");
 
   Do(channel, fw::Rst2InitQp().set_qpn(qpn).set_qpc(good));
   fw::QpContext ordering = good;
   ordering.w[1] |= fw::Be32(1 << 24);
-  ExpectRefusal(Try(channel, fw::Init2RtrQp().set_qpn(qpn).set_qpc(ordering)), "uninitialised data-placement");
+  ExpectRefusal(Try(channel, fw::Init2RtrQp().set_qpn(qpn).set_qpc(ordering)),
+                "uninitialised data-placement");
 
   Do(channel, fw::Init2RtrQp().set_qpn(qpn).set_qpc(good));
   fw::QpContext retries = good;
@@ -69,20 +77,26 @@ TEST_F(OnRecord, BadRoceAddresses) {
   emu::FunctionOptions function;
   Must(emu::Pose("vf", function.adapter.profile));
   ControlChannel& channel = ChannelOf(roce.AddDevice({}, function));
-  auto address = fw::RoceAddress().set_source_l3_address(NodeGid(5)).set_roce_version(fw::RoceVersion::kV1);
-  ExpectRefusal(Try(channel, fw::SetRoceAddress().set_roce_address(address)), "RoCE version 1 given");
+  auto address =
+      fw::RoceAddress().set_source_l3_address(NodeGid(5)).set_roce_version(fw::RoceVersion::kV1);
+  ExpectRefusal(Try(channel, fw::SetRoceAddress().set_roce_address(address)),
+                "RoCE version 1 given");
   address.set_roce_version(fw::RoceVersion::kV2).set_source_mac({1, 0, 0x5e, 0, 0, 1});
-  ExpectRefusal(Try(channel, fw::SetRoceAddress().set_roce_address(address)), "multicast source MAC");
+  ExpectRefusal(Try(channel, fw::SetRoceAddress().set_roce_address(address)),
+                "multicast source MAC");
 }
 
 TEST_F(OnRecord, FreeingAPdThatHasAKey) {
   const Endpoint endpoint(fabric.AddDevice());
-  ExpectRefusal(Try(ChannelOf(fabric.device(1)), fw::DeallocPd().set_pd(endpoint.pd.number())), "an mkey of the PD");
+  ExpectRefusal(Try(ChannelOf(fabric.device(1)), fw::DeallocPd().set_pd(endpoint.pd.number())),
+                "an mkey of the PD");
 }
 
 TEST_F(OnRecord, CountersOfAnotherPort) {
-  const auto read = fw::AccessRegister().set_op_mod(fw::kReadRegister).set_register_id(fw::RegisterId::kPpcnt);
-  ExpectRefusal(Try(ChannelOf(fabric.AddDevice()), read, fw::AsBytes(fw::Ppcnt().set_local_port(2)), sizeof(fw::Ppcnt)),
+  const auto read =
+      fw::AccessRegister().set_op_mod(fw::kReadRegister).set_register_id(fw::RegisterId::kPpcnt);
+  ExpectRefusal(Try(ChannelOf(fabric.AddDevice()), read, fw::AsBytes(fw::Ppcnt().set_local_port(2)),
+                    sizeof(fw::Ppcnt)),
                 "PPCNT read with local_port");
 }
 
@@ -101,15 +115,24 @@ TEST_F(OnRecord, EachModelHasItsRecordedIdentityAndLimits) {
     EXPECT_EQ(info.firmware, recorded["fw_ver"]);
     EXPECT_EQ(info.board_id, recorded["board_id"]);
     const std::pair<const char*, uint64_t> numbers[] = {
-        {"vendor_part_id", info.device_id},       {"max_qp", info.max_qps},
-        {"max_qp_wr", info.max_receive_depth},    {"max_cqe", info.max_cq_depth},
-        {"max_srq_wr", info.max_srq_depth},       {"max_qp_rd_atom", info.max_read_depth},
-        {"max_msg_sz", info.max_message_bytes},   {"hca_core_clock_khz", info.clock_khz},
-        {"max_pd", 1U << caps.log_max_pd()},      {"max_cq", 1U << caps.log_max_cq()},
-        {"max_mr", 1U << caps.log_max_mkey()},    {"max_srq", 1U << caps.log_max_srq()},
-        {"max_mcast_grp", 1U << caps.log_max_mcg()}, {"max_mcast_qp_attach", caps.max_qp_mcg()},
-        {"max_srq_sge", caps.max_wqe_sz_rq() / 16 - 1}, {"phys_port_cnt", caps.num_ports()},
-        {"local_ca_ack_delay", caps.local_ca_ack_delay()}, {"max_mtu", Must(device.QueryPort()).mtu}};
+        {"vendor_part_id", info.device_id},
+        {"max_qp", info.max_qps},
+        {"max_qp_wr", info.max_receive_depth},
+        {"max_cqe", info.max_cq_depth},
+        {"max_srq_wr", info.max_srq_depth},
+        {"max_qp_rd_atom", info.max_read_depth},
+        {"max_msg_sz", info.max_message_bytes},
+        {"hca_core_clock_khz", info.clock_khz},
+        {"max_pd", 1U << caps.log_max_pd()},
+        {"max_cq", 1U << caps.log_max_cq()},
+        {"max_mr", 1U << caps.log_max_mkey()},
+        {"max_srq", 1U << caps.log_max_srq()},
+        {"max_mcast_grp", 1U << caps.log_max_mcg()},
+        {"max_mcast_qp_attach", caps.max_qp_mcg()},
+        {"max_srq_sge", caps.max_wqe_sz_rq() / 16 - 1},
+        {"phys_port_cnt", caps.num_ports()},
+        {"local_ca_ack_delay", caps.local_ca_ack_delay()},
+        {"max_mtu", Must(device.QueryPort()).mtu}};
     for (const auto& [name, value] : numbers) EXPECT_EQ(value, Number(recorded[name])) << name;
   }
 }

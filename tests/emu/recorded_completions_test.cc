@@ -6,7 +6,8 @@ namespace {
 
 TEST_F(OnRecord, CorruptedWqeAndTheFlushAfterIt) {
   auto [alice, bob] = fabric.ConnectedPair({.qp = {.receive_depth = 0}});
-  for (int i = 0; i < 2; ++i) Must(alice.qp.Write(alice.mr.Slice(0, 8), bob.mr.Remote(), {.more = true}));
+  for (int i = 0; i < 2; ++i)
+    Must(alice.qp.Write(alice.mr.Slice(0, 8), bob.mr.Remote(), {.more = true}));
   uint8_t* first = SendRingOf(alice.qp);
   fw::Store(first, fw::Load<fw::ControlSegment>(first).set_index(77));
   alice.qp.Ring();
@@ -32,8 +33,9 @@ TEST_F(OnRecord, ReceiveIntoPagesNeverMappedIntoTheKey) {
                            .set_len(4096)
                            .set_log_page_size(12)
                            .set_translations_octword_size(1);
-  const KeyOwner empty{fabric.device(2),
-                       Do(ChannelOf(fabric.device(2)), fw::CreateMkey().set_mkc(context)).mkey_index() << 8};
+  const KeyOwner empty{
+      fabric.device(2),
+      Do(ChannelOf(fabric.device(2)), fw::CreateMkey().set_mkc(context)).mkey_index() << 8};
   Must(bob.qp.Receive(Sge{0, 64, empty.key}));
   alice.Send("hello");
   ExpectCqe(bob.Wait(), "receive buffer pages never mapped");
@@ -49,9 +51,14 @@ TEST_F(OnRecord, ReadIntoARegionWithoutLocalWrite) {
 
 TEST_F(OnRecord, SendFromMemoryThatTheBusRefuses) {
   auto [alice, bob] = fabric.ConnectedPair();
-  const auto context = fw::MkeyContext().set_lr(true).set_length64(true).set_qpn(fw::kNoQpn).set_pd(alice.pd.number());
-  const KeyOwner physical{fabric.device(1),
-                          Do(ChannelOf(fabric.device(1)), fw::CreateMkey().set_mkc(context)).mkey_index() << 8};
+  const auto context = fw::MkeyContext()
+                           .set_lr(true)
+                           .set_length64(true)
+                           .set_qpn(fw::kNoQpn)
+                           .set_pd(alice.pd.number());
+  const KeyOwner physical{
+      fabric.device(1),
+      Do(ChannelOf(fabric.device(1)), fw::CreateMkey().set_mkc(context)).mkey_index() << 8};
   Must(alice.qp.Send(Sge{0xdead000, 8, physical.key}));
   ExpectCqe(alice.Wait(), "PCIe ACS blocks");
 }
@@ -71,16 +78,18 @@ TEST_F(OnRecord, SendLongerThanItsRegion) {
 
 TEST_F(OnRecord, UmrWithMoreEntriesThanTheKeyHolds) {
   auto [alice, bob] = fabric.ConnectedPair({.qp = {.max_inline = 400}});
-  const KeyOwner window{fabric.device(1), MakeUmrKey(fabric.device(1), alice.pd, fw::AccessMode::kKlm)};
+  const KeyOwner window{fabric.device(1),
+                        MakeUmrKey(fabric.device(1), alice.pd, fw::AccessMode::kKlm)};
   PostRaw(alice.qp, fw::WqeOpcode::kUmr, {}, {.immediate = window.key},
-          fw::UmrSegment().set_is_inline(true).set_xlt_octowords(8), fw::MkeyContext(), fw::MkeyContext(),
-          fw::MkeyContext());
+          fw::UmrSegment().set_is_inline(true).set_xlt_octowords(8), fw::MkeyContext(),
+          fw::MkeyContext(), fw::MkeyContext());
   ExpectCqe(alice.Wait(), "UMR updates more translation entries");
 }
 
 TEST_F(OnRecord, UmrOnAKeyThatIsAlreadyFree) {
   auto [alice, bob] = fabric.ConnectedPair();
-  const KeyOwner window{fabric.device(1), MakeUmrKey(fabric.device(1), alice.pd, fw::AccessMode::kKlm)};
+  const KeyOwner window{fabric.device(1),
+                        MakeUmrKey(fabric.device(1), alice.pd, fw::AccessMode::kKlm)};
   PostRaw(alice.qp, fw::WqeOpcode::kUmr, {}, {.immediate = window.key},
           fw::UmrSegment().set_fail_if_free(true), fw::MkeyContext());
   ExpectCqe(alice.Wait(), "UMR on an mkey that was already freed");
@@ -96,7 +105,8 @@ TEST_F(OnRecord, WriteWithAWrongRkey) {
   auto [alice, bob] = fabric.ConnectedPair();
   Must(alice.qp.Write(alice.mr.Slice(0, 8), {bob.mr.Remote().address, bob.mr.rkey() + 1}));
   ExpectCqe(alice.Wait(), "wrong rkey");
-  EXPECT_THAT(Behaviour("RDMA WRITE with a wrong rkey"), HasSubstr("responder QP also goes to ERR"));
+  EXPECT_THAT(Behaviour("RDMA WRITE with a wrong rkey"),
+              HasSubstr("responder QP also goes to ERR"));
   EXPECT_EQ(Must(bob.qp.QueryState()), fw::QpState::kError);
 }
 

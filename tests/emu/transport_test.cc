@@ -110,7 +110,8 @@ TEST_F(Wire, TheRetryCountIsExact) {
 }
 
 TEST_F(Wire, AnRnrNakIsRetriedAfterTheResponderTimer) {
-  for (const auto& [code, micros] : {std::pair{1U, 10}, {2U, 20}, {5U, 60}, {12U, 640}, {31U, 491520}, {0U, 655360}}) {
+  for (const auto& [code, micros] :
+       {std::pair{1U, 10}, {2U, 20}, {5U, 60}, {12U, 640}, {31U, 491520}, {0U, 655360}}) {
     auto [alice, bob] = fabric.ConnectedPair({.connect = {.min_rnr_timer = code}});
     const uint64_t before = alice.retransmits();
     alice.Send("hello");
@@ -142,7 +143,8 @@ TEST_F(Wire, PeersThatDisagreeOnTheMtuAreToldSo) {
 }
 
 TEST_F(Wire, UcDropsABrokenMessageAndReusesItsReceive) {
-  auto [alice, bob] = fabric.ConnectedPair({.qp = {.transport = Transport::kUc}, .connect = {.mtu = 256}});
+  auto [alice, bob] =
+      fabric.ConnectedPair({.qp = {.transport = Transport::kUc}, .connect = {.mtu = 256}});
   bob.PostReceives(1);
   const auto lost = DropNth(2, kAnyPacket);
   alice.Send(std::string(1000, 'a'));
@@ -162,7 +164,10 @@ TEST_F(Wire, ADatagramWithTheWrongQkeyOrNoReceiveIsDroppedAndCounted) {
   alice.Send("right");
   EXPECT_THAT(bob.Received(), ElementsAre("right"));
   EXPECT_EQ(Counters(2).out_of_buffer, 1);
-  EXPECT_EQ(Do(ChannelOf(fabric.device(2)), fw::QueryHcaVportContext()).hca_vport_context().qkey_violation_counter(), 1);
+  EXPECT_EQ(Do(ChannelOf(fabric.device(2)), fw::QueryHcaVportContext())
+                .hca_vport_context()
+                .qkey_violation_counter(),
+            1);
 }
 
 TEST_F(Wire, ReorderingAndDelayChangeWhenDatagramsArrive) {
@@ -181,7 +186,9 @@ TEST_F(Wire, ReorderingAndDelayChangeWhenDatagramsArrive) {
 }
 
 TEST(Corruption, IsCaughtByTheCrcOnEveryLink) {
-  for (const FabricOptions& options : {FabricOptions{}, {.link = emu::LinkType::kRoce}, {.link = emu::LinkType::kRoce, .ipv6 = true}}) {
+  for (const FabricOptions& options : {FabricOptions{},
+                                       {.link = emu::LinkType::kRoce},
+                                       {.link = emu::LinkType::kRoce, .ipv6 = true}}) {
     Fabric fabric(options);
     auto [alice, bob] = fabric.ConnectedPair();
     FillRandom(alice.memory, 3);
@@ -190,7 +197,8 @@ TEST(Corruption, IsCaughtByTheCrcOnEveryLink) {
     EXPECT_OK(alice.Wait().status());
     EXPECT_EQ(alice.memory, bob.memory);
     EXPECT_GT(fault.times_fired(), 10);
-    EXPECT_EQ(fabric.adapter(1).counters().bad_frames + fabric.adapter(2).counters().bad_frames, fault.times_fired());
+    EXPECT_EQ(fabric.adapter(1).counters().bad_frames + fabric.adapter(2).counters().bad_frames,
+              fault.times_fired());
   }
 }
 
@@ -199,8 +207,11 @@ TEST(Seeds, OneSeedRepeatsARunExactly) {
     Fabric fabric({.seed = seed});
     auto [alice, bob] = fabric.ConnectedPair();
     std::vector<std::pair<emu::Time, std::vector<uint8_t>>> wire;
-    fabric.host().fabric().AddTap([&](emu::Time time, Bytes frame) { wire.push_back({time, {frame.begin(), frame.end()}}); });
-    for (const auto& fault : Must(emu::ParseFaults("drop=0.1, reorder=0.1,Duplicate=0.1"))) fabric.Inject(fault);
+    fabric.host().fabric().AddTap([&](emu::Time time, Bytes frame) {
+      wire.push_back({time, {frame.begin(), frame.end()}});
+    });
+    for (const auto& fault : Must(emu::ParseFaults("drop=0.1, reorder=0.1,Duplicate=0.1")))
+      fabric.Inject(fault);
     bob.PostReceives(100);
     for (int i = 0; i < 100; ++i) alice.Send(std::to_string(i));
     EXPECT_TRUE(fabric.RunUntilIdle(absl::Minutes(1)));
@@ -218,12 +229,16 @@ TEST(OutsideLink, AnswersArpAndCarriesFramesBothWays) {
   emu::Fabric& wire = fabric.host().fabric();
   wire.ConnectOutside([&](emu::Time, Bytes frame) { out.assign(frame.begin(), frame.end()); });
 
-  const std::string question = "ffffffffffff02000000000908060001080006040001020000000009c6120009000000000000";
+  const std::string question =
+      "ffffffffffff02000000000908060001080006040001020000000009c6120009000000000000";
   wire.FromOutside(FromHex(question + "c6120002"));
   EXPECT_THAT(out, IsEmpty());
   wire.FromOutside(FromHex(question + "c6120001"));
   out.resize(42);
-  EXPECT_EQ(out, FromHex("0200000000090002c9000001080600010800060400020002c9000001c6120001020000000009c6120009"));
+  EXPECT_EQ(
+      out,
+      FromHex(
+          "0200000000090002c9000001080600010800060400020002c9000001c6120001020000000009c6120009"));
 
   QpAddress outside = Must(inside.qp.Address());
   outside.mac = {2, 0, 0, 0, 0, 9};

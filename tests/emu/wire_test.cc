@@ -104,14 +104,17 @@ TEST_F(Captures, OurRequesterSendsWhatTheConnectX6Sent) {
   Fabric fabric;
   const Device& device = fabric.AddDevice();
   Frame sent;
-  fabric.host().fabric().AddTap([&](emu::Time, Bytes frame) { sent.assign(frame.begin(), frame.end()); });
+  fabric.host().fabric().AddTap(
+      [&](emu::Time, Bytes frame) { sent.assign(frame.begin(), frame.end()); });
 
   int compared = 0;
   for (const Frame& frame : capture.frames) {
     const ParsedFrame parsed(capture.link, frame);
     const emu::TransportHeaders headers = HeadersOf(parsed.packet());
-    const bool is_write = headers.bth.opcode() == MakeOpcode(emu::Service::kRc, Operation::kWriteOnly);
-    if (!is_write && headers.bth.opcode() != MakeOpcode(emu::Service::kRc, Operation::kReadRequest)) continue;
+    const bool is_write =
+        headers.bth.opcode() == MakeOpcode(emu::Service::kRc, Operation::kWriteOnly);
+    if (!is_write && headers.bth.opcode() != MakeOpcode(emu::Service::kRc, Operation::kReadRequest))
+      continue;
     const emu::Route route = ParseRoute(parsed.packet());
     Must(fabric.host().fabric().SetLid(1, route.slid));
     Endpoint endpoint(device, {.qp = {.psn = headers.bth.psn()}, .memory_bytes = 4096});
@@ -139,10 +142,12 @@ TEST_F(Captures, OurResponderAcknowledgesAsTheConnectX6Did) {
                             .lid = route.slid}));
   endpoint.PostReceives(1);
   Frame sent;
-  fabric.host().fabric().AddTap([&](emu::Time, Bytes frame) { sent.assign(frame.begin(), frame.end()); });
+  fabric.host().fabric().AddTap(
+      [&](emu::Time, Bytes frame) { sent.assign(frame.begin(), frame.end()); });
 
   emu::Packet packet = request.packet();
-  fw::Store(packet.header + packet.transport_offset, ReadBth(packet).set_dest_qpn(endpoint.qp.number()));
+  fw::Store(packet.header + packet.transport_offset,
+            ReadBth(packet).set_dest_qpn(endpoint.qp.number()));
   fabric.adapter(1).Receive(packet);
   EXPECT_THAT(endpoint.Received(), ::testing::SizeIs(1));
   EXPECT_EQ(sent, capture.frames[6]);

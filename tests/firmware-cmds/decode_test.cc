@@ -71,7 +71,8 @@ TEST_F(Recorded, LinuxStartUpDecodes) {
   EXPECT_EQ(replies[1], "QUERY_ISSI{supported_issi_dw0=0x2}");
   EXPECT_EQ(replies[3], "QUERY_PAGES{num_pages=0x6}");
   EXPECT_EQ(commands[4], "MANAGE_PAGES{op_mod=0x1 input_num_entries=0x6}");
-  EXPECT_THAT(replies[12], HasSubstr("log_bf_reg_size=0x9 max_wqe_sz_sq=0x400 max_wqe_sz_rq=0x200"));
+  EXPECT_THAT(replies[12],
+              HasSubstr("log_bf_reg_size=0x9 max_wqe_sz_sq=0x400 max_wqe_sz_rq=0x200"));
   EXPECT_THAT(replies[22], HasSubstr("ieee_vendor_id=0x2c9 vsd_vendor_id=0x15b3"));
   EXPECT_EQ(replies[23], "ALLOC_UAR{uar=0x10}");
   EXPECT_THAT(commands[27], HasSubstr("log_eq_size=0x8 uar_page=0x10 intr=0x1"));
@@ -100,7 +101,7 @@ TEST_F(Recorded, ErrorCqesDecodeAndEverySyndromeHasAName) {
     EXPECT_EQ(cqe.syndrome(), syndrome);
     EXPECT_EQ(cqe.vendor_syndrome(), vendor);
     EXPECT_EQ(cqe.opcode(), row.at("side") == "requester" ? fw::CqeOpcode::kRequestError
-                                                           : fw::CqeOpcode::kReceiveError);
+                                                          : fw::CqeOpcode::kReceiveError);
   }
 }
 

@@ -135,8 +135,9 @@ json Constants() {
   K(kReceiveRecord, RCV_DBR) K(kSendRecord, SND_DBR) K(kPathMigrated, QP_PM_MIGRATED)
   K(uar::kArmCq, CQ_DOORBELL) K(uar::kBlueFlame, BF_OFFSET) K(kSharedUid, SHARED_RESOURCE_UID)
   K(kBootPages, QUERY_PAGES_IN_OP_MOD_BOOT_PAGES) K(kInitPages, QUERY_PAGES_IN_OP_MOD_INIT_PAGES)
-  K(kRuntimePages, QUERY_PAGES_IN_OP_MOD_REGULAR_PAGES) K(kCannotGivePages, PAGES_CANT_GIVE)
-  K(kGivePages, PAGES_GIVE) K(kTakePages, PAGES_TAKE) K(kResizeCq, CQ_OPMOD_RESIZE)
+  K(kRuntimePages, QUERY_PAGES_IN_OP_MOD_REGULAR_PAGES) K(kCannotGivePages, MANAGE_PAGES_IN_OP_MOD_ALLOCATION_FAIL)
+  K(kGivePages, MANAGE_PAGES_IN_OP_MOD_ALLOCATION_SUCCESS)
+  K(kTakePages, MANAGE_PAGES_IN_OP_MOD_HCA_RETURN_PAGES) K(kResizeCq, CQ_OPMOD_RESIZE)
   K(kWriteRegister, ACCESS_REGISTER_IN_OP_MOD_WRITE) K(kReadRegister, ACCESS_REGISTER_IN_OP_MOD_READ)
   K(kFastTeardown, TEARDOWN_HCA_IN_PROFILE_PREPARE_FAST_TEARDOWN)
   K(kSelectCqPeriod, CQ_MODIFY_PERIOD) K(kSelectCqCount, CQ_MODIFY_COUNT) K(kSelectCqOverrun, CQ_MODIFY_OVERRUN)
@@ -145,7 +146,7 @@ json Constants() {
   K(kProtocolInfiniBand, PTYS_IB) K(kProtocolEthernet, PTYS_EN)
   // clang-format on
 #undef K
-  return all;
+                                                                                                                                                                                                  return all;
 }
 
 json Dump() {
@@ -163,7 +164,8 @@ json Dump() {
                  {"internal_timer_h", reg::kClockHigh},
                  {"internal_timer_l", reg::kClockLow},
                  {"health_counter", reg::kHealthCounter}}}};
-  for (const Layout* layout : AllLayouts()) dump["layouts"][std::string(layout->name)] = Fields(*layout);
+  for (const Layout* layout : AllLayouts())
+    dump["layouts"][std::string(layout->name)] = Fields(*layout);
   for (const CommandLayouts& command : AllCommands()) {
     const std::string name(command.input->name);
     dump["opcodes"][name] = command.opcode;

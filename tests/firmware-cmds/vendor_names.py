@@ -80,6 +80,9 @@ FROM_DRIVERS = {
                    "cqn": [40, 24]},
     # The header's mask for the state has two bits. Linux, health.c: mlx5_get_nic_state, has three.
     "CommandQueueLow": {"state": [21, 3]},
+    # Linux, main.c of mlx5_core and of mlx5_ib.
+    "HostEndianness": {"he": [0, 8]},
+    "NodeDescription": {"text": [0, 512]},
 }
 
 
@@ -118,8 +121,6 @@ KERNEL_STRUCTS = {
         "fail_unless_free": "SET(flags, MLX5_UMR_CHECK_NOT_FREE)",
         "offset_valid": "SET(flags, MLX5_UMR_TRANSLATION_OFFSET_EN)",
         "check_qpn": "SET(flags, MLX5_WQE_UMR_CTRL_FLAG_CHECK_QPN)"}),
-    "NodeDescription": ("mlx5_reg_node_desc", {"text": "ALL(desc)"}),
-    "HostEndianness": ("mlx5_reg_host_endianness", whole("he")),
 }
 
 USER_STRUCTS = {

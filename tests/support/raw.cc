@@ -28,10 +28,11 @@ fw::CommandEntry BareFunction::Prepare(Bytes input, size_t output_size) {
     for (size_t i = 0; i < fw::MailboxesFor(size); ++i) {
       const size_t block = start + i * fw::kMailboxAlignment;
       std::copy_n(&padded[16 + i * fw::kMailboxDataBytes], fw::kMailboxDataBytes, At(block));
-      fw::Store(At(block + fw::kMailboxDataBytes), fw::MailboxControl()
-                                                       .set_next(kIova + block + fw::kMailboxAlignment)
-                                                       .set_block_number(i)
-                                                       .set_token(kToken));
+      fw::Store(At(block + fw::kMailboxDataBytes),
+                fw::MailboxControl()
+                    .set_next(kIova + block + fw::kMailboxAlignment)
+                    .set_block_number(i)
+                    .set_token(kToken));
     }
   }
   return fw::CommandEntry()
@@ -59,7 +60,8 @@ absl::Status BareFunction::Execute(Bytes input, MutableBytes output) {
   }
   for (size_t i = 0; i < output.size(); ++i) {
     const size_t at = i - 16;
-    output[i] = i < 16 ? done.output()[i] : *At(kOutput + at / 512 * fw::kMailboxAlignment + at % 512);
+    output[i] =
+        i < 16 ? done.output()[i] : *At(kOutput + at / 512 * fw::kMailboxAlignment + at % 512);
   }
   return internal::CheckReply(input, output);
 }

@@ -17,7 +17,8 @@ void FillRandom(MutableBytes bytes, uint64_t seed) {
   }
 }
 
-bool SameBytes(const Endpoint& a, size_t a_offset, const Endpoint& b, size_t b_offset, size_t size) {
+bool SameBytes(const Endpoint& a, size_t a_offset, const Endpoint& b, size_t b_offset,
+               size_t size) {
   return std::memcmp(a.memory.data() + a_offset, b.memory.data() + b_offset, size) == 0;
 }
 

@@ -18,7 +18,8 @@ absl::StatusOr<std::unique_ptr<Adapters>> Adapters::Create(const CommonOptions& 
   emu::Fabric& fabric = adapters->host_->fabric();
   for (const emu::PacketFault& fault : emulator.faults) fabric.AddFault(fault);
   if (!emulator.pcap.empty()) {
-    WICK_ASSIGN_OR_RETURN(adapters->capture_, emu::CaptureWriter::Create(emulator.pcap, emulator.link));
+    WICK_ASSIGN_OR_RETURN(adapters->capture_,
+                          emu::CaptureWriter::Create(emulator.pcap, emulator.link));
     fabric.AddTap([capture = adapters->capture_.get()](emu::Time time, Bytes frame) {
       capture->Write(time, frame);
     });
@@ -43,7 +44,8 @@ absl::Status Adapters::Finish() {
 
 uint64_t Adapters::faults_fired() const {
   uint64_t total = 0;
-  for (size_t i = 0; i < options_.emulator.faults.size(); ++i) total += host_->fabric().times_fired(i);
+  for (size_t i = 0; i < options_.emulator.faults.size(); ++i)
+    total += host_->fabric().times_fired(i);
   return total;
 }
 

@@ -55,7 +55,8 @@ void Print(const Json& object, int indent) {
     } else if (value.is_boolean()) {
       absl::PrintF("%-22s %s\n", label, value.get<bool>() ? "yes" : "no");
     } else {
-      absl::PrintF("%-22s %s\n", label, value.is_string() ? value.get<std::string>() : value.dump());
+      absl::PrintF("%-22s %s\n", label,
+                   value.is_string() ? value.get<std::string>() : value.dump());
     }
   }
 }

@@ -31,7 +31,8 @@ CLI::IsMember OneOf(std::vector<std::string> names) {
 
 void AddEmulatorOptions(CLI::App& command, Arguments& arguments) {
   CLI::App& group = *command.add_option_group("Emulator");
-  group.add_option("--model", arguments.model, "The adapter: cx5, cx6 or cx7")->capture_default_str();
+  group.add_option("--model", arguments.model, "The adapter: cx5, cx6 or cx7")
+      ->capture_default_str();
   group.add_option("--link", arguments.link, "InfiniBand or RoCEv2")
       ->transform(OneOf({"ib", "roce"}))
       ->capture_default_str();
@@ -48,10 +49,12 @@ void AddEmulatorOptions(CLI::App& command, Arguments& arguments) {
       ->capture_default_str();
 }
 
-CLI::App& AddDeviceCommand(CLI::App& app, const char* name, const char* help, Arguments& arguments) {
+CLI::App& AddDeviceCommand(CLI::App& app, const char* name, const char* help,
+                           Arguments& arguments) {
   CLI::App& command = *app.add_subcommand(name, help);
-  command.add_option("--device", arguments.device,
-                     "emu, vfio:0000:03:00.0 or devx:mlx5_0; the default is $WICK_DEVICE, else emu");
+  command.add_option(
+      "--device", arguments.device,
+      "emu, vfio:0000:03:00.0 or devx:mlx5_0; the default is $WICK_DEVICE, else emu");
   command.add_option("--address", arguments.address, "The port's IPv4 or IPv6 address on RoCE");
   command.add_flag("--json", arguments.json, "Print one JSON object");
   AddEmulatorOptions(command, arguments);
@@ -65,7 +68,8 @@ void AddSelftest(CLI::App& app, Arguments& arguments) {
   command.add_option("--payload", options.payload, "Also stream this file over RC and compare it")
       ->type_name("FILE");
   CLI::Option* listen =
-      command.add_option("--listen", options.listen, "Wait for a peer at [HOST:]PORT, or at a path")
+      command
+          .add_option("--listen", options.listen, "Wait for a peer at [HOST:]PORT, or at a path")
           ->type_name("PLACE");
   command.add_option("--connect", options.connect, "Join the peer at HOST:PORT, or at a path")
       ->type_name("PLACE")
@@ -73,7 +77,8 @@ void AddSelftest(CLI::App& app, Arguments& arguments) {
 }
 
 void AddVm(CLI::App& app, Arguments& arguments) {
-  CLI::App& command = *app.add_subcommand("vm", "Run a command in a guest with an emulated adapter");
+  CLI::App& command =
+      *app.add_subcommand("vm", "Run a command in a guest with an emulated adapter");
   VmOptions& vm = arguments.vm;
   command.add_option("--bind", arguments.bind, "The guest's driver for the adapter")
       ->transform(OneOf({"mlx5", "vfio", "none"}))
@@ -85,9 +90,11 @@ void AddVm(CLI::App& app, Arguments& arguments) {
       ->type_name("MIB")
       ->check(CLI::Range(256U, 1U << 20))
       ->capture_default_str();
-  command.add_flag("--outside-nic", vm.outside_nic, "Add an ordinary NIC on the adapter's Ethernet");
+  command.add_flag("--outside-nic", vm.outside_nic,
+                   "Add an ordinary NIC on the adapter's Ethernet");
   command.add_flag("--no-adapter", arguments.no_adapter, "Boot the same guest without the adapter");
-  command.add_flag("--kernel-log", vm.show_kernel_log, "Show the kernel's log and the model's reports");
+  command.add_flag("--kernel-log", vm.show_kernel_log,
+                   "Show the kernel's log and the model's reports");
   command.footer("The command follows --, as in: wick vm -- ibv_devinfo -v");
   AddEmulatorOptions(command, arguments);
 }
@@ -99,13 +106,15 @@ absl::StatusOr<EmulatorOptions> CheckEmulator(const Arguments& arguments) {
   options.link = arguments.link == "roce" ? emu::LinkType::kRoce : emu::LinkType::kInfiniBand;
   options.subnet_manager = arguments.manager == "builtin";
   if (!absl::SimpleAtoi(arguments.seed, &options.seed)) {
-    return absl::InvalidArgumentError("--seed takes a whole number from 0 up, not '" + arguments.seed + "'");
+    return absl::InvalidArgumentError("--seed takes a whole number from 0 up, not '" +
+                                      arguments.seed + "'");
   }
   for (const std::string& spec : arguments.faults) {
     WICK_ASSIGN_OR_RETURN(const auto faults, emu::ParseFaults(spec));
     options.faults.insert(options.faults.end(), faults.begin(), faults.end());
   }
-  if (arguments.pcap && arguments.pcap->empty()) return absl::InvalidArgumentError("--pcap needs a file");
+  if (arguments.pcap && arguments.pcap->empty())
+    return absl::InvalidArgumentError("--pcap needs a file");
   options.pcap = arguments.pcap.value_or("");
   std::error_code ignored;
   if (std::filesystem::equivalent(options.pcap, arguments.selftest.payload.value_or(""), ignored)) {
@@ -122,7 +131,8 @@ absl::StatusOr<CommonOptions> CheckCommon(const CLI::App& command, const Argumen
   options.json = arguments.json;
   WICK_ASSIGN_OR_RETURN(options.emulator, CheckEmulator(arguments));
   if (arguments.address && !(options.roce_address = ParseGid(*arguments.address))) {
-    return absl::InvalidArgumentError("'" + *arguments.address + "' is not an IPv4 or IPv6 address");
+    return absl::InvalidArgumentError("'" + *arguments.address +
+                                      "' is not an IPv4 or IPv6 address");
   }
   const bool emulated = name.kind == DeviceName::Kind::kEmulated;
   for (const CLI::Option* option : command.get_option_group("Emulator")->get_options()) {

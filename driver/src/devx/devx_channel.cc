@@ -44,7 +44,8 @@ absl::Status Explain(int error, Bytes input, Bytes output) {
 
 absl::Status PinningError(size_t size) {
   if (errno == ENOMEM) return MemlockError(size);
-  if (errno == EFAULT) return absl::InvalidArgumentError("the memory is not mapped, or not writable");
+  if (errno == EFAULT)
+    return absl::InvalidArgumentError("the memory is not mapped, or not writable");
   return absl::ErrnoToStatus(errno, "the kernel cannot pin the memory");
 }
 
@@ -57,7 +58,8 @@ class DevxChannel final : public ControlChannel {
     if (const int error = ibv_query_device(context_.get(), &attributes_)) {
       return absl::ErrnoToStatus(error, "cannot query " + name);
     }
-    if (const int error = mlx5dv_devx_query_eqn(context_.get(), 0, &eqn_)) return Refused(name, error);
+    if (const int error = mlx5dv_devx_query_eqn(context_.get(), 0, &eqn_))
+      return Refused(name, error);
     events_.reset(mlx5dv_devx_create_event_channel(context_.get(), {}));
     if (!events_) return absl::ErrnoToStatus(errno, "cannot create a DevX event channel");
     for (const int fd : {events_->fd, context_->async_fd}) fcntl(fd, F_SETFL, O_NONBLOCK);
@@ -67,8 +69,8 @@ class DevxChannel final : public ControlChannel {
 
   absl::Status Execute(Bytes input, MutableBytes output) override {
     WICK_RETURN_IF_ERROR(failure_);
-    return Explain(mlx5dv_devx_general_cmd(context_.get(), input.data(), input.size(), output.data(),
-                                           output.size()),
+    return Explain(mlx5dv_devx_general_cmd(context_.get(), input.data(), input.size(),
+                                           output.data(), output.size()),
                    input, output);
   }
 
@@ -100,10 +102,9 @@ class DevxChannel final : public ControlChannel {
                   (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
                    IBV_ACCESS_REMOTE_ATOMIC));
     auto region = std::make_unique<Holding<Region, ibv_mr, ibv_dereg_mr>>();
-    region->held.reset(ibv_reg_mr_iova2(static_cast<const DevxDomain&>(domain).held.get(),
-                                        const_cast<void*>(address), size,
-                                        reinterpret_cast<uintptr_t>(address),
-                                        static_cast<unsigned>(access)));
+    region->held.reset(ibv_reg_mr_iova2(
+        static_cast<const DevxDomain&>(domain).held.get(), const_cast<void*>(address), size,
+        reinterpret_cast<uintptr_t>(address), static_cast<unsigned>(access)));
     if (!region->held) return PinningError(size);
     region->lkey = region->held->lkey;
     region->rkey = region->held->rkey;
@@ -130,9 +131,11 @@ class DevxChannel final : public ControlChannel {
   Made<DoorbellPage> AllocateDoorbell(bool write_combining) override {
     auto page = std::make_unique<Holding<DoorbellPage, mlx5dv_devx_uar, mlx5dv_devx_free_uar>>();
     // The kernel refuses the first kind if its own test of write combining failed.
-    if (write_combining) page->held.reset(mlx5dv_devx_alloc_uar(context_.get(), MLX5DV_UAR_ALLOC_TYPE_BF));
+    if (write_combining)
+      page->held.reset(mlx5dv_devx_alloc_uar(context_.get(), MLX5DV_UAR_ALLOC_TYPE_BF));
     page->write_combining = page->held != nullptr;
-    if (!page->held) page->held.reset(mlx5dv_devx_alloc_uar(context_.get(), MLX5DV_UAR_ALLOC_TYPE_NC));
+    if (!page->held)
+      page->held.reset(mlx5dv_devx_alloc_uar(context_.get(), MLX5DV_UAR_ALLOC_TYPE_NC));
     if (!page->held) return absl::ErrnoToStatus(errno, "cannot allocate a UAR");
     page->index = page->held->page_id;
     page->page = static_cast<uint8_t*>(page->held->base_addr);
@@ -162,8 +165,9 @@ class DevxChannel final : public ControlChannel {
                   .grh_required = (attributes.flags & IBV_QPF_GRH_REQUIRED) != 0};
     WICK_RETURN_IF_ERROR(ChooseGid(std::min(attributes.gid_tbl_len, 256), port));
     if (port.ethernet) {
-      WICK_ASSIGN_OR_RETURN(const auto entry,
-                            Call(*this, fw::QueryRoceAddress().set_roce_address_index(port.gid_index)));
+      WICK_ASSIGN_OR_RETURN(
+          const auto entry,
+          Call(*this, fw::QueryRoceAddress().set_roce_address_index(port.gid_index)));
       port.mac = entry.roce_address().source_mac();
     }
     return port;
@@ -176,7 +180,8 @@ class DevxChannel final : public ControlChannel {
   absl::Status Progress() override {
     constexpr size_t kHeader = sizeof(mlx5dv_devx_async_event_hdr);
     alignas(uint64_t) uint8_t buffer[kHeader + sizeof(fw::Eqe)];
-    while (mlx5dv_devx_get_event(events_.get(), reinterpret_cast<mlx5dv_devx_async_event_hdr*>(buffer),
+    while (mlx5dv_devx_get_event(events_.get(),
+                                 reinterpret_cast<mlx5dv_devx_async_event_hdr*>(buffer),
                                  sizeof(buffer)) == sizeof(buffer)) {
       on_event(fw::Load<fw::Eqe>(buffer + kHeader));
     }
@@ -206,10 +211,12 @@ class DevxChannel final : public ControlChannel {
     }
 
     absl::Status Modify(Bytes in, MutableBytes out) override {
-      return Explain(mlx5dv_devx_obj_modify(object_, in.data(), in.size(), out.data(), out.size()), in, out);
+      return Explain(mlx5dv_devx_obj_modify(object_, in.data(), in.size(), out.data(), out.size()),
+                     in, out);
     }
     absl::Status Query(Bytes in, MutableBytes out) override {
-      return Explain(mlx5dv_devx_obj_query(object_, in.data(), in.size(), out.data(), out.size()), in, out);
+      return Explain(mlx5dv_devx_obj_query(object_, in.data(), in.size(), out.data(), out.size()),
+                     in, out);
     }
     absl::Status Subscribe(std::span<const fw::EventType> types) override {
       std::vector<uint16_t> numbers;
@@ -239,7 +246,8 @@ class DevxChannel final : public ControlChannel {
       if (others.emplace_back(ibv_get_device_name(*each)) != name) continue;
       if (!mlx5dv_is_supported(*each)) {
         return absl::InvalidArgumentError(absl::StrFormat(
-            "%s is another vendor's device, so it has no DevX; list devices with 'ibv_devices'", name));
+            "%s is another vendor's device, so it has no DevX; list devices with 'ibv_devices'",
+            name));
       }
       const std::string node = std::string("/dev/infiniband/") + (*each)->dev_name;
       if (access(node.c_str(), R_OK | W_OK) != 0 && errno == EACCES) {
@@ -281,13 +289,16 @@ class DevxChannel final : public ControlChannel {
 
   void OnKernelEvent(ibv_event_type type) {
     const auto port_change = [this](fw::PortChange change) {
-      on_event(fw::Eqe().set_type(fw::EventType::kPortChange).set_sub_type(static_cast<uint8_t>(change)));
+      on_event(fw::Eqe()
+                   .set_type(fw::EventType::kPortChange)
+                   .set_sub_type(static_cast<uint8_t>(change)));
     };
     if (type == IBV_EVENT_PORT_ACTIVE) port_change(fw::PortChange::kActive);
     if (type == IBV_EVENT_PORT_ERR) port_change(fw::PortChange::kDown);
     if (type == IBV_EVENT_LID_CHANGE) port_change(fw::PortChange::kLid);
     if (type == IBV_EVENT_DEVICE_FATAL && failure_.ok()) {
-      failure_ = absl::UnavailableError("the kernel reports a fatal error on the device; see 'dmesg'");
+      failure_ =
+          absl::UnavailableError("the kernel reports a fatal error on the device; see 'dmesg'");
       on_failure();
     }
   }

@@ -16,7 +16,8 @@ Span PartFor(Span message, size_t block) {
 }
 
 // Lays out a chain of `count` mailboxes from block `first` on. Gives its address.
-uint64_t WriteChain(const DmaMemory* memory, size_t first, size_t count, Bytes data, uint8_t token) {
+uint64_t WriteChain(const DmaMemory* memory, size_t first, size_t count, Bytes data,
+                    uint8_t token) {
   if (count == 0) return 0;
   const uint64_t start = memory->iova + first * fw::kMailboxAlignment;
   for (size_t i = 0; i < count; ++i) {
@@ -40,9 +41,11 @@ uint64_t WriteChain(const DmaMemory* memory, size_t first, size_t count, Bytes d
 absl::Status CommandQueue::Start() {
   const auto shape = ReadAs<fw::CommandQueueLow>(function_, fw::reg::kCommandQueueLow);
   const uint32_t count = 1U << shape.log_slots(), stride = 1U << shape.log_stride();
-  if (count < 2 || count > 32 || stride < sizeof(fw::CommandEntry) || count * stride > fw::kPageSize) {
-    return absl::UnimplementedError(absl::StrFormat(
-        "the firmware asks for %d command slots of %d bytes, which Wick cannot use", count, stride));
+  if (count < 2 || count > 32 || stride < sizeof(fw::CommandEntry) ||
+      count * stride > fw::kPageSize) {
+    return absl::UnimplementedError(
+        absl::StrFormat("the firmware asks for %d command slots of %d bytes, which Wick cannot use",
+                        count, stride));
   }
   WICK_ASSIGN_OR_RETURN(page_, dma_.Allocate(fw::kPageSize));
   slots_.resize(count);
@@ -87,15 +90,16 @@ absl::Status CommandQueue::Post(size_t index, Bytes input, size_t output_size) {
   token_ = token_ % 255 + 1;
   fw::ByteArray<fw::kInlineCommandBytes> head{};
   std::copy_n(input.begin(), std::min(input.size(), head.size()), head.begin());
-  auto entry = fw::CommandEntry()
-                   .set_type(fw::kCommandEntryType)
-                   .set_input_length(input.size())
-                   .set_input_mailbox(WriteChain(slot.mailboxes.get(), 0, inputs, input, token_))
-                   .set_input(head)
-                   .set_output_mailbox(WriteChain(slot.mailboxes.get(), inputs, outputs, {}, token_))
-                   .set_output_length(output_size)
-                   .set_token(token_)
-                   .set_ownership(true);
+  auto entry =
+      fw::CommandEntry()
+          .set_type(fw::kCommandEntryType)
+          .set_input_length(input.size())
+          .set_input_mailbox(WriteChain(slot.mailboxes.get(), 0, inputs, input, token_))
+          .set_input(head)
+          .set_output_mailbox(WriteChain(slot.mailboxes.get(), inputs, outputs, {}, token_))
+          .set_output_length(output_size)
+          .set_token(token_)
+          .set_ownership(true);
   fw::Store(slot.entry, entry.set_signature(fw::Signature(fw::AsBytes(entry))));
   MmioWriteBarrier();  // The device reads the entry as soon as it is rung.
   function_.WriteRegister(fw::reg::kCommandDoorbell, 1U << index);
@@ -111,9 +115,10 @@ absl::Status CommandQueue::Await(const Slot& slot, absl::Duration timeout,
     WICK_RETURN_IF_ERROR(while_waiting());
     if (!DeviceOwns(slot)) break;
     if (function_.Now() >= deadline) {
-      return absl::DeadlineExceededError(absl::StrFormat(
-          "the command timed out after %s; check the IOMMU's log in 'dmesg', then reopen the device",
-          absl::FormatDuration(timeout)));
+      return absl::DeadlineExceededError(
+          absl::StrFormat("the command timed out after %s; check the IOMMU's log in 'dmesg', then "
+                          "reopen the device",
+                          absl::FormatDuration(timeout)));
     }
     function_.WaitUntil(std::min(deadline, function_.Now() + pause), -1);
   }
@@ -133,7 +138,8 @@ absl::Status CommandQueue::Collect(const Slot& slot, Bytes input, MutableBytes o
   const size_t first = fw::MailboxesFor(input.size());
   for (size_t i = 0; i < fw::MailboxesFor(output.size()); ++i) {
     const MutableBytes part = PartFor(output, i);
-    std::memcpy(part.data(), slot.mailboxes->bytes + (first + i) * fw::kMailboxAlignment, part.size());
+    std::memcpy(part.data(), slot.mailboxes->bytes + (first + i) * fw::kMailboxAlignment,
+                part.size());
   }
   return CheckReply(input, output);
 }

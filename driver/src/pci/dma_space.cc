@@ -48,7 +48,8 @@ uint64_t DmaSpace::Lease::IovaOf(const void* address) const {
   return mapping_->iova + (reinterpret_cast<uintptr_t>(address) - mapping_->start);
 }
 
-DmaSpace::DmaSpace(PciFunction& function, std::function<bool()> is_safe, std::vector<Mapping>& parked)
+DmaSpace::DmaSpace(PciFunction& function, std::function<bool()> is_safe,
+                   std::vector<Mapping>& parked)
     : function_(function),
       is_safe_(std::move(is_safe)),
       parked_(parked),
@@ -73,12 +74,14 @@ std::optional<uint64_t> DmaSpace::FindRoom(uint64_t from, uintptr_t start, size_
   return std::nullopt;
 }
 
-absl::StatusOr<std::shared_ptr<DmaSpace::BusMapping>> DmaSpace::MapPages(uintptr_t start, size_t size,
+absl::StatusOr<std::shared_ptr<DmaSpace::BusMapping>> DmaSpace::MapPages(uintptr_t start,
+                                                                         size_t size,
                                                                          bool writable) {
   std::optional<uint64_t> iova = FindRoom(cursor_, start, size);
   if (!iova) iova = FindRoom(fw::kPageSize, start, size);
   if (!iova) {
-    return absl::ResourceExhaustedError(absl::StrFormat("the IOMMU has no room for %d bytes", size));
+    return absl::ResourceExhaustedError(
+        absl::StrFormat("the IOMMU has no room for %d bytes", size));
   }
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   WICK_RETURN_IF_ERROR(function_.MapDma(reinterpret_cast<void*>(start), size, *iova, writable));

@@ -20,9 +20,10 @@ absl::StatusOr<std::unique_ptr<EventQueue>> EventQueue::Create(ControlChannel& c
   const DmaMemory& ring = *queue->ring_;
   std::uninitialized_fill_n(reinterpret_cast<fw::Eqe*>(ring.bytes), queue->size_,
                             fw::Eqe().set_owner(true));
-  const auto command = fw::CreateEq()
-                           .set_eqc(fw::EqContext().set_log_eq_size(log_size).set_uar_page(page.index))
-                           .set_event_bitmask(mask);
+  const auto command =
+      fw::CreateEq()
+          .set_eqc(fw::EqContext().set_log_eq_size(log_size).set_uar_page(page.index))
+          .set_event_bitmask(mask);
   fw::CreateEq::Reply reply;
   WICK_ASSIGN_OR_RETURN(queue->object_,
                         channel.Create(WithList(command, ListBytes(PageList(ring.iova, ring.size))),
@@ -47,7 +48,8 @@ void EventQueue::Drain(const std::function<void(const fw::Eqe&)>& handle) {
 
 void EventQueue::Ring(uint32_t offset) const {
   DmaReadBarrier();  // The adapter may overwrite what this hands back.
-  StoreOnce(page_.page + offset, fw::EqDoorbell().set_eqn(number_).set_consumer_index(consumed_).w[0]);
+  StoreOnce(page_.page + offset,
+            fw::EqDoorbell().set_eqn(number_).set_consumer_index(consumed_).w[0]);
   if (observer_ != nullptr) observer_->OnDoorbell(page_.index, page_.page + offset, 4);
 }
 

@@ -32,9 +32,9 @@ absl::Status HealthMonitor::Check() {
   }
   if (health.reset_required() && health.synd() != fw::HealthSyndrome::kNone) {
     const auto [name, hint] = fw::Explain(health.synd());
-    return absl::UnavailableError(
-        absl::StrFormat("the health buffer shows a fatal error: %s (syndrome %#x, extended %#x); %s",
-                        name, static_cast<uint8_t>(health.synd()), health.ext_synd(), hint));
+    return absl::UnavailableError(absl::StrFormat(
+        "the health buffer shows a fatal error: %s (syndrome %#x, extended %#x); %s", name,
+        static_cast<uint8_t>(health.synd()), health.ext_synd(), hint));
   }
   if (!watches_counter_) return absl::OkStatus();
 

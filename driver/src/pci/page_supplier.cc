@@ -32,7 +32,8 @@ absl::Status PageSupplier::Give(uint16_t function, size_t count) {
       Run(commands_, fw::ManagePages(command).set_op_mod(fw::kCannotGivePages)).IgnoreError();
       return Annotate(chunk.status(), absl::StrFormat("the firmware needs %d pages", count));
     }
-    for (size_t at = 0; at < (*chunk)->size; at += fw::kPageSize) spare_.push_back((*chunk)->iova + at);
+    for (size_t at = 0; at < (*chunk)->size; at += fw::kPageSize)
+      spare_.push_back((*chunk)->iova + at);
     chunks_.push_back(*std::move(chunk));
   }
   while (count > 0) {
@@ -40,7 +41,8 @@ absl::Status PageSupplier::Give(uint16_t function, size_t count) {
     std::vector<uint64_t> list(batch.size());
     std::ranges::transform(batch, list.begin(), fw::Be64);
     absl::Status status =
-        Run(commands_, fw::ManagePages(command).set_op_mod(fw::kGivePages).set_input_num_entries(list.size()),
+        Run(commands_,
+            fw::ManagePages(command).set_op_mod(fw::kGivePages).set_input_num_entries(list.size()),
             ListBytes(list));
     // After a time-out the firmware may yet take them.
     if (status.ok() || absl::IsDeadlineExceeded(status)) {
@@ -63,13 +65,14 @@ absl::StatusOr<size_t> PageSupplier::Take(uint16_t function, size_t count) {
                              .set_input_num_entries(asked);
     std::vector<uint8_t> output(sizeof(fw::ManagePages::Reply) + asked * sizeof(uint64_t));
     WICK_RETURN_IF_ERROR(commands_.Execute(fw::AsBytes(command), output));
-    const size_t got =
-        std::min<size_t>(asked, fw::Load<fw::ManagePages::Reply>(output.data()).output_num_entries());
+    const size_t got = std::min<size_t>(
+        asked, fw::Load<fw::ManagePages::Reply>(output.data()).output_num_entries());
     for (size_t i = 0; i < got; ++i) {
       const uint64_t page =
           fw::Be64(fw::Load<uint64_t>(&output[sizeof(fw::ManagePages::Reply) + i * sizeof(page)]));
       if (lent_.erase(page) == 0) {
-        return absl::InternalError(absl::StrFormat("the firmware returned page %#x, never given", page));
+        return absl::InternalError(
+            absl::StrFormat("the firmware returned page %#x, never given", page));
       }
       spare_.push_back(page);
     }

@@ -44,7 +44,9 @@ absl::Status PciChannel::Boot() {
       {"initialise", [&] { return Initialize(); }},
       {"event queues", [&] { return CreateEventQueues(); }},
       {"port set-up",
-       [&] { return port_.BringUp(*this, caps_, FindModel(pci_ids_ >> 16).virtual_function, options_); }},
+       [&] {
+         return port_.BringUp(*this, caps_, FindModel(pci_ids_ >> 16).virtual_function, options_);
+       }},
   };
   for (const auto& [name, run] : stages) WICK_RETURN_IF_ERROR(FinishStage(options_, name, run()));
   return absl::OkStatus();
@@ -97,7 +99,8 @@ absl::Status PciChannel::StartCommands() {
         "the command interface is revision %d, and Wick speaks only 5 (ConnectX-4 and later)",
         interface.command_interface()));
   }
-  firmware_version_ = absl::StrFormat("%d.%d.%04d", version.major(), version.minor(), interface.subminor());
+  firmware_version_ =
+      absl::StrFormat("%d.%d.%04d", version.major(), version.minor(), interface.subminor());
   command_timeout_ = AdvertisedTimeout(*function_, fw::reg::kCommandTimeout, command_timeout_);
   WICK_RETURN_IF_ERROR(commands_.Start());
   return AwaitFirmware(AdvertisedTimeout(*function_, fw::reg::kInitTimeout, kQueueTimeout));
@@ -118,15 +121,17 @@ absl::Status PciChannel::SetCapabilities() {
   using fw::CapabilityType;
   if (!FindModel(pci_ids_ >> 16).virtual_function) {
     const absl::Status status =
-        CallForItem<fw::HostEndianness>(*this, fw::AccessRegister().set_register_id(fw::RegisterId::kHostEndianness),
-                                        fw::AsBytes(fw::HostEndianness()))
+        CallForItem<fw::HostEndianness>(
+            *this, fw::AccessRegister().set_register_id(fw::RegisterId::kHostEndianness),
+            fw::AsBytes(fw::HostEndianness()))
             .status();
     // An unknown id may be a virtual function, which has no such register.
     if (!absl::IsInvalidArgument(status)) WICK_RETURN_IF_ERROR(status);
   }
   // The whole page is copied, so that fields that Wick does not know keep their values.
   using Page = fw::ByteArray<fw::kCapabilityPageBytes>;
-  WICK_ASSIGN_OR_RETURN(const auto maximum, QueryCaps<fw::GeneralCaps>(*this, CapabilityType::kGeneral, false));
+  WICK_ASSIGN_OR_RETURN(const auto maximum,
+                        QueryCaps<fw::GeneralCaps>(*this, CapabilityType::kGeneral, false));
   WICK_ASSIGN_OR_RETURN(Page page, QueryCaps<Page>(*this, CapabilityType::kGeneral));
   fw::Store(page.data(), fw::Load<fw::GeneralCaps>(page.data())
                              .set_cmdif_checksum(0)
@@ -150,13 +155,15 @@ absl::Status PciChannel::Initialize() {
 absl::Status PciChannel::CreateEventQueues() {
   using enum fw::EventType;
   uint64_t mask = 0;
-  for (const auto type : {kPageRequest, kPortChange, kInternalError, kCqError, kQpFatal,
-                          kQpInvalidRequest, kQpAccessError, kSrqError, kLastWqeReached, kSrqLimit}) {
+  for (const auto type :
+       {kPageRequest, kPortChange, kInternalError, kCqError, kQpFatal, kQpInvalidRequest,
+        kQpAccessError, kSrqError, kLastWqeReached, kSrqLimit}) {
     mask |= fw::EventBit(type);
   }
   WICK_ASSIGN_OR_RETURN(event_page_, AllocateDoorbell(false));
   // This one comes first: from now on any command may need pages.
-  WICK_ASSIGN_OR_RETURN(async_queue_, EventQueue::Create(*this, *event_page_, kLogAsyncEvents, mask));
+  WICK_ASSIGN_OR_RETURN(async_queue_,
+                        EventQueue::Create(*this, *event_page_, kLogAsyncEvents, mask));
   WICK_ASSIGN_OR_RETURN(completion_queue_,
                         EventQueue::Create(*this, *event_page_, kLogCompletionEvents, 0));
   return absl::OkStatus();
@@ -177,7 +184,8 @@ absl::Status PciChannel::TearDown() {
     if (taken > 0) {
       progress = Now();
     } else if (Now() - progress > kReclaimTimeout) {
-      return absl::DeadlineExceededError(absl::StrFormat("the firmware kept %d pages", pages_.lent()));
+      return absl::DeadlineExceededError(
+          absl::StrFormat("the firmware kept %d pages", pages_.lent()));
     } else {
       WaitUntil(Now() + kPollInterval, -1);
     }
@@ -191,8 +199,11 @@ bool PciChannel::TearDownFast() {
   command_timeout_ = kFastTeardownTimeout;
   const auto reply = Call(*this, fw::TeardownHca().set_profile(fw::kFastTeardown));
   if (!reply.ok() || reply->state()) return false;
-  const auto read = [this] { return ReadAs<fw::CommandQueueLow>(*function_, fw::reg::kCommandQueueLow); };
-  const auto disable = fw::CommandQueueLow().set_page(read().page()).set_state(fw::InterfaceState::kDisabled);
+  const auto read = [this] {
+    return ReadAs<fw::CommandQueueLow>(*function_, fw::reg::kCommandQueueLow);
+  };
+  const auto disable =
+      fw::CommandQueueLow().set_page(read().page()).set_state(fw::InterfaceState::kDisabled);
   function_->WriteRegister(fw::reg::kCommandQueueLow, fw::Be32(disable.w[0]));
   for (const absl::Time deadline = Now() + kFastTeardownTimeout; Now() < deadline;) {
     if (read().state() == fw::InterfaceState::kDisabled) return true;

@@ -52,7 +52,8 @@ PciChannel::PciChannel(std::unique_ptr<PciFunction> function, DeviceOptions opti
     : options_(std::move(options)),
       command_timeout_(options_.command_timeout),
       function_(std::move(function)),
-      dma_(*function_, [this] { return MayReuseMemory(); }, parked_),
+      dma_(
+          *function_, [this] { return MayReuseMemory(); }, parked_),
       health_(*function_),
       commands_(*function_, dma_),
       pages_(dma_, {[this](Bytes input, MutableBytes output) {
@@ -121,7 +122,8 @@ ControlChannel::Made<FirmwareObject> PciChannel::Create(Bytes input, MutableByte
   const auto destroy = DestroyOpcode(fw::Load<fw::CommandHeader>(input.data()).opcode());
   if (!destroy) return absl::InvalidArgumentError("the command creates no object");
   WICK_RETURN_IF_ERROR(Execute(input, output));
-  return std::make_unique<Object>(*this, *destroy, fw::Load<fw::AllocPd::Reply>(output.data()).pd());
+  return std::make_unique<Object>(*this, *destroy,
+                                  fw::Load<fw::AllocPd::Reply>(output.data()).pd());
 }
 
 void PciChannel::Destroy(uint16_t opcode, uint32_t number) {
@@ -130,14 +132,16 @@ void PciChannel::Destroy(uint16_t opcode, uint32_t number) {
   if (status.ok()) return;
   // One warning is enough: what the object used will now fail to be destroyed too.
   if (!std::exchange(destroy_failed_, true) && failure_.ok()) {
-    Warn(options_, std::string(status.message()) + "; its memory stays mapped until the device closes");
+    Warn(options_,
+         std::string(status.message()) + "; its memory stays mapped until the device closes");
   }
 }
 
 ControlChannel::Made<Domain> PciChannel::AllocateDomain() {
   auto domain = std::make_unique<Backed<Domain>>();
   fw::AllocPd::Reply reply;
-  WICK_ASSIGN_OR_RETURN(domain->object, Create(fw::AsBytes(fw::AllocPd()), fw::AsMutableBytes(reply)));
+  WICK_ASSIGN_OR_RETURN(domain->object,
+                        Create(fw::AsBytes(fw::AllocPd()), fw::AsMutableBytes(reply)));
   domain->number = reply.pd();
   return domain;
 }
@@ -160,23 +164,24 @@ ControlChannel::Made<Region> PciChannel::Register(const Domain& domain, const vo
   if (pages.size() % 2 != 0) pages.push_back(0);
 
   const uint8_t key_byte = ++next_key_byte_;
-  const auto command = fw::CreateMkey()
-                           .set_pg_access(true)
-                           .set_translations_octword_actual_size(pages.size() / 2)
-                           .set_mkc(fw::MkeyContext()
-                                        .set_access_mode_1_0(fw::AccessMode::kMtt)
-                                        .set_lr(true)
-                                        .set_lw(writable)
-                                        .set_rr(Allows(access, Access::kRemoteRead))
-                                        .set_rw(Allows(access, Access::kRemoteWrite))
-                                        .set_a(caps_.atomic() && Allows(access, Access::kRemoteAtomic))
-                                        .set_qpn(fw::kNoQpn)
-                                        .set_mkey_7_0(key_byte)
-                                        .set_pd(domain.number)
-                                        .set_start_addr(start)
-                                        .set_len(size)
-                                        .set_translations_octword_size(pages.size() / 2)
-                                        .set_log_page_size(shift));
+  const auto command =
+      fw::CreateMkey()
+          .set_pg_access(true)
+          .set_translations_octword_actual_size(pages.size() / 2)
+          .set_mkc(fw::MkeyContext()
+                       .set_access_mode_1_0(fw::AccessMode::kMtt)
+                       .set_lr(true)
+                       .set_lw(writable)
+                       .set_rr(Allows(access, Access::kRemoteRead))
+                       .set_rw(Allows(access, Access::kRemoteWrite))
+                       .set_a(caps_.atomic() && Allows(access, Access::kRemoteAtomic))
+                       .set_qpn(fw::kNoQpn)
+                       .set_mkey_7_0(key_byte)
+                       .set_pd(domain.number)
+                       .set_start_addr(start)
+                       .set_len(size)
+                       .set_translations_octword_size(pages.size() / 2)
+                       .set_log_page_size(shift));
   fw::CreateMkey::Reply reply;
   WICK_ASSIGN_OR_RETURN(region->object,
                         Create(WithList(command, ListBytes(pages)), fw::AsMutableBytes(reply)));
@@ -187,7 +192,8 @@ ControlChannel::Made<Region> PciChannel::Register(const Domain& domain, const vo
 ControlChannel::Made<DoorbellPage> PciChannel::AllocateDoorbell(bool write_combining) {
   auto page = std::make_unique<Backed<DoorbellPage>>();
   fw::AllocUar::Reply reply;
-  WICK_ASSIGN_OR_RETURN(page->object, Create(fw::AsBytes(fw::AllocUar()), fw::AsMutableBytes(reply)));
+  WICK_ASSIGN_OR_RETURN(page->object,
+                        Create(fw::AsBytes(fw::AllocUar()), fw::AsMutableBytes(reply)));
   WICK_ASSIGN_OR_RETURN(const UarMapping mapping, function_->MapUar(reply.uar(), write_combining));
   page->index = reply.uar();
   page->page = mapping.page;

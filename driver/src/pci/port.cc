@@ -38,15 +38,18 @@ absl::StatusOr<Smp> GetAttribute(ControlChannel& channel, uint16_t attribute) {
                            .set_attribute(attribute)
                            .set_modifier(attribute == kPortInfo ? 1 : 0);
   WICK_ASSIGN_OR_RETURN(const auto reply,
-                        Call(channel, fw::MadIfc().set_op_mod(kIgnoreKeys).set_port(1).set_mad(
-                                          std::bit_cast<fw::ByteArray<256>>(request))));
+                        Call(channel, fw::MadIfc()
+                                          .set_op_mod(kIgnoreKeys)
+                                          .set_port(1)
+                                          .set_mad(std::bit_cast<fw::ByteArray<256>>(request))));
   return std::bit_cast<Smp>(reply.response_mad_packet());
 }
 
 template <class Register>
 absl::StatusOr<Register> Access(ControlChannel& channel, fw::RegisterId id, uint16_t direction,
                                 Register value = {}) {
-  return CallForItem<Register>(channel, fw::AccessRegister().set_register_id(id).set_op_mod(direction),
+  return CallForItem<Register>(channel,
+                               fw::AccessRegister().set_register_id(id).set_op_mod(direction),
                                fw::AsBytes(value.set_local_port(1)));
 }
 
@@ -92,10 +95,11 @@ absl::Status OwnedPort::BringUp(ControlChannel& channel, const fw::GeneralCaps& 
                                     .status()));
   }
   if (!virtual_function) {
-    WICK_RETURN_IF_ERROR(try_to("cannot switch the port on",
-                                Access(channel, fw::RegisterId::kPaos, fw::kWriteRegister,
-                                       fw::Paos().set_ase(true).set_admin_status(fw::AdminStatus::kUp))
-                                    .status()));
+    WICK_RETURN_IF_ERROR(
+        try_to("cannot switch the port on",
+               Access(channel, fw::RegisterId::kPaos, fw::kWriteRegister,
+                      fw::Paos().set_ase(true).set_admin_status(fw::AdminStatus::kUp))
+                   .status()));
   }
   if (fixed_.ethernet) return SetUpRoce(channel, caps, options);
   if (has_vport_commands_) {
@@ -124,30 +128,35 @@ absl::Status OwnedPort::SetUpRoce(ControlChannel& channel, const fw::GeneralCaps
   node_guid_ = vport.nic_vport_context().node_guid();
   fixed_.gid = options.roce_address.value_or(NodeGid(mac[4] << 8 | mac[5]));
 
-  WICK_ASSIGN_OR_RETURN(const auto mtu, Access<fw::Pmtu>(channel, fw::RegisterId::kPmtu, fw::kReadRegister));
+  WICK_ASSIGN_OR_RETURN(const auto mtu,
+                        Access<fw::Pmtu>(channel, fw::RegisterId::kPmtu, fw::kReadRegister));
   const auto entry = fw::MacEntry().set_mac_addr(mac);
-  WICK_RETURN_IF_ERROR(Run(
-      channel,
-      fw::ModifyNicVportContext()
-          .set_field_select(fw::NicVportSelect().set_roce_en(true).set_mtu(true).set_addresses_list(true))
-          .set_nic_vport_context(
-              fw::NicVportContext().set_roce_en(true).set_mtu(mtu.oper_mtu()).set_allowed_list_size(1)),
-      fw::AsBytes(entry)));
+  WICK_RETURN_IF_ERROR(
+      Run(channel,
+          fw::ModifyNicVportContext()
+              .set_field_select(
+                  fw::NicVportSelect().set_roce_en(true).set_mtu(true).set_addresses_list(true))
+              .set_nic_vport_context(fw::NicVportContext()
+                                         .set_roce_en(true)
+                                         .set_mtu(mtu.oper_mtu())
+                                         .set_allowed_list_size(1)),
+          fw::AsBytes(entry)));
   if (caps.log_max_l2_table() != 0) {
     WICK_RETURN_IF_ERROR(Run(channel, fw::SetL2TableEntry().set_mac_address(entry)));
   }
-  return Run(channel,
-             fw::SetRoceAddress().set_roce_address(
-                 fw::RoceAddress()
-                     .set_source_l3_address(fixed_.gid)
-                     .set_source_mac(mac)
-                     .set_roce_version(fw::RoceVersion::kV2)
-                     .set_roce_l3_type(IsIpv4(fixed_.gid) ? fw::RoceL3::kIpv4 : fw::RoceL3::kIpv6)));
+  return Run(channel, fw::SetRoceAddress().set_roce_address(
+                          fw::RoceAddress()
+                              .set_source_l3_address(fixed_.gid)
+                              .set_source_mac(mac)
+                              .set_roce_version(fw::RoceVersion::kV2)
+                              .set_roce_l3_type(IsIpv4(fixed_.gid) ? fw::RoceL3::kIpv4
+                                                                   : fw::RoceL3::kIpv6)));
 }
 
 absl::StatusOr<PortInfo> OwnedPort::Query(ControlChannel& channel) const {
   PortInfo port = fixed_;
-  WICK_ASSIGN_OR_RETURN(const auto mtu, Access<fw::Pmtu>(channel, fw::RegisterId::kPmtu, fw::kReadRegister));
+  WICK_ASSIGN_OR_RETURN(const auto mtu,
+                        Access<fw::Pmtu>(channel, fw::RegisterId::kPmtu, fw::kReadRegister));
   const uint32_t overhead = port.ethernet ? kRoceOverhead : 0;
   port.mtu = std::bit_floor(
       std::clamp<uint32_t>(mtu.oper_mtu(), 256 + overhead, kLargestPathMtu + overhead) - overhead);

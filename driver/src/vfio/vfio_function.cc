@@ -57,7 +57,8 @@ class VfioFunction final : public PciFunction {
     // An old mapping of the page would silently decide the new one's memory type.
     Mapping& page = uars_[index] = {};
     if (write_combining && sysfs_combining_.valid()) {
-      if (auto mapped = Mapping::Shared(sysfs_combining_.get(), offset, fw::kPageSize); mapped.ok()) {
+      if (auto mapped = Mapping::Shared(sysfs_combining_.get(), offset, fw::kPageSize);
+          mapped.ok()) {
         page = *std::move(mapped);
         return UarMapping{page.bytes(), true};
       }
@@ -72,7 +73,8 @@ class VfioFunction final : public PciFunction {
     std::vector<IovaRange> ranges;
     const bool described = ioctl(container_.get(), VFIO_IOMMU_GET_INFO, buffer.data()) == 0;
     const auto info = fw::Load<vfio_iommu_type1_info>(buffer.data());
-    for (uint32_t at = described && (info.flags & VFIO_IOMMU_INFO_CAPS) ? info.cap_offset : 0; at != 0;) {
+    for (uint32_t at = described && (info.flags & VFIO_IOMMU_INFO_CAPS) ? info.cap_offset : 0;
+         at != 0;) {
       const auto header = fw::Load<vfio_info_cap_header>(&buffer[at]);
       if (header.id == VFIO_IOMMU_TYPE1_INFO_CAP_IOVA_RANGE) {
         using List = vfio_iommu_type1_info_cap_iova_range;
@@ -133,7 +135,8 @@ class VfioFunction final : public PciFunction {
  private:
   off_t ConfigAt(uint32_t offset) const { return static_cast<off_t>(config_.offset + offset); }
 
-  static absl::StatusOr<UniqueFd> OpenNode(const std::filesystem::path& node, const VfioTarget& target) {
+  static absl::StatusOr<UniqueFd> OpenNode(const std::filesystem::path& node,
+                                           const VfioTarget& target) {
     UniqueFd fd(open(node.c_str(), O_RDWR | O_CLOEXEC));
     if (!fd.valid()) return CannotOpen(node, errno, target);
     return fd;
@@ -181,7 +184,8 @@ class VfioFunction final : public PciFunction {
     if (auto mapped = MapUncached(0, kInitSegmentBytes); mapped.ok()) {
       init_segment_ = *std::move(mapped);
       if (sysfs_uncached_.valid()) {
-        sysfs_combining_ = UniqueFd(open((target.folder / "resource0_wc").c_str(), O_RDWR | O_CLOEXEC));
+        sysfs_combining_ =
+            UniqueFd(open((target.folder / "resource0_wc").c_str(), O_RDWR | O_CLOEXEC));
       }
       return absl::OkStatus();
     }

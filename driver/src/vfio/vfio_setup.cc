@@ -35,9 +35,11 @@ absl::StatusOr<VfioTarget> FindVfioTarget(std::string_view address, const VfioPa
   target.address = absl::AsciiStrToLower(std::string(address));
   const std::string hex = "[0-9a-f]", slot = hex + hex + ":" + hex + hex + ".[0-7]";
   if (fnmatch(slot.c_str(), target.address.c_str(), 0) == 0) target.address.insert(0, "0000:");
-  if (fnmatch((hex + hex + hex + hex + "*:" + slot).c_str(), target.address.c_str(), FNM_PATHNAME) != 0) {
+  if (fnmatch((hex + hex + hex + hex + "*:" + slot).c_str(), target.address.c_str(),
+              FNM_PATHNAME) != 0) {
     return absl::InvalidArgumentError(absl::StrFormat(
-        "'%s' is not a PCI address such as 0000:03:00.0; list adapters with 'lspci -Dd 15b3:'", address));
+        "'%s' is not a PCI address such as 0000:03:00.0; list adapters with 'lspci -Dd 15b3:'",
+        address));
   }
   const char* name = target.address.c_str();
   target.folder = fs::path(paths.sysfs) / "bus/pci/devices" / name;
@@ -59,10 +61,10 @@ absl::StatusOr<VfioTarget> FindVfioTarget(std::string_view address, const VfioPa
   }
   const std::string driver = LinkTarget(target.folder / "driver");
   if (driver != "vfio-pci") {
-    return absl::FailedPreconditionError(absl::StrFormat(
-        "%s is bound to %s, not vfio-pci; run %s%s", name, driver.empty() ? "no driver" : driver,
-        BindCommand(target.address),
-        driver == "mlx5_core" ? ", or leave it and use a devx: device" : ""));
+    return absl::FailedPreconditionError(
+        absl::StrFormat("%s is bound to %s, not vfio-pci; run %s%s", name,
+                        driver.empty() ? "no driver" : driver, BindCommand(target.address),
+                        driver == "mlx5_core" ? ", or leave it and use a devx: device" : ""));
   }
   return target;
 }
@@ -71,8 +73,10 @@ absl::Status GroupNotViable(const VfioTarget& target) {
   std::string mend;
   std::error_code error;
   for (const auto& member : fs::directory_iterator(target.folder / "iommu_group/devices", error)) {
-    const std::string name = member.path().filename(), driver = LinkTarget(member.path() / "driver");
-    if (driver.empty() || driver == "vfio-pci" || driver == "pcieport" || driver == "pci-stub") continue;
+    const std::string name = member.path().filename(),
+                      driver = LinkTarget(member.path() / "driver");
+    if (driver.empty() || driver == "vfio-pci" || driver == "pcieport" || driver == "pci-stub")
+      continue;
     absl::StrAppendFormat(&mend, "; %s is bound to %s, so run %s", name, driver, BindCommand(name));
   }
   return absl::FailedPreconditionError(absl::StrFormat(

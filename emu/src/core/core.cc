@@ -16,9 +16,14 @@ Core::Core(AdapterConfig adapter_config, Bus& bus)
     : config(std::move(adapter_config)),
       random(config.seed ^ u64{config.node} << 40),
       dma(bus),
-      pci(config, bus),
-      ticks_per_nano_(static_cast<u64>(
-          (static_cast<unsigned __int128>(config.options.profile.clock_khz) << 48) / 1'000'000)) {}
+      pci(config, bus) {}
+
+void Core::AdvanceTo(Time time) {
+  now = std::max(now, time);
+  const u64 khz = config.options.profile.clock_khz;
+  ticks_ = now / 1ms * khz + (now % 1ms).count() * khz / 1'000'000;
+  timers.FireUpTo(now);
+}
 
 Time Core::Jitter(Time limit) {
   return strict() ? Time(random.Next() % limit.count() + 1) : Time::zero();
@@ -33,17 +38,18 @@ void Core::Emit(Report::Kind kind, Subject subject, std::string rule) const {
 
 void Core::Halt(fw::HealthSyndrome cause) {
   if (halted()) return;
+  halted_ = true;
   halted_at_ = now;
   health_ = cause;
 }
 
 void Core::Restart() {
-  halted_at_ = kNever;
+  halted_ = false;
   health_ = fw::HealthSyndrome::kNone;
 }
 
 u32 Core::HealthCounter() const {
-  return static_cast<u32>(std::min(now, halted_at_) / 1ms + 1) & 0xffffff;
+  return static_cast<u32>((halted_ ? halted_at_ : now) / 1ms + 1) & 0xffffff;
 }
 
 }  // namespace internal

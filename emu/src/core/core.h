@@ -11,6 +11,12 @@
 #include "wick/emu/adapter.h"
 #include "wick/fw/codes.h"
 
+// The data path is built as one unit. A function marked WICK_FLAT has all that it calls folded into
+// it, up to those marked WICK_APART, so that constants such as an opcode prune the shared code.
+#define WICK_FLAT [[gnu::flatten, gnu::noinline]]
+#define WICK_APART [[gnu::noinline]]
+#define WICK_COLD [[gnu::cold, gnu::noinline]]
+
 namespace wick::emu::internal {
 
 using fw::Load;
@@ -34,21 +40,20 @@ class Core {
   bool strict() const { return config.options.strict; }
   // A delay of up to `limit` in strict mode, and none otherwise.
   Time Jitter(Time limit);
-  u64 ClockTicks() const {
-    return static_cast<u64>(static_cast<unsigned __int128>(now.count()) * ticks_per_nano_ >> 48);
-  }
+  void AdvanceTo(Time time);
+  u64 ClockTicks() const { return ticks_; }
 
   template <class... Args>
-  [[gnu::cold]] void Violation(Subject subject, const absl::FormatSpec<Args...>& rule,
-                               const Args&... args) const {
+  WICK_COLD void Violation(Subject subject, const absl::FormatSpec<Args...>& rule,
+                           Args... args) const {
     Emit(Report::Kind::kViolation, subject, absl::StrFormat(rule, args...));
   }
-  [[gnu::cold]] void Emit(Report::Kind kind, Subject subject, std::string rule) const;
+  WICK_COLD void Emit(Report::Kind kind, Subject subject, std::string rule) const;
 
   // Stops the firmware and the data path until a reset.
   void Halt(fw::HealthSyndrome cause);
   void Restart();
-  bool halted() const { return halted_at_ != kNever; }
+  bool halted() const { return halted_; }
   fw::HealthSyndrome health() const { return health_; }
   u32 HealthCounter() const;
 
@@ -61,8 +66,9 @@ class Core {
   AdapterCounters counters;
 
  private:
-  u64 ticks_per_nano_;  // With 48 bits of fraction.
-  Time halted_at_ = kNever;
+  u64 ticks_ = 0;
+  bool halted_ = false;
+  Time halted_at_{};
   fw::HealthSyndrome health_ = fw::HealthSyndrome::kNone;
 };
 

@@ -60,7 +60,7 @@ class ObjectTable {
 
   T* Find(uint32_t number) const {
     const uint32_t leaf = number / kLeafSize;
-    if (leaf >= leaves_.size() || !leaves_[leaf]) return nullptr;
+    if (leaf >= leaf_count_ || !leaves_[leaf]) return nullptr;
     return (*leaves_[leaf])[number % kLeafSize].get();
   }
 
@@ -68,7 +68,7 @@ class ObjectTable {
   T& Add(std::unique_ptr<T> object) {
     const uint32_t number = object->number = TakeNumber();
     const uint32_t leaf = number / kLeafSize;
-    if (leaf >= leaves_.size()) leaves_.resize(leaf + 1);
+    if (leaf >= leaf_count_) leaves_.resize(leaf_count_ = leaf + 1);
     if (!leaves_[leaf]) leaves_[leaf] = std::make_unique<Leaf>();
     ++size_;
     return *((*leaves_[leaf])[number % kLeafSize] = std::move(object));
@@ -113,6 +113,7 @@ class ObjectTable {
   Numbering numbering_;
   uint32_t next_;
   uint32_t size_ = 0;
+  uint32_t leaf_count_ = 0;
   std::vector<uint32_t> freed_;
   std::vector<std::unique_ptr<Leaf>> leaves_;
 };

@@ -15,11 +15,6 @@ constexpr uint32_t kTurnsPerRound = 4;
 constexpr uint16_t kManagerLid = 0xbfff;
 constexpr uint32_t kOutside = 0;
 
-bool IsMulticast(const Packet& packet) {
-  if (LinkOf(packet.framing) == LinkType::kRoce) return (DestinationMac(packet)[0] & 1) != 0;
-  return DestinationLid(packet) >= kFirstMulticastLid;
-}
-
 }  // namespace
 
 struct Fabric::Wire {
@@ -77,6 +72,8 @@ Fabric::~Fabric() = default;
 Adapter& Fabric::AddAdapter(uint32_t node, const AdapterOptions& options, Bus& bus) {
   Node& added = *nodes_.emplace_back(std::make_unique<Node>(*this, node, options, bus));
   added.adapter.AdvanceTo(now_);
+  if (node >= by_number_.size()) by_number_.resize(node + 1);
+  by_number_[node] = &added;
   // Another node may have been moved to this one's usual LID.
   for (auto lid = static_cast<uint16_t>(node); link() == LinkType::kInfiniBand; ++lid) {
     if (SetLid(node, lid).ok()) break;
@@ -150,12 +147,14 @@ inline Fabric::Node* Fabric::Destination(const Packet& packet) const {
     const uint16_t lid = DestinationLid(packet);
     return lid < by_lid_.size() ? by_lid_[lid] : nullptr;
   }
-  const auto found = std::ranges::find(nodes_, DestinationMac(packet),
-                                       [](const auto& node) -> const Mac& { return node->mac; });
-  return found != nodes_.end() ? found->get() : nullptr;
+  // An adapter's address ends with its node's number.
+  const Mac mac = DestinationMac(packet);
+  const size_t number = mac[4] << 8 | mac[5];
+  Node* node = number < by_number_.size() ? by_number_[number] : nullptr;
+  return node != nullptr && std::memcmp(&node->mac, &mac, sizeof(mac)) == 0 ? node : nullptr;
 }
 
-void Fabric::Carry(uint32_t source, const Packet& packet) {
+[[gnu::noinline]] void Fabric::Carry(uint32_t source, const Packet& packet) {
   using enum PacketFault::Action;
   const PacketFault* fault = wire_->faults.Choose(source, packet);
   std::vector<uint8_t> frame;
@@ -180,7 +179,7 @@ void Fabric::Carry(uint32_t source, const Packet& packet) {
   wire_->faults.ReleaseOvertaken(source, now_);
 }
 
-void Fabric::Deliver(uint32_t source, const Packet& packet) {
+[[gnu::noinline]] void Fabric::Deliver(uint32_t source, const Packet& packet) {
   if (Node* destination = Destination(packet)) return destination->adapter.Receive(packet);
   if (IsMulticast(packet)) {
     for (const auto& node : nodes_) node->adapter.Receive(packet);
@@ -199,7 +198,7 @@ void Fabric::DeliverFrame(uint32_t source, Bytes frame, const Packet& as_sent) {
   }
 }
 
-void Fabric::ReleaseHeld() {
+[[gnu::noinline]] void Fabric::ReleaseHeld() {
   while (const auto held = wire_->faults.TakeDue(now_)) {
     DeliverFrame(held->source, held->frame, held->as_sent);
   }

@@ -58,7 +58,10 @@ void InitSegment::Write(u32 offset, u32 value) {
     if (offset == fw::reg::kCommandDoorbell) return;
   }
   switch (offset) {
-    case fw::reg::kCommandQueueHigh: queue_high_ = value; high_is_fresh_ = true; return;
+    case fw::reg::kCommandQueueHigh:
+      queue_high_ = value;
+      high_is_fresh_ = true;
+      return;
     case fw::reg::kCommandQueueLow: return WriteQueueLow(value);
     case fw::reg::kCommandDoorbell:
       if (!core_.halted()) commands.OnDoorbell(value);

@@ -166,15 +166,17 @@ void GetTraffic(Firmware& firmware, const QueryVportCounter& in, QueryVportCount
                 Call&) {
   RequireOwnPort(in);
   Port::Counters& counters = firmware.port.counters;
-  const auto read = [&](Port::Traffic& traffic) {
-    const auto value = TrafficCounter().set_packets(traffic.packets).set_octets(traffic.octets);
-    if (in.clear()) traffic = {};
+  const auto read = [&](const Port::Traffic& total, Port::Traffic& cleared) {
+    const auto value = TrafficCounter()
+                           .set_packets(total.packets - cleared.packets)
+                           .set_octets(total.octets - cleared.octets);
+    if (in.clear()) cleared = total;
     return value;
   };
-  out.set_received_ib_unicast(read(counters.received[0]))
-      .set_received_ib_multicast(read(counters.received[1]))
-      .set_transmitted_ib_unicast(read(counters.sent[0]))
-      .set_transmitted_ib_multicast(read(counters.sent[1]));
+  out.set_received_ib_unicast(read(counters.received[0], counters.received_when_cleared[0]))
+      .set_received_ib_multicast(read(counters.received[1], counters.received_when_cleared[1]))
+      .set_transmitted_ib_unicast(read(counters.sent[0], counters.sent_when_cleared[0]))
+      .set_transmitted_ib_multicast(read(counters.sent[1], counters.sent_when_cleared[1]));
 }
 
 void NewCounters(Firmware& firmware, const AllocQCounter&, AllocQCounter::Reply& out, Call& call) {

@@ -162,7 +162,10 @@ void DescribeAdapter(Firmware& firmware, const QueryAdapter&, QueryAdapter::Repl
                                                      board.size());
   ByteArray<208> vendor_data{};
   std::ranges::copy(kEmulatorMark, vendor_data.begin());
-  out.set_vsd(vendor_data).set_ieee_vendor_id(kVendorOui).set_vsd_vendor_id(kMellanoxVendorId).set_vsd_contd_psid(board);
+  out.set_vsd(vendor_data)
+      .set_ieee_vendor_id(kVendorOui)
+      .set_vsd_vendor_id(kMellanoxVendorId)
+      .set_vsd_contd_psid(board);
 }
 
 void DoNothing(Firmware&, const Nop&, Nop::Reply&, Call&) {}

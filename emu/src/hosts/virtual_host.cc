@@ -162,14 +162,18 @@ class VirtualHost::Function final : public PciFunction, DataPathObserver {
 
   void OnDoorbell(uint32_t uar, const uint8_t* address, uint32_t size) override {
     const std::lock_guard guard(lock_);
-    const uint64_t offset =
+    uint64_t offset =
         uint64_t{uar} * fw::kPageSize + reinterpret_cast<uintptr_t>(address) % fw::kPageSize;
-    const uint32_t piece = slot_.options.fragments_copies ? std::min(size, 8U) : size;
     host_->idle_step_ = kFirstIdleStep;
-    for (uint32_t done = 0; done < size; done += piece) {
-      slot_.adapter.BarWrite(offset + done, {address + done, piece});
-      if (runs_at_doorbell_) host_->fabric_->Run();
+    if (slot_.options.fragments_copies) [[unlikely]] {
+      for (; size > 8; size -= 8, offset += 8, address += 8) Write(offset, {address, 8});
     }
+    Write(offset, {address, size});
+  }
+
+  WICK_INLINE void Write(uint64_t offset, Bytes bytes) {
+    slot_.adapter.BarWrite(offset, bytes);
+    if (runs_at_doorbell_) host_->fabric_->Run();
   }
 
   void OnEmptyPoll() override {

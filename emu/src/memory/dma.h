@@ -39,7 +39,11 @@ class Dma {
   template <class T>
   WICK_INLINE static void Publish(uint8_t* to, const T& entry) {
     constexpr size_t kLast = sizeof(T) / 4 - 1;
-    std::memcpy(to, entry.w, kLast * 4);
+    // By pairs of dwords: a wider copy would stall on the narrow stores that built the entry.
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kLast - 1; i += 2)
+      fw::Store(to + i * 4, uint64_t{entry.w[i + 1]} << 32 | entry.w[i]);
+    fw::Store(to + (kLast - 1) * 4, entry.w[kLast - 1]);
     __atomic_store_n(reinterpret_cast<uint32_t*>(to) + kLast, entry.w[kLast], __ATOMIC_RELEASE);
   }
 
@@ -57,7 +61,7 @@ class Dma {
     uint8_t* bytes = nullptr;
   };
 
-  uint8_t* MapUncached(uint64_t address, bool write);
+  [[gnu::noinline]] uint8_t* MapUncached(uint64_t address, bool write);
 
   Bus& bus_;
   bool enabled_ = false;

@@ -19,19 +19,20 @@ WICK_INLINE KeyFault CheckKey(const Mkey* mkey, u64 address, u64 length, const A
   return KeyFault::kNone;
 }
 
+WICK_INLINE bool Translate(const Mkey& mkey, u64 address, bool write, u64& bus_address) {
+  const u64 index = (address >> mkey.page_shift) - (mkey.start >> mkey.page_shift);
+  if (index >= mkey.table.size()) return false;
+  const u64 entry = mkey.table[index], page_mask = ~u64{0} << mkey.page_shift;
+  bus_address = (entry & page_mask) | (address & ~page_mask);
+  return (entry & (write ? fw::kMttWritable : fw::kMttReadable)) != 0;
+}
+
 WICK_INLINE KeyFault ResolveDirect(Dma& dma, const Mkey& mkey, u64 address, u32 length, bool write,
                                    SpanList& out) {
-  const u64 page_mask = (u64{1} << mkey.page_shift) - 1;
   while (length > 0) {
     u64 bus_address = address;
-    if (mkey.mode == fw::AccessMode::kMtt) {
-      const u64 position = address - (mkey.start & ~page_mask);
-      const u64 index = position >> mkey.page_shift;
-      const u64 entry = index < mkey.table.size() ? mkey.table[index] : 0;
-      if ((entry & (write ? fw::kMttWritable : fw::kMttReadable)) == 0) {
-        return KeyFault::kNoTranslation;
-      }
-      bus_address = (entry & ~page_mask) | (position & page_mask);
+    if (mkey.mode == fw::AccessMode::kMtt && !Translate(mkey, address, write, bus_address)) {
+      return KeyFault::kNoTranslation;
     }
     const u8* host = dma.Map(bus_address, write);
     if (host == nullptr) return KeyFault::kDma;
@@ -106,13 +107,14 @@ const char* Describe(KeyFault fault) {
     case KeyFault::kNoTranslation: return "the key has no page there, or none with that right";
     case KeyFault::kTooDeep: return "indirect keys are nested too deeply";
     case KeyFault::kDma: return "the page is not mapped for DMA with that right";
+    case KeyFault::kRingNotMapped: return "its ring is not mapped for DMA";
     case KeyFault::kListTooShort: return "the message is longer than the WQE's buffers";
   }
   return "";
 }
 
-std::string Keys::DescribeLastFault(KeyFault fault) const {
-  if (fault == KeyFault::kListTooShort) return Describe(fault);
+WICK_COLD std::string Keys::DescribeLastFault(KeyFault fault) const {
+  if (fault >= KeyFault::kRingNotMapped) return Describe(fault);
   return absl::StrFormat("%d bytes at %#x by key %#x: %s", last_fault_.length, last_fault_.address,
                          last_fault_.key, Describe(fault));
 }
@@ -123,8 +125,20 @@ KeyFault Keys::Check(u32 key, u64 address, u64 length, const Access& access) con
   return fault;
 }
 
-KeyFault Keys::Resolve(u32 key, u64 address, u32 length, const Access& access, SpanList& out,
-                       u32 depth) {
+u8* Keys::ResolveInPage(u32 key, u64 address, u32 length, const Access& access) {
+  const Mkey* mkey = Find(key);
+  const bool write = access.right & right::kAnyWrite;
+  u64 bus_address = 0;
+  if (CheckKey(mkey, address, length, access) != KeyFault::kNone ||
+      mkey->mode != fw::AccessMode::kMtt || !Translate(*mkey, address, write, bus_address) ||
+      bus_address % fw::kPageSize + length > fw::kPageSize) {
+    return nullptr;
+  }
+  return dma_.Map(bus_address, write);
+}
+
+WICK_APART KeyFault Keys::Resolve(u32 key, u64 address, u32 length, const Access& access,
+                                  SpanList& out, u32 depth) {
   const Mkey* mkey = Find(key);
   KeyFault fault = CheckKey(mkey, address, length, access);
   if (fault == KeyFault::kNone) [[likely]] {
@@ -139,8 +153,8 @@ KeyFault Keys::Resolve(u32 key, u64 address, u32 length, const Access& access, S
   return fault;
 }
 
-KeyFault Keys::ResolveIndirect(const Mkey& mkey, u64 offset, u32 length, const Access& access,
-                               SpanList& out, u32 depth) {
+WICK_APART KeyFault Keys::ResolveIndirect(const Mkey& mkey, u64 offset, u32 length, Access access,
+                                          SpanList& out, u32 depth) {
   if (depth == kMaxIndirection) return KeyFault::kTooDeep;
   // The outer key grants remote rights. The inner ones need only the matching local right.
   Access inner = access;
@@ -194,8 +208,8 @@ KeyFault Keys::ResolveRepeated(const Mkey& mkey, u64 offset, u32 length, const A
   return KeyFault::kNone;
 }
 
-KeyFault Keys::Resolve(SegmentList segments, u64 offset, u32 length, const Access& access,
-                       SpanList& out) {
+WICK_APART KeyFault Keys::Resolve(SegmentList segments, u64 offset, u32 length,
+                                  const Access& access, SpanList& out) {
   for (u32 i = 0; length > 0;) {
     if (i >= segments.count) return KeyFault::kListTooShort;
     const u8* at = segments.bytes + size_t{i} * fw::kSegmentBytes;

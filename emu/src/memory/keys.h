@@ -60,6 +60,7 @@ enum class KeyFault : u8 {
   kNoTranslation,
   kTooDeep,
   kDma,
+  kRingNotMapped,
   kListTooShort,
 };
 
@@ -92,6 +93,9 @@ class Keys {
   }
 
   KeyFault Check(u32 key, u64 address, u64 length, const Access& access) const;
+  // A short cut for a range within one page of an ordinary key. If it gives null, Resolve has
+  // the answer.
+  u8* ResolveInPage(u32 key, u64 address, u32 length, const Access& access);
   // Checks a range and appends its host memory to `out`.
   KeyFault Resolve(u32 key, u64 address, u32 length, const Access& access, SpanList& out,
                    u32 depth = 0);
@@ -105,8 +109,8 @@ class Keys {
   ObjectTable<Mkey> table;
 
  private:
-  KeyFault ResolveIndirect(const Mkey& mkey, u64 offset, u32 length, const Access& access,
-                           SpanList& out, u32 depth);
+  KeyFault ResolveIndirect(const Mkey& mkey, u64 offset, u32 length, Access access, SpanList& out,
+                           u32 depth);
   KeyFault ResolveRepeated(const Mkey& mkey, u64 offset, u32 length, const Access& access,
                            SpanList& out, u32 depth);
 

@@ -21,7 +21,7 @@ class SpanList {
         return;
       }
       if (count_ == spans_.size()) [[unlikely]]
-        spans_.resize(count_ * 2);
+        Grow();
     }
     spans_[count_++] = {bytes, size};
   }
@@ -32,8 +32,16 @@ class SpanList {
   WICK_INLINE void Fill(std::span<const Bytes> source) const {
     if (count_ == 1 && source.size() == 1) [[likely]] {
       std::memmove(const_cast<uint8_t*>(spans_[0].data()), source[0].data(), source[0].size());
-      return;
+    } else {
+      FillPieces(source);
     }
+  }
+
+ private:
+  static constexpr size_t kUsualPieces = 128;
+
+  [[gnu::noinline]] void Grow() { spans_.resize(count_ * 2); }
+  [[gnu::noinline]] void FillPieces(std::span<const Bytes> source) const {
     const Bytes* next = spans_.data();
     Bytes to;
     for (Bytes from : source) {
@@ -46,9 +54,6 @@ class SpanList {
       }
     }
   }
-
- private:
-  static constexpr size_t kUsualPieces = 128;
 
   std::vector<Bytes> spans_;
   size_t count_ = 0;

@@ -44,8 +44,9 @@ fw::AddressVector SendWqe::address_vector() const {
   return vector;
 }
 
-const char* Decode(SendWqe& wqe, ServiceType service, u32 qpn, u16 index) {
-  const fw::ControlSegment control = wqe.control();
+const char* Decode(SendWqe& wqe, u32 qpn, u16 index) {
+  const fw::ControlSegment control = wqe.control;
+  const ServiceType service = wqe.service;
   const u32 size = control.ds();
   wqe.blocks = fw::BlocksFor(size);
   if (size == 0 || size > fw::kMaxWqeBytes / fw::kSegmentBytes) return "ds is not 1 to 64";
@@ -68,7 +69,7 @@ const char* Decode(SendWqe& wqe, ServiceType service, u32 qpn, u16 index) {
   if (next > size) return "ds leaves no room for the segments that its opcode needs";
 
   wqe.data = {wqe.bytes + size_t{next} * fw::kSegmentBytes, size - next, false};
-  while (next < size) {
+  for (wqe.pieces = 0; next < size; ++wqe.pieces) {
     const u8* segment = wqe.bytes + size_t{next} * fw::kSegmentBytes;
     const auto header = Load<fw::InlineHeader>(segment);
     if (header.is_inline()) {

@@ -7,8 +7,14 @@
 namespace wick::emu::internal {
 
 // A copy of a WQE, so that software cannot change it between a check and a use.
-struct SendWqe {
+struct WqeBytes {
   fw::ControlSegment control() const { return Load<fw::ControlSegment>(bytes); }
+
+  alignas(16) u8 bytes[fw::kMaxWqeBytes];
+};
+
+// Where the parts of such a copy are.
+struct SendWqe {
   // Each of these must be one that the opcode and the service call for.
   fw::RemoteSegment remote() const { return Load<fw::RemoteSegment>(bytes + remote_offset); }
   fw::AtomicSegment atomic() const {
@@ -17,15 +23,18 @@ struct SendWqe {
   u32 xrc_srqn() const { return Load<fw::XrcSegment>(bytes + fw::kSegmentBytes).xrc_srqn(); }
   fw::AddressVector address_vector() const;
   Bytes body() const {
-    return {bytes + fw::kSegmentBytes, size_t{control().ds() - 1U} * fw::kSegmentBytes};
+    return {bytes + fw::kSegmentBytes, size_t{control.ds() - 1U} * fw::kSegmentBytes};
   }
 
-  alignas(64) u8 bytes[fw::kMaxWqeBytes];
-  SegmentList data;
-  u64 length;
-  u16 kind;  // trait::kSend, kWrite, kRead or kAtomic. Zero if it puts nothing on the wire.
-  u8 blocks;
-  u8 remote_offset;
+  const u8* bytes = nullptr;
+  fw::ControlSegment control{};
+  fw::ServiceType service{};
+  SegmentList data{};
+  u64 length = 0;
+  u32 pieces = 0;  // How many buffers, inline or not, make up that length.
+  u16 kind = 0;    // trait::kSend, kWrite, kRead or kAtomic. Zero if it puts nothing on the wire.
+  u8 blocks = 0;
+  u8 remote_offset = 0;
 };
 
 class SendQueue {
@@ -43,7 +52,7 @@ class SendQueue {
   }
 
   // Copies the WQE that starts at a block. False on a DMA fault.
-  [[nodiscard]] WICK_INLINE bool Fetch(u16 index, SendWqe& wqe) const {
+  [[nodiscard]] WICK_INLINE bool Fetch(u16 index, WqeBytes& wqe) const {
     u32 block = 0;
     do {
       const u64 position = offset_ + u64{(index + block) & (blocks_ - 1)} * fw::kBlockBytes;
@@ -64,7 +73,8 @@ class SendQueue {
   u32 blocks_;
 };
 
-// Finds the segments of a WQE whose bytes are in place. Gives the rule that it breaks, or null.
-const char* Decode(SendWqe& wqe, fw::ServiceType service, u32 qpn, u16 index);
+// Finds the segments of a WQE whose first three members are set. Gives the rule that it breaks,
+// or null.
+const char* Decode(SendWqe& wqe, u32 qpn, u16 index);
 
 }  // namespace wick::emu::internal

@@ -9,7 +9,7 @@ static_assert(sizeof(Engine::blueflame.bytes) == kHalfBytes);
 
 }  // namespace
 
-WICK_INLINE Qp* Doorbells::RingSend(Uar& uar, u32 offset, const fw::ControlSegment& doorbell) {
+WICK_INLINE Qp* Doorbells::RingSend(Uar& uar, u32 offset, fw::ControlSegment doorbell) {
   Qp* qp = engine_.qps.Find(doorbell.qpn());
   if (qp == nullptr || qp->uses.uar.get() != &uar) [[unlikely]] {
     engine_.core.Violation({"UAR", uar.number}, "a send doorbell names QP %#x, which %s",
@@ -18,12 +18,12 @@ WICK_INLINE Qp* Doorbells::RingSend(Uar& uar, u32 offset, const fw::ControlSegme
   }
   if (engine_.core.strict()) [[unlikely]]
     CheckStrictly(uar, offset, *qp, doorbell);
-  qp->requester.OnDoorbell(doorbell);
+  qp->requester.OnDoorbell(doorbell.index() + fw::BlocksFor(doorbell.ds()));
   return qp;
 }
 
-void Doorbells::CheckStrictly(Uar& uar, u32 offset, const Qp& qp,
-                              const fw::ControlSegment& doorbell) {
+WICK_COLD void Doorbells::CheckStrictly(Uar& uar, u32 offset, const Qp& qp,
+                                        fw::ControlSegment doorbell) {
   const Core& core = engine_.core;
   const u32 half = (offset - fw::uar::kBlueFlame) / kHalfBytes;
   if (std::exchange(uar.last_half[half / 2], half % 2) == static_cast<int>(half % 2)) {
@@ -33,10 +33,21 @@ void Doorbells::CheckStrictly(Uar& uar, u32 offset, const Qp& qp,
     core.Violation({"UAR", uar.number}, "a BlueFlame copy stopped after %d of %d bytes",
                    copy_.received, copy_.needed);
   }
-  SendWqe wqe;
+  WqeBytes wqe;
   if (qp.requester.queue().Fetch(doorbell.index(), wqe) &&
       std::memcmp(wqe.bytes, doorbell.w, kDoorbellBytes) != 0) {
     core.Violation({"QP", qp.number}, "its doorbell is not the start of WQE %d", doorbell.index());
+  }
+}
+
+WICK_COLD void Doorbells::CompareCopy(const Qp& qp) const {
+  const u8* copy = engine_.blueflame.bytes;
+  const auto control = Load<fw::ControlSegment>(copy);
+  WqeBytes wqe;
+  if (qp.requester.queue().Fetch(control.index(), wqe) &&
+      std::memcmp(wqe.bytes, copy, size_t{control.ds()} * fw::kSegmentBytes) != 0) {
+    engine_.core.Violation({"QP", qp.number}, "the BlueFlame copy of WQE %d is unlike the ring's",
+                           control.index());
   }
 }
 
@@ -44,14 +55,8 @@ WICK_INLINE void Doorbells::FinishCopy(Qp& qp) {
   auto& copy = engine_.blueflame;
   const auto control = Load<fw::ControlSegment>(copy.bytes);
   // Linux tests write combining with NOPs that differ from the ring's on purpose.
-  if (engine_.core.strict() && control.opcode() != fw::WqeOpcode::kNop) [[unlikely]] {
-    SendWqe wqe;
-    if (qp.requester.queue().Fetch(control.index(), wqe) &&
-        std::memcmp(wqe.bytes, copy.bytes, size_t{control.ds()} * fw::kSegmentBytes) != 0) {
-      engine_.core.Violation({"QP", qp.number}, "the BlueFlame copy of WQE %d is unlike the ring's",
-                             control.index());
-    }
-  }
+  if (engine_.core.strict() && control.opcode() != fw::WqeOpcode::kNop) [[unlikely]]
+    CompareCopy(qp);
   // A copy that comes too early or too late is dropped, and the ring serves instead.
   if (qp.state == fw::QpState::kRts && qp.requester.next_index() == control.index()) {
     copy.qp = &qp;
@@ -85,26 +90,32 @@ WICK_INLINE void Doorbells::WriteBlueFlame(Uar& uar, u64 bar_offset, Bytes bytes
   }
   copy_.next_offset += bytes.size();
   if (!awaits_piece()) return;
-  if (bytes.size() == fw::kBlockBytes) {
-    std::memcpy(buffer.bytes + within, bytes.data(), fw::kBlockBytes);
-  } else {
-    std::memcpy(buffer.bytes + within, bytes.data(), bytes.size());
-  }
+  std::memcpy(buffer.bytes + within, bytes.data(), bytes.size());
   copy_.received += bytes.size();
   if (awaits_piece()) return;
   if (qp == nullptr) qp = engine_.qps.Find(Load<fw::ControlSegment>(buffer.bytes).qpn());
   if (qp != nullptr) FinishCopy(*qp);
 }
 
-void Doorbells::Write(u64 bar_offset, Bytes bytes) {
+WICK_FLAT void Doorbells::Write(u64 bar_offset, Bytes bytes) {
+  Uar* uar = engine_.uars.Find(static_cast<u32>(bar_offset / fw::kPageSize));
+  if (uar == nullptr || bar_offset % fw::kPageSize < fw::uar::kBlueFlame || bytes.empty())
+      [[unlikely]] {
+    WriteOther(uar, bar_offset, bytes);
+  } else if (bytes.size() == fw::kBlockBytes && bar_offset % kHalfBytes == 0) {
+    // The usual case, told to the compiler.
+    WriteBlueFlame(*uar, bar_offset / kHalfBytes * kHalfBytes, bytes.first(fw::kBlockBytes));
+  } else {
+    WriteBlueFlame(*uar, bar_offset, bytes);
+  }
+}
+
+WICK_APART void Doorbells::WriteOther(const Uar* uar, u64 bar_offset, Bytes bytes) {
   const Core& core = engine_.core;
   const auto index = static_cast<u32>(bar_offset / fw::kPageSize);
   const u32 offset = bar_offset % fw::kPageSize;
-  Uar* uar = engine_.uars.Find(index);
-  if (uar == nullptr) [[unlikely]] {
+  if (uar == nullptr) {
     core.Violation({"UAR", index}, "it was written to, but is not allocated");
-  } else if (offset >= fw::uar::kBlueFlame && !bytes.empty()) [[likely]] {
-    WriteBlueFlame(*uar, bar_offset, bytes);
   } else if (offset == fw::uar::kArmCq && bytes.size() == sizeof(fw::CqDoorbell)) {
     const auto doorbell = Load<fw::CqDoorbell>(bytes.data());
     if (CompletionQueue* cq = engine_.cqs.Find(doorbell.cqn()))

@@ -15,9 +15,11 @@ class Doorbells {
   bool awaits_piece() const { return copy_.received < copy_.needed; }
 
  private:
+  void WriteOther(const Uar* uar, u64 bar_offset, Bytes bytes);
   void WriteBlueFlame(Uar& uar, u64 bar_offset, Bytes bytes);
-  Qp* RingSend(Uar& uar, u32 offset, const fw::ControlSegment& doorbell);
-  void CheckStrictly(Uar& uar, u32 offset, const Qp& qp, const fw::ControlSegment& doorbell);
+  Qp* RingSend(Uar& uar, u32 offset, fw::ControlSegment doorbell);
+  void CheckStrictly(Uar& uar, u32 offset, const Qp& qp, fw::ControlSegment doorbell);
+  void CompareCopy(const Qp& qp) const;
   void FinishCopy(Qp& qp);
 
   Engine& engine_;

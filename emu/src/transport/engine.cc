@@ -35,7 +35,7 @@ Engine::Engine(Core& adapter_core, Port& adapter_port)
       srqs("SRQ", Numbers(core, 0x10, fw::kNoUserIndex)),
       qps("QP", Numbers(core, 0x100, kMulticastQpn)) {}
 
-bool Engine::Transmit(u32 turns) {
+WICK_FLAT bool Engine::Transmit(u32 turns) {
   for (; ready_head_ != nullptr && turns > 0; --turns) {
     Qp& qp = *ready_head_;
     ready_head_ = qp.next_ready;
@@ -58,23 +58,48 @@ WICK_INLINE void Engine::DeliverTo(Qp& qp, const Packet& packet, const Transport
     ++port.counters.pkey_violations;
   } else if (headers.traits() & trait::kResponse) {
     qp.requester.OnResponse(packet, headers);
-  } else if (qp.is_datagram()) {
+  } else if (headers.service() == Service::kUd) {
     qp.responder.OnDatagram(packet, headers);
   } else {
     qp.responder.OnRequest(packet, headers);
   }
 }
 
-void Engine::Deliver(const Packet& packet) {
+WICK_INLINE void Engine::DeliverAs(uint8_t opcode, const Packet& packet) {
   TransportHeaders headers;
-  ReadTransport(packet, headers);
+  headers.bth = ReadBth(packet).set_opcode(opcode);
+  ReadExtendedHeaders(packet, headers);
   const u32 qpn = headers.bth.dest_qpn();
   if (core.halted() || headers.traits() == 0) [[unlikely]]
     return;
-  if (Qp* qp = qpn < management_qps.size() ? management_qps[qpn] : qps.Find(qpn)) [[likely]] {
+  const bool is_datagram = headers.service() == Service::kUd;
+  if (Qp* qp = is_datagram && qpn < management_qps.size() ? management_qps[qpn] : qps.Find(qpn))
+      [[likely]] {
     DeliverTo(*qp, packet, headers);
-  } else if (qpn == kMulticastQpn && packet.framing != Framing::kLocal) {
+  } else if (is_datagram && qpn == kMulticastQpn && packet.framing != Framing::kLocal) {
     DeliverToGroup(packet, headers);
+  }
+}
+
+template <Operation kOperation>
+void Engine::DeliverRc(const Packet& packet) {
+  DeliverAs(MakeOpcode(Service::kRc, kOperation), packet);
+}
+
+WICK_APART void Engine::DeliverAny(const Packet& packet) {
+  DeliverAs(ReadBth(packet).opcode(), packet);
+}
+
+// The commonest opcodes get copies of the same code, compiled for them alone.
+void Engine::Deliver(const Packet& packet) {
+  using enum Operation;
+  static_assert(MakeOpcode(Service::kRc, kAck) == static_cast<u8>(kAck));
+  switch (static_cast<Operation>(packet.header[packet.transport_offset])) {
+    case kAck: return DeliverRc<kAck>(packet);
+    case kWriteOnly: return DeliverRc<kWriteOnly>(packet);
+    case kWriteMiddle: return DeliverRc<kWriteMiddle>(packet);
+    case kSendOnly: return DeliverRc<kSendOnly>(packet);
+    default: return DeliverAny(packet);
   }
 }
 

@@ -26,6 +26,9 @@ class Engine {
   }
   // Gives up to `turns` QPs a burst each. True if work remains.
   bool Transmit(u32 turns);
+  void Receive(const Packet& packet) {
+    port.AcceptLocal(packet) ? Deliver(packet) : ReceiveOther(packet);
+  }
   // Takes a packet that the port has accepted, or that was looped back.
   void Deliver(const Packet& packet);
 
@@ -66,6 +69,13 @@ class Engine {
   SpanList outgoing, incoming;
 
  private:
+  template <Operation kOperation>
+  WICK_FLAT void DeliverRc(const Packet& packet);
+  WICK_APART void ReceiveOther(const Packet& packet) {
+    if (port.Accept(packet)) Deliver(packet);
+  }
+  void DeliverAny(const Packet& packet);
+  void DeliverAs(uint8_t opcode, const Packet& packet);
   void DeliverTo(Qp& qp, const Packet& packet, const TransportHeaders& headers);
   void DeliverToGroup(const Packet& packet, const TransportHeaders& headers);
 

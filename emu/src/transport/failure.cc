@@ -15,6 +15,7 @@ Failure RequesterKeyFailure(const Keys& keys, KeyFault fault) {
       break;
     case KeyFault::kNoRight: failure.vendor = VendorSyndrome::kNoLocalWrite; break;
     case KeyFault::kOutOfBounds: failure.vendor = VendorSyndrome::kOutsideRegion; break;
+    case KeyFault::kRingNotMapped:
     case KeyFault::kDma: failure.vendor = VendorSyndrome::kRequesterDma; break;
     default: break;
   }
@@ -27,7 +28,9 @@ Failure ReceiveKeyFailure(const Keys& keys, KeyFault fault) {
     return {Syndrome::kLocalLength, VendorSyndrome::kNone, std::move(rule)};
   }
   return {Syndrome::kLocalProtection,
-          fault == KeyFault::kDma ? VendorSyndrome::kResponderDma : VendorSyndrome::kReceiveKey,
+          fault == KeyFault::kDma || fault == KeyFault::kRingNotMapped
+              ? VendorSyndrome::kResponderDma
+              : VendorSyndrome::kReceiveKey,
           std::move(rule)};
 }
 

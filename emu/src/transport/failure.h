@@ -14,7 +14,7 @@ struct Failure {
   std::string rule;
 };
 
-[[gnu::cold]] Failure RequesterKeyFailure(const Keys& keys, KeyFault fault);
-[[gnu::cold]] Failure ReceiveKeyFailure(const Keys& keys, KeyFault fault);
+WICK_COLD Failure RequesterKeyFailure(const Keys& keys, KeyFault fault);
+WICK_COLD Failure ReceiveKeyFailure(const Keys& keys, KeyFault fault);
 
 }  // namespace wick::emu::internal

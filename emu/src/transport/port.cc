@@ -128,6 +128,12 @@ std::optional<Route> Port::RouteFor(const fw::AddressPath& path) const {
   return route;
 }
 
+bool Port::Accept(const Packet& packet) {
+  if (state_ != fw::PortState::kActive || !IsAddressedHere(packet)) return false;
+  Count(counters.received[IsMulticast(packet) ? 1 : 0], packet);
+  return true;
+}
+
 bool Port::IsAddressedHere(const Packet& packet) const {
   if (packet.framing == Framing::kLocal) return false;
   if (IsMulticast(packet)) return true;  // The table of groups has the last word.

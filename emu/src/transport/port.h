@@ -24,6 +24,7 @@ class Port {
   };
   struct Counters {
     Traffic received[2], sent[2];  // Unicast, then multicast.
+    Traffic received_when_cleared[2], sent_when_cleared[2];
     u16 pkey_violations = 0;
     u16 qkey_violations = 0;
     u8 link_downed = 0;
@@ -58,27 +59,27 @@ class Port {
   std::optional<Route> RouteFor(const fw::AddressPath& path) const;
 
   // Seals the route and sends.
-  WICK_INLINE void Send(Packet& packet) {
+  WICK_INLINE void Send(Packet& packet, bool multicast) {
     if (packet.framing == Framing::kRoceIpv4) SetIpId(packet, next_ip_id_++);
     SealRoute(packet);
     if (state_ != fw::PortState::kActive) [[unlikely]] {
       ++core_.counters.discarded;
       return;
     }
-    ++core_.counters.packets_sent;
-    Count(counters.sent, packet);
+    Count(counters.sent[multicast ? 1 : 0], packet);
     link_.Send(packet);
   }
 
-  WICK_INLINE bool Accept(const Packet& packet) {
-    if (state_ != fw::PortState::kActive) [[unlikely]]
+  // Each counts the packet if it is for this port. The first knows only the commonest kind.
+  WICK_INLINE bool AcceptLocal(const Packet& packet) {
+    if (packet.framing != Framing::kLocal || DestinationLid(packet) != lid_ ||
+        state_ != fw::PortState::kActive) {
       return false;
-    const bool plainly_ours = packet.framing == Framing::kLocal && DestinationLid(packet) == lid_;
-    if (!plainly_ours && !IsAddressedHere(packet)) return false;
-    ++core_.counters.packets_received;
-    Count(counters.received, packet);
+    }
+    Count(counters.received[0], packet);
     return true;
   }
+  bool Accept(const Packet& packet);
 
   Link& link() { return link_; }
 
@@ -91,14 +92,9 @@ class Port {
   fw::NodeDescription description;
 
  private:
-  WICK_INLINE static bool IsMulticast(const Packet& packet) {
-    return LinkOf(packet.framing) == LinkType::kRoce ? (packet.header[0] & 1) != 0
-                                                     : DestinationLid(packet) >= kFirstMulticastLid;
-  }
-  WICK_INLINE static void Count(Traffic (&traffic)[2], const Packet& packet) {
-    Traffic& total = traffic[IsMulticast(packet) ? 1 : 0];
+  WICK_INLINE static void Count(Traffic& total, const Packet& packet) {
     ++total.packets;
-    total.octets += packet.transport_offset + TransportBytes(packet);
+    total.octets += packet.size;
   }
   bool IsAddressedHere(const Packet& packet) const;
   void Announce(fw::PortChange change) const;

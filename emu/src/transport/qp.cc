@@ -12,15 +12,6 @@ using fw::ServiceType;
 constexpr Time kFirstFlushDelay = 60us;
 constexpr Time kFlushInterval = 9350ns;
 
-Service WireServiceOf(ServiceType service) {
-  switch (service) {
-    case ServiceType::kRc: return Service::kRc;
-    case ServiceType::kUc: return Service::kUc;
-    case ServiceType::kXrc: return Service::kXrc;
-    default: return Service::kUd;
-  }
-}
-
 // The specification allows a wait of one to four times 4.096 us * 2^exponent. The factors make
 // eight waits add up to what a ConnectX-6 was timed at.
 Time AckTimeout(u32 exponent, bool floor) {
@@ -65,6 +56,8 @@ void Qp::Enter(QpState next) {
   const fw::AddressPath path = context.primary_address_path();
   pkey = Port::PkeyAt(path.pkey_index());
   mtu_shift = std::max<u8>(context.mtu(), 1) + 7;
+  mtu_ = 1U << mtu_shift;
+  max_message = is_datagram() ? mtu_ : 1U << context.log_msg_max();
   counters = &engine_.queue_counters[context.counter_set_id()];
   ack_timeout = AckTimeout(path.ack_timeout(), engine_.core.config.options.ack_timeout_floor);
   bth_ = Bth().set_migrated(true).set_pkey(pkey).set_dest_qpn(context.remote_qpn());
@@ -94,27 +87,34 @@ fw::QpContext Qp::Query() const {
 }
 
 void Qp::RebuildRoute() {
+  const fw::AddressPath path = context.primary_address_path();
+  const std::optional<Route> route = engine_.port.RouteFor(path);
   route_generation_ = engine_.port.generation();
-  route_.reset();
-  if (const auto route = engine_.port.RouteFor(context.primary_address_path())) {
-    route_.emplace(*route);
-  }
+  route_ = RouteHeader(route.value_or(Route{}));
+  way_ = !route                              ? Way::kNowhere
+         : path.fl()                         ? Way::kLoopback
+         : route->framing == Framing::kLocal ? Way::kLocal
+                                             : Way::kRouted;
 }
 
 void Qp::SendToPeer(const TransportHeaders& headers, Packet& packet) {
-  if (route_generation_ != engine_.port.generation()) [[unlikely]]
+  Port& port = engine_.port;
+  if (route_generation_ != port.generation()) [[unlikely]]
     RebuildRoute();
-  if (!route_) [[unlikely]] {
-    ++engine_.core.counters.discarded;
-    return;
+  if (way_ == Way::kLocal) [[likely]] {
+    route_.CopyLocalTo(packet);
+    WriteTransport(headers, packet);
+    return port.Send(packet, /*multicast=*/false);
   }
-  route_->CopyTo(packet);
+  route_.CopyTo(packet);
   WriteTransport(headers, packet);
-  if (context.primary_address_path().fl()) [[unlikely]] {
-    engine_.Deliver(packet);
-  } else {
-    engine_.port.Send(packet);
-  }
+  SendOtherwise(packet);
+}
+
+WICK_FLAT void Qp::SendOtherwise(Packet& packet) {
+  if (way_ == Way::kRouted) return engine_.port.Send(packet, /*multicast=*/false);
+  if (way_ == Way::kLoopback) return engine_.Deliver(packet);
+  ++engine_.core.counters.discarded;
 }
 
 void Qp::FailSendQueue() {
@@ -141,9 +141,9 @@ void Qp::Fail(fw::VendorSyndrome first_flush) {
   }
 }
 
-void Qp::FailWithEvent(fw::EventType event, std::string rule) {
+void Qp::FailWithEvent(fw::EventType event, const char* rule) {
   if (state == QpState::kError) return;
-  engine_.core.Emit(Report::Kind::kFailedWork, {"QP", number}, std::move(rule));
+  engine_.core.Emit(Report::Kind::kFailedWork, {"QP", number}, rule);
   engine_.events.Raise(event, number);
   Fail();
 }

@@ -29,6 +29,18 @@ struct QpResources {
   Ref<Xrcd> xrcd;
 };
 
+constexpr Service WireServiceOf(fw::ServiceType service) {
+  switch (service) {
+    case fw::ServiceType::kRc: return Service::kRc;
+    case fw::ServiceType::kUc: return Service::kUc;
+    case fw::ServiceType::kXrc: return Service::kXrc;
+    default: return Service::kUd;
+  }
+}
+constexpr bool IsReliable(Service service) {
+  return service == Service::kRc || service == Service::kXrc;
+}
+
 class Qp : public Object {
  public:
   Qp(Engine& engine, const fw::QpContext& created, QpResources resources);
@@ -42,26 +54,27 @@ class Qp : public Object {
   fw::QpContext Query() const;
 
   // Both start flushing. Only a failed send on an unreliable QP leaves receives working.
-  void FailSendQueue();
-  void Fail(fw::VendorSyndrome first_flush = fw::VendorSyndrome::kLaterFlush);
+  WICK_COLD void FailSendQueue();
+  WICK_COLD void Fail(fw::VendorSyndrome first_flush = fw::VendorSyndrome::kLaterFlush);
   // Fails the QP where no CQE can say why.
-  [[gnu::cold]] void FailWithEvent(fw::EventType event, std::string rule);
-  void FlushSoon();
+  WICK_COLD void FailWithEvent(fw::EventType event, const char* rule);
+  WICK_COLD void FlushSoon();
   bool HasWorkToFlush();
 
-  bool is_reliable() const { return wire_service == Service::kRc || wire_service == Service::kXrc; }
+  bool is_reliable() const { return IsReliable(wire_service); }
   bool is_datagram() const { return wire_service == Service::kUd; }
   bool can_receive() const { return state >= fw::QpState::kRtr && state != fw::QpState::kError; }
-  u32 mtu() const { return 1U << mtu_shift; }
+  u32 mtu() const { return mtu_; }
   u32 PacketsFor(u64 length) const {
-    return length == 0 ? 1 : static_cast<u32>((length + mtu() - 1) >> mtu_shift);
+    return length <= mtu_ ? 1 : static_cast<u32>((length - 1) >> mtu_shift) + 1;
   }
 
   // Sends a packet, which has its payload, to the connected peer.
   void SendToPeer(const TransportHeaders& headers, Packet& packet);
-  // A BTH for the connected peer.
-  WICK_INLINE Bth StartBth(Operation operation, u32 psn) const {
-    return Bth(bth_).set_opcode(MakeOpcode(wire_service, operation)).set_psn(psn);
+  // A BTH for the connected peer. `as` is the wire service, which the caller may know as a
+  // constant.
+  WICK_INLINE Bth StartBth(Service as, Operation operation, u32 psn) const {
+    return Bth(bth_).set_opcode(MakeOpcode(as, operation)).set_psn(psn);
   }
   WICK_INLINE void PushCqe(CompletionQueue& cq, fw::Cqe& cqe, Bytes scattered) {
     if (!cq.Push(cqe, scattered)) [[unlikely]]
@@ -73,6 +86,7 @@ class Qp : public Object {
   const Service wire_service;
   u8 mtu_shift = 8;
   u16 pkey = 0;
+  u32 max_message = 0;
   bool is_ready = false;  // In the engine's list of QPs with work.
   Qp* next_ready = nullptr;
   QueueCounters* counters;
@@ -84,14 +98,19 @@ class Qp : public Object {
   Responder responder;
 
  private:
-  void RebuildRoute();
+  enum class Way : u8 { kLocal, kRouted, kLoopback, kNowhere };
+
+  WICK_COLD void RebuildRoute();
+  void SendOtherwise(Packet& packet);
   void OnFlushTimer();
-  [[gnu::cold]] void OnCqFailed();
+  WICK_COLD void OnCqFailed();
 
   Engine& engine_;
+  u32 mtu_ = 1 << 8;
   Bth bth_;
   u32 route_generation_ = 0;
-  std::optional<RouteHeader> route_;
+  Way way_ = Way::kNowhere;
+  RouteHeader route_;
   fw::VendorSyndrome next_flush_ = fw::VendorSyndrome::kLaterFlush;
   Time flush_at_{};
   Timer flush_timer_;

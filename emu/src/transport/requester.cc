@@ -82,7 +82,7 @@ void Requester::FillQuery(fw::QpContext& context) const {
       .set_sw_sq_wqebb_counter(posted_);
 }
 
-void Requester::OnDoorbell(const fw::ControlSegment& doorbell) {
+void Requester::OnDoorbell(u16 end) {
   Core& core = engine_.core;
   if (qp_.state < fw::QpState::kRts) [[unlikely]] {
     core.Violation({"QP", qp_.number}, "its doorbell was rung before it was ready to send");
@@ -93,7 +93,7 @@ void Requester::OnDoorbell(const fw::ControlSegment& doorbell) {
     qp_.FailWithEvent(fw::EventType::kQpFatal, "its doorbell record is not mapped for DMA");
     return;
   }
-  const u16 end = doorbell.index() + fw::BlocksFor(doorbell.ds());
+
   if (static_cast<int16_t>(record - end) < 0) [[unlikely]] {
     core.Violation({"QP", qp_.number},
                    "its doorbell announces blocks up to %d, but its record counts only %d", end,
@@ -129,85 +129,140 @@ bool Requester::HasWorkToFlush() {
   return oldest_ != posted_;
 }
 
-bool Requester::Load(u16 index, SendWqe& wqe) {
+void Requester::FailMalformed(u16 index, const char* rule) {
+  Fail(index, {Syndrome::kLocalQpOperation, VendorSyndrome::kMalformedSend, rule});
+}
+
+void Requester::FailTooLong(u16 index, u64 length, u64 limit) {
+  Fail(index, {Syndrome::kLocalLength, VendorSyndrome::kMalformedSend,
+               absl::StrFormat("%d bytes exceed the QP's limit of %d", length, limit)});
+}
+
+void Requester::FailOnKey(u16 index, KeyFault fault) {
+  Fail(index, RequesterKeyFailure(engine_.keys, fault));
+}
+
+// Null if it has failed.
+const u8* Requester::Fetch(u16 index, WqeBytes& buffer) {
   auto& copy = engine_.blueflame;
   if (copy.qp == &qp_ && copy.index == index) {
     copy.qp = nullptr;
     ++engine_.core.counters.blueflame_wqes;
-    std::memcpy(wqe.bytes, copy.bytes, fw::kBlockBytes);
-    if (fw::BlocksFor(wqe.control().ds()) > 1)
-      std::memcpy(wqe.bytes, copy.bytes, sizeof(copy.bytes));
-  } else if (!queue_.Fetch(index, wqe)) [[unlikely]] {
-    Fail(index, {Syndrome::kLocalProtection, VendorSyndrome::kRequesterDma,
-                 "its send ring is not mapped for DMA"});
-    return false;
+    return copy.bytes;
   }
-  const char* rule = Decode(wqe, qp_.service, qp_.number, index);
+  if (queue_.Fetch(index, buffer)) [[likely]]
+    return buffer.bytes;
+  FailOnKey(index, KeyFault::kRingNotMapped);
+  return nullptr;
+}
+
+bool Requester::Check(u16 index, SendWqe& wqe) {
+  const char* rule = Decode(wqe, qp_.number, index);
   if (rule == nullptr && wqe.blocks > static_cast<u16>(posted_ - index)) [[unlikely]] {
     rule = "it is longer than the doorbell record announces";
   }
   if (rule != nullptr) [[unlikely]] {
-    Fail(index, {Syndrome::kLocalQpOperation, VendorSyndrome::kMalformedSend, rule});
+    FailMalformed(index, rule);
     return false;
   }
-  const u64 limit = qp_.is_datagram() ? qp_.mtu() : u64{1} << qp_.context.log_msg_max();
-  if (wqe.length > limit) [[unlikely]] {
-    Fail(index, {Syndrome::kLocalLength, VendorSyndrome::kMalformedSend,
-                 absl::StrFormat("%d bytes exceed the QP's limit of %d", wqe.length, limit)});
+  if (wqe.length > qp_.max_message) [[unlikely]] {
+    FailTooLong(index, wqe.length, qp_.max_message);
     return false;
   }
   return true;
 }
 
+bool Requester::Load(u16 index, WqeBytes& buffer, SendWqe& wqe) {
+  const u8* bytes = Fetch(index, buffer);
+  if (bytes == nullptr) return false;
+  wqe = {bytes, fw::Load<fw::ControlSegment>(bytes), qp_.service};
+  return Check(index, wqe);
+}
+
 Requester::Summary Requester::Summarize(const SendWqe& wqe) const {
   return {.packets = qp_.PacketsFor(wqe.length),
           .length = static_cast<u32>(wqe.length),
-          .opcode = wqe.control().opcode(),
+          .opcode = wqe.control.opcode(),
           .blocks = wqe.blocks,
-          .signaled = wqe.control().signaled(),
+          .signaled = wqe.control.signaled(),
           .awaits_data = (wqe.kind & (trait::kRead | trait::kAtomic)) != 0};
 }
 
 WICK_INLINE bool Requester::MayStart(const SendWqe& wqe, const Summary& summary) const {
   if (next_ == oldest_) return true;
   // Local work waits for all that precedes it, so that no retransmission can repeat it.
-  if (wqe.kind == 0 || wqe.control().fence() == fw::Fence::kStrong) return false;
+  if (wqe.kind == 0 || wqe.control.fence() == fw::Fence::kStrong) return false;
   if (awaiting_data_ != 0) {
-    if (wqe.control().fence() >= fw::Fence::kFence) return false;
+    if (wqe.control.fence() >= fw::Fence::kFence) return false;
     if (summary.awaits_data && awaiting_data_ >> qp_.context.log_sra_max() != 0) return false;
   }
   return ((next_wqe_psn_ - oldest_psn_) & kPsnMask) + summary.packets < kPsnWindow;
 }
 
-bool Requester::Transmit() {
-  const auto may_send = [this] { return qp_.state == fw::QpState::kRts && !in_rnr_wait_; };
-  for (u32 budget = kBurstPackets; may_send() && HasPostedWork();) {
-    if (budget == 0) return true;
-    SendWqe wqe;
-    if (!Load(next_, wqe)) return false;
-    const Summary summary = Summarize(wqe);
-    if (!MayStart(wqe, summary)) return false;
-    if (next_ == oldest_) oldest_summary_ = summary;
-    if (wqe.kind == 0 || qp_.is_datagram()) [[unlikely]] {
-      --budget;
-      if (!(wqe.kind == 0 ? RunLocal(wqe, summary) : SendDatagram(wqe, summary))) return false;
-      continue;
-    }
-    for (const u16 index = next_; next_ == index && budget > 0; --budget) {
-      if (!SendConnected(wqe, summary)) return false;
-    }
+bool Requester::Advance(SendWqe wqe, u32& budget) {
+  if (!Check(next_, wqe)) return false;
+  const Summary summary = Summarize(wqe);
+  if (!MayStart(wqe, summary)) return false;
+  if (next_ == oldest_) oldest_summary_ = Summarize(wqe);
+  if (wqe.kind == 0 || WireServiceOf(wqe.service) == Service::kUd) {
+    --budget;
+    return wqe.kind == 0 ? RunLocal(wqe, summary) : SendDatagram(wqe, summary);
   }
+  if (summary.packets == 1) {  // The usual case, told to the compiler.
+    --budget;
+    Summary single = summary;
+    single.packets = 1;
+    return SendConnected(wqe, single, 0);
+  }
+  for (const u16 index = next_; next_ == index && budget > 0; --budget) {
+    if (!SendConnected(wqe, summary, (next_psn_ - next_wqe_psn_) & kPsnMask)) return false;
+  }
+  return true;
+}
+
+WICK_FLAT bool Requester::AdvanceAny(const u8* bytes, u32& budget) {
+  return Advance({bytes, fw::Load<fw::ControlSegment>(bytes), qp_.service}, budget);
+}
+
+template <WqeOpcode kOpcode>
+bool Requester::AdvanceRc(const u8* bytes, u32& budget) {
+  return Advance(
+      {bytes, fw::Load<fw::ControlSegment>(bytes).set_opcode(kOpcode), fw::ServiceType::kRc},
+      budget);
+}
+
+bool Requester::HasWorkToSend() {
+  return HasPostedWork() && qp_.state == fw::QpState::kRts && !in_rnr_wait_;
+}
+
+WICK_FLAT bool Requester::SendBurst() {
+  u32 budget = kBurstPackets;
+  WqeBytes buffer;
+  do {
+    if (budget == 0) return true;
+    const u8* bytes = Fetch(next_, buffer);
+    if (bytes == nullptr) return false;
+    const WqeOpcode opcode = fw::Load<fw::ControlSegment>(bytes).opcode();
+    const bool is_rc = qp_.service == fw::ServiceType::kRc;
+    const bool advanced =
+        is_rc && opcode == WqeOpcode::kWrite  ? AdvanceRc<WqeOpcode::kWrite>(bytes, budget)
+        : is_rc && opcode == WqeOpcode::kSend ? AdvanceRc<WqeOpcode::kSend>(bytes, budget)
+                                              : AdvanceAny(bytes, budget);
+    if (!advanced) return false;
+  } while (HasWorkToSend());
   return false;
 }
 
-bool Requester::RunLocal(const SendWqe& wqe, const Summary& summary) {
+bool Requester::Transmit() { return HasWorkToSend() && SendBurst(); }
+
+WICK_APART bool Requester::RunLocal(const SendWqe& wqe, const Summary& summary) {
   if (summary.opcode == WqeOpcode::kUmr) {
     std::string rule = ExecuteUmr(
-        {wqe.control().imm(), wqe.body(), qp_.uses.pd.get(), qp_.number, qp_.context.fre()},
+        {wqe.control.imm(), wqe.body(), qp_.uses.pd.get(), qp_.number, qp_.context.fre()},
         engine_.keys, engine_.pds, engine_.core.strict());
     if (!rule.empty()) {
       Fail(next_, {Syndrome::kWindowBind, VendorSyndrome::kUmrRefused,
-                   absl::StrFormat("UMR on key %#x: %s", wqe.control().imm(), rule)});
+                   absl::StrFormat("UMR on key %#x: %s", wqe.control.imm(), rule)});
       return false;
     }
   }
@@ -216,41 +271,63 @@ bool Requester::RunLocal(const SendWqe& wqe, const Summary& summary) {
   return true;
 }
 
-WICK_INLINE bool Requester::Gather(const SendWqe& wqe, u32 offset, u32 size, Packet& packet) {
+// `piece` is room for the usual payload, which is one piece of memory.
+WICK_INLINE bool Requester::Gather(const SendWqe& wqe, u32 offset, u32 size, Bytes& piece,
+                                   Packet& packet) {
+  packet.payload_size = size;
+  if (size == 0) return true;
+  if (wqe.pieces == 1) [[likely]] {
+    const auto segment = fw::Load<fw::DataSegment>(wqe.data.bytes);
+    const u8* bytes =
+        fw::Load<fw::InlineHeader>(wqe.data.bytes).is_inline()
+            ? wqe.data.bytes + sizeof(fw::InlineHeader) + offset
+            : engine_.keys.ResolveInPage(segment.lkey(), segment.addr() + offset, size,
+                                         {qp_.uses.pd.get(), qp_.number, right::kLocalRead});
+    if (bytes != nullptr) [[likely]] {
+      piece = {bytes, size};
+      packet.payload = {&piece, 1};
+      return true;
+    }
+  }
+  return GatherPieces(wqe.data, offset, packet);
+}
+
+WICK_APART bool Requester::GatherPieces(SegmentList data, u32 offset, Packet& packet) {
   SpanList& payload = engine_.outgoing;
   payload.Clear();
-  const KeyFault fault = engine_.keys.Resolve(
-      wqe.data, offset, size, {qp_.uses.pd.get(), qp_.number, right::kLocalRead}, payload);
+  const KeyFault fault =
+      engine_.keys.Resolve(data, offset, packet.payload_size,
+                           {qp_.uses.pd.get(), qp_.number, right::kLocalRead}, payload);
   if (fault != KeyFault::kNone) [[unlikely]] {
-    Fail(next_, RequesterKeyFailure(engine_.keys, fault));
+    FailOnKey(next_, fault);
     return false;
   }
   packet.payload = payload.view();
-  packet.payload_size = size;
   return true;
 }
 
 bool Requester::SendDatagram(const SendWqe& wqe, const Summary& summary) {
   Packet packet;
-  if (!Gather(wqe, 0, summary.length, packet)) return false;
+  Bytes piece;
+  if (!Gather(wqe, 0, summary.length, piece, packet)) return false;
   Port& port = engine_.port;
   const fw::AddressVector vector = wqe.address_vector();
   TransportHeaders headers;
-  headers.bth = qp_.StartBth(OperationFor(summary.opcode, true, true), next_psn_)
+  headers.bth = qp_.StartBth(Service::kUd, OperationFor(summary.opcode, true, true), next_psn_)
                     .set_dest_qpn(vector.dqp())
-                    .set_solicited(wqe.control().solicited());
+                    .set_solicited(wqe.control.solicited());
   headers.qkey = vector.qkey() & kUseOwnQkey ? qp_.context.q_key() : vector.qkey();
   headers.source_qpn = qp_.number;
   if (qp_.service == fw::ServiceType::kQp0) headers.source_qpn = 0;
   if (qp_.service == fw::ServiceType::kQp1) headers.source_qpn = 1;
-  headers.immediate = wqe.control().imm();
+  headers.immediate = wqe.control.imm();
   Start(PsnAdd(next_psn_, 1));
 
   if (std::optional<Route> route = port.RouteFor(PathOf(vector, port.is_ethernet()))) {
     if (qp_.service == fw::ServiceType::kQp0) route->lane = kManagementLane;
     RouteHeader(*route).CopyTo(packet);
     WriteTransport(headers, packet);
-    vector.fl() ? engine_.Deliver(packet) : port.Send(packet);
+    vector.fl() ? engine_.Deliver(packet) : port.Send(packet, IsMulticast(packet));
   } else {
     ++engine_.core.counters.discarded;
     engine_.core.Violation({"QP", qp_.number}, "a datagram names the empty RoCE address %d",
@@ -263,25 +340,27 @@ bool Requester::SendDatagram(const SendWqe& wqe, const Summary& summary) {
   return true;
 }
 
-WICK_INLINE bool Requester::SendConnected(const SendWqe& wqe, const Summary& summary) {
-  const u32 done = (next_psn_ - next_wqe_psn_) & kPsnMask;
+WICK_INLINE bool Requester::SendConnected(const SendWqe& wqe, const Summary& summary, u32 done) {
+  const Service service = WireServiceOf(wqe.service);
+  const bool reliable = IsReliable(service);
   const u32 offset = done << qp_.mtu_shift;
   // One request stands for all the packets of a read's response.
   const u32 psns = summary.awaits_data ? summary.packets - done : 1;
   const bool last = done + psns == summary.packets;
 
   Packet packet;
-  const u32 size = summary.awaits_data ? 0 : std::min(qp_.mtu(), summary.length - offset);
-  if (!Gather(wqe, offset, size, packet)) return false;
+  const u32 size = summary.awaits_data ? 0 : last ? summary.length - offset : qp_.mtu();
+  Bytes piece;
+  if (!Gather(wqe, offset, size, piece, packet)) return false;
 
-  const fw::ControlSegment control = wqe.control();
+  const fw::ControlSegment control = wqe.control;
   const bool wants_ack = done == 0 || last || done % (1U << qp_.context.log_ack_req_freq()) == 0;
   TransportHeaders headers;
-  headers.bth = qp_.StartBth(OperationFor(summary.opcode, done == 0, last), next_psn_)
+  headers.bth = qp_.StartBth(service, OperationFor(summary.opcode, done == 0, last), next_psn_)
                     .set_solicited(last && control.solicited())
-                    .set_ack_request(wants_ack && qp_.is_reliable());
+                    .set_ack_request(wants_ack && reliable);
   headers.immediate = control.imm();
-  if (qp_.wire_service == Service::kXrc) headers.xrc_srqn = wqe.xrc_srqn() & 0xffffff;
+  if (service == Service::kXrc) headers.xrc_srqn = wqe.xrc_srqn() & 0xffffff;
   if (wqe.kind != trait::kSend) {
     headers.address = wqe.remote().raddr() + offset;
     headers.rkey = wqe.remote().rkey();
@@ -306,7 +385,7 @@ WICK_INLINE bool Requester::SendConnected(const SendWqe& wqe, const Summary& sum
     next_wqe_psn_ = next_psn_;
     if (summary.awaits_data) ++awaiting_data_;
   }
-  if (!qp_.is_reliable()) {
+  if (!reliable) {
     if (last) Start(next_psn_), Complete(summary);
   } else if (!timer_.armed() && qp_.ack_timeout != Time::zero()) {
     timer_.Arm(engine_.core.now + qp_.ack_timeout);
@@ -339,7 +418,7 @@ void Requester::Fail(u16 index, const Failure& failure) {
 }
 
 void Requester::CompleteInError(Syndrome syndrome, VendorSyndrome vendor) {
-  SendWqe wqe;
+  WqeBytes wqe;
   const fw::ControlSegment control =
       queue_.Fetch(oldest_, wqe) ? wqe.control() : fw::ControlSegment();
   fw::Cqe cqe;

@@ -18,15 +18,15 @@ class Requester {
   // Empties the pipeline when the QP enters an error state.
   void Stop();
 
-  // The doorbell names the last WQE that it announces.
-  void OnDoorbell(const fw::ControlSegment& doorbell);
+  // `end` is the block after the WQE that the doorbell names.
+  void OnDoorbell(u16 end);
   // Sends a burst. True if more may follow at once.
   bool Transmit();
   void OnResponse(const Packet& packet, const TransportHeaders& headers);
 
   // Completes the oldest WQE as flushed. False if there is none.
   bool FlushOne(fw::VendorSyndrome vendor);
-  bool HasWorkToFlush();
+  WICK_APART bool HasWorkToFlush();
 
   const SendQueue& queue() const { return queue_; }
   u16 next_index() const { return next_; }
@@ -46,23 +46,37 @@ class Requester {
 
   // Sending: requester.cc.
   bool HasPostedWork();
-  bool Load(u16 index, SendWqe& wqe);
+  const u8* Fetch(u16 index, WqeBytes& buffer);
+  bool Check(u16 index, SendWqe& wqe);
+  bool Load(u16 index, WqeBytes& buffer, SendWqe& wqe);
+  bool HasWorkToSend();
+  bool SendBurst();
+  // Each takes the WQE at next_ as far as the budget allows. False if it must wait, or has failed.
+  bool Advance(SendWqe wqe, u32& budget);
+  bool AdvanceAny(const u8* bytes, u32& budget);
+  template <fw::WqeOpcode kOpcode>
+  bool AdvanceRc(const u8* bytes, u32& budget);
   Summary Summarize(const SendWqe& wqe) const;
   bool MayStart(const SendWqe& wqe, const Summary& summary) const;
   bool RunLocal(const SendWqe& wqe, const Summary& summary);
   bool SendDatagram(const SendWqe& wqe, const Summary& summary);
-  bool SendConnected(const SendWqe& wqe, const Summary& summary);
-  bool Gather(const SendWqe& wqe, u32 offset, u32 size, Packet& packet);
+  bool SendConnected(const SendWqe& wqe, const Summary& summary, u32 done);
+  bool Gather(const SendWqe& wqe, u32 offset, u32 size, Bytes& piece, Packet& packet);
+  bool GatherPieces(SegmentList data, u32 offset, Packet& packet);
   void Complete(const Summary& summary, Bytes scattered = {});
-  [[gnu::cold]] void Fail(u16 index, const Failure& failure);
+  WICK_COLD void Fail(u16 index, const Failure& failure);
+  WICK_COLD void FailMalformed(u16 index, const char* rule);
+  WICK_COLD void FailTooLong(u16 index, u64 length, u64 limit);
+  WICK_COLD void FailOnKey(u16 index, KeyFault fault);
   void CompleteInError(fw::Syndrome syndrome, fw::VendorSyndrome vendor);
 
   // Responses and retries: requester_responses.cc.
   bool KnowOldest();
   bool AcknowledgeBefore(u32 psn);
-  void OnData(const Packet& packet, const TransportHeaders& headers);
-  void OnNak(const TransportHeaders& headers);
-  void OnLostResponse();
+  WICK_FLAT bool RereadOldest();
+  WICK_APART void OnData(const Packet& packet);
+  WICK_COLD void OnNak(u8 nak, u32 psn);
+  WICK_COLD void OnLostResponse();
   void OnTimer();
   void OnProgress();
   void Retry();

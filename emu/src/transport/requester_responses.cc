@@ -20,13 +20,15 @@ Time RnrDelay(u32 code) {
 
 }  // namespace
 
-WICK_INLINE bool Requester::KnowOldest() {
-  if (oldest_summary_.packets != 0) return true;
+bool Requester::RereadOldest() {
+  WqeBytes buffer;
   SendWqe wqe;
-  if (oldest_ == posted_ || !Load(oldest_, wqe)) return false;
+  if (oldest_ == posted_ || !Load(oldest_, buffer, wqe)) return false;
   oldest_summary_ = Summarize(wqe);
   return true;
 }
+
+WICK_INLINE bool Requester::KnowOldest() { return oldest_summary_.packets != 0 || RereadOldest(); }
 
 WICK_INLINE void Requester::OnProgress() {
   retries_ = rnr_retries_ = 0;
@@ -74,15 +76,18 @@ void Requester::OnResponse(const Packet& packet, const TransportHeaders& headers
   const bool is_nak = is_ack && (headers.syndrome & aeth::kKindMask) != aeth::kAck;
   if (!AcknowledgeBefore(is_ack && !is_nak ? PsnAdd(psn, 1) : psn)) return;
   if (is_nak) {
-    OnNak(headers);
+    OnNak(headers.syndrome, psn);
   } else if (!is_ack) {
-    OnData(packet, headers);
+    OnData(packet);
   }
 }
 
-void Requester::OnData(const Packet& packet, const TransportHeaders& headers) {
+void Requester::OnData(const Packet& packet) {
+  TransportHeaders headers;
+  ReadTransport(packet, headers);
+  WqeBytes buffer;
   SendWqe wqe;
-  if (!Load(oldest_, wqe)) return;
+  if (!Load(oldest_, buffer, wqe)) return;
   const Summary summary = Summarize(wqe);
   const u32 done = (unacked_psn_ - oldest_psn_) & kPsnMask;
   const u32 offset = done << qp_.mtu_shift;
@@ -115,7 +120,7 @@ void Requester::OnData(const Packet& packet, const TransportHeaders& headers) {
     target.Clear();
     const KeyFault fault = engine_.keys.Resolve(
         wqe.data, offset, size, {qp_.uses.pd.get(), qp_.number, right::kLocalWrite}, target);
-    if (fault != KeyFault::kNone) return Fail(oldest_, RequesterKeyFailure(engine_.keys, fault));
+    if (fault != KeyFault::kNone) return FailOnKey(oldest_, fault);
     target.Fill(payload);
   }
 
@@ -129,9 +134,9 @@ void Requester::OnData(const Packet& packet, const TransportHeaders& headers) {
   OnProgress();
 }
 
-void Requester::OnNak(const TransportHeaders& headers) {
-  if (in_rnr_wait_ && headers.syndrome <= aeth::kSequenceNak) return;
-  if ((headers.syndrome & aeth::kKindMask) == aeth::kRnrNak) {
+void Requester::OnNak(u8 nak, u32 psn) {
+  if (in_rnr_wait_ && nak <= aeth::kSequenceNak) return;
+  if ((nak & aeth::kKindMask) == aeth::kRnrNak) {
     ++qp_.counters->rnr_naks;
     const u8 limit = qp_.context.rnr_retry();
     if (limit != kEndlessRnrRetries && rnr_retries_++ == limit) {
@@ -142,14 +147,14 @@ void Requester::OnNak(const TransportHeaders& headers) {
     retries_ = 0;  // The peer is there.
     in_rnr_wait_ = true;
     Rewind();
-    return timer_.Arm(engine_.core.now + RnrDelay(headers.syndrome & 0x1f));
+    return timer_.Arm(engine_.core.now + RnrDelay(nak & 0x1f));
   }
   const auto refused = [&](Syndrome syndrome, VendorSyndrome vendor) {
-    Fail(oldest_, {syndrome, vendor,
-                   absl::StrFormat("QP %#x answered PSN %#x with a NAK", qp_.context.remote_qpn(),
-                                   headers.bth.psn())});
+    Fail(oldest_,
+         {syndrome, vendor,
+          absl::StrFormat("QP %#x answered PSN %#x with a NAK", qp_.context.remote_qpn(), psn)});
   };
-  switch (headers.syndrome) {
+  switch (nak) {
     case aeth::kSequenceNak: ++qp_.counters->sequence_naks; return Retry();
     case aeth::kInvalidRequestNak:
       ++qp_.counters->remote_invalid;

@@ -31,9 +31,9 @@ void Responder::FillQuery(fw::QpContext& context) const {
   context.set_next_rcv_psn(expected_psn_).set_rmsn(msn_);
 }
 
-Access Responder::AccessFor(u8 right, u32 srqn) const {
+Access Responder::AccessFor(u8 right, Service service, u32 srqn) const {
   const Pd* pd = qp_.uses.pd.get();
-  if (qp_.wire_service == Service::kXrc) [[unlikely]] {
+  if (service == Service::kXrc) [[unlikely]] {
     const SharedReceiveQueue* srq = SharedQueue(srqn);
     pd = srq != nullptr ? srq->pd.get() : nullptr;
   }
@@ -54,6 +54,20 @@ Responder::Verdict Responder::Deny(KeyFault fault) {
                 engine_.keys.DescribeLastFault(fault).c_str());
 }
 
+WICK_FLAT Responder::Verdict Responder::WritePieces(const Packet& packet, bool takes_receive) {
+  SpanList& target = engine_.incoming;
+  target.Clear();
+  if (packet.payload_size != 0) {
+    const KeyFault fault =
+        engine_.keys.Resolve(write_rkey_, write_address_ + received_, packet.payload_size,
+                             AccessFor(right::kRemoteWrite, qp_.wire_service, srqn_), target);
+    if (fault != KeyFault::kNone) return Deny(fault);
+  }
+  if (takes_receive && !TakeReceive()) return Verdict::kNotReady;
+  target.Fill(packet.payload);
+  return Verdict::kDone;
+}
+
 WICK_INLINE Responder::Verdict Responder::ExecuteWrite(const Packet& packet,
                                                        const TransportHeaders& headers) {
   const u16 traits = headers.traits();
@@ -68,16 +82,18 @@ WICK_INLINE Responder::Verdict Responder::ExecuteWrite(const Packet& packet,
   if ((traits & trait::kLast) ? size != left : size >= left) [[unlikely]] {
     return Refuse(Verdict::kInvalid, "the write's packets do not add up to its length");
   }
-  SpanList& target = engine_.incoming;
-  target.Clear();
-  if (size != 0) {
-    const KeyFault fault = engine_.keys.Resolve(write_rkey_, write_address_ + received_, size,
-                                                AccessFor(right::kRemoteWrite, srqn_), target);
-    if (fault != KeyFault::kNone) [[unlikely]]
-      return Deny(fault);
+  // The usual packet is one piece of memory, goes to one page, and takes no receive.
+  u8* const page =
+      packet.payload.size() == 1 && !(traits & trait::kImmediate)
+          ? engine_.keys.ResolveInPage(write_rkey_, write_address_ + received_, size,
+                                       AccessFor(right::kRemoteWrite, headers.service(), srqn_))
+          : nullptr;
+  if (page != nullptr) [[likely]] {
+    std::memmove(page, packet.payload[0].data(), size);
+  } else if (const Verdict verdict = WritePieces(packet, traits & trait::kImmediate);
+             verdict != Verdict::kDone) {
+    return verdict;
   }
-  if ((traits & trait::kImmediate) && !TakeReceive()) return Verdict::kNotReady;
-  target.Fill(packet.payload);
   received_ += size;
   if (traits & trait::kLast) ++qp_.counters->writes;
   if (traits & trait::kImmediate) {
@@ -95,7 +111,7 @@ Responder::Verdict Responder::ExecuteSend(const Packet& packet, const TransportH
   if (traits & trait::kInvalidate) {
     invalidated = engine_.keys.Find(headers.immediate);
     if (invalidated == nullptr || !invalidated->remote_invalidate ||
-        invalidated->pd.get() != AccessFor(0, srqn_).pd ||
+        invalidated->pd.get() != AccessFor(0, headers.service(), srqn_).pd ||
         (invalidated->qpn != fw::kNoQpn && invalidated->qpn != qp_.number)) {
       return Refuse(Verdict::kDenied, "the key to invalidate is not one that this peer may");
     }
@@ -103,7 +119,7 @@ Responder::Verdict Responder::ExecuteSend(const Packet& packet, const TransportH
   if (!TakeReceive()) return Verdict::kNotReady;
 
   const u8 mode = qp_.context.cs_res();
-  const bool may_ride = mode != 0 && qp_.wire_service != Service::kXrc && size != 0;
+  const bool may_ride = mode != 0 && headers.service() != Service::kXrc && size != 0;
   const u32 room = !may_ride                   ? 0
                    : mode == kScatterReceive64 ? qp_.uses.receive_cq->entry_bytes() / 2
                    : mode == kScatterReceive32 ? 32
@@ -131,8 +147,9 @@ Responder::Verdict Responder::ExecuteRead(const TransportHeaders& headers) {
   if (headers.length > kMaxMessageBytes / 2)
     return Refuse(Verdict::kInvalid, "the read is too long");
   if (headers.length != 0) {
-    const KeyFault fault = engine_.keys.Check(headers.rkey, headers.address, headers.length,
-                                              AccessFor(right::kRemoteRead, srqn_));
+    const KeyFault fault =
+        engine_.keys.Check(headers.rkey, headers.address, headers.length,
+                           AccessFor(right::kRemoteRead, headers.service(), srqn_));
     if (fault != KeyFault::kNone) return Deny(fault);
   }
   ++qp_.counters->reads;
@@ -153,8 +170,9 @@ Responder::Verdict Responder::ExecuteAtomic(const TransportHeaders& headers) {
   }
   SpanList& target = engine_.incoming;
   target.Clear();
-  const KeyFault fault = engine_.keys.Resolve(headers.rkey, headers.address, sizeof(u64),
-                                              AccessFor(right::kAtomic, srqn_), target);
+  const KeyFault fault =
+      engine_.keys.Resolve(headers.rkey, headers.address, sizeof(u64),
+                           AccessFor(right::kAtomic, headers.service(), srqn_), target);
   if (fault != KeyFault::kNone) return Deny(fault);
   auto* word = reinterpret_cast<u64*>(const_cast<u8*>(target.view()[0].data()));
   if (target.view().size() != 1 || reinterpret_cast<uintptr_t>(word) % sizeof(u64) != 0) {
@@ -189,7 +207,7 @@ WICK_INLINE Responder::Verdict Responder::Execute(const Packet& packet,
     received_ = 0;
     srqn_ = headers.xrc_srqn;
   }
-  if (qp_.wire_service == Service::kXrc && SharedQueue(srqn_) == nullptr) [[unlikely]] {
+  if (headers.service() == Service::kXrc && SharedQueue(srqn_) == nullptr) [[unlikely]] {
     return Refuse(Verdict::kInvalid, "it names no SRQ of this QP's XRC domain");
   }
   if (kind == trait::kWrite) return ExecuteWrite(packet, headers);
@@ -208,9 +226,9 @@ void Responder::OnRequest(const Packet& packet, const TransportHeaders& headers)
   }
   const u16 traits = headers.traits();
   const int32_t ahead = PsnDistance(headers.bth.psn(), expected_psn_);
-  if (qp_.is_reliable()) {
+  if (IsReliable(headers.service())) {
     if (ahead != 0) [[unlikely]]
-      return OnOutOfOrder(headers, ahead);
+      return OnOutOfOrder(packet, ahead);
   } else if (traits & trait::kFirst) {
     // UC gives up on a broken message, and starts afresh with the next.
     message_kind_ = 0;
@@ -232,7 +250,7 @@ void Responder::OnRequest(const Packet& packet, const TransportHeaders& headers)
   if (traits & trait::kLast) msn_ = PsnAdd(msn_, 1);
   if (traits & (trait::kRead | trait::kAtomic)) {
     ack_ = Ack::kNone;  // The response acknowledges all that came before it.
-  } else if (qp_.is_reliable() && (headers.bth.ack_request() || ack_ == Ack::kNak)) {
+  } else if (IsReliable(headers.service()) && (headers.bth.ack_request() || ack_ == Ack::kNak)) {
     ack_ = Ack::kPositive;
     engine_.MarkReady(qp_);
   }
@@ -261,7 +279,9 @@ void Responder::OnVerdict(Verdict verdict) {
   if (receive_failed_) fatal_event_.reset();
 }
 
-void Responder::OnOutOfOrder(const TransportHeaders& headers, int32_t ahead) {
+void Responder::OnOutOfOrder(const Packet& packet, int32_t ahead) {
+  TransportHeaders headers;
+  ReadTransport(packet, headers);
   if (ahead > 0) {
     if (nak_given_) return;
     ++qp_.counters->out_of_sequence;

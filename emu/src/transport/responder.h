@@ -22,7 +22,7 @@ class Responder {
   void Stop();
 
   void OnRequest(const Packet& packet, const TransportHeaders& headers);
-  void OnDatagram(const Packet& packet, const TransportHeaders& headers);
+  WICK_APART void OnDatagram(const Packet& packet, const TransportHeaders& headers);
 
   bool has_output() const { return reply_count_ != 0 || ack_ != Ack::kNone; }
   // Sends a burst. True if more may follow at once.
@@ -65,13 +65,14 @@ class Responder {
   Verdict Execute(const Packet& packet, const TransportHeaders& headers);
   Verdict ExecuteSend(const Packet& packet, const TransportHeaders& headers);
   Verdict ExecuteWrite(const Packet& packet, const TransportHeaders& headers);
+  Verdict WritePieces(const Packet& packet, bool takes_receive);
   Verdict ExecuteRead(const TransportHeaders& headers);
   Verdict ExecuteAtomic(const TransportHeaders& headers);
-  Verdict Refuse(Verdict verdict, const char* rule);
-  Verdict Deny(KeyFault fault);
-  void OnVerdict(Verdict verdict);
-  void OnOutOfOrder(const TransportHeaders& headers, int32_t ahead);
-  Access AccessFor(u8 right, u32 srqn) const;
+  WICK_COLD Verdict Refuse(Verdict verdict, const char* rule);
+  WICK_COLD Verdict Deny(KeyFault fault);
+  WICK_COLD void OnVerdict(Verdict verdict);
+  WICK_COLD void OnOutOfOrder(const Packet& packet, int32_t ahead);
+  Access AccessFor(u8 right, Service service, u32 srqn) const;
 
   // Receives: responder_receives.cc.
   SharedReceiveQueue* SharedQueue(u32 srqn) const;
@@ -79,7 +80,7 @@ class Responder {
   bool TakeReceive();
   Verdict Scatter(u32 offset, std::span<const Bytes> payload, u32 size);
   void CompleteReceive(fw::Cqe& cqe, Bytes scattered = {});
-  void FailReceive(const Failure& failure);
+  WICK_COLD void FailReceive(const Failure& failure);
   static fw::Cqe ReceiveCqe(const TransportHeaders& headers, u32 length);
 
   // Answers: responder_replies.cc.
@@ -87,8 +88,8 @@ class Responder {
   void QueueReply(const Reply& reply);
   void RepeatReply(const TransportHeaders& headers);
   void QueueNak(u8 syndrome, Ack kind);
-  void SendReplyPacket();
-  void SendAck();
+  WICK_FLAT void SendReplyPacket();
+  void SendAck(Service service);
   u8 Credits() const;
 
   Engine& engine_;

@@ -36,8 +36,7 @@ bool Responder::TakeReceive() {
 Responder::Verdict Responder::Scatter(u32 offset, std::span<const Bytes> payload, u32 size) {
   ReceiveWqe wqe;
   if (!Receives()->Fetch(*receive_, wqe)) [[unlikely]] {
-    FailReceive({fw::Syndrome::kLocalProtection, fw::VendorSyndrome::kResponderDma,
-                 "its ring is not mapped for DMA"});
+    FailReceive(ReceiveKeyFailure(engine_.keys, KeyFault::kRingNotMapped));
     return Verdict::kLocalFault;
   }
   const SharedReceiveQueue* srq = SharedQueue(srqn_);

@@ -69,11 +69,12 @@ void Responder::QueueNak(u8 syndrome, Ack kind) {
   engine_.MarkReady(qp_);
 }
 
-WICK_INLINE void Responder::SendAck() {
+WICK_INLINE void Responder::SendAck(Service service) {
   const Ack kind = std::exchange(ack_, Ack::kNone);
   const bool positive = kind == Ack::kPositive;
   TransportHeaders headers;
-  headers.bth = qp_.StartBth(Operation::kAck, positive ? expected_psn_ - 1 : expected_psn_);
+  headers.bth =
+      qp_.StartBth(service, Operation::kAck, positive ? expected_psn_ - 1 : expected_psn_);
   headers.syndrome = positive ? Credits() : nak_syndrome_;
   headers.msn = msn_;
   Packet packet;
@@ -98,7 +99,8 @@ void Responder::SendReplyPacket() {
   const KeyFault fault =
       size == 0 ? KeyFault::kNone
                 : engine_.keys.Resolve(reply.rkey, reply.address, size,
-                                       AccessFor(right::kRemoteRead, reply.srqn), payload);
+                                       AccessFor(right::kRemoteRead, qp_.wire_service, reply.srqn),
+                                       payload);
   if (fault != KeyFault::kNone) [[unlikely]] {
     if (reply.is_duplicate) return pop();  // The peer may well have finished with the key.
     expected_psn_ = reply.psn;
@@ -111,7 +113,7 @@ void Responder::SendReplyPacket() {
                               : reply.started ? (last ? kReadResponseLast : kReadResponseMiddle)
                                               : (last ? kReadResponseOnly : kReadResponseFirst);
   TransportHeaders headers;
-  headers.bth = qp_.StartBth(operation, reply.psn);
+  headers.bth = qp_.StartBth(qp_.wire_service, operation, reply.psn);
   if (operation != kReadResponseMiddle) headers.syndrome = Credits();
   headers.msn = reply.msn;
   headers.original = reply.address;
@@ -132,7 +134,8 @@ bool Responder::Transmit() {
     if (budget == 0) return true;
     SendReplyPacket();
   }
-  if (ack_ != Ack::kNone) SendAck();
+  if (ack_ == Ack::kNone) return false;
+  qp_.wire_service == Service::kRc ? SendAck(Service::kRc) : SendAck(Service::kXrc);
   return false;
 }
 

@@ -59,7 +59,7 @@ uint16_t Vcrc(Bytes covered) {
 }  // namespace
 
 std::vector<uint8_t> ToFrame(const Packet& packet) {
-  const uint32_t end = packet.transport_offset + TransportBytes(packet);
+  const uint32_t end = packet.size;
   const bool has_vcrc = LinkOf(packet.framing) == LinkType::kInfiniBand;
   std::vector<uint8_t> frame(end + (has_vcrc ? kVcrcBytes : 0));
   auto at = std::copy_n(packet.header, packet.header_size, frame.begin());
@@ -85,6 +85,7 @@ ParsedFrame::Verdict ParsedFrame::Parse(LinkType link, Bytes frame) {
       (has_vcrc && frame.size() < *end + kVcrcBytes)) {
     return Verdict::kMalformed;
   }
+  packet_.size = *end;
   packet_.payload_size = *end - overhead;
   payload_ = frame.subspan(packet_.header_size, packet_.payload_size);
   packet_.payload = {&payload_, payload_.empty() ? 0U : 1U};

@@ -156,9 +156,9 @@ RouteHeader::RouteHeader(const Route& route) : framing(route.framing) {
   }
 }
 
-void SealNetworkHeader(Packet& packet) {
+[[gnu::noinline]] void SealNetworkHeader(Packet& packet) {
   uint8_t* network = packet.header + packet.network_offset;
-  uint32_t length = TransportBytes(packet);
+  uint32_t length = packet.size - packet.transport_offset;
   if (HasUdp(packet.framing)) {
     length += sizeof(Udp);
     uint8_t* udp = packet.header + packet.transport_offset - sizeof(Udp);
@@ -178,7 +178,7 @@ void SetIpId(Packet& packet, uint16_t id) {
   Store(network, Load<Ipv4>(network).set_id(id));
 }
 
-Route ParseRoute(const Packet& packet) {
+[[gnu::noinline]] Route ParseRoute(const Packet& packet) {
   Route route{.framing = packet.framing};
   if (LinkOf(packet.framing) == LinkType::kInfiniBand) {
     const auto lrh = Load<Lrh>(packet.header);

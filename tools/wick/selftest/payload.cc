@@ -19,7 +19,9 @@ absl::StatusOr<size_t> ReadFully(int fd, MutableBytes buffer) {
   return size;
 }
 
-uint32_t Crc(uint32_t so_far, Bytes bytes) { return crc32_gzip_refl(so_far, bytes.data(), bytes.size()); }
+uint32_t Crc(uint32_t so_far, Bytes bytes) {
+  return crc32_gzip_refl(so_far, bytes.data(), bytes.size());
+}
 
 }  // namespace
 

@@ -24,7 +24,8 @@ constexpr absl::Duration kPatience = absl::Minutes(2);
 // Tries until `attempt` stops saying that the peer is unavailable.
 template <class Attempt>
 absl::Status KeepTrying(Attempt attempt) {
-  for (const absl::Time deadline = absl::Now() + kPatience;; absl::SleepFor(absl::Milliseconds(50))) {
+  for (const absl::Time deadline = absl::Now() + kPatience;;
+       absl::SleepFor(absl::Milliseconds(50))) {
     absl::Status status = attempt();
     if (!absl::IsUnavailable(status) || absl::Now() >= deadline) return status;
   }
@@ -72,7 +73,8 @@ absl::Status SwapByFile(const std::string& path, bool listens, Bytes mine, Mutab
     WICK_RETURN_IF_ERROR(Collect(path, theirs));
     return Publish(reply, mine);
   }
-  if (access(reply.c_str(), F_OK) == 0) return absl::AlreadyExistsError(reply + " exists; remove it");
+  if (access(reply.c_str(), F_OK) == 0)
+    return absl::AlreadyExistsError(reply + " exists; remove it");
   WICK_RETURN_IF_ERROR(Publish(path, mine));
   absl::Status status = Collect(reply, theirs);
   unlink(path.c_str());
@@ -92,7 +94,8 @@ UniqueFd OpenSocket(const addrinfo& address) {
 
 absl::StatusOr<UniqueFd> Accept(const addrinfo& address, const std::string& place) {
   const UniqueFd listener = OpenSocket(address);
-  if (bind(listener.get(), address.ai_addr, address.ai_addrlen) != 0 || listen(listener.get(), 1) != 0) {
+  if (bind(listener.get(), address.ai_addr, address.ai_addrlen) != 0 ||
+      listen(listener.get(), 1) != 0) {
     return absl::ErrnoToStatus(errno, "cannot listen at " + place);
   }
   UniqueFd peer(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
@@ -121,7 +124,8 @@ absl::Status Swap(const std::string& place, bool listens, Bytes mine, MutableByt
   if (place.find('/') != std::string::npos || !absl::SimpleAtoi(port, &number)) {
     return SwapByFile(place, listens, mine, theirs);
   }
-  if (number == 0 || number > 0xffff) return absl::InvalidArgumentError(port + " is not a TCP port");
+  if (number == 0 || number > 0xffff)
+    return absl::InvalidArgumentError(port + " is not a TCP port");
   std::string host = colon == std::string::npos ? "" : place.substr(0, colon);
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
 
@@ -129,13 +133,15 @@ absl::Status Swap(const std::string& place, bool listens, Bytes mine, MutableByt
   hints.ai_socktype = SOCK_STREAM;
   hints.ai_flags = listens ? AI_PASSIVE : 0;
   addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(host.empty() ? nullptr : host.c_str(), port.c_str(), &hints, &found)) {
+  if (const int error =
+          getaddrinfo(host.empty() ? nullptr : host.c_str(), port.c_str(), &hints, &found)) {
     return absl::NotFoundError(absl::StrFormat("cannot find %s: %s", place, gai_strerror(error)));
   }
   const absl::Cleanup free_addresses = [&] { freeaddrinfo(found); };
   WICK_ASSIGN_OR_RETURN(const UniqueFd peer, listens ? Accept(*found, place) : Dial(*found, place));
-  const bool swapped = send(peer.get(), mine.data(), mine.size(), MSG_NOSIGNAL) == std::ssize(mine) &&
-                       recv(peer.get(), theirs.data(), theirs.size(), MSG_WAITALL) == std::ssize(theirs);
+  const bool swapped =
+      send(peer.get(), mine.data(), mine.size(), MSG_NOSIGNAL) == std::ssize(mine) &&
+      recv(peer.get(), theirs.data(), theirs.size(), MSG_WAITALL) == std::ssize(theirs);
   return swapped ? absl::OkStatus() : NotAPeer(place);
 }
 

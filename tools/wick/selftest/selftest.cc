@@ -49,10 +49,12 @@ class Selftest {
     Json& stage = result_["stages"].emplace_back(Json{{"name", name}, {"ok", ok}});
     if (node_ != 0) stage["node"] = node_;
     if (!ok) result_["failed_stage"] = name;
-    Say(absl::StrFormat("  %-6s %s%s", ok ? "ok" : "FAILED", name, detail.empty() ? "" : ": " + detail));
+    Say(absl::StrFormat("  %-6s %s%s", ok ? "ok" : "FAILED", name,
+                        detail.empty() ? "" : ": " + detail));
   }
 
-  absl::Status Stage(const std::string& name, const absl::Status& status, const std::string& detail = "") {
+  absl::Status Stage(const std::string& name, const absl::Status& status,
+                     const std::string& detail = "") {
     Record(name, status.ok(), detail);
     if (status.ok()) return status;
     return {status.code(), absl::StrFormat("stage '%s' failed: %s", name, status.message())};
@@ -63,7 +65,8 @@ class Selftest {
     const std::string what = "cannot read the payload '" + *options_.payload + "'";
     payload_ = internal::UniqueFd(open(options_.payload->c_str(), O_RDONLY | O_CLOEXEC));
     struct stat file {};
-    if (!payload_.valid() || fstat(payload_.get(), &file) != 0) return absl::ErrnoToStatus(errno, what);
+    if (!payload_.valid() || fstat(payload_.get(), &file) != 0)
+      return absl::ErrnoToStatus(errno, what);
     payload_size_ = file.st_size;
     return absl::ErrnoToStatus(S_ISDIR(file.st_mode) ? EISDIR : 0, what);
   }
@@ -85,8 +88,9 @@ class Selftest {
     }
     WICK_RETURN_IF_ERROR(Stage("port active", port.status(), detail));
     const DeviceInfo& info = device.info();
-    Say(absl::StrFormat("         %s%s, firmware %s; doorbells are %s", info.emulated ? "emulated " : "",
-                        info.model, info.firmware, info.doorbells));
+    Say(absl::StrFormat("         %s%s, firmware %s; doorbells are %s",
+                        info.emulated ? "emulated " : "", info.model, info.firmware,
+                        info.doorbells));
     result_["model"] = info.model;
     result_["emulated"] = emulated_ = info.emulated;
     result_["blueflame"] = info.blueflame;
@@ -122,20 +126,23 @@ class Selftest {
     const bool shows_progress = isatty(STDERR_FILENO) != 0;
     const auto result = StreamPayload(pair, payload_.get(), [&](uint64_t bytes) {
       if (!shows_progress) return;
-      absl::FPrintF(stderr, "\r         payload: %d MiB%s", bytes >> 20,
-                    payload_size_ > 0 ? absl::StrFormat(", %d%%", bytes * 100 / payload_size_) : "");
+      absl::FPrintF(
+          stderr, "\r         payload: %d MiB%s", bytes >> 20,
+          payload_size_ > 0 ? absl::StrFormat(", %d%%", bytes * 100 / payload_size_) : "");
     });
     if (shows_progress) fputs("\r\033[K", stderr);
     if (!result.ok()) return Stage("payload", result.status());
     if (!options_.payload && result->bytes == 0) return absl::OkStatus();
     const std::string crc = absl::StrFormat("%08x", result->crc32);
     result_["payload"] = {{"bytes", result->bytes}, {"crc32", crc}};
-    return Stage("payload", {}, absl::StrFormat("%d bytes arrived intact, CRC-32 %s", result->bytes, crc));
+    return Stage("payload", {},
+                 absl::StrFormat("%d bytes arrived intact, CRC-32 %s", result->bytes, crc));
   }
 
   absl::Status RunStages(Adapters& adapters) {
     WICK_ASSIGN_OR_RETURN(const Device first, BringUp(adapters, 1));
-    WICK_ASSIGN_OR_RETURN(const Device second, emulated_pair() ? BringUp(adapters, 2) : first.Share());
+    WICK_ASSIGN_OR_RETURN(const Device second,
+                          emulated_pair() ? BringUp(adapters, 2) : first.Share());
     Say(emulated_pair() ? "Traffic between the two"
         : place()       ? "Traffic with the peer at " + *place()
                         : "Traffic in loopback");
@@ -160,8 +167,10 @@ class Selftest {
                           {"write_8_bytes_ns", rounded(timings_.write_8_bytes_ns)},
                           {"write_64_kib_gbps", rounded(timings_.write_64_kib_gbps)}};
     Say(emulated_ ? "Timings (emulated: they measure this host, not an adapter)" : "Timings");
-    Say(absl::StrFormat("  8-byte write, post to completion  %10.0f ns", timings_.write_8_bytes_ns));
-    Say(absl::StrFormat("  64 KiB writes                     %10.2f Gb/s", timings_.write_64_kib_gbps));
+    Say(absl::StrFormat("  8-byte write, post to completion  %10.0f ns",
+                        timings_.write_8_bytes_ns));
+    Say(absl::StrFormat("  64 KiB writes                     %10.2f Gb/s",
+                        timings_.write_64_kib_gbps));
   }
 
   const CommonOptions& common_;
@@ -176,7 +185,8 @@ class Selftest {
 
 }  // namespace
 
-absl::Status RunSelftest(const CommonOptions& common, const SelftestOptions& options, Json& result) {
+absl::Status RunSelftest(const CommonOptions& common, const SelftestOptions& options,
+                         Json& result) {
   return Selftest(common, options, result).Run();
 }
 

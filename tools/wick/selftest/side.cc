@@ -37,9 +37,9 @@ absl::StatusOr<std::unique_ptr<Side>> Side::Create(const Device& device, int rol
   WICK_ASSIGN_OR_RETURN(Lane shared, MakeLane(device, pd, Transport::kRc, &srq));
   WICK_ASSIGN_OR_RETURN(Lane uc, MakeLane(device, pd, Transport::kUc));
   WICK_ASSIGN_OR_RETURN(Lane ud, MakeLane(device, pd, Transport::kUd));
-  return std::make_unique<Side>(Side{device.Share(), role, std::move(memory), std::move(pd),
-                                     std::move(mr), std::move(srq), std::move(control), std::move(rc),
-                                     std::move(shared), std::move(uc), std::move(ud)});
+  return std::make_unique<Side>(
+      Side{device.Share(), role, std::move(memory), std::move(pd), std::move(mr), std::move(srq),
+           std::move(control), std::move(rc), std::move(shared), std::move(uc), std::move(ud)});
 }
 
 absl::StatusOr<Side::Card> Side::MakeCard() const {
@@ -99,7 +99,8 @@ absl::Status Check(bool holds, std::string_view otherwise) {
 // A note that comes before its receive is posted is simply sent again.
 absl::Status Pair::PostNotes() {
   for (const auto& side : sides) {
-    WICK_RETURN_IF_ERROR(ToStatus(side->control.qp.Receive(side->mr.Slice(Side::kNote, sizeof(Note)))));
+    WICK_RETURN_IF_ERROR(
+        ToStatus(side->control.qp.Receive(side->mr.Slice(Side::kNote, sizeof(Note)))));
   }
   for (const auto& side : sides) {
     WICK_RETURN_IF_ERROR(ToStatus(side->control.qp.Send(Inline(&side->note, sizeof(Note)))));

@@ -27,7 +27,9 @@ absl::StatusOr<double> TimeWrites(Side& side, const Data& data, int count, int i
     }
     WICK_RETURN_IF_ERROR(Spin(side.rc));
   }
-  return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() / count;
+  return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start)
+             .count() /
+         count;
 }
 
 }  // namespace
@@ -40,8 +42,9 @@ absl::StatusOr<Timings> MeasureTimings(Pair& pair) {
       if (side.role != role || &side != pair.sides.front().get()) return absl::OkStatus();
       WICK_ASSIGN_OR_RETURN(timings.write_8_bytes_ns,
                             TimeWrites(side, Inline(side.memory.data(), 8), kSmallWrites, 1));
-      WICK_ASSIGN_OR_RETURN(const double nanos, TimeWrites(side, side.mr.Slice(Side::kOut, kLargeBytes),
-                                                           kLargeWrites, kInFlight));
+      WICK_ASSIGN_OR_RETURN(
+          const double nanos,
+          TimeWrites(side, side.mr.Slice(Side::kOut, kLargeBytes), kLargeWrites, kInFlight));
       timings.write_64_kib_gbps = kLargeBytes * 8 / nanos;
       return absl::OkStatus();
     }));

@@ -37,9 +37,9 @@ absl::Status Verify(Side& side, uint32_t size, uint32_t salt) {
 absl::Status AwaitMessage(Lane& lane, uint32_t size, std::optional<uint32_t> immediate) {
   for (int i = 0; i < 2; ++i) {
     WICK_ASSIGN_OR_RETURN(const Completion completion, Await(lane));
-    WICK_RETURN_IF_ERROR(
-        Check(!completion.is_receive() || (completion.length == size && completion.immediate == immediate),
-              "a receive completed with the wrong length or immediate value"));
+    WICK_RETURN_IF_ERROR(Check(!completion.is_receive() ||
+                                   (completion.length == size && completion.immediate == immediate),
+                               "a receive completed with the wrong length or immediate value"));
   }
   return absl::OkStatus();
 }
@@ -48,22 +48,24 @@ absl::Status Sends(Pair& pair) {
   for (const uint32_t size : Sizes(*pair.sides[0])) {
     const auto immediate = size % 2 != 0 ? std::optional(kImmediate) : std::nullopt;
     WICK_RETURN_IF_ERROR(Steps(
-        pair, {[&](Side& side) {
-                 Prepare(side, size, size);
-                 const Sge halves[] = {side.mr.Slice(kIn, size / 2), side.mr.Slice(kIn + size / 2, size)};
-                 return ToStatus(side.rc.qp.Receive(halves));
-               },
-               [&](Side& side) {
-                 const PostOptions options = {.immediate = immediate};
-                 if (size <= 64) return ToStatus(side.rc.qp.Send(Inline(&side.memory[kOut], size), options));
-                 const Sge parts[] = {side.mr.Slice(kOut, 7), side.mr.Slice(kOut + 7, 50),
-                                      side.mr.Slice(kOut + 57, size - 57)};
-                 return ToStatus(side.rc.qp.Send(parts, options));
-               },
-               [&](Side& side) {
-                 WICK_RETURN_IF_ERROR(AwaitMessage(side.rc, size, immediate));
-                 return Verify(side, size, size);
-               }}));
+        pair,
+        {[&](Side& side) {
+           Prepare(side, size, size);
+           const Sge halves[] = {side.mr.Slice(kIn, size / 2), side.mr.Slice(kIn + size / 2, size)};
+           return ToStatus(side.rc.qp.Receive(halves));
+         },
+         [&](Side& side) {
+           const PostOptions options = {.immediate = immediate};
+           if (size <= 64)
+             return ToStatus(side.rc.qp.Send(Inline(&side.memory[kOut], size), options));
+           const Sge parts[] = {side.mr.Slice(kOut, 7), side.mr.Slice(kOut + 7, 50),
+                                side.mr.Slice(kOut + 57, size - 57)};
+           return ToStatus(side.rc.qp.Send(parts, options));
+         },
+         [&](Side& side) {
+           WICK_RETURN_IF_ERROR(AwaitMessage(side.rc, size, immediate));
+           return Verify(side, size, size);
+         }}));
   }
   return absl::OkStatus();
 }
@@ -71,22 +73,24 @@ absl::Status Sends(Pair& pair) {
 // For each size: prepares, lets `act` move the data, and verifies.
 absl::Status OneSided(Pair& pair, uint32_t salt, PostResult (*act)(Side&, uint32_t size)) {
   for (const uint32_t size : Sizes(*pair.sides[0])) {
-    WICK_RETURN_IF_ERROR(Steps(pair, {[&](Side& side) {
-                                        Prepare(side, size, size + salt);
-                                        return absl::OkStatus();
-                                      },
-                                      [&](Side& side) {
-                                        WICK_POST(act(side, size));
-                                        return AwaitAll(side.rc, 1);
-                                      },
-                                      [&](Side& side) { return Verify(side, size, size + salt); }}));
+    WICK_RETURN_IF_ERROR(
+        Steps(pair, {[&](Side& side) {
+                       Prepare(side, size, size + salt);
+                       return absl::OkStatus();
+                     },
+                     [&](Side& side) {
+                       WICK_POST(act(side, size));
+                       return AwaitAll(side.rc, 1);
+                     },
+                     [&](Side& side) { return Verify(side, size, size + salt); }}));
   }
   return absl::OkStatus();
 }
 
 absl::Status Writes(Pair& pair) {
   return OneSided(pair, 1, [](Side& side, uint32_t size) {
-    if (size <= 64) return side.rc.qp.Write(Inline(&side.memory[kOut], size), side.peer_memory + kIn);
+    if (size <= 64)
+      return side.rc.qp.Write(Inline(&side.memory[kOut], size), side.peer_memory + kIn);
     return side.rc.qp.Write(side.mr.Slice(kOut, size), side.peer_memory + kIn);
   });
 }
@@ -99,22 +103,24 @@ absl::Status Reads(Pair& pair) {
 
 absl::Status WriteWithImmediate(Pair& pair) {
   constexpr uint32_t kSize = 10'000, kSalt = 3;
-  return Steps(pair, {[](Side& side) {
-                        Prepare(side, kSize, kSalt);
-                        return ToStatus(side.rc.qp.Receive(Sge{}));
-                      },
-                      [](Side& side) {
-                        return ToStatus(side.rc.qp.Write(side.mr.Slice(kOut, kSize), side.peer_memory + kIn,
-                                                         {.immediate = kImmediate}));
-                      },
-                      [](Side& side) {
-                        WICK_RETURN_IF_ERROR(AwaitMessage(side.rc, kSize, kImmediate));
-                        return Verify(side, kSize, kSalt);
-                      }});
+  return Steps(
+      pair, {[](Side& side) {
+               Prepare(side, kSize, kSalt);
+               return ToStatus(side.rc.qp.Receive(Sge{}));
+             },
+             [](Side& side) {
+               return ToStatus(side.rc.qp.Write(side.mr.Slice(kOut, kSize), side.peer_memory + kIn,
+                                                {.immediate = kImmediate}));
+             },
+             [](Side& side) {
+               WICK_RETURN_IF_ERROR(AwaitMessage(side.rc, kSize, kImmediate));
+               return Verify(side, kSize, kSalt);
+             }});
 }
 
 absl::Status Atomics(Pair& pair) {
-  static constexpr uint64_t kStart = 0x0102030405060708, kAdded = 0xff, kSwapped = 0xa1a2a3a4a5a6a7a8;
+  static constexpr uint64_t kStart = 0x0102030405060708, kAdded = 0xff,
+                            kSwapped = 0xa1a2a3a4a5a6a7a8;
   return Steps(
       pair,
       {[](Side& side) {
@@ -144,56 +150,59 @@ absl::Status Atomics(Pair& pair) {
 // Under one doorbell: reads the peer's data in pieces, unsignalled, then writes it back fenced.
 absl::Status Batch(Pair& pair) {
   constexpr uint32_t kPiece = 3000, kPieces = 20, kSize = kPiece * kPieces, kSalt = 4;
-  return Steps(pair, {[](Side& side) {
-                        Prepare(side, kSize, kSalt);
-                        std::ranges::fill(side.At(kIn + kSize, kSize), 0);
-                        return absl::OkStatus();
-                      },
-                      [](Side& side) {
-                        for (uint32_t at = 0; at < kSize; at += kPiece) {
-                          WICK_POST(side.rc.qp.Read(side.mr.Slice(kIn + at, kPiece),
-                                                    side.peer_memory + kOut + at,
-                                                    {.signaled = false, .more = true}));
-                        }
-                        WICK_POST(side.rc.qp.Write(side.mr.Slice(kIn, kSize), side.peer_memory + kIn + kSize,
-                                                   {.id = kPieces, .fenced = true}));
-                        WICK_ASSIGN_OR_RETURN(const Completion completion, Await(side.rc));
-                        return Check(completion.id == kPieces, "an unsignalled request completed");
-                      },
-                      [](Side& side) { return side.Expect(kIn + kSize, kSize, kSalt, false); }});
+  return Steps(
+      pair,
+      {[](Side& side) {
+         Prepare(side, kSize, kSalt);
+         std::ranges::fill(side.At(kIn + kSize, kSize), 0);
+         return absl::OkStatus();
+       },
+       [](Side& side) {
+         for (uint32_t at = 0; at < kSize; at += kPiece) {
+           WICK_POST(side.rc.qp.Read(side.mr.Slice(kIn + at, kPiece), side.peer_memory + kOut + at,
+                                     {.signaled = false, .more = true}));
+         }
+         WICK_POST(side.rc.qp.Write(side.mr.Slice(kIn, kSize), side.peer_memory + kIn + kSize,
+                                    {.id = kPieces, .fenced = true}));
+         WICK_ASSIGN_OR_RETURN(const Completion completion, Await(side.rc));
+         return Check(completion.id == kPieces, "an unsignalled request completed");
+       },
+       [](Side& side) { return side.Expect(kIn + kSize, kSize, kSalt, false); }});
 }
 
 // The message must also wake the armed CQ's descriptor, which shows that interrupts work.
 absl::Status SharedReceiveAndEvent(Pair& pair) {
   constexpr uint32_t kSize = 5000, kSalt = 5;
-  return Steps(pair, {[](Side& side) {
-                        Prepare(side, kSize, kSalt);
-                        WICK_RETURN_IF_ERROR(side.shared.cq.event_fd().status());
-                        side.shared.cq.Arm(/*solicited_only=*/true);
-                        return ToStatus(side.srq.Receive(side.mr.Slice(kIn, kSize)));
-                      },
-                      [](Side& side) {
-                        return ToStatus(side.shared.qp.Send(side.mr.Slice(kOut, kSize), {.solicited = true}));
-                      },
-                      [](Side& side) -> absl::Status {
-                        // Polled by hand, since Wait would take the event.
-                        const absl::Time deadline = side.device.Now() + absl::Seconds(30);
-                        for (int done = 0; done < 2;) {
-                          WICK_RETURN_IF_ERROR(Check(side.device.Now() < deadline, "the message did not arrive"));
-                          if (const auto completion = side.shared.cq.Poll()) {
-                            WICK_RETURN_IF_ERROR(completion->status());
-                            ++done;
-                          }
-                        }
-                        WICK_ASSIGN_OR_RETURN(const int fd, side.shared.cq.event_fd());
-                        for (bool fired = false; !fired;) {
-                          pollfd wanted = {fd, POLLIN, 0};
-                          WICK_RETURN_IF_ERROR(Check(poll(&wanted, 1, 10'000) == 1,
-                                                     "no interrupt came for an armed CQ"));
-                          WICK_ASSIGN_OR_RETURN(fired, side.shared.cq.TakeEvent());
-                        }
-                        return Verify(side, kSize, kSalt);
-                      }});
+  return Steps(
+      pair,
+      {[](Side& side) {
+         Prepare(side, kSize, kSalt);
+         WICK_RETURN_IF_ERROR(side.shared.cq.event_fd().status());
+         side.shared.cq.Arm(/*solicited_only=*/true);
+         return ToStatus(side.srq.Receive(side.mr.Slice(kIn, kSize)));
+       },
+       [](Side& side) {
+         return ToStatus(side.shared.qp.Send(side.mr.Slice(kOut, kSize), {.solicited = true}));
+       },
+       [](Side& side) -> absl::Status {
+         // Polled by hand, since Wait would take the event.
+         const absl::Time deadline = side.device.Now() + absl::Seconds(30);
+         for (int done = 0; done < 2;) {
+           WICK_RETURN_IF_ERROR(Check(side.device.Now() < deadline, "the message did not arrive"));
+           if (const auto completion = side.shared.cq.Poll()) {
+             WICK_RETURN_IF_ERROR(completion->status());
+             ++done;
+           }
+         }
+         WICK_ASSIGN_OR_RETURN(const int fd, side.shared.cq.event_fd());
+         for (bool fired = false; !fired;) {
+           pollfd wanted = {fd, POLLIN, 0};
+           WICK_RETURN_IF_ERROR(
+               Check(poll(&wanted, 1, 10'000) == 1, "no interrupt came for an armed CQ"));
+           WICK_ASSIGN_OR_RETURN(fired, side.shared.cq.TakeEvent());
+         }
+         return Verify(side, kSize, kSalt);
+       }});
 }
 
 // Loss is no fault on UC and UD, so each end sends until the other has the message.
@@ -209,7 +218,8 @@ absl::Status Unreliable(Pair& pair, Lane Side::*lane, uint32_t size, uint32_t of
     WICK_RETURN_IF_ERROR(completion.status());
     if (!completion.is_receive()) return absl::OkStatus();
     side.note.first = 1;
-    WICK_RETURN_IF_ERROR(Check(completion.length == offset + size, "a receive has the wrong length"));
+    WICK_RETURN_IF_ERROR(
+        Check(completion.length == offset + size, "a receive has the wrong length"));
     return side.Expect(kIn + offset, size, salt);
   };
   for (int tries = 0; tries < kUnreliableTries; ++tries) {
@@ -220,30 +230,33 @@ absl::Status Unreliable(Pair& pair, Lane Side::*lane, uint32_t size, uint32_t of
                },
                [&](Side& side) {
                  for (;;) {
-                   const auto completion = (side.*lane).cq.Wait(absl::Milliseconds(side.note.first != 0 ? 0 : 20));
+                   const auto completion =
+                       (side.*lane).cq.Wait(absl::Milliseconds(side.note.first != 0 ? 0 : 20));
                    if (absl::IsDeadlineExceeded(completion.status())) return absl::OkStatus();
                    WICK_RETURN_IF_ERROR(completion.status());
                    WICK_RETURN_IF_ERROR(take(side, *completion));
                  }
                }}));
-    if (pair.sides[0]->note.first != 0 && pair.sides[0]->peer_note.first != 0) return absl::OkStatus();
+    if (pair.sides[0]->note.first != 0 && pair.sides[0]->peer_note.first != 0)
+      return absl::OkStatus();
   }
   return absl::UnavailableError("every one of the messages was lost");
 }
 
 absl::Status UnreliableConnected(Pair& pair) {
   const uint32_t size = pair.sides[0]->mtu + 100;
-  WICK_RETURN_IF_ERROR(Unreliable(pair, &Side::uc, size, 0, 6,
-                                  [](Side& side, const Sge& data) { return side.uc.qp.Send(data); }));
+  WICK_RETURN_IF_ERROR(Unreliable(pair, &Side::uc, size, 0, 6, [](Side& side, const Sge& data) {
+    return side.uc.qp.Send(data);
+  }));
   return Unreliable(pair, &Side::uc, size, 0, 7, [](Side& side, const Sge& data) {
     return side.uc.qp.Write(data, side.peer_memory + kIn, {.immediate = kImmediate});
   });
 }
 
 absl::Status Datagrams(Pair& pair) {
-  return Unreliable(pair, &Side::ud, pair.sides[0]->mtu, fw::kGrhBytes, 8, [](Side& side, const Sge& data) {
-    return side.ud.qp.SendTo(*side.datagram_peer, data);
-  });
+  return Unreliable(
+      pair, &Side::ud, pair.sides[0]->mtu, fw::kGrhBytes, 8,
+      [](Side& side, const Sge& data) { return side.ud.qp.SendTo(*side.datagram_peer, data); });
 }
 
 constexpr TrafficStage kStages[] = {

@@ -16,16 +16,16 @@ class Cq : public internal::Handle<internal::CqState> {
  public:
   static absl::StatusOr<Cq> Create(const Device& device, const CqOptions& options = {});
 
-  // Makes no allocation, lock or system call.
-  WICK_INLINE std::optional<Completion> Poll() { return ring_->Poll(); }
+  // None of these makes an allocation, lock or system call. The first is the fastest.
+  [[nodiscard]] WICK_INLINE bool Poll(Completion& completion) { return ring_->Poll(completion); }
+  WICK_INLINE std::optional<Completion> Poll() {
+    Completion completion;
+    return Poll(completion) ? std::optional(completion) : std::nullopt;
+  }
   // Gives how many it stored.
   WICK_INLINE size_t Poll(std::span<Completion> completions) {
     size_t count = 0;
-    for (; count < completions.size(); ++count) {
-      const std::optional<Completion> next = Poll();
-      if (!next) break;
-      completions[count] = *next;
-    }
+    while (count < completions.size() && Poll(completions[count])) ++count;
     return count;
   }
 

@@ -100,7 +100,8 @@ class Device : public internal::Handle<internal::DeviceState> {
   static absl::StatusOr<Device> Open(std::unique_ptr<PciFunction> function,
                                      const DeviceOptions& options = {});
   // The same for a function that is bound to vfio-pci, such as "0000:03:00.0".
-  static absl::StatusOr<Device> OpenVfio(std::string_view address, const DeviceOptions& options = {},
+  static absl::StatusOr<Device> OpenVfio(std::string_view address,
+                                         const DeviceOptions& options = {},
                                          const VfioPaths& paths = {});
   // Works beside the kernel's driver on a device such as "mlx5_0".
   static absl::StatusOr<Device> OpenDevx(std::string_view name, const DeviceOptions& options = {});

@@ -41,8 +41,8 @@ struct ConnectOptions {
 
 // An Sge, a list of them, or Inline bytes.
 template <class T>
-concept Payload =
-    std::same_as<T, Sge> || std::same_as<T, Inline> || std::convertible_to<const T&, std::span<const Sge>>;
+concept Payload = std::same_as<T, Sge> || std::same_as<T, Inline> ||
+    std::convertible_to<const T&, std::span<const Sge>>;
 
 // A queue pair. It belongs to the thread that polls its CQs. Posting makes no allocation, lock or
 // system call, and buffers are the adapter's until their completion has been polled.
@@ -80,14 +80,15 @@ class Qp : public internal::Handle<internal::QpState> {
   }
 
   template <Payload P>
-  WICK_INLINE PostResult Write(const P& payload, RemoteAddress to, const PostOptions& options = {}) {
+  WICK_INLINE PostResult Write(const P& payload, RemoteAddress to,
+                               const PostOptions& options = {}) {
     const auto opcode = options.immediate ? fw::WqeOpcode::kWriteImmediate : fw::WqeOpcode::kWrite;
     return rings_->send.Post(opcode, internal::kCanWrite, payload, options, Segment(to));
   }
 
   template <Payload P>
-    requires(!std::same_as<P, Inline>)
-  WICK_INLINE PostResult Read(const P& into, RemoteAddress from, const PostOptions& options = {}) {
+  requires(!std::same_as<P, Inline>) WICK_INLINE PostResult
+      Read(const P& into, RemoteAddress from, const PostOptions& options = {}) {
     return rings_->send.Post(fw::WqeOpcode::kRead, internal::kCanReadAndAtomic, into, options,
                              Segment(from));
   }
@@ -125,7 +126,8 @@ class Qp : public internal::Handle<internal::QpState> {
   }
   WICK_INLINE PostResult Atomic(fw::WqeOpcode opcode, const Sge& original, RemoteAddress target,
                                 const PostOptions& options, const fw::AtomicSegment& operands) {
-    if (original.length < sizeof(uint64_t)) [[unlikely]] return PostResult::kBadLength;
+    if (original.length < sizeof(uint64_t)) [[unlikely]]
+      return PostResult::kBadLength;
     return rings_->send.Post(opcode, internal::kCanReadAndAtomic,
                              Sge{original.address, sizeof(uint64_t), original.lkey}, options,
                              Segment(target), operands);

@@ -47,15 +47,9 @@ struct PostOptions {
 };
 
 // A refused post changes nothing.
-enum class [[nodiscard]] PostResult : uint8_t {
-  kOk,
-  kQueueFull,
-  kNotConnected,
-  kWrongTransport,
-  kTooManySges,
-  kInlineTooLong,
-  kBadLength,
-  kNoReceiveQueue,
+enum class [[nodiscard]] PostResult : uint8_t{
+    kOk,          kQueueFull,     kNotConnected, kWrongTransport,
+    kTooManySges, kInlineTooLong, kBadLength,    kNoReceiveQueue,
 };
 
 absl::Status ToStatus(PostResult result);

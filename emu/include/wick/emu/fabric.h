@@ -68,7 +68,7 @@ class Fabric {
   FabricOptions options_;
   Time now_{};
   std::vector<std::unique_ptr<Node>> nodes_;
-  std::vector<Node*> by_lid_;
+  std::vector<Node*> by_number_, by_lid_;
   Node* ready_head_ = nullptr;
   Node** ready_tail_ = &ready_head_;
   bool watched_ = false;  // Some tap or fault must see each packet.

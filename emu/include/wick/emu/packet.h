@@ -33,6 +33,7 @@ struct Packet {
   uint8_t transport_offset;  // Of the BTH.
   uint8_t header_size;
   uint32_t payload_size;
+  uint32_t size;  // Of all, padding and ICRC included. Set when the route is sealed or located.
   std::span<const Bytes> payload;
 };
 

@@ -36,14 +36,17 @@ struct RouteHeader {
 
   // Starts a packet with these bytes.
   WICK_INLINE void CopyTo(Packet& packet) const {
-    if (framing == Framing::kLocal) {
-      std::memcpy(packet.header, bytes, 8);
-    } else {
-      std::memcpy(packet.header, bytes, sizeof(bytes));
-    }
+    std::memcpy(packet.header, bytes, sizeof(bytes));
     packet.framing = framing;
     packet.network_offset = network_offset;
     packet.transport_offset = size;
+  }
+  // The same for a kLocal route, in constants that the compiler can follow.
+  WICK_INLINE void CopyLocalTo(Packet& packet) const {
+    constexpr uint8_t kLrhBytes = 8;
+    std::memcpy(packet.header, bytes, kLrhBytes);
+    packet.framing = Framing::kLocal;
+    packet.network_offset = packet.transport_offset = kLrhBytes;
   }
 
   uint8_t bytes[68]{};
@@ -52,18 +55,12 @@ struct RouteHeader {
   uint8_t size = 0;
 };
 
-// From the BTH to the ICRC.
-WICK_INLINE uint32_t TransportBytes(const Packet& packet) {
-  return packet.header_size - packet.transport_offset + ((packet.payload_size + 3) & ~3U) + 4;
-}
-
 // Fills in the lengths and checksums, once the packet has its transport headers and payload.
 void SealNetworkHeader(Packet& packet);
 WICK_INLINE void SealRoute(Packet& packet) {
+  packet.size = packet.header_size + ((packet.payload_size + 3) & ~3U) + 4;
   if (LinkOf(packet.framing) == LinkType::kInfiniBand) {
-    const auto words =
-        static_cast<uint16_t>((packet.transport_offset + TransportBytes(packet)) / 4);
-    fw::Store(packet.header + 4, fw::Be16(words));
+    fw::Store(packet.header + 4, fw::Be16(static_cast<uint16_t>(packet.size / 4)));
   }
   if (packet.framing != Framing::kLocal) SealNetworkHeader(packet);
 }
@@ -75,6 +72,10 @@ WICK_INLINE uint16_t DestinationLid(const Packet& packet) {
   return fw::Be16(fw::Load<uint16_t>(packet.header + 2));
 }
 WICK_INLINE Mac DestinationMac(const Packet& packet) { return fw::Load<Mac>(packet.header); }
+WICK_INLINE bool IsMulticast(const Packet& packet) {
+  if (LinkOf(packet.framing) == LinkType::kRoce) return (DestinationMac(packet)[0] & 1) != 0;
+  return DestinationLid(packet) >= kFirstMulticastLid;
+}
 // Needs a framing other than kLocal.
 Gid DestinationGid(const Packet& packet);
 

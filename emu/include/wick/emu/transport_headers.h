@@ -184,8 +184,9 @@ struct HeaderReader {
 // Appends the headers to a packet that has its route and payload, and sets the pad count.
 WICK_INLINE void WriteTransport(const TransportHeaders& headers, Packet& packet) {
   Bth bth = headers.bth;
-  fw::Store(packet.header + packet.transport_offset, bth.set_pad(-packet.payload_size & 3));
-  internal::HeaderWriter writer{packet.header + packet.transport_offset + sizeof(Bth)};
+  uint8_t* const start = packet.header + packet.transport_offset;
+  fw::Store(start, bth.set_pad(-packet.payload_size & 3));
+  internal::HeaderWriter writer{start + sizeof(Bth)};
   internal::VisitExtendedHeaders(headers.traits(), headers, writer);
   packet.header_size = static_cast<uint8_t>(writer.at - packet.header);
 }
@@ -194,12 +195,16 @@ WICK_INLINE Bth ReadBth(const Packet& packet) {
   return fw::Load<Bth>(packet.header + packet.transport_offset);
 }
 
-// Gives the offset at which the headers end.
-WICK_INLINE uint32_t ReadTransport(const Packet& packet, TransportHeaders& headers) {
-  headers.bth = ReadBth(packet);
+// Reads those that `headers.bth` calls for. Gives the offset at which they end.
+WICK_INLINE uint32_t ReadExtendedHeaders(const Packet& packet, TransportHeaders& headers) {
   internal::HeaderReader reader{packet.header + packet.transport_offset + sizeof(Bth)};
   internal::VisitExtendedHeaders(headers.traits(), headers, reader);
   return static_cast<uint32_t>(reader.at - packet.header);
+}
+
+WICK_INLINE uint32_t ReadTransport(const Packet& packet, TransportHeaders& headers) {
+  headers.bth = ReadBth(packet);
+  return ReadExtendedHeaders(packet, headers);
 }
 
 }  // namespace wick::emu

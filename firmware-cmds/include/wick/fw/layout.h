@@ -89,8 +89,14 @@ struct Place {
 
   static constexpr u32 Mask() { return (~0U >> (31 - kHi)) & (~0U << kLo); }
 
+  // A field within one byte needs no byte swap, and the compiler can then follow its value.
+  static constexpr bool kInByte = kInDword && kHi / 8 == kLo / 8;
+  static constexpr u32 ShiftInMemory() { return 24 - kLo / 8 * 8 + kLo % 8; }
+
   WICK_INLINE static T Get(const u32* words) {
-    if constexpr (kInDword) {
+    if constexpr (kInByte) {
+      return static_cast<T>((words[kOffset / 4] & Be32(Mask())) >> ShiftInMemory());
+    } else if constexpr (kInDword) {
       return static_cast<T>((Be32(words[kOffset / 4]) & Mask()) >> kLo);
     } else if constexpr (std::is_class_v<T>) {
       return Load<T>(reinterpret_cast<const u8*>(words) + kOffset);
@@ -100,7 +106,10 @@ struct Place {
   }
 
   WICK_INLINE static void Set(u32* words, const T& value) {
-    if constexpr (kInDword) {
+    if constexpr (kInByte) {
+      u32& word = words[kOffset / 4];
+      word = (word & Be32(~Mask())) | (static_cast<u32>(value) << ShiftInMemory() & Be32(Mask()));
+    } else if constexpr (kInDword) {
       u32& word = words[kOffset / 4];
       word = (word & Be32(~Mask())) | Be32((static_cast<u32>(value) << kLo) & Mask());
     } else if constexpr (std::is_class_v<T>) {

@@ -20,34 +20,64 @@ class CompletionRing {
   CompletionRing(uint8_t* ring, uint32_t entries, uint32_t* record, QpRings* const* qps,
                  DataPathObserver* observer);
 
-  WICK_INLINE std::optional<Completion> Poll() {
+  WICK_INLINE bool Poll(Completion& completion) {
     const uint32_t index = consumed_;
-    if (!IsReady(index)) {
-      if (observer_ == nullptr) [[likely]] return std::nullopt;
-      observer_->OnEmptyPoll();
-      if (!IsReady(index)) return std::nullopt;
+    const fw::Cqe& cqe = Entry(index);
+    const uint32_t last = LastWord(cqe, index);
+    // Nothing but a request's success leaves these bits clear.
+    if ((last & Word(fw::Cqe().set_owner(true).set_opcode(fw::CqeOpcode::kInvalid))) == 0)
+        [[likely]] {
+      DmaReadBarrier();  // The rest of the entry is valid only once the owner bit is.
+      TakeRequest(cqe, WithLastWord(last).wqe_counter(), completion);
+      TakeResult(cqe, completion);
+    } else {
+      if (!IsReady(index)) {
+        if (observer_ == nullptr) return false;
+        observer_->OnEmptyPoll();
+        if (!IsReady(index)) return false;
+      }
+      DmaReadBarrier();
+      Take(cqe, completion);
     }
-    DmaReadBarrier();  // The rest of the entry is valid only once the owner bit is.
-    const Completion completion = Take(Entry(index));
     consumed_ = index + 1;
     DmaReadBarrier();  // The adapter may overwrite the entry as soon as the record passes it.
     StoreOnce(record_, fw::Be32((index + 1) & 0xffffff));
-    return completion;
+    return true;
   }
 
   uint32_t consumed() const { return consumed_; }
   WICK_INLINE bool IsReady(uint32_t index) const {
-    constexpr size_t kLast = sizeof(fw::Cqe) / 4 - 1;
-    fw::Cqe cqe;
-    cqe.w[kLast] = LoadOnce<uint32_t>(&Entry(index).w[kLast]);
-    return cqe.owner() == ((index & entries_) != 0) && cqe.opcode() != fw::CqeOpcode::kInvalid;
+    const fw::Cqe last = WithLastWord(LastWord(Entry(index), index));
+    return !last.owner() && last.opcode() != fw::CqeOpcode::kInvalid;
   }
 
   // Drops the completions of a QP that the adapter has let go of.
   void Forget(uint32_t user_index);
 
  private:
-  WICK_INLINE fw::Cqe& Entry(uint32_t index) const { return ring_[index & (entries_ - 1)]; }
+  static constexpr size_t kUserIndexWord = 0x20 / 4, kLastWord = sizeof(fw::Cqe) / 4 - 1;
+
+  WICK_INLINE fw::Cqe& Entry(uint32_t index) const { return ring_[index & mask_]; }
+
+  WICK_INLINE static uint32_t Word(const fw::Cqe& cqe) { return cqe.w[kLastWord]; }
+  WICK_INLINE static fw::Cqe WithLastWord(uint32_t word) {
+    fw::Cqe cqe;
+    cqe.w[kLastWord] = word;
+    return cqe;
+  }
+  // An entry's last dword, read once, with the owner bit clear if the entry is of this lap.
+  WICK_INLINE uint32_t LastWord(const fw::Cqe& entry, uint32_t index) const {
+    return LoadOnce<uint32_t>(&entry.w[kLastWord]) ^ Word(fw::Cqe().set_owner(index & entries_));
+  }
+
+  // A branch that the processor predicts, in place of a load that it would have to wait for.
+  WICK_INLINE QpRings& QpOf(const fw::Cqe& cqe) {
+    if (cqe.w[kUserIndexWord] != recent_word_) [[unlikely]] {
+      recent_word_ = cqe.w[kUserIndexWord];
+      recent_ = qps_[cqe.user_index()];
+    }
+    return *recent_;
+  }
 
   WICK_INLINE static Completion::Kind KindOf(fw::WqeOpcode opcode) {
     using enum fw::WqeOpcode;
@@ -61,38 +91,50 @@ class CompletionRing {
     }
   }
 
-  WICK_INLINE Completion Take(const fw::Cqe& cqe) {
+  WICK_INLINE void TakeRequest(const fw::Cqe& cqe, uint16_t block, Completion& completion) {
+    completion = {
+        .id = QpOf(cqe).send.Complete(block), .qpn = cqe.qpn(), .kind = KindOf(cqe.wqe_opcode())};
+  }
+
+  WICK_INLINE void TakeReceive(const fw::Cqe& cqe, Completion& completion) {
     using enum fw::CqeOpcode;
-    QpRings& qp = *qps_[cqe.user_index()];
+    QpRings& qp = QpOf(cqe);
     const fw::CqeOpcode opcode = cqe.opcode();
-    Completion completion{.qpn = cqe.qpn()};
-    if (opcode == kRequest || opcode == kRequestError) {
-      completion.id = qp.send.Complete(cqe.wqe_counter());
-      completion.kind = KindOf(cqe.wqe_opcode());
+    completion = {
+        .id = qp.shared != nullptr ? qp.shared->Complete(cqe.wqe_counter()) : qp.receive.Complete(),
+        .qpn = cqe.qpn(),
+        .kind = opcode == kWriteImmediate ? Completion::Kind::kWriteReceived
+                                          : Completion::Kind::kReceive,
+        .source_qpn = cqe.source_qpn(),
+        .source_lid = cqe.slid(),
+        .has_grh = cqe.grh() != 0};
+    if (opcode == kWriteImmediate || opcode == kSendImmediate)
+      completion.immediate = cqe.immediate();
+  }
+
+  WICK_INLINE static void TakeResult(const fw::Cqe& cqe, Completion& completion) {
+    completion.timestamp = cqe.timestamp();
+    completion.length = cqe.byte_cnt();
+  }
+
+  WICK_INLINE void Take(const fw::Cqe& cqe, Completion& completion) {
+    using enum fw::CqeOpcode;
+    const fw::CqeOpcode opcode = cqe.opcode();
+    if (opcode == kRequest || opcode == kRequestError) [[unlikely]] {
+      TakeRequest(cqe, cqe.wqe_counter(), completion);
     } else {
-      completion.id =
-          qp.shared != nullptr ? qp.shared->Complete(cqe.wqe_counter()) : qp.receive.Complete();
-      completion.kind = opcode == kWriteImmediate ? Completion::Kind::kWriteReceived
-                                                  : Completion::Kind::kReceive;
-      if (opcode == kWriteImmediate || opcode == kSendImmediate) {
-        completion.immediate = cqe.immediate();
-      }
-      completion.source_qpn = cqe.source_qpn();
-      completion.source_lid = cqe.slid();
-      completion.has_grh = cqe.grh() != 0;
+      TakeReceive(cqe, completion);
     }
-    if (opcode >= kRequestError) [[unlikely]] {
-      completion.syndrome = cqe.syndrome();
-      completion.vendor_syndrome = cqe.vendor_syndrome();
-    } else {
-      completion.timestamp = cqe.timestamp();
-      completion.length = cqe.byte_cnt();
-    }
-    return completion;
+    if (opcode < kRequestError) [[likely]]
+      return TakeResult(cqe, completion);
+    completion.syndrome = cqe.syndrome();
+    completion.vendor_syndrome = cqe.vendor_syndrome();
   }
 
   fw::Cqe* ring_ = nullptr;
-  uint32_t entries_ = 0;
+  uint32_t entries_ = 0, mask_ = 0;
+  uint32_t recent_word_ = ~0U;
+  QpRings* recent_ = nullptr;
   uint32_t consumed_ = 0;
   uint32_t* record_ = nullptr;
   QpRings* const* qps_ = nullptr;

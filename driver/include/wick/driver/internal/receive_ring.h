@@ -37,8 +37,9 @@ class ReceiveEntries {
     const uint8_t* const end = Entry(index + 1);
     for (const Sge& sge : sges) {
       if (sge.length == 0) continue;  // A count of zero would mean 2 GiB.
-      fw::Store(at,
-                fw::DataSegment().set_byte_count(sge.length).set_lkey(sge.lkey).set_addr(sge.address));
+      fw::Store(
+          at,
+          fw::DataSegment().set_byte_count(sge.length).set_lkey(sge.lkey).set_addr(sge.address));
       at += fw::kSegmentBytes;
     }
     if (at != end) fw::Store(at, fw::DataSegment().set_lkey(fw::kEndOfListKey));

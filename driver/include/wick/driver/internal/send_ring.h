@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <utility>
 #include <vector>
 
 #include "wick/data_path_observer.h"
@@ -13,11 +14,18 @@ namespace wick::internal {
 
 // One BlueFlame register. Without copies, several threads may ring it at once.
 struct DoorbellRegister {
-  uint8_t* address = nullptr;
-  uint32_t half_bytes = 0;
+  // Gives the half to write to. Its address is a multiple of its size, as is the register's.
+  WICK_INLINE uint8_t* TakeHalf() {
+    const uintptr_t half = next_half.load(std::memory_order_relaxed);
+    next_half.store(half ^ half_bytes, std::memory_order_relaxed);
+    return reinterpret_cast<uint8_t*>(half);  // NOLINT(performance-no-int-to-ptr)
+  }
+
+  std::atomic<uintptr_t> next_half = 0;
+  uintptr_t half_bytes = 0;
   uint32_t max_copy_bytes = 0;  // Zero means plain doorbells only.
   uint32_t uar = 0;
-  std::atomic<uint32_t> half{0};  // The offset of the half to use next.
+
   DataPathObserver* observer = nullptr;
 };
 
@@ -39,73 +47,90 @@ class SendRing {
   SendRing(MutableBytes ring, uint32_t* record, DoorbellRegister* doorbell, uint32_t qpn,
            const Limits& limits)
       : ring_(ring.data()),
-        byte_mask_(static_cast<uint32_t>(ring.size() - 1)),
-        qpn_(qpn),
+        block_mask_(static_cast<uint32_t>(ring.size() / fw::kBlockBytes - 1)),
+        doorbell_word_(FirstWord(fw::ControlSegment().set_qpn(qpn))),
         record_(record),
         doorbell_(doorbell),
+        posted_when_full_(limits.depth),
         limits_(limits),
-        slots_(ring.size() / fw::kBlockBytes) {}
+        slots_(ring.size() / fw::kBlockBytes) {
+    EndBatch();
+  }
 
   void Open() { abilities_ = limits_.abilities; }
   void Reset() {
     abilities_ = 0;
-    head_ = rung_ = last_ = posted_ = completed_ = 0;
+    head_ = posted_ = 0;
+    completed_block_ = kNoBlock;
+    posted_when_full_ = limits_.depth;
+    EndBatch();
   }
 
   // `segments` go between the control segment and the payload.
   template <class Payload, class... Segments>
   WICK_INLINE PostResult Post(fw::WqeOpcode opcode, Ability needs, const Payload& payload,
                               const PostOptions& options, const Segments&... segments) {
-    if (posted_ - completed_ == limits_.depth || (abilities_ & needs) == 0) [[unlikely]] {
+    if ((abilities_ & needs) == 0) [[unlikely]]
       return WhyNot(needs);
+    if (posted_ == posted_when_full_) [[unlikely]] {
+      posted_when_full_ = PostedWhenFull();
+      completed_block_ = kNoBlock;
+      if (posted_ == posted_when_full_) return PostResult::kQueueFull;
     }
     if (const PostResult result = Check(payload); result != PostResult::kOk) [[unlikely]] {
       return result;
     }
-    const uint32_t head = head_;
-    Cursor cursor{ring_, byte_mask_, head * fw::kBlockBytes & byte_mask_};
-    slots_[cursor.start / fw::kBlockBytes] = {options.id, ++posted_};
-    const auto control = fw::ControlSegment()
-                             .set_index(static_cast<uint16_t>(head))
-                             .set_opcode(opcode)
-                             .set_qpn(qpn_)
-                             .set_fence(options.fenced ? fw::Fence::kSmallAndFence : fw::Fence::kNone)
-                             .set_signaled(options.signaled)
-                             .set_solicited(options.solicited)
-                             .set_imm(options.immediate.value_or(0));
+    const uint32_t head = head_, block = head & block_mask_;
+    const uint64_t doorbell =
+        doorbell_word_ | FirstWord(fw::ControlSegment().set_index(head).set_opcode(opcode));
+    Cursor cursor = CursorAt(block);
+    Slot& slot = slots_[block];
+    slot.id = options.id;
+    slot.sequence = ++posted_;
     (cursor.Put(segments), ...);
     cursor.PutPayload(payload);
-    const uint32_t size = cursor.size;
-    cursor.size = 0;
-    cursor.Put(fw::ControlSegment(control).set_ds(static_cast<uint8_t>(size / fw::kSegmentBytes)));
+    const uint32_t size = cursor.size / fw::kSegmentBytes;
+    const auto flags = fw::ControlSegment()
+                           .set_fence(options.fenced ? fw::Fence::kSmallAndFence : fw::Fence::kNone)
+                           .set_signaled(options.signaled)
+                           .set_solicited(options.solicited)
+                           .set_imm(options.immediate.value_or(0));
+    fw::Store(cursor.At(0), doorbell | FirstWord(fw::ControlSegment().set_ds(size)));
+    fw::Store(cursor.At(8), uint64_t{flags.w[3]} << 32 | flags.w[2]);
 
-    const uint32_t next = head + fw::BlocksFor(size / fw::kSegmentBytes);
-    const bool alone = rung_ == head;
+    const uint32_t next = head + fw::BlocksFor(size);
     head_ = next;
+
     if (options.more) {
-      last_ = head;
+      last_unrung_ = block;
+      copy_limit_ = 0;
+    } else if (size > 1 && cursor.size <= copy_limit_) [[likely]] {
+      RingFor(cursor, next, true);
     } else {
-      cursor.size = size;
-      RingFor(cursor, next, alone);
+      EndBatch();
+      RingFor(cursor, next, false);
     }
     return PostResult::kOk;
   }
 
   WICK_INLINE void Ring() {
-    if (rung_ == head_) return;
-    RingFor({ring_, byte_mask_, last_ * fw::kBlockBytes & byte_mask_}, head_, false);
+    if (!last_unrung_) return;
+    const Cursor last = CursorAt(*last_unrung_);
+    EndBatch();
+    RingFor(last, head_, false);
   }
 
   // Frees the request that starts at a block, and all before it. Gives its id.
   WICK_INLINE uint64_t Complete(uint16_t block) {
-    const Slot& slot = slots_[block & byte_mask_ / fw::kBlockBytes];
-    completed_ = slot.sequence;
-    return slot.id;
+    completed_block_ = block;
+    return slots_[block & block_mask_].id;
   }
 
-  uint32_t room() const { return limits_.depth - (posted_ - completed_); }
+  uint32_t room() const { return PostedWhenFull() - posted_; }
 
  private:
+  static constexpr uint32_t kNoBlock = ~0U;
+
   struct Slot {
     uint64_t id;
     uint32_t sequence;
@@ -115,7 +140,7 @@ class SendRing {
   struct Cursor {
     // The first block cannot wrap, and for most requests the compiler knows that it suffices.
     WICK_INLINE uint8_t* At(uint32_t offset) const {
-      return offset < fw::kBlockBytes ? ring + start + offset : ring + ((start + offset) & mask);
+      return offset < fw::kBlockBytes ? wqe + offset : ring + ((wqe - ring + offset) & mask);
     }
 
     // Whole words, so that the BlueFlame copy's loads can be forwarded from them.
@@ -138,7 +163,11 @@ class SendRing {
     WICK_INLINE void PutPayload(const Inline& bytes) {
       const auto count = static_cast<uint32_t>(bytes.size);
       if (count == 0) return;
-      fw::Store(At(size), fw::InlineHeader().set_is_inline(true).set_byte_count(count));
+      const auto header = fw::InlineHeader().set_is_inline(true).set_byte_count(count);
+      if (__builtin_constant_p(count) && count % 4 == 0 && count <= fw::kBlockBytes) {
+        return PutWords(header, static_cast<const uint8_t*>(bytes.data), count);
+      }
+      fw::Store(At(size), header);
       const uint32_t offset = size + sizeof(fw::InlineHeader);
       uint8_t* to = At(offset);
       const size_t before_end = ring + mask + 1 - to;
@@ -151,11 +180,35 @@ class SendRing {
       size += fw::InlineSegments(count) * fw::kSegmentBytes;
     }
 
+    // For a short payload of a size known when compiling: whole words, as in Put.
+    WICK_INLINE void PutWords(fw::InlineHeader header, const uint8_t* data, uint32_t count) {
+      const auto dword = [&](uint32_t at) -> uint64_t {
+        return at == 0 ? header.w[0] : at <= count ? fw::Load<uint32_t>(data + at - 4) : 0;
+      };
+#pragma GCC unroll 10
+      for (uint32_t at = 0; at < fw::InlineSegments(count) * fw::kSegmentBytes;
+           at += 8, size += 8) {
+        fw::Store(At(size), dword(at + 4) << 32 | dword(at));
+      }
+    }
+
     uint8_t* ring;
     uint32_t mask;
-    uint32_t start;
+    uint8_t* wqe;
     uint32_t size = sizeof(fw::ControlSegment);
   };
+
+  WICK_INLINE Cursor CursorAt(uint32_t block) const {
+    return {ring_, (block_mask_ + 1) * fw::kBlockBytes - 1,
+            ring_ + size_t{block} * fw::kBlockBytes};
+  }
+  WICK_INLINE static uint64_t FirstWord(const fw::ControlSegment& control) {
+    return uint64_t{control.w[1]} << 32 | control.w[0];
+  }
+  WICK_INLINE void EndBatch() {
+    last_unrung_.reset();
+    copy_limit_ = doorbell_->max_copy_bytes;
+  }
 
   WICK_INLINE PostResult Check(const Sge& sge) const {
     return sge.length <= limits_.max_message ? PostResult::kOk : PostResult::kBadLength;
@@ -171,21 +224,25 @@ class SendRing {
   }
 
   PostResult WhyNot(Ability needs) const {
-    if ((limits_.abilities & needs) == 0) return PostResult::kWrongTransport;
-    return abilities_ == 0 ? PostResult::kNotConnected : PostResult::kQueueFull;
+    return (limits_.abilities & needs) == 0 ? PostResult::kWrongTransport
+                                            : PostResult::kNotConnected;
+  }
+
+  // Worked out only when the queue seems full, so that a poll need not wait for the slot's load.
+  // The slot is intact, since no post has yet used the room that its completion made.
+  uint32_t PostedWhenFull() const {
+    if (completed_block_ == kNoBlock) return posted_when_full_;
+    return slots_[completed_block_ & block_mask_].sequence + limits_.depth;
   }
 
   // Rings for the WQE at the cursor, the last of those up to `head`.
-  WICK_INLINE void RingFor(const Cursor& wqe, uint32_t head, bool alone) {
+  WICK_INLINE void RingFor(const Cursor& wqe, uint32_t head, bool copy) {
     DoorbellRegister& doorbell = *doorbell_;
-    const uint32_t half = doorbell.half.load(std::memory_order_relaxed);
-    uint8_t* const target = doorbell.address + half;
-    const bool copy = alone && wqe.size > fw::kSegmentBytes && wqe.size <= doorbell.max_copy_bytes;
-    doorbell.half.store(half ^ doorbell.half_bytes, std::memory_order_relaxed);
-    rung_ = head;
+    uint32_t* const record = record_;
+    uint8_t* const target = doorbell.TakeHalf();
 
     DmaWriteBarrier();  // The adapter may fetch the WQE as soon as the record counts it.
-    StoreOnce(record_, fw::Be32(head & 0xffff));
+    StoreOnce(record, fw::Be32(head & 0xffff));
     MmioWriteBarrier();  // A write-combined doorbell could otherwise overtake the record.
     uint32_t written = 0;
     if (copy) {
@@ -209,14 +266,17 @@ class SendRing {
   }
 
   uint8_t* ring_ = nullptr;
-  uint32_t byte_mask_ = 0;
-  uint32_t qpn_ = 0;
+  uint32_t block_mask_ = 0;
+  uint64_t doorbell_word_ = 0;  // With the QP's number alone.
   uint32_t* record_ = nullptr;
   DoorbellRegister* doorbell_ = nullptr;
-  // In blocks: the next free one, the same at the last doorbell, and the last unrung WQE.
-  uint32_t head_ = 0, rung_ = 0, last_ = 0;
-  uint32_t posted_ = 0, completed_ = 0;  // In requests.
-  uint8_t abilities_ = 0;                // None until the QP is ready to send.
+
+  uint32_t head_ = 0;                    // The next free block.
+  std::optional<uint32_t> last_unrung_;  // The block of a batch's last WQE.
+  uint32_t copy_limit_ = 0;  // The longest WQE to copy. Zero in a batch, which is never copied.
+  uint32_t posted_ = 0, posted_when_full_ = 0;  // In requests.
+  uint32_t completed_block_ = kNoBlock;         // The latest since posted_when_full_ was set.
+  uint8_t abilities_ = 0;                       // None until the QP is ready to send.
   Limits limits_;
   std::vector<Slot> slots_;
 };
