@@ -40,8 +40,9 @@ def count_instructions(binaries: Path, workload: str) -> int:
 
 
 def time_boots(binaries: Path, kernel: Path) -> list[tuple[str, str, str, str]]:
-    guests = {"`wick vm -- true`": [], "`wick vm --bind vfio -- true`": ["--bind", "vfio"],
-              "no adapter": ["--no-adapter"]}
+    guests: dict[str, list[str]] = {
+        "`wick vm -- true`": [], "`wick vm --bind vfio -- true`": ["--bind", "vfio"],
+        "no adapter": ["--no-adapter"]}
     seconds: dict[str, list[float]] = {name: [] for name in guests}
     for _ in range(BOOTS):
         for name, options in guests.items():
@@ -73,7 +74,8 @@ def measure_data_path(binaries: Path) -> list[tuple[str, str, str, str]]:
              "the floor, " + cost("idle_floor"), ratio("idle_post", "idle_floor"))]
     for suffix, link in (("", "InfiniBand"), ("_roce", "RoCEv2")):
         rows.append((f"64 KiB RC writes between two adapters, {link}", rate("large_write" + suffix),
-                     "`memcpy`, " + rate("large_copy"), ratio("large_copy", "large_write" + suffix)))
+                     "`memcpy`, " + rate("large_copy"),
+                     ratio("large_copy", "large_write" + suffix)))
         rows.append((f"An 8-byte RC write through both adapters, {link}",
                      cost("small_write" + suffix), "", ""))
     rows.append(("Allocations after warm-up, in all of these", str(allocations), "", ""))

@@ -40,6 +40,7 @@ wick_library(emu
   src/transport/doorbells.cc
   src/transport/engine.cc
   src/transport/failure.cc
+  src/transport/page_faults.cc
   src/transport/port.cc
   src/transport/qp.cc
   src/transport/requester.cc

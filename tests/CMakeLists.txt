@@ -55,6 +55,7 @@ wick_test(unit_tests
   driver/startup_test.cc
   driver/vfio_setup_test.cc
   emu/command_interface_test.cc
+  emu/page_faults_test.cc
   emu/queues_test.cc
   emu/recorded_behaviour_test.cc
   emu/recorded_commands_test.cc

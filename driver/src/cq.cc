@@ -19,12 +19,13 @@ CompletionRing::CompletionRing(uint8_t* ring, uint32_t entries, uint32_t* record
 }
 
 void CompletionRing::Forget(uint32_t user_index) {
-  uint32_t end = consumed_;
-  while (end - consumed_ < entries_ && IsReady(end)) ++end;
+  const uint32_t first = consumed();
+  uint32_t end = first;
+  while (end - first < entries_ && IsReady(end)) ++end;
   DmaReadBarrier();
   // The entries that stay slide towards the newest, over those that go.
   uint32_t dropped = 0;
-  for (uint32_t index = end; index-- != consumed_;) {
+  for (uint32_t index = end; index-- != first;) {
     fw::Cqe cqe = Entry(index);
     if (cqe.user_index() == user_index) {
       Completion unwanted;
@@ -34,10 +35,9 @@ void CompletionRing::Forget(uint32_t user_index) {
       Entry(index + dropped) = cqe.set_owner(((index + dropped) & entries_) != 0);
     }
   }
-  consumed_ += dropped;
   recent_word_ = ~0U;
   DmaWriteBarrier();
-  StoreOnce(record_, fw::Be32(consumed_ & 0xffffff));
+  StoreOnce(record_, fw::Be32((first + dropped) & 0xffffff));
 }
 
 CqState::~CqState() {

@@ -44,6 +44,7 @@ const Layout* TrailingLayout(Bytes input) {
   if (header.opcode() == QueryHcaCap::kOpcode || header.opcode() == SetHcaCap::kOpcode) {
     switch (static_cast<CapabilityType>(header.op_mod() >> 1)) {
       case CapabilityType::kGeneral: return &GeneralCaps::kLayout;
+      case CapabilityType::kOnDemandPaging: return &PagingCaps::kLayout;
       case CapabilityType::kAtomic: return &AtomicCaps::kLayout;
       case CapabilityType::kRoce: return &RoceCaps::kLayout;
     }
@@ -84,23 +85,23 @@ std::span<const CommandLayouts> AllCommands() {
       QueryHcaCap, QueryAdapter, InitHca, TeardownHca, EnableHca, DisableHca, QueryPages,
       ManagePages, SetHcaCap, QueryIssi, SetIssi, Nop, AllocPd, DeallocPd, AllocUar, DeallocUar,
       AllocXrcd, DeallocXrcd, CreateUctx, DestroyUctx, CreateMkey, QueryMkey, DestroyMkey,
-      CreateUmem, DestroyUmem, CreateEq, DestroyEq, QueryEq, CreateCq, DestroyCq, QueryCq, ModifyCq,
-      CreateQp, DestroyQp, Rst2InitQp, Init2RtrQp, Rtr2RtsQp, Rts2RtsQp, SqErr2RtsQp, Init2InitQp,
-      QpToError, QpToReset, QueryQp, AttachToMcg, DetachFromMcg, CreateRmp, ModifyRmp, DestroyRmp,
-      QueryRmp, CreateXrcSrq, DestroyXrcSrq, QueryXrcSrq, ArmXrcSrq, AccessRegister, MadIfc,
-      QueryVportState, QueryNicVportContext, ModifyNicVportContext, QueryRoceAddress,
-      SetRoceAddress, QueryHcaVportContext, ModifyHcaVportContext, QueryHcaVportGid,
-      QueryHcaVportPkey, SetL2TableEntry, QueryVportCounter, AllocQCounter, DeallocQCounter,
-      QueryQCounter>;
+      PageFaultResume, CreateUmem, DestroyUmem, CreateEq, DestroyEq, QueryEq, CreateCq, DestroyCq,
+      QueryCq, ModifyCq, CreateQp, DestroyQp, Rst2InitQp, Init2RtrQp, Rtr2RtsQp, Rts2RtsQp,
+      SqErr2RtsQp, Init2InitQp, QpToError, QpToReset, QueryQp, AttachToMcg, DetachFromMcg,
+      CreateRmp, ModifyRmp, DestroyRmp, QueryRmp, CreateXrcSrq, DestroyXrcSrq, QueryXrcSrq,
+      ArmXrcSrq, AccessRegister, MadIfc, QueryVportState, QueryNicVportContext,
+      ModifyNicVportContext, QueryRoceAddress, SetRoceAddress, QueryHcaVportContext,
+      ModifyHcaVportContext, QueryHcaVportGid, QueryHcaVportPkey, SetL2TableEntry,
+      QueryVportCounter, AllocQCounter, DeallocQCounter, QueryQCounter>;
 }
 
 std::span<const Layout* const> AllLayouts() {
   return kLayoutTable<FirmwareRevision, InterfaceRevision, CommandQueueLow, Initializing,
                       HealthBuffer, CommandEntry, MailboxControl, CqDoorbell, EqDoorbell,
-                      CommandHeader, ReplyHeader, GeneralCaps, AtomicCaps, RoceCaps, AddressPath,
-                      QpContext, MkeyContext, CqContext, EqContext, WorkQueueContext, RmpContext,
-                      XrcSrqContext, UmemContext, HcaVportContext, NicVportContext, NicVportSelect,
-                      MacEntry, RoceAddress, TrafficCounter, Paos, Pmtu, Ptys, Pvlc,
+                      CommandHeader, ReplyHeader, GeneralCaps, PagingCaps, AtomicCaps, RoceCaps,
+                      AddressPath, QpContext, MkeyContext, CqContext, EqContext, WorkQueueContext,
+                      RmpContext, XrcSrqContext, UmemContext, HcaVportContext, NicVportContext,
+                      NicVportSelect, MacEntry, RoceAddress, TrafficCounter, Paos, Pmtu, Ptys, Pvlc,
                       InfiniBandPortCounters, Ppcnt, NodeDescription, HostEndianness,
                       ControlSegment, RemoteSegment, AtomicSegment, DataSegment, InlineHeader,
                       XrcSegment, AddressVector, UmrSegment, NextSegment, Cqe, Eqe>;

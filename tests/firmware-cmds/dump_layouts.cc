@@ -51,6 +51,13 @@ json Constants() {
   K(EventType::kQpAccessError, EVENT_TYPE_WQ_ACCESS_ERROR)
   K(EventType::kSrqError, EVENT_TYPE_SRQ_CATAS_ERROR)
   K(EventType::kLastWqeReached, EVENT_TYPE_SRQ_LAST_WQE) K(EventType::kSrqLimit, EVENT_TYPE_SRQ_RQ_LIMIT)
+  K(EventType::kPageFault, EVENT_TYPE_PAGE_FAULT)
+  K(kWqeFault, PFAULT_SUBTYPE_WQE) K(kRdmaFault, PFAULT_SUBTYPE_RDMA)
+  K(fault_type::kSharedReceive, WQE_PF_TYPE_RMP) K(fault_type::kReceive, WQE_PF_TYPE_RESP)
+  K(fault_type::kSendOrWrite, WQE_PF_TYPE_REQ_SEND_OR_WRITE)
+  K(fault_type::kReadOrAtomic, WQE_PF_TYPE_REQ_READ_OR_ATOMIC)
+  K(fault_type::kRemoteRead, PFAULT_RDMA) K(fault_type::kRemoteWrite, PFAULT_RDMA | MLX5_PFAULT_WRITE)
+  K(QueueType::kQp, EVENT_QUEUE_TYPE_QP) K(QueueType::kReceive, EVENT_QUEUE_TYPE_RQ)
   K(PortChange::kDown, PORT_CHANGE_SUBTYPE_DOWN) K(PortChange::kActive, PORT_CHANGE_SUBTYPE_ACTIVE)
   K(PortChange::kInitialized, PORT_CHANGE_SUBTYPE_INITIALIZED) K(PortChange::kLid, PORT_CHANGE_SUBTYPE_LID)
   K(CqError::kOverrun, CQ_ERROR_SYNDROME_CQ_OVERRUN)
@@ -109,6 +116,7 @@ json Constants() {
   K(PortType::kInfiniBand, CAP_PORT_TYPE_IB) K(PortType::kEthernet, CAP_PORT_TYPE_ETH)
   K(CapabilityType::kAtomic, SET_HCA_CAP_OP_MOD_ATOMIC) K(CapabilityType::kRoce, SET_HCA_CAP_OP_MOD_ROCE)
   K(CapabilityType::kGeneral, SET_HCA_CAP_OP_MOD_GENERAL_DEVICE)
+  K(CapabilityType::kOnDemandPaging, SET_HCA_CAP_OP_MOD_ODP)
   K(RoceVersion::kV1, ROCE_VERSION_1) K(RoceVersion::kV2, ROCE_VERSION_2)
   K(RoceL3::kIpv4, ROCE_L3_TYPE_IPV4) K(RoceL3::kIpv6, ROCE_L3_TYPE_IPV6)
   K(AdminStatus::kUp, PORT_UP) K(AdminStatus::kDown, PORT_DOWN)
@@ -146,7 +154,7 @@ json Constants() {
   K(kProtocolInfiniBand, PTYS_IB) K(kProtocolEthernet, PTYS_EN)
   // clang-format on
 #undef K
-                                                                                                                                                                                                  return all;
+                                                                                                                                      return all;
 }
 
 json Dump() {

@@ -85,7 +85,8 @@ class VendorLayouts(unittest.TestCase):
                 place[0] -= 1
 
     def test_every_opcode_is_the_vendors(self):
-        theirs = {name: self.vendor.constant("MLX5_CMD_OP_" + name) for name in self.ours["opcodes"]}
+        theirs = {name: self.vendor.constant("MLX5_CMD_OP_" + name)
+                  for name in self.ours["opcodes"]}
         self.assertEqual(self.ours["opcodes"], theirs)
 
     def test_constants_are_the_vendors(self):

@@ -13,6 +13,7 @@ BIT_STRUCTS = {
     "InfiniBandPortCounters": "ib_port_cntrs_grp_data_layout", "CommandEntry": "cmd_queue_entry",
     "FirmwareRevision": "initial_seg", "InterfaceRevision": "initial_seg",
     "CommandQueueLow": "initial_seg", "Initializing": "initial_seg",
+    "PagingCaps": "odp_cap",
     "2ERR_QP": "qp_2err", "2RST_QP": "qp_2rst", "ACCESS_REG": "access_register",
 }
 
@@ -30,6 +31,9 @@ MEMBERS = {
     "CommandEntry": {"input": "command_input_inline_data", "output": "command_output_inline_data"},
     "AtomicCaps": {"result_in_host_order": "atomic_req_8B_endianness_mode",
                    "host_order_supported": "supported_atomic_req_8B_endianness_mode_1"},
+    "PagingCaps": {f"{service}_{work}": f"{service}_odp_caps.{work}"
+                   for service in ("rc", "ud", "xrc")
+                   for work in ("send", "receive", "write", "read", "atomic", "srq_receive")},
     "AddressPath": {"rmac": "rmac_47_32..rmac_31_0"},
     "CqContext": {"c_eqn": "c_eqn_or_apu_element"},
     "XrcSrqContext": {"dbr_addr": "db_record_addr_h..reserved_at_17e"},
@@ -48,7 +52,8 @@ MEMBERS = {
     "QUERY_EQ out": {"eqc": "eq_context_entry"},
     "CREATE_CQ in": {"cqc": "cq_context"},
     "QUERY_CQ out": {"cqc": "cq_context"},
-    "MODIFY_CQ in": {"cqc": "cq_context", "field_select": "modify_field_select_resize_field_select"},
+    "MODIFY_CQ in": {"cqc": "cq_context",
+                     "field_select": "modify_field_select_resize_field_select"},
     "MODIFY_RMP in": {"select_lwm": "bitmask.lwm"},
     "QUERY_RMP out": {"ctx": "rmp_context"},
     "CREATE_XRC_SRQ in": {"ctx": "xrc_srq_context_entry"},
@@ -111,7 +116,14 @@ KERNEL_STRUCTS = {
         **whole("type", "sub_type"), "command_slots": "ALL(data.cmd.vector)",
         "failed_cqn": "ALL(data.cq_err.cqn)", "cq_error": "ALL(data.cq_err.syndrome)",
         "function_id": "ALL(data.req_pages.func_id)", "num_pages": "ALL(data.req_pages.num_pages)",
-        "port": "SET(data.port.port, 0xf0)",
+        "port": "SET(data.port.port, 0xf0)", "queue_type": "ALL(data.qp_srq.type)",
+        "bytes_committed": "ALL(data.page_fault.bytes_committed)",
+        **{name: f"ALL(data.page_fault.wqe.{name})" for name in ("wqe_index", "packet_length")},
+        **{name: f"ALL(data.page_fault.rdma.{name})"
+           for name in ("r_key", "rdma_op_len", "rdma_va")},
+        "wqe_token": "ALL(data.page_fault.wqe.token)",
+        "fault_type": "SET(data.page_fault.wqe.pftype_wq, 7 << 24)",
+        "fault_queue": "SET(data.page_fault.wqe.pftype_wq, MLX5_24BIT_MASK)",
         "number": "ALL(data.comp.cqn); ALL(data.qp_srq.qp_srq_n)"}),
     "XrcSegment": ("mlx5_wqe_xrc_seg", whole("xrc_srqn")),
     "UmrSegment": ("mlx5_wqe_umr_ctrl_seg", {

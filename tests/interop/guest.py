@@ -12,7 +12,7 @@ WICK = Path(os.environ["WICK"])
 
 # `pair SERVER CLIENT...` runs a server, and the client once the server's TCP port listens.
 HELPERS = r"""
-listening() { until ss -Hltn | grep -q .; do sleep 0.1; done; }
+listening() { until ss -Hltn | grep -q .; do kill -0 "$server"; sleep 0.1; done; }
 pair() {
   sh -c "$1" & server=$!
   shift

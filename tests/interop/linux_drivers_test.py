@@ -7,6 +7,7 @@ from guest import KILL, GuestTest, suite_results
 
 PINGPONGS = {"rc": "-c", "uc": "-c", "ud": "-c -s 1024", "srq": "-c", "xsrq": ""}
 BANDWIDTHS = ("send", "write", "read", "atomic")
+PAGED = ("send", "write", "read")  # ib_atomic_bw refuses --odp on any adapter.
 
 
 def both_ends(command):
@@ -24,13 +25,14 @@ class Mlx5Guest(GuestTest):
     OPTIONS = ["--bind", "mlx5"]
     STEPS = {
         "devinfo": "ibv_devinfo -v",
-        **{name: both_ends(f"ibv_{name}_pingpong -n 50 {flags}") for name, flags in PINGPONGS.items()},
+        **{name: both_ends(f"ibv_{name}_pingpong -n 50 {flags}")
+           for name, flags in PINGPONGS.items()},
         "rc events": both_ends("ibv_rc_pingpong -n 200 -e -c"),
         **{name: both_ends(f"ib_{name}_bw -F -n 200") for name in BANDWIDTHS},
+        **{f"paged {name}": both_ends(f"ib_{name}_bw -F -n 20 --odp") for name in PAGED},
         "counters": "cd /sys/class/infiniband/mlx5_0/ports/1; cat counters/port_xmit_data "
                     "hw_counters/rx_atomic_requests; cat counters/* hw_counters/* >/dev/null",
         "reload": """
-            mount -t debugfs none /sys/kernel/debug
             cat /sys/kernel/debug/mlx5/*/pages/fw_pages_total
             modprobe -r mlx5_ib mlx5_core
             test ! -e /sys/class/infiniband/mlx5_0
@@ -61,7 +63,7 @@ class Mlx5Guest(GuestTest):
     def test_the_ping_pongs_pass(self):
         for name in (*PINGPONGS, "rc events"):
             with self.subTest(name):
-                self.expect(name, "usec/iter")
+                self.expect(name, "success" if name == "xsrq" else "usec/iter")
                 self.assertNotIn("invalid data", self.output(name))
 
     def test_the_bandwidth_tools_pass_and_are_counted(self):
@@ -71,6 +73,11 @@ class Mlx5Guest(GuestTest):
         dwords, atomics = map(int, self.output("counters").split())
         self.assertGreater(dwords * 4, 3 * 200 * 65536)
         self.assertGreaterEqual(atomics, 200)
+
+    def test_linux_resolves_the_adapters_page_faults(self):
+        for name in PAGED:
+            with self.subTest(name):
+                self.assertRegex(self.output(f"paged {name}"), r"(?m)^ 65536 +20 ")
 
     def test_the_drivers_reload_without_complaint_and_return_every_page(self):
         self.assertGreater(int(self.output("reload")), 0)

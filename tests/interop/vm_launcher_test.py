@@ -251,7 +251,7 @@ class BadSetUpTest(unittest.TestCase):
                             "install it on the host", status=127)
 
     def test_too_little_memory(self):
-        self.assert_refused(run("--memory", "128", "--", "true"), "128 MiB", "--memory 256")
+        self.assert_refused(run("--memory", "128", "--", "true"), "--memory", "256", status=2)
 
     def test_outside_nic_on_infiniband(self):
         self.assert_refused(run("--outside-nic", "--", "true"), "Ethernet", "--link roce")

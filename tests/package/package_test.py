@@ -61,7 +61,8 @@ class Package(unittest.TestCase):
         origin = self.folder / "origin"
         shutil.copytree(ROOT, origin, ignore=shutil.ignore_patterns("build", ".git"))
         for words in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "Copy"]):
-            run("git", "-c", "user.name=test", "-c", "user.email=test@localhost", *words, cwd=origin)
+            run("git", "-c", "user.name=test", "-c", "user.email=test@localhost", *words,
+                cwd=origin)
         self.build("fetched", [
             "include(FetchContent)",
             f"FetchContent_Declare(wick GIT_REPOSITORY file://{origin} GIT_TAG main)",

@@ -47,7 +47,8 @@ class Command(unittest.TestCase):
 
     def expect_intact(self, data, *words):
         result = self.run_json("selftest", "--payload", self.payload(data), *words)
-        self.assertEqual(result["payload"], {"bytes": len(data), "crc32": f"{zlib.crc32(data):08x}"})
+        self.assertEqual(result["payload"],
+                         {"bytes": len(data), "crc32": f"{zlib.crc32(data):08x}"})
         return result
 
     def test_small_payloads_arrive_as_they_are_on_both_links(self):
@@ -81,7 +82,8 @@ class Command(unittest.TestCase):
                            "duplicate=0.02,delay=0.02")
 
     def test_a_payload_may_be_a_pipe(self):
-        with subprocess.Popen(["head", "-c", "3000000", "/dev/zero"], stdout=subprocess.PIPE) as head:
+        with subprocess.Popen(["head", "-c", "3000000", "/dev/zero"],
+                              stdout=subprocess.PIPE) as head:
             os.fchmod(head.stdout.fileno(), 0o444)
             result = self.run_json("selftest", "--payload", "/dev/stdin", stdin=head.stdout)
         self.assertEqual(result["payload"]["bytes"], 3000000)
@@ -130,8 +132,8 @@ class Command(unittest.TestCase):
                              (["--device", "devx:a", "--link", "ib"], "only to --device emu")):
             with self.subTest(words=words):
                 self.assertIn(cause, self.run_json("selftest", *words, status=2)["error"])
-        self.assertEqual([self.run_wick(*words).returncode for words in ([], ["x"], ["vm"], ["-h"])],
-                         [2, 2, 2, 0])
+        statuses = [self.run_wick(*words).returncode for words in ([], ["x"], ["vm"], ["-h"])]
+        self.assertEqual(statuses, [2, 2, 2, 0])
 
     def test_what_cannot_be_opened_exits_1_and_names_the_cause(self):
         for words, cause in ((["--payload", "absent"], "'absent': No such file"),

@@ -46,7 +46,7 @@ fw::GeneralCaps Limits(const Profile& profile) {
 
 Capabilities Capabilities::Maximum(const AdapterConfig& config) {
   const bool ethernet = config.link == LinkType::kRoce;
-  Capabilities caps{Limits(config.options.profile), {}, {}};
+  Capabilities caps{Limits(config.options.profile), {}, {}, {}};
   caps.general.set_num_ports(1)
       .set_port_type(ethernet ? fw::PortType::kEthernet : fw::PortType::kInfiniBand)
       .set_roce(ethernet)
@@ -63,6 +63,7 @@ Capabilities Capabilities::Maximum(const AdapterConfig& config) {
       .set_xrc(true)
       .set_atomic(true)
       .set_bf(true)
+      .set_pg(true)
       .set_fl_rc_qp_when_roce_disabled(true)
       .set_compact_address_vector(true)
       .set_block_lb_mc(true)
@@ -85,6 +86,18 @@ Capabilities Capabilities::Maximum(const AdapterConfig& config) {
       .set_host_order_supported(true)
       .set_atomic_operations(fw::kAtomicCompareSwap | fw::kAtomicFetchAdd)
       .set_atomic_size_qp(fw::kAtomicSize8);
+  caps.paging.set_rc_send(true)
+      .set_rc_receive(true)
+      .set_rc_write(true)
+      .set_rc_read(true)
+      .set_rc_atomic(true)
+      .set_rc_srq_receive(true)
+      .set_ud_send(true)
+      .set_xrc_send(true)
+      .set_xrc_write(true)
+      .set_xrc_read(true)
+      .set_xrc_atomic(true)
+      .set_xrc_srq_receive(true);
   if (ethernet) {
     constexpr u8 kVersions =
         1 << static_cast<u8>(fw::RoceVersion::kV1) | 1 << static_cast<u8>(fw::RoceVersion::kV2);

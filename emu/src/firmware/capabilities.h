@@ -14,6 +14,7 @@ struct Capabilities {
   fw::GeneralCaps general;
   fw::AtomicCaps atomic;
   fw::RoceCaps roce;
+  fw::PagingCaps paging;
 };
 
 }  // namespace wick::emu::internal

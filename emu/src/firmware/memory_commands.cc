@@ -90,7 +90,20 @@ void NewMkey(Firmware& firmware, const CreateMkey& in, CreateMkey::Reply& out, C
 }
 
 void GetMkey(Firmware& firmware, const QueryMkey& in, QueryMkey::Reply& out, Call& call) {
-  out.set_mkc(call.Find(firmware.engine.keys.table, in.mkey_index()).ToContext());
+  const Mkey& mkey = call.Find(firmware.engine.keys.table, in.mkey_index());
+  out.set_mkc(mkey.ToContext());
+  // A fault handler follows an indirect key's entries, of which it gets as many as it has room for.
+  const size_t words = std::min(mkey.table.size(), call.reply_list.size() / sizeof(u64));
+  for (size_t i = 0; i < words; ++i) call.AppendToReply(Be64(mkey.table[i]));
+}
+
+void ResumeAfterFault(Firmware& firmware, const PageFaultResume& in, PageFaultResume::Reply&,
+                      Call&) {
+  const auto& open = firmware.engine.page_faults.by_token;
+  const auto found = open.find(in.token());
+  if (found == open.end()) return;  // Its QP has failed or gone since, which a handler cannot know.
+  const char* rule = found->second->Resume(in);
+  if (rule != nullptr) Refuse(CommandStatus::kBadParameter, "%s", rule);
 }
 
 void FreeMkey(Firmware& firmware, const DestroyMkey& in, DestroyMkey::Reply&, Call& call) {
@@ -118,6 +131,7 @@ constexpr Handler kHandlers[] = {
     Handle<CreateMkey, NewMkey>(When::kRunningAndCreates),
     Handle<DestroyMkey, FreeMkey>(),
     Handle<QueryMkey, GetMkey>(),
+    Handle<PageFaultResume, ResumeAfterFault>(),
     Handle<AllocPd, NewPd>(),
     Handle<DeallocPd, FreePd>(),
     Handle<AllocXrcd, NewXrcd>(),

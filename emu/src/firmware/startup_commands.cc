@@ -84,12 +84,13 @@ void GetCaps(Firmware& firmware, const QueryHcaCap& in, QueryHcaCap::Reply&, Cal
   switch (static_cast<CapabilityType>(in.op_mod() >> 1)) {
     case CapabilityType::kGeneral: return call.AppendToReply(caps.general);
     case CapabilityType::kAtomic: return call.AppendToReply(caps.atomic);
+    case CapabilityType::kOnDemandPaging: return call.AppendToReply(caps.paging);
     case CapabilityType::kRoce: return call.AppendToReply(caps.roce);
   }
   // rdma-core reads these pages to learn whether the feature exists. Zeros say that it does not.
-  constexpr u16 kOnDemandPaging = 2, kFlowTables = 7, kDeviceMemory = 0xf;
+  constexpr u16 kFlowTables = 7, kDeviceMemory = 0xf;
   const u16 type = in.op_mod() >> 1;
-  if (type == kOnDemandPaging || type == kFlowTables || type == kDeviceMemory) return;
+  if (type == kFlowTables || type == kDeviceMemory) return;
   Refuse(CommandStatus::kBadParameter, "capability type %#x is not advertised", in.op_mod() >> 1);
 }
 
@@ -125,6 +126,7 @@ void SetCaps(Firmware& firmware, const SetHcaCap& in, SetHcaCap::Reply&, Call& c
       firmware.caps.atomic.set_result_in_host_order(
           WithinMaximum(call, firmware.maximum.atomic).result_in_host_order());
       return;
+    case CapabilityType::kOnDemandPaging: WithinMaximum(call, firmware.maximum.paging); return;
     case CapabilityType::kRoce: WithinMaximum(call, firmware.maximum.roce); return;
   }
   Refuse(CommandStatus::kBadParameter, "capability type %#x is not advertised", in.op_mod() >> 1);

@@ -105,6 +105,7 @@ const char* Describe(KeyFault fault) {
     case KeyFault::kNoRight: return "the key lacks the right for this access";
     case KeyFault::kOutOfBounds: return "the range lies outside the key's region";
     case KeyFault::kNoTranslation: return "the key has no page there, or none with that right";
+    case KeyFault::kPastEntries: return "the indirect key's entries end before the range does";
     case KeyFault::kTooDeep: return "indirect keys are nested too deeply";
     case KeyFault::kDma: return "the page is not mapped for DMA with that right";
     case KeyFault::kRingNotMapped: return "its ring is not mapped for DMA";
@@ -175,7 +176,7 @@ WICK_APART KeyFault Keys::ResolveIndirect(const Mkey& mkey, u64 offset, u32 leng
     offset = 0;
     length -= piece;
   }
-  return length == 0 ? KeyFault::kNone : KeyFault::kNoTranslation;
+  return length == 0 ? KeyFault::kNone : KeyFault::kPastEntries;
 }
 
 // Each cycle takes a piece from every entry in turn, one stride further on than the last did.
@@ -184,10 +185,10 @@ KeyFault Keys::ResolveRepeated(const Mkey& mkey, u64 offset, u32 length, const A
   const std::vector<u64>& words = mkey.table;
   const u64 cycle_bytes = words[0] >> 32, cycles = words[1] >> 32;
   const size_t end = 2 + size_t{static_cast<u16>(words[1])} * 2;
-  if (cycle_bytes == 0 || end > words.size()) return KeyFault::kNoTranslation;
+  if (cycle_bytes == 0 || end > words.size()) return KeyFault::kPastEntries;
   u64 cycle = offset / cycle_bytes;
   for (offset %= cycle_bytes; length > 0; ++cycle) {
-    if (cycle >= cycles) return KeyFault::kNoTranslation;
+    if (cycle >= cycles) return KeyFault::kPastEntries;
     const u32 length_before = length;
     for (size_t i = 2; i < end && length > 0; i += 2) {
       const u64 stride = words[i] >> 48, size = static_cast<u16>(words[i] >> 32);
@@ -203,7 +204,7 @@ KeyFault Keys::ResolveRepeated(const Mkey& mkey, u64 offset, u32 length, const A
       offset = 0;
       length -= piece;
     }
-    if (length == length_before) return KeyFault::kNoTranslation;
+    if (length == length_before) return KeyFault::kPastEntries;
   }
   return KeyFault::kNone;
 }

@@ -58,6 +58,7 @@ enum class KeyFault : u8 {
   kNoRight,
   kOutOfBounds,
   kNoTranslation,
+  kPastEntries,
   kTooDeep,
   kDma,
   kRingNotMapped,

@@ -53,6 +53,7 @@ class Engine {
   Events events;
   ObjectTable<CompletionQueue> cqs;
   ObjectTable<SharedReceiveQueue> srqs;
+  OpenPageFaults page_faults;
   ObjectTable<Qp> qps;
   std::map<Gid, std::vector<Ref<Qp>>> multicast_groups;
   std::array<Qp*, 2> management_qps{};  // Those that packets call QP 0 and QP 1.

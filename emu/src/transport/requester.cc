@@ -53,7 +53,11 @@ fw::AddressPath PathOf(const fw::AddressVector& vector, bool ethernet) {
 }  // namespace
 
 Requester::Requester(Engine& engine, Qp& qp, SendQueue queue)
-    : engine_(engine), qp_(qp), queue_(queue), timer_(engine.core.timers, [this] { OnTimer(); }) {}
+    : engine_(engine),
+      qp_(qp),
+      queue_(queue),
+      page_fault_(engine, qp),
+      timer_(engine.core.timers, [this] { OnTimer(); }) {}
 
 void Requester::Start(u32 psn) {
   oldest_psn_ = unacked_psn_ = next_psn_ = unsent_psn_ = next_wqe_psn_ = psn;
@@ -67,6 +71,7 @@ void Requester::Reset() {
 
 void Requester::Stop() {
   timer_.Cancel();
+  page_fault_.Clear();
   Start(unsent_psn_);
   next_ = oldest_;
   oldest_summary_ = {};
@@ -232,7 +237,8 @@ bool Requester::AdvanceRc(const u8* bytes, u32& budget) {
 }
 
 bool Requester::HasWorkToSend() {
-  return HasPostedWork() && qp_.state == fw::QpState::kRts && !in_rnr_wait_;
+  return HasPostedWork() && qp_.state == fw::QpState::kRts && !in_rnr_wait_ &&
+         !page_fault_.is_open();
 }
 
 WICK_FLAT bool Requester::SendBurst() {
@@ -299,7 +305,11 @@ WICK_APART bool Requester::GatherPieces(SegmentList data, u32 offset, Packet& pa
       engine_.keys.Resolve(data, offset, packet.payload_size,
                            {qp_.uses.pd.get(), qp_.number, right::kLocalRead}, payload);
   if (fault != KeyFault::kNone) [[unlikely]] {
-    FailOnKey(next_, fault);
+    const bool waits = fault == KeyFault::kNoTranslation && qp_.wire_service != Service::kUc &&
+                       page_fault_.Raise(PageFault::InWqe(fw::fault_type::kSendOrWrite, qp_.number,
+                                                          next_, offset, packet.payload_size),
+                                         next_psn_);
+    if (!waits) FailOnKey(next_, fault);
     return false;
   }
   packet.payload = payload.view();

@@ -3,6 +3,7 @@
 
 #include "queues/send_queue.h"
 #include "transport/failure.h"
+#include "transport/page_faults.h"
 
 namespace wick::emu::internal {
 
@@ -103,6 +104,7 @@ class Requester {
   u8 rnr_retries_ = 0;
   bool in_rnr_wait_ = false;
   bool rewound_ = false;  // Until progress, gaps in the responses are old news.
+  PageFault page_fault_;
   Timer timer_;
 };
 

@@ -120,6 +120,15 @@ void Requester::OnData(const Packet& packet) {
     target.Clear();
     const KeyFault fault = engine_.keys.Resolve(
         wqe.data, offset, size, {qp_.uses.pd.get(), qp_.number, right::kLocalWrite}, target);
+    if (fault == KeyFault::kNoTranslation &&
+        page_fault_.Raise(
+            PageFault::InWqe(fw::fault_type::kReadOrAtomic, qp_.number, oldest_, offset, size),
+            unacked_psn_)) {
+      // The response is discarded, and asked for again after the resume.
+      if (!in_rnr_wait_) timer_.Cancel();
+      rewound_ = true;
+      return Rewind();
+    }
     if (fault != KeyFault::kNone) return FailOnKey(oldest_, fault);
     target.Fill(payload);
   }
@@ -169,7 +178,7 @@ void Requester::OnNak(u8 nak, u32 psn) {
 }
 
 void Requester::OnLostResponse() {
-  if (rewound_) return;
+  if (rewound_ || in_rnr_wait_) return;
   ++qp_.counters->implied_naks;
   Retry();
 }

@@ -25,6 +25,7 @@ void Responder::Stop() {
   reply_count_ = 0;
   ack_ = Ack::kNone;
   fatal_event_.reset();
+  page_fault_.Clear();
 }
 
 void Responder::FillQuery(fw::QpContext& context) const {
@@ -54,6 +55,12 @@ Responder::Verdict Responder::Deny(KeyFault fault) {
                 engine_.keys.DescribeLastFault(fault).c_str());
 }
 
+Responder::Verdict Responder::FaultOrDeny(KeyFault fault, const fw::Eqe& event) {
+  const bool waits = fault == KeyFault::kNoTranslation && qp_.is_reliable() &&
+                     page_fault_.Raise(event, expected_psn_);
+  return waits ? Verdict::kPageFault : Deny(fault);
+}
+
 WICK_FLAT Responder::Verdict Responder::WritePieces(const Packet& packet, bool takes_receive) {
   SpanList& target = engine_.incoming;
   target.Clear();
@@ -61,7 +68,10 @@ WICK_FLAT Responder::Verdict Responder::WritePieces(const Packet& packet, bool t
     const KeyFault fault =
         engine_.keys.Resolve(write_rkey_, write_address_ + received_, packet.payload_size,
                              AccessFor(right::kRemoteWrite, qp_.wire_service, srqn_), target);
-    if (fault != KeyFault::kNone) return Deny(fault);
+    if (fault != KeyFault::kNone) {
+      return FaultOrDeny(fault, PageFault::InRange(true, write_rkey_, write_address_, write_length_,
+                                                   received_, packet.payload_size));
+    }
   }
   if (takes_receive && !TakeReceive()) return Verdict::kNotReady;
   target.Fill(packet.payload);
@@ -173,7 +183,10 @@ Responder::Verdict Responder::ExecuteAtomic(const TransportHeaders& headers) {
   const KeyFault fault =
       engine_.keys.Resolve(headers.rkey, headers.address, sizeof(u64),
                            AccessFor(right::kAtomic, headers.service(), srqn_), target);
-  if (fault != KeyFault::kNone) return Deny(fault);
+  if (fault != KeyFault::kNone) {
+    return FaultOrDeny(fault, PageFault::InRange(true, headers.rkey, headers.address, sizeof(u64),
+                                                 0, sizeof(u64)));
+  }
   auto* word = reinterpret_cast<u64*>(const_cast<u8*>(target.view()[0].data()));
   if (target.view().size() != 1 || reinterpret_cast<uintptr_t>(word) % sizeof(u64) != 0) {
     return Refuse(Verdict::kInvalid, "the key puts the atomic's target off an 8-byte boundary");
@@ -239,7 +252,7 @@ void Responder::OnRequest(const Packet& packet, const TransportHeaders& headers)
     return;
   }
 
-  const Verdict verdict = Execute(packet, headers);
+  const Verdict verdict = page_fault_.is_open() ? Verdict::kPageFault : Execute(packet, headers);
   if (!qp_.can_receive()) [[unlikely]]
     return;  // Its CQ has just failed.
   if (verdict != Verdict::kDone) [[unlikely]]
@@ -263,7 +276,7 @@ void Responder::OnVerdict(Verdict verdict) {
     if (receive_failed_) qp_.Fail();
     return;
   }
-  if (verdict == Verdict::kNotReady) {
+  if (verdict == Verdict::kNotReady || verdict == Verdict::kPageFault) {
     return QueueNak(aeth::kRnrNak | qp_.context.min_rnr_nak(), Ack::kNak);
   }
   if (verdict == Verdict::kInvalid) {

@@ -3,6 +3,7 @@
 
 #include "queues/receive_queue.h"
 #include "transport/failure.h"
+#include "transport/page_faults.h"
 #include "wick/emu/transport_headers.h"
 
 namespace wick::emu::internal {
@@ -14,7 +15,7 @@ inline constexpr u32 kMaxReadDepth = 16;
 
 class Responder {
  public:
-  Responder(Engine& engine, Qp& qp) : engine_(engine), qp_(qp) {}
+  Responder(Engine& engine, Qp& qp) : engine_(engine), qp_(qp), page_fault_(engine, qp) {}
 
   void Start(u32 psn);
   void Reset();
@@ -35,7 +36,7 @@ class Responder {
   void FillQuery(fw::QpContext& context) const;
 
  private:
-  enum class Verdict : u8 { kDone, kNotReady, kInvalid, kDenied, kLocalFault };
+  enum class Verdict : u8 { kDone, kNotReady, kPageFault, kInvalid, kDenied, kLocalFault };
   enum class Ack : u8 { kNone, kPositive, kNak, kFatalNak };
 
   // A read or atomic that has been accepted and not yet fully answered.
@@ -70,6 +71,7 @@ class Responder {
   Verdict ExecuteAtomic(const TransportHeaders& headers);
   WICK_COLD Verdict Refuse(Verdict verdict, const char* rule);
   WICK_COLD Verdict Deny(KeyFault fault);
+  WICK_COLD Verdict FaultOrDeny(KeyFault fault, const fw::Eqe& event);
   WICK_COLD void OnVerdict(Verdict verdict);
   WICK_COLD void OnOutOfOrder(const Packet& packet, int32_t ahead);
   Access AccessFor(u8 right, Service service, u32 srqn) const;
@@ -89,6 +91,8 @@ class Responder {
   void RepeatReply(const TransportHeaders& headers);
   void QueueNak(u8 syndrome, Ack kind);
   WICK_FLAT void SendReplyPacket();
+  WICK_COLD void OnReplyFault(KeyFault fault, u32 size);
+  void PopReply();
   void SendAck(Service service);
   u8 Credits() const;
 
@@ -112,6 +116,7 @@ class Responder {
   bool receive_failed_ = false;  // A CQE has told of the failure, so no event need.
   std::optional<fw::EventType> fatal_event_;
   u8 reply_count_ = 0;
+  PageFault page_fault_;
   History history_;
 };
 

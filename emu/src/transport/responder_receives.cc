@@ -28,7 +28,11 @@ bool Responder::TakeReceive() {
   receive_ = queue->Take();
   if (SharedReceiveQueue* srq = SharedQueue(srqn_); srq != nullptr && available <= srq->limit) {
     srq->limit = 0;
-    engine_.events.Raise(fw::EventType::kSrqLimit, srq->number);
+    engine_.events.Raise(
+        fw::Eqe()
+            .set_type(fw::EventType::kSrqLimit)
+            .set_queue_type(srq->xrcd ? fw::QueueType::kQp : fw::QueueType::kReceive)
+            .set_number(srq->number));
   }
   return true;
 }
@@ -46,6 +50,14 @@ Responder::Verdict Responder::Scatter(u32 offset, std::span<const Bytes> payload
   target.Clear();
   const KeyFault fault = engine_.keys.Resolve(wqe.segments, offset, size, access, target);
   if (fault != KeyFault::kNone) [[unlikely]] {
+    if (fault == KeyFault::kNoTranslation && qp_.is_reliable()) {
+      const u8 type = srq != nullptr ? fw::fault_type::kSharedReceive : fw::fault_type::kReceive;
+      const u32 queue = srq != nullptr ? srq->number : qp_.number;
+      if (page_fault_.Raise(PageFault::InWqe(type, queue, *receive_, offset, size),
+                            expected_psn_)) {
+        return Verdict::kPageFault;
+      }
+    }
     FailReceive(ReceiveKeyFailure(engine_.keys, fault));
     return fault == KeyFault::kListTooShort ? Verdict::kInvalid : Verdict::kLocalFault;
   }

@@ -86,13 +86,36 @@ WICK_INLINE void Responder::SendAck(Service service) {
   }
 }
 
+void Responder::PopReply() {
+  std::copy_n(history_.replies.begin() + 1, --reply_count_, history_.replies.begin());
+}
+
+void Responder::OnReplyFault(KeyFault fault, u32 size) {
+  const Reply reply = history_.replies[0];
+  PopReply();
+  if (fault == KeyFault::kNoTranslation &&
+      page_fault_.Raise(PageFault::InRange(false, reply.rkey, reply.address, reply.length, 0, size),
+                        reply.psn)) {
+    // The peer waits, and then asks again from this packet on.
+    TransportHeaders headers;
+    headers.bth = qp_.StartBth(qp_.wire_service, Operation::kAck, reply.psn);
+    headers.syndrome = aeth::kRnrNak | qp_.context.min_rnr_nak();
+    headers.msn = reply.msn;
+    Packet packet;
+    packet.payload_size = 0;
+    return qp_.SendToPeer(headers, packet);
+  }
+  // The peer of a duplicate may well have finished with the key.
+  if (reply.is_duplicate && !page_fault_.was_refused(reply.psn)) return;
+  expected_psn_ = reply.psn;
+  reply_count_ = 0;
+  OnVerdict(Deny(fault));
+}
+
 void Responder::SendReplyPacket() {
   Reply& reply = history_.replies[0];
   const u32 size = std::min(reply.length, qp_.mtu());
   const bool last = size == reply.length;
-  const auto pop = [this] {
-    std::copy_n(history_.replies.begin() + 1, --reply_count_, history_.replies.begin());
-  };
 
   SpanList& payload = engine_.outgoing;
   payload.Clear();
@@ -101,12 +124,8 @@ void Responder::SendReplyPacket() {
                 : engine_.keys.Resolve(reply.rkey, reply.address, size,
                                        AccessFor(right::kRemoteRead, qp_.wire_service, reply.srqn),
                                        payload);
-  if (fault != KeyFault::kNone) [[unlikely]] {
-    if (reply.is_duplicate) return pop();  // The peer may well have finished with the key.
-    expected_psn_ = reply.psn;
-    reply_count_ = 0;
-    return OnVerdict(Deny(fault));
-  }
+  if (fault != KeyFault::kNone) [[unlikely]]
+    return OnReplyFault(fault, size);
 
   using enum Operation;
   const Operation operation = reply.is_atomic ? kAtomicAck
@@ -125,7 +144,7 @@ void Responder::SendReplyPacket() {
   reply.length -= size;
   reply.psn = PsnAdd(reply.psn, 1);
   reply.started = true;
-  if (last) pop();
+  if (last) PopReply();
   qp_.SendToPeer(headers, packet);
 }
 

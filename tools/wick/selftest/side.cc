@@ -1,5 +1,7 @@
 #include "selftest/side.h"
 
+#include <sys/mman.h>
+
 #include "absl/strings/str_format.h"
 
 namespace wick::tool {
@@ -7,6 +9,17 @@ namespace {
 
 constexpr absl::Duration kPatience = absl::Seconds(120);
 constexpr uint32_t kDepth = 64;
+constexpr size_t kMemoryBytes = Side::kNote + sizeof(Note);
+
+// Addresses go on the wire, so asking for the same ones each time lets a seed repeat a capture.
+absl::StatusOr<std::shared_ptr<void>> MapMemory(int role) {
+  const uintptr_t wanted = 0x2000'0000'0000 + (static_cast<uintptr_t>(role) << 32);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  void* pages = mmap(reinterpret_cast<void*>(wanted), kMemoryBytes, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) return absl::ErrnoToStatus(errno, "cannot allocate the test's memory");
+  return std::shared_ptr<void>(pages, [](void* start) { munmap(start, kMemoryBytes); });
+}
 
 absl::StatusOr<Lane> MakeLane(const Device& device, const Pd& pd, Transport transport,
                               const Srq* srq = nullptr) {
@@ -28,7 +41,8 @@ uint8_t PatternByte(size_t index, uint32_t salt, int role) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Side>> Side::Create(const Device& device, int role) {
-  std::vector<uint8_t> memory(kNote + sizeof(Note));
+  WICK_ASSIGN_OR_RETURN(std::shared_ptr<void> pages, MapMemory(role));
+  const MutableBytes memory(static_cast<uint8_t*>(pages.get()), kMemoryBytes);
   WICK_ASSIGN_OR_RETURN(Pd pd, Pd::Create(device));
   WICK_ASSIGN_OR_RETURN(Mr mr, Mr::Register(pd, memory.data(), memory.size(), Access::kAll));
   WICK_ASSIGN_OR_RETURN(Srq srq, Srq::Create(pd, {.depth = kDepth}));
@@ -37,9 +51,9 @@ absl::StatusOr<std::unique_ptr<Side>> Side::Create(const Device& device, int rol
   WICK_ASSIGN_OR_RETURN(Lane shared, MakeLane(device, pd, Transport::kRc, &srq));
   WICK_ASSIGN_OR_RETURN(Lane uc, MakeLane(device, pd, Transport::kUc));
   WICK_ASSIGN_OR_RETURN(Lane ud, MakeLane(device, pd, Transport::kUd));
-  return std::make_unique<Side>(
-      Side{device.Share(), role, std::move(memory), std::move(pd), std::move(mr), std::move(srq),
-           std::move(control), std::move(rc), std::move(shared), std::move(uc), std::move(ud)});
+  return std::make_unique<Side>(Side{
+      device.Share(), role, std::move(pages), memory, std::move(pd), std::move(mr), std::move(srq),
+      std::move(control), std::move(rc), std::move(shared), std::move(uc), std::move(ud)});
 }
 
 absl::StatusOr<Side::Card> Side::MakeCard() const {

@@ -37,7 +37,7 @@ class Side {
   absl::StatusOr<Card> MakeCard() const;
   absl::Status Connect(const Card& peer);
 
-  MutableBytes At(size_t offset, size_t size) { return MutableBytes(memory).subspan(offset, size); }
+  MutableBytes At(size_t offset, size_t size) const { return memory.subspan(offset, size); }
   // Fills a range with bytes that depend on the role and the salt.
   void Fill(size_t offset, size_t size, uint32_t salt);
   // Checks that a range holds what the peer, or else this end, would have filled it with.
@@ -45,7 +45,8 @@ class Side {
 
   Device device;
   int role;
-  std::vector<uint8_t> memory;
+  std::shared_ptr<void> pages;
+  MutableBytes memory;
   Pd pd;
   Mr mr;
   Srq srq;

@@ -11,17 +11,11 @@
 namespace wick::tool {
 namespace {
 
-constexpr uint32_t kMinMemoryMib = 256;
 constexpr int kCommandNotFound = 127;  // As a shell has it.
 
 absl::Status CheckOptions(const VmOptions& options) {
   if (options.command.empty()) {
     return absl::InvalidArgumentError("no command was given; try: wick vm -- ibv_devinfo");
-  }
-  if (options.memory_mib < kMinMemoryMib) {
-    return absl::InvalidArgumentError(
-        absl::StrFormat("a guest cannot boot in %d MiB; pass --memory %d or more",
-                        options.memory_mib, kMinMemoryMib));
   }
   if (options.outside_nic && !options.has_adapter) {
     return absl::InvalidArgumentError(

@@ -66,6 +66,7 @@ struct AdapterCounters {
   uint64_t error_completions = 0;
   uint64_t commands = 0;
   uint64_t refused_commands = 0;
+  uint64_t page_faults = 0;
   uint64_t page_requests = 0;
   uint64_t firmware_pages = 0;  // Held now.
 };

@@ -5,7 +5,7 @@
 
 namespace wick::fw {
 
-enum class CapabilityType : u16 { kGeneral = 0, kAtomic = 3, kRoce = 4 };
+enum class CapabilityType : u16 { kGeneral = 0, kOnDemandPaging = 2, kAtomic = 3, kRoce = 4 };
 enum class PortType : u8 { kInfiniBand = 0, kEthernet = 1 };
 
 inline constexpr u32 kCapabilityPageBytes = 0x1000;
@@ -61,6 +61,7 @@ WICK_LAYOUT(GeneralCaps, 0x100,
   (bool,     cq_oi,                            0x44, 31)
   (bool,     cq_resize,                        0x44, 30)
   (bool,     cq_moderation,                    0x44, 29)
+  (bool,     pg,                               0x44, 24)
   (bool,     block_lb_mc,                      0x44, 23)
   (bool,     umr_ptr_rlky,                     0x44, 15)
   (bool,     imaicl,                           0x44, 14)
@@ -96,6 +97,21 @@ WICK_LAYOUT(GeneralCaps, 0x100,
   (u32,      device_frequency_mhz,             0x98)
   (u32,      device_frequency_khz,             0x9c)
   (bool,     sw_owner_id,                      0xc0, 1));
+
+// Which operations may take a page fault.
+WICK_LAYOUT(PagingCaps, 0x100,
+  (bool, rc_send,         0x10, 31)
+  (bool, rc_receive,      0x10, 30)
+  (bool, rc_write,        0x10, 29)
+  (bool, rc_read,         0x10, 28)
+  (bool, rc_atomic,       0x10, 27)
+  (bool, rc_srq_receive,  0x10, 26)
+  (bool, ud_send,         0x18, 31)
+  (bool, xrc_send,        0x1c, 31)
+  (bool, xrc_write,       0x1c, 29)
+  (bool, xrc_read,        0x1c, 28)
+  (bool, xrc_atomic,      0x1c, 27)
+  (bool, xrc_srq_receive, 0x1c, 26));
 
 WICK_LAYOUT(AtomicCaps, 0x100,
   (u8,   result_in_host_order,   0x08, 31, 30)

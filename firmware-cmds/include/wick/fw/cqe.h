@@ -34,6 +34,7 @@ enum class EventType : u8 {
   kPortChange = 0x09,
   kCommandDone = 0x0a,
   kPageRequest = 0x0b,
+  kPageFault = 0x0c,
   kQpInvalidRequest = 0x10,
   kQpAccessError = 0x11,
   kSrqError = 0x12,
@@ -42,6 +43,17 @@ enum class EventType : u8 {
 };
 
 enum class PortChange : u8 { kDown = 1, kActive = 4, kInitialized = 5, kLid = 6 };
+// The sub-types of a page fault. The first names a WQE, and the second a range of a key.
+inline constexpr u8 kWqeFault = 0, kRdmaFault = 1;
+
+namespace fault_type {
+inline constexpr u8 kSharedReceive = 0, kSendOrWrite = 1, kReceive = 2, kReadOrAtomic = 3;
+inline constexpr u8 kRemoteRead = 4, kRemoteWrite = 6;
+}  // namespace fault_type
+
+// What an event's number counts. Linux finds a DevX RMP's subscribers under kReceive.
+enum class QueueType : u8 { kQp = 0, kReceive = 1 };
+
 enum class CqError : u8 { kOverrun = 1, kAccess = 2 };
 
 // clang-format off
@@ -76,8 +88,19 @@ WICK_LAYOUT(Eqe, 0x40,
   (u32,       num_pages,     0x24)  // Signed: a negative count offers pages back.
   (u8,        port,          0x28, 31, 28)
   (CqError,   cq_error,      0x28, 7, 0)
+  (QueueType, queue_type,    0x34, 31, 24)
   (u32,       number,        0x38)  // Of the CQ, QP or SRQ.
-  (bool,      owner,         0x3c, 0));
+  (bool,      owner,         0x3c, 0)
+  // Of a page fault. An RDMA fault has its token in the place of a queue's number.
+  (u32,       bytes_committed, 0x20)
+  (u16,       wqe_index,       0x24, 15, 0)
+  (u32,       r_key,           0x24)
+  (u16,       packet_length,   0x28, 15, 0)
+  (u32,       wqe_token,       0x2c)
+  (u32,       rdma_op_len,     0x2c)
+  (u64,       rdma_va,         0x30)
+  (u8,        fault_type,      0x38, 26, 24)
+  (u32,       fault_queue,     0x38, 23, 0));
 // clang-format on
 
 constexpr u64 EventBit(EventType type) { return u64{1} << static_cast<u8>(type); }

@@ -21,7 +21,7 @@ class CompletionRing {
                  DataPathObserver* observer);
 
   WICK_INLINE bool Poll(Completion& completion) {
-    const uint32_t index = consumed_;
+    const uint32_t index = consumed();
     const fw::Cqe& cqe = Entry(index);
     const uint32_t last = LastWord(cqe, index);
     // Nothing but a request's success leaves these bits clear.
@@ -39,13 +39,13 @@ class CompletionRing {
       DmaReadBarrier();
       Take(cqe, completion);
     }
-    consumed_ = index + 1;
     DmaReadBarrier();  // The adapter may overwrite the entry as soon as the record passes it.
     StoreOnce(record_, fw::Be32((index + 1) & 0xffffff));
     return true;
   }
 
-  uint32_t consumed() const { return consumed_; }
+  // Modulo 2^24. The record is the only copy, which saves each poll a store.
+  WICK_INLINE uint32_t consumed() const { return fw::Be32(*record_); }
   WICK_INLINE bool IsReady(uint32_t index) const {
     const fw::Cqe last = WithLastWord(LastWord(Entry(index), index));
     return !last.owner() && last.opcode() != fw::CqeOpcode::kInvalid;
@@ -135,7 +135,6 @@ class CompletionRing {
   uint32_t entries_ = 0, mask_ = 0;
   uint32_t recent_word_ = ~0U;
   QpRings* recent_ = nullptr;
-  uint32_t consumed_ = 0;
   uint32_t* record_ = nullptr;
   QpRings* const* qps_ = nullptr;
   DataPathObserver* observer_ = nullptr;

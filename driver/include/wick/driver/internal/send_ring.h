@@ -60,7 +60,7 @@ class SendRing {
   void Open() { abilities_ = limits_.abilities; }
   void Reset() {
     abilities_ = 0;
-    head_ = posted_ = 0;
+    position_ = 0;
     completed_block_ = kNoBlock;
     posted_when_full_ = limits_.depth;
     EndBatch();
@@ -72,21 +72,20 @@ class SendRing {
                               const PostOptions& options, const Segments&... segments) {
     if ((abilities_ & needs) == 0) [[unlikely]]
       return WhyNot(needs);
-    if (posted_ == posted_when_full_) [[unlikely]] {
+    const uint32_t head = this->head(), posted = this->posted();
+    if (posted == posted_when_full_) [[unlikely]] {
       posted_when_full_ = PostedWhenFull();
       completed_block_ = kNoBlock;
-      if (posted_ == posted_when_full_) return PostResult::kQueueFull;
+      if (posted == posted_when_full_) return PostResult::kQueueFull;
     }
     if (const PostResult result = Check(payload); result != PostResult::kOk) [[unlikely]] {
       return result;
     }
-    const uint32_t head = head_, block = head & block_mask_;
+    const uint32_t block = head & block_mask_;
     const uint64_t doorbell =
         doorbell_word_ | FirstWord(fw::ControlSegment().set_index(head).set_opcode(opcode));
     Cursor cursor = CursorAt(block);
-    Slot& slot = slots_[block];
-    slot.id = options.id;
-    slot.sequence = ++posted_;
+    fw::Store(&slots_[block], TwoWords{options.id, posted + 1});
     (cursor.Put(segments), ...);
     cursor.PutPayload(payload);
     const uint32_t size = cursor.size / fw::kSegmentBytes;
@@ -99,7 +98,7 @@ class SendRing {
     fw::Store(cursor.At(8), uint64_t{flags.w[3]} << 32 | flags.w[2]);
 
     const uint32_t next = head + fw::BlocksFor(size);
-    head_ = next;
+    position_ = uint64_t{next} << 32 | (posted + 1);
 
     if (options.more) {
       last_unrung_ = block;
@@ -117,7 +116,7 @@ class SendRing {
     if (!last_unrung_) return;
     const Cursor last = CursorAt(*last_unrung_);
     EndBatch();
-    RingFor(last, head_, false);
+    RingFor(last, head(), false);
   }
 
   // Frees the request that starts at a block, and all before it. Gives its id.
@@ -126,15 +125,20 @@ class SendRing {
     return slots_[block & block_mask_].id;
   }
 
-  uint32_t room() const { return PostedWhenFull() - posted_; }
+  uint32_t room() const { return PostedWhenFull() - posted(); }
 
  private:
   static constexpr uint32_t kNoBlock = ~0U;
 
+  // Stores bound the cost of a post, so values that change together are written together.
+  using TwoWords = uint64_t __attribute__((vector_size(16)));
   struct Slot {
     uint64_t id;
-    uint32_t sequence;
+    uint64_t sequence;
   };
+
+  WICK_INLINE uint32_t head() const { return static_cast<uint32_t>(position_ >> 32); }
+  WICK_INLINE uint32_t posted() const { return static_cast<uint32_t>(position_); }
 
   // A WQE being written. It holds copies of the ring's fields, which stores could otherwise alias.
   struct Cursor {
@@ -232,7 +236,7 @@ class SendRing {
   // The slot is intact, since no post has yet used the room that its completion made.
   uint32_t PostedWhenFull() const {
     if (completed_block_ == kNoBlock) return posted_when_full_;
-    return slots_[completed_block_ & block_mask_].sequence + limits_.depth;
+    return static_cast<uint32_t>(slots_[completed_block_ & block_mask_].sequence) + limits_.depth;
   }
 
   // Rings for the WQE at the cursor, the last of those up to `head`.
@@ -271,12 +275,12 @@ class SendRing {
   uint32_t* record_ = nullptr;
   DoorbellRegister* doorbell_ = nullptr;
 
-  uint32_t head_ = 0;                    // The next free block.
+  uint64_t position_ = 0;                // The next free block, above the count of requests posted.
   std::optional<uint32_t> last_unrung_;  // The block of a batch's last WQE.
   uint32_t copy_limit_ = 0;  // The longest WQE to copy. Zero in a batch, which is never copied.
-  uint32_t posted_ = 0, posted_when_full_ = 0;  // In requests.
-  uint32_t completed_block_ = kNoBlock;         // The latest since posted_when_full_ was set.
-  uint8_t abilities_ = 0;                       // None until the QP is ready to send.
+  uint32_t posted_when_full_ = 0;        // In requests.
+  uint32_t completed_block_ = kNoBlock;  // The latest since posted_when_full_ was set.
+  uint8_t abilities_ = 0;                // None until the QP is ready to send.
   Limits limits_;
   std::vector<Slot> slots_;
 };
