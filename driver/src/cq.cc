@@ -12,6 +12,7 @@ CompletionRing::CompletionRing(uint8_t* ring, uint32_t entries, uint32_t* record
     : ring_(reinterpret_cast<fw::Cqe*>(ring)),
       entries_(entries),
       mask_(entries - 1),
+      owner_scale_(Word(fw::Cqe().set_owner(true)) / entries),
       record_(record),
       qps_(qps),
       observer_(observer) {
@@ -19,13 +20,12 @@ CompletionRing::CompletionRing(uint8_t* ring, uint32_t entries, uint32_t* record
 }
 
 void CompletionRing::Forget(uint32_t user_index) {
-  const uint32_t first = consumed();
-  uint32_t end = first;
-  while (end - first < entries_ && IsReady(end)) ++end;
+  uint32_t end = consumed_;
+  while (end - consumed_ < entries_ && IsReady(end)) ++end;
   DmaReadBarrier();
   // The entries that stay slide towards the newest, over those that go.
   uint32_t dropped = 0;
-  for (uint32_t index = end; index-- != first;) {
+  for (uint32_t index = end; index-- != consumed_;) {
     fw::Cqe cqe = Entry(index);
     if (cqe.user_index() == user_index) {
       Completion unwanted;
@@ -35,9 +35,10 @@ void CompletionRing::Forget(uint32_t user_index) {
       Entry(index + dropped) = cqe.set_owner(((index + dropped) & entries_) != 0);
     }
   }
+  consumed_ += dropped;
   recent_word_ = ~0U;
   DmaWriteBarrier();
-  StoreOnce(record_, fw::Be32((first + dropped) & 0xffffff));
+  StoreOnce(record_, fw::Be32(consumed_ & 0xffffff));
 }
 
 CqState::~CqState() {

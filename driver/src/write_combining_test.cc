@@ -18,7 +18,8 @@ void PostNop(QpState& qp, DoorbellRegister& doorbell, uint32_t index) {
   DmaWriteBarrier();
   StoreOnce(qp.record->words() + fw::kSendRecord, fw::Be32(index + 1));
   MmioWriteBarrier();
-  uint8_t* target = doorbell.TakeHalf();
+  uint8_t* target = doorbell.half();
+  doorbell.TurnFrom(target);
   for (size_t i = 0; i < copy.size(); ++i) StoreOnce(target + i * 8, copy[i]);
   MmioFlush();
   if (doorbell.observer != nullptr)

@@ -21,7 +21,7 @@ class CompletionRing {
                  DataPathObserver* observer);
 
   WICK_INLINE bool Poll(Completion& completion) {
-    const uint32_t index = consumed();
+    const uint32_t index = consumed_;
     const fw::Cqe& cqe = Entry(index);
     const uint32_t last = LastWord(cqe, index);
     // Nothing but a request's success leaves these bits clear.
@@ -39,13 +39,13 @@ class CompletionRing {
       DmaReadBarrier();
       Take(cqe, completion);
     }
+    consumed_ = index + 1;
     DmaReadBarrier();  // The adapter may overwrite the entry as soon as the record passes it.
     StoreOnce(record_, fw::Be32((index + 1) & 0xffffff));
     return true;
   }
 
-  // Modulo 2^24. The record is the only copy, which saves each poll a store.
-  WICK_INLINE uint32_t consumed() const { return fw::Be32(*record_); }
+  uint32_t consumed() const { return consumed_; }
   WICK_INLINE bool IsReady(uint32_t index) const {
     const fw::Cqe last = WithLastWord(LastWord(Entry(index), index));
     return !last.owner() && last.opcode() != fw::CqeOpcode::kInvalid;
@@ -67,7 +67,7 @@ class CompletionRing {
   }
   // An entry's last dword, read once, with the owner bit clear if the entry is of this lap.
   WICK_INLINE uint32_t LastWord(const fw::Cqe& entry, uint32_t index) const {
-    return LoadOnce<uint32_t>(&entry.w[kLastWord]) ^ Word(fw::Cqe().set_owner(index & entries_));
+    return LoadOnce<uint32_t>(&entry.w[kLastWord]) ^ (index & entries_) * owner_scale_;
   }
 
   // A branch that the processor predicts, in place of a load that it would have to wait for.
@@ -133,8 +133,10 @@ class CompletionRing {
 
   fw::Cqe* ring_ = nullptr;
   uint32_t entries_ = 0, mask_ = 0;
+  uint32_t owner_scale_ = 0;  // Moves an index's lap bit to the owner bit's place.
   uint32_t recent_word_ = ~0U;
   QpRings* recent_ = nullptr;
+  uint32_t consumed_ = 0;
   uint32_t* record_ = nullptr;
   QpRings* const* qps_ = nullptr;
   DataPathObserver* observer_ = nullptr;

@@ -15,10 +15,12 @@ namespace wick::internal {
 // One BlueFlame register. Without copies, several threads may ring it at once.
 struct DoorbellRegister {
   // Gives the half to write to. Its address is a multiple of its size, as is the register's.
-  WICK_INLINE uint8_t* TakeHalf() {
-    const uintptr_t half = next_half.load(std::memory_order_relaxed);
-    next_half.store(half ^ half_bytes, std::memory_order_relaxed);
-    return reinterpret_cast<uint8_t*>(half);  // NOLINT(performance-no-int-to-ptr)
+  WICK_INLINE uint8_t* half() const {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return reinterpret_cast<uint8_t*>(next_half.load(std::memory_order_relaxed));
+  }
+  WICK_INLINE void TurnFrom(const uint8_t* used) {
+    next_half.store(reinterpret_cast<uintptr_t>(used) ^ half_bytes, std::memory_order_relaxed);
   }
 
   std::atomic<uintptr_t> next_half = 0;
@@ -85,7 +87,6 @@ class SendRing {
     const uint64_t doorbell =
         doorbell_word_ | FirstWord(fw::ControlSegment().set_index(head).set_opcode(opcode));
     Cursor cursor = CursorAt(block);
-    fw::Store(&slots_[block], TwoWords{options.id, posted + 1});
     (cursor.Put(segments), ...);
     cursor.PutPayload(payload);
     const uint32_t size = cursor.size / fw::kSegmentBytes;
@@ -98,7 +99,6 @@ class SendRing {
     fw::Store(cursor.At(8), uint64_t{flags.w[3]} << 32 | flags.w[2]);
 
     const uint32_t next = head + fw::BlocksFor(size);
-    position_ = uint64_t{next} << 32 | (posted + 1);
 
     if (options.more) {
       last_unrung_ = block;
@@ -109,6 +109,9 @@ class SendRing {
       EndBatch();
       RingFor(cursor, next, false);
     }
+    // After the doorbell, so that its fences do not wait for these stores.
+    fw::Store(&slots_[block], TwoWords{options.id, posted + 1});
+    position_ = uint64_t{next} << 32 | (posted + 1);
     return PostResult::kOk;
   }
 
@@ -243,7 +246,7 @@ class SendRing {
   WICK_INLINE void RingFor(const Cursor& wqe, uint32_t head, bool copy) {
     DoorbellRegister& doorbell = *doorbell_;
     uint32_t* const record = record_;
-    uint8_t* const target = doorbell.TakeHalf();
+    uint8_t* const target = doorbell.half();
 
     DmaWriteBarrier();  // The adapter may fetch the WQE as soon as the record counts it.
     StoreOnce(record, fw::Be32(head & 0xffff));
@@ -264,6 +267,7 @@ class SendRing {
       written = 8;
     }
     MmioFlush();  // The doorbell could otherwise linger in this core's write-combining buffer.
+    doorbell.TurnFrom(target);
     if (doorbell.observer != nullptr) [[unlikely]] {
       doorbell.observer->OnDoorbell(doorbell.uar, target, written);
     }
