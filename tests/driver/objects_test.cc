@@ -193,6 +193,7 @@ TEST_F(Objects, AnOverrunCqSaysSo) {
 TEST_F(Objects, QpsPastTheLastDoorbellPageShareOne) {
   Endpoint target(device());
   std::vector<Qp> qps;
+  qps.reserve(140);
   for (int i = 0; i < 140; ++i) {
     qps.push_back(
         Must(Qp::Create(target.pd, target.cq, target.cq, {.send_depth = 1, .receive_depth = 0})));

@@ -26,6 +26,7 @@ TEST(Startup, EverySeedBootsBreaksNoRuleAndReturnsEveryPage) {
       auto [alice, bob] = fabric.ConnectedPair({.memory_bytes = 4096});
       const uint64_t before = fabric.adapter(1).counters().firmware_pages;
       std::vector<Mr> keys;
+      keys.reserve(300);
       for (int i = 0; i < 300; ++i) {
         keys.push_back(Must(Mr::Register(alice.pd, alice.memory.data(), 8, Access::kAll)));
       }
