@@ -24,6 +24,7 @@ add_subdirectory(firmware-cmds)
 add_subdirectory(emu)
 add_subdirectory(driver)
 add_subdirectory(devices)
+add_subdirectory(verbs-shim)
 add_subdirectory(tools/wick)
 
 include(cmake/Package.cmake)

@@ -28,6 +28,16 @@ wick_library(emu
   src/hosts/qemu/qemu_host.cc
   src/hosts/qemu/qtest.cc
   src/hosts/qemu/vtd.cc
+  src/hosts/shared/directory.cc
+  src/hosts/shared/member.cc
+  src/hosts/shared/messages.cc
+  src/hosts/shared/peers.cc
+  src/hosts/shared/port_agent.cc
+  src/hosts/shared/process_function.cc
+  src/hosts/shared/ring.cc
+  src/hosts/shared/roster.cc
+  src/hosts/shared/service.cc
+  src/hosts/slot.cc
   src/hosts/virtual_host.cc
   src/memory/dma.cc
   src/memory/keys.cc
@@ -75,3 +85,14 @@ set_source_files_properties(
   src/transport/responder_replies.cc
   src/wire/route.cc
   PROPERTIES UNITY_GROUP data_path)
+set_source_files_properties(
+  src/hosts/shared/member.cc
+  src/hosts/shared/peers.cc
+  src/hosts/shared/process_function.cc
+  src/hosts/shared/ring.cc
+  PROPERTIES UNITY_GROUP shared_data_path)
+
+# For Wick's own programs, which use the fabric across processes.
+add_library(wick_emu_internals INTERFACE)
+target_include_directories(wick_emu_internals INTERFACE src)
+target_link_libraries(wick_emu_internals INTERFACE wick::emu)

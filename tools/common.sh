@@ -44,7 +44,7 @@ install_missing() {
 
 install_for_building() {
   install_missing ccache cmake g++ libabsl-dev libcli11-dev libibverbs-dev libisal-dev libpcap-dev \
-    ninja-build nlohmann-json3-dev pkgconf
+    librdmacm-dev ninja-build nlohmann-json3-dev pkgconf
 }
 
 install_for_testing() {

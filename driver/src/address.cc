@@ -93,18 +93,21 @@ absl::StatusOr<AddressHandle> AddressHandle::Create(const Device& device, const 
   WICK_ASSIGN_OR_RETURN(const PortInfo port, device.QueryPort());
   WICK_ASSIGN_OR_RETURN(const fw::AddressPath path,
                         internal::MakePath(*StateOf(device), port, peer, options, peer.qpn));
-  return AddressHandle(fw::AddressVector()
-                           .set_qkey(peer.qkey)
-                           .set_extended(true)
-                           .set_dqp(peer.qpn)
-                           .set_sl(port.ethernet ? path.eth_prio() << 1 : path.sl())
-                           .set_rlid(port.ethernet ? path.udp_sport() : path.rlid())
-                           .set_rmac(path.rmac())
-                           .set_tclass(path.tclass())
-                           .set_hop_limit(path.hop_limit())
-                           .set_grh(path.grh())
-                           .set_gid_index(path.src_addr_index())
-                           .set_rgid(path.rgid_rip()));
+  return AddressHandle(
+      internal::VectorOf(path, port.ethernet).set_qkey(peer.qkey).set_dqp(peer.qpn));
+}
+
+fw::AddressVector internal::VectorOf(const fw::AddressPath& path, bool ethernet) {
+  return fw::AddressVector()
+      .set_extended(true)
+      .set_sl(ethernet ? path.eth_prio() << 1 : path.sl())
+      .set_rlid(ethernet ? path.udp_sport() : path.rlid())
+      .set_rmac(path.rmac())
+      .set_tclass(path.tclass())
+      .set_hop_limit(path.hop_limit())
+      .set_grh(path.grh())
+      .set_gid_index(path.src_addr_index())
+      .set_rgid(path.rgid_rip());
 }
 
 }  // namespace wick

@@ -102,7 +102,7 @@ void Cq::Arm(bool solicited_only) {
   internal::StoreOnce(page.page + fw::uar::kArmCq, fw::Load<uint64_t>(&doorbell));
   internal::MmioFlush();
   if (DataPathObserver* observer = device.channel->observer()) {
-    observer->OnDoorbell(page.index, page.page + fw::uar::kArmCq, sizeof(doorbell));
+    observer->OnDoorbell(page.index, fw::uar::kArmCq, fw::AsBytes(doorbell));
   }
 }
 

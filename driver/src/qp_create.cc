@@ -8,7 +8,6 @@ namespace {
 
 // UAR pages are few. Past this many, QPs share one and ring plain doorbells.
 constexpr uint32_t kMaxOwnDoorbells = 128;
-constexpr uint8_t kDefaultTimestamps = 1;
 
 struct Shape {
   uint32_t receive_entries = 0;
@@ -70,20 +69,21 @@ fw::QpContext ContextOf(const QpState& qp, const Shape& shape, uint32_t uar) {
   const QpParents& parents = qp.parents;
   constexpr fw::ServiceType kServices[] = {fw::ServiceType::kRc, fw::ServiceType::kUc,
                                            fw::ServiceType::kUd};
-  const bool has_formats = device.caps.sq_ts_format() != 0 || device.roce_caps.qp_ts_format() != 0;
-  auto context = fw::QpContext()
-                     .set_st(kServices[static_cast<size_t>(qp.options.transport)])
-                     .set_pm_state(fw::kPathMigrated)
-                     .set_pd(parents.pd->domain->number)
-                     .set_log_sq_size(Log2(shape.send_blocks))
-                     .set_ts_format(has_formats ? kDefaultTimestamps : 0)
-                     .set_uar_page(uar)
-                     .set_user_index(qp.user_index.value_or(0))
-                     .set_cqn_snd(parents.send_cq->number)
-                     .set_cqn_rcv(parents.receive_cq->number)
-                     .set_dbr_umem_valid(qp.record->in_umem())
-                     .set_dbr_umem_id(qp.record->umem())
-                     .set_dbr_addr(qp.record->address());
+  auto context =
+      fw::QpContext()
+          .set_st(parents.is_management ? fw::ServiceType::kQp1
+                                        : kServices[static_cast<size_t>(qp.options.transport)])
+          .set_pm_state(fw::kPathMigrated)
+          .set_pd(parents.pd->domain->number)
+          .set_log_sq_size(Log2(shape.send_blocks))
+          .set_ts_format(device.TimestampFormat())
+          .set_uar_page(uar)
+          .set_user_index(qp.user_index.value_or(0))
+          .set_cqn_snd(parents.send_cq->number)
+          .set_cqn_rcv(parents.receive_cq->number)
+          .set_dbr_umem_valid(qp.record->in_umem())
+          .set_dbr_umem_id(qp.record->umem())
+          .set_dbr_addr(qp.record->address());
   if (parents.srq) {
     return context.set_rq_type(fw::ReceiveQueueType::kShared)
         .set_srqn_rmpn_xrqn(parents.srq->number);

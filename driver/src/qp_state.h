@@ -9,8 +9,9 @@ namespace wick::internal {
 struct QpParents {
   std::shared_ptr<PdState> pd;
   std::shared_ptr<CqState> send_cq, receive_cq;
-  std::shared_ptr<SrqState> srq;
-  std::shared_ptr<UarState> uar;  // Null if it rings the device's shared page.
+  std::shared_ptr<SrqState> srq{};
+  std::shared_ptr<UarState> uar{};  // Null if it rings the device's shared page.
+  bool is_management = false;       // A UD QP that packets call QP 1.
 };
 
 struct QpState : Queue {
@@ -42,6 +43,8 @@ absl::StatusOr<fw::AddressPath> MakePath(const DeviceState& device, const PortIn
                                          const QpAddress& peer, const PathOptions& options,
                                          uint32_t flow);
 
+// The same path as a datagram gives it. The caller adds the peer's QP and its key.
+fw::AddressVector VectorOf(const fw::AddressPath& path, bool ethernet);
 // 256 bytes is 1, and 4,096 is 5.
 inline uint8_t MtuCode(uint32_t mtu) { return Log2(mtu) - 7; }
 

@@ -46,13 +46,17 @@ absl::StatusOr<Srq> Srq::Create(const Pd& pd, const SrqOptions& options) {
 absl::Status Srq::ArmLimit(uint32_t limit) {
   WICK_RETURN_IF_ERROR(internal::CheckRange("the SRQ's limit", limit, 1, state_->depth));
   const internal::Lock lock(state_->device->mutex);
-  return state_->Modify(fw::ModifyRmp()
-                            .set_rmpn(state_->number)
-                            .set_rmp_state(fw::RmpState::kReady)
-                            .set_select_lwm(true)
-                            .set_ctx(fw::RmpContext()
-                                         .set_state(fw::RmpState::kReady)
-                                         .set_wq(fw::WorkQueueContext().set_lwm(limit))));
+  return state_->Modify(internal::ArmRmp(state_->number, limit));
+}
+
+fw::ModifyRmp internal::ArmRmp(uint32_t number, uint32_t limit) {
+  return fw::ModifyRmp()
+      .set_rmpn(number)
+      .set_rmp_state(fw::RmpState::kReady)
+      .set_select_lwm(true)
+      .set_ctx(fw::RmpContext()
+                   .set_state(fw::RmpState::kReady)
+                   .set_wq(fw::WorkQueueContext().set_lwm(limit)));
 }
 
 uint32_t Srq::number() const { return state_->number; }

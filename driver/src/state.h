@@ -30,6 +30,10 @@ struct DeviceState {
   void Dispatch(const fw::Eqe& event);
   void WakeEveryone();
   void StartProgressThread();
+  // For a QP's context: the adapter's default, where it has a choice.
+  uint8_t TimestampFormat() const {
+    return caps.sq_ts_format() != 0 || roce_caps.qp_ts_format() != 0 ? 1 : 0;
+  }
 
   std::recursive_mutex mutex;
   const DeviceOptions options;
@@ -149,6 +153,9 @@ struct SrqState : Queue {
   SharedRing receives;
   uint32_t depth = 0;
 };
+
+// Asks for one event, when fewer receives than this are left.
+fw::ModifyRmp ArmRmp(uint32_t number, uint32_t limit);
 
 // Fails unless a requested size lies in a range.
 absl::Status CheckRange(std::string_view name, uint64_t value, uint64_t low, uint64_t high);

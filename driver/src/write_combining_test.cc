@@ -22,8 +22,7 @@ void PostNop(QpState& qp, DoorbellRegister& doorbell, uint32_t index) {
   doorbell.TurnFrom(target);
   for (size_t i = 0; i < copy.size(); ++i) StoreOnce(target + i * 8, copy[i]);
   MmioFlush();
-  if (doorbell.observer != nullptr)
-    doorbell.observer->OnDoorbell(doorbell.uar, target, sizeof(copy));
+  doorbell.Announce(target, sizeof(copy));
 }
 
 // Linux's method: if a NOP before the last completes, the adapter ran a copy that arrived whole.

@@ -141,6 +141,21 @@ void Adapter::CountBadFrame() { ++parts_->core.counters.bad_frames; }
 
 bool Adapter::Transmit(uint32_t turns) { return parts_->function->engine.Transmit(turns); }
 
+void Adapter::HoldSender(uint32_t way) { parts_->function->engine.HoldSender(way); }
+void Adapter::ReleaseSenders(uint32_t way) { parts_->function->engine.ReleaseSenders(way); }
+
+void Adapter::RestartWork() {
+  ForgetTranslations();
+  parts_->function->engine.RestartWork();
+}
+
+void Adapter::LoseFabric() {
+  parts_->port.SwitchOn(false);
+  parts_->function->engine.qps.ForEach([](internal::Qp& qp) { qp.Fail(); });
+}
+
+void Adapter::SetClock(Time now) { parts_->core.SetClock(now); }
+
 void Adapter::ConfigurePort(uint16_t lid, uint16_t manager_lid, fw::PortState state) {
   parts_->port.Configure(lid, manager_lid, state);
 }
@@ -193,6 +208,8 @@ AdapterCounters Adapter::counters() const {
   const internal::Port::Counters& port = parts_->port.counters;
   counters.packets_sent = port.sent[0].packets + port.sent[1].packets;
   counters.packets_received = port.received[0].packets + port.received[1].packets;
+  const internal::Engine& engine = parts_->function->engine;
+  counters.qps = engine.qps.size() - std::ranges::count_if(engine.management_qps, std::identity());
   return counters;
 }
 

@@ -41,8 +41,7 @@ inline uint8_t* SendRingOf(const Qp& qp) { return StateOf(qp)->ring->bytes(); }
 // Stores bytes in a UAR page, and tells the model.
 inline void StoreToUar(const internal::Doorbell& doorbell, uint32_t offset, Bytes bytes) {
   std::ranges::copy(bytes, doorbell.page->page + offset);
-  doorbell.send.observer->OnDoorbell(doorbell.page->index, doorbell.page->page + offset,
-                                     bytes.size());
+  doorbell.send.Announce(doorbell.page->page + offset, bytes.size());
 }
 
 // A free key that UMR requests can give memory to.

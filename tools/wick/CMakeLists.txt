@@ -5,8 +5,13 @@ add_subdirectory(vm)
 
 add_executable(wick
   adapters.cc
+  arguments.cc
+  fabric/shared_fabric.cc
+  fabric/status.cc
   info.cc
   main.cc
+  run/run.cc
+  run/sysfs_tree.cc
   selftest/payload.cc
   selftest/rendezvous.cc
   selftest/selftest.cc
@@ -16,10 +21,13 @@ add_executable(wick
 )
 add_executable(wick::wick ALIAS wick)
 target_include_directories(wick PRIVATE .)
-set_source_files_properties(main.cc PROPERTIES
+set_source_files_properties(arguments.cc PROPERTIES
   COMPILE_DEFINITIONS WICK_VERSION="${PROJECT_VERSION}"
   COMPILE_OPTIONS -O0)  # The parser's headers take several times as long to optimise.
 target_link_libraries(wick PRIVATE
-  wick::devices wick::emu wick_vm absl::cleanup absl::str_format absl::strings CLI11::CLI11
+  wick::devices wick_emu_internals wick_shim_contract wick_vm absl::cleanup absl::str_format absl::strings CLI11::CLI11
   nlohmann_json::nlohmann_json PkgConfig::WICK_WIRE)
+# It finds the shim's libraries from its own place, also in a project that embeds Wick.
+set_target_properties(wick PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+add_dependencies(wick wick-preload wick-kernel)
 install(TARGETS wick EXPORT wick-targets)

@@ -11,11 +11,14 @@ namespace wick::tool {
 using Json = nlohmann::ordered_json;
 
 struct EmulatorOptions {
+  std::string model;
   emu::Profile profile;
   emu::LinkType link = emu::LinkType::kInfiniBand;
+  bool link_was_given = false;
   bool subnet_manager = true;
   uint64_t seed = 1;
   std::vector<emu::PacketFault> faults;
+  std::string fault_spec;  // The same, as typed.
   std::string pcap;
 };
 
@@ -35,6 +38,8 @@ struct SelftestOptions {
 
 // Each prints for people unless `json` is set, and fills in `result` either way.
 absl::Status RunInfo(const CommonOptions& common, Json& result);
+// Of one fabric, or else of all this user's.
+absl::Status RunFabricStatus(const std::optional<std::string>& name, bool json, Json& result);
 absl::Status RunSelftest(const CommonOptions& common, const SelftestOptions& options, Json& result);
 
 }  // namespace wick::tool

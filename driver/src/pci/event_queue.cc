@@ -50,7 +50,7 @@ void EventQueue::Ring(uint32_t offset) const {
   DmaReadBarrier();  // The adapter may overwrite what this hands back.
   StoreOnce(page_.page + offset,
             fw::EqDoorbell().set_eqn(number_).set_consumer_index(consumed_).w[0]);
-  if (observer_ != nullptr) observer_->OnDoorbell(page_.index, page_.page + offset, 4);
+  if (observer_ != nullptr) observer_->OnDoorbell(page_.index, offset, {page_.page + offset, 4});
 }
 
 }  // namespace wick::internal

@@ -154,7 +154,7 @@ absl::Status PciChannel::Initialize() {
 
 absl::Status PciChannel::CreateEventQueues() {
   using enum fw::EventType;
-  uint64_t mask = 0;
+  uint64_t mask = options_.established_events ? fw::EventBit(kCommunicationEstablished) : 0;
   for (const auto type :
        {kPageRequest, kPortChange, kInternalError, kCqError, kQpFatal, kQpInvalidRequest,
         kQpAccessError, kSrqError, kLastWqeReached, kSrqLimit}) {

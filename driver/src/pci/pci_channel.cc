@@ -19,6 +19,8 @@ std::optional<uint16_t> DestroyOpcode(uint16_t create) {
     case CreateCq::kOpcode: return DestroyCq::kOpcode;
     case CreateQp::kOpcode: return DestroyQp::kOpcode;
     case CreateRmp::kOpcode: return DestroyRmp::kOpcode;
+    case AllocXrcd::kOpcode: return DeallocXrcd::kOpcode;
+    case CreateXrcSrq::kOpcode: return DestroyXrcSrq::kOpcode;
     default: return std::nullopt;
   }
 }
@@ -146,15 +148,14 @@ ControlChannel::Made<Domain> PciChannel::AllocateDomain() {
   return domain;
 }
 
-ControlChannel::Made<Region> PciChannel::Register(const Domain& domain, const void* address,
-                                                  size_t size, Access access) {
+ControlChannel::Made<Region> PciChannel::RegisterAs(const Domain& domain, const void* address,
+                                                    size_t size, Access access, uint64_t start) {
   WICK_RETURN_IF_ERROR(failure_);
   const bool writable = Allows(access, Access::kLocalWrite);
   auto region = std::make_unique<Backed<Region>>();
   WICK_ASSIGN_OR_RETURN(region->lease, dma_.Map(address, size, writable));
 
-  // The bus addresses are contiguous, so pages can be as large as their agreement with the host's.
-  const auto start = reinterpret_cast<uintptr_t>(address);
+  // The bus addresses are contiguous, so pages can be as large as their agreement with the key's.
   const uint64_t iova = region->lease->IovaOf(address);
   const uint32_t shift = std::countr_zero((iova ^ start) | uint64_t{1} << kLargestPageShift);
   std::vector<uint64_t> pages;
@@ -187,6 +188,24 @@ ControlChannel::Made<Region> PciChannel::Register(const Domain& domain, const vo
                         Create(WithList(command, ListBytes(pages)), fw::AsMutableBytes(reply)));
   region->lkey = region->rkey = reply.mkey_index() << 8 | key_byte;
   return region;
+}
+
+ControlChannel::Made<DmaMemory> PciChannel::Pin(uint8_t* bytes, size_t size) {
+  auto memory = std::make_unique<Backed<DmaMemory>>();
+  WICK_ASSIGN_OR_RETURN(memory->lease, dma_.Map(bytes, size, /*writable=*/true));
+  memory->bytes = bytes;
+  memory->size = size;
+  memory->iova = memory->lease->IovaOf(bytes);
+  return memory;
+}
+
+uint64_t PciChannel::ReadClock() const {
+  for (uint32_t high = function_->ReadRegister(fw::reg::kClockHigh);;) {
+    const uint32_t low = function_->ReadRegister(fw::reg::kClockLow);
+    // The low half may have wrapped in between.
+    const uint32_t before = std::exchange(high, function_->ReadRegister(fw::reg::kClockHigh));
+    if (before == high) return uint64_t{high} << 32 | low;
+  }
 }
 
 ControlChannel::Made<DoorbellPage> PciChannel::AllocateDoorbell(bool write_combining) {

@@ -22,7 +22,9 @@ class PciChannel final : public ControlChannel {
   Made<FirmwareObject> Create(Bytes input, MutableBytes output) override;
   Made<Domain> AllocateDomain() override;
   Made<Region> Register(const Domain& domain, const void* address, size_t size,
-                        Access access) override;
+                        Access access) override {
+    return RegisterAs(domain, address, size, access, reinterpret_cast<uintptr_t>(address));
+  }
   Made<DmaMemory> AllocateDma(size_t size) override { return dma_.Allocate(size); }
   Made<DoorbellPage> AllocateDoorbell(bool write_combining) override;
   bool MayReuseMemory() const override;
@@ -39,6 +41,14 @@ class PciChannel final : public ControlChannel {
   void WaitUntil(absl::Time deadline, int wake_fd) override {
     function_->WaitUntil(deadline, wake_fd);
   }
+
+  // For the shim, whose programs bring their own rings and addresses.
+  // Keys call the first byte `start`, which must have the same place in its page.
+  Made<Region> RegisterAs(const Domain& domain, const void* address, size_t size, Access access,
+                          uint64_t start);
+  // Maps the caller's memory for a ring.
+  Made<DmaMemory> Pin(uint8_t* bytes, size_t size);
+  uint64_t ReadClock() const;
 
  private:
   class Object;

@@ -18,10 +18,14 @@ Core::Core(AdapterConfig adapter_config, Bus& bus)
       dma(bus),
       pci(config, bus) {}
 
-void Core::AdvanceTo(Time time) {
+void Core::SetClock(Time time) {
   now = std::max(now, time);
   const u64 khz = config.options.profile.clock_khz;
   ticks_ = now / 1ms * khz + (now % 1ms).count() * khz / 1'000'000;
+}
+
+void Core::AdvanceTo(Time time) {
+  SetClock(time);
   timers.FireUpTo(now);
 }
 

@@ -40,6 +40,7 @@ class Core {
   bool strict() const { return config.options.strict; }
   // A delay of up to `limit` in strict mode, and none otherwise.
   Time Jitter(Time limit);
+  void SetClock(Time time);
   void AdvanceTo(Time time);
   u64 ClockTicks() const { return ticks_; }
 

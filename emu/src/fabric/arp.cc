@@ -1,6 +1,7 @@
 #include "fabric/arp.h"
 
 #include <netinet/if_ether.h>
+#include <netinet/ip.h>
 
 #include "wick/gid.h"
 
@@ -15,6 +16,12 @@ struct [[gnu::packed]] ArpFrame {
   Mac target_mac;
   uint32_t target_ip;
 };
+
+std::vector<uint8_t> Padded(const ArpFrame& arp) {
+  std::vector<uint8_t> frame(ETH_ZLEN);
+  fw::Store(frame.data(), arp);
+  return frame;
+}
 
 }  // namespace
 
@@ -38,9 +45,29 @@ std::vector<uint8_t> ArpAnswer(Bytes request, const Mac& mac) {
   answer.sender_ip = question.target_ip;
   answer.target_mac = question.sender_mac;
   answer.target_ip = question.sender_ip;
-  std::vector<uint8_t> frame(ETH_ZLEN);
-  fw::Store(frame.data(), answer);
-  return frame;
+  return Padded(answer);
+}
+
+std::vector<uint8_t> ArpRequest(const Station& asker, uint32_t address) {
+  ArpFrame request{};
+  std::memset(request.ethernet.ether_dhost, 0xff, ETH_ALEN);
+  std::memcpy(request.ethernet.ether_shost, asker.mac.data(), ETH_ALEN);
+  request.ethernet.ether_type = fw::Be16(ETH_P_ARP);
+  request.header = {fw::Be16(ARPHRD_ETHER), fw::Be16(ETH_P_IP), ETH_ALEN, sizeof(address),
+                    fw::Be16(ARPOP_REQUEST)};
+  request.sender_mac = asker.mac;
+  request.sender_ip = fw::Be32(asker.address);
+  request.target_ip = fw::Be32(address);
+  return Padded(request);
+}
+
+std::optional<Station> SenderOf(Bytes frame) {
+  if (frame.size() < sizeof(ArpFrame)) return std::nullopt;
+  const auto arp = fw::Load<ArpFrame>(frame.data());
+  const auto mac = fw::Load<Mac>(arp.ethernet.ether_shost);
+  if (arp.ethernet.ether_type == fw::Be16(ETH_P_ARP)) return Station{fw::Be32(arp.sender_ip), mac};
+  if (arp.ethernet.ether_type != fw::Be16(ETH_P_IP)) return std::nullopt;
+  return Station{fw::Be32(fw::Load<iphdr>(&frame[ETH_HLEN]).saddr), mac};
 }
 
 }  // namespace wick::emu::internal

@@ -12,4 +12,12 @@ namespace wick::emu::internal {
 std::optional<Gid> ArpQuestion(Bytes frame);
 std::vector<uint8_t> ArpAnswer(Bytes request, const Mac& mac);
 
+struct Station {
+  uint32_t address;
+  Mac mac;
+};
+std::vector<uint8_t> ArpRequest(const Station& asker, uint32_t address);
+// Who sent an ARP or IPv4 frame.
+std::optional<Station> SenderOf(Bytes frame);
+
 }  // namespace wick::emu::internal

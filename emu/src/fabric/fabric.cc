@@ -7,12 +7,12 @@
 #include "fabric/fault_injector.h"
 #include "wick/emu/frame.h"
 #include "wick/emu/route.h"
+#include "wick/node_address.h"
 
 namespace wick::emu {
 namespace {
 
 constexpr uint32_t kTurnsPerRound = 4;
-constexpr uint16_t kManagerLid = 0xbfff;
 constexpr uint32_t kOutside = 0;
 
 }  // namespace
@@ -52,6 +52,10 @@ class Fabric::Node final : public Link {
   }
 
   void OnCarrier(bool up) override { fabric.OnCarrier(*this, up); }
+
+  bool IsReceiverStopped(const Packet& packet) override {
+    return fabric.trunk_ != nullptr && fabric.trunk_->IsReceiverStopped(packet);
+  }
 
   Fabric& fabric;
   const uint32_t number;
@@ -128,10 +132,14 @@ void Fabric::ConnectOutside(FrameSink sink) { outside_ = std::move(sink); }
 
 void Fabric::FromOutside(Bytes frame) {
   if (const std::optional<Gid> address = internal::ArpQuestion(frame)) {
-    for (const auto& node : nodes_) {
-      const std::optional<Mac> mac = node->adapter.FindMac(*address);
-      if (mac && outside_) outside_(now_, internal::ArpAnswer(frame, *mac));
+    std::optional<Mac> mac;
+    if (const uint32_t node = wick::internal::NodeOfGid(*address); node != 0 && trunk_ != nullptr) {
+      mac = wick::internal::NodeMac(node);
     }
+    for (const auto& node : nodes_) {
+      if (const std::optional<Mac> own = node->adapter.FindMac(*address)) mac = own;
+    }
+    if (mac && outside_) outside_(now_, internal::ArpAnswer(frame, *mac));
     return;
   }
   const ParsedFrame parsed(link(), frame);
@@ -185,6 +193,7 @@ inline Fabric::Node* Fabric::Destination(const Packet& packet) const {
     for (const auto& node : nodes_) node->adapter.Receive(packet);
   }
   if (outside_ && source != kOutside) outside_(now_, ToFrame(packet));
+  if (trunk_ != nullptr && source != kFromTrunk) trunk_->Send(packet);
 }
 
 void Fabric::DeliverFrame(uint32_t source, Bytes frame, const Packet& as_sent) {
@@ -195,6 +204,8 @@ void Fabric::DeliverFrame(uint32_t source, Bytes frame, const Packet& as_sent) {
     destination->adapter.CountBadFrame();
   } else if (outside_ && source != kOutside) {
     outside_(now_, frame);
+  } else if (trunk_ != nullptr && source != kFromTrunk) {
+    trunk_->CountBadFrame(as_sent);
   }
 }
 

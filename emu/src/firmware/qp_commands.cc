@@ -1,13 +1,14 @@
 // Commands that make QPs, move them between states and join them to multicast groups.
 #include "firmware/firmware.h"
 #include "firmware/ring_placement.h"
+#include "wick/cm_messages.h"
 
 namespace wick::emu::internal {
 namespace {
 
 using namespace fw;
 
-constexpr u32 kManagementQkey = 0x80010000;
+using wick::internal::cm::kManagementQkey;
 constexpr u8 kLargestMtu = 5, kRealTimeStamps = 2;
 
 // Bits that the headers of Linux 6.1 leave reserved, and that real firmware is known to check.
@@ -231,6 +232,7 @@ void Attach(Firmware& firmware, const AttachToMcg& in, AttachToMcg::Reply&, Call
   Require(members.size() < firmware.caps.general.max_qp_mcg(), CommandStatus::kExceedsLimit,
           "the group has its %d QPs already", members.size());
   members.emplace_back(qp);
+  firmware.port.link().OnMulticastJoin();
 }
 
 void Detach(Firmware& firmware, const DetachFromMcg& in, DetachFromMcg::Reply&, Call& call) {

@@ -91,7 +91,21 @@ Bus::Page Iommu::Translate(uint64_t iova) const {
   if (after == mappings_.begin()) return {};
   const auto& [start, mapping] = *std::prev(after);
   if (iova - start >= mapping.size) return {};
-  return {mapping.bytes + (iova - start), mapping.writable};
+  uint8_t* page = mapping.bytes + (iova - start);
+  if (std::ranges::count(withheld_, page) != 0) return {};
+  return {page, mapping.writable};
+}
+
+bool Iommu::Covers(const void* address) const {
+  return std::ranges::any_of(mappings_, [&](const auto& each) {
+    return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(each.second.bytes) <
+           each.second.size;
+  });
+}
+
+void Iommu::Withhold(const void* address) {
+  withheld_.push_back(static_cast<const uint8_t*>(address) -
+                      reinterpret_cast<uintptr_t>(address) % fw::kPageSize);
 }
 
 }  // namespace wick::emu::internal

@@ -21,6 +21,12 @@ class Iommu {
   void Clear();
   Bus::Page Translate(uint64_t iova) const;
 
+  // Whether some mapping leads to this host address. A signal handler may ask.
+  bool Covers(const void* address) const;
+  // Takes the host's page out of every mapping for a while.
+  void Withhold(const void* address);
+  void RestoreWithheld() { withheld_.clear(); }
+
  private:
   struct Mapping {
     uint8_t* bytes;
@@ -32,6 +38,7 @@ class Iommu {
   uint64_t memlock_bytes_;
   uint64_t locked_ = 0;
   std::map<uint64_t, Mapping> mappings_;
+  std::vector<const uint8_t*> withheld_;
 };
 
 }  // namespace wick::emu::internal

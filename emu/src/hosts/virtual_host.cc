@@ -1,18 +1,15 @@
 #include "wick/emu/virtual_host.h"
 
-#include <linux/pci_regs.h>
 #include <poll.h>
-#include <sys/eventfd.h>
 
 #include <atomic>
 #include <mutex>
 #include <thread>
 
 #include "absl/strings/str_format.h"
-#include "hosts/iommu.h"
-#include "pci/config_space.h"
+#include "hosts/slot.h"
 #include "wick/fw/bar.h"
-#include "wick/unique_fd.h"
+#include "wick/status_macros.h"
 
 namespace wick::emu {
 namespace {
@@ -23,7 +20,6 @@ using namespace std::chrono_literals;
 // other things between polls before any timer fires, and still reach a time-out quickly.
 constexpr Time kFirstIdleStep = 250ns;
 constexpr Time kLongestIdleStep = 1ms;
-constexpr uint64_t kMsiAddress = 0xfee00000;
 
 }  // namespace
 
@@ -39,107 +35,33 @@ class VirtualHost::Lock {
   std::atomic<bool> taken_ = false;
 };
 
-// A PCI slot with an adapter in it.
-class VirtualHost::Slot final : public Bus {
+class VirtualHost::Slot final : public internal::Slot {
  public:
   Slot(Fabric& fabric, uint32_t node, const FunctionOptions& function_options)
-      : options(function_options),
-        iommu(options.max_mappings, options.memlock_bytes),
-        adapter(fabric.AddAdapter(node, options.adapter, *this)) {}
-
-  Page Translate(uint64_t page_address) override { return iommu.Translate(page_address); }
-
-  void Interrupt(uint64_t /*address*/, uint32_t /*data*/) override {
-    interrupted = true;
-    eventfd_write(interrupt.get(), 1);
-  }
-
-  // Resets the function, then sets it up as a kernel would: memory decoding, and one vector.
-  void Reset() {
-    using internal::ConfigSpace;
-    adapter.Reset();
-    adapter.ConfigWrite(PCI_COMMAND, 2, PCI_COMMAND_MEMORY);
-    const uint32_t vector[] = {kMsiAddress, 0, 0, 0};
-    adapter.BarWrite(ConfigSpace::kMsixTable, fw::AsBytes(vector));
-    adapter.ConfigWrite(ConfigSpace::kMsixCapability + PCI_MSIX_FLAGS, 2, PCI_MSIX_FLAGS_ENABLE);
+      : internal::Slot(function_options.max_mappings, function_options.memlock_bytes),
+        options(function_options) {
+    adapter = &fabric.AddAdapter(node, options.adapter, *this);
   }
 
   const FunctionOptions options;
-  internal::Iommu iommu;
-  Adapter& adapter;
-  wick::internal::UniqueFd interrupt;  // Valid while the function is open.
-  bool interrupted = false;
 };
 
-class VirtualHost::Function final : public PciFunction, DataPathObserver {
+class VirtualHost::Function final : public internal::SlotFunction<Lock>, DataPathObserver {
  public:
   Function(std::shared_ptr<VirtualHost> host, Slot& slot)
-      : host_(std::move(host)),
-        slot_(slot),
-        lock_(*host_->lock_),
-        runs_at_doorbell_(slot.options.adapter.fetch != WqeFetch::kLate) {}
+      : SlotFunction(slot, *host->lock_),
+        host_(std::move(host)),
+        adapter_(*slot.adapter),
+        options_(slot.options),
+        runs_at_doorbell_(options_.adapter.fetch != WqeFetch::kLate) {}
 
   ~Function() override {
     const std::lock_guard guard(lock_);
-    slot_.Reset();
-    slot_.iommu.Clear();
-    slot_.interrupt = {};
-  }
-
-  uint32_t ReadConfig(uint32_t offset) override {
-    const std::lock_guard guard(lock_);
-    return slot_.adapter.ConfigRead(offset, 4);
-  }
-
-  void WriteConfig(uint32_t offset, uint32_t value) override {
-    const std::lock_guard guard(lock_);
-    slot_.adapter.ConfigWrite(offset, 4, value);
-  }
-
-  uint32_t ReadRegister(uint32_t offset) override {
-    const std::lock_guard guard(lock_);
-    uint32_t value = 0;
-    slot_.adapter.BarRead(offset, fw::AsMutableBytes(value));
-    return fw::Be32(value);
-  }
-
-  void WriteRegister(uint32_t offset, uint32_t value) override {
-    const std::lock_guard guard(lock_);
-    slot_.adapter.BarWrite(offset, fw::AsBytes(fw::Be32(value)));
+    slot_.Close();
   }
 
   absl::StatusOr<UarMapping> MapUar(uint32_t index, bool write_combining) override {
-    if (index < Adapter::kFirstUar || index >= Adapter::kBarBytes / fw::kPageSize) {
-      return absl::InvalidArgumentError(absl::StrFormat("page %#x of the BAR is not a UAR", index));
-    }
-    const std::lock_guard guard(lock_);
-    std::unique_ptr<UarPage>& page = uars_[index];
-    if (!page) page = std::make_unique<UarPage>();
-    return UarMapping{page->bytes, write_combining && slot_.options.write_combining};
-  }
-
-  std::vector<IovaRange> IovaRanges() override { return internal::Iommu::Ranges(); }
-
-  absl::Status MapDma(void* address, size_t size, uint64_t iova, bool writable) override {
-    const std::lock_guard guard(lock_);
-    return slot_.iommu.Map(address, size, iova, writable);
-  }
-
-  absl::Status UnmapDma(uint64_t iova, size_t size) override {
-    const std::lock_guard guard(lock_);
-    absl::Status status = slot_.iommu.Unmap(iova, size);
-    if (status.ok()) slot_.adapter.OnUnmap(iova, size);
-    return status;
-  }
-
-  int interrupt_fd() override { return slot_.interrupt.get(); }
-
-  absl::Status Reset() override {
-    const std::lock_guard guard(lock_);
-    slot_.Reset();
-    if (slot_.adapter.ConfigRead(PCI_VENDOR_ID, 2) == fw::kMellanoxVendorId)
-      return absl::OkStatus();
-    return absl::UnavailableError("the device did not come back from its reset");
+    return SlotFunction::MapUar(index, write_combining && options_.write_combining);
   }
 
   absl::Time Now() override { return absl::UnixEpoch() + absl::FromChrono(host_->now()); }
@@ -156,23 +78,18 @@ class VirtualHost::Function final : public PciFunction, DataPathObserver {
   DataPathObserver* observer() override { return this; }
 
  private:
-  struct alignas(fw::kPageSize) UarPage {
-    uint8_t bytes[fw::kPageSize];
-  };
-
-  void OnDoorbell(uint32_t uar, const uint8_t* address, uint32_t size) override {
+  void OnDoorbell(uint32_t uar, uint32_t offset, Bytes bytes) override {
     const std::lock_guard guard(lock_);
-    uint64_t offset =
-        uint64_t{uar} * fw::kPageSize + reinterpret_cast<uintptr_t>(address) % fw::kPageSize;
+    uint64_t at = uint64_t{uar} * fw::kPageSize + offset;
     host_->idle_step_ = kFirstIdleStep;
-    if (slot_.options.fragments_copies) [[unlikely]] {
-      for (; size > 8; size -= 8, offset += 8, address += 8) Write(offset, {address, 8});
+    if (options_.fragments_copies) [[unlikely]] {
+      for (; bytes.size() > 8; at += 8, bytes = bytes.subspan(8)) Write(at, bytes.first(8));
     }
-    Write(offset, {address, size});
+    Write(at, bytes);
   }
 
   WICK_INLINE void Write(uint64_t offset, Bytes bytes) {
-    slot_.adapter.BarWrite(offset, bytes);
+    adapter_.BarWrite(offset, bytes);
     if (runs_at_doorbell_) host_->fabric_->Run();
   }
 
@@ -187,10 +104,9 @@ class VirtualHost::Function final : public PciFunction, DataPathObserver {
   }
 
   std::shared_ptr<VirtualHost> host_;
-  Slot& slot_;
-  Lock& lock_;
+  Adapter& adapter_;
+  const FunctionOptions options_;
   const bool runs_at_doorbell_;
-  std::map<uint32_t, std::unique_ptr<UarPage>> uars_;
 };
 
 std::shared_ptr<VirtualHost> VirtualHost::Create(FabricOptions options) {
@@ -220,13 +136,11 @@ absl::StatusOr<std::unique_ptr<PciFunction>> VirtualHost::Open(uint32_t node) {
   if (slot.interrupt.valid()) {
     return absl::UnavailableError(absl::StrFormat("node %d has an owner already", node));
   }
-  slot.interrupt = wick::internal::UniqueFd(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-  if (!slot.interrupt.valid()) return absl::ErrnoToStatus(errno, "cannot create an eventfd");
-  slot.Reset();
+  WICK_RETURN_IF_ERROR(slot.Open());
   return std::make_unique<Function>(shared_from_this(), slot);
 }
 
-Adapter& VirtualHost::adapter(uint32_t node) { return slots_.at(node - 1)->adapter; }
+Adapter& VirtualHost::adapter(uint32_t node) { return *slots_.at(node - 1)->adapter; }
 
 Time VirtualHost::now() const {
   const std::lock_guard guard(*lock_);

@@ -27,6 +27,14 @@ class SpanList {
   }
   std::span<const Bytes> view() const { return {spans_.data(), count_}; }
 
+  // Reads from each page. No piece of a packet spans more than two.
+  void Touch() const {
+    for (const Bytes piece : view()) {
+      static_cast<void>(static_cast<const volatile uint8_t&>(piece.front()) |
+                        static_cast<const volatile uint8_t&>(piece.back()));
+    }
+  }
+
   // Copies `source`, of the same total size, into memory that was resolved for writing.
   // The two may overlap, since a program may write to itself.
   WICK_INLINE void Fill(std::span<const Bytes> source) const {

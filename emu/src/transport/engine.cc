@@ -33,7 +33,9 @@ Engine::Engine(Core& adapter_core, Port& adapter_port)
       events(Numbers(core, 0x10, 256)),
       cqs("CQ", Numbers(core, 0x10, k24Bits)),
       srqs("SRQ", Numbers(core, 0x10, fw::kNoUserIndex)),
-      qps("QP", Numbers(core, 0x100, kMulticastQpn)) {}
+      qps("QP", Numbers(core, core.config.first_qp, core.config.qp_limit)),
+      own_counter_sets(core.config.counter_sets ? nullptr : std::make_unique<CounterSets>()),
+      queue_counters(own_counter_sets ? *own_counter_sets : *core.config.counter_sets) {}
 
 WICK_FLAT bool Engine::Transmit(u32 turns) {
   for (; ready_head_ != nullptr && turns > 0; --turns) {
@@ -43,10 +45,42 @@ WICK_FLAT bool Engine::Transmit(u32 turns) {
     qp.is_ready = false;
     if (core.halted()) continue;
     const bool owes_more = qp.responder.has_output() && qp.responder.Transmit();
-    if (qp.requester.Transmit() || owes_more) MarkReady(qp);
+    const bool has_more = qp.requester.Transmit() || owes_more;
+    if (full_way_) [[unlikely]] {
+      Hold(qp);
+    } else if (has_more) {
+      MarkReady(qp);
+    }
   }
   announced_ = ready_head_ != nullptr;
   return announced_;
+}
+
+void Engine::HoldSender(u32 way) {
+  full_way_ = way;
+  budget = 0;
+}
+
+void Engine::Hold(Qp& qp) {
+  if (!std::exchange(qp.is_ready, true)) held_[*full_way_].push_back(&qp);
+  full_way_.reset();
+}
+
+void Engine::ReleaseSenders(u32 way) {
+  if (full_way_ == way) full_way_.reset();
+  for (Qp* qp : held_[way]) {
+    qp->is_ready = false;
+    MarkReady(*qp);
+  }
+  held_[way].clear();
+}
+
+void Engine::RestartWork() {
+  blueflame.qp = nullptr;
+  qps.ForEach([this](Qp& qp) {
+    qp.requester.Restart();
+    MarkReady(qp);
+  });
 }
 
 WICK_INLINE void Engine::DeliverTo(Qp& qp, const Packet& packet, const TransportHeaders& headers) {
@@ -116,6 +150,9 @@ void Engine::DeliverToGroup(const Packet& packet, const TransportHeaders& header
 }
 
 void Engine::RemoveQp(Qp& qp) {
+  for (auto& [way, qps_held] : held_) {
+    if (std::erase(qps_held, &qp) != 0) qp.is_ready = false;
+  }
   if (qp.is_ready) {
     Qp** link = &ready_head_;
     while (*link != &qp) link = &(*link)->next_ready;

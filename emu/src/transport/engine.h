@@ -26,6 +26,10 @@ class Engine {
   }
   // Gives up to `turns` QPs a burst each. True if work remains.
   bool Transmit(u32 turns);
+  // As Adapter's.
+  void HoldSender(u32 way);
+  void ReleaseSenders(u32 way);
+  void RestartWork();
   void Receive(const Packet& packet) {
     port.AcceptLocal(packet) ? Deliver(packet) : ReceiveOther(packet);
   }
@@ -58,7 +62,10 @@ class Engine {
   std::map<Gid, std::vector<Ref<Qp>>> multicast_groups;
   std::array<Qp*, 2> management_qps{};  // Those that packets call QP 0 and QP 1.
 
-  std::array<QueueCounters, 256> queue_counters{};
+  std::unique_ptr<CounterSets> own_counter_sets;  // Null if the host has a place for them.
+  CounterSets& queue_counters;
+  QueueCounters management_counters{};
+  int budget = 0;  // The packets left of the present burst.
   bool atomic_results_in_host_order = false;
 
   // The latest whole BlueFlame copy, which is run in place of the ring's entry.
@@ -75,6 +82,7 @@ class Engine {
   WICK_APART void ReceiveOther(const Packet& packet) {
     if (port.Accept(packet)) Deliver(packet);
   }
+  WICK_COLD void Hold(Qp& qp);
   void DeliverAny(const Packet& packet);
   void DeliverAs(uint8_t opcode, const Packet& packet);
   void DeliverTo(Qp& qp, const Packet& packet, const TransportHeaders& headers);
@@ -83,6 +91,9 @@ class Engine {
   Qp* ready_head_ = nullptr;
   Qp** ready_tail_ = &ready_head_;
   bool announced_ = false;
+  std::optional<u32> full_way_;
+  // The QPs that wait for each way. They count as ready, so that nothing else wakes them.
+  std::map<u32, std::vector<Qp*>> held_;
   std::set<u32> failed_qps_;
   u32 sweep_from_ = 0;
   Time next_sweep_{};

@@ -1,12 +1,11 @@
 #include "transport/port.h"
 
 #include "wick/gid.h"
+#include "wick/node_address.h"
 
 namespace wick::emu::internal {
 namespace {
 
-constexpr u64 kGuidPrefix = 0x0002c90300000000;  // Under the vendor's OUI.
-constexpr u64 kLinkLocalPrefix = 0xfe80000000000000;
 constexpr u16 kDefaultEthernetMtu = 1522;
 constexpr u32 kSystemImageGuidSupported = 1 << 11, kSlMappingSupported = 1 << 6;
 constexpr u8 kEcnCapable = 2;
@@ -20,24 +19,9 @@ Framing FramingOf(const fw::RoceAddress& address) {
 
 Port::Port(Core& core, Link& link) : core_(core), link_(link) { Reset(); }
 
-u64 Port::guid() const { return kGuidPrefix | core_.config.node; }
-
-Mac Port::mac() const {
-  const u32 node = core_.config.node;
-  return {0x00,
-          0x02,
-          0xc9,
-          static_cast<u8>(node >> 16),
-          static_cast<u8>(node >> 8),
-          static_cast<u8>(node)};
-}
-
-Gid Port::GidAt(u32 index) const {
-  Gid gid{};
-  Store(gid.data(), fw::Be64(kLinkLocalPrefix));
-  if (index == 0) Store(&gid[8], fw::Be64(guid()));
-  return gid;
-}
+u64 Port::guid() const { return wick::internal::NodeGuid(core_.config.node); }
+Mac Port::mac() const { return wick::internal::NodeMac(core_.config.node); }
+Gid Port::GidAt(u32 index) const { return wick::internal::LinkLocalGid(index == 0 ? guid() : 0); }
 
 void Port::Announce(fw::PortChange change) const {
   if (on_change) on_change(change);

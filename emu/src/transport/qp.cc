@@ -58,7 +58,9 @@ void Qp::Enter(QpState next) {
   mtu_shift = std::max<u8>(context.mtu(), 1) + 7;
   mtu_ = 1U << mtu_shift;
   max_message = is_datagram() ? mtu_ : 1U << context.log_msg_max();
-  counters = &engine_.queue_counters[context.counter_set_id()];
+  const bool manages = service == ServiceType::kQp0 || service == ServiceType::kQp1;
+  counters =
+      manages ? &engine_.management_counters : &engine_.queue_counters[context.counter_set_id()];
   ack_timeout = AckTimeout(path.ack_timeout(), engine_.core.config.options.ack_timeout_floor);
   bth_ = Bth().set_migrated(true).set_pkey(pkey).set_dest_qpn(context.remote_qpn());
   route_generation_ = 0;
@@ -115,6 +117,14 @@ WICK_FLAT void Qp::SendOtherwise(Packet& packet) {
   if (way_ == Way::kRouted) return engine_.port.Send(packet, /*multicast=*/false);
   if (way_ == Way::kLoopback) return engine_.Deliver(packet);
   ++engine_.core.counters.discarded;
+}
+
+bool Qp::IsPeerStopped() const {
+  if (way_ != Way::kLocal && way_ != Way::kRouted) return false;
+  Packet packet{};
+  route_.CopyTo(packet);
+  WriteTransport({.bth = bth_}, packet);
+  return engine_.port.link().IsReceiverStopped(packet);
 }
 
 void Qp::FailSendQueue() {

@@ -7,16 +7,7 @@
 
 namespace wick::emu::internal {
 
-inline constexpr u32 kBurstPackets = 16;
-
-// One of the sets that QUERY_Q_COUNTER reads.
-struct QueueCounters {
-  u32 writes, reads, atomics;
-  u32 out_of_buffer, out_of_sequence, duplicates;
-  u32 rnr_naks, sequence_naks, implied_naks, timeouts;
-  u32 request_errors, request_flushes, remote_invalid, remote_denied;
-  u32 receive_errors, receive_flushes, receive_too_long, denied;
-};
+inline constexpr int kBurstPackets = 16;
 
 // The objects that a QP uses. Those that its type does not need are empty.
 struct QpResources {
@@ -71,6 +62,7 @@ class Qp : public Object {
 
   // Sends a packet, which has its payload, to the connected peer.
   void SendToPeer(const TransportHeaders& headers, Packet& packet);
+  WICK_COLD bool IsPeerStopped() const;
   // A BTH for the connected peer. `as` is the wire service, which the caller may know as a
   // constant.
   WICK_INLINE Bth StartBth(Service as, Operation operation, u32 psn) const {

@@ -204,7 +204,7 @@ WICK_INLINE bool Requester::MayStart(const SendWqe& wqe, const Summary& summary)
   return ((next_wqe_psn_ - oldest_psn_) & kPsnMask) + summary.packets < kPsnWindow;
 }
 
-bool Requester::Advance(SendWqe wqe, u32& budget) {
+bool Requester::Advance(SendWqe wqe, int& budget) {
   if (!Check(next_, wqe)) return false;
   const Summary summary = Summarize(wqe);
   if (!MayStart(wqe, summary)) return false;
@@ -225,12 +225,12 @@ bool Requester::Advance(SendWqe wqe, u32& budget) {
   return true;
 }
 
-WICK_FLAT bool Requester::AdvanceAny(const u8* bytes, u32& budget) {
+WICK_FLAT bool Requester::AdvanceAny(const u8* bytes, int& budget) {
   return Advance({bytes, fw::Load<fw::ControlSegment>(bytes), qp_.service}, budget);
 }
 
 template <WqeOpcode kOpcode>
-bool Requester::AdvanceRc(const u8* bytes, u32& budget) {
+bool Requester::AdvanceRc(const u8* bytes, int& budget) {
   return Advance(
       {bytes, fw::Load<fw::ControlSegment>(bytes).set_opcode(kOpcode), fw::ServiceType::kRc},
       budget);
@@ -242,10 +242,10 @@ bool Requester::HasWorkToSend() {
 }
 
 WICK_FLAT bool Requester::SendBurst() {
-  u32 budget = kBurstPackets;
+  int& budget = engine_.budget = kBurstPackets;
   WqeBytes buffer;
   do {
-    if (budget == 0) return true;
+    if (budget <= 0) return true;
     const u8* bytes = Fetch(next_, buffer);
     if (bytes == nullptr) return false;
     const WqeOpcode opcode = fw::Load<fw::ControlSegment>(bytes).opcode();
@@ -273,6 +273,7 @@ WICK_APART bool Requester::RunLocal(const SendWqe& wqe, const Summary& summary) 
     }
   }
   next_ += summary.blocks;
+  --qp_.counters->sent;  // It is no message.
   Complete(summary);
   return true;
 }
@@ -413,6 +414,7 @@ void Requester::Complete(const Summary& summary, Bytes scattered) {
       .set_qpn(qp_.number)
       .set_wqe_counter(index);
   oldest_ += summary.blocks;
+  ++qp_.counters->sent;
   oldest_summary_.packets = 0;  // May be `summary` itself.
   if (signaled) qp_.PushCqe(*qp_.uses.send_cq, cqe, scattered);
 }

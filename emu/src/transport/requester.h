@@ -19,6 +19,8 @@ class Requester {
   // Empties the pipeline when the QP enters an error state.
   void Stop();
 
+  // Goes back to the oldest WQE, if one may have been left half sent.
+  void Restart();
   // `end` is the block after the WQE that the doorbell names.
   void OnDoorbell(u16 end);
   // Sends a burst. True if more may follow at once.
@@ -53,10 +55,10 @@ class Requester {
   bool HasWorkToSend();
   bool SendBurst();
   // Each takes the WQE at next_ as far as the budget allows. False if it must wait, or has failed.
-  bool Advance(SendWqe wqe, u32& budget);
-  bool AdvanceAny(const u8* bytes, u32& budget);
+  bool Advance(SendWqe wqe, int& budget);
+  bool AdvanceAny(const u8* bytes, int& budget);
   template <fw::WqeOpcode kOpcode>
-  bool AdvanceRc(const u8* bytes, u32& budget);
+  bool AdvanceRc(const u8* bytes, int& budget);
   Summary Summarize(const SendWqe& wqe) const;
   bool MayStart(const SendWqe& wqe, const Summary& summary) const;
   bool RunLocal(const SendWqe& wqe, const Summary& summary);

@@ -186,6 +186,7 @@ void Requester::OnLostResponse() {
 void Requester::OnTimer() {
   if (engine_.core.halted()) return;
   if (std::exchange(in_rnr_wait_, false)) return engine_.MarkReady(qp_);
+  if (qp_.IsPeerStopped()) return timer_.Arm(engine_.core.now + qp_.ack_timeout);
   ++qp_.counters->timeouts;
   Retry();
 }
@@ -201,6 +202,11 @@ void Requester::Retry() {
   Rewind();
   rewound_ = true;
   engine_.MarkReady(qp_);
+}
+
+void Requester::Restart() {
+  // One that has sent all that it has cannot have been cut short.
+  if (next_ != posted_) Rewind();
 }
 
 void Requester::Rewind() {

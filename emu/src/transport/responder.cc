@@ -260,7 +260,10 @@ void Responder::OnRequest(const Packet& packet, const TransportHeaders& headers)
   expected_psn_ = PsnAdd(expected_psn_, 1);
   nak_given_ = false;
   message_kind_ = traits & trait::kLast ? 0 : traits & (trait::kSend | trait::kWrite);
-  if (traits & trait::kLast) msn_ = PsnAdd(msn_, 1);
+  if (traits & trait::kLast) {
+    msn_ = PsnAdd(msn_, 1);
+    ++qp_.counters->received;
+  }
   if (traits & (trait::kRead | trait::kAtomic)) {
     ack_ = Ack::kNone;  // The response acknowledges all that came before it.
   } else if (IsReliable(headers.service()) && (headers.bth.ack_request() || ack_ == Ack::kNak)) {

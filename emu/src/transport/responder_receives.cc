@@ -151,6 +151,7 @@ void Responder::OnDatagram(const Packet& packet, const TransportHeaders& headers
                                                                     : fw::RoceHeader::kIpv6));
   }
   if (qp_.service == fw::ServiceType::kQp1) cqe.set_immediate(headers.bth.pkey());
+  ++qp_.counters->received;
   CompleteReceive(cqe);
 }
 

@@ -126,6 +126,7 @@ void Responder::SendReplyPacket() {
                                        payload);
   if (fault != KeyFault::kNone) [[unlikely]]
     return OnReplyFault(fault, size);
+  payload.Touch();  // If the host must cut this short, it does so before the reply has moved on.
 
   using enum Operation;
   const Operation operation = reply.is_atomic ? kAtomicAck
@@ -149,9 +150,11 @@ void Responder::SendReplyPacket() {
 }
 
 bool Responder::Transmit() {
-  for (u32 budget = kBurstPackets; reply_count_ != 0; --budget) {
-    if (budget == 0) return true;
-    SendReplyPacket();
+  if (reply_count_ != 0) {
+    for (engine_.budget = kBurstPackets; reply_count_ != 0; --engine_.budget) {
+      if (engine_.budget <= 0) return true;
+      SendReplyPacket();
+    }
   }
   if (ack_ == Ack::kNone) return false;
   qp_.wire_service == Service::kRc ? SendAck(Service::kRc) : SendAck(Service::kXrc);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 namespace wick {
 
@@ -8,8 +9,8 @@ namespace wick {
 // calls, on the caller's thread.
 class DataPathObserver {
  public:
-  // `size` bytes were stored at `address`, in the page of the UAR with this index, and flushed.
-  virtual void OnDoorbell(uint32_t uar, const uint8_t* address, uint32_t size) = 0;
+  // These bytes were stored at `offset` in the page of the UAR with this index, and flushed.
+  virtual void OnDoorbell(uint32_t uar, uint32_t offset, std::span<const uint8_t> bytes) = 0;
   // A poll found its completion queue empty, and will look once more.
   virtual void OnEmptyPoll() = 0;
 

@@ -45,6 +45,12 @@ absl::StatusOr<UniqueFd> MemoryFile(std::string_view bytes) {
 
 std::string PathOf(const UniqueFd& file) { return "/proc/self/fd/" + std::to_string(file.get()); }
 
+void OpenClosedStreams(int flags) {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR | flags);
+  }
+}
+
 absl::StatusOr<ScratchFolder> ScratchFolder::CreateIn(const fs::path& parent) {
   std::error_code error;
   std::string path = fs::canonical(parent, error) / "wick-XXXXXX";

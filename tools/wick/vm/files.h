@@ -1,6 +1,8 @@
 // Small helpers for files.
 #pragma once
 
+#include <fcntl.h>
+
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -20,6 +22,9 @@ absl::Status WriteFile(const fs::path& path, std::string_view bytes, mode_t mode
 absl::StatusOr<UniqueFd> MemoryFile(std::string_view bytes = {});
 // The name under which a process that holds the descriptor can open its file anew.
 std::string PathOf(const UniqueFd& file);
+
+// A closed stream's number would otherwise go to one of the launcher's own files.
+void OpenClosedStreams(int flags);
 
 // A private folder that is removed with all that it holds.
 class ScratchFolder {

@@ -21,7 +21,9 @@ absl::StatusOr<std::unique_ptr<GuestAdapter>> GuestAdapter::Create(const VmOptio
                                                .node = options.node,
                                                .adapter = options.adapter,
                                                .iommu = options.bind == VmOptions::Bind::kVfio,
-                                               .outside_nic = options.outside_nic}));
+                                               .outside_nic = options.outside_nic,
+                                               .shared_fabric = options.shared_fabric,
+                                               .run = options.run}));
   emu::Fabric& fabric = adapter->host_->fabric();
   for (const emu::PacketFault& fault : options.faults) fabric.AddFault(fault);
   if (!options.pcap.empty()) {

@@ -2,7 +2,7 @@
 
 #include <elf.h>
 
-#include <optional>
+#include <fstream>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
@@ -51,22 +51,8 @@ absl::Status CheckQemuRelease(const fs::path& qemu) {
       qemu.string(), banner.substr(0, banner.find('\n')), release));
 }
 
-bool IsStaticProgram(std::string_view file) {
-  if (file.size() < sizeof(Elf64_Ehdr) || !file.starts_with(ELFMAG)) return false;
-  const auto* bytes = reinterpret_cast<const uint8_t*>(file.data());
-  const auto header = fw::Load<Elf64_Ehdr>(bytes);
-  if (header.e_machine != EM_X86_64 || header.e_phoff > file.size()) return false;
-  for (size_t i = 0; i < header.e_phnum; ++i) {
-    const size_t at = header.e_phoff + i * sizeof(Elf64_Phdr);
-    if (at + sizeof(Elf64_Phdr) > file.size()) return false;
-    if (fw::Load<Elf64_Phdr>(bytes + at).p_type == PT_INTERP) return false;
-  }
-  return true;
-}
-
 absl::Status CheckBusyboxIsStatic(const fs::path& busybox) {
-  WICK_ASSIGN_OR_RETURN(const std::string file, ReadFile(busybox));
-  if (IsStaticProgram(file)) return absl::OkStatus();
+  if (LinkingOf(busybox) == Linking::kStatic) return absl::OkStatus();
   return absl::FailedPreconditionError(
       busybox.string() +
       " is not a static x86-64 program, so a guest cannot boot from it; run: "
@@ -91,8 +77,32 @@ absl::StatusOr<Programs> FindPrograms(bool has_adapter) {
   return programs;
 }
 
+std::optional<fs::path> FindCommand(const std::string& name) {
+  const std::optional<fs::path> runnable = Search(name, CallersPath());
+  return runnable ? runnable : Search(name, CallersPath(), F_OK);
+}
+
+Linking LinkingOf(const fs::path& file) {
+  const auto read = [](std::ifstream& from, auto& part) {
+    return static_cast<bool>(from.read(reinterpret_cast<char*>(&part), sizeof(part)));
+  };
+  std::ifstream program(file), self("/proc/self/exe");
+  Elf64_Ehdr header{}, own{};
+  if (!read(program, header) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+    return Linking::kNoProgram;
+  if (read(self, own) && header.e_machine != own.e_machine) return Linking::kForeign;
+  program.seekg(static_cast<std::streamoff>(header.e_phoff));
+  for (size_t i = 0; i < header.e_phnum; ++i) {
+    Elf64_Phdr segment{};
+    if (!read(program, segment)) return Linking::kNoProgram;
+    if (segment.p_type == PT_INTERP) return Linking::kDynamic;
+  }
+  // The loader has no interpreter either, and a program may be started through it.
+  return file.filename().string().starts_with("ld-linux") ? Linking::kDynamic : Linking::kStatic;
+}
+
 absl::Status CheckCommandExists(const std::string& name) {
-  if (Search(name, CallersPath(), F_OK)) return absl::OkStatus();
+  if (FindCommand(name)) return absl::OkStatus();
   if (const auto found = Search(name, kAdministratorPath)) {
     return absl::NotFoundError(absl::StrFormat(
         "%s: command not found; the guest has your PATH, so call it as %s", name, found->string()));

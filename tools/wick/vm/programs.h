@@ -1,6 +1,7 @@
 // The host's programs that a guest needs. Each error says what to install.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "vm/files.h"
@@ -17,6 +18,12 @@ struct Programs {
 
 // Any release of QEMU will do for a guest without an adapter.
 absl::StatusOr<Programs> FindPrograms(bool has_adapter);
+
+// As a shell would.
+std::optional<fs::path> FindCommand(const std::string& name);
+
+enum class Linking : uint8_t { kNoProgram, kDynamic, kStatic, kForeign };
+Linking LinkingOf(const fs::path& file);
 
 // The guest has the host's files and PATH, so a command that is missing here needs no boot.
 absl::Status CheckCommandExists(const std::string& name);

@@ -27,13 +27,6 @@ absl::Status CheckOptions(const VmOptions& options) {
   return absl::OkStatus();
 }
 
-// A closed stream's number would otherwise go to one of the launcher's own files.
-void OpenClosedStreams() {
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR);
-  }
-}
-
 absl::Status Connect(PortEnds& ours, PortEnds& qemus) {
   for (int port = 0; port < kPortCount; ++port) {
     int ends[2];
@@ -86,7 +79,7 @@ absl::StatusOr<int> RunGuest(const VmOptions& options, const Programs& programs,
 
 absl::StatusOr<int> RunVm(const VmOptions& options) {
   WICK_RETURN_IF_ERROR(CheckOptions(options));
-  OpenClosedStreams();
+  OpenClosedStreams(0);
   WICK_ASSIGN_OR_RETURN(const Programs programs, FindPrograms(options.has_adapter));
   WICK_ASSIGN_OR_RETURN(const Kernel kernel, FindKernel(options.kernel));
   if (const absl::Status found = CheckCommandExists(options.command[0]); !found.ok()) {

@@ -30,6 +30,9 @@ struct VmOptions {
   uint64_t seed = 1;
   std::vector<emu::PacketFault> faults;
   std::string pcap;
+  // To be a node of a fabric across processes: that fabric's folder, and a run begun on it.
+  std::string shared_fabric;
+  uint32_t run = 0;
 };
 
 // Gives the command's exit status, or 128 plus the signal that ended it or this process.

@@ -23,6 +23,8 @@ struct DeviceOptions {
   bool blueflame = true;
   // Starts a thread that calls Progress.
   bool progress_thread = false;
+  // Also reports the first packet that a QP gets while it is only ready to receive.
+  bool established_events = false;
   absl::Duration command_timeout = absl::Seconds(60);
   // Told of each stage of start-up once it has passed, and of the one that fails.
   std::function<void(std::string_view stage)> on_stage{};

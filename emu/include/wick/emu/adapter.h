@@ -2,6 +2,7 @@
 // bus accesses, packets and time, one call at a time.
 #pragma once
 
+#include <array>
 #include <memory>
 
 #include "wick/emu/faults.h"
@@ -47,12 +48,28 @@ struct AdapterOptions {
   Time link_training{};
 };
 
+// One of the sets that QUERY_Q_COUNTER reads.
+struct QueueCounters {
+  uint64_t writes, reads, atomics;
+  uint64_t out_of_buffer, out_of_sequence, duplicates;
+  uint64_t rnr_naks, sequence_naks, implied_naks, timeouts;
+  uint64_t request_errors, request_flushes, remote_invalid, remote_denied;
+  uint64_t receive_errors, receive_flushes, receive_too_long, denied;
+  // Messages that succeeded, which only a host can read.
+  uint64_t sent, received;
+};
+using CounterSets = std::array<QueueCounters, 256>;
+
 struct AdapterConfig {
   AdapterOptions options{};
   LinkType link = LinkType::kInfiniBand;
   uint32_t node = 1;  // Decides the GUID and the MAC address.
   uint64_t seed = 1;
   ReportSink report{};
+  // For functions that share a port: this one's QP numbers, and a place where others can read its
+  // counters, which must start out zero.
+  uint32_t first_qp = 0x100, qp_limit = 0xffffff;
+  CounterSets* counter_sets = nullptr;
 };
 
 // Totals since the adapter was made.
@@ -69,6 +86,7 @@ struct AdapterCounters {
   uint64_t page_faults = 0;
   uint64_t page_requests = 0;
   uint64_t firmware_pages = 0;  // Held now.
+  uint64_t qps = 0;             // That exist now, QP 0 and QP 1 aside.
 };
 
 class Adapter {
@@ -98,6 +116,14 @@ class Adapter {
   void CountBadFrame();
   // Gives up to `turns` QPs a burst each. True if work remains.
   bool Transmit(uint32_t turns);
+  // A link calls the first from within Send, when its way to one receiver is full. The QP that
+  // was sending then waits for the second, with the same number.
+  void HoldSender(uint32_t way);
+  void ReleaseSenders(uint32_t way);
+  // For a host that has cut a call short in mid-DMA. What was being sent is sent again.
+  void RestartWork();
+  // Switches the port off and fails every QP.
+  void LoseFabric();
   // What a subnet manager does. It is ignored while the port is switched off.
   void ConfigurePort(uint16_t lid, uint16_t manager_lid, fw::PortState state);
   Mac mac() const;
@@ -108,6 +134,8 @@ class Adapter {
   // receives posted to a QP in error are found by a sweep that has no deadline.
   void AdvanceTo(Time now);
   Time NextDeadline();
+  // Moves the clock, and leaves the timers for later.
+  void SetClock(Time now);
 
   void Inject(const DeviceFault& fault);
   AdapterCounters counters() const;

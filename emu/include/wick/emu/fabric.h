@@ -19,10 +19,24 @@ struct FabricOptions {
   ReportSink report{};
 };
 
+// The way from a fabric's switch to a larger fabric.
+class Trunk {
+ public:
+  virtual void Send(const Packet& packet) = 0;
+  // As Link's.
+  virtual bool IsReceiverStopped(const Packet& packet) = 0;
+  // The packet was damaged, so its receiver would have counted it and thrown it away.
+  virtual void CountBadFrame(const Packet& as_sent) = 0;
+
+ protected:
+  ~Trunk() = default;
+};
+
 class Fabric {
  public:
   using FrameSink = std::function<void(Time, Bytes frame)>;
   static constexpr uint32_t kMaxNodes = 0xbffe;
+  static constexpr uint16_t kManagerLid = 0xbfff;
 
   explicit Fabric(FabricOptions options);
   ~Fabric();
@@ -45,6 +59,12 @@ class Fabric {
   void ConnectOutside(FrameSink sink);
   void FromOutside(Bytes frame);
 
+  // Packets for no adapter here also go to the trunk, which must outlive the fabric's work.
+  void ConnectTrunk(Trunk& trunk) { trunk_ = &trunk; }
+  static constexpr uint32_t kFromTrunk = UINT32_MAX;
+  // Takes a packet past the taps and faults to its receiver. `source` is a node, or kFromTrunk.
+  void Carry(uint32_t source, const Packet& packet);
+
   bool has_work() const { return ready_head_ != nullptr; }
   // Lets adapters transmit, for at most `rounds` turns at the link. True if work remains.
   bool Run(uint32_t rounds = UINT32_MAX);
@@ -58,7 +78,6 @@ class Fabric {
   class Node;
   struct Wire;
 
-  void Carry(uint32_t source, const Packet& packet);
   void Deliver(uint32_t source, const Packet& packet);
   void DeliverFrame(uint32_t source, Bytes frame, const Packet& as_sent);
   void ReleaseHeld();
@@ -74,6 +93,7 @@ class Fabric {
   bool watched_ = false;  // Some tap or fault must see each packet.
   std::vector<FrameSink> taps_;
   FrameSink outside_;
+  Trunk* trunk_ = nullptr;
   std::unique_ptr<Wire> wire_;
 };
 

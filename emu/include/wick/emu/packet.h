@@ -46,6 +46,11 @@ class Link {
   virtual void OnWork() = 0;
   // The adapter switched its port on or off.
   virtual void OnCarrier(bool up) = 0;
+  // A QP has joined a multicast group.
+  virtual void OnMulticastJoin() {}
+  // Whether the packet's receiver stands still with packets unread, as in a debugger. Its peers'
+  // ACK timers then start over.
+  virtual bool IsReceiverStopped(const Packet& /*packet*/) { return false; }
 
  protected:
   ~Link() = default;

@@ -20,6 +20,9 @@ struct QemuHostOptions {
   bool iommu = false;
   // Also plugs a virtio NIC of the guest into the fabric, which must be Ethernet.
   bool outside_nic = false;
+  // To be a node of a fabric across processes: that fabric's folder, and a run begun on it.
+  std::string shared_fabric{};
+  uint32_t run = 0;
 };
 
 class QemuHost {
@@ -28,7 +31,7 @@ class QemuHost {
   // The device protocol is private to QEMU, so no other release is trusted to speak it.
   static constexpr std::string_view kQemuRelease = "7.2";
 
-  static absl::StatusOr<std::unique_ptr<QemuHost>> Create(QemuHostOptions options);
+  static absl::StatusOr<std::unique_ptr<QemuHost>> Create(const QemuHostOptions& options);
   ~QemuHost();
 
   // These go before any other PCI device on QEMU's command line.

@@ -29,6 +29,7 @@ void OutsideNic::Exchange() {
   while (rest.size() >= kLengthBytes) {
     const size_t length = fw::Be32(fw::Load<uint32_t>(rest.data()));
     if (rest.size() - kLengthBytes < length) break;
+    on_frame(rest.subspan(kLengthBytes, length));
     fabric_.FromOutside(rest.subspan(kLengthBytes, length));
     rest = rest.subspan(kLengthBytes + length);
   }

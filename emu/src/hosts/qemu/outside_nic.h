@@ -16,11 +16,13 @@ class OutsideNic {
 
   // Call it when the channel is ready.
   void Exchange();
+  void Send(Bytes frame);
   Channel& channel() { return channel_; }
 
- private:
-  void Send(Bytes frame);
+  // Sees each frame from the guest before the fabric does.
+  std::function<void(Bytes frame)> on_frame = [](Bytes) {};
 
+ private:
   Channel channel_;
   Fabric& fabric_;
 };

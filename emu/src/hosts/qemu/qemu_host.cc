@@ -1,9 +1,11 @@
 #include "wick/emu/qemu_host.h"
 
 #include "absl/strings/str_format.h"
+#include "fabric/arp.h"
 #include "hosts/qemu/outside_nic.h"
 #include "hosts/qemu/proxy.h"
 #include "hosts/qemu/vtd.h"
+#include "hosts/shared/member.h"
 #include "wick/fw/bar.h"
 #include "wick/status_macros.h"
 
@@ -16,7 +18,7 @@ using internal::Channel;
 constexpr uint32_t kSlot = 5;
 static_assert(QemuHost::kPciAddress[9] == '0' + kSlot);
 
-constexpr Time kLongestSleep = 4ms;
+constexpr Time kLongestSleep = 4ms, kSharedFabricSleep = 200us;
 // The guest's CPU stands still while one of its accesses waits, so work is done in short spells.
 constexpr uint32_t kRoundsPerSpell = 4;
 // A copy comes eight bytes to a round trip, and its first piece looks like a plain doorbell.
@@ -37,13 +39,36 @@ bool IsBlueFlame(uint64_t bar_offset) {
 
 class QemuHost::Device final : public Bus, public internal::ProxiedDevice {
  public:
-  Device(QemuHostOptions options, Channel proxy, Channel qtest, std::optional<Channel> nic)
+  Device(const QemuHostOptions& options, Channel proxy, Channel qtest, std::optional<Channel> nic)
       : proxy_(std::move(proxy)),
         qtest_(std::move(qtest)),
-        fabric_(std::move(options.fabric)),
+        fabric_(options.fabric),
         adapter_(fabric_.AddAdapter(options.node, options.adapter, *this)) {
     if (options.iommu) iommu_.emplace(memory_, qtest_, kSlot);
     if (nic) nic_.emplace(*std::move(nic), fabric_);
+  }
+
+  absl::Status Join(const QemuHostOptions& options) {
+    using internal::message::Role;
+    WICK_ASSIGN_OR_RETURN(
+        member_, internal::Member::Join(
+                     options.shared_fabric,
+                     {options.run, options.node, nic_ ? Role::kGuestWithUplink : Role::kGuest},
+                     PrintReport));
+    member_->Attach(adapter_);
+    member_->on_lost = [this] { adapter_.LoseFabric(); };
+    fabric_.ConnectTrunk(*member_);
+    if (!nic_) return absl::OkStatus();
+    member_->on_who_has = [this](const internal::message::WhoHas& asked) {
+      nic_->Send(internal::ArpRequest(
+          {Ipv4Of(NodeGid(asked.node)), wick::internal::NodeMac(asked.node)}, asked.address));
+    };
+    nic_->on_frame = [this](Bytes frame) {
+      if (const auto sender = internal::SenderOf(frame)) {
+        member_->AddNeighbour(sender->address, sender->mac);
+      }
+    };
+    return absl::OkStatus();
   }
 
   Fabric& fabric() { return fabric_; }
@@ -86,10 +111,12 @@ class QemuHost::Device final : public Bus, public internal::ProxiedDevice {
       if (ready[1].revents != 0) qtest_.Exchange();
       if (ready[2].revents != 0) nic_->Exchange();
       // After a reply the guest runs again, and may have changed its tables already.
-      if (ready[0].revents == 0 || fabric_.has_work()) {
+      if (ready[0].revents == 0 || fabric_.has_work() || (member_ && member_->HasInput())) {
         CatchUp();
+        if (member_) ServeSharedFabric();
         Work();
       }
+      if (member_) member_->Finish();
     }
     return absl::OkStatus();
   }
@@ -99,7 +126,19 @@ class QemuHost::Device final : public Bus, public internal::ProxiedDevice {
 
   Time SleepTime() {
     const Time wake = std::min(fabric_.NextDeadline(), fabric_.has_work() ? hold_until_ : kNever);
-    return std::clamp(wake - Now(), Time{}, kLongestSleep);
+    if (member_ && member_->HasInput()) return {};
+    const bool is_busy = member_ && Now() < shared_fabric_busy_until_;
+    return std::clamp(wake - Now(), Time{}, is_busy ? kSharedFabricSleep : kLongestSleep);
+  }
+
+  // Its futex cannot be waited for beside descriptors, so it is polled.
+  void ServeSharedFabric() {
+    member_->Tick(member_->directory().Now());
+    const auto take = [this](const Packet& packet) { fabric_.Carry(Fabric::kFromTrunk, packet); };
+    if (member_->Receive(take) || member_->peers().has_backlog()) {
+      shared_fabric_busy_until_ = Now() + 2 * kLongestSleep;
+    }
+    member_->seat().qps = adapter_.counters().qps;
   }
 
   // The guest's invalidations go to QEMU alone, so no translation outlives a step.
@@ -163,6 +202,8 @@ class QemuHost::Device final : public Bus, public internal::ProxiedDevice {
   internal::Qtest qtest_;
   internal::GuestMemory memory_;
   std::optional<internal::Vtd> iommu_;
+  std::unique_ptr<internal::Member> member_;
+  Time shared_fabric_busy_until_{};
   Fabric fabric_;
   Adapter& adapter_;
   std::optional<internal::OutsideNic> nic_;
@@ -170,7 +211,7 @@ class QemuHost::Device final : public Bus, public internal::ProxiedDevice {
   uint64_t next_piece_ = 0;
 };
 
-absl::StatusOr<std::unique_ptr<QemuHost>> QemuHost::Create(QemuHostOptions options) {
+absl::StatusOr<std::unique_ptr<QemuHost>> QemuHost::Create(const QemuHostOptions& options) {
   if (options.node == 0 || options.node > Fabric::kMaxNodes) {
     return absl::InvalidArgumentError(absl::StrFormat("there is no node %d; nodes go from 1 to %d",
                                                       options.node, Fabric::kMaxNodes));
@@ -184,8 +225,10 @@ absl::StatusOr<std::unique_ptr<QemuHost>> QemuHost::Create(QemuHostOptions optio
   if (options.outside_nic) {
     WICK_ASSIGN_OR_RETURN(nic, Channel::Create());
   }
-  return std::unique_ptr<QemuHost>(new QemuHost(std::make_unique<Device>(
-      std::move(options), std::move(proxy), std::move(qtest), std::move(nic))));
+  auto device =
+      std::make_unique<Device>(options, std::move(proxy), std::move(qtest), std::move(nic));
+  if (!options.shared_fabric.empty()) WICK_RETURN_IF_ERROR(device->Join(options));
+  return std::unique_ptr<QemuHost>(new QemuHost(std::move(device)));
 }
 
 QemuHost::QemuHost(std::unique_ptr<Device> device) : device_(std::move(device)) {}

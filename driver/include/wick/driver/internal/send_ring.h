@@ -8,6 +8,7 @@
 #include "wick/data_path_observer.h"
 #include "wick/driver/internal/barriers.h"
 #include "wick/driver/work.h"
+#include "wick/fw/bar.h"
 #include "wick/fw/wqe.h"
 
 namespace wick::internal {
@@ -21,6 +22,14 @@ struct DoorbellRegister {
   }
   WICK_INLINE void TurnFrom(const uint8_t* used) {
     next_half.store(reinterpret_cast<uintptr_t>(used) ^ half_bytes, std::memory_order_relaxed);
+  }
+
+  // Tells the observer, if there is one, of stores to the register.
+  WICK_INLINE void Announce(const uint8_t* stored, uint32_t size) const {
+    if (observer != nullptr) [[unlikely]] {
+      observer->OnDoorbell(uar, reinterpret_cast<uintptr_t>(stored) % fw::kPageSize,
+                           {stored, size});
+    }
   }
 
   std::atomic<uintptr_t> next_half = 0;
@@ -268,9 +277,7 @@ class SendRing {
     }
     MmioFlush();  // The doorbell could otherwise linger in this core's write-combining buffer.
     doorbell.TurnFrom(target);
-    if (doorbell.observer != nullptr) [[unlikely]] {
-      doorbell.observer->OnDoorbell(doorbell.uar, target, written);
-    }
+    doorbell.Announce(target, written);
   }
 
   uint8_t* ring_ = nullptr;

@@ -1,0 +1,116 @@
+// The memory that all members of a fabric share: who is where, and how to wake them.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <map>
+
+#include "wick/emu/adapter.h"
+#include "wick/emu/route.h"
+#include "wick/emu/transport_headers.h"
+#include "wick/fw/bar.h"
+#include "wick/node_address.h"
+
+namespace wick::emu::internal {
+
+using wick::internal::kSharedNodes;
+
+inline constexpr uint32_t kMaxMembers = 256;
+// Each process of a node has one block of the QP numbers.
+inline constexpr uint32_t kLogBlockQps = 17;
+inline constexpr uint32_t kBlocks = 1 << (24 - kLogBlockQps);
+
+// Names a member. Its low byte is its seat, and the rest is never the same twice. Zero is nobody.
+using MemberId = uint32_t;
+
+struct LinkCounters {
+  struct Traffic {
+    void operator-=(const Traffic& before) { packets -= before.packets, octets -= before.octets; }
+    uint64_t packets = 0, octets = 0;
+  };
+  Traffic sent[2], received[2];  // Unicast, then multicast.
+  uint64_t discarded = 0;        // Datagrams for which a receiver had no room.
+  uint64_t bad_frames = 0;
+};
+
+struct Totals {
+  Totals& operator+=(const Totals& other) {
+    using Words = std::array<uint64_t, sizeof(Totals) / sizeof(uint64_t)>;
+    auto sum = std::bit_cast<Words>(*this);
+    const auto more = std::bit_cast<Words>(other);
+    for (size_t i = 0; i < sum.size(); ++i) sum[i] += more[i];
+    return *this = std::bit_cast<Totals>(sum);
+  }
+
+  // By the files that Linux has for them under a port.
+  std::map<std::string, uint64_t> ByName() const;
+
+  LinkCounters link{};
+  QueueCounters queues{};
+};
+
+// The service fills a seat in before it sets the id. From then on only the member writes to it,
+// except where noted.
+struct alignas(fw::kPageSize) Seat {
+  enum Attention : uint32_t { kPolled, kAsleep, kWoken };
+
+  // Wakes the member's helper, unless one of its threads is polling.
+  void Wake() {
+    if (attention.load(std::memory_order_relaxed) == kAsleep) Nudge();
+  }
+  // Wakes it regardless.
+  void Nudge();
+  // For the helper. Returns at once unless the attention is still `expected`.
+  void Sleep(uint32_t expected, Time limit);
+  // For the service, after it has sent a message or changed the directory.
+  void Announce() {
+    ++news;
+    Nudge();
+  }
+
+  std::atomic<uint32_t> attention;  // A futex.
+  std::atomic<uint32_t> news;
+
+  alignas(64) std::atomic<MemberId> id;
+  uint32_t capture;  // Members that have the same one write to the same file.
+  bool is_guest, is_uplink;
+  std::atomic<bool> has_groups;
+
+  alignas(64) std::atomic<Time> heartbeat;
+  std::atomic<uint32_t> qps;
+  std::atomic<uint64_t> bad_frames;  // Counted by whoever damaged them.
+  // What an uplink has learnt of the stations behind it: an IPv4 address, and a MAC address.
+  struct Neighbour {
+    std::atomic<uint32_t> address;
+    Mac mac;
+  };
+  std::array<Neighbour, 64> neighbours;
+
+  alignas(64) LinkCounters counters;
+  CounterSets counter_sets;
+};
+
+struct Directory {
+  Seat& SeatOf(MemberId id) { return seats[id % kMaxMembers]; }
+  bool Has(MemberId id) { return id != 0 && SeatOf(id).id.load(std::memory_order_acquire) == id; }
+  // The fabric's clock, which is real.
+  Time Now() const { return std::chrono::steady_clock::now() - started; }
+
+  LinkType link;
+  std::chrono::steady_clock::time_point started;
+  std::atomic<uint32_t> members;
+  std::atomic<uint32_t> seats_in_use;  // None from here on is.
+  // Who has each block of each node's QP numbers.
+  std::array<std::array<std::atomic<MemberId>, kBlocks>, kSharedNodes + 1> owners;
+  std::array<Seat, kMaxMembers> seats;
+};
+
+// Zero if it is for no node.
+inline uint32_t DestinationNode(const Packet& packet) {
+  const uint32_t node = LinkOf(packet.framing) == LinkType::kInfiniBand
+                            ? DestinationLid(packet)
+                            : wick::internal::NodeOfMac(DestinationMac(packet));
+  return node <= kSharedNodes ? node : 0;
+}
+
+}  // namespace wick::emu::internal

@@ -1,0 +1,227 @@
+#include "hosts/shared/member.h"
+
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include <thread>
+
+#include "wick/cm_messages.h"
+#include "wick/emu/frame.h"
+#include "wick/status_macros.h"
+
+namespace wick::emu::internal {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Time kCheckupInterval = 100ms;
+// A member whose helper has not run for this long is taken to be stopped.
+constexpr Time kStoppedAfter = 50ms;
+
+}  // namespace
+
+// Where packets go once the faults have had their say.
+class Member::Impaired final : public Trunk {
+ public:
+  explicit Impaired(Member& member) : member_(member) {}
+  void Send(const Packet& packet) override { member_.Route(packet); }
+  bool IsReceiverStopped(const Packet& /*packet*/) override { return false; }
+  void CountBadFrame(const Packet& as_sent) override { member_.CountBadFrame(as_sent); }
+
+ private:
+  Member& member_;
+};
+
+absl::StatusOr<std::unique_ptr<Member>> Member::Join(const std::string& folder,
+                                                     const message::Join& request,
+                                                     ReportSink report) {
+  using Reply = message::Join::Reply;
+  WICK_ASSIGN_OR_RETURN(ServiceClient service, ServiceClient::Connect(folder));
+  WICK_ASSIGN_OR_RETURN(Message seated, service.Exchange(Message::Of(request)));
+  if (seated.fds.size() < 2) {
+    return absl::ResourceExhaustedError("too many files are open; see 'ulimit -n'");
+  }
+  void* shared =
+      mmap(nullptr, sizeof(Directory), PROT_READ | PROT_WRITE, MAP_SHARED, seated.fds[0].get(), 0);
+  if (shared == MAP_FAILED) {
+    return absl::ErrnoToStatus(errno, "cannot map the fabric's shared memory");
+  }
+  madvise(shared, sizeof(Directory), MADV_DONTFORK);
+  const auto reply = seated.Body<Reply>();
+  std::unique_ptr<Member> member(
+      new Member(std::move(service), *static_cast<Directory*>(shared), request.node, reply));
+  member->inbox_ = PrivateFd(std::move(seated.fds[1]));
+  if (seated.fds.size() > 2) member->capture_ = PrivateFd(std::move(seated.fds[2]));
+  member->report_ = std::move(report);
+
+  const auto offer = [inbox = member->inbox_.get()](MemberId reader, UniqueFd memory) {
+    Message offered = Message::Of(message::NewRing{reader});
+    offered.fds.push_back(std::move(memory));
+    return SendMessage(inbox, offered);
+  };
+  WICK_ASSIGN_OR_RETURN(member->peers_, Peers::Create(member->directory_, reply.id, offer));
+  member->peers_->on_failure = std::bind_front(&Member::Complain, member.get());
+  WICK_RETURN_IF_ERROR(member->Impair(TextOf(seated.Tail<Reply>()), reply.seed));
+  return member;
+}
+
+Member::Member(ServiceClient service, Directory& directory, uint32_t node,
+               const message::Join::Reply& reply)
+    : service_(std::move(service)),
+      directory_(directory),
+      seat_(directory.SeatOf(reply.id)),
+      id_(reply.id),
+      node_(node),
+      block_(reply.block) {}
+
+Member::~Member() { munmap(&directory_, sizeof(Directory)); }
+
+absl::Status Member::Impair(const std::string& faults, uint64_t seed) {
+  if (faults.empty() && !capture_.valid()) return absl::OkStatus();
+  impaired_ = std::make_unique<Impaired>(*this);
+  wire_ = std::make_unique<Fabric>(FabricOptions{.link = directory_.link, .seed = seed});
+  wire_->ConnectTrunk(*impaired_);
+  if (capture_.valid()) wire_->AddTap([this](Time, Bytes frame) { Capture(frame); });
+  if (faults.empty()) return absl::OkStatus();
+  WICK_ASSIGN_OR_RETURN(std::vector<PacketFault> parsed, ParseFaults(faults));
+  for (PacketFault& fault : parsed) wire_->AddFault(std::move(fault));
+  return absl::OkStatus();
+}
+
+void Member::Complain(const absl::Status& status) {
+  report_({Report::Kind::kViolation, node_, "the link", std::string(status.message())});
+}
+
+inline MemberId Member::OwnerOf(const Packet& packet) const {
+  const uint32_t block = ReadBth(packet).dest_qpn() >> kLogBlockQps;
+  return directory_.owners[DestinationNode(packet)][block].load(std::memory_order_acquire);
+}
+
+inline void Member::SendTo(MemberId reader, const Packet& packet) {
+  const bool is_datagram = (ReadBth(packet).opcode() & 0xe0) == static_cast<uint8_t>(Service::kUd);
+  const Peers::Outcome outcome = peers_->Send(reader, packet, is_datagram);
+  if (outcome == Peers::Outcome::kSent) [[likely]]
+    return;
+  if (outcome == Peers::Outcome::kDropped) {
+    ++seat_.counters.discarded;
+  } else if (!is_datagram) {
+    adapter_->HoldSender(reader % kMaxMembers);
+  }
+}
+
+void Member::Route(const Packet& packet) {
+  const MemberId owner = OwnerOf(packet);
+  if (owner == 0 || ReadBth(packet).dest_qpn() == wick::internal::cm::kManagementQpn) [[unlikely]] {
+    return RouteOtherwise(packet);
+  }
+  SendTo(owner, packet);
+}
+
+[[gnu::noinline]] void Member::RouteOtherwise(const Packet& packet) {
+  if (ReadBth(packet).dest_qpn() == wick::internal::cm::kManagementQpn) {
+    // Tick notices if the service has gone.
+    SendMessage(inbox_.get(), Message::Of(message::Management{}, StoredPacket(packet).bytes()))
+        .IgnoreError();
+    return;
+  }
+  if (DestinationNode(packet) != 0) return;
+  for (uint32_t i = 0; i < directory_.seats_in_use; ++i) {
+    const Seat& seat = directory_.seats[i];
+    const MemberId id = seat.id;
+    // A guest's own switch has shown the packet to all behind it.
+    const bool wants = seat.is_uplink || (IsMulticast(packet) && seat.has_groups);
+    if (id != 0 && wants && !(id == id_ && seat.is_guest)) SendTo(id, packet);
+  }
+}
+
+bool Member::IsReceiverStopped(const Packet& packet) {
+  const MemberId owner = OwnerOf(packet);
+  return directory_.Has(owner) && peers_->HasUnread(owner) &&
+         directory_.Now() - directory_.SeatOf(owner).heartbeat.load() > kStoppedAfter;
+}
+
+void Member::CountBadFrame(const Packet& as_sent) {
+  if (const MemberId owner = OwnerOf(as_sent)) ++directory_.SeatOf(owner).bad_frames;
+}
+
+void Member::Drain() {
+  peers_->Drain([this](MemberId seat) { adapter_->ReleaseSenders(seat); });
+}
+
+void Member::ReadNews(absl::FunctionRef<void(const Packet&)> take) {
+  news_read_ = seat_.news.load();
+  while (!is_lost_) {
+    const absl::StatusOr<Message> news = ReceiveMessage(inbox_.get(), MSG_DONTWAIT);
+    if (absl::IsDeadlineExceeded(news.status())) break;
+    if (!news.ok()) {
+      is_lost_ = true;
+      on_lost();
+    } else if (news->kind == message::Kind::kManagement) {
+      StoredPacket(news->Tail<message::Management>()).Visit([&](const Packet& packet) {
+        Arrive(news->Body<message::Management>().sender, packet);
+        take(packet);
+      });
+    } else if (news->kind == message::Kind::kWhoHas) {
+      on_who_has(news->Body<message::WhoHas>());
+    } else if (news->kind == message::Kind::kRing) {
+      const absl::Status added =
+          news->fds.empty()
+              ? absl::ResourceExhaustedError("too many files are open to take a peer's ring")
+              : peers_->AddInlet(news->Body<message::NewRing>().peer, news->fds[0]);
+      if (!added.ok()) Complain(added);
+    }
+  }
+  peers_->ForgetTheDead();
+}
+
+void Member::Tick(Time now) {
+  seat_.heartbeat.store(now, std::memory_order_relaxed);
+  if (wire_) wire_->AdvanceTo(now);
+  if (now < next_checkup_) return;
+  // A service that is killed announces nothing.
+  next_checkup_ = now + kCheckupInterval;
+  --news_read_;
+}
+
+void Member::Capture(Bytes frame) const {
+  TEMP_FAILURE_RETRY(send(capture_.get(), frame.data(), frame.size(), MSG_NOSIGNAL));
+}
+
+// The sender has seen to it if it has the same capture.
+void Member::CaptureArrival(MemberId sender, const Packet& packet) const {
+  if (sender == 0 || directory_.SeatOf(sender).capture != seat_.capture) {
+    Capture(ToFrame(packet));
+  }
+}
+
+void Member::AddNeighbour(uint32_t address, const Mac& mac) {
+  auto* known = std::ranges::find_if(
+      seat_.neighbours, [&](const Seat::Neighbour& each) { return each.address == address; });
+  if (known == seat_.neighbours.end()) {
+    known = &seat_.neighbours[next_neighbour_++ % seat_.neighbours.size()];
+  }
+  known->mac = mac;
+  known->address = address;
+}
+
+std::optional<Mac> Member::FindNeighbour(uint32_t address) const {
+  constexpr int kLooks = 400, kLooksPerRequest = 100;
+  for (int look = 0; look < kLooks; ++look) {
+    bool has_uplink = false;
+    for (const Seat& seat : std::span(directory_.seats).first(directory_.seats_in_use)) {
+      if (seat.id == 0 || !seat.is_uplink) continue;
+      has_uplink = true;
+      for (const Seat::Neighbour& each : seat.neighbours) {
+        if (each.address == address) return each.mac;
+      }
+    }
+    if (!has_uplink) break;
+    if (look % kLooksPerRequest == 0) {
+      SendMessage(inbox_.get(), Message::Of(message::WhoHas{node_, address})).IgnoreError();
+    }
+    std::this_thread::sleep_for(5ms);
+  }
+  return std::nullopt;
+}
+
+}  // namespace wick::emu::internal

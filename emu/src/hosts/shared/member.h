@@ -1,0 +1,111 @@
+// An adapter's cable into a fabric across processes: it finds each packet's reader, and applies
+// the run's faults and capture. One thread at a time may use it, except where noted.
+#pragma once
+
+#include "hosts/shared/peers.h"
+#include "wick/emu/fabric.h"
+
+namespace wick::emu::internal {
+
+class Member final : public Trunk {
+ public:
+  // `folder` is the fabric's.
+  static absl::StatusOr<std::unique_ptr<Member>> Join(const std::string& folder,
+                                                      const message::Join& request,
+                                                      ReportSink report);
+  ~Member();
+
+  // The adapter whose QPs wait when a ring is full. Call it before all below.
+  void Attach(Adapter& adapter) { adapter_ = &adapter; }
+
+  void Send(const Packet& packet) override {
+    Count(seat_.counters.sent, packet);
+    wire_ ? wire_->Carry(node_, packet) : Route(packet);
+  }
+  bool IsReceiverStopped(const Packet& packet) override;
+  void CountBadFrame(const Packet& as_sent) override;
+
+  // Passes on what has come. False if nothing has. Call Finish after the answers have been sent.
+  template <class Taker>
+  WICK_INLINE bool Receive(Taker&& take) {
+    const bool had_news = has_news();
+    if (had_news) [[unlikely]]
+      ReadNews(take);
+    if (peers_->has_backlog()) [[unlikely]]
+      Drain();
+    return peers_->Receive([&](MemberId sender, const Packet& packet) {
+      Arrive(sender, packet);
+      take(packet);
+    }) || had_news;
+  }
+  void Finish() { peers_->Finish(); }
+  // Call it every few milliseconds, and at NextDeadline.
+  void Tick(Time now);
+  Time NextDeadline() { return wire_ ? wire_->NextDeadline() : kNever; }
+
+  // Any thread may call these two.
+  WICK_INLINE bool HasInput() const { return peers_->HasInput() || has_news(); }
+  // Asks the stations behind the uplinks, and waits a while for an answer.
+  std::optional<Mac> FindNeighbour(uint32_t address) const;
+
+  // For an uplink: tells the fabric of a station, and is asked to look for one.
+  void AddNeighbour(uint32_t address, const Mac& mac);
+  std::function<void(const message::WhoHas&)> on_who_has = [](const message::WhoHas&) {};
+  // Called once, if the service goes.
+  std::function<void()> on_lost = [] {};
+
+  Directory& directory() const { return directory_; }
+  Seat& seat() const { return seat_; }
+  Peers& peers() const { return *peers_; }
+  const ServiceClient& service() const { return service_; }
+  uint32_t block() const { return block_; }
+
+ private:
+  class Impaired;
+
+  Member(ServiceClient service, Directory& directory, uint32_t node,
+         const message::Join::Reply& reply);
+
+  WICK_INLINE static void Count(LinkCounters::Traffic (&totals)[2], const Packet& packet) {
+    LinkCounters::Traffic& total = totals[IsMulticast(packet) ? 1 : 0];
+    ++total.packets;
+    total.octets += packet.size;
+  }
+  WICK_INLINE void Arrive(MemberId sender, const Packet& packet) {
+    Count(seat_.counters.received, packet);
+    if (capture_.valid()) [[unlikely]]
+      CaptureArrival(sender, packet);
+  }
+  WICK_INLINE bool has_news() const {
+    return seat_.news.load(std::memory_order_relaxed) != news_read_.load(std::memory_order_relaxed);
+  }
+
+  absl::Status Impair(const std::string& faults, uint64_t seed);
+  void Route(const Packet& packet);
+  void RouteOtherwise(const Packet& packet);
+  void SendTo(MemberId reader, const Packet& packet);
+  MemberId OwnerOf(const Packet& packet) const;
+  void ReadNews(absl::FunctionRef<void(const Packet&)> take);
+  void Drain();
+  void Capture(Bytes frame) const;
+  void CaptureArrival(MemberId sender, const Packet& packet) const;
+  void Complain(const absl::Status& status);
+
+  ServiceClient service_;
+  Directory& directory_;
+  Seat& seat_;
+  const MemberId id_;
+  const uint32_t node_, block_;
+  PrivateFd inbox_, capture_;
+  ReportSink report_;
+  Adapter* adapter_ = nullptr;
+  std::unique_ptr<Peers> peers_;
+  std::unique_ptr<Impaired> impaired_;
+  std::unique_ptr<Fabric> wire_;  // Null if nothing need see packets.
+  std::atomic<uint32_t> news_read_ = 0;
+  Time next_checkup_{};
+  uint32_t next_neighbour_ = 0;
+  bool is_lost_ = false;
+};
+
+}  // namespace wick::emu::internal

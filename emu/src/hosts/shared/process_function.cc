@@ -1,0 +1,260 @@
+#include "hosts/shared/process_function.h"
+
+#include <thread>
+
+#include "wick/status_macros.h"
+
+namespace wick::emu::internal {
+namespace {
+
+using namespace std::chrono_literals;
+constexpr auto kRelaxed = std::memory_order_relaxed;
+
+constexpr uint32_t kTurnsPerEntry = 4;
+constexpr uint32_t kMaxTimersPutOff = 4;
+// A thread that has found nothing this often sees to timers and to peers that have not read.
+constexpr uint32_t kIdlePollsPerTick = 256;
+// A program that has armed a CQ polls a few times more, and then sleeps.
+constexpr uint32_t kPollsAfterArming = 256;
+// The longest that a packet waits if the polling stops just before it comes.
+constexpr Time kNap = 1ms;
+constexpr Time kLongestSpin = 30us;
+constexpr uint32_t kMaxSpinPenalty = 1024;
+
+// The adapter's work that this thread is doing.
+struct Guard {
+  sigjmp_buf escape;
+  const Iommu* iommu;
+  const void* volatile address;
+};
+[[gnu::tls_model("initial-exec")]] thread_local Guard* current_guard = nullptr;
+
+AdapterConfig ConfigFor(const ProcessFunction::Options& options, const Member& member) {
+  AdapterConfig config{.options = {.profile = options.profile},
+                       .link = member.directory().link,
+                       .node = options.node,
+                       .report = options.report,
+                       .counter_sets = &member.seat().counter_sets};
+  config.first_qp = std::max(config.first_qp, member.block() << kLogBlockQps);
+  config.qp_limit = std::min(config.qp_limit, (member.block() + 1) << kLogBlockQps);
+  uint8_t& log_max_qp = config.options.profile.log_max_qp;
+  log_max_qp = std::min<uint8_t>(log_max_qp, kLogBlockQps);
+  return config;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<ProcessFunction>> ProcessFunction::Open(const Options& options) {
+  WICK_ASSIGN_OR_RETURN(
+      auto member,
+      Member::Join(options.folder, {options.run, options.node, message::Role::kProcess},
+                   options.report));
+  std::unique_ptr<ProcessFunction> function(new ProcessFunction(std::move(member), options));
+  WICK_RETURN_IF_ERROR(function->Slot::Open());
+  return function;
+}
+
+ProcessFunction::ProcessFunction(std::unique_ptr<Member> member, const Options& options)
+    : SlotFunction(*this, mutex),
+      member_(std::move(member)),
+      directory_(member_->directory()),
+      seat_(member_->seat()),
+      node_(options.node),
+      adapter_(ConfigFor(options, *member_), *this, *this) {
+  adapter = &adapter_;
+  member_->Attach(adapter_);
+  member_->on_lost = [this] {
+    is_lost_ = true;
+    adapter_.LoseFabric();
+    Wake();
+  };
+}
+
+void ProcessFunction::OnCarrier(bool up) {
+  const bool has_lids = directory_.link == LinkType::kInfiniBand;
+  if (up) {
+    adapter_.ConfigurePort(has_lids ? node_ : 0, has_lids ? Fabric::kManagerLid : 0,
+                           fw::PortState::kActive);
+  }
+}
+
+void ProcessFunction::Interrupt(uint64_t address, uint32_t data) {
+  Slot::Interrupt(address, data);
+  Wake();
+}
+
+void ProcessFunction::Wake() {
+  wants_caller_ = true;
+  seat_.Nudge();
+}
+
+void ProcessFunction::OnMemoryFault(const void* address) {
+  Guard* guard = current_guard;
+  if (guard == nullptr || !guard->iommu->Covers(address)) return;
+  guard->address = address;
+  siglongjmp(guard->escape, 1);
+}
+
+// The program may have unmapped or protected registered memory. The page is then taken out of the
+// IOMMU, and the action runs again, to meet an ordinary DMA fault there.
+template <class Action>
+[[gnu::noinline]] void ProcessFunction::Guarded(Action action) {
+  Guard guard;
+  guard.iommu = &iommu;
+  guard.address = nullptr;
+  if (sigsetjmp(guard.escape, /*savemask=*/0) != 0) {
+    iommu.Withhold(guard.address);
+    adapter_.RestartWork();
+    OnWork();
+  }
+  current_guard = &guard;
+  action();
+  current_guard = nullptr;
+  if (guard.address != nullptr) [[unlikely]]
+    iommu.RestoreWithheld();
+}
+
+inline void ProcessFunction::Transmit() {
+  if (has_work_.load(kRelaxed)) has_work_.store(adapter_.Transmit(kTurnsPerEntry), kRelaxed);
+}
+
+// Input comes before timers, so that a process that was stopped finds its ACKs first.
+bool ProcessFunction::Work(bool fires_timers) {
+  bool had_input = false;
+  const Time now = directory_.Now();
+  adapter_.SetClock(now);
+  Guarded([&] {
+    had_input = member_->Receive([this](const Packet& packet) { adapter_.Receive(packet); });
+    if (fires_timers) {
+      member_->Tick(now);
+      // A steady stream may put them off only so long.
+      if (!had_input || ++timers_put_off_ > kMaxTimersPutOff) {
+        timers_put_off_ = 0;
+        adapter_.AdvanceTo(now);
+      }
+    }
+    Transmit();
+  });
+  member_->Finish();
+  return had_input;
+}
+
+void ProcessFunction::BeforeRegister() { adapter_.SetClock(directory_.Now()); }
+
+void ProcessFunction::AfterRegisterWrite() {
+  seat_.qps.store(adapter_.counters().qps, kRelaxed);
+  if (has_work_.load(kRelaxed)) seat_.Wake();
+}
+
+void ProcessFunction::OnDoorbell(uint32_t uar, uint32_t offset, Bytes bytes) {
+  const std::lock_guard guard(mutex);
+  adapter_.SetClock(directory_.Now());
+  Guarded([&] {
+    adapter_.BarWrite(uint64_t{uar} * fw::kPageSize + offset, bytes);
+    Transmit();
+  });
+  member_->Finish();
+  idle_polls_.store(0, kRelaxed);
+  if (offset == fw::uar::kArmCq) [[unlikely]] {
+    quiet_until_poll_.store(polls_.load(kRelaxed) + kPollsAfterArming, kRelaxed);
+    uint32_t polled = Seat::kPolled;
+    seat_.attention.compare_exchange_strong(polled, Seat::kAsleep);
+    member_->peers().NudgeStragglers(/*all=*/true);
+    if (IsBusy()) seat_.Wake();
+  } else if (has_work_.load(kRelaxed)) {
+    seat_.Wake();
+  }
+}
+
+void ProcessFunction::OnEmptyPoll() {
+  const uint32_t polls = polls_.load(kRelaxed) + 1;
+  polls_.store(polls, kRelaxed);
+  if (seat_.attention.load(kRelaxed) == Seat::kAsleep &&
+      quiet_until_poll_.load(kRelaxed) - polls > kPollsAfterArming) [[unlikely]] {
+    uint32_t asleep = Seat::kAsleep;
+    seat_.attention.compare_exchange_strong(asleep, Seat::kPolled);
+  }
+  const uint32_t idle = idle_polls_.load(kRelaxed) + 1;
+  const bool ticks = idle % kIdlePollsPerTick == 0;
+  idle_polls_.store(idle, kRelaxed);
+  if (!ticks && !IsBusy() && !member_->peers().has_backlog()) return;
+  const std::unique_lock lock(mutex, std::try_to_lock);
+  if (!lock) return;
+  if (Work(ticks)) {
+    idle_polls_.store(0, kRelaxed);
+  } else if (ticks) {
+    member_->peers().NudgeStragglers(/*all=*/false);
+  }
+  if (IsBusy()) seat_.Wake();
+}
+
+// Spinning pays only if the sender runs meanwhile, so only if a core is free. Each spin in vain
+// doubles the number of times that the helper then sleeps without trying.
+bool ProcessFunction::SpinForInput() {
+  if (spins_to_skip_ > 0) {
+    --spins_to_skip_;
+    return false;
+  }
+  for (const Time end = directory_.Now() + kLongestSpin; directory_.Now() < end;) {
+    if (IsBusy()) {
+      spin_penalty_ /= 2;
+      return true;
+    }
+  }
+  spins_to_skip_ = spin_penalty_;
+  spin_penalty_ = std::min(spin_penalty_ * 2 + 1, kMaxSpinPenalty);
+  return false;
+}
+
+void ProcessFunction::Sleep(Time limit) {
+  const uint32_t polls = polls_.load(kRelaxed);
+  const bool is_polled = std::exchange(polls_seen_, polls) != polls &&
+                         quiet_until_poll_.load(kRelaxed) - polls > kPollsAfterArming;
+  uint32_t awake = Seat::kPolled;
+  if (is_polled) return seat_.Sleep(Seat::kPolled, std::min(limit, kNap));
+  if (seat_.attention.compare_exchange_strong(awake, Seat::kAsleep) || awake == Seat::kAsleep) {
+    if (!IsBusy()) seat_.Sleep(Seat::kAsleep, limit);
+  }
+}
+
+bool ProcessFunction::Serve(Time limit) {
+  const Time end = directory_.Now() + limit;
+  for (;;) {
+    seat_.attention.store(Seat::kPolled);
+    if (wants_caller_.exchange(false)) return true;
+    Time next_timer{};
+    bool had_input = false;
+    {
+      const std::lock_guard guard(mutex);
+      had_input = Work(/*fires_timers=*/true);
+      next_timer = std::min(adapter_.NextDeadline(), member_->NextDeadline());
+    }
+    const Time now = directory_.Now();
+    if (now >= end) return false;
+    const bool has_pollers = polls_.load(kRelaxed) != polls_seen_;
+    if (!has_pollers && (IsBusy() || (had_input && !wants_caller_ && SpinForInput()))) continue;
+    Sleep(std::max(std::min(end, next_timer) - now, Time{}));
+  }
+}
+
+void ProcessFunction::Flush() {
+  for (const Time end = directory_.Now() + 1s; directory_.Now() < end;) {
+    // The exiting thread may be in a signal handler, on top of the adapter's work.
+    if (const std::unique_lock lock(mutex, std::try_to_lock); lock) {
+      Work(/*fires_timers=*/false);
+      if (!member_->peers().has_backlog()) return;
+    }
+    std::this_thread::sleep_for(100us);
+  }
+}
+
+absl::Time ProcessFunction::Now() { return absl::UnixEpoch() + absl::FromChrono(directory_.Now()); }
+
+// Commands complete within their doorbell, so the driver waits only for firmware timers.
+void ProcessFunction::WaitUntil(absl::Time deadline, int /*wake_fd*/) {
+  std::this_thread::sleep_for(std::min<Time>(absl::ToChronoNanoseconds(deadline - Now()), 100us));
+  const std::lock_guard guard(mutex);
+  Work(/*fires_timers=*/true);
+}
+
+}  // namespace wick::emu::internal

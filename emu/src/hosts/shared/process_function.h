@@ -1,0 +1,93 @@
+// A process's own PCI function of a node's adapter, on a fabric across processes. The thread that
+// rings or polls does the adapter's work. A helper thread does the rest, by calling Serve.
+#pragma once
+
+#include <setjmp.h>
+
+#include "hosts/shared/member.h"
+#include "hosts/slot.h"
+
+namespace wick::emu::internal {
+
+// The first base, so that the slot and its lock exist before the function that uses them.
+struct ProcessSlot : Slot {
+  ProcessSlot() : Slot(0, 0) {}
+  std::mutex mutex;
+};
+
+class ProcessFunction final : private ProcessSlot,
+                              public SlotFunction<std::mutex>,
+                              private DataPathObserver,
+                              private Link {
+ public:
+  struct Options {
+    std::string folder;  // The fabric's.
+    uint32_t run = 0;
+    uint32_t node = 1;
+    Profile profile{};
+    ReportSink report{};
+  };
+  static absl::StatusOr<std::unique_ptr<ProcessFunction>> Open(const Options& options);
+
+  // Returns once there is an interrupt, Wake has been called, or the time is up. False for the
+  // last.
+  bool Serve(Time limit);
+  void Wake();
+  // Gives packets that wait in this process a while to leave, as it is about to exit.
+  void Flush();
+
+  // For a handler of SIGSEGV and SIGBUS. If the adapter's DMA caused it, this does not return,
+  // and the work ends in an error completion.
+  static void OnMemoryFault(const void* address);
+
+  // Whether the fabric's service has gone, which fails every QP.
+  bool is_lost() const { return is_lost_; }
+  const Member& member() const { return *member_; }
+
+  absl::Time Now() override;
+  void WaitUntil(absl::Time deadline, int wake_fd) override;
+  DataPathObserver* observer() override { return this; }
+
+ private:
+  ProcessFunction(std::unique_ptr<Member> member, const Options& options);
+
+  void Interrupt(uint64_t address, uint32_t data) override;
+  void BeforeRegister() override;
+  void AfterRegisterWrite() override;
+  void OnDoorbell(uint32_t uar, uint32_t offset, Bytes bytes) override;
+  void OnEmptyPoll() override;
+
+  void Send(const Packet& packet) override { member_->Send(packet); }
+  bool IsReceiverStopped(const Packet& packet) override {
+    return member_->IsReceiverStopped(packet);
+  }
+  void OnWork() override { has_work_.store(true, std::memory_order_relaxed); }
+  void OnCarrier(bool up) override;
+  void OnMulticastJoin() override { seat_.has_groups = true; }
+
+  // Each needs the lock.
+  template <class Action>
+  void Guarded(Action action);
+  void Transmit();
+  bool Work(bool fires_timers);
+
+  bool IsBusy() const { return has_work_.load(std::memory_order_relaxed) || member_->HasInput(); }
+  bool SpinForInput();
+  void Sleep(Time limit);
+
+  std::unique_ptr<Member> member_;
+  Directory& directory_;
+  Seat& seat_;
+  const uint32_t node_;
+  Adapter adapter_;
+  uint32_t timers_put_off_ = 0;
+  std::atomic<bool> has_work_ = false, wants_caller_ = false, is_lost_ = false;
+  // Pollers may lose each other's counts, which does no harm.
+  std::atomic<uint32_t> polls_ = 0, idle_polls_ = 0, quiet_until_poll_ = 0;
+
+  // The helper's own.
+  uint32_t polls_seen_ = 0;
+  uint32_t spin_penalty_ = 0, spins_to_skip_ = 0;
+};
+
+}  // namespace wick::emu::internal

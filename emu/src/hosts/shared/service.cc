@@ -1,0 +1,285 @@
+#include "hosts/shared/service.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "wick/status_macros.h"
+
+namespace wick::emu::internal {
+namespace {
+
+using message::Kind;
+
+// Beyond this, management packets for a member that does not read are dropped.
+constexpr size_t kMaxUndelivered = 8192;
+
+template <class T>
+Message Done(const T& reply, Bytes tail = {}) {
+  return Message::Of(Kind::kDone, reply, tail);
+}
+
+UniqueFd Duplicate(const UniqueFd& fd) { return UniqueFd(fcntl(fd.get(), F_DUPFD_CLOEXEC, 0)); }
+
+short EventsNow(const UniqueFd& fd) {
+  pollfd polled = {fd.get(), POLLIN, 0};
+  poll(&polled, 1, 0);
+  return polled.revents;
+}
+
+}  // namespace
+
+FabricService::FabricService(UniqueFd listener, LinkType link, Retire retire)
+    : listener_(std::move(listener)),
+      link_(link),
+      retire_(std::move(retire)),
+      roster_(Roster::Create(link)),
+      runs_(1) {
+  if (!roster_.ok()) return;
+  agent_.emplace((*roster_)->directory(), [this](MemberId to, MemberId from, const Packet& packet) {
+    Post(to, Message::Of(message::Management{from}, StoredPacket(packet).bytes()));
+  });
+}
+
+FabricService::~FabricService() = default;
+
+void FabricService::Run() {
+  while (!is_stopped_) {
+    WaitAndServe();
+    DropTheDeparted();
+    StopIfUnused();
+  }
+}
+
+void FabricService::WaitAndServe() {
+  std::vector<pollfd> polled = {{listener_.get(), POLLIN, 0}};
+  for (const User& user : users_) {
+    const short wanted = user.undelivered.empty() ? POLLIN : POLLIN | POLLOUT;
+    polled.insert(polled.end(), {{user.socket.get(), POLLIN, 0}, {user.inbox.get(), wanted, 0}});
+  }
+  std::vector<Capture*> captures;
+  for (const RunOptions& run : runs_) {
+    if (run.capture && std::ranges::count(captures, run.capture.get()) == 0) {
+      captures.push_back(run.capture.get());
+      polled.push_back({run.capture->ours.get(), POLLIN, 0});
+    }
+  }
+  if (poll(polled.data(), polled.size(), -1) <= 0) return;
+  for (Capture* capture : captures) WriteFrames(*capture);
+  const pollfd* next = &polled[1];
+  for (User& user : users_) {
+    if (next[1].revents != 0) {
+      ReadInbox(user);
+      Deliver(user);
+    }
+    if (next[0].revents != 0 && !user.has_left && !is_stopped_) ServeRequest(user);
+    next += 2;
+  }
+  if (polled[0].revents != 0) Accept();
+}
+
+void FabricService::Accept() {
+  User user;
+  user.socket = UniqueFd(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  if (user.socket.valid() && IsSameUser(user.socket.get(), user.pid)) {
+    users_.push_back(std::move(user));
+  }
+}
+
+void FabricService::DropTheDeparted() {
+  for (User& user : users_) {
+    if (user.has_left && user.entry != nullptr) Unseat(user);
+  }
+  users_.remove_if([](const User& user) { return user.has_left; });
+}
+
+bool FabricService::StopIfUnused() {
+  const auto is_unused = [this] { return std::ranges::all_of(users_, &User::has_left); };
+  if (!is_stopped_ && !persists_ && is_unused()) {
+    is_stopped_ = retire_([this] { return EventsNow(listener_) == 0; });
+  }
+  return is_stopped_;
+}
+
+void FabricService::ServeRequest(User& user) {
+  const absl::StatusOr<Message> request = ReceiveMessage(user.socket.get());
+  if (absl::IsDeadlineExceeded(request.status())) return;
+  absl::StatusOr<Message> reply = request.ok() ? Answer(user, *request) : request.status();
+  if (!reply.ok()) {
+    const absl::Status& refusal = reply.status();
+    reply = Message::Of(Kind::kRefusal, refusal.code(), TextBytes(std::string(refusal.message())));
+  }
+  if (!SendMessage(user.socket.get(), *reply).ok() || !request.ok()) user.has_left = true;
+}
+
+absl::StatusOr<Message> FabricService::Answer(User& user, const Message& request) {
+  WICK_RETURN_IF_ERROR(roster_.status());
+  Roster& roster = **roster_;
+  // One who has exited before this was asked must not be in the answer's way.
+  for (User& other : users_) {
+    if (&other == &user || (EventsNow(other.socket) & POLLHUP) == 0) continue;
+    other.has_left = true;
+    if (other.entry != nullptr) Unseat(other);
+  }
+  switch (request.kind) {
+    case Kind::kDescribe: {
+      const std::vector<message::MemberInfo> members = roster.Members();
+      return Done(message::Describe::Reply{link_, persists_, static_cast<uint32_t>(getpid()),
+                                           roster.nodes_used},
+                  {reinterpret_cast<const uint8_t*>(members.data()),
+                   members.size() * sizeof(message::MemberInfo)});
+    }
+    case Kind::kBeginRun: return BeginRun(user, request);
+    case Kind::kJoin: return Join(user, request.Body<message::Join>());
+    case Kind::kCount: return Done(roster.Count(request.Body<message::Count>()));
+    case Kind::kLeave: return Leave(user);
+    case Kind::kDown: is_stopped_ = retire_([] { return true; }); return Leave(user);
+    default: break;
+  }
+  if (user.entry == nullptr) return absl::FailedPreconditionError("that needs a member");
+  const uint32_t node = user.entry->joined.node;
+  if (request.kind == Kind::kClaim) {
+    const uint64_t service = request.Body<message::Claim>().service;
+    return Done(message::Claim::Reply{agent_->Claim(user.entry->id, node, service)});
+  }
+  if (request.kind == Kind::kRelease) {
+    // What it sent from that port comes first.
+    ReadInbox(user);
+    const uint64_t service = request.Body<message::Release>().service;
+    agent_->Release(user.entry->id, node, service);
+    user.entry->listening.erase(service);
+  } else if (request.kind == Kind::kListen) {
+    user.entry->listening.insert(request.Body<message::Listen>().service);
+  } else if (request.kind == Kind::kReport) {
+    user.entry->reported = request.Body<message::Report>().totals;
+  } else {
+    return absl::UnimplementedError("the service does not know that request");
+  }
+  return Done(message::Done{});
+}
+
+absl::StatusOr<Message> FabricService::BeginRun(User& user, const Message& request) {
+  const auto wanted = request.Body<message::BeginRun>();
+  const std::string text = TextOf(request.Tail<message::BeginRun>());
+  const size_t zero = std::min(text.find('\0'), text.size());
+  const std::string faults = text.substr(0, zero);
+  const std::string path = text.substr(std::min(zero + 1, text.size()));
+  const auto number = static_cast<uint32_t>(runs_.size());
+  RunOptions run = runs_[0];
+  if (!faults.empty()) run = {wanted.seed, faults, run.capture};
+  if (!path.empty()) {
+    WICK_ASSIGN_OR_RETURN(auto writer, CaptureWriter::Create(path, link_));
+    WICK_ASSIGN_OR_RETURN(auto ends, MakeSocketPair());
+    run.capture = std::make_shared<Capture>(
+        Capture{number, std::move(writer), std::move(ends.first), std::move(ends.second)});
+  }
+  if (wanted.persists != 0) {
+    persists_ = true;
+    runs_[0] = run;
+  }
+  runs_.push_back(std::move(run));
+  user.run = number;
+  return Done(message::BeginRun::Reply{number});
+}
+
+absl::StatusOr<Message> FabricService::Join(User& user, const message::Join& request) {
+  if (user.entry != nullptr) return absl::FailedPreconditionError("it has joined already");
+  if (request.run >= runs_.size()) {
+    return absl::NotFoundError("the fabric has been restarted since this run began");
+  }
+  const RunOptions& run = runs_[request.run];
+  WICK_ASSIGN_OR_RETURN(auto inbox, MakeSocketPair());
+  WICK_ASSIGN_OR_RETURN(user.entry,
+                        (*roster_)->Add(request, user.pid, run.capture ? run.capture->number : 0));
+  user.inbox = std::move(inbox.first);
+  const Roster::Entry& entry = *user.entry;
+  Message reply =
+      Done(message::Join::Reply{entry.id, entry.block, run.seed + entry.id}, TextBytes(run.faults));
+  reply.fds.push_back(Duplicate((*roster_)->memory()));
+  reply.fds.push_back(std::move(inbox.second));
+  if (run.capture) reply.fds.push_back(Duplicate(run.capture->theirs));
+  return reply;
+}
+
+absl::StatusOr<Message> FabricService::Leave(User& user) {
+  user.has_left = true;
+  absl::Status written;
+  RunOptions& run = runs_[user.run];
+  if (run.capture) {
+    WriteFrames(*run.capture);
+    written = run.capture->writer->Flush();
+    // Frames of a child that has outlived the run are not captured.
+    if (run.capture != runs_[0].capture) run.capture.reset();
+  }
+  const bool was_last = StopIfUnused();
+  return Done(message::Leave::Reply{was_last}, TextBytes(std::string(written.message())));
+}
+
+void FabricService::Unseat(User& user) {
+  ReadInbox(user);
+  const MemberId id = user.entry->id;
+  (*roster_)->Remove(*std::exchange(user.entry, nullptr));
+  agent_->Bury(id);
+}
+
+void FabricService::ReadInbox(User& user) {
+  while (user.entry != nullptr && user.inbox.valid()) {
+    absl::StatusOr<Message> sent = ReceiveMessage(user.inbox.get(), MSG_DONTWAIT);
+    if (!sent.ok()) {
+      if (!absl::IsDeadlineExceeded(sent.status())) user.inbox = {};
+      return;
+    }
+    const MemberId from = user.entry->id;
+    if (sent->kind == Kind::kManagement) {
+      StoredPacket(sent->Tail<message::Management>()).Visit([&](const Packet& packet) {
+        agent_->Carry(from, packet);
+      });
+    } else if (sent->kind == Kind::kRing) {
+      Message passed = Message::Of(message::NewRing{from});
+      passed.fds = std::move(sent->fds);
+      Post(sent->Body<message::NewRing>().peer, std::move(passed));
+    } else if (sent->kind == Kind::kWhoHas) {
+      for (const User& other : users_) {
+        if (other.entry != nullptr && other.entry->joined.role == message::Role::kGuestWithUplink) {
+          Post(other.entry->id, Message::Of(sent->Body<message::WhoHas>()));
+        }
+      }
+    }
+  }
+}
+
+void FabricService::Post(MemberId to, Message message) {
+  for (User& user : users_) {
+    if (user.entry == nullptr || user.entry->id != to) continue;
+    if (message.kind != Kind::kRing && user.undelivered.size() >= kMaxUndelivered) return;
+    user.undelivered.push_back(std::move(message));
+    return Deliver(user);
+  }
+}
+
+void FabricService::Deliver(User& user) {
+  if (user.undelivered.empty() || user.entry == nullptr) return;
+  while (!user.undelivered.empty() &&
+         !absl::IsDeadlineExceeded(
+             SendMessage(user.inbox.get(), user.undelivered.front(), MSG_DONTWAIT))) {
+    user.undelivered.pop_front();
+  }
+  (*roster_)->directory().SeatOf(user.entry->id).Announce();
+}
+
+void FabricService::WriteFrames(Capture& capture) {
+  // More than a socket holds, and few enough to let other users in.
+  constexpr int kMaxFrames = 1024;
+  uint8_t frame[2 * Record::kMaxPayload];
+  int count = 0;
+  for (; count < kMaxFrames; ++count) {
+    const ssize_t size = recv(capture.ours.get(), frame, sizeof(frame), MSG_DONTWAIT);
+    if (size <= 0) break;
+    capture.writer->Write(std::chrono::system_clock::now().time_since_epoch(),
+                          {frame, static_cast<size_t>(size)});
+  }
+  // A failure is remembered, and told when the run leaves.
+  if (count != 0) capture.writer->Flush().IgnoreError();
+}
+
+}  // namespace wick::emu::internal

@@ -1,0 +1,51 @@
+// The addresses of emulated nodes, which follow from their numbers.
+#pragma once
+
+#include "wick/gid.h"
+
+namespace wick::internal {
+
+// A fabric across processes has no more, since each takes one address of 127.0.0.0/24.
+inline constexpr uint32_t kSharedNodes = 254;
+
+// Both lie under the vendor's OUI.
+constexpr uint64_t NodeGuid(uint32_t node) { return 0x0002c90300000000 | node; }
+constexpr Mac NodeMac(uint32_t node) {
+  return {0x00,
+          0x02,
+          0xc9,
+          static_cast<uint8_t>(node >> 16),
+          static_cast<uint8_t>(node >> 8),
+          static_cast<uint8_t>(node)};
+}
+
+// Zero for another's address.
+inline uint32_t NodeOfMac(const Mac& mac) {
+  const uint32_t node = mac[3] << 16 | mac[4] << 8 | mac[5];
+  return mac[0] == 0x00 && mac[1] == 0x02 && mac[2] == 0xc9 ? node : 0;
+}
+
+// The same for a node's IPv4 address.
+inline uint32_t NodeOfGid(const Gid& gid) {
+  const uint32_t node = gid.back();
+  return node <= kSharedNodes && gid == NodeGid(node) ? node : 0;
+}
+
+inline Gid LinkLocalGid(uint64_t interface_id) {
+  Gid gid = {0xfe, 0x80};
+  fw::Store(&gid[8], fw::Be64(interface_id));
+  return gid;
+}
+
+// By the modified EUI-64 of RFC 4291.
+inline Gid LinkLocalGid(const Mac& mac) {
+  const auto first = static_cast<uint8_t>(mac[0] ^ 2);
+  return {0xfe, 0x80, 0, 0, 0, 0, 0, 0, first, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5]};
+}
+
+inline std::optional<Mac> MacOfLinkLocal(const Gid& gid) {
+  const Mac mac = {static_cast<uint8_t>(gid[8] ^ 2), gid[9], gid[10], gid[13], gid[14], gid[15]};
+  return LinkLocalGid(mac) == gid ? std::optional(mac) : std::nullopt;
+}
+
+}  // namespace wick::internal

@@ -1,0 +1,34 @@
+// Parses the command line, and checks it.
+#pragma once
+
+#include "options.h"
+#include "run/run.h"
+#include "vm/vm.h"
+
+namespace wick::tool {
+
+struct Invocation {
+  enum class Command : uint8_t {
+    kNothing,  // Help or the version has been printed.
+    kSelftest,
+    kInfo,
+    kVm,
+    kRun,
+    kFabricUp,
+    kFabricStatus,
+    kFabricDown,
+    kFabricServe,
+  };
+
+  Command command = Command::kNothing;
+  CommonOptions common;
+  SelftestOptions selftest;
+  VmOptions vm;
+  RunOptions run;
+  std::optional<std::string> fabric;
+};
+
+// On wrong usage, `device` and `json` are still set.
+absl::Status ParseArguments(std::span<char*> words, Invocation& invocation);
+
+}  // namespace wick::tool

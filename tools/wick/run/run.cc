@@ -1,0 +1,165 @@
+#include "run/run.h"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "fabric/shared_fabric.h"
+#include "run/sysfs_tree.h"
+#include "vm/programs.h"
+#include "wick/status_macros.h"
+
+namespace wick::tool {
+namespace {
+
+constexpr int kCannotExecute = 126, kCommandNotFound = 127, kSignalStatusBase = 128;  // A shell's.
+
+absl::StatusOr<fs::path> FindLibrary(const char* name) {
+  const fs::path library =
+      fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib" / "wick" / name;
+  if (access(library.c_str(), R_OK) == 0) return library;
+  return absl::ErrnoToStatus(errno,
+                             "cannot read " + library.string() + ", which belongs with wick");
+}
+
+// The loader would otherwise leave the shim out in silence.
+absl::Status CheckTakesShim(const fs::path& program) {
+  const char* why = nullptr;
+  switch (LinkingOf(program)) {
+    case Linking::kStatic: why = "is statically linked"; break;
+    case Linking::kForeign: why = "is built for another kind of processor"; break;
+    default: break;
+  }
+  struct stat status {};
+  if (stat(program.c_str(), &status) == 0 && (status.st_mode & S_ISUID) &&
+      status.st_uid != geteuid()) {
+    why = "changes its user";
+  }
+  if (why == nullptr) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrFormat(
+      "%s %s, so the shim cannot be loaded into it; use 'wick vm', or if it only starts other "
+      "programs, put 'wick run' before those",
+      program.string(), why));
+}
+
+// `first` goes first, so that the user's own settings win.
+void Prepend(const char* variable, const std::string& first) {
+  const char* rest = getenv(variable);
+  if (rest != nullptr && absl::StrContains(rest, first)) return;
+  setenv(variable, (rest != nullptr && *rest != '\0' ? first + ":" + rest : first).c_str(), 1);
+}
+
+absl::Status SetEnvironment(const fs::path& tree, uint32_t run) {
+  WICK_ASSIGN_OR_RETURN(fs::path preload, FindLibrary("libwick-preload.so"));
+  // LD_PRELOAD is split at these, and has no way to quote them.
+  if (preload.string().find_first_of(" :") != std::string::npos) {
+    std::error_code ignored;
+    fs::create_symlink(preload, tree / preload.filename(), ignored);
+    preload = tree / preload.filename();
+  }
+  Prepend("LD_PRELOAD", preload);
+  Prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
+  // An adapter's DMA is ordered by means that ThreadSanitizer cannot see.
+  Prepend("TSAN_OPTIONS", "ignore_noninstrumented_modules=1");
+  setenv(shim::kRunVariable, absl::StrFormat("%d:%s", run, tree.string()).c_str(), 1);
+  return absl::OkStatus();
+}
+
+// Passes on the signals that are sent to this process. Those from the terminal reach the command
+// by themselves.
+absl::StatusOr<int> RunToEnd(const std::vector<std::string>& command) {
+  std::vector<char*> words;
+  for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
+  words.push_back(nullptr);
+  sigset_t held, before;
+  sigemptyset(&held);
+  for (const int each : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM}) {
+    sigaddset(&held, each);
+  }
+  sigprocmask(SIG_BLOCK, &held, &before);
+  const sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
+  const pid_t parent = getpid(), child = fork();
+  if (child < 0) return absl::ErrnoToStatus(errno, "cannot start " + command[0]);
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent) _exit(kCannotExecute);
+    signal(SIGCHLD, on_child);
+    sigprocmask(SIG_SETMASK, &before, nullptr);
+    execvp(words[0], words.data());
+    absl::FPrintF(stderr, "wick: %s: %s\n", command[0], strerror(errno));
+    _exit(errno == ENOENT ? kCommandNotFound : kCannotExecute);
+  }
+  for (int status = 0;;) {
+    siginfo_t info{};
+    const int signal = sigwaitinfo(&held, &info);
+    if (signal > 0 && signal != SIGCHLD && info.si_code <= 0 && info.si_pid != child)
+      kill(child, signal);
+    if (waitpid(child, &status, WNOHANG) == child) {
+      return WIFEXITED(status) ? WEXITSTATUS(status) : kSignalStatusBase + WTERMSIG(status);
+    }
+  }
+}
+
+std::string Counted(uint64_t count, const char* one, const char* many) {
+  return absl::StrFormat("%d %s", count, count == 1 ? one : many);
+}
+
+// Prints the closing line. False if nothing moved.
+bool Summarize(const message::Count::Reply& count, bool on_own_adapter, bool quiet) {
+  const emu::QueueCounters& queues = count.totals.queues;
+  const emu::internal::LinkCounters& link = count.totals.link;
+  // An adapter counts packets. Only the emulator also counts messages.
+  const uint64_t sent = on_own_adapter ? link.sent[0].packets + link.sent[1].packets : queues.sent;
+  const uint64_t received =
+      on_own_adapter ? link.received[0].packets + link.received[1].packets : queues.received;
+  const uint64_t flushes = queues.request_flushes + queues.receive_flushes;
+  if (!quiet) {
+    absl::FPrintF(
+        stderr, "wick: %s opened the device; %s sent, %d received; %s%s\n",
+        Counted(count.processes, "process", "processes"),
+        on_own_adapter ? Counted(sent, "packet", "packets") : Counted(sent, "message", "messages"),
+        received,
+        Counted(queues.request_errors + queues.receive_errors - flushes, "error completion",
+                "error completions"),
+        flushes != 0 ? absl::StrFormat(", and %d flushed", flushes) : "");
+  }
+  return sent + received != 0;
+}
+
+}  // namespace
+
+absl::StatusOr<int> RunCommand(const CommonOptions& common, const RunOptions& options) {
+  const std::optional<fs::path> program = FindCommand(options.command[0]);
+  if (!program) {
+    absl::FPrintF(stderr, "wick: %s: command not found\n", options.command[0]);
+    return kCommandNotFound;
+  }
+  WICK_RETURN_IF_ERROR(CheckTakesShim(*program));
+  WICK_ASSIGN_OR_RETURN(const fs::path kernel, FindLibrary("libwick-kernel.so"));
+  OpenClosedStreams(O_CLOEXEC);
+  WICK_ASSIGN_OR_RETURN(SharedFabric fabric, SharedFabric::Join(options.fabric, common.emulator));
+  WICK_ASSIGN_OR_RETURN(const fs::path tree,
+                        MakeTree(fabric.folder(), fabric.link(), common, options.nodes, kernel));
+  WICK_RETURN_IF_ERROR(SetEnvironment(tree, fabric.run()));
+  WICK_ASSIGN_OR_RETURN(const int status, RunToEnd(options.command));
+
+  const auto count = fabric.service().Call(message::Count{0, fabric.run()});
+  absl::Status ended = fabric.Leave();
+  const bool on_own_adapter = common.kind != DeviceName::Kind::kEmulated;
+  const bool moved = count.ok() && Summarize(*count, on_own_adapter, options.quiet);
+  if (ended.ok() && options.expect_traffic && !moved) {
+    ended = absl::FailedPreconditionError(
+        count.ok() && count->processes == 0
+            ? "--expect-traffic: no traffic moved, and no process opened the device; the command "
+              "may have skipped its tests, or cleared its environment"
+            : "--expect-traffic: no traffic moved");
+  }
+  if (ended.ok()) return status;
+  absl::FPrintF(stderr, "wick: %s\n", ended.message());
+  return status != 0 ? status : 1;
+}
+
+}  // namespace wick::tool

@@ -1,0 +1,66 @@
+pkg_check_modules(WICK_RDMACM REQUIRED librdmacm)  # For its header alone.
+
+# What the launcher shares with the two libraries.
+add_library(wick_shim_contract INTERFACE)
+target_include_directories(wick_shim_contract INTERFACE src)
+
+# The launcher finds both in ../lib/wick from itself, here as when installed.
+function(wick_shim_library name exports)
+  add_library(${name} MODULE ${ARGN})
+  set_target_properties(${name} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/wick
+    CXX_VISIBILITY_PRESET hidden
+    VISIBILITY_INLINES_HIDDEN ON)
+  target_link_libraries(${name} PRIVATE wick_shim_contract)
+  target_link_options(${name} PRIVATE
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/${exports}
+    LINKER:--as-needed LINKER:--no-undefined)
+  install(TARGETS ${name} DESTINATION lib/wick)
+endfunction()
+
+wick_shim_library(wick-preload src/preload/exports.map
+  src/preload/descriptors.cc
+  src/preload/network.cc
+  src/preload/paths.cc
+  src/preload/run.cc
+  src/preload/signals.cc
+)
+# It runs in programs of any kind, before their sanitizer has started, and needs only libc.
+target_compile_options(wick-preload PRIVATE
+  -fno-sanitize=all -fno-exceptions -fno-rtti -fno-delete-null-pointer-checks -U_FORTIFY_SOURCE)
+target_link_options(wick-preload PRIVATE -fno-sanitize=all)
+
+wick_shim_library(wick-kernel src/kernel/exports.map
+  src/cm/addresses.cc
+  src/cm/cm_file.cc
+  src/cm/connection.cc
+  src/cm/id.cc
+  src/cm/management_qp.cc
+  src/cm/manager.cc
+  src/kernel/backend.cc
+  src/kernel/counters.cc
+  src/kernel/entry.cc
+  src/kernel/errors.cc
+  src/kernel/file.cc
+  src/kernel/hca.cc
+  src/kernel/kernel.cc
+  src/kernel/port.cc
+  src/kernel/user_memory.cc
+  src/uverbs/address_verbs.cc
+  src/uverbs/clock_pages.cc
+  src/uverbs/context.cc
+  src/uverbs/cq_verbs.cc
+  src/uverbs/device_verbs.cc
+  src/uverbs/doorbells.cc
+  src/uverbs/hooks.cc
+  src/uverbs/memory_verbs.cc
+  src/uverbs/qp_state_verbs.cc
+  src/uverbs/qp_verbs.cc
+  src/uverbs/request.cc
+  src/uverbs/srq_verbs.cc
+  src/uverbs/xrc.cc
+)
+target_include_directories(wick-kernel PRIVATE ${PROJECT_SOURCE_DIR}/driver/src)
+target_link_libraries(wick-kernel PRIVATE
+  wick::driver wick_emu_internals absl::cleanup absl::flat_hash_map absl::str_format absl::strings
+  Threads::Threads)

@@ -1,0 +1,171 @@
+#include "cm/addresses.h"
+
+#include <ifaddrs.h>
+
+namespace wick::shim::cm {
+namespace {
+
+constexpr uint8_t kDefaultHopLimit = 64;
+constexpr uint16_t kFirstMulticastLid = 0xc000, kMulticastLids = 0x3fff;
+
+bool IsLoopback(const Gid& ip) {
+  return IsIpv4(ip) ? ip[12] == IN_LOOPBACKNET : ip == fw::Load<Gid>(&in6addr_loopback);
+}
+
+// RFC 4391's mapping, under the signature that keeps rdma_cm's UDP groups apart from IPoIB's.
+Gid InfiniBandGroup(const Address& group, bool is_udp) {
+  constexpr uint16_t kAssignedSignature = 0xa01b;
+  if (group.ip[0] == 0xff && (group.ip[2] << 8 | group.ip[3]) == kAssignedSignature)
+    return group.ip;
+  const bool is_v4 = IsIpv4(group.ip);
+  Gid gid = {0xff,
+             0x12,
+             static_cast<uint8_t>(is_v4 ? 0x40 : 0x60),
+             static_cast<uint8_t>(is_udp ? 0x01 : 0x1b),
+             0xff,
+             0xff};
+  const size_t kept = is_v4 ? 12 : 6;
+  std::copy(group.ip.begin() + kept, group.ip.end(), gid.begin() + kept);
+  if (is_v4) gid[12] &= 0x0f;
+  return gid;
+}
+
+}  // namespace
+
+Address Address::From(const sockaddr_in6& socket) {
+  if (socket.sin6_family == AF_UNSPEC) return {};
+  Require(socket.sin6_family == AF_INET || socket.sin6_family == AF_INET6, EAFNOSUPPORT);
+  const uint16_t port = ntohs(socket.sin6_port);
+  if (socket.sin6_family == AF_INET6) {
+    return {AF_INET6, fw::Load<Gid>(&socket.sin6_addr), port, socket.sin6_scope_id};
+  }
+  return {AF_INET, Ipv4Gid(ntohl(fw::Load<sockaddr_in>(&socket).sin_addr.s_addr)), port};
+}
+
+sockaddr_in6 Address::ToSocket() const {
+  sockaddr_in6 socket{};
+  if (family == AF_INET) {
+    fw::Store(&socket, sockaddr_in{AF_INET, htons(port), {htonl(Ipv4Of(ip))}, {}});
+  } else if (family == AF_INET6) {
+    socket = {AF_INET6, htons(port), 0, fw::Load<in6_addr>(ip.data()), scope};
+  }
+  return socket;
+}
+
+ib_uverbs_ah_attr Path::ToAddress() const {
+  ib_uverbs_ah_attr address{};
+  address.dlid = dlid;
+  address.sl = service_level;
+  address.port_num = 1;
+  address.is_global = is_global;
+  if (!is_global) return address;
+  address.grh = {{}, flow_label, gid_index, hop_limit, traffic_class, 0};
+  fw::Store(address.grh.dgid, dgid);
+  return address;
+}
+
+ib_user_path_rec Path::ToRecord() const {
+  constexpr uint8_t kExactly = 2, k100Gbps = 16;
+  ib_user_path_rec record{};
+  fw::Store(record.dgid, dgid);
+  fw::Store(record.sgid, sgid);
+  record.dlid = htons(dlid);
+  record.slid = htons(slid);
+  record.flow_label = htonl(flow_label);
+  record.reversible = record.numb_path = 1;
+  record.pkey = kDefaultPkey;
+  record.hop_limit = hop_limit;
+  record.traffic_class = traffic_class;
+  record.sl = service_level;
+  record.mtu_selector = record.rate_selector = record.packet_life_time_selector = kExactly;
+  record.mtu = mtu;
+  record.rate = k100Gbps;
+  record.packet_life_time = packet_lifetime;
+  return record;
+}
+
+uint32_t NodeOf(const Gid& ip) {
+  if (const std::optional<Mac> mac = internal::MacOfLinkLocal(ip)) return internal::NodeOfMac(*mac);
+  const bool is_loopback = IsIpv4(ip) && Ipv4Of(ip) >> 8 == INADDR_LOOPBACK >> 8;
+  return internal::NodeOfGid(is_loopback ? NodeGid(ip.back()) : ip);
+}
+
+bool IsHostAddress(const Gid& ip) {
+  if (IsLoopback(ip) || Address{.ip = ip}.is_any()) return true;
+  ifaddrs* list = nullptr;
+  if (getifaddrs(&list) != 0) return false;
+  bool found = false;
+  for (const ifaddrs* each = list; each != nullptr; each = each->ifa_next) {
+    const sa_family_t family = each->ifa_addr != nullptr ? each->ifa_addr->sa_family : AF_UNSPEC;
+    if (family != AF_INET && family != AF_INET6) continue;
+    sockaddr_in6 socket{};
+    std::memcpy(&socket, each->ifa_addr, family == AF_INET ? sizeof(sockaddr_in) : sizeof(socket));
+    found |= Address::From(socket).ip == ip;
+  }
+  freeifaddrs(list);
+  return found;
+}
+
+Gid AddressOf(const Hca& hca, sa_family_t family) {
+  if (family != AF_INET6) return Ipv4Gid(hca.port.address());
+  return internal::LinkLocalGid(hca.port.is_ethernet() ? hca.port.mac()
+                                                       : internal::NodeMac(hca.port.node()));
+}
+
+Gid WireAddress(const Hca& hca, const Gid& ip) {
+  // On a real fabric there are no other nodes to number.
+  if (const uint32_t node = hca.info().emulated ? NodeOf(ip) : 0) {
+    return IsIpv4(ip) ? NodeGid(node) : ip;
+  }
+  return IsHostAddress(ip) ? AddressOf(hca, IsIpv4(ip) ? AF_INET : AF_INET6) : ip;
+}
+
+Path PathFrom(const Hca& hca, sa_family_t family) {
+  const PortInfo port = hca.port.Query();
+  Path path = {.sgid = port.gid,
+               .slid = port.lid,
+               .is_global = port.ethernet || port.grh_required,
+               .mtu = internal::MtuCode(port.mtu)};
+  if (path.is_global) path.hop_limit = kDefaultHopLimit;
+  if (port.ethernet) {
+    path.sgid = AddressOf(hca, family);
+    path.gid_index = hca.port.FindGid(path.sgid, IB_UVERBS_GID_TYPE_ROCE_V2).value_or(0);
+  }
+  return path;
+}
+
+std::optional<Path> FindPath(const Hca& hca, const Gid& ip) {
+  const sa_family_t family = IsIpv4(ip) ? AF_INET : AF_INET6;
+  Path path = PathFrom(hca, family);
+  if (hca.port.is_ethernet()) {
+    path.dgid = ip;
+    return hca.port.FindMac(ip) ? std::optional(path) : std::nullopt;
+  }
+  if (ip == AddressOf(hca, family) || IsMulticast(ip)) {
+    path.dgid = path.sgid;
+    path.dlid = path.slid;
+    return path;
+  }
+  // The built-in subnet manager gives node N the LID N.
+  const uint32_t node = hca.info().emulated ? NodeOf(ip) : 0;
+  if (node == 0) return std::nullopt;
+  path.dgid = internal::LinkLocalGid(internal::NodeGuid(node));
+  path.dlid = node;
+  return path;
+}
+
+Path GroupPath(const Hca& hca, const Address& group, bool is_udp) {
+  Path path = PathFrom(hca, group.family);
+  path.is_global = true;
+  if (hca.port.is_ethernet()) {
+    Require(IsMulticast(group.ip));
+    path.dgid = group.ip;
+    return path;
+  }
+  path.dgid = InfiniBandGroup(group, is_udp);
+  // Every member must come to the same LID without asking. Groups may share one.
+  path.dlid = kFirstMulticastLid + Ipv4Of(path.dgid) % kMulticastLids;
+  return path;
+}
+
+}  // namespace wick::shim::cm

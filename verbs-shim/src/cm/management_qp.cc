@@ -1,0 +1,89 @@
+#include "cm/management_qp.h"
+
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
+
+namespace wick::shim::cm {
+
+ManagementQp::ManagementQp(Hca& hca, Receiver receiver)
+    : hca_(hca),
+      receiver_(std::move(receiver)),
+      buffers_(kDepth),
+      pd_(Check(wick::Pd::Create(hca.backend().device()))),
+      mr_(Check(
+          wick::Mr::Register(pd_, buffers_.data(), kDepth * sizeof(Buffer), Access::kLocalWrite))),
+      receive_cq_(Check(wick::Cq::Create(hca.backend().device(), {kDepth}))),
+      send_cq_(Check(wick::Cq::Create(hca.backend().device(), {kDepth}))),
+      qp_(Check(internal::CreateQp({.pd = StateOf(pd_),
+                                    .send_cq = StateOf(send_cq_),
+                                    .receive_cq = StateOf(receive_cq_),
+                                    .is_management = true},
+                                   {.transport = Transport::kUd,
+                                    .send_depth = kDepth / 4,
+                                    .receive_depth = kDepth,
+                                    .max_inline = wire::kMadBytes,
+                                    .qkey = wire::kManagementQkey}))) {
+  for (uint32_t i = 0; i < kDepth; ++i) PostReceive(i);
+  hca.cqs[receive_cq_.number()] = this;
+  receive_cq_.Arm();
+}
+
+void ManagementQp::PostReceive(uint32_t index) {
+  buffers_[index].grh[0] = 0;  // An IPv4 header leaves the first half as it was.
+  const Sge buffer = mr_.Slice(index * sizeof(Buffer), sizeof(Buffer));
+  Check(ToStatus(qp_->rings.receive.Post({&buffer, 1}, index)));
+}
+
+void ManagementQp::Send(const Path& path, const wire::Mad& message) {
+  while (send_cq_.Poll()) {
+  }
+  fw::AddressVector vector;
+  try {
+    vector = internal::VectorOf(hca_.port.Resolve(path.ToAddress(), 0), hca_.port.is_ethernet());
+  } catch (const Errno&) {
+    return;
+  }
+  vector.set_qkey(wire::kManagementQkey).set_dqp(wire::kManagementQpn);
+  static_cast<void>(qp_->rings.send.Post(fw::WqeOpcode::kSend, internal::kCanSendTo,
+                                         Inline(message.data(), message.size()), {}, vector));
+}
+
+std::optional<Path> ManagementQp::WayBack(const Completion& completion,
+                                          const Buffer& buffer) const {
+  Path path = PathFrom(hca_, AF_INET);
+  path.dlid = hca_.port.is_ethernet() ? 0 : completion.source_lid;
+  if (!completion.has_grh && !hca_.port.is_ethernet()) return path;
+  path.is_global = true;
+  auto type = IB_UVERBS_GID_TYPE_ROCE_V2;
+  if (buffer.grh[0] == 0) {
+    const auto header = fw::Load<iphdr>(buffer.grh + fw::kGrhBytes - sizeof(iphdr));
+    path.dgid = Ipv4Gid(ntohl(header.saddr));
+    path.sgid = Ipv4Gid(ntohl(header.daddr));
+  } else {
+    const auto header = fw::Load<ip6_hdr>(buffer.grh);
+    path.dgid = fw::Load<Gid>(&header.ip6_src);
+    path.sgid = fw::Load<Gid>(&header.ip6_dst);
+    if (header.ip6_nxt != IPPROTO_UDP) {
+      type = hca_.port.is_ethernet() ? IB_UVERBS_GID_TYPE_ROCE_V1 : IB_UVERBS_GID_TYPE_IB;
+    }
+  }
+  const std::optional<uint8_t> index = hca_.port.FindGid(path.sgid, type);
+  path.gid_index = index.value_or(0);
+  return index ? std::optional(path) : std::nullopt;
+}
+
+void ManagementQp::OnEvent(const fw::Eqe& event) {
+  hca_.state.Dispatch(event);
+  while (const std::optional<Completion> completion = receive_cq_.Poll()) {
+    if (!completion->ok()) continue;
+    const Buffer buffer = buffers_[completion->id];
+    PostReceive(completion->id);
+    const auto header = std::bit_cast<wire::Header>(buffer.message);
+    if (completion->length != sizeof(Buffer) || !wire::IsMessage(header)) continue;
+    if (const std::optional<Path> path = WayBack(*completion, buffer))
+      receiver_(hca_, header, *path);
+  }
+  receive_cq_.Arm();
+}
+
+}  // namespace wick::shim::cm

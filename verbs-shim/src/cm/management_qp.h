@@ -1,0 +1,42 @@
+// QP 1, on which CM messages come and go.
+#pragma once
+
+#include "cm/addresses.h"
+#include "wick/cm_messages.h"
+
+namespace wick::shim::cm {
+
+namespace wire = wick::internal::cm;
+
+class ManagementQp final : private EventSink {
+ public:
+  // Gets each message, with the way back to its sender.
+  using Receiver = std::function<void(Hca&, const wire::Header&, const Path&)>;
+
+  ManagementQp(Hca& hca, Receiver receiver);
+  ManagementQp(const ManagementQp&) = delete;
+
+  // A message that cannot be sent is lost, as it might be on the wire.
+  void Send(const Path& path, const wire::Mad& message);
+
+ private:
+  static constexpr uint32_t kDepth = 1024;
+  struct Buffer {
+    uint8_t grh[fw::kGrhBytes];
+    wire::Mad message;
+  };
+
+  void OnEvent(const fw::Eqe& event) override;
+  void PostReceive(uint32_t index);
+  std::optional<Path> WayBack(const Completion& completion, const Buffer& buffer) const;
+
+  Hca& hca_;
+  Receiver receiver_;
+  std::vector<Buffer> buffers_;
+  wick::Pd pd_;
+  wick::Mr mr_;
+  wick::Cq receive_cq_, send_cq_;
+  std::shared_ptr<internal::QpState> qp_;
+};
+
+}  // namespace wick::shim::cm

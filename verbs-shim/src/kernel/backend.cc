@@ -1,0 +1,173 @@
+// The only file of the shim that knows the emulator.
+#include "kernel/backend.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <filesystem>
+
+#include "hosts/shared/process_function.h"
+#include "kernel/errors.h"
+#include "state.h"
+
+namespace wick::shim {
+namespace {
+
+using emu::internal::ProcessFunction;
+using emu::internal::ServiceClient;
+namespace message = emu::internal::message;
+
+// A program that fails the same way in a loop must not fill its log.
+constexpr int kMaxReports = 20;
+
+std::string FabricFolder(const Run& run) { return std::filesystem::path(run.tree).parent_path(); }
+
+template <class T>
+T OrExplain(absl::StatusOr<T> result) {
+  if (result.ok()) return *std::move(result);
+  const bool is_owned =
+      absl::IsAlreadyExists(result.status()) || absl::IsUnavailable(result.status());
+  Fail(absl::IsResourceExhausted(result.status()) ? ENOMEM
+       : is_owned                                 ? EBUSY
+                                                  : ENODEV,
+       "cannot open the device: " + std::string(result.status().message()));
+}
+
+void PrintSomeReports(const emu::Report& report) {
+  static std::atomic<int> count = 0;
+  if (++count <= kMaxReports) Say(report.ToString());
+  if (count == kMaxReports + 1) Say("the adapter's further reports are left out");
+}
+
+emu::QueueCounters CountersOf(const fw::QueryQCounter::Reply& set) {
+  return {set.rx_write_requests(),
+          set.rx_read_requests(),
+          set.rx_atomic_requests(),
+          set.out_of_buffer(),
+          set.out_of_sequence(),
+          set.duplicate_request(),
+          set.rnr_nak_retry_err(),
+          set.packet_seq_err(),
+          set.implied_nak_seq_err(),
+          set.local_ack_timeout_err(),
+          set.req_cqe_error(),
+          set.req_cqe_flush_error(),
+          set.req_remote_invalid_request(),
+          set.req_remote_access_errors(),
+          set.resp_cqe_error(),
+          set.resp_cqe_flush_error(),
+          set.resp_local_length_error(),
+          set.resp_remote_access_errors(),
+          0,
+          0};
+}
+
+class EmulatedBackend final : public Backend {
+ public:
+  EmulatedBackend(const Run& run, uint32_t index, const DeviceOptions& options) {
+    auto function = OrExplain(ProcessFunction::Open(
+        {FabricFolder(run), run.number, run.settings->adapters[index].node,
+         OrExplain(emu::FindProfile(run.settings->model)), PrintSomeReports}));
+    function_ = function.get();
+    device_ = OrExplain(Device::Open(std::move(function), options));
+  }
+
+  bool Wait(absl::Duration limit) override {
+    return function_->Serve(absl::ToChronoNanoseconds(limit));
+  }
+  void Wake() override { function_->Wake(); }
+  void BeforeExit() override { function_->Flush(); }
+  bool IsLost() const override { return function_->is_lost(); }
+
+  bool ClaimService(uint64_t service) override {
+    return Check(function_->member().service().Call(message::Claim{service})).granted;
+  }
+  void NoteListening(uint64_t service) override {
+    function_->member().service().Call(message::Listen{service}).IgnoreError();
+  }
+  void ReleaseService(uint64_t service) override {
+    function_->member().service().Call(message::Release{service}).IgnoreError();
+  }
+  uint8_t process_number() const override { return function_->member().block(); }
+  std::optional<Mac> FindNeighbour(uint32_t address) override {
+    return function_->member().FindNeighbour(address);
+  }
+
+ private:
+  ProcessFunction* function_;
+};
+
+// The fabric's service only keeps its counters.
+class VfioBackend final : public Backend {
+ public:
+  VfioBackend(const Run& run, uint32_t index, const DeviceOptions& options)
+      : service_(OrExplain(ServiceClient::Connect(FabricFolder(run)))),
+        wake_(Check(internal::MakeEventFd())) {
+    device_ = OrExplain(Device::OpenVfio(run.settings->vfio_address, options));
+    OrExplain(device_->WaitForPort());
+    OrExplain(service_.Call(message::Join{run.number, run.settings->adapters[index].node,
+                                          message::Role::kOnOwnAdapter}));
+    at_open_ = ReadTraffic().value_or(emu::internal::LinkCounters{});
+  }
+
+  bool Wait(absl::Duration limit) override {
+    pollfd polled[] = {{StateOf(*device_)->channel->event_fd(), POLLIN, 0},
+                       {wake_.get(), POLLIN, 0}};
+    const timespec timeout = absl::ToTimespec(limit);
+    if (ppoll(polled, std::size(polled), &timeout, nullptr) <= 0) return false;
+    eventfd_t count = 0;
+    eventfd_read(wake_.get(), &count);
+    return true;
+  }
+  void Wake() override { eventfd_write(wake_.get(), 1); }
+  void BeforeExit() override { PublishCounters(); }
+
+  void PublishCounters() override {
+    internal::DeviceState& state = *StateOf(*device_);
+    const auto traffic = ReadTraffic();
+    const auto set = internal::Call(*state.channel,
+                                    fw::QueryQCounter().set_counter_set_id(state.counter_set_id));
+    if (!traffic.ok() || !set.ok()) return;
+    emu::internal::Totals totals = {*traffic, CountersOf(*set)};
+    for (size_t i = 0; i < 2; ++i) {
+      totals.link.sent[i] -= at_open_.sent[i];
+      totals.link.received[i] -= at_open_.received[i];
+    }
+    service_.Call(message::Report{totals}).IgnoreError();
+  }
+
+ private:
+  absl::StatusOr<emu::internal::LinkCounters> ReadTraffic() const {
+    WICK_ASSIGN_OR_RETURN(const auto port,
+                          internal::Call(*StateOf(*device_)->channel, fw::QueryVportCounter()));
+    const auto traffic = [](fw::TrafficCounter counter) {
+      return emu::internal::LinkCounters::Traffic{counter.packets(), counter.octets()};
+    };
+    return emu::internal::LinkCounters{
+        {traffic(port.transmitted_ib_unicast()), traffic(port.transmitted_ib_multicast())},
+        {traffic(port.received_ib_unicast()), traffic(port.received_ib_multicast())}};
+  }
+
+  ServiceClient service_;
+  internal::PrivateFd wake_;
+  emu::internal::LinkCounters at_open_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> Backend::Open(const Run& run, uint32_t index,
+                                       const DeviceOptions& options) {
+  if (run.settings->vfio_address[0] != '\0') {
+    return std::make_unique<VfioBackend>(run, index, options);
+  }
+  return std::make_unique<EmulatedBackend>(run, index, options);
+}
+
+PortCounters Backend::ReadCounters(const Run& run, uint32_t index) {
+  const ServiceClient service = Check(ServiceClient::Connect(FabricFolder(run)));
+  return Check(service.Call(message::Count{run.settings->adapters[index].node, 0})).totals.ByName();
+}
+
+void Backend::OnMemoryFault(const void* address) { ProcessFunction::OnMemoryFault(address); }
+
+}  // namespace wick::shim

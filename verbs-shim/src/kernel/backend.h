@@ -1,0 +1,50 @@
+// Where an adapter comes from, the emulator or VFIO, and what its node's other processes share.
+#pragma once
+
+#include <map>
+
+#include "contract.h"
+#include "wick/driver/device.h"
+
+namespace wick::shim {
+
+// By their paths under a port's folder, such as "counters/port_xmit_data".
+using PortCounters = std::map<std::string, uint64_t>;
+
+class Backend {
+ public:
+  // Each of these throws its errno.
+  static std::unique_ptr<Backend> Open(const Run& run, uint32_t index,
+                                       const DeviceOptions& options);
+  // Of all the node's processes, past and present.
+  static PortCounters ReadCounters(const Run& run, uint32_t index);
+  // As KernelCalls'.
+  static void OnMemoryFault(const void* address);
+
+  virtual ~Backend() = default;
+
+  const Device& device() const { return *device_; }
+
+  // For the helper thread, without the kernel's lock. True if the device may have events.
+  virtual bool Wait(absl::Duration limit) = 0;
+  // Any thread may end that wait.
+  virtual void Wake() = 0;
+  // Tells the fabric of counters that it cannot read for itself.
+  virtual void PublishCounters() {}
+  virtual void BeforeExit() = 0;
+  virtual bool IsLost() const { return false; }
+
+  // A port of rdma_cm. False if another process of the node has it.
+  virtual bool ClaimService(uint64_t /*service*/) { return true; }
+  virtual void NoteListening(uint64_t /*service*/) {}
+  virtual void ReleaseService(uint64_t /*service*/) {}
+  // Which of the node's processes this is.
+  virtual uint8_t process_number() const { return 0; }
+  // Looks for an IPv4 station that is no node.
+  virtual std::optional<Mac> FindNeighbour(uint32_t /*address*/) { return std::nullopt; }
+
+ protected:
+  std::optional<Device> device_;
+};
+
+}  // namespace wick::shim

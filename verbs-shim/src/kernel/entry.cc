@@ -1,0 +1,128 @@
+// The way into the stand-in kernel: its lock, its errors, and what becomes of it at fork and exit.
+#include <fcntl.h>
+#include <pthread.h>
+
+#include "cm/cm_file.h"
+#include "kernel/counters.h"
+#include "kernel/hca.h"
+#include "uverbs/context.h"
+#include "uverbs/hooks.h"
+
+namespace wick::shim {
+namespace {
+
+const Run* run = nullptr;
+std::mutex mutex;
+Kernel* kernel = nullptr;
+
+template <class Call>
+auto Enter(Call call) -> decltype(call(*kernel)) {
+  const std::lock_guard guard(mutex);
+  try {
+    if (kernel == nullptr) kernel = new Kernel(*run, mutex);
+    return call(*kernel);
+  } catch (const Errno& error) {
+    return -error.value;
+  } catch (const std::bad_alloc&) {
+    return -ENOMEM;
+  } catch (const std::system_error& error) {
+    return -error.code().value();
+  }
+}
+
+std::shared_ptr<File> OwnFile(const Kernel& current, const struct stat& file) {
+  if (auto found = current.Find(InodeOf(file))) return found;
+  Fail(EACCES,
+       "a device's descriptor and objects work only in the process that opened it, since each "
+       "process holds its own part of the adapter; open the device again after fork or exec");
+}
+
+class Calls final : public KernelCalls {
+  int Open(uint32_t minor, int flags) override {
+    return Enter([&](Kernel& current) {
+      if (minor != kCmMinor) current.ForgetReleased(/*devices_only=*/false);
+      UniqueFd theirs;
+      std::shared_ptr<File> file;
+      if (minor == kCmMinor) {
+        file = std::make_shared<cm::CmFile>(current, theirs);
+      } else {
+        file = std::make_shared<Context>(current.OpenHca(minor - kFirstVerbsMinor), theirs);
+      }
+      fcntl(theirs.get(), F_SETFD, flags & O_CLOEXEC ? FD_CLOEXEC : 0);
+      fcntl(theirs.get(), F_SETFL, flags & O_NONBLOCK);
+      return current.Install(std::move(file), std::move(theirs));
+    });
+  }
+
+  int Ioctl(int fd, const struct stat& file, unsigned long request, void* argument) override {
+    return Enter([&](Kernel& current) {
+      Require(static_cast<uint32_t>(request) == RDMA_VERBS_IOCTL, ENOTTY);
+      OwnFile(current, file)->Ioctl(fd, AddressOf(argument));
+      return 0;
+    });
+  }
+
+  ssize_t Write(int fd, const struct stat& file, const void* bytes, size_t size) override {
+    return Enter([&](Kernel& current) {
+      OwnFile(current, file)->Write(fd, AddressOf(bytes), size);
+      return static_cast<ssize_t>(size);
+    });
+  }
+
+  void AfterClose(const struct stat& file) override {
+    // A child of vfork shares this memory, but not the descriptors.
+    if (kernel == nullptr || kernel->pid != getpid()) return;
+    Enter([&](Kernel& current) {
+      current.ForgetIfReleased(InodeOf(file));
+      return 0;
+    });
+  }
+
+  int ReadCounter(int fd) override {
+    return Enter([&](Kernel& current) {
+      ReplaceWithCounter(current, fd);
+      return 0;
+    });
+  }
+
+  void OnMemoryFault(const void* address) override { Backend::OnMemoryFault(address); }
+};
+
+void BeforeFork() {
+  mutex.lock();
+  PrivateFd::BeforeFork();
+}
+
+void AfterForkInParent() {
+  PrivateFd::AfterForkInParent();
+  mutex.unlock();
+}
+
+// The helper threads are gone and the adapters are the parent's, so all is left where it lies.
+void AfterForkInChild() {
+  PrivateFd::CloseParentsDescriptors();
+  DisarmInheritedHooks();
+  static auto& abandoned = *new std::vector<Kernel*>;  // So that no leak checker reports them.
+  abandoned.push_back(std::exchange(kernel, nullptr));
+  mutex.unlock();
+}
+
+void AtExit() {
+  // A signal handler may call exit in the middle of a call.
+  const std::unique_lock lock(mutex, std::try_to_lock);
+  for (uint32_t i = 0; kernel != nullptr && i < kMaxAdapters; ++i) {
+    if (Hca* hca = kernel->FindHca(i)) hca->backend().BeforeExit();
+  }
+}
+
+}  // namespace
+
+extern "C" [[gnu::visibility("default")]] KernelCalls* WickStartKernel(const Run* this_run) {
+  run = this_run;
+  pthread_atfork(BeforeFork, AfterForkInParent, AfterForkInChild);
+  atexit(AtExit);
+  static Calls calls;
+  return &calls;
+}
+
+}  // namespace wick::shim

@@ -1,0 +1,159 @@
+#include "kernel/hca.h"
+
+#include <infiniband/verbs.h>
+#include <sys/syscall.h>
+
+#include <csignal>
+
+#include "absl/cleanup/cleanup.h"
+#include "cm/manager.h"
+#include "uverbs/clock_pages.h"
+#include "uverbs/doorbells.h"
+#include "uverbs/xrc.h"
+
+namespace wick::shim {
+namespace {
+
+constexpr absl::Duration kCheckupInterval = absl::Milliseconds(100);
+constexpr absl::Duration kSweepInterval = absl::Seconds(1);
+
+DeviceOptions OptionsFor(const Settings::Adapter& adapter) {
+  // The program's doorbells reach the adapter as plain ones.
+  return {.roce_address = Ipv4Gid(adapter.address),
+          .blueflame = false,
+          .established_events = true,
+          .on_warning = Say};
+}
+
+// From Linux 6.12 on, a thread with a short time slice gets a busy core at once when it wakes.
+void AskForShortSlices() {
+  struct {
+    uint32_t size = sizeof(*this), policy = SCHED_OTHER;
+    uint64_t flags = 0;
+    int32_t nice = 0;
+    uint32_t priority = 0;
+    uint64_t slice_ns = 0, deadline = 0, period = 0;
+  } attributes;
+  if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) != 0) return;
+  attributes.slice_ns = 100'000;
+  if (attributes.policy == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+}  // namespace
+
+Hca::Hca(Kernel& owner, uint32_t adapter_index)
+    : kernel(owner),
+      index(adapter_index),
+      backend_(Backend::Open(kernel.run, index, OptionsFor(kernel.run.settings->adapters[index]))),
+      state(*StateOf(backend_->device())),
+      channel(static_cast<internal::PciChannel&>(*state.channel)),
+      port(*backend_, kernel.run.settings->adapters[index]),
+      doorbells(std::make_unique<DoorbellWatcher>()),
+      clock(std::make_unique<ClockPages>(*this)),
+      xrc(std::make_unique<XrcDomains>(*this)) {
+  // The driver may find events in the middle of any command, where no object should change.
+  channel.on_event = [this](const fw::Eqe& event) {
+    if (events_.empty() && std::this_thread::get_id() != helper_) backend_->Wake();
+    events_.push_back(event);
+  };
+}
+
+Hca::~Hca() = default;
+
+void Hca::StartHelper() {
+  // The program's signals are for its own threads.
+  sigset_t held, before;
+  sigfillset(&held);
+  sigdelset(&held, SIGSEGV);
+  sigdelset(&held, SIGBUS);
+  pthread_sigmask(SIG_SETMASK, &held, &before);
+  const absl::Cleanup restore = [&] { pthread_sigmask(SIG_SETMASK, &before, nullptr); };
+  std::thread helper([this] { Help(); });
+  helper_ = helper.get_id();
+  helper.detach();
+}
+
+void Hca::Help() {
+  kernel.run.bypass_wrappers();
+  pthread_setname_np(pthread_self(), "wick-helper");
+  AskForShortSlices();
+  for (absl::Duration nap = absl::ZeroDuration();;) {
+    const bool may_have_events = backend_->Wait(nap);
+    const std::lock_guard guard(kernel.mutex);
+    try {
+      nap = Serve(may_have_events);
+    } catch (const Errno&) {
+      nap = absl::Milliseconds(1);  // What was to be sent is lost, as on a wire.
+    }
+  }
+}
+
+// Gives how long the helper may sleep.
+absl::Duration Hca::Serve(bool may_have_events) {
+  const absl::Time now = channel.Now();
+  const bool is_checkup = now >= next_checkup_;
+  absl::Status health = may_have_events || is_checkup ? channel.Progress() : absl::OkStatus();
+  while (!events_.empty()) {
+    const fw::Eqe event = events_.front();
+    events_.pop_front();
+    Dispatch(event);
+  }
+  if (backend_->IsLost()) health = absl::UnavailableError("the fabric's service has gone");
+  if (!health.ok() && !std::exchange(has_failed_, true)) {
+    Say("mlx5_" + std::to_string(index) + " has failed: " + std::string(health.message()));
+    Broadcast(0, IBV_EVENT_DEVICE_FATAL);
+    kernel.connections().OnFailure(*this);
+  }
+  if (is_checkup) {
+    next_checkup_ = now + kCheckupInterval;
+    clock->Update();
+    kernel.connections().FireTimers();
+  }
+  if (now >= next_sweep_) {
+    next_sweep_ = now + kSweepInterval;
+    backend_->PublishCounters();
+    kernel.ForgetReleased(/*devices_only=*/true);
+  }
+  const absl::Duration nap = std::min(doorbells->Scan(), next_checkup_ - now);
+  return kernel.FlushEvents() ? nap : std::min(nap, absl::Milliseconds(1));
+}
+
+void Hca::Dispatch(const fw::Eqe& event) {
+  using enum fw::EventType;
+  const fw::EventType type = event.type();
+  if (type == kPortChange) {
+    const auto change = static_cast<fw::PortChange>(event.sub_type());
+    return Broadcast(1, change == fw::PortChange::kActive ? IBV_EVENT_PORT_ACTIVE
+                        : change == fw::PortChange::kLid  ? IBV_EVENT_LID_CHANGE
+                                                          : IBV_EVENT_PORT_ERR);
+  }
+  const Sinks& sinks = type == kCompletion || type == kCqError  ? cqs
+                       : type == kSrqLimit || type == kSrqError ? srqs
+                                                                : qps;
+  const auto found =
+      sinks.find((type == kCqError ? event.failed_cqn() : event.number()) & 0xffffff);
+  if (found != sinks.end()) found->second->OnEvent(event);
+}
+
+void Hca::Broadcast(uint64_t element, uint32_t type) {
+  std::erase_if(async_files, [&](const std::weak_ptr<EventFile>& each) {
+    const std::shared_ptr<EventFile> file = each.lock();
+    if (file) kernel.SendEvent(file, element, type);
+    return !file;
+  });
+}
+
+std::vector<uint64_t> Hca::PagesOf(const DmaMemory* ring) {
+  if (ring == nullptr) return {};
+  const uint64_t offset = ring->iova % fw::kPageSize;
+  return internal::PageList(ring->iova - offset, offset + ring->size);
+}
+
+std::unique_ptr<DmaMemory> Hca::Pin(uint64_t address, size_t size, size_t alignment) const {
+  Require(address % alignment == 0 && address + size > address);
+  auto pinned = channel.Pin(PointerAt<uint8_t>(address), size);
+  Require(!absl::IsInvalidArgument(pinned.status()), EFAULT);
+  return Check(std::move(pinned));
+}
+
+}  // namespace wick::shim

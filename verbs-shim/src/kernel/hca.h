@@ -1,0 +1,96 @@
+// One adapter as the stand-in kernel holds it: the driver's device, and the helper thread that
+// serves its events.
+#pragma once
+
+#include "absl/container/flat_hash_map.h"
+#include "kernel/kernel.h"
+#include "kernel/port.h"
+#include "pci/pci_channel.h"
+#include "qp_state.h"
+
+namespace wick::shim {
+
+class ClockPages;
+class DoorbellWatcher;
+class XrcDomains;
+using internal::DmaMemory;
+using internal::FirmwareObject;
+
+// A CQ, QP or SRQ that wants its events.
+class EventSink {
+ public:
+  virtual void OnEvent(const fw::Eqe& event) = 0;
+
+ protected:
+  ~EventSink() = default;
+};
+
+class Hca {
+ public:
+  using Sinks = absl::flat_hash_map<uint32_t, EventSink*>;
+
+  Hca(Kernel& owner, uint32_t adapter_index);
+  ~Hca();
+  void StartHelper();
+
+  Backend& backend() const { return *backend_; }
+  const DeviceInfo& info() const { return state.info; }
+  const fw::GeneralCaps& caps() const { return state.caps; }
+  // Once it has failed, all but destruction is refused.
+  bool has_failed() const { return has_failed_; }
+
+  template <class Command>
+  typename Command::Reply Call(const Command& command, Bytes list = {}) const {
+    return Check(internal::Call(channel, command, list));
+  }
+  // `object` then destroys what the command made. A ring's pages follow the command.
+  template <class Command>
+  typename Command::Reply Create(const Command& command, std::unique_ptr<FirmwareObject>& object,
+                                 const DmaMemory* ring = nullptr) const {
+    typename Command::Reply reply;
+    object = Check(channel.Create(internal::WithList(command, internal::ListBytes(PagesOf(ring))),
+                                  fw::AsMutableBytes(reply)));
+    return reply;
+  }
+  template <class Register>
+  Register ReadRegister(fw::RegisterId id, Register index) const {
+    return Check(internal::CallForItem<Register>(
+        channel, fw::AccessRegister().set_register_id(id).set_op_mod(fw::kReadRegister),
+        fw::AsBytes(index.set_local_port(1))));
+  }
+  static std::vector<uint64_t> PagesOf(const DmaMemory* ring);
+  // Of a program's ring or doorbell record.
+  std::unique_ptr<DmaMemory> Pin(uint64_t address, size_t size, size_t alignment) const;
+
+  Kernel& kernel;
+  const uint32_t index;
+
+ private:
+  std::unique_ptr<Backend> backend_;
+
+ public:
+  internal::DeviceState& state;
+  internal::PciChannel& channel;
+  const Port port;
+  const std::unique_ptr<DoorbellWatcher> doorbells;
+  const std::unique_ptr<ClockPages> clock;
+  const std::unique_ptr<XrcDomains> xrc;
+  Sinks cqs, qps, srqs;
+  std::vector<std::weak_ptr<EventFile>> async_files;
+
+ private:
+  [[noreturn]] void Help();
+  absl::Duration Serve(bool may_have_events);
+  void Dispatch(const fw::Eqe& event);
+  void Broadcast(uint64_t element, uint32_t type);
+
+  std::thread::id helper_;
+  std::deque<fw::Eqe> events_;
+  absl::Time next_checkup_, next_sweep_;
+  bool has_failed_ = false;
+};
+
+// A ring's offset in its first page, as contexts give it.
+inline uint8_t PageOffset(const DmaMemory& ring) { return ring.iova % fw::kPageSize / 64; }
+
+}  // namespace wick::shim

@@ -1,0 +1,59 @@
+// The state of the stand-in kernel in one process. A forked child starts with a new one.
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "contract.h"
+#include "kernel/file.h"
+#include "kernel/user_memory.h"
+
+namespace wick::shim {
+
+class Hca;
+namespace cm {
+class Manager;
+}
+
+// It is never destroyed: the program's threads may use it until the process is gone. `mutex`
+// guards it and all that it leads to, but for the data path's hooks.
+class Kernel {
+ public:
+  Kernel(const Run& this_run, std::mutex& lock);
+
+  // Opens the adapter and starts its helper thread, the first time.
+  Hca& OpenHca(uint32_t index);
+  // Null if it has not been opened.
+  Hca* FindHca(uint32_t index) const { return hcas_[index]; }
+  cm::Manager& connections();
+
+  // Gives the program's descriptor.
+  int Install(std::shared_ptr<File> file, UniqueFd theirs);
+  // Null for any other file.
+  std::shared_ptr<File> Find(const Inode& inode) const;
+  template <class T>
+  std::shared_ptr<T> FindAs(int fd) const {
+    return std::dynamic_pointer_cast<T>(Find(InodeOf(fd)));
+  }
+  void ForgetIfReleased(const Inode& inode);
+  // For descriptors that went some other way than by close.
+  void ForgetReleased(bool devices_only);
+
+  void SendEvent(const std::shared_ptr<EventFile>& file, uint64_t element, uint32_t type = 0);
+  // Sends events that found their file full. False if some still wait.
+  bool FlushEvents();
+  void NoteBacklog(const std::shared_ptr<EventFile>& file);
+
+  const Run& run;
+  std::mutex& mutex;
+  const pid_t pid;
+  const UserMemory user;
+
+ private:
+  std::array<Hca*, kMaxAdapters> hcas_{};
+  cm::Manager* connections_ = nullptr;
+  std::map<Inode, std::shared_ptr<File>> files_;
+  std::vector<std::shared_ptr<EventFile>> backlogged_;
+};
+
+}  // namespace wick::shim

@@ -1,0 +1,87 @@
+#include "kernel/port.h"
+
+#include "kernel/errors.h"
+#include "state.h"
+
+namespace wick::shim {
+namespace {
+
+// Linux's rule, by which both ends of a connection pick the same port.
+uint16_t UdpSourcePort(uint32_t flow_label) {
+  return ((flow_label & 0x3fff) ^ (flow_label & 0xfc000) >> 14) | 0xc000;
+}
+
+}  // namespace
+
+Port::Port(Backend& backend, const Settings::Adapter& settings)
+    : backend_(backend),
+      node_(settings.node),
+      address_(settings.address),
+      at_open_(Query()),
+      gids_(GidTableOf(at_open_, address_, backend.device().info().virtual_function)) {
+  for (size_t i = 0; is_ethernet() && i < gids_.size(); ++i) {
+    const bool is_v2 = gids_[i].type == IB_UVERBS_GID_TYPE_ROCE_V2;
+    const auto entry = fw::RoceAddress()
+                           .set_source_l3_address(gids_[i].gid)
+                           .set_source_mac(mac())
+                           .set_roce_version(is_v2 ? fw::RoceVersion::kV2 : fw::RoceVersion::kV1)
+                           .set_roce_l3_type(is_v2 && !IsIpv4(gids_[i].gid) ? fw::RoceL3::kIpv6
+                                                                            : fw::RoceL3::kIpv4);
+    Check(internal::Run(*StateOf(backend.device())->channel,
+                        fw::SetRoceAddress().set_roce_address_index(i).set_roce_address(entry)));
+  }
+}
+
+PortInfo Port::Query() const { return Check(backend_.device().QueryPort()); }
+
+std::optional<uint8_t> Port::FindGid(const Gid& gid, ib_uverbs_gid_type type) const {
+  for (size_t i = 0; i < gids_.size(); ++i) {
+    if (gids_[i].gid == gid && gids_[i].type == type) return i;
+  }
+  return std::nullopt;
+}
+
+std::optional<Mac> Port::FindMac(const Gid& gid) const {
+  if (gid[0] == 0xff) return Mac{0x33, 0x33, gid[12], gid[13], gid[14], gid[15]};
+  if (IsMulticast(gid)) {
+    return Mac{0x01, 0x00, 0x5e, static_cast<uint8_t>(gid[13] & 0x7f), gid[14], gid[15]};
+  }
+  if (!IsIpv4(gid)) return internal::MacOfLinkLocal(gid);
+  if (Ipv4Of(gid) == address_) return mac();
+  const uint32_t node = backend_.device().info().emulated ? internal::NodeOfGid(gid) : 0;
+  return node != 0 ? internal::NodeMac(node) : backend_.FindNeighbour(Ipv4Of(gid));
+}
+
+fw::AddressPath Port::Resolve(const ib_uverbs_ah_attr& address, uint32_t flow) const {
+  Require(address.port_num == 1);
+  Require(address.is_global || !(is_ethernet() || at_open_.grh_required));
+  const ib_uverbs_global_route& grh = address.grh;
+  const auto gid = fw::Load<Gid>(grh.dgid);
+  auto path = fw::AddressPath().set_vhca_port_num(1);
+  if (address.is_global) {
+    Require(grh.sgid_index < gid_table_size());
+    Require(!is_ethernet() || grh.sgid_index < gids_.size(), ENODATA);
+    path.set_src_addr_index(grh.sgid_index)
+        .set_rgid_rip(gid)
+        .set_hop_limit(grh.hop_limit)
+        .set_tclass(grh.traffic_class)
+        .set_flow_label(grh.flow_label);
+  }
+  if (!is_ethernet()) {
+    return path.set_grh(address.is_global)
+        .set_rlid(address.dlid)
+        .set_mlid(address.src_path_bits)
+        .set_sl(address.sl);
+  }
+  const GidEntry& source = gids_[grh.sgid_index];
+  const bool is_v2 = source.type == IB_UVERBS_GID_TYPE_ROCE_V2;
+  Require(IsIpv4(source.gid) == IsIpv4(gid) || (IsMulticast(gid) && !is_v2), ENETUNREACH);
+  const std::optional<Mac> found = FindMac(gid);
+  if (!found) Fail(ETIMEDOUT);
+  path.set_rmac(*found).set_eth_prio(address.sl & 7);
+  if (!is_v2) return path;
+  return path.set_dscp(grh.traffic_class >> 2)
+      .set_udp_sport(UdpSourcePort(grh.flow_label != 0 ? grh.flow_label : flow));
+}
+
+}  // namespace wick::shim

@@ -1,0 +1,137 @@
+// Wraps the calls on descriptors, and passes those on devices to the stand-in kernel.
+#include <fcntl.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include <cstdarg>
+
+#include "preload/preload.h"
+
+namespace wick::shim {
+namespace {
+
+// No command of rdma_cm is longer.
+constexpr size_t kLongestCommand = 1024;
+
+std::atomic<bool> has_devices = false;
+
+// Gives its permission bits, or zero if it is not open.
+mode_t Examine(int fd, struct stat& file) {
+  const int saved = errno;
+  const bool known = syscall(SYS_fstat, fd, &file) == 0;
+  errno = saved;
+  return known && (S_ISREG(file.st_mode) || S_ISSOCK(file.st_mode)) ? file.st_mode & ALLPERMS : 0;
+}
+
+uint32_t MinorOf(mode_t mode, off_t size) { return S_ISSOCK(mode) ? kCmMinor : size % kMinors; }
+
+bool IsDevice(mode_t mode, off_t size) {
+  const uint32_t minor = MinorOf(mode, size);
+  return (mode & ALLPERMS) == kDeviceMode && (S_ISREG(mode) || S_ISSOCK(mode)) &&
+         (minor == kCmMinor || minor - kFirstVerbsMinor < kMaxAdapters) && Tree() != nullptr;
+}
+
+bool IsDevice(int fd, struct stat& file) {
+  return Examine(fd, file) == kDeviceMode && IsDevice(file.st_mode, file.st_size);
+}
+
+template <class Call>
+auto CallKernel(Call call) {
+  const SystemCall entered;
+  return entered.kernel() != nullptr ? call(*entered.kernel()) : -ENODEV;
+}
+
+}  // namespace
+
+void Disguise(mode_t& mode, off_t size, dev_t& device) {
+  if (IsDevice(mode, size)) {
+    const uint32_t minor = MinorOf(mode, size);
+    device = makedev(minor == kCmMinor ? kCmMajor : kVerbsMajor, minor);
+    mode = S_IFCHR | (kDeviceMode & ACCESSPERMS);
+  } else if (mode == (S_IFREG | kCounterMode) && Tree() != nullptr) {
+    mode &= ~S_ISVTX;
+  }
+}
+
+int Substitute(int fd, int flags) {
+  struct stat file;
+  const mode_t mode = Tree() != nullptr ? Examine(fd, file) : 0;
+  if (mode == kCounterMode) CallKernel([&](KernelCalls& kernel) { return kernel.ReadCounter(fd); });
+  if (mode != kDeviceMode || (flags & O_PATH) != 0 || !IsDevice(file.st_mode, file.st_size)) {
+    return fd;
+  }
+  syscall(SYS_close, fd);
+  const uint32_t minor = MinorOf(file.st_mode, file.st_size);
+  const int opened = CallKernel([&](KernelCalls& kernel) { return kernel.Open(minor, flags); });
+  if (opened >= 0 && !has_devices.exchange(true)) CatchMemoryFaults();
+  return AsLibc(opened);
+}
+
+WICK_WRAPPER(int, fstat, int fd, struct stat* status) {
+  const int result = WICK_NEXT(fstat)(fd, status);
+  if (result == 0) Disguise(status->st_mode, status->st_size, status->st_rdev);
+  return result;
+}
+WICK_WRAPPER(int, fstat64, int fd, struct stat* to) { return Wrapped_fstat(fd, to); }
+WICK_WRAPPER(int, __fxstat, int, int fd, struct stat* to) { return Wrapped_fstat(fd, to); }
+WICK_WRAPPER(int, __fxstat64, int, int fd, struct stat* to) { return Wrapped_fstat(fd, to); }
+
+WICK_WRAPPER(int, ioctl, int fd, unsigned long request, ...) {
+  va_list arguments;
+  va_start(arguments, request);
+  void* argument = va_arg(arguments, void*);
+  va_end(arguments);
+  struct stat file;
+  if (_IOC_TYPE(request) != RDMA_IOCTL_MAGIC || !IsDevice(fd, file)) {
+    return WICK_NEXT(ioctl)(fd, request, argument);
+  }
+  return AsLibc(
+      CallKernel([&](KernelCalls& kernel) { return kernel.Ioctl(fd, file, request, argument); }));
+}
+
+WICK_WRAPPER(ssize_t, write, int fd, const void* bytes, size_t size) {
+  struct stat file;
+  if (!has_devices.load(std::memory_order_relaxed) || size > kLongestCommand ||
+      !IsDevice(fd, file)) {
+    return WICK_NEXT(write)(fd, bytes, size);
+  }
+  for (;;) {
+    const ssize_t result =
+        CallKernel([&](KernelCalls& kernel) { return kernel.Write(fd, file, bytes, size); });
+    if (result != -EAGAIN) return AsLibc(result);
+    // This waits as a kernel's call would, as to O_NONBLOCK, signals and cancellation.
+    char token = 0;
+    const ssize_t peeked = recv(fd, &token, 1, MSG_PEEK);
+    if (peeked <= 0) return peeked == 0 ? AsLibc(-EIO) : -1;
+  }
+}
+
+WICK_WRAPPER(int, close, int fd) {
+  struct stat file;
+  const bool may_be_ours = has_devices.load(std::memory_order_relaxed) && Tree() != nullptr;
+  const mode_t mode = may_be_ours ? Examine(fd, file) : 0;
+  const int result = WICK_NEXT(close)(fd);
+  if (result == 0 && (mode == kDeviceMode || mode == kEventsMode)) {
+    CallKernel([&](KernelCalls& kernel) {
+      kernel.AfterClose(file);
+      return 0;
+    });
+  }
+  return result;
+}
+
+namespace {
+
+// A signal handler may call these two, and dlsym is not safe there.
+[[gnu::constructor]] void FindSignalSafeCalls() {
+  const int saved = errno;
+  Wrapped_close(-1);
+  Wrapped_write(-1, nullptr, 0);
+  errno = saved;
+}
+
+}  // namespace
+}  // namespace wick::shim

@@ -1,0 +1,70 @@
+// The preloaded library is in every process of a run, so it needs only libc, and it loads the
+// stand-in kernel only when a device is opened. Until then, and for all other files, its wrappers
+// take no lock and allocate nothing.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <cerrno>
+
+#include "contract.h"
+
+// Defines a function under a libc name, whatever the headers have declared or redirected.
+#define WICK_WRAPPER(type, name, ...)                                                        \
+  extern "C" [[gnu::visibility("default")]] type Wrapped_##name(__VA_ARGS__) __asm__(#name); \
+  extern "C" type Wrapped_##name(__VA_ARGS__)
+
+// The next definition of a wrapped function.
+#define WICK_NEXT(name)                                                        \
+  ([] {                                                                        \
+    static std::atomic<void*> next;                                            \
+    return reinterpret_cast<decltype(&Wrapped_##name)>(FindNext(next, #name)); \
+  }())
+
+namespace wick::shim {
+
+inline void* FindNext(std::atomic<void*>& cached, const char* name) {
+  void* found = cached.load(std::memory_order_relaxed);
+  if (found == nullptr) cached.store(found = dlsym(RTLD_NEXT, name), std::memory_order_relaxed);
+  return found;
+}
+
+// Null outside a run, and for the stand-in kernel's own calls.
+const char* Tree();
+const Settings* CurrentSettings();
+
+// Null until a device or a counter has been opened.
+KernelCalls* LoadedKernel();
+
+// Enters the stand-in kernel, which is loaded if need be. It is no cancellation point.
+class SystemCall {
+ public:
+  SystemCall();
+  SystemCall(const SystemCall&) = delete;
+  ~SystemCall();
+
+  // Null if it cannot be loaded.
+  KernelCalls* kernel() const { return kernel_; }
+
+ private:
+  KernelCalls* kernel_;
+  int cancel_state_ = 0;
+};
+
+// Turns a negative errno into libc's way of failing.
+template <class T>
+T AsLibc(T result) {
+  if (result >= 0) return result;
+  errno = static_cast<int>(-result);
+  return -1;
+}
+
+// Gives the descriptor that the program should get in place of one just opened.
+int Substitute(int fd, int flags);
+// Makes a file that stands for a device look like one.
+void Disguise(mode_t& mode, off_t size, dev_t& device);
+// Sends SIGSEGV and SIGBUS to the stand-in kernel first, from now on.
+void CatchMemoryFaults();
+
+}  // namespace wick::shim

@@ -1,0 +1,113 @@
+#include "uverbs/context.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include "uverbs/clock_pages.h"
+#include "uverbs/handles.h"
+#include "uverbs/request.h"
+
+namespace wick::shim {
+namespace {
+
+constexpr size_t kMaxUars = 1024;
+
+// libmlx5 puts a command in the second byte of a page number.
+constexpr size_t OffsetFor(uint32_t command) { return size_t{command} << 8 << fw::kPageShift; }
+constexpr size_t kFirstUarOffset = OffsetFor(MLX5_IB_MMAP_DEVICE_MEM + 1);
+constexpr size_t kFileBytes = kFirstUarOffset + kMaxUars * fw::kPageSize;
+
+ClockPages::Pages ClockPagesIn(uint8_t* pages) {
+  return {pages + OffsetFor(MLX5_IB_MMAP_CORE_CLOCK),
+          reinterpret_cast<mlx5_ib_clock_info*>(pages + OffsetFor(MLX5_IB_MMAP_CLOCK_INFO))};
+}
+
+}  // namespace
+
+constinit Handles handles;
+
+uint32_t Handles::Add(Object& object) {
+  if (free_ == nullptr) free_ = new std::vector<uint32_t>;
+  if (free_->empty()) {
+    Require(next_ < kChunks * kChunkSize, ENOMEM);
+    if (next_ % kChunkSize == 0) chunks_[next_ / kChunkSize] = new Chunk{};
+    free_->push_back(next_++);
+  }
+  const uint32_t handle = free_->back();
+  free_->pop_back();
+  (*chunks_[handle / kChunkSize])[handle % kChunkSize] = &object;
+  return handle;
+}
+
+void Handles::Remove(uint32_t handle) {
+  (*chunks_[handle / kChunkSize])[handle % kChunkSize] = nullptr;
+  free_->push_back(handle);
+}
+
+// The program's copies of its descriptor, and its mappings, share one lock. Ours is another opening
+// of the file, which can take that lock only when they are all gone.
+Context::Context(Hca& adapter, UniqueFd& theirs) : hca(adapter) {
+  Require(!hca.has_failed(), EIO);
+  theirs =
+      Check(internal::MakeMemoryFile("wick-uverbs", kFileBytes + kFirstVerbsMinor + hca.index));
+  const std::string path = "/proc/self/fd/" + std::to_string(theirs.get());
+  ours_ = PrivateFd(UniqueFd(open(path.c_str(), O_RDWR | O_CLOEXEC)));
+  if (!ours_.valid() || flock(theirs.get(), LOCK_SH) != 0 ||
+      fchmod(theirs.get(), kDeviceMode) != 0) {
+    Fail(errno);
+  }
+  pages_ = Check(internal::Mapping::Shared(ours_.get(), 0, kFileBytes));
+  hca.clock->Add(ClockPagesIn(pages_.bytes()));
+}
+
+Context::~Context() {
+  hca.clock->Remove(ClockPagesIn(pages_.bytes()));
+  while (!objects_.empty()) Remove(objects_.begin()->first);
+}
+
+bool Context::IsReleased() const { return flock(ours_.get(), LOCK_EX | LOCK_NB) == 0; }
+
+void Context::Ioctl(int fd, uint64_t argument) { Request(*this, fd, argument).Run(); }
+
+void Context::Write(int /*fd*/, uint64_t /*bytes*/, size_t /*size*/) {
+  Fail(EOPNOTSUPP, "verbs commands must come by ioctl; use rdma-core 32 or later");
+}
+
+uint32_t Context::Add(std::shared_ptr<Object> object) {
+  const uint32_t handle = handles.Add(*object);
+  objects_[handle] = std::move(object);
+  return handle;
+}
+
+std::shared_ptr<Object> Context::Find(uint32_t handle) const {
+  const auto found = objects_.find(handle);
+  return found != objects_.end() ? found->second : nullptr;
+}
+
+void Context::Remove(uint32_t handle) {
+  handles.Remove(handle);
+  objects_.erase(handle);
+}
+
+std::shared_ptr<Uar> Context::NewUar() {
+  const size_t slot = std::ranges::find_if(uars_, &std::weak_ptr<Uar>::expired) - uars_.begin();
+  Require(slot < kMaxUars, ENOMEM);
+  uars_.resize(std::max(uars_.size(), slot + 1));
+  auto uar =
+      std::make_shared<Uar>(hca, slot, pages_.bytes() + kFirstUarOffset + slot * fw::kPageSize);
+  uars_[slot] = uar;
+  return uar;
+}
+
+uint64_t Context::OffsetOf(const Uar& uar) {
+  return kFirstUarOffset + uint64_t{uar.slot} * fw::kPageSize;
+}
+
+std::shared_ptr<Uar> Context::FindUar(uint32_t index) const {
+  for (const std::weak_ptr<Uar>& each : uars_) {
+    if (auto uar = each.lock(); uar && uar->page.index() == index) return uar;
+  }
+  Fail(EINVAL);
+}
+
+}  // namespace wick::shim

@@ -1,0 +1,43 @@
+// An open uverbs device: its objects, and the pages that the program maps from it.
+#pragma once
+
+#include <rdma/mlx5-abi.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
+
+#include "uverbs/objects.h"
+
+namespace wick::shim {
+
+// The descriptor is a sparse memory file, so that mapping it needs no wrapper.
+class Context final : public File {
+ public:
+  // Puts the program's descriptor in `theirs`.
+  Context(Hca& adapter, UniqueFd& theirs);
+  ~Context() override;
+
+  bool IsReleased() const override;
+  void Ioctl(int fd, uint64_t argument) override;
+  void Write(int fd, uint64_t bytes, size_t size) override;
+
+  uint32_t Add(std::shared_ptr<Object> object);
+  // Null if the handle is not this context's.
+  std::shared_ptr<Object> Find(uint32_t handle) const;
+  void Remove(uint32_t handle);
+
+  std::shared_ptr<Uar> NewUar();
+  static uint64_t OffsetOf(const Uar& uar);
+  // By the adapter's number for it.
+  std::shared_ptr<Uar> FindUar(uint32_t index) const;
+
+  Hca& hca;
+  std::optional<mlx5_ib_alloc_ucontext_resp> description;  // Set by the first command.
+  std::shared_ptr<EventFile> default_events;
+
+ private:
+  PrivateFd ours_;
+  internal::Mapping pages_;
+  std::vector<std::weak_ptr<Uar>> uars_;  // By their place in the file.
+  absl::flat_hash_map<uint32_t, std::shared_ptr<Object>> objects_;
+};
+
+}  // namespace wick::shim

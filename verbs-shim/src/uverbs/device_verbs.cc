@@ -1,0 +1,271 @@
+// Verbs that set a context up, and that describe the device and its port.
+#include <rdma/mlx5_user_ioctl_verbs.h>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "uverbs/clock_pages.h"
+#include "uverbs/request.h"
+
+namespace wick::shim {
+namespace {
+
+constexpr uint64_t kCoreSupport = IB_UVERBS_CORE_SUPPORT_OPTIONAL_MR_ACCESS;
+
+mlx5_ib_alloc_ucontext_resp Describe(const Hca& hca) {
+  const fw::GeneralCaps& caps = hca.caps();
+  mlx5_ib_alloc_ucontext_resp out{};
+  out.qp_tab_size = 1U << caps.log_max_qp();
+  out.bf_reg_size = 1U << caps.log_bf_reg_size();
+  out.cache_line_size = 64;
+  out.max_sq_desc_sz = caps.max_wqe_sz_sq();
+  out.max_rq_desc_sz = caps.max_wqe_sz_rq();
+  out.max_send_wqebb = out.max_recv_wr = 1U << caps.log_max_qp_sz();
+  out.max_srq_recv_wr = 1U << caps.log_max_srq_sz();
+  out.num_ports = 1;
+  out.comp_mask = MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_CORE_CLOCK_OFFSET;
+  out.response_length = sizeof(out);
+  out.cqe_version = 1;
+  out.cmds_supp_uhw = MLX5_USER_CMDS_SUPP_UHW_QUERY_DEVICE | MLX5_USER_CMDS_SUPP_UHW_CREATE_AH;
+  out.clock_info_versions = 1 << MLX5_IB_CLOCK_INFO_V1;
+  out.log_uar_size = fw::kPageShift;
+  out.num_uars_per_page = 1;
+  return out;
+}
+
+void GetContext(Request& request) {
+  const auto wanted =
+      request.DriverIn<mlx5_ib_alloc_ucontext_req_v2>(sizeof(mlx5_ib_alloc_ucontext_req));
+  Require(!request.context.description);
+  Require(wanted.flags == 0 && wanted.comp_mask == 0, EOPNOTSUPP);
+  if ((wanted.lib_caps & MLX5_LIB_CAP_DYN_UAR) == 0 || wanted.max_cqe_version == 0)
+    Fail(EOPNOTSUPP);
+  request.OutPart(UVERBS_ATTR_GET_CONTEXT_NUM_COMP_VECTORS, fw::AsBytes(CompletionVectors()));
+  request.OutPart(UVERBS_ATTR_GET_CONTEXT_CORE_SUPPORT, fw::AsBytes(kCoreSupport));
+  request.DriverOut(Describe(request.hca));
+  request.context.description = Describe(request.hca);
+}
+
+void QueryContext(Request& request) {
+  request.OutPart(UVERBS_ATTR_QUERY_CONTEXT_NUM_COMP_VECTORS, fw::AsBytes(CompletionVectors()));
+  request.OutPart(UVERBS_ATTR_QUERY_CONTEXT_CORE_SUPPORT, fw::AsBytes(kCoreSupport));
+  request.OutPart(MLX5_IB_ATTR_QUERY_CONTEXT_RESP_UCTX, fw::AsBytes(*request.context.description));
+}
+
+void NewAsyncFile(Request& request) {
+  UniqueFd theirs;
+  const auto file = std::make_shared<EventFile>(/*is_async=*/true, theirs);
+  request.SetValue(UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE, theirs.get());
+  if (!request.context.default_events) request.context.default_events = file;
+  std::erase_if(request.hca.async_files, std::mem_fn(&std::weak_ptr<EventFile>::expired));
+  request.hca.async_files.push_back(file);
+  request.hca.kernel.Install(file, std::move(theirs));
+}
+
+void NewUar(Request& request) {
+  Require(request.In<uint64_t>(MLX5_IB_ATTR_UAR_OBJ_ALLOC_TYPE) <= MLX5_IB_UAPI_UAR_ALLOC_TYPE_NC,
+          EOPNOTSUPP);
+  const std::shared_ptr<Uar> uar = request.context.NewUar();
+  request.SetValue(MLX5_IB_ATTR_UAR_OBJ_ALLOC_HANDLE, request.Add(uar));
+  request.Out(MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_OFFSET, Context::OffsetOf(*uar));
+  request.Out(MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_LENGTH, fw::kPageSize);
+  request.Out(MLX5_IB_ATTR_UAR_OBJ_ALLOC_PAGE_ID, uar->page.index());
+}
+
+// Queues that are left keep the page until they go.
+void FreeUar(Request& request) {
+  request.ObjectIn<Uar>(MLX5_IB_ATTR_UAR_OBJ_DESTROY_HANDLE);
+  request.context.Remove(request.Value(MLX5_IB_ATTR_UAR_OBJ_DESTROY_HANDLE));
+}
+
+uint64_t FirmwareNumber(const std::string& version) {
+  uint64_t number = 0;
+  for (const absl::string_view part : absl::StrSplit(version, '.')) {
+    uint32_t value = 0;
+    number = number << 16 | (absl::SimpleAtoi(part, &value) ? value : 0);
+  }
+  return number;
+}
+
+uint32_t CapabilityFlags(const fw::GeneralCaps& caps) {
+  uint32_t flags = IB_UVERBS_DEVICE_CHANGE_PHY_PORT | IB_UVERBS_DEVICE_PORT_ACTIVE_EVENT |
+                   IB_UVERBS_DEVICE_SYS_IMAGE_GUID | IB_UVERBS_DEVICE_RC_RNR_NAK_GEN |
+                   IB_UVERBS_DEVICE_MEM_MGT_EXTENSIONS;
+  if (caps.pkv()) flags |= IB_UVERBS_DEVICE_BAD_PKEY_CNTR;
+  if (caps.qkv()) flags |= IB_UVERBS_DEVICE_BAD_QKEY_CNTR;
+  if (caps.xrc()) flags |= IB_UVERBS_DEVICE_XRC;
+  if (caps.imaicl()) flags |= IB_UVERBS_DEVICE_MEM_WINDOW | IB_UVERBS_DEVICE_MEM_WINDOW_TYPE_2B;
+  return flags;
+}
+
+void QueryDevice(Request& request, const ib_uverbs_query_device&,
+                 ib_uverbs_query_device_resp& out) {
+  constexpr uint32_t kVendorOui = 0x2c9, kLongestRead = 512;
+  const DeviceInfo& info = request.hca.info();
+  const fw::GeneralCaps& caps = request.hca.caps();
+  out.fw_ver = FirmwareNumber(info.firmware);
+  out.node_guid = out.sys_image_guid = fw::Be64(info.node_guid);
+  out.max_mr_size = ~uint64_t{0};
+  out.page_size_cap = ~uint64_t{0} << caps.log_pg_sz();
+  out.vendor_id = kVendorOui;
+  out.vendor_part_id = info.device_id;
+  out.max_qp = 1U << caps.log_max_qp();
+  out.max_qp_wr = 1U << caps.log_max_qp_sz();
+  out.device_cap_flags = CapabilityFlags(caps);
+  // A control segment and a remote address come first.
+  out.max_sge = out.max_sge_rd = kLongestRead / fw::kSegmentBytes - 2;
+  out.max_cq = 1U << caps.log_max_cq();
+  out.max_cqe = info.max_cq_depth;
+  out.max_mr = out.max_mw = 1U << caps.log_max_mkey();
+  out.max_pd = 1U << caps.log_max_pd();
+  out.max_qp_rd_atom = 1U << caps.log_max_ra_req_qp();
+  out.max_qp_init_rd_atom = 1U << caps.log_max_ra_res_qp();
+  out.max_res_rd_atom = out.max_qp_rd_atom * out.max_qp;
+  out.atomic_cap =
+      info.atomics && !info.atomic_results_big_endian ? IBV_ATOMIC_HCA : IBV_ATOMIC_NONE;
+  out.max_mcast_grp = 1U << caps.log_max_mcg();
+  out.max_mcast_qp_attach = caps.max_qp_mcg();
+  out.max_total_mcast_qp_attach = out.max_mcast_grp * out.max_mcast_qp_attach;
+  out.max_ah = INT32_MAX;
+  out.max_srq = 1U << caps.log_max_srq();
+  out.max_srq_wr = info.max_srq_depth;
+  out.max_srq_sge = caps.max_wqe_sz_rq() / fw::kSegmentBytes - 1;
+  out.max_pkeys = kInfiniBandPkeys;
+  out.local_ca_ack_delay = caps.local_ca_ack_delay();
+  out.phys_port_cnt = 1;
+  // It is how a program that has made no CQ gets to read a fresh clock.
+  request.hca.clock->Update();
+}
+
+void QueryDeviceFully(Request& request, const ib_uverbs_ex_query_device& in,
+                      ib_uverbs_ex_query_device_resp& out) {
+  constexpr uint16_t kLongestPeriod = 4095;
+  Require(in.comp_mask == 0 && in.reserved == 0);
+  QueryDevice(request, {}, out.base);
+  out.response_length = std::min(sizeof(out), request.SizeOf(UVERBS_ATTR_CORE_OUT));
+  out.timestamp_mask = INT64_MAX;
+  out.hca_core_clock = request.hca.info().clock_khz;
+  out.device_cap_flags_ex = out.base.device_cap_flags;
+  if (request.hca.caps().cq_moderation()) out.cq_moderation_caps = {UINT16_MAX, kLongestPeriod, 0};
+  mlx5_ib_query_device_resp driver{};
+  driver.response_length = std::min(sizeof(driver), request.SizeOf(UVERBS_ATTR_UHW_OUT));
+  request.DriverOut(driver);
+}
+
+void DescribeInfiniBand(const Hca& hca, ib_uverbs_query_port_resp& out) {
+  // The widths 1X, 2X, 4X, 8X and 12X, by their bit in the register.
+  constexpr uint8_t kWidths[] = {1, 16, 2, 4, 8};
+  const fw::HcaVportContext port = hca.Call(fw::QueryHcaVportContext()).hca_vport_context();
+  out.port_cap_flags = port.cap_mask1();
+  out.bad_pkey_cntr = port.pkey_violation_counter();
+  out.qkey_viol_cntr = port.qkey_violation_counter();
+  out.lmc = port.lmc();
+  out.subnet_timeout = port.subnet_timeout();
+  out.phys_state = port.port_physical_state();
+  const auto link =
+      hca.ReadRegister(fw::RegisterId::kPtys, fw::Ptys().set_proto_mask(fw::kProtocolInfiniBand));
+  out.active_width = kWidths[std::countr_zero(link.ib_link_width_oper() | 1U << 4)];
+  out.active_speed = link.ib_proto_oper();
+  // The register counts lanes, and verbs give a code.
+  out.max_vl_num =
+      internal::Log2(hca.ReadRegister(fw::RegisterId::kPvlc, fw::Pvlc()).vl_hw_cap()) + 1;
+}
+
+void QueryPort(Request& request, const ib_uverbs_query_port& in, ib_uverbs_query_port_resp& out) {
+  constexpr uint8_t kLinkUp = 5, kDisabled = 3, kWidth4x = 2, kSpeedEdr = 32;
+  Require(in.port_num == 1);
+  const Hca& hca = request.hca;
+  const PortInfo port = hca.port.Query();
+  out.state = static_cast<uint8_t>(port.state);
+  out.max_mtu = IBV_MTU_4096;
+  out.active_mtu = internal::MtuCode(port.mtu);
+  out.max_msg_sz = 1U << hca.caps().log_max_msg();
+  out.gid_tbl_len = hca.port.gid_table_size();
+  out.pkey_tbl_len = hca.port.pkey_table_size();
+  out.lid = port.lid;
+  out.sm_lid = port.manager_lid;
+  out.flags = port.ethernet || port.grh_required ? IB_UVERBS_QPF_GRH_REQUIRED : 0;
+  out.link_layer = port.ethernet ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND;
+  if (port.ethernet) {
+    out.port_cap_flags = IB_UVERBS_PCF_IP_BASED_GIDS;
+    out.phys_state = port.state == fw::PortState::kActive ? kLinkUp : kDisabled;
+    out.active_width = kWidth4x;
+    out.active_speed = kSpeedEdr;
+  } else {
+    DescribeInfiniBand(hca, out);
+  }
+  out.port_cap_flags |= IB_UVERBS_PCF_CM_SUP;
+}
+
+void QueryPortFully(Request& request) {
+  Require(request.In<uint64_t>(UVERBS_ATTR_QUERY_PORT_PORT_NUM) == 1);
+  Require(request.SizeOf(UVERBS_ATTR_QUERY_PORT_RESP) >= sizeof(ib_uverbs_query_port_resp));
+  ib_uverbs_query_port in{};
+  in.port_num = 1;
+  ib_uverbs_query_port_resp_ex out{};
+  QueryPort(request, in, out.legacy_resp);
+  request.OutPart(UVERBS_ATTR_QUERY_PORT_RESP, fw::AsBytes(out));
+}
+
+ib_uverbs_gid_entry GidAt(const Hca& hca, uint32_t index) {
+  const GidEntry& entry = hca.port.gids()[index];
+  ib_uverbs_gid_entry out = {{}, index, 1, entry.type, 0};
+  fw::Store(out.gid, entry.gid);
+  if (hca.port.is_ethernet()) out.netdev_ifindex = hca.kernel.run.settings->interface_index;
+  return out;
+}
+
+void QueryGid(Request& request) {
+  const Port& port = request.hca.port;
+  request.Flags(UVERBS_ATTR_QUERY_GID_ENTRY_FLAGS, 0);
+  const auto index = request.In<uint64_t>(UVERBS_ATTR_QUERY_GID_ENTRY_GID_INDEX);
+  Require(request.In<uint64_t>(UVERBS_ATTR_QUERY_GID_ENTRY_PORT) == 1 &&
+          index < port.gid_table_size());
+  Require(index < port.gids().size(), ENODATA);
+  request.Out(UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY, GidAt(request.hca, index));
+}
+
+void QueryGids(Request& request) {
+  request.Flags(UVERBS_ATTR_QUERY_GID_TABLE_FLAGS, 0);
+  const auto stride = request.In<uint64_t>(UVERBS_ATTR_QUERY_GID_TABLE_ENTRY_SIZE);
+  const uint64_t count = request.hca.port.gids().size();
+  std::vector<uint8_t> table(request.SizeOf(UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES));
+  Require(stride != 0 && table.size() % stride == 0 && table.size() / stride >= count);
+  for (uint32_t i = 0; i < count; ++i) {
+    const ib_uverbs_gid_entry entry = GidAt(request.hca, i);
+    std::memcpy(&table[i * stride], &entry, std::min<size_t>(stride, sizeof(entry)));
+  }
+  request.OutPart(UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES, table);
+  request.Out(UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES, count);
+}
+
+// All that it could tell is about a switch in the adapter.
+void QuerySwitchPort(Request& request) {
+  Require(request.In<uint32_t>(MLX5_IB_ATTR_QUERY_PORT_PORT_NUM) == 1);
+  request.OutPart(MLX5_IB_ATTR_QUERY_PORT, {});
+}
+
+constexpr Method kMethods[] = {
+    {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT, 2, 2, GetContext, Needs::kNothing},
+    {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_CONTEXT, 2, 1, QueryContext},
+    {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_PORT, 2, 0, QueryPortFully},
+    {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_ENTRY, 4, 0, QueryGid},
+    {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_TABLE, 4, 0, QueryGids},
+    {UVERBS_OBJECT_DEVICE, MLX5_IB_METHOD_QUERY_PORT, 0, 2, QuerySwitchPort},
+    {UVERBS_OBJECT_ASYNC_EVENT, UVERBS_METHOD_ASYNC_EVENT_ALLOC, 1, 0, NewAsyncFile},
+    {MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_ALLOC, 0, 5, NewUar},
+    {MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_DESTROY, 0, 1, FreeUar, Needs::kContext},
+};
+
+constexpr Command kCommands[] = {
+    Handle<QueryDevice>(IB_USER_VERBS_CMD_QUERY_DEVICE),
+    Handle<QueryDeviceFully>(IB_USER_VERBS_EX_CMD_QUERY_DEVICE | IB_USER_VERBS_CMD_FLAG_EXTENDED),
+    Handle<QueryPort>(IB_USER_VERBS_CMD_QUERY_PORT),
+};
+
+}  // namespace
+
+uint32_t CompletionVectors() { return std::clamp(std::thread::hardware_concurrency(), 1U, 63U); }
+
+Verbs DeviceVerbs() { return {kMethods, kCommands}; }
+
+}  // namespace wick::shim

@@ -1,0 +1,241 @@
+// Verbs that move a QP between its states, and that read its attributes back.
+#include "uverbs/request.h"
+
+namespace wick::shim {
+namespace {
+
+constexpr uint32_t kPath = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
+constexpr uint32_t kServing = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+constexpr uint32_t kRetrying =
+    IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+constexpr uint32_t kMigration = IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE;
+
+struct Transition {
+  uint16_t opcode;
+  uint32_t required = 0, optional = 0;
+};
+
+// The specification's table of what each transition takes, for each type of QP.
+Transition FindTransition(ib_uverbs_qp_type type, ibv_qp_state from, ibv_qp_state to) {
+  const bool is_datagram = type == IB_UVERBS_QPT_UD;
+  const bool serves = type == IB_UVERBS_QPT_RC || type == IB_UVERBS_QPT_XRC_TGT;
+  const bool retries = type == IB_UVERBS_QPT_RC || type == IB_UVERBS_QPT_XRC_INI;
+  const uint32_t rights = is_datagram ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS;
+  const uint32_t initial = IBV_QP_PKEY_INDEX | IBV_QP_PORT | rights;
+  const uint32_t running = IBV_QP_CUR_STATE | rights | (is_datagram ? 0 : kMigration) |
+                           (serves ? IBV_QP_MIN_RNR_TIMER : 0);
+  const auto is = [&](ibv_qp_state a, ibv_qp_state b) { return from == a && to == b; };
+  if (to == IBV_QPS_RESET) return {fw::QpToReset::kOpcode};
+  if (to == IBV_QPS_ERR && from != IBV_QPS_RESET) return {fw::QpToError::kOpcode};
+  if (is(IBV_QPS_RESET, IBV_QPS_INIT)) return {fw::Rst2InitQp::kOpcode, initial};
+  if (is(IBV_QPS_INIT, IBV_QPS_INIT)) return {fw::Init2InitQp::kOpcode, 0, initial};
+  if (is(IBV_QPS_INIT, IBV_QPS_RTR)) {
+    return {fw::Init2RtrQp::kOpcode, (is_datagram ? 0 : kPath) | (serves ? kServing : 0),
+            IBV_QP_PKEY_INDEX | rights | (is_datagram ? 0 : IBV_QP_ALT_PATH)};
+  }
+  if (is(IBV_QPS_RTR, IBV_QPS_RTS)) {
+    const uint32_t timing = retries ? kRetrying : serves ? IBV_QP_TIMEOUT : 0;
+    return {fw::Rtr2RtsQp::kOpcode, IBV_QP_SQ_PSN | timing, running};
+  }
+  if (is(IBV_QPS_RTS, IBV_QPS_RTS)) return {fw::Rts2RtsQp::kOpcode, 0, running};
+  if (is(IBV_QPS_SQE, IBV_QPS_RTS)) return {fw::SqErr2RtsQp::kOpcode, 0, IBV_QP_CUR_STATE | rights};
+  Fail(EINVAL);
+}
+
+ib_uverbs_ah_attr AddressOf(const ib_uverbs_qp_dest& in) {
+  ib_uverbs_ah_attr out = {{{}, in.flow_label, in.sgid_index, in.hop_limit, in.traffic_class, 0},
+                           in.dlid,
+                           in.sl,
+                           in.src_path_bits,
+                           in.static_rate,
+                           in.is_global,
+                           in.port_num,
+                           0};
+  std::memcpy(out.grh.dgid, in.dgid, sizeof(in.dgid));
+  return out;
+}
+
+// Linux's flow label for a connection that was given none.
+uint32_t FlowOf(uint32_t qpn, uint32_t peer) {
+  uint64_t flow = uint64_t{qpn} * peer;
+  flow ^= flow >> 20;
+  return (flow ^ flow >> 40) & 0xfffff;
+}
+
+void CheckValues(const Hca& hca, const ib_uverbs_modify_qp& in) {
+  const auto holds = [&](uint32_t attribute, bool rule) {
+    Require((in.attr_mask & attribute) == 0 || rule);
+  };
+  holds(IBV_QP_PORT, in.port_num == 1);
+  holds(IBV_QP_PKEY_INDEX, in.pkey_index < hca.port.pkey_table_size());
+  holds(IBV_QP_PATH_MTU, in.path_mtu >= IBV_MTU_256 && in.path_mtu <= IBV_MTU_4096);
+  holds(IBV_QP_MAX_QP_RD_ATOMIC, in.max_rd_atomic <= hca.info().max_read_depth);
+  holds(IBV_QP_MAX_DEST_RD_ATOMIC, in.max_dest_rd_atomic <= hca.info().max_read_depth);
+  holds(IBV_QP_PATH_MIG_STATE, in.path_mig_state == IBV_MIG_MIGRATED);
+  holds(IBV_QP_ALT_PATH, false);
+}
+
+// Sets the remote rights, and gives the optional parameters that they are.
+uint32_t SetRights(const QueuePair& qp, uint32_t access, uint8_t depth, fw::QpContext& context) {
+  const bool atomics = depth != 0 && (access & IBV_ACCESS_REMOTE_ATOMIC) != 0;
+  context.set_rwe((access & IBV_ACCESS_REMOTE_WRITE) != 0);
+  if (qp.type == IB_UVERBS_QPT_UC) return fw::optional::kRemoteWrite;
+  context.set_rre(depth != 0 && (access & IBV_ACCESS_REMOTE_READ) != 0)
+      .set_rae(atomics)
+      .set_atomic_mode(atomics ? fw::kAtomicMode8Bytes : 0);
+  return fw::optional::kRemoteWrite | fw::optional::kRemoteRead | fw::optional::kRemoteAtomic;
+}
+
+fw::QpContext ContextFor(const QueuePair& qp, const ib_uverbs_modify_qp& in) {
+  constexpr uint8_t kLogAckEvery = 8, kLogLargestDatagram = 12;
+  const Hca& hca = qp.hca;
+  const auto given = [&](uint32_t attribute, uint32_t value) {
+    return in.attr_mask & attribute ? value : 0;
+  };
+  auto path = in.attr_mask & IBV_QP_AV
+                  ? hca.port.Resolve(AddressOf(in.dest), FlowOf(qp.number, in.dest_qp_num))
+                  : fw::AddressPath().set_vhca_port_num(1);
+  path.set_pkey_index(given(IBV_QP_PKEY_INDEX, in.pkey_index))
+      .set_ack_timeout(given(IBV_QP_TIMEOUT, in.timeout));
+  const bool is_datagram = qp.type == IB_UVERBS_QPT_UD;
+  return fw::QpContext()
+      .set_pm_state(fw::kPathMigrated)
+      .set_counter_set_id(hca.state.counter_set_id)
+      .set_primary_address_path(path)
+      .set_mtu(is_datagram ? uint32_t{IBV_MTU_4096} : given(IBV_QP_PATH_MTU, in.path_mtu))
+      .set_log_msg_max(is_datagram ? kLogLargestDatagram : hca.caps().log_max_msg())
+      .set_log_ack_req_freq(kLogAckEvery)
+      .set_remote_qpn(given(IBV_QP_DEST_QPN, in.dest_qp_num))
+      .set_next_rcv_psn(given(IBV_QP_RQ_PSN, in.rq_psn))
+      .set_next_send_psn(given(IBV_QP_SQ_PSN, in.sq_psn))
+      .set_retry_count(given(IBV_QP_RETRY_CNT, in.retry_cnt))
+      .set_rnr_retry(given(IBV_QP_RNR_RETRY, in.rnr_retry))
+      .set_min_rnr_nak(given(IBV_QP_MIN_RNR_TIMER, in.min_rnr_timer))
+      .set_log_sra_max(internal::Log2(given(IBV_QP_MAX_QP_RD_ATOMIC, in.max_rd_atomic)))
+      .set_log_rra_max(internal::Log2(given(IBV_QP_MAX_DEST_RD_ATOMIC, in.max_dest_rd_atomic)))
+      .set_q_key(given(IBV_QP_QKEY, in.qkey));
+}
+
+void Modify(QueuePair& qp, const ib_uverbs_modify_qp& in) {
+  const uint32_t mask = in.attr_mask;
+  const auto from = mask & IBV_QP_CUR_STATE ? static_cast<ibv_qp_state>(in.cur_qp_state) : qp.state;
+  const auto to = mask & IBV_QP_STATE ? static_cast<ibv_qp_state>(in.qp_state) : from;
+  const Transition transition = FindTransition(qp.type, from, to);
+  Require((mask & transition.required) == transition.required &&
+          (mask & ~(transition.required | transition.optional | IBV_QP_STATE)) == 0);
+  CheckValues(qp.hca, in);
+
+  const uint32_t access = mask & IBV_QP_ACCESS_FLAGS ? in.qp_access_flags : qp.access;
+  const uint8_t depth =
+      mask & IBV_QP_MAX_DEST_RD_ATOMIC ? in.max_dest_rd_atomic : qp.responder_depth;
+  if (to == IBV_QPS_RESET || to == IBV_QPS_ERR) {
+    // What has been rung for must be flushed too.
+    if (qp.bell && to == IBV_QPS_ERR && from == IBV_QPS_RTS) qp.bell->Relay();
+    qp.hca.Call(fw::QpToReset().set_opcode(transition.opcode).set_qpn(qp.number));
+  } else {
+    fw::QpContext context = ContextFor(qp, in);
+    uint32_t optional =
+        (mask & IBV_QP_PKEY_INDEX ? fw::optional::kPkeyIndex : 0) |
+        (mask & IBV_QP_QKEY ? fw::optional::kQkey : 0) |
+        (mask & IBV_QP_MIN_RNR_TIMER && to == IBV_QPS_RTS ? fw::optional::kRnrTimer : 0);
+    if (mask & (IBV_QP_ACCESS_FLAGS | IBV_QP_MAX_DEST_RD_ATOMIC)) {
+      optional |= SetRights(qp, access, depth, context);
+    }
+    // All transitions that carry a context have one layout.
+    qp.hca.Call(fw::Rst2InitQp()
+                    .set_opcode(transition.opcode)
+                    .set_qpn(qp.number)
+                    .set_opt_param_mask(from == IBV_QPS_RESET ? 0 : optional)
+                    .set_qpc(context));
+  }
+  qp.state = to;
+  qp.access = access;
+  qp.responder_depth = depth;
+  if (!qp.bell) return;
+  if (to == IBV_QPS_RESET) {
+    qp.uar->page.Forget(*qp.bell);
+    qp.bell->Reset();
+  } else if (to >= IBV_QPS_RTS) {
+    qp.uar->page.Watch(*qp.bell);
+  }
+}
+
+void ModifyQp(Request& request, const ib_uverbs_modify_qp& in, NoReply&) {
+  Require(in.attr_mask < IBV_QP_DEST_QPN << 1, EOPNOTSUPP);
+  Require(!request.hca.has_failed() || in.qp_state == IBV_QPS_ERR, EIO);
+  Modify(*request.Find<Qp>(in.qp_handle)->pair, in);
+}
+
+void ModifyQpFully(Request& request, const ib_uverbs_ex_modify_qp& in,
+                   ib_uverbs_ex_modify_qp_resp& out) {
+  Require((in.base.attr_mask & IBV_QP_RATE_LIMIT) == 0);
+  NoReply none;
+  ModifyQp(request, in.base, none);
+  out.response_length = sizeof(out);
+}
+
+ibv_qp_state VerbsState(fw::QpState state) {
+  switch (state) {
+    case fw::QpState::kSendError: return IBV_QPS_SQE;
+    case fw::QpState::kError: return IBV_QPS_ERR;
+    default: return static_cast<ibv_qp_state>(state);
+  }
+}
+
+void DescribePath(const fw::AddressPath& path, bool is_ethernet, ib_uverbs_qp_dest& out) {
+  out.port_num = path.vhca_port_num();
+  out.dlid = path.rlid();
+  out.sl = is_ethernet ? path.eth_prio() : path.sl();
+  out.src_path_bits = path.mlid();
+  out.is_global = path.grh() || is_ethernet;
+  if (!out.is_global) return;
+  fw::Store(out.dgid, path.rgid_rip());
+  out.flow_label = path.flow_label();
+  out.sgid_index = path.src_addr_index();
+  out.hop_limit = path.hop_limit();
+  out.traffic_class = path.tclass();
+}
+
+void QueryQp(Request& request, const ib_uverbs_query_qp& in, ib_uverbs_query_qp_resp& out) {
+  QueuePair& qp = *request.Find<Qp>(in.qp_handle)->pair;
+  const fw::QpContext context = request.hca.Call(fw::QueryQp().set_qpn(qp.number)).qpc();
+  const fw::AddressPath path = context.primary_address_path();
+  qp.state = VerbsState(context.state());
+  out.qp_state = out.cur_qp_state = qp.state;
+  if (qp.type != IB_UVERBS_QPT_UD) DescribePath(path, request.hca.port.is_ethernet(), out.dest);
+  out.max_send_wr = qp.cap.max_send_wr;
+  out.max_recv_wr = qp.cap.max_recv_wr;
+  out.max_send_sge = qp.cap.max_send_sge;
+  out.max_recv_sge = qp.cap.max_recv_sge;
+  out.max_inline_data = qp.cap.max_inline_data;
+  out.sq_sig_all = qp.signals_all;
+  out.qkey = context.q_key();
+  out.rq_psn = context.next_rcv_psn();
+  out.sq_psn = context.next_send_psn();
+  out.dest_qp_num = context.remote_qpn();
+  out.qp_access_flags = (context.rwe() ? IBV_ACCESS_REMOTE_WRITE : 0) |
+                        (context.rre() ? IBV_ACCESS_REMOTE_READ : 0) |
+                        (context.rae() ? IBV_ACCESS_REMOTE_ATOMIC : 0);
+  out.pkey_index = path.pkey_index();
+  out.port_num = path.vhca_port_num();
+  out.timeout = path.ack_timeout();
+  out.path_mtu = context.mtu();
+  out.max_rd_atomic = 1 << context.log_sra_max();
+  out.max_dest_rd_atomic = 1 << context.log_rra_max();
+  out.min_rnr_timer = context.min_rnr_nak();
+  out.retry_cnt = context.retry_count();
+  out.rnr_retry = context.rnr_retry();
+}
+
+// rdma_disconnect moves a QP to the error state, which must work after a failure.
+constexpr Command kCommands[] = {
+    Handle<ModifyQp>(IB_USER_VERBS_CMD_MODIFY_QP, Needs::kContext),
+    Handle<ModifyQpFully>(IB_USER_VERBS_EX_CMD_MODIFY_QP | IB_USER_VERBS_CMD_FLAG_EXTENDED),
+    Handle<QueryQp>(IB_USER_VERBS_CMD_QUERY_QP),
+};
+
+}  // namespace
+
+Verbs QpStateVerbs() { return {{}, kCommands}; }
+
+}  // namespace wick::shim

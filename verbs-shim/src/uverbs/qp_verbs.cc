@@ -1,0 +1,190 @@
+// Verbs that make and destroy QPs.
+#include "uverbs/hooks.h"
+#include "uverbs/xrc.h"
+
+namespace wick::shim {
+namespace {
+
+fw::ServiceType ServiceOf(uint64_t type) {
+  switch (type) {
+    case IB_UVERBS_QPT_RC: return fw::ServiceType::kRc;
+    case IB_UVERBS_QPT_UC: return fw::ServiceType::kUc;
+    case IB_UVERBS_QPT_UD: return fw::ServiceType::kUd;
+    case IB_UVERBS_QPT_XRC_INI:
+    case IB_UVERBS_QPT_XRC_TGT: return fw::ServiceType::kXrc;
+    case IB_UVERBS_QPT_RAW_PACKET:
+    case IB_UVERBS_QPT_DRIVER: Fail(EOPNOTSUPP);
+    default: Fail(EINVAL);
+  }
+}
+
+void FindParents(const Request& request, QueuePair& qp) {
+  qp.pd = request.ObjectIn<Pd>(UVERBS_ATTR_CREATE_QP_PD_HANDLE);
+  qp.send_cq = request.ObjectIn<Cq>(UVERBS_ATTR_CREATE_QP_SEND_CQ_HANDLE);
+  if (qp.type == IB_UVERBS_QPT_XRC_INI) return;
+  qp.receive_cq = request.ObjectIn<Cq>(UVERBS_ATTR_CREATE_QP_RECV_CQ_HANDLE);
+  if (!request.Has(UVERBS_ATTR_CREATE_QP_SRQ_HANDLE)) return;
+  qp.srq = request.ObjectIn<Srq>(UVERBS_ATTR_CREATE_QP_SRQ_HANDLE);
+  Require(!qp.srq->xrcd);
+}
+
+// Pins the rings and describes them. Gives the send ring, which follows the receive ring.
+Bytes PlaceRings(const mlx5_ib_create_qp& wanted, QueuePair& qp, fw::QpContext& context) {
+  const DeviceInfo& info = qp.hca.info();
+  Require(qp.cap.max_recv_wr <= info.max_receive_depth);
+  Require(wanted.sq_wqe_count <= info.max_send_blocks &&
+          (wanted.sq_wqe_count == 0 || std::has_single_bit(wanted.sq_wqe_count)));
+  size_t receive_bytes = 0;
+  if (qp.srq) {
+    context.set_rq_type(fw::ReceiveQueueType::kShared).set_srqn_rmpn_xrqn(qp.srq->number);
+  } else if (!qp.receive_cq || qp.cap.max_recv_wr == 0) {
+    context.set_rq_type(fw::ReceiveQueueType::kNone);
+  } else {
+    Require(std::has_single_bit(wanted.rq_wqe_count) &&
+            wanted.rq_wqe_count <= info.max_receive_depth && wanted.rq_wqe_shift >= 4 &&
+            wanted.rq_wqe_shift <= internal::Log2(info.max_receive_wqe_bytes));
+    context.set_log_rq_size(internal::Log2(wanted.rq_wqe_count))
+        .set_log_rq_stride(wanted.rq_wqe_shift - 4);
+    receive_bytes = size_t{wanted.rq_wqe_count} << wanted.rq_wqe_shift;
+  }
+  qp.cap.max_recv_wr = receive_bytes == 0 ? 0 : wanted.rq_wqe_count;
+  qp.cap.max_recv_sge = receive_bytes == 0 ? 0 : (1U << wanted.rq_wqe_shift) / fw::kSegmentBytes;
+  const size_t send_bytes = size_t{wanted.sq_wqe_count} * fw::kBlockBytes;
+  qp.memory.record = qp.hca.Pin(wanted.db_addr, 8, 4);
+  context.set_dbr_addr(qp.memory.record->iova)
+      .set_no_sq(send_bytes == 0)
+      .set_log_sq_size(send_bytes == 0 ? 0 : internal::Log2(wanted.sq_wqe_count));
+  if (receive_bytes + send_bytes == 0) return {};
+  qp.memory.ring = qp.hca.Pin(wanted.buf_addr, receive_bytes + send_bytes, fw::kBlockBytes);
+  context.set_page_offset(PageOffset(*qp.memory.ring));
+  return {qp.memory.ring->bytes + receive_bytes, send_bytes};
+}
+
+// Lets small payloads ride in their CQEs.
+void AllowScatter(uint32_t flags, const QueuePair& qp, fw::QpContext& context) {
+  if ((flags & MLX5_QP_FLAG_SCATTER_CQE) == 0 || !qp.hca.caps().sctr_data_cqe()) return;
+  if (qp.type == IB_UVERBS_QPT_RC || qp.type == IB_UVERBS_QPT_UC) {
+    context.set_cs_res(qp.receive_cq->entry_bytes == 128 ? 2 : 1);
+  }
+  if (qp.type == IB_UVERBS_QPT_RC && (qp.signals_all || flags & MLX5_QP_FLAG_ALLOW_SCATTER_CQE)) {
+    context.set_cs_req(qp.send_cq->entry_bytes == 128 ? 0x22 : 0x11);
+  }
+}
+
+Bytes DescribeQueues(const Request& request, QueuePair& qp, fw::QpContext& context) {
+  constexpr uint32_t kKnownFlags =
+      MLX5_QP_FLAG_SCATTER_CQE | MLX5_QP_FLAG_ALLOW_SCATTER_CQE | MLX5_QP_FLAG_UAR_PAGE_INDEX;
+  const auto wanted = request.DriverIn<mlx5_ib_create_qp>(offsetof(mlx5_ib_create_qp, sq_buf_addr));
+  FindParents(request, qp);
+  Require((wanted.flags & ~kKnownFlags) == 0 && (wanted.flags & MLX5_QP_FLAG_UAR_PAGE_INDEX) != 0);
+  Require(wanted.uidx <= fw::kNoUserIndex);
+  qp.uar = request.context.FindUar(wanted.bfreg_index);
+  context.set_pd(qp.pd->domain->number)
+      .set_uar_page(qp.uar->page.index())
+      .set_user_index(wanted.uidx)
+      .set_cqn_snd(qp.send_cq->number)
+      .set_cqn_rcv(qp.receive_cq ? qp.receive_cq->number : 0);
+  AllowScatter(wanted.flags, qp, context);
+  return PlaceRings(wanted, qp, context);
+}
+
+void NewQp(Request& request) {
+  Hca& hca = request.hca;
+  const auto type = request.In<uint64_t>(UVERBS_ATTR_CREATE_QP_TYPE);
+  const auto element = request.In<uint64_t>(UVERBS_ATTR_CREATE_QP_USER_HANDLE);
+  auto context = fw::QpContext()
+                     .set_st(ServiceOf(type))
+                     .set_pm_state(fw::kPathMigrated)
+                     .set_ts_format(hca.state.TimestampFormat());
+  Require(!request.Has(UVERBS_ATTR_CREATE_QP_SOURCE_QPN) &&
+              !request.Has(UVERBS_ATTR_CREATE_QP_IND_TABLE_HANDLE),
+          EOPNOTSUPP);
+  const uint64_t flags =
+      request.Flags(UVERBS_ATTR_CREATE_QP_FLAGS,
+                    IB_UVERBS_QP_CREATE_BLOCK_MULTICAST_LOOPBACK | IB_UVERBS_QP_CREATE_SQ_SIG_ALL);
+  context.set_block_lb_mc((flags & IB_UVERBS_QP_CREATE_BLOCK_MULTICAST_LOOPBACK) != 0);
+  const Notifier events = request.AsyncNotifier(UVERBS_ATTR_CREATE_QP_EVENT_FD, element);
+
+  const auto pair = std::make_shared<QueuePair>(hca);
+  pair->type = static_cast<ib_uverbs_qp_type>(type);
+  pair->cap = request.In<ib_uverbs_qp_cap>(UVERBS_ATTR_CREATE_QP_CAP);
+  pair->signals_all = (flags & IB_UVERBS_QP_CREATE_SQ_SIG_ALL) != 0;
+  std::shared_ptr<Xrcd> xrcd;
+  Bytes send_ring;
+  if (type == IB_UVERBS_QPT_XRC_TGT) {
+    xrcd = request.ObjectIn<Xrcd>(UVERBS_ATTR_CREATE_QP_XRCD_HANDLE);
+    pair->domain = xrcd->domain;
+    context.set_no_sq(true).set_xrcd(pair->domain->number).set_user_index(fw::kNoUserIndex);
+  } else {
+    send_ring = DescribeQueues(request, *pair, context);
+  }
+  if (context.st() == fw::ServiceType::kXrc) hca.xrc->AddPlaceholders(xrcd != nullptr, context);
+
+  pair->number =
+      hca.Create(fw::CreateQp().set_qpc(context), pair->object, pair->memory.ring.get()).qpn();
+  hca.qps[pair->number] = pair.get();
+  // The helper must now look in often, also on behalf of a thread that stops polling.
+  if (hca.doorbells->queues++ == 0) hca.backend().Wake();
+  if (pair->domain) pair->domain->targets[pair->number] = pair;
+  if (!send_ring.empty()) {
+    pair->bell.emplace(pair->uar->page, pair->number, send_ring,
+                       pair->memory.record_words() + fw::kSendRecord);
+  }
+
+  const auto qp = std::make_shared<Qp>(pair, xrcd, events);
+  request.SetValue(UVERBS_ATTR_CREATE_QP_HANDLE, request.Add(qp));
+  request.Out(UVERBS_ATTR_CREATE_QP_RESP_CAP, pair->cap);
+  request.Out(UVERBS_ATTR_CREATE_QP_RESP_QP_NUM, pair->number);
+  request.DriverOut(mlx5_ib_create_qp_resp{});
+  HookQp(request, element, *qp);
+}
+
+void FreeQp(Request& request) {
+  Require(request.SizeOf(UVERBS_ATTR_DESTROY_QP_RESP) >= sizeof(ib_uverbs_destroy_qp_resp));
+  const auto qp = request.Remove<Qp>(request.Value(UVERBS_ATTR_DESTROY_QP_HANDLE));
+  request.Out(UVERBS_ATTR_DESTROY_QP_RESP, ib_uverbs_destroy_qp_resp{qp->events.Close()});
+}
+
+constexpr Method kMethods[] = {
+    {UVERBS_OBJECT_QP, UVERBS_METHOD_QP_CREATE, UVERBS_ATTR_CREATE_QP_RESP_QP_NUM + 1, 2, NewQp},
+    {UVERBS_OBJECT_QP, UVERBS_METHOD_QP_DESTROY, 2, 0, FreeQp, Needs::kContext},
+};
+
+}  // namespace
+
+QueuePair::~QueuePair() {
+  if (!object) return;
+  for (const auto& [gid, lid] : groups) {
+    internal::Run(hca.channel, fw::DetachFromMcg().set_qpn(number).set_multicast_gid(gid))
+        .IgnoreError();
+  }
+  if (bell) uar->page.Forget(*bell);
+  if (domain) domain->targets.erase(number);
+  hca.qps.erase(number);
+  --hca.doorbells->queues;
+}
+
+void QueuePair::OnEvent(const fw::Eqe& event) {
+  using enum fw::EventType;
+  const fw::EventType cause = event.type();
+  const ibv_event_type translated = cause == kCommunicationEstablished ? IBV_EVENT_COMM_EST
+                                    : cause == kLastWqeReached   ? IBV_EVENT_QP_LAST_WQE_REACHED
+                                    : cause == kQpInvalidRequest ? IBV_EVENT_QP_REQ_ERR
+                                    : cause == kQpAccessError    ? IBV_EVENT_QP_ACCESS_ERR
+                                                                 : IBV_EVENT_QP_FATAL;
+  for (Notifier* listener : listeners) listener->Send(translated);
+}
+
+Qp::Qp(std::shared_ptr<QueuePair> shared, std::shared_ptr<Xrcd> through, Notifier notifier)
+    : Object(shared->hca),
+      xrcd(std::move(through)),
+      pair(std::move(shared)),
+      events(std::move(notifier)) {
+  pair->listeners.push_back(&events);
+}
+
+Qp::~Qp() { std::erase(pair->listeners, &events); }
+
+Verbs QpVerbs() { return {kMethods, {}}; }
+
+}  // namespace wick::shim

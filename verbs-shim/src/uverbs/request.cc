@@ -1,0 +1,154 @@
+#include "uverbs/request.h"
+
+namespace wick::shim {
+namespace {
+
+constexpr Method kInvokeWrite = {
+    UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE, UVERBS_ATTR_WRITE_CMD + 1, 2, nullptr,
+    Needs::kNothing};
+
+template <class Row, class Matches>
+const Row* FindRow(std::span<const Row> Verbs::*table, Matches matches) {
+  for (const Verbs& family : {QpStateVerbs(), QpVerbs(), MemoryVerbs(), CqVerbs(), SrqVerbs(),
+                              AddressVerbs(), DeviceVerbs(), XrcVerbs()}) {
+    const auto found = std::ranges::find_if(family.*table, matches);
+    if (found != (family.*table).end()) return &*found;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Request::Request(Context& on, int descriptor, uint64_t argument)
+    : context(on), hca(on.hca), fd(descriptor), argument_(argument) {
+  const UserMemory& user = hca.kernel.user;
+  const auto header = user.Read<ib_uverbs_ioctl_hdr>(argument);
+  Require(header.length <= fw::kPageSize &&
+          header.length == sizeof(header) + header.num_attrs * sizeof(ib_uverbs_attr));
+  Require(header.reserved1 == 0 && header.reserved2 == 0, EPROTONOSUPPORT);
+  Require(header.driver_id == RDMA_DRIVER_MLX5);
+  object_ = header.object_id;
+  method_ = header.method_id;
+  attributes_.resize(header.num_attrs);
+  user.Read(argument + sizeof(header),
+            {reinterpret_cast<uint8_t*>(attributes_.data()), header.length - sizeof(header)});
+}
+
+void Request::Run() {
+  const auto is_it = [&](const Method& each) {
+    return each.object == object_ && each.method == method_;
+  };
+  const Method* method = is_it(kInvokeWrite) ? &kInvokeWrite : FindRow(&Verbs::methods, is_it);
+  Require(method != nullptr, EPROTONOSUPPORT);
+  CheckAttributes(*method);
+  CheckNeeds(method->needs);
+  try {
+    method == &kInvokeWrite ? RunCommand() : method->run(*this);
+  } catch (...) {
+    if (added_) context.Remove(*added_);
+    throw;
+  }
+}
+
+void Request::RunCommand() {
+  const auto number = In<uint64_t>(UVERBS_ATTR_WRITE_CMD);
+  Require((number & ~uint64_t{IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_CMD_COMMAND_MASK}) ==
+          0);
+  const Command* command =
+      FindRow(&Verbs::commands, [&](const Command& each) { return each.number == number; });
+  Require(command != nullptr, EOPNOTSUPP);
+  Require(SizeOf(UVERBS_ATTR_CORE_IN) >= command->input_bytes &&
+              SizeOf(UVERBS_ATTR_CORE_OUT) >= command->output_bytes,
+          ENOSPC);
+  CheckNeeds(command->needs);
+  command->run(*this);
+}
+
+void Request::CheckAttributes(const Method& method) const {
+  for (const ib_uverbs_attr& attribute : attributes_) {
+    const uint16_t space = attribute.attr_id >> UVERBS_ID_NS_SHIFT;
+    const uint16_t known = space == 0   ? method.core_attributes
+                           : space == 1 ? method.driver_attributes
+                                        : 0;
+    if ((attribute.attr_id & ~UVERBS_ID_NS_MASK) >= known) {
+      Require((attribute.flags & UVERBS_ATTR_F_MANDATORY) == 0, EPROTONOSUPPORT);
+      continue;
+    }
+    Require(FindAttribute(attribute.attr_id) == &attribute && attribute.attr_data.reserved == 0);
+  }
+}
+
+void Request::CheckNeeds(Needs needs) const {
+  Require(needs == Needs::kNothing || context.description.has_value());
+  Require(needs != Needs::kWorkingContext || !hca.has_failed(), EIO);
+}
+
+const ib_uverbs_attr* Request::FindAttribute(uint16_t id) const {
+  const auto found = std::ranges::find(attributes_, id, &ib_uverbs_attr::attr_id);
+  return found != attributes_.end() ? &*found : nullptr;
+}
+
+const ib_uverbs_attr& Request::Attribute(uint16_t id) const {
+  Require(Has(id));
+  return *FindAttribute(id);
+}
+
+uint64_t Request::PlaceOf(const ib_uverbs_attr& attribute) const {
+  return argument_ + sizeof(ib_uverbs_ioctl_hdr) +
+         (&attribute - attributes_.data()) * sizeof(attribute);
+}
+
+size_t Request::SizeOf(uint16_t id) const { return Has(id) ? Attribute(id).len : 0; }
+
+void Request::Read(uint16_t id, MutableBytes to) const {
+  to = to.first(std::min(to.size(), SizeOf(id)));
+  if (to.empty()) return;
+  const ib_uverbs_attr& attribute = Attribute(id);
+  if (attribute.len > sizeof(attribute.data)) return hca.kernel.user.Read(attribute.data, to);
+  std::memcpy(to.data(), &attribute.data, to.size());
+}
+
+uint64_t Request::Flags(uint16_t id, uint64_t allowed) const {
+  Require(!Has(id) || SizeOf(id) == sizeof(uint32_t) || SizeOf(id) == sizeof(uint64_t));
+  const auto flags = InPart<uint64_t>(id);
+  Require((flags & ~allowed) == 0);
+  return flags;
+}
+
+void Request::OutPart(uint16_t id, Bytes bytes) {
+  if (!Has(id)) return;
+  const ib_uverbs_attr& attribute = Attribute(id);
+  std::vector<uint8_t> padded(attribute.len);
+  std::copy_n(bytes.begin(), std::min(bytes.size(), padded.size()), padded.begin());
+  hca.kernel.user.Write(attribute.data, padded);
+  const uint16_t flags = attribute.flags | UVERBS_ATTR_F_VALID_OUTPUT;
+  hca.kernel.user.Write(PlaceOf(attribute) + offsetof(ib_uverbs_attr, flags), fw::AsBytes(flags));
+}
+
+uint64_t Request::Value(uint16_t id) const {
+  Require(Attribute(id).len == 0);
+  return Attribute(id).data;
+}
+
+void Request::SetValue(uint16_t id, uint64_t value) {
+  Value(id);
+  hca.kernel.user.Write(PlaceOf(Attribute(id)) + offsetof(ib_uverbs_attr, data),
+                        fw::AsBytes(value));
+}
+
+uint32_t Request::Add(std::shared_ptr<Object> object) {
+  return *(added_ = context.Add(std::move(object)));
+}
+
+std::shared_ptr<EventFile> Request::EventFileIn(uint16_t id, bool is_async) const {
+  if (!Has(id)) return is_async ? context.default_events : nullptr;
+  auto file = hca.kernel.FindAs<EventFile>(static_cast<int>(Value(id)));
+  Require(file != nullptr && file->is_async() == is_async, EBADF);
+  return file;
+}
+
+Notifier Request::AsyncNotifier(uint16_t file_id, uint64_t element) const {
+  return {hca.kernel, EventFileIn(file_id, /*is_async=*/true), element};
+}
+
+}  // namespace wick::shim

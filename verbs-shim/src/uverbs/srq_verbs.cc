@@ -1,0 +1,131 @@
+// Verbs for shared receive queues, plain and XRC's.
+#include "uverbs/request.h"
+#include "uverbs/xrc.h"
+
+namespace wick::shim {
+namespace {
+
+struct Shape {
+  uint8_t log_size, log_stride;
+};
+
+void CreatePlain(Srq& srq, Shape shape, uint16_t limit) {
+  const DmaMemory& ring = *srq.memory.ring;
+  const auto queue = fw::WorkQueueContext()
+                         .set_wq_type(fw::WorkQueueType::kLinkedList)
+                         .set_pd(srq.pd->domain->number)
+                         .set_lwm(limit)
+                         .set_log_wq_sz(shape.log_size)
+                         .set_log_wq_stride(shape.log_stride)
+                         .set_page_offset(PageOffset(ring))
+                         .set_dbr_addr(srq.memory.record->iova);
+  const auto context = fw::RmpContext().set_state(fw::RmpState::kReady).set_wq(queue);
+  srq.number = srq.hca.Create(fw::CreateRmp().set_ctx(context), srq.object, &ring).rmpn();
+}
+
+void CreateForXrc(Srq& srq, Shape shape, uint32_t user_index) {
+  const DmaMemory& ring = *srq.memory.ring;
+  const auto context = fw::XrcSrqContext()
+                           .set_pd(srq.pd->domain->number)
+                           .set_xrcd(srq.xrcd->domain->number)
+                           .set_cqn(srq.cq->number)
+                           .set_user_index(user_index)
+                           .set_log_xrc_srq_size(shape.log_size)
+                           .set_log_rq_stride(shape.log_stride - 4)
+                           .set_page_offset(PageOffset(ring))
+                           .set_dbr_addr(srq.memory.record->iova);
+  srq.number = srq.hca.Create(fw::CreateXrcSrq().set_ctx(context), srq.object, &ring).xrc_srqn();
+}
+
+void NewSrq(Request& request) {
+  Hca& hca = request.hca;
+  const auto type = request.In<uint64_t>(UVERBS_ATTR_CREATE_SRQ_TYPE);
+  Require(type <= IB_UVERBS_SRQT_TM);
+  Require(type != IB_UVERBS_SRQT_TM, EOPNOTSUPP);
+  const auto wanted = request.DriverIn<mlx5_ib_create_srq>(offsetof(mlx5_ib_create_srq, uidx));
+  const auto depth = request.In<uint32_t>(UVERBS_ATTR_CREATE_SRQ_MAX_WR);
+  const auto sges = request.In<uint32_t>(UVERBS_ATTR_CREATE_SRQ_MAX_SGE);
+  Require(wanted.flags == 0 && depth <= hca.info().max_srq_depth &&
+          sges < hca.info().max_receive_wqe_bytes / fw::kSegmentBytes);
+  const Shape shape = {internal::Log2(depth + 1),
+                       internal::Log2((std::max(sges, 1U) + 1) * fw::kSegmentBytes)};
+
+  const auto srq = std::make_shared<Srq>(hca);
+  srq->pd = request.ObjectIn<Pd>(UVERBS_ATTR_CREATE_SRQ_PD_HANDLE);
+  srq->events = request.AsyncNotifier(UVERBS_ATTR_CREATE_SRQ_EVENT_FD,
+                                      request.In<uint64_t>(UVERBS_ATTR_CREATE_SRQ_USER_HANDLE));
+  srq->max_wr = (1U << shape.log_size) - 1;
+  srq->max_sge = sges;
+  srq->memory = {hca.Pin(wanted.buf_addr, size_t{1} << (shape.log_size + shape.log_stride), 64),
+                 hca.Pin(wanted.db_addr, 4, 4)};
+  if (type == IB_UVERBS_SRQT_XRC) {
+    srq->xrcd = request.ObjectIn<Xrcd>(UVERBS_ATTR_CREATE_SRQ_XRCD_HANDLE);
+    srq->cq = request.ObjectIn<Cq>(UVERBS_ATTR_CREATE_SRQ_CQ_HANDLE);
+    CreateForXrc(*srq, shape, wanted.uidx);
+  } else {
+    // As in Linux, the limit that is given here arms nothing.
+    CreatePlain(*srq, shape, 0);
+  }
+  hca.srqs[srq->number] = srq.get();
+
+  request.SetValue(UVERBS_ATTR_CREATE_SRQ_HANDLE, request.Add(srq));
+  request.Out(UVERBS_ATTR_CREATE_SRQ_RESP_MAX_WR, srq->max_wr);
+  request.Out(UVERBS_ATTR_CREATE_SRQ_RESP_MAX_SGE, srq->max_sge);
+  request.OutPart(UVERBS_ATTR_CREATE_SRQ_RESP_SRQ_NUM, fw::AsBytes(srq->number));
+  request.DriverOut(mlx5_ib_create_srq_resp{srq->number, 0});
+}
+
+void FreeSrq(Request& request) {
+  Require(request.SizeOf(UVERBS_ATTR_DESTROY_SRQ_RESP) >= sizeof(ib_uverbs_destroy_srq_resp));
+  const auto srq = request.Remove<Srq>(request.Value(UVERBS_ATTR_DESTROY_SRQ_HANDLE));
+  request.Out(UVERBS_ATTR_DESTROY_SRQ_RESP, ib_uverbs_destroy_srq_resp{srq->events.Close()});
+}
+
+void ChangeSrq(Request& request, const ib_uverbs_modify_srq& in, NoReply&) {
+  const std::shared_ptr<Srq> srq = request.Find<Srq>(in.srq_handle);
+  Require((in.attr_mask & IBV_SRQ_MAX_WR) == 0);
+  if ((in.attr_mask & IBV_SRQ_LIMIT) == 0) return;
+  Require(in.srq_limit <= srq->max_wr);
+  if (srq->xrcd) {
+    constexpr uint16_t kXrcSrq = 1;
+    request.hca.Call(
+        fw::ArmXrcSrq().set_op_mod(kXrcSrq).set_xrc_srqn(srq->number).set_lwm(in.srq_limit));
+  } else {
+    request.hca.Call(internal::ArmRmp(srq->number, in.srq_limit));
+  }
+}
+
+void QuerySrq(Request& request, const ib_uverbs_query_srq& in, ib_uverbs_query_srq_resp& out) {
+  const std::shared_ptr<Srq> srq = request.Find<Srq>(in.srq_handle);
+  const Hca& hca = request.hca;
+  out.max_wr = srq->max_wr;
+  out.max_sge = srq->max_sge;
+  out.srq_limit = srq->xrcd ? hca.Call(fw::QueryXrcSrq().set_xrc_srqn(srq->number)).ctx().lwm()
+                            : hca.Call(fw::QueryRmp().set_rmpn(srq->number)).ctx().wq().lwm();
+}
+
+constexpr Method kMethods[] = {
+    {UVERBS_OBJECT_SRQ, UVERBS_METHOD_SRQ_CREATE, UVERBS_ATTR_CREATE_SRQ_RESP_SRQ_NUM + 1, 2,
+     NewSrq},
+    {UVERBS_OBJECT_SRQ, UVERBS_METHOD_SRQ_DESTROY, 2, 0, FreeSrq, Needs::kContext},
+};
+
+constexpr Command kCommands[] = {
+    Handle<ChangeSrq>(IB_USER_VERBS_CMD_MODIFY_SRQ),
+    Handle<QuerySrq>(IB_USER_VERBS_CMD_QUERY_SRQ),
+};
+
+}  // namespace
+
+Srq::~Srq() {
+  if (object) hca.srqs.erase(number);
+}
+
+void Srq::OnEvent(const fw::Eqe& event) {
+  events.Send(event.type() == fw::EventType::kSrqLimit ? IBV_EVENT_SRQ_LIMIT_REACHED
+                                                       : IBV_EVENT_SRQ_ERR);
+}
+
+Verbs SrqVerbs() { return {kMethods, kCommands}; }
+
+}  // namespace wick::shim

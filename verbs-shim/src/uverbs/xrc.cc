@@ -1,0 +1,103 @@
+#include "uverbs/xrc.h"
+
+#include <fcntl.h>
+
+#include "absl/strings/str_format.h"
+#include "uverbs/request.h"
+
+namespace wick::shim {
+namespace {
+
+void OpenDomain(Request& request, const ib_uverbs_open_xrcd& in, ib_uverbs_open_xrcd_resp& out) {
+  const auto xrcd = std::make_shared<Xrcd>(request.hca);
+  xrcd->domain = request.hca.xrc->Open(static_cast<int>(in.fd), static_cast<int>(in.oflags));
+  out.xrcd_handle = request.Add(xrcd);
+}
+
+void CloseDomain(Request& request, const ib_uverbs_close_xrcd& in, NoReply&) {
+  request.Remove<Xrcd>(in.xrcd_handle);
+}
+
+void OpenTarget(Request& request, const ib_uverbs_open_qp& in, ib_uverbs_create_qp_resp& out) {
+  const std::shared_ptr<Xrcd> xrcd = request.Find<Xrcd>(in.pd_handle);
+  Require(in.qp_type == IB_UVERBS_QPT_XRC_TGT);
+  const auto found = xrcd->domain->targets.find(in.qpn);
+  if (found == xrcd->domain->targets.end()) {
+    Fail(EINVAL, absl::StrFormat("QP %#x is no XRC target of this domain in this process; each "
+                                 "process holds its own part of the adapter, so XRC objects "
+                                 "cannot be shared between processes",
+                                 in.qpn));
+  }
+  const Notifier events(request.hca.kernel, request.context.default_events, in.user_handle);
+  out.qp_handle = request.Add(std::make_shared<Qp>(found->second.lock(), xrcd, events));
+  out.qpn = in.qpn;
+}
+
+constexpr Command kCommands[] = {
+    Handle<OpenDomain>(IB_USER_VERBS_CMD_OPEN_XRCD),
+    Handle<CloseDomain>(IB_USER_VERBS_CMD_CLOSE_XRCD, Needs::kContext),
+    Handle<OpenTarget>(IB_USER_VERBS_CMD_OPEN_QP),
+};
+
+}  // namespace
+
+XrcDomain::XrcDomain(const Hca& hca) : number(hca.Create(fw::AllocXrcd(), object).xrcd()) {}
+
+std::shared_ptr<XrcDomain> XrcDomains::Open(int fd, int flags) {
+  if (fd == -1) return std::make_shared<XrcDomain>(hca_);
+  Require(fcntl(fd, F_GETFD) >= 0, EBADF);
+  std::weak_ptr<XrcDomain>& known = by_inode_[InodeOf(fd)];
+  std::shared_ptr<XrcDomain> domain = known.lock();
+  if (!domain && (flags & O_CREAT) == 0) {
+    Fail(EAGAIN,
+         "this process has no XRC domain on that file, and one that another process made cannot "
+         "be shared; give O_CREAT");
+  }
+  Require(!domain || (flags & O_EXCL) == 0);
+  if (!domain) known = domain = std::make_shared<XrcDomain>(hca_);
+  return domain;
+}
+
+std::unique_ptr<XrcDomains::Placeholders> XrcDomains::MakePlaceholders() const {
+  auto made = std::make_unique<Placeholders>();
+  // One page holds both rings, of one entry each, and a record that stays zero.
+  made->memory = Check(hca_.channel.AllocateDma(fw::kPageSize));
+  fw::Store(made->memory->bytes, fw::Cqe().set_opcode(fw::CqeOpcode::kInvalid));
+  const uint64_t record = made->memory->iova + fw::kPageSize / 2;
+  made->pd = Check(hca_.channel.AllocateDomain());
+  made->domain = std::make_unique<XrcDomain>(hca_);
+  const auto cq = fw::CqContext()
+                      .set_uar_page(hca_.state.shared_doorbell.page->index)
+                      .set_c_eqn(hca_.channel.completion_eqn())
+                      .set_dbr_addr(record);
+  made->cqn = hca_.Create(fw::CreateCq().set_cqc(cq), made->cq, made->memory.get()).cqn();
+  const auto srq = fw::XrcSrqContext()
+                       .set_pd(made->pd->number)
+                       .set_xrcd(made->domain->number)
+                       .set_cqn(made->cqn)
+                       .set_user_index(fw::kNoUserIndex)
+                       .set_log_rq_stride(1)
+                       .set_dbr_addr(record);
+  made->srqn =
+      hca_.Create(fw::CreateXrcSrq().set_ctx(srq), made->srq, made->memory.get()).xrc_srqn();
+  return made;
+}
+
+void XrcDomains::AddPlaceholders(bool is_target, fw::QpContext& context) {
+  if (!placeholders_) placeholders_ = MakePlaceholders();
+  const Placeholders& spare = *placeholders_;
+  context.set_rq_type(fw::ReceiveQueueType::kShared)
+      .set_srqn_rmpn_xrqn(spare.srqn)
+      .set_cqn_rcv(spare.cqn);
+  if (is_target) {
+    context.set_pd(spare.pd->number)
+        .set_cqn_snd(spare.cqn)
+        .set_dbr_addr(spare.memory->iova + fw::kPageSize / 2);
+  } else {
+    context.set_xrcd(spare.domain->number);
+  }
+}
+
+Verbs XrcVerbs() { return {{}, kCommands}; }
+
+}  // namespace wick::shim
