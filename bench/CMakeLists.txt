@@ -8,3 +8,12 @@ target_link_libraries(data_path_bench PRIVATE wick::testing benchmark::benchmark
 
 add_executable(count_instructions count_instructions.cc)
 target_link_libraries(count_instructions PRIVATE wick::testing)
+
+add_executable(libmlx5_bench libmlx5_bench.cc)
+target_link_libraries(libmlx5_bench PRIVATE plain_verbs PkgConfig::WICK_RDMA benchmark::benchmark)
+
+add_executable(idle_cost idle_cost.cc)
+target_link_libraries(idle_cost PRIVATE plain_verbs)
+
+add_executable(wake_latency wake_latency.cc)
+target_link_libraries(wake_latency PRIVATE Threads::Threads)

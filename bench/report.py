@@ -8,25 +8,33 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
+
+from across_processes import measure_across_processes
 
 ROUNDS = 15
 STEPS = 10_000
 BOOTS = 3
 
 
+def run_benchmarks(command: list[str | Path]) -> list[dict[str, Any]]:
+    output = subprocess.run([*command, "--benchmark_format=json", "--benchmark_min_time=0.1"],
+                            check=True, capture_output=True, text=True).stdout
+    return list(json.loads(output)["benchmarks"])
+
+
 def time_workloads(binaries: Path) -> tuple[list[dict[str, float]], int]:
     """Gives each round's nanoseconds by workload, and the allocations of all rounds."""
     rounds, allocations = [], 0
     for _ in range(ROUNDS):
-        output = subprocess.run(
-            [binaries / "data_path_bench", "--benchmark_format=json", "--benchmark_min_time=0.1"],
-            check=True, capture_output=True, text=True).stdout
-        results = json.loads(output)["benchmarks"]
+        results = (run_benchmarks([binaries / "wick", "run", "--", binaries / "libmlx5_bench"])
+                   + run_benchmarks([binaries / "data_path_bench"]))
         for result in results:
             if result.get("error_occurred"):
                 raise SystemExit(f"{result['name']}: {result['error_message']}")
         rounds.append({result["name"]: result["cpu_time"] for result in results})
-        allocations += sum(int(result["allocations"]) for result in results)
+        allocations += sum(int(result.get("allocations", 0)) for result in results
+                           if not result["name"].startswith("cold_"))
     return rounds, allocations
 
 
@@ -71,14 +79,26 @@ def measure_data_path(binaries: Path) -> list[tuple[str, str, str, str]]:
         return f"{nanos(name):.1f} ns, {count_instructions(binaries, name):,} instructions"
 
     rows = [("Post an 8-byte inline write and poll it, device idle", cost("idle_post"),
-             "the floor, " + cost("idle_floor"), ratio("idle_post", "idle_floor"))]
+             "the floor, " + cost("idle_floor"), ratio("idle_post", "idle_floor")),
+            ("The same", f"{nanos('idle_post'):.1f} ns",
+             f"libmlx5's `ibv_wr_*`, {nanos('libmlx5_post'):.1f} ns",
+             ratio("libmlx5_post", "idle_post") + " faster")]
     for suffix, link in (("", "InfiniBand"), ("_roce", "RoCEv2")):
         rows.append((f"64 KiB RC writes between two adapters, {link}", rate("large_write" + suffix),
                      "`memcpy`, " + rate("large_copy"),
                      ratio("large_copy", "large_write" + suffix)))
         rows.append((f"An 8-byte RC write through both adapters, {link}",
                      cost("small_write" + suffix), "", ""))
-    rows.append(("Allocations after warm-up, in all of these", str(allocations), "", ""))
+    rows += [
+        ("64 KiB RC writes between resident on-demand pages", rate("paged_write"),
+         "pinned, " + rate("large_write"), ratio("large_write", "paged_write")),
+        ("Allocations after warm-up, in all of these", str(allocations), "", ""),
+        ("Invalidate 64 KiB, and write to it through one fault",
+         f"{nanos('cold_faulting') / 1000:.1f} µs",
+         f"resident, {nanos('paged_write') / 1000:.1f} µs", ratio("cold_faulting", "paged_write")),
+        ("The same with a prefetch", f"{nanos('cold_prefetching') / 1000:.1f} µs",
+         f"through the fault, {nanos('cold_faulting') / 1000:.1f} µs",
+         ratio("cold_faulting", "cold_prefetching") + " faster")]
     return rows
 
 
@@ -88,7 +108,7 @@ def main() -> None:
     parser.add_argument("--kernel", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--no-guests", action="store_true", help="leave out the boot times")
     arguments = parser.parse_args()
-    rows = measure_data_path(arguments.binaries)
+    rows = measure_data_path(arguments.binaries) + measure_across_processes(arguments.binaries)
     if not arguments.no_guests:
         rows += time_boots(arguments.binaries, arguments.kernel)
     print("| Work | Wick | Baseline | Ratio |\n|---|---|---|---|")

@@ -52,7 +52,33 @@ struct LargeWrite : Adapters {
   }
 };
 
-// The baseline for that: the same bytes between the same kind of buffers, in pieces of one MTU.
+// The same between on-demand regions, whose target pages may first be invalidated.
+struct PagedWrite : Adapters {
+  enum Mode : uint8_t { kResident, kFaulting, kPrefetching };
+
+  explicit PagedWrite(Mode how = kResident)
+      : mode(how), from(Register(pair.first)), to(Register(pair.second)) {}
+
+  static Mr Register(const testing::Endpoint& end) {
+    return testing::Must(Mr::RegisterOnDemand(end.pd, &end.memory[PageStart(end)],
+                                              end.memory.size() - kMtu, Access::kAll));
+  }
+
+  WICK_INLINE bool Step() {
+    const uint8_t* page = &pair.second.memory[PageStart(pair.second)];
+    if (mode != kResident && !fabric.device(2).Invalidate(page, kLargeBytes).ok()) return false;
+    if (mode == kPrefetching && !to.Prefetch(page, kLargeBytes).ok()) return false;
+    if (pair.first.qp.Write(from.Slice(0, kLargeBytes), to.Remote()) != PostResult::kOk)
+      return false;
+    Completion completion;
+    return pair.first.cq.Poll(completion) ? completion.ok() : fabric.Wait(pair.first.cq).ok();
+  }
+
+  Mode mode;
+  Mr from, to;
+};
+
+// The baseline for those: the same bytes between the same kind of buffers, in pieces of one MTU.
 struct LargeCopy : Adapters {
   WICK_INLINE bool Step() {
     const uint8_t* from = &pair.first.memory[PageStart(pair.first)];

@@ -7,6 +7,10 @@ wick_library(driver
   src/errors.cc
   src/memory.cc
   src/os.cc
+  src/paging/pager.cc
+  src/paging/pin_cache.cc
+  src/paging/remap_tracker.cc
+  src/paging/wqe_buffers.cc
   src/pci/command_queue.cc
   src/pci/dma_space.cc
   src/pci/event_queue.cc
@@ -14,7 +18,9 @@ wick_library(driver
   src/pci/page_supplier.cc
   src/pci/pci_boot.cc
   src/pci/pci_channel.cc
+  src/pci/pci_keys.cc
   src/pci/port.cc
+  src/pci/umr_queue.cc
   src/qp_create.cc
   src/qp_transitions.cc
   src/ring_pool.cc

@@ -47,11 +47,12 @@ wick_python_test(firmware-cmds/vendor_layouts_test.py)
 # These run on any device, so the guests run this program too.
 wick_test(device_tests driver/objects_test.cc driver/traffic_test.cc)
 
-wick_test(property_tests emu/rc_property_test.cc)
+wick_test(property_tests driver/paging_property_test.cc emu/rc_property_test.cc)
 target_link_libraries(property_tests PRIVATE rapidcheck)
 
 wick_test(unit_tests
   driver/device_faults_test.cc
+  driver/paging_test.cc
   driver/startup_test.cc
   driver/vfio_setup_test.cc
   emu/command_interface_test.cc
@@ -68,9 +69,26 @@ wick_test(unit_tests
 wick_python_test(tools/cli_test.py)
 wick_python_test(package/package_test.py LABEL package)
 
+# These know only libibverbs and librdmacm. They run under wick run, and in a guest.
+pkg_check_modules(VERBS REQUIRED IMPORTED_TARGET libibverbs librdmacm)
+add_library(plain_verbs STATIC shim/verbs.cc)
+target_include_directories(plain_verbs PUBLIC .)
+target_link_libraries(plain_verbs PUBLIC PkgConfig::VERBS)
+add_executable(verbs_tests
+  shim/abi_test.cc shim/cm_test.cc shim/paging_test.cc shim/process_test.cc)
+target_link_libraries(verbs_tests PRIVATE plain_verbs GTest::gtest_main)
+add_executable(verbs_peer shim/verbs_peer.cc)
+target_link_libraries(verbs_peer PRIVATE plain_verbs)
+wick_python_test(shim/verbs_test.py)
+# Debian's programs cannot load a sanitized shim.
+wick_python_test(shim/fabric_test.py LABEL stock)
+wick_python_test(shim/launcher_test.py LABEL stock)
+wick_python_test(shim/programs_test.py LABEL stock)
+
 # Needs a guest's Soft-RoCE, so only vfio_test.py runs it.
 add_executable(soft_roce_test interop/soft_roce_test.cc)
 target_link_libraries(soft_roce_test PRIVATE test_support PkgConfig::WICK_RDMA)
 wick_python_test(interop/linux_drivers_test.py LABEL guest)
 wick_python_test(interop/vfio_test.py LABEL guest)
 wick_python_test(interop/vm_launcher_test.py LABEL guest)
+wick_python_test(shim/guests_test.py LABEL guest)

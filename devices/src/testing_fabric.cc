@@ -111,6 +111,15 @@ bool Fabric::RunUntilIdle(absl::Duration limit) {
   return host_->RunUntilIdle(absl::ToChronoNanoseconds(limit));
 }
 
+Completion Fabric::Wait(Cq& cq, absl::Duration timeout) {
+  for (const absl::Duration end = elapsed() + timeout; elapsed() < end;) {
+    for (const auto& [node, device] : devices_) Must(device.Progress());
+    if (const std::optional<Completion> completion = cq.Poll()) return *completion;
+  }
+  throw Error(
+      absl::DeadlineExceededError("no completion came within " + absl::FormatDuration(timeout)));
+}
+
 void Fabric::RunFor(absl::Duration duration) { host_->RunFor(absl::ToChronoNanoseconds(duration)); }
 
 std::vector<std::string> Fabric::Violations() const {

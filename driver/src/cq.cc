@@ -90,7 +90,7 @@ void Cq::Arm(bool solicited_only) {
   internal::DeviceState& device = *state_->device;
   const internal::Lock lock(device.mutex);
   // An event that has fired but not been seen would make this sequence number a stale one.
-  device.channel->Progress().IgnoreError();
+  device.Progress().IgnoreError();
   const auto doorbell = fw::CqDoorbell()
                             .set_sequence(state_->events_seen & 3)
                             .set_solicited_only(solicited_only)
@@ -118,7 +118,7 @@ absl::StatusOr<int> Cq::event_fd() {
 
 absl::StatusOr<bool> Cq::TakeEvent() {
   const internal::Lock lock(state_->device->mutex);
-  WICK_RETURN_IF_ERROR(state_->device->channel->Progress());
+  WICK_RETURN_IF_ERROR(state_->device->Progress());
   WICK_RETURN_IF_ERROR(state_->failure);
   if (state_->waker) state_->waker->Clear();
   return std::exchange(state_->has_event, false);

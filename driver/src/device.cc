@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_format.h"
 #include "adapter_models.h"
-#include "pci/pci_channel.h"
+#include "paging/pager.h"
 #include "state.h"
 #include "write_combining_test.h"
 
@@ -57,6 +57,7 @@ DeviceState::~DeviceState() {
     eventfd_write(stop.get(), 1);
     thread.join();
   }
+  pager.reset();
   // The channel outlives the members that these two use.
   channel->on_event = [](const fw::Eqe&) {};
   channel->on_failure = [] {};
@@ -76,6 +77,7 @@ absl::Status DeviceState::Start() {
     WICK_ASSIGN_OR_RETURN(roce_caps, QueryCaps<fw::RoceCaps>(*channel, fw::CapabilityType::kRoce));
   }
   WICK_RETURN_IF_ERROR(Describe(*channel, caps, info));
+  WICK_RETURN_IF_ERROR(Pager::Describe(*this));
   WICK_ASSIGN_OR_RETURN(qp_table, Mapping::Anonymous(info.max_qps * sizeof(void*)));
   if (caps.max_qp_cnt() != 0) {
     fw::AllocQCounter::Reply reply;
@@ -95,6 +97,12 @@ absl::Status DeviceState::OpenDoorbell(Doorbell& doorbell, bool for_copies) {
   send.uar = doorbell.page->index;
   send.observer = channel->observer();
   return absl::OkStatus();
+}
+
+absl::Status DeviceState::Progress() {
+  const Lock lock(mutex);
+  WICK_RETURN_IF_ERROR(channel->Progress());
+  return pager ? pager->Serve() : absl::OkStatus();
 }
 
 void DeviceState::Dispatch(const fw::Eqe& event) {
@@ -136,8 +144,7 @@ void DeviceState::StartProgressThread() {
   thread = std::thread([this] {
     while (!stopping) {
       WaitReadable({stop.get(), channel->event_fd()}, absl::Milliseconds(250));
-      const Lock lock(mutex);
-      if (!channel->Progress().ok()) return;
+      if (!Progress().ok()) return;
     }
   });
 }
@@ -211,16 +218,13 @@ absl::StatusOr<TransportCounters> Device::QueryCounters() const {
                            reply.local_ack_timeout_err()};
 }
 
-absl::Status Device::Progress() const {
-  const internal::Lock lock(state_->mutex);
-  return state_->channel->Progress();
-}
+absl::Status Device::Progress() const { return state_->Progress(); }
 
 int Device::event_fd() const { return state_->waker.fd(); }
 
 std::optional<Event> Device::NextEvent() const {
   const internal::Lock lock(state_->mutex);
-  state_->channel->Progress().IgnoreError();  // The failure stays for Progress to give.
+  state_->Progress().IgnoreError();  // The failure stays for Progress to give.
   std::optional<Event> event;
   if (!state_->events.empty()) {
     event = state_->events.front();

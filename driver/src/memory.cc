@@ -1,6 +1,7 @@
 #include "wick/driver/memory.h"
 
 #include "absl/strings/str_format.h"
+#include "paging/pager.h"
 #include "qp_state.h"
 
 namespace wick {
@@ -20,20 +21,30 @@ absl::StatusOr<Pd> Pd::Create(const Device& device) {
 
 uint32_t Pd::number() const { return state_->domain->number; }
 
-absl::StatusOr<Mr> Mr::Register(const Pd& pd, const void* address, size_t size, Access access) {
+absl::StatusOr<Mr> Mr::Make(const Pd& pd, Kind kind, const void* address, size_t size,
+                            Access access) {
   const auto start = reinterpret_cast<uintptr_t>(address);
-  const std::string what = absl::StrFormat("cannot register %d bytes at %#x", size, start);
+  const std::string what = kind == Kind::kImplicit
+                               ? "cannot register all of memory"
+                               : absl::StrFormat("cannot register %d bytes at %#x", size, start);
   if (size == 0 || size > (uint64_t{1} << 56) || start > (uint64_t{1} << 62)) {
     return absl::InvalidArgumentError(what + ": the range is empty or outside the address space");
   }
   if (Allows(access, Access::kRemoteWrite | Access::kRemoteAtomic)) {
     access = access | Access::kLocalWrite;
   }
+
   const auto& device = StateOf(pd)->device;
   const internal::Lock lock(device->mutex);
-  auto region = device->channel->Register(*StateOf(pd)->domain, address, size, access);
+  const auto make = [&]() -> internal::ControlChannel::Made<internal::Region> {
+    if (kind == Kind::kPinned)
+      return device->channel->Register(*StateOf(pd)->domain, address, size, access);
+    WICK_ASSIGN_OR_RETURN(internal::Pager * pager, internal::Pager::Of(*device));
+    return kind == Kind::kImplicit ? pager->RegisterImplicit(pd.number(), access)
+                                   : pager->Register({pd.number(), start, start, size, access});
+  };
+  auto region = make();
   WICK_RETURN_IF_ERROR(internal::Annotate(region.status(), what));
-
   Mr mr(internal::MakeState<internal::MrState>(device));
   mr.address_ = start;
   mr.size_ = size;
@@ -42,6 +53,38 @@ absl::StatusOr<Mr> Mr::Register(const Pd& pd, const void* address, size_t size, 
   mr.state_->pd = StateOf(pd);
   mr.state_->region = *std::move(region);
   return mr;
+}
+
+absl::StatusOr<Mr> Mr::Register(const Pd& pd, const void* address, size_t size, Access access) {
+  return Make(pd, Kind::kPinned, address, size, access);
+}
+
+absl::StatusOr<Mr> Mr::RegisterOnDemand(const Pd& pd, const void* address, size_t size,
+                                        Access access) {
+  return Make(pd, Kind::kOnDemand, address, size, access);
+}
+
+absl::StatusOr<Mr> Mr::RegisterImplicit(const Pd& pd, Access access) {
+  return Make(pd, Kind::kImplicit, nullptr, size_t{1} << 47, access);
+}
+
+absl::Status Mr::Prefetch(const void* address, size_t size, const PrefetchOptions& options) const {
+  internal::DeviceState& device = *state_->device;
+  const internal::Lock lock(device.mutex);
+  if (!device.pager) return absl::NotFoundError("only an on-demand region can be prefetched");
+  return device.pager->Prefetch(state_->pd->domain->number,
+                                {lkey_, reinterpret_cast<uintptr_t>(address), size}, options);
+}
+
+absl::Status Device::Invalidate(const void* address, size_t size) const {
+  const internal::Lock lock(state_->mutex);
+  if (!state_->pager) return absl::OkStatus();
+  return state_->pager->cache().Invalidate(reinterpret_cast<uintptr_t>(address), size);
+}
+
+PagingCounters Device::QueryPaging() const {
+  const internal::Lock lock(state_->mutex);
+  return state_->pager ? state_->pager->cache().counters : PagingCounters();
 }
 
 }  // namespace wick

@@ -107,6 +107,7 @@ absl::StatusOr<uint32_t> TakeUserIndex(DeviceState& device) {
 }  // namespace
 
 QpState::~QpState() {
+  if (object) device->qp_rings.erase(number);
   object.reset();
   if (!user_index) return;
   ForgetCompletions();
@@ -152,18 +153,21 @@ absl::StatusOr<std::shared_ptr<QpState>> CreateQp(QpParents parents, const QpOpt
   WICK_ASSIGN_OR_RETURN(qp->user_index, TakeUserIndex(*device));
 
   using enum fw::EventType;
+  const fw::QpContext context = ContextOf(*qp, shape, doorbell.page->index);
   const auto command = fw::CreateQp()
-                           .set_qpc(ContextOf(*qp, shape, doorbell.page->index))
+                           .set_qpc(context)
                            .set_wq_umem_valid(qp->ring->in_umem())
                            .set_wq_umem_id(qp->ring->umem())
                            .set_wq_umem_offset(qp->ring->umem_offset());
   WICK_ASSIGN_OR_RETURN(const auto reply, qp->Create(command, {kQpFatal, kQpInvalidRequest,
                                                                kQpAccessError, kLastWqeReached}));
   qp->number = reply.qpn();
+  const MutableBytes rings(qp->ring->bytes(), shape.receive_bytes() + shape.send_bytes());
+  device->qp_rings[qp->number] = {context.st(), rings.last(shape.send_bytes()),
+                                  rings.first(shape.receive_bytes()), shape.receive_stride};
 
-  qp->rings.send =
-      SendRing({qp->ring->bytes() + shape.receive_bytes(), shape.send_bytes()},
-               qp->record->words() + fw::kSendRecord, &doorbell.send, qp->number, LimitsOf(*qp));
+  qp->rings.send = SendRing(rings.last(shape.send_bytes()), qp->record->words() + fw::kSendRecord,
+                            &doorbell.send, qp->number, LimitsOf(*qp));
   if (qp->parents.srq) {
     qp->rings.shared = &qp->parents.srq->receives;
   } else if (shape.receive_entries != 0) {

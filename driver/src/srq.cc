@@ -39,6 +39,8 @@ absl::StatusOr<Srq> Srq::Create(const Pd& pd, const SrqOptions& options) {
           fw::CreateRmp().set_ctx(fw::RmpContext().set_state(fw::RmpState::kReady).set_wq(wq)),
           {fw::EventType::kSrqLimit, fw::EventType::kSrqError}));
   state.number = reply.rmpn();
+  device->srq_rings[state.number] = {.receive = {state.ring->bytes(), size_t{entries} * stride},
+                                     .receive_stride = stride};
   srq.ring_ = &state.receives;
   return srq;
 }

@@ -21,12 +21,23 @@ struct Doorbell {
   DoorbellRegister send;
 };
 
+class Pager;
+
+// Where the handler of page faults finds a queue's WQEs.
+struct QueueRings {
+  fw::ServiceType service{};
+  Bytes send{}, receive{};
+  uint32_t receive_stride = 0;
+};
+
 struct DeviceState {
   DeviceState(std::unique_ptr<ControlChannel> opened, DeviceOptions device_options);
   ~DeviceState();
 
   absl::Status Start();
   absl::Status OpenDoorbell(Doorbell& doorbell, bool for_copies);
+  // The channel's, and page faults.
+  absl::Status Progress();
   void Dispatch(const fw::Eqe& event);
   void WakeEveryone();
   void StartProgressThread();
@@ -41,6 +52,7 @@ struct DeviceState {
   RingPool rings;
   fw::GeneralCaps caps;
   fw::RoceCaps roce_caps;
+  fw::PagingCaps paging_caps;
   DeviceInfo info;
 
   std::unique_ptr<FirmwareObject> counter_set;
@@ -62,6 +74,9 @@ struct DeviceState {
   std::deque<Event> events;
   Waker waker;
   bool failed = false;
+
+  absl::flat_hash_map<uint32_t, QueueRings> qp_rings, srq_rings;
+  std::unique_ptr<Pager> pager;  // Null until there is an on-demand region.
 
   UniqueFd stop;
   std::atomic<bool> stopping = false;
@@ -147,7 +162,10 @@ struct CqState : Queue {
 struct SrqState : Queue {
   SrqState() = default;
   SrqState(const SrqState&) = delete;
-  ~SrqState() { object.reset(); }
+  ~SrqState() {
+    if (object) device->srq_rings.erase(number);
+    object.reset();
+  }
 
   std::shared_ptr<PdState> pd;
   SharedRing receives;

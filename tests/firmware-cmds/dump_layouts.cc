@@ -107,7 +107,7 @@ json Constants() {
   K(ReceiveQueueType::kOwn, NON_ZERO_RQ) K(ReceiveQueueType::kShared, SRQ_RQ)
   K(ReceiveQueueType::kNone, ZERO_LEN_RQ)
   K(AccessMode::kPhysical, MKC_ACCESS_MODE_PA) K(AccessMode::kMtt, MKC_ACCESS_MODE_MTT)
-  K(AccessMode::kKlm, MKC_ACCESS_MODE_KLMS)
+  K(AccessMode::kKlm, MKC_ACCESS_MODE_KLMS) K(AccessMode::kKsm, MKC_ACCESS_MODE_KSM)
   K(WorkQueueType::kLinkedList, WQ_TYPE_LINKED_LIST) K(WorkQueueType::kCyclic, WQ_TYPE_CYCLIC)
   K(RmpState::kReady, RMPC_STATE_RDY) K(RmpState::kError, RMPC_STATE_ERR)
   K(Fence::kNone, FENCE_MODE_NONE >> 5) K(Fence::kSmall, FENCE_MODE_INITIATOR_SMALL >> 5)
@@ -154,7 +154,7 @@ json Constants() {
   K(kProtocolInfiniBand, PTYS_IB) K(kProtocolEthernet, PTYS_EN)
   // clang-format on
 #undef K
-                                                                                                                                      return all;
+                                                                                                                                                  return all;
 }
 
 json Dump() {

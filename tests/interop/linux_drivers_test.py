@@ -7,7 +7,6 @@ from guest import KILL, GuestTest, suite_results
 
 PINGPONGS = {"rc": "-c", "uc": "-c", "ud": "-c -s 1024", "srq": "-c", "xsrq": ""}
 BANDWIDTHS = ("send", "write", "read", "atomic")
-PAGED = ("send", "write", "read")  # ib_atomic_bw refuses --odp on any adapter.
 
 
 def both_ends(command):
@@ -29,7 +28,6 @@ class Mlx5Guest(GuestTest):
            for name, flags in PINGPONGS.items()},
         "rc events": both_ends("ibv_rc_pingpong -n 200 -e -c"),
         **{name: both_ends(f"ib_{name}_bw -F -n 200") for name in BANDWIDTHS},
-        **{f"paged {name}": both_ends(f"ib_{name}_bw -F -n 20 --odp") for name in PAGED},
         "counters": "cd /sys/class/infiniband/mlx5_0/ports/1; cat counters/port_xmit_data "
                     "hw_counters/rx_atomic_requests; cat counters/* hw_counters/* >/dev/null",
         "reload": """
@@ -49,6 +47,7 @@ class Mlx5Guest(GuestTest):
                    "ulimit -l 64; cd /; as_nobody /dev/shm/wick selftest",
         "permission": "chmod 600 /dev/infiniband/uverbs0; cd /; as_nobody /dev/shm/wick info",
         "pyverbs": "/usr/bin/python3 -B tests/run_tests.py --dev mlx5_0 -v",
+        "verbs tests": "verbs_tests --gtest_filter='Abi.*:Paging.*'",
         "not mlx5": "modprobe -a crc32_generic rdma_rxe; rdma link add rxe0 type rxe netdev lo; "
                     "wick info --device devx:rxe0",
         "unload": "modprobe -r mlx5_ib mlx5_core; dmesg",
@@ -74,10 +73,8 @@ class Mlx5Guest(GuestTest):
         self.assertGreater(dwords * 4, 3 * 200 * 65536)
         self.assertGreaterEqual(atomics, 200)
 
-    def test_linux_resolves_the_adapters_page_faults(self):
-        for name in PAGED:
-            with self.subTest(name):
-                self.assertRegex(self.output(f"paged {name}"), r"(?m)^ 65536 +20 ")
+    def test_linux_gives_the_answers_that_the_shim_is_held_to(self):
+        self.assertRegex(self.output("verbs tests"), r"PASSED  \] \d\d tests")
 
     def test_the_drivers_reload_without_complaint_and_return_every_page(self):
         self.assertGreater(int(self.output("reload")), 0)

@@ -1,5 +1,6 @@
 """The real vfio-pci judges our driver; rdma-core's VFIO driver and Soft-RoCE judge the adapter."""
 
+import json
 import re
 import unittest
 
@@ -20,6 +21,13 @@ class PhysicalFunction(GuestTest):
         "selftest": "wick selftest --json --payload /bin/sh",
         "info": "wick info",
         "device tests": "device_tests",
+        "verbs": "wick run --device $WICK_DEVICE --expect-traffic -- verbs_tests "
+                 "--gtest_filter='Abi.*Key*:Paging.*:Process.Events*'",
+        "verbs owner": """
+            wick run --device $WICK_DEVICE -- verbs_peer sink 1 >sink.log & owner=$!
+            until grep -q listening sink.log; do kill -0 $owner; sleep 0.2; done
+            trap "kill $owner; wait" EXIT
+            wick run --device $WICK_DEVICE -- ibv_devinfo""",
         "kill": KILL + "wick selftest --json",
         "owner": f"exec 3<>{GROUP}; wick info",
         "permission": "cp $(command -v wick) /dev/shm; cd /; as_nobody /dev/shm/wick info",
@@ -43,6 +51,15 @@ class PhysicalFunction(GuestTest):
         self.assertRegex(self.output("device tests"), r"PASSED  \] \d\d+ tests")
         self.expect("kill", '"ok": true')
         self.assertNotRegex(self.output("dmesg"), "WARNING|Call Trace|BUG")
+
+    def test_paging_pins_within_its_budget(self):
+        paging = json.loads(self.output("selftest"))["paging"]
+        self.assertGreater(min(paging["faults"], paging["pages_evicted"], paging["locked_bytes"]), 0)
+        self.assertLessEqual(paging["locked_bytes"], paging["budget_bytes"])
+
+    def test_verbs_programs_run_on_it_one_at_a_time(self):
+        self.expect("verbs", "PASSED  ] 7 tests", "1 process opened the device")
+        self.expect("verbs owner", "has an owner already", status=255)
 
     def test_without_sysfs_it_falls_back_to_plain_doorbells(self):
         self.expect("unprivileged", "plain: the host gave no write-combining mapping", "passed.")

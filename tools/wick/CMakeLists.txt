@@ -12,6 +12,7 @@ add_executable(wick
   main.cc
   run/run.cc
   run/sysfs_tree.cc
+  selftest/paging.cc
   selftest/payload.cc
   selftest/rendezvous.cc
   selftest/selftest.cc

@@ -43,7 +43,11 @@ void Describe(const DeviceInfo& info, Json& result) {
                             {"atomics", info.atomics},
                             {"clock_khz", info.clock_khz},
                             {"blueflame", info.blueflame},
-                            {"doorbells", info.doorbells}};
+                            {"doorbells", info.doorbells},
+                            {"paging", info.paging},
+                            {"implicit_paging", info.implicit_paging},
+                            {"tracks_remapping", info.tracks_remapping},
+                            {"paging_notes", info.paging_notes}};
 }
 
 void Print(const Json& object, int indent) {

@@ -146,6 +146,9 @@ class Fabric {
   // Runs until no packet or timer is pending. False if that takes longer than `limit`.
   bool RunUntilIdle(absl::Duration limit);
   void RunFor(absl::Duration duration);
+  // The CQ's next completion. Meanwhile every device's page faults are served, which Cq::Wait does
+  // only for its own.
+  Completion Wait(Cq& cq, absl::Duration timeout = absl::Seconds(120));
   absl::Duration elapsed() const { return absl::FromChrono(host_->now()); }
 
   // What the model has had to explain, and the part of it that silicon would not have reported.

@@ -105,6 +105,13 @@ absl::StatusOr<std::unique_ptr<DmaSpace::Lease>> DmaSpace::Map(const void* addre
   return std::make_unique<Lease>(mapping, shareable_.emplace(start, mapping));
 }
 
+absl::StatusOr<std::unique_ptr<DmaSpace::Lease>> DmaSpace::MapAlone(const void* address,
+                                                                    size_t size, bool writable) {
+  WICK_ASSIGN_OR_RETURN(const auto mapping,
+                        MapPages(reinterpret_cast<uintptr_t>(address), size, writable));
+  return std::make_unique<Lease>(mapping, std::nullopt);
+}
+
 absl::StatusOr<std::unique_ptr<DmaMemory>> DmaSpace::Allocate(size_t size) {
   struct Owned : DmaMemory {
     std::shared_ptr<BusMapping> mapping;

@@ -38,6 +38,8 @@ class DmaSpace {
 
   // Shares a mapping with another lease on the same pages, where it can.
   absl::StatusOr<std::unique_ptr<Lease>> Map(const void* address, size_t size, bool writable);
+  // Pins whole pages as they are now, in a mapping of their own.
+  absl::StatusOr<std::unique_ptr<Lease>> MapAlone(const void* address, size_t size, bool writable);
   absl::StatusOr<std::unique_ptr<DmaMemory>> Allocate(size_t size);
 
  private:

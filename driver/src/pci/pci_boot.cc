@@ -24,6 +24,18 @@ absl::Duration AdvertisedTimeout(PciFunction& function, uint32_t offset, absl::D
   return word == 0 ? otherwise : std::max(otherwise, (word & 0xfffff) * units[word >> 29 & 3]);
 }
 
+// Later firmware offers a second kind of page fault there, which must stay off.
+template <class Layout>
+Layout KnownPart(Bytes page) {
+  Layout known;
+  for (const fw::Field& field : Layout::kFields) {
+    for (uint32_t bit = field.first_bit; bit < field.first_bit + field.width; ++bit) {
+      fw::AsMutableBytes(known)[bit / 8] |= page[bit / 8] & 0x80 >> bit % 8;
+    }
+  }
+  return known;
+}
+
 absl::Status SetCaps(ControlChannel& channel, fw::CapabilityType type, Bytes page) {
   std::vector<uint8_t> padded(fw::kCapabilityPageBytes);
   std::ranges::copy(page, padded.begin());
@@ -139,6 +151,13 @@ absl::Status PciChannel::SetCapabilities() {
                              .set_pkey_table_size(0)
                              .set_log_max_qp(std::min(maximum.log_max_qp(), kMostLogQps)));
   WICK_RETURN_IF_ERROR(SetCaps(*this, CapabilityType::kGeneral, page));
+  if (maximum.pg()) {
+    // Faults on SRQs and XRC are off until they are asked for.
+    WICK_ASSIGN_OR_RETURN(const auto paging,
+                          QueryCaps<Page>(*this, CapabilityType::kOnDemandPaging, false));
+    WICK_RETURN_IF_ERROR(SetCaps(*this, CapabilityType::kOnDemandPaging,
+                                 fw::AsBytes(KnownPart<fw::PagingCaps>(paging))));
+  }
   if (!maximum.atomic()) return absl::OkStatus();
   WICK_ASSIGN_OR_RETURN(auto atomic, QueryCaps<fw::AtomicCaps>(*this, CapabilityType::kAtomic));
   if (!atomic.host_order_supported()) return absl::OkStatus();
@@ -169,9 +188,18 @@ absl::Status PciChannel::CreateEventQueues() {
   return absl::OkStatus();
 }
 
+absl::Status PciChannel::ListenForPageFaults() {
+  if (fault_queue_) return absl::OkStatus();
+  WICK_ASSIGN_OR_RETURN(fault_queue_, EventQueue::Create(*this, *event_page_, kLogAsyncEvents,
+                                                         fw::EventBit(fw::EventType::kPageFault)));
+  return absl::OkStatus();
+}
+
 absl::Status PciChannel::TearDown() {
   if (phase_ == Phase::kRunning) {
     WICK_RETURN_IF_ERROR(Progress());
+    umr_.reset();
+    fault_queue_.reset();
     completion_queue_.reset();
     async_queue_.reset();
     page_requests_.clear();

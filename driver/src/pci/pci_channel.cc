@@ -5,8 +5,6 @@
 namespace wick::internal {
 namespace {
 
-constexpr uint32_t kLargestPageShift = 30;
-
 // Each of these replies with its object's number where its destroy command takes it.
 std::optional<uint16_t> DestroyOpcode(uint16_t create) {
   using namespace fw;
@@ -78,8 +76,12 @@ absl::Status PciChannel::Fail(absl::Status cause) {
 absl::Status PciChannel::Execute(Bytes input, MutableBytes output) {
   absl::Status status = ExecuteIn(CommandQueue::Lane::kOrdinary, input, output);
   ServePages();
+  // The wait may have taken their interrupt, and no key should change in the middle of a call.
+  if (!page_faults_.empty()) AskForProgress();
   return status;
 }
+
+void PciChannel::AskForProgress() const { eventfd_write(event_fd(), 1); }
 
 absl::Status PciChannel::ExecuteIn(CommandQueue::Lane lane, Bytes input, MutableBytes output) {
   WICK_RETURN_IF_ERROR(failure_);
@@ -97,10 +99,12 @@ absl::Status PciChannel::ServeEvents() {
   const auto handle = [&](const fw::Eqe& event) {
     alarmed |= event.type() == fw::EventType::kInternalError;
     if (event.type() == fw::EventType::kPageRequest) return page_requests_.push_back(event);
+    if (event.type() == fw::EventType::kPageFault) return page_faults_.push_back(event);
     on_event(event);
   };
   if (async_queue_) async_queue_->Drain(handle);
   if (completion_queue_) completion_queue_->Drain(handle);
+  if (fault_queue_) fault_queue_->Drain(handle);
   return Fail(alarmed ? health_.Check() : health_.CheckIfDue());
 }
 
@@ -146,48 +150,6 @@ ControlChannel::Made<Domain> PciChannel::AllocateDomain() {
                         Create(fw::AsBytes(fw::AllocPd()), fw::AsMutableBytes(reply)));
   domain->number = reply.pd();
   return domain;
-}
-
-ControlChannel::Made<Region> PciChannel::RegisterAs(const Domain& domain, const void* address,
-                                                    size_t size, Access access, uint64_t start) {
-  WICK_RETURN_IF_ERROR(failure_);
-  const bool writable = Allows(access, Access::kLocalWrite);
-  auto region = std::make_unique<Backed<Region>>();
-  WICK_ASSIGN_OR_RETURN(region->lease, dma_.Map(address, size, writable));
-
-  // The bus addresses are contiguous, so pages can be as large as their agreement with the key's.
-  const uint64_t iova = region->lease->IovaOf(address);
-  const uint32_t shift = std::countr_zero((iova ^ start) | uint64_t{1} << kLargestPageShift);
-  std::vector<uint64_t> pages;
-  for (uint64_t page = iova >> shift; page <= (iova + size - 1) >> shift; ++page) {
-    pages.push_back(fw::Be64(page << shift | fw::kMttReadable | (writable ? fw::kMttWritable : 0)));
-  }
-  if (pages.size() % 2 != 0) pages.push_back(0);
-
-  const uint8_t key_byte = ++next_key_byte_;
-  const auto command =
-      fw::CreateMkey()
-          .set_pg_access(true)
-          .set_translations_octword_actual_size(pages.size() / 2)
-          .set_mkc(fw::MkeyContext()
-                       .set_access_mode_1_0(fw::AccessMode::kMtt)
-                       .set_lr(true)
-                       .set_lw(writable)
-                       .set_rr(Allows(access, Access::kRemoteRead))
-                       .set_rw(Allows(access, Access::kRemoteWrite))
-                       .set_a(caps_.atomic() && Allows(access, Access::kRemoteAtomic))
-                       .set_qpn(fw::kNoQpn)
-                       .set_mkey_7_0(key_byte)
-                       .set_pd(domain.number)
-                       .set_start_addr(start)
-                       .set_len(size)
-                       .set_translations_octword_size(pages.size() / 2)
-                       .set_log_page_size(shift));
-  fw::CreateMkey::Reply reply;
-  WICK_ASSIGN_OR_RETURN(region->object,
-                        Create(WithList(command, ListBytes(pages)), fw::AsMutableBytes(reply)));
-  region->lkey = region->rkey = reply.mkey_index() << 8 | key_byte;
-  return region;
 }
 
 ControlChannel::Made<DmaMemory> PciChannel::Pin(uint8_t* bytes, size_t size) {

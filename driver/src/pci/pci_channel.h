@@ -8,6 +8,7 @@
 #include "pci/health.h"
 #include "pci/page_supplier.h"
 #include "pci/port.h"
+#include "pci/umr_queue.h"
 
 namespace wick::internal {
 
@@ -46,9 +47,27 @@ class PciChannel final : public ControlChannel {
   // Keys call the first byte `start`, which must have the same place in its page.
   Made<Region> RegisterAs(const Domain& domain, const void* address, size_t size, Access access,
                           uint64_t start);
+  // Makes such a region or changes it, and keeps its keys if its table has room. A failure changes
+  // nothing.
+  absl::Status Reregister(std::unique_ptr<Region>& region, const Domain& domain,
+                          const void* address, size_t size, Access access, uint64_t start);
   // Maps the caller's memory for a ring.
   Made<DmaMemory> Pin(uint8_t* bytes, size_t size);
   uint64_t ReadClock() const;
+
+  // For on-demand paging.
+  DmaSpace& dma() { return dma_; }
+  absl::StatusOr<UmrQueue*> Umr();
+  // What every region's key has in common.
+  fw::MkeyContext RegionContext(uint32_t pd, Access access);
+  // Makes a key whose table is this many words, each pair of them `empty`. Gives the key.
+  absl::StatusOr<uint32_t> CreateEmptyKey(fw::MkeyContext context, uint64_t words,
+                                          std::array<uint64_t, 2> empty,
+                                          std::unique_ptr<FirmwareObject>& object);
+  absl::Status ListenForPageFaults();
+  std::vector<fw::Eqe> TakePageFaults() { return std::exchange(page_faults_, {}); }
+  // Makes event_fd readable.
+  void AskForProgress() const;
 
  private:
   class Object;
@@ -93,7 +112,9 @@ class PciChannel final : public ControlChannel {
   PageSupplier pages_;
   std::deque<fw::Eqe> page_requests_;
   std::unique_ptr<DoorbellPage> event_page_;
-  std::unique_ptr<EventQueue> async_queue_, completion_queue_;
+  std::unique_ptr<EventQueue> async_queue_, completion_queue_, fault_queue_;
+  std::vector<fw::Eqe> page_faults_;
+  std::unique_ptr<UmrQueue> umr_;
   OwnedPort port_;
 };
 

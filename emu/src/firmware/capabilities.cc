@@ -64,6 +64,8 @@ Capabilities Capabilities::Maximum(const AdapterConfig& config) {
       .set_atomic(true)
       .set_bf(true)
       .set_pg(true)
+      .set_fixed_buffer_size(true)
+      .set_null_mkey(true)
       .set_fl_rc_qp_when_roce_disabled(true)
       .set_compact_address_vector(true)
       .set_block_lb_mc(true)

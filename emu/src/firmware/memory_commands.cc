@@ -48,6 +48,10 @@ void LoadFromList(const CreateMkey& in, const Call& call, Mkey& mkey) {
   RequireAtMost("translations_octword_actual_size", given, mkey.capacity);
   mkey.table = call.ListEntries(u64{given} * 2);
   if (mkey.mode == AccessMode::kKlm) return;
+  if (mkey.mode == AccessMode::kKsm) {
+    RequireParameter(mkey.page_shift >= kPageShift || mkey.free, "log_page_size is below 12");
+    return;
+  }
 
   RequireParameter(mkey.page_shift >= kPageShift || (mkey.free && given == 0),
                    "log_page_size is %d, but it is absolute in an mkey", mkey.page_shift);
@@ -65,7 +69,7 @@ void LoadFromList(const CreateMkey& in, const Call& call, Mkey& mkey) {
 
 void NewMkey(Firmware& firmware, const CreateMkey& in, CreateMkey::Reply& out, Call& call) {
   const MkeyContext context = in.mkc();
-  RequireParameter(context.access_mode_4_2() == 0 && context.access_mode_1_0() <= AccessMode::kKlm,
+  RequireParameter(context.access_mode_4_2() == 0,
                    "the access mode is not one that the capabilities offer");
   RequireParameter(!context.bsf_en(), "bsf_en needs the signature capability");
   RequireParameter(context.free() || context.qpn() == kNoQpn, "qpn must be 0xffffff");
@@ -75,6 +79,7 @@ void NewMkey(Firmware& firmware, const CreateMkey& in, CreateMkey::Reply& out, C
   mkey->Apply(context, ~u64{0});
   mkey->pd = call.Use(firmware.engine.pds, context.pd());
   mkey->mode = context.access_mode_1_0();
+  mkey->was_born_free = context.free();
   mkey->umr_enabled = context.umr_en();
   mkey->capacity = context.translations_octword_size();
   if (mkey->mode == AccessMode::kKlm) {
@@ -97,6 +102,11 @@ void GetMkey(Firmware& firmware, const QueryMkey& in, QueryMkey::Reply& out, Cal
   for (size_t i = 0; i < words; ++i) call.AppendToReply(Be64(mkey.table[i]));
 }
 
+void GetSpecialKeys(Firmware&, const QuerySpecialContexts&, QuerySpecialContexts::Reply& out,
+                    Call&) {
+  out.set_null_mkey(kNullKey);
+}
+
 void ResumeAfterFault(Firmware& firmware, const PageFaultResume& in, PageFaultResume::Reply&,
                       Call&) {
   const auto& open = firmware.engine.page_faults.by_token;
@@ -104,6 +114,7 @@ void ResumeAfterFault(Firmware& firmware, const PageFaultResume& in, PageFaultRe
   if (found == open.end()) return;  // Its QP has failed or gone since, which a handler cannot know.
   const char* rule = found->second->Resume(in);
   if (rule != nullptr) Refuse(CommandStatus::kBadParameter, "%s", rule);
+  ++firmware.core.counters.page_faults_resumed;
 }
 
 void FreeMkey(Firmware& firmware, const DestroyMkey& in, DestroyMkey::Reply&, Call& call) {
@@ -132,6 +143,7 @@ constexpr Handler kHandlers[] = {
     Handle<DestroyMkey, FreeMkey>(),
     Handle<QueryMkey, GetMkey>(),
     Handle<PageFaultResume, ResumeAfterFault>(),
+    Handle<QuerySpecialContexts, GetSpecialKeys>(),
     Handle<AllocPd, NewPd>(),
     Handle<DeallocPd, FreePd>(),
     Handle<AllocXrcd, NewXrcd>(),

@@ -1,5 +1,7 @@
 #include "hosts/iommu.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cinttypes>
@@ -11,8 +13,14 @@
 namespace wick::emu::internal {
 namespace {
 
-// Checks what pinning would, without touching the pages.
+// Checks what pinning would, without touching the pages of a large range.
 absl::Status CheckMapped(const void* address, size_t size, bool writable) {
+  // Far quicker for a few pages, which pinning would have brought in too.
+  constexpr size_t kFewBytes = 64 << 10;
+  if (size <= kFewBytes && madvise(const_cast<void*>(address), size,
+                                   writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0) {
+    return absl::OkStatus();
+  }
   const std::unique_ptr<FILE, int (*)(FILE*)> maps(fopen("/proc/self/maps", "re"), fclose);
   if (!maps) return absl::ErrnoToStatus(errno, "cannot read /proc/self/maps");
   auto next = reinterpret_cast<uintptr_t>(address);
@@ -92,7 +100,7 @@ Bus::Page Iommu::Translate(uint64_t iova) const {
   const auto& [start, mapping] = *std::prev(after);
   if (iova - start >= mapping.size) return {};
   uint8_t* page = mapping.bytes + (iova - start);
-  if (std::ranges::count(withheld_, page) != 0) return {};
+  if (std::ranges::count(withheld_, page) != 0) return {.has_vanished = true};
   return {page, mapping.writable};
 }
 

@@ -47,6 +47,10 @@ class Dma {
     __atomic_store_n(reinterpret_cast<uint32_t*>(to) + kLast, entry.w[kLast], __ATOMIC_RELEASE);
   }
 
+  bool HasVanished(uint64_t address) {
+    return bus_.Translate(address & -uint64_t{fw::kPageSize}).has_vanished;
+  }
+
   void Forget();
   // Off without bus mastering.
   void set_enabled(bool enabled);

@@ -21,8 +21,7 @@ WICK_INLINE KeyFault CheckKey(const Mkey* mkey, u64 address, u64 length, const A
 
 WICK_INLINE bool Translate(const Mkey& mkey, u64 address, bool write, u64& bus_address) {
   const u64 index = (address >> mkey.page_shift) - (mkey.start >> mkey.page_shift);
-  if (index >= mkey.table.size()) return false;
-  const u64 entry = mkey.table[index], page_mask = ~u64{0} << mkey.page_shift;
+  const u64 entry = mkey.WordAt(index), page_mask = ~u64{0} << mkey.page_shift;
   bus_address = (entry & page_mask) | (address & ~page_mask);
   return (entry & (write ? fw::kMttWritable : fw::kMttReadable)) != 0;
 }
@@ -35,7 +34,11 @@ WICK_INLINE KeyFault ResolveDirect(Dma& dma, const Mkey& mkey, u64 address, u32 
       return KeyFault::kNoTranslation;
     }
     const u8* host = dma.Map(bus_address, write);
-    if (host == nullptr) return KeyFault::kDma;
+    if (host == nullptr) [[unlikely]] {
+      // A kernel would have made the entry absent when the memory went.
+      return mkey.was_born_free && dma.HasVanished(bus_address) ? KeyFault::kNoTranslation
+                                                                : KeyFault::kDma;
+    }
     const u32 piece = std::min<u32>(length, fw::kPageSize - bus_address % fw::kPageSize);
     out.Append(host, piece);
     address += piece;
@@ -90,9 +93,20 @@ fw::MkeyContext Mkey::ToContext() const {
 }
 
 void Mkey::StoreEntries(u64 octword, Bytes entries) {
-  const size_t words = entries.size() / 8;
-  if (table.size() < octword * 2 + words) table.resize(octword * 2 + words);
-  for (size_t i = 0; i < words; ++i) table[octword * 2 + i] = fw::Be64(Load<u64>(&entries[i * 8]));
+  constexpr u64 kNearWords = 8192;
+  const u64 first = octword * 2, end = first + entries.size() / 8;
+  const u64 near = mode == fw::AccessMode::kKlm ? end : std::min(end, kNearWords);
+  if (first < near && table.size() < near) table.resize(near);
+  for (u64 index = first; index < end; ++index) {
+    const u64 word = fw::Be64(Load<u64>(&entries[(index - first) * 8]));
+    if (index < table.size()) {
+      table[index] = word;
+    } else {
+      const bool is_null =
+          mode == fw::AccessMode::kKsm && index % 2 == 0 && static_cast<u32>(word) == kNullKey;
+      far_table.Set(index, is_null ? 0 : word);
+    }
+  }
 }
 
 const char* Describe(KeyFault fault) {
@@ -143,7 +157,7 @@ WICK_APART KeyFault Keys::Resolve(u32 key, u64 address, u32 length, const Access
   const Mkey* mkey = Find(key);
   KeyFault fault = CheckKey(mkey, address, length, access);
   if (fault == KeyFault::kNone) [[likely]] {
-    if (mkey->mode == fw::AccessMode::kKlm) [[unlikely]] {
+    if (mkey->mode >= fw::AccessMode::kKlm) [[unlikely]] {
       fault = ResolveIndirect(*mkey, address - mkey->start, length, access, out, depth);
     } else {
       fault = ResolveDirect(dma_, *mkey, address, length, access.right & right::kAnyWrite, out);
@@ -160,6 +174,8 @@ WICK_APART KeyFault Keys::ResolveIndirect(const Mkey& mkey, u64 offset, u32 leng
   // The outer key grants remote rights. The inner ones need only the matching local right.
   Access inner = access;
   inner.right = access.right & right::kAnyWrite ? right::kLocalWrite : right::kLocalRead;
+  if (mkey.mode == fw::AccessMode::kKsm)
+    return ResolveFixedSize(mkey, mkey.start + offset, length, inner, out, depth);
   if (mkey.table.size() >= 2 && static_cast<u32>(mkey.table[0]) == kRepeatBlock) {
     return ResolveRepeated(mkey, offset, length, inner, out, depth);
   }
@@ -177,6 +193,25 @@ WICK_APART KeyFault Keys::ResolveIndirect(const Mkey& mkey, u64 offset, u32 leng
     length -= piece;
   }
   return length == 0 ? KeyFault::kNone : KeyFault::kPastEntries;
+}
+
+// Each entry stands for one page of the key's size, and names a key and an address in that.
+KeyFault Keys::ResolveFixedSize(const Mkey& mkey, u64 address, u32 length, const Access& access,
+                                SpanList& out, u32 depth) {
+  const u64 size = u64{1} << mkey.page_shift;
+  while (length > 0) {
+    const u64 index = (address >> mkey.page_shift) - (mkey.start >> mkey.page_shift);
+    if (index >= mkey.capacity) return KeyFault::kPastEntries;
+    const auto key = static_cast<u32>(mkey.WordAt(index * 2));
+    if (key == 0 || key == kNullKey) return KeyFault::kNoTranslation;
+    const auto piece = static_cast<u32>(std::min<u64>(length, size - address % size));
+    const KeyFault fault =
+        Resolve(key, mkey.WordAt(index * 2 + 1) + address % size, piece, access, out, depth + 1);
+    if (fault != KeyFault::kNone) return fault;
+    address += piece;
+    length -= piece;
+  }
+  return KeyFault::kNone;
 }
 
 // Each cycle takes a piece from every entry in turn, one stride further on than the last did.

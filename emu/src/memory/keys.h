@@ -4,6 +4,7 @@
 #include "core/core.h"
 #include "core/object_table.h"
 #include "memory/span_list.h"
+#include "memory/sparse_table.h"
 #include "wick/fw/contexts.h"
 #include "wick/fw/wqe.h"
 
@@ -24,12 +25,18 @@ inline constexpr u8 kLocalRead = 1, kLocalWrite = 2, kRemoteRead = 4, kRemoteWri
 inline constexpr u8 kAnyWrite = kLocalWrite | kRemoteWrite | kAtomic;
 }  // namespace right
 
+// Stands in a fixed-size indirect key where there is no memory yet. No key has the value.
+inline constexpr u32 kNullKey = 0x200;
+
 struct Mkey : Object {
   // Takes from a context the parts that a UMR mask names. The caller sees to the PD.
   void Apply(const fw::MkeyContext& context, u64 mask);
   fw::MkeyContext ToContext() const;
   // Copies big-endian entries to a position counted in 16-byte units.
   void StoreEntries(u64 octword, Bytes entries);
+  WICK_INLINE u64 WordAt(u64 index) const {
+    return index < table.size() ? table[index] : far_table.At(index);
+  }
 
   u64 start = 0;
   u64 length = 0;
@@ -42,10 +49,12 @@ struct Mkey : Object {
   bool free = false;
   bool length64 = false;
   bool umr_enabled = false;
+  bool was_born_free = false;  // So its pages come and go, by UMR.
   bool remote_invalidate = false;
   u32 capacity = 0;  // In 16-byte units.
-  // One word for each MTT entry, or two for each KLM. Entries never written are absent.
+  // One word for each MTT entry, or two for each indirect one. Entries never written are absent.
   std::vector<u64> table;
+  SparseTable far_table;
   Ref<Umem> umem;
 };
 
@@ -112,6 +121,8 @@ class Keys {
  private:
   KeyFault ResolveIndirect(const Mkey& mkey, u64 offset, u32 length, Access access, SpanList& out,
                            u32 depth);
+  KeyFault ResolveFixedSize(const Mkey& mkey, u64 address, u32 length, const Access& access,
+                            SpanList& out, u32 depth);
   KeyFault ResolveRepeated(const Mkey& mkey, u64 offset, u32 length, const Access& access,
                            SpanList& out, u32 depth);
 

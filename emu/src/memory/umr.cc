@@ -21,7 +21,7 @@ const char* CheckState(const Mkey& mkey, const fw::UmrSegment& umr, const UmrReq
   if (request.privileged) return nullptr;
   if (mkey.pd.get() != request.pd) return "the key belongs to another PD";
   if (mask & fw::umr_mask::kPd) return "only a QP with fre may move a key to another PD";
-  if (mkey.mode != fw::AccessMode::kKlm && umr.xlt_octowords() != 0) {
+  if (mkey.mode < fw::AccessMode::kKlm && umr.xlt_octowords() != 0) {
     return "only a QP with fre may give page addresses";
   }
   return nullptr;

@@ -76,7 +76,7 @@ void Requester::Stop() {
   next_ = oldest_;
   oldest_summary_ = {};
   awaiting_data_ = retries_ = rnr_retries_ = 0;
-  in_rnr_wait_ = rewound_ = false;
+  in_rnr_wait_ = rewound_ = response_faulted_ = false;
   if (engine_.blueflame.qp == &qp_) engine_.blueflame.qp = nullptr;
 }
 
@@ -198,7 +198,7 @@ WICK_INLINE bool Requester::MayStart(const SendWqe& wqe, const Summary& summary)
   // Local work waits for all that precedes it, so that no retransmission can repeat it.
   if (wqe.kind == 0 || wqe.control.fence() == fw::Fence::kStrong) return false;
   if (awaiting_data_ != 0) {
-    if (wqe.control.fence() >= fw::Fence::kFence) return false;
+    if (response_faulted_ || wqe.control.fence() >= fw::Fence::kFence) return false;
     if (summary.awaits_data && awaiting_data_ >> qp_.context.log_sra_max() != 0) return false;
   }
   return ((next_wqe_psn_ - oldest_psn_) & kPsnMask) + summary.packets < kPsnWindow;

@@ -105,6 +105,8 @@ class Requester {
   u8 retries_ = 0;        // Since the last progress.
   u8 rnr_retries_ = 0;
   bool in_rnr_wait_ = false;
+  // The oldest request goes alone, lest the faults of later ones keep its own from being raised.
+  bool response_faulted_ = false;
   bool rewound_ = false;  // Until progress, gaps in the responses are old news.
   PageFault page_fault_;
   Timer timer_;

@@ -126,7 +126,8 @@ void Requester::OnData(const Packet& packet) {
             unacked_psn_)) {
       // The response is discarded, and asked for again after the resume.
       if (!in_rnr_wait_) timer_.Cancel();
-      rewound_ = true;
+      rewound_ = response_faulted_ = true;
+      retries_ = 0;  // The peer is there.
       return Rewind();
     }
     if (fault != KeyFault::kNone) return FailOnKey(oldest_, fault);
@@ -136,6 +137,7 @@ void Requester::OnData(const Packet& packet) {
   unacked_psn_ = PsnAdd(unacked_psn_, 1);
   if (done + 1 == summary.packets) {
     oldest_psn_ = unacked_psn_;
+    response_faulted_ = false;
     if (awaiting_data_ > 0) --awaiting_data_;
     Complete(summary, scattered);
     if (qp_.state != fw::QpState::kRts) return;

@@ -26,16 +26,19 @@ using emu::internal::ServiceClient;
 constexpr size_t kLongestName = 48;
 // The service holds a lock on its folder by this descriptor. One that nobody holds is stale.
 constexpr int kFolderLockFd = 3;
+constexpr const char* kGuestMark = "/dev/.wick-guest";
 
 const char* NameOf(emu::LinkType link) { return link == emu::LinkType::kRoce ? "roce" : "ib"; }
 
 // Holds this user's fabrics. It does not follow $TMPDIR, so that separate commands agree on it.
 absl::StatusOr<fs::path> RuntimeFolder() {
   const char* chosen = getenv("WICK_RUNTIME_DIR");
-  const char* parent = access("/tmp", W_OK) == 0 ? "/tmp" : "/dev/shm";
-  const fs::path folder = chosen != nullptr && *chosen != '\0'
-                              ? fs::path(chosen)
-                              : fs::path(absl::StrFormat("%s/wick-%d", parent, geteuid()));
+  // A guest's /tmp shows the host's fabrics, whose sockets lead nowhere.
+  const bool avoids_tmp = access("/tmp", W_OK) != 0 || access(kGuestMark, F_OK) == 0;
+  const fs::path folder =
+      chosen != nullptr && *chosen != '\0'
+          ? std::string(chosen)
+          : absl::StrFormat("%s/wick-%d", avoids_tmp ? "/dev/shm" : "/tmp", geteuid());
   struct stat status {};
   if ((mkdir(folder.c_str(), S_IRWXU) != 0 && errno != EEXIST) ||
       lstat(folder.c_str(), &status) != 0) {

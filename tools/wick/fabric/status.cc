@@ -32,7 +32,9 @@ absl::StatusOr<Json> DescribeFabric(const std::string& name) {
     if (!description.nodes_used[node]) continue;
     WICK_ASSIGN_OR_RETURN(const auto count, fabric.service().Call(message::Count{node, 0}));
     Json counters = {{"messages_sent", count.totals.queues.sent},
-                     {"messages_received", count.totals.queues.received}};
+                     {"messages_received", count.totals.queues.received},
+                     {"page_faults", count.totals.page_faults},
+                     {"page_faults_resumed", count.totals.page_faults_resumed}};
     for (const auto& [path, value] : count.totals.ByName())
       counters[fs::path(path).filename()] = value;
     nodes.push_back({{"node", node},

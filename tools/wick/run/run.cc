@@ -118,13 +118,16 @@ bool Summarize(const message::Count::Reply& count, bool on_own_adapter, bool qui
   const uint64_t flushes = queues.request_flushes + queues.receive_flushes;
   if (!quiet) {
     absl::FPrintF(
-        stderr, "wick: %s opened the device; %s sent, %d received; %s%s\n",
+        stderr, "wick: %s opened the device; %s sent, %d received; %s%s%s\n",
         Counted(count.processes, "process", "processes"),
         on_own_adapter ? Counted(sent, "packet", "packets") : Counted(sent, "message", "messages"),
         received,
         Counted(queues.request_errors + queues.receive_errors - flushes, "error completion",
                 "error completions"),
-        flushes != 0 ? absl::StrFormat(", and %d flushed", flushes) : "");
+        flushes != 0 ? absl::StrFormat(", and %d flushed", flushes) : "",
+        count.totals.page_faults != 0
+            ? "; " + Counted(count.totals.page_faults, "page fault", "page faults")
+            : "");
   }
   return sent + received != 0;
 }

@@ -76,6 +76,7 @@ class Selftest {
     Say(absl::StrFormat("Bringing up %s%s", common_.device,
                         emulated_pair() ? absl::StrFormat(", node %d", node) : ""));
     DeviceOptions options;
+    options.paging_budget = kSelftestPagingBudget;
     options.on_stage = [this](std::string_view stage) { Record(std::string(stage), true); };
     options.on_failed_stage = [this](std::string_view stage) { Record(std::string(stage), false); };
     WICK_ASSIGN_OR_RETURN(Device device, adapters.Open(options));
@@ -139,6 +140,25 @@ class Selftest {
                  absl::StrFormat("%d bytes arrived intact, CRC-32 %s", result->bytes, crc));
   }
 
+  absl::Status Paging(const Device& device) {
+    if (!device.info().paging) {
+      Say("  -      paging: " + device.info().paging_notes);
+      return absl::OkStatus();
+    }
+    const absl::StatusOr<PagingResult> paged = TestPaging(device);
+    if (!paged.ok()) return Stage("paging", paged.status());
+    const PagingCounters& counters = paged->counters;
+    result_["paging"] = {{"faults", counters.faults},
+                         {"pages_mapped", counters.pages_mapped},
+                         {"pages_evicted", counters.pages_evicted},
+                         {"budget_bytes", kSelftestPagingBudget},
+                         {"locked_bytes", paged->locked_bytes},
+                         {"tracks_remapping", device.info().tracks_remapping}};
+    return Stage("paging", {},
+                 absl::StrFormat("%d faults mapped %d pages, and %d were evicted", counters.faults,
+                                 counters.pages_mapped, counters.pages_evicted));
+  }
+
   absl::Status RunStages(Adapters& adapters) {
     WICK_ASSIGN_OR_RETURN(const Device first, BringUp(adapters, 1));
     WICK_ASSIGN_OR_RETURN(const Device second,
@@ -156,6 +176,7 @@ class Selftest {
     const absl::StatusOr<Timings> timings = MeasureTimings(pair);
     WICK_RETURN_IF_ERROR(Stage("timed writes", timings.ok() ? pair.Part() : timings.status()));
     timings_ = *timings;
+    WICK_RETURN_IF_ERROR(Paging(first));
     absl::Status health = first.Progress();
     health.Update(second.Progress());
     return Stage("health", health);

@@ -22,6 +22,14 @@ struct PayloadResult {
 absl::StatusOr<PayloadResult> StreamPayload(Pair& pair, int fd,
                                             const std::function<void(uint64_t)>& on_progress);
 
+inline constexpr uint64_t kSelftestPagingBudget = 1 << 20;
+struct PagingResult {
+  PagingCounters counters;
+  uint64_t locked_bytes;  // By the kernel's count, with the budget used up.
+};
+// The device must have that budget.
+absl::StatusOr<PagingResult> TestPaging(const Device& device);
+
 struct Timings {
   double write_8_bytes_ns = 0;  // From post to completion.
   double write_64_kib_gbps = 0;

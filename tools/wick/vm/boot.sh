@@ -8,6 +8,7 @@ export PATH=/wick
 /wick/busybox --install -s /wick
 mkdir -p /proc /sys /host /overlay /new
 mount -t devtmpfs devtmpfs /dev
+: >/dev/.wick-guest  # Tells wick run to keep its fabrics apart from the host's.
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 

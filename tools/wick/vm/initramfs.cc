@@ -62,12 +62,11 @@ std::vector<std::string> Environment(const VmOptions& options) {
   const std::string device = "WICK_DEVICE=", runtime = "WICK_RUNTIME_DIR=";
   std::vector<std::string> entries;
   for (char** entry = environ; *entry != nullptr; ++entry) {
+    // The guest sees the folders of the host's fabrics, but not their locks or sockets.
     const bool replaced = (options.has_adapter && absl::StartsWith(*entry, device)) ||
                           absl::StartsWith(*entry, runtime);
     if (!replaced && absl::StrContains(*entry, '=')) entries.emplace_back(*entry);
   }
-  // The guest sees the folders of the host's fabrics, but not their locks.
-  entries.push_back(runtime + "/dev/shm/wick");
   if (options.has_adapter) {
     // An unbound adapter is named for VFIO, whose errors then say how to bind it.
     entries.push_back(options.bind == Bind::kMlx5

@@ -20,6 +20,11 @@ auto Enter(Call call) -> decltype(call(*kernel)) {
   const std::lock_guard guard(mutex);
   try {
     if (kernel == nullptr) kernel = new Kernel(*run, mutex);
+    // A driver has a thread of its own, which tracks remapping.
+    std::array<std::unique_lock<std::recursive_mutex>, kMaxAdapters> drivers;
+    for (uint32_t i = 0; i < kMaxAdapters; ++i) {
+      if (Hca* hca = kernel->FindHca(i)) drivers[i] = std::unique_lock(hca->state.mutex);
+    }
     return call(*kernel);
   } catch (const Errno& error) {
     return -error.value;

@@ -7,6 +7,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "cm/manager.h"
+#include "paging/pager.h"
 #include "uverbs/clock_pages.h"
 #include "uverbs/doorbells.h"
 #include "uverbs/xrc.h"
@@ -17,10 +18,12 @@ namespace {
 constexpr absl::Duration kCheckupInterval = absl::Milliseconds(100);
 constexpr absl::Duration kSweepInterval = absl::Seconds(1);
 
-DeviceOptions OptionsFor(const Settings::Adapter& adapter) {
+DeviceOptions OptionsFor(const Settings& settings, uint32_t index) {
   // The program's doorbells reach the adapter as plain ones.
-  return {.roce_address = Ipv4Gid(adapter.address),
+  return {.roce_address = Ipv4Gid(settings.adapters[index].address),
           .blueflame = false,
+          // The emulator's DMA goes by address, so it follows a remapping by itself.
+          .track_remapping = settings.vfio_address[0] != '\0',
           .established_events = true,
           .on_warning = Say};
 }
@@ -44,7 +47,7 @@ void AskForShortSlices() {
 Hca::Hca(Kernel& owner, uint32_t adapter_index)
     : kernel(owner),
       index(adapter_index),
-      backend_(Backend::Open(kernel.run, index, OptionsFor(kernel.run.settings->adapters[index]))),
+      backend_(Backend::Open(kernel.run, index, OptionsFor(*kernel.run.settings, index))),
       state(*StateOf(backend_->device())),
       channel(static_cast<internal::PciChannel&>(*state.channel)),
       port(*backend_, kernel.run.settings->adapters[index]),
@@ -59,6 +62,10 @@ Hca::Hca(Kernel& owner, uint32_t adapter_index)
 }
 
 Hca::~Hca() = default;
+
+bool Hca::has_paging() const {
+  return info().paging && (info().tracks_remapping || !state.options.track_remapping);
+}
 
 void Hca::StartHelper() {
   // The program's signals are for its own threads.
@@ -80,6 +87,7 @@ void Hca::Help() {
   for (absl::Duration nap = absl::ZeroDuration();;) {
     const bool may_have_events = backend_->Wait(nap);
     const std::lock_guard guard(kernel.mutex);
+    const internal::Lock driver_guard(state.mutex);
     try {
       nap = Serve(may_have_events);
     } catch (const Errno&) {
@@ -92,7 +100,7 @@ void Hca::Help() {
 absl::Duration Hca::Serve(bool may_have_events) {
   const absl::Time now = channel.Now();
   const bool is_checkup = now >= next_checkup_;
-  absl::Status health = may_have_events || is_checkup ? channel.Progress() : absl::OkStatus();
+  absl::Status health = may_have_events || is_checkup ? state.Progress() : absl::OkStatus();
   while (!events_.empty()) {
     const fw::Eqe event = events_.front();
     events_.pop_front();
@@ -114,6 +122,7 @@ absl::Duration Hca::Serve(bool may_have_events) {
     backend_->PublishCounters();
     kernel.ForgetReleased(/*devices_only=*/true);
   }
+  if (state.pager && state.pager->has_advice()) backend_->Wake();
   const absl::Duration nap = std::min(doorbells->Scan(), next_checkup_ - now);
   return kernel.FlushEvents() ? nap : std::min(nap, absl::Milliseconds(1));
 }

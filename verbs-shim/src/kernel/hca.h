@@ -36,6 +36,8 @@ class Hca {
   Backend& backend() const { return *backend_; }
   const DeviceInfo& info() const { return state.info; }
   const fw::GeneralCaps& caps() const { return state.caps; }
+  // Only if regions can follow the program's remapping unasked.
+  bool has_paging() const;
   // Once it has failed, all but destruction is refused.
   bool has_failed() const { return has_failed_; }
 

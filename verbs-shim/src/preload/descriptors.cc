@@ -1,5 +1,6 @@
 // Wraps the calls on descriptors, and passes those on devices to the stand-in kernel.
 #include <fcntl.h>
+#include <pthread.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -92,23 +93,6 @@ WICK_WRAPPER(int, ioctl, int fd, unsigned long request, ...) {
       CallKernel([&](KernelCalls& kernel) { return kernel.Ioctl(fd, file, request, argument); }));
 }
 
-WICK_WRAPPER(ssize_t, write, int fd, const void* bytes, size_t size) {
-  struct stat file;
-  if (!has_devices.load(std::memory_order_relaxed) || size > kLongestCommand ||
-      !IsDevice(fd, file)) {
-    return WICK_NEXT(write)(fd, bytes, size);
-  }
-  for (;;) {
-    const ssize_t result =
-        CallKernel([&](KernelCalls& kernel) { return kernel.Write(fd, file, bytes, size); });
-    if (result != -EAGAIN) return AsLibc(result);
-    // This waits as a kernel's call would, as to O_NONBLOCK, signals and cancellation.
-    char token = 0;
-    const ssize_t peeked = recv(fd, &token, 1, MSG_PEEK);
-    if (peeked <= 0) return peeked == 0 ? AsLibc(-EIO) : -1;
-  }
-}
-
 WICK_WRAPPER(int, close, int fd) {
   struct stat file;
   const bool may_be_ours = has_devices.load(std::memory_order_relaxed) && Tree() != nullptr;
@@ -120,6 +104,47 @@ WICK_WRAPPER(int, close, int fd) {
       return 0;
     });
   }
+  return result;
+}
+
+namespace {
+
+ssize_t WriteOrWait(int fd, const struct stat& file, const void* bytes, size_t size) {
+  for (;;) {
+    const ssize_t result =
+        CallKernel([&](KernelCalls& kernel) { return kernel.Write(fd, file, bytes, size); });
+    if (result != -EAGAIN) return AsLibc(result);
+    // This waits as a kernel's call would, as to O_NONBLOCK, signals and cancellation.
+    char token = 0;
+    const ssize_t peeked = recv(fd, &token, 1, MSG_PEEK);
+    if (peeked <= 0) return peeked == 0 ? AsLibc(-EIO) : -1;
+  }
+}
+
+void Release(void* fd) {
+  const int saved = errno;
+  int cancel_state = 0;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  Wrapped_close(*static_cast<int*>(fd));
+  pthread_setcancelstate(cancel_state, nullptr);
+  errno = saved;
+}
+
+}  // namespace
+
+WICK_WRAPPER(ssize_t, write, int fd, const void* bytes, size_t size) {
+  struct stat file;
+  if (!has_devices.load(std::memory_order_relaxed) || size > kLongestCommand ||
+      !IsDevice(fd, file)) {
+    return WICK_NEXT(write)(fd, bytes, size);
+  }
+  // As a kernel's call does, this one keeps its file even if another thread closes the descriptor.
+  int held = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  if (held < 0) return WriteOrWait(fd, file, bytes, size);
+  ssize_t result = 0;
+  pthread_cleanup_push(Release, &held);
+  result = WriteOrWait(held, file, bytes, size);
+  pthread_cleanup_pop(/*execute=*/1);
   return result;
 }
 

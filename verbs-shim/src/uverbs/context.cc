@@ -69,7 +69,8 @@ bool Context::IsReleased() const { return flock(ours_.get(), LOCK_EX | LOCK_NB) 
 
 void Context::Ioctl(int fd, uint64_t argument) { Request(*this, fd, argument).Run(); }
 
-void Context::Write(int /*fd*/, uint64_t /*bytes*/, size_t /*size*/) {
+void Context::Write(int /*fd*/, uint64_t /*bytes*/, size_t size) {
+  Require(size >= sizeof(ib_uverbs_cmd_hdr));
   Fail(EOPNOTSUPP, "verbs commands must come by ioctl; use rdma-core 32 or later");
 }
 

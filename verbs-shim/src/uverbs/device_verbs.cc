@@ -136,12 +136,30 @@ void QueryDevice(Request& request, const ib_uverbs_query_device&,
   request.hca.clock->Update();
 }
 
+void DescribePaging(const Hca& hca, ib_uverbs_ex_query_device_resp& out) {
+  const fw::PagingCaps& caps = hca.state.paging_caps;
+  // In the order of the verbs' bits.
+  const auto bits = [](std::initializer_list<bool> operations) {
+    uint32_t mask = 0, bit = 0;
+    for (const bool has : operations) mask |= (has ? 1U : 0U) << bit++;
+    return mask;
+  };
+  out.odp_caps.general_caps = bits({true, hca.info().implicit_paging});
+  out.odp_caps.per_transport_caps = {
+      bits({caps.rc_send(), caps.rc_receive(), caps.rc_write(), caps.rc_read(), caps.rc_atomic(),
+            caps.rc_srq_receive()}),
+      0, bits({caps.ud_send()})};
+  out.xrc_odp_caps = bits({caps.xrc_send(), false, caps.xrc_write(), caps.xrc_read(),
+                           caps.xrc_atomic(), caps.xrc_srq_receive()});
+}
+
 void QueryDeviceFully(Request& request, const ib_uverbs_ex_query_device& in,
                       ib_uverbs_ex_query_device_resp& out) {
   constexpr uint16_t kLongestPeriod = 4095;
   Require(in.comp_mask == 0 && in.reserved == 0);
   QueryDevice(request, {}, out.base);
   out.response_length = std::min(sizeof(out), request.SizeOf(UVERBS_ATTR_CORE_OUT));
+  if (request.hca.has_paging()) DescribePaging(request.hca, out);
   out.timestamp_mask = INT64_MAX;
   out.hca_core_clock = request.hca.info().clock_khz;
   out.device_cap_flags_ex = out.base.device_cap_flags;

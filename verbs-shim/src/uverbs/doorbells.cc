@@ -8,7 +8,6 @@ constexpr absl::Duration kShortestScan = absl::Microseconds(8),
                          kLongestScan = absl::Milliseconds(1);
 // So that a scan's cost does not grow with the number of idle queues.
 constexpr size_t kBellsPerScan = 256;
-constexpr uint32_t kBlueFlameHalf = 256;
 
 uint32_t LoadRecord(uint32_t* record) {
   return std::atomic_ref(*record).load(std::memory_order_acquire);
@@ -35,7 +34,7 @@ bool RelayedPage::TakeWrites() {
     return word.load(kRelaxed) != 0 && word.exchange(0) != 0;
   };
   bool written = take(fw::uar::kArmCq);
-  for (uint32_t at = fw::uar::kBlueFlame; at < fw::kPageSize; at += kBlueFlameHalf) {
+  for (uint32_t at = fw::uar::kBlueFlame; at < fw::kPageSize; at += fw::uar::kBlueFlameHalf) {
     written |= take(at);
   }
   return written;

@@ -1,4 +1,5 @@
 // Verbs for protection domains, regions and windows.
+#include "paging/pager.h"
 #include "uverbs/request.h"
 
 namespace wick::shim {
@@ -20,59 +21,65 @@ void QueryPd(Request& request) {
               request.ObjectIn<Pd>(MLX5_IB_ATTR_QUERY_PD_HANDLE)->domain->number);
 }
 
-void CheckAccess(uint32_t access) {
+void CheckAccess(const Hca& hca, uint32_t access) {
   constexpr uint32_t kKnown = (IB_UVERBS_ACCESS_HUGETLB << 1) - 1;
   constexpr uint32_t kChanges = IB_UVERBS_ACCESS_REMOTE_WRITE | IB_UVERBS_ACCESS_REMOTE_ATOMIC;
   Require((access & ~(kKnown | IB_UVERBS_ACCESS_OPTIONAL_RANGE)) == 0);
   Require((access & kChanges) == 0 || (access & IB_UVERBS_ACCESS_LOCAL_WRITE) != 0);
-  Require((access & IB_UVERBS_ACCESS_ON_DEMAND) == 0, EOPNOTSUPP);
+  if ((access & IB_UVERBS_ACCESS_ON_DEMAND) != 0 && !hca.has_paging()) {
+    Fail(EOPNOTSUPP, "on-demand paging is off; " + hca.info().paging_notes);
+  }
 }
 
-// Gives the region its key, from what else is set in it.
-void Register(Mr& mr) {
-  CheckAccess(mr.access);
-  Require(mr.length != 0 && mr.address + mr.length > mr.address &&
-          mr.address + mr.length <= UINT64_MAX - fw::kPageSize);
-  Require((mr.address ^ mr.start) % fw::kPageSize == 0);
-  Require(mr.address + mr.length <= uint64_t{1} << 47, EFAULT);
-  const auto access = static_cast<Access>(mr.access & static_cast<uint32_t>(Access::kAll));
-  auto region = mr.hca.channel.RegisterAs(*mr.pd->domain, PointerAt<void>(mr.address), mr.length,
-                                          access, mr.start);
-  Require(!absl::IsInvalidArgument(region.status()), EFAULT);
-  mr.region = Check(std::move(region));
+// Makes the region, or changes the one that there is. A failure changes nothing.
+void Register(Mr& mr, const Mr::Shape& shape) {
+  Hca& hca = mr.hca;
+  CheckAccess(hca, shape.access);
+  const auto access = static_cast<Access>(shape.access & static_cast<uint32_t>(Access::kAll));
+  const bool is_paged = (shape.access & IB_UVERBS_ACCESS_ON_DEMAND) != 0;
+  const internal::Domain& domain = *shape.pd->domain;
+  if (is_paged && shape.address == 0 && shape.length == UINT64_MAX) {
+    Require(shape.start == 0);
+    mr.region =
+        Check(Check(internal::Pager::Of(hca.state))->RegisterImplicit(domain.number, access));
+    mr.shape = shape;
+    return;
+  }
+  const uint64_t end = shape.address + shape.length;
+  Require(end > shape.address && end <= UINT64_MAX - fw::kPageSize);
+  Require((shape.address ^ shape.start) % fw::kPageSize == 0);
+  Require(end <= uint64_t{1} << 47, EFAULT);
+  if (is_paged) {
+    mr.region =
+        Check(Check(internal::Pager::Of(hca.state))
+                  ->Register({domain.number, shape.address, shape.start, shape.length, access}));
+  } else {
+    const absl::Status pinned = hca.channel.Reregister(
+        mr.region, domain, PointerAt<void>(shape.address), shape.length, access, shape.start);
+    Require(!absl::IsInvalidArgument(pinned), EFAULT);
+    Check(pinned);
+  }
+  mr.shape = shape;
 }
 
 void NewMr(Request& request, const ib_uverbs_reg_mr& in, ib_uverbs_reg_mr_resp& out) {
   const auto mr = std::make_shared<Mr>(request.hca);
-  mr->pd = request.Find<Pd>(in.pd_handle);
-  mr->address = in.start;
-  mr->length = in.length;
-  mr->start = in.hca_va;
-  mr->access = in.access_flags;
-  Register(*mr);
+  Register(*mr, {request.Find<Pd>(in.pd_handle), in.start, in.length, in.hca_va, in.access_flags});
   out.mr_handle = request.Add(mr);
   out.lkey = mr->region->lkey;
   out.rkey = mr->region->rkey;
 }
 
-// The keys change, as Linux's do when it cannot change a region in place. A failure changes
-// nothing.
 void ChangeMr(Request& request, const ib_uverbs_rereg_mr& in, ib_uverbs_rereg_mr_resp& out) {
   Require(in.flags != 0);
   Require((in.flags & ~IBV_REREG_MR_FLAGS_SUPPORTED) == 0, EOPNOTSUPP);
   const std::shared_ptr<Mr> mr = request.Find<Mr>(in.mr_handle, ENOENT);
-  const bool moves = (in.flags & IBV_REREG_MR_CHANGE_TRANSLATION) != 0;
-  Mr changed(request.hca);
-  changed.pd = in.flags & IBV_REREG_MR_CHANGE_PD ? request.Find<Pd>(in.pd_handle) : mr->pd;
-  changed.access = in.flags & IBV_REREG_MR_CHANGE_ACCESS ? in.access_flags : mr->access;
-  changed.address = moves ? in.start : mr->address;
-  changed.length = moves ? in.length : mr->length;
-  changed.start = moves ? in.hca_va : mr->start;
-  Register(changed);
-  std::swap(mr->region, changed.region);
-  std::swap(mr->pd, changed.pd);
-  std::tie(mr->access, mr->address, mr->length, mr->start) =
-      std::tie(changed.access, changed.address, changed.length, changed.start);
+  Mr::Shape shape = mr->shape;
+  if (in.flags & IBV_REREG_MR_CHANGE_PD) shape.pd = request.Find<Pd>(in.pd_handle);
+  if (in.flags & IBV_REREG_MR_CHANGE_ACCESS) shape.access = in.access_flags;
+  if (in.flags & IBV_REREG_MR_CHANGE_TRANSLATION)
+    shape = {shape.pd, in.start, in.length, in.hca_va, shape.access};
+  Register(*mr, shape);
   out.lkey = mr->region->lkey;
   out.rkey = mr->region->rkey;
 }
@@ -85,8 +92,34 @@ void QueryMr(Request& request) {
   const std::shared_ptr<Mr> mr = request.ObjectIn<Mr>(UVERBS_ATTR_QUERY_MR_HANDLE);
   request.Out(UVERBS_ATTR_QUERY_MR_RESP_LKEY, mr->region->lkey);
   request.Out(UVERBS_ATTR_QUERY_MR_RESP_RKEY, mr->region->rkey);
-  request.Out(UVERBS_ATTR_QUERY_MR_RESP_LENGTH, mr->length);
-  request.OutPart(UVERBS_ATTR_QUERY_MR_RESP_IOVA, fw::AsBytes(mr->start));
+  request.Out(UVERBS_ATTR_QUERY_MR_RESP_LENGTH, mr->shape.length);
+  request.OutPart(UVERBS_ATTR_QUERY_MR_RESP_IOVA, fw::AsBytes(mr->shape.start));
+}
+
+void Advise(Request& request) {
+  using Advice = PrefetchOptions::Advice;
+  const std::shared_ptr<Pd> pd = request.ObjectIn<Pd>(UVERBS_ATTR_ADVISE_MR_PD_HANDLE);
+  const auto advice = request.In<uint64_t>(UVERBS_ATTR_ADVISE_MR_ADVICE);
+  const bool waits =
+      request.Flags(UVERBS_ATTR_ADVISE_MR_FLAGS, IB_UVERBS_ADVISE_MR_FLAG_FLUSH) != 0;
+  const size_t size = request.SizeOf(UVERBS_ATTR_ADVISE_MR_SGE_LIST);
+  Require(size != 0 && size % sizeof(ib_uverbs_sge) == 0);
+  Require(request.hca.has_paging() && advice <= IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT,
+          EOPNOTSUPP);
+  static_assert(static_cast<int>(Advice::kWrite) == IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE);
+  std::vector<ib_uverbs_sge> ranges(size / sizeof(ib_uverbs_sge));
+  request.Read(UVERBS_ATTR_ADVISE_MR_SGE_LIST, {reinterpret_cast<uint8_t*>(ranges.data()), size});
+  internal::Pager* pager = Check(internal::Pager::Of(request.hca.state));
+  for (const ib_uverbs_sge& range : ranges) {
+    const absl::Status status =
+        pager->Prefetch(pd->domain->number, {range.lkey, range.addr, range.length},
+                        {static_cast<Advice>(advice), waits});
+    Require(!absl::IsNotFound(status), ENOENT);
+    Require(!absl::IsPermissionDenied(status), EPERM);
+    Require(!absl::IsInvalidArgument(status), EFAULT);
+    Check(status);
+  }
+  if (!waits) request.hca.backend().Wake();
 }
 
 // A free indirect key, which the program binds by UMR.
@@ -117,6 +150,7 @@ void FreeMw(Request& request, const ib_uverbs_dealloc_mw& in, NoReply&) {
 
 constexpr Method kMethods[] = {
     {UVERBS_OBJECT_PD, MLX5_IB_METHOD_PD_QUERY, 0, 2, QueryPd},
+    {UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR, 4, 0, Advise},
     {UVERBS_OBJECT_MR, UVERBS_METHOD_QUERY_MR, 5, 0, QueryMr},
 };
 

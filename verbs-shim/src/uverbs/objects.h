@@ -58,10 +58,13 @@ struct Pd final : Object {
 };
 
 struct Mr final : Object {
+  struct Shape {
+    std::shared_ptr<Pd> pd;
+    uint64_t address = 0, length = 0, start = 0;
+    uint32_t access = 0;
+  };
   using Object::Object;
-  std::shared_ptr<Pd> pd;
-  uint64_t address = 0, length = 0, start = 0;
-  uint32_t access = 0;
+  Shape shape;
   std::unique_ptr<internal::Region> region;
 };
 

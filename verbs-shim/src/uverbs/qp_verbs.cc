@@ -28,8 +28,9 @@ void FindParents(const Request& request, QueuePair& qp) {
   Require(!qp.srq->xrcd);
 }
 
-// Pins the rings and describes them. Gives the send ring, which follows the receive ring.
-Bytes PlaceRings(const mlx5_ib_create_qp& wanted, QueuePair& qp, fw::QpContext& context) {
+// Pins the rings and describes them. The send ring follows the receive ring.
+internal::QueueRings PlaceRings(const mlx5_ib_create_qp& wanted, QueuePair& qp,
+                                fw::QpContext& context) {
   const DeviceInfo& info = qp.hca.info();
   Require(qp.cap.max_recv_wr <= info.max_receive_depth);
   Require(wanted.sq_wqe_count <= info.max_send_blocks &&
@@ -57,7 +58,9 @@ Bytes PlaceRings(const mlx5_ib_create_qp& wanted, QueuePair& qp, fw::QpContext& 
   if (receive_bytes + send_bytes == 0) return {};
   qp.memory.ring = qp.hca.Pin(wanted.buf_addr, receive_bytes + send_bytes, fw::kBlockBytes);
   context.set_page_offset(PageOffset(*qp.memory.ring));
-  return {qp.memory.ring->bytes + receive_bytes, send_bytes};
+  const Bytes rings(qp.memory.ring->bytes, qp.memory.ring->size);
+  return {context.st(), rings.last(send_bytes), rings.first(receive_bytes),
+          qp.cap.max_recv_sge * fw::kSegmentBytes};
 }
 
 // Lets small payloads ride in their CQEs.
@@ -71,7 +74,7 @@ void AllowScatter(uint32_t flags, const QueuePair& qp, fw::QpContext& context) {
   }
 }
 
-Bytes DescribeQueues(const Request& request, QueuePair& qp, fw::QpContext& context) {
+internal::QueueRings DescribeQueues(const Request& request, QueuePair& qp, fw::QpContext& context) {
   constexpr uint32_t kKnownFlags =
       MLX5_QP_FLAG_SCATTER_CQE | MLX5_QP_FLAG_ALLOW_SCATTER_CQE | MLX5_QP_FLAG_UAR_PAGE_INDEX;
   const auto wanted = request.DriverIn<mlx5_ib_create_qp>(offsetof(mlx5_ib_create_qp, sq_buf_addr));
@@ -110,24 +113,25 @@ void NewQp(Request& request) {
   pair->cap = request.In<ib_uverbs_qp_cap>(UVERBS_ATTR_CREATE_QP_CAP);
   pair->signals_all = (flags & IB_UVERBS_QP_CREATE_SQ_SIG_ALL) != 0;
   std::shared_ptr<Xrcd> xrcd;
-  Bytes send_ring;
+  internal::QueueRings rings;
   if (type == IB_UVERBS_QPT_XRC_TGT) {
     xrcd = request.ObjectIn<Xrcd>(UVERBS_ATTR_CREATE_QP_XRCD_HANDLE);
     pair->domain = xrcd->domain;
     context.set_no_sq(true).set_xrcd(pair->domain->number).set_user_index(fw::kNoUserIndex);
   } else {
-    send_ring = DescribeQueues(request, *pair, context);
+    rings = DescribeQueues(request, *pair, context);
   }
   if (context.st() == fw::ServiceType::kXrc) hca.xrc->AddPlaceholders(xrcd != nullptr, context);
 
   pair->number =
       hca.Create(fw::CreateQp().set_qpc(context), pair->object, pair->memory.ring.get()).qpn();
   hca.qps[pair->number] = pair.get();
+  hca.state.qp_rings[pair->number] = rings;
   // The helper must now look in often, also on behalf of a thread that stops polling.
   if (hca.doorbells->queues++ == 0) hca.backend().Wake();
   if (pair->domain) pair->domain->targets[pair->number] = pair;
-  if (!send_ring.empty()) {
-    pair->bell.emplace(pair->uar->page, pair->number, send_ring,
+  if (!rings.send.empty()) {
+    pair->bell.emplace(pair->uar->page, pair->number, rings.send,
                        pair->memory.record_words() + fw::kSendRecord);
   }
 
@@ -161,6 +165,7 @@ QueuePair::~QueuePair() {
   if (bell) uar->page.Forget(*bell);
   if (domain) domain->targets.erase(number);
   hca.qps.erase(number);
+  hca.state.qp_rings.erase(number);
   --hca.doorbells->queues;
 }
 

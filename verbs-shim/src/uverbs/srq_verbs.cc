@@ -67,6 +67,8 @@ void NewSrq(Request& request) {
     CreatePlain(*srq, shape, 0);
   }
   hca.srqs[srq->number] = srq.get();
+  hca.state.srq_rings[srq->number] = {.receive = {srq->memory.ring->bytes, srq->memory.ring->size},
+                                      .receive_stride = 1U << shape.log_stride};
 
   request.SetValue(UVERBS_ATTR_CREATE_SRQ_HANDLE, request.Add(srq));
   request.Out(UVERBS_ATTR_CREATE_SRQ_RESP_MAX_WR, srq->max_wr);
@@ -118,7 +120,9 @@ constexpr Command kCommands[] = {
 }  // namespace
 
 Srq::~Srq() {
-  if (object) hca.srqs.erase(number);
+  if (!object) return;
+  hca.srqs.erase(number);
+  hca.state.srq_rings.erase(number);
 }
 
 void Srq::OnEvent(const fw::Eqe& event) {

@@ -23,6 +23,11 @@ struct DeviceOptions {
   bool blueflame = true;
   // Starts a thread that calls Progress.
   bool progress_thread = false;
+  // The most that on-demand regions pin, all together.
+  uint64_t paging_budget = uint64_t{1} << 30;
+  // With false, or where the host refuses, a program must call Device::Invalidate before it remaps
+  // memory of an on-demand region. Tracking takes two threads, from the first such region on.
+  bool track_remapping = true;
   // Also reports the first packet that a QP gets while it is only ready to receive.
   bool established_events = false;
   absl::Duration command_timeout = absl::Seconds(60);
@@ -59,6 +64,11 @@ struct DeviceInfo {
 
   bool blueflame = false;
   std::string doorbells;  // How they are rung, and why.
+
+  bool paging = false;
+  bool implicit_paging = false;
+  bool tracks_remapping = false;
+  std::string paging_notes;  // How remapping is handled, or why there is no paging.
 };
 
 struct PortInfo {
@@ -82,6 +92,18 @@ struct TransportCounters {
   uint32_t packet_seq_err = 0;
   uint32_t implied_nak_seq_err = 0;
   uint32_t local_ack_timeout_err = 0;
+};
+
+// Of all the device's on-demand regions. A page is 4 KiB.
+struct PagingCounters {
+  uint64_t faults = 0;
+  uint64_t failed_faults = 0;  // Each gave an error completion.
+  uint64_t pages_mapped = 0;
+  uint64_t pages_evicted = 0;
+  uint64_t pages_invalidated = 0;
+  uint64_t pinned_bytes = 0;  // Now.
+  absl::Duration time_in_faults;
+  absl::Duration longest_fault;
 };
 
 struct Event {
@@ -116,9 +138,15 @@ class Device : public internal::Handle<internal::DeviceState> {
   // Waits for the port to become active. The error says why it has not.
   absl::StatusOr<PortInfo> WaitForPort(absl::Duration timeout = absl::Seconds(20)) const;
   absl::StatusOr<TransportCounters> QueryCounters() const;
+  PagingCounters QueryPaging() const;
 
-  // Serves events and firmware requests, and checks health. Call it when event_fd is readable and
-  // once a second besides, unless a thread does. Once the device has failed, it says how.
+  // Takes a range's pages from all on-demand regions. Once it has returned, the adapter does not
+  // touch them unless a new fault maps them again.
+  absl::Status Invalidate(const void* address, size_t size) const;
+
+  // Serves events, page faults and firmware requests, and checks health. Call it when event_fd is
+  // readable and once a second besides, unless a thread does. Once the device has failed, it says
+  // how.
   absl::Status Progress() const;
   // Readable when Progress or NextEvent has something to do.
   int event_fd() const;

@@ -36,10 +36,27 @@ class Pd : public internal::Handle<internal::PdState> {
   using Handle::Handle;
 };
 
-// The memory stays the caller's, and must stay mapped for as long as the Mr exists.
+struct PrefetchOptions {
+  // kNoFault maps only the pages that the host has in memory already.
+  enum class Advice : uint8_t { kRead, kWrite, kNoFault };
+  Advice advice = Advice::kWrite;
+  bool wait = true;  // With false, Device::Progress does the work.
+};
+
+// The memory stays the caller's.
 class Mr : public internal::Handle<internal::MrState> {
  public:
+  // Pins the memory, which must stay mapped for as long as the Mr exists.
   static absl::StatusOr<Mr> Register(const Pd& pd, const void* address, size_t size, Access access);
+  // These two pin only what traffic touches, when Device::Progress serves the adapter's faults. The
+  // range may have holes. An implicit region is all of the process's memory.
+  static absl::StatusOr<Mr> RegisterOnDemand(const Pd& pd, const void* address, size_t size,
+                                             Access access);
+  static absl::StatusOr<Mr> RegisterImplicit(const Pd& pd, Access access);
+
+  // Maps part of an on-demand region ahead of its use, as far as the budget goes.
+  absl::Status Prefetch(const void* address, size_t size,
+                        const PrefetchOptions& options = {}) const;
 
   uint32_t lkey() const { return lkey_; }
   uint32_t rkey() const { return rkey_; }
@@ -51,9 +68,19 @@ class Mr : public internal::Handle<internal::MrState> {
   }
   Sge All() const { return Slice(0, size_); }
   RemoteAddress Remote(size_t offset = 0) const { return {address_ + offset, rkey_}; }
+  // The same by address.
+  Sge At(const void* address, size_t length) const { return Slice(OffsetOf(address), length); }
+  RemoteAddress RemoteAt(const void* address) const { return Remote(OffsetOf(address)); }
 
  private:
   using Handle::Handle;
+  enum class Kind : uint8_t { kPinned, kOnDemand, kImplicit };
+
+  static absl::StatusOr<Mr> Make(const Pd& pd, Kind kind, const void* address, size_t size,
+                                 Access access);
+  size_t OffsetOf(const void* address) const {
+    return reinterpret_cast<uintptr_t>(address) - address_;
+  }
 
   uint64_t address_ = 0;
   size_t size_ = 0;

@@ -20,6 +20,7 @@ class Bus {
   struct Page {
     uint8_t* bytes = nullptr;  // Null if nothing is mapped there.
     bool writable = false;
+    bool has_vanished = false;  // It is mapped, but its memory has been taken away.
   };
 
   // The adapter remembers the answer for this 4 KiB page until it is told to forget.
@@ -84,6 +85,7 @@ struct AdapterCounters {
   uint64_t commands = 0;
   uint64_t refused_commands = 0;
   uint64_t page_faults = 0;
+  uint64_t page_faults_resumed = 0;
   uint64_t page_requests = 0;
   uint64_t firmware_pages = 0;  // Held now.
   uint64_t qps = 0;             // That exist now, QP 0 and QP 1 aside.

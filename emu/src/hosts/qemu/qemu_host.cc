@@ -116,7 +116,10 @@ class QemuHost::Device final : public Bus, public internal::ProxiedDevice {
         if (member_) ServeSharedFabric();
         Work();
       }
-      if (member_) member_->Finish();
+      if (member_) {
+        member_->Finish();
+        member_->seat().Publish(adapter_.counters());
+      }
     }
     return absl::OkStatus();
   }
@@ -138,7 +141,6 @@ class QemuHost::Device final : public Bus, public internal::ProxiedDevice {
     if (member_->Receive(take) || member_->peers().has_backlog()) {
       shared_fabric_busy_until_ = Now() + 2 * kLongestSleep;
     }
-    member_->seat().qps = adapter_.counters().qps;
   }
 
   // The guest's invalidations go to QEMU alone, so no translation outlives a step.

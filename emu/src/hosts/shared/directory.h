@@ -47,6 +47,7 @@ struct Totals {
 
   LinkCounters link{};
   QueueCounters queues{};
+  uint64_t page_faults = 0, page_faults_resumed = 0;
 };
 
 // The service fills a seat in before it sets the id. From then on only the member writes to it,
@@ -62,6 +63,11 @@ struct alignas(fw::kPageSize) Seat {
   void Nudge();
   // For the helper. Returns at once unless the attention is still `expected`.
   void Sleep(uint32_t expected, Time limit);
+  void Publish(const AdapterCounters& now) {
+    qps.store(now.qps, std::memory_order_relaxed);
+    page_faults.store(now.page_faults, std::memory_order_relaxed);
+    page_faults_resumed.store(now.page_faults_resumed, std::memory_order_relaxed);
+  }
   // For the service, after it has sent a message or changed the directory.
   void Announce() {
     ++news;
@@ -77,7 +83,7 @@ struct alignas(fw::kPageSize) Seat {
   std::atomic<bool> has_groups;
 
   alignas(64) std::atomic<Time> heartbeat;
-  std::atomic<uint32_t> qps;
+  std::atomic<uint64_t> qps, page_faults, page_faults_resumed;
   std::atomic<uint64_t> bad_frames;  // Counted by whoever damaged them.
   // What an uplink has learnt of the stations behind it: an IPv4 address, and a MAC address.
   struct Neighbour {

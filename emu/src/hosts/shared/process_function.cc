@@ -142,7 +142,7 @@ bool ProcessFunction::Work(bool fires_timers) {
 void ProcessFunction::BeforeRegister() { adapter_.SetClock(directory_.Now()); }
 
 void ProcessFunction::AfterRegisterWrite() {
-  seat_.qps.store(adapter_.counters().qps, kRelaxed);
+  seat_.Publish(adapter_.counters());
   if (has_work_.load(kRelaxed)) seat_.Wake();
 }
 

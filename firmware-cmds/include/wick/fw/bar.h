@@ -40,6 +40,7 @@ inline constexpr u32 kArmCq = 0x20;
 inline constexpr u32 kArmEq = 0x40;
 inline constexpr u32 kUpdateEq = 0x48;
 inline constexpr u32 kBlueFlame = 0x800;
+inline constexpr u32 kBlueFlameHalf = 0x100;  // On every adapter on record.
 }  // namespace uar
 
 // clang-format off

@@ -98,6 +98,9 @@ WICK_COMMAND(QueryMkey, QUERY_MKEY, 0x201,
   0x10, (u32, mkey_index, 0x08, 23, 0),
   0x110, (MkeyContext, mkc, 0x10));
 WICK_COMMAND(DestroyMkey, DESTROY_MKEY, 0x202, 0x10, (u32, mkey_index, 0x08, 23, 0), 0x10, );
+WICK_COMMAND(QuerySpecialContexts, QUERY_SPECIAL_CONTEXTS, 0x203,
+  0x10, ,
+  0x20, (u32, null_mkey, 0x10));
 WICK_COMMAND(PageFaultResume, PAGE_FAULT_RESUME, 0x204,
   0x10, (bool, error,           0x08, 31)
         (u8,   page_fault_type, 0x08, 26, 24)

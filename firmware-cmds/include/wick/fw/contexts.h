@@ -16,7 +16,7 @@ enum class ServiceType : u8 {
   kUmr = 0xc,
 };
 enum class ReceiveQueueType : u8 { kOwn = 0, kShared = 1, kNone = 3 };
-enum class AccessMode : u8 { kPhysical = 0, kMtt = 1, kKlm = 2 };
+enum class AccessMode : u8 { kPhysical = 0, kMtt = 1, kKlm = 2, kKsm = 3 };
 enum class WorkQueueType : u8 { kLinkedList = 0, kCyclic = 1 };
 enum class RmpState : u8 { kReady = 1, kError = 3 };
 

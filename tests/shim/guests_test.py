@@ -1,0 +1,95 @@
+"""Guests on a shared fabric: beside processes, beside each other, and counted by it."""
+
+import os
+import re
+import shutil
+import sys
+import unittest
+from pathlib import Path
+
+from harness import ShimTest, wait_for
+
+sys.path.append(str(Path(__file__).parent.parent / "interop"))
+from guest import HELPERS, suite_results, unpack_suite  # noqa: E402
+
+SOFT_ROCE_ADDRESS = "198.18.255.254"
+
+
+class Guests(ShimTest):
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        for part in ("boot", "lib/modules"):
+            shutil.copytree(Path(os.environ["WICK_KERNEL"], part), cls.prefix / "kernel" / part,
+                            symlinks=True)
+        (cls.prefix / "cache").mkdir()
+        (cls.prefix / "cache").chmod(0o777)
+
+    def guest(self, node, script, *options, **streams):
+        self.environment["XDG_CACHE_HOME"] = str(self.prefix / "cache")
+        return self.start("wick", "vm", "--kernel", self.prefix / "kernel", "--fabric", "test",
+                          "--node", node, *options, "--", "sh", "-ec", HELPERS + script,
+                          **streams)
+
+    def test_rping_both_ways_with_soft_roce_and_linuxs_cm(self):
+        server = self.on_node(1, "rping -s -a 198.18.0.1 -V -C 10", "--link", "roce")
+        self.wait_for_listener(server)
+        guest = self.guest(2, f"""
+            modprobe -a crc32_generic rdma_rxe rdma_ucm
+            rdma link add rxe0 type rxe netdev eth0
+            rping -c -a 198.18.0.1 -V -v -C 10
+            rping -s -a {SOFT_ROCE_ADDRESS} -V -C 10 & server=$!
+            until rdma resource show cm_id | grep LISTEN; do sleep 0.1; done
+            wait $server""", "--bind", "none", "--link", "roce", "--outside-nic")
+        wait_for(lambda: "LISTEN" in guest.out or guest.process.poll() is not None, "the guest", 300)
+        client = self.on_node(1, f"rping -c -a {SOFT_ROCE_ADDRESS} -V -v -C 10", "--link", "roce")
+        for job in (guest, client):
+            self.assertEqual(job.finish().out.count("ping data: rdma-ping-"), 10)
+        server.finish()
+
+    def test_two_guests_pass_the_selftest_on_vfio(self):
+        guests = [self.guest(1, "wick selftest --json --listen ./meeting", "--bind", "vfio"),
+                  self.guest(2, "wick selftest --json --connect ./meeting --payload /bin/sh",
+                             "--bind", "vfio")]
+        output = "".join(guest.finish(seconds=400).out for guest in guests)
+        crcs = re.findall(r'"crc32": "(\w+)"', output)
+        self.assertEqual((len(crcs), len(set(crcs)), output.count('"device": "vfio:')), (2, 1, 2))
+
+    def check_paging(self, start):
+        """`start` runs a script on node 1, which waits after each step for it to be counted."""
+        steps = ["/usr/bin/python3 -B tests/run_tests.py --dev mlx5_0 -k test_odp.",
+                 *(f"pair '{command}' {command} 127.0.0.1" for command in
+                   (f"ib_{verb}_bw -F -n 20 --odp -p 1861{index}"
+                    for index, verb in enumerate(("write", "read", "send"))))]
+        unpack_suite(self.folder / "tests")
+        reader, writer = os.pipe()
+        job = start("".join(f"{step} </dev/null; echo STEP; read go\n" for step in steps), reader)
+        os.close(reader)
+        self.addCleanup(os.close, writer)
+
+        def faults():
+            counters = self.node_status(1)["counters"]
+            resumed = counters["page_faults_resumed"]
+            return resumed if resumed == counters["page_faults"] else 0
+
+        before = 0
+        for index, step in enumerate(steps):
+            wait_for(lambda: job.out.count("STEP") > index or job.process.poll() is not None and
+                     job.finish(), step, 400)
+            wait_for(lambda: faults() > before, f"faults to be raised and resumed in {step}")
+            before = faults()
+            os.write(writer, b"\n")
+        job.finish()
+        self.assertEqual(suite_results(job.err), {"passed": 15, "skipped": 2})
+        self.assertEqual(len(re.findall(r"(?m)^ 65536 +20 ", job.out)), 6)
+
+    def test_paging_with_linuxs_handler(self):
+        self.check_paging(lambda script, stdin: self.guest(1, script, stdin=stdin))
+
+    def test_paging_with_our_handler(self):
+        self.check_paging(lambda script, stdin: self.start(
+            "wick", "run", "--fabric", "test", "--", "sh", "-ec", HELPERS + script, stdin=stdin))
+
+
+if __name__ == "__main__":
+    unittest.main()

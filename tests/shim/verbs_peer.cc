@@ -1,0 +1,176 @@
+// One process of a test with several. It says on standard output how far it has come.
+//   verbs_peer all-to-all INDEX COUNT   meets the others by files in the working folder
+//   verbs_peer sink PORT                checks numbered messages until its source leaves
+//   verbs_peer source PORT NODE         sends them until the file "stop-PORT" exists
+//   verbs_peer print FILE | interfaces  shows what ifstream and getifaddrs find
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <poll.h>
+
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+#include <thread>
+
+#include "shim/verbs.h"
+
+namespace verbs {
+namespace {
+
+constexpr size_t kMessageBytes = 20'000, kDepth = 8;
+
+void Check(bool ok, const char* what) { Must(ok ? 0 : EBADMSG, what); }
+
+void Publish(const std::string& name, const Address& address = Address()) {
+  std::ofstream(name + ".draft").write(reinterpret_cast<const char*>(&address), sizeof(address));
+  std::filesystem::rename(name + ".draft", name);
+}
+
+Address Await(const std::string& name) {
+  for (int tries = 0; !std::filesystem::exists(name); ++tries) {
+    Must(tries < 6000 ? 0 : ETIMEDOUT, name.c_str());
+    std::this_thread::sleep_for(10ms);
+  }
+  Address address;
+  std::ifstream(name).read(reinterpret_cast<char*>(&address), sizeof(address));
+  return address;
+}
+
+void AllToAll(size_t self, size_t count) {
+  constexpr uint32_t kRounds = 20;
+  const auto meet = [&](const std::string& stage) {
+    Publish(stage + std::to_string(self));
+    for (size_t i = 0; i < count; ++i) Await(stage + std::to_string(i));
+  };
+  const auto name = [](size_t a, size_t b) { return std::to_string(a) + "-" + std::to_string(b); };
+  const auto seed = [](size_t from, size_t to, size_t round) {
+    return from << 16 | to << 8 | round;
+  };
+  const Adapter adapter;
+  const Memory out(count * kMessageBytes), in(count * kMessageBytes);
+  const auto out_mr = adapter.Register(out), in_mr = adapter.Register(in);
+  const auto cq = adapter.MakeCq(nullptr, static_cast<int>(2 * count));
+  std::vector<std::shared_ptr<ibv_qp>> qps;
+  for (size_t i = 0; i < count; ++i) {
+    Publish(name(self, i), Address(qps.emplace_back(adapter.MakeQp(cq.get())).get()));
+  }
+  for (size_t i = 0; i < count; ++i) Connect(qps[i].get(), Await(name(i, self)));
+  meet("connected");
+  for (uint32_t round = 0; round < kRounds; ++round) {
+    for (size_t i = 0; i < count; ++i) {
+      PostReceive(qps[i].get(), Piece(*in_mr, in.at(i * kMessageBytes), kMessageBytes));
+      out.Fill(i * kMessageBytes, kMessageBytes, seed(self, i, round));
+      Post(qps[i].get(), IBV_WR_SEND, Piece(*out_mr, out.at(i * kMessageBytes), kMessageBytes));
+    }
+    for (size_t i = 0; i < 2 * count; ++i) {
+      const ibv_wc_status status = Wait(cq.get()).status;
+      Check(status == IBV_WC_SUCCESS, ibv_wc_status_str(status));
+    }
+    for (size_t i = 0; i < count; ++i) {
+      Check(in.Holds(i * kMessageBytes, kMessageBytes, seed(i, self, round)), "a message");
+    }
+  }
+  meet("done");
+  std::cout << "verified " << kRounds * count << std::endl;
+}
+
+struct Stream {
+  explicit Stream(rdma_cm_id* id)
+      : qp(AddQp(id)),
+        mr(Own(ibv_reg_mr(id->pd, memory.at(), memory.size(), kAllAccess), ibv_dereg_mr, "MR")) {}
+
+  size_t Offset(uint64_t number) const { return number % kDepth * kMessageBytes; }
+  ibv_sge Slot(uint64_t number) const {
+    return Piece(*mr, memory.at(Offset(number)), kMessageBytes);
+  }
+
+  Memory memory{kDepth * kMessageBytes};
+  std::shared_ptr<rdma_cm_id> qp;
+  std::shared_ptr<ibv_mr> mr;
+};
+
+void Sink(rdma_event_channel* channel, uint16_t port) {
+  const auto listener = Listen(channel, "0.0.0.0", port);
+  std::cout << "listening" << std::endl;
+  const auto id = Own(Expect(channel, RDMA_CM_EVENT_CONNECT_REQUEST).id, rdma_destroy_id, "id");
+  const Stream stream(id.get());
+  for (uint64_t i = 0; i < kDepth; ++i) PostReceive(id->qp, stream.Slot(i));
+  rdma_conn_param parameters = Parameters();
+  Must(rdma_accept(id.get(), &parameters), "rdma_accept");
+  Expect(channel, RDMA_CM_EVENT_ESTABLISHED);
+  uint64_t count = 0;
+  for (bool has_left = false;;) {
+    ibv_wc completion{};
+    if (ibv_poll_cq(id->recv_cq, 1, &completion) == 0) {
+      if (has_left) break;
+      pollfd event = {channel->fd, POLLIN, 0};
+      has_left = poll(&event, 1, 1) == 1;
+    } else if (completion.status == IBV_WC_SUCCESS) {
+      Check(stream.memory.Holds(stream.Offset(count), kMessageBytes, count), "a message");
+      PostReceive(id->qp, stream.Slot(count++));
+    } else {
+      break;
+    }
+  }
+  std::cout << "received " << count << std::endl;
+  std::cout << rdma_event_str(NextEvent(channel).type) << std::endl;
+  rdma_disconnect(id.get());
+}
+
+void Source(rdma_event_channel* channel, uint16_t port, const std::string& node) {
+  const auto id = Resolve(channel, "198.18.0." + node, port);
+  const Stream stream(id.get());
+  rdma_conn_param parameters = Parameters();
+  Must(rdma_connect(id.get(), &parameters), "rdma_connect");
+  Expect(channel, RDMA_CM_EVENT_ESTABLISHED);
+  const std::string stop = "stop-" + std::to_string(port);
+  uint64_t posted = 0, done = 0;
+  do {
+    for (; posted < done + kDepth && !std::filesystem::exists(stop); ++posted) {
+      stream.memory.Fill(stream.Offset(posted), kMessageBytes, posted);
+      Post(id->qp, IBV_WR_SEND, stream.Slot(posted));
+    }
+    if (done == posted) break;
+    if (const ibv_wc_status status = Wait(id->send_cq).status; status != IBV_WC_SUCCESS) {
+      std::cout << ibv_wc_status_str(status) << std::endl;
+      break;
+    }
+    if (++done == kDepth) std::cout << "streaming" << std::endl;
+  } while (true);
+  std::cout << "sent " << done << std::endl;
+  if (done == posted) rdma_disconnect(id.get());
+  std::cout << rdma_event_str(NextEvent(channel).type) << std::endl;
+}
+
+void PrintInterfaces() {
+  ifaddrs* first = nullptr;
+  Must(getifaddrs(&first), "getifaddrs");
+  for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
+    if (each->ifa_addr == nullptr || each->ifa_addr->sa_family != AF_INET) continue;
+    const in_addr address = reinterpret_cast<sockaddr_in*>(each->ifa_addr)->sin_addr;
+    std::cout << each->ifa_name << " " << inet_ntoa(address) << "\n";
+  }
+  freeifaddrs(first);
+}
+
+void Run(const std::vector<std::string>& words) {
+  if (words.at(0) == "interfaces") return PrintInterfaces();
+  if (words[0] == "print") return void(std::cout << std::ifstream(words.at(1)).rdbuf());
+  const int first = std::stoi(words.at(1));
+  if (words[0] == "all-to-all") return AllToAll(first, std::stoi(words.at(2)));
+  const auto channel = Own(rdma_create_event_channel(), rdma_destroy_event_channel, "a channel");
+  words[0] == "sink" ? Sink(channel.get(), first) : Source(channel.get(), first, words.at(2));
+}
+
+}  // namespace
+}  // namespace verbs
+
+int main(int argc, char** argv) {
+  try {
+    verbs::Run({argv + 1, argv + argc});
+    return 0;
+  } catch (const std::exception& error) {
+    std::cerr << "verbs_peer: " << error.what() << "\n";
+    return 1;
+  }
+}
