@@ -7,12 +7,19 @@ import sys
 import unittest
 from pathlib import Path
 
-from harness import ShimTest, wait_for
+from harness import ShimTest, free_port, wait_for
 
 sys.path.append(str(Path(__file__).parent.parent / "interop"))
-from guest import HELPERS, suite_results, unpack_suite  # noqa: E402
+from guest import suite_results, unpack_suite  # noqa: E402
 
 SOFT_ROCE_ADDRESS = "198.18.255.254"
+
+
+def perftest_pair(command):
+    port = free_port()
+    return f"""{command} -p {port} & server=$!
+        until ss -Hltn sport = {port} | grep -q .; do kill -0 $server; sleep 0.1; done
+        {command} -p {port} 127.0.0.1; wait $server"""
 
 
 class Guests(ShimTest):
@@ -28,8 +35,7 @@ class Guests(ShimTest):
     def guest(self, node, script, *options, **streams):
         self.environment["XDG_CACHE_HOME"] = str(self.prefix / "cache")
         return self.start("wick", "vm", "--kernel", self.prefix / "kernel", "--fabric", "test",
-                          "--node", node, *options, "--", "sh", "-ec", HELPERS + script,
-                          **streams)
+                          "--node", node, *options, "--", "sh", "-ec", script, **streams)
 
     def test_rping_both_ways_with_soft_roce_and_linuxs_cm(self):
         server = self.on_node(1, "rping -s -a 198.18.0.1 -V -C 10", "--link", "roce")
@@ -57,13 +63,13 @@ class Guests(ShimTest):
 
     def check_paging(self, start):
         """`start` runs a script on node 1, which waits after each step for it to be counted."""
+        # Linux maps at once the pages that a region has already, so perftest gets untouched ones.
         steps = ["/usr/bin/python3 -B tests/run_tests.py --dev mlx5_0 -k test_odp.",
-                 *(f"pair '{command}' {command} 127.0.0.1" for command in
-                   (f"ib_{verb}_bw -F -n 20 --odp -p 1861{index}"
-                    for index, verb in enumerate(("write", "read", "send"))))]
+                 *(perftest_pair(f"ib_{verb}_bw -F -n 20 --odp --mmap=/dev/zero")
+                   for verb in ("write", "read", "send"))]
         unpack_suite(self.folder / "tests")
         reader, writer = os.pipe()
-        job = start("".join(f"{step} </dev/null; echo STEP; read go\n" for step in steps), reader)
+        job = start("".join(f"{step}; echo STEP; read go\n" for step in steps), reader)
         os.close(reader)
         self.addCleanup(os.close, writer)
 
@@ -88,7 +94,7 @@ class Guests(ShimTest):
 
     def test_paging_with_our_handler(self):
         self.check_paging(lambda script, stdin: self.start(
-            "wick", "run", "--fabric", "test", "--", "sh", "-ec", HELPERS + script, stdin=stdin))
+            "wick", "run", "--fabric", "test", "--", "sh", "-ec", script, stdin=stdin))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ namespace {
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
 constexpr absl::Duration kShortestScan = absl::Microseconds(8),
-                         kLongestScan = absl::Milliseconds(1);
+                         kLongestScan = absl::Milliseconds(4);
 // So that a scan's cost does not grow with the number of idle queues.
 constexpr size_t kBellsPerScan = 256;
 
@@ -98,7 +98,8 @@ absl::Duration DoorbellWatcher::Scan() {
   if (queues == 0) return absl::InfiniteDuration();
   bool found = false;
   for (RelayedPage* page : pages) found |= page->Scan();
-  return interval_ = std::clamp(found ? kShortestScan : interval_ * 2, kShortestScan, kLongestScan);
+  // One find says little, since it may have come just ahead of a hook.
+  return interval_ = std::clamp(found ? interval_ / 4 : interval_ * 2, kShortestScan, kLongestScan);
 }
 
 }  // namespace wick::shim

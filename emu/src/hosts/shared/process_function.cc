@@ -17,7 +17,7 @@ constexpr uint32_t kIdlePollsPerTick = 256;
 // A program that has armed a CQ polls a few times more, and then sleeps.
 constexpr uint32_t kPollsAfterArming = 256;
 // The longest that a packet waits if the polling stops just before it comes.
-constexpr Time kNap = 1ms;
+constexpr Time kNap = 4ms;
 constexpr Time kLongestSpin = 30us;
 constexpr uint32_t kMaxSpinPenalty = 1024;
 

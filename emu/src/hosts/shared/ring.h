@@ -41,7 +41,7 @@ struct Record {
   WICK_INLINE void WriteBody(const Packet& packet, uint8_t* at) const {
     CopyHeader(at + sizeof(Record), packet.header);
     at += payload_offset();
-    for (const Bytes piece : packet.payload) at = std::copy(piece.begin(), piece.end(), at);
+    for (const Bytes piece : packet.payload) at = CopyPayload(piece, at);
   }
 
   // The packet views `payload`, which views the record's bytes.
@@ -65,6 +65,18 @@ struct Record {
  private:
   static constexpr uint32_t kLongestRoute = 68;
   static constexpr uint32_t WholeLines(uint32_t bytes) { return (bytes + kLine - 1) & -kLine; }
+
+  // The lines are in the reader's cache, and a string move overwrites them without fetching them.
+  WICK_INLINE static uint8_t* CopyPayload(Bytes piece, uint8_t* to) {
+#ifdef __x86_64__
+    if (size_t size = piece.size(); size >= 16 * kLine) {
+      const uint8_t* from = piece.data();
+      asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+      return to;
+    }
+#endif
+    return std::copy(piece.begin(), piece.end(), to);
+  }
 
   // A copy of fixed size is faster, and the first line has room for it.
   WICK_INLINE void CopyHeader(uint8_t* to, const uint8_t* from) const {
