@@ -22,8 +22,8 @@ def run_pair(server: list[str], client: list[str]) -> list[float]:
     with subprocess.Popen([*server, "-p", str(port)], stdout=subprocess.DEVNULL,
                           stderr=subprocess.DEVNULL) as first:
         try:
-            while first.poll() is None and not any(
-                    listening.search(table.read_text()) for table in Path("/proc/net").glob("tcp*")):
+            while first.poll() is None and not any(listening.search(table.read_text())
+                                                   for table in Path("/proc/net").glob("tcp*")):
                 time.sleep(0.01)
             output = subprocess.run([*client, "-p", str(port), "127.0.0.1"], check=True,
                                     timeout=120, capture_output=True, text=True).stdout

@@ -66,7 +66,9 @@ target_link_libraries(wick_emu
   PRIVATE absl::str_format absl::strings PkgConfig::WICK_WIRE Threads::Threads)
 
 # One unit, so that the compiler can fold the data path's small functions into each other.
-set_target_properties(wick_emu PROPERTIES UNITY_BUILD ${WICK_UNITY} UNITY_BUILD_MODE GROUP)
+if(WICK_UNITY)
+  set_target_properties(wick_emu PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+endif()
 set_source_files_properties(
   src/adapter.cc
   src/fabric/fabric.cc

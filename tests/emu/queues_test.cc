@@ -257,7 +257,15 @@ TEST_F(Queues, AnOrdinaryQpCannotGiveAKeyPageAddresses) {
 }
 
 TEST_F(Queues, ARegionWithoutUmrEnCannotBeChanged) {
-  EXPECT_EQ(Bind(bob.mr.lkey(), {}, {}).syndrome, fw::Syndrome::kWindowBind);
+  const auto context = fw::MkeyContext()
+                           .set_access_mode_1_0(fw::AccessMode::kKlm)
+                           .set_free(true)
+                           .set_qpn(fw::kNoQpn)
+                           .set_pd(bob.pd.number())
+                           .set_translations_octword_size(4);
+  const auto made = Do(ChannelOf(fabric.device(2)), fw::CreateMkey().set_mkc(context));
+  const KeyOwner fixed{fabric.device(2), made.mkey_index() << 8};
+  EXPECT_EQ(Bind(fixed.key, {}, {}).syndrome, fw::Syndrome::kWindowBind);
   EXPECT_THAT(fabric.reports().back().rule, HasSubstr("without umr_en"));
 }
 

@@ -54,7 +54,8 @@ class PhysicalFunction(GuestTest):
 
     def test_paging_pins_within_its_budget(self):
         paging = json.loads(self.output("selftest"))["paging"]
-        self.assertGreater(min(paging["faults"], paging["pages_evicted"], paging["locked_bytes"]), 0)
+        for count in ("faults", "pages_evicted", "locked_bytes"):
+            self.assertGreater(paging[count], 0)
         self.assertLessEqual(paging["locked_bytes"], paging["budget_bytes"])
 
     def test_verbs_programs_run_on_it_one_at_a_time(self):

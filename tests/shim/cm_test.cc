@@ -61,6 +61,15 @@ TEST_F(Cm, APortWithNoListenerRejects) {
   EXPECT_EQ(Expect(active_.get(), RDMA_CM_EVENT_REJECTED).status, kInvalidServiceId);
 }
 
+TEST_F(Cm, AListenerMayBeALittleLate) {
+  listener_.reset();
+  Ask("early");
+  listener_ = Listen(passive_.get(), "198.18.0.2", kPort);
+  const CmEvent request = Expect(passive_.get(), RDMA_CM_EVENT_CONNECT_REQUEST);
+  EXPECT_STREQ(request.private_data.c_str(), "early");
+  rdma_destroy_id(request.id);
+}
+
 TEST_F(Cm, BadRequestsAreRefused) {
   const auto error_of = [](const std::function<void()>& work) {
     try {

@@ -112,6 +112,22 @@ class Commands(ShimTest):
         source = self.wick("run", "--", "verbs_peer", "source", "1", "1", status=1)
         self.assertIn("RDMA_CM_EVENT_REJECTED", source.err)
 
+    def test_a_fabric_of_another_version_is_named(self):
+        folder = self.runtime / "fabric-test"
+        job = self.start("/usr/bin/python3", "-c", f"""if True:
+            import fcntl, os, socket
+            os.makedirs("{folder}")
+            fcntl.flock(os.open("{folder}", os.O_RDONLY), fcntl.LOCK_EX)
+            service = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+            service.bind("{folder}/socket")
+            service.listen()
+            print("up", flush=True)
+            user, _ = service.accept()
+            user.recv(4096)
+            user.send(bytes([99] * 8))""", umask=0o077)
+        wait_for(lambda: job.out, "the other version's service")
+        self.assertIn("another version of Wick", self.on_node(1, "true").finish(1).err)
+
     def test_only_the_owner_gets_in(self):
         self.wick("fabric", "up", "test")
         self.assertEqual({path.stat().st_mode & 0o077 for path in

@@ -47,7 +47,7 @@ class Guests(ShimTest):
             rping -s -a {SOFT_ROCE_ADDRESS} -V -C 10 & server=$!
             until rdma resource show cm_id | grep LISTEN; do sleep 0.1; done
             wait $server""", "--bind", "none", "--link", "roce", "--outside-nic")
-        wait_for(lambda: "LISTEN" in guest.out or guest.process.poll() is not None, "the guest", 300)
+        wait_for(lambda: "LISTEN" in guest.out or guest.process.poll() is not None, "rping", 300)
         client = self.on_node(1, f"rping -c -a {SOFT_ROCE_ADDRESS} -V -v -C 10", "--link", "roce")
         for job in (guest, client):
             self.assertEqual(job.finish().out.count("ping data: rdma-ping-"), 10)

@@ -27,7 +27,8 @@ class Launcher(ShimTest):
         self.assertIn("0 processes opened the device", job.err)
 
     def test_a_run_with_no_traffic_can_be_made_to_fail(self):
-        self.assertIn("no traffic moved", self.shell("ibv_devinfo", "--expect-traffic", status=1).err)
+        job = self.shell("ibv_devinfo", "--expect-traffic", status=1)
+        self.assertIn("no traffic moved", job.err)
 
     def test_bad_input_names_its_cause(self):
         for options, status, words in (

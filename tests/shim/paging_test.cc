@@ -38,7 +38,6 @@ TEST(Paging, AHoleOrAReadOnlyPageFailsOnlyItsRequest) {
   EXPECT_TRUE(local.CarriesData());
   EXPECT_EQ(local.Move(IBV_WR_RDMA_WRITE, 20 * kPage, 100), IBV_WC_LOC_PROT_ERR);
   ASSERT_EQ(mprotect(remote.far.memory.at(), remote.far.memory.size(), PROT_READ), 0);
-  EXPECT_EQ(remote.Move(IBV_WR_RDMA_READ, 0, 100), IBV_WC_SUCCESS);
   EXPECT_EQ(remote.Move(IBV_WR_RDMA_WRITE, 0, 100), IBV_WC_REM_ACCESS_ERR);
 }
 

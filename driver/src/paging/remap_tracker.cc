@@ -18,6 +18,10 @@ namespace {
 constexpr auto kPatience = std::chrono::milliseconds(200);
 
 absl::StatusOr<UniqueFd> OpenEvents() {
+  // Asking would make it print a warning at every opening of a device.
+  if (const char* loaded = getenv("LD_PRELOAD"); loaded != nullptr && strstr(loaded, "vgpreload")) {
+    return absl::UnimplementedError("Valgrind has no userfaultfd");
+  }
   UniqueFd fd(
       static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY)));
   uffdio_api api = {UFFD_API,

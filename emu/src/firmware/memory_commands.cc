@@ -138,7 +138,7 @@ void FreeUmem(Firmware& firmware, const DestroyUmem& in, DestroyUmem::Reply&, Ca
   call.Destroy(firmware.engine.umems, in.umem_id());
 }
 
-constexpr Handler kHandlers[] = {
+constexpr Handler kMemoryHandlers[] = {
     Handle<CreateMkey, NewMkey>(When::kRunningAndCreates),
     Handle<DestroyMkey, FreeMkey>(),
     Handle<QueryMkey, GetMkey>(),
@@ -154,6 +154,6 @@ constexpr Handler kHandlers[] = {
 
 }  // namespace
 
-std::span<const Handler> MemoryHandlers() { return kHandlers; }
+std::span<const Handler> MemoryHandlers() { return kMemoryHandlers; }
 
 }  // namespace wick::emu::internal

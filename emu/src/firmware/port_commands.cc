@@ -214,7 +214,7 @@ void GetCounters(Firmware& firmware, const QueryQCounter& in, QueryQCounter::Rep
   if (in.clear()) counters = {};
 }
 
-constexpr Handler kHandlers[] = {
+constexpr Handler kPortHandlers[] = {
     Handle<AccessRegister, AccessOneRegister>(When::kOnceEnabled),
     Handle<MadIfc, Manage>(),
     Handle<QueryHcaVportContext, GetHcaVport>(),
@@ -235,6 +235,6 @@ constexpr Handler kHandlers[] = {
 
 }  // namespace
 
-std::span<const Handler> PortHandlers() { return kHandlers; }
+std::span<const Handler> PortHandlers() { return kPortHandlers; }
 
 }  // namespace wick::emu::internal

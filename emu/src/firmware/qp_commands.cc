@@ -245,7 +245,7 @@ void Detach(Firmware& firmware, const DetachFromMcg& in, DetachFromMcg::Reply&, 
   if (group->second.empty()) groups.erase(group);
 }
 
-constexpr Handler kHandlers[] = {
+constexpr Handler kQpHandlers[] = {
     Handle<CreateQp, NewQp>(When::kRunningAndCreates),
     Handle<DestroyQp, FreeQp>(),
     HandleTransition<Rst2InitQp, QpState::kReset, QpState::kInit, SetUpInit>(),
@@ -263,6 +263,6 @@ constexpr Handler kHandlers[] = {
 
 }  // namespace
 
-std::span<const Handler> QpHandlers() { return kHandlers; }
+std::span<const Handler> QpHandlers() { return kQpHandlers; }
 
 }  // namespace wick::emu::internal

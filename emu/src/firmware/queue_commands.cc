@@ -192,7 +192,7 @@ void FreeXrcSrq(Firmware& firmware, const DestroyXrcSrq& in, DestroyXrcSrq::Repl
   call.Destroy(firmware.engine.srqs, FindSrq(firmware, call, in.xrc_srqn(), true).number);
 }
 
-constexpr Handler kHandlers[] = {
+constexpr Handler kQueueHandlers[] = {
     Handle<CreateEq, NewEq>(),
     Handle<QueryEq, GetEq>(),
     Handle<DestroyEq, FreeEq>(),
@@ -212,6 +212,6 @@ constexpr Handler kHandlers[] = {
 
 }  // namespace
 
-std::span<const Handler> QueueHandlers() { return kHandlers; }
+std::span<const Handler> QueueHandlers() { return kQueueHandlers; }
 
 }  // namespace wick::emu::internal

@@ -188,7 +188,7 @@ void FreeContext(Firmware& firmware, const DestroyUctx& in, DestroyUctx::Reply&,
   call.Destroy(firmware.engine.user_contexts, in.target_uid());
 }
 
-constexpr Handler kHandlers[] = {
+constexpr Handler kStartupHandlers[] = {
     Handle<EnableHca, Enable>(When::kAlways),
     Handle<DisableHca, Disable>(When::kOnceEnabled),
     Handle<QueryIssi, GetIssi>(When::kOnceEnabled),
@@ -209,6 +209,6 @@ constexpr Handler kHandlers[] = {
 
 }  // namespace
 
-std::span<const Handler> StartupHandlers() { return kHandlers; }
+std::span<const Handler> StartupHandlers() { return kStartupHandlers; }
 
 }  // namespace wick::emu::internal

@@ -7,7 +7,7 @@
 namespace wick::tool {
 namespace {
 
-constexpr absl::Duration kPatience = absl::Seconds(120);
+constexpr absl::Duration kPeerPatience = absl::Seconds(120);
 constexpr uint32_t kDepth = 64;
 constexpr size_t kMemoryBytes = Side::kNote + sizeof(Note);
 
@@ -96,7 +96,7 @@ absl::Status Side::Expect(size_t offset, size_t size, uint32_t salt, bool from_p
 }
 
 absl::StatusOr<Completion> Await(Lane& lane) {
-  WICK_ASSIGN_OR_RETURN(const Completion completion, lane.cq.Wait(kPatience));
+  WICK_ASSIGN_OR_RETURN(const Completion completion, lane.cq.Wait(kPeerPatience));
   WICK_RETURN_IF_ERROR(completion.status());
   return completion;
 }
@@ -135,7 +135,7 @@ absl::Status Pair::Run(const Step& step) {
 absl::Status Pair::Part() {
   WICK_RETURN_IF_ERROR(PostNotes());
   for (const auto& side : sides) {
-    for (int i = 0; i < 2; ++i) WICK_RETURN_IF_ERROR(side->control.cq.Wait(kPatience).status());
+    for (int i = 0; i < 2; ++i) WICK_RETURN_IF_ERROR(side->control.cq.Wait(kPeerPatience).status());
   }
   return absl::OkStatus();
 }

@@ -295,7 +295,17 @@ void Id::OnReply(const wire::Reply& reply) {
   Notify(RDMA_CM_EVENT_CONNECT_RESPONSE, 0, parameters);
 }
 
+// Programs such as perftest connect while their peer is about to listen, and count on a real
+// adapter's slow set-up to win that race. So "nobody listens" is believed only when repeated.
+bool Id::WaitsForListener() {
+  constexpr uint8_t kRefusalsToBelieve = 4;
+  if (state_ != State::kRequestSent || ++refusals_ >= kRefusalsToBelieve) return false;
+  deadline_ = manager_.Now() + absl::Milliseconds(50);
+  return true;
+}
+
 void Id::OnLookupReply(const wire::LookupReply& reply) {
+  if (reply.status() == wire::LookupStatus::kUnsupported && WaitsForListener()) return;
   Enter(State::kClosed);
   abi::Parameters parameters = WithData(true, reply.private_data());
   if (reply.status() != wire::LookupStatus::kFound) {
@@ -346,6 +356,7 @@ void Id::OnMessage(const wire::Header& message) {
     deadline_ = manager_.Now() + Timeout(std::bit_cast<wire::Receipt>(message).timeout());
   } else if (kind == kReject && state_ <= State::kDisconnecting) {
     const auto reject = std::bit_cast<wire::Reject>(message);
+    if (reject.reason() == wire::Reason::kInvalidService && WaitsForListener()) return;
     Enter(State::kClosed);
     Notify(RDMA_CM_EVENT_REJECTED, static_cast<int>(reject.reason()),
            WithData(false, reject.private_data()));

@@ -93,6 +93,7 @@ class Id {
   void Close(Bytes private_data, wire::Reason reason);
   abi::Parameters TakeRequest(const wire::Request& request);
   void OnReply(const wire::Reply& reply);
+  bool WaitsForListener();
   void OnLookupReply(const wire::LookupReply& reply);
   void OnDisconnect(const wire::Header& message);
 
@@ -114,7 +115,7 @@ class Id {
   uint32_t qpn_ = 0;
   Agreement agreed_;
   wire::Mad last_sent_{};
-  uint8_t retries_left_ = 0;
+  uint8_t retries_left_ = 0, refusals_ = 0;
   absl::Time deadline_ = absl::InfiniteFuture();
 };
 

@@ -40,7 +40,7 @@ void Detach(Request& request, const ib_uverbs_detach_mcast& in, NoReply&) {
   request.hca.Call(fw::DetachFromMcg().set_qpn(qp.number).set_multicast_gid(gid));
 }
 
-constexpr Command kCommands[] = {
+constexpr Command kAddressCommands[] = {
     Handle<NewAh>(IB_USER_VERBS_CMD_CREATE_AH),
     Handle<FreeAh>(IB_USER_VERBS_CMD_DESTROY_AH, Needs::kContext),
     Handle<Attach>(IB_USER_VERBS_CMD_ATTACH_MCAST),
@@ -49,6 +49,6 @@ constexpr Command kCommands[] = {
 
 }  // namespace
 
-Verbs AddressVerbs() { return {{}, kCommands}; }
+Verbs AddressVerbs() { return {{}, kAddressCommands}; }
 
 }  // namespace wick::shim

@@ -100,12 +100,12 @@ void ModerateCq(Request& request, const ib_uverbs_ex_modify_cq& in, NoReply&) {
               fw::CqContext().set_cq_period(in.attr.cq_period).set_cq_max_count(in.attr.cq_count)));
 }
 
-constexpr Method kMethods[] = {
+constexpr Method kCqMethods[] = {
     {UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_CREATE, UVERBS_ATTR_CREATE_CQ_EVENT_FD + 1, 2, NewCq},
     {UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_DESTROY, 2, 0, FreeCq, Needs::kContext},
 };
 
-constexpr Command kCommands[] = {
+constexpr Command kCqCommands[] = {
     Handle<NewChannel>(IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL),
     Handle<ResizeCq>(IB_USER_VERBS_CMD_RESIZE_CQ),
     Handle<ModerateCq>(IB_USER_VERBS_EX_CMD_MODIFY_CQ | IB_USER_VERBS_CMD_FLAG_EXTENDED),
@@ -123,6 +123,6 @@ void Cq::OnEvent(const fw::Eqe& event) {
   event.type() == fw::EventType::kCompletion ? completions.Send() : errors.Send(IBV_EVENT_CQ_ERR);
 }
 
-Verbs CqVerbs() { return {kMethods, kCommands}; }
+Verbs CqVerbs() { return {kCqMethods, kCqCommands}; }
 
 }  // namespace wick::shim

@@ -262,7 +262,7 @@ void QuerySwitchPort(Request& request) {
   request.OutPart(MLX5_IB_ATTR_QUERY_PORT, {});
 }
 
-constexpr Method kMethods[] = {
+constexpr Method kDeviceMethods[] = {
     {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT, 2, 2, GetContext, Needs::kNothing},
     {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_CONTEXT, 2, 1, QueryContext},
     {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_PORT, 2, 0, QueryPortFully},
@@ -274,7 +274,7 @@ constexpr Method kMethods[] = {
     {MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_DESTROY, 0, 1, FreeUar, Needs::kContext},
 };
 
-constexpr Command kCommands[] = {
+constexpr Command kDeviceCommands[] = {
     Handle<QueryDevice>(IB_USER_VERBS_CMD_QUERY_DEVICE),
     Handle<QueryDeviceFully>(IB_USER_VERBS_EX_CMD_QUERY_DEVICE | IB_USER_VERBS_CMD_FLAG_EXTENDED),
     Handle<QueryPort>(IB_USER_VERBS_CMD_QUERY_PORT),
@@ -284,6 +284,6 @@ constexpr Command kCommands[] = {
 
 uint32_t CompletionVectors() { return std::clamp(std::thread::hardware_concurrency(), 1U, 63U); }
 
-Verbs DeviceVerbs() { return {kMethods, kCommands}; }
+Verbs DeviceVerbs() { return {kDeviceMethods, kDeviceCommands}; }
 
 }  // namespace wick::shim

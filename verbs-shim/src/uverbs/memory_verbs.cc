@@ -148,13 +148,13 @@ void FreeMw(Request& request, const ib_uverbs_dealloc_mw& in, NoReply&) {
   request.Remove<Mw>(in.mw_handle);
 }
 
-constexpr Method kMethods[] = {
+constexpr Method kMemoryMethods[] = {
     {UVERBS_OBJECT_PD, MLX5_IB_METHOD_PD_QUERY, 0, 2, QueryPd},
     {UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR, 4, 0, Advise},
     {UVERBS_OBJECT_MR, UVERBS_METHOD_QUERY_MR, 5, 0, QueryMr},
 };
 
-constexpr Command kCommands[] = {
+constexpr Command kMemoryCommands[] = {
     Handle<NewPd>(IB_USER_VERBS_CMD_ALLOC_PD),
     Handle<FreePd>(IB_USER_VERBS_CMD_DEALLOC_PD, Needs::kContext),
     Handle<NewMr>(IB_USER_VERBS_CMD_REG_MR),
@@ -166,6 +166,6 @@ constexpr Command kCommands[] = {
 
 }  // namespace
 
-Verbs MemoryVerbs() { return {kMethods, kCommands}; }
+Verbs MemoryVerbs() { return {kMemoryMethods, kMemoryCommands}; }
 
 }  // namespace wick::shim

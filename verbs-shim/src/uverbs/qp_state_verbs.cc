@@ -228,7 +228,7 @@ void QueryQp(Request& request, const ib_uverbs_query_qp& in, ib_uverbs_query_qp_
 }
 
 // rdma_disconnect moves a QP to the error state, which must work after a failure.
-constexpr Command kCommands[] = {
+constexpr Command kQpStateCommands[] = {
     Handle<ModifyQp>(IB_USER_VERBS_CMD_MODIFY_QP, Needs::kContext),
     Handle<ModifyQpFully>(IB_USER_VERBS_EX_CMD_MODIFY_QP | IB_USER_VERBS_CMD_FLAG_EXTENDED),
     Handle<QueryQp>(IB_USER_VERBS_CMD_QUERY_QP),
@@ -236,6 +236,6 @@ constexpr Command kCommands[] = {
 
 }  // namespace
 
-Verbs QpStateVerbs() { return {{}, kCommands}; }
+Verbs QpStateVerbs() { return {{}, kQpStateCommands}; }
 
 }  // namespace wick::shim

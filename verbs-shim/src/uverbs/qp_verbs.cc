@@ -149,7 +149,7 @@ void FreeQp(Request& request) {
   request.Out(UVERBS_ATTR_DESTROY_QP_RESP, ib_uverbs_destroy_qp_resp{qp->events.Close()});
 }
 
-constexpr Method kMethods[] = {
+constexpr Method kQpMethods[] = {
     {UVERBS_OBJECT_QP, UVERBS_METHOD_QP_CREATE, UVERBS_ATTR_CREATE_QP_RESP_QP_NUM + 1, 2, NewQp},
     {UVERBS_OBJECT_QP, UVERBS_METHOD_QP_DESTROY, 2, 0, FreeQp, Needs::kContext},
 };
@@ -190,6 +190,6 @@ Qp::Qp(std::shared_ptr<QueuePair> shared, std::shared_ptr<Xrcd> through, Notifie
 
 Qp::~Qp() { std::erase(pair->listeners, &events); }
 
-Verbs QpVerbs() { return {kMethods, {}}; }
+Verbs QpVerbs() { return {kQpMethods, {}}; }
 
 }  // namespace wick::shim

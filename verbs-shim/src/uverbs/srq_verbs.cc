@@ -106,13 +106,13 @@ void QuerySrq(Request& request, const ib_uverbs_query_srq& in, ib_uverbs_query_s
                             : hca.Call(fw::QueryRmp().set_rmpn(srq->number)).ctx().wq().lwm();
 }
 
-constexpr Method kMethods[] = {
+constexpr Method kSrqMethods[] = {
     {UVERBS_OBJECT_SRQ, UVERBS_METHOD_SRQ_CREATE, UVERBS_ATTR_CREATE_SRQ_RESP_SRQ_NUM + 1, 2,
      NewSrq},
     {UVERBS_OBJECT_SRQ, UVERBS_METHOD_SRQ_DESTROY, 2, 0, FreeSrq, Needs::kContext},
 };
 
-constexpr Command kCommands[] = {
+constexpr Command kSrqCommands[] = {
     Handle<ChangeSrq>(IB_USER_VERBS_CMD_MODIFY_SRQ),
     Handle<QuerySrq>(IB_USER_VERBS_CMD_QUERY_SRQ),
 };
@@ -130,6 +130,6 @@ void Srq::OnEvent(const fw::Eqe& event) {
                                                        : IBV_EVENT_SRQ_ERR);
 }
 
-Verbs SrqVerbs() { return {kMethods, kCommands}; }
+Verbs SrqVerbs() { return {kSrqMethods, kSrqCommands}; }
 
 }  // namespace wick::shim

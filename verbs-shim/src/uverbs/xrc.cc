@@ -33,7 +33,7 @@ void OpenTarget(Request& request, const ib_uverbs_open_qp& in, ib_uverbs_create_
   out.qpn = in.qpn;
 }
 
-constexpr Command kCommands[] = {
+constexpr Command kXrcCommands[] = {
     Handle<OpenDomain>(IB_USER_VERBS_CMD_OPEN_XRCD),
     Handle<CloseDomain>(IB_USER_VERBS_CMD_CLOSE_XRCD, Needs::kContext),
     Handle<OpenTarget>(IB_USER_VERBS_CMD_OPEN_QP),
@@ -98,6 +98,6 @@ void XrcDomains::AddPlaceholders(bool is_target, fw::QpContext& context) {
   }
 }
 
-Verbs XrcVerbs() { return {{}, kCommands}; }
+Verbs XrcVerbs() { return {{}, kXrcCommands}; }
 
 }  // namespace wick::shim

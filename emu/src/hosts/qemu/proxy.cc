@@ -50,7 +50,7 @@ struct BarAccess {
   uint32_t size;
 };
 
-struct Message {
+struct ProxyMessage {
   Header header{};
   uint8_t payload[sizeof(MemoryMap)]{};
   std::vector<UniqueFd> descriptors;
@@ -89,7 +89,7 @@ absl::Status Malformed(const Header& header) {
                       static_cast<int>(header.command), header.payload_size));
 }
 
-absl::Status SetMemoryMap(Message& message, ProxiedDevice& device) {
+absl::Status SetMemoryMap(ProxyMessage& message, ProxiedDevice& device) {
   if (message.descriptors.size() > kMaxDescriptors) return Malformed(message.header);
   const auto map = fw::Load<MemoryMap>(message.payload);
   std::vector<RamRegion> regions;
@@ -100,7 +100,7 @@ absl::Status SetMemoryMap(Message& message, ProxiedDevice& device) {
   return device.SetMemoryMap(regions);
 }
 
-absl::Status Dispatch(Message& message, Channel& channel, ProxiedDevice& device) {
+absl::Status Dispatch(ProxyMessage& message, Channel& channel, ProxiedDevice& device) {
   const auto config = fw::Load<ConfigAccess>(message.payload);
   const auto bar = fw::Load<BarAccess>(message.payload);
   Reply reply = {.value = 0};
@@ -128,7 +128,7 @@ absl::Status Dispatch(Message& message, Channel& channel, ProxiedDevice& device)
 }  // namespace
 
 absl::Status ServeProxyMessage(Channel& channel, ProxiedDevice& device) {
-  Message message;
+  ProxyMessage message;
   if (Receive(channel.fd(), fw::AsMutableBytes(message.header), message.descriptors)) {
     if (message.header.payload_size > sizeof(message.payload)) return Malformed(message.header);
     if (Receive(channel.fd(), {message.payload, message.header.payload_size},
