@@ -72,6 +72,7 @@ absl::Status SetEnvironment(const fs::path& tree, uint32_t run) {
 // by themselves.
 absl::StatusOr<int> RunToEnd(const std::vector<std::string>& command) {
   std::vector<char*> words;
+  words.reserve(command.size() + 1);
   for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
   words.push_back(nullptr);
   sigset_t held, before;

@@ -198,7 +198,7 @@ void WriteAdapter(TreeWriter& tree, uint32_t index, const Facts& facts,
   const fs::path function = bus / StrFormat(WICK_PCI_DOMAIN ":00:%02x.0", index + 1);
   WritePciFunction(tree, function, facts);
   const auto add_to_class = [&](const char* kind, const std::string& name) {
-    const fs::path folder = function / kind / name;
+    fs::path folder = function / kind / name;
     tree.Link(folder / "device", function, bus);
     tree.Link(folder / "subsystem", fs::path("sys/class") / kind);
     tree.Link(fs::path("sys/class") / kind / name, folder);
