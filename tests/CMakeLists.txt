@@ -49,6 +49,7 @@ wick_test(device_tests driver/objects_test.cc driver/traffic_test.cc)
 
 wick_test(property_tests driver/paging_property_test.cc emu/rc_property_test.cc)
 target_link_libraries(property_tests PRIVATE rapidcheck)
+set_target_properties(property_tests PROPERTIES UNITY_BUILD OFF)
 
 wick_test(unit_tests
   driver/device_faults_test.cc

@@ -8,6 +8,10 @@ packages=$root/build/packages
 # Lets checkouts in different folders share one cache.
 export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
 
+# Reads headers once for many files, whose private names must then differ within a target.
+# shellcheck disable=SC2034
+in_batches=(-DWICK_UNITY=OFF -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=12)
+
 fail() {
   echo "${0##*/}: $*" >&2
   exit 1

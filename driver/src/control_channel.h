@@ -26,6 +26,8 @@ struct Domain : Resource {
 struct Region : Resource {
   uint32_t lkey = 0;
   uint32_t rkey = 0;
+  // Set if the kernel pages it.
+  std::function<absl::Status(const void* address, size_t size, const PrefetchOptions&)> prefetch;
 };
 
 // Zeroed pages for rings. The adapter knows them by a bus address, or through the kernel by a umem.
@@ -65,6 +67,12 @@ class ControlChannel {
   virtual Made<Domain> AllocateDomain() = 0;
   virtual Made<Region> Register(const Domain& domain, const void* address, size_t size,
                                 Access access) = 0;
+  // For a channel whose page faults go to the kernel. All of memory is null and SIZE_MAX.
+  virtual Made<Region> RegisterPaged(const Domain& /*domain*/, const void* /*address*/,
+                                     size_t /*size*/, Access /*access*/) {
+    return absl::UnimplementedError("no kernel serves this device's page faults");
+  }
+  virtual bool kernel_serves_faults() const { return false; }
   virtual Made<DmaMemory> AllocateDma(size_t size) = 0;
   virtual Made<DoorbellPage> AllocateDoorbell(bool write_combining) = 0;
   // False if the adapter may still use memory whose object could not be destroyed.

@@ -30,6 +30,7 @@ absl::StatusOr<Mr> Mr::Make(const Pd& pd, Kind kind, const void* address, size_t
   if (size == 0 || size > (uint64_t{1} << 56) || start > (uint64_t{1} << 62)) {
     return absl::InvalidArgumentError(what + ": the range is empty or outside the address space");
   }
+  const bool is_remote_only = access != Access::kReadOnly && !Allows(access, Access::kLocalWrite);
   if (Allows(access, Access::kRemoteWrite | Access::kRemoteAtomic)) {
     access = access | Access::kLocalWrite;
   }
@@ -39,6 +40,10 @@ absl::StatusOr<Mr> Mr::Make(const Pd& pd, Kind kind, const void* address, size_t
   const auto make = [&]() -> internal::ControlChannel::Made<internal::Region> {
     if (kind == Kind::kPinned)
       return device->channel->Register(*StateOf(pd)->domain, address, size, access);
+    if (device->channel->kernel_serves_faults() && is_remote_only) {
+      return device->channel->RegisterPaged(*StateOf(pd)->domain, address,
+                                            kind == Kind::kImplicit ? SIZE_MAX : size, access);
+    }
     WICK_ASSIGN_OR_RETURN(internal::Pager * pager, internal::Pager::Of(*device));
     return kind == Kind::kImplicit ? pager->RegisterImplicit(pd.number(), access)
                                    : pager->Register({pd.number(), start, start, size, access});
@@ -71,6 +76,7 @@ absl::StatusOr<Mr> Mr::RegisterImplicit(const Pd& pd, Access access) {
 absl::Status Mr::Prefetch(const void* address, size_t size, const PrefetchOptions& options) const {
   internal::DeviceState& device = *state_->device;
   const internal::Lock lock(device.mutex);
+  if (state_->region->prefetch) return state_->region->prefetch(address, size, options);
   if (!device.pager) return absl::NotFoundError("only an on-demand region can be prefetched");
   return device.pager->Prefetch(state_->pd->domain->number,
                                 {lkey_, reinterpret_cast<uintptr_t>(address), size}, options);

@@ -1,4 +1,5 @@
 #include "driver/any_device.h"
+#include "driver/sparse_memory.h"
 
 namespace wick::testing {
 namespace {
@@ -23,6 +24,29 @@ TEST_F(Traffic, EveryOperationAtEveryMtuAroundItsEdges) {
       EXPECT_EQ(bob.memory[size] | bob.memory[50'001 + size] | bob.memory[70'003 + size], 0);
     }
   }
+}
+
+TEST_F(Traffic, AnOnDemandRegionIsATargetOnEveryDevice) {
+  constexpr size_t kSize = 1 << 24, kMessage = 100'000;
+  auto [alice, bob] = Pair();
+  const SparseMemory memory(kSize);
+  const Access remote = Access::kRemoteWrite | Access::kRemoteRead;
+  const Mr range = Must(Mr::RegisterOnDemand(bob.pd, memory.at(), kSize, remote));
+  const Mr all = Must(Mr::RegisterImplicit(bob.pd, remote));
+  EXPECT_OK(range.Prefetch(memory.at(), kMessage));
+  for (const auto& [mr, offset] : {std::pair(&range, 0), {&range, 1 << 22}, {&all, 1 << 23}}) {
+    Must(alice.qp.Write(alice.mr.Slice(0, kMessage), mr->RemoteAt(memory.at(offset))));
+    EXPECT_OK(alice.Wait().status());
+    EXPECT_EQ(std::memcmp(alice.memory.data(), memory.at(offset), kMessage), 0);
+  }
+
+  // Local use works, or else fails without waiting for a fault that nobody serves.
+  const bool is_whole = device().info().paging;
+  const auto local = Mr::RegisterOnDemand(bob.pd, memory.at(), kSize, Access::kAll);
+  EXPECT_THAT(ErrorOf(local), HasSubstr(is_whole ? "" : "only for its own QPs"));
+  EXPECT_EQ(local.ok(), is_whole);
+  Must(bob.qp.Write(range.Slice(kSize - kMessage, kMessage), alice.mr.Remote()));
+  EXPECT_EQ(bob.Wait().ok(), is_whole);
 }
 
 TEST_F(Traffic, CompletionsSayWhatHappened) {

@@ -98,13 +98,52 @@ class DevxChannel final : public ControlChannel {
 
   Made<Region> Register(const Domain& domain, const void* address, size_t size,
                         Access access) override {
+    return MakeRegion(domain, address, size, static_cast<unsigned>(access));
+  }
+
+  bool kernel_serves_faults() const override { return true; }
+
+  Made<Region> RegisterPaged(const Domain& domain, const void* address, size_t size,
+                             Access access) override {
+    WICK_ASSIGN_OR_RETURN(
+        auto region,
+        MakeRegion(domain, address, size, static_cast<unsigned>(access) | IBV_ACCESS_ON_DEMAND));
+    region->prefetch =
+        std::bind_front(Advise, static_cast<const DevxDomain&>(domain).held.get(), region->lkey);
+    // A fault in a WQE would never be resumed, so a request that names the region must fail.
+    region->lkey = ~0U;
+    return region;
+  }
+
+  static absl::Status Advise(ibv_pd* pd, uint32_t key, const void* address, size_t size,
+                             const PrefetchOptions& options) {
+    using enum PrefetchOptions::Advice;
+    const auto advice = options.advice == kWrite  ? IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE
+                        : options.advice == kRead ? IBV_ADVISE_MR_ADVICE_PREFETCH
+                                                  : IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT;
+    for (size_t done = 0; done < size;) {
+      ibv_sge piece = {reinterpret_cast<uintptr_t>(address) + done,
+                       static_cast<uint32_t>(std::min<size_t>(size - done, 1 << 30)), key};
+      const int error =
+          ibv_advise_mr(pd, advice, options.wait ? IBV_ADVISE_MR_FLAG_FLUSH : 0, &piece, 1);
+      if (error != 0) return absl::ErrnoToStatus(error, "the kernel cannot prefetch that range");
+      done += piece.length;
+    }
+    return absl::OkStatus();
+  }
+
+  static Made<Region> MakeRegion(const Domain& domain, const void* address, size_t size,
+                                 unsigned access) {
     static_assert(static_cast<int>(Access::kAll) ==
                   (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
                    IBV_ACCESS_REMOTE_ATOMIC));
     auto region = std::make_unique<Holding<Region, ibv_mr, ibv_dereg_mr>>();
-    region->held.reset(ibv_reg_mr_iova2(
-        static_cast<const DevxDomain&>(domain).held.get(), const_cast<void*>(address), size,
-        reinterpret_cast<uintptr_t>(address), static_cast<unsigned>(access)));
+    region->held.reset(ibv_reg_mr_iova2(static_cast<const DevxDomain&>(domain).held.get(),
+                                        const_cast<void*>(address), size,
+                                        reinterpret_cast<uintptr_t>(address), access));
+    if (!region->held && (access & IBV_ACCESS_ON_DEMAND)) {
+      return absl::ErrnoToStatus(errno, "the kernel refuses an on-demand region");
+    }
     if (!region->held) return PinningError(size);
     region->lkey = region->held->lkey;
     region->rkey = region->held->rkey;

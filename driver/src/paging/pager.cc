@@ -117,10 +117,10 @@ class Pager::PagedRegion final : public Region {
 absl::Status Pager::Describe(DeviceState& device) {
   DeviceInfo& info = device.info;
   const fw::GeneralCaps& caps = device.caps;
-  if (dynamic_cast<PciChannel*>(device.channel.get()) == nullptr) {
+  if (device.channel->kernel_serves_faults()) {
     info.paging_notes =
-        "none: on DevX the kernel resolves page faults only for its own QPs; use vfio:, or "
-        "libibverbs' QPs";
+        "only for regions with remote rights alone: on DevX the kernel resolves faults in WQEs "
+        "only for its own QPs; for more, use vfio:";
     return absl::OkStatus();
   }
   if (caps.pg()) {
