@@ -11,7 +11,7 @@ template <class Workload, auto... kArguments>
 void Measure(benchmark::State& state) {
   Workload work(kArguments...);
   bool ok = true;
-  for (int i = 0; i < 2000; ++i) ok &= work.Step();
+  for (int i = 0; i < 500; ++i) ok &= work.Step();
   const uint64_t before = AllocationCount();
   for ([[maybe_unused]] auto _ : state) ok &= work.Step();
   const uint64_t allocations = AllocationCount() - before;

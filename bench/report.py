@@ -18,9 +18,11 @@ BOOTS = 3
 
 
 def run_benchmarks(command: list[str | Path]) -> list[dict[str, Any]]:
-    output = subprocess.run([*command, "--benchmark_format=json", "--benchmark_min_time=0.1"],
+    output = subprocess.run([*command, "--benchmark_format=json", "--benchmark_min_time=0.01",
+                             "--benchmark_repetitions=9",
+                             "--benchmark_enable_random_interleaving=true"],
                             check=True, capture_output=True, text=True).stdout
-    return list(json.loads(output)["benchmarks"])
+    return [each for each in json.loads(output)["benchmarks"] if each["run_type"] == "iteration"]
 
 
 def time_workloads(binaries: Path) -> tuple[list[dict[str, float]], int]:
@@ -32,7 +34,9 @@ def time_workloads(binaries: Path) -> tuple[list[dict[str, float]], int]:
         for result in results:
             if result.get("error_occurred"):
                 raise SystemExit(f"{result['name']}: {result['error_message']}")
-        rounds.append({result["name"]: result["cpu_time"] for result in results})
+        rounds.append({name: statistics.median(each["cpu_time"] for each in results
+                                               if each["name"] == name)
+                       for name in {result["name"] for result in results}})
         allocations += sum(int(result.get("allocations", 0)) for result in results
                            if not result["name"].startswith("cold_"))
     return rounds, allocations

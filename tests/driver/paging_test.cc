@@ -63,7 +63,9 @@ TEST(Paging, AGibibyteOfASparseRegionFitsThroughASmallBudget) {
   const size_t before = ResidentBytes();
   const Mr another = rig.memory.Register(rig.far.pd);
   std::cout << "registering took " << ResidentBytes() - before << " bytes\n";
+#ifndef __SANITIZE_ADDRESS__  // It keeps what has been freed.
   EXPECT_LT(ResidentBytes() - before, kMiB);
+#endif
 
   std::mt19937_64 random(1);
   std::set<size_t> touched;

@@ -24,10 +24,16 @@ int StatusOfChild(const std::function<bool()>& work) {
   return status;
 }
 
+#ifdef __SANITIZE_ADDRESS__
+constexpr size_t kSmallStack = 512 << 10;  // It pads every variable of the shim's too.
+#else
+constexpr size_t kSmallStack = 32 << 10;
+#endif
+
 void OnSmallStack(std::function<void()> work) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-  Must(pthread_attr_setstacksize(&attributes, 32 << 10), "pthread_attr_setstacksize");
+  Must(pthread_attr_setstacksize(&attributes, kSmallStack), "pthread_attr_setstacksize");
   const auto start = [](void* function) -> void* {
     (*static_cast<std::function<void()>*>(function))();
     return nullptr;
