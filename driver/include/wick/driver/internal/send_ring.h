@@ -83,7 +83,9 @@ class SendRing {
                               const PostOptions& options, const Segments&... segments) {
     if ((abilities_ & needs) == 0) [[unlikely]]
       return WhyNot(needs);
-    const uint32_t head = this->head(), posted = this->posted();
+    const uint64_t position = position_;
+    const uint32_t head = this->head();
+    const uint16_t posted = this->posted();
     if (posted == posted_when_full_) [[unlikely]] {
       posted_when_full_ = PostedWhenFull();
       completed_block_ = kNoBlock;
@@ -119,8 +121,8 @@ class SendRing {
       RingFor(cursor, next, false);
     }
     // After the doorbell, so that its fences do not wait for these stores.
-    fw::Store(&slots_[block], TwoWords{options.id, posted + 1});
-    position_ = uint64_t{next} << 32 | (posted + 1);
+    position_ = (position + (uint64_t{fw::BlocksFor(size)} << 32 | 1)) & ~kCountCarry;
+    slots_[block] = {options.id, position};
     return PostResult::kOk;
   }
 
@@ -137,20 +139,20 @@ class SendRing {
     return slots_[block & block_mask_].id;
   }
 
-  uint32_t room() const { return PostedWhenFull() - posted(); }
+  uint32_t room() const { return static_cast<uint16_t>(PostedWhenFull() - posted()); }
 
  private:
   static constexpr uint32_t kNoBlock = ~0U;
 
-  // Stores bound the cost of a post, so values that change together are written together.
-  using TwoWords = uint64_t __attribute__((vector_size(16)));
+  // Requests are counted modulo 2^16, which is twice the deepest queue.
+  static constexpr uint64_t kCountCarry = 1 << 16;
   struct Slot {
     uint64_t id;
-    uint64_t sequence;
+    uint64_t position;  // Before the request was posted.
   };
 
   WICK_INLINE uint32_t head() const { return static_cast<uint32_t>(position_ >> 32); }
-  WICK_INLINE uint32_t posted() const { return static_cast<uint32_t>(position_); }
+  WICK_INLINE uint16_t posted() const { return static_cast<uint16_t>(position_); }
 
   // A WQE being written. It holds copies of the ring's fields, which stores could otherwise alias.
   struct Cursor {
@@ -246,9 +248,9 @@ class SendRing {
 
   // Worked out only when the queue seems full, so that a poll need not wait for the slot's load.
   // The slot is intact, since no post has yet used the room that its completion made.
-  uint32_t PostedWhenFull() const {
+  uint16_t PostedWhenFull() const {
     if (completed_block_ == kNoBlock) return posted_when_full_;
-    return static_cast<uint32_t>(slots_[completed_block_ & block_mask_].sequence) + limits_.depth;
+    return static_cast<uint16_t>(slots_[completed_block_ & block_mask_].position + 1 + limits_.depth);
   }
 
   // Rings for the WQE at the cursor, the last of those up to `head`.
@@ -256,6 +258,12 @@ class SendRing {
     DoorbellRegister& doorbell = *doorbell_;
     uint32_t* const record = record_;
     uint8_t* const target = doorbell.half();
+    // Read before the barriers, the words that were just stored are still in registers.
+    uint64_t first[fw::kBlockBytes / 8];
+#pragma GCC unroll 8
+    for (uint32_t at = 0; at < fw::kBlockBytes; at += 8) {
+      first[at / 8] = at < wqe.size ? fw::Load<uint64_t>(wqe.At(at)) : 0;
+    }
 
     DmaWriteBarrier();  // The adapter may fetch the WQE as soon as the record counts it.
     StoreOnce(record, fw::Be32(head & 0xffff));
@@ -263,16 +271,17 @@ class SendRing {
     uint32_t written = 0;
     if (copy) {
       // Ascending 8-byte stores, which memcpy does not promise.
-      do {
+#pragma GCC unroll 8
+      for (uint32_t at = 0; at < fw::kBlockBytes; at += 8) StoreOnce(target + at, first[at / 8]);
+      for (written = fw::kBlockBytes; written < wqe.size; written += fw::kBlockBytes) {
         const uint8_t* block = wqe.At(written);
 #pragma GCC unroll 8
         for (uint32_t at = 0; at < fw::kBlockBytes; at += 8) {
           StoreOnce(target + written + at, fw::Load<uint64_t>(block + at));
         }
-        written += fw::kBlockBytes;
-      } while (written < wqe.size);
+      }
     } else {
-      StoreOnce(target, fw::Load<uint64_t>(wqe.At(0)));
+      StoreOnce(target, first[0]);
       written = 8;
     }
     MmioFlush();  // The doorbell could otherwise linger in this core's write-combining buffer.
@@ -289,7 +298,7 @@ class SendRing {
   uint64_t position_ = 0;                // The next free block, above the count of requests posted.
   std::optional<uint32_t> last_unrung_;  // The block of a batch's last WQE.
   uint32_t copy_limit_ = 0;  // The longest WQE to copy. Zero in a batch, which is never copied.
-  uint32_t posted_when_full_ = 0;        // In requests.
+  uint16_t posted_when_full_ = 0;        // In requests.
   uint32_t completed_block_ = kNoBlock;  // The latest since posted_when_full_ was set.
   uint8_t abilities_ = 0;                // None until the QP is ready to send.
   Limits limits_;
