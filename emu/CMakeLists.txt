@@ -31,6 +31,7 @@ wick_library(emu
   src/hosts/shared/directory.cc
   src/hosts/shared/member.cc
   src/hosts/shared/messages.cc
+  src/hosts/shared/payload_copier.cc
   src/hosts/shared/peers.cc
   src/hosts/shared/port_agent.cc
   src/hosts/shared/process_function.cc

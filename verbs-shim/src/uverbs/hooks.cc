@@ -31,12 +31,14 @@ WICK_INLINE void RelaySend(const Qp& qp) {
 }
 
 int PollCq(ibv_cq* cq, int count, ibv_wc* completions) {
+  if (const int found = provider.poll_cq(cq, count, completions)) return found;
   LetAdapterWork(ObjectOf<Cq>(cq->handle));
   return provider.poll_cq(cq, count, completions);
 }
 
 int StartPoll(ibv_cq_ex* cq, ibv_poll_cq_attr* attributes) {
   const Cq& ours = ObjectOf<Cq>(cq->handle);
+  if (const int result = ours.start_poll(cq, attributes); result != ENOENT) return result;
   LetAdapterWork(ours);
   return ours.start_poll(cq, attributes);
 }

@@ -131,11 +131,13 @@ void Peers::Finish() {
     }
   }
   if (written_.empty()) return;
+  for (Outlet* outlet : written_) outlet->writer.Publish();
   // Either the reader sees the packets before it sleeps, or this sees that it sleeps.
   std::atomic_thread_fence(std::memory_order_seq_cst);
   for (Outlet* outlet : written_) {
     outlet->was_written = false;
     directory_.SeatOf(outlet->reader).Wake();
+    outlet->writer.PrepareForMore();
     if (!std::exchange(outlet->is_watched, true)) watched_.push_back(outlet);
   }
   written_.clear();

@@ -49,9 +49,10 @@ class Peers {
   // Any thread may ask.
   WICK_INLINE bool HasInput() const {
     for (uint32_t i = inlet_count_.load(std::memory_order_acquire); i-- > 0;) {
-      if (next_words_[i].load(std::memory_order_relaxed)->load(std::memory_order_relaxed) != 0) {
-        return true;
-      }
+      const std::atomic<uint64_t>* word = next_words_[i].load(std::memory_order_relaxed);
+      // A message often comes with an ACK, and the two lines can cross side by side.
+      __builtin_prefetch(word + Record::kLine / sizeof(*word));
+      if (word->load(std::memory_order_relaxed) != 0) return true;
     }
     return false;
   }

@@ -13,7 +13,7 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 constexpr uint32_t kTurnsPerEntry = 4;
 constexpr uint32_t kMaxTimersPutOff = 4;
 // A thread that has found nothing this often sees to timers and to peers that have not read.
-constexpr uint32_t kIdlePollsPerTick = 256;
+constexpr uint32_t kIdlePollsPerTick = 1024;
 // A program that has armed a CQ polls a few times more, and then sleeps.
 constexpr uint32_t kPollsAfterArming = 256;
 // The longest that a packet waits if the polling stops just before it comes.
@@ -121,7 +121,8 @@ inline void ProcessFunction::Transmit() {
 // Input comes before timers, so that a process that was stopped finds its ACKs first.
 bool ProcessFunction::Work(bool fires_timers) {
   bool had_input = false;
-  const Time now = directory_.Now();
+  if (has_work_.load(kRelaxed) && has_fresh_input_) answers_at_once_ = false;
+  const Time now = clock_.Now();
   adapter_.SetClock(now);
   Guarded([&] {
     had_input = member_->Receive([this](const Packet& packet) { adapter_.Receive(packet); });
@@ -136,10 +137,24 @@ bool ProcessFunction::Work(bool fires_timers) {
     Transmit();
   });
   member_->Finish();
+  has_fresh_input_ = had_input;
   return had_input;
 }
 
-void ProcessFunction::BeforeRegister() { adapter_.SetClock(directory_.Now()); }
+// The sender still counts the packets as unread. So if no answer comes, and nobody here polls, it
+// wakes the helper.
+void ProcessFunction::TakeInput() {
+  adapter_.SetClock(clock_.Now());
+  Guarded([&] { member_->Receive([this](const Packet& packet) { adapter_.Receive(packet); }); });
+  has_fresh_input_ = true;
+  if (!has_work_.load(kRelaxed)) member_->Finish();
+}
+
+void ProcessFunction::BeforeRegister() {
+  // The command may destroy a QP whose ACK is still waiting.
+  if (answers_at_once_ && has_work_.load(kRelaxed)) Work(/*fires_timers=*/false);
+  adapter_.SetClock(clock_.Now());
+}
 
 void ProcessFunction::AfterRegisterWrite() {
   seat_.Publish(adapter_.counters());
@@ -148,7 +163,7 @@ void ProcessFunction::AfterRegisterWrite() {
 
 void ProcessFunction::OnDoorbell(uint32_t uar, uint32_t offset, Bytes bytes) {
   const std::lock_guard guard(mutex);
-  adapter_.SetClock(directory_.Now());
+  adapter_.SetClock(clock_.Now());
   Guarded([&] {
     adapter_.BarWrite(uint64_t{uar} * fw::kPageSize + offset, bytes);
     Transmit();
@@ -161,8 +176,9 @@ void ProcessFunction::OnDoorbell(uint32_t uar, uint32_t offset, Bytes bytes) {
     seat_.attention.compare_exchange_strong(polled, Seat::kAsleep);
     member_->peers().NudgeStragglers(/*all=*/true);
     if (IsBusy()) seat_.Wake();
-  } else if (has_work_.load(kRelaxed)) {
-    seat_.Wake();
+  } else {
+    answers_at_once_ = std::exchange(has_fresh_input_, false);
+    if (has_work_.load(kRelaxed)) seat_.Wake();
   }
 }
 
@@ -180,6 +196,10 @@ void ProcessFunction::OnEmptyPoll() {
   if (!ticks && !IsBusy() && !member_->peers().has_backlog()) return;
   const std::unique_lock lock(mutex, std::try_to_lock);
   if (!lock) return;
+  if (answers_at_once_ && !ticks && !has_work_.load(kRelaxed) && !member_->peers().has_backlog()) {
+    idle_polls_.store(0, kRelaxed);
+    return TakeInput();
+  }
   if (Work(ticks)) {
     idle_polls_.store(0, kRelaxed);
   } else if (ticks) {

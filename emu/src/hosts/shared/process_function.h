@@ -5,6 +5,7 @@
 #include <setjmp.h>
 
 #include "hosts/shared/member.h"
+#include "hosts/shared/quick_clock.h"
 #include "hosts/slot.h"
 
 namespace wick::emu::internal {
@@ -70,6 +71,7 @@ class ProcessFunction final : private ProcessSlot,
   void Guarded(Action action);
   void Transmit();
   bool Work(bool fires_timers);
+  void TakeInput();
 
   bool IsBusy() const { return has_work_.load(std::memory_order_relaxed) || member_->HasInput(); }
   bool SpinForInput();
@@ -80,7 +82,10 @@ class ProcessFunction final : private ProcessSlot,
   Seat& seat_;
   const uint32_t node_;
   Adapter adapter_;
+  QuickClock clock_{directory_};
   uint32_t timers_put_off_ = 0;
+  // While a program answers each message at once, the ACK waits to travel with the answer.
+  bool has_fresh_input_ = false, answers_at_once_ = false;
   std::atomic<bool> has_work_ = false, wants_caller_ = false, is_lost_ = false;
   // Pollers may lose each other's counts, which does no harm.
   std::atomic<uint32_t> polls_ = 0, idle_polls_ = 0, quiet_until_poll_ = 0;

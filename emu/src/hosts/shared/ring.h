@@ -3,9 +3,11 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <vector>
 
+#include "hosts/shared/payload_copier.h"
 #include "wick/emu/packet.h"
 
 namespace wick::emu::internal {
@@ -42,7 +44,7 @@ struct Record {
   WICK_INLINE void WriteBody(const Packet& packet, uint8_t* at) const {
     CopyHeader(at + sizeof(Record), packet.header);
     at += payload_offset();
-    for (const Bytes piece : packet.payload) at = CopyPayload(piece, at);
+    for (const Bytes piece : packet.payload) at = std::copy(piece.begin(), piece.end(), at);
   }
 
   // The packet views `payload`, which views the record's bytes.
@@ -58,6 +60,13 @@ struct Record {
     packet.payload = {&payload, payload_size == 0 ? 0U : 1U};
   }
 
+  // A copy of fixed size is faster, and the first line has room for it.
+  WICK_INLINE void CopyHeader(uint8_t* to, const uint8_t* from) const {
+    constexpr uint32_t kInFirstLine = kLine - sizeof(uint64_t);
+    header_size <= kInFirstLine ? std::memcpy(to, from, kInFirstLine)
+                                : std::memcpy(to, from, header_size);
+  }
+
   State state;
   Framing framing;
   uint8_t network_offset, transport_offset, header_size, unused;
@@ -66,25 +75,6 @@ struct Record {
  private:
   static constexpr uint32_t kLongestRoute = 68;
   static constexpr uint32_t WholeLines(uint32_t bytes) { return (bytes + kLine - 1) & -kLine; }
-
-  // The lines are in the reader's cache, and a string move overwrites them without fetching them.
-  WICK_INLINE static uint8_t* CopyPayload(Bytes piece, uint8_t* to) {
-#ifdef __x86_64__
-    if (size_t size = piece.size(); size >= 16 * kLine) {
-      const uint8_t* from = piece.data();
-      asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
-      return to;
-    }
-#endif
-    return std::copy(piece.begin(), piece.end(), to);
-  }
-
-  // A copy of fixed size is faster, and the first line has room for it.
-  WICK_INLINE void CopyHeader(uint8_t* to, const uint8_t* from) const {
-    constexpr uint32_t kInFirstLine = kLine - sizeof(uint64_t);
-    header_size <= kInFirstLine ? std::memcpy(to, from, kInFirstLine)
-                                : std::memcpy(to, from, header_size);
-  }
 };
 static_assert(sizeof(Record) == sizeof(uint64_t));
 
@@ -134,20 +124,27 @@ class RingWriter {
   // False if there is no room. `spare` is the memory by which rings may still grow.
   WICK_INLINE bool Write(const Packet& packet, uint32_t& spare) {
     const Record record = Record::For(packet);
-    // The line after a record is always the writer's, for the word that says "empty".
-    if (head_ + record.bytes() + Record::kLine > end_ && !MakeRoom(record.bytes(), spare))
-        [[unlikely]] {
-      return false;
+    if (record.bytes() != Record::kLine || staged_count_ == staged_.size() ||
+        head_ + Record::kLine >= cleared_to_) {
+      return WriteNow(packet, spare);
     }
-    const uint32_t next = head_ + record.bytes();
-    if (next != cleared_) ring_->WordAt(next).store(0, std::memory_order_relaxed);
-    record.WriteBody(packet, ring_->At(head_));
-    ring_->WordAt(head_).store(std::bit_cast<uint64_t>(record), std::memory_order_release);
-    head_ = next;
-    // Clearing that word for the next record, if it is of the same size, takes it off its path.
-    cleared_ = next + record.bytes() + Record::kLine <= end_ ? next + record.bytes() : 0;
-    if (cleared_ != 0) ring_->WordAt(cleared_).store(0, std::memory_order_relaxed);
+    uint8_t* line = staged_[staged_count_].data();
+    fw::Store(line, record);
+    record.WriteBody(packet, line);
+    ++staged_count_;
+    head_ += Record::kLine;
     return true;
+  }
+  // Lets the reader see all that has been written.
+  WICK_INLINE void Publish() {
+    Unstage();
+    if (withheld_at_ == 0) return;
+    PayloadCopier::Settle();
+    Announce(std::exchange(withheld_at_, 0), withheld_);
+  }
+  // Work that can wait until the packets are on their way.
+  WICK_INLINE void PrepareForMore() {
+    if (cleared_to_ != 0 && head_ + kClearedLines / 2 * Record::kLine > cleared_to_) ClearAhead();
   }
 
   Ring& ring() const { return *ring_; }
@@ -156,13 +153,39 @@ class RingWriter {
   uint32_t unread() const;
 
  private:
+  static constexpr uint32_t kClearedLines = 32;
+
+  bool WriteNow(const Packet& packet, uint32_t& spare);
   bool MakeRoom(uint32_t bytes, uint32_t& spare);
+  void WriteLarge(Record record, const Packet& packet);
+  void ClearAhead();
+  WICK_INLINE void Announce(uint32_t at, Record record) {
+    ring_->WordAt(at).store(std::bit_cast<uint64_t>(record), std::memory_order_release);
+  }
+  WICK_INLINE void Unstage() {
+    for (uint32_t at = head_; staged_count_ != 0;) {
+      const uint8_t* line = staged_[--staged_count_].data();
+      at -= Record::kLine;
+      std::memcpy(ring_->At(at + sizeof(Record)), line + sizeof(Record),
+                  Record::kLine - sizeof(Record));
+      Announce(at, fw::Load<Record>(line));
+    }
+  }
 
   Ring* ring_ = nullptr;
   uint32_t head_ = Ring::kStart;
   uint32_t end_ = Ring::kFirstBytes;  // Of the room that is known to be free.
   uint32_t size_ = Ring::kFirstBytes;
-  uint32_t cleared_ = 0;
+  uint32_t cleared_to_ = 0;  // Each line from the head up to here starts with "empty".
+  // The first record whose payload was streamed keeps back those after it, so that all share one
+  // fence.
+  uint32_t withheld_at_ = 0;
+  Record withheld_{};
+  PayloadCopier copier_;
+  // The records of one line that precede the head. A store to a line that the reader polls stalls
+  // the writer, so they go in together.
+  uint32_t staged_count_ = 0;
+  std::array<std::array<uint8_t, Record::kLine>, 2> staged_{};
   bool was_full_ = false;
 };
 
@@ -181,7 +204,7 @@ class RingReader {
     }
     const uint32_t next = tail_ + record.bytes();
     if (!record.is_sound() || next >= Ring::kBytes) return false;
-    __builtin_prefetch(ring_->At(next));
+    if (record.payload_size >= PayloadCopier::kLeastBytes) PrefetchRecord(next);
     Packet packet;
     Bytes payload;
     record.Read(ring_->At(tail_), packet, payload);
@@ -200,6 +223,15 @@ class RingReader {
   WICK_INLINE std::atomic<uint64_t>* next_word() const { return &ring_->WordAt(tail_); }
 
  private:
+  // Not before it is written, which would take its lines from the writer.
+  WICK_INLINE void PrefetchRecord(uint32_t at) const {
+    const auto record = std::bit_cast<Record>(ring_->WordAt(at).load(std::memory_order_relaxed));
+    if (record.state != Record::State::kPacket) return;
+    for (const uint32_t end = at + record.bytes(); at < end;) {
+      __builtin_prefetch(ring_->At(at += Record::kLine), 0, 2);
+    }
+  }
+
   Ring* ring_ = nullptr;
   uint32_t tail_ = Ring::kStart;
 };

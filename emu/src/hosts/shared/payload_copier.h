@@ -1,0 +1,26 @@
+// Copies large payloads into a ring. Between cores that share a cache, ordinary stores are fastest.
+// Between distant ones, each line then crosses twice, and stores that go straight to memory win.
+// A host may move the cores at any time, so both ways are timed now and then.
+#pragma once
+
+#include <cstdint>
+
+#include "wick/emu/packet.h"
+
+namespace wick::emu::internal {
+
+class PayloadCopier {
+ public:
+  static constexpr uint32_t kLeastBytes = 1024;
+
+  // `to` starts a cache line. True if Settle must be called before the bytes are announced.
+  bool Copy(Bytes from, uint8_t* to, bool may_stream);
+  static void Settle();
+
+ private:
+  uint32_t copies_ = 0;
+  // Recent costs of a KiB, in ticks of the processor's clock.
+  uint64_t cached_cost_ = 0, streamed_cost_ = 0;
+};
+
+}  // namespace wick::emu::internal
