@@ -8,6 +8,7 @@ wick_library(emu
   src/fabric/fault_injector.cc
   src/firmware/capabilities.cc
   src/firmware/command_queue.cc
+  src/firmware/dc_commands.cc
   src/firmware/firmware.cc
   src/firmware/init_segment.cc
   src/firmware/management_agent.cc
@@ -40,14 +41,17 @@ wick_library(emu
   src/hosts/shared/service.cc
   src/hosts/slot.cc
   src/hosts/virtual_host.cc
+  src/memory/device_memory.cc
   src/memory/dma.cc
   src/memory/keys.cc
+  src/memory/memory_move.cc
   src/memory/umr.cc
   src/pci/config_space.cc
   src/queues/completion_queue.cc
   src/queues/event_queue.cc
   src/queues/receive_queue.cc
   src/queues/send_queue.cc
+  src/transport/dc_target.cc
   src/transport/doorbells.cc
   src/transport/engine.cc
   src/transport/failure.cc
@@ -55,8 +59,11 @@ wick_library(emu
   src/transport/port.cc
   src/transport/qp.cc
   src/transport/requester.cc
+  src/transport/requester_dc.cc
+  src/transport/requester_local.cc
   src/transport/requester_responses.cc
   src/transport/responder.cc
+  src/transport/responder_atomics.cc
   src/transport/responder_receives.cc
   src/transport/responder_replies.cc
   src/wire/frame.cc

@@ -54,9 +54,9 @@ install_for_building() {
 install_for_testing() {
   install_for_building
   install_missing busybox-static git ibverbs-providers ibverbs-utils infiniband-diags iproute2 \
-    kmod libbenchmark-dev libfabric-bin libgmock-dev libgtest-dev librapidcheck-dev perftest \
-    python3 python3-pyverbs python3-scapy qemu-system-x86 qperf rdmacm-utils tshark ucx-utils \
-    util-linux valgrind xz-utils
+    kmod libbenchmark-dev libfabric-bin libgmock-dev libgtest-dev libopenmpi-dev librapidcheck-dev \
+    openmpi-bin perftest python3 python3-pyverbs python3-scapy qemu-system-x86 qperf \
+    rdmacm-utils tshark ucx-utils util-linux valgrind xz-utils
 }
 
 # The package that another merely points to, such as today's kernel.

@@ -42,6 +42,7 @@ struct Adapter::Parts {
   }
 
   void WriteRegisters(uint64_t offset, Bytes bytes);
+  void WriteDeviceMemory(uint64_t offset, Bytes bytes);
 
   void UpdateBusState() {
     decodes = !vanished && core.pci.memory_enabled();
@@ -74,7 +75,22 @@ void Adapter::ConfigWrite(uint32_t offset, uint32_t size, uint32_t value) {
 
 uint64_t Adapter::bar_address() const { return parts_->core.pci.bar_address(); }
 
+uint8_t* Adapter::DeviceMemoryAt(uint64_t bar_offset, uint64_t size) {
+  const auto* block = parts_->function->engine.device_memory.Find(bar_offset, size);
+  return block != nullptr ? block->bytes + (bar_offset - block->start) : nullptr;
+}
+
+void Adapter::PlaceDeviceMemory(uint64_t bar_offset, uint8_t* bytes) {
+  if (auto* block = parts_->function->engine.device_memory.Find(bar_offset, 1)) {
+    block->bytes = std::copy_n(block->bytes, block->size, bytes) - block->size;
+  }
+}
+
 void Adapter::BarRead(uint64_t offset, MutableBytes bytes) {
+  if (const uint8_t* memory = parts_->decodes ? DeviceMemoryAt(offset, bytes.size()) : nullptr) {
+    std::copy_n(memory, bytes.size(), bytes.begin());
+    return;
+  }
   for (size_t done = 0; done < bytes.size();) {
     const auto at = static_cast<uint32_t>((offset + done) & ~uint64_t{3});
     uint32_t word = ~0U;
@@ -90,13 +106,23 @@ void Adapter::BarRead(uint64_t offset, MutableBytes bytes) {
 }
 
 void Adapter::BarWrite(uint64_t offset, Bytes bytes) {
-  if (!parts_->decodes || offset >= kBarBytes) [[unlikely]]
-    return;
+  if (!parts_->decodes || offset >= kDeviceMemoryStart) [[unlikely]]
+    return parts_->WriteDeviceMemory(offset, bytes);
   if (offset >= uint64_t{kFirstUar} * fw::kPageSize) [[likely]] {
     if (!parts_->core.halted()) parts_->function->doorbells.Write(offset, bytes);
     return;
   }
   parts_->WriteRegisters(offset, bytes);
+}
+
+WICK_APART void Adapter::Parts::WriteDeviceMemory(uint64_t offset, Bytes bytes) {
+  if (!decodes || offset >= kBarBytes) return;
+  if (const auto* block = function->engine.device_memory.Find(offset, bytes.size())) {
+    std::ranges::copy(bytes, block->bytes + (offset - block->start));
+  } else {
+    core.Violation({"device memory"}, "%d bytes came at %#x, where none is allocated", bytes.size(),
+                   offset);
+  }
 }
 
 WICK_APART void Adapter::Parts::WriteRegisters(uint64_t offset, Bytes bytes) {

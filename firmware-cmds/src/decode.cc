@@ -47,6 +47,7 @@ const Layout* TrailingLayout(Bytes input) {
       case CapabilityType::kOnDemandPaging: return &PagingCaps::kLayout;
       case CapabilityType::kAtomic: return &AtomicCaps::kLayout;
       case CapabilityType::kRoce: return &RoceCaps::kLayout;
+      case CapabilityType::kDeviceMemory: return &DeviceMemoryCaps::kLayout;
     }
   } else if (header.opcode() == AccessRegister::kOpcode) {
     switch (Load<AccessRegister>(input.data()).register_id()) {
@@ -92,19 +93,20 @@ std::span<const CommandLayouts> AllCommands() {
       QueryXrcSrq, ArmXrcSrq, AccessRegister, MadIfc, QueryVportState, QueryNicVportContext,
       ModifyNicVportContext, QueryRoceAddress, SetRoceAddress, QueryHcaVportContext,
       ModifyHcaVportContext, QueryHcaVportGid, QueryHcaVportPkey, SetL2TableEntry,
-      QueryVportCounter, AllocQCounter, DeallocQCounter, QueryQCounter>;
+      QueryVportCounter, AllocQCounter, DeallocQCounter, QueryQCounter, AllocMemic, DeallocMemic,
+      CreateDct, DestroyDct, DrainDct, QueryDct, ArmDct, QueryLag>;
 }
 
 std::span<const Layout* const> AllLayouts() {
-  return kLayoutTable<FirmwareRevision, InterfaceRevision, CommandQueueLow, Initializing,
-                      HealthBuffer, CommandEntry, MailboxControl, CqDoorbell, EqDoorbell,
-                      CommandHeader, ReplyHeader, GeneralCaps, PagingCaps, AtomicCaps, RoceCaps,
-                      AddressPath, QpContext, MkeyContext, CqContext, EqContext, WorkQueueContext,
-                      RmpContext, XrcSrqContext, UmemContext, HcaVportContext, NicVportContext,
-                      NicVportSelect, MacEntry, RoceAddress, TrafficCounter, Paos, Pmtu, Ptys, Pvlc,
-                      InfiniBandPortCounters, Ppcnt, NodeDescription, HostEndianness,
-                      ControlSegment, RemoteSegment, AtomicSegment, DataSegment, InlineHeader,
-                      XrcSegment, AddressVector, UmrSegment, NextSegment, Cqe, Eqe>;
+  return kLayoutTable<
+      FirmwareRevision, InterfaceRevision, CommandQueueLow, Initializing, HealthBuffer,
+      CommandEntry, MailboxControl, CqDoorbell, EqDoorbell, CommandHeader, ReplyHeader, GeneralCaps,
+      PagingCaps, AtomicCaps, RoceCaps, AddressPath, QpContext, MkeyContext, CqContext, EqContext,
+      WorkQueueContext, RmpContext, XrcSrqContext, UmemContext, HcaVportContext, NicVportContext,
+      NicVportSelect, MacEntry, RoceAddress, TrafficCounter, Paos, Pmtu, Ptys, Pvlc,
+      InfiniBandPortCounters, Ppcnt, NodeDescription, HostEndianness, ControlSegment, RemoteSegment,
+      AtomicSegment, DataSegment, InlineHeader, XrcSegment, AddressVector, UmrSegment, NextSegment,
+      Cqe, Eqe, DctContext, DeviceMemoryCaps, MiniCqe, RepeatBlock, RepeatEntry>;
 }
 
 const CommandLayouts* FindCommand(u16 opcode) {

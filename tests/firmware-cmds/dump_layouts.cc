@@ -31,6 +31,8 @@ json Constants() {
   K(WqeOpcode::kSend, OPCODE_SEND) K(WqeOpcode::kSendImmediate, OPCODE_SEND_IMM)
   K(WqeOpcode::kRead, OPCODE_RDMA_READ) K(WqeOpcode::kCompareSwap, OPCODE_ATOMIC_CS)
   K(WqeOpcode::kFetchAdd, OPCODE_ATOMIC_FA) K(WqeOpcode::kUmr, OPCODE_UMR)
+  K(WqeOpcode::kMaskedCompareSwap, OPCODE_ATOMIC_MASKED_CS) K(WqeOpcode::kMemoryMove, OPCODE_MMO)
+  K(WqeOpcode::kMaskedFetchAdd, OPCODE_ATOMIC_MASKED_FA)
 
   K(CqeOpcode::kRequest, CQE_REQ) K(CqeOpcode::kWriteImmediate, CQE_RESP_WR_IMM)
   K(CqeOpcode::kSend, CQE_RESP_SEND) K(CqeOpcode::kSendImmediate, CQE_RESP_SEND_IMM)
@@ -51,7 +53,8 @@ json Constants() {
   K(EventType::kQpAccessError, EVENT_TYPE_WQ_ACCESS_ERROR)
   K(EventType::kSrqError, EVENT_TYPE_SRQ_CATAS_ERROR)
   K(EventType::kLastWqeReached, EVENT_TYPE_SRQ_LAST_WQE) K(EventType::kSrqLimit, EVENT_TYPE_SRQ_RQ_LIMIT)
-  K(EventType::kPageFault, EVENT_TYPE_PAGE_FAULT)
+  K(EventType::kPageFault, EVENT_TYPE_PAGE_FAULT) K(EventType::kDctDrained, EVENT_TYPE_DCT_DRAINED)
+  K(EventType::kDctKeyViolation, EVENT_TYPE_DCT_KEY_VIOLATION)
   K(kWqeFault, PFAULT_SUBTYPE_WQE) K(kRdmaFault, PFAULT_SUBTYPE_RDMA)
   K(fault_type::kSharedReceive, WQE_PF_TYPE_RMP) K(fault_type::kReceive, WQE_PF_TYPE_RESP)
   K(fault_type::kSendOrWrite, WQE_PF_TYPE_REQ_SEND_OR_WRITE)
@@ -103,7 +106,12 @@ json Constants() {
   K(QpState::kRts, QP_STATE_RTS) K(QpState::kSendError, QP_STATE_SQER) K(QpState::kError, QP_STATE_ERR)
   K(ServiceType::kRc, QP_ST_RC) K(ServiceType::kUc, QP_ST_UC) K(ServiceType::kUd, QP_ST_UD)
   K(ServiceType::kXrc, QP_ST_XRC) K(ServiceType::kQp0, QP_ST_QP0) K(ServiceType::kQp1, QP_ST_QP1)
-  K(ServiceType::kUmr, QP_ST_REG_UMR)
+  K(ServiceType::kUmr, QP_ST_REG_UMR) K(ServiceType::kDci, QP_ST_DCI) K(ServiceType::kDct, QP_ST_DCT)
+  K(DctState::kActive, DCTC_STATE_ACTIVE) K(DctState::kDraining, DCTC_STATE_DRAINING)
+  K(DctState::kDrained, DCTC_STATE_DRAINED) K(AccessMode::kDeviceMemory, MKC_ACCESS_MODE_MEMIC)
+  K(MiniCqeFormat::kChecksum, CQE_FORMAT_CSUM)
+  K(kAtomicMaskedCompareSwap, ATOMIC_OPS_EXTENDED_CMP_SWAP)
+  K(kAtomicMaskedFetchAdd, ATOMIC_OPS_EXTENDED_FETCH_ADD)
   K(ReceiveQueueType::kOwn, NON_ZERO_RQ) K(ReceiveQueueType::kShared, SRQ_RQ)
   K(ReceiveQueueType::kNone, ZERO_LEN_RQ)
   K(AccessMode::kPhysical, MKC_ACCESS_MODE_PA) K(AccessMode::kMtt, MKC_ACCESS_MODE_MTT)
@@ -154,7 +162,7 @@ json Constants() {
   K(kProtocolInfiniBand, PTYS_IB) K(kProtocolEthernet, PTYS_EN)
   // clang-format on
 #undef K
-                                                                                                                                                  return all;
+                                                                                                                                      return all;
 }
 
 json Dump() {

@@ -13,7 +13,8 @@ BIT_STRUCTS = {
     "InfiniBandPortCounters": "ib_port_cntrs_grp_data_layout", "CommandEntry": "cmd_queue_entry",
     "FirmwareRevision": "initial_seg", "InterfaceRevision": "initial_seg",
     "CommandQueueLow": "initial_seg", "Initializing": "initial_seg",
-    "PagingCaps": "odp_cap",
+    "PagingCaps": "odp_cap", "DctContext": "dctc", "DeviceMemoryCaps": "device_mem_cap",
+    "ARM_DCT_FOR_KEY_VIOLATION": "arm_dct",
     "2ERR_QP": "qp_2err", "2RST_QP": "qp_2rst", "ACCESS_REG": "access_register",
 }
 
@@ -32,7 +33,7 @@ MEMBERS = {
     "AtomicCaps": {"result_in_host_order": "atomic_req_8B_endianness_mode",
                    "host_order_supported": "supported_atomic_req_8B_endianness_mode_1"},
     "PagingCaps": {f"{service}_{work}": f"{service}_odp_caps.{work}"
-                   for service in ("rc", "ud", "xrc")
+                   for service in ("rc", "ud", "xrc", "dc")
                    for work in ("send", "receive", "write", "read", "atomic", "srq_receive")},
     "AddressPath": {"rmac": "rmac_47_32..rmac_31_0"},
     "CqContext": {"c_eqn": "c_eqn_or_apu_element"},
@@ -54,6 +55,10 @@ MEMBERS = {
     "QUERY_CQ out": {"cqc": "cq_context"},
     "MODIFY_CQ in": {"cqc": "cq_context",
                      "field_select": "modify_field_select_resize_field_select"},
+    "CREATE_DCT in": {"dctc": "dct_context_entry"},
+    "QUERY_DCT out": {"dctc": "dct_context_entry"},
+    "ARM_DCT_FOR_KEY_VIOLATION in": {"dctn": "dct_number"},
+    "QUERY_LAG out": {"lag_state": "ctx.lag_state"},
     "MODIFY_RMP in": {"select_lwm": "bitmask.lwm"},
     "QUERY_RMP out": {"ctx": "rmp_context"},
     "CREATE_XRC_SRQ in": {"ctx": "xrc_srq_context_entry"},
@@ -79,6 +84,12 @@ FROM_DRIVERS = {
     # UCX, src/uct/ib/mlx5/dv/ib_mlx5_ifc.h. The kernel's header leaves them reserved.
     "WorkQueueContext": {"dbr_umem_id": [0x140, 32], "wq_umem_id": [0x160, 32],
                          "wq_umem_offset": [0x180, 64]},
+    # libmlx5's own mlx5_ifc.h.
+    "GeneralCaps": {"log_dma_mmo_max_size": [0x6b, 5], "dma_mmo_sq": [0x153, 1]},
+    # Inferred: the reserved bits beside each valid bit have the shape that CREATE_CQ's have.
+    "MODIFY_CQ in": {"cq_umem_offset": [0x280, 64], "cq_umem_id": [0x2c0, 32]},
+    "CREATE_XRC_SRQ in": {"xrc_srq_umem_offset": [0x280, 64], "xrc_srq_umem_id": [0x2c0, 32]},
+    "XrcSrqContext": {"dbr_umem_id": [0x60, 32]},
     # Linux, eq.c: eq_update_ci. libmlx5, cq.c: mlx5_arm_cq.
     "EqDoorbell": {"eqn": [0, 8], "consumer_index": [8, 24]},
     "CqDoorbell": {"sequence": [2, 2], "solicited_only": [7, 1], "consumer_index": [8, 24],
@@ -125,6 +136,9 @@ KERNEL_STRUCTS = {
         "fault_type": "SET(data.page_fault.wqe.pftype_wq, 7 << 24)",
         "fault_queue": "SET(data.page_fault.wqe.pftype_wq, MLX5_24BIT_MASK)",
         "number": "ALL(data.comp.cqn); ALL(data.qp_srq.qp_srq_n)"}),
+    "MiniCqe": ("mlx5_mini_cqe8", {
+        **whole("byte_cnt"), "wqe_counter": "ALL(s_wqe_info.wqe_counter)",
+        "wqe_opcode": "ALL(s_wqe_info.s_wqe_opcode)"}),
     "XrcSegment": ("mlx5_wqe_xrc_seg", whole("xrc_srqn")),
     "UmrSegment": ("mlx5_wqe_umr_ctrl_seg", {
         **whole("xlt_octowords", "xlt_offset", "mkey_mask", "xlt_offset_47_16"),
@@ -148,9 +162,13 @@ USER_STRUCTS = {
     "InlineHeader": ("mlx5_wqe_inl_data_seg", {
         "is_inline": "SET(byte_count, MLX5_INLINE_SEG)",
         "byte_count": "SET(byte_count, MLX5_WQE_INLINE_SEG_BYTE_COUNT_MASK)"}),
+    "RepeatBlock": ("mlx5_wqe_umr_repeat_block_seg",
+                    whole("byte_count", "op", "repeat_count", "num_ent")),
+    "RepeatEntry": ("mlx5_wqe_umr_repeat_ent_seg", whole("stride", "byte_count", "memkey", "va")),
     "NextSegment": ("mlx5_wqe_srq_next_seg", whole("next_wqe_index")),
     "AddressVector": ("mlx5_wqe_av", {
         **whole("rlid", "rmac", "tclass", "hop_limit", "rgid"), "qkey": "ALL(key.qkey.qkey)",
+        "dc_key": "ALL(key.dc_key)",
         "extended": "SET(dqp_dct, MLX5_EXTENDED_UD_AV)", "dqp": "SET(dqp_dct, MLX5_24BIT_MASK)",
         "sl": "SET(stat_rate_sl, 0xf)", "fl": "SET(fl_mlid, 0x80)",
         "grh": "SET(grh_gid_fl, 1 << 30)", "gid_index": "SET(grh_gid_fl, 0xff << 20)",

@@ -1,5 +1,6 @@
 #include "firmware/capabilities.h"
 
+#include "memory/memory_move.h"
 #include "transport/doorbells.h"
 
 namespace wick::emu::internal {
@@ -31,6 +32,11 @@ fw::GeneralCaps Limits(const Profile& profile) {
       .set_max_qp_cnt(255)
       .set_log_max_ra_req_qp(std::countr_zero(kMaxReadDepth))
       .set_log_max_ra_res_qp(std::countr_zero(kMaxReadDepth))
+      .set_log_max_ra_req_dc(std::countr_zero(kMaxReadDepth))
+      .set_log_max_ra_res_dc(std::countr_zero(kMaxReadDepth))
+      .set_max_wqe_sz_sq_dc(fw::kMaxWqeBytes)
+      .set_cqe_compression_max_num(CompletionQueue::kLongestRun)
+      .set_log_dma_mmo_max_size(kLogMaxMoveBytes)
       .set_log_max_msg(30)
       .set_max_wqe_sz_sq(fw::kMaxWqeBytes)
       .set_max_wqe_sz_rq(ReceiveWqe::kMaxBytes)
@@ -46,7 +52,7 @@ fw::GeneralCaps Limits(const Profile& profile) {
 
 Capabilities Capabilities::Maximum(const AdapterConfig& config) {
   const bool ethernet = config.link == LinkType::kRoce;
-  Capabilities caps{Limits(config.options.profile), {}, {}, {}};
+  Capabilities caps{Limits(config.options.profile)};
   caps.general.set_num_ports(1)
       .set_port_type(ethernet ? fw::PortType::kEthernet : fw::PortType::kInfiniBand)
       .set_roce(ethernet)
@@ -61,6 +67,18 @@ Capabilities Capabilities::Maximum(const AdapterConfig& config) {
       .set_uc(true)
       .set_ud(true)
       .set_xrc(true)
+      .set_dct(true)
+      .set_dc_req_scat_data_cqe(true)
+      .set_device_memory(true)
+      .set_dma_mmo_sq(true)
+      .set_dump_fill_mkey(true)
+      .set_relaxed_ordering_write(true)
+      .set_relaxed_ordering_read(true)
+      .set_relaxed_ordering_write_umr(true)
+      .set_relaxed_ordering_read_umr(true)
+      .set_cqe_compression(true)
+      .set_cqe_compression_128(true)
+      .set_cqe_128_always(true)
       .set_atomic(true)
       .set_bf(true)
       .set_pg(true)
@@ -86,8 +104,16 @@ Capabilities Capabilities::Maximum(const AdapterConfig& config) {
       .set_enhanced_error_q_counters(true);
   caps.atomic.set_result_in_host_order(1)
       .set_host_order_supported(true)
-      .set_atomic_operations(fw::kAtomicCompareSwap | fw::kAtomicFetchAdd)
-      .set_atomic_size_qp(fw::kAtomicSize8);
+      .set_atomic_operations(fw::kAtomicCompareSwap | fw::kAtomicFetchAdd |
+                             fw::kAtomicMaskedCompareSwap | fw::kAtomicMaskedFetchAdd)
+      .set_atomic_size_qp(fw::kAtomicSize4 | fw::kAtomicSize8)
+      .set_atomic_size_dc(fw::kAtomicSize4 | fw::kAtomicSize8);
+  caps.device_memory.set_memic(true)
+      .set_log_min_memic_alloc_size(std::countr_zero(fw::kMemicUnit))
+      .set_log_max_memic_addr_alignment(std::countr_zero(fw::kPageSize / fw::kMemicUnit))
+      .set_memic_bar_start_addr(Adapter::kDeviceMemoryStart)
+      .set_memic_bar_size(Adapter::kBarBytes - Adapter::kDeviceMemoryStart)
+      .set_max_memic_size(DeviceMemory::kCapacity);
   caps.paging.set_rc_send(true)
       .set_rc_receive(true)
       .set_rc_write(true)
@@ -99,7 +125,12 @@ Capabilities Capabilities::Maximum(const AdapterConfig& config) {
       .set_xrc_write(true)
       .set_xrc_read(true)
       .set_xrc_atomic(true)
-      .set_xrc_srq_receive(true);
+      .set_xrc_srq_receive(true)
+      .set_dc_send(true)
+      .set_dc_write(true)
+      .set_dc_read(true)
+      .set_dc_atomic(true)
+      .set_dc_srq_receive(true);
   if (ethernet) {
     constexpr u8 kVersions =
         1 << static_cast<u8>(fw::RoceVersion::kV1) | 1 << static_cast<u8>(fw::RoceVersion::kV2);

@@ -12,9 +12,10 @@ struct Capabilities {
   static Capabilities Default(const AdapterConfig& config);
 
   fw::GeneralCaps general;
-  fw::AtomicCaps atomic;
-  fw::RoceCaps roce;
-  fw::PagingCaps paging;
+  fw::AtomicCaps atomic{};
+  fw::RoceCaps roce{};
+  fw::PagingCaps paging{};
+  fw::DeviceMemoryCaps device_memory{};
 };
 
 }  // namespace wick::emu::internal

@@ -6,8 +6,8 @@ namespace wick::emu::internal {
 namespace {
 
 const Handler* FindHandler(u16 opcode) {
-  for (const auto family :
-       {MemoryHandlers(), QpHandlers(), QueueHandlers(), PortHandlers(), StartupHandlers()}) {
+  for (const auto family : {MemoryHandlers(), QpHandlers(), QueueHandlers(), DcHandlers(),
+                            PortHandlers(), StartupHandlers()}) {
     const auto found = std::ranges::find(family, opcode, &Handler::opcode);
     if (found != family.end()) return &*found;
   }
@@ -25,6 +25,7 @@ Firmware::Firmware(Engine& adapter_engine)
       pages(engine) {}
 
 bool Firmware::Execute(Bytes input, MutableBytes output) {
+  engine.EndRuns();
   try {
     if (!Dispatch(input, output)) return false;
   } catch (Refusal& refusal) {

@@ -64,6 +64,7 @@ std::span<const Handler> StartupHandlers();
 std::span<const Handler> MemoryHandlers();
 std::span<const Handler> QueueHandlers();
 std::span<const Handler> QpHandlers();
+std::span<const Handler> DcHandlers();
 std::span<const Handler> PortHandlers();
 
 }  // namespace wick::emu::internal

@@ -67,9 +67,19 @@ void LoadFromList(const CreateMkey& in, const Call& call, Mkey& mkey) {
                    pages, u64{mkey.capacity} * 2);
 }
 
+void LoadFromDeviceMemory(Firmware& firmware, Mkey& mkey) {
+  DeviceMemoryBlock* block = firmware.engine.device_memory.Find(mkey.start, mkey.length);
+  RequireParameter(block != nullptr && !mkey.length64,
+                   "%d bytes at %#x are not within one block of device memory", mkey.length,
+                   mkey.start);
+  mkey.device_memory = Ref(*block);
+  mkey.device_offset = std::exchange(mkey.start, 0) - block->start;
+}
+
 void NewMkey(Firmware& firmware, const CreateMkey& in, CreateMkey::Reply& out, Call& call) {
   const MkeyContext context = in.mkc();
-  RequireParameter(context.access_mode_4_2() == 0,
+  const AccessMode mode = ModeOf(context);
+  RequireParameter(mode <= AccessMode::kKsm || mode == AccessMode::kDeviceMemory,
                    "the access mode is not one that the capabilities offer");
   RequireParameter(!context.bsf_en(), "bsf_en needs the signature capability");
   RequireParameter(context.free() || context.qpn() == kNoQpn, "qpn must be 0xffffff");
@@ -78,7 +88,7 @@ void NewMkey(Firmware& firmware, const CreateMkey& in, CreateMkey::Reply& out, C
   auto mkey = std::make_unique<Mkey>();
   mkey->Apply(context, ~u64{0});
   mkey->pd = call.Use(firmware.engine.pds, context.pd());
-  mkey->mode = context.access_mode_1_0();
+  mkey->mode = mode;
   mkey->was_born_free = context.free();
   mkey->umr_enabled = context.umr_en();
   mkey->capacity = context.translations_octword_size();
@@ -88,7 +98,9 @@ void NewMkey(Firmware& firmware, const CreateMkey& in, CreateMkey::Reply& out, C
   }
   if (in.mkey_umem_valid()) {
     LoadFromUmem(firmware, in, call, *mkey);
-  } else if (mkey->mode != AccessMode::kPhysical) {
+  } else if (mode == AccessMode::kDeviceMemory) {
+    LoadFromDeviceMemory(firmware, *mkey);
+  } else if (mode != AccessMode::kPhysical) {
     LoadFromList(in, call, *mkey);
   }
   out.set_mkey_index(call.Add(firmware.engine.keys.table, std::move(mkey)).number);
@@ -104,7 +116,7 @@ void GetMkey(Firmware& firmware, const QueryMkey& in, QueryMkey::Reply& out, Cal
 
 void GetSpecialKeys(Firmware&, const QuerySpecialContexts&, QuerySpecialContexts::Reply& out,
                     Call&) {
-  out.set_null_mkey(kNullKey);
+  out.set_null_mkey(kNullKey).set_dump_fill_mkey(kDumpFillKey);
 }
 
 void ResumeAfterFault(Firmware& firmware, const PageFaultResume& in, PageFaultResume::Reply&,
@@ -138,7 +150,39 @@ void FreeUmem(Firmware& firmware, const DestroyUmem& in, DestroyUmem::Reply&, Ca
   call.Destroy(firmware.engine.umems, in.umem_id());
 }
 
+void NewMemic(Firmware& firmware, const AllocMemic& in, AllocMemic::Reply& out, Call&) {
+  DeviceMemory& memory = firmware.engine.device_memory;
+  const u64 first = in.range_start_addr(), size = in.memic_size();
+  RequireParameter(size != 0 && size % kMemicUnit == 0, "memic_size is not a multiple of 64");
+  RequireAtMost("log_memic_addr_alignment", in.log_memic_addr_alignment(),
+                firmware.caps.device_memory.log_max_memic_addr_alignment());
+  RequireParameter(first >= Adapter::kDeviceMemoryStart && first <= Adapter::kBarBytes &&
+                       in.range_size() <= Adapter::kBarBytes - first,
+                   "the range lies outside memic_bar_start_addr and memic_bar_size");
+  Require(size <= memory.free_bytes(), CommandStatus::kExceedsLimit,
+          "only %d bytes of device memory are free", memory.free_bytes());
+  const u64 step = u64{kMemicUnit} << in.log_memic_addr_alignment();
+  u64 start = (first + step - 1) / step * step;
+  while (memory.Overlaps(start, size)) start += step;
+  // Linux takes this status as advice to try the next range.
+  Require(start + size <= first + in.range_size(), CommandStatus::kNoResources,
+          "the range has no room");
+  out.set_memic_start_addr(memory.Add(start, size).start);
+}
+
+void FreeMemic(Firmware& firmware, const DeallocMemic& in, DeallocMemic::Reply&, Call&) {
+  DeviceMemory& memory = firmware.engine.device_memory;
+  const DeviceMemoryBlock* block = memory.Find(in.memic_start_addr(), in.memic_size());
+  RequireParameter(block != nullptr && block->size == in.memic_size(),
+                   "no block of %d bytes starts at %#x", in.memic_size(), in.memic_start_addr());
+  Require(block->users == 0, CommandStatus::kBadResourceState, "the block still has %d keys",
+          block->users);
+  memory.Remove(*block);
+}
+
 constexpr Handler kMemoryHandlers[] = {
+    Handle<AllocMemic, NewMemic>(),
+    Handle<DeallocMemic, FreeMemic>(),
     Handle<CreateMkey, NewMkey>(When::kRunningAndCreates),
     Handle<DestroyMkey, FreeMkey>(),
     Handle<QueryMkey, GetMkey>(),

@@ -92,6 +92,9 @@ void GetPkey(Firmware&, const QueryHcaVportPkey& in, QueryHcaVportPkey::Reply&, 
                 [](u32 index) { return Be32(Port::PkeyAt(index)); });
 }
 
+// The function has one port, which is in no group.
+void GetLag(Firmware&, const QueryLag&, QueryLag::Reply&, Call&) {}
+
 void GetVportState(Firmware& firmware, const QueryVportState&, QueryVportState::Reply& out, Call&) {
   out.set_admin_state(1).set_state(firmware.port.state() == PortState::kActive ? 1 : 0);
 }
@@ -221,6 +224,7 @@ constexpr Handler kPortHandlers[] = {
     Handle<ModifyHcaVportContext, ChangeHcaVport>(),
     Handle<QueryHcaVportGid, GetGid>(),
     Handle<QueryHcaVportPkey, GetPkey>(),
+    Handle<QueryLag, GetLag>(),
     Handle<QueryVportState, GetVportState>(),
     Handle<QueryNicVportContext, GetNicVport>(),
     Handle<ModifyNicVportContext, ChangeNicVport>(),

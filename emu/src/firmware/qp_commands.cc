@@ -37,12 +37,21 @@ std::optional<size_t> ManagementNumber(ServiceType service) {
   return std::nullopt;
 }
 
-void CheckShape(const Firmware& firmware, const QpContext& context) {
+// DC targets have numbers among the QPs'.
+Qp& FindQp(const Firmware& firmware, const Call& call, u32 number) {
+  Qp& qp = call.Find(firmware.engine.qps, number);
+  Require(!qp.dc_target, CommandStatus::kBadResource, "%#x is a DCT, not a QP", number);
+  return qp;
+}
+
+void CheckShape(const Firmware& firmware, const Call& call, const QpContext& context) {
   const GeneralCaps& caps = firmware.caps.general;
   const ServiceType service = context.st();
-  RequireParameter(
-      service <= ServiceType::kXrc || service == ServiceType::kUmr || ManagementNumber(service),
-      "service type %#x is not offered", static_cast<u8>(service));
+  const bool is_privileged = service == ServiceType::kUmr || ManagementNumber(service);
+  RequireParameter(call.uid == 0 || !(is_privileged || context.fre() || context.rlky()),
+                   "that service type, fre and rlky are not for a user context");
+  RequireParameter(service <= ServiceType::kXrc || service == ServiceType::kDci || is_privileged,
+                   "service type %#x is not offered", static_cast<u8>(service));
   RequireParameter(context.rq_type() <= ReceiveQueueType::kShared ||
                        context.rq_type() == ReceiveQueueType::kNone,
                    "rq_type %d is not offered", static_cast<u8>(context.rq_type()));
@@ -63,7 +72,7 @@ void CheckShape(const Firmware& firmware, const QpContext& context) {
 void NewQp(Firmware& firmware, const CreateQp& in, CreateQp::Reply& out, Call& call) {
   Engine& engine = firmware.engine;
   const QpContext context = in.qpc();
-  CheckShape(firmware, context);
+  CheckShape(firmware, call, context);
   const std::optional<size_t> management = ManagementNumber(context.st());
   Require(!management || engine.management_qps[*management] == nullptr, CommandStatus::kBadResource,
           "the port has that management QP already");
@@ -83,7 +92,7 @@ void NewQp(Firmware& firmware, const CreateQp& in, CreateQp::Reply& out, Call& c
   if (context.st() == ServiceType::kXrc) {
     RequireParameter(context.rq_type() != ReceiveQueueType::kOwn, "an XRC QP has no receive ring");
     uses.xrcd = call.Use(engine.xrcds, context.xrcd());
-  } else if (context.rq_type() != ReceiveQueueType::kNone) {
+  } else if (context.rq_type() != ReceiveQueueType::kNone && context.st() != ServiceType::kDci) {
     uses.receive_cq = call.Use(engine.cqs, context.cqn_rcv());
     if (context.rq_type() == ReceiveQueueType::kShared) {
       uses.srq = call.Use(engine.srqs, context.srqn_rmpn_xrqn());
@@ -95,7 +104,8 @@ void NewQp(Firmware& firmware, const CreateQp& in, CreateQp::Reply& out, Call& c
 }
 
 void FreeQp(Firmware& firmware, const DestroyQp& in, DestroyQp::Reply&, Call& call) {
-  firmware.engine.RemoveQp(call.FindUnused(firmware.engine.qps, in.qpn()));
+  firmware.engine.RemoveQp(
+      call.FindUnused(firmware.engine.qps, FindQp(firmware, call, in.qpn()).number));
 }
 
 // Copies the parts of a context that an optional-parameter mask names, after checking them.
@@ -166,7 +176,7 @@ void SetUpReceive(Firmware& firmware, const Call&, const QpContext& from, QpCont
   RequireAtMost("log_msg_max", from.log_msg_max(), caps.log_max_msg());
   RequireParameter(from.log_msg_max() != 0 || !firmware.core.strict(), "log_msg_max is not set");
   to.set_mtu(from.mtu()).set_log_msg_max(from.log_msg_max());
-  if (qp.is_datagram()) return;
+  if (qp.is_datagram() || qp.service == ServiceType::kDci) return;
 
   RequireAtMost("log_rra_max", from.log_rra_max(), caps.log_max_ra_res_qp());
   AddressPath path = from.primary_address_path();
@@ -197,7 +207,7 @@ void SetUpNothing(Firmware&, const Call&, const QpContext&, QpContext&, Qp&) {}
 
 template <class Command, QpState kFrom, QpState kTo, auto kSetUp>
 void Transition(Firmware& firmware, const Command& in, typename Command::Reply&, Call& call) {
-  Qp& qp = call.Find(firmware.engine.qps, in.qpn());
+  Qp& qp = FindQp(firmware, call, in.qpn());
   Require(qp.state == kFrom, CommandStatus::kBadQpState, "QP %#x is in %s, not %s", qp.number,
           NameOf(qp.state), NameOf(kFrom));
   QpContext context = qp.context;
@@ -213,19 +223,19 @@ constexpr Handler HandleTransition() {
 }
 
 void ToError(Firmware& firmware, const QpToError& in, QpToError::Reply&, Call& call) {
-  call.Find(firmware.engine.qps, in.qpn()).Fail(VendorSyndrome::kFirstFlush);
+  FindQp(firmware, call, in.qpn()).Fail(VendorSyndrome::kFirstFlush);
 }
 
 void ToReset(Firmware& firmware, const QpToReset& in, QpToReset::Reply&, Call& call) {
-  call.Find(firmware.engine.qps, in.qpn()).Enter(QpState::kReset);
+  FindQp(firmware, call, in.qpn()).Enter(QpState::kReset);
 }
 
 void GetQp(Firmware& firmware, const QueryQp& in, QueryQp::Reply& out, Call& call) {
-  out.set_qpc(call.Find(firmware.engine.qps, in.qpn()).Query());
+  out.set_qpc(FindQp(firmware, call, in.qpn()).Query());
 }
 
 void Attach(Firmware& firmware, const AttachToMcg& in, AttachToMcg::Reply&, Call& call) {
-  Qp& qp = call.Find(firmware.engine.qps, in.qpn());
+  Qp& qp = FindQp(firmware, call, in.qpn());
   RequireParameter(qp.service == ServiceType::kUd, "only a UD QP can join a group");
   auto& members = firmware.engine.multicast_groups[in.multicast_gid()];
   if (std::ranges::count(members, &qp, &Ref<Qp>::get) != 0) return;
@@ -236,7 +246,7 @@ void Attach(Firmware& firmware, const AttachToMcg& in, AttachToMcg::Reply&, Call
 }
 
 void Detach(Firmware& firmware, const DetachFromMcg& in, DetachFromMcg::Reply&, Call& call) {
-  const Qp& qp = call.Find(firmware.engine.qps, in.qpn());
+  const Qp& qp = FindQp(firmware, call, in.qpn());
   auto& groups = firmware.engine.multicast_groups;
   const auto group = groups.find(in.multicast_gid());
   const auto is_it = [&](const Ref<Qp>& member) { return member.get() == &qp; };

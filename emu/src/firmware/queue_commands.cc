@@ -50,32 +50,40 @@ void FreeEq(Firmware& firmware, const DestroyEq& in, DestroyEq::Reply&, Call& ca
   firmware.engine.events.Remove(call.FindUnused(firmware.engine.events.queues, in.eq_number()));
 }
 
-RingDescription CqRing(const Firmware& firmware, const CqContext& context) {
+template <class Command>
+RingDescription CqRing(const Firmware& firmware, const Command& in) {
+  const CqContext context = in.cqc();
   RequireAtMost("log_cq_size", context.log_cq_size(), firmware.caps.general.log_max_cq_sz());
-  RequireAtMost("cqe_sz", context.cqe_sz(), 1);
-  return {sizeof(Cqe) << (context.cqe_sz() + context.log_cq_size()), context.log_page_size(),
-          context.page_offset()};
+  RequireAtMost("cqe_sz", context.cqe_sz(), kCqeSize128Padded);
+  return {u64{CqeBytes(context.cqe_sz())} << context.log_cq_size(),
+          context.log_page_size(),
+          context.page_offset(),
+          in.cq_umem_valid(),
+          in.cq_umem_id(),
+          in.cq_umem_offset()};
 }
 
 void NewCq(Firmware& firmware, const CreateCq& in, CreateCq::Reply& out, Call& call) {
   Engine& engine = firmware.engine;
   const CqContext context = in.cqc();
-  RequireParameter(!context.cqe_comp_en() && !context.cc(),
-                   "compressed and collapsed CQs are not offered");
-  RingDescription ring = CqRing(firmware, context);
-  ring.in_umem = in.cq_umem_valid();
-  ring.umem_id = in.cq_umem_id();
-  ring.umem_offset = in.cq_umem_offset();
+  RequireParameter(!context.cc(), "collapsed CQs are not offered");
+  RequireParameter(context.status() == 0, "status is the adapter's to set");
+  RequireParameter(
+      !context.cqe_comp_en() || (context.cqe_compression_layout() == 0 &&
+                                 context.mini_cqe_res_format() <= MiniCqeFormat::kChecksum),
+      "that cqe_compression_layout or mini_cqe_res_format is not offered");
+  const RingDescription ring = CqRing(firmware, in);
   Placement placement =
       PlaceQueue(firmware, call, ring,
                  {context.dbr_addr(), 8, context.dbr_umem_valid(), context.dbr_umem_id()});
   CheckPreset<Cqe>(firmware, "CREATE_CQ", placement.ring, 1U << context.log_cq_size(),
-                   sizeof(Cqe) << context.cqe_sz(), [](const Cqe& entry) {
+                   CqeBytes(context.cqe_sz()), [](const Cqe& entry) {
                      return entry.opcode() == CqeOpcode::kInvalid || entry.owner();
                    });
   auto cq = std::make_unique<CompletionQueue>(
       firmware.core, engine.events, context, std::move(placement),
-      call.Use(engine.events.queues, context.c_eqn()), call.Use(engine.uars, context.uar_page()));
+      call.Use(engine.events.queues, context.c_eqn()), call.Use(engine.uars, context.uar_page()),
+      std::bind_front(&Engine::NoteOpenRun, &engine));
   out.set_cqn(call.Add(engine.cqs, std::move(cq)).number);
 }
 
@@ -93,9 +101,9 @@ void ChangeCq(Firmware& firmware, const ModifyCq& in, ModifyCq::Reply&, Call& ca
     return cq.Moderate(context, in.field_select());
   }
   Require(in.op_mod() == kResizeCq, CommandStatus::kBadOpcode, "it has no op_mod %d", in.op_mod());
-  const RingDescription ring = CqRing(firmware, context);
-  RequireParameter(sizeof(Cqe) << context.cqe_sz() == cq.entry_bytes(), "cqe_sz cannot change");
-  Require(cq.Resize(context, PlaceRing(firmware, call, ring).ring), CommandStatus::kTooManyCqes,
+  const RingDescription ring = CqRing(firmware, in);
+  RequireParameter(CqeBytes(context.cqe_sz()) == cq.entry_bytes(), "cqe_sz cannot change");
+  Require(cq.Resize(context, PlaceRing(firmware, call, ring)), CommandStatus::kTooManyCqes,
           "the entries not yet polled do not fit");
 }
 
@@ -164,12 +172,13 @@ void FreeRmp(Firmware& firmware, const DestroyRmp& in, DestroyRmp::Reply&, Call&
 void NewXrcSrq(Firmware& firmware, const CreateXrcSrq& in, CreateXrcSrq::Reply& out, Call& call) {
   Engine& engine = firmware.engine;
   const XrcSrqContext context = in.ctx();
-  RequireParameter(!context.wq_signature() && !in.xrc_srq_umem_valid(),
-                   "signed XRC SRQs, and those in a umem, are not offered");
+  RequireParameter(!context.wq_signature(), "signed XRC SRQs are not offered");
   auto srq = MakeSrq(
       firmware, call,
       {context.log_xrc_srq_size(), static_cast<u8>(context.log_rq_stride() + 4), true, true},
-      {0, context.log_page_size(), context.page_offset()}, {context.dbr_addr(), 4});
+      {0, context.log_page_size(), context.page_offset(), in.xrc_srq_umem_valid(),
+       in.xrc_srq_umem_id(), in.xrc_srq_umem_offset()},
+      {context.dbr_addr(), 4, context.dbr_umem_valid(), context.dbr_umem_id()});
   srq->pd = call.Use(engine.pds, context.pd());
   srq->xrcd = call.Use(engine.xrcds, context.xrcd());
   srq->cq = call.Use(engine.cqs, context.cqn());

@@ -86,11 +86,11 @@ void GetCaps(Firmware& firmware, const QueryHcaCap& in, QueryHcaCap::Reply&, Cal
     case CapabilityType::kAtomic: return call.AppendToReply(caps.atomic);
     case CapabilityType::kOnDemandPaging: return call.AppendToReply(caps.paging);
     case CapabilityType::kRoce: return call.AppendToReply(caps.roce);
+    case CapabilityType::kDeviceMemory: return call.AppendToReply(caps.device_memory);
   }
-  // rdma-core reads these pages to learn whether the feature exists. Zeros say that it does not.
-  constexpr u16 kFlowTables = 7, kDeviceMemory = 0xf;
-  const u16 type = in.op_mod() >> 1;
-  if (type == kFlowTables || type == kDeviceMemory) return;
+  // rdma-core reads this page to learn whether the feature exists. Zeros say that it does not.
+  constexpr u16 kFlowTables = 7;
+  if (in.op_mod() >> 1 == kFlowTables) return;
   Refuse(CommandStatus::kBadParameter, "capability type %#x is not advertised", in.op_mod() >> 1);
 }
 
@@ -128,6 +128,7 @@ void SetCaps(Firmware& firmware, const SetHcaCap& in, SetHcaCap::Reply&, Call& c
       return;
     case CapabilityType::kOnDemandPaging: WithinMaximum(call, firmware.maximum.paging); return;
     case CapabilityType::kRoce: WithinMaximum(call, firmware.maximum.roce); return;
+    case CapabilityType::kDeviceMemory: WithinMaximum(call, firmware.maximum.device_memory); return;
   }
   Refuse(CommandStatus::kBadParameter, "capability type %#x is not advertised", in.op_mod() >> 1);
 }

@@ -36,7 +36,7 @@ void Slot::Reset() {
 }
 
 absl::StatusOr<uint8_t*> Slot::UarPage(uint32_t index) {
-  if (index < Adapter::kFirstUar || index >= Adapter::kBarBytes / fw::kPageSize) {
+  if (index < Adapter::kFirstUar || index >= Adapter::kDeviceMemoryStart / fw::kPageSize) {
     return absl::InvalidArgumentError(absl::StrFormat("page %#x of the BAR is not a UAR", index));
   }
   std::unique_ptr<Uar>& page = uars_[index];

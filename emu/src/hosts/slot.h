@@ -80,6 +80,12 @@ class SlotFunction : public PciFunction {
     return UarMapping{*page, write_combining};
   }
 
+  absl::StatusOr<uint8_t*> MapDeviceMemory(uint64_t offset, size_t size) override {
+    const std::lock_guard guard(lock_);
+    if (uint8_t* bytes = slot_.adapter->DeviceMemoryAt(offset, size)) return bytes;
+    return absl::InvalidArgumentError("no device memory is allocated there");
+  }
+
   std::vector<IovaRange> IovaRanges() override { return Iommu::Ranges(); }
 
   absl::Status MapDma(void* address, size_t size, uint64_t iova, bool writable) override {

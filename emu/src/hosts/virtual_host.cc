@@ -93,14 +93,15 @@ class VirtualHost::Function final : public internal::SlotFunction<Lock>, DataPat
     if (runs_at_doorbell_) host_->fabric_->Run();
   }
 
-  void OnEmptyPoll() override {
+  bool OnEmptyPoll() override {
     const std::lock_guard guard(lock_);
     if (host_->fabric_->has_work()) {
       host_->fabric_->Run();
-      return;
+      return true;
     }
     host_->RunUntil(host_->now_ + host_->idle_step_, false);
     host_->idle_step_ = std::min(host_->idle_step_ * 5 / 4, kLongestIdleStep);
+    return true;
   }
 
   std::shared_ptr<VirtualHost> host_;

@@ -3,9 +3,6 @@
 namespace wick::emu::internal {
 namespace {
 
-// In the place of an indirect table's first key, this marks a repeat block. No key has the value.
-constexpr u32 kRepeatBlock = 0x400;
-
 WICK_INLINE KeyFault CheckKey(const Mkey* mkey, u64 address, u64 length, const Access& access) {
   if (mkey == nullptr) return KeyFault::kUnknownKey;
   if (mkey->free) return KeyFault::kFree;
@@ -69,10 +66,14 @@ void Mkey::Apply(const fw::MkeyContext& context, u64 mask) {
   if (mask & m::kKey) variant = context.mkey_7_0();
   if (mask & m::kQpn) qpn = context.qpn();
   if (mask & m::kFree) free = context.free();
+  if (mask & m::kRelaxedWrite) relaxed_write = context.relaxed_ordering_write();
+  if (mask & m::kRelaxedRead) relaxed_read = context.relaxed_ordering_read();
 }
 
 fw::MkeyContext Mkey::ToContext() const {
-  return fw::MkeyContext()
+  return fw::WithMode({}, mode)
+      .set_relaxed_ordering_write(relaxed_write)
+      .set_relaxed_ordering_read(relaxed_read)
       .set_free(free)
       .set_umr_en(umr_enabled)
       .set_lr(rights & right::kLocalRead)
@@ -80,13 +81,12 @@ fw::MkeyContext Mkey::ToContext() const {
       .set_rr(rights & right::kRemoteRead)
       .set_rw(rights & right::kRemoteWrite)
       .set_a(rights & right::kAtomic)
-      .set_access_mode_1_0(mode)
       .set_qpn(qpn)
       .set_mkey_7_0(variant)
       .set_length64(length64)
       .set_en_rinval(remote_invalidate)
       .set_pd(pd->number)
-      .set_start_addr(start)
+      .set_start_addr(device_memory ? device_memory->start + device_offset : start)
       .set_len(length)
       .set_translations_octword_size(capacity)
       .set_log_page_size(page_shift);
@@ -163,20 +163,38 @@ WICK_APART KeyFault Keys::Resolve(u32 key, u64 address, u32 length, const Access
       fault = ResolveDirect(dma_, *mkey, address, length, access.right & right::kAnyWrite, out);
     }
   }
-  if (fault != KeyFault::kNone) [[unlikely]]
+  if (fault != KeyFault::kNone) [[unlikely]] {
+    if (key == kDumpFillKey && access.right <= right::kLocalWrite) {
+      return ResolveDumpFill(length, access.right == right::kLocalWrite, out);
+    }
     last_fault_ = {key, address, length};
+  }
   return fault;
+}
+
+KeyFault Keys::ResolveDumpFill(u32 length, bool write, SpanList& out) {
+  static constexpr u8 kZeros[fw::kPageSize] = {};
+  dump_.resize(sizeof(kZeros));
+  for (u32 piece = 0; length > 0; length -= piece) {
+    piece = std::min(length, fw::kPageSize);
+    out.Append(write ? dump_.data() : kZeros, piece);
+  }
+  return KeyFault::kNone;
 }
 
 WICK_APART KeyFault Keys::ResolveIndirect(const Mkey& mkey, u64 offset, u32 length, Access access,
                                           SpanList& out, u32 depth) {
+  if (mkey.device_memory) {
+    if (length != 0) out.Append(mkey.device_memory->bytes + mkey.device_offset + offset, length);
+    return KeyFault::kNone;
+  }
   if (depth == kMaxIndirection) return KeyFault::kTooDeep;
   // The outer key grants remote rights. The inner ones need only the matching local right.
   Access inner = access;
   inner.right = access.right & right::kAnyWrite ? right::kLocalWrite : right::kLocalRead;
   if (mkey.mode == fw::AccessMode::kKsm)
-    return ResolveFixedSize(mkey, mkey.start + offset, length, inner, out, depth);
-  if (mkey.table.size() >= 2 && static_cast<u32>(mkey.table[0]) == kRepeatBlock) {
+    return ResolveFixedSize(mkey, offset, length, inner, out, depth);
+  if (mkey.table.size() >= 2 && static_cast<u32>(mkey.table[0]) == fw::kRepeatBlockMark) {
     return ResolveRepeated(mkey, offset, length, inner, out, depth);
   }
   for (size_t i = 0; i + 1 < mkey.table.size() && length > 0; i += 2) {
@@ -195,20 +213,21 @@ WICK_APART KeyFault Keys::ResolveIndirect(const Mkey& mkey, u64 offset, u32 leng
   return length == 0 ? KeyFault::kNone : KeyFault::kPastEntries;
 }
 
-// Each entry stands for one page of the key's size, and names a key and an address in that.
-KeyFault Keys::ResolveFixedSize(const Mkey& mkey, u64 address, u32 length, const Access& access,
+// Each entry stands for one page of the key's size, and names a key and an address in that. They
+// count from the key's start, aligned or not: UCX shifts a region's addresses that way.
+KeyFault Keys::ResolveFixedSize(const Mkey& mkey, u64 offset, u32 length, const Access& access,
                                 SpanList& out, u32 depth) {
   const u64 size = u64{1} << mkey.page_shift;
   while (length > 0) {
-    const u64 index = (address >> mkey.page_shift) - (mkey.start >> mkey.page_shift);
+    const u64 index = offset >> mkey.page_shift;
     if (index >= mkey.capacity) return KeyFault::kPastEntries;
     const auto key = static_cast<u32>(mkey.WordAt(index * 2));
     if (key == 0 || key == kNullKey) return KeyFault::kNoTranslation;
-    const auto piece = static_cast<u32>(std::min<u64>(length, size - address % size));
+    const auto piece = static_cast<u32>(std::min<u64>(length, size - offset % size));
     const KeyFault fault =
-        Resolve(key, mkey.WordAt(index * 2 + 1) + address % size, piece, access, out, depth + 1);
+        Resolve(key, mkey.WordAt(index * 2 + 1) + offset % size, piece, access, out, depth + 1);
     if (fault != KeyFault::kNone) return fault;
-    address += piece;
+    offset += piece;
     length -= piece;
   }
   return KeyFault::kNone;

@@ -3,6 +3,7 @@
 
 #include "core/core.h"
 #include "core/object_table.h"
+#include "memory/device_memory.h"
 #include "memory/span_list.h"
 #include "memory/sparse_table.h"
 #include "wick/fw/contexts.h"
@@ -27,6 +28,8 @@ inline constexpr u8 kAnyWrite = kLocalWrite | kRemoteWrite | kAtomic;
 
 // Stands in a fixed-size indirect key where there is no memory yet. No key has the value.
 inline constexpr u32 kNullKey = 0x200;
+// A local buffer of any address and size, which reads as zeros and discards what is written.
+inline constexpr u32 kDumpFillKey = 0x700;
 
 struct Mkey : Object {
   // Takes from a context the parts that a UMR mask names. The caller sees to the PD.
@@ -51,11 +54,15 @@ struct Mkey : Object {
   bool umr_enabled = false;
   bool was_born_free = false;  // So its pages come and go, by UMR.
   bool remote_invalidate = false;
-  u32 capacity = 0;  // In 16-byte units.
+  bool relaxed_write = false, relaxed_read = false;  // They allow what the model never does.
+  u32 capacity = 0;                                  // In 16-byte units.
   // One word for each MTT entry, or two for each indirect one. Entries never written are absent.
   std::vector<u64> table;
   SparseTable far_table;
   Ref<Umem> umem;
+  // A key on device memory counts its addresses from zero, at this offset in the block.
+  Ref<DeviceMemoryBlock> device_memory;
+  u32 device_offset = 0;
 };
 
 enum class KeyFault : u8 {
@@ -119,9 +126,10 @@ class Keys {
   ObjectTable<Mkey> table;
 
  private:
+  WICK_COLD KeyFault ResolveDumpFill(u32 length, bool write, SpanList& out);
   KeyFault ResolveIndirect(const Mkey& mkey, u64 offset, u32 length, Access access, SpanList& out,
                            u32 depth);
-  KeyFault ResolveFixedSize(const Mkey& mkey, u64 address, u32 length, const Access& access,
+  KeyFault ResolveFixedSize(const Mkey& mkey, u64 offset, u32 length, const Access& access,
                             SpanList& out, u32 depth);
   KeyFault ResolveRepeated(const Mkey& mkey, u64 offset, u32 length, const Access& access,
                            SpanList& out, u32 depth);
@@ -134,6 +142,7 @@ class Keys {
 
   Dma& dma_;
   mutable Range last_fault_{};
+  std::vector<u8> dump_;
 };
 
 constexpr u64 SegmentLength(u32 byte_count) { return byte_count == 0 ? u64{1} << 31 : byte_count; }

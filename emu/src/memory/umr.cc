@@ -15,9 +15,7 @@ const char* CheckState(const Mkey& mkey, const fw::UmrSegment& umr, const UmrReq
   if (umr.check_qpn() && !mkey.free && mkey.qpn != fw::kNoQpn && mkey.qpn != request.qpn) {
     return "the key is bound to another QP";
   }
-  if (mask & (fw::umr_mask::kRelaxedWrite | fw::umr_mask::kRelaxedRead)) {
-    return "the mask changes relaxed ordering, which the capabilities do not allow";
-  }
+  if (mkey.device_memory) return "a key on device memory cannot change";
   if (request.privileged) return nullptr;
   if (mkey.pd.get() != request.pd) return "the key belongs to another PD";
   if (mask & fw::umr_mask::kPd) return "only a QP with fre may move a key to another PD";

@@ -6,40 +6,109 @@ namespace wick::emu::internal {
 namespace {
 
 constexpr u8 kStatusOverflow = 0x9, kStatusWriteFailed = 0xa;
+constexpr size_t kShortestRun = 3, kMinisPerEntry = sizeof(fw::Cqe) / sizeof(fw::MiniCqe);
+
+// Whether software, which counts a run's receives up from the first, can rebuild `next`.
+bool MayFollow(fw::Cqe last, const fw::Cqe& next) {
+  last.set_byte_cnt(next.byte_cnt());
+  if (last.opcode() == fw::CqeOpcode::kRequest) {
+    last.set_wqe_counter(next.wqe_counter()).set_wqe_opcode(next.wqe_opcode());
+  } else {
+    last.set_wqe_counter(last.wqe_counter() + 1);
+  }
+  return std::ranges::equal(last.w, next.w);
+}
 
 }  // namespace
 
 CompletionQueue::CompletionQueue(Core& core, Events& events, const fw::CqContext& context,
-                                 Placement placement, Ref<EventQueue> eq, Ref<Uar> uar)
+                                 Placement placement, Ref<EventQueue> eq, Ref<Uar> uar,
+                                 std::function<void(CompletionQueue&)> on_run)
     : core_(core),
       placement_(std::move(placement)),
       size_(1U << context.log_cq_size()),
-      room_(size_),
-      entry_bytes_(context.cqe_sz() == 0 ? 64 : 128),
+      room_(context.cqe_comp_en() ? 0 : size_),
+      entry_bytes_(fw::CqeBytes(context.cqe_sz())),
       events_(events),
       context_(context),
       eq_(std::move(eq)),
       uar_(std::move(uar)),
-      moderation_(core.timers, [this] { Notify(); }) {}
+      moderation_(core.timers, [this] { Notify(); }),
+      on_run_(std::move(on_run)) {}
 
 u32 CompletionQueue::Unpolled() {
   if (u32 record = 0; core_.dma.ReadRecord(placement_.record, record)) consumed_ = record;
   return (produced_ - consumed_) & kIndexMask;
 }
 
+bool CompletionQueue::PushSlowly(fw::Cqe cqe, Bytes scattered) {
+  if (!context_.cqe_comp_en()) return WriteOrFail(cqe, scattered);
+  const bool is_plain =
+      scattered.empty() && cqe.opcode() < fw::CqeOpcode::kRequestError && !cqe.solicited();
+  if (!run_.empty() && (!is_plain || run_.size() == kLongestRun || !MayFollow(run_.back(), cqe))) {
+    EndRun();
+  }
+  if (!is_plain || context_.status() != 0) return WriteOrFail(cqe, scattered);
+  if (run_.empty()) on_run_(*this);
+  run_.push_back(cqe);
+  return true;
+}
+
+bool CompletionQueue::WriteOrFail(fw::Cqe cqe, Bytes scattered) {
+  u8* slot = SlotOrFail();
+  if (slot != nullptr) Write(slot, cqe, scattered);
+  return slot != nullptr;
+}
+
+void CompletionQueue::EndRun() {
+  const auto count = static_cast<u32>(run_.size());
+  bool compresses = count >= kShortestRun && context_.status() == 0 && count <= size_ &&
+                    (context_.oi() || Unpolled() + count <= size_);
+  for (u32 i = 0; compresses && i < count; ++i) compresses = Slot(produced_ + i) != nullptr;
+  if (compresses) {
+    WriteCompressed();
+  } else {
+    for (const fw::Cqe& cqe : run_) WriteOrFail(cqe, {});
+  }
+  run_.clear();
+}
+
+// The entries between are left as they were, and software must mend their owner bits.
+void CompletionQueue::WriteCompressed() {
+  const auto count = static_cast<u32>(run_.size());
+  for (u32 first = 0; first < count; first += kMinisPerEntry) {
+    std::array<fw::MiniCqe, kMinisPerEntry> minis{};
+    for (u32 i = 0; i < kMinisPerEntry && first + i < count; ++i) {
+      const fw::Cqe& cqe = run_[first + i];
+      minis[i].set_byte_cnt(cqe.byte_cnt());
+      if (cqe.opcode() != fw::CqeOpcode::kRequest) continue;
+      minis[i].set_wqe_counter(cqe.wqe_counter()).set_wqe_opcode(cqe.wqe_opcode());
+    }
+    Store(Slot(produced_ + std::max(first, 1U)), minis);
+  }
+  Dma::Publish(Slot(produced_), run_[0]
+                                    .set_format(fw::CqeFormat::kCompressed)
+                                    .set_byte_cnt(count)
+                                    .set_timestamp(core_.ClockTicks())
+                                    .set_owner(produced_ & size_));
+  produced_ += count;
+  core_.counters.compressed_completions += count;
+  if (armed_ != Armed::kNo) NotifyIfDue();
+}
+
 u8* CompletionQueue::SlotOrFail() {
-  if (room_ == 0) return nullptr;
+  if (context_.status() != 0) return nullptr;
   if (Unpolled() >= size_ && !context_.oi()) {
     Fail(fw::CqError::kOverrun, "overrun: every entry is unpolled, by its doorbell record");
     return nullptr;
   }
-  u8* slot = Slot();
+  u8* slot = Slot(produced_);
   if (slot == nullptr) Fail(fw::CqError::kAccess, "its ring is not mapped for DMA");
   return slot;
 }
 
 void CompletionQueue::Scatter(Bytes payload, u8* slot, fw::Cqe& cqe) {
-  const bool small = payload.size() <= sizeof(cqe) / 2;
+  const bool small = payload.size() <= sizeof(cqe) / 2 && cqe.format() == fw::CqeFormat::kPlain;
   cqe.set_format(small ? fw::CqeFormat::kInline32 : fw::CqeFormat::kInline64);
   std::memcpy(small ? fw::AsMutableBytes(cqe).data() : slot - sizeof(cqe), payload.data(),
               payload.size());
@@ -103,7 +172,7 @@ void CompletionQueue::Moderate(const fw::CqContext& context, u32 select) {
   if (select & fw::kSelectCqOverrun) context_.set_oi(context.oi());
 }
 
-bool CompletionQueue::Resize(const fw::CqContext& context, PagedBuffer ring) {
+bool CompletionQueue::Resize(const fw::CqContext& context, Placement placement) {
   const u32 new_size = 1U << context.log_cq_size();
   if (Unpolled() >= std::min(size_, new_size)) return false;
   // Software moves the entries that precede this marker to the new ring.
@@ -111,8 +180,10 @@ bool CompletionQueue::Resize(const fw::CqContext& context, PagedBuffer ring) {
   if (slot == nullptr) return false;
   Dma::Publish(slot, fw::Cqe().set_opcode(fw::CqeOpcode::kResize).set_owner(produced_ & size_));
   ++produced_;
-  placement_.ring = std::move(ring);
-  size_ = room_ = new_size;
+  placement_.ring = std::move(placement.ring);
+  placement_.ring_umem = std::move(placement.ring_umem);
+  size_ = new_size;
+  room_ = context_.cqe_comp_en() ? 0 : size_;
   context_.set_log_cq_size(context.log_cq_size()).set_log_page_size(context.log_page_size());
   return true;
 }

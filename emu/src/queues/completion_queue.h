@@ -7,30 +7,28 @@ namespace wick::emu::internal {
 
 class CompletionQueue : public Object {
  public:
-  CompletionQueue(Core& core, Events& events, const fw::CqContext& context, Placement placement,
-                  Ref<EventQueue> eq, Ref<Uar> uar);
+  static constexpr u32 kLongestRun = 64;
 
-  // `scattered` is a payload that rides in the entry. False if the CQ has failed.
+  CompletionQueue(Core& core, Events& events, const fw::CqContext& context, Placement placement,
+                  Ref<EventQueue> eq, Ref<Uar> uar, std::function<void(CompletionQueue&)> on_run);
+
+  // `scattered` is a payload that rides in the entry: in its first half if the CQE's format says
+  // so, and otherwise wherever it fits. False if the CQ has failed.
   [[nodiscard]] WICK_INLINE bool Push(fw::Cqe& cqe, Bytes scattered = {}) {
-    u8* slot = ((produced_ - consumed_) & kIndexMask) < room_ ? Slot() : nullptr;
-    if (slot == nullptr && (slot = SlotOrFail()) == nullptr) [[unlikely]]
-      return false;
-    if (!scattered.empty()) [[unlikely]]
-      Scatter(scattered, slot, cqe);
-    const bool is_error = cqe.opcode() >= fw::CqeOpcode::kRequestError;
-    if (!is_error) cqe.set_timestamp(core_.ClockTicks());
-    Dma::Publish(slot, cqe.set_owner(produced_ & size_));
-    ++produced_;
-    if (is_error || cqe.solicited()) solicited_up_to_ = produced_;
-    if (armed_ != Armed::kNo) [[unlikely]]
-      NotifyIfDue();
+    u8* slot = ((produced_ - consumed_) & kIndexMask) < room_ ? Slot(produced_) : nullptr;
+    if (slot == nullptr) [[unlikely]]
+      return PushSlowly(cqe, scattered);
+    Write(slot, cqe, scattered);
     return true;
   }
+  // A CQ that compresses keeps back a run of like completions. It calls `on_run` at the first, and
+  // this must follow once the work at hand is done.
+  void EndRun();
 
   void OnDoorbell(const Uar& uar, const fw::CqDoorbell& doorbell);
   void Moderate(const fw::CqContext& context, u32 select);
   // False if the entries not yet polled would not fit.
-  [[nodiscard]] bool Resize(const fw::CqContext& context, PagedBuffer ring);
+  [[nodiscard]] bool Resize(const fw::CqContext& context, Placement placement);
 
   u32 entry_bytes() const { return entry_bytes_; }
   fw::CqContext Query();
@@ -40,10 +38,24 @@ class CompletionQueue : public Object {
   enum class Armed : u8 { kNo, kSolicited, kAny };
 
   // The 64 bytes of the next entry that hold the CQE.
-  WICK_INLINE u8* Slot() {
-    const u64 offset = u64{(produced_ & (size_ - 1)) + 1} * entry_bytes_ - sizeof(fw::Cqe);
+  WICK_INLINE u8* Slot(u32 index) {
+    const u64 offset = u64{(index & (size_ - 1)) + 1} * entry_bytes_ - sizeof(fw::Cqe);
     return core_.dma.Map(placement_.ring.AddressOf(offset), true);
   }
+  WICK_INLINE void Write(u8* slot, fw::Cqe& cqe, Bytes scattered) {
+    if (!scattered.empty()) [[unlikely]]
+      Scatter(scattered, slot, cqe);
+    const bool is_error = cqe.opcode() >= fw::CqeOpcode::kRequestError;
+    if (!is_error) cqe.set_timestamp(core_.ClockTicks());
+    Dma::Publish(slot, cqe.set_owner(produced_ & size_));
+    ++produced_;
+    if (is_error || cqe.solicited()) solicited_up_to_ = produced_;
+    if (armed_ != Armed::kNo) [[unlikely]]
+      NotifyIfDue();
+  }
+  WICK_APART bool PushSlowly(fw::Cqe cqe, Bytes scattered);
+  bool WriteOrFail(fw::Cqe cqe, Bytes scattered);
+  void WriteCompressed();
   u8* SlotOrFail();
   static void Scatter(Bytes payload, u8* slot, fw::Cqe& cqe);
   u32 Unpolled();
@@ -54,7 +66,7 @@ class CompletionQueue : public Object {
   Core& core_;
   Placement placement_;
   u32 size_;
-  u32 room_;  // Zero once it has failed, which takes Push off its fast path.
+  u32 room_;  // Zero if it compresses or has failed, which takes Push off its fast path.
   u32 entry_bytes_;
   u32 produced_ = 0;
   u32 consumed_ = 0;  // As last read from the record.
@@ -68,6 +80,8 @@ class CompletionQueue : public Object {
   Ref<EventQueue> eq_;
   Ref<Uar> uar_;
   Timer moderation_;
+  std::function<void(CompletionQueue&)> on_run_;
+  std::vector<fw::Cqe> run_;
 };
 
 }  // namespace wick::emu::internal

@@ -6,7 +6,7 @@ namespace {
 using fw::ServiceType;
 
 constexpr u16 Bit(ServiceType service) { return 1 << static_cast<u8>(service); }
-constexpr u16 kReliable = Bit(ServiceType::kRc) | Bit(ServiceType::kXrc);
+constexpr u16 kReliable = Bit(ServiceType::kRc) | Bit(ServiceType::kXrc) | Bit(ServiceType::kDci);
 constexpr u16 kConnected = kReliable | Bit(ServiceType::kUc);
 constexpr u16 kDatagram = Bit(ServiceType::kUd) | Bit(ServiceType::kQp0) | Bit(ServiceType::kQp1);
 constexpr u16 kAny = kConnected | kDatagram | Bit(ServiceType::kUmr);
@@ -25,6 +25,7 @@ constexpr auto kRules = [] {
   };
   add(kNop, {kAny});
   add(kUmr, {kAny});
+  add(kMemoryMove, {Bit(ServiceType::kRc) | Bit(ServiceType::kDci)});
   add(kSend, {kConnected | kDatagram, trait::kSend});
   add(kSendImmediate, {kConnected | kDatagram, trait::kSend});
   add(kSendInvalidate, {kReliable, trait::kSend});
@@ -33,6 +34,8 @@ constexpr auto kRules = [] {
   add(kRead, {kReliable, trait::kRead, 1});
   add(kCompareSwap, {kReliable, trait::kAtomic, 2});
   add(kFetchAdd, {kReliable, trait::kAtomic, 2});
+  add(kMaskedCompareSwap, {kReliable, trait::kAtomic, 1});
+  add(kMaskedFetchAdd, {kReliable, trait::kAtomic, 1});
   return rules;
 }();
 
@@ -61,11 +64,17 @@ const char* Decode(SendWqe& wqe, u32 qpn, u16 index) {
   u32 next = 1;
   if (service == ServiceType::kXrc) {
     ++next;
-  } else if (Bit(service) & kDatagram) {
+  } else if (Bit(service) & (kDatagram | Bit(ServiceType::kDci))) {
     next += wqe.address_vector().extended() ? sizeof(fw::AddressVector) / fw::kSegmentBytes : 1;
   }
   wqe.remote_offset = next * fw::kSegmentBytes;
   next += rule.segments;
+  if (wqe.is_masked()) {
+    if (control.opmod() != fw::kMasked4Bytes && control.opmod() != fw::kMasked8Bytes) {
+      return "opmod gives a masked atomic another size than 4 or 8 bytes";
+    }
+    next += fw::MaskedOperandSegments(control.opcode(), control.opmod());
+  }
   if (next > size) return "ds leaves no room for the segments that its opcode needs";
 
   wqe.data = {wqe.bytes + size_t{next} * fw::kSegmentBytes, size - next, false};
@@ -82,7 +91,10 @@ const char* Decode(SendWqe& wqe, u32 qpn, u16 index) {
     }
   }
   if (next > size) return "its inline data runs past ds";
-  if (rule.kind == trait::kAtomic) wqe.length = sizeof(u64);
+  if (rule.kind == trait::kAtomic) {
+    wqe.length =
+        wqe.is_masked() && control.opmod() == fw::kMasked4Bytes ? sizeof(u32) : sizeof(u64);
+  }
   return nullptr;
 }
 

@@ -20,6 +20,11 @@ struct SendWqe {
   fw::AtomicSegment atomic() const {
     return Load<fw::AtomicSegment>(bytes + remote_offset + fw::kSegmentBytes);
   }
+  bool is_masked() const {
+    return control.opcode() == fw::WqeOpcode::kMaskedCompareSwap ||
+           control.opcode() == fw::WqeOpcode::kMaskedFetchAdd;
+  }
+  Bytes masked_operands() const { return {bytes + remote_offset + fw::kSegmentBytes, data.bytes}; }
   u32 xrc_srqn() const { return Load<fw::XrcSegment>(bytes + fw::kSegmentBytes).xrc_srqn(); }
   fw::AddressVector address_vector() const;
   Bytes body() const {

@@ -2,12 +2,13 @@
 
 #include <numeric>
 
+#include "transport/dc_target.h"
+
 namespace wick::emu::internal {
 namespace {
 
 constexpr u32 k24Bits = 1 << 24;
 constexpr u32 kMulticastQpn = 0xffffff;
-constexpr u16 kFullMember = 0x8000;
 
 // In strict mode numbers are large and sparse, to catch a driver that uses them as indexes.
 Numbering Numbers(Core& core, u32 first, u32 end) {
@@ -25,7 +26,7 @@ Engine::Engine(Core& adapter_core, Port& adapter_port)
       port(adapter_port),
       user_contexts("user context", Numbers(core, 1, fw::kSharedUid)),
       counter_sets("counter set", Numbers(core, 1, 256)),
-      uars("UAR", Numbers(core, Adapter::kFirstUar, Adapter::kBarBytes / fw::kPageSize)),
+      uars("UAR", Numbers(core, Adapter::kFirstUar, Adapter::kDeviceMemoryStart / fw::kPageSize)),
       pds("PD", Numbers(core, 0x11, k24Bits)),
       xrcds("XRC domain", Numbers(core, 0x10, k24Bits)),
       umems("umem", Numbers(core, 1, k24Bits)),
@@ -36,6 +37,11 @@ Engine::Engine(Core& adapter_core, Port& adapter_port)
       qps("QP", Numbers(core, core.config.first_qp, core.config.qp_limit)),
       own_counter_sets(core.config.counter_sets ? nullptr : std::make_unique<CounterSets>()),
       queue_counters(own_counter_sets ? *own_counter_sets : *core.config.counter_sets) {}
+
+// A target's responders take themselves off lists that would by then be gone.
+Engine::~Engine() {
+  qps.ForEach([](Qp& qp) { qp.dc_target.reset(); });
+}
 
 WICK_FLAT bool Engine::Transmit(u32 turns) {
   for (; ready_head_ != nullptr && turns > 0; --turns) {
@@ -52,8 +58,26 @@ WICK_FLAT bool Engine::Transmit(u32 turns) {
       MarkReady(qp);
     }
   }
+  if (!open_runs_.empty()) [[unlikely]]
+    EndRuns();
   announced_ = ready_head_ != nullptr;
   return announced_;
+}
+
+void Engine::NoteOpenRun(CompletionQueue& cq) {
+  open_runs_.push_back(&cq);
+  if (!std::exchange(announced_, true)) port.link().OnWork();
+}
+
+void Engine::EndRuns() {
+  for (CompletionQueue* cq : open_runs_) cq->EndRun();
+  open_runs_.clear();
+}
+
+u32 Engine::NextDcConnectionId() {
+  const auto now = static_cast<u32>(core.now / 1us);
+  // Either may have wrapped, and the last runs ahead of the clock only by a little.
+  return last_dc_id_ = last_dc_id_ - now < 1U << 24 ? last_dc_id_ + 1 : now;
 }
 
 void Engine::HoldSender(u32 way) {
@@ -85,10 +109,7 @@ void Engine::RestartWork() {
 
 WICK_INLINE void Engine::DeliverTo(Qp& qp, const Packet& packet, const TransportHeaders& headers) {
   if (!qp.can_receive() || headers.service() != qp.wire_service) return;
-  const u16 pkey = headers.bth.pkey();
-  const bool partitions_match =
-      ((pkey ^ qp.pkey) & ~kFullMember) == 0 && ((pkey | qp.pkey) & kFullMember) != 0;
-  if (!partitions_match && qp.service != fw::ServiceType::kQp0) [[unlikely]] {
+  if (!qp.IsInPartition(headers.bth.pkey()) && qp.service != fw::ServiceType::kQp0) [[unlikely]] {
     ++port.counters.pkey_violations;
   } else if (headers.traits() & trait::kResponse) {
     qp.requester.OnResponse(packet, headers);
@@ -106,6 +127,13 @@ WICK_INLINE void Engine::DeliverAs(uint8_t opcode, const Packet& packet) {
   const u32 qpn = headers.bth.dest_qpn();
   if (core.halted() || headers.traits() == 0) [[unlikely]]
     return;
+  if (headers.service() == Service::kDc && !(headers.traits() & trait::kResponse)) {
+    const Qp* holder = qps.Find(headers.dc.dctn());
+    if (holder == nullptr || !holder->dc_target) return;
+    if (Qp* responder = holder->dc_target->Find(packet, headers))
+      DeliverTo(*responder, packet, headers);
+    return;
+  }
   const bool is_datagram = headers.service() == Service::kUd;
   if (Qp* qp = is_datagram && qpn < management_qps.size() ? management_qps[qpn] : qps.Find(qpn))
       [[likely]] {
@@ -115,13 +143,23 @@ WICK_INLINE void Engine::DeliverAs(uint8_t opcode, const Packet& packet) {
   }
 }
 
-template <Operation kOperation>
-void Engine::DeliverRc(const Packet& packet) {
-  DeliverAs(MakeOpcode(Service::kRc, kOperation), packet);
+template <Service kService, Operation kOperation>
+void Engine::DeliverOnly(const Packet& packet) {
+  DeliverAs(MakeOpcode(kService, kOperation), packet);
 }
 
 WICK_APART void Engine::DeliverAny(const Packet& packet) {
   DeliverAs(ReadBth(packet).opcode(), packet);
+}
+
+WICK_APART void Engine::DeliverOther(const Packet& packet) {
+  using enum Operation;
+  switch (packet.header[packet.transport_offset]) {
+    case MakeOpcode(Service::kDc, kAck): return DeliverOnly<Service::kDc, kAck>(packet);
+    case MakeOpcode(Service::kDc, kWriteMiddle):
+      return DeliverOnly<Service::kDc, kWriteMiddle>(packet);
+    default: return DeliverAny(packet);
+  }
 }
 
 // The commonest opcodes get copies of the same code, compiled for them alone.
@@ -129,11 +167,11 @@ void Engine::Deliver(const Packet& packet) {
   using enum Operation;
   static_assert(MakeOpcode(Service::kRc, kAck) == static_cast<u8>(kAck));
   switch (static_cast<Operation>(packet.header[packet.transport_offset])) {
-    case kAck: return DeliverRc<kAck>(packet);
-    case kWriteOnly: return DeliverRc<kWriteOnly>(packet);
-    case kWriteMiddle: return DeliverRc<kWriteMiddle>(packet);
-    case kSendOnly: return DeliverRc<kSendOnly>(packet);
-    default: return DeliverAny(packet);
+    case kAck: return DeliverOnly<Service::kRc, kAck>(packet);
+    case kWriteOnly: return DeliverOnly<Service::kRc, kWriteOnly>(packet);
+    case kWriteMiddle: return DeliverOnly<Service::kRc, kWriteMiddle>(packet);
+    case kSendOnly: return DeliverOnly<Service::kRc, kSendOnly>(packet);
+    default: return DeliverOther(packet);
   }
 }
 
@@ -149,7 +187,7 @@ void Engine::DeliverToGroup(const Packet& packet, const TransportHeaders& header
   }
 }
 
-void Engine::RemoveQp(Qp& qp) {
+void Engine::Unlist(Qp& qp) {
   for (auto& [way, qps_held] : held_) {
     if (std::erase(qps_held, &qp) != 0) qp.is_ready = false;
   }
@@ -159,7 +197,11 @@ void Engine::RemoveQp(Qp& qp) {
     *link = qp.next_ready;
     if (*link == nullptr) ready_tail_ = link;
   }
-  if (blueflame.qp == &qp) blueflame.qp = nullptr;
+}
+
+void Engine::RemoveQp(Qp& qp) {
+  qp.requester.Stop();
+  Unlist(qp);
   std::ranges::replace(management_qps, &qp, static_cast<Qp*>(nullptr));
   failed_qps_.erase(qp.number);
   qps.Remove(qp.number);
@@ -177,6 +219,7 @@ u32 Engine::DestroyAllObjects() {
   clear(cqs);
   events.queues.ForEach([this](EventQueue& queue) { events.Remove(queue); });
   clear(keys.table);
+  count += device_memory.Clear();
   clear(umems);
   clear(xrcds);
   clear(pds);

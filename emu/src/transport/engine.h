@@ -12,6 +12,7 @@ namespace wick::emu::internal {
 class Engine {
  public:
   Engine(Core& adapter_core, Port& adapter_port);
+  ~Engine();
 
   WICK_INLINE void MarkReady(Qp& qp) {
     if (qp.is_ready) return;
@@ -37,6 +38,13 @@ class Engine {
   void Deliver(const Packet& packet);
 
   void RemoveQp(Qp& qp);
+  // Takes it off the lists of those with work.
+  void Unlist(Qp& qp);
+  // Each is later than the last, also across a restart of the function.
+  u32 NextDcConnectionId();
+  // For CQs that compress.
+  void NoteOpenRun(CompletionQueue& cq);
+  WICK_APART void EndRuns();
   // Gives how many there were.
   u32 DestroyAllObjects();
   // QPs in error are searched now and then for receives, which come without a doorbell.
@@ -53,6 +61,7 @@ class Engine {
   ObjectTable<Pd> pds;
   ObjectTable<Xrcd> xrcds;
   ObjectTable<Umem> umems;
+  DeviceMemory device_memory;
   Keys keys;
   Events events;
   ObjectTable<CompletionQueue> cqs;
@@ -77,12 +86,13 @@ class Engine {
   SpanList outgoing, incoming;
 
  private:
-  template <Operation kOperation>
-  WICK_FLAT void DeliverRc(const Packet& packet);
+  template <Service kService, Operation kOperation>
+  WICK_FLAT void DeliverOnly(const Packet& packet);
   WICK_APART void ReceiveOther(const Packet& packet) {
     if (port.Accept(packet)) Deliver(packet);
   }
   WICK_COLD void Hold(Qp& qp);
+  void DeliverOther(const Packet& packet);
   void DeliverAny(const Packet& packet);
   void DeliverAs(uint8_t opcode, const Packet& packet);
   void DeliverTo(Qp& qp, const Packet& packet, const TransportHeaders& headers);
@@ -94,6 +104,8 @@ class Engine {
   std::optional<u32> full_way_;
   // The QPs that wait for each way. They count as ready, so that nothing else wakes them.
   std::map<u32, std::vector<Qp*>> held_;
+  std::vector<CompletionQueue*> open_runs_;
+  u32 last_dc_id_ = 0;
   std::set<u32> failed_qps_;
   u32 sweep_from_ = 0;
   Time next_sweep_{};

@@ -17,6 +17,23 @@ Framing FramingOf(const fw::RoceAddress& address) {
 
 }  // namespace
 
+fw::AddressPath PathOf(const fw::AddressVector& vector, bool ethernet) {
+  return fw::AddressPath()
+      .set_fl(vector.fl())
+      .set_grh(vector.grh())
+      .set_rlid(vector.rlid())
+      .set_udp_sport(vector.rlid())
+      .set_sl(vector.sl())
+      .set_eth_prio(ethernet ? vector.sl() >> 1 : 0)
+      .set_src_addr_index(vector.gid_index())
+      .set_hop_limit(vector.hop_limit())
+      .set_tclass(vector.tclass())
+      .set_dscp(vector.tclass() >> 2)
+      .set_flow_label(vector.flow_label())
+      .set_rgid_rip(vector.rgid())
+      .set_rmac(vector.rmac());
+}
+
 Port::Port(Core& core, Link& link) : core_(core), link_(link) { Reset(); }
 
 u64 Port::guid() const { return wick::internal::NodeGuid(core_.config.node); }
@@ -121,12 +138,18 @@ bool Port::Accept(const Packet& packet) {
 bool Port::IsAddressedHere(const Packet& packet) const {
   if (packet.framing == Framing::kLocal) return false;
   if (IsMulticast(packet)) return true;  // The table of groups has the last word.
+  if (!is_ethernet()) return DestinationLid(packet) == lid_ && DestinationGid(packet) == GidAt(0);
+  return roce_enabled && RoceIndexOf(packet);
+}
+
+std::optional<u8> Port::RoceIndexOf(const Packet& packet) const {
+  if (LinkOf(packet.framing) != LinkType::kRoce) return std::nullopt;
   const Gid gid = DestinationGid(packet);
-  if (!is_ethernet()) return DestinationLid(packet) == lid_ && gid == GidAt(0);
-  return roce_enabled && std::ranges::any_of(roce_table_, [&](const fw::RoceAddress& address) {
-           return address.source_l3_address() == gid && FramingOf(address) == packet.framing &&
-                  address.source_mac() == DestinationMac(packet);
-         });
+  const auto found = std::ranges::find_if(roce_table_, [&](const fw::RoceAddress& address) {
+    return address.source_l3_address() == gid && FramingOf(address) == packet.framing &&
+           address.source_mac() == DestinationMac(packet);
+  });
+  return found != roce_table_.end() ? std::optional<u8>(found - roce_table_.begin()) : std::nullopt;
 }
 
 }  // namespace wick::emu::internal

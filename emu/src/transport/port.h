@@ -16,6 +16,8 @@ inline constexpr u16 kMinRoceSourcePort = 0xc000;
 inline constexpr u32 kInfiniBandMtu = 4096;
 inline constexpr u16 kMaxEthernetMtu = 10000;
 
+fw::AddressPath PathOf(const fw::AddressVector& vector, bool ethernet);
+
 class Port {
  public:
   struct Traffic {
@@ -52,6 +54,8 @@ class Port {
   const fw::RoceAddress* RoceAddressAt(u32 index) const;
   void SetRoceAddress(u32 index, const fw::RoceAddress& address);
   const fw::RoceAddress* FindRoceAddress(const Gid& gid) const;
+  // The entry that a packet is addressed to.
+  std::optional<u8> RoceIndexOf(const Packet& packet) const;
 
   // Changes whenever routes that were built before may be out of date.
   u32 generation() const { return generation_; }

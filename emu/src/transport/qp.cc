@@ -1,5 +1,6 @@
 #include "transport/qp.h"
 
+#include "transport/dc_target.h"
 #include "transport/engine.h"
 
 namespace wick::emu::internal {
@@ -42,6 +43,8 @@ Qp::Qp(Engine& engine, const fw::QpContext& created, QpResources resources)
   }
 }
 
+Qp::~Qp() = default;
+
 u32 Qp::ReceiveRingBytes(const fw::QpContext& context) {
   if (context.rq_type() != fw::ReceiveQueueType::kOwn) return 0;
   return fw::kSegmentBytes << (context.log_rq_size() + context.log_rq_stride());
@@ -62,13 +65,13 @@ void Qp::Enter(QpState next) {
   counters =
       manages ? &engine_.management_counters : &engine_.queue_counters[context.counter_set_id()];
   ack_timeout = AckTimeout(path.ack_timeout(), engine_.core.config.options.ack_timeout_floor);
+  if (next == QpState::kReset) requester.Reset();  // It may have a last word for its peer.
   bth_ = Bth().set_migrated(true).set_pkey(pkey).set_dest_qpn(context.remote_qpn());
   route_generation_ = 0;
 
   if (next == QpState::kReset) {
     flush_timer_.Cancel();  // Silicon, too, drops the flushes that it had not yet made.
     engine_.WatchForLateReceives(*this, false);
-    requester.Reset();
     responder.Reset();
     if (own_receives) own_receives->Reset();
   } else if (next == QpState::kRtr) {
@@ -78,6 +81,21 @@ void Qp::Enter(QpState next) {
   } else if (next == QpState::kRts) {
     engine_.MarkReady(*this);
   }
+}
+
+void Qp::Aim(fw::AddressPath path, u32 qpn) {
+  const fw::AddressPath before = context.primary_address_path();
+  path.set_pkey_index(before.pkey_index())
+      .set_ack_timeout(before.ack_timeout())
+      .set_vhca_port_num(before.vhca_port_num());
+  context.set_primary_address_path(path).set_remote_qpn(qpn);
+  bth_.set_dest_qpn(qpn);
+  route_generation_ = 0;
+}
+
+std::string Qp::PeerName() const {
+  return service == ServiceType::kDci ? absl::StrFormat("DCT %#x", dc_header.dctn())
+                                      : absl::StrFormat("QP %#x", context.remote_qpn());
 }
 
 fw::QpContext Qp::Query() const {
@@ -99,7 +117,8 @@ void Qp::RebuildRoute() {
                                              : Way::kRouted;
 }
 
-void Qp::SendToPeer(const TransportHeaders& headers, Packet& packet) {
+void Qp::SendToPeer(TransportHeaders& headers, Packet& packet) {
+  if (headers.service() == Service::kDc) headers.dc = dc_header;
   Port& port = engine_.port;
   if (route_generation_ != port.generation()) [[unlikely]]
     RebuildRoute();
@@ -123,7 +142,7 @@ bool Qp::IsPeerStopped() const {
   if (way_ != Way::kLocal && way_ != Way::kRouted) return false;
   Packet packet{};
   route_.CopyTo(packet);
-  WriteTransport({.bth = bth_}, packet);
+  WriteTransport({.bth = StartBth(wire_service, Operation::kSendOnly, 0), .dc = dc_header}, packet);
   return engine_.port.link().IsReceiverStopped(packet);
 }
 
@@ -143,6 +162,8 @@ void Qp::Fail(fw::VendorSyndrome first_flush) {
   next_flush_ = first_flush;
   requester.Stop();
   responder.Stop();
+  // One connection's failure is not its target's.
+  if (service == ServiceType::kDct) return responder.AbortReceive();
   engine_.WatchForLateReceives(*this, true);
   FlushSoon();
   if (uses.srq) {

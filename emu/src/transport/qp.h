@@ -9,6 +9,8 @@ namespace wick::emu::internal {
 
 inline constexpr int kBurstPackets = 16;
 
+class DcTarget;
+
 // The objects that a QP uses. Those that its type does not need are empty.
 struct QpResources {
   Placement placement;
@@ -25,16 +27,19 @@ constexpr Service WireServiceOf(fw::ServiceType service) {
     case fw::ServiceType::kRc: return Service::kRc;
     case fw::ServiceType::kUc: return Service::kUc;
     case fw::ServiceType::kXrc: return Service::kXrc;
+    case fw::ServiceType::kDci:
+    case fw::ServiceType::kDct: return Service::kDc;
     default: return Service::kUd;
   }
 }
 constexpr bool IsReliable(Service service) {
-  return service == Service::kRc || service == Service::kXrc;
+  return service == Service::kRc || service == Service::kXrc || service == Service::kDc;
 }
 
 class Qp : public Object {
  public:
   Qp(Engine& engine, const fw::QpContext& created, QpResources resources);
+  ~Qp();
 
   // Bytes of ring that a context describes: the receive ring, then the send ring.
   static u32 ReceiveRingBytes(const fw::QpContext& context);
@@ -42,7 +47,11 @@ class Qp : public Object {
 
   // Call this after changing `context`.
   void Enter(fw::QpState next);
+  // Gives a DC initiator, or a target's responder, its next peer.
+  void Aim(fw::AddressPath path, u32 qpn);
   fw::QpContext Query() const;
+  // For reports.
+  std::string PeerName() const;
 
   // Both start flushing. Only a failed send on an unreliable QP leaves receives working.
   WICK_COLD void FailSendQueue();
@@ -55,13 +64,17 @@ class Qp : public Object {
   bool is_reliable() const { return IsReliable(wire_service); }
   bool is_datagram() const { return wire_service == Service::kUd; }
   bool can_receive() const { return state >= fw::QpState::kRtr && state != fw::QpState::kError; }
+  bool IsInPartition(u16 other) const {
+    constexpr u16 kFullMember = 0x8000;
+    return ((other ^ pkey) & ~kFullMember) == 0 && ((other | pkey) & kFullMember) != 0;
+  }
   u32 mtu() const { return mtu_; }
   u32 PacketsFor(u64 length) const {
     return length <= mtu_ ? 1 : static_cast<u32>((length - 1) >> mtu_shift) + 1;
   }
 
   // Sends a packet, which has its payload, to the connected peer.
-  void SendToPeer(const TransportHeaders& headers, Packet& packet);
+  void SendToPeer(TransportHeaders& headers, Packet& packet);
   WICK_COLD bool IsPeerStopped() const;
   // A BTH for the connected peer. `as` is the wire service, which the caller may know as a
   // constant.
@@ -88,6 +101,8 @@ class Qp : public Object {
   Requester requester;
   fw::QpContext context;
   Responder responder;
+  Dceth dc_header;                      // What its DC packets carry.
+  std::unique_ptr<DcTarget> dc_target;  // Set if this stands for one, and then it does no work.
 
  private:
   enum class Way : u8 { kLocal, kRouted, kLoopback, kNowhere };

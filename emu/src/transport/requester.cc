@@ -1,6 +1,5 @@
 #include "transport/requester.h"
 
-#include "memory/umr.h"
 #include "transport/engine.h"
 
 namespace wick::emu::internal {
@@ -29,25 +28,10 @@ WICK_INLINE Operation OperationFor(WqeOpcode opcode, bool first, bool last) {
     case WqeOpcode::kRead: return kReadRequest;
     case WqeOpcode::kCompareSwap: return kCompareSwap;
     case WqeOpcode::kFetchAdd: return kFetchAdd;
+    case WqeOpcode::kMaskedCompareSwap: return kMaskedCompareSwap;
+    case WqeOpcode::kMaskedFetchAdd: return kMaskedFetchAdd;
     default: return pick(kSendFirst, kSendLast, kSendOnly);
   }
-}
-
-fw::AddressPath PathOf(const fw::AddressVector& vector, bool ethernet) {
-  return fw::AddressPath()
-      .set_fl(vector.fl())
-      .set_grh(vector.grh())
-      .set_rlid(vector.rlid())
-      .set_udp_sport(vector.rlid())
-      .set_sl(vector.sl())
-      .set_eth_prio(ethernet ? vector.sl() >> 1 : 0)
-      .set_src_addr_index(vector.gid_index())
-      .set_hop_limit(vector.hop_limit())
-      .set_tclass(vector.tclass())
-      .set_dscp(vector.tclass() >> 2)
-      .set_flow_label(vector.flow_label())
-      .set_rgid_rip(vector.rgid())
-      .set_rmac(vector.rmac());
 }
 
 }  // namespace
@@ -70,6 +54,7 @@ void Requester::Reset() {
 }
 
 void Requester::Stop() {
+  Disconnect();
   timer_.Cancel();
   page_fault_.Clear();
   Start(unsent_psn_);
@@ -208,6 +193,9 @@ bool Requester::Advance(SendWqe wqe, int& budget) {
   if (!Check(next_, wqe)) return false;
   const Summary summary = Summarize(wqe);
   if (!MayStart(wqe, summary)) return false;
+  if (wqe.service == fw::ServiceType::kDci && wqe.kind != 0) {
+    if (const auto vector = wqe.address_vector(); !IsConnectedTo(vector)) return Connect(vector);
+  }
   if (next_ == oldest_) oldest_summary_ = Summarize(wqe);
   if (wqe.kind == 0 || WireServiceOf(wqe.service) == Service::kUd) {
     --budget;
@@ -229,11 +217,17 @@ WICK_FLAT bool Requester::AdvanceAny(const u8* bytes, int& budget) {
   return Advance({bytes, fw::Load<fw::ControlSegment>(bytes), qp_.service}, budget);
 }
 
-template <WqeOpcode kOpcode>
-bool Requester::AdvanceRc(const u8* bytes, int& budget) {
-  return Advance(
-      {bytes, fw::Load<fw::ControlSegment>(bytes).set_opcode(kOpcode), fw::ServiceType::kRc},
-      budget);
+template <fw::ServiceType kService, WqeOpcode kOpcode>
+bool Requester::AdvanceAs(const u8* bytes, int& budget) {
+  return Advance({bytes, fw::Load<fw::ControlSegment>(bytes).set_opcode(kOpcode), kService},
+                 budget);
+}
+
+WICK_FLAT bool Requester::AdvanceOther(const u8* bytes, int& budget) {
+  constexpr auto kDci = fw::ServiceType::kDci;
+  return qp_.service == kDci && fw::Load<fw::ControlSegment>(bytes).opcode() == WqeOpcode::kWrite
+             ? AdvanceAs<kDci, WqeOpcode::kWrite>(bytes, budget)
+             : AdvanceAny(bytes, budget);
 }
 
 bool Requester::HasWorkToSend() {
@@ -249,34 +243,18 @@ WICK_FLAT bool Requester::SendBurst() {
     const u8* bytes = Fetch(next_, buffer);
     if (bytes == nullptr) return false;
     const WqeOpcode opcode = fw::Load<fw::ControlSegment>(bytes).opcode();
-    const bool is_rc = qp_.service == fw::ServiceType::kRc;
+    constexpr auto kRc = fw::ServiceType::kRc;
+    const bool is_rc = qp_.service == kRc;
     const bool advanced =
-        is_rc && opcode == WqeOpcode::kWrite  ? AdvanceRc<WqeOpcode::kWrite>(bytes, budget)
-        : is_rc && opcode == WqeOpcode::kSend ? AdvanceRc<WqeOpcode::kSend>(bytes, budget)
-                                              : AdvanceAny(bytes, budget);
+        is_rc && opcode == WqeOpcode::kWrite  ? AdvanceAs<kRc, WqeOpcode::kWrite>(bytes, budget)
+        : is_rc && opcode == WqeOpcode::kSend ? AdvanceAs<kRc, WqeOpcode::kSend>(bytes, budget)
+                                              : AdvanceOther(bytes, budget);
     if (!advanced) return false;
   } while (HasWorkToSend());
   return false;
 }
 
 bool Requester::Transmit() { return HasWorkToSend() && SendBurst(); }
-
-WICK_APART bool Requester::RunLocal(const SendWqe& wqe, const Summary& summary) {
-  if (summary.opcode == WqeOpcode::kUmr) {
-    std::string rule = ExecuteUmr(
-        {wqe.control.imm(), wqe.body(), qp_.uses.pd.get(), qp_.number, qp_.context.fre()},
-        engine_.keys, engine_.pds, engine_.core.strict());
-    if (!rule.empty()) {
-      Fail(next_, {Syndrome::kWindowBind, VendorSyndrome::kUmrRefused,
-                   absl::StrFormat("UMR on key %#x: %s", wqe.control.imm(), rule)});
-      return false;
-    }
-  }
-  next_ += summary.blocks;
-  --qp_.counters->sent;  // It is no message.
-  Complete(summary);
-  return true;
-}
 
 // `piece` is room for the usual payload, which is one piece of memory.
 WICK_INLINE bool Requester::Gather(const SendWqe& wqe, u32 offset, u32 size, Bytes& piece,
@@ -377,7 +355,11 @@ WICK_INLINE bool Requester::SendConnected(const SendWqe& wqe, const Summary& sum
     headers.rkey = wqe.remote().rkey();
     headers.length = summary.length - offset;
   }
-  if (wqe.kind == trait::kAtomic) {
+  if (wqe.is_masked()) {
+    piece = wqe.masked_operands();
+    packet.payload = {&piece, 1};
+    packet.payload_size = piece.size();
+  } else if (wqe.kind == trait::kAtomic) {
     headers.swap_add = wqe.atomic().swap_add();
     headers.compare = wqe.atomic().compare();
   }

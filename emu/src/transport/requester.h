@@ -57,11 +57,14 @@ class Requester {
   // Each takes the WQE at next_ as far as the budget allows. False if it must wait, or has failed.
   bool Advance(SendWqe wqe, int& budget);
   bool AdvanceAny(const u8* bytes, int& budget);
-  template <fw::WqeOpcode kOpcode>
-  bool AdvanceRc(const u8* bytes, int& budget);
+  template <fw::ServiceType kService, fw::WqeOpcode kOpcode>
+  bool AdvanceAs(const u8* bytes, int& budget);
+  bool AdvanceOther(const u8* bytes, int& budget);
   Summary Summarize(const SendWqe& wqe) const;
   bool MayStart(const SendWqe& wqe, const Summary& summary) const;
   bool RunLocal(const SendWqe& wqe, const Summary& summary);
+  bool RunUmr(const SendWqe& wqe);
+  bool RunMove(const SendWqe& wqe);
   bool SendDatagram(const SendWqe& wqe, const Summary& summary);
   bool SendConnected(const SendWqe& wqe, const Summary& summary, u32 done);
   bool Gather(const SendWqe& wqe, u32 offset, u32 size, Bytes& piece, Packet& packet);
@@ -72,6 +75,16 @@ class Requester {
   WICK_COLD void FailTooLong(u16 index, u64 length, u64 limit);
   WICK_COLD void FailOnKey(u16 index, KeyFault fault);
   void CompleteInError(fw::Syndrome syndrome, fw::VendorSyndrome vendor);
+
+  // DC: requester_dc.cc.
+  WICK_INLINE bool IsConnectedTo(const fw::AddressVector& vector) const {
+    return link_ == DcLink::kConnected && std::memcmp(vector.w, target_.w, sizeof(vector)) == 0;
+  }
+  // Always false: the WQE must wait for the answer.
+  bool Connect(const fw::AddressVector& vector);
+  void Disconnect();
+  void SendControl(TransportHeaders& headers);
+  void OnLinkAnswer(const Packet& packet);
 
   // Responses and retries: requester_responses.cc.
   bool KnowOldest();
@@ -110,6 +123,10 @@ class Requester {
   bool rewound_ = false;  // Until progress, gaps in the responses are old news.
   PageFault page_fault_;
   Timer timer_;
+
+  enum class DcLink : u8 { kNone, kConnecting, kMustAskAgain, kConnected };
+  DcLink link_ = DcLink::kNone;
+  fw::AddressVector target_;
 };
 
 }  // namespace wick::emu::internal

@@ -69,6 +69,12 @@ WICK_INLINE bool Requester::AcknowledgeBefore(u32 psn) {
 }
 
 void Requester::OnResponse(const Packet& packet, const TransportHeaders& headers) {
+  if (headers.service() == Service::kDc) {
+    if (link_ == DcLink::kNone || headers.dc.initiator_id() != qp_.dc_header.initiator_id()) return;
+    if (link_ != DcLink::kConnected || headers.syndrome >= aeth::kConnected) {
+      return OnLinkAnswer(packet);
+    }
+  }
   const u32 psn = headers.bth.psn();
   const bool outstanding = PsnDistance(psn, unacked_psn_) >= 0 && PsnDistance(psn, unsent_psn_) < 0;
   if (!outstanding || qp_.state != fw::QpState::kRts) return;
@@ -92,11 +98,15 @@ void Requester::OnData(const Packet& packet) {
   const u32 done = (unacked_psn_ - oldest_psn_) & kPsnMask;
   const u32 offset = done << qp_.mtu_shift;
 
-  u64 result = engine_.atomic_results_in_host_order ? headers.original : fw::Be64(headers.original);
-  const Bytes result_bytes = fw::AsBytes(result);
+  // Only a result of eight bytes can be had in the host's order.
+  const bool is_narrow = summary.length == sizeof(u32);
+  const u64 result = engine_.atomic_results_in_host_order && !is_narrow
+                         ? headers.original
+                         : fw::Be64(headers.original);
+  const Bytes result_bytes = fw::AsBytes(result).last(is_narrow ? sizeof(u32) : sizeof(u64));
   const bool is_atomic = headers.traits() & trait::kAtomic;
   const auto payload = is_atomic ? std::span(&result_bytes, 1) : packet.payload;
-  const u32 size = is_atomic ? sizeof(result) : packet.payload_size;
+  const u32 size = is_atomic ? result_bytes.size() : packet.payload_size;
   if (!summary.awaits_data || (headers.traits() & wqe.kind) == 0 || done >= summary.packets ||
       size != std::min(qp_.mtu(), summary.length - offset)) {
     Fail(oldest_, {Syndrome::kBadResponse, VendorSyndrome::kNone,
@@ -152,8 +162,8 @@ void Requester::OnNak(u8 nak, u32 psn) {
     const u8 limit = qp_.context.rnr_retry();
     if (limit != kEndlessRnrRetries && rnr_retries_++ == limit) {
       return Fail(oldest_, {Syndrome::kRnrRetriesExceeded, VendorSyndrome::kNotReady,
-                            absl::StrFormat("QP %#x had no receive posted on any of %d tries",
-                                            qp_.context.remote_qpn(), limit + 1)});
+                            absl::StrFormat("%s had no receive posted on any of %d tries",
+                                            qp_.PeerName(), limit + 1)});
     }
     retries_ = 0;  // The peer is there.
     in_rnr_wait_ = true;
@@ -161,9 +171,8 @@ void Requester::OnNak(u8 nak, u32 psn) {
     return timer_.Arm(engine_.core.now + RnrDelay(nak & 0x1f));
   }
   const auto refused = [&](Syndrome syndrome, VendorSyndrome vendor) {
-    Fail(oldest_,
-         {syndrome, vendor,
-          absl::StrFormat("QP %#x answered PSN %#x with a NAK", qp_.context.remote_qpn(), psn)});
+    Fail(oldest_, {syndrome, vendor,
+                   absl::StrFormat("%s answered PSN %#x with a NAK", qp_.PeerName(), psn)});
   };
   switch (nak) {
     case aeth::kSequenceNak: ++qp_.counters->sequence_naks; return Retry();
@@ -197,8 +206,8 @@ void Requester::Retry() {
   const u8 limit = qp_.context.retry_count();
   if (retries_++ == limit) {
     return Fail(oldest_, {Syndrome::kRetriesExceeded, VendorSyndrome::kNoAnswer,
-                          absl::StrFormat("QP %#x did not acknowledge PSN %#x on any of %d tries",
-                                          qp_.context.remote_qpn(), unacked_psn_, limit + 1)});
+                          absl::StrFormat("%s did not acknowledge PSN %#x on any of %d tries",
+                                          qp_.PeerName(), unacked_psn_, limit + 1)});
   }
   timer_.Cancel();
   Rewind();
@@ -212,6 +221,7 @@ void Requester::Restart() {
 }
 
 void Requester::Rewind() {
+  if (link_ == DcLink::kConnecting) link_ = DcLink::kMustAskAgain;
   next_ = oldest_;
   next_wqe_psn_ = oldest_psn_;
   next_psn_ = unacked_psn_;

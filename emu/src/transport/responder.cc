@@ -10,7 +10,10 @@ constexpr u8 kScatterReceive32 = 1, kScatterReceive64 = 2;
 
 }  // namespace
 
-void Responder::Start(u32 psn) { expected_psn_ = psn; }
+void Responder::Start(u32 psn) {
+  expected_psn_ = psn;
+  announced_ = qp_.service == fw::ServiceType::kDct;
+}
 
 void Responder::Reset() {
   Stop();
@@ -80,7 +83,7 @@ WICK_FLAT Responder::Verdict Responder::WritePieces(const Packet& packet, bool t
 
 WICK_INLINE Responder::Verdict Responder::ExecuteWrite(const Packet& packet,
                                                        const TransportHeaders& headers) {
-  const u16 traits = headers.traits();
+  const u32 traits = headers.traits();
   const u32 size = packet.payload_size;
   if (traits & trait::kFirst) {
     if (!qp_.context.rwe()) return Refuse(Verdict::kInvalid, "the QP does not allow remote writes");
@@ -114,7 +117,7 @@ WICK_INLINE Responder::Verdict Responder::ExecuteWrite(const Packet& packet,
 }
 
 Responder::Verdict Responder::ExecuteSend(const Packet& packet, const TransportHeaders& headers) {
-  const u16 traits = headers.traits();
+  const u32 traits = headers.traits();
   const u32 size = packet.payload_size;
   if (received_ + size > kMaxMessageBytes) return Refuse(Verdict::kInvalid, "the send has no end");
   Mkey* invalidated = nullptr;
@@ -130,7 +133,9 @@ Responder::Verdict Responder::ExecuteSend(const Packet& packet, const TransportH
 
   const u8 mode = qp_.context.cs_res();
   const bool may_ride = mode != 0 && headers.service() != Service::kXrc && size != 0;
-  const u32 room = !may_ride                   ? 0
+  // A DC receive needs the CQE's first half for its sender, so it rides only in a 128-byte entry.
+  const bool is_dc = headers.service() == Service::kDc;
+  const u32 room = !may_ride || (is_dc && qp_.uses.receive_cq->entry_bytes() == sizeof(fw::Cqe)) ? 0
                    : mode == kScatterReceive64 ? qp_.uses.receive_cq->entry_bytes() / 2
                    : mode == kScatterReceive32 ? 32
                                                : 0;
@@ -147,6 +152,7 @@ Responder::Verdict Responder::ExecuteSend(const Packet& packet, const TransportH
   if (traits & trait::kLast) {
     if (invalidated != nullptr) invalidated->free = true;
     fw::Cqe cqe = ReceiveCqe(headers, received_);
+    if (is_dc && !scattered.empty()) cqe.set_format(fw::CqeFormat::kInline64);
     CompleteReceive(cqe, scattered);
   }
   return Verdict::kDone;
@@ -173,41 +179,9 @@ Responder::Verdict Responder::ExecuteRead(const TransportHeaders& headers) {
   return Verdict::kDone;
 }
 
-Responder::Verdict Responder::ExecuteAtomic(const TransportHeaders& headers) {
-  if (!qp_.context.rae()) return Refuse(Verdict::kInvalid, "the QP does not allow atomics");
-  if (headers.address % sizeof(u64) != 0) {
-    return Refuse(Verdict::kInvalid, "an atomic's address must be a multiple of 8");
-  }
-  SpanList& target = engine_.incoming;
-  target.Clear();
-  const KeyFault fault =
-      engine_.keys.Resolve(headers.rkey, headers.address, sizeof(u64),
-                           AccessFor(right::kAtomic, headers.service(), srqn_), target);
-  if (fault != KeyFault::kNone) {
-    return FaultOrDeny(fault, PageFault::InRange(true, headers.rkey, headers.address, sizeof(u64),
-                                                 0, sizeof(u64)));
-  }
-  auto* word = reinterpret_cast<u64*>(const_cast<u8*>(target.view()[0].data()));
-  if (target.view().size() != 1 || reinterpret_cast<uintptr_t>(word) % sizeof(u64) != 0) {
-    return Refuse(Verdict::kInvalid, "the key puts the atomic's target off an 8-byte boundary");
-  }
-  u64 original = headers.compare;
-  if (headers.operation() == Operation::kFetchAdd) {
-    original = __atomic_fetch_add(word, headers.swap_add, __ATOMIC_SEQ_CST);
-  } else {
-    __atomic_compare_exchange_n(word, &original, headers.swap_add, false, __ATOMIC_SEQ_CST,
-                                __ATOMIC_SEQ_CST);
-  }
-  ++qp_.counters->atomics;
-  history_.atomics[history_.atomic_count++ % kMaxReadDepth] = {original, expected_psn_};
-  QueueReply(
-      {.address = original, .psn = expected_psn_, .msn = PsnAdd(msn_, 1), .is_atomic = true});
-  return Verdict::kDone;
-}
-
 WICK_INLINE Responder::Verdict Responder::Execute(const Packet& packet,
                                                   const TransportHeaders& headers) {
-  const u16 traits = headers.traits();
+  const u32 traits = headers.traits();
   const u16 kind = traits & (trait::kSend | trait::kWrite | trait::kRead | trait::kAtomic);
   if (message_kind_ != (traits & trait::kFirst ? 0 : kind)) [[unlikely]] {
     return Refuse(Verdict::kInvalid, "its opcode cannot follow the previous packet's");
@@ -228,7 +202,7 @@ WICK_INLINE Responder::Verdict Responder::Execute(const Packet& packet,
   if (!HasRoomForReply()) {
     return Refuse(Verdict::kInvalid, "the peer has more reads and atomics open than log_rra_max");
   }
-  return kind == trait::kRead ? ExecuteRead(headers) : ExecuteAtomic(headers);
+  return kind == trait::kRead ? ExecuteRead(headers) : ExecuteAtomic(packet, headers);
 }
 
 void Responder::OnRequest(const Packet& packet, const TransportHeaders& headers) {
@@ -237,7 +211,7 @@ void Responder::OnRequest(const Packet& packet, const TransportHeaders& headers)
   if (qp_.state == fw::QpState::kRtr && !std::exchange(announced_, true)) [[unlikely]] {
     engine_.events.Raise(fw::EventType::kCommunicationEstablished, qp_.number);
   }
-  const u16 traits = headers.traits();
+  const u32 traits = headers.traits();
   const int32_t ahead = PsnDistance(headers.bth.psn(), expected_psn_);
   if (IsReliable(headers.service())) {
     if (ahead != 0) [[unlikely]]
@@ -292,7 +266,7 @@ void Responder::OnVerdict(Verdict verdict) {
     fatal_event_ = fw::EventType::kQpFatal;
     QueueNak(aeth::kOperationNak, Ack::kFatalNak);
   }
-  if (receive_failed_) fatal_event_.reset();
+  if (receive_failed_ || qp_.service == fw::ServiceType::kDct) fatal_event_.reset();
 }
 
 void Responder::OnOutOfOrder(const Packet& packet, int32_t ahead) {

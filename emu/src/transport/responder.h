@@ -26,12 +26,15 @@ class Responder {
   WICK_APART void OnDatagram(const Packet& packet, const TransportHeaders& headers);
 
   bool has_output() const { return reply_count_ != 0 || ack_ != Ack::kNone; }
+  bool is_idle() const { return !has_output() && message_kind_ == 0; }
   // Sends a burst. True if more may follow at once.
   bool Transmit();
 
   // Completes the oldest receive as flushed. False if there is none.
   bool FlushOne(fw::VendorSyndrome vendor);
   bool HasWorkToFlush();
+  // Gives back a receive that a DC connection took, and will not fill.
+  void AbortReceive();
 
   void FillQuery(fw::QpContext& context) const;
 
@@ -68,7 +71,7 @@ class Responder {
   Verdict ExecuteWrite(const Packet& packet, const TransportHeaders& headers);
   Verdict WritePieces(const Packet& packet, bool takes_receive);
   Verdict ExecuteRead(const TransportHeaders& headers);
-  Verdict ExecuteAtomic(const TransportHeaders& headers);
+  WICK_APART Verdict ExecuteAtomic(const Packet& packet, const TransportHeaders& headers);
   WICK_COLD Verdict Refuse(Verdict verdict, const char* rule);
   WICK_COLD Verdict Deny(KeyFault fault);
   WICK_COLD Verdict FaultOrDeny(KeyFault fault, const fw::Eqe& event);
@@ -83,7 +86,7 @@ class Responder {
   Verdict Scatter(u32 offset, std::span<const Bytes> payload, u32 size);
   void CompleteReceive(fw::Cqe& cqe, Bytes scattered = {});
   WICK_COLD void FailReceive(const Failure& failure);
-  static fw::Cqe ReceiveCqe(const TransportHeaders& headers, u32 length);
+  fw::Cqe ReceiveCqe(const TransportHeaders& headers, u32 length) const;
 
   // Answers: responder_replies.cc.
   bool HasRoomForReply();
@@ -94,6 +97,7 @@ class Responder {
   WICK_COLD void OnReplyFault(KeyFault fault, u32 size);
   void PopReply();
   void SendAck(Service service);
+  void SendOtherAck();
   u8 Credits() const;
 
   Engine& engine_;

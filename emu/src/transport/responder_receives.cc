@@ -65,14 +65,18 @@ Responder::Verdict Responder::Scatter(u32 offset, std::span<const Bytes> payload
   return Verdict::kDone;
 }
 
-fw::Cqe Responder::ReceiveCqe(const TransportHeaders& headers, u32 length) {
-  const u16 traits = headers.traits();
+fw::Cqe Responder::ReceiveCqe(const TransportHeaders& headers, u32 length) const {
+  const u32 traits = headers.traits();
   fw::CqeOpcode opcode = fw::CqeOpcode::kSend;
   if (traits & trait::kImmediate) opcode = fw::CqeOpcode::kSendImmediate;
   if (traits & trait::kInvalidate) opcode = fw::CqeOpcode::kSendInvalidate;
   if (traits & trait::kWrite) opcode = fw::CqeOpcode::kWriteImmediate;
-  return fw::Cqe()
-      .set_opcode(opcode)
+  fw::Cqe cqe;
+  if (headers.service() == Service::kDc) {
+    const fw::AddressPath path = qp_.context.primary_address_path();
+    cqe.set_source_qpn(headers.dc.source_qpn()).set_slid(path.rlid()).set_sl(path.sl());
+  }
+  return cqe.set_opcode(opcode)
       .set_byte_cnt(length)
       .set_immediate(headers.immediate)
       .set_solicited(headers.bth.solicited());
@@ -118,6 +122,12 @@ bool Responder::FlushOne(fw::VendorSyndrome vendor) {
   if (!receive_) receive_ = qp_.own_receives->Take();
   FailReceive({fw::Syndrome::kFlushed, vendor, {}});
   return true;
+}
+
+void Responder::AbortReceive() {
+  if (!receive_) return;
+  FailReceive({fw::Syndrome::kRemoteAborted, fw::VendorSyndrome::kNone,
+               "its DC connection closed before the message's end"});
 }
 
 void Responder::OnDatagram(const Packet& packet, const TransportHeaders& headers) {

@@ -76,7 +76,7 @@ WICK_INLINE void Responder::SendAck(Service service) {
   headers.bth =
       qp_.StartBth(service, Operation::kAck, positive ? expected_psn_ - 1 : expected_psn_);
   headers.syndrome = positive ? Credits() : nak_syndrome_;
-  headers.msn = msn_;
+  headers.msn = service == Service::kDc ? 0 : msn_;
   Packet packet;
   packet.payload_size = 0;
   qp_.SendToPeer(headers, packet);
@@ -84,6 +84,10 @@ WICK_INLINE void Responder::SendAck(Service service) {
     if (fatal_event_) engine_.events.Raise(*fatal_event_, qp_.number);
     qp_.Fail();
   }
+}
+
+WICK_FLAT void Responder::SendOtherAck() {
+  qp_.wire_service == Service::kDc ? SendAck(Service::kDc) : SendAck(Service::kXrc);
 }
 
 void Responder::PopReply() {
@@ -157,7 +161,7 @@ bool Responder::Transmit() {
     }
   }
   if (ack_ == Ack::kNone) return false;
-  qp_.wire_service == Service::kRc ? SendAck(Service::kRc) : SendAck(Service::kXrc);
+  qp_.wire_service == Service::kRc ? SendAck(Service::kRc) : SendOtherAck();
   return false;
 }
 

@@ -11,8 +11,8 @@ class DataPathObserver {
  public:
   // These bytes were stored at `offset` in the page of the UAR with this index, and flushed.
   virtual void OnDoorbell(uint32_t uar, uint32_t offset, std::span<const uint8_t> bytes) = 0;
-  // A poll found its completion queue empty, and will look once more.
-  virtual void OnEmptyPoll() = 0;
+  // A poll found its completion queue empty. True if it may be worth looking once more.
+  virtual bool OnEmptyPoll() = 0;
 
  protected:
   ~DataPathObserver() = default;

@@ -38,6 +38,12 @@ class PciFunction {
   // Maps one UAR page for as long as the function is open. Write combining is only a wish.
   virtual absl::StatusOr<UarMapping> MapUar(uint32_t index, bool write_combining) = 0;
 
+  // Maps device memory that ALLOC_MEMIC has given, at an offset in BAR 0. It is good until it is
+  // deallocated.
+  virtual absl::StatusOr<uint8_t*> MapDeviceMemory(uint64_t /*offset*/, size_t /*size*/) {
+    return absl::UnimplementedError("this kind of PCI function cannot map device memory");
+  }
+
   // The device addresses that may be mapped, in ascending order.
   virtual std::vector<IovaRange> IovaRanges() = 0;
   // Pins whole pages and maps them. An unmap must name a mapping exactly.

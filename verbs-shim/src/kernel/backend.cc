@@ -79,6 +79,11 @@ class EmulatedBackend final : public Backend {
   void BeforeExit() override { function_->Flush(); }
   bool IsLost() const override { return function_->is_lost(); }
 
+  bool can_place_device_memory() const override { return true; }
+  void PlaceDeviceMemory(uint64_t bar_offset, uint8_t* bytes) override {
+    function_->PlaceDeviceMemory(bar_offset, bytes);
+  }
+
   bool ClaimService(uint64_t service) override {
     return Check(function_->member().service().Call(message::Claim{service})).granted;
   }

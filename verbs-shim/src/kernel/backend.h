@@ -34,6 +34,10 @@ class Backend {
   virtual void BeforeExit() = 0;
   virtual bool IsLost() const { return false; }
 
+  // Whether device memory can be moved to pages that the program maps, and the call that does it.
+  virtual bool can_place_device_memory() const { return false; }
+  virtual void PlaceDeviceMemory(uint64_t /*bar_offset*/, uint8_t* /*bytes*/) {}
+
   // A port of rdma_cm. False if another process of the node has it.
   virtual bool ClaimService(uint64_t /*service*/) { return true; }
   virtual void NoteListening(uint64_t /*service*/) {}

@@ -22,8 +22,8 @@ WICK_INLINE bool IsOwn(const Object& object) {
   return &object.hca.kernel == owner.load(std::memory_order_relaxed);
 }
 
-WICK_INLINE void LetAdapterWork(const Cq& cq) {
-  if (IsOwn(cq) && cq.observer != nullptr) cq.observer->OnEmptyPoll();
+WICK_INLINE bool LetAdapterWork(const Cq& cq) {
+  return IsOwn(cq) && cq.observer != nullptr && cq.observer->OnEmptyPoll();
 }
 
 WICK_INLINE void RelaySend(const Qp& qp) {
@@ -32,15 +32,13 @@ WICK_INLINE void RelaySend(const Qp& qp) {
 
 int PollCq(ibv_cq* cq, int count, ibv_wc* completions) {
   if (const int found = provider.poll_cq(cq, count, completions)) return found;
-  LetAdapterWork(ObjectOf<Cq>(cq->handle));
-  return provider.poll_cq(cq, count, completions);
+  return LetAdapterWork(ObjectOf<Cq>(cq->handle)) ? provider.poll_cq(cq, count, completions) : 0;
 }
 
 int StartPoll(ibv_cq_ex* cq, ibv_poll_cq_attr* attributes) {
   const Cq& ours = ObjectOf<Cq>(cq->handle);
   if (const int result = ours.start_poll(cq, attributes); result != ENOENT) return result;
-  LetAdapterWork(ours);
-  return ours.start_poll(cq, attributes);
+  return LetAdapterWork(ours) ? ours.start_poll(cq, attributes) : ENOENT;
 }
 
 int ArmCq(ibv_cq* cq, int solicited_only) {

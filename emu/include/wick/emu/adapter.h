@@ -87,6 +87,7 @@ struct AdapterCounters {
   uint64_t page_faults = 0;
   uint64_t page_faults_resumed = 0;
   uint64_t page_requests = 0;
+  uint64_t compressed_completions = 0;
   uint64_t firmware_pages = 0;  // Held now.
   uint64_t qps = 0;             // That exist now, QP 0 and QP 1 aside.
 };
@@ -94,7 +95,8 @@ struct AdapterCounters {
 class Adapter {
  public:
   static constexpr uint32_t kBarBytes = 32 << 20;
-  static constexpr uint32_t kFirstUar = 16;  // The pages below hold registers.
+  static constexpr uint32_t kFirstUar = 16;                 // The pages below hold registers.
+  static constexpr uint32_t kDeviceMemoryStart = 24 << 20;  // The UARs end here.
 
   // The bus and the link must outlive it.
   Adapter(AdapterConfig config, Bus& bus, Link& link);
@@ -108,6 +110,10 @@ class Adapter {
   void BarWrite(uint64_t offset, Bytes bytes);
   // Whether the last write may be the start of a BlueFlame copy that comes in pieces.
   bool awaits_blueflame_piece() const;
+  // The bytes behind a range of allocated device memory, or null. A host may move a whole block to
+  // memory of its own, which it must keep until the block is deallocated.
+  uint8_t* DeviceMemoryAt(uint64_t bar_offset, uint64_t size);
+  void PlaceDeviceMemory(uint64_t bar_offset, uint8_t* bytes);
   void Reset();
   void ForgetTranslations();
   // Forgets them too, and reports a range that the firmware still needs.

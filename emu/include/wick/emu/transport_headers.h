@@ -6,7 +6,14 @@
 namespace wick::emu {
 
 // An opcode is a service in its top three bits, and an operation.
-enum class Service : uint8_t { kRc = 0x00, kUc = 0x20, kUd = 0x60, kCnp = 0x80, kXrc = 0xa0 };
+enum class Service : uint8_t {
+  kRc = 0x00,
+  kUc = 0x20,
+  kDc = 0x40,
+  kUd = 0x60,
+  kCnp = 0x80,
+  kXrc = 0xa0,
+};
 enum class Operation : uint8_t {
   kSendFirst = 0x00,
   kSendMiddle,
@@ -29,8 +36,14 @@ enum class Operation : uint8_t {
   kAtomicAck,
   kCompareSwap,
   kFetchAdd,
-  kSendLastInvalidate = 0x16,
+  kConnect,
+  kSendLastInvalidate,
   kSendOnlyInvalidate,
+  // No capture shows these, so their codes and formats are the model's own. A masked atomic has an
+  // RETH, and the operands of its WQE as its payload.
+  kMaskedCompareSwap,
+  kMaskedFetchAdd,
+  kDisconnect,
 };
 
 constexpr uint8_t MakeOpcode(Service service, Operation operation) {
@@ -44,11 +57,12 @@ inline constexpr uint16_t kResponse = 1 << 4, kFirst = 1 << 5, kLast = 1 << 6;
 inline constexpr uint16_t kDeth = 1 << 7, kXrceth = 1 << 8, kReth = 1 << 9, kAtomicEth = 1 << 10;
 inline constexpr uint16_t kAeth = 1 << 11, kAtomicAckEth = 1 << 12;
 inline constexpr uint16_t kImmediate = 1 << 13, kInvalidate = 1 << 14, kCongestion = 1 << 15;
-inline constexpr uint16_t kOnly = kFirst | kLast;
+inline constexpr uint32_t kDceth = 1 << 16, kConnect = 1 << 17;
+inline constexpr uint32_t kOnly = kFirst | kLast;
 
 // Zero for an opcode that is not defined.
-inline constexpr std::array<uint16_t, 256> kOf = [] {
-  constexpr uint16_t kReliable[] = {
+inline constexpr std::array<uint32_t, 256> kOf = [] {
+  constexpr uint32_t kReliable[] = {
       kSend | kFirst,
       kSend,
       kSend | kLast,
@@ -73,19 +87,24 @@ inline constexpr std::array<uint16_t, 256> kOf = [] {
       0,
       kSend | kLast | kInvalidate,
       kSend | kOnly | kInvalidate,
+      kAtomic | kOnly | kReth,
+      kAtomic | kOnly | kReth,
   };
-  std::array<uint16_t, 256> table{};
+  std::array<uint32_t, 256> table{};
   for (size_t i = 0; i < std::size(kReliable); ++i) {
-    const uint16_t traits = kReliable[i];
+    const uint32_t traits = kReliable[i];
     const auto operation = static_cast<Operation>(i);
     if (traits == 0) continue;
     table[MakeOpcode(Service::kRc, operation)] = traits;
     table[MakeOpcode(Service::kXrc, operation)] = traits | (traits & kResponse ? 0 : kXrceth);
+    table[MakeOpcode(Service::kDc, operation)] = traits | kDceth;
     if (operation < Operation::kReadRequest) table[MakeOpcode(Service::kUc, operation)] = traits;
     if (operation == Operation::kSendOnly || operation == Operation::kSendOnlyImmediate) {
       table[MakeOpcode(Service::kUd, operation)] = traits | kDeth;
     }
   }
+  table[MakeOpcode(Service::kDc, Operation::kConnect)] = kDceth | kConnect;
+  table[MakeOpcode(Service::kDc, Operation::kDisconnect)] = kDceth;
   table[static_cast<uint8_t>(Service::kCnp) | 1] = kCongestion;
   return table;
 }();
@@ -96,6 +115,9 @@ namespace aeth {
 inline constexpr uint8_t kAck = 0x00, kRnrNak = 0x20, kKindMask = 0x60, kNoCredits = 0x1f;
 inline constexpr uint8_t kSequenceNak = 0x60, kInvalidRequestNak = 0x61;
 inline constexpr uint8_t kAccessNak = 0x62, kOperationNak = 0x63;
+// DC's answers to a connect, and to a request on a connection that the target does not have. The
+// second is the model's own.
+inline constexpr uint8_t kConnected = 0x64, kNotConnected = 0x65;
 }  // namespace aeth
 
 inline constexpr uint32_t kPsnMask = 0xffffff;
@@ -117,15 +139,34 @@ WICK_LAYOUT(Bth, 12,
   (uint32_t, dest_qpn,    4, 23, 0)
   (bool,     ack_request, 8, 31)
   (uint32_t, psn,         8, 23, 0));
+
+// Follows the BTH of every DC packet. The names are inferred from captures.
+WICK_LAYOUT(Dceth, 20,
+  (uint8_t,  direction,    0, 31, 24)
+  (uint32_t, source_qpn,   0, 23, 0)
+  (uint32_t, dctn,         4, 23, 0)
+  (uint32_t, target_id,    8, 23, 0)  // Each end gives a connection a number of its own.
+  (uint32_t, initiator_id, 12));
 // clang-format on
+
+namespace dc {
+inline constexpr uint8_t kToTarget = 0x11, kToInitiator = 0x10;
+// A connect has this as its destination QP and its target_id.
+inline constexpr uint32_t kUnassigned = 0xffffff;
+// The words that precede a connect's key, and that follow the answer's AETH, in the captures.
+inline constexpr uint64_t kConnectFlags = uint64_t{0x20} << 56;
+inline constexpr uint8_t kConnectedFlags[8] = {0x10};
+}  // namespace dc
 
 // A field after `bth` means something only if the opcode brings its header.
 struct TransportHeaders {
-  uint16_t traits() const { return trait::kOf[bth.opcode()]; }
+  uint32_t traits() const { return trait::kOf[bth.opcode()]; }
   Service service() const { return static_cast<Service>(bth.opcode() & 0xe0); }
   Operation operation() const { return static_cast<Operation>(bth.opcode() & 0x1f); }
 
   Bth bth;
+  Dceth dc{};
+  uint64_t connect_flags = 0, dc_key = 0;
   uint32_t qkey = 0, source_qpn = 0;  // DETH
   uint32_t xrc_srqn = 0;              // XRCETH
   uint64_t address = 0;               // RETH, AtomicETH
@@ -141,8 +182,10 @@ namespace internal {
 
 // The order of the extended headers, stated once for reading, writing and measuring.
 template <class Headers, class Visitor>
-WICK_INLINE void VisitExtendedHeaders(uint16_t traits, Headers& h, Visitor&& visit) {
-  if (traits & (trait::kDeth | trait::kXrceth | trait::kAtomicEth)) [[unlikely]] {
+WICK_INLINE void VisitExtendedHeaders(uint32_t traits, Headers& h, Visitor&& visit) {
+  if (traits & (trait::kDceth | trait::kDeth | trait::kXrceth | trait::kAtomicEth)) [[unlikely]] {
+    if (traits & trait::kDceth) visit(h.dc);
+    if (traits & trait::kConnect) visit(h.connect_flags), visit(h.dc_key);
     if (traits & trait::kDeth) visit(h.qkey), visit(h.source_qpn);
     if (traits & trait::kXrceth) visit(h.xrc_srqn);
     if (traits & trait::kAtomicEth) {
@@ -158,6 +201,7 @@ WICK_INLINE void VisitExtendedHeaders(uint16_t traits, Headers& h, Visitor&& vis
 }
 
 struct HeaderWriter {
+  WICK_INLINE void operator()(const Dceth& header) { fw::Store(at, header), at += sizeof(header); }
   WICK_INLINE void operator()(uint32_t value) { fw::Store(at, fw::Be32(value)), at += 4; }
   WICK_INLINE void operator()(uint64_t value) { fw::Store(at, fw::Be64(value)), at += 8; }
   WICK_INLINE void operator()(uint8_t high, uint32_t low) { (*this)(uint32_t{high} << 24 | low); }
@@ -165,6 +209,7 @@ struct HeaderWriter {
 };
 
 struct HeaderReader {
+  WICK_INLINE void operator()(Dceth& header) { header = fw::Load<Dceth>(at), at += sizeof(header); }
   WICK_INLINE void operator()(uint32_t& value) {
     value = fw::Be32(fw::Load<uint32_t>(at)), at += 4;
   }
@@ -193,6 +238,14 @@ WICK_INLINE void WriteTransport(const TransportHeaders& headers, Packet& packet)
 
 WICK_INLINE Bth ReadBth(const Packet& packet) {
   return fw::Load<Bth>(packet.header + packet.transport_offset);
+}
+
+// The QP or DC target that a packet is for. A DC request's BTH names only its connection.
+WICK_INLINE uint32_t DestinationNumber(const Packet& packet) {
+  const Bth bth = ReadBth(packet);
+  if ((trait::kOf[bth.opcode()] & (trait::kDceth | trait::kResponse)) != trait::kDceth) [[likely]]
+    return bth.dest_qpn();
+  return fw::Load<Dceth>(packet.header + packet.transport_offset + sizeof(Bth)).dctn();
 }
 
 // Reads those that `headers.bth` calls for. Gives the offset at which they end.

@@ -32,6 +32,7 @@ uint64_t BarOffset(uint64_t address) { return address % Adapter::kBarBytes; }
 
 bool IsBlueFlame(uint64_t bar_offset) {
   return bar_offset / fw::kPageSize >= Adapter::kFirstUar &&
+         bar_offset < Adapter::kDeviceMemoryStart &&
          bar_offset % fw::kPageSize >= fw::uar::kBlueFlame;
 }
 

@@ -93,7 +93,7 @@ void Member::Complain(const absl::Status& status) {
 }
 
 inline MemberId Member::OwnerOf(const Packet& packet) const {
-  const uint32_t block = ReadBth(packet).dest_qpn() >> kLogBlockQps;
+  const uint32_t block = DestinationNumber(packet) >> kLogBlockQps;
   return directory_.owners[DestinationNode(packet)][block].load(std::memory_order_acquire);
 }
 

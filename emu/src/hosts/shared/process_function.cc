@@ -182,7 +182,7 @@ void ProcessFunction::OnDoorbell(uint32_t uar, uint32_t offset, Bytes bytes) {
   }
 }
 
-void ProcessFunction::OnEmptyPoll() {
+bool ProcessFunction::OnEmptyPoll() {
   const uint32_t polls = polls_.load(kRelaxed) + 1;
   polls_.store(polls, kRelaxed);
   if (seat_.attention.load(kRelaxed) == Seat::kAsleep &&
@@ -193,12 +193,13 @@ void ProcessFunction::OnEmptyPoll() {
   const uint32_t idle = idle_polls_.load(kRelaxed) + 1;
   const bool ticks = idle % kIdlePollsPerTick == 0;
   idle_polls_.store(idle, kRelaxed);
-  if (!ticks && !IsBusy() && !member_->peers().has_backlog()) return;
+  if (!ticks && !IsBusy() && !member_->peers().has_backlog()) return false;
   const std::unique_lock lock(mutex, std::try_to_lock);
-  if (!lock) return;
+  if (!lock) return false;
   if (answers_at_once_ && !ticks && !has_work_.load(kRelaxed) && !member_->peers().has_backlog()) {
     idle_polls_.store(0, kRelaxed);
-    return TakeInput();
+    TakeInput();
+    return true;
   }
   if (Work(ticks)) {
     idle_polls_.store(0, kRelaxed);
@@ -206,6 +207,7 @@ void ProcessFunction::OnEmptyPoll() {
     member_->peers().NudgeStragglers(/*all=*/false);
   }
   if (IsBusy()) seat_.Wake();
+  return true;
 }
 
 // Spinning pays only if the sender runs meanwhile, so only if a core is free. Each spin in vain
@@ -255,6 +257,11 @@ bool ProcessFunction::Serve(Time limit) {
     if (!has_pollers && (IsBusy() || (had_input && !wants_caller_ && SpinForInput()))) continue;
     Sleep(std::max(std::min(end, next_timer) - now, Time{}));
   }
+}
+
+void ProcessFunction::PlaceDeviceMemory(uint64_t bar_offset, uint8_t* bytes) {
+  const std::lock_guard guard(mutex);
+  adapter_.PlaceDeviceMemory(bar_offset, bytes);
 }
 
 void ProcessFunction::Flush() {

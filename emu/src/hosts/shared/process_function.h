@@ -43,6 +43,8 @@ class ProcessFunction final : private ProcessSlot,
 
   // Whether the fabric's service has gone, which fails every QP.
   bool is_lost() const { return is_lost_; }
+  // As Adapter's.
+  void PlaceDeviceMemory(uint64_t bar_offset, uint8_t* bytes);
   const Member& member() const { return *member_; }
 
   absl::Time Now() override;
@@ -56,7 +58,7 @@ class ProcessFunction final : private ProcessSlot,
   void BeforeRegister() override;
   void AfterRegisterWrite() override;
   void OnDoorbell(uint32_t uar, uint32_t offset, Bytes bytes) override;
-  void OnEmptyPoll() override;
+  bool OnEmptyPoll() override;
 
   void Send(const Packet& packet) override { member_->Send(packet); }
   bool IsReceiverStopped(const Packet& packet) override {

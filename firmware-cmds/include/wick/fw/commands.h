@@ -40,6 +40,7 @@ inline constexpr u16 kBootPages = 1, kInitPages = 2, kRuntimePages = 3;
 inline constexpr u16 kCannotGivePages = 0, kGivePages = 1, kTakePages = 2;
 inline constexpr u16 kWriteRegister = 0, kReadRegister = 1;
 inline constexpr u16 kGracefulTeardown = 0, kFastTeardown = 2;
+inline constexpr u32 kMemicUnit = 64;
 inline constexpr u16 kModerateCq = 0, kResizeCq = 1;
 inline constexpr u32 kSelectCqPeriod = 1, kSelectCqCount = 2, kSelectCqOverrun = 4;
 
@@ -100,7 +101,7 @@ WICK_COMMAND(QueryMkey, QUERY_MKEY, 0x201,
 WICK_COMMAND(DestroyMkey, DESTROY_MKEY, 0x202, 0x10, (u32, mkey_index, 0x08, 23, 0), 0x10, );
 WICK_COMMAND(QuerySpecialContexts, QUERY_SPECIAL_CONTEXTS, 0x203,
   0x10, ,
-  0x20, (u32, null_mkey, 0x10));
+  0x20, (u32, dump_fill_mkey, 0x08) (u32, null_mkey, 0x10));
 WICK_COMMAND(PageFaultResume, PAGE_FAULT_RESUME, 0x204,
   0x10, (bool, error,           0x08, 31)
         (u8,   page_fault_type, 0x08, 26, 24)
@@ -111,6 +112,16 @@ WICK_COMMAND(CreateUmem, CREATE_UMEM, 0xa08,
   0x30, (UmemContext, umem, 0x10),
   0x10, (u32, umem_id, 0x08, 23, 0));
 WICK_COMMAND(DestroyUmem, DESTROY_UMEM, 0xa0a, 0x10, (u32, umem_id, 0x08, 23, 0), 0x10, );
+// Device memory. Addresses are offsets in BAR 0, and the alignment counts from 64 bytes.
+WICK_COMMAND(AllocMemic, ALLOC_MEMIC, 0x205,
+  0x20, (u8,  log_memic_addr_alignment, 0x0c, 7, 0)
+        (u64, range_start_addr,         0x10)
+        (u32, range_size,               0x18)
+        (u32, memic_size,               0x1c),
+  0x10, (u64, memic_start_addr, 0x08));
+WICK_COMMAND(DeallocMemic, DEALLOC_MEMIC, 0x206,
+  0x20, (u64, memic_start_addr, 0x10) (u32, memic_size, 0x18),
+  0x10, );
 
 // Event and completion queues.
 WICK_COMMAND(CreateEq, CREATE_EQ, 0x301,
@@ -131,7 +142,12 @@ WICK_COMMAND(QueryCq, QUERY_CQ, 0x402,
   0x10, (u32, cqn, 0x08, 23, 0),
   0x110, (CqContext, cqc, 0x10));
 WICK_COMMAND(ModifyCq, MODIFY_CQ, 0x403,
-  0x110, (u32, cqn, 0x08, 23, 0) (u32, field_select, 0x0c) (CqContext, cqc, 0x10),
+  0x110, (u32,       cqn,            0x08, 23, 0)
+         (u32,       field_select,   0x0c)
+         (CqContext, cqc,            0x10)
+         (u64,       cq_umem_offset, 0x50)
+         (u32,       cq_umem_id,     0x58)
+         (bool,      cq_umem_valid,  0x5c, 31),
   0x10, );
 
 // Queue pairs.
@@ -158,6 +174,17 @@ WICK_COMMAND(DetachFromMcg, DETACH_FROM_MCG, 0x807,
   0x20, WICK_FW_QP_ROW (Gid, multicast_gid, 0x10),
   0x10, );
 
+// DC targets.
+WICK_COMMAND(CreateDct, CREATE_DCT, 0x710,
+  0x80, (DctContext, dctc, 0x10),
+  0x10, (u32, dctn, 0x08, 23, 0));
+WICK_COMMAND(DestroyDct, DESTROY_DCT, 0x711, 0x10, (u32, dctn, 0x08, 23, 0), 0x10, );
+WICK_COMMAND(DrainDct, DRAIN_DCT, 0x712, 0x10, (u32, dctn, 0x08, 23, 0), 0x10, );
+WICK_COMMAND(QueryDct, QUERY_DCT, 0x713,
+  0x10, (u32, dctn, 0x08, 23, 0),
+  0x80, (DctContext, dctc, 0x10));
+WICK_COMMAND(ArmDct, ARM_DCT_FOR_KEY_VIOLATION, 0x714, 0x10, (u32, dctn, 0x08, 23, 0), 0x10, );
+
 // Shared receive queues.
 WICK_COMMAND(CreateRmp, CREATE_RMP, 0x90c,
   0x110, (RmpContext, ctx, 0x20),
@@ -173,7 +200,10 @@ WICK_COMMAND(QueryRmp, QUERY_RMP, 0x90f,
   0x10, (u32, rmpn, 0x08, 23, 0),
   0x110, (RmpContext, ctx, 0x20));
 WICK_COMMAND(CreateXrcSrq, CREATE_XRC_SRQ, 0x705,
-  0x110, (XrcSrqContext, ctx, 0x10) (bool, xrc_srq_umem_valid, 0x5c, 31),
+  0x110, (XrcSrqContext, ctx,                 0x10)
+         (u64,           xrc_srq_umem_offset, 0x50)
+         (u32,           xrc_srq_umem_id,     0x58)
+         (bool,          xrc_srq_umem_valid,  0x5c, 31),
   0x10, (u32, xrc_srqn, 0x08, 23, 0));
 WICK_COMMAND(DestroyXrcSrq, DESTROY_XRC_SRQ, 0x706, 0x10, (u32, xrc_srqn, 0x08, 23, 0), 0x10, );
 WICK_COMMAND(QueryXrcSrq, QUERY_XRC_SRQ, 0x707,
@@ -190,6 +220,7 @@ WICK_COMMAND(AccessRegister, ACCESS_REG, 0x805,
 WICK_COMMAND(MadIfc, MAD_IFC, 0x50d,
   0x110, (u8, port, 0x08, 7, 0) (ByteArray<256>, mad, 0x10),
   0x110, (ByteArray<256>, response_mad_packet, 0x10));
+WICK_COMMAND(QueryLag, QUERY_LAG, 0x842, 0x10, , 0x10, (u8, lag_state, 0x08, 2, 0));
 WICK_COMMAND(QueryVportState, QUERY_VPORT_STATE, 0x750,
   0x10, ,
   0x10, (u8, admin_state, 0x0c, 7, 4) (u8, state, 0x0c, 3, 0));

@@ -11,13 +11,17 @@ enum class ServiceType : u8 {
   kUc = 0x1,
   kUd = 0x2,
   kXrc = 0x3,
+  kDci = 0x5,
+  kDct = 0x6,  // Made by CREATE_DCT, not by CREATE_QP.
   kQp0 = 0x7,
   kQp1 = 0x8,
   kUmr = 0xc,
 };
 enum class ReceiveQueueType : u8 { kOwn = 0, kShared = 1, kNone = 3 };
-enum class AccessMode : u8 { kPhysical = 0, kMtt = 1, kKlm = 2, kKsm = 3 };
+enum class AccessMode : u8 { kPhysical = 0, kMtt = 1, kKlm = 2, kKsm = 3, kDeviceMemory = 5 };
+enum class MiniCqeFormat : u8 { kHash = 0, kChecksum = 1 };
 enum class WorkQueueType : u8 { kLinkedList = 0, kCyclic = 1 };
+enum class DctState : u8 { kActive = 0, kDraining = 1, kDrained = 2 };
 enum class RmpState : u8 { kReady = 1, kError = 3 };
 
 // Which optional parts of a QP context a transition applies.
@@ -34,7 +38,8 @@ inline constexpr u32 kCounterSet = 1 << 25;
 }  // namespace optional
 
 inline constexpr u8 kPathMigrated = 3;
-inline constexpr u8 kAtomicMode8Bytes = 3;
+inline constexpr u8 kAtomicMode8Bytes = 3;  // Masked ones too, and those of 4 bytes.
+inline constexpr u8 kCqeSize64 = 0, kCqeSize128 = 1, kCqeSize128Padded = 2;
 inline constexpr u32 kNoQpn = 0xffffff;        // An mkey that any QP of its PD may use.
 inline constexpr u32 kNoUserIndex = 0xffffff;  // CQEs then name the SRQ instead.
 inline constexpr u16 kSharedUid = 0xffff;
@@ -114,9 +119,35 @@ WICK_LAYOUT(QpContext, 0xe8,
   (bool,             dbr_umem_valid,       0xd0, 28)
   (u32,              dbr_umem_id,          0xe4));
 
+WICK_LAYOUT(DctContext, 0x40,
+  (DctState, state,                         0x00, 27, 24)
+  (u32,      user_index,                    0x04, 23, 0)
+  (u32,      cqn,                           0x08, 23, 0)
+  (u8,       counter_set_id,                0x0c, 31, 24)
+  (u8,       atomic_mode,                   0x0c, 23, 20)
+  (bool,     rre,                           0x0c, 19)
+  (bool,     rwe,                           0x0c, 18)
+  (bool,     rae,                           0x0c, 17)
+  (u8,       cs_res,                        0x10, 23, 16)
+  (u8,       min_rnr_nak,                   0x10, 12, 8)
+  (u32,      srqn_xrqn,                     0x14, 23, 0)
+  (u32,      pd,                            0x18, 23, 0)
+  (u8,       tclass,                        0x1c, 31, 24)
+  (u32,      flow_label,                    0x1c, 19, 0)
+  (u64,      dc_access_key,                 0x20)
+  (u8,       mtu,                           0x28, 26, 24)
+  (u8,       port,                          0x28, 23, 16)
+  (u16,      pkey_index,                    0x28, 15, 0)
+  (u8,       my_addr_index,                 0x2c, 23, 16)
+  (u8,       hop_limit,                     0x2c, 7, 0)
+  (u32,      dc_access_key_violation_count, 0x30)
+  (u8,       eth_prio,                      0x34, 10, 8)
+  (u8,       dscp,                          0x34, 5, 0));
+
 WICK_LAYOUT(MkeyContext, 0x40,
   (bool,       free,                      0x00, 30)
   (u8,         access_mode_4_2,           0x00, 28, 26)
+  (bool,       relaxed_ordering_write,    0x00, 18)
   (bool,       umr_en,                    0x00, 15)
   (bool,       a,                         0x00, 14)
   (bool,       rw,                        0x00, 13)
@@ -133,26 +164,29 @@ WICK_LAYOUT(MkeyContext, 0x40,
   (u64,        start_addr,                0x10)
   (u64,        len,                       0x18)
   (u32,        translations_octword_size, 0x34)
+  (bool,       relaxed_ordering_read,     0x38, 6)
   (u8,         log_page_size,             0x38, 4, 0));
 
 WICK_LAYOUT(CqContext, 0x40,
-  (u8,   status,           0x00, 31, 28)
-  (bool, dbr_umem_valid,   0x00, 25)
-  (u8,   cqe_sz,           0x00, 23, 21)
-  (bool, cc,               0x00, 20)
-  (bool, oi,               0x00, 17)
-  (bool, cqe_comp_en,      0x00, 14)
-  (u32,  dbr_umem_id,      0x04)
-  (u8,   page_offset,      0x08, 11, 6)
-  (u8,   log_cq_size,      0x0c, 28, 24)
-  (u32,  uar_page,         0x0c, 23, 0)
-  (u16,  cq_period,        0x10, 27, 16)
-  (u16,  cq_max_count,     0x10, 15, 0)
-  (u32,  c_eqn,            0x14)
-  (u8,   log_page_size,    0x18, 28, 24)
-  (u32,  consumer_counter, 0x28, 23, 0)
-  (u32,  producer_counter, 0x2c, 23, 0)
-  (u64,  dbr_addr,         0x38));
+  (u8,            status,                 0x00, 31, 28)
+  (bool,          dbr_umem_valid,         0x00, 25)
+  (u8,            cqe_sz,                 0x00, 23, 21)
+  (bool,          cc,                     0x00, 20)
+  (bool,          oi,                     0x00, 17)
+  (bool,          cqe_comp_en,            0x00, 14)
+  (MiniCqeFormat, mini_cqe_res_format,    0x00, 13, 12)
+  (u8,            cqe_compression_layout, 0x00, 1, 0)
+  (u32,           dbr_umem_id,            0x04)
+  (u8,            page_offset,            0x08, 11, 6)
+  (u8,            log_cq_size,            0x0c, 28, 24)
+  (u32,           uar_page,               0x0c, 23, 0)
+  (u16,           cq_period,              0x10, 27, 16)
+  (u16,           cq_max_count,           0x10, 15, 0)
+  (u32,           c_eqn,                  0x14)
+  (u8,            log_page_size,          0x18, 28, 24)
+  (u32,           consumer_counter,       0x28, 23, 0)
+  (u32,           producer_counter,       0x2c, 23, 0)
+  (u64,           dbr_addr,               0x38));
 
 WICK_LAYOUT(EqContext, 0x40,
   (u8,   status,           0x00, 31, 28)
@@ -194,7 +228,9 @@ WICK_LAYOUT(XrcSrqContext, 0x40,
   (u8,   log_rq_stride,    0x04, 26, 24)
   (u32,  xrcd,             0x04, 23, 0)
   (u8,   page_offset,      0x08, 31, 26)
+  (bool, dbr_umem_valid,   0x08, 24)
   (u32,  cqn,              0x08, 23, 0)
+  (u32,  dbr_umem_id,      0x0c)
   (u8,   log_page_size,    0x10, 29, 24)
   (u32,  user_index,       0x10, 23, 0)
   (u32,  pd,               0x18, 23, 0)
@@ -207,5 +243,15 @@ WICK_LAYOUT(UmemContext, 0x20,
   (u32, page_offset,   0x14)
   (u64, num_of_mtt,    0x18));
 // clang-format on
+
+constexpr u32 CqeBytes(u8 cqe_sz) { return cqe_sz == kCqeSize64 ? 64 : 128; }
+
+inline AccessMode ModeOf(const MkeyContext& context) {
+  return static_cast<AccessMode>(context.access_mode_4_2() << 2 |
+                                 static_cast<u8>(context.access_mode_1_0()));
+}
+inline MkeyContext WithMode(MkeyContext context, AccessMode mode) {
+  return context.set_access_mode_1_0(mode).set_access_mode_4_2(static_cast<u8>(mode) >> 2);
+}
 
 }  // namespace wick::fw

@@ -20,7 +20,7 @@ enum class CqeOpcode : u8 {
 };
 
 // Where a small payload was put in place of the buffer that the WQE names.
-enum class CqeFormat : u8 { kPlain = 0, kInline32 = 1, kInline64 = 2 };
+enum class CqeFormat : u8 { kPlain = 0, kInline32 = 1, kInline64 = 2, kCompressed = 3 };
 
 // On RoCE, Cqe::sl holds this.
 enum class RoceHeader : u8 { kGrh = 0, kIpv6 = 1, kIpv4 = 2 };
@@ -40,6 +40,8 @@ enum class EventType : u8 {
   kSrqError = 0x12,
   kLastWqeReached = 0x13,
   kSrqLimit = 0x14,
+  kDctDrained = 0x1c,
+  kDctKeyViolation = 0x1d,
 };
 
 enum class PortChange : u8 { kDown = 1, kActive = 4, kInitialized = 5, kLid = 6 };
@@ -78,6 +80,13 @@ WICK_LAYOUT(Cqe, 0x40,
   (bool,           solicited,       0x3c, 1)
   (bool,           owner,           0x3c, 0));
 
+// One completion of a compressed run. The run's first CQE has all else, and its length as byte_cnt.
+// Eight of these fill the run's second entry, and then its 8th, 16th and so on, counted from 0.
+WICK_LAYOUT(MiniCqe, 8,
+  (u16,       wqe_counter, 0, 31, 16)  // These two are a request's only.
+  (WqeOpcode, wqe_opcode,  0, 15, 8)
+  (u32,       byte_cnt,    4));
+
 // The type says which of the fields from 0x20 on are present.
 WICK_LAYOUT(Eqe, 0x40,
   (EventType, type,          0x00, 23, 16)
@@ -89,7 +98,7 @@ WICK_LAYOUT(Eqe, 0x40,
   (u8,        port,          0x28, 31, 28)
   (CqError,   cq_error,      0x28, 7, 0)
   (QueueType, queue_type,    0x34, 31, 24)
-  (u32,       number,        0x38)  // Of the CQ, QP or SRQ.
+  (u32,       number,        0x38)  // Of the CQ, QP, SRQ or DCT.
   (bool,      owner,         0x3c, 0)
   // Of a page fault. An RDMA fault has its token in the place of a queue's number.
   (u32,       bytes_committed, 0x20)

@@ -25,8 +25,16 @@ enum class WqeOpcode : u8 {
   kRead = 0x10,
   kCompareSwap = 0x11,
   kFetchAdd = 0x12,
+  kMaskedCompareSwap = 0x14,
+  kMaskedFetchAdd = 0x15,
   kUmr = 0x25,
+  kMemoryMove = 0x2f,
 };
+
+// Values of ControlSegment::opmod.
+inline constexpr u8 kMasked4Bytes = 8, kMasked8Bytes = 9, kMoveByDma = 1;
+// In the place of an indirect table's first key, this marks a RepeatBlock. No key has the value.
+inline constexpr u32 kRepeatBlockMark = 0x400;
 
 enum class Fence : u8 { kNone = 0, kSmall = 1, kFence = 2, kStrong = 3, kSmallAndFence = 4 };
 
@@ -87,6 +95,7 @@ WICK_LAYOUT(XrcSegment, 0x10,
 // Only the first 16 bytes are present unless `extended` is set.
 WICK_LAYOUT(AddressVector, 0x30,
   (u32,  qkey,       0x00)
+  (u64,  dc_key,     0x00)
   (bool, extended,   0x08, 31)
   (u32,  dqp,        0x08, 23, 0)
   (u8,   sl,         0x0c, 27, 24)
@@ -112,12 +121,31 @@ WICK_LAYOUT(UmrSegment, 0x30,
   (u64,  mkey_mask,        0x08)
   (u32,  xlt_offset_47_16, 0x10));
 
+// Starts the table of an interleaved key. Each cycle takes a piece from every entry that follows.
+WICK_LAYOUT(RepeatBlock, 0x10,
+  (u32, byte_count,   0x00)  // Of a cycle.
+  (u32, op,           0x04)
+  (u32, repeat_count, 0x08)
+  (u16, num_ent,      0x0c, 15, 0));
+
+WICK_LAYOUT(RepeatEntry, 0x10,
+  (u16, stride,     0x00, 31, 16)
+  (u16, byte_count, 0x00, 15, 0)
+  (u32, memkey,     0x04)
+  (u64, va,         0x08));
+
 // Starts each entry of a shared receive queue.
 WICK_LAYOUT(NextSegment, 0x10,
   (u16, next_wqe_index, 0, 15, 0));
 // clang-format on
 
 constexpr u32 BlocksFor(u32 segments) { return (segments + 3) / 4; }
+// What follows the remote address of a masked atomic, each big-endian and of the atomic's size: the
+// value to swap in, the one to compare with and a mask for each; or the addend and a mask of the
+// bits from which no carry passes on.
+constexpr u32 MaskedOperandSegments(WqeOpcode opcode, u8 opmod) {
+  return opcode == WqeOpcode::kMaskedCompareSwap && opmod == kMasked8Bytes ? 2 : 1;
+}
 constexpr u32 InlineSegments(u32 bytes) {
   return (u32{sizeof(InlineHeader)} + bytes + kSegmentBytes - 1) / kSegmentBytes;
 }

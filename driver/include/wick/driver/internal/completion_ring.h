@@ -32,9 +32,7 @@ class CompletionRing {
       TakeResult(cqe, completion);
     } else {
       if (!IsReady(index)) {
-        if (observer_ == nullptr) return false;
-        observer_->OnEmptyPoll();
-        if (!IsReady(index)) return false;
+        if (observer_ == nullptr || !observer_->OnEmptyPoll() || !IsReady(index)) return false;
       }
       DmaReadBarrier();
       Take(cqe, completion);
