@@ -2,9 +2,12 @@ wick_library(driver
   src/adapter_models.cc
   src/address.cc
   src/cq.cc
+  src/dc_target.cc
   src/device.cc
+  src/device_memory.cc
   src/devx/devx_channel.cc
   src/errors.cc
+  src/keys.cc
   src/memory.cc
   src/os.cc
   src/paging/pager.cc
@@ -18,6 +21,7 @@ wick_library(driver
   src/pci/page_supplier.cc
   src/pci/pci_boot.cc
   src/pci/pci_channel.cc
+  src/pci/pci_device_memory.cc
   src/pci/pci_keys.cc
   src/pci/port.cc
   src/pci/umr_queue.cc

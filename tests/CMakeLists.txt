@@ -45,7 +45,12 @@ target_link_libraries(dump_layouts PRIVATE wick::firmware_cmds nlohmann_json::nl
 wick_python_test(firmware-cmds/vendor_layouts_test.py)
 
 # These run on any device, so the guests run this program too.
-wick_test(device_tests driver/objects_test.cc driver/traffic_test.cc)
+wick_test(device_tests
+  driver/keys_test.cc
+  driver/named_targets_test.cc
+  driver/objects_test.cc
+  driver/traffic_test.cc
+)
 
 wick_test(property_tests driver/paging_property_test.cc emu/rc_property_test.cc)
 target_link_libraries(property_tests PRIVATE rapidcheck)
@@ -57,6 +62,7 @@ wick_test(unit_tests
   driver/startup_test.cc
   driver/vfio_setup_test.cc
   emu/command_interface_test.cc
+  emu/dc_test.cc
   emu/page_faults_test.cc
   emu/queues_test.cc
   emu/recorded_behaviour_test.cc

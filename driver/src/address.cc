@@ -97,6 +97,25 @@ absl::StatusOr<AddressHandle> AddressHandle::Create(const Device& device, const 
       internal::VectorOf(path, port.ethernet).set_qkey(peer.qkey).set_dqp(peer.qpn));
 }
 
+absl::StatusOr<DcHandle> DcHandle::Create(const Device& device, const QpAddress& target,
+                                          uint64_t access_key, const PathOptions& options) {
+  WICK_ASSIGN_OR_RETURN(const AddressHandle path, AddressHandle::Create(device, target, options));
+  return DcHandle(fw::AddressVector(path.vector()).set_dc_key(access_key));
+}
+
+absl::StatusOr<QpAddress> internal::AddressOf(DeviceState& device, uint32_t qpn) {
+  const Lock lock(device.mutex);
+  WICK_ASSIGN_OR_RETURN(const PortInfo port, device.channel->QueryPort());
+  return QpAddress{.qpn = qpn,
+                   .mtu = port.mtu,
+                   .read_depth = static_cast<uint8_t>(std::min(device.info.max_read_depth, 128U)),
+                   .ethernet = port.ethernet,
+                   .grh_required = port.grh_required,
+                   .lid = port.lid,
+                   .gid = port.gid,
+                   .mac = port.mac};
+}
+
 fw::AddressVector internal::VectorOf(const fw::AddressPath& path, bool ethernet) {
   return fw::AddressVector()
       .set_extended(true)

@@ -38,6 +38,12 @@ struct DmaMemory : Resource {
   std::optional<uint32_t> umem;
 };
 
+struct DeviceBlock : Resource {
+  uint8_t* bytes = nullptr;
+  size_t size = 0;
+  uint64_t bar_offset = 0;  // Known only to a channel that owns its function.
+};
+
 struct DoorbellPage : Resource {
   uint32_t index = 0;
   uint8_t* page = nullptr;
@@ -73,6 +79,10 @@ class ControlChannel {
     return absl::UnimplementedError("no kernel serves this device's page faults");
   }
   virtual bool kernel_serves_faults() const { return false; }
+  virtual Made<Region> RegisterNull(const Domain& domain) = 0;
+  virtual Made<DeviceBlock> AllocateDeviceMemory(size_t size) = 0;
+  virtual Made<Region> RegisterDeviceMemory(const Domain& domain, const DeviceBlock& block,
+                                            size_t offset, size_t size, Access access) = 0;
   virtual Made<DmaMemory> AllocateDma(size_t size) = 0;
   virtual Made<DoorbellPage> AllocateDoorbell(bool write_combining) = 0;
   // False if the adapter may still use memory whose object could not be destroyed.

@@ -19,10 +19,29 @@ CompletionRing::CompletionRing(uint8_t* ring, uint32_t entries, uint32_t* record
   std::uninitialized_fill_n(ring_, entries, fw::Cqe().set_opcode(fw::CqeOpcode::kInvalid));
 }
 
+void CompletionRing::Expand(uint32_t index) {
+  using Minis = std::array<fw::MiniCqe, sizeof(fw::Cqe) / sizeof(fw::MiniCqe)>;
+  const fw::Cqe title = fw::Cqe(Entry(index)).set_format(fw::CqeFormat::kPlain);
+  Minis minis;
+  for (uint32_t i = 0; i < std::min(title.byte_cnt(), entries_); ++i) {
+    if (i % minis.size() == 0) minis = std::bit_cast<Minis>(Entry(index + std::max(i, 1U)));
+    const fw::MiniCqe& mini = minis[i % minis.size()];
+    fw::Cqe& cqe = Entry(index + i) = title;
+    cqe.set_byte_cnt(mini.byte_cnt()).set_owner(((index + i) & entries_) != 0);
+    if (title.opcode() == fw::CqeOpcode::kRequest) {
+      cqe.set_wqe_counter(mini.wqe_counter()).set_wqe_opcode(mini.wqe_opcode());
+    } else {
+      cqe.set_wqe_counter(title.wqe_counter() + i);
+    }
+  }
+}
+
 void CompletionRing::Forget(uint32_t user_index) {
   uint32_t end = consumed_;
-  while (end - consumed_ < entries_ && IsReady(end)) ++end;
-  DmaReadBarrier();
+  for (; end - consumed_ < entries_ && IsReady(end); ++end) {
+    DmaReadBarrier();
+    if (Entry(end).format() == fw::CqeFormat::kCompressed) Expand(end);
+  }
   // The entries that stay slide towards the newest, over those that go.
   uint32_t dropped = 0;
   for (uint32_t index = end; index-- != consumed_;) {
@@ -49,8 +68,10 @@ CqState::~CqState() {
 }
 
 absl::StatusOr<std::shared_ptr<CqState>> CreateCq(const std::shared_ptr<DeviceState>& device,
-                                                  uint32_t depth) {
+                                                  uint32_t depth, bool compressed) {
   WICK_RETURN_IF_ERROR(CheckRange("the CQ's depth", depth, 1, device->info.max_cq_depth));
+  if (compressed)
+    WICK_RETURN_IF_ERROR(CheckOffered(device->caps.cqe_compression(), "compressed CQs"));
   const Lock lock(device->mutex);
   auto cq = MakeState<CqState>(device);
   const uint32_t entries = std::bit_ceil(depth + 1);
@@ -60,6 +81,7 @@ absl::StatusOr<std::shared_ptr<CqState>> CreateCq(const std::shared_ptr<DeviceSt
   const auto command = fw::CreateCq()
                            .set_cqc(fw::CqContext()
                                         .set_log_cq_size(Log2(entries))
+                                        .set_cqe_comp_en(compressed)
                                         .set_uar_page(device->shared_doorbell.page->index)
                                         .set_c_eqn(device->channel->completion_eqn())
                                         .set_dbr_umem_valid(cq->record->in_umem())
@@ -78,7 +100,8 @@ absl::StatusOr<std::shared_ptr<CqState>> CreateCq(const std::shared_ptr<DeviceSt
 }  // namespace internal
 
 absl::StatusOr<Cq> Cq::Create(const Device& device, const CqOptions& options) {
-  WICK_ASSIGN_OR_RETURN(auto state, internal::CreateCq(StateOf(device), options.depth));
+  WICK_ASSIGN_OR_RETURN(auto state,
+                        internal::CreateCq(StateOf(device), options.depth, options.compressed));
   Cq cq(std::move(state));
   cq.ring_ = &cq.state_->completions;
   return cq;

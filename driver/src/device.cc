@@ -35,12 +35,27 @@ absl::Status Describe(ControlChannel& channel, const fw::GeneralCaps& caps, Devi
   info.max_read_depth = 1U << std::min(caps.log_max_ra_req_qp(), caps.log_max_ra_res_qp());
   info.max_message_bytes = 1U << std::min<int>(caps.log_max_msg(), 30);
   info.clock_khz = caps.device_frequency_khz();
+  info.dc = caps.dct();
+  info.xrc = caps.xrc();
+  if (caps.dma_mmo_sq()) {
+    // Zero stands for 2 GiB, which is more than a buffer's length can say.
+    const uint32_t log_size = caps.log_dma_mmo_max_size();
+    info.max_copy_bytes = log_size != 0 ? 1U << log_size : INT32_MAX;
+  }
+  if (caps.device_memory()) {
+    WICK_ASSIGN_OR_RETURN(const auto memory, QueryCaps<fw::DeviceMemoryCaps>(
+                                                 channel, fw::CapabilityType::kDeviceMemory));
+    info.device_memory_bytes = memory.memic() ? memory.max_memic_size() : 0;
+  }
   if (caps.atomic()) {
     WICK_ASSIGN_OR_RETURN(const auto atomic,
                           QueryCaps<fw::AtomicCaps>(channel, fw::CapabilityType::kAtomic));
     constexpr uint16_t kBoth = fw::kAtomicCompareSwap | fw::kAtomicFetchAdd;
     info.atomics = (atomic.atomic_operations() & kBoth) == kBoth &&
                    (atomic.atomic_size_qp() & fw::kAtomicSize8) != 0;
+    constexpr uint16_t kMasked = fw::kAtomicMaskedCompareSwap | fw::kAtomicMaskedFetchAdd;
+    info.masked_atomics = info.atomics && (atomic.atomic_operations() & kMasked) == kMasked &&
+                          (atomic.atomic_size_qp() & fw::kAtomicSize4) != 0;
     info.atomic_results_big_endian = atomic.result_in_host_order() == 0;
   }
   return absl::OkStatus();
@@ -162,6 +177,34 @@ absl::Status CheckRange(std::string_view name, uint64_t value, uint64_t low, uin
   if (value >= low && value <= high) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrFormat("%s is %d, but must be from %d to %d", name, value, low, high));
+}
+
+absl::Status CheckOffered(bool is_offered, std::string_view feature) {
+  if (is_offered) return absl::OkStatus();
+  return absl::UnimplementedError(absl::StrFormat("the adapter does not offer %s", feature));
+}
+
+absl::StatusOr<uint32_t> TakeUserIndex(DeviceState& device, QpRings& rings) {
+  if (device.free_user_indexes.empty()) {
+    if (device.next_user_index == device.info.max_qps) {
+      return absl::ResourceExhaustedError(
+          absl::StrFormat("all %d QPs are in use", device.info.max_qps));
+    }
+    device.free_user_indexes.push_back(device.next_user_index++);
+  }
+  const uint32_t index = device.free_user_indexes.back();
+  device.free_user_indexes.pop_back();
+  device.qps()[index] = &rings;
+  return index;
+}
+
+void ReleaseUserIndex(DeviceState& device, uint32_t index, QpRings& rings,
+                      std::initializer_list<CqState*> cqs) {
+  for (CqState* cq : cqs) cq->completions.Forget(index);
+  if (device.channel->MayReuseMemory()) return device.free_user_indexes.push_back(index);
+  rings.shared = nullptr;
+  rings.receive = ReceiveRing(nullptr, 1, 0, nullptr, 0);
+  device.qps()[index] = &device.undestroyed_qps.emplace_back(std::move(rings));
 }
 
 absl::Status Queue::Allocate(size_t ring_bytes) {

@@ -33,6 +33,8 @@ const char* NameOf(Completion::Kind kind) {
     case kRead: return "read";
     case kCompareSwap: return "compare-and-swap";
     case kFetchAdd: return "fetch-and-add";
+    case kChangeKey: return "change of a key";
+    case kCopy: return "copy";
     default: return "receive";
   }
 }
@@ -48,15 +50,18 @@ absl::Status ToStatus(PostResult result) {
     case PostResult::kNotConnected: return absl::FailedPreconditionError("the QP is not connected");
     case PostResult::kWrongTransport:
       return absl::InvalidArgumentError(
-          "the QP's transport lacks this operation: UD has only SendTo, and UC only Send and "
-          "Write");
+          "the QP's transport lacks this operation: UD has only SendTo, UC only Send and Write, "
+          "and DC and XRC take theirs through To");
     case PostResult::kTooManySges:
       return absl::InvalidArgumentError("the list has more buffers than the queue was made for");
     case PostResult::kInlineTooLong:
       return absl::InvalidArgumentError("the inline data is longer than the QP's max_inline");
     case PostResult::kBadLength:
       return absl::InvalidArgumentError(
-          "the length is above the largest message (on UD, the MTU), or below 8 for an atomic");
+          "the length is above the largest message (on UD, the MTU), or does not suit the "
+          "atomic, key or copy");
+    case PostResult::kRequestTooLong:
+      return absl::InvalidArgumentError("the request is longer than the QP's request_bytes allows");
     case PostResult::kNoReceiveQueue:
       return absl::FailedPreconditionError("the QP has no receive queue of its own");
   }

@@ -21,6 +21,30 @@ absl::StatusOr<Pd> Pd::Create(const Device& device) {
 
 uint32_t Pd::number() const { return state_->domain->number; }
 
+namespace {
+
+Access WithImpliedRights(Access access) {
+  const bool changes = Allows(access, Access::kRemoteWrite | Access::kRemoteAtomic);
+  return changes ? access | Access::kLocalWrite : access;
+}
+
+std::shared_ptr<internal::MrState> StateFor(const Pd& pd,
+                                            std::unique_ptr<internal::Region> region) {
+  auto state = internal::MakeState<internal::MrState>(StateOf(pd)->device);
+  state->pd = StateOf(pd);
+  state->region = std::move(region);
+  return state;
+}
+
+}  // namespace
+
+Mr::Mr(std::shared_ptr<internal::MrState> state, uint64_t address, size_t size)
+    : Handle(std::move(state)),
+      address_(address),
+      size_(size),
+      lkey_(state_->region->lkey),
+      rkey_(state_->region->rkey) {}
+
 absl::StatusOr<Mr> Mr::Make(const Pd& pd, Kind kind, const void* address, size_t size,
                             Access access) {
   const auto start = reinterpret_cast<uintptr_t>(address);
@@ -30,10 +54,8 @@ absl::StatusOr<Mr> Mr::Make(const Pd& pd, Kind kind, const void* address, size_t
   if (size == 0 || size > (uint64_t{1} << 56) || start > (uint64_t{1} << 62)) {
     return absl::InvalidArgumentError(what + ": the range is empty or outside the address space");
   }
-  const bool is_remote_only = access != Access::kReadOnly && !Allows(access, Access::kLocalWrite);
-  if (Allows(access, Access::kRemoteWrite | Access::kRemoteAtomic)) {
-    access = access | Access::kLocalWrite;
-  }
+  const bool is_remote_only = Allows(access, Access::kAll) && !Allows(access, Access::kLocalWrite);
+  access = WithImpliedRights(access);
 
   const auto& device = StateOf(pd)->device;
   const internal::Lock lock(device->mutex);
@@ -50,18 +72,33 @@ absl::StatusOr<Mr> Mr::Make(const Pd& pd, Kind kind, const void* address, size_t
   };
   auto region = make();
   WICK_RETURN_IF_ERROR(internal::Annotate(region.status(), what));
-  Mr mr(internal::MakeState<internal::MrState>(device));
-  mr.address_ = start;
-  mr.size_ = size;
-  mr.lkey_ = (*region)->lkey;
-  mr.rkey_ = (*region)->rkey;
-  mr.state_->pd = StateOf(pd);
-  mr.state_->region = *std::move(region);
-  return mr;
+  return Mr(StateFor(pd, *std::move(region)), start, size);
 }
 
 absl::StatusOr<Mr> Mr::Register(const Pd& pd, const void* address, size_t size, Access access) {
   return Make(pd, Kind::kPinned, address, size, access);
+}
+
+absl::StatusOr<Mr> Mr::Register(const Pd& pd, const DeviceMemory& memory, Access access) {
+  const auto& device = StateOf(pd)->device;
+  if (StateOf(memory)->device != device) {
+    return absl::InvalidArgumentError("the PD and the device memory must be of one device");
+  }
+  const internal::Lock lock(device->mutex);
+  WICK_ASSIGN_OR_RETURN(auto region, device->channel->RegisterDeviceMemory(
+                                         *StateOf(pd)->domain, *StateOf(memory)->block, 0,
+                                         memory.size(), WithImpliedRights(access)));
+  auto state = StateFor(pd, std::move(region));
+  state->device_memory = StateOf(memory);
+  return Mr(std::move(state), 0, memory.size());
+}
+
+absl::StatusOr<Mr> Mr::Null(const Pd& pd) {
+  const auto& device = StateOf(pd)->device;
+  WICK_RETURN_IF_ERROR(internal::CheckOffered(device->caps.dump_fill_mkey(), "a null key"));
+  const internal::Lock lock(device->mutex);
+  WICK_ASSIGN_OR_RETURN(auto region, device->channel->RegisterNull(*StateOf(pd)->domain));
+  return Mr(StateFor(pd, std::move(region)), 0, SIZE_MAX);
 }
 
 absl::StatusOr<Mr> Mr::RegisterOnDemand(const Pd& pd, const void* address, size_t size,

@@ -9,10 +9,33 @@ namespace {
 // UAR pages are few. Past this many, QPs share one and ring plain doorbells.
 constexpr uint32_t kMaxOwnDoorbells = 128;
 
+struct TransportTraits {
+  fw::ServiceType service;
+  uint32_t
+      header_bytes;  // Between the control segment and the payload of a write, or of a datagram.
+  uint16_t abilities;
+  bool receives;
+};
+
+const TransportTraits& TraitsOf(Transport transport) {
+  using enum fw::ServiceType;
+  constexpr uint32_t kRemote = sizeof(fw::RemoteSegment), kVector = sizeof(fw::AddressVector);
+  constexpr uint16_t kAll = kCanSend | kCanWrite | kIsReliable;
+  static constexpr TransportTraits kTraits[] = {
+      {kRc, kRemote, kHasSendQueue | kAll | kCanCopy, true},
+      {kUc, kRemote, kHasSendQueue | kCanSend | kCanWrite, true},
+      {kUd, kVector, kHasSendQueue | kCanSendTo, true},
+      {kDci, kVector + kRemote, kHasSendQueue | kAll << kDcAbilities | kCanCopy, false},
+      {kXrc, sizeof(fw::XrcSegment) + kRemote, kHasSendQueue | kAll << kXrcAbilities, false},
+      {kXrc, 0, 0, false}};
+  return kTraits[static_cast<size_t>(transport)];
+}
+
 struct Shape {
   uint32_t receive_entries = 0;
   uint32_t receive_stride = 0;
   uint32_t send_blocks = 0;
+  uint32_t request_blocks = 0;
 
   size_t receive_bytes() const { return size_t{receive_entries} * receive_stride; }
   size_t send_bytes() const { return size_t{send_blocks} * fw::kBlockBytes; }
@@ -20,9 +43,8 @@ struct Shape {
 
 absl::StatusOr<Shape> ShapeOf(const QpOptions& options, bool shares_receives,
                               const DeviceInfo& info) {
-  const uint32_t header =
-      sizeof(fw::ControlSegment) +
-      (options.transport == Transport::kUd ? sizeof(fw::AddressVector) : sizeof(fw::RemoteSegment));
+  const TransportTraits& traits = TraitsOf(options.transport);
+  const uint32_t header = sizeof(fw::ControlSegment) + traits.header_bytes;
   const uint32_t room = info.max_send_wqe_bytes - header;
   WICK_RETURN_IF_ERROR(
       CheckRange("max_inline", options.max_inline, 0, room - sizeof(fw::InlineHeader)));
@@ -30,15 +52,19 @@ absl::StatusOr<Shape> ShapeOf(const QpOptions& options, bool shares_receives,
   const uint32_t sge_room = std::min(room, 512 - header);
   WICK_RETURN_IF_ERROR(
       CheckRange("max_send_sges", options.max_send_sges, 1, sge_room / fw::kSegmentBytes));
-  const uint32_t atomic_segments = options.transport == Transport::kRc ? 2 : 0;
-  const uint32_t blocks = fw::BlocksFor(
-      header / fw::kSegmentBytes +
-      std::max({options.max_send_sges, fw::InlineSegments(options.max_inline), atomic_segments}));
+  WICK_RETURN_IF_ERROR(
+      CheckRange("request_bytes", options.request_bytes, 0, info.max_send_wqe_bytes));
+  constexpr uint32_t kAtomicSegments = 2;
+  const uint32_t payload_segments =
+      std::max({options.max_send_sges, fw::InlineSegments(options.max_inline),
+                traits.service == fw::ServiceType::kUd ? 0 : kAtomicSegments});
+  const uint32_t blocks = std::max(fw::BlocksFor(header / fw::kSegmentBytes + payload_segments),
+                                   (options.request_bytes + fw::kBlockBytes - 1) / fw::kBlockBytes);
   WICK_RETURN_IF_ERROR(CheckRange(
       absl::StrFormat("with requests of up to %d bytes, send_depth", blocks * fw::kBlockBytes),
       options.send_depth, 1, info.max_send_blocks / blocks));
-  Shape shape{.send_blocks = std::bit_ceil(options.send_depth * blocks)};
-  if (shares_receives || options.receive_depth == 0) return shape;
+  Shape shape{.send_blocks = std::bit_ceil(options.send_depth * blocks), .request_blocks = blocks};
+  if (shares_receives || !traits.receives || options.receive_depth == 0) return shape;
 
   WICK_RETURN_IF_ERROR(
       CheckRange("receive_depth", options.receive_depth, 0, info.max_receive_depth));
@@ -51,13 +77,15 @@ absl::StatusOr<Shape> ShapeOf(const QpOptions& options, bool shares_receives,
   return shape;
 }
 
-SendRing::Limits LimitsOf(const QpState& qp) {
+SendRing::Limits LimitsOf(const QpState& qp, const Shape& shape) {
   const QpOptions& options = qp.options;
-  SendRing::Limits limits = {options.send_depth, options.max_send_sges, options.max_inline,
-                             qp.device->info.max_message_bytes, kCanSend | kCanWrite};
-  if (options.transport == Transport::kRc) limits.abilities |= kCanReadAndAtomic;
+  SendRing::Limits limits = {options.send_depth,
+                             options.max_send_sges,
+                             options.max_inline,
+                             qp.device->info.max_message_bytes,
+                             TraitsOf(options.transport).abilities,
+                             shape.request_blocks * fw::kBlockBytes};
   if (options.transport == Transport::kUd) {
-    limits.abilities = kCanSendTo;
     limits.max_message = qp.datagram_mtu;
     limits.max_inline = std::min(limits.max_inline, qp.datagram_mtu);
   }
@@ -67,23 +95,25 @@ SendRing::Limits LimitsOf(const QpState& qp) {
 fw::QpContext ContextOf(const QpState& qp, const Shape& shape, uint32_t uar) {
   const DeviceState& device = *qp.device;
   const QpParents& parents = qp.parents;
-  constexpr fw::ServiceType kServices[] = {fw::ServiceType::kRc, fw::ServiceType::kUc,
-                                           fw::ServiceType::kUd};
-  auto context =
-      fw::QpContext()
-          .set_st(parents.is_management ? fw::ServiceType::kQp1
-                                        : kServices[static_cast<size_t>(qp.options.transport)])
-          .set_pm_state(fw::kPathMigrated)
-          .set_pd(parents.pd->domain->number)
-          .set_log_sq_size(Log2(shape.send_blocks))
-          .set_ts_format(device.TimestampFormat())
-          .set_uar_page(uar)
-          .set_user_index(qp.user_index.value_or(0))
-          .set_cqn_snd(parents.send_cq->number)
-          .set_cqn_rcv(parents.receive_cq->number)
-          .set_dbr_umem_valid(qp.record->in_umem())
-          .set_dbr_umem_id(qp.record->umem())
-          .set_dbr_addr(qp.record->address());
+  auto context = fw::QpContext()
+                     .set_st(parents.is_management ? fw::ServiceType::kQp1
+                                                   : TraitsOf(qp.options.transport).service)
+                     .set_pm_state(fw::kPathMigrated)
+                     .set_pd(parents.pd->domain->number)
+                     .set_log_sq_size(Log2(shape.send_blocks))
+                     .set_ts_format(device.TimestampFormat())
+                     .set_uar_page(uar)
+                     .set_user_index(qp.user_index.value_or(0))
+                     .set_cqn_snd(parents.send_cq->number)
+                     .set_cqn_rcv(parents.receive_cq->number)
+                     .set_dbr_umem_valid(qp.record->in_umem())
+                     .set_dbr_umem_id(qp.record->umem())
+                     .set_dbr_addr(qp.record->address());
+  if (parents.xrc_placeholder) {
+    if (parents.xrc_domain) context.set_xrcd(parents.xrc_domain->number);
+    AddXrcPlaceholders(*parents.xrc_placeholder, parents.xrc_domain != nullptr, context);
+    return context;
+  }
   if (parents.srq) {
     return context.set_rq_type(fw::ReceiveQueueType::kShared)
         .set_srqn_rmpn_xrqn(parents.srq->number);
@@ -93,32 +123,13 @@ fw::QpContext ContextOf(const QpState& qp, const Shape& shape, uint32_t uar) {
       .set_log_rq_stride(Log2(shape.receive_stride / fw::kSegmentBytes));
 }
 
-absl::StatusOr<uint32_t> TakeUserIndex(DeviceState& device) {
-  if (!device.free_user_indexes.empty()) {
-    const uint32_t index = device.free_user_indexes.back();
-    device.free_user_indexes.pop_back();
-    return index;
-  }
-  if (device.next_user_index < device.info.max_qps) return device.next_user_index++;
-  return absl::ResourceExhaustedError(
-      absl::StrFormat("all %d QPs are in use", device.info.max_qps));
-}
-
 }  // namespace
 
 QpState::~QpState() {
   if (object) device->qp_rings.erase(number);
   object.reset();
   if (!user_index) return;
-  ForgetCompletions();
-  if (device->channel->MayReuseMemory()) {
-    device->free_user_indexes.push_back(*user_index);
-    return;
-  }
-  rings.shared = nullptr;
-  if (options.receive_depth == 0 || parents.srq)
-    rings.receive = ReceiveRing(nullptr, 1, 0, nullptr, 0);
-  device->qps()[*user_index] = &device->undestroyed_qps.emplace_back(std::move(rings));
+  ReleaseUserIndex(*device, *user_index, rings, {parents.send_cq.get(), parents.receive_cq.get()});
 }
 
 void QpState::ForgetCompletions() const {
@@ -130,15 +141,33 @@ absl::StatusOr<std::shared_ptr<QpState>> CreateQp(QpParents parents, const QpOpt
   const std::shared_ptr<DeviceState> device = parents.pd->device;
   if (parents.send_cq->device != device || parents.receive_cq->device != device ||
       (parents.srq && parents.srq->device != device) ||
-      (parents.uar && parents.uar->device != device)) {
-    return absl::InvalidArgumentError("a QP's PD, CQs, SRQ and UAR must all be of one device");
+      (parents.uar && parents.uar->device != device) ||
+      (parents.xrc_domain && parents.xrc_domain->device != device)) {
+    return absl::InvalidArgumentError(
+        "a QP's PD, CQs, SRQ, UAR and XRC domain must all be of one device");
   }
-  WICK_RETURN_IF_ERROR(CheckRange("transport", static_cast<uint8_t>(options.transport), 0, 2));
+  WICK_RETURN_IF_ERROR(CheckRange("transport", static_cast<uint8_t>(options.transport), 0,
+                                  static_cast<uint8_t>(Transport::kXrcTarget)));
+  const TransportTraits& traits = TraitsOf(options.transport);
+  if ((options.transport == Transport::kXrcTarget) != (parents.xrc_domain != nullptr)) {
+    return absl::InvalidArgumentError(
+        "an XRC target needs an XRC domain, and no other QP takes one");
+  }
+  if (parents.srq && (!traits.receives || parents.srq->domain)) {
+    return absl::InvalidArgumentError(
+        "only an RC, UC or UD QP takes an SRQ, and not one made for XRC");
+  }
+  if (options.transport == Transport::kDc)
+    WICK_RETURN_IF_ERROR(CheckOffered(device->info.dc, "DC"));
   WICK_RETURN_IF_ERROR(CheckRange("psn", options.psn.value_or(0), 0, 0xffffff));
   WICK_ASSIGN_OR_RETURN(const Shape shape, ShapeOf(options, parents.srq != nullptr, device->info));
 
   const Lock lock(device->mutex);
-  if (!parents.uar && device->info.blueflame && device->own_doorbells < kMaxOwnDoorbells) {
+  if (traits.service == fw::ServiceType::kXrc) {
+    WICK_ASSIGN_OR_RETURN(parents.xrc_placeholder, XrcPlaceholder(device));
+  }
+  if (!parents.uar && traits.abilities != 0 && device->info.blueflame &&
+      device->own_doorbells < kMaxOwnDoorbells) {
     parents.uar = CreateUar(device).value_or(nullptr);  // The shared page will do otherwise.
   }
   Doorbell& doorbell = parents.uar ? parents.uar->doorbell : device->shared_doorbell;
@@ -150,7 +179,7 @@ absl::StatusOr<std::shared_ptr<QpState>> CreateQp(QpParents parents, const QpOpt
     qp->datagram_mtu = port.mtu;
   }
   WICK_RETURN_IF_ERROR(qp->Allocate(shape.receive_bytes() + shape.send_bytes()));
-  WICK_ASSIGN_OR_RETURN(qp->user_index, TakeUserIndex(*device));
+  WICK_ASSIGN_OR_RETURN(qp->user_index, TakeUserIndex(*device, qp->rings));
 
   using enum fw::EventType;
   const fw::QpContext context = ContextOf(*qp, shape, doorbell.page->index);
@@ -167,7 +196,7 @@ absl::StatusOr<std::shared_ptr<QpState>> CreateQp(QpParents parents, const QpOpt
                                   rings.first(shape.receive_bytes()), shape.receive_stride};
 
   qp->rings.send = SendRing(rings.last(shape.send_bytes()), qp->record->words() + fw::kSendRecord,
-                            &doorbell.send, qp->number, LimitsOf(*qp));
+                            &doorbell.send, qp->number, LimitsOf(*qp, shape));
   if (qp->parents.srq) {
     qp->rings.shared = &qp->parents.srq->receives;
   } else if (shape.receive_entries != 0) {
@@ -175,7 +204,6 @@ absl::StatusOr<std::shared_ptr<QpState>> CreateQp(QpParents parents, const QpOpt
         ReceiveRing(qp->ring->bytes(), shape.receive_entries, shape.receive_stride,
                     qp->record->words() + fw::kReceiveRecord, options.receive_depth);
   }
-  device->qps()[*qp->user_index] = &qp->rings;
   WICK_RETURN_IF_ERROR(qp->Initialize());
   return qp;
 }
@@ -185,10 +213,13 @@ absl::StatusOr<std::shared_ptr<QpState>> CreateQp(QpParents parents, const QpOpt
 absl::StatusOr<Qp> Qp::Create(const Pd& pd, const Cq& send_cq, const Cq& receive_cq,
                               const QpOptions& options) {
   WICK_ASSIGN_OR_RETURN(
-      auto state, internal::CreateQp({StateOf(pd), StateOf(send_cq), StateOf(receive_cq),
-                                      options.srq != nullptr ? StateOf(*options.srq) : nullptr,
-                                      options.uar != nullptr ? StateOf(*options.uar) : nullptr},
-                                     options));
+      auto state,
+      internal::CreateQp(
+          {StateOf(pd), StateOf(send_cq), StateOf(receive_cq),
+           options.srq != nullptr ? StateOf(*options.srq) : nullptr,
+           options.uar != nullptr ? StateOf(*options.uar) : nullptr, /*is_management=*/false,
+           options.xrc_domain != nullptr ? StateOf(*options.xrc_domain) : nullptr},
+          options));
   Qp qp(std::move(state));
   qp.rings_ = &qp.state_->rings;
   return qp;

@@ -12,6 +12,8 @@ struct QpParents {
   std::shared_ptr<SrqState> srq{};
   std::shared_ptr<UarState> uar{};  // Null if it rings the device's shared page.
   bool is_management = false;       // A UD QP that packets call QP 1.
+  std::shared_ptr<XrcDomainState> xrc_domain{};
+  std::shared_ptr<SrqState> xrc_placeholder{};
 };
 
 struct QpState : Queue {
@@ -19,9 +21,14 @@ struct QpState : Queue {
   QpState(const QpState&) = delete;
   ~QpState();
 
-  // From RESET to INIT, and a UD QP on to RTS.
+  // From RESET to INIT, and a UD or DC QP on to RTS.
   absl::Status Initialize();
+  // From INIT to RTS.
+  absl::Status Connect(const QpAddress& peer, const ConnectOptions& how);
   absl::Status Reset();
+  bool is_reliable() const {
+    return options.transport != Transport::kUc && options.transport != Transport::kUd;
+  }
   void ForgetCompletions() const;
 
   QpParents parents;
@@ -35,9 +42,17 @@ struct QpState : Queue {
 absl::StatusOr<std::shared_ptr<PdState>> CreatePd(const std::shared_ptr<DeviceState>& device);
 absl::StatusOr<std::shared_ptr<UarState>> CreateUar(const std::shared_ptr<DeviceState>& device);
 absl::StatusOr<std::shared_ptr<CqState>> CreateCq(const std::shared_ptr<DeviceState>& device,
-                                                  uint32_t depth);
+                                                  uint32_t depth, bool compressed = false);
 absl::StatusOr<std::shared_ptr<QpState>> CreateQp(QpParents parents, const QpOptions& options);
 
+// An XRC QP's context must name objects that it never uses: this SRQ, its CQ and its domain.
+absl::StatusOr<std::shared_ptr<SrqState>> XrcPlaceholder(
+    const std::shared_ptr<DeviceState>& device);
+void AddXrcPlaceholders(const SrqState& spare, bool is_target, fw::QpContext& context);
+
+// With the port's part filled in.
+absl::StatusOr<QpAddress> AddressOf(DeviceState& device, uint32_t qpn);
+absl::Status CheckMtu(uint32_t mtu, uint32_t port_mtu);
 // The path from a port to a peer. `flow` spreads connections over RoCEv2's source ports.
 absl::StatusOr<fw::AddressPath> MakePath(const DeviceState& device, const PortInfo& port,
                                          const QpAddress& peer, const PathOptions& options,

@@ -67,6 +67,7 @@ struct DeviceState {
   std::vector<uint32_t> free_user_indexes;
   uint32_t next_user_index = 0;
   uint32_t connections = 0;
+  std::weak_ptr<SrqState> xrc_placeholder;
   // Those that the adapter did not confirm as destroyed, and that may yet complete.
   std::deque<QpRings> undestroyed_qps;
 
@@ -106,7 +107,12 @@ struct PdState : Child {
   std::unique_ptr<Domain> domain;
 };
 
+struct DeviceMemoryState : Child {
+  std::unique_ptr<DeviceBlock> block;
+};
+
 struct MrState : Child {
+  std::shared_ptr<DeviceMemoryState> device_memory;
   std::shared_ptr<PdState> pd;
   std::unique_ptr<Region> region;
 };
@@ -129,9 +135,10 @@ struct Queue : Child {
   absl::StatusOr<typename Command::Reply> Create(const Command& command,
                                                  std::initializer_list<fw::EventType> events) {
     typename Command::Reply reply;
-    WICK_ASSIGN_OR_RETURN(object,
-                          device->channel->Create(WithList(command, ListBytes(ring->PageList())),
-                                                  fw::AsMutableBytes(reply)));
+    WICK_ASSIGN_OR_RETURN(
+        object, device->channel->Create(
+                    WithList(command, ListBytes(ring ? ring->PageList() : std::vector<uint64_t>())),
+                    fw::AsMutableBytes(reply)));
     WICK_RETURN_IF_ERROR(object->Subscribe(events));
     return reply;
   }
@@ -140,6 +147,13 @@ struct Queue : Child {
   absl::Status Modify(const Command& command) {
     typename Command::Reply reply;
     return object->Modify(fw::AsBytes(command), fw::AsMutableBytes(reply));
+  }
+
+  template <class Command>
+  absl::StatusOr<typename Command::Reply> Query(const Command& command) {
+    typename Command::Reply reply;
+    WICK_RETURN_IF_ERROR(object->Query(fw::AsBytes(command), fw::AsMutableBytes(reply)));
+    return reply;
   }
 
   std::unique_ptr<RingPool::Block> ring, record;
@@ -159,21 +173,39 @@ struct CqState : Queue {
   std::optional<Waker> waker;
 };
 
+struct XrcDomainState : Child {
+  std::unique_ptr<FirmwareObject> object;
+  uint32_t number = 0;
+};
+
 struct SrqState : Queue {
   SrqState() = default;
   SrqState(const SrqState&) = delete;
-  ~SrqState() {
-    if (object) device->srq_rings.erase(number);
-    object.reset();
-  }
+  ~SrqState();
 
   std::shared_ptr<PdState> pd;
   SharedRing receives;
   uint32_t depth = 0;
+  // For XRC, where completions name the SRQ and no QP.
+  std::shared_ptr<XrcDomainState> domain;
+  std::shared_ptr<CqState> cq;
+  std::optional<uint32_t> user_index;
+  QpRings xrc_rings;
 };
 
 // Asks for one event, when fewer receives than this are left.
 fw::ModifyRmp ArmRmp(uint32_t number, uint32_t limit);
+fw::ArmXrcSrq ArmXrcSrq(uint32_t number, uint32_t limit);
+// A key that UMR requests give its entries.
+fw::CreateMkey FreeIndirectKey(uint32_t pd, uint32_t entries, bool peer_may_invalidate);
+
+// The index by which completions find `rings`.
+absl::StatusOr<uint32_t> TakeUserIndex(DeviceState& device, QpRings& rings);
+// Once their object has been destroyed. Its completions on these CQs are dropped.
+void ReleaseUserIndex(DeviceState& device, uint32_t index, QpRings& rings,
+                      std::initializer_list<CqState*> cqs);
+
+absl::Status CheckOffered(bool is_offered, std::string_view feature);
 
 // Fails unless a requested size lies in a range.
 absl::Status CheckRange(std::string_view name, uint64_t value, uint64_t low, uint64_t high);

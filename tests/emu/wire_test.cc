@@ -50,7 +50,6 @@ class Captures : public EvidenceTest {
 TEST_F(Captures, EveryPacketParsesAndIsRebuiltByteForByte) {
   size_t files = 0;
   for (const Row& source : Table("captures/SOURCES.tsv")) {
-    if (source.at("file").find("-dc-") != std::string::npos) continue;
     SCOPED_TRACE(source.at("file"));
     ++files;
     const emu::Capture capture = Open(source.at("file"));
@@ -64,9 +63,12 @@ TEST_F(Captures, EveryPacketParsesAndIsRebuiltByteForByte) {
       if (parsed.verdict() == Verdict::kGood) {
         ++good;
       } else {
-        // The port was rewritten before the capture. The notes give the one that was sent.
+        // The port was rewritten before the capture. The notes give the one that was sent, and
+        // then that of acknowledgements if it differs.
         const std::string& notes = source.at("notes");
-        route.udp_source_port = Number(notes.substr(notes.rfind("0x")));
+        const bool is_ack = HeadersOf(parsed.packet()).operation() == Operation::kAck;
+        route.udp_source_port =
+            Number(notes.substr(is_ack ? notes.rfind("0x") : notes.find("0x"), 6));
         fw::Store(&expected[parsed.packet().transport_offset - 8], fw::Be16(route.udp_source_port));
       }
       ASSERT_EQ(Rebuild(route, parsed.packet()), expected);
@@ -76,7 +78,7 @@ TEST_F(Captures, EveryPacketParsesAndIsRebuiltByteForByte) {
       EXPECT_EQ(good, Number(source.at("vcrc_matches")));
     }
   }
-  EXPECT_EQ(files, 7);
+  EXPECT_EQ(files, 9);
 }
 
 TEST_F(Captures, NoDamageToAFrameGoesUnnoticedOrOutOfBounds) {

@@ -31,8 +31,7 @@ typename Command::Reply Do(Channel& channel, const Command& command, Bytes list 
 template <class... Segments>
 void PostRaw(Qp& qp, fw::WqeOpcode opcode, std::span<const Sge> data, const PostOptions& options,
              const Segments&... segments) {
-  const auto any = static_cast<internal::Ability>(0xff);
-  Must(StateOf(qp)->rings.send.Post(opcode, any, data, options, segments...));
+  Must(StateOf(qp)->rings.send.Post(opcode, internal::kHasSendQueue, data, options, segments...));
 }
 
 // The start of a QP's send ring, if it has no receive ring.

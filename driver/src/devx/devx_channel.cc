@@ -34,6 +34,26 @@ struct Holding : Base {
   Owned<T, kFree> held;
 };
 using DevxDomain = Holding<Domain, ibv_pd, ibv_dealloc_pd>;
+using DevxBlock = Holding<DeviceBlock, ibv_dm, ibv_free_dm>;
+
+ibv_pd* PdOf(const Domain& domain) { return static_cast<const DevxDomain&>(domain).held.get(); }
+
+unsigned FlagsOf(Access access) {
+  constexpr auto kRights = static_cast<unsigned>(Access::kAll);
+  static_assert(kRights == (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
+                            IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC));
+  return (static_cast<unsigned>(access) & kRights) |
+         (Allows(access, Access::kRelaxedOrdering) ? IBV_ACCESS_RELAXED_ORDERING : 0);
+}
+
+ControlChannel::Made<Region> OwnRegion(ibv_mr* made, const std::string& what) {
+  if (made == nullptr) return absl::ErrnoToStatus(errno, "the kernel refuses " + what);
+  auto region = std::make_unique<Holding<Region, ibv_mr, ibv_dereg_mr>>();
+  region->held.reset(made);
+  region->lkey = made->lkey;
+  region->rkey = made->rkey;
+  return region;
+}
 
 // The kernel passes the firmware's refusal on in the output, and gives its own as an errno.
 absl::Status Explain(int error, Bytes input, Bytes output) {
@@ -98,7 +118,7 @@ class DevxChannel final : public ControlChannel {
 
   Made<Region> Register(const Domain& domain, const void* address, size_t size,
                         Access access) override {
-    return MakeRegion(domain, address, size, static_cast<unsigned>(access));
+    return MakeRegion(domain, address, size, FlagsOf(access));
   }
 
   bool kernel_serves_faults() const override { return true; }
@@ -106,10 +126,8 @@ class DevxChannel final : public ControlChannel {
   Made<Region> RegisterPaged(const Domain& domain, const void* address, size_t size,
                              Access access) override {
     WICK_ASSIGN_OR_RETURN(
-        auto region,
-        MakeRegion(domain, address, size, static_cast<unsigned>(access) | IBV_ACCESS_ON_DEMAND));
-    region->prefetch =
-        std::bind_front(Advise, static_cast<const DevxDomain&>(domain).held.get(), region->lkey);
+        auto region, MakeRegion(domain, address, size, FlagsOf(access) | IBV_ACCESS_ON_DEMAND));
+    region->prefetch = std::bind_front(Advise, PdOf(domain), region->lkey);
     // A fault in a WQE would never be resumed, so a request that names the region must fail.
     region->lkey = ~0U;
     return region;
@@ -134,20 +152,37 @@ class DevxChannel final : public ControlChannel {
 
   static Made<Region> MakeRegion(const Domain& domain, const void* address, size_t size,
                                  unsigned access) {
-    static_assert(static_cast<int>(Access::kAll) ==
-                  (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
-                   IBV_ACCESS_REMOTE_ATOMIC));
-    auto region = std::make_unique<Holding<Region, ibv_mr, ibv_dereg_mr>>();
-    region->held.reset(ibv_reg_mr_iova2(static_cast<const DevxDomain&>(domain).held.get(),
-                                        const_cast<void*>(address), size,
-                                        reinterpret_cast<uintptr_t>(address), access));
-    if (!region->held && (access & IBV_ACCESS_ON_DEMAND)) {
-      return absl::ErrnoToStatus(errno, "the kernel refuses an on-demand region");
+    ibv_mr* made = ibv_reg_mr_iova2(PdOf(domain), const_cast<void*>(address), size,
+                                    reinterpret_cast<uintptr_t>(address), access);
+    if (made == nullptr && !(access & IBV_ACCESS_ON_DEMAND)) return PinningError(size);
+    return OwnRegion(made, "an on-demand region");
+  }
+
+  Made<Region> RegisterNull(const Domain& domain) override {
+    return OwnRegion(ibv_alloc_null_mr(PdOf(domain)), "a null region");
+  }
+
+  Made<DeviceBlock> AllocateDeviceMemory(size_t size) override {
+    auto block = std::make_unique<DevxBlock>();
+    ibv_alloc_dm_attr wanted = {size, 0, 0};
+    block->held.reset(ibv_alloc_dm(context_.get(), &wanted));
+    mlx5dv_dm details{};
+    mlx5dv_obj question{};
+    question.dm = {block->held.get(), &details};
+    if (!block->held || mlx5dv_init_obj(&question, MLX5DV_OBJ_DM) != 0) {
+      return absl::ResourceExhaustedError("the adapter has too little device memory free");
     }
-    if (!region->held) return PinningError(size);
-    region->lkey = region->held->lkey;
-    region->rkey = region->held->rkey;
-    return region;
+    block->bytes = static_cast<uint8_t*>(details.buf);
+    block->size = size;
+    return block;
+  }
+
+  Made<Region> RegisterDeviceMemory(const Domain& domain, const DeviceBlock& block, size_t offset,
+                                    size_t size, Access access) override {
+    const unsigned flags = (FlagsOf(access) & ~IBV_ACCESS_RELAXED_ORDERING) | IBV_ACCESS_ZERO_BASED;
+    ibv_dm* memory = static_cast<const DevxBlock&>(block).held.get();
+    return OwnRegion(ibv_reg_dm_mr(PdOf(domain), memory, offset, size, flags),
+                     "a region of device memory");
   }
 
   Made<DmaMemory> AllocateDma(size_t size) override {

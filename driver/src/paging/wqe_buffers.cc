@@ -18,7 +18,7 @@ std::optional<std::vector<Extent>> SendBuffers(uint16_t index, const QueueRings&
   if (control.index() != index) return std::nullopt;
   uint32_t next = 1;
   if (rings.service == fw::ServiceType::kXrc) ++next;
-  if (rings.service == fw::ServiceType::kUd) {
+  if (rings.service == fw::ServiceType::kUd || rings.service == fw::ServiceType::kDci) {
     fw::AddressVector vector;
     std::memcpy(vector.w, at(next), fw::kSegmentBytes);
     next += vector.extended() ? sizeof(vector) / fw::kSegmentBytes : 1;
@@ -27,6 +27,9 @@ std::optional<std::vector<Extent>> SendBuffers(uint16_t index, const QueueRings&
   const fw::WqeOpcode opcode = control.opcode();
   if (opcode == kWrite || opcode == kWriteImmediate || opcode == kRead) next += 1;
   if (opcode == kCompareSwap || opcode == kFetchAdd) next += 2;
+  if (opcode == kMaskedCompareSwap || opcode == kMaskedFetchAdd) {
+    next += 1 + fw::MaskedOperandSegments(opcode, control.opmod());
+  }
 
   std::vector<Extent> buffers;
   while (next < control.ds()) {

@@ -176,7 +176,7 @@ absl::Status PciChannel::CreateEventQueues() {
   uint64_t mask = options_.established_events ? fw::EventBit(kCommunicationEstablished) : 0;
   for (const auto type :
        {kPageRequest, kPortChange, kInternalError, kCqError, kQpFatal, kQpInvalidRequest,
-        kQpAccessError, kSrqError, kLastWqeReached, kSrqLimit}) {
+        kQpAccessError, kSrqError, kLastWqeReached, kSrqLimit, kDctDrained, kDctKeyViolation}) {
     mask |= fw::EventBit(type);
   }
   WICK_ASSIGN_OR_RETURN(event_page_, AllocateDoorbell(false));

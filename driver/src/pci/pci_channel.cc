@@ -19,6 +19,9 @@ std::optional<uint16_t> DestroyOpcode(uint16_t create) {
     case CreateRmp::kOpcode: return DestroyRmp::kOpcode;
     case AllocXrcd::kOpcode: return DeallocXrcd::kOpcode;
     case CreateXrcSrq::kOpcode: return DestroyXrcSrq::kOpcode;
+    case CreateDct::kOpcode: return DestroyDct::kOpcode;
+    case CreateUmem::kOpcode: return DestroyUmem::kOpcode;
+    case CreateUctx::kOpcode: return DestroyUctx::kOpcode;
     default: return std::nullopt;
   }
 }
@@ -33,9 +36,9 @@ struct Backed : Base {
 
 class PciChannel::Object final : public FirmwareObject {
  public:
-  Object(PciChannel& channel, uint16_t destroy_opcode, uint32_t number)
-      : channel_(channel), destroy_opcode_(destroy_opcode), number_(number) {}
-  ~Object() override { channel_.Destroy(destroy_opcode_, number_); }
+  Object(PciChannel& channel, const fw::DeallocPd& destroy)
+      : channel_(channel), destroy_(destroy) {}
+  ~Object() override { channel_.Destroy(fw::AsBytes(destroy_)); }
 
   absl::Status Modify(Bytes in, MutableBytes out) override { return channel_.Execute(in, out); }
   absl::Status Query(Bytes in, MutableBytes out) override { return channel_.Execute(in, out); }
@@ -44,8 +47,7 @@ class PciChannel::Object final : public FirmwareObject {
 
  private:
   PciChannel& channel_;
-  uint16_t destroy_opcode_;
-  uint32_t number_;
+  fw::DeallocPd destroy_;
 };
 
 PciChannel::PciChannel(std::unique_ptr<PciFunction> function, DeviceOptions options)
@@ -124,17 +126,38 @@ absl::Status PciChannel::Progress() {
   return failure_;
 }
 
+bool PciChannel::CanCreate(uint16_t opcode) { return DestroyOpcode(opcode).has_value(); }
+
 ControlChannel::Made<FirmwareObject> PciChannel::Create(Bytes input, MutableBytes output) {
-  const auto destroy = DestroyOpcode(fw::Load<fw::CommandHeader>(input.data()).opcode());
+  const auto header = fw::Load<fw::CommandHeader>(input.data());
+  const auto destroy = DestroyOpcode(header.opcode());
   if (!destroy) return absl::InvalidArgumentError("the command creates no object");
   WICK_RETURN_IF_ERROR(Execute(input, output));
-  return std::make_unique<Object>(*this, *destroy,
-                                  fw::Load<fw::AllocPd::Reply>(output.data()).pd());
+  const uint32_t number = fw::Load<fw::AllocPd::Reply>(output.data()).pd();
+  return std::make_unique<Object>(
+      *this, fw::DeallocPd().set_opcode(*destroy).set_uid(header.uid()).set_pd(number));
 }
 
-void PciChannel::Destroy(uint16_t opcode, uint32_t number) {
+absl::Status PciChannel::Drain(const fw::DestroyDct& target) {
+  WICK_RETURN_IF_ERROR(Run(*this, fw::DrainDct().set_uid(target.uid()).set_dctn(target.dctn())));
+  for (const absl::Time deadline = Now() + command_timeout_; Now() < deadline;) {
+    WICK_ASSIGN_OR_RETURN(
+        const auto reply,
+        Call(*this, fw::QueryDct().set_uid(target.uid()).set_dctn(target.dctn())));
+    if (reply.dctc().state() == fw::DctState::kDrained) return absl::OkStatus();
+    WaitUntil(Now() + absl::Milliseconds(1), -1);
+  }
+  return absl::DeadlineExceededError("a DC target did not close its connections");
+}
+
+void PciChannel::Destroy(Bytes command) {
   if (device_stopped_ || closing_) return;
-  const absl::Status status = Run(*this, fw::DeallocPd().set_opcode(opcode).set_pd(number));
+  const bool is_target =
+      fw::Load<fw::CommandHeader>(command.data()).opcode() == fw::DestroyDct::kOpcode;
+  absl::Status status =
+      is_target ? Drain(fw::Load<fw::DestroyDct>(command.data())) : absl::OkStatus();
+  fw::DeallocPd::Reply reply;
+  if (status.ok()) status = Execute(command, fw::AsMutableBytes(reply));
   if (status.ok()) return;
   // One warning is enough: what the object used will now fail to be destroyed too.
   if (!std::exchange(destroy_failed_, true) && failure_.ok()) {
@@ -143,18 +166,18 @@ void PciChannel::Destroy(uint16_t opcode, uint32_t number) {
   }
 }
 
-ControlChannel::Made<Domain> PciChannel::AllocateDomain() {
+ControlChannel::Made<Domain> PciChannel::AllocateDomainFor(uint16_t uid) {
   auto domain = std::make_unique<Backed<Domain>>();
   fw::AllocPd::Reply reply;
   WICK_ASSIGN_OR_RETURN(domain->object,
-                        Create(fw::AsBytes(fw::AllocPd()), fw::AsMutableBytes(reply)));
+                        Create(fw::AsBytes(fw::AllocPd().set_uid(uid)), fw::AsMutableBytes(reply)));
   domain->number = reply.pd();
   return domain;
 }
 
-ControlChannel::Made<DmaMemory> PciChannel::Pin(uint8_t* bytes, size_t size) {
+ControlChannel::Made<DmaMemory> PciChannel::Pin(uint8_t* bytes, size_t size, bool writable) {
   auto memory = std::make_unique<Backed<DmaMemory>>();
-  WICK_ASSIGN_OR_RETURN(memory->lease, dma_.Map(bytes, size, /*writable=*/true));
+  WICK_ASSIGN_OR_RETURN(memory->lease, dma_.Map(bytes, size, writable));
   memory->bytes = bytes;
   memory->size = size;
   memory->iova = memory->lease->IovaOf(bytes);
@@ -170,11 +193,12 @@ uint64_t PciChannel::ReadClock() const {
   }
 }
 
-ControlChannel::Made<DoorbellPage> PciChannel::AllocateDoorbell(bool write_combining) {
+ControlChannel::Made<DoorbellPage> PciChannel::AllocateDoorbellFor(uint16_t uid,
+                                                                   bool write_combining) {
   auto page = std::make_unique<Backed<DoorbellPage>>();
   fw::AllocUar::Reply reply;
-  WICK_ASSIGN_OR_RETURN(page->object,
-                        Create(fw::AsBytes(fw::AllocUar()), fw::AsMutableBytes(reply)));
+  WICK_ASSIGN_OR_RETURN(
+      page->object, Create(fw::AsBytes(fw::AllocUar().set_uid(uid)), fw::AsMutableBytes(reply)));
   WICK_ASSIGN_OR_RETURN(const UarMapping mapping, function_->MapUar(reply.uar(), write_combining));
   page->index = reply.uar();
   page->page = mapping.page;

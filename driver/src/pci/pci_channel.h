@@ -21,13 +21,19 @@ class PciChannel final : public ControlChannel {
 
   absl::Status Execute(Bytes input, MutableBytes output) override;
   Made<FirmwareObject> Create(Bytes input, MutableBytes output) override;
-  Made<Domain> AllocateDomain() override;
+  Made<Domain> AllocateDomain() override { return AllocateDomainFor(0); }
   Made<Region> Register(const Domain& domain, const void* address, size_t size,
                         Access access) override {
     return RegisterAs(domain, address, size, access, reinterpret_cast<uintptr_t>(address));
   }
   Made<DmaMemory> AllocateDma(size_t size) override { return dma_.Allocate(size); }
-  Made<DoorbellPage> AllocateDoorbell(bool write_combining) override;
+  Made<DoorbellPage> AllocateDoorbell(bool write_combining) override {
+    return AllocateDoorbellFor(0, write_combining);
+  }
+  Made<Region> RegisterNull(const Domain& domain) override;
+  Made<DeviceBlock> AllocateDeviceMemory(size_t size) override;
+  Made<Region> RegisterDeviceMemory(const Domain& domain, const DeviceBlock& block, size_t offset,
+                                    size_t size, Access access) override;
   bool MayReuseMemory() const override;
 
   void Identify(DeviceInfo& info) const override;
@@ -44,6 +50,11 @@ class PciChannel final : public ControlChannel {
   }
 
   // For the shim, whose programs bring their own rings and addresses.
+  // Whether Create knows how to destroy what this command makes.
+  static bool CanCreate(uint16_t opcode);
+  // These two make the object in a user context.
+  Made<Domain> AllocateDomainFor(uint16_t uid);
+  Made<DoorbellPage> AllocateDoorbellFor(uint16_t uid, bool write_combining);
   // Keys call the first byte `start`, which must have the same place in its page.
   Made<Region> RegisterAs(const Domain& domain, const void* address, size_t size, Access access,
                           uint64_t start);
@@ -52,7 +63,7 @@ class PciChannel final : public ControlChannel {
   absl::Status Reregister(std::unique_ptr<Region>& region, const Domain& domain,
                           const void* address, size_t size, Access access, uint64_t start);
   // Maps the caller's memory for a ring.
-  Made<DmaMemory> Pin(uint8_t* bytes, size_t size);
+  Made<DmaMemory> Pin(uint8_t* bytes, size_t size, bool writable = true);
   uint64_t ReadClock() const;
 
   // For on-demand paging.
@@ -71,6 +82,7 @@ class PciChannel final : public ControlChannel {
 
  private:
   class Object;
+  struct MemicBlock;
   enum class Phase : uint8_t { kOff, kEnabled, kRunning };
 
   // Start-up and teardown: pci_boot.cc.
@@ -88,7 +100,8 @@ class PciChannel final : public ControlChannel {
   absl::Status ExecuteIn(CommandQueue::Lane lane, Bytes input, MutableBytes output);
   absl::Status ServeEvents();
   void ServePages();
-  void Destroy(uint16_t opcode, uint32_t number);
+  void Destroy(Bytes command);
+  absl::Status Drain(const fw::DestroyDct& target);
   absl::Status Fail(absl::Status cause);
 
   const DeviceOptions options_;
@@ -103,6 +116,7 @@ class PciChannel final : public ControlChannel {
   std::string firmware_version_;
   fw::GeneralCaps caps_;
   uint8_t next_key_byte_ = 0;
+  std::map<uint64_t, uint64_t> memic_ranges_;  // The starts and ends of those in use.
 
   std::vector<Mapping> parked_;
   std::unique_ptr<PciFunction> function_;

@@ -8,6 +8,7 @@ constexpr uint32_t kLargestPageShift = 30;
 
 struct PinnedRegion : Region {
   std::unique_ptr<DmaSpace::Lease> lease;
+  bool is_relaxed = false;
   size_t capacity = 0;  // Of its table, in words.
   std::unique_ptr<FirmwareObject> object;
 };
@@ -29,6 +30,7 @@ std::vector<uint64_t> DescribePages(uint64_t iova, uint64_t start, size_t size,
 }  // namespace
 
 fw::MkeyContext PciChannel::RegionContext(uint32_t pd, Access access) {
+  const bool is_relaxed = Allows(access, Access::kRelaxedOrdering);
   return fw::MkeyContext()
       .set_access_mode_1_0(fw::AccessMode::kMtt)
       .set_umr_en(true)
@@ -37,6 +39,8 @@ fw::MkeyContext PciChannel::RegionContext(uint32_t pd, Access access) {
       .set_rr(Allows(access, Access::kRemoteRead))
       .set_rw(Allows(access, Access::kRemoteWrite))
       .set_a(caps_.atomic() && Allows(access, Access::kRemoteAtomic))
+      .set_relaxed_ordering_write(caps_.relaxed_ordering_write() && is_relaxed)
+      .set_relaxed_ordering_read(caps_.relaxed_ordering_read() && is_relaxed)
       .set_qpn(fw::kNoQpn)
       .set_mkey_7_0(++next_key_byte_)
       .set_pd(pd);
@@ -51,6 +55,7 @@ ControlChannel::Made<Region> PciChannel::RegisterAs(const Domain& domain, const 
   std::vector<uint64_t> pages = DescribePages(region->lease->IovaOf(address), start, size, context);
   std::ranges::transform(pages, pages.begin(), fw::Be64);
   region->capacity = pages.size();
+  region->is_relaxed = Allows(access, Access::kRelaxedOrdering);
   const auto command = fw::CreateMkey()
                            .set_pg_access(true)
                            .set_translations_octword_actual_size(pages.size() / 2)
@@ -69,7 +74,8 @@ absl::Status PciChannel::Reregister(std::unique_ptr<Region>& region, const Domai
   WICK_ASSIGN_OR_RETURN(auto lease, dma_.Map(address, size, context.lw()));
   const std::vector<uint64_t> pages = DescribePages(lease->IovaOf(address), start, size, context);
   auto* pinned = dynamic_cast<PinnedRegion*>(region.get());
-  if (pinned == nullptr || pages.size() > std::min(pinned->capacity, UmrQueue::kMaxWords)) {
+  if (pinned == nullptr || pinned->is_relaxed != Allows(access, Access::kRelaxedOrdering) ||
+      pages.size() > std::min(pinned->capacity, UmrQueue::kMaxWords)) {
     WICK_ASSIGN_OR_RETURN(region, RegisterAs(domain, address, size, access, start));
     return absl::OkStatus();
   }
@@ -77,6 +83,13 @@ absl::Status PciChannel::Reregister(std::unique_ptr<Region>& region, const Domai
   WICK_RETURN_IF_ERROR(umr->Apply({region->lkey, 0, pages, kRegionMask, context}));
   pinned->lease = std::move(lease);
   return absl::OkStatus();
+}
+
+ControlChannel::Made<Region> PciChannel::RegisterNull(const Domain& /*domain*/) {
+  WICK_ASSIGN_OR_RETURN(const auto special, Call(*this, fw::QuerySpecialContexts()));
+  auto region = std::make_unique<Region>();
+  region->lkey = special.dump_fill_mkey();
+  return region;
 }
 
 // A new table holds whatever the firmware's pages did, so the key stays free until that is

@@ -67,6 +67,15 @@ class VfioFunction final : public PciFunction {
     return UarMapping{page.bytes(), false};
   }
 
+  absl::StatusOr<uint8_t*> MapDeviceMemory(uint64_t offset, size_t size) override {
+    if (offset > bar_.size || size > bar_.size - offset) {
+      return absl::OutOfRangeError("the device memory lies outside BAR 0");
+    }
+    const uint64_t within = offset % fw::kPageSize;
+    WICK_ASSIGN_OR_RETURN(Mapping pages, MapUncached(offset - within, within + size));
+    return (device_memory_[offset] = std::move(pages)).bytes() + within;
+  }
+
   std::vector<IovaRange> IovaRanges() override {
     std::vector<uint8_t> buffer(fw::kPageSize);
     fw::Store(buffer.data(), static_cast<uint32_t>(buffer.size()));
@@ -218,6 +227,7 @@ class VfioFunction final : public PciFunction {
   vfio_region_info config_{}, bar_{};
   Mapping init_segment_;
   std::map<uint32_t, Mapping> uars_;
+  std::map<uint64_t, Mapping> device_memory_;
 };
 
 absl::StatusOr<std::unique_ptr<PciFunction>> OpenFunction(std::string_view address,

@@ -49,4 +49,23 @@ class AddressHandle {
   fw::AddressVector vector_;
 };
 
+// The path to one DC target, with its access key. It too is a plain value.
+class DcHandle {
+ public:
+  static absl::StatusOr<DcHandle> Create(const Device& device, const QpAddress& target,
+                                         uint64_t access_key, const PathOptions& options = {});
+
+  const fw::AddressVector& vector() const { return vector_; }
+
+ private:
+  explicit DcHandle(const fw::AddressVector& vector) : vector_(vector) {}
+
+  fw::AddressVector vector_;
+};
+
+// One of the SRQs in the domain of an XRC target, by Srq::number.
+struct RemoteSrq {
+  uint32_t number = 0;
+};
+
 }  // namespace wick

@@ -8,6 +8,9 @@ namespace wick {
 struct CqOptions {
   // At least as many as can be outstanding on its QPs: an overrun is fatal to the CQ.
   uint32_t depth = 1024;
+  // Lets the adapter save writes across PCIe when completions come in bursts. Those of a burst then
+  // share one timestamp.
+  bool compressed = false;
 };
 
 // A completion queue. One thread at a time may use it, together with the QPs and SRQs that

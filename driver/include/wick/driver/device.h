@@ -62,6 +62,11 @@ struct DeviceInfo {
   // Some adapters cannot give an atomic's result in the host's byte order.
   bool atomic_results_big_endian = false;
 
+  bool masked_atomics = false;  // Of 4 and 8 bytes.
+  bool dc = false;
+  bool xrc = false;
+  uint32_t device_memory_bytes = 0;
+  uint32_t max_copy_bytes = 0;  // For Qp::Copy.
   bool blueflame = false;
   std::string doorbells;  // How they are rung, and why.
 
@@ -108,7 +113,7 @@ struct PagingCounters {
 
 struct Event {
   fw::EventType type;
-  uint32_t number = 0;  // Of the QP, CQ or SRQ.
+  uint32_t number = 0;  // Of the QP, CQ, SRQ or DC target.
   fw::PortChange port_change{};
 };
 

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "wick/driver/device.h"
+#include "wick/driver/device_memory.h"
 #include "wick/driver/work.h"
 
 namespace wick {
@@ -16,6 +16,8 @@ enum class Access : uint8_t {
   kRemoteRead = 4,
   kRemoteAtomic = 8,
   kAll = 15,
+  // No right, but leave for the adapter's accesses to pass each other on PCIe, if it can.
+  kRelaxedOrdering = 16,
 };
 
 constexpr Access operator|(Access a, Access b) {
@@ -54,6 +56,11 @@ class Mr : public internal::Handle<internal::MrState> {
                                              Access access);
   static absl::StatusOr<Mr> RegisterImplicit(const Pd& pd, Access access);
 
+  // Its addresses count from zero.
+  static absl::StatusOr<Mr> Register(const Pd& pd, const DeviceMemory& memory, Access access);
+  // A local buffer of any size, which reads as zeros and discards what is written to it.
+  static absl::StatusOr<Mr> Null(const Pd& pd);
+
   // Maps part of an on-demand region ahead of its use, as far as the budget goes.
   absl::Status Prefetch(const void* address, size_t size,
                         const PrefetchOptions& options = {}) const;
@@ -78,6 +85,7 @@ class Mr : public internal::Handle<internal::MrState> {
 
   static absl::StatusOr<Mr> Make(const Pd& pd, Kind kind, const void* address, size_t size,
                                  Access access);
+  Mr(std::shared_ptr<internal::MrState> state, uint64_t address, size_t size);
   size_t OffsetOf(const void* address) const {
     return reinterpret_cast<uintptr_t>(address) - address_;
   }

@@ -4,28 +4,15 @@
 
 #include "wick/driver/address.h"
 #include "wick/driver/cq.h"
-#include "wick/driver/memory.h"
+#include "wick/driver/keys.h"
+#include "wick/driver/requests.h"
 #include "wick/driver/srq.h"
 #include "wick/driver/uar.h"
 #include "wick/fw/contexts.h"
 
 namespace wick {
 
-enum class Transport : uint8_t { kRc, kUc, kUd };
-
-struct QpOptions {
-  Transport transport = Transport::kRc;
-  uint32_t send_depth = 256;
-  uint32_t receive_depth = 256;  // Zero for none. Unused with an SRQ.
-  uint32_t max_send_sges = 2;
-  uint32_t max_receive_sges = 1;
-  uint32_t max_inline = 92;
-  Access remote_access = Access::kAll;  // What the peer may do, if a region allows it too.
-  uint32_t qkey = 0x11111111;
-  std::optional<uint32_t> psn{};  // Of the first request. The default differs with each connection.
-  const Srq* srq = nullptr;
-  const Uar* uar = nullptr;
-};
+enum class Transport : uint8_t { kRc, kUc, kUd, kDc, kXrcInitiator, kXrcTarget };
 
 struct ConnectOptions {
   uint32_t mtu = 0;  // The default is the smaller of the two ports'.
@@ -39,16 +26,29 @@ struct ConnectOptions {
   PathOptions path{};
 };
 
-// An Sge, a list of them, or Inline bytes.
-template <class T>
-concept Payload = std::same_as<T, Sge> || std::same_as<T, Inline> ||
-    std::convertible_to<const T&, std::span<const Sge>>;
+struct QpOptions {
+  Transport transport = Transport::kRc;
+  uint32_t send_depth = 256;
+  uint32_t receive_depth = 256;  // Zero for none. Unused with an SRQ.
+  uint32_t max_send_sges = 2;
+  uint32_t max_receive_sges = 1;
+  uint32_t max_inline = 92;
+  Access remote_access = Access::kAll;  // What the peer may do, if a region allows it too.
+  uint32_t qkey = 0x11111111;
+  std::optional<uint32_t> psn{};  // Of the first request. The default differs with each connection.
+  const Srq* srq = nullptr;
+  const Uar* uar = nullptr;
+  // Makes room for requests of this size, if the limits above do not: see KeyRequestBytes.
+  uint32_t request_bytes = 0;
+  const XrcDomain* xrc_domain = nullptr;  // Of an XRC target.
+  ConnectOptions dc{};  // For all of a DC initiator's connections. Its path is not used.
+};
 
 // A queue pair. It belongs to the thread that polls its CQs. Posting makes no allocation, lock or
 // system call, and buffers are the adapter's until their completion has been polled.
-class Qp : public internal::Handle<internal::QpState> {
+class Qp : public internal::Handle<internal::QpState>, public Requests<Qp> {
  public:
-  // It can take receives at once. A UD QP can also send; the others must be connected.
+  // It can take receives at once. A UD or DC QP can also send; the others must be connected.
   static absl::StatusOr<Qp> Create(const Pd& pd, const Cq& send_cq, const Cq& receive_cq,
                                    const QpOptions& options = {});
 
@@ -67,44 +67,40 @@ class Qp : public internal::Handle<internal::QpState> {
   uint32_t number() const;
   uint32_t send_room() const { return rings_->send.room(); }
 
-  template <Payload P>
-  WICK_INLINE PostResult Send(const P& payload, const PostOptions& options = {}) {
-    return rings_->send.Post(SendOpcode(options), internal::kCanSend, payload, options);
-  }
-
+  // On a connected QP, Send, Write, Read and the atomics come from Requests. The other kinds name
+  // the target of each.
   template <Payload P>
   WICK_INLINE PostResult SendTo(const AddressHandle& peer, const P& payload,
                                 const PostOptions& options = {}) {
-    return rings_->send.Post(SendOpcode(options), internal::kCanSendTo, payload, options,
-                             peer.vector());
+    return Post(SendOpcode(options), internal::kCanSendTo, payload, options, peer.vector());
+  }
+  // A change of target waits for all earlier requests, and then costs a round trip.
+  WICK_INLINE RequestsTo<fw::AddressVector, internal::kDcAbilities> To(const DcHandle& target) {
+    return {rings_->send, target.vector()};
+  }
+  WICK_INLINE RequestsTo<fw::XrcSegment, internal::kXrcAbilities> To(RemoteSrq target) {
+    return {rings_->send, fw::XrcSegment().set_xrc_srqn(target.number)};
   }
 
-  template <Payload P>
-  WICK_INLINE PostResult Write(const P& payload, RemoteAddress to,
-                               const PostOptions& options = {}) {
-    const auto opcode = options.immediate ? fw::WqeOpcode::kWriteImmediate : fw::WqeOpcode::kWrite;
-    return rings_->send.Post(opcode, internal::kCanWrite, payload, options, Segment(to));
-  }
+  // These four change a key of the QP's PD, and need QpOptions::request_bytes. Before the key is
+  // used, wait for their completion, or post the next request with `fenced`.
+  PostResult Map(const IndirectKey& key, std::span<const Sge> pieces, Access access,
+                 const PostOptions& options = {});
+  PostResult Map(const IndirectKey& key, std::span<const Stride> pieces, uint32_t cycles,
+                 Access access, const PostOptions& options = {});
+  // Gives the window a new rkey, so that the last one stops working.
+  PostResult Bind(MemoryWindow& window, const Sge& range, Access access,
+                  const PostOptions& options = {});
+  PostResult Invalidate(uint32_t key, const PostOptions& options = {});
 
-  template <Payload P>
-  requires(!std::same_as<P, Inline>) WICK_INLINE PostResult
-      Read(const P& into, RemoteAddress from, const PostOptions& options = {}) {
-    return rings_->send.Post(fw::WqeOpcode::kRead, internal::kCanReadAndAtomic, into, options,
-                             Segment(from));
+  // Copies between local buffers, on an RC or DC QP. It may write 64 bytes of its own to `scratch`.
+  PostResult Copy(const Sge& from, const Sge& to, const Sge& scratch,
+                  const PostOptions& options = {});
+  // Any request at all: its segments follow the control segment, which this fills in.
+  PostResult PostRaw(fw::WqeOpcode opcode, uint8_t opmod, Bytes segments,
+                     const PostOptions& options = {}) {
+    return Post({opcode, opmod}, internal::kHasSendQueue, internal::RawSegments{segments}, options);
   }
-
-  // Both put the value that they found in the first eight bytes of `original`.
-  WICK_INLINE PostResult CompareSwap(const Sge& original, RemoteAddress target, uint64_t expected,
-                                     uint64_t desired, const PostOptions& options = {}) {
-    return Atomic(fw::WqeOpcode::kCompareSwap, original, target, options,
-                  fw::AtomicSegment().set_swap_add(desired).set_compare(expected));
-  }
-  WICK_INLINE PostResult FetchAdd(const Sge& original, RemoteAddress target, uint64_t addend,
-                                  const PostOptions& options = {}) {
-    return Atomic(fw::WqeOpcode::kFetchAdd, original, target, options,
-                  fw::AtomicSegment().set_swap_add(addend));
-  }
-
   // Rings the doorbell for requests posted with `more`.
   WICK_INLINE void Ring() { rings_->send.Ring(); }
 
@@ -118,20 +114,15 @@ class Qp : public internal::Handle<internal::QpState> {
  private:
   using Handle::Handle;
 
-  WICK_INLINE static fw::WqeOpcode SendOpcode(const PostOptions& options) {
-    return options.immediate ? fw::WqeOpcode::kSendImmediate : fw::WqeOpcode::kSend;
+  friend class Requests<Qp>;
+
+  template <class P, class... Segments>
+  WICK_INLINE PostResult Post(internal::Opcode opcode, internal::Ability needs, const P& payload,
+                              const PostOptions& options, const Segments&... segments) {
+    return rings_->send.Post(opcode, needs, payload, options, segments...);
   }
-  WICK_INLINE static fw::RemoteSegment Segment(RemoteAddress remote) {
-    return fw::RemoteSegment().set_raddr(remote.address).set_rkey(remote.rkey);
-  }
-  WICK_INLINE PostResult Atomic(fw::WqeOpcode opcode, const Sge& original, RemoteAddress target,
-                                const PostOptions& options, const fw::AtomicSegment& operands) {
-    if (original.length < sizeof(uint64_t)) [[unlikely]]
-      return PostResult::kBadLength;
-    return rings_->send.Post(opcode, internal::kCanReadAndAtomic,
-                             Sge{original.address, sizeof(uint64_t), original.lkey}, options,
-                             Segment(target), operands);
-  }
+  PostResult ChangeKey(uint32_t key, fw::UmrSegment umr, const fw::MkeyContext& context,
+                       std::span<const fw::DataSegment> entries, PostOptions options);
 
   internal::QpRings* rings_ = nullptr;
 };

@@ -48,8 +48,8 @@ struct PostOptions {
 
 // A refused post changes nothing.
 enum class [[nodiscard]] PostResult : uint8_t{
-    kOk,          kQueueFull,     kNotConnected, kWrongTransport,
-    kTooManySges, kInlineTooLong, kBadLength,    kNoReceiveQueue,
+    kOk,        kQueueFull,      kNotConnected,   kWrongTransport, kTooManySges, kInlineTooLong,
+    kBadLength, kNoReceiveQueue, kRequestTooLong,
 };
 
 absl::Status ToStatus(PostResult result);
@@ -61,6 +61,8 @@ struct Completion {
     kRead,
     kCompareSwap,
     kFetchAdd,
+    kChangeKey,
+    kCopy,
     kReceive,
     kWriteReceived,  // The peer's write with an immediate value.
   };
@@ -81,7 +83,8 @@ struct Completion {
   // Of a receive or a read. A datagram's counts the 40 bytes that precede its payload.
   uint32_t length = 0;
   std::optional<uint32_t> immediate{};
-  // Of a datagram. With `has_grh`, its network header is in those 40 bytes.
+  std::optional<uint32_t> invalidated_rkey{};
+  // Of a datagram or a DC receive. With `has_grh`, its network header is in those 40 bytes.
   uint32_t source_qpn = 0;
   uint16_t source_lid = 0;
   bool has_grh = false;

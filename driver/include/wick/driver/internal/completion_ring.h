@@ -24,9 +24,11 @@ class CompletionRing {
     const uint32_t index = consumed_;
     const fw::Cqe& cqe = Entry(index);
     const uint32_t last = LastWord(cqe, index);
-    // Nothing but a request's success leaves these bits clear.
-    if ((last & Word(fw::Cqe().set_owner(true).set_opcode(fw::CqeOpcode::kInvalid))) == 0)
-        [[likely]] {
+    // Nothing but a request's success, uncompressed, leaves these bits clear.
+    if ((last & Word(fw::Cqe()
+                         .set_owner(true)
+                         .set_format(fw::CqeFormat::kCompressed)
+                         .set_opcode(fw::CqeOpcode::kInvalid))) == 0) [[likely]] {
       DmaReadBarrier();  // The rest of the entry is valid only once the owner bit is.
       TakeRequest(cqe, WithLastWord(last).wqe_counter(), completion);
       TakeResult(cqe, completion);
@@ -35,6 +37,8 @@ class CompletionRing {
         if (observer_ == nullptr || !observer_->OnEmptyPoll() || !IsReady(index)) return false;
       }
       DmaReadBarrier();
+      if (cqe.format() == fw::CqeFormat::kCompressed) [[unlikely]]
+        Expand(index);
       Take(cqe, completion);
     }
     consumed_ = index + 1;
@@ -57,6 +61,8 @@ class CompletionRing {
 
   WICK_INLINE fw::Cqe& Entry(uint32_t index) const { return ring_[index & mask_]; }
 
+  // Turns the compressed run that starts at an entry into ordinary entries, in their places.
+  void Expand(uint32_t index);
   WICK_INLINE static uint32_t Word(const fw::Cqe& cqe) { return cqe.w[kLastWord]; }
   WICK_INLINE static fw::Cqe WithLastWord(uint32_t word) {
     fw::Cqe cqe;
@@ -83,8 +89,12 @@ class CompletionRing {
       case kWrite:
       case kWriteImmediate: return Completion::Kind::kWrite;
       case kRead: return Completion::Kind::kRead;
-      case kCompareSwap: return Completion::Kind::kCompareSwap;
-      case kFetchAdd: return Completion::Kind::kFetchAdd;
+      case kCompareSwap:
+      case kMaskedCompareSwap: return Completion::Kind::kCompareSwap;
+      case kFetchAdd:
+      case kMaskedFetchAdd: return Completion::Kind::kFetchAdd;
+      case kUmr: return Completion::Kind::kChangeKey;
+      case kMemoryMove: return Completion::Kind::kCopy;
       default: return Completion::Kind::kSend;
     }
   }
@@ -108,6 +118,7 @@ class CompletionRing {
         .has_grh = cqe.grh() != 0};
     if (opcode == kWriteImmediate || opcode == kSendImmediate)
       completion.immediate = cqe.immediate();
+    if (opcode == kSendInvalidate) completion.invalidated_rkey = cqe.immediate();
   }
 
   WICK_INLINE static void TakeResult(const fw::Cqe& cqe, Completion& completion) {

@@ -29,5 +29,9 @@ struct UarState;
 struct CqState;
 struct SrqState;
 struct QpState;
+struct DcTargetState;
+struct XrcDomainState;
+struct KeyState;
+struct DeviceMemoryState;
 
 }  // namespace wick::internal

@@ -40,8 +40,29 @@ struct DoorbellRegister {
   DataPathObserver* observer = nullptr;
 };
 
-// What a request needs of its QP.
-enum Ability : uint8_t { kCanSend = 1, kCanWrite = 2, kCanReadAndAtomic = 4, kCanSendTo = 8 };
+// What a request needs of its QP. The first three are shifted for a request that names its target.
+enum Ability : uint16_t {
+  kCanSend = 1,
+  kCanWrite = 2,
+  kIsReliable = 4,
+  kCanSendTo = 1 << 12,
+  kCanCopy = 1 << 13,
+  kHasSendQueue = 1 << 14,
+};
+inline constexpr int kXrcAbilities = 4, kDcAbilities = 8;
+
+struct Opcode {
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  constexpr Opcode(fw::WqeOpcode wqe_opcode, uint8_t wqe_opmod = 0)
+      : code(wqe_opcode), opmod(wqe_opmod) {}
+  fw::WqeOpcode code;
+  uint8_t opmod;
+};
+
+// Whole segments, as a payload.
+struct RawSegments {
+  Bytes bytes;
+};
 
 class SendRing {
  public:
@@ -50,7 +71,8 @@ class SendRing {
     uint32_t max_sges = 0;
     uint32_t max_inline = 0;
     uint32_t max_message = 0;
-    uint8_t abilities = 0;
+    uint16_t abilities = 0;
+    uint32_t max_wqe_bytes = 0;
   };
 
   SendRing() = default;
@@ -79,7 +101,7 @@ class SendRing {
 
   // `segments` go between the control segment and the payload.
   template <class Payload, class... Segments>
-  WICK_INLINE PostResult Post(fw::WqeOpcode opcode, Ability needs, const Payload& payload,
+  WICK_INLINE PostResult Post(Opcode opcode, Ability needs, const Payload& payload,
                               const PostOptions& options, const Segments&... segments) {
     if ((abilities_ & needs) == 0) [[unlikely]]
       return WhyNot(needs);
@@ -94,9 +116,18 @@ class SendRing {
     if (const PostResult result = Check(payload); result != PostResult::kOk) [[unlikely]] {
       return result;
     }
+    // The ring has room for any payload within the limits, but not after just any segments.
+    [[maybe_unused]] constexpr size_t kHeaderBytes =
+        (sizeof(fw::ControlSegment) + ... + sizeof(Segments));
+    if (sizeof...(Segments) > 2 && kHeaderBytes + fw::kSegmentBytes > limits_.max_wqe_bytes)
+        [[unlikely]] {
+      return PostResult::kRequestTooLong;
+    }
     const uint32_t block = head & block_mask_;
     const uint64_t doorbell =
-        doorbell_word_ | FirstWord(fw::ControlSegment().set_index(head).set_opcode(opcode));
+        doorbell_word_ |
+        FirstWord(
+            fw::ControlSegment().set_index(head).set_opcode(opcode.code).set_opmod(opcode.opmod));
     Cursor cursor = CursorAt(block);
     (cursor.Put(segments), ...);
     cursor.PutPayload(payload);
@@ -178,6 +209,11 @@ class SendRing {
     WICK_INLINE void PutPayload(std::span<const Sge> sges) {
       for (const Sge& sge : sges) PutPayload(sge);
     }
+    void PutPayload(RawSegments segments) {
+      for (size_t at = 0; at < segments.bytes.size(); at += fw::kSegmentBytes) {
+        Put(fw::Load<fw::DataSegment>(&segments.bytes[at]));
+      }
+    }
     WICK_INLINE void PutPayload(const Inline& bytes) {
       const auto count = static_cast<uint32_t>(bytes.size);
       if (count == 0) return;
@@ -241,6 +277,12 @@ class SendRing {
     return bytes.size <= limits_.max_inline ? PostResult::kOk : PostResult::kInlineTooLong;
   }
 
+  PostResult Check(RawSegments segments) const {
+    if (segments.bytes.size() % fw::kSegmentBytes != 0) return PostResult::kBadLength;
+    return sizeof(fw::ControlSegment) + segments.bytes.size() <= limits_.max_wqe_bytes
+               ? PostResult::kOk
+               : PostResult::kRequestTooLong;
+  }
   PostResult WhyNot(Ability needs) const {
     return (limits_.abilities & needs) == 0 ? PostResult::kWrongTransport
                                             : PostResult::kNotConnected;
@@ -250,7 +292,8 @@ class SendRing {
   // The slot is intact, since no post has yet used the room that its completion made.
   uint16_t PostedWhenFull() const {
     if (completed_block_ == kNoBlock) return posted_when_full_;
-    return static_cast<uint16_t>(slots_[completed_block_ & block_mask_].position + 1 + limits_.depth);
+    return static_cast<uint16_t>(slots_[completed_block_ & block_mask_].position + 1 +
+                                 limits_.depth);
   }
 
   // Rings for the WQE at the cursor, the last of those up to `head`.
@@ -300,7 +343,7 @@ class SendRing {
   uint32_t copy_limit_ = 0;  // The longest WQE to copy. Zero in a batch, which is never copied.
   uint16_t posted_when_full_ = 0;        // In requests.
   uint32_t completed_block_ = kNoBlock;  // The latest since posted_when_full_ was set.
-  uint8_t abilities_ = 0;                // None until the QP is ready to send.
+  uint16_t abilities_ = 0;               // None until the QP is ready to send.
   Limits limits_;
   std::vector<Slot> slots_;
 };
