@@ -76,14 +76,14 @@ wick_test(unit_tests
 wick_python_test(tools/cli_test.py)
 wick_python_test(package/package_test.py LABEL package)
 
-# These know only libibverbs and librdmacm. They run under wick run, and in a guest.
-pkg_check_modules(VERBS REQUIRED IMPORTED_TARGET libibverbs librdmacm)
+# These use only rdma-core's libraries. They run under wick run, and in a guest.
+pkg_check_modules(VERBS REQUIRED IMPORTED_TARGET libibverbs libmlx5 librdmacm)
 add_library(plain_verbs STATIC shim/verbs.cc)
 target_include_directories(plain_verbs PUBLIC .)
 target_link_libraries(plain_verbs PUBLIC PkgConfig::VERBS)
 add_executable(verbs_tests
-  shim/abi_test.cc shim/cm_test.cc shim/paging_test.cc shim/process_test.cc)
-target_link_libraries(verbs_tests PRIVATE plain_verbs GTest::gtest_main)
+  shim/abi_test.cc shim/cm_test.cc shim/devx_test.cc shim/paging_test.cc shim/process_test.cc)
+target_link_libraries(verbs_tests PRIVATE plain_verbs wick::firmware_cmds GTest::gtest_main)
 add_executable(verbs_peer shim/verbs_peer.cc)
 target_link_libraries(verbs_peer PRIVATE plain_verbs)
 wick_python_test(shim/verbs_test.py)
@@ -91,6 +91,11 @@ wick_python_test(shim/verbs_test.py)
 wick_python_test(shim/fabric_test.py LABEL stock)
 wick_python_test(shim/launcher_test.py LABEL stock)
 wick_python_test(shim/programs_test.py LABEL stock)
+pkg_check_modules(MPI REQUIRED IMPORTED_TARGET ompi-c)
+add_executable(mpi_program shim/mpi_program.cc)
+target_compile_definitions(mpi_program PRIVATE OMPI_SKIP_MPICXX)
+target_link_libraries(mpi_program PRIVATE PkgConfig::MPI)
+wick_python_test(shim/ucx_test.py LABEL stock)
 
 # Needs a guest's Soft-RoCE, so only vfio_test.py runs it.
 add_executable(soft_roce_test interop/soft_roce_test.cc)

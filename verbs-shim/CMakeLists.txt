@@ -50,7 +50,12 @@ wick_shim_library(wick-kernel src/kernel/exports.map
   src/uverbs/clock_pages.cc
   src/uverbs/context.cc
   src/uverbs/cq_verbs.cc
+  src/uverbs/dc_target.cc
+  src/uverbs/device_memory_verbs.cc
   src/uverbs/device_verbs.cc
+  src/uverbs/devx_objects.cc
+  src/uverbs/devx_rules.cc
+  src/uverbs/devx_verbs.cc
   src/uverbs/doorbells.cc
   src/uverbs/hooks.cc
   src/uverbs/memory_verbs.cc

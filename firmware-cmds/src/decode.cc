@@ -116,9 +116,18 @@ const CommandLayouts* FindCommand(u16 opcode) {
 }
 
 std::string CommandName(u16 opcode) {
-  const CommandLayouts* command = FindCommand(opcode);
-  return command != nullptr ? std::string(command->input->name)
-                            : absl::StrFormat("opcode %#x", opcode);
+  if (const CommandLayouts* command = FindCommand(opcode)) return std::string(command->input->name);
+  const auto named = std::ranges::find(NamedCommands(), opcode, &NamedCommand::opcode);
+  return named != NamedCommands().end() ? std::string(named->name)
+                                        : absl::StrFormat("opcode %#x", opcode);
+}
+
+std::optional<u16> FindOpcode(std::string_view name) {
+  for (const CommandLayouts& command : AllCommands()) {
+    if (command.input->name == name) return command.opcode;
+  }
+  const auto named = std::ranges::find(NamedCommands(), name, &NamedCommand::name);
+  return named != NamedCommands().end() ? std::optional(named->opcode) : std::nullopt;
 }
 
 u64 ValueOf(const Field& field, Bytes bytes) {

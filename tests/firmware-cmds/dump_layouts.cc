@@ -188,6 +188,7 @@ json Dump() {
     dump["layouts"][name + " in"] = Fields(*command.input);
     dump["layouts"][name + " out"] = Fields(*command.output);
   }
+  for (const auto& [opcode, name] : NamedCommands()) dump["opcodes"][std::string(name)] = opcode;
   return dump;
 }
 

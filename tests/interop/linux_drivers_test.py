@@ -7,6 +7,7 @@ from guest import KILL, GuestTest, suite_results
 
 PINGPONGS = {"rc": "-c", "uc": "-c", "ud": "-c -s 1024", "srq": "-c", "xsrq": ""}
 BANDWIDTHS = ("send", "write", "read", "atomic")
+SERVICES = (("write", "DC"), ("read", "DC"), ("send", "DC"), ("write", "XRC"))
 
 
 def both_ends(command):
@@ -28,6 +29,8 @@ class Mlx5Guest(GuestTest):
            for name, flags in PINGPONGS.items()},
         "rc events": both_ends("ibv_rc_pingpong -n 200 -e -c"),
         **{name: both_ends(f"ib_{name}_bw -F -n 200") for name in BANDWIDTHS},
+        **{f"{name} {service}": both_ends(f"ib_{name}_bw -F -n 200 -c {service}")
+           for name, service in SERVICES},
         "counters": "cd /sys/class/infiniband/mlx5_0/ports/1; cat counters/port_xmit_data "
                     "hw_counters/rx_atomic_requests; cat counters/* hw_counters/* >/dev/null",
         "reload": """
@@ -47,7 +50,7 @@ class Mlx5Guest(GuestTest):
                    "ulimit -l 64; cd /; as_nobody /dev/shm/wick selftest",
         "permission": "chmod 600 /dev/infiniband/uverbs0; cd /; as_nobody /dev/shm/wick info",
         "pyverbs": "/usr/bin/python3 -B tests/run_tests.py --dev mlx5_0 -v",
-        "verbs tests": "verbs_tests --gtest_filter='Abi.*:Paging.*'",
+        "verbs tests": "verbs_tests --gtest_filter='Abi.*:Devx.*:Paging.*'",
         "not mlx5": "modprobe -a crc32_generic rdma_rxe; rdma link add rxe0 type rxe netdev lo; "
                     "wick info --device devx:rxe0",
         "unload": "modprobe -r mlx5_ib mlx5_core; dmesg",
@@ -66,7 +69,7 @@ class Mlx5Guest(GuestTest):
                 self.assertNotIn("invalid data", self.output(name))
 
     def test_the_bandwidth_tools_pass_and_are_counted(self):
-        for name in BANDWIDTHS:
+        for name in (*BANDWIDTHS, *map(" ".join, SERVICES)):
             with self.subTest(name):
                 self.assertRegex(self.output(name), r"(?m)^ (65536|8) +200 ")
         dwords, atomics = map(int, self.output("counters").split())
@@ -89,7 +92,7 @@ class Mlx5Guest(GuestTest):
     def test_rdma_cores_suite(self):
         results = suite_results(self.output("pyverbs"))
         print("pyverbs:", results)
-        self.assertGreaterEqual(results["passed"], 90)
+        self.assertGreaterEqual(results["passed"], 140)
         self.assertEqual(set(results), {"passed", "skipped"})
 
     def test_our_driver_on_devx(self):

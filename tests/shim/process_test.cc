@@ -154,6 +154,24 @@ TEST(Process, AChildNeitherHarmsItsParentNorLacksADevice) {
   EXPECT_TRUE(pair.CarriesData());
 }
 
+TEST(Process, AChildMakesItsOwnObjectsOnItsParentsContext) {
+  const Pair pair;
+  ibv_context* context = pair.near.adapter.context.get();
+  const auto allocate = [context](uint32_t word) {
+    ibv_alloc_dm_attr wanted = {64, 0, 0};
+    auto memory = Own(ibv_alloc_dm(context, &wanted), ibv_free_dm, "ibv_alloc_dm");
+    Must(ibv_memcpy_to_dm(memory.get(), 0, &word, sizeof(word)), "ibv_memcpy_to_dm");
+    return memory;
+  };
+  const auto parents = allocate(1);
+  EXPECT_EQ(
+      StatusOfChild([&] { return allocate(2) && ibv_dereg_mr(pair.near.mr.get()) == EACCES; }), 0);
+  uint32_t word = 0;
+  Must(ibv_memcpy_from_dm(&word, parents.get(), 0, sizeof(word)), "ibv_memcpy_from_dm");
+  EXPECT_EQ(word, 1);
+  EXPECT_TRUE(pair.CarriesData());
+}
+
 TEST(Process, ACopiedDescriptorIsTheSameDevice) {
   const Pair pair;
   const auto imported = Own(ibv_import_device(dup(pair.near.adapter.context->cmd_fd)),

@@ -70,6 +70,12 @@ class Programs(ShimTest):
             with self.subTest(name):
                 self.perftest_with_cm(name, "--link", "roce")
 
+    def test_perftest_on_dc(self):
+        for verb in ("write", "read", "send"):
+            with self.subTest(verb):
+                _, client = self.over_tcp(f"ib_{verb}_bw -F -c DC -n 200")
+                self.assertRegex(client.out, r"(?m)^ 65536 +200 ")
+
     def test_perftest_with_many_qps_and_all_sizes(self):
         self.over_tcp("ib_write_bw -F -q 8 -b -n 200")
         self.over_tcp("ib_read_bw -F -a -n 5")
@@ -122,7 +128,7 @@ class Suite(ShimTest):
         print("pyverbs:", results)
         self.assertEqual(set(results), {"passed", "skipped"},
                          re.findall(r"(?ms)^(?:ERROR|FAIL): .*?\n\n", job.err))
-        self.assertGreaterEqual(results["passed"], 100)
+        self.assertGreaterEqual(results["passed"], 155)
 
 
 if __name__ == "__main__":

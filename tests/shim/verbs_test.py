@@ -10,7 +10,7 @@ class Verbs(ShimTest):
         job = self.start("wick", "run", "--node", "1,2", "--link", link, "--expect-traffic", "--",
                          "verbs_tests").finish(seconds=400)
         self.assertRegex(job.out, r"PASSED  \] \d\d tests")
-        self.assertRegex(job.err, r"wick: 2 processes opened the device; .* page faults")
+        self.assertRegex(job.err, r"wick: 3 processes opened the device; .* page faults")
 
     def test_on_infiniband(self):
         self.run_on("ib")

@@ -35,11 +35,14 @@ auto Enter(Call call) -> decltype(call(*kernel)) {
   }
 }
 
-std::shared_ptr<File> OwnFile(const Kernel& current, const struct stat& file) {
+std::shared_ptr<File> FileOf(Kernel& current, int fd, const struct stat& file) {
   if (auto found = current.Find(InodeOf(file))) return found;
-  Fail(EACCES,
-       "a device's descriptor and objects work only in the process that opened it, since each "
-       "process holds its own part of the adapter; open the device again after fork or exec");
+  if (!S_ISREG(file.st_mode)) FailAsAnothers();
+  Hca& hca = current.OpenHca(Context::IndexOf(file));
+  const internal::Lock guard(hca.state.mutex);
+  auto context = std::make_shared<Context>(hca, fd);
+  current.Adopt(context, InodeOf(file));
+  return context;
 }
 
 class Calls final : public KernelCalls {
@@ -62,14 +65,14 @@ class Calls final : public KernelCalls {
   int Ioctl(int fd, const struct stat& file, unsigned long request, void* argument) override {
     return Enter([&](Kernel& current) {
       Require(static_cast<uint32_t>(request) == RDMA_VERBS_IOCTL, ENOTTY);
-      OwnFile(current, file)->Ioctl(fd, AddressOf(argument));
+      FileOf(current, fd, file)->Ioctl(fd, AddressOf(argument));
       return 0;
     });
   }
 
   ssize_t Write(int fd, const struct stat& file, const void* bytes, size_t size) override {
     return Enter([&](Kernel& current) {
-      OwnFile(current, file)->Write(fd, AddressOf(bytes), size);
+      FileOf(current, fd, file)->Write(fd, AddressOf(bytes), size);
       return static_cast<ssize_t>(size);
     });
   }

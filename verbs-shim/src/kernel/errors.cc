@@ -7,8 +7,7 @@
 namespace wick::shim {
 
 void Fail(int error, const std::string& reason) {
-  static auto& given = *new std::set<std::string>;
-  if (given.insert(reason).second) Say(reason);
+  SayOnce(reason);
   Fail(error);
 }
 
@@ -22,6 +21,11 @@ void Check(const absl::Status& status) {
     case absl::StatusCode::kResourceExhausted: Fail(ENOMEM, std::string(status.message()));
     default: Fail(EIO, std::string(status.message()));
   }
+}
+
+void SayOnce(const std::string& text) {
+  static auto& said = *new std::set<std::string>;
+  if (said.insert(text).second) Say(text);
 }
 
 void Say(std::string_view text) {

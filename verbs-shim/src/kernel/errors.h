@@ -29,5 +29,6 @@ T Check(absl::StatusOr<T> result) {
 
 // Writes one line to standard error, past the program's streams.
 void Say(std::string_view text);
+void SayOnce(const std::string& text);
 
 }  // namespace wick::shim

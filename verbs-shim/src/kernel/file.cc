@@ -2,6 +2,7 @@
 
 #include <linux/sockios.h>
 #include <poll.h>
+#include <rdma/ib_user_verbs.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
@@ -35,22 +36,21 @@ bool SocketFile::TrySend(Bytes message) const {
          errno != EAGAIN;
 }
 
-EventFile::EventFile(bool is_async, UniqueFd& theirs)
+EventFile::EventFile(Kind kind, UniqueFd& theirs)
     : SocketFile(kEventsMode, theirs),
-      is_async_(is_async),
+      kind_(kind),
       theirs_(theirs.get()),
       inode_(InodeOf(theirs_)) {}
 
-void EventFile::Send(uint64_t element, uint32_t type) {
-  waiting_.push_back({element, type, 0});
+void EventFile::Send(uint64_t element, Bytes rest) {
+  Event& event = waiting_.emplace_back(sizeof(element));
+  fw::Store(event.data(), element);
+  event.insert(event.end(), rest.begin(), rest.end());
   Flush();
 }
 
 bool EventFile::Flush() {
-  const size_t size = is_async_ ? sizeof(Event) : sizeof(Event::element);
-  while (!waiting_.empty() && TrySend(fw::AsBytes(waiting_.front()).first(size))) {
-    waiting_.pop_front();
-  }
+  while (!waiting_.empty() && TrySend(waiting_.front())) waiting_.pop_front();
   return waiting_.empty();
 }
 
@@ -69,12 +69,13 @@ uint32_t EventFile::Retract(uint64_t element) {
   if (int unread = 0; ioctl(ours_.get(), SIOCOUTQ, &unread) == 0 && unread != 0) {
     const int theirs = FindTheirs();
     auto next = waiting_.begin();
-    for (Event event{}; recv(theirs, &event, sizeof(event), MSG_DONTWAIT) > 0;) {
-      next = waiting_.insert(next, event) + 1;
+    uint8_t bytes[sizeof(ib_uverbs_async_event_desc)];
+    for (ssize_t size = 0; (size = recv(theirs, bytes, sizeof(bytes), MSG_DONTWAIT)) > 0;) {
+      next = waiting_.emplace(next, bytes, bytes + size) + 1;
     }
   }
-  const size_t count =
-      std::erase_if(waiting_, [&](const Event& event) { return event.element == element; });
+  const size_t count = std::erase_if(
+      waiting_, [&](const Event& event) { return fw::Load<uint64_t>(event.data()) == element; });
   Flush();
   return count;
 }

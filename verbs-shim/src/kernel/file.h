@@ -7,6 +7,7 @@
 #include <memory>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "kernel/errors.h"
 #include "wick/fw/layout.h"
 #include "wick/private_fd.h"
@@ -46,29 +47,28 @@ class SocketFile : public File {
   PrivateFd ours_;
 };
 
-// A completion channel, or a context's asynchronous events. The program reads it directly.
+// A file of events, which the program reads directly. Each starts with eight bytes of its choice.
 class EventFile final : public SocketFile {
  public:
-  EventFile(bool is_async, UniqueFd& theirs);
+  enum class Kind : uint8_t { kCompletions, kAsync, kDevxEvents, kDevxCookies, kDevxReplies };
 
-  bool is_async() const { return is_async_; }
+  EventFile(Kind kind, UniqueFd& theirs);
+
+  Kind kind() const { return kind_; }
   bool has_backlog() const { return !waiting_.empty(); }
-  // `element` is the program's handle of the object. A completion has no type.
-  void Send(uint64_t element, uint32_t type = 0);
-  // Takes back an object's events that have not been read, and gives their number.
+  void Send(uint64_t element, Bytes rest);
+  // Takes back an object's events that have not been read, and gives their number. Not for DevX's
+  // longer ones.
   uint32_t Retract(uint64_t element);
   // Sends what did not fit before. False if some is still waiting.
   bool Flush();
 
  private:
-  struct Event {
-    uint64_t element;
-    uint32_t type, reserved;
-  };
+  using Event = absl::InlinedVector<uint8_t, 16>;
 
   int FindTheirs();
 
-  const bool is_async_;
+  const Kind kind_;
   int theirs_;
   const Inode inode_;
   std::deque<Event> waiting_;

@@ -1,6 +1,7 @@
 #include "kernel/hca.h"
 
 #include <infiniband/verbs.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include <csignal>
@@ -9,7 +10,7 @@
 #include "cm/manager.h"
 #include "paging/pager.h"
 #include "uverbs/clock_pages.h"
-#include "uverbs/doorbells.h"
+#include "uverbs/devx_objects.h"
 #include "uverbs/xrc.h"
 
 namespace wick::shim {
@@ -51,7 +52,7 @@ Hca::Hca(Kernel& owner, uint32_t adapter_index)
       state(*StateOf(backend_->device())),
       channel(static_cast<internal::PciChannel&>(*state.channel)),
       port(*backend_, kernel.run.settings->adapters[index]),
-      doorbells(std::make_unique<DoorbellWatcher>()),
+      doorbells(std::make_unique<DoorbellWatcher>(*backend_)),
       clock(std::make_unique<ClockPages>(*this)),
       xrc(std::make_unique<XrcDomains>(*this)) {
   // The driver may find events in the middle of any command, where no object should change.
@@ -84,6 +85,7 @@ void Hca::Help() {
   kernel.run.bypass_wrappers();
   pthread_setname_np(pthread_self(), "wick-helper");
   AskForShortSlices();
+  prctl(PR_SET_TIMERSLACK, 1);  // The default would add 50 us to each look at the doorbells.
   for (absl::Duration nap = absl::ZeroDuration();;) {
     const bool may_have_events = backend_->Wait(nap);
     const std::lock_guard guard(kernel.mutex);
@@ -123,7 +125,7 @@ absl::Duration Hca::Serve(bool may_have_events) {
     kernel.ForgetReleased(/*devices_only=*/true);
   }
   if (state.pager && state.pager->has_advice()) backend_->Wake();
-  const absl::Duration nap = std::min(doorbells->Scan(), next_checkup_ - now);
+  const absl::Duration nap = std::min(doorbells->Scan(now), next_checkup_ - now);
   return kernel.FlushEvents() ? nap : std::min(nap, absl::Milliseconds(1));
 }
 
@@ -131,6 +133,7 @@ void Hca::Dispatch(const fw::Eqe& event) {
   using enum fw::EventType;
   const fw::EventType type = event.type();
   if (type == kPortChange) {
+    for (const Subscription& each : port_subscriptions) each.Deliver(kernel, event);
     const auto change = static_cast<fw::PortChange>(event.sub_type());
     return Broadcast(1, change == fw::PortChange::kActive ? IBV_EVENT_PORT_ACTIVE
                         : change == fw::PortChange::kLid  ? IBV_EVENT_LID_CHANGE
@@ -147,7 +150,7 @@ void Hca::Dispatch(const fw::Eqe& event) {
 void Hca::Broadcast(uint64_t element, uint32_t type) {
   std::erase_if(async_files, [&](const std::weak_ptr<EventFile>& each) {
     const std::shared_ptr<EventFile> file = each.lock();
-    if (file) kernel.SendEvent(file, element, type);
+    if (file) kernel.SendAsyncEvent(file, element, type);
     return !file;
   });
 }

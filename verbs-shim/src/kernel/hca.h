@@ -13,8 +13,18 @@ namespace wick::shim {
 class ClockPages;
 class DoorbellWatcher;
 class XrcDomains;
+struct Subscription;
 using internal::DmaMemory;
 using internal::FirmwareObject;
+
+// An object as commands name it: by the opcode that made it, and its number.
+struct ObjectId {
+  explicit operator bool() const { return creator != 0; }
+  bool operator==(const ObjectId&) const = default;
+
+  uint16_t creator = 0;
+  uint32_t number = 0;
+};
 
 // A CQ, QP or SRQ that wants its events.
 class EventSink {
@@ -38,6 +48,10 @@ class Hca {
   const fw::GeneralCaps& caps() const { return state.caps; }
   // Only if regions can follow the program's remapping unasked.
   bool has_paging() const;
+  // Zero where a program could not map it.
+  uint32_t device_memory_bytes() const {
+    return backend_->can_place_device_memory() ? info().device_memory_bytes : 0;
+  }
   // Once it has failed, all but destruction is refused.
   bool has_failed() const { return has_failed_; }
 
@@ -60,6 +74,15 @@ class Hca {
         channel, fw::AccessRegister().set_register_id(id).set_op_mod(fw::kReadRegister),
         fw::AsBytes(index.set_local_port(1))));
   }
+  // Lets a DevX command that names the object keep it.
+  void Number(ObjectId id, const std::shared_ptr<void>& object) { numbered_[KeyOf(id)] = object; }
+  // Null if it has gone, or never was.
+  template <class T>
+  std::shared_ptr<T> FindNumbered(ObjectId id) const {
+    const auto found = numbered_.find(KeyOf(id));
+    return found != numbered_.end() ? std::static_pointer_cast<T>(found->second.lock()) : nullptr;
+  }
+
   static std::vector<uint64_t> PagesOf(const DmaMemory* ring);
   // Of a program's ring or doorbell record.
   std::unique_ptr<DmaMemory> Pin(uint64_t address, size_t size, size_t alignment) const;
@@ -79,13 +102,16 @@ class Hca {
   const std::unique_ptr<XrcDomains> xrc;
   Sinks cqs, qps, srqs;
   std::vector<std::weak_ptr<EventFile>> async_files;
+  std::vector<Subscription> port_subscriptions;
 
  private:
+  static uint64_t KeyOf(ObjectId id) { return uint64_t{id.creator} << 32 | id.number; }
   [[noreturn]] void Help();
   absl::Duration Serve(bool may_have_events);
   void Dispatch(const fw::Eqe& event);
   void Broadcast(uint64_t element, uint32_t type);
 
+  absl::flat_hash_map<uint64_t, std::weak_ptr<void>> numbered_;
   std::thread::id helper_;
   std::deque<fw::Eqe> events_;
   absl::Time next_checkup_, next_sweep_;

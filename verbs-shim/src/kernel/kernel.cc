@@ -43,9 +43,14 @@ void Kernel::ForgetReleased(bool devices_only) {
   });
 }
 
-void Kernel::SendEvent(const std::shared_ptr<EventFile>& file, uint64_t element, uint32_t type) {
-  file->Send(element, type);
+void Kernel::SendEvent(const std::shared_ptr<EventFile>& file, uint64_t element, Bytes rest) {
+  file->Send(element, rest);
   NoteBacklog(file);
+}
+
+void Kernel::SendAsyncEvent(const std::shared_ptr<EventFile>& file, uint64_t element,
+                            uint32_t type) {
+  SendEvent(file, element, fw::AsBytes(std::array<uint32_t, 2>{type}));
 }
 
 void Kernel::NoteBacklog(const std::shared_ptr<EventFile>& file) {

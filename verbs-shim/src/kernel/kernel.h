@@ -29,6 +29,7 @@ class Kernel {
 
   // Gives the program's descriptor.
   int Install(std::shared_ptr<File> file, UniqueFd theirs);
+  void Adopt(std::shared_ptr<File> file, const Inode& inode) { files_[inode] = std::move(file); }
   // Null for any other file.
   std::shared_ptr<File> Find(const Inode& inode) const;
   template <class T>
@@ -39,7 +40,8 @@ class Kernel {
   // For descriptors that went some other way than by close.
   void ForgetReleased(bool devices_only);
 
-  void SendEvent(const std::shared_ptr<EventFile>& file, uint64_t element, uint32_t type = 0);
+  void SendEvent(const std::shared_ptr<EventFile>& file, uint64_t element, Bytes rest = {});
+  void SendAsyncEvent(const std::shared_ptr<EventFile>& file, uint64_t element, uint32_t type);
   // Sends events that found their file full. False if some still wait.
   bool FlushEvents();
   void NoteBacklog(const std::shared_ptr<EventFile>& file);

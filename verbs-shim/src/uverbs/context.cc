@@ -22,7 +22,20 @@ ClockPages::Pages ClockPagesIn(uint8_t* pages) {
           reinterpret_cast<mlx5_ib_clock_info*>(pages + OffsetFor(MLX5_IB_MMAP_CLOCK_INFO))};
 }
 
+PrivateFd Reopen(int fd) {
+  const std::string path = "/proc/self/fd/" + std::to_string(fd);
+  PrivateFd opened(UniqueFd(open(path.c_str(), O_RDWR | O_CLOEXEC)));
+  if (!opened.valid()) Fail(errno);
+  return opened;
+}
+
 }  // namespace
+
+void FailAsAnothers() {
+  Fail(EACCES,
+       "a device's objects and queues work only in the process that opened it, since each process "
+       "holds its own part of the adapter; open the device again after fork or exec");
+}
 
 constinit Handles handles;
 
@@ -50,14 +63,24 @@ Context::Context(Hca& adapter, UniqueFd& theirs) : hca(adapter) {
   Require(!hca.has_failed(), EIO);
   theirs =
       Check(internal::MakeMemoryFile("wick-uverbs", kFileBytes + kFirstVerbsMinor + hca.index));
-  const std::string path = "/proc/self/fd/" + std::to_string(theirs.get());
-  ours_ = PrivateFd(UniqueFd(open(path.c_str(), O_RDWR | O_CLOEXEC)));
-  if (!ours_.valid() || flock(theirs.get(), LOCK_SH) != 0 ||
-      fchmod(theirs.get(), kDeviceMode) != 0) {
-    Fail(errno);
-  }
-  pages_ = Check(internal::Mapping::Shared(ours_.get(), 0, kFileBytes));
+  if (flock(theirs.get(), LOCK_SH) != 0) Fail(errno);
+  OpenAgain(theirs.get());
+  if (fchmod(theirs.get(), kDeviceMode) != 0) Fail(errno);
   hca.clock->Add(ClockPagesIn(pages_.bytes()));
+}
+
+Context::Context(Hca& adapter, int inherited)
+    : hca(adapter), description(DescribeContext(adapter)), is_inherited_(true) {
+  OpenAgain(inherited);
+}
+
+void Context::OpenAgain(int theirs) {
+  ours_ = Reopen(theirs);
+  pages_ = Check(internal::Mapping::Shared(ours_.get(), 0, kFileBytes));
+}
+
+uint32_t Context::IndexOf(const struct stat& file) {
+  return file.st_size - kFileBytes - kFirstVerbsMinor;
 }
 
 Context::~Context() {
@@ -76,12 +99,14 @@ void Context::Write(int /*fd*/, uint64_t /*bytes*/, size_t size) {
 
 uint32_t Context::Add(std::shared_ptr<Object> object) {
   const uint32_t handle = handles.Add(*object);
+  if (object->id()) hca.Number(object->id(), std::dynamic_pointer_cast<void>(object));
   objects_[handle] = std::move(object);
   return handle;
 }
 
 std::shared_ptr<Object> Context::Find(uint32_t handle) const {
   const auto found = objects_.find(handle);
+  if (found == objects_.end() && is_inherited_) FailAsAnothers();
   return found != objects_.end() ? found->second : nullptr;
 }
 
@@ -90,12 +115,31 @@ void Context::Remove(uint32_t handle) {
   objects_.erase(handle);
 }
 
+void Context::EnableDevx() {
+  Require(hca.caps().log_max_uctx() != 0);
+  uid = hca.Create(fw::CreateUctx(), user_context_).uid();
+}
+
+uint8_t* Context::TakePagesFor(Dm& dm) {
+  constexpr size_t kFirst = OffsetFor(MLX5_IB_MMAP_DEVICE_MEM);
+  const size_t size = (dm.block->size + fw::kPageSize - 1) / fw::kPageSize * fw::kPageSize;
+  dm.page_lock = Reopen(ours_.get());
+  for (size_t at = kFirst; at + size <= kFirstUarOffset; at += fw::kPageSize) {
+    struct flock range = {F_WRLCK, SEEK_SET, static_cast<off_t>(at), static_cast<off_t>(size), 0};
+    if (fcntl(dm.page_lock.get(), F_OFD_SETLK, &range) != 0) continue;
+    dm.first_page = (at - kFirst) / fw::kPageSize;
+    return pages_.bytes() + at;
+  }
+  Fail(ENOMEM);
+}
+
 std::shared_ptr<Uar> Context::NewUar() {
+  if (is_inherited_) FailAsAnothers();
   const size_t slot = std::ranges::find_if(uars_, &std::weak_ptr<Uar>::expired) - uars_.begin();
   Require(slot < kMaxUars, ENOMEM);
   uars_.resize(std::max(uars_.size(), slot + 1));
-  auto uar =
-      std::make_shared<Uar>(hca, slot, pages_.bytes() + kFirstUarOffset + slot * fw::kPageSize);
+  auto uar = std::make_shared<Uar>(hca, uid, slot,
+                                   pages_.bytes() + kFirstUarOffset + slot * fw::kPageSize);
   uars_[slot] = uar;
   return uar;
 }
@@ -105,6 +149,7 @@ uint64_t Context::OffsetOf(const Uar& uar) {
 }
 
 std::shared_ptr<Uar> Context::FindUar(uint32_t index) const {
+  if (is_inherited_) FailAsAnothers();
   for (const std::weak_ptr<Uar>& each : uars_) {
     if (auto uar = each.lock(); uar && uar->page.index() == index) return uar;
   }

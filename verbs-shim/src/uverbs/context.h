@@ -13,7 +13,12 @@ class Context final : public File {
  public:
   // Puts the program's descriptor in `theirs`.
   Context(Hca& adapter, UniqueFd& theirs);
+  // For a descriptor that another process opened. It starts with none of that one's objects.
+  Context(Hca& adapter, int inherited);
   ~Context() override;
+
+  // Of the adapter that a context's file is for.
+  static uint32_t IndexOf(const struct stat& file);
 
   bool IsReleased() const override;
   void Ioctl(int fd, uint64_t argument) override;
@@ -29,15 +34,27 @@ class Context final : public File {
   // By the adapter's number for it.
   std::shared_ptr<Uar> FindUar(uint32_t index) const;
 
+  // Gives it pages of the file that no process is using, and gives their address.
+  uint8_t* TakePagesFor(Dm& dm);
+  // Makes the firmware keep the context's objects from all others.
+  void EnableDevx();
+
   Hca& hca;
+  uint16_t uid = 0;                                        // Zero without DevX.
   std::optional<mlx5_ib_alloc_ucontext_resp> description;  // Set by the first command.
   std::shared_ptr<EventFile> default_events;
 
  private:
+  void OpenAgain(int theirs);
+
+  std::unique_ptr<FirmwareObject> user_context_;
+  const bool is_inherited_ = false;
   PrivateFd ours_;
   internal::Mapping pages_;
   std::vector<std::weak_ptr<Uar>> uars_;  // By their place in the file.
   absl::flat_hash_map<uint32_t, std::shared_ptr<Object>> objects_;
 };
+
+[[noreturn]] void FailAsAnothers();
 
 }  // namespace wick::shim

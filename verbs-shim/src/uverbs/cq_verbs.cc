@@ -7,7 +7,7 @@ namespace {
 void NewChannel(Request& request, const ib_uverbs_create_comp_channel&,
                 ib_uverbs_create_comp_channel_resp& out) {
   UniqueFd theirs;
-  const auto file = std::make_shared<EventFile>(/*is_async=*/false, theirs);
+  const auto file = std::make_shared<EventFile>(EventFile::Kind::kCompletions, theirs);
   out.fd = request.hca.kernel.Install(file, std::move(theirs));
 }
 
@@ -23,6 +23,23 @@ std::unique_ptr<DmaMemory> PinRing(const Hca& hca, uint64_t address, uint32_t de
   return ring;
 }
 
+void ChooseFormat(const Hca& hca, const mlx5_ib_create_cq& wanted, fw::CqContext& context) {
+  const fw::GeneralCaps& caps = hca.caps();
+  if (wanted.flags & MLX5_IB_CREATE_CQ_FLAGS_CQE_128B_PAD) {
+    Require(wanted.cqe_size == 128 && caps.cqe_128_always(), EOPNOTSUPP);
+    context.set_cqe_sz(fw::kCqeSize128Padded);
+  }
+  if (wanted.cqe_comp_en != 1) return;
+  const uint8_t format = wanted.cqe_comp_res_format;
+  Require((wanted.cqe_size == 128 ? caps.cqe_compression_128() : caps.cqe_compression()) &&
+              format != MLX5_IB_CQE_RES_FORMAT_CSUM_STRIDX,
+          EOPNOTSUPP);
+  Require(format == MLX5_IB_CQE_RES_FORMAT_HASH || format == MLX5_IB_CQE_RES_FORMAT_CSUM);
+  context.set_cqe_comp_en(true);
+  if (format == MLX5_IB_CQE_RES_FORMAT_CSUM)
+    context.set_mini_cqe_res_format(fw::MiniCqeFormat::kChecksum);
+}
+
 void NewCq(Request& request) {
   Hca& hca = request.hca;
   const auto element = request.In<uint64_t>(UVERBS_ATTR_CREATE_CQ_USER_HANDLE);
@@ -31,13 +48,15 @@ void NewCq(Request& request) {
                     IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION | IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN);
   Require(request.In<uint32_t>(UVERBS_ATTR_CREATE_CQ_COMP_VECTOR) < CompletionVectors());
   const auto wanted = request.DriverIn<mlx5_ib_create_cq>(offsetof(mlx5_ib_create_cq, reserved0));
-  Require(wanted.flags == MLX5_IB_CREATE_CQ_FLAGS_UAR_PAGE_INDEX && wanted.reserved0 == 0 &&
-          wanted.reserved1 == 0);
-  Require(wanted.cqe_comp_en == 0, EOPNOTSUPP);
+  Require((wanted.flags & ~MLX5_IB_CREATE_CQ_FLAGS_CQE_128B_PAD) ==
+              MLX5_IB_CREATE_CQ_FLAGS_UAR_PAGE_INDEX &&
+          wanted.reserved0 == 0 && wanted.reserved1 == 0);
 
   const auto cq = std::make_shared<Cq>(hca);
-  cq->completions = {hca.kernel, request.EventFileIn(UVERBS_ATTR_CREATE_CQ_COMP_CHANNEL, false),
-                     element};
+  cq->completions = {
+      hca.kernel,
+      request.EventFileIn(UVERBS_ATTR_CREATE_CQ_COMP_CHANNEL, {EventFile::Kind::kCompletions}),
+      element};
   cq->errors = request.AsyncNotifier(UVERBS_ATTR_CREATE_CQ_EVENT_FD, element);
   cq->uar = request.context.FindUar(wanted.uar_page_index);
   cq->entry_bytes = wanted.cqe_size;
@@ -46,13 +65,16 @@ void NewCq(Request& request) {
   cq->memory = {PinRing(hca, wanted.buf_addr, request.In<uint32_t>(UVERBS_ATTR_CREATE_CQ_CQE),
                         wanted.cqe_size, context),
                 hca.Pin(wanted.db_addr, 8, 4)};
+  ChooseFormat(hca, wanted, context);
   context.set_oi((flags & IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN) != 0)
       .set_uar_page(cq->uar->page.index())
       .set_c_eqn(hca.channel.completion_eqn())
       .set_dbr_addr(cq->memory.record->iova);
-  cq->number = hca.Create(fw::CreateCq().set_cqc(context), cq->object, cq->memory.ring.get()).cqn();
+  cq->number = hca.Create(fw::CreateCq().set_uid(request.context.uid).set_cqc(context), cq->object,
+                          cq->memory.ring.get())
+                   .cqn();
   hca.cqs[cq->number] = cq.get();
-  cq->uar->page.Watch(cq->bell.emplace(cq->uar->page, cq->number, cq->memory.record_words() + 1));
+  cq->bell.emplace(cq->uar->page, cq->number, cq->memory.record_words() + 1);
 
   request.SetValue(UVERBS_ATTR_CREATE_CQ_HANDLE, request.Add(cq));
   request.Out(UVERBS_ATTR_CREATE_CQ_RESP_CQE, (1U << context.log_cq_size()) - 1);
@@ -77,6 +99,7 @@ void ResizeCq(Request& request, const ib_uverbs_resize_cq& in, ib_uverbs_resize_
   constexpr uint32_t kSelectRing = 7;
   const absl::Status resized = internal::Run(request.hca.channel,
                                              fw::ModifyCq()
+                                                 .set_uid(request.context.uid)
                                                  .set_op_mod(fw::kResizeCq)
                                                  .set_cqn(cq->number)
                                                  .set_field_select(kSelectRing)
@@ -94,6 +117,7 @@ void ModerateCq(Request& request, const ib_uverbs_ex_modify_cq& in, NoReply&) {
   Require(in.attr.cq_period <= kLongestPeriod);
   request.hca.Call(
       fw::ModifyCq()
+          .set_uid(request.context.uid)
           .set_cqn(request.Find<Cq>(in.cq_handle)->number)
           .set_field_select(fw::kSelectCqPeriod | fw::kSelectCqCount)
           .set_cqc(
@@ -114,9 +138,7 @@ constexpr Command kCqCommands[] = {
 }  // namespace
 
 Cq::~Cq() {
-  if (!bell) return;
-  uar->page.Forget(*bell);
-  hca.cqs.erase(number);
+  if (object) hca.cqs.erase(number);
 }
 
 void Cq::OnEvent(const fw::Eqe& event) {

@@ -11,38 +11,19 @@ namespace {
 
 constexpr uint64_t kCoreSupport = IB_UVERBS_CORE_SUPPORT_OPTIONAL_MR_ACCESS;
 
-mlx5_ib_alloc_ucontext_resp Describe(const Hca& hca) {
-  const fw::GeneralCaps& caps = hca.caps();
-  mlx5_ib_alloc_ucontext_resp out{};
-  out.qp_tab_size = 1U << caps.log_max_qp();
-  out.bf_reg_size = 1U << caps.log_bf_reg_size();
-  out.cache_line_size = 64;
-  out.max_sq_desc_sz = caps.max_wqe_sz_sq();
-  out.max_rq_desc_sz = caps.max_wqe_sz_rq();
-  out.max_send_wqebb = out.max_recv_wr = 1U << caps.log_max_qp_sz();
-  out.max_srq_recv_wr = 1U << caps.log_max_srq_sz();
-  out.num_ports = 1;
-  out.comp_mask = MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_CORE_CLOCK_OFFSET;
-  out.response_length = sizeof(out);
-  out.cqe_version = 1;
-  out.cmds_supp_uhw = MLX5_USER_CMDS_SUPP_UHW_QUERY_DEVICE | MLX5_USER_CMDS_SUPP_UHW_CREATE_AH;
-  out.clock_info_versions = 1 << MLX5_IB_CLOCK_INFO_V1;
-  out.log_uar_size = fw::kPageShift;
-  out.num_uars_per_page = 1;
-  return out;
-}
-
 void GetContext(Request& request) {
   const auto wanted =
       request.DriverIn<mlx5_ib_alloc_ucontext_req_v2>(sizeof(mlx5_ib_alloc_ucontext_req));
   Require(!request.context.description);
-  Require(wanted.flags == 0 && wanted.comp_mask == 0, EOPNOTSUPP);
+  Require((wanted.flags & ~MLX5_IB_ALLOC_UCTX_DEVX) == 0 && wanted.comp_mask == 0, EOPNOTSUPP);
   if ((wanted.lib_caps & MLX5_LIB_CAP_DYN_UAR) == 0 || wanted.max_cqe_version == 0)
     Fail(EOPNOTSUPP);
   request.OutPart(UVERBS_ATTR_GET_CONTEXT_NUM_COMP_VECTORS, fw::AsBytes(CompletionVectors()));
   request.OutPart(UVERBS_ATTR_GET_CONTEXT_CORE_SUPPORT, fw::AsBytes(kCoreSupport));
-  request.DriverOut(Describe(request.hca));
-  request.context.description = Describe(request.hca);
+  const mlx5_ib_alloc_ucontext_resp description = DescribeContext(request.hca);
+  request.DriverOut(description);
+  if (wanted.flags & MLX5_IB_ALLOC_UCTX_DEVX) request.context.EnableDevx();
+  request.context.description = description;
 }
 
 void QueryContext(Request& request) {
@@ -53,7 +34,7 @@ void QueryContext(Request& request) {
 
 void NewAsyncFile(Request& request) {
   UniqueFd theirs;
-  const auto file = std::make_shared<EventFile>(/*is_async=*/true, theirs);
+  const auto file = std::make_shared<EventFile>(EventFile::Kind::kAsync, theirs);
   request.SetValue(UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE, theirs.get());
   if (!request.context.default_events) request.context.default_events = file;
   std::erase_if(request.hca.async_files, std::mem_fn(&std::weak_ptr<EventFile>::expired));
@@ -153,6 +134,18 @@ void DescribePaging(const Hca& hca, ib_uverbs_ex_query_device_resp& out) {
                            caps.xrc_atomic(), caps.xrc_srq_receive()});
 }
 
+mlx5_ib_query_device_resp DescribeCompletions(const fw::GeneralCaps& caps) {
+  mlx5_ib_query_device_resp out{};
+  if (caps.cqe_compression()) {
+    out.cqe_comp_caps = {caps.cqe_compression_max_num(),
+                         MLX5_IB_CQE_RES_FORMAT_HASH | MLX5_IB_CQE_RES_FORMAT_CSUM};
+  }
+  out.flags = MLX5_IB_QUERY_DEV_RESP_FLAGS_SCAT2CQE_DCT;
+  if (caps.cqe_compression_128()) out.flags |= MLX5_IB_QUERY_DEV_RESP_FLAGS_CQE_128B_COMP;
+  if (caps.cqe_128_always()) out.flags |= MLX5_IB_QUERY_DEV_RESP_FLAGS_CQE_128B_PAD;
+  return out;
+}
+
 void QueryDeviceFully(Request& request, const ib_uverbs_ex_query_device& in,
                       ib_uverbs_ex_query_device_resp& out) {
   constexpr uint16_t kLongestPeriod = 4095;
@@ -164,7 +157,8 @@ void QueryDeviceFully(Request& request, const ib_uverbs_ex_query_device& in,
   out.hca_core_clock = request.hca.info().clock_khz;
   out.device_cap_flags_ex = out.base.device_cap_flags;
   if (request.hca.caps().cq_moderation()) out.cq_moderation_caps = {UINT16_MAX, kLongestPeriod, 0};
-  mlx5_ib_query_device_resp driver{};
+  out.max_dm_size = request.hca.device_memory_bytes();
+  mlx5_ib_query_device_resp driver = DescribeCompletions(request.hca.caps());
   driver.response_length = std::min(sizeof(driver), request.SizeOf(UVERBS_ATTR_UHW_OUT));
   request.DriverOut(driver);
 }
@@ -281,6 +275,31 @@ constexpr Command kDeviceCommands[] = {
 };
 
 }  // namespace
+
+mlx5_ib_alloc_ucontext_resp DescribeContext(const Hca& hca) {
+  const fw::GeneralCaps& caps = hca.caps();
+  mlx5_ib_alloc_ucontext_resp out{};
+  out.qp_tab_size = 1U << caps.log_max_qp();
+  out.bf_reg_size = 1U << caps.log_bf_reg_size();
+  out.cache_line_size = 64;
+  out.max_sq_desc_sz = caps.max_wqe_sz_sq();
+  out.max_rq_desc_sz = caps.max_wqe_sz_rq();
+  out.max_send_wqebb = out.max_recv_wr = 1U << caps.log_max_qp_sz();
+  out.max_srq_recv_wr = 1U << caps.log_max_srq_sz();
+  out.num_ports = 1;
+  out.comp_mask = MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_CORE_CLOCK_OFFSET;
+  if (caps.dump_fill_mkey()) {
+    out.comp_mask |= MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_DUMP_FILL_MKEY;
+    out.dump_fill_mkey = hca.Call(fw::QuerySpecialContexts()).dump_fill_mkey();
+  }
+  out.response_length = sizeof(out);
+  out.cqe_version = 1;
+  out.cmds_supp_uhw = MLX5_USER_CMDS_SUPP_UHW_QUERY_DEVICE | MLX5_USER_CMDS_SUPP_UHW_CREATE_AH;
+  out.clock_info_versions = 1 << MLX5_IB_CLOCK_INFO_V1;
+  out.log_uar_size = fw::kPageShift;
+  out.num_uars_per_page = 1;
+  return out;
+}
 
 uint32_t CompletionVectors() { return std::clamp(std::thread::hardware_concurrency(), 1U, 63U); }
 

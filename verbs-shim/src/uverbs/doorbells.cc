@@ -6,6 +6,7 @@ namespace {
 constexpr auto kRelaxed = std::memory_order_relaxed;
 constexpr absl::Duration kShortestScan = absl::Microseconds(8),
                          kLongestScan = absl::Milliseconds(4);
+constexpr absl::Duration kAlertTime = absl::Seconds(1);
 // So that a scan's cost does not grow with the number of idle queues.
 constexpr size_t kBellsPerScan = 256;
 
@@ -15,11 +16,13 @@ uint32_t LoadRecord(uint32_t* record) {
 
 }  // namespace
 
-RelayedPage::RelayedPage(Hca& hca, uint8_t* shadow) : hca_(hca), shadow_(shadow) {
-  Check(hca.state.OpenDoorbell(doorbell_, /*for_copies=*/false));
-  page_ = doorbell_.page->page;
-  index_ = doorbell_.page->index;
-  observer_ = doorbell_.send.observer;
+RelayedPage::RelayedPage(Hca& hca, uint16_t uid, uint8_t* shadow)
+    : hca_(hca),
+      shadow_(shadow),
+      allocation_(Check(hca.channel.AllocateDoorbellFor(uid, /*write_combining=*/false))),
+      page_(allocation_->page),
+      index_(allocation_->index),
+      observer_(hca.channel.observer()) {
   hca.doorbells->pages.push_back(this);
 }
 
@@ -48,7 +51,7 @@ bool RelayedPage::Scan() {
   for (size_t i = 0; i < kBellsPerScan && bells_to_scan_ != 0; ++i, ++bell, --bells_to_scan_) {
     if (bell == bells_.end()) bell = bells_.begin();
     next_ = *bell;
-    found |= next_->Relay();
+    found |= next_->Relay() && !next_->is_hooked();
   }
   return found;
 }
@@ -76,15 +79,29 @@ bool SendBell::Relay() {
   return true;
 }
 
-void SendBell::Reset() {
-  *record_ = 0;
-  rung_ = 0;
+// What has been rung for must be flushed too.
+void SendBell::BeforeTransition(uint16_t opcode) {
+  if (opcode == fw::QpToError::kOpcode && is_watched_) Relay();
+}
+
+void SendBell::AfterTransition(uint16_t opcode) {
+  if (opcode == fw::QpToReset::kOpcode) {
+    is_watched_ = false;
+    page_.Forget(*this);
+    *record_ = 0;  // Some programs start a QP over without clearing it.
+    rung_ = 0;
+  } else if (opcode == fw::Rtr2RtsQp::kOpcode || opcode == fw::QpToError::kOpcode) {
+    is_watched_ = true;
+    page_.Watch(*this);
+  }
 }
 
 // The first arming writes zero, so the record starts out as no arming leaves it. After that, an
 // arming that leaves the record as it was asks for nothing new.
-ArmBell::ArmBell(const RelayedPage& page, uint32_t cqn, uint32_t* record)
-    : page_(page), cqn_(cqn), record_(record), rung_(*record = ~0U) {}
+ArmBell::ArmBell(RelayedPage& page, uint32_t cqn, uint32_t* record)
+    : page_(page), cqn_(cqn), record_(record), rung_(*record = ~0U) {
+  page.Watch(*this);
+}
 
 bool ArmBell::Relay() {
   fw::CqDoorbell doorbell;
@@ -94,12 +111,20 @@ bool ArmBell::Relay() {
   return true;
 }
 
-absl::Duration DoorbellWatcher::Scan() {
-  if (queues == 0) return absl::InfiniteDuration();
+// The helper must now look in often, also on behalf of a thread that stops polling.
+void DoorbellWatcher::AddQueue() {
+  if (queues_++ == 0) backend_.Wake();
+}
+
+absl::Duration DoorbellWatcher::Scan(absl::Time now) {
+  if (queues_ == 0) return absl::InfiniteDuration();
   bool found = false;
   for (RelayedPage* page : pages) found |= page->Scan();
-  // One find says little, since it may have come just ahead of a hook.
-  return interval_ = std::clamp(found ? interval_ / 4 : interval_ * 2, kShortestScan, kLongestScan);
+  if (found) alert_until_ = now + kAlertTime;
+  const bool is_busy = found || (now < due_ && expects_answers());
+  interval_ = is_busy ? kShortestScan : std::clamp(interval_ * 2, kShortestScan, kLongestScan);
+  due_ = now + interval_;
+  return interval_;
 }
 
 }  // namespace wick::shim

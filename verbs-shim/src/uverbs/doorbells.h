@@ -12,19 +12,24 @@ class Bell {
  public:
   // Rings if the program has rung since. Any thread may call it. True if it did.
   virtual bool Relay() = 0;
+  WICK_INLINE void NoteHook() { is_hooked_.store(true, std::memory_order_relaxed); }
+  bool is_hooked() const { return is_hooked_.load(std::memory_order_relaxed); }
 
  protected:
   ~Bell() = default;
+
+ private:
+  std::atomic<bool> is_hooked_ = false;
 };
 
 // A page that the program rings, and the adapter's page behind it.
 class RelayedPage {
  public:
-  RelayedPage(Hca& hca, uint8_t* shadow);
+  RelayedPage(Hca& hca, uint16_t uid, uint8_t* shadow);
   RelayedPage(const RelayedPage&) = delete;
   ~RelayedPage();
 
-  uint32_t index() const { return doorbell_.page->index; }
+  uint32_t index() const { return index_; }
   // The bell is then relayed also if no hook sees it rung.
   void Watch(Bell& bell) { bells_.insert(&bell); }
   void Forget(Bell& bell);
@@ -35,7 +40,8 @@ class RelayedPage {
     if (observer_ != nullptr) observer_->OnDoorbell(index_, offset, fw::AsBytes(value));
   }
 
-  // Looks at some of the bells, if the page has been written to. True if one had to be relayed.
+  // Looks at some of the bells, if the page has been written to. True if one that no hook
+  // serves had to be relayed.
   bool Scan();
 
  private:
@@ -43,7 +49,7 @@ class RelayedPage {
 
   Hca& hca_;
   uint8_t* shadow_;
-  internal::Doorbell doorbell_;
+  std::unique_ptr<internal::DoorbellPage> allocation_;
   uint8_t* page_;
   uint32_t index_;
   DataPathObserver* observer_;
@@ -54,31 +60,37 @@ class RelayedPage {
 
 class SendBell final : public Bell {
  public:
-  SendBell(const RelayedPage& page, uint32_t qpn, Bytes ring, uint32_t* record)
+  SendBell(RelayedPage& page, uint32_t qpn, Bytes ring, uint32_t* record)
       : page_(page), qpn_(qpn), ring_(ring), record_(record) {}
+  SendBell(const SendBell&) = delete;
+  ~SendBell() { page_.Forget(*this); }
 
   bool Relay() override;
-  // Some programs start a QP over without clearing its record.
-  void Reset();
+  // Around each command that moves the QP, whose doorbells count only once it may send.
+  void BeforeTransition(uint16_t opcode);
+  void AfterTransition(uint16_t opcode);
 
  private:
   uint64_t FindLastWqe(uint16_t end) const;
 
-  const RelayedPage& page_;
+  RelayedPage& page_;
   const uint32_t qpn_;
   const Bytes ring_;
   uint32_t* const record_;
   std::atomic<uint16_t> rung_ = 0;
+  bool is_watched_ = false;
 };
 
 class ArmBell final : public Bell {
  public:
-  ArmBell(const RelayedPage& page, uint32_t cqn, uint32_t* record);
+  ArmBell(RelayedPage& page, uint32_t cqn, uint32_t* record);
+  ArmBell(const ArmBell&) = delete;
+  ~ArmBell() { page_.Forget(*this); }
 
   bool Relay() override;
 
  private:
-  const RelayedPage& page_;
+  RelayedPage& page_;
   const uint32_t cqn_;
   uint32_t* const record_;
   std::atomic<uint32_t> rung_;
@@ -87,14 +99,23 @@ class ArmBell final : public Bell {
 // Finds the doorbells of programs that write them without libibverbs' calls.
 class DoorbellWatcher {
  public:
+  explicit DoorbellWatcher(Backend& backend) : backend_(backend) {}
+
+  // While there are no queues, nothing can be rung.
+  void AddQueue();
+  void RemoveQueue() { --queues_; }
   // Gives how long the next scan may wait.
-  absl::Duration Scan();
+  absl::Duration Scan(absl::Time now);
+  // Whether a packet that comes should bring the next scan forward, since it may be answered.
+  bool expects_answers() const { return due_ < alert_until_; }
 
   std::vector<RelayedPage*> pages;
-  size_t queues = 0;  // While there are none, nothing can be rung.
 
  private:
+  Backend& backend_;
+  size_t queues_ = 0;
   absl::Duration interval_;
+  absl::Time due_, alert_until_;
 };
 
 }  // namespace wick::shim

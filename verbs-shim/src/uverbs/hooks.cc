@@ -27,7 +27,9 @@ WICK_INLINE bool LetAdapterWork(const Cq& cq) {
 }
 
 WICK_INLINE void RelaySend(const Qp& qp) {
-  if (IsOwn(qp) && qp.pair->bell) qp.pair->bell->Relay();
+  if (!IsOwn(qp) || !qp.pair->bell) return;
+  qp.pair->bell->NoteHook();
+  qp.pair->bell->Relay();
 }
 
 int PollCq(ibv_cq* cq, int count, ibv_wc* completions) {
@@ -43,7 +45,10 @@ int StartPoll(ibv_cq_ex* cq, ibv_poll_cq_attr* attributes) {
 
 int ArmCq(ibv_cq* cq, int solicited_only) {
   const int result = provider.req_notify_cq(cq, solicited_only);
-  if (Cq& ours = ObjectOf<Cq>(cq->handle); IsOwn(ours)) ours.bell->Relay();
+  if (Cq& ours = ObjectOf<Cq>(cq->handle); IsOwn(ours)) {
+    ours.bell->NoteHook();
+    ours.bell->Relay();
+  }
   return result;
 }
 

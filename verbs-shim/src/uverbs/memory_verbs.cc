@@ -7,7 +7,7 @@ namespace {
 
 void NewPd(Request& request, const ib_uverbs_alloc_pd&, ib_uverbs_alloc_pd_resp& out) {
   const auto pd = std::make_shared<Pd>(request.hca);
-  pd->domain = Check(request.hca.channel.AllocateDomain());
+  pd->domain = Check(request.hca.channel.AllocateDomainFor(request.context.uid));
   out.pd_handle = request.Add(pd);
   request.DriverOut(mlx5_ib_alloc_pd_resp{pd->domain->number});
 }
@@ -21,21 +21,12 @@ void QueryPd(Request& request) {
               request.ObjectIn<Pd>(MLX5_IB_ATTR_QUERY_PD_HANDLE)->domain->number);
 }
 
-void CheckAccess(const Hca& hca, uint32_t access) {
-  constexpr uint32_t kKnown = (IB_UVERBS_ACCESS_HUGETLB << 1) - 1;
-  constexpr uint32_t kChanges = IB_UVERBS_ACCESS_REMOTE_WRITE | IB_UVERBS_ACCESS_REMOTE_ATOMIC;
-  Require((access & ~(kKnown | IB_UVERBS_ACCESS_OPTIONAL_RANGE)) == 0);
-  Require((access & kChanges) == 0 || (access & IB_UVERBS_ACCESS_LOCAL_WRITE) != 0);
-  if ((access & IB_UVERBS_ACCESS_ON_DEMAND) != 0 && !hca.has_paging()) {
-    Fail(EOPNOTSUPP, "on-demand paging is off; " + hca.info().paging_notes);
-  }
-}
-
 // Makes the region, or changes the one that there is. A failure changes nothing.
 void Register(Mr& mr, const Mr::Shape& shape) {
   Hca& hca = mr.hca;
   CheckAccess(hca, shape.access);
-  const auto access = static_cast<Access>(shape.access & static_cast<uint32_t>(Access::kAll));
+  auto access = static_cast<Access>(shape.access & static_cast<uint32_t>(Access::kAll));
+  if (shape.access & IB_UVERBS_ACCESS_RELAXED_ORDERING) access = access | Access::kRelaxedOrdering;
   const bool is_paged = (shape.access & IB_UVERBS_ACCESS_ON_DEMAND) != 0;
   const internal::Domain& domain = *shape.pd->domain;
   if (is_paged && shape.address == 0 && shape.length == UINT64_MAX) {
@@ -74,6 +65,7 @@ void ChangeMr(Request& request, const ib_uverbs_rereg_mr& in, ib_uverbs_rereg_mr
   Require(in.flags != 0);
   Require((in.flags & ~IBV_REREG_MR_FLAGS_SUPPORTED) == 0, EOPNOTSUPP);
   const std::shared_ptr<Mr> mr = request.Find<Mr>(in.mr_handle, ENOENT);
+  Require(!mr->device_memory);
   Mr::Shape shape = mr->shape;
   if (in.flags & IBV_REREG_MR_CHANGE_PD) shape.pd = request.Find<Pd>(in.pd_handle);
   if (in.flags & IBV_REREG_MR_CHANGE_ACCESS) shape.access = in.access_flags;
@@ -124,23 +116,14 @@ void Advise(Request& request) {
 
 // A free indirect key, which the program binds by UMR.
 void NewMw(Request& request, const ib_uverbs_alloc_mw& in, ib_uverbs_alloc_mw_resp& out) {
-  constexpr uint32_t kEntriesPerUnit = 4;
   const auto wanted = request.DriverIn<mlx5_ib_alloc_mw>();
   const auto mw = std::make_shared<Mw>(request.hca);
   mw->pd = request.Find<Pd>(in.pd_handle);
   Require(in.mw_type == IBV_MW_TYPE_1 || in.mw_type == IBV_MW_TYPE_2);
   Require(wanted.comp_mask == 0, EOPNOTSUPP);
-  const uint32_t units = (std::max<uint32_t>(wanted.num_klms, 1) - 1) / kEntriesPerUnit + 1;
-  const auto context = fw::MkeyContext()
-                           .set_free(true)
-                           .set_umr_en(true)
-                           .set_lr(true)
-                           .set_access_mode_1_0(fw::AccessMode::kKlm)
-                           .set_en_rinval(in.mw_type == IBV_MW_TYPE_2)
-                           .set_qpn(fw::kNoQpn)
-                           .set_pd(mw->pd->domain->number)
-                           .set_translations_octword_size(units * kEntriesPerUnit);
-  out.rkey = request.hca.Create(fw::CreateMkey().set_mkc(context), mw->key).mkey_index() << 8;
+  const fw::CreateMkey command = internal::FreeIndirectKey(mw->pd->domain->number, wanted.num_klms,
+                                                           in.mw_type == IBV_MW_TYPE_2);
+  out.rkey = request.hca.Create(command, mw->key).mkey_index() << 8;
   out.mw_handle = request.Add(mw);
 }
 
@@ -165,6 +148,16 @@ constexpr Command kMemoryCommands[] = {
 };
 
 }  // namespace
+
+void CheckAccess(const Hca& hca, uint32_t access) {
+  constexpr uint32_t kKnown = (IB_UVERBS_ACCESS_HUGETLB << 1) - 1;
+  constexpr uint32_t kChanges = IB_UVERBS_ACCESS_REMOTE_WRITE | IB_UVERBS_ACCESS_REMOTE_ATOMIC;
+  Require((access & ~(kKnown | IB_UVERBS_ACCESS_OPTIONAL_RANGE)) == 0);
+  Require((access & kChanges) == 0 || (access & IB_UVERBS_ACCESS_LOCAL_WRITE) != 0);
+  if ((access & IB_UVERBS_ACCESS_ON_DEMAND) != 0 && !hca.has_paging()) {
+    Fail(EOPNOTSUPP, "on-demand paging is off; " + hca.info().paging_notes);
+  }
+}
 
 Verbs MemoryVerbs() { return {kMemoryMethods, kMemoryCommands}; }
 

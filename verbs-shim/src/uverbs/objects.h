@@ -18,6 +18,9 @@ struct Object {
 
   // Whether the program must undo something before it may destroy this.
   virtual bool IsBusy() const { return false; }
+  // Empty unless a DevX command can name it.
+  virtual ObjectId id() const { return {}; }
+  virtual SendBell* send_bell() { return nullptr; }
 
   Hca& hca;
 };
@@ -32,7 +35,8 @@ class Notifier {
   void Send(uint32_t type = 0) {
     if (!file_) return;
     ++sent_;
-    kernel_->SendEvent(file_, element_, type);
+    file_->kind() == EventFile::Kind::kAsync ? kernel_->SendAsyncEvent(file_, element_, type)
+                                             : kernel_->SendEvent(file_, element_);
   }
 
   // Gives how many the program has read, for which it will wait to be acknowledged.
@@ -54,7 +58,16 @@ class Notifier {
 
 struct Pd final : Object {
   using Object::Object;
+  ObjectId id() const override { return {fw::AllocPd::kOpcode, domain->number}; }
+
   std::unique_ptr<internal::Domain> domain;
+};
+
+struct Dm final : Object {
+  using Object::Object;
+  PrivateFd page_lock;
+  std::unique_ptr<internal::DeviceBlock> block;
+  uint16_t first_page = 0;  // Among those that its context's file has for the purpose.
 };
 
 struct Mr final : Object {
@@ -65,6 +78,7 @@ struct Mr final : Object {
   };
   using Object::Object;
   Shape shape;
+  std::shared_ptr<Dm> device_memory;
   std::unique_ptr<internal::Region> region;
 };
 
@@ -85,8 +99,9 @@ struct Xrcd final : Object {
 };
 
 struct Uar final : Object {
-  Uar(Hca& adapter, uint32_t file_slot, uint8_t* shadow)
-      : Object(adapter), slot(file_slot), page(adapter, shadow) {}
+  Uar(Hca& adapter, uint16_t uid, uint32_t file_slot, uint8_t* shadow)
+      : Object(adapter), slot(file_slot), page(adapter, uid, shadow) {}
+  ObjectId id() const override { return {fw::AllocUar::kOpcode, page.index()}; }
   const uint32_t slot;
   RelayedPage page;
 };
@@ -100,6 +115,7 @@ struct QueueMemory {
 struct Cq final : Object, EventSink {
   using Object::Object;
   ~Cq() override;
+  ObjectId id() const override { return {fw::CreateCq::kOpcode, number}; }
   void OnEvent(const fw::Eqe& event) override;
 
   std::shared_ptr<Uar> uar;
@@ -115,6 +131,9 @@ struct Cq final : Object, EventSink {
 struct Srq final : Object, EventSink {
   using Object::Object;
   ~Srq() override;
+  ObjectId id() const override {
+    return {xrcd ? fw::CreateXrcSrq::kOpcode : fw::CreateRmp::kOpcode, number};
+  }
   void OnEvent(const fw::Eqe& event) override;
 
   std::shared_ptr<Pd> pd;
@@ -123,6 +142,7 @@ struct Srq final : Object, EventSink {
   QueueMemory memory;
   std::unique_ptr<FirmwareObject> object;
   uint32_t number = 0, max_wr = 0, max_sge = 0;
+  uint16_t uid = 0;
   Notifier events;
 };
 
@@ -131,6 +151,8 @@ struct QueuePair final : EventSink {
   explicit QueuePair(Hca& adapter) : hca(adapter) {}
   QueuePair(const QueuePair&) = delete;
   ~QueuePair();
+  // Once the adapter has made it.
+  void Enlist(uint32_t given_number);
   void OnEvent(const fw::Eqe& event) override;
 
   Hca& hca;
@@ -139,10 +161,13 @@ struct QueuePair final : EventSink {
   std::shared_ptr<Srq> srq;
   std::shared_ptr<Uar> uar;
   std::shared_ptr<XrcDomain> domain;
+  std::shared_ptr<internal::SrqState> xrc_placeholder;
   QueueMemory memory;
   std::unique_ptr<FirmwareObject> object;
   uint32_t number = 0;
-  ib_uverbs_qp_type type{};
+  uint16_t uid = 0;
+  ib_uverbs_qp_type type{};  // Both ends of DC have the driver's.
+  std::optional<fw::DctContext> dc_target;
   ib_uverbs_qp_cap cap{};
   bool signals_all = false;
   std::optional<SendBell> bell;
@@ -159,6 +184,10 @@ struct Qp final : Object {
   Qp(std::shared_ptr<QueuePair> shared, std::shared_ptr<Xrcd> through, Notifier notifier);
   ~Qp() override;
   bool IsBusy() const override { return !pair->groups.empty(); }
+  ObjectId id() const override {
+    return {pair->dc_target ? fw::CreateDct::kOpcode : fw::CreateQp::kOpcode, pair->number};
+  }
+  SendBell* send_bell() override { return pair->bell ? &*pair->bell : nullptr; }
 
   const std::shared_ptr<Xrcd> xrcd;
   const std::shared_ptr<QueuePair> pair;
@@ -167,5 +196,13 @@ struct Qp final : Object {
   decltype(ibv_qp_ex::wr_start) wr_start = nullptr;
   decltype(ibv_qp_ex::wr_complete) wr_complete = nullptr;
 };
+
+// Of the context of a QP or a DC target, as verbs give them.
+template <class Context>
+uint32_t RemoteRights(const Context& context) {
+  return (context.rwe() ? IBV_ACCESS_REMOTE_WRITE : 0) |
+         (context.rre() ? IBV_ACCESS_REMOTE_READ : 0) |
+         (context.rae() ? IBV_ACCESS_REMOTE_ATOMIC : 0);
+}
 
 }  // namespace wick::shim

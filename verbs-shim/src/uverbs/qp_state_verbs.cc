@@ -1,5 +1,5 @@
 // Verbs that move a QP between its states, and that read its attributes back.
-#include "uverbs/request.h"
+#include "uverbs/dc_target.h"
 
 namespace wick::shim {
 namespace {
@@ -15,6 +15,22 @@ struct Transition {
   uint32_t required = 0, optional = 0;
 };
 
+// A DC initiator has no peer and serves none.
+Transition FindDcTransition(ibv_qp_state from, ibv_qp_state to) {
+  constexpr uint32_t kInitial = IBV_QP_PKEY_INDEX | IBV_QP_PORT;
+  const auto is = [&](ibv_qp_state a, ibv_qp_state b) { return from == a && to == b; };
+  if (is(IBV_QPS_RESET, IBV_QPS_INIT)) return {fw::Rst2InitQp::kOpcode, kInitial};
+  if (is(IBV_QPS_INIT, IBV_QPS_INIT)) return {fw::Init2InitQp::kOpcode, 0, kInitial};
+  if (is(IBV_QPS_INIT, IBV_QPS_RTR)) {
+    return {fw::Init2RtrQp::kOpcode, IBV_QP_PATH_MTU, IBV_QP_PKEY_INDEX | IBV_QP_AV};
+  }
+  if (is(IBV_QPS_RTR, IBV_QPS_RTS)) {
+    return {fw::Rtr2RtsQp::kOpcode, IBV_QP_SQ_PSN | kRetrying, IBV_QP_MIN_RNR_TIMER};
+  }
+  if (is(IBV_QPS_RTS, IBV_QPS_RTS)) return {fw::Rts2RtsQp::kOpcode, 0, IBV_QP_MIN_RNR_TIMER};
+  Fail(EINVAL);
+}
+
 // The specification's table of what each transition takes, for each type of QP.
 Transition FindTransition(ib_uverbs_qp_type type, ibv_qp_state from, ibv_qp_state to) {
   const bool is_datagram = type == IB_UVERBS_QPT_UD;
@@ -27,6 +43,7 @@ Transition FindTransition(ib_uverbs_qp_type type, ibv_qp_state from, ibv_qp_stat
   const auto is = [&](ibv_qp_state a, ibv_qp_state b) { return from == a && to == b; };
   if (to == IBV_QPS_RESET) return {fw::QpToReset::kOpcode};
   if (to == IBV_QPS_ERR && from != IBV_QPS_RESET) return {fw::QpToError::kOpcode};
+  if (type == IB_UVERBS_QPT_DRIVER) return FindDcTransition(from, to);
   if (is(IBV_QPS_RESET, IBV_QPS_INIT)) return {fw::Rst2InitQp::kOpcode, initial};
   if (is(IBV_QPS_INIT, IBV_QPS_INIT)) return {fw::Init2InitQp::kOpcode, 0, initial};
   if (is(IBV_QPS_INIT, IBV_QPS_RTR)) {
@@ -92,7 +109,8 @@ fw::QpContext ContextFor(const QueuePair& qp, const ib_uverbs_modify_qp& in) {
   const auto given = [&](uint32_t attribute, uint32_t value) {
     return in.attr_mask & attribute ? value : 0;
   };
-  auto path = in.attr_mask & IBV_QP_AV
+  // Each of a DC initiator's requests has its own.
+  auto path = in.attr_mask & IBV_QP_AV && qp.type != IB_UVERBS_QPT_DRIVER
                   ? hca.port.Resolve(AddressOf(in.dest), FlowOf(qp.number, in.dest_qp_num))
                   : fw::AddressPath().set_vhca_port_num(1);
   path.set_pkey_index(given(IBV_QP_PKEY_INDEX, in.pkey_index))
@@ -129,9 +147,8 @@ void Modify(QueuePair& qp, const ib_uverbs_modify_qp& in) {
   const uint8_t depth =
       mask & IBV_QP_MAX_DEST_RD_ATOMIC ? in.max_dest_rd_atomic : qp.responder_depth;
   if (to == IBV_QPS_RESET || to == IBV_QPS_ERR) {
-    // What has been rung for must be flushed too.
-    if (qp.bell && to == IBV_QPS_ERR && from == IBV_QPS_RTS) qp.bell->Relay();
-    qp.hca.Call(fw::QpToReset().set_opcode(transition.opcode).set_qpn(qp.number));
+    if (qp.bell) qp.bell->BeforeTransition(transition.opcode);
+    qp.hca.Call(fw::QpToReset().set_opcode(transition.opcode).set_uid(qp.uid).set_qpn(qp.number));
   } else {
     fw::QpContext context = ContextFor(qp, in);
     uint32_t optional =
@@ -144,6 +161,7 @@ void Modify(QueuePair& qp, const ib_uverbs_modify_qp& in) {
     // All transitions that carry a context have one layout.
     qp.hca.Call(fw::Rst2InitQp()
                     .set_opcode(transition.opcode)
+                    .set_uid(qp.uid)
                     .set_qpn(qp.number)
                     .set_opt_param_mask(from == IBV_QPS_RESET ? 0 : optional)
                     .set_qpc(context));
@@ -151,19 +169,14 @@ void Modify(QueuePair& qp, const ib_uverbs_modify_qp& in) {
   qp.state = to;
   qp.access = access;
   qp.responder_depth = depth;
-  if (!qp.bell) return;
-  if (to == IBV_QPS_RESET) {
-    qp.uar->page.Forget(*qp.bell);
-    qp.bell->Reset();
-  } else if (to >= IBV_QPS_RTS) {
-    qp.uar->page.Watch(*qp.bell);
-  }
+  if (qp.bell) qp.bell->AfterTransition(transition.opcode);
 }
 
 void ModifyQp(Request& request, const ib_uverbs_modify_qp& in, NoReply&) {
   Require(in.attr_mask < IBV_QP_DEST_QPN << 1, EOPNOTSUPP);
   Require(!request.hca.has_failed() || in.qp_state == IBV_QPS_ERR, EIO);
-  Modify(*request.Find<Qp>(in.qp_handle)->pair, in);
+  QueuePair& qp = *request.Find<Qp>(in.qp_handle)->pair;
+  qp.dc_target ? ModifyDcTarget(request, in, qp) : Modify(qp, in);
 }
 
 void ModifyQpFully(Request& request, const ib_uverbs_ex_modify_qp& in,
@@ -198,6 +211,7 @@ void DescribePath(const fw::AddressPath& path, bool is_ethernet, ib_uverbs_qp_de
 
 void QueryQp(Request& request, const ib_uverbs_query_qp& in, ib_uverbs_query_qp_resp& out) {
   QueuePair& qp = *request.Find<Qp>(in.qp_handle)->pair;
+  if (qp.dc_target) return QueryDcTarget(qp, in.attr_mask, out);
   const fw::QpContext context = request.hca.Call(fw::QueryQp().set_qpn(qp.number)).qpc();
   const fw::AddressPath path = context.primary_address_path();
   qp.state = VerbsState(context.state());
@@ -213,9 +227,7 @@ void QueryQp(Request& request, const ib_uverbs_query_qp& in, ib_uverbs_query_qp_
   out.rq_psn = context.next_rcv_psn();
   out.sq_psn = context.next_send_psn();
   out.dest_qp_num = context.remote_qpn();
-  out.qp_access_flags = (context.rwe() ? IBV_ACCESS_REMOTE_WRITE : 0) |
-                        (context.rre() ? IBV_ACCESS_REMOTE_READ : 0) |
-                        (context.rae() ? IBV_ACCESS_REMOTE_ATOMIC : 0);
+  out.qp_access_flags = RemoteRights(context);
   out.pkey_index = path.pkey_index();
   out.port_num = path.vhca_port_num();
   out.timeout = path.ack_timeout();

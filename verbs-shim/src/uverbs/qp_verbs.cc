@@ -1,4 +1,5 @@
 // Verbs that make and destroy QPs.
+#include "uverbs/dc_target.h"
 #include "uverbs/hooks.h"
 #include "uverbs/xrc.h"
 
@@ -12,8 +13,8 @@ fw::ServiceType ServiceOf(uint64_t type) {
     case IB_UVERBS_QPT_UD: return fw::ServiceType::kUd;
     case IB_UVERBS_QPT_XRC_INI:
     case IB_UVERBS_QPT_XRC_TGT: return fw::ServiceType::kXrc;
-    case IB_UVERBS_QPT_RAW_PACKET:
-    case IB_UVERBS_QPT_DRIVER: Fail(EOPNOTSUPP);
+    case IB_UVERBS_QPT_DRIVER: return fw::ServiceType::kDci;
+    case IB_UVERBS_QPT_RAW_PACKET: Fail(EOPNOTSUPP);
     default: Fail(EINVAL);
   }
 }
@@ -69,17 +70,20 @@ void AllowScatter(uint32_t flags, const QueuePair& qp, fw::QpContext& context) {
   if (qp.type == IB_UVERBS_QPT_RC || qp.type == IB_UVERBS_QPT_UC) {
     context.set_cs_res(qp.receive_cq->entry_bytes == 128 ? 2 : 1);
   }
-  if (qp.type == IB_UVERBS_QPT_RC && (qp.signals_all || flags & MLX5_QP_FLAG_ALLOW_SCATTER_CQE)) {
+  const bool reads = qp.type == IB_UVERBS_QPT_RC ||
+                     (qp.type == IB_UVERBS_QPT_DRIVER && qp.hca.caps().dc_req_scat_data_cqe());
+  if (reads && (qp.signals_all || flags & MLX5_QP_FLAG_ALLOW_SCATTER_CQE)) {
     context.set_cs_req(qp.send_cq->entry_bytes == 128 ? 0x22 : 0x11);
   }
 }
 
 internal::QueueRings DescribeQueues(const Request& request, QueuePair& qp, fw::QpContext& context) {
-  constexpr uint32_t kKnownFlags =
-      MLX5_QP_FLAG_SCATTER_CQE | MLX5_QP_FLAG_ALLOW_SCATTER_CQE | MLX5_QP_FLAG_UAR_PAGE_INDEX;
+  constexpr uint32_t kKnownFlags = MLX5_QP_FLAG_SCATTER_CQE | MLX5_QP_FLAG_ALLOW_SCATTER_CQE |
+                                   MLX5_QP_FLAG_UAR_PAGE_INDEX | MLX5_QP_FLAG_TYPE_DCI;
   const auto wanted = request.DriverIn<mlx5_ib_create_qp>(offsetof(mlx5_ib_create_qp, sq_buf_addr));
   FindParents(request, qp);
   Require((wanted.flags & ~kKnownFlags) == 0 && (wanted.flags & MLX5_QP_FLAG_UAR_PAGE_INDEX) != 0);
+  Require(((wanted.flags & MLX5_QP_FLAG_TYPE_DCI) != 0) == (qp.type == IB_UVERBS_QPT_DRIVER));
   Require(wanted.uidx <= fw::kNoUserIndex);
   qp.uar = request.context.FindUar(wanted.bfreg_index);
   context.set_pd(qp.pd->domain->number)
@@ -89,6 +93,28 @@ internal::QueueRings DescribeQueues(const Request& request, QueuePair& qp, fw::Q
       .set_cqn_rcv(qp.receive_cq ? qp.receive_cq->number : 0);
   AllowScatter(wanted.flags, qp, context);
   return PlaceRings(wanted, qp, context);
+}
+
+void AddXrcPlaceholders(QueuePair& qp, fw::QpContext& context) {
+  qp.xrc_placeholder = Check(internal::XrcPlaceholder(StateOf(qp.hca.backend().device())));
+  const internal::SrqState& spare = *qp.xrc_placeholder;
+  internal::AddXrcPlaceholders(spare, qp.domain != nullptr, context);
+  if (!qp.domain) return;
+  context.set_xrcd(qp.domain->number)
+      .set_user_index(fw::kNoUserIndex)
+      .set_pd(spare.pd->domain->number)
+      .set_dbr_addr(spare.record->address());
+}
+
+void CreateOnAdapter(const Request& request, QueuePair& qp, fw::QpContext context) {
+  const internal::QueueRings rings =
+      qp.domain ? internal::QueueRings{} : DescribeQueues(request, qp, context);
+  if (context.st() == fw::ServiceType::kXrc) AddXrcPlaceholders(qp, context);
+  const auto command = fw::CreateQp().set_uid(qp.uid).set_qpc(context);
+  qp.Enlist(qp.hca.Create(command, qp.object, qp.memory.ring.get()).qpn());
+  qp.hca.state.qp_rings[qp.number] = rings;
+  if (rings.send.empty()) return;
+  qp.bell.emplace(qp.uar->page, qp.number, rings.send, qp.memory.record_words() + fw::kSendRecord);
 }
 
 void NewQp(Request& request) {
@@ -112,28 +138,22 @@ void NewQp(Request& request) {
   pair->type = static_cast<ib_uverbs_qp_type>(type);
   pair->cap = request.In<ib_uverbs_qp_cap>(UVERBS_ATTR_CREATE_QP_CAP);
   pair->signals_all = (flags & IB_UVERBS_QP_CREATE_SQ_SIG_ALL) != 0;
+  // As in Linux, XRC's objects belong to no user context.
+  if (context.st() != fw::ServiceType::kXrc) pair->uid = request.context.uid;
   std::shared_ptr<Xrcd> xrcd;
-  internal::QueueRings rings;
   if (type == IB_UVERBS_QPT_XRC_TGT) {
     xrcd = request.ObjectIn<Xrcd>(UVERBS_ATTR_CREATE_QP_XRCD_HANDLE);
     pair->domain = xrcd->domain;
-    context.set_no_sq(true).set_xrcd(pair->domain->number).set_user_index(fw::kNoUserIndex);
+  }
+  const auto wanted = request.DriverIn<mlx5_ib_create_qp>();
+  if (type == IB_UVERBS_QPT_DRIVER && (wanted.flags & MLX5_QP_FLAG_TYPE_DCT) != 0) {
+    Require((wanted.flags & ~(MLX5_QP_FLAG_TYPE_DCT | MLX5_QP_FLAG_SCATTER_CQE)) == 0);
+    FindParents(request, *pair);
+    PrepareDcTarget(wanted, *pair);
   } else {
-    rings = DescribeQueues(request, *pair, context);
+    CreateOnAdapter(request, *pair, context);
   }
-  if (context.st() == fw::ServiceType::kXrc) hca.xrc->AddPlaceholders(xrcd != nullptr, context);
-
-  pair->number =
-      hca.Create(fw::CreateQp().set_qpc(context), pair->object, pair->memory.ring.get()).qpn();
-  hca.qps[pair->number] = pair.get();
-  hca.state.qp_rings[pair->number] = rings;
-  // The helper must now look in often, also on behalf of a thread that stops polling.
-  if (hca.doorbells->queues++ == 0) hca.backend().Wake();
   if (pair->domain) pair->domain->targets[pair->number] = pair;
-  if (!rings.send.empty()) {
-    pair->bell.emplace(pair->uar->page, pair->number, rings.send,
-                       pair->memory.record_words() + fw::kSendRecord);
-  }
 
   const auto qp = std::make_shared<Qp>(pair, xrcd, events);
   request.SetValue(UVERBS_ATTR_CREATE_QP_HANDLE, request.Add(qp));
@@ -162,16 +182,22 @@ QueuePair::~QueuePair() {
     internal::Run(hca.channel, fw::DetachFromMcg().set_qpn(number).set_multicast_gid(gid))
         .IgnoreError();
   }
-  if (bell) uar->page.Forget(*bell);
   if (domain) domain->targets.erase(number);
   hca.qps.erase(number);
   hca.state.qp_rings.erase(number);
-  --hca.doorbells->queues;
+  hca.doorbells->RemoveQueue();
+}
+
+void QueuePair::Enlist(uint32_t given_number) {
+  number = given_number;
+  hca.qps[number] = this;
+  hca.doorbells->AddQueue();
 }
 
 void QueuePair::OnEvent(const fw::Eqe& event) {
   using enum fw::EventType;
   const fw::EventType cause = event.type();
+  if (dc_target) return;  // Verbs have no events for one.
   const ibv_event_type translated = cause == kCommunicationEstablished ? IBV_EVENT_COMM_EST
                                     : cause == kLastWqeReached   ? IBV_EVENT_QP_LAST_WQE_REACHED
                                     : cause == kQpInvalidRequest ? IBV_EVENT_QP_REQ_ERR

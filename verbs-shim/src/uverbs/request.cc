@@ -9,8 +9,9 @@ constexpr Method kInvokeWrite = {
 
 template <class Row, class Matches>
 const Row* FindRow(std::span<const Row> Verbs::*table, Matches matches) {
-  for (const Verbs& family : {QpStateVerbs(), QpVerbs(), MemoryVerbs(), CqVerbs(), SrqVerbs(),
-                              AddressVerbs(), DeviceVerbs(), XrcVerbs()}) {
+  for (const Verbs& family :
+       {QpStateVerbs(), QpVerbs(), MemoryVerbs(), CqVerbs(), SrqVerbs(), AddressVerbs(),
+        DeviceVerbs(), XrcVerbs(), DeviceMemoryVerbs(), DevxVerbs()}) {
     const auto found = std::ranges::find_if(family.*table, matches);
     if (found != (family.*table).end()) return &*found;
   }
@@ -140,15 +141,17 @@ uint32_t Request::Add(std::shared_ptr<Object> object) {
   return *(added_ = context.Add(std::move(object)));
 }
 
-std::shared_ptr<EventFile> Request::EventFileIn(uint16_t id, bool is_async) const {
-  if (!Has(id)) return is_async ? context.default_events : nullptr;
+std::shared_ptr<EventFile> Request::EventFileIn(
+    uint16_t id, std::initializer_list<EventFile::Kind> kinds) const {
+  if (!Has(id)) return nullptr;
   auto file = hca.kernel.FindAs<EventFile>(static_cast<int>(Value(id)));
-  Require(file != nullptr && file->is_async() == is_async, EBADF);
+  Require(file != nullptr && std::ranges::count(kinds, file->kind()) != 0, EBADF);
   return file;
 }
 
 Notifier Request::AsyncNotifier(uint16_t file_id, uint64_t element) const {
-  return {hca.kernel, EventFileIn(file_id, /*is_async=*/true), element};
+  const auto file = EventFileIn(file_id, {EventFile::Kind::kAsync});
+  return {hca.kernel, file ? file : context.default_events, element};
 }
 
 }  // namespace wick::shim

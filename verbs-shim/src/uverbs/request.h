@@ -3,6 +3,7 @@
 
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/mlx5_user_ioctl_cmds.h>
+#include <rdma/mlx5_user_ioctl_verbs.h>
 
 #include "uverbs/context.h"
 
@@ -107,7 +108,9 @@ class Request {
     return object;
   }
 
-  std::shared_ptr<EventFile> EventFileIn(uint16_t id, bool is_async) const;
+  // Null if it is absent.
+  std::shared_ptr<EventFile> EventFileIn(uint16_t id,
+                                         std::initializer_list<EventFile::Kind> kinds) const;
   // For the object whose handle in the program is `element`.
   Notifier AsyncNotifier(uint16_t file_id, uint64_t element) const;
 
@@ -160,8 +163,13 @@ Verbs QpVerbs();
 Verbs QpStateVerbs();
 Verbs AddressVerbs();
 Verbs XrcVerbs();
+Verbs DeviceMemoryVerbs();
+Verbs DevxVerbs();
 
+mlx5_ib_alloc_ucontext_resp DescribeContext(const Hca& hca);
 // All share one event queue.
 uint32_t CompletionVectors();
+// Of a region's rights.
+void CheckAccess(const Hca& hca, uint32_t access);
 
 }  // namespace wick::shim

@@ -20,7 +20,8 @@ void CreatePlain(Srq& srq, Shape shape, uint16_t limit) {
                          .set_page_offset(PageOffset(ring))
                          .set_dbr_addr(srq.memory.record->iova);
   const auto context = fw::RmpContext().set_state(fw::RmpState::kReady).set_wq(queue);
-  srq.number = srq.hca.Create(fw::CreateRmp().set_ctx(context), srq.object, &ring).rmpn();
+  srq.number =
+      srq.hca.Create(fw::CreateRmp().set_uid(srq.uid).set_ctx(context), srq.object, &ring).rmpn();
 }
 
 void CreateForXrc(Srq& srq, Shape shape, uint32_t user_index) {
@@ -63,6 +64,7 @@ void NewSrq(Request& request) {
     srq->cq = request.ObjectIn<Cq>(UVERBS_ATTR_CREATE_SRQ_CQ_HANDLE);
     CreateForXrc(*srq, shape, wanted.uidx);
   } else {
+    srq->uid = request.context.uid;
     // As in Linux, the limit that is given here arms nothing.
     CreatePlain(*srq, shape, 0);
   }
@@ -89,11 +91,9 @@ void ChangeSrq(Request& request, const ib_uverbs_modify_srq& in, NoReply&) {
   if ((in.attr_mask & IBV_SRQ_LIMIT) == 0) return;
   Require(in.srq_limit <= srq->max_wr);
   if (srq->xrcd) {
-    constexpr uint16_t kXrcSrq = 1;
-    request.hca.Call(
-        fw::ArmXrcSrq().set_op_mod(kXrcSrq).set_xrc_srqn(srq->number).set_lwm(in.srq_limit));
+    request.hca.Call(internal::ArmXrcSrq(srq->number, in.srq_limit));
   } else {
-    request.hca.Call(internal::ArmRmp(srq->number, in.srq_limit));
+    request.hca.Call(internal::ArmRmp(srq->number, in.srq_limit).set_uid(srq->uid));
   }
 }
 

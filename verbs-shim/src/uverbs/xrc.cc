@@ -11,6 +11,7 @@ namespace {
 void OpenDomain(Request& request, const ib_uverbs_open_xrcd& in, ib_uverbs_open_xrcd_resp& out) {
   const auto xrcd = std::make_shared<Xrcd>(request.hca);
   xrcd->domain = request.hca.xrc->Open(static_cast<int>(in.fd), static_cast<int>(in.oflags));
+  request.hca.Number({fw::AllocXrcd::kOpcode, xrcd->domain->number}, xrcd->domain);
   out.xrcd_handle = request.Add(xrcd);
 }
 
@@ -56,46 +57,6 @@ std::shared_ptr<XrcDomain> XrcDomains::Open(int fd, int flags) {
   Require(!domain || (flags & O_EXCL) == 0);
   if (!domain) known = domain = std::make_shared<XrcDomain>(hca_);
   return domain;
-}
-
-std::unique_ptr<XrcDomains::Placeholders> XrcDomains::MakePlaceholders() const {
-  auto made = std::make_unique<Placeholders>();
-  // One page holds both rings, of one entry each, and a record that stays zero.
-  made->memory = Check(hca_.channel.AllocateDma(fw::kPageSize));
-  fw::Store(made->memory->bytes, fw::Cqe().set_opcode(fw::CqeOpcode::kInvalid));
-  const uint64_t record = made->memory->iova + fw::kPageSize / 2;
-  made->pd = Check(hca_.channel.AllocateDomain());
-  made->domain = std::make_unique<XrcDomain>(hca_);
-  const auto cq = fw::CqContext()
-                      .set_uar_page(hca_.state.shared_doorbell.page->index)
-                      .set_c_eqn(hca_.channel.completion_eqn())
-                      .set_dbr_addr(record);
-  made->cqn = hca_.Create(fw::CreateCq().set_cqc(cq), made->cq, made->memory.get()).cqn();
-  const auto srq = fw::XrcSrqContext()
-                       .set_pd(made->pd->number)
-                       .set_xrcd(made->domain->number)
-                       .set_cqn(made->cqn)
-                       .set_user_index(fw::kNoUserIndex)
-                       .set_log_rq_stride(1)
-                       .set_dbr_addr(record);
-  made->srqn =
-      hca_.Create(fw::CreateXrcSrq().set_ctx(srq), made->srq, made->memory.get()).xrc_srqn();
-  return made;
-}
-
-void XrcDomains::AddPlaceholders(bool is_target, fw::QpContext& context) {
-  if (!placeholders_) placeholders_ = MakePlaceholders();
-  const Placeholders& spare = *placeholders_;
-  context.set_rq_type(fw::ReceiveQueueType::kShared)
-      .set_srqn_rmpn_xrqn(spare.srqn)
-      .set_cqn_rcv(spare.cqn);
-  if (is_target) {
-    context.set_pd(spare.pd->number)
-        .set_cqn_snd(spare.cqn)
-        .set_dbr_addr(spare.memory->iova + fw::kPageSize / 2);
-  } else {
-    context.set_xrcd(spare.domain->number);
-  }
 }
 
 Verbs XrcVerbs() { return {{}, kXrcCommands}; }

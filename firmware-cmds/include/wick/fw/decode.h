@@ -1,6 +1,7 @@
 // Prints commands and layouts with their fields named.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 
@@ -14,7 +15,14 @@ struct CommandLayouts {
   const Layout* output;
 };
 
+struct NamedCommand {
+  u16 opcode;
+  std::string_view name;
+};
+
 std::span<const CommandLayouts> AllCommands();
+// Some of these have no layout.
+std::span<const NamedCommand> NamedCommands();
 // Every layout that is not a command or a reply.
 std::span<const Layout* const> AllLayouts();
 
@@ -22,6 +30,7 @@ std::span<const Layout* const> AllLayouts();
 const CommandLayouts* FindCommand(u16 opcode);
 // "CREATE_QP", or "opcode 0x1234".
 std::string CommandName(u16 opcode);
+std::optional<u16> FindOpcode(std::string_view name);
 
 // Reads a field of at most 64 bits, which must lie within `bytes`.
 u64 ValueOf(const Field& field, Bytes bytes);

@@ -1,0 +1,78 @@
+"""UCX, which builds its own queues and WQEs, and Open MPI on top of it."""
+
+import re
+import unittest
+
+from harness import ShimTest, free_port
+
+SIZES = (8, 3000, 1 << 20)
+BATCH = [(test, size) for test in ("tag_lat", "tag_bw", "ucp_put_bw", "ucp_get")
+         for size in SIZES] + [("ucp_fadd", 8)]
+ITERATIONS = 10
+MPIRUN = ("mpirun --oversubscribe --bind-to none --mca pml ucx --mca osc ucx --mca btl self "
+          "--mca pml_ucx_tls any --mca pml_ucx_devices any").split()
+
+
+class Ucx(ShimTest):
+    def bytes_sent(self):
+        return 4 * sum(self.node_status(node)["counters"].get("port_xmit_data", 0)
+                       for node in (1, 2))
+
+    def perftest(self, transport, devx, arguments, *options):
+        self.environment.update(UCX_TLS=transport, UCX_IB_MLX5_DEVX=devx)
+        port = free_port()
+        server, client = self.pair(f"ucx_perftest -p {port}",
+                                   f"ucx_perftest 127.0.0.1 -p {port} -f {arguments}", *options,
+                                   port=port)
+        self.assertNotRegex(server.out + client.out, "UCX +(ERROR|WARN)")
+        return client
+
+    def test_every_transport_is_listed(self):
+        output = self.wick("run", "--", "ucx_info", "-d").out
+        found = set(re.findall(r"Transport: (\w+)\n#\s+Device: mlx5_0:1", output))
+        self.assertEqual(found, {"rc_verbs", "ud_verbs", "rc_mlx5", "ud_mlx5", "dc_mlx5"})
+
+    def test_perftest_moves_its_data_through_the_ports(self):
+        self.wick("fabric", "up", "test")
+        for transport in ("rc_x", "dc_x", "ud_x"):
+            for devx in "yn":
+                for test, size in BATCH:
+                    with self.subTest(transport=transport, devx=devx, test=test, size=size):
+                        before = self.bytes_sent()
+                        client = self.perftest(transport, devx,
+                                               f"-t {test} -s {size} -n {ITERATIONS} -w 1")
+                        self.assertRegex(client.out, rf"(?m)^ +{ITERATIONS} ")
+                        self.assertGreater(self.bytes_sent() - before, size * ITERATIONS)
+
+    def test_perftest_under_loss(self):
+        # UCX's own time-out is a second.
+        self.environment.update(UCX_RC_TIMEOUT="100ms")
+        for transport in ("rc_x", "dc_x"):
+            for devx, test in (("y", "tag_lat"), ("n", "ucp_get -s 3000")):
+                with self.subTest(transport=transport, devx=devx):
+                    client = self.perftest(transport, devx, f"-t {test} -n 200 -w 10",
+                                           "--fault", "drop=0.01")
+                    self.assertRegex(client.out, r"(?m)^ +200 ")
+
+    def test_perftest_on_roce(self):
+        for transport in ("rc_x", "dc_x", "ud_x"):
+            for devx in "yn":
+                with self.subTest(transport=transport, devx=devx):
+                    self.perftest(transport, devx, "-t tag_bw -s 100000 -n 20 -w 1",
+                                  "--link", "roce")
+
+    def test_open_mpi_with_a_node_for_each_rank(self):
+        program = self.prefix / "bin/mpi_program"
+        self.environment.update(UCX_TLS="rc_x")
+        rank = f"exec wick run --fabric test --node $((OMPI_COMM_WORLD_RANK + 1)) -- {program}"
+        job = self.start(*MPIRUN, "-np", "4", "sh", "-c", rank).finish(seconds=200)
+        sent = {name: int(count) for name, count in re.findall(r"(\S+): (\d+) bytes", job.out)}
+        self.assertEqual(list(sent), ["ping-pong", "all-reduce", "all-to-all", "put"])
+        self.assertGreater(min(sent.values()), 300_000)
+
+        job = self.start("wick", "run", "--expect-traffic", "--", *MPIRUN, "-np", "4", program)
+        self.assertIn("4 processes opened the device", job.finish(seconds=200).err)
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,37 @@
+// Which firmware commands Linux lets a program send, and what it changes in them first.
+#pragma once
+
+#include <vector>
+
+#include "uverbs/objects.h"
+
+namespace wick::shim::devx {
+
+// Of an input or an output.
+inline constexpr size_t kLeastCommandBytes = 16;
+
+// What the shim reads of a command, which may be too short for it.
+template <class Command>
+Command Peek(Bytes input) {
+  Command command;
+  std::ranges::fill(fw::AsMutableBytes(command), 0);
+  std::memcpy(&command, input.data(), std::min(input.size(), sizeof(command)));
+  return command;
+}
+
+inline uint16_t OpcodeOf(Bytes input) { return Peek<fw::CommandHeader>(input).opcode(); }
+
+bool IsGeneral(Bytes input);
+// Even a context without DevX may send these.
+bool IsOpenToAll(Bytes input);
+bool Creates(Bytes input);
+// The object that a command of that kind is about. Empty for any other command.
+ObjectId ModifiedBy(Bytes input);
+ObjectId QueriedBy(Bytes input);
+// The objects that a new one would be made from.
+std::vector<ObjectId> NamedBy(Bytes input);
+
+// Sets the user context, and makes every address one within a umem: a program may give no other.
+void Confine(MutableBytes input, uint16_t uid);
+
+}  // namespace wick::shim::devx
