@@ -34,14 +34,19 @@ def run_pair(server: list[str], client: list[str]) -> list[float]:
     return [float(word) for word in line.split()]
 
 
-def perftest(binaries: Path, command: str) -> list[float]:
+def on_two_nodes(binaries: Path, command: str) -> list[float]:
     server, client = ([str(binaries / "wick"), "run", "--fabric", f"bench-{os.getpid()}", "--node",
-                       node, "--", *command.split(), "-F"] for node in "12")
+                       node, "--", *command.split()] for node in "12")
     return run_pair(server, client)
 
 
-def ucx(options: str) -> list[float]:
-    server, client = (["env", "UCX_TLS=sm", "ucx_perftest", "-c", str(core), "-f", *options.split()]
+def perftest(binaries: Path, command: str) -> list[float]:
+    return on_two_nodes(binaries, command + " -F")
+
+
+def ucx(options: str, setting: str = "UCX_TLS=sm") -> list[float]:
+    server, client = (["env", *setting.split(), "ucx_perftest", "-c", str(core), "-f",
+                       *options.split()]
                       for core in sorted(os.sched_getaffinity(0))[:2])
     return run_pair(server, client)
 
@@ -62,6 +67,7 @@ def numbers_from(*command: str | Path) -> list[float]:
 def measure_across_processes(binaries: Path) -> list[Row]:
     # Where each tool prints its mean.
     latency, bandwidth, ucx_latency, ucx_bandwidth = 5, 3, 3, 5
+    short_latency = "-t tag_lat -s 8 -n 2000 -w 200"
     gigabits_per_mebibyte = 8 * 2**20 / 1e9
     share, memory = numbers_from(binaries / "wick", "run", "--", binaries / "idle_cost")
     return [
@@ -75,5 +81,10 @@ def measure_across_processes(binaries: Path) -> list[Row]:
         compare("`ib_write_lat`, 8 bytes", "µs",
                 lambda: perftest(binaries, "ib_write_lat -s 8 -n 5000")[latency],
                 "a futex wake-up", lambda: numbers_from(binaries / "wake_latency")[0]),
+        compare("UCX `tag_lat` on `rc_x`, 8 bytes", "µs",
+                lambda: on_two_nodes(binaries, "env UCX_TLS=rc_x ucx_perftest -f "
+                                     + short_latency)[ucx_latency],
+                "on loopback TCP",
+                lambda: ucx(short_latency, "UCX_TLS=tcp UCX_NET_DEVICES=lo")[ucx_latency]),
         ("An open, idle device", f"{share:.1f}% of a core, {memory:.1f} MiB", "", ""),
     ]

@@ -23,6 +23,7 @@ BENCHMARK(Measure<IdleFloor>)->Name("idle_floor");
 BENCHMARK(Measure<IdlePost>)->Name("idle_post");
 BENCHMARK(Measure<LargeCopy>)->Name("large_copy");
 BENCHMARK(Measure<LargeWrite>)->Name("large_write");
+BENCHMARK(Measure<LargeDcWrite>)->Name("dc_write");
 BENCHMARK(Measure<PagedWrite>)->Name("paged_write");
 BENCHMARK(Measure<PagedWrite, PagedWrite::kFaulting>)->Name("cold_faulting");
 BENCHMARK(Measure<PagedWrite, PagedWrite::kPrefetching>)->Name("cold_prefetching");

@@ -94,6 +94,8 @@ def measure_data_path(binaries: Path) -> list[tuple[str, str, str, str]]:
         rows.append((f"An 8-byte RC write through both adapters, {link}",
                      cost("small_write" + suffix), "", ""))
     rows += [
+        ("64 KiB DC writes", rate("dc_write"), "RC, " + rate("large_write"),
+         ratio("large_write", "dc_write")),
         ("64 KiB RC writes between resident on-demand pages", rate("paged_write"),
          "pinned, " + rate("large_write"), ratio("large_write", "paged_write")),
         ("Allocations after warm-up, in all of these", str(allocations), "", ""),

@@ -52,6 +52,23 @@ struct LargeWrite : Adapters {
   }
 };
 
+// The same from a DC initiator to one target.
+struct LargeDcWrite : Adapters {
+  WICK_INLINE bool Step() {
+    const Sge source = initiator.mr.Slice(PageStart(initiator), kLargeBytes);
+    if (initiator.qp.To(handle).Write(source, target + PageStart(pair.second)) != PostResult::kOk)
+      return false;
+    Completion completion;
+    return initiator.cq.Poll(completion) ? completion.ok() : initiator.Wait().ok();
+  }
+
+  testing::Endpoint initiator{fabric.device(1), {.qp = {.transport = Transport::kDc}}};
+  Srq srq = testing::Must(Srq::Create(pair.second.pd));
+  DcTarget server = testing::Must(DcTarget::Create(pair.second.pd, pair.second.cq, srq));
+  DcHandle handle =
+      testing::Must(DcHandle::Create(fabric.device(1), testing::Must(server.Address()), 0));
+};
+
 // The same between on-demand regions, whose target pages may first be invalidated.
 struct PagedWrite : Adapters {
   enum Mode : uint8_t { kResident, kFaulting, kPrefetching };

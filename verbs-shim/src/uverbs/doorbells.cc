@@ -5,7 +5,9 @@ namespace {
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
 constexpr absl::Duration kShortestScan = absl::Microseconds(8),
-                         kLongestScan = absl::Milliseconds(4);
+                         kLongestScan = absl::Milliseconds(1);
+// For a program whose doorbells have all passed a hook.
+constexpr absl::Duration kLongestIdleScan = absl::Milliseconds(4);
 constexpr absl::Duration kAlertTime = absl::Seconds(1);
 // So that a scan's cost does not grow with the number of idle queues.
 constexpr size_t kBellsPerScan = 256;
@@ -122,7 +124,8 @@ absl::Duration DoorbellWatcher::Scan(absl::Time now) {
   for (RelayedPage* page : pages) found |= page->Scan();
   if (found) alert_until_ = now + kAlertTime;
   const bool is_busy = found || (now < due_ && expects_answers());
-  interval_ = is_busy ? kShortestScan : std::clamp(interval_ * 2, kShortestScan, kLongestScan);
+  const absl::Duration longest = alert_until_ != absl::Time() ? kLongestScan : kLongestIdleScan;
+  interval_ = is_busy ? kShortestScan : std::clamp(interval_ * 2, kShortestScan, longest);
   due_ = now + interval_;
   return interval_;
 }
