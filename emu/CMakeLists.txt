@@ -3,12 +3,20 @@ wick_library(emu
   src/core/core.cc
   src/core/profile.cc
   src/core/timer.cc
+  src/ethernet/headers.cc
+  src/ethernet/nic.cc
+  src/ethernet/raw_receive_queue.cc
+  src/ethernet/raw_send_queue.cc
+  src/ethernet/rss.cc
+  src/ethernet/steering.cc
   src/fabric/arp.cc
   src/fabric/fabric.cc
   src/fabric/fault_injector.cc
   src/firmware/capabilities.cc
   src/firmware/command_queue.cc
   src/firmware/dc_commands.cc
+  src/firmware/ethernet_commands.cc
+  src/firmware/ethernet_counters.cc
   src/firmware/firmware.cc
   src/firmware/init_segment.cc
   src/firmware/management_agent.cc
@@ -20,6 +28,7 @@ wick_library(emu
   src/firmware/registers.cc
   src/firmware/ring_placement.cc
   src/firmware/startup_commands.cc
+  src/firmware/steering_commands.cc
   src/hosts/capture.cc
   src/hosts/iommu.cc
   src/hosts/qemu/channel.cc

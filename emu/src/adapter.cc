@@ -148,6 +148,7 @@ void Adapter::Reset() {
   parts_->dma_broken = false;
   parts_->UpdateBusState();
   parts_->port.Reset();
+  parts_->port.link().OnTakesFrames(false);
   parts_->core.Restart();
   parts_->core.counters.firmware_pages = 0;
   parts_->function.emplace(parts_->core, parts_->port);

@@ -8,6 +8,8 @@
 #include "wick/fw/bar.h"
 #include "wick/fw/commands.h"
 #include "wick/fw/cqe.h"
+#include "wick/fw/ethernet.h"
+#include "wick/fw/steering.h"
 #include "wick/fw/wqe.h"
 
 namespace wick::fw {
@@ -46,6 +48,8 @@ const Layout* TrailingLayout(Bytes input) {
       case CapabilityType::kGeneral: return &GeneralCaps::kLayout;
       case CapabilityType::kOnDemandPaging: return &PagingCaps::kLayout;
       case CapabilityType::kAtomic: return &AtomicCaps::kLayout;
+      case CapabilityType::kEthernet: return &EthernetCaps::kLayout;
+      case CapabilityType::kFlowTables: return &FlowTableCaps::kLayout;
       case CapabilityType::kRoce: return &RoceCaps::kLayout;
       case CapabilityType::kDeviceMemory: return &DeviceMemoryCaps::kLayout;
     }
@@ -54,6 +58,7 @@ const Layout* TrailingLayout(Bytes input) {
       case RegisterId::kPmtu: return &Pmtu::kLayout;
       case RegisterId::kPtys: return &Ptys::kLayout;
       case RegisterId::kPaos: return &Paos::kLayout;
+      case RegisterId::kPfcc: return &Pfcc::kLayout;
       case RegisterId::kPpcnt: return &Ppcnt::kLayout;
       case RegisterId::kPvlc: return &Pvlc::kLayout;
       case RegisterId::kNodeDescription: return &NodeDescription::kLayout;
@@ -93,8 +98,14 @@ std::span<const CommandLayouts> AllCommands() {
       QueryXrcSrq, ArmXrcSrq, AccessRegister, MadIfc, QueryVportState, QueryNicVportContext,
       ModifyNicVportContext, QueryRoceAddress, SetRoceAddress, QueryHcaVportContext,
       ModifyHcaVportContext, QueryHcaVportGid, QueryHcaVportPkey, SetL2TableEntry,
-      QueryVportCounter, AllocQCounter, DeallocQCounter, QueryQCounter, AllocMemic, DeallocMemic,
-      CreateDct, DestroyDct, DrainDct, QueryDct, ArmDct, QueryLag>;
+      AllocTransportDomain, DeallocTransportDomain, CreateTis, DestroyTis, QueryTis, CreateSq,
+      ModifySq, DestroySq, QuerySq, CreateRq, ModifyRq, DestroyRq, QueryRq, CreateRqt, ModifyRqt,
+      DestroyRqt, CreateTir, ModifyTir, DestroyTir, QueryTir, DeleteL2TableEntry, QueryVnicEnv,
+      SetFlowTableRoot, CreateFlowTable, DestroyFlowTable, ModifyFlowTable, CreateFlowGroup,
+      DestroyFlowGroup, SetFlowTableEntry, DeleteFlowTableEntry, AllocFlowCounter,
+      DeallocFlowCounter, QueryFlowCounter, QueryVportCounter, AllocQCounter, DeallocQCounter,
+      QueryQCounter, AllocMemic, DeallocMemic, CreateDct, DestroyDct, DrainDct, QueryDct, ArmDct,
+      QueryLag>;
 }
 
 std::span<const Layout* const> AllLayouts() {
@@ -104,9 +115,13 @@ std::span<const Layout* const> AllLayouts() {
       PagingCaps, AtomicCaps, RoceCaps, AddressPath, QpContext, MkeyContext, CqContext, EqContext,
       WorkQueueContext, RmpContext, XrcSrqContext, UmemContext, HcaVportContext, NicVportContext,
       NicVportSelect, MacEntry, RoceAddress, TrafficCounter, Paos, Pmtu, Ptys, Pvlc,
-      InfiniBandPortCounters, Ppcnt, NodeDescription, HostEndianness, ControlSegment, RemoteSegment,
-      AtomicSegment, DataSegment, InlineHeader, XrcSegment, AddressVector, UmrSegment, NextSegment,
-      Cqe, Eqe, DctContext, DeviceMemoryCaps, MiniCqe, RepeatBlock, RepeatEntry>;
+      InfiniBandPortCounters, Ppcnt, NodeDescription, HostEndianness, EthernetCaps, EthernetSegment,
+      SqContext, RqContext, TisContext, HashFields, TirContext, RqtContext, Ieee8023Counters,
+      Rfc2863Counters, Rfc2819Counters, EthernetPpcnt, Pfcc, MatchSupport, FlowTableProperties,
+      FlowTableCaps, HeaderMatch, FlowTableContext, FlowContext, FlowDestination, FlowCounterEntry,
+      ControlSegment, RemoteSegment, AtomicSegment, DataSegment, InlineHeader, XrcSegment,
+      AddressVector, UmrSegment, NextSegment, Cqe, Eqe, DctContext, DeviceMemoryCaps, MiniCqe,
+      RepeatBlock, RepeatEntry>;
 }
 
 const CommandLayouts* FindCommand(u16 opcode) {

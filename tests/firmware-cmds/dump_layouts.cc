@@ -6,6 +6,8 @@
 #include "wick/fw/commands.h"
 #include "wick/fw/cqe.h"
 #include "wick/fw/decode.h"
+#include "wick/fw/ethernet.h"
+#include "wick/fw/steering.h"
 
 namespace wick::fw {
 namespace {
@@ -160,9 +162,33 @@ json Constants() {
   K(kAtomicMode8Bytes, ATOMIC_MODE_8B) K(kAtomicCompareSwap, ATOMIC_OPS_CMP_SWAP)
   K(kAtomicFetchAdd, ATOMIC_OPS_FETCH_ADD) K(kInfiniBandCounterGroup, INFINIBAND_PORT_COUNTERS_GROUP)
   K(kProtocolInfiniBand, PTYS_IB) K(kProtocolEthernet, PTYS_EN)
+
+  K(WqeOpcode::kLargeSend, OPCODE_LSO) K(RegisterId::kPfcc, REG_PFCC) K(QueueType::kSend, EVENT_QUEUE_TYPE_SQ)
+  K(WorkQueueType::kLinkedStriding, WQ_TYPE_LINKED_LIST_STRIDING_RQ)
+  K(WorkQueueType::kCyclicStriding, WQ_TYPE_CYCLIC_STRIDING_RQ)
+  K(QueueState::kReset, SQC_STATE_RST) K(QueueState::kReady, RQC_STATE_RDY) K(QueueState::kError, RQC_STATE_ERR)
+  K(HashFunction::kNone, RX_HASH_FN_NONE) K(HashFunction::kInvertedXor8, RX_HASH_FN_INVERTED_XOR8)
+  K(HashFunction::kToeplitz, RX_HASH_FN_TOEPLITZ) K(kHashSpi, HASH_FIELD_SEL_IPSEC_SPI)
+  K(kHashSourceAddress, HASH_FIELD_SEL_SRC_IP) K(kHashDestinationAddress, HASH_FIELD_SEL_DST_IP)
+  K(kHashSourcePort, HASH_FIELD_SEL_L4_SPORT) K(kHashDestinationPort, HASH_FIELD_SEL_L4_DPORT)
+  K(kOwnUnicast, TIRC_SELF_LB_BLOCK_BLOCK_UNICAST) K(kOwnMulticast, TIRC_SELF_LB_BLOCK_BLOCK_MULTICAST)
+  K(kSelectVlanStripping, MODIFY_RQ_IN_MODIFY_BITMASK_VSD)
+  K(kSelectRqCounterSet, MODIFY_RQ_IN_MODIFY_BITMASK_RQ_COUNTER_SET_ID)
+  K(kLogStridesBase, MPWQE_LOG_NUM_STRIDES_BASE) K(kLogStrideBytesBase, MPWQE_LOG_STRIDE_SZ_BASE)
+  K(kIeee8023Group, IEEE_802_3_COUNTERS_GROUP) K(kRfc2863Group, RFC_2863_COUNTERS_GROUP)
+  K(kRfc2819Group, RFC_2819_COUNTERS_GROUP) K(kPerPriorityGroup, PER_PRIORITY_COUNTERS_GROUP)
+  K(kPhysicalLayerGroup, PHYSICAL_LAYER_COUNTERS_GROUP) K(kUnicastList, NVPRT_LIST_TYPE_UC)
+  K(kMulticastList, NVPRT_LIST_TYPE_MC) K(kVlanList, NVPRT_LIST_TYPE_VLAN)
+  K(NetworkKind::kIpv4, CQE_L3_HDR_TYPE_IPV4) K(NetworkKind::kIpv6, CQE_L3_HDR_TYPE_IPV6)
+  K(DestinationType::kFlowTable, IFC_FLOW_DESTINATION_TYPE_FLOW_TABLE)
+  K(DestinationType::kTir, IFC_FLOW_DESTINATION_TYPE_TIR) K(kNicReceiveTable, FLOW_TABLE_TYPE_NIC_RX)
+  K(kMatchOuterHeaders, MATCH_OUTER_HEADERS)
+  K(kMatchMisc, MATCH_MISC_PARAMETERS) K(flow_action::kAllow, FLOW_CONTEXT_ACTION_ALLOW)
+  K(flow_action::kDrop, FLOW_CONTEXT_ACTION_DROP) K(flow_action::kForward, FLOW_CONTEXT_ACTION_FWD_DEST)
+  K(flow_action::kCount, FLOW_CONTEXT_ACTION_COUNT)
   // clang-format on
 #undef K
-                                                                                                                                      return all;
+                                                                                                                                                  return all;
 }
 
 json Dump() {

@@ -15,6 +15,7 @@ typedef __u8 u8; typedef __u16 u16; typedef __u32 u32; typedef __u64 u64;
 #define __packed __attribute__((packed))
 #define BIT(n) (1ull << (n))
 #define BIT_ULL BIT
+#define DECLARE_FLEX_ARRAY(type, name) type name[0]
 #define struct_group(name, ...) struct { __VA_ARGS__ }
 #define ALL(member) memset(&v.member, 0xff, sizeof(v.member))
 #define SET(member, mask) \
@@ -77,7 +78,8 @@ class Vendor:
     def _kernel_structs(self):
         """The rest of these headers needs a whole kernel, so the structs are lifted out."""
         names = ("health_buffer|mlx5_init_seg|mlx5_cmd_layout|mlx5_cmd_prot_block|mlx5_eqe\\w*|"
-                 "ev_data|mlx5_wqe_umr_ctrl_seg|mlx5_wqe_xrc_seg|mlx5_mini_cqe8")
+                 "ev_data|mlx5_wqe_umr_ctrl_seg|mlx5_wqe_xrc_seg|mlx5_mini_cqe8|"
+                 "mlx5_wqe_eth_seg|mlx5_cqe64")
         text = "".join((self.kernel / name).read_text() for name in ("device.h", "qp.h"))
         found = re.findall(rf"^(?:struct|union) (?:{names}) \{{.*?^\}}[^;]*;", text, re.S | re.M)
         return "\n".join(found)

@@ -16,11 +16,27 @@ BIT_STRUCTS = {
     "PagingCaps": "odp_cap", "DctContext": "dctc", "DeviceMemoryCaps": "device_mem_cap",
     "ARM_DCT_FOR_KEY_VIOLATION": "arm_dct",
     "2ERR_QP": "qp_2err", "2RST_QP": "qp_2rst", "ACCESS_REG": "access_register",
+    "EthernetCaps": "per_protocol_networking_offload_caps", "SqContext": "sqc", "RqContext": "rqc",
+    "TisContext": "tisc", "TirContext": "tirc", "RqtContext": "rqtc", "Pfcc": "pfcc_reg",
+    "HashFields": "rx_hash_field_select", "EthernetPpcnt": "ppcnt_reg",
+    "Ieee8023Counters": "eth_802_3_cntrs_grp_data_layout",
+    "Rfc2863Counters": "eth_2863_cntrs_grp_data_layout",
+    "Rfc2819Counters": "eth_2819_cntrs_grp_data_layout",
+    "MatchSupport": "flow_table_fields_supported", "FlowTableProperties": "flow_table_prop_layout",
+    "FlowTableCaps": "flow_table_nic_cap", "HeaderMatch": "fte_match_param",
+    "FlowTableContext": "flow_table_context", "FlowContext": "flow_context",
+    "FlowDestination": "dest_format_struct", "FlowCounterEntry": "flow_counter_list",
+    "SET_FLOW_TABLE_ENTRY": "set_fte", "DELETE_FLOW_TABLE_ENTRY": "delete_fte",
 }
 
 # The byte at which our layout starts in theirs, where that is not zero: a number, or a register.
 STARTS = {"InterfaceRevision": "cmdif_rev_fw_sub", "CommandQueueLow": "cmdq_addr_l_sz",
           "Initializing": "initializing", "MailboxControl": 512}
+
+
+def halves(*names):
+    return {name: f"{name}_high..{name}_low" for name in names}
+
 
 # A member, or "first..last" for a run of them.
 MEMBERS = {
@@ -63,6 +79,37 @@ MEMBERS = {
     "QUERY_RMP out": {"ctx": "rmp_context"},
     "CREATE_XRC_SRQ in": {"ctx": "xrc_srq_context_entry"},
     "QUERY_XRC_SRQ out": {"ctx": "xrc_srq_context_entry"},
+    "HashFields": {"ipv6": "l3_prot_type", "udp": "l4_prot_type"},
+    "TirContext": {"outer_fields": "rx_hash_field_selector_outer"},
+    "Ieee8023Counters": halves(
+        *(f"a_{kind}_{way}_ok" for kind in ("frames", "octets")
+          for way in ("transmitted", "received")),
+        *(f"a_{kind}_frames_{way}_ok" for kind in ("multicast", "broadcast")
+          for way in ("xmitted", "received")),
+        "a_frame_check_sequence_errors", "a_frame_too_long_errors"),
+    "Rfc2863Counters": halves("if_in_discards", "if_out_discards", "if_out_errors"),
+    "Rfc2819Counters": halves("ether_stats_undersize_pkts", "ether_stats_oversize_pkts"),
+    "EthernetPpcnt": {ours: f"counter_set.eth_{theirs}_cntrs_grp_data_layout" for ours, theirs in
+                      (("ieee_802_3", "802_3"), ("rfc_2863", "2863"), ("rfc_2819", "2819"))},
+    "FlowTableCaps": {"receive": "flow_table_properties_nic_receive"},
+    "HeaderMatch": {
+        **{name: "outer_headers." + name for name in (
+            "ethertype", "ip_protocol", "cvlan_tag", "svlan_tag", "frag", "ip_version", "tcp_flags",
+            "tcp_sport", "tcp_dport", "ttl_hoplimit", "udp_sport", "udp_dport")},
+        **{name: f"outer_headers.{first}..outer_headers.{last}" for name, first, last in (
+            ("smac", "smac_47_16", "smac_15_0"), ("dmac", "dmac_47_16", "dmac_15_0"),
+            ("vlan_tci", "first_prio", "first_vid"), ("traffic_class", "ip_dscp", "ip_ecn"))},
+        "source_ip": "outer_headers.src_ipv4_src_ipv6",
+        "destination_ip": "outer_headers.dst_ipv4_dst_ipv6",
+        "ipv6_flow_label": "misc_parameters.outer_ipv6_flow_label"},
+    "FlowContext": {"match_value": "match_value.outer_headers..match_value.misc_parameters"},
+    "CREATE_FLOW_GROUP in": {
+        "match_criteria": "match_criteria.outer_headers..match_criteria.misc_parameters"},
+    "MODIFY_RQT in": {"select_list": "bitmask.rqn_list"},
+    "MODIFY_TIR in": {"select_loopback": "bitmask.self_lb_en", "select_hash": "bitmask.hash",
+                      "select_merge": "bitmask.packet_merge"},
+    "QUERY_VNIC_ENV out": {
+        "nic_receive_steering_discard": "vport_env.nic_receive_steering_discard"},
 }
 
 # The kernel never fills these in, so only rdma-core's definitions name them.
@@ -137,8 +184,24 @@ KERNEL_STRUCTS = {
         "fault_queue": "SET(data.page_fault.wqe.pftype_wq, MLX5_24BIT_MASK)",
         "number": "ALL(data.comp.cqn); ALL(data.qp_srq.qp_srq_n)"}),
     "MiniCqe": ("mlx5_mini_cqe8", {
-        **whole("byte_cnt"), "wqe_counter": "ALL(s_wqe_info.wqe_counter)",
+        **whole("byte_cnt", "checksum"), "rss_hash": "ALL(rx_hash_result)",
+        "wqe_counter": "ALL(s_wqe_info.wqe_counter)",
         "wqe_opcode": "ALL(s_wqe_info.s_wqe_opcode)"}),
+    "EthernetSegment": ("mlx5_wqe_eth_seg", {
+        **whole("mss"), "l4_checksum": "SET(cs_flags, MLX5_ETH_WQE_L4_CSUM)",
+        "l3_checksum": "SET(cs_flags, MLX5_ETH_WQE_L3_CSUM)",
+        "insert_vlan": "SET(insert.type, MLX5_ETH_WQE_INSERT_VLAN)",
+        "service_vlan": "SET(insert.type, MLX5_ETH_WQE_SVLAN)",
+        "inline_size": "SET(inline_hdr.sz, 0x3ff)", "vlan_tci": "ALL(insert.vlan_tci)"}),
+    "Cqe": ("mlx5_cqe64", {
+        **whole("wqe_id"), "rss_hash": "ALL(rss_hash_result)", "checksum": "ALL(check_sum)",
+        "rss_transport_type": "SET(rss_hash_type, 3 << 6)",
+        "rss_network_type": "SET(rss_hash_type, 3 << 2)", "vlan_tci": "ALL(vlan_info)",
+        **{f"l{layer}_ok": f"SET(hds_ip_ext, MLX5_CQE_L{layer}_OK)" for layer in (2, 3, 4)},
+        "ip_fragment": "SET(l4_l3_hdr_type, 0x80)", "transport_kind": "SET(l4_l3_hdr_type, 7 << 4)",
+        "network_kind": "SET(l4_l3_hdr_type, 3 << 2)", "vlan_stripped": "SET(l4_l3_hdr_type, 1)",
+        "flow_tag": "SET(sop_drop_qpn, MLX5_24BIT_MASK)", "frame_bytes": "SET(byte_cnt, 0xffff)",
+        "filler": "SET(byte_cnt, 0x80000000)", "strides": "SET(byte_cnt, 0x7fff0000)"}),
     "XrcSegment": ("mlx5_wqe_xrc_seg", whole("xrc_srqn")),
     "UmrSegment": ("mlx5_wqe_umr_ctrl_seg", {
         **whole("xlt_octowords", "xlt_offset", "mkey_mask", "xlt_offset_47_16"),

@@ -1,5 +1,6 @@
 #include "core/core.h"
 
+#include <cmath>
 #include <cstdio>
 
 namespace wick::emu {
@@ -16,12 +17,13 @@ Core::Core(AdapterConfig adapter_config, Bus& bus)
     : config(std::move(adapter_config)),
       random(config.seed ^ u64{config.node} << 40),
       dma(bus),
-      pci(config, bus) {}
+      pci(config, bus),
+      clock_hz_(std::llround(config.options.profile.clock_khz *
+                             (1e3 + config.options.clock_drift_ppm / 1e3))) {}
 
 void Core::SetClock(Time time) {
   now = std::max(now, time);
-  const u64 khz = config.options.profile.clock_khz;
-  ticks_ = now / 1ms * khz + (now % 1ms).count() * khz / 1'000'000;
+  ticks_ = now / 1s * clock_hz_ + (now % 1s).count() * clock_hz_ / 1'000'000'000;
 }
 
 void Core::AdvanceTo(Time time) {

@@ -67,6 +67,7 @@ class Core {
   AdapterCounters counters;
 
  private:
+  const u64 clock_hz_;
   u64 ticks_ = 0;
   bool halted_ = false;
   Time halted_at_{};

@@ -1,5 +1,6 @@
 #include "wick/emu/fabric.h"
 
+#include <map>
 #include <utility>
 
 #include "absl/strings/str_format.h"
@@ -7,6 +8,7 @@
 #include "fabric/fault_injector.h"
 #include "wick/emu/frame.h"
 #include "wick/emu/route.h"
+#include "wick/internet.h"
 #include "wick/node_address.h"
 
 namespace wick::emu {
@@ -14,6 +16,7 @@ namespace {
 
 constexpr uint32_t kTurnsPerRound = 4;
 constexpr uint32_t kOutside = 0;
+constexpr size_t kMaxStations = 1 << 16;
 
 }  // namespace
 
@@ -22,6 +25,7 @@ struct Fabric::Wire {
 
   internal::FaultInjector faults;
   internal::Random random;
+  std::map<Mac, uint32_t> stations;  // Where each was last heard: a node, outside or the trunk.
 };
 
 // An adapter with its cable and switch port.
@@ -44,6 +48,16 @@ class Fabric::Node final : public Link {
     fabric.Deliver(number, packet);
   }
 
+  void SendFrame(const PlainFrame& frame) override {
+    if (const auto answer = fabric.AnswerArp(number, FrameOf(frame))) {
+      return adapter.Receive(PlainFrame(*answer));
+    }
+    fabric.Carry(number, frame);
+  }
+  void OnTakesFrames(bool takes) override {
+    takes_frames = takes;
+    if (fabric.trunk_ != nullptr) fabric.trunk_->OnTakesFrames(takes);
+  }
   void OnWork() override {
     if (std::exchange(is_ready, true)) return;
     next_ready = nullptr;
@@ -62,6 +76,7 @@ class Fabric::Node final : public Link {
   const bool strict;
   uint16_t lid = 0;
   Time activate_at = kNever;
+  bool takes_frames = false;
   bool is_ready = false;
   Node* next_ready = nullptr;
   Adapter adapter;
@@ -130,16 +145,25 @@ void Fabric::AddTap(FrameSink tap) {
 
 void Fabric::ConnectOutside(FrameSink sink) { outside_ = std::move(sink); }
 
+std::optional<std::vector<uint8_t>> Fabric::AnswerArp(uint32_t source, Bytes frame) const {
+  const std::optional<Gid> address = internal::ArpQuestion(frame);
+  if (!address) return std::nullopt;
+  std::optional<Mac> mac;
+  if (const uint32_t node = wick::internal::NodeOfGid(*address);
+      node != 0 && node != source && trunk_ != nullptr && !trunk_->HasOwnStack(node)) {
+    mac = wick::internal::NodeMac(node);
+  }
+  for (const auto& node : nodes_) {
+    const std::optional<Mac> own = node->adapter.FindMac(*address);
+    if (own) mac = node->takes_frames || node->number == source ? std::nullopt : own;
+  }
+  if (!mac) return std::nullopt;
+  return internal::ArpAnswer(frame, *mac);
+}
+
 void Fabric::FromOutside(Bytes frame) {
-  if (const std::optional<Gid> address = internal::ArpQuestion(frame)) {
-    std::optional<Mac> mac;
-    if (const uint32_t node = wick::internal::NodeOfGid(*address); node != 0 && trunk_ != nullptr) {
-      mac = wick::internal::NodeMac(node);
-    }
-    for (const auto& node : nodes_) {
-      if (const std::optional<Mac> own = node->adapter.FindMac(*address)) mac = own;
-    }
-    if (mac && outside_) outside_(now_, internal::ArpAnswer(frame, *mac));
+  if (const auto answer = AnswerArp(kOutside, frame)) {
+    if (outside_) outside_(now_, *answer);
     return;
   }
   const ParsedFrame parsed(link(), frame);
@@ -147,7 +171,35 @@ void Fabric::FromOutside(Bytes frame) {
     Carry(kOutside, parsed.packet());
   } else if (parsed.verdict() != ParsedFrame::Verdict::kNotRdma) {
     if (Node* destination = Destination(parsed.packet())) destination->adapter.CountBadFrame();
+  } else if (frame.size() >= wick::internal::kEthernetHeaderBytes) {
+    // A virtual NIC leaves the padding to a cable that it does not have.
+    std::vector<uint8_t> padded(frame.begin(), frame.end());
+    padded.resize(std::max<size_t>(frame.size(), wick::internal::kShortestFrame));
+    Carry(kOutside, PlainFrame(padded));
   }
+}
+
+void Fabric::SwitchFrame(uint32_t source, const Packet& frame) {
+  std::map<Mac, uint32_t>& stations = wire_->stations;
+  // Without adapters, this is only a stretch of cable.
+  if (!nodes_.empty() && !wick::internal::IsGroupMac(SourceMac(frame))) {
+    if (stations.size() == kMaxStations) stations.clear();
+    stations[SourceMac(frame)] = source;
+  }
+  std::optional<uint32_t> only;
+  if (const Node* node = Destination(frame)) {
+    only = node->number;
+  } else if (const auto found = stations.find(DestinationMac(frame)); found != stations.end()) {
+    only = found->second;
+  }
+  const auto leads_to = [&](uint32_t port) {
+    return port != source && only.value_or(port) == port;
+  };
+  for (const auto& node : nodes_) {
+    if (leads_to(node->number)) node->adapter.Receive(frame);
+  }
+  if (outside_ && leads_to(kOutside)) outside_(now_, FrameOf(frame));
+  if (trunk_ != nullptr && leads_to(kFromTrunk)) trunk_->SendFrame(frame);
 }
 
 inline Fabric::Node* Fabric::Destination(const Packet& packet) const {
@@ -179,6 +231,13 @@ inline Fabric::Node* Fabric::Destination(const Packet& packet) const {
   } else if (fault->action == kDuplicate) {
     DeliverFrame(source, frame, packet);
     DeliverFrame(source, frame, packet);
+  } else if (fault->action == kCorrupt && IsPlain(packet)) {
+    // Its FCS no longer fits.
+    for (const auto& node : nodes_) {
+      if (node.get() == Destination(packet) || (IsMulticast(packet) && node->number != source)) {
+        node->adapter.CountBadFrame();
+      }
+    }
   } else if (fault->action == kCorrupt) {
     wire_->faults.Corrupt(packet, frame);
     DeliverFrame(source, frame, packet);
@@ -188,6 +247,7 @@ inline Fabric::Node* Fabric::Destination(const Packet& packet) const {
 }
 
 [[gnu::noinline]] void Fabric::Deliver(uint32_t source, const Packet& packet) {
+  if (IsPlain(packet)) return SwitchFrame(source, packet);
   if (Node* destination = Destination(packet)) return destination->adapter.Receive(packet);
   if (IsMulticast(packet)) {
     for (const auto& node : nodes_) node->adapter.Receive(packet);
@@ -197,6 +257,7 @@ inline Fabric::Node* Fabric::Destination(const Packet& packet) const {
 }
 
 void Fabric::DeliverFrame(uint32_t source, Bytes frame, const Packet& as_sent) {
+  if (IsPlain(as_sent)) return SwitchFrame(source, PlainFrame(frame));
   const ParsedFrame parsed(link(), frame);
   if (parsed.verdict() == ParsedFrame::Verdict::kGood) {
     Deliver(source, parsed.packet());

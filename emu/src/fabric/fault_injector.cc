@@ -53,7 +53,11 @@ void FaultInjector::Clear() {
 
 const PacketFault* FaultInjector::Choose(uint32_t source, const Packet& packet) {
   PacketInfo info{source, {}, packet.payload_size};
-  ReadTransport(packet, info.headers);
+  if (IsPlain(packet)) {
+    info.frame = FrameOf(packet);
+  } else {
+    ReadTransport(packet, info.headers);
+  }
   for (auto& [fault, fired] : rules_) {
     if (fired == fault.count || (fault.filter && !fault.filter(info))) continue;
     if (fault.skip > 0) {

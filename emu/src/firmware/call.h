@@ -103,6 +103,12 @@ struct Call {
   }
 
   template <class T>
+  T TakeItem() {
+    const T item = ListItem<T>();
+    list = list.subspan(sizeof(T));
+    return item;
+  }
+  template <class T>
   void AppendToReply(const T& item) {
     Require(reply_list.size() >= sizeof(T), CommandStatus::kBadOutputLength,
             "the output has no room for the whole reply");

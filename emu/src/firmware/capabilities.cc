@@ -1,5 +1,6 @@
 #include "firmware/capabilities.h"
 
+#include "ethernet/nic.h"
 #include "memory/memory_move.h"
 #include "transport/doorbells.h"
 
@@ -46,6 +47,61 @@ fw::GeneralCaps Limits(const Profile& profile) {
       .set_log_bf_reg_size(kLogBlueFlameRegister)
       .set_device_frequency_mhz(profile.clock_khz / 1000)
       .set_device_frequency_khz(profile.clock_khz);
+}
+
+void AddEthernet(Capabilities& caps) {
+  constexpr u8 kLogRqtSize = 11;
+  caps.general.set_eth_net_offloads(true)
+      .set_nic_flow_table(true)
+      .set_striding_rq(true)
+      .set_ext_stride_num_range(true)
+      .set_umr_ptr_rlky(true)
+      .set_pad_tx_eth_packet(true)
+      .set_modify_rq_counter_set_id(true)
+      .set_nic_receive_steering_discard(true)
+      .set_log_max_transport_domain(kLogMaxNicObjects)
+      .set_log_max_sq(kLogMaxNicObjects)
+      .set_log_max_rq(kLogMaxNicObjects)
+      .set_log_max_tis(kLogMaxNicObjects)
+      .set_log_max_tir(kLogMaxNicObjects)
+      .set_log_max_rqt(kLogMaxNicObjects)
+      .set_log_max_rqt_size(kLogRqtSize)
+      .set_max_flow_counter_15_0(1 << kLogMaxNicObjects)
+      .set_log_max_flow_counter_bulk(kLogMaxNicObjects)
+      .set_log_max_vlan_list(11)
+      .set_log_max_current_mc_list(11);
+  caps.ethernet.set_csum_cap(true)
+      .set_vlan_cap(true)
+      .set_wqe_vlan_insert(true)
+      .set_self_lb_en_modifiable(true)
+      .set_max_lso_cap(kLogLargestSend)
+      .set_wqe_inline_mode(fw::InlineRule::kNotRequired)
+      .set_rss_ind_tbl_cap(kLogRqtSize)
+      .set_reg_umr_sq(true);
+
+  // Every field that the layout lists is matched, under any mask.
+  fw::MatchSupport fields;
+  for (const fw::Field& field : fw::MatchSupport::kFields) {
+    fw::AsMutableBytes(fields)[field.first_bit / 8] |= 0x80 >> field.first_bit % 8;
+  }
+  caps.flow_tables.set_nic_rx_multi_path_tirs(true)
+      .set_nic_rx_multi_path_tirs_fts(true)
+      .set_receive(fw::FlowTableProperties()
+                       .set_ft_support(true)
+                       .set_flow_counter(true)
+                       .set_flow_modify_en(true)
+                       .set_modify_root(true)
+                       .set_identified_miss_table_mode(true)
+                       .set_flow_table_modify(true)
+                       .set_ignore_flow_level(true)
+                       .set_log_max_ft_size(24)
+                       .set_max_ft_level(255)
+                       .set_log_max_ft_num(kLogMaxNicObjects)
+                       .set_log_max_flow_counter(5)
+                       .set_log_max_destination(7)
+                       .set_log_max_flow(24)
+                       .set_ft_field_support(fields)
+                       .set_ft_field_bitmask_support(fields));
 }
 
 }  // namespace
@@ -132,6 +188,7 @@ Capabilities Capabilities::Maximum(const AdapterConfig& config) {
       .set_dc_atomic(true)
       .set_dc_srq_receive(true);
   if (ethernet) {
+    AddEthernet(caps);
     constexpr u8 kVersions =
         1 << static_cast<u8>(fw::RoceVersion::kV1) | 1 << static_cast<u8>(fw::RoceVersion::kV2);
     caps.roce.set_sw_r_roce_src_udp_port(true)

@@ -3,6 +3,8 @@
 
 #include "core/core.h"
 #include "wick/fw/capabilities.h"
+#include "wick/fw/ethernet.h"
+#include "wick/fw/steering.h"
 
 namespace wick::emu::internal {
 
@@ -16,6 +18,8 @@ struct Capabilities {
   fw::RoceCaps roce{};
   fw::PagingCaps paging{};
   fw::DeviceMemoryCaps device_memory{};
+  fw::EthernetCaps ethernet{};
+  fw::FlowTableCaps flow_tables{};
 };
 
 }  // namespace wick::emu::internal

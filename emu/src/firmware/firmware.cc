@@ -6,8 +6,9 @@ namespace wick::emu::internal {
 namespace {
 
 const Handler* FindHandler(u16 opcode) {
-  for (const auto family : {MemoryHandlers(), QpHandlers(), QueueHandlers(), DcHandlers(),
-                            PortHandlers(), StartupHandlers()}) {
+  for (const auto family :
+       {MemoryHandlers(), QpHandlers(), QueueHandlers(), DcHandlers(), PortHandlers(),
+        StartupHandlers(), EthernetHandlers(), SteeringHandlers()}) {
     const auto found = std::ranges::find(family, opcode, &Handler::opcode);
     if (found != family.end()) return &*found;
   }

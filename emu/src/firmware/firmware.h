@@ -66,5 +66,7 @@ std::span<const Handler> QueueHandlers();
 std::span<const Handler> QpHandlers();
 std::span<const Handler> DcHandlers();
 std::span<const Handler> PortHandlers();
+std::span<const Handler> EthernetHandlers();
+std::span<const Handler> SteeringHandlers();
 
 }  // namespace wick::emu::internal

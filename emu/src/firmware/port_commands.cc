@@ -1,5 +1,5 @@
 // Commands that describe and set up the port, and that read counters.
-#include "firmware/firmware.h"
+#include "firmware/ethernet_commands.h"
 #include "firmware/management_agent.h"
 #include "firmware/registers.h"
 #include "wick/gid.h"
@@ -117,9 +117,16 @@ void ChangeNicVport(Firmware& firmware, const ModifyNicVportContext& in,
   const NicVportContext context = in.nic_vport_context();
   const NicVportSelect select = in.field_select();
   if (select.addresses_list()) {
+    const GeneralCaps& caps = firmware.caps.general;
+    const u8 type = context.allowed_list_type();
+    RequireAtMost("allowed_list_type", type, kVlanList);
     RequireAtMost("allowed_list_size", context.allowed_list_size(),
-                  1U << firmware.caps.general.log_max_current_uc_list());
-    call.ListEntries(context.allowed_list_size());
+                  1U << (type == kUnicastList     ? caps.log_max_current_uc_list()
+                         : type == kMulticastList ? caps.log_max_current_mc_list()
+                                                  : caps.log_max_vlan_list()));
+    std::vector<Mac> addresses(context.allowed_list_size());
+    for (Mac& address : addresses) address = call.TakeItem<MacEntry>().mac_addr();
+    if (type == kUnicastList) NicOf(firmware).unicast_addresses = std::move(addresses);
   }
   if (select.mtu()) {
     RequireAtMost("mtu", context.mtu(), kMaxEthernetMtu);
@@ -128,7 +135,8 @@ void ChangeNicVport(Firmware& firmware, const ModifyNicVportContext& in,
   if (select.roce_en()) firmware.port.roce_enabled = context.roce_en();
 }
 
-void SetL2Entry(Firmware& firmware, const SetL2TableEntry& in, SetL2TableEntry::Reply&, Call&) {
+template <class Command>
+void ChangeL2Entry(Firmware& firmware, const Command& in, typename Command::Reply&, Call&) {
   const u32 log_size = firmware.caps.general.log_max_l2_table();
   Require(log_size != 0, CommandStatus::kBadOpcode, "the function has no L2 table");
   Require(in.table_index() >> log_size == 0, CommandStatus::kBadIndex, "table_index is too large");
@@ -180,6 +188,7 @@ void GetTraffic(Firmware& firmware, const QueryVportCounter& in, QueryVportCount
       .set_received_ib_multicast(read(counters.received[1], counters.received_when_cleared[1]))
       .set_transmitted_ib_unicast(read(counters.sent[0], counters.sent_when_cleared[0]))
       .set_transmitted_ib_multicast(read(counters.sent[1], counters.sent_when_cleared[1]));
+  if (firmware.engine.nic) AddEthernetTraffic(*firmware.engine.nic, in.clear(), out);
 }
 
 void NewCounters(Firmware& firmware, const AllocQCounter&, AllocQCounter::Reply& out, Call& call) {
@@ -228,7 +237,8 @@ constexpr Handler kPortHandlers[] = {
     Handle<QueryVportState, GetVportState>(),
     Handle<QueryNicVportContext, GetNicVport>(),
     Handle<ModifyNicVportContext, ChangeNicVport>(),
-    Handle<SetL2TableEntry, SetL2Entry>(),
+    Handle<SetL2TableEntry, ChangeL2Entry<SetL2TableEntry>>(),
+    Handle<DeleteL2TableEntry, ChangeL2Entry<DeleteL2TableEntry>>(),
     Handle<SetRoceAddress, SetAddress>(),
     Handle<QueryRoceAddress, GetAddress>(),
     Handle<QueryVportCounter, GetTraffic>(),

@@ -1,5 +1,6 @@
 #include "firmware/registers.h"
 
+#include "firmware/ethernet_commands.h"
 #include "firmware/management_agent.h"
 
 namespace wick::emu::internal {
@@ -108,8 +109,16 @@ void AccessOneRegister(Firmware& firmware, const AccessRegister& in, AccessRegis
                                     .set_vl_hw_cap(kDataLanes)
                                     .set_vl_admin(kDataLanes)
                                     .set_vl_operational(kDataLanes));
+    case RegisterId::kPfcc:
+      // The model never pauses a sender.
+      require_read();
+      return call.AppendToReply(Pfcc().set_local_port(PortRegister<Pfcc>(call).local_port()));
     case RegisterId::kPpcnt:
       require_read();
+      if (const auto asked = PortRegister<EthernetPpcnt>(call, syndrome::kBadCounterPort);
+          port.is_ethernet() && asked.grp() != kInfiniBandCounterGroup) {
+        return call.AppendToReply(ReadEthernetCounters(firmware, asked));
+      }
       return call.AppendToReply(
           ReadPpcnt(firmware, PortRegister<Ppcnt>(call, syndrome::kBadCounterPort)));
   }

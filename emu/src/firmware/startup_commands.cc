@@ -87,10 +87,9 @@ void GetCaps(Firmware& firmware, const QueryHcaCap& in, QueryHcaCap::Reply&, Cal
     case CapabilityType::kOnDemandPaging: return call.AppendToReply(caps.paging);
     case CapabilityType::kRoce: return call.AppendToReply(caps.roce);
     case CapabilityType::kDeviceMemory: return call.AppendToReply(caps.device_memory);
+    case CapabilityType::kEthernet: return call.AppendToReply(caps.ethernet);
+    case CapabilityType::kFlowTables: return call.AppendToReply(caps.flow_tables);
   }
-  // rdma-core reads this page to learn whether the feature exists. Zeros say that it does not.
-  constexpr u16 kFlowTables = 7;
-  if (in.op_mod() >> 1 == kFlowTables) return;
   Refuse(CommandStatus::kBadParameter, "capability type %#x is not advertised", in.op_mod() >> 1);
 }
 
@@ -129,6 +128,9 @@ void SetCaps(Firmware& firmware, const SetHcaCap& in, SetHcaCap::Reply&, Call& c
     case CapabilityType::kOnDemandPaging: WithinMaximum(call, firmware.maximum.paging); return;
     case CapabilityType::kRoce: WithinMaximum(call, firmware.maximum.roce); return;
     case CapabilityType::kDeviceMemory: WithinMaximum(call, firmware.maximum.device_memory); return;
+    case CapabilityType::kEthernet:
+    case CapabilityType::kFlowTables:
+      Refuse(CommandStatus::kBadParameter, "that page cannot be set");
   }
   Refuse(CommandStatus::kBadParameter, "capability type %#x is not advertised", in.op_mod() >> 1);
 }

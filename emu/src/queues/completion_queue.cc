@@ -81,8 +81,13 @@ void CompletionQueue::WriteCompressed() {
     for (u32 i = 0; i < kMinisPerEntry && first + i < count; ++i) {
       const fw::Cqe& cqe = run_[first + i];
       minis[i].set_byte_cnt(cqe.byte_cnt());
-      if (cqe.opcode() != fw::CqeOpcode::kRequest) continue;
-      minis[i].set_wqe_counter(cqe.wqe_counter()).set_wqe_opcode(cqe.wqe_opcode());
+      if (cqe.opcode() == fw::CqeOpcode::kRequest) {
+        minis[i].set_wqe_counter(cqe.wqe_counter()).set_wqe_opcode(cqe.wqe_opcode());
+      } else if (context_.mini_cqe_res_format() == fw::MiniCqeFormat::kHash) {
+        minis[i].set_rss_hash(cqe.rss_hash());
+      } else {
+        minis[i].set_checksum(cqe.checksum());
+      }
     }
     Store(Slot(produced_ + std::max(first, 1U)), minis);
   }

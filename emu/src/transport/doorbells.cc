@@ -1,5 +1,7 @@
 #include "transport/doorbells.h"
 
+#include "ethernet/nic.h"
+
 namespace wick::emu::internal {
 namespace {
 
@@ -9,17 +11,27 @@ static_assert(sizeof(Engine::blueflame.bytes) == kHalfBytes);
 
 }  // namespace
 
-WICK_INLINE Qp* Doorbells::RingSend(Uar& uar, u32 offset, fw::ControlSegment doorbell) {
+WICK_INLINE Qp* Doorbells::RingSend(Uar& uar, u32 offset, fw::ControlSegment doorbell,
+                                    Bytes bytes) {
   Qp* qp = engine_.qps.Find(doorbell.qpn());
   if (qp == nullptr || qp->uses.uar.get() != &uar) [[unlikely]] {
-    engine_.core.Violation({"UAR", uar.number}, "a send doorbell names QP %#x, which %s",
-                           doorbell.qpn(), qp == nullptr ? "does not exist" : "has another UAR");
+    RingOther(uar, doorbell.qpn(), bytes);
     return nullptr;
   }
   if (engine_.core.strict()) [[unlikely]]
     CheckStrictly(uar, offset, *qp, doorbell);
   qp->requester.OnDoorbell(doorbell.index() + fw::BlocksFor(doorbell.ds()));
   return qp;
+}
+
+// An Ethernet queue always runs the ring's copy of a WQE.
+WICK_COLD void Doorbells::RingOther(const Uar& uar, u32 number, Bytes bytes) const {
+  if (RawSendQueue* queue = engine_.nic ? engine_.nic->send_queues.Find(number) : nullptr) {
+    return queue->OnDoorbell(uar, bytes);
+  }
+  engine_.core.Violation(
+      {"UAR", uar.number}, "a send doorbell names QP %#x, which %s", number,
+      engine_.qps.Find(number) == nullptr ? "does not exist" : "has another UAR");
 }
 
 WICK_COLD void Doorbells::CheckStrictly(Uar& uar, u32 offset, const Qp& qp,
@@ -76,7 +88,7 @@ WICK_INLINE void Doorbells::WriteBlueFlame(Uar& uar, u64 bar_offset, Bytes bytes
   if (within == 0) {
     fw::ControlSegment doorbell;
     std::memcpy(doorbell.w, bytes.data(), kDoorbellBytes);
-    qp = RingSend(uar, bar_offset % fw::kPageSize, doorbell);
+    qp = RingSend(uar, bar_offset % fw::kPageSize, doorbell, bytes);
     const u32 needed = fw::BlocksFor(doorbell.ds()) * fw::kBlockBytes;
     copy_ = {bar_offset, 0, qp != nullptr && needed <= kHalfBytes ? needed : 0};
     buffer.qp = nullptr;

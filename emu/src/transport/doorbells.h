@@ -17,7 +17,8 @@ class Doorbells {
  private:
   void WriteOther(const Uar* uar, u64 bar_offset, Bytes bytes);
   void WriteBlueFlame(Uar& uar, u64 bar_offset, Bytes bytes);
-  Qp* RingSend(Uar& uar, u32 offset, fw::ControlSegment doorbell);
+  Qp* RingSend(Uar& uar, u32 offset, fw::ControlSegment doorbell, Bytes bytes);
+  void RingOther(const Uar& uar, u32 number, Bytes bytes) const;
   void CheckStrictly(Uar& uar, u32 offset, const Qp& qp, fw::ControlSegment doorbell);
   void CompareCopy(const Qp& qp) const;
   void FinishCopy(Qp& qp);

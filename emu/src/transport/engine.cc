@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "ethernet/nic.h"
 #include "transport/dc_target.h"
 
 namespace wick::emu::internal {
@@ -34,7 +35,10 @@ Engine::Engine(Core& adapter_core, Port& adapter_port)
       events(Numbers(core, 0x10, 256)),
       cqs("CQ", Numbers(core, 0x10, k24Bits)),
       srqs("SRQ", Numbers(core, 0x10, fw::kNoUserIndex)),
-      qps("QP", Numbers(core, core.config.first_qp, core.config.qp_limit)),
+      qps("QP",
+          Numbers(core, core.config.first_qp,
+                  std::min(core.config.qp_limit, port.is_ethernet() ? kFirstRawQueue : k24Bits))),
+      nic(port.is_ethernet() ? std::make_unique<Nic>(*this) : nullptr),
       own_counter_sets(core.config.counter_sets ? nullptr : std::make_unique<CounterSets>()),
       queue_counters(own_counter_sets ? *own_counter_sets : *core.config.counter_sets) {}
 
@@ -58,14 +62,27 @@ WICK_FLAT bool Engine::Transmit(u32 turns) {
       MarkReady(qp);
     }
   }
-  if (!open_runs_.empty()) [[unlikely]]
-    EndRuns();
+  if (has_side_work_) [[unlikely]]
+    return DoSideWork();
   announced_ = ready_head_ != nullptr;
+  return announced_;
+}
+
+bool Engine::DoSideWork() {
+  const bool has_more = nic && nic->Transmit();
+  EndRuns();
+  has_side_work_ = has_more;
+  announced_ = has_more || ready_head_ != nullptr;
   return announced_;
 }
 
 void Engine::NoteOpenRun(CompletionQueue& cq) {
   open_runs_.push_back(&cq);
+  NoteSideWork();
+}
+
+void Engine::NoteSideWork() {
+  has_side_work_ = true;
   if (!std::exchange(announced_, true)) port.link().OnWork();
 }
 
@@ -175,6 +192,14 @@ void Engine::Deliver(const Packet& packet) {
   }
 }
 
+void Engine::ReceiveOther(const Packet& packet) {
+  if (IsPlain(packet)) [[unlikely]] {
+    if (nic) nic->Receive(FrameOf(packet));
+  } else if (port.Accept(packet)) {
+    Deliver(packet);
+  }
+}
+
 void Engine::DeliverToGroup(const Packet& packet, const TransportHeaders& headers) {
   const Route route = ParseRoute(packet);
   const auto group = multicast_groups.find(route.dgid);
@@ -215,6 +240,10 @@ u32 Engine::DestroyAllObjects() {
     count += table.size();
     table.ForEach([&](const Object& object) { table.Remove(object.number); });
   };
+  if (nic) {
+    nic->SetRoot(nullptr);
+    count += nic->DestroyObjects();
+  }
   clear(srqs);
   clear(cqs);
   events.queues.ForEach([this](EventQueue& queue) { events.Remove(queue); });
@@ -239,6 +268,7 @@ void Engine::WatchForLateReceives(Qp& qp, bool watch) {
 
 void Engine::SweepFailedQps() {
   constexpr size_t kPerSweep = 64;
+  if (nic) nic->Sweep();
   if (failed_qps_.empty() || core.now < next_sweep_) return;
   next_sweep_ = core.now + 500us;
   auto next = failed_qps_.lower_bound(sweep_from_);

@@ -9,6 +9,8 @@
 
 namespace wick::emu::internal {
 
+class Nic;
+
 class Engine {
  public:
   Engine(Core& adapter_core, Port& adapter_port);
@@ -45,6 +47,8 @@ class Engine {
   // For CQs that compress.
   void NoteOpenRun(CompletionQueue& cq);
   WICK_APART void EndRuns();
+  // Has Transmit see to those runs, and to the Ethernet queues.
+  void NoteSideWork();
   // Gives how many there were.
   u32 DestroyAllObjects();
   // QPs in error are searched now and then for receives, which come without a doorbell.
@@ -69,6 +73,7 @@ class Engine {
   OpenPageFaults page_faults;
   ObjectTable<Qp> qps;
   std::map<Gid, std::vector<Ref<Qp>>> multicast_groups;
+  std::unique_ptr<Nic> nic;             // Null on InfiniBand.
   std::array<Qp*, 2> management_qps{};  // Those that packets call QP 0 and QP 1.
 
   std::unique_ptr<CounterSets> own_counter_sets;  // Null if the host has a place for them.
@@ -88,9 +93,8 @@ class Engine {
  private:
   template <Service kService, Operation kOperation>
   WICK_FLAT void DeliverOnly(const Packet& packet);
-  WICK_APART void ReceiveOther(const Packet& packet) {
-    if (port.Accept(packet)) Deliver(packet);
-  }
+  WICK_APART void ReceiveOther(const Packet& packet);
+  WICK_APART bool DoSideWork();
   WICK_COLD void Hold(Qp& qp);
   void DeliverOther(const Packet& packet);
   void DeliverAny(const Packet& packet);
@@ -101,6 +105,7 @@ class Engine {
   Qp* ready_head_ = nullptr;
   Qp** ready_tail_ = &ready_head_;
   bool announced_ = false;
+  bool has_side_work_ = false;
   std::optional<u32> full_way_;
   // The QPs that wait for each way. They count as ready, so that nothing else wakes them.
   std::map<u32, std::vector<Qp*>> held_;

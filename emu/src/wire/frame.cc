@@ -59,6 +59,7 @@ uint16_t Vcrc(Bytes covered) {
 }  // namespace
 
 std::vector<uint8_t> ToFrame(const Packet& packet) {
+  if (IsPlain(packet)) return {FrameOf(packet).begin(), FrameOf(packet).end()};
   const uint32_t end = packet.size;
   const bool has_vcrc = LinkOf(packet.framing) == LinkType::kInfiniBand;
   std::vector<uint8_t> frame(end + (has_vcrc ? kVcrcBytes : 0));

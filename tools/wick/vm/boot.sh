@@ -71,6 +71,11 @@ bind_adapter() {
   case $bind in
     mlx5)
       [ -e "$device/infiniband/mlx5_0" ] || fail "has no mlx5_0: its drivers refused the adapter"
+      if [ -n "$adapter_address" ]; then
+        nic=$(ls "$device/net")
+        must ip link set "$nic" mtu 4200 up
+        must ip address add "$adapter_address" dev "$nic"
+      fi
       ;;
     vfio)
       echo vfio-pci >"$device/driver_override"

@@ -10,6 +10,7 @@
 #include "guest_scripts.h"
 #include "vm/process.h"
 #include "wick/emu/qemu_host.h"
+#include "wick/gid.h"
 #include "wick/status_macros.h"
 
 namespace wick::tool {
@@ -55,6 +56,9 @@ std::string Settings(const VmOptions& options, const KernelCache& cache,
                       Assignment("bind", bind),
                       Assignment("pci_address", std::string(emu::QemuHost::kPciAddress)),
                       Assignment("outside_address", options.outside_nic ? kOutsideAddress : ""),
+                      Assignment("adapter_address", options.link == emu::LinkType::kRoce
+                                                        ? FormatGid(NodeGid(options.node)) + "/16"
+                                                        : ""),
                       Assignment("host_name", host.nodename));
 }
 

@@ -47,6 +47,8 @@ struct AdapterOptions {
   bool ack_timeout_floor = true;
   // How long a physical function's link stays down after INIT_HCA, unless PAOS raises it sooner.
   Time link_training{};
+  // How much faster than its nominal frequency the clock behind timestamps runs.
+  double clock_drift_ppm = 0;
 };
 
 // One of the sets that QUERY_Q_COUNTER reads.

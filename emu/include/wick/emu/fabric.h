@@ -27,6 +27,11 @@ class Trunk {
   virtual bool IsReceiverStopped(const Packet& packet) = 0;
   // The packet was damaged, so its receiver would have counted it and thrown it away.
   virtual void CountBadFrame(const Packet& as_sent) = 0;
+  virtual void SendFrame(const Packet& frame) = 0;
+  // As Link's.
+  virtual void OnTakesFrames(bool /*takes*/) {}
+  // Whether a node beyond the trunk answers ARP by itself.
+  virtual bool HasOwnStack(uint32_t /*node*/) { return false; }
 
  protected:
   ~Trunk() = default;
@@ -55,7 +60,8 @@ class Fabric {
   void AddTap(FrameSink tap);
 
   // On Ethernet, frames for no adapter go to this sink, and `FromOutside` brings others in.
-  // The fabric answers ARP for the adapters' IPv4 addresses.
+  // The switch learns addresses, and floods the rest. It answers ARP for an adapter that has no
+  // flow table, since nothing behind that would hear the question.
   void ConnectOutside(FrameSink sink);
   void FromOutside(Bytes frame);
 
@@ -81,6 +87,8 @@ class Fabric {
   void Deliver(uint32_t source, const Packet& packet);
   void DeliverFrame(uint32_t source, Bytes frame, const Packet& as_sent);
   void ReleaseHeld();
+  void SwitchFrame(uint32_t source, const Packet& frame);
+  std::optional<std::vector<uint8_t>> AnswerArp(uint32_t source, Bytes frame) const;
   Node* Destination(const Packet& packet) const;
   void OnCarrier(Node& node, bool up);
 

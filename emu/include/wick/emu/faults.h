@@ -16,6 +16,7 @@ struct PacketInfo {
   uint32_t source_node;  // Zero for a frame from outside.
   TransportHeaders headers;
   uint32_t payload_size;
+  Bytes frame{};  // Of a plain Ethernet frame, whose headers above are zero.
 };
 
 using PacketFilter = std::function<bool(const PacketInfo&)>;

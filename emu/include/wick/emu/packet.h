@@ -1,6 +1,7 @@
 // A packet in flight, and the link that carries it.
 #pragma once
 
+#include <algorithm>
 #include <span>
 
 #include "wick/fw/layout.h"
@@ -16,6 +17,7 @@ enum class Framing : uint8_t {
   kRoceV1,    // Ethernet, GRH
   kRoceIpv4,  // Ethernet, IPv4, UDP
   kRoceIpv6,  // Ethernet, IPv6, UDP
+  kPlain,     // No RDMA at all: see PlainFrame.
 };
 
 constexpr LinkType LinkOf(Framing framing) {
@@ -37,6 +39,33 @@ struct Packet {
   std::span<const Bytes> payload;
 };
 
+// An Ethernet frame without its FCS, as a packet. Its payload is the whole frame in one piece, and
+// its header a copy of the two addresses.
+class PlainFrame : public Packet {
+ public:
+  static constexpr uint32_t kMaxBytes = 10240;  // More than any port takes.
+
+  explicit PlainFrame(Bytes frame) : Packet{}, bytes_(frame) {
+    framing = Framing::kPlain;
+    header_size = 2 * sizeof(Mac);
+    size = payload_size = static_cast<uint32_t>(frame.size());
+    payload = {&bytes_, 1};
+    std::copy_n(frame.begin(), std::min<size_t>(frame.size(), header_size), header);
+  }
+  PlainFrame(const PlainFrame&) = delete;
+  PlainFrame& operator=(const PlainFrame&) = delete;
+
+ private:
+  Bytes bytes_;
+};
+
+inline bool IsPlain(const Packet& packet) { return packet.framing == Framing::kPlain; }
+// These two need a plain frame.
+inline Bytes FrameOf(const Packet& packet) {
+  return packet.payload.empty() ? Bytes() : packet.payload[0];
+}
+inline Mac SourceMac(const Packet& packet) { return fw::Load<Mac>(packet.header + sizeof(Mac)); }
+
 // An adapter's view of its cable.
 class Link {
  public:
@@ -48,6 +77,11 @@ class Link {
   virtual void OnCarrier(bool up) = 0;
   // A QP has joined a multicast group.
   virtual void OnMulticastJoin() {}
+  // As Send. The second is for a frame to the port itself, which other functions may share.
+  virtual void SendFrame(const PlainFrame& frame) = 0;
+  virtual void LoopFrame(const PlainFrame& /*frame*/) {}
+  // The adapter has got its first flow table, or lost its last.
+  virtual void OnTakesFrames(bool /*takes*/) {}
   // Whether the packet's receiver stands still with packets unread, as in a debugger. Its peers'
   // ACK timers then start over.
   virtual bool IsReceiverStopped(const Packet& /*packet*/) { return false; }

@@ -80,7 +80,8 @@ struct alignas(fw::kPageSize) Seat {
   alignas(64) std::atomic<MemberId> id;
   uint32_t capture;  // Members that have the same one write to the same file.
   bool is_guest, is_uplink;
-  std::atomic<bool> has_groups;
+  std::atomic<bool> has_groups, takes_frames;
+  std::atomic<uint32_t> node;
 
   alignas(64) std::atomic<Time> heartbeat;
   std::atomic<uint64_t> qps, page_faults, page_faults_resumed;
@@ -96,6 +97,31 @@ struct alignas(fw::kPageSize) Seat {
   CounterSets counter_sets;
 };
 
+// The node behind which each Ethernet address was last heard. One that has lost its place to
+// another is flooded again.
+class Stations {
+ public:
+  void Learn(const Mac& mac, uint32_t node) {
+    const uint64_t key = KeyOf(mac);
+    if (PlaceOf(key).load(std::memory_order_relaxed) != (key | node)) PlaceOf(key) = key | node;
+  }
+  // Zero if it is unknown.
+  uint32_t Find(const Mac& mac) {
+    const uint64_t key = KeyOf(mac), rest = PlaceOf(key).load(std::memory_order_relaxed) ^ key;
+    return rest <= UINT16_MAX ? rest : 0;
+  }
+
+ private:
+  static uint64_t KeyOf(const Mac& mac) {
+    uint64_t key = 0;
+    for (const uint8_t byte : mac) key = (key | byte) << 8;
+    return key << 8;
+  }
+  std::atomic<uint64_t>& PlaceOf(uint64_t key) { return places_[key % places_.size()]; }
+
+  std::array<std::atomic<uint64_t>, 1021> places_;
+};
+
 struct Directory {
   Seat& SeatOf(MemberId id) { return seats[id % kMaxMembers]; }
   bool Has(MemberId id) { return id != 0 && SeatOf(id).id.load(std::memory_order_acquire) == id; }
@@ -108,6 +134,7 @@ struct Directory {
   std::atomic<uint32_t> seats_in_use;  // None from here on is.
   // Who has each block of each node's QP numbers.
   std::array<std::array<std::atomic<MemberId>, kBlocks>, kSharedNodes + 1> owners;
+  Stations stations;
   std::array<Seat, kMaxMembers> seats;
 };
 

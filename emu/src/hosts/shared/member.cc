@@ -25,6 +25,7 @@ class Member::Impaired final : public Trunk {
  public:
   explicit Impaired(Member& member) : member_(member) {}
   void Send(const Packet& packet) override { member_.Route(packet); }
+  void SendFrame(const Packet& frame) override { member_.RouteFrame(frame); }
   bool IsReceiverStopped(const Packet& /*packet*/) override { return false; }
   void CountBadFrame(const Packet& as_sent) override { member_.CountBadFrame(as_sent); }
 
@@ -72,7 +73,10 @@ Member::Member(ServiceClient service, Directory& directory, uint32_t node,
       seat_(directory.SeatOf(reply.id)),
       id_(reply.id),
       node_(node),
-      block_(reply.block) {}
+      block_(reply.block) {
+  seat_.node = node;
+  seat_.takes_frames = false;
+}
 
 Member::~Member() { munmap(&directory_, sizeof(Directory)); }
 
@@ -132,6 +136,32 @@ void Member::Route(const Packet& packet) {
     const bool wants = seat.is_uplink || (IsMulticast(packet) && seat.has_groups);
     if (id != 0 && wants && !(id == id_ && seat.is_guest)) SendTo(id, packet);
   }
+}
+
+void Member::RouteFrame(const Packet& frame) {
+  directory_.stations.Learn(SourceMac(frame), node_);
+  uint32_t node = DestinationNode(frame);
+  if (node == 0 && !IsMulticast(frame)) node = directory_.stations.Find(DestinationMac(frame));
+  SendFrameTo(node, frame);
+}
+
+void Member::SendFrameTo(uint32_t node, const Packet& frame) {
+  if (frame.payload_size > PlainFrame::kMaxBytes) return;
+  for (const Seat& seat : std::span(directory_.seats).first(directory_.seats_in_use)) {
+    const MemberId id = seat.id;
+    if (id == 0 || id == id_ || !(seat.takes_frames || seat.is_uplink) ||
+        (node != 0 && seat.node != node)) {
+      continue;
+    }
+    if (peers_->Send(id, frame, /*droppable=*/true) == Peers::Outcome::kDropped) {
+      ++seat_.counters.discarded;
+    }
+  }
+}
+
+bool Member::HasOwnStack(uint32_t node) {
+  const MemberId owner = directory_.owners[node][0];
+  return owner != 0 && directory_.SeatOf(owner).is_guest && directory_.SeatOf(owner).takes_frames;
 }
 
 bool Member::IsReceiverStopped(const Packet& packet) {

@@ -22,6 +22,13 @@ class Member final : public Trunk {
     Count(seat_.counters.sent, packet);
     wire_ ? wire_->Carry(node_, packet) : Route(packet);
   }
+  void SendFrame(const Packet& frame) override {
+    wire_ ? wire_->Carry(node_, frame) : RouteFrame(frame);
+  }
+  // Past the switch, to all on a node that take frames. Zero stands for every node.
+  void SendFrameTo(uint32_t node, const Packet& frame);
+  void OnTakesFrames(bool takes) override { seat_.takes_frames = takes; }
+  bool HasOwnStack(uint32_t node) override;
   bool IsReceiverStopped(const Packet& packet) override;
   void CountBadFrame(const Packet& as_sent) override;
 
@@ -72,7 +79,7 @@ class Member final : public Trunk {
     total.octets += packet.size;
   }
   WICK_INLINE void Arrive(MemberId sender, const Packet& packet) {
-    Count(seat_.counters.received, packet);
+    if (!IsPlain(packet)) Count(seat_.counters.received, packet);
     if (capture_.valid()) [[unlikely]]
       CaptureArrival(sender, packet);
   }
@@ -83,6 +90,7 @@ class Member final : public Trunk {
   absl::Status Impair(const std::string& faults, uint64_t seed);
   void Route(const Packet& packet);
   void RouteOtherwise(const Packet& packet);
+  void RouteFrame(const Packet& frame);
   void SendTo(MemberId reader, const Packet& packet);
   MemberId OwnerOf(const Packet& packet) const;
   void ReadNews(absl::FunctionRef<void(const Packet&)> take);

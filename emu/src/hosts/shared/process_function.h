@@ -67,6 +67,9 @@ class ProcessFunction final : private ProcessSlot,
   void OnWork() override { has_work_.store(true, std::memory_order_relaxed); }
   void OnCarrier(bool up) override;
   void OnMulticastJoin() override { seat_.has_groups = true; }
+  void SendFrame(const PlainFrame& frame) override { member_->SendFrame(frame); }
+  void LoopFrame(const PlainFrame& frame) override { member_->SendFrameTo(node_, frame); }
+  void OnTakesFrames(bool takes) override { member_->OnTakesFrames(takes); }
 
   // Each needs the lock.
   template <class Action>

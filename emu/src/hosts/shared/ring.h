@@ -34,10 +34,10 @@ struct Record {
   }
   WICK_INLINE uint32_t bytes() const { return WholeLines(payload_offset() + payload_size); }
   WICK_INLINE bool is_sound() const {
-    return state == State::kPacket && framing <= Framing::kRoceIpv6 &&
+    return state == State::kPacket && framing <= Framing::kPlain &&
            network_offset <= transport_offset && transport_offset <= kLongestRoute &&
            transport_offset < header_size && header_size <= Packet::kMaxHeaderBytes &&
-           payload_size <= kMaxPayload;
+           payload_size <= (framing == Framing::kPlain ? PlainFrame::kMaxBytes : kMaxPayload);
   }
 
   // Writes all but the record itself.

@@ -270,7 +270,7 @@ void FabricService::Deliver(User& user) {
 void FabricService::WriteFrames(Capture& capture) {
   // More than a socket holds, and few enough to let other users in.
   constexpr int kMaxFrames = 1024;
-  uint8_t frame[2 * Record::kMaxPayload];
+  uint8_t frame[PlainFrame::kMaxBytes];
   int count = 0;
   for (; count < kMaxFrames; ++count) {
     const ssize_t size = recv(capture.ours.get(), frame, sizeof(frame), MSG_DONTWAIT);

@@ -7,9 +7,11 @@ namespace wick::fw {
 
 enum class CapabilityType : u16 {
   kGeneral = 0,
+  kEthernet = 1,
   kOnDemandPaging = 2,
   kAtomic = 3,
   kRoce = 4,
+  kFlowTables = 7,
   kDeviceMemory = 0xf,
 };
 enum class PortType : u8 { kInfiniBand = 0, kEthernet = 1 };
@@ -60,10 +62,12 @@ WICK_LAYOUT(GeneralCaps, 0x100,
   (bool,     out_of_seq_cnt,                  0x30, 31)
   (bool,     vport_counters,                  0x30, 30)
   (bool,     retransmission_q_counters,       0x30, 29)
+  (bool,     modify_rq_counter_set_id,        0x30, 27)
   (u16,      max_qp_cnt,                      0x30, 25, 16)
   (u16,      pkey_table_size,                 0x30, 15, 0)
   (bool,     vport_group_manager,             0x34, 31)
   (bool,     ib_virt,                         0x34, 29)
+  (bool,     nic_flow_table,                  0x34, 25)
   (bool,     eswitch_manager,                 0x34, 24)
   (bool,     device_memory,                   0x34, 23)
   (u8,       local_ca_ack_delay,              0x34, 20, 16)
@@ -75,10 +79,12 @@ WICK_LAYOUT(GeneralCaps, 0x100,
   (u16,      stat_rate_support,               0x3c, 31, 16)
   (u8,       cqe_version,                     0x3c, 3, 0)
   (bool,     compact_address_vector,          0x40, 31)
+  (bool,     striding_rq,                     0x40, 30)
   (bool,     dc_req_scat_data_cqe,            0x40, 19)
   (u8,       cmdif_checksum,                  0x40, 15, 14)
   (bool,     sctr_data_cqe,                   0x40, 10)
   (bool,     dct,                             0x40, 5)
+  (bool,     eth_net_offloads,                0x40, 3)
   (bool,     roce,                            0x40, 2)
   (bool,     atomic,                          0x40, 1)
   (bool,     cq_oi,                           0x44, 31)
@@ -99,17 +105,31 @@ WICK_LAYOUT(GeneralCaps, 0x100,
   (bool,     umem_uid_0,                      0x48, 13)
   (u8,       log_pg_sz,                       0x48, 7, 0)
   (bool,     bf,                              0x4c, 31)
+  (bool,     pad_tx_eth_packet,               0x4c, 29)
   (u8,       log_bf_reg_size,                 0x4c, 20, 16)
   (u16,      max_wqe_sz_sq,                   0x50, 15, 0)
   (u16,      max_wqe_sz_rq,                   0x54, 15, 0)
   (u16,      max_wqe_sz_sq_dc,                0x58, 15, 0)
   (u32,      max_qp_mcg,                      0x5c, 24, 0)
   (u8,       log_max_mcg,                     0x60, 7, 0)
+  (u8,       log_max_transport_domain,        0x64, 28, 24)
   (u8,       log_max_pd,                      0x64, 20, 16)
   (u8,       log_max_xrcd,                    0x64, 4, 0)
+  (bool,     nic_receive_steering_discard,    0x68, 31)
+  (u8,       log_max_flow_counter_bulk,       0x68, 23, 16)
+  (u16,      max_flow_counter_15_0,           0x68, 15, 0)
+  (u8,       log_max_rq,                      0x6c, 28, 24)
+  (u8,       log_max_sq,                      0x6c, 20, 16)
+  (u8,       log_max_tir,                     0x6c, 12, 8)
+  (u8,       log_max_tis,                     0x6c, 4, 0)
   (bool,     basic_cyclic_rcv_wqe,            0x70, 31)
   (u8,       log_max_rmp,                     0x70, 28, 24)
+  (u8,       log_max_rqt,                     0x70, 20, 16)
+  (u8,       log_max_rqt_size,                0x70, 12, 8)
+  (bool,     ext_stride_num_range,            0x74, 31)
   (u8,       log_max_wq_sz,                   0x78, 4, 0)
+  (u8,       log_max_vlan_list,               0x7c, 20, 16)
+  (u8,       log_max_current_mc_list,         0x7c, 12, 8)
   (u8,       log_max_current_uc_list,         0x7c, 4, 0)
   (u8,       sq_ts_format,                    0x88, 31, 30)
   (u8,       rq_ts_format,                    0x88, 29, 28)

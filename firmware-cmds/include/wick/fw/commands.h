@@ -258,7 +258,13 @@ WICK_COMMAND(QueryVportCounter, QUERY_VPORT_COUNTER, 0x770,
   0x210, (TrafficCounter, received_ib_unicast,      0x30)
          (TrafficCounter, transmitted_ib_unicast,   0x40)
          (TrafficCounter, received_ib_multicast,    0x50)
-         (TrafficCounter, transmitted_ib_multicast, 0x60));
+         (TrafficCounter, transmitted_ib_multicast, 0x60)
+         (TrafficCounter, received_eth_broadcast,    0x70)
+         (TrafficCounter, transmitted_eth_broadcast, 0x80)
+         (TrafficCounter, received_eth_unicast,      0x90)
+         (TrafficCounter, transmitted_eth_unicast,   0xa0)
+         (TrafficCounter, received_eth_multicast,    0xb0)
+         (TrafficCounter, transmitted_eth_multicast, 0xc0));
 WICK_COMMAND(AllocQCounter, ALLOC_Q_COUNTER, 0x771,
   0x10, ,
   0x10, (u8, counter_set_id, 0x08, 7, 0));

@@ -20,7 +20,12 @@ enum class ServiceType : u8 {
 enum class ReceiveQueueType : u8 { kOwn = 0, kShared = 1, kNone = 3 };
 enum class AccessMode : u8 { kPhysical = 0, kMtt = 1, kKlm = 2, kKsm = 3, kDeviceMemory = 5 };
 enum class MiniCqeFormat : u8 { kHash = 0, kChecksum = 1 };
-enum class WorkQueueType : u8 { kLinkedList = 0, kCyclic = 1 };
+enum class WorkQueueType : u8 {
+  kLinkedList = 0,
+  kCyclic = 1,
+  kLinkedStriding = 2,
+  kCyclicStriding = 3
+};
 enum class DctState : u8 { kActive = 0, kDraining = 1, kDrained = 2 };
 enum class RmpState : u8 { kReady = 1, kError = 3 };
 
@@ -200,21 +205,25 @@ WICK_LAYOUT(EqContext, 0x40,
   (u32,  producer_counter, 0x2c, 23, 0));
 
 WICK_LAYOUT(WorkQueueContext, 0xc0,
-  (WorkQueueType, wq_type,        0x00, 31, 28)
-  (bool,          wq_signature,   0x00, 27)
-  (u8,            page_offset,    0x04, 20, 16)
-  (u16,           lwm,            0x04, 15, 0)
-  (u32,           pd,             0x08, 23, 0)
-  (u64,           dbr_addr,       0x10)
-  (u32,           hw_counter,     0x18)
-  (u8,            log_wq_stride,  0x20, 19, 16)
-  (u8,            log_wq_pg_sz,   0x20, 12, 8)
-  (u8,            log_wq_sz,      0x20, 4, 0)
-  (bool,          dbr_umem_valid, 0x24, 31)
-  (bool,          wq_umem_valid,  0x24, 30)
-  (u32,           dbr_umem_id,    0x28)
-  (u32,           wq_umem_id,     0x2c)
-  (u64,           wq_umem_offset, 0x30));
+  (WorkQueueType, wq_type,                0x00, 31, 28)
+  (bool,          wq_signature,           0x00, 27)
+  (u8,            page_offset,            0x04, 20, 16)
+  (u16,           lwm,                    0x04, 15, 0)
+  (u32,           pd,                     0x08, 23, 0)
+  (u32,           uar_page,               0x0c, 23, 0)
+  (u64,           dbr_addr,               0x10)
+  (u32,           hw_counter,             0x18)
+  (u8,            log_wq_stride,          0x20, 19, 16)
+  (u8,            log_wq_pg_sz,           0x20, 12, 8)
+  (u8,            log_wq_sz,              0x20, 4, 0)
+  (bool,          dbr_umem_valid,         0x24, 31)
+  (bool,          wq_umem_valid,          0x24, 30)
+  (u8,            log_wqe_num_of_strides, 0x24, 11, 8)
+  (bool,          two_byte_shift_en,      0x24, 7)
+  (u8,            log_wqe_stride_size,    0x24, 2, 0)
+  (u32,           dbr_umem_id,            0x28)
+  (u32,           wq_umem_id,             0x2c)
+  (u64,           wq_umem_offset,         0x30));
 
 // A shared receive queue.
 WICK_LAYOUT(RmpContext, 0xf0,

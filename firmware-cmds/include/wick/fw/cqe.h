@@ -24,6 +24,9 @@ enum class CqeFormat : u8 { kPlain = 0, kInline32 = 1, kInline64 = 2, kCompresse
 
 // On RoCE, Cqe::sl holds this.
 enum class RoceHeader : u8 { kGrh = 0, kIpv6 = 1, kIpv4 = 2 };
+// The headers that a received Ethernet frame has.
+enum class NetworkKind : u8 { kNone = 0, kIpv6 = 1, kIpv4 = 2 };
+enum class TransportKind : u8 { kNone = 0, kTcp = 1, kUdp = 2, kTcpAck = 3, kTcpAckWithData = 4 };
 
 enum class EventType : u8 {
   kCompletion = 0x00,
@@ -54,7 +57,7 @@ inline constexpr u8 kRemoteRead = 4, kRemoteWrite = 6;
 }  // namespace fault_type
 
 // What an event's number counts. Linux finds a DevX RMP's subscribers under kReceive.
-enum class QueueType : u8 { kQp = 0, kReceive = 1 };
+enum class QueueType : u8 { kQp = 0, kReceive = 1, kSend = 2 };
 
 enum class CqError : u8 { kOverrun = 1, kAccess = 2 };
 
@@ -78,13 +81,34 @@ WICK_LAYOUT(Cqe, 0x40,
   (CqeOpcode,      opcode,          0x3c, 7, 4)
   (CqeFormat,      format,          0x3c, 3, 2)
   (bool,           solicited,       0x3c, 1)
-  (bool,           owner,           0x3c, 0));
+  (bool,           owner,           0x3c, 0)
+  // Of a received Ethernet frame.
+  (u32,            rss_hash,           0x0c)
+  (u8,             rss_transport_type, 0x10, 31, 30)
+  (u8,             rss_network_type,   0x10, 27, 26)
+  (u16,            checksum,           0x14, 31, 16)  // The sum of its IP packet.
+  (bool,           l4_ok,              0x1c, 26)
+  (bool,           l3_ok,              0x1c, 25)
+  (bool,           l2_ok,              0x1c, 24)
+  (bool,           ip_fragment,        0x1c, 23)
+  (TransportKind,  transport_kind,     0x1c, 22, 20)
+  (NetworkKind,    network_kind,       0x1c, 19, 18)
+  (bool,           vlan_stripped,      0x1c, 16)
+  (u16,            vlan_tci,           0x1c, 15, 0)
+  (u16,            frame_bytes,        0x2c, 15, 0)
+  (u32,            flow_tag,           0x38, 23, 0)
+  // Of a striding queue, whose wqe_counter is the frame's first stride.
+  (u16,            wqe_id,             0x00, 15, 0)
+  (bool,           filler,             0x2c, 31)  // It has no frame, and only uses strides up.
+  (u16,            strides,            0x2c, 30, 16));
 
 // One completion of a compressed run. The run's first CQE has all else, and its length as byte_cnt.
 // Eight of these fill the run's second entry, and then its 8th, 16th and so on, counted from 0.
 WICK_LAYOUT(MiniCqe, 8,
   (u16,       wqe_counter, 0, 31, 16)  // These two are a request's only.
   (WqeOpcode, wqe_opcode,  0, 15, 8)
+  (u32,       rss_hash,    0)  // A frame's has one of these, as the CQ asks.
+  (u16,       checksum,    0, 31, 16)
   (u32,       byte_cnt,    4));
 
 // The type says which of the fields from 0x20 on are present.

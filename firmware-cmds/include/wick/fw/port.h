@@ -14,6 +14,7 @@ enum class RegisterId : u16 {
   kPmtu = 0x5003,
   kPtys = 0x5004,
   kPaos = 0x5006,
+  kPfcc = 0x5007,
   kPpcnt = 0x5008,
   kPvlc = 0x500f,
   kNodeDescription = 0x6001,
@@ -23,6 +24,7 @@ enum class RegisterId : u16 {
 inline constexpr u8 kProtocolInfiniBand = 1;
 inline constexpr u8 kProtocolEthernet = 4;
 inline constexpr u8 kInfiniBandCounterGroup = 0x20;
+inline constexpr u8 kUnicastList = 0, kMulticastList = 1, kVlanList = 2;
 
 // clang-format off
 WICK_LAYOUT(HcaVportContext, 0x200,
@@ -49,6 +51,7 @@ WICK_LAYOUT(NicVportContext, 0x100,
   (u64,  system_image_guid, 0x28)
   (u64,  port_guid,         0x30)
   (u64,  node_guid,         0x38)
+  (u8,   allowed_list_type, 0xf0, 26, 24)
   (u16,  allowed_list_size, 0xf0, 11, 0)
   (Mac,  permanent_address, 0xf6));
 

@@ -22,6 +22,7 @@ enum class WqeOpcode : u8 {
   kWriteImmediate = 0x09,
   kSend = 0x0a,
   kSendImmediate = 0x0b,
+  kLargeSend = 0x0e,  // Cut into TCP segments or UDP datagrams.
   kRead = 0x10,
   kCompareSwap = 0x11,
   kFetchAdd = 0x12,

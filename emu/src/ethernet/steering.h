@@ -1,0 +1,62 @@
+// Flow tables, and the TIRs to which they lead.
+#pragma once
+
+#include <map>
+
+#include "ethernet/raw_receive_queue.h"
+#include "ethernet/raw_send_queue.h"
+
+namespace wick::emu::internal {
+
+struct Rqt : Object {
+  u32 max_size = 0;
+  std::vector<Ref<RawReceiveQueue>> queues;  // A power of two of them.
+};
+
+// It has either a queue or a table.
+struct Tir : Object {
+  fw::TirContext context;
+  Ref<TransportDomain> domain;
+  Ref<RawReceiveQueue> queue;
+  Ref<Rqt> table;
+};
+
+struct FlowCounter : Object {
+  u64 packets = 0, octets = 0;
+};
+
+struct FlowTable;
+
+struct FlowEntry {
+  fw::MatchWords value{};
+  u16 action = 0;
+  u32 tag = 0;
+  std::vector<Ref<Tir>> tirs;
+  Ref<FlowTable> next_table;
+  std::vector<Ref<FlowCounter>> counters;
+};
+
+struct FlowGroup : Object {
+  Ref<FlowTable> table;
+  u32 first = 0, last = 0;
+  fw::HeaderMatch mask;
+  std::map<u32, FlowEntry> entries;  // By index.
+  std::map<fw::MatchWords, const FlowEntry*> by_value;
+};
+
+struct FlowTable : Object {
+  const FlowEntry* Match(const fw::HeaderMatch& fields) const;
+  // Null if no group has the index.
+  FlowGroup* GroupOf(u32 index) const;
+
+  u8 level = 0, log_size = 0;
+  Ref<FlowTable> miss;
+  std::map<u32, FlowGroup*> groups;  // By first index.
+};
+
+// Takes a frame through the tables to its queues. `sender` is set if it has looped back. False if
+// it has missed every rule.
+bool Steer(const FlowTable* root, Bytes frame, const FrameHeaders& headers,
+           const TransportDomain* sender);
+
+}  // namespace wick::emu::internal

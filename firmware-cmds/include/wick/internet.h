@@ -1,0 +1,28 @@
+// What drivers and adapters both know of Ethernet and IP: sizes, byte order and the checksum.
+#pragma once
+
+#include "wick/fw/layout.h"
+
+namespace wick::internal {
+
+// No frame in Wick has an FCS, but the limits of a port count it.
+inline constexpr uint32_t kEthernetHeaderBytes = 14, kVlanTagBytes = 4, kFcsBytes = 4;
+inline constexpr uint32_t kShortestFrame = 60;
+inline constexpr Mac kBroadcastMac = {0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
+
+inline bool IsGroupMac(const Mac& mac) { return (mac[0] & 1) != 0; }
+
+WICK_INLINE uint16_t Get16(const uint8_t* at) { return fw::Be16(fw::Load<uint16_t>(at)); }
+WICK_INLINE uint32_t Get32(const uint8_t* at) { return fw::Be32(fw::Load<uint32_t>(at)); }
+WICK_INLINE void Put16(uint8_t* at, uint32_t value) { fw::Store(at, fw::Be16(value)); }
+WICK_INLINE void Put32(uint8_t* at, uint32_t value) { fw::Store(at, fw::Be32(value)); }
+
+// The ones' complement sum of RFC 1071. It is 0xffff over a header with a correct checksum.
+inline uint16_t InternetSum(Bytes bytes, uint64_t sum = 0) {
+  for (; bytes.size() >= 4; bytes = bytes.subspan(4)) sum += Get32(bytes.data());
+  for (size_t i = 0; i < bytes.size(); ++i) sum += bytes[i] << (i % 2 == 0 ? 8 : 0);
+  while (sum > 0xffff) sum = (sum & 0xffff) + (sum >> 16);
+  return static_cast<uint16_t>(sum);
+}
+
+}  // namespace wick::internal
