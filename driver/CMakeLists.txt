@@ -1,12 +1,22 @@
 wick_library(driver
   src/adapter_models.cc
   src/address.cc
+  src/clock.cc
   src/cq.cc
   src/dc_target.cc
   src/device.cc
   src/device_memory.cc
   src/devx/devx_channel.cc
+  src/devx/kernel_steering.cc
   src/errors.cc
+  src/ethernet/ethernet_port.cc
+  src/ethernet/frame.cc
+  src/ethernet/frame_queues.cc
+  src/ethernet/frame_rings.cc
+  src/ethernet/igmp.cc
+  src/ethernet/kernel_stack.cc
+  src/ethernet/own_stack.cc
+  src/ethernet/rules.cc
   src/keys.cc
   src/memory.cc
   src/os.cc
@@ -17,6 +27,7 @@ wick_library(driver
   src/pci/command_queue.cc
   src/pci/dma_space.cc
   src/pci/event_queue.cc
+  src/pci/flow_table.cc
   src/pci/health.cc
   src/pci/page_supplier.cc
   src/pci/pci_boot.cc
@@ -25,6 +36,7 @@ wick_library(driver
   src/pci/pci_keys.cc
   src/pci/port.cc
   src/pci/umr_queue.cc
+  src/prepared.cc
   src/qp_create.cc
   src/qp_transitions.cc
   src/ring_pool.cc

@@ -9,7 +9,6 @@ wick_library(emu
   src/ethernet/raw_send_queue.cc
   src/ethernet/rss.cc
   src/ethernet/steering.cc
-  src/fabric/arp.cc
   src/fabric/fabric.cc
   src/fabric/fault_injector.cc
   src/firmware/capabilities.cc
@@ -31,6 +30,7 @@ wick_library(emu
   src/firmware/steering_commands.cc
   src/hosts/capture.cc
   src/hosts/iommu.cc
+  src/hosts/outside.cc
   src/hosts/qemu/channel.cc
   src/hosts/qemu/guest_memory.cc
   src/hosts/qemu/outside_nic.cc
@@ -38,6 +38,7 @@ wick_library(emu
   src/hosts/qemu/qemu_host.cc
   src/hosts/qemu/qtest.cc
   src/hosts/qemu/vtd.cc
+  src/hosts/replay.cc
   src/hosts/shared/directory.cc
   src/hosts/shared/member.cc
   src/hosts/shared/messages.cc

@@ -6,10 +6,58 @@
 #include "wick/emu/virtual_host.h"
 
 namespace wick {
+namespace {
+
+struct EmulatorSettings {
+  std::optional<std::string> tap, capture;
+  emu::ReplayOptions replay;
+};
+
+absl::StatusOr<EmulatorSettings> ParseSettings(std::string_view text) {
+  EmulatorSettings settings;
+  while (!text.empty()) {
+    const std::string_view item =
+        text.substr(0, text.starts_with("play=") ? text.npos : text.find(','));
+    const std::string_view value = item.substr(item.find('=') + 1);
+    text.remove_prefix(std::min(item.size() + 1, text.size()));
+    if (item.starts_with("play=")) {
+      settings.capture = value;
+    } else if (item.starts_with("tap=")) {
+      settings.tap = value;
+    } else if (item.starts_with("pace=")) {
+      WICK_ASSIGN_OR_RETURN(settings.replay.pace, emu::ParsePace(value));
+    } else if (item == "pad") {
+      settings.replay.pad = true;
+    } else if (item != "roce") {
+      return absl::InvalidArgumentError(absl::StrFormat(
+          "emu has no setting '%s'; it takes roce, tap=NAME, pace=PACE, pad and play=FILE", item));
+    }
+  }
+  return settings;
+}
+
+absl::StatusOr<Device> OpenEmulated(std::string_view text, const DeviceOptions& options) {
+  WICK_ASSIGN_OR_RETURN(const EmulatorSettings settings, ParseSettings(text));
+  const auto link = text.empty() ? emu::LinkType::kInfiniBand : emu::LinkType::kRoce;
+  const auto host = emu::VirtualHost::Create({.link = link, .report = emu::PrintReport});
+  const uint32_t node = host->AddNode();
+  if (settings.tap) WICK_RETURN_IF_ERROR(host->AttachTap(*settings.tap));
+  WICK_ASSIGN_OR_RETURN(auto function, host->Open(node));
+  WICK_ASSIGN_OR_RETURN(Device device, Device::Open(std::move(function), options));
+  if (settings.capture) {
+    WICK_ASSIGN_OR_RETURN(auto replay, emu::Replay::Open(*settings.capture, settings.replay));
+    WICK_RETURN_IF_ERROR(device.WaitForPort().status());
+    WICK_RETURN_IF_ERROR(host->Play(node, std::move(replay)));
+  }
+  return device;
+}
+
+}  // namespace
 
 absl::StatusOr<DeviceName> DeviceName::Parse(std::string_view name) {
   if (name == "emu") return DeviceName{};
-  for (const auto& [prefix, kind] : {std::pair<std::string_view, Kind>{"vfio:", Kind::kVfio},
+  for (const auto& [prefix, kind] : {std::pair<std::string_view, Kind>{"emu:", Kind::kEmulated},
+                                     std::pair<std::string_view, Kind>{"vfio:", Kind::kVfio},
                                      std::pair<std::string_view, Kind>{"devx:", Kind::kDevx}}) {
     if (name.starts_with(prefix) && name.size() > prefix.size()) {
       return DeviceName{kind, std::string(name.substr(prefix.size()))};
@@ -30,9 +78,7 @@ absl::StatusOr<Device> OpenDevice(std::string_view name, const DeviceOptions& op
   WICK_ASSIGN_OR_RETURN(const DeviceName parsed, DeviceName::Parse(name));
   if (parsed.kind == DeviceName::Kind::kVfio) return Device::OpenVfio(parsed.address, options);
   if (parsed.kind == DeviceName::Kind::kDevx) return Device::OpenDevx(parsed.address, options);
-  const auto host = emu::VirtualHost::Create({.report = emu::PrintReport});
-  WICK_ASSIGN_OR_RETURN(auto function, host->Open(host->AddNode()));
-  return Device::Open(std::move(function), options);
+  return OpenEmulated(parsed.address, options);
 }
 
 }  // namespace wick

@@ -107,6 +107,13 @@ Fabric::Fault Fabric::CorruptNext(PacketFilter filter) {
   return Inject({.action = Action::kCorrupt, .filter = std::move(filter), .count = 1});
 }
 
+std::shared_ptr<const emu::Replay> Fabric::Play(uint32_t node, const std::string& path,
+                                                const emu::ReplayOptions& options) {
+  std::shared_ptr<emu::Replay> replay = Must(emu::Replay::Open(path, options));
+  Must(host_->Play(node, replay));
+  return replay;
+}
+
 bool Fabric::RunUntilIdle(absl::Duration limit) {
   return host_->RunUntilIdle(absl::ToChronoNanoseconds(limit));
 }

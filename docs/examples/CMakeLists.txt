@@ -9,3 +9,6 @@ set_tests_properties(example_write PROPERTIES
 add_executable(example_lost_ack_test lost_ack_test.cc)
 target_link_libraries(example_lost_ack_test PRIVATE wick::testing GTest::gmock GTest::gtest_main)
 add_test(NAME example_lost_ack_test COMMAND example_lost_ack_test)
+
+add_executable(feed_handler feed_handler.cc)
+target_link_libraries(feed_handler PRIVATE wick::devices)

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "wick/driver/memory.h"
-#include "wick/fw/commands.h"
+#include "wick/fw/steering.h"
 #include "wick/status_macros.h"
 
 namespace wick::internal {
@@ -59,6 +59,20 @@ struct FirmwareObject : Resource {
   virtual absl::Status Subscribe(std::span<const fw::EventType> types) = 0;
 };
 
+// Where received frames go. Its targets must outlive it.
+struct FlowRule {
+  struct Target {
+    const FirmwareObject* object = nullptr;
+    uint32_t number = 0;
+  };
+  bool drops() const { return tir.object == nullptr; }
+
+  fw::HeaderMatch value, mask;
+  uint8_t priority = 0;
+  uint32_t tag = 0;
+  Target tir{}, counter{};
+};
+
 class ControlChannel {
  public:
   template <class T>
@@ -85,6 +99,7 @@ class ControlChannel {
                                             size_t offset, size_t size, Access access) = 0;
   virtual Made<DmaMemory> AllocateDma(size_t size) = 0;
   virtual Made<DoorbellPage> AllocateDoorbell(bool write_combining) = 0;
+  virtual Made<Resource> Steer(const FlowRule& rule) = 0;
   // False if the adapter may still use memory whose object could not be destroyed.
   virtual bool MayReuseMemory() const = 0;
 
@@ -93,6 +108,8 @@ class ControlChannel {
   virtual absl::StatusOr<PortInfo> QueryPort() = 0;
   // Whether a write-combining mapping can be believed without a test.
   virtual bool write_combining_is_tested() const = 0;
+  // The clock behind timestamps.
+  virtual absl::StatusOr<uint64_t> ReadTicks() = 0;
   virtual uint32_t completion_eqn() const = 0;
   virtual DataPathObserver* observer() const = 0;
 
@@ -111,6 +128,14 @@ class ControlChannel {
 
 // The error that a reply carries, if any. It names the command, the status and what to try.
 absl::Status CheckReply(Bytes input, Bytes output);
+
+// Every command that makes an object replies with its number in the same place. Only a flow
+// counter's has all 32 bits.
+inline uint32_t CreatedNumber(Bytes input, Bytes output) {
+  return fw::Load<fw::CommandHeader>(input.data()).opcode() == fw::AllocFlowCounter::kOpcode
+             ? fw::Load<fw::AllocFlowCounter::Reply>(output.data()).flow_counter_id()
+             : fw::Load<fw::AllocPd::Reply>(output.data()).pd();
+}
 
 // A command with the list that follows it.
 template <class Command>

@@ -76,25 +76,87 @@ absl::StatusOr<std::shared_ptr<CqState>> CreateCq(const std::shared_ptr<DeviceSt
   auto cq = MakeState<CqState>(device);
   const uint32_t entries = std::bit_ceil(depth + 1);
   WICK_RETURN_IF_ERROR(cq->Allocate(size_t{entries} * sizeof(fw::Cqe)));
-  cq->completions = CompletionRing(cq->ring->bytes(), entries, cq->record->words(), device->qps(),
-                                   device->channel->observer());
+  WICK_RETURN_IF_ERROR(cq->Start(entries, fw::CqContext().set_cqe_comp_en(compressed)));
+  return cq;
+}
+
+absl::Status CqState::Start(uint32_t entries, fw::CqContext context) {
+  completions = CompletionRing(ring->bytes(), entries, record->words(), device->qps(),
+                               device->channel->observer());
   const auto command = fw::CreateCq()
-                           .set_cqc(fw::CqContext()
-                                        .set_log_cq_size(Log2(entries))
-                                        .set_cqe_comp_en(compressed)
+                           .set_cqc(context.set_log_cq_size(Log2(entries))
                                         .set_uar_page(device->shared_doorbell.page->index)
                                         .set_c_eqn(device->channel->completion_eqn())
-                                        .set_dbr_umem_valid(cq->record->in_umem())
-                                        .set_dbr_umem_id(cq->record->umem())
-                                        .set_dbr_addr(cq->record->address()))
-                           .set_cq_umem_valid(cq->ring->in_umem())
-                           .set_cq_umem_id(cq->ring->umem())
-                           .set_cq_umem_offset(cq->ring->umem_offset());
+                                        .set_dbr_umem_valid(record->in_umem())
+                                        .set_dbr_umem_id(record->umem())
+                                        .set_dbr_addr(record->address()))
+                           .set_cq_umem_valid(ring->in_umem())
+                           .set_cq_umem_id(ring->umem())
+                           .set_cq_umem_offset(ring->umem_offset());
   WICK_ASSIGN_OR_RETURN(const auto reply,
-                        cq->Create(command, {fw::EventType::kCompletion, fw::EventType::kCqError}));
-  cq->number = reply.cqn();
-  device->cqs[cq->number] = cq.get();
-  return cq;
+                        Create(command, {fw::EventType::kCompletion, fw::EventType::kCqError}));
+  number = reply.cqn();
+  device->cqs[number] = this;
+  return absl::OkStatus();
+}
+
+void CqState::Arm(uint32_t consumed, bool solicited_only) {
+  const Lock lock(device->mutex);
+  // An event that has fired but not been seen would make this sequence number a stale one.
+  device->Progress().IgnoreError();
+  const auto doorbell = fw::CqDoorbell()
+                            .set_sequence(events_seen & 3)
+                            .set_solicited_only(solicited_only)
+                            .set_consumer_index(consumed)
+                            .set_cqn(number);
+  const DoorbellPage& page = *device->shared_doorbell.page;
+  StoreOnce(record->words() + 1, doorbell.w[0]);
+  MmioWriteBarrier();  // The adapter may read the arm record as soon as it is rung.
+  StoreOnce(page.page + fw::uar::kArmCq, fw::Load<uint64_t>(&doorbell));
+  MmioFlush();
+  if (DataPathObserver* observer = device->channel->observer()) {
+    observer->OnDoorbell(page.index, fw::uar::kArmCq, fw::AsBytes(doorbell));
+  }
+}
+
+absl::StatusOr<int> CqState::EventFd() {
+  const Lock lock(device->mutex);
+  if (!waker) {
+    WICK_ASSIGN_OR_RETURN(waker, Waker::Create(device->channel->event_fd()));
+    if (has_event || device->failed) waker->Signal();
+  }
+  return waker->fd();
+}
+
+absl::StatusOr<bool> CqState::TakeEvent() {
+  const Lock lock(device->mutex);
+  WICK_RETURN_IF_ERROR(device->Progress());
+  WICK_RETURN_IF_ERROR(failure);
+  if (waker) waker->Clear();
+  return std::exchange(has_event, false);
+}
+
+absl::Status CqState::Await(absl::Duration timeout, uint32_t consumed,
+                            absl::FunctionRef<bool()> is_done) {
+  // Long enough to sleep in, and short enough to keep an eye on the device's health.
+  constexpr absl::Duration kSlice = absl::Milliseconds(100);
+  if (is_done()) return absl::OkStatus();
+  ControlChannel& channel = *device->channel;
+  const absl::Time deadline = channel.Now() + timeout;
+  WICK_ASSIGN_OR_RETURN(const int fd, EventFd());
+  for (bool armed = false;;) {
+    const absl::StatusOr<bool> fired = TakeEvent();
+    if (is_done()) return absl::OkStatus();
+    WICK_RETURN_IF_ERROR(fired.status());
+    if (channel.Now() >= deadline) {
+      return absl::DeadlineExceededError(absl::StrFormat("CQ %#x had no completion within %s",
+                                                         number, absl::FormatDuration(timeout)));
+    }
+    if (!armed || *fired) Arm(consumed, false);
+    armed = true;
+    if (completions.IsReady(consumed)) continue;
+    channel.WaitUntil(std::min(deadline, channel.Now() + kSlice), fd);
+  }
 }
 
 }  // namespace internal
@@ -109,64 +171,19 @@ absl::StatusOr<Cq> Cq::Create(const Device& device, const CqOptions& options) {
 
 uint32_t Cq::number() const { return state_->number; }
 
-void Cq::Arm(bool solicited_only) {
-  internal::DeviceState& device = *state_->device;
-  const internal::Lock lock(device.mutex);
-  // An event that has fired but not been seen would make this sequence number a stale one.
-  device.Progress().IgnoreError();
-  const auto doorbell = fw::CqDoorbell()
-                            .set_sequence(state_->events_seen & 3)
-                            .set_solicited_only(solicited_only)
-                            .set_consumer_index(ring_->consumed())
-                            .set_cqn(state_->number);
-  const internal::DoorbellPage& page = *device.shared_doorbell.page;
-  internal::StoreOnce(state_->record->words() + 1, doorbell.w[0]);
-  internal::MmioWriteBarrier();  // The adapter may read the arm record as soon as it is rung.
-  internal::StoreOnce(page.page + fw::uar::kArmCq, fw::Load<uint64_t>(&doorbell));
-  internal::MmioFlush();
-  if (DataPathObserver* observer = device.channel->observer()) {
-    observer->OnDoorbell(page.index, fw::uar::kArmCq, fw::AsBytes(doorbell));
-  }
-}
+void Cq::Arm(bool solicited_only) { state_->Arm(ring_->consumed(), solicited_only); }
 
-absl::StatusOr<int> Cq::event_fd() {
-  internal::DeviceState& device = *state_->device;
-  const internal::Lock lock(device.mutex);
-  if (!state_->waker) {
-    WICK_ASSIGN_OR_RETURN(state_->waker, internal::Waker::Create(device.channel->event_fd()));
-    if (state_->has_event || device.failed) state_->waker->Signal();
-  }
-  return state_->waker->fd();
-}
+absl::StatusOr<int> Cq::event_fd() { return state_->EventFd(); }
 
-absl::StatusOr<bool> Cq::TakeEvent() {
-  const internal::Lock lock(state_->device->mutex);
-  WICK_RETURN_IF_ERROR(state_->device->Progress());
-  WICK_RETURN_IF_ERROR(state_->failure);
-  if (state_->waker) state_->waker->Clear();
-  return std::exchange(state_->has_event, false);
-}
+absl::StatusOr<bool> Cq::TakeEvent() { return state_->TakeEvent(); }
 
 absl::StatusOr<Completion> Cq::Wait(absl::Duration timeout) {
-  // Long enough to sleep in, and short enough to keep an eye on the device's health.
-  constexpr absl::Duration kSlice = absl::Milliseconds(100);
-  if (const auto completion = Poll()) return *completion;
-  internal::ControlChannel& channel = *state_->device->channel;
-  const absl::Time deadline = channel.Now() + timeout;
-  WICK_ASSIGN_OR_RETURN(const int fd, event_fd());
-  for (bool armed = false;;) {
-    const absl::StatusOr<bool> fired = TakeEvent();
-    if (const auto completion = Poll()) return *completion;
-    WICK_RETURN_IF_ERROR(fired.status());
-    if (channel.Now() >= deadline) {
-      return absl::DeadlineExceededError(absl::StrFormat("CQ %#x had no completion within %s",
-                                                         number(), absl::FormatDuration(timeout)));
-    }
-    if (!armed || *fired) Arm();
-    armed = true;
-    if (ring_->IsReady(ring_->consumed())) continue;
-    channel.WaitUntil(std::min(deadline, channel.Now() + kSlice), fd);
-  }
+  std::optional<Completion> completion;
+  WICK_RETURN_IF_ERROR(state_->Await(timeout, ring_->consumed(), [&] {
+    completion = Poll();
+    return completion.has_value();
+  }));
+  return *completion;
 }
 
 }  // namespace wick

@@ -62,6 +62,9 @@ absl::Status ToStatus(PostResult result) {
           "atomic, key or copy");
     case PostResult::kRequestTooLong:
       return absl::InvalidArgumentError("the request is longer than the QP's request_bytes allows");
+    case PostResult::kBadFrameLength:
+      return absl::InvalidArgumentError(
+          "the frame lacks an Ethernet header, or is longer than the port's MTU allows");
     case PostResult::kNoReceiveQueue:
       return absl::FailedPreconditionError("the QP has no receive queue of its own");
   }

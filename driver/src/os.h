@@ -2,6 +2,8 @@
 #pragma once
 
 #include <initializer_list>
+#include <optional>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -15,6 +17,8 @@ class Mapping {
   // Zeroed pages that a child process does not inherit: its copy-on-write could otherwise take
   // them from under the device.
   static absl::StatusOr<Mapping> Anonymous(size_t size);
+  // The same on a NUMA node, and from 1 MiB up on huge pages, as far as the host has either.
+  static absl::StatusOr<Mapping> ForDevice(size_t size, std::optional<int> numa_node);
   static absl::StatusOr<Mapping> Shared(int fd, uint64_t offset, size_t size);
 
   Mapping(Mapping&& other) noexcept
@@ -30,6 +34,7 @@ class Mapping {
   size_t size() const { return size_; }
 
  private:
+  static absl::StatusOr<Mapping> OnHugePages(size_t size);
   Mapping(void* bytes, size_t size) : bytes_(static_cast<uint8_t*>(bytes)), size_(size) {}
 
   uint8_t* bytes_ = nullptr;
@@ -52,6 +57,9 @@ class Waker {
  private:
   UniqueFd own_, any_;
 };
+
+// Of the device with this folder in sysfs.
+std::optional<int> NumaNodeOf(const std::string& folder);
 
 // Time that never jumps, for hosts whose clock is real.
 absl::Time MonotonicNow();

@@ -16,7 +16,9 @@ std::vector<uint64_t> PageList(uint64_t iova, size_t size) {
   return pages;
 }
 
-RingPool::Block::~Block() { pool_.Free(piece_, size_); }
+RingPool::Block::~Block() {
+  if (pool_ != nullptr) pool_->Free(piece_, size_);
+}
 
 std::vector<uint64_t> RingPool::Block::PageList() const {
   return internal::PageList(address(), in_umem() ? 0 : size_);

@@ -17,7 +17,10 @@ class RingPool {
   // Zeroed memory, which returns to its pool. Destroy the object that uses it first.
   class Block {
    public:
-    Block(RingPool& pool, Piece piece, size_t size) : pool_(pool), piece_(piece), size_(size) {}
+    Block(RingPool& pool, Piece piece, size_t size) : pool_(&pool), piece_(piece), size_(size) {}
+    // A part of memory that is not the pool's, and that outlives this.
+    Block(const DmaMemory& memory, size_t offset, size_t size)
+        : piece_{&memory, offset}, size_(size) {}
     Block(const Block&) = delete;
     Block& operator=(const Block&) = delete;
     ~Block();
@@ -33,7 +36,7 @@ class RingPool {
     std::vector<uint64_t> PageList() const;
 
    private:
-    RingPool& pool_;
+    RingPool* pool_ = nullptr;
     Piece piece_;
     size_t size_;
   };

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "control_channel.h"
 #include "os.h"
 #include "ring_pool.h"
@@ -75,6 +76,7 @@ struct DeviceState {
   std::deque<Event> events;
   Waker waker;
   bool failed = false;
+  bool is_on_real_time = false;  // Its host has a calendar apart from the clock of Now.
 
   absl::flat_hash_map<uint32_t, QueueRings> qp_rings, srq_rings;
   std::unique_ptr<Pager> pager;  // Null until there is an on-demand region.
@@ -165,6 +167,15 @@ struct CqState : Queue {
   CqState() = default;
   CqState(const CqState&) = delete;
   ~CqState();
+
+  // Creates it on the adapter, once it has its ring and record.
+  absl::Status Start(uint32_t entries, fw::CqContext context);
+  // As Cq's. `consumed` is how many entries have been polled.
+  void Arm(uint32_t consumed, bool solicited_only);
+  absl::StatusOr<int> EventFd();
+  absl::StatusOr<bool> TakeEvent();
+  // Sleeps until `is_done` is true.
+  absl::Status Await(absl::Duration timeout, uint32_t consumed, absl::FunctionRef<bool()> is_done);
 
   CompletionRing completions;
   uint32_t events_seen = 0;  // Gives the sequence number of the next arming.

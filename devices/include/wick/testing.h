@@ -143,6 +143,10 @@ class Fabric {
   Fault Inject(emu::PacketFault fault);
   void ClearFaults() { host_->fabric().ClearFaults(); }
 
+  // Plays a capture into a node's Ethernet port, as emu::VirtualHost::Play describes.
+  std::shared_ptr<const emu::Replay> Play(uint32_t node, const std::string& path,
+                                          const emu::ReplayOptions& options = {});
+
   // Runs until no packet or timer is pending. False if that takes longer than `limit`.
   bool RunUntilIdle(absl::Duration limit);
   void RunFor(absl::Duration duration);

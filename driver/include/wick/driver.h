@@ -2,10 +2,12 @@
 #pragma once
 
 #include "wick/driver/address.h"
+#include "wick/driver/clock.h"
 #include "wick/driver/cq.h"
 #include "wick/driver/dc_target.h"
 #include "wick/driver/device.h"
 #include "wick/driver/device_memory.h"
+#include "wick/driver/ethernet.h"
 #include "wick/driver/keys.h"
 #include "wick/driver/memory.h"
 #include "wick/driver/qp.h"

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "devx/kernel_steering.h"
 #include "state.h"
 #include "wick/fw/bar.h"
 #include "wick/fw/decode.h"
@@ -75,6 +76,7 @@ class DevxChannel final : public ControlChannel {
 
   absl::Status Open(const std::string& name) {
     WICK_RETURN_IF_ERROR(OpenContext(name));
+    if (!numa_node_) numa_node_ = NumaNodeOf(std::string(context_->device->ibdev_path) + "/device");
     if (const int error = ibv_query_device(context_.get(), &attributes_)) {
       return absl::ErrnoToStatus(error, "cannot query " + name);
     }
@@ -187,7 +189,7 @@ class DevxChannel final : public ControlChannel {
 
   Made<DmaMemory> AllocateDma(size_t size) override {
     auto dma = std::make_unique<Holding<DmaMemory, mlx5dv_devx_umem, mlx5dv_devx_umem_dereg>>();
-    WICK_ASSIGN_OR_RETURN(dma->memory, Mapping::Anonymous(size));
+    WICK_ASSIGN_OR_RETURN(dma->memory, Mapping::ForDevice(size, numa_node_));
     dma->bytes = dma->memory.bytes();
     dma->size = size;
     // Naming the page size is what allows rings at offsets other than zero.
@@ -215,6 +217,21 @@ class DevxChannel final : public ControlChannel {
     page->page = static_cast<uint8_t*>(page->held->base_addr);
     page->send_register = static_cast<uint8_t*>(page->held->reg_addr);
     return page;
+  }
+
+  Made<Resource> Steer(const FlowRule& rule) override {
+    const auto handle = [](const FlowRule::Target& target) {
+      return target.object != nullptr ? static_cast<const Object*>(target.object)->get() : nullptr;
+    };
+    return SteerThroughKernel(context_.get(), rule, handle(rule.tir), handle(rule.counter));
+  }
+
+  absl::StatusOr<uint64_t> ReadTicks() override {
+    ibv_values_ex values = {IBV_VALUES_MASK_RAW_CLOCK, {}};
+    if (const int error = ibv_query_rt_values_ex(context_.get(), &values)) {
+      return absl::ErrnoToStatus(error, "the kernel does not map the adapter's clock");
+    }
+    return values.raw_clock.tv_nsec;
   }
 
   bool MayReuseMemory() const override { return !destroy_failed_; }
@@ -284,6 +301,7 @@ class DevxChannel final : public ControlChannel {
       }
     }
 
+    mlx5dv_devx_obj* get() const { return object_; }
     absl::Status Modify(Bytes in, MutableBytes out) override {
       return Explain(mlx5dv_devx_obj_modify(object_, in.data(), in.size(), out.data(), out.size()),
                      in, out);
@@ -352,6 +370,7 @@ class DevxChannel final : public ControlChannel {
       if (!std::exchange(found, true) || IsIpv4(gid)) {
         port.gid = gid;
         port.gid_index = index;
+        port.interface_index = entry.ndev_ifindex;
       }
       if (!port.ethernet || IsIpv4(gid)) break;
     }
@@ -383,6 +402,7 @@ class DevxChannel final : public ControlChannel {
   UniqueFd any_event_;
   ibv_device_attr attributes_{};
   uint32_t eqn_ = 0;
+  std::optional<int> numa_node_ = options_.numa_node;
   absl::Status failure_;
   bool destroy_failed_ = false;
 };
@@ -394,6 +414,7 @@ absl::StatusOr<Device> Device::OpenDevx(std::string_view name, const DeviceOptio
   auto channel = std::make_unique<internal::DevxChannel>(options);
   WICK_RETURN_IF_ERROR(internal::FinishStage(options, "DevX", channel->Open(std::string(name))));
   WICK_ASSIGN_OR_RETURN(auto state, internal::StartDevice(std::move(channel), options));
+  state->is_on_real_time = true;
   return Device(std::move(state));
 }
 

@@ -112,13 +112,14 @@ absl::StatusOr<std::unique_ptr<DmaSpace::Lease>> DmaSpace::MapAlone(const void* 
   return std::make_unique<Lease>(mapping, std::nullopt);
 }
 
-absl::StatusOr<std::unique_ptr<DmaMemory>> DmaSpace::Allocate(size_t size) {
+absl::StatusOr<std::unique_ptr<DmaMemory>> DmaSpace::Allocate(size_t size,
+                                                              std::optional<int> numa_node) {
   struct Owned : DmaMemory {
     std::shared_ptr<BusMapping> mapping;
   };
   auto memory = std::make_unique<Owned>();
   memory->size = RoundUpToPage(size);
-  WICK_ASSIGN_OR_RETURN(Mapping pages, Mapping::Anonymous(memory->size));
+  WICK_ASSIGN_OR_RETURN(Mapping pages, Mapping::ForDevice(memory->size, numa_node));
   memory->bytes = pages.bytes();
   WICK_ASSIGN_OR_RETURN(memory->mapping,
                         MapPages(reinterpret_cast<uintptr_t>(memory->bytes), memory->size, true));

@@ -40,7 +40,8 @@ class DmaSpace {
   absl::StatusOr<std::unique_ptr<Lease>> Map(const void* address, size_t size, bool writable);
   // Pins whole pages as they are now, in a mapping of their own.
   absl::StatusOr<std::unique_ptr<Lease>> MapAlone(const void* address, size_t size, bool writable);
-  absl::StatusOr<std::unique_ptr<DmaMemory>> Allocate(size_t size);
+  absl::StatusOr<std::unique_ptr<DmaMemory>> Allocate(size_t size,
+                                                      std::optional<int> numa_node = {});
 
  private:
   absl::StatusOr<std::shared_ptr<BusMapping>> MapPages(uintptr_t start, size_t size, bool writable);

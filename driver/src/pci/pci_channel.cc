@@ -2,6 +2,8 @@
 
 #include <sys/eventfd.h>
 
+#include "wick/fw/ethernet.h"
+
 namespace wick::internal {
 namespace {
 
@@ -22,6 +24,13 @@ std::optional<uint16_t> DestroyOpcode(uint16_t create) {
     case CreateDct::kOpcode: return DestroyDct::kOpcode;
     case CreateUmem::kOpcode: return DestroyUmem::kOpcode;
     case CreateUctx::kOpcode: return DestroyUctx::kOpcode;
+    case AllocTransportDomain::kOpcode: return DeallocTransportDomain::kOpcode;
+    case CreateTis::kOpcode: return DestroyTis::kOpcode;
+    case CreateTir::kOpcode: return DestroyTir::kOpcode;
+    case CreateSq::kOpcode: return DestroySq::kOpcode;
+    case CreateRq::kOpcode: return DestroyRq::kOpcode;
+    case CreateRqt::kOpcode: return DestroyRqt::kOpcode;
+    case AllocFlowCounter::kOpcode: return DeallocFlowCounter::kOpcode;
     default: return std::nullopt;
   }
 }
@@ -133,9 +142,11 @@ ControlChannel::Made<FirmwareObject> PciChannel::Create(Bytes input, MutableByte
   const auto destroy = DestroyOpcode(header.opcode());
   if (!destroy) return absl::InvalidArgumentError("the command creates no object");
   WICK_RETURN_IF_ERROR(Execute(input, output));
-  const uint32_t number = fw::Load<fw::AllocPd::Reply>(output.data()).pd();
-  return std::make_unique<Object>(
-      *this, fw::DeallocPd().set_opcode(*destroy).set_uid(header.uid()).set_pd(number));
+  const auto command = fw::DeallocFlowCounter()
+                           .set_opcode(*destroy)
+                           .set_uid(header.uid())
+                           .set_flow_counter_id(CreatedNumber(input, output));
+  return std::make_unique<Object>(*this, std::bit_cast<fw::DeallocPd>(command));
 }
 
 absl::Status PciChannel::Drain(const fw::DestroyDct& target) {
@@ -182,6 +193,11 @@ ControlChannel::Made<DmaMemory> PciChannel::Pin(uint8_t* bytes, size_t size, boo
   memory->size = size;
   memory->iova = memory->lease->IovaOf(bytes);
   return memory;
+}
+
+absl::StatusOr<uint64_t> PciChannel::ReadTicks() {
+  WICK_RETURN_IF_ERROR(failure_);
+  return ReadClock();
 }
 
 uint64_t PciChannel::ReadClock() const {

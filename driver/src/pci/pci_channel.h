@@ -5,6 +5,7 @@
 
 #include "pci/command_queue.h"
 #include "pci/event_queue.h"
+#include "pci/flow_table.h"
 #include "pci/health.h"
 #include "pci/page_supplier.h"
 #include "pci/port.h"
@@ -26,7 +27,9 @@ class PciChannel final : public ControlChannel {
                         Access access) override {
     return RegisterAs(domain, address, size, access, reinterpret_cast<uintptr_t>(address));
   }
-  Made<DmaMemory> AllocateDma(size_t size) override { return dma_.Allocate(size); }
+  Made<DmaMemory> AllocateDma(size_t size) override {
+    return dma_.Allocate(size, options_.numa_node);
+  }
   Made<DoorbellPage> AllocateDoorbell(bool write_combining) override {
     return AllocateDoorbellFor(0, write_combining);
   }
@@ -34,11 +37,13 @@ class PciChannel final : public ControlChannel {
   Made<DeviceBlock> AllocateDeviceMemory(size_t size) override;
   Made<Region> RegisterDeviceMemory(const Domain& domain, const DeviceBlock& block, size_t offset,
                                     size_t size, Access access) override;
+  Made<Resource> Steer(const FlowRule& rule) override { return flow_table_.Add(rule); }
   bool MayReuseMemory() const override;
 
   void Identify(DeviceInfo& info) const override;
   absl::StatusOr<PortInfo> QueryPort() override { return port_.Query(*this); }
   bool write_combining_is_tested() const override { return false; }
+  absl::StatusOr<uint64_t> ReadTicks() override;
   uint32_t completion_eqn() const override { return completion_queue_->number(); }
   DataPathObserver* observer() const override { return function_->observer(); }
 
@@ -130,6 +135,7 @@ class PciChannel final : public ControlChannel {
   std::vector<fw::Eqe> page_faults_;
   std::unique_ptr<UmrQueue> umr_;
   OwnedPort port_;
+  OwnFlowTable flow_table_{*this, [this](Bytes command) { Destroy(command); }};
 };
 
 }  // namespace wick::internal

@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "control_channel.h"
 #include "os.h"
+#include "state.h"
 #include "vfio/vfio_setup.h"
 #include "wick/driver/internal/barriers.h"
 #include "wick/fw/bar.h"
@@ -231,8 +232,10 @@ class VfioFunction final : public PciFunction {
 };
 
 absl::StatusOr<std::unique_ptr<PciFunction>> OpenFunction(std::string_view address,
-                                                          const VfioPaths& paths) {
+                                                          const VfioPaths& paths,
+                                                          DeviceOptions& options) {
   WICK_ASSIGN_OR_RETURN(const VfioTarget target, FindVfioTarget(address, paths));
+  if (!options.numa_node) options.numa_node = NumaNodeOf(target.folder);
   auto function = std::make_unique<VfioFunction>();
   WICK_RETURN_IF_ERROR(function->Open(target, paths));
   return function;
@@ -243,9 +246,12 @@ absl::StatusOr<std::unique_ptr<PciFunction>> OpenFunction(std::string_view addre
 
 absl::StatusOr<Device> Device::OpenVfio(std::string_view address, const DeviceOptions& options,
                                         const VfioPaths& paths) {
-  auto function = internal::OpenFunction(address, paths);
+  DeviceOptions placed = options;
+  auto function = internal::OpenFunction(address, paths, placed);
   WICK_RETURN_IF_ERROR(internal::FinishStage(options, "VFIO", function.status()));
-  return Open(*std::move(function), options);
+  WICK_ASSIGN_OR_RETURN(Device device, Open(*std::move(function), placed));
+  StateOf(device)->is_on_real_time = true;
+  return device;
 }
 
 }  // namespace wick

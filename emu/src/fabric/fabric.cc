@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "fabric/arp.h"
 #include "fabric/fault_injector.h"
+#include "wick/arp.h"
 #include "wick/emu/frame.h"
 #include "wick/emu/route.h"
 #include "wick/internet.h"
@@ -146,7 +146,7 @@ void Fabric::AddTap(FrameSink tap) {
 void Fabric::ConnectOutside(FrameSink sink) { outside_ = std::move(sink); }
 
 std::optional<std::vector<uint8_t>> Fabric::AnswerArp(uint32_t source, Bytes frame) const {
-  const std::optional<Gid> address = internal::ArpQuestion(frame);
+  const std::optional<Gid> address = wick::internal::ArpQuestion(frame);
   if (!address) return std::nullopt;
   std::optional<Mac> mac;
   if (const uint32_t node = wick::internal::NodeOfGid(*address);
@@ -158,7 +158,12 @@ std::optional<std::vector<uint8_t>> Fabric::AnswerArp(uint32_t source, Bytes fra
     if (own) mac = node->takes_frames || node->number == source ? std::nullopt : own;
   }
   if (!mac) return std::nullopt;
-  return internal::ArpAnswer(frame, *mac);
+  return wick::internal::ArpAnswer(frame, *mac);
+}
+
+bool Fabric::HasAddress(const Gid& address) const {
+  return std::ranges::any_of(
+      nodes_, [&](const auto& node) { return node->adapter.FindMac(address).has_value(); });
 }
 
 void Fabric::FromOutside(Bytes frame) {

@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include "absl/strings/str_cat.h"
+#include "wick/status_macros.h"
 
 namespace wick::emu {
 namespace {
@@ -81,37 +82,80 @@ absl::Status CaptureWriter::Flush() {
   return absl::ErrnoToStatus(file_->error, "cannot write the capture " + file_->path);
 }
 
-absl::StatusOr<Capture> ReadCapture(const std::string& path) {
+struct CaptureReader::File {
+  std::string path;
+  Handle handle;
+  uint64_t frames_read = 0;
+};
+
+absl::StatusOr<std::unique_ptr<CaptureReader>> CaptureReader::Open(const std::string& path) {
+  FILE* stream = fopen(path.c_str(), "re");
+  if (stream == nullptr) return absl::ErrnoToStatus(errno, "cannot read " + path);
   char error[PCAP_ERRBUF_SIZE];
-  const Handle handle(pcap_open_offline(path.c_str(), error), pcap_close);
-  if (!handle) return absl::InvalidArgumentError(absl::StrCat("cannot read ", path, ": ", error));
+  Handle handle(pcap_fopen_offline_with_tstamp_precision(stream, PCAP_TSTAMP_PRECISION_NANO, error),
+                pcap_close);
+  if (!handle) {
+    fclose(stream);
+    return absl::InvalidArgumentError(absl::StrCat(
+        "cannot read ", path, " as pcap or pcapng: ", error, "; unpack it if it is compressed"));
+  }
   const int type = pcap_datalink(handle.get());
   if (type != DLT_ERF && type != DLT_EN10MB) {
     return absl::InvalidArgumentError(absl::StrCat(path, " holds ",
                                                    pcap_datalink_val_to_description_or_dlt(type),
                                                    " frames, not Ethernet or InfiniBand in ERF"));
   }
-  Capture capture{type == DLT_ERF ? LinkType::kInfiniBand : LinkType::kRoce, {}};
+  return std::unique_ptr<CaptureReader>(
+      new CaptureReader(std::make_unique<File>(File{path, std::move(handle)})));
+}
+
+CaptureReader::CaptureReader(std::unique_ptr<File> file) : file_(std::move(file)) {}
+CaptureReader::~CaptureReader() = default;
+
+LinkType CaptureReader::link() const {
+  return pcap_datalink(file_->handle.get()) == DLT_ERF ? LinkType::kInfiniBand : LinkType::kRoce;
+}
+
+absl::StatusOr<bool> CaptureReader::Read(CapturedFrame& frame) {
+  pcap_t* handle = file_->handle.get();
+  const auto offset = ftello(pcap_file(handle));
   const auto damage = [&](const char* cause) {
+    const std::string place = offset >= 0 ? absl::StrCat(" (from byte ", offset, " on)") : "";
     return absl::DataLossError(
-        absl::StrCat(path, ", frame ", capture.frames.size() + 1, ": ", cause));
+        absl::StrCat(file_->path, ", frame ", file_->frames_read + 1, ": ", cause, place));
   };
   pcap_pkthdr* header = nullptr;
   const u_char* data = nullptr;
-  int result = 0;
-  while ((result = pcap_next_ex(handle.get(), &header, &data)) == 1) {
-    Bytes frame(data, header->caplen);
-    if (type == DLT_ERF) {
-      if (frame.size() < sizeof(ErfHeader)) return damage("the ERF header is cut short");
-      const auto erf = fw::Load<ErfHeader>(data);
-      if (erf.type() != kErfInfiniBand) return damage("the ERF record is not InfiniBand");
-      frame = frame.subspan(sizeof(erf),
-                            std::min<size_t>(erf.wire_length(), frame.size() - sizeof(erf)));
-    }
-    capture.frames.emplace_back(frame.begin(), frame.end());
+  const int result = pcap_next_ex(handle, &header, &data);
+  if (result == PCAP_ERROR) return damage(pcap_geterr(handle));
+  if (result != 1) return false;
+  // Leaves room for the sums of times that hosts make.
+  if (static_cast<uint64_t>(header->ts.tv_sec) > UINT32_MAX) {
+    return damage("its time is not between 1970 and 2106");
   }
-  if (result == PCAP_ERROR) return damage(pcap_geterr(handle.get()));
-  return capture;
+  frame = {std::chrono::seconds(header->ts.tv_sec) + Time(header->ts.tv_usec),
+           {data, header->caplen},
+           header->len};
+  if (link() == LinkType::kInfiniBand) {
+    if (frame.bytes.size() < sizeof(ErfHeader)) return damage("the ERF header is cut short");
+    const auto erf = fw::Load<ErfHeader>(data);
+    if (erf.type() != kErfInfiniBand) return damage("the ERF record is not InfiniBand");
+    frame.size_on_wire = erf.wire_length();
+    frame.bytes = frame.bytes.subspan(
+        sizeof(erf), std::min<size_t>(erf.wire_length(), frame.bytes.size() - sizeof(erf)));
+  }
+  ++file_->frames_read;
+  return true;
+}
+
+absl::StatusOr<Capture> ReadCapture(const std::string& path) {
+  WICK_ASSIGN_OR_RETURN(const auto reader, CaptureReader::Open(path));
+  Capture capture{reader->link(), {}};
+  for (CapturedFrame frame;;) {
+    WICK_ASSIGN_OR_RETURN(const bool has_frame, reader->Read(frame));
+    if (!has_frame) return capture;
+    capture.frames.emplace_back(frame.bytes.begin(), frame.bytes.end());
+  }
 }
 
 }  // namespace wick::emu

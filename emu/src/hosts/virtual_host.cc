@@ -7,9 +7,11 @@
 #include <thread>
 
 #include "absl/strings/str_format.h"
+#include "hosts/outside.h"
 #include "hosts/slot.h"
 #include "wick/fw/bar.h"
 #include "wick/status_macros.h"
+#include "wick/tap_device.h"
 
 namespace wick::emu {
 namespace {
@@ -67,17 +69,25 @@ class VirtualHost::Function final : public internal::SlotFunction<Lock>, DataPat
   absl::Time Now() override { return absl::UnixEpoch() + absl::FromChrono(host_->now()); }
 
   void WaitUntil(absl::Time deadline, int wake_fd) override {
+    const Time end = absl::ToChronoNanoseconds(deadline - absl::UnixEpoch());
     const std::lock_guard guard(lock_);
     if (slot_.interrupted) {
       pollfd pending[] = {{interrupt_fd(), POLLIN, 0}, {wake_fd, POLLIN, 0}};
       slot_.interrupted = poll(pending, std::size(pending), 0) > 0;
     }
-    host_->RunUntil(absl::ToChronoNanoseconds(deadline - absl::UnixEpoch()), slot_.interrupted);
+    if (host_->has_tap()) {
+      return host_->SleepUntil(end, {interrupt_fd(), wake_fd}, slot_.interrupted);
+    }
+    host_->RunUntil(end, slot_.interrupted);
   }
 
   DataPathObserver* observer() override { return this; }
 
  private:
+  void BeforeRegister() override {
+    if (host_->has_tap()) adapter_.SetClock(host_->outside_->RealNow());
+  }
+
   void OnDoorbell(uint32_t uar, uint32_t offset, Bytes bytes) override {
     const std::lock_guard guard(lock_);
     uint64_t at = uint64_t{uar} * fw::kPageSize + offset;
@@ -99,8 +109,7 @@ class VirtualHost::Function final : public internal::SlotFunction<Lock>, DataPat
       host_->fabric_->Run();
       return true;
     }
-    host_->RunUntil(host_->now_ + host_->idle_step_, false);
-    host_->idle_step_ = std::min(host_->idle_step_ * 5 / 4, kLongestIdleStep);
+    host_->OnIdle();
     return true;
   }
 
@@ -145,29 +154,99 @@ Adapter& VirtualHost::adapter(uint32_t node) { return *slots_.at(node - 1)->adap
 
 Time VirtualHost::now() const {
   const std::lock_guard guard(*lock_);
-  return now_;
+  return has_tap() ? std::max(now_, outside_->RealNow()) : now_;
 }
 
-void VirtualHost::RunUntil(Time deadline, const bool& stop) {
-  for (fabric_->Run(); !stop;) {
-    const Time next = fabric_->NextDeadline();
+VirtualHost::Outside& VirtualHost::outside() {
+  if (!outside_) outside_ = std::make_unique<Outside>(*fabric_);
+  return *outside_;
+}
+
+bool VirtualHost::has_tap() const { return outside_ && outside_->tap.valid(); }
+
+absl::Status VirtualHost::Play(uint32_t node, std::shared_ptr<Replay> replay) {
+  const std::lock_guard guard(*lock_);
+  if (fabric_->link() != LinkType::kRoce || node == 0 || node > slots_.size()) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("the fabric has no node %d with an Ethernet port", node));
+  }
+  if (has_tap() && replay->options().pace == Pace::kVirtual) {
+    return absl::FailedPreconditionError(
+        "beside a TAP device there is no virtual clock to play on");
+  }
+  if (replay->has_ended()) return replay->status();
+  outside().players.push_back({node, &adapter(node), std::move(replay)});
+  return absl::OkStatus();
+}
+
+absl::Status VirtualHost::AttachTap(const std::string& name) {
+  const std::lock_guard guard(*lock_);
+  if (fabric_->link() != LinkType::kRoce || has_tap()) {
+    return absl::FailedPreconditionError("a TAP device needs an Ethernet fabric that has none");
+  }
+  WICK_ASSIGN_OR_RETURN(auto tap, wick::internal::OpenTap(name));
+  outside().AttachTap(std::move(tap));
+  RunToRealTime();
+  return absl::OkStatus();
+}
+
+void VirtualHost::OnIdle() {
+  const Time end = StartPlayers() + idle_step_;
+  idle_step_ = std::min(idle_step_ * 5 / 4, kLongestIdleStep);
+  has_tap() ? RunToRealTime() : RunUntil(end, false, /*most_frames=*/1);
+}
+
+Time VirtualHost::StartPlayers() { return outside_ ? outside_->StartPlayers(now_) : now_; }
+
+void VirtualHost::RunToRealTime() {
+  RunUntil(outside_->RealNow(), false);
+  outside_->ReadTap();
+  fabric_->Run();
+}
+
+void VirtualHost::SleepUntil(Time deadline, std::pair<int, int> fds, const bool& stop) {
+  for (RunToRealTime(); !stop && now_ < deadline; RunToRealTime()) {
+    const Time wake = std::min({deadline, NextDeadline(), now_ + kLongestIdleStep});
+    const timespec timeout = {0, std::max(wake - now_, Time{}).count()};
+    pollfd wanted[] = {
+        {fds.first, POLLIN, 0}, {fds.second, POLLIN, 0}, {outside_->tap.get(), POLLIN, 0}};
+    lock_->unlock();
+    ppoll(wanted, std::size(wanted), &timeout, nullptr);
+    lock_->lock();
+    if (wanted[0].revents != 0 || wanted[1].revents != 0) return;
+  }
+}
+
+Time VirtualHost::NextDeadline() {
+  return std::min(fabric_->NextDeadline(), outside_ ? outside_->NextFrame() : kNever);
+}
+
+void VirtualHost::RunUntil(Time deadline, const bool& stop, uint64_t most_frames) {
+  for (fabric_->Run(); !stop && most_frames != 0;) {
+    const Time next = NextDeadline();
     if (now_ >= deadline && next > now_) return;
     now_ = std::max(now_, std::min(next, deadline));
     fabric_->AdvanceTo(now_);
+    if (outside_) {
+      outside_->AwaitRealTime(now_);
+      most_frames -= outside_->PlayFrame(now_) ? 1 : 0;
+    }
     fabric_->Run();
   }
 }
 
 void VirtualHost::RunFor(Time duration) {
   const std::lock_guard guard(*lock_);
-  RunUntil(now_ + std::min(duration, kNever / 2), false);
+  const Time end = StartPlayers() + std::min(duration, kNever / 4);
+  has_tap() ? SleepUntil(end, {-1, -1}, false) : RunUntil(end, false);
 }
 
 bool VirtualHost::RunUntilIdle(Time limit) {
   const std::lock_guard guard(*lock_);
-  const Time end = now_ + std::min(limit, kNever / 2);
-  for (Time next = now_; next != kNever; next = fabric_->NextDeadline()) {
-    RunUntil(std::min(next, end), false);
+  const Time end = StartPlayers() + std::min(limit, kNever / 4);
+  for (Time next = now_; next != kNever; next = NextDeadline()) {
+    has_tap() ? SleepUntil(std::min(next, end), {-1, -1}, false)
+              : RunUntil(std::min(next, end), false);
     if (next > end) return false;
   }
   return true;

@@ -21,6 +21,8 @@ struct DeviceOptions {
   std::optional<Gid> roce_address{};
   // With false, only plain doorbells are used.
   bool blueflame = true;
+  // Where rings and buffers go, if it has room. The default is the adapter's own NUMA node.
+  std::optional<int> numa_node{};
   // Starts a thread that calls Progress.
   bool progress_thread = false;
   // The most that on-demand regions pin, all together.
@@ -86,6 +88,7 @@ struct PortInfo {
   uint8_t gid_index = 0;
   Gid gid{};
   Mac mac{};
+  uint32_t interface_index = 0;  // Of the kernel's network device, if the port has one.
 };
 
 // Of this device's QPs, under the names that Linux gives them.

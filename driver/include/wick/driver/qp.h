@@ -5,6 +5,7 @@
 #include "wick/driver/address.h"
 #include "wick/driver/cq.h"
 #include "wick/driver/keys.h"
+#include "wick/driver/prepared.h"
 #include "wick/driver/requests.h"
 #include "wick/driver/srq.h"
 #include "wick/driver/uar.h"
@@ -101,6 +102,11 @@ class Qp : public internal::Handle<internal::QpState>, public Requests<Qp> {
                      const PostOptions& options = {}) {
     return Post({opcode, opmod}, internal::kHasSendQueue, internal::RawSegments{segments}, options);
   }
+  WICK_INLINE PostResult Fire(const PreparedRequest& request, uint64_t id = 0) {
+    return rings_->send.Fire(WqeOf(request), id);
+  }
+  // Runs Fire's code over the same memory, to keep both in the caches, and sends nothing.
+  PostResult Warm(const PreparedRequest& request) { return rings_->send.Warm(WqeOf(request)); }
   // Rings the doorbell for requests posted with `more`.
   WICK_INLINE void Ring() { rings_->send.Ring(); }
 

@@ -49,7 +49,7 @@ struct PostOptions {
 // A refused post changes nothing.
 enum class [[nodiscard]] PostResult : uint8_t{
     kOk,        kQueueFull,      kNotConnected,   kWrongTransport, kTooManySges, kInlineTooLong,
-    kBadLength, kNoReceiveQueue, kRequestTooLong,
+    kBadLength, kNoReceiveQueue, kRequestTooLong, kBadFrameLength,
 };
 
 absl::Status ToStatus(PostResult result);

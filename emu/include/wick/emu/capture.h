@@ -28,6 +28,29 @@ class CaptureWriter {
   std::unique_ptr<File> file_;
 };
 
+struct CapturedFrame {
+  Time time{};  // Since 1970.
+  Bytes bytes;  // Good until the next is read.
+  uint32_t size_on_wire = 0;
+};
+
+// Reads pcap and pcapng, in either byte order and of any precision.
+class CaptureReader {
+ public:
+  static absl::StatusOr<std::unique_ptr<CaptureReader>> Open(const std::string& path);
+  ~CaptureReader();
+
+  LinkType link() const;
+  // False at the end. An error says where the file is damaged.
+  absl::StatusOr<bool> Read(CapturedFrame& frame);
+
+ private:
+  struct File;
+  explicit CaptureReader(std::unique_ptr<File> file);
+
+  std::unique_ptr<File> file_;
+};
+
 struct Capture {
   LinkType link;
   std::vector<std::vector<uint8_t>> frames;

@@ -64,6 +64,9 @@ class Fabric {
   // flow table, since nothing behind that would hear the question.
   void ConnectOutside(FrameSink sink);
   void FromOutside(Bytes frame);
+  // Whether an adapter here has the address in its RoCE table.
+  bool HasAddress(const Gid& address) const;
+  const ReportSink& report() const { return options_.report; }
 
   // Packets for no adapter here also go to the trunk, which must outlive the fabric's work.
   void ConnectTrunk(Trunk& trunk) { trunk_ = &trunk; }

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "wick/emu/fabric.h"
+#include "wick/emu/replay.h"
 #include "wick/pci_function.h"
 
 namespace wick::emu {
@@ -30,6 +31,14 @@ class VirtualHost : public std::enable_shared_from_this<VirtualHost> {
   // and keeps the host alive.
   absl::StatusOr<std::unique_ptr<PciFunction>> Open(uint32_t node);
 
+  // Plays a capture straight into a node's Ethernet port, from the next time that a poll finds
+  // nothing or RunFor or RunUntilIdle is called. Such a poll lets only one frame in, so a program
+  // that polls loses none. Meanwhile the node's ARP requests are answered, with kStandInMac.
+  absl::Status Play(uint32_t node, std::shared_ptr<Replay> replay);
+  static constexpr Mac kStandInMac = {0x02, 0, 0, 0, 0, 0x01};
+  // Plugs a TAP device into the Ethernet switch. From then on, the clock is the real one.
+  absl::Status AttachTap(const std::string& name);
+
   Time now() const;
   void RunFor(Time duration);
   // Runs until no packet or timer is pending. False if that takes longer than `limit`.
@@ -43,16 +52,29 @@ class VirtualHost : public std::enable_shared_from_this<VirtualHost> {
   class Slot;
   class Function;
   class Lock;
+  struct Outside;
 
   explicit VirtualHost(FabricOptions options);
   // Stops early once `stop` is true. The lock must be held.
-  void RunUntil(Time deadline, const bool& stop);
+  void RunUntil(Time deadline, const bool& stop, uint64_t most_frames = UINT64_MAX);
+
+  // All below need the lock too.
+  Time NextDeadline();
+  // Gives the time from which a wait counts: now, or that of the first frame of a new replay.
+  Time StartPlayers();
+  bool has_tap() const;
+  void OnIdle();
+  void RunToRealTime();
+  Outside& outside();
+  // On the real clock. It ends early if either descriptor is readable, or `stop` is true.
+  void SleepUntil(Time deadline, std::pair<int, int> fds, const bool& stop);
 
   std::unique_ptr<Lock> lock_;
   Time now_{};
   Time idle_step_;
   std::vector<std::unique_ptr<Slot>> slots_;
   std::unique_ptr<Fabric> fabric_;
+  std::unique_ptr<Outside> outside_;  // Null until there is a replay or a TAP device.
 };
 
 }  // namespace wick::emu

@@ -1,11 +1,11 @@
 #include "wick/emu/qemu_host.h"
 
 #include "absl/strings/str_format.h"
-#include "fabric/arp.h"
 #include "hosts/qemu/outside_nic.h"
 #include "hosts/qemu/proxy.h"
 #include "hosts/qemu/vtd.h"
 #include "hosts/shared/member.h"
+#include "wick/arp.h"
 #include "wick/fw/bar.h"
 #include "wick/status_macros.h"
 
@@ -61,11 +61,11 @@ class QemuHost::Device final : public Bus, public internal::ProxiedDevice {
     fabric_.ConnectTrunk(*member_);
     if (!nic_) return absl::OkStatus();
     member_->on_who_has = [this](const internal::message::WhoHas& asked) {
-      nic_->Send(internal::ArpRequest(
+      nic_->Send(wick::internal::ArpRequest(
           {Ipv4Of(NodeGid(asked.node)), wick::internal::NodeMac(asked.node)}, asked.address));
     };
     nic_->on_frame = [this](Bytes frame) {
-      if (const auto sender = internal::SenderOf(frame)) {
+      if (const auto sender = wick::internal::SenderOf(frame)) {
         member_->AddNeighbour(sender->address, sender->mac);
       }
     };

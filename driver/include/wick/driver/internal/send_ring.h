@@ -1,44 +1,14 @@
 // The send side of the data path.
 #pragma once
 
-#include <atomic>
 #include <utility>
 #include <vector>
 
-#include "wick/data_path_observer.h"
-#include "wick/driver/internal/barriers.h"
+#include "wick/driver/internal/prepared_wqe.h"
 #include "wick/driver/work.h"
-#include "wick/fw/bar.h"
 #include "wick/fw/wqe.h"
 
 namespace wick::internal {
-
-// One BlueFlame register. Without copies, several threads may ring it at once.
-struct DoorbellRegister {
-  // Gives the half to write to. Its address is a multiple of its size, as is the register's.
-  WICK_INLINE uint8_t* half() const {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    return reinterpret_cast<uint8_t*>(next_half.load(std::memory_order_relaxed));
-  }
-  WICK_INLINE void TurnFrom(const uint8_t* used) {
-    next_half.store(reinterpret_cast<uintptr_t>(used) ^ half_bytes, std::memory_order_relaxed);
-  }
-
-  // Tells the observer, if there is one, of stores to the register.
-  WICK_INLINE void Announce(const uint8_t* stored, uint32_t size) const {
-    if (observer != nullptr) [[unlikely]] {
-      observer->OnDoorbell(uar, reinterpret_cast<uintptr_t>(stored) % fw::kPageSize,
-                           {stored, size});
-    }
-  }
-
-  std::atomic<uintptr_t> next_half = 0;
-  uintptr_t half_bytes = 0;
-  uint32_t max_copy_bytes = 0;  // Zero means plain doorbells only.
-  uint32_t uar = 0;
-
-  DataPathObserver* observer = nullptr;
-};
 
 // What a request needs of its QP. The first three are shifted for a request that names its target.
 enum Ability : uint16_t {
@@ -63,6 +33,14 @@ struct Opcode {
 struct RawSegments {
   Bytes bytes;
 };
+
+WICK_INLINE fw::ControlSegment ControlFlags(const PostOptions& options) {
+  return fw::ControlSegment()
+      .set_fence(options.fenced ? fw::Fence::kSmallAndFence : fw::Fence::kNone)
+      .set_signaled(options.signaled)
+      .set_solicited(options.solicited)
+      .set_imm(options.immediate.value_or(0));
+}
 
 class SendRing {
  public:
@@ -107,12 +85,8 @@ class SendRing {
       return WhyNot(needs);
     const uint64_t position = position_;
     const uint32_t head = this->head();
-    const uint16_t posted = this->posted();
-    if (posted == posted_when_full_) [[unlikely]] {
-      posted_when_full_ = PostedWhenFull();
-      completed_block_ = kNoBlock;
-      if (posted == posted_when_full_) return PostResult::kQueueFull;
-    }
+    if (!HasRoom()) [[unlikely]]
+      return PostResult::kQueueFull;
     if (const PostResult result = Check(payload); result != PostResult::kOk) [[unlikely]] {
       return result;
     }
@@ -132,11 +106,7 @@ class SendRing {
     (cursor.Put(segments), ...);
     cursor.PutPayload(payload);
     const uint32_t size = cursor.size / fw::kSegmentBytes;
-    const auto flags = fw::ControlSegment()
-                           .set_fence(options.fenced ? fw::Fence::kSmallAndFence : fw::Fence::kNone)
-                           .set_signaled(options.signaled)
-                           .set_solicited(options.solicited)
-                           .set_imm(options.immediate.value_or(0));
+    const fw::ControlSegment flags = ControlFlags(options);
     fw::Store(cursor.At(0), doorbell | FirstWord(fw::ControlSegment().set_ds(size)));
     fw::Store(cursor.At(8), uint64_t{flags.w[3]} << 32 | flags.w[2]);
 
@@ -156,6 +126,10 @@ class SendRing {
     slots_[block] = {options.id, position};
     return PostResult::kOk;
   }
+
+  // Never inlined, so that Warm runs the very same instructions.
+  [[gnu::noinline]] PostResult Fire(const PreparedWqe& wqe, uint64_t id);
+  PostResult Warm(const PreparedWqe& wqe);
 
   WICK_INLINE void Ring() {
     if (!last_unrung_) return;
@@ -184,6 +158,14 @@ class SendRing {
 
   WICK_INLINE uint32_t head() const { return static_cast<uint32_t>(position_ >> 32); }
   WICK_INLINE uint16_t posted() const { return static_cast<uint16_t>(position_); }
+
+  WICK_INLINE bool HasRoom() {
+    if (posted() != posted_when_full_) [[likely]]
+      return true;
+    posted_when_full_ = PostedWhenFull();
+    completed_block_ = kNoBlock;
+    return posted() != posted_when_full_;
+  }
 
   // A WQE being written. It holds copies of the ring's fields, which stores could otherwise alias.
   struct Cursor {

@@ -1,4 +1,4 @@
-// ARP for IPv4 over Ethernet. No kernel stands behind an emulated port to answer it.
+// ARP for IPv4 over Ethernet.
 #pragma once
 
 #include <optional>
@@ -6,7 +6,7 @@
 
 #include "wick/fw/layout.h"
 
-namespace wick::emu::internal {
+namespace wick::internal {
 
 // The address that a frame asks for, if it is an ARP request.
 std::optional<Gid> ArpQuestion(Bytes frame);
@@ -20,4 +20,4 @@ std::vector<uint8_t> ArpRequest(const Station& asker, uint32_t address);
 // Who sent an ARP or IPv4 frame.
 std::optional<Station> SenderOf(Bytes frame);
 
-}  // namespace wick::emu::internal
+}  // namespace wick::internal

@@ -1,11 +1,11 @@
-#include "fabric/arp.h"
+#include "wick/arp.h"
 
 #include <netinet/if_ether.h>
 #include <netinet/ip.h>
 
 #include "wick/gid.h"
 
-namespace wick::emu::internal {
+namespace wick::internal {
 namespace {
 
 struct [[gnu::packed]] ArpFrame {
@@ -70,4 +70,4 @@ std::optional<Station> SenderOf(Bytes frame) {
   return Station{fw::Be32(fw::Load<iphdr>(&frame[ETH_HLEN]).saddr), mac};
 }
 
-}  // namespace wick::emu::internal
+}  // namespace wick::internal

@@ -1,0 +1,63 @@
+// Plays a capture of Ethernet frames, in pcap or pcapng.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "wick/emu/capture.h"
+
+namespace wick::emu {
+
+enum class Pace : uint8_t {
+  kVirtual,   // The virtual clock jumps to the capture's time, and each frame comes at its own.
+  kCaptured,  // The same gaps, and none sooner than on the real clock.
+  kFull,      // Back to back, as on a link of 100 Gb/s.
+};
+
+// Takes "virtual", "captured" or "full".
+absl::StatusOr<Pace> ParsePace(std::string_view name);
+
+struct ReplayOptions {
+  Pace pace = Pace::kVirtual;
+  // A capture from a sender holds short frames without their padding. Otherwise they are runts.
+  bool pad = false;
+};
+
+// It reads one frame at a time, so the file may be of any size.
+class Replay {
+ public:
+  // Refuses a capture of another link type.
+  static absl::StatusOr<std::shared_ptr<Replay>> Open(const std::string& path,
+                                                      const ReplayOptions& options = {});
+
+  // For a host. `now` is when the first frame is due, unless the pace puts it later.
+  void Start(Time now);
+  // When the next frame is, or kNever.
+  Time due() const { return due_; }
+  Bytes frame() const { return frame_; }
+  void Next();
+
+  const ReplayOptions& options() const { return options_; }
+  bool has_ended() const { return !has_frame_; }
+  uint64_t frames_played() const { return played_; }
+  // Those that the capture holds only the start of. They are filled up with zeros.
+  uint64_t frames_cut_short() const { return cut_short_; }
+  // Once it has ended early, this says where the damage is.
+  const absl::Status& status() const { return status_; }
+
+ private:
+  Replay(std::unique_ptr<CaptureReader> reader, const ReplayOptions& options)
+      : reader_(std::move(reader)), options_(options) {}
+  void Read();
+
+  std::unique_ptr<CaptureReader> reader_;
+  ReplayOptions options_;
+  bool has_frame_ = false, is_cut_short_ = false;
+  std::vector<uint8_t> frame_;
+  Time captured_{}, shift_{}, due_ = kNever;
+  uint64_t played_ = 0, cut_short_ = 0;
+  absl::Status status_;
+};
+
+}  // namespace wick::emu

@@ -1,0 +1,39 @@
+// What an in-process host has beyond its adapters: captures that play, and a TAP device.
+#pragma once
+
+#include "wick/emu/virtual_host.h"
+#include "wick/unique_fd.h"
+
+namespace wick::emu {
+
+struct VirtualHost::Outside {
+  struct Player {
+    uint32_t node;
+    Adapter* adapter;
+    std::shared_ptr<Replay> replay;
+    bool has_started = false;
+    Time real_lead{};  // The real clock less the virtual one, at the start.
+  };
+
+  explicit Outside(Fabric& host_fabric);
+
+  // Gives the earliest time of a first frame, or `now` if none starts.
+  Time StartPlayers(Time now);
+  // When the next captured frame is due.
+  Time NextFrame() const;
+  // Lets it in. False if it is not yet due.
+  bool PlayFrame(Time now);
+  // Holds the virtual clock back, for those who play at the captured pace.
+  void AwaitRealTime(Time time) const;
+  // The time that the virtual clock must show while there is a TAP device.
+  Time RealNow() const;
+  void AttachTap(wick::internal::UniqueFd device);
+  void ReadTap();
+
+  Fabric& fabric;
+  std::vector<Player> players;
+  wick::internal::UniqueFd tap;
+  Time tap_epoch{};  // The steady clock less the calendar's.
+};
+
+}  // namespace wick::emu
