@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from across_processes import measure_across_processes
+from subnet import measure_subnet
 
 ROUNDS = 15
 STEPS = 10_000
@@ -115,6 +116,7 @@ def main() -> None:
     parser.add_argument("--no-guests", action="store_true", help="leave out the boot times")
     arguments = parser.parse_args()
     rows = measure_data_path(arguments.binaries) + measure_across_processes(arguments.binaries)
+    rows += measure_subnet(arguments.binaries)
     if not arguments.no_guests:
         rows += time_boots(arguments.binaries, arguments.kernel)
     print("| Work | Wick | Baseline | Ratio |\n|---|---|---|---|")

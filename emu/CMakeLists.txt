@@ -49,6 +49,9 @@ wick_library(emu
   src/hosts/shared/ring.cc
   src/hosts/shared/roster.cc
   src/hosts/shared/service.cc
+  src/hosts/shared/shared_subnet.cc
+  src/hosts/shared/subnet_cable.cc
+  src/hosts/shared/subnet_service.cc
   src/hosts/slot.cc
   src/hosts/virtual_host.cc
   src/memory/device_memory.cc
@@ -61,12 +64,23 @@ wick_library(emu
   src/queues/event_queue.cc
   src/queues/receive_queue.cc
   src/queues/send_queue.cc
+  src/subnet/administrator.cc
+  src/subnet/forwarding.cc
+  src/subnet/management.cc
+  src/subnet/manager.cc
+  src/subnet/performance_agent.cc
+  src/subnet/subnet.cc
+  src/subnet/subnet_agent.cc
+  src/subnet/switches.cc
+  src/subnet/topology.cc
+  src/subnet/topology_parser.cc
   src/transport/dc_target.cc
   src/transport/doorbells.cc
   src/transport/engine.cc
   src/transport/failure.cc
   src/transport/page_faults.cc
   src/transport/port.cc
+  src/transport/port_subnet.cc
   src/transport/qp.cc
   src/transport/requester.cc
   src/transport/requester_dc.cc

@@ -68,10 +68,14 @@ wick_test(unit_tests
   emu/recorded_behaviour_test.cc
   emu/recorded_commands_test.cc
   emu/recorded_completions_test.cc
+  emu/switches_test.cc
+  emu/topology_test.cc
   emu/transport_test.cc
   emu/wire_test.cc
   firmware-cmds/decode_test.cc
 )
+
+target_compile_definitions(unit_tests PRIVATE WICK_SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples")
 
 wick_python_test(tools/cli_test.py)
 wick_python_test(package/package_test.py LABEL package)
@@ -95,6 +99,7 @@ pkg_check_modules(MPI REQUIRED IMPORTED_TARGET ompi-c)
 add_executable(mpi_program shim/mpi_program.cc)
 target_compile_definitions(mpi_program PRIVATE OMPI_SKIP_MPICXX)
 target_link_libraries(mpi_program PRIVATE PkgConfig::MPI)
+wick_python_test(shim/subnet_test.py LABEL stock)
 wick_python_test(shim/ucx_test.py LABEL stock)
 
 # Needs a guest's Soft-RoCE, so only vfio_test.py runs it.
@@ -104,3 +109,4 @@ wick_python_test(interop/linux_drivers_test.py LABEL guest)
 wick_python_test(interop/vfio_test.py LABEL guest)
 wick_python_test(interop/vm_launcher_test.py LABEL guest)
 wick_python_test(shim/guests_test.py LABEL guest)
+wick_python_test(shim/subnet_guests_test.py LABEL guest)

@@ -57,6 +57,7 @@ install_for_testing() {
     kmod libbenchmark-dev libfabric-bin libgmock-dev libgtest-dev libopenmpi-dev librapidcheck-dev \
     openmpi-bin perftest python3 python3-pyverbs python3-scapy qemu-system-x86 qperf \
     rdmacm-utils tshark ucx-utils util-linux valgrind xz-utils
+  install_missing ibsim-utils opensm
 }
 
 # The package that another merely points to, such as today's kernel.
@@ -64,10 +65,10 @@ dependency_of() {
   apt-cache depends "$1" | awk -v pattern="$2" '$1 == "Depends:" && $2 ~ pattern { print $2; exit }'
 }
 
-# The kernel for guests and its headers must not be installed on the host. rdma-core's tests live
-# in a documentation folder, which container images leave out.
+# The kernel for guests and its headers must not be installed on the host. rdma-core's tests and
+# ibsim's examples live in documentation folders, which container images leave out.
 unpack_outside_judges() {
-  [ ! -d "$packages" ] || return 0
+  [ ! -d "$packages/usr/share/doc/ibsim-utils" ] || return 0
   [ -n "$(dependency_of linux-image-amd64 '^linux-image' 2>/dev/null)" ] || update_package_lists
   local draft=$packages.partial
   rm -rf "$draft"
@@ -78,6 +79,7 @@ unpack_outside_judges() {
     dpkg -x "$archive" "$draft"
     rm "$archive"
   done
+  rm -rf "$packages"
   mv "$draft" "$packages"
 }
 
@@ -87,7 +89,7 @@ download_judges() {
   headers=$(dependency_of "$(dependency_of linux-headers-amd64 '^linux-headers')" 'common$')
   echo "Unpacking $kernel, $headers and rdma-core's tests"
   (cd "$1" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" \
-    "$kernel" "$headers" python3-pyverbs)
+    "$kernel" "$headers" python3-pyverbs ibsim-utils)
 }
 
 # configure NAME [CMAKE OPTION]...

@@ -32,6 +32,7 @@ target_link_options(wick-preload PRIVATE -fno-sanitize=all)
 
 wick_shim_library(wick-kernel src/kernel/exports.map
   src/cm/addresses.cc
+  src/cm/administrator.cc
   src/cm/cm_file.cc
   src/cm/connection.cc
   src/cm/id.cc
@@ -46,6 +47,8 @@ wick_shim_library(wick-kernel src/kernel/exports.map
   src/kernel/kernel.cc
   src/kernel/port.cc
   src/kernel/user_memory.cc
+  src/mad/agents.cc
+  src/mad/files.cc
   src/uverbs/address_verbs.cc
   src/uverbs/clock_pages.cc
   src/uverbs/context.cc

@@ -40,10 +40,21 @@ Fabric::Fabric(const FabricOptions& options)
     if (print) emu::PrintReport(report);
     reports->push_back(report);
   };
-  host_ = emu::VirtualHost::Create({.link = options.link, .seed = options.seed, .report = keep});
+  emu::FabricOptions fabric = {.link = options.link, .seed = options.seed, .report = keep};
+  if (!options.topology.empty()) {
+    if (options.link != emu::LinkType::kInfiniBand)
+      throw Error(absl::InvalidArgumentError("a topology needs InfiniBand"));
+    fabric.topology = Must(emu::Topology::Load(options.topology));
+  }
+  host_ = emu::VirtualHost::Create(std::move(fabric));
   if (options.pcap.empty()) return;
   const std::shared_ptr capture = Must(emu::CaptureWriter::Create(options.pcap, options.link));
   host_->fabric().AddTap([capture](emu::Time time, Bytes frame) { capture->Write(time, frame); });
+}
+
+emu::Switches& Fabric::switches() {
+  if (emu::Switches* found = host_->fabric().switches()) return *found;
+  throw Error(absl::FailedPreconditionError("the fabric has no topology"));
 }
 
 emu::FunctionOptions Fabric::default_function() const {

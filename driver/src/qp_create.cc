@@ -95,20 +95,20 @@ SendRing::Limits LimitsOf(const QpState& qp, const Shape& shape) {
 fw::QpContext ContextOf(const QpState& qp, const Shape& shape, uint32_t uar) {
   const DeviceState& device = *qp.device;
   const QpParents& parents = qp.parents;
-  auto context = fw::QpContext()
-                     .set_st(parents.is_management ? fw::ServiceType::kQp1
-                                                   : TraitsOf(qp.options.transport).service)
-                     .set_pm_state(fw::kPathMigrated)
-                     .set_pd(parents.pd->domain->number)
-                     .set_log_sq_size(Log2(shape.send_blocks))
-                     .set_ts_format(device.TimestampFormat())
-                     .set_uar_page(uar)
-                     .set_user_index(qp.user_index.value_or(0))
-                     .set_cqn_snd(parents.send_cq->number)
-                     .set_cqn_rcv(parents.receive_cq->number)
-                     .set_dbr_umem_valid(qp.record->in_umem())
-                     .set_dbr_umem_id(qp.record->umem())
-                     .set_dbr_addr(qp.record->address());
+  auto context =
+      fw::QpContext()
+          .set_st(parents.management ? *parents.management : TraitsOf(qp.options.transport).service)
+          .set_pm_state(fw::kPathMigrated)
+          .set_pd(parents.pd->domain->number)
+          .set_log_sq_size(Log2(shape.send_blocks))
+          .set_ts_format(device.TimestampFormat())
+          .set_uar_page(uar)
+          .set_user_index(qp.user_index.value_or(0))
+          .set_cqn_snd(parents.send_cq->number)
+          .set_cqn_rcv(parents.receive_cq->number)
+          .set_dbr_umem_valid(qp.record->in_umem())
+          .set_dbr_umem_id(qp.record->umem())
+          .set_dbr_addr(qp.record->address());
   if (parents.xrc_placeholder) {
     if (parents.xrc_domain) context.set_xrcd(parents.xrc_domain->number);
     AddXrcPlaceholders(*parents.xrc_placeholder, parents.xrc_domain != nullptr, context);
@@ -213,13 +213,12 @@ absl::StatusOr<std::shared_ptr<QpState>> CreateQp(QpParents parents, const QpOpt
 absl::StatusOr<Qp> Qp::Create(const Pd& pd, const Cq& send_cq, const Cq& receive_cq,
                               const QpOptions& options) {
   WICK_ASSIGN_OR_RETURN(
-      auto state,
-      internal::CreateQp(
-          {StateOf(pd), StateOf(send_cq), StateOf(receive_cq),
-           options.srq != nullptr ? StateOf(*options.srq) : nullptr,
-           options.uar != nullptr ? StateOf(*options.uar) : nullptr, /*is_management=*/false,
-           options.xrc_domain != nullptr ? StateOf(*options.xrc_domain) : nullptr},
-          options));
+      auto state, internal::CreateQp(
+                      {StateOf(pd), StateOf(send_cq), StateOf(receive_cq),
+                       options.srq != nullptr ? StateOf(*options.srq) : nullptr,
+                       options.uar != nullptr ? StateOf(*options.uar) : nullptr, /*management=*/{},
+                       options.xrc_domain != nullptr ? StateOf(*options.xrc_domain) : nullptr},
+                      options));
   Qp qp(std::move(state));
   qp.rings_ = &qp.state_->rings;
   return qp;

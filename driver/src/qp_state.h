@@ -10,8 +10,8 @@ struct QpParents {
   std::shared_ptr<PdState> pd;
   std::shared_ptr<CqState> send_cq, receive_cq;
   std::shared_ptr<SrqState> srq{};
-  std::shared_ptr<UarState> uar{};  // Null if it rings the device's shared page.
-  bool is_management = false;       // A UD QP that packets call QP 1.
+  std::shared_ptr<UarState> uar{};              // Null if it rings the device's shared page.
+  std::optional<fw::ServiceType> management{};  // Of a UD QP that packets call QP 0 or QP 1.
   std::shared_ptr<XrcDomainState> xrc_domain{};
   std::shared_ptr<SrqState> xrc_placeholder{};
 };

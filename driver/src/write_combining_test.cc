@@ -6,7 +6,7 @@ namespace wick::internal {
 namespace {
 
 constexpr uint32_t kNops = 256;
-constexpr absl::Duration kPatience = absl::Seconds(2);
+constexpr absl::Duration kCombiningPatience = absl::Seconds(2);
 
 // Posts a NOP that is signalled in its BlueFlame copy, and in the ring only if it is the last.
 void PostNop(QpState& qp, DoorbellRegister& doorbell, uint32_t index) {
@@ -38,7 +38,8 @@ absl::StatusOr<bool> CopiesArriveWhole(const std::shared_ptr<DeviceState>& devic
     PostNop(*qp, uar->doorbell.send, index);
     if (channel.observer() != nullptr) channel.observer()->OnEmptyPoll();
   }
-  for (const absl::Time deadline = channel.Now() + kPatience; !cq->completions.IsReady(0);) {
+  for (const absl::Time deadline = channel.Now() + kCombiningPatience;
+       !cq->completions.IsReady(0);) {
     if (channel.Now() >= deadline) {
       return absl::DeadlineExceededError(
           "the adapter did not complete a NOP: doorbells or DMA fail");

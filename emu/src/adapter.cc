@@ -187,6 +187,9 @@ void Adapter::ConfigurePort(uint16_t lid, uint16_t manager_lid, fw::PortState st
   parts_->port.Configure(lid, manager_lid, state);
 }
 
+void Adapter::AttachPort(internal::Attachment& attachment) { parts_->port.Attach(attachment); }
+void Adapter::SyncPort() { parts_->port.Sync(); }
+
 Mac Adapter::mac() const { return parts_->port.mac(); }
 
 std::optional<Mac> Adapter::FindMac(const Gid& address) const {

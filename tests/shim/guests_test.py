@@ -22,7 +22,7 @@ def perftest_pair(command):
         {command} -p {port} 127.0.0.1; wait $server"""
 
 
-class Guests(ShimTest):
+class GuestTest(ShimTest):
     @classmethod
     def setUpClass(cls):
         super().setUpClass()
@@ -37,6 +37,8 @@ class Guests(ShimTest):
         return self.start("wick", "vm", "--kernel", self.prefix / "kernel", "--fabric", "test",
                           "--node", node, *options, "--", "sh", "-ec", script, **streams)
 
+
+class Guests(GuestTest):
     def test_rping_both_ways_with_soft_roce_and_linuxs_cm(self):
         server = self.on_node(1, "rping -s -a 198.18.0.1 -V -C 10", "--link", "roce")
         self.wait_for_listener(server)

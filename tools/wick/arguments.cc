@@ -22,7 +22,7 @@ using Command = Invocation::Command;
 struct Arguments {
   Invocation& out;
   std::string model = "cx6", manager = "builtin", seed = "1", bind = "mlx5", nodes = "1";
-  std::optional<std::string> link{}, pose{}, pcap{}, address{};
+  std::optional<std::string> link{}, pose{}, pcap{}, address{}, topology{};
   std::vector<std::string> faults{}, command{};
   bool no_adapter = false;
   const CLI::App* chosen = nullptr;
@@ -63,12 +63,16 @@ CLI::App& AddAdapterOptions(CLI::App& command, Arguments& arguments) {
   return group;
 }
 
-void AddEmulatorOptions(CLI::App& command, Arguments& arguments) {
-  CLI::App& group = AddAdapterOptions(command, arguments);
-  group.add_option("--pose", arguments.pose, "Another PCI identity: vf, or a device id");
+void AddManagerOption(CLI::App& group, Arguments& arguments) {
   group.add_option("--sm", arguments.manager, "With external, InfiniBand ports wait in Init")
       ->transform(OneOf({"builtin", "external"}))
       ->capture_default_str();
+}
+
+void AddEmulatorOptions(CLI::App& command, Arguments& arguments) {
+  CLI::App& group = AddAdapterOptions(command, arguments);
+  group.add_option("--pose", arguments.pose, "Another PCI identity: vf, or a device id");
+  AddManagerOption(group, arguments);
 }
 
 void AddDeviceOptions(CLI::App& command, Arguments& arguments) {
@@ -163,11 +167,26 @@ void AddFabric(CLI::App& app, Arguments& arguments) {
     AddJson(command, arguments);
     return command;
   };
-  AddWireOptions(add(Command::kFabricUp, "up", "Start one that stays until 'down'"), arguments);
+  CLI::App& up =
+      AddWireOptions(add(Command::kFabricUp, "up", "Start one that stays until 'down'"), arguments);
+  up.add_option("--topology", arguments.topology,
+                "star:N, fat-tree:N, or a file of ibsim or ibnetdiscover")
+      ->type_name("T");
+  AddManagerOption(up, arguments);
   add(Command::kFabricStatus, "status",
-      "Show the nodes, processes, QPs and counters of one, or of all");
+      "Show the nodes, processes, QPs and counters of one, or of all")
+      .add_option("--format", arguments.out.status_format,
+                  "Or else its topology, as a file or for Graphviz")
+      ->transform(OneOf({"summary", "topology", "dot"}))
+      ->capture_default_str();
+  CLI::App& link = add(Command::kFabricLink, "link", "Cut the cable in a port, or mend it");
+  link.add_option("NODE", arguments.out.link.node, "A name from the topology, or a node's number")
+      ->required();
+  link.add_option("PORT", arguments.out.link.port, "The port's number")->required();
+  link.add_option("STATE", arguments.out.link.state)->transform(OneOf({"up", "down"}))->required();
   add(Command::kFabricDown, "down", "End one, which fails the devices that are on it");
-  AddWireOptions(*add(Command::kFabricServe, "serve", "").group(""), arguments);
+  AddManagerOption(AddWireOptions(*add(Command::kFabricServe, "serve", "").group(""), arguments),
+                   arguments);
 }
 
 absl::Status CheckEmulator(const Arguments& arguments, EmulatorOptions& options) {
@@ -177,6 +196,13 @@ absl::Status CheckEmulator(const Arguments& arguments, EmulatorOptions& options)
   options.link = arguments.link == "roce" ? emu::LinkType::kRoce : emu::LinkType::kInfiniBand;
   options.link_was_given = arguments.link.has_value();
   options.subnet_manager = arguments.manager == "builtin";
+  if (arguments.out.command == Command::kFabricUp && options.link != emu::LinkType::kInfiniBand &&
+      (arguments.topology || !options.subnet_manager)) {
+    return absl::InvalidArgumentError("--topology and --sm external need --link ib");
+  }
+  if (arguments.topology) {
+    WICK_ASSIGN_OR_RETURN(options.topology, emu::Topology::Load(*arguments.topology));
+  }
   if (!absl::SimpleAtoi(arguments.seed, &options.seed)) {
     return absl::InvalidArgumentError("--seed takes a whole number from 0 up, not '" +
                                       arguments.seed + "'");
@@ -278,6 +304,9 @@ absl::Status Check(const Arguments& arguments) {
   if ((out.command == Command::kVm || out.command == Command::kRun) && arguments.command.empty()) {
     return absl::InvalidArgumentError("give a command after --, as in: wick " +
                                       arguments.chosen->get_name() + " -- ibv_devinfo");
+  }
+  if (out.status_format != "summary" && !out.fabric) {
+    return absl::InvalidArgumentError("--format " + out.status_format + " needs a fabric's name");
   }
   switch (out.command) {
     case Command::kVm: return CheckVm(arguments, out.vm);

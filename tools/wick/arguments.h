@@ -16,6 +16,7 @@ struct Invocation {
     kRun,
     kFabricUp,
     kFabricStatus,
+    kFabricLink,
     kFabricDown,
     kFabricServe,
   };
@@ -26,6 +27,12 @@ struct Invocation {
   VmOptions vm;
   RunOptions run;
   std::optional<std::string> fabric;
+  std::string status_format = "summary";
+  struct {
+    std::string node;
+    uint32_t port = 0;
+    std::string state;
+  } link;
 };
 
 // On wrong usage, `device` and `json` are still set.

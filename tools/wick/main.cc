@@ -49,6 +49,14 @@ absl::Status BringFabricDown(const std::string& name) {
   return fabric.BringDown();
 }
 
+absl::Status SetLink(const std::string& name, const Invocation& invocation) {
+  WICK_ASSIGN_OR_RETURN(const SharedFabric fabric, SharedFabric::Find(name));
+  const auto& [node, port, state] = invocation.link;
+  return fabric.service()
+      .Call(message::SetLink{port, state == "up"}, emu::internal::TextBytes(node))
+      .status();
+}
+
 absl::Status RunOwnCommand(const Invocation& invocation, Json& result) {
   using enum Invocation::Command;
   const CommonOptions& common = invocation.common;
@@ -57,9 +65,14 @@ absl::Status RunOwnCommand(const Invocation& invocation, Json& result) {
     case kSelftest: return RunSelftest(common, invocation.selftest, result);
     case kInfo: return RunInfo(common, result);
     case kFabricUp: return SharedFabric::BringUp(fabric, common.emulator);
-    case kFabricStatus: return RunFabricStatus(invocation.fabric, common.json, result);
+    case kFabricStatus:
+      return invocation.status_format == "summary"
+                 ? RunFabricStatus(invocation.fabric, common.json, result)
+                 : RunFabricTopology(fabric, invocation.status_format == "dot", common.json,
+                                     result);
+    case kFabricLink: return SetLink(fabric, invocation);
     case kFabricDown: return BringFabricDown(fabric);
-    case kFabricServe: return ServeFabric(fabric, common.emulator.link);
+    case kFabricServe: return ServeFabric(fabric, common.emulator);
     default: return absl::OkStatus();
   }
 }

@@ -16,6 +16,7 @@ struct EmulatorOptions {
   emu::LinkType link = emu::LinkType::kInfiniBand;
   bool link_was_given = false;
   bool subnet_manager = true;
+  std::optional<emu::Topology> topology;
   uint64_t seed = 1;
   std::vector<emu::PacketFault> faults;
   std::string fault_spec;  // The same, as typed.
@@ -40,6 +41,8 @@ struct SelftestOptions {
 absl::Status RunInfo(const CommonOptions& common, Json& result);
 // Of one fabric, or else of all this user's.
 absl::Status RunFabricStatus(const std::optional<std::string>& name, bool json, Json& result);
+// Prints it as a topology file, or for Graphviz.
+absl::Status RunFabricTopology(const std::string& name, bool for_graphviz, bool json, Json& result);
 absl::Status RunSelftest(const CommonOptions& common, const SelftestOptions& options, Json& result);
 
 }  // namespace wick::tool

@@ -42,6 +42,7 @@ inline constexpr mode_t kDeviceMode = S_ISVTX | 0666;   // Its size ends in its 
 inline constexpr mode_t kEventsMode = S_ISVTX | 0600;   // A socket that delivers events.
 inline constexpr mode_t kCounterMode = S_ISVTX | 0444;  // Its text is made when it is opened.
 inline constexpr uint32_t kVerbsMajor = 231, kFirstVerbsMinor = 192;
+inline constexpr uint32_t kFirstMadMinor = 0, kFirstManagerMinor = 64;
 inline constexpr uint32_t kCmMajor = 10, kCmMinor = 120;
 inline constexpr uint32_t kMinors = 256;
 
@@ -52,6 +53,8 @@ class KernelCalls {
   virtual int Ioctl(int fd, const struct stat& file, unsigned long request, void* argument) = 0;
   // Never blocks. It gives EAGAIN where a kernel would wait, until the descriptor is readable.
   virtual ssize_t Write(int fd, const struct stat& file, const void* bytes, size_t size) = 0;
+  // The same, for umad. Any other device gives ENOTTY, and is read directly.
+  virtual ssize_t Read(int fd, const struct stat& file, void* bytes, size_t size) = 0;
   // One descriptor of the file has been closed.
   virtual void AfterClose(const struct stat& file) = 0;
   // Puts a file with the counter's value in the descriptor's place.

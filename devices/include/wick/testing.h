@@ -110,6 +110,8 @@ struct FabricOptions {
   bool ipv6 = false;  // On RoCE, node N is fd00::N rather than 198.18.0.N.
   std::string pcap{};
   bool print_reports = false;
+  // As emu::Topology::Load takes it. Links and switches then take their time.
+  std::string topology{};
 };
 
 class Fabric {
@@ -159,6 +161,8 @@ class Fabric {
   const std::vector<emu::Report>& reports() const { return *reports_; }
   std::vector<std::string> Violations() const;
 
+  // Needs a topology.
+  emu::Switches& switches();
   emu::VirtualHost& host() { return *host_; }
   emu::Adapter& adapter(uint32_t node) { return host_->adapter(node); }
   // Closes the devices, each once its last object is gone.

@@ -84,7 +84,9 @@ class Fabric::Node final : public Link {
 };
 
 Fabric::Fabric(FabricOptions options)
-    : options_(std::move(options)), wire_(std::make_unique<Wire>(options_.seed)) {}
+    : options_(std::move(options)), wire_(std::make_unique<Wire>(options_.seed)) {
+  if (options_.topology) switches_ = std::make_unique<Switches>(*options_.topology);
+}
 
 Fabric::~Fabric() = default;
 
@@ -93,6 +95,10 @@ Adapter& Fabric::AddAdapter(uint32_t node, const AdapterOptions& options, Bus& b
   added.adapter.AdvanceTo(now_);
   if (node >= by_number_.size()) by_number_.resize(node + 1);
   by_number_[node] = &added;
+  if (switches_) {
+    switches_->Attach(node, added.adapter);
+    return added.adapter;
+  }
   // Another node may have been moved to this one's usual LID.
   for (auto lid = static_cast<uint16_t>(node); link() == LinkType::kInfiniBand; ++lid) {
     if (SetLid(node, lid).ok()) break;
@@ -103,6 +109,7 @@ Adapter& Fabric::AddAdapter(uint32_t node, const AdapterOptions& options, Bus& b
 absl::Status Fabric::SetLid(uint32_t node, uint16_t lid) {
   const auto found = std::ranges::find(nodes_, node, [](const auto& each) { return each->number; });
   if (found == nodes_.end()) return absl::NotFoundError(absl::StrFormat("no node %d exists", node));
+  if (switches_) return absl::FailedPreconditionError("a topology's LIDs are fixed");
   if (link() != LinkType::kInfiniBand || lid == 0 || lid >= kManagerLid) {
     return absl::InvalidArgumentError(
         absl::StrFormat("%#x is not a LID that a port can have", lid));
@@ -124,7 +131,7 @@ absl::Status Fabric::SetLid(uint32_t node, uint16_t lid) {
 
 void Fabric::OnCarrier(Node& node, bool up) {
   node.activate_at = kNever;
-  if (!up || (link() == LinkType::kInfiniBand && !options_.subnet_manager)) return;
+  if (!up || switches_ || (link() == LinkType::kInfiniBand && !options_.subnet_manager)) return;
   const uint32_t micros = node.strict ? wire_->random.Between(1, 2'000'000) : 0;
   node.activate_at = now_ + std::chrono::microseconds(micros);
 }
@@ -254,7 +261,11 @@ inline Fabric::Node* Fabric::Destination(const Packet& packet) const {
 [[gnu::noinline]] void Fabric::Deliver(uint32_t source, const Packet& packet) {
   if (IsPlain(packet)) return SwitchFrame(source, packet);
   if (Node* destination = Destination(packet)) return destination->adapter.Receive(packet);
-  if (IsMulticast(packet)) {
+  if (switches_) return switches_->Send(source, packet);
+  const bool has_lids = link() == LinkType::kInfiniBand;
+  const bool is_directed =
+      has_lids && DestinationLid(packet) == wick::internal::mad::kPermissiveLid;
+  if ((IsMulticast(packet) && !is_directed) || (has_lids && source == kFromTrunk)) {
     for (const auto& node : nodes_) node->adapter.Receive(packet);
   }
   if (outside_ && source != kOutside) outside_(now_, ToFrame(packet));
@@ -296,6 +307,10 @@ bool Fabric::Run(uint32_t rounds) {
 
 void Fabric::AdvanceTo(Time now) {
   now_ = std::max(now_, now);
+  if (switches_) {
+    for (const auto& node : nodes_) node->adapter.SetClock(now_);
+    switches_->AdvanceTo(now_);
+  }
   for (const auto& node : nodes_) {
     node->adapter.AdvanceTo(now_);
     if (node->activate_at <= now_) {
@@ -309,6 +324,7 @@ void Fabric::AdvanceTo(Time now) {
 
 Time Fabric::NextDeadline() {
   Time next = wire_->faults.NextDeadline();
+  if (switches_) next = std::min(next, switches_->NextDeadline());
   for (const auto& node : nodes_) {
     next = std::min({next, node->activate_at, node->adapter.NextDeadline()});
   }

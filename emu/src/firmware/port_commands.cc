@@ -10,8 +10,7 @@ namespace {
 using namespace fw;
 
 constexpr u16 kWholeTable = 0xffff;
-// Services that software announces: subnet manager, CM, SNMP, device management, vendor classes.
-constexpr u32 kSoftwareCapabilities = 1 << 1 | 1 << 16 | 1 << 17 | 1 << 19 | 1 << 20;
+using mad::kSoftwareCapabilities;
 
 template <class Command>
 void RequireOwnPort(const Command& in) {
@@ -27,8 +26,14 @@ void RequireLink(const Firmware& firmware, LinkType link) {
 void Manage(Firmware& firmware, const MadIfc& in, MadIfc::Reply& out, Call&) {
   RequireLink(firmware, LinkType::kInfiniBand);
   RequireParameter(in.port() == 1, "port is %d, but the function has only port 1", in.port());
-  out.set_response_mad_packet(
-      AnswerManagement(in.mad(), firmware.port, firmware.core.config.options.profile));
+  constexpr u16 kIgnoresKey = 1;
+  const auto request = std::bit_cast<mad::Mad>(in.mad());
+  Port& port = firmware.port;
+  const auto answer = port.is_attached()
+                          ? port.AskAgent(request, (in.op_mod() & kIgnoresKey) == 0)
+                          : AnswerManagement(request, port, firmware.core.config.options.profile);
+  RequireParameter(answer.has_value(), "the M_Key is wrong, or the datagram takes no answer");
+  out.set_response_mad_packet(std::bit_cast<ByteArray<mad::kBytes>>(answer.value_or(request)));
 }
 
 void GetHcaVport(Firmware& firmware, const QueryHcaVportContext& in,
@@ -40,14 +45,13 @@ void GetHcaVport(Firmware& firmware, const QueryHcaVportContext& in,
   out.set_hca_vport_context(HcaVportContext()
                                 .set_has_smi(!is_virtual)
                                 .set_grh_required(is_virtual)
-                                .set_port_physical_state(port.state() == PortState::kDown
-                                                             ? kPhysicalDisabled
-                                                             : kPhysicalLinkUp)
+                                .set_port_physical_state(port.physical_state())
                                 .set_port_state(port.state())
                                 .set_vport_state(port.state())
-                                .set_system_image_guid(port.guid())
+                                .set_system_image_guid(port.node_guid())
                                 .set_port_guid(port.guid())
-                                .set_node_guid(port.guid())
+                                .set_node_guid(port.node_guid())
+                                .set_lmc(port.lmc())
                                 .set_cap_mask1(port.capability_mask)
                                 .set_cap_mask1_field_select(kSoftwareCapabilities)
                                 .set_lid(port.lid())
@@ -66,6 +70,7 @@ void ChangeHcaVport(Firmware& firmware, const ModifyHcaVportContext& in,
                    "cap_mask1_field_select %#x names bits that software may not change", select);
   u32& mask = firmware.port.capability_mask;
   mask = (mask & ~select) | (in.hca_vport_context().cap_mask1() & select);
+  firmware.port.Sync();
 }
 
 // Appends one entry of a table, or all of them. Gives how many.
@@ -86,10 +91,11 @@ void GetGid(Firmware& firmware, const QueryHcaVportGid& in, QueryHcaVportGid::Re
                                  [&](u32 index) { return firmware.port.GidAt(index); }));
 }
 
-void GetPkey(Firmware&, const QueryHcaVportPkey& in, QueryHcaVportPkey::Reply&, Call& call) {
+void GetPkey(Firmware& firmware, const QueryHcaVportPkey& in, QueryHcaVportPkey::Reply&,
+             Call& call) {
   RequireOwnPort(in);
   AppendEntries(call, in.pkey_index(), kPkeyTableSize,
-                [](u32 index) { return Be32(Port::PkeyAt(index)); });
+                [&](u32 index) { return Be32(firmware.port.PkeyAt(index)); });
 }
 
 // The function has one port, which is in no group.

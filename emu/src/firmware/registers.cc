@@ -27,8 +27,9 @@ Paos AccessPaos(Port& port, Paos paos, bool write) {
         "admin_status must be up or down");
     port.SwitchOn(paos.admin_status() == AdminStatus::kUp);
   }
-  const bool on = port.state() != PortState::kDown;
-  const bool linked = port.is_ethernet() ? port.state() == PortState::kActive : on;
+  const bool on = port.is_on();
+  const bool linked =
+      port.is_ethernet() ? port.state() == PortState::kActive : port.state() != PortState::kDown;
   return paos.set_admin_status(on ? AdminStatus::kUp : AdminStatus::kDown)
       .set_oper_status(linked ? AdminStatus::kUp : AdminStatus::kDown);
 }
@@ -53,12 +54,16 @@ Ptys ReadPtys(const Port& port, Ptys ptys) {
         .set_eth_proto_admin(k100GbaseCr4)
         .set_eth_proto_oper(port.state() == PortState::kActive ? k100GbaseCr4 : 0);
   }
-  return ptys.set_ib_link_width_capability(kPtysWidth2x)
-      .set_ib_link_width_admin(kPtysWidth2x)
-      .set_ib_link_width_oper(kPtysWidth2x)
-      .set_ib_proto_capability(kSpeedHdr)
-      .set_ib_proto_admin(kSpeedHdr)
-      .set_ib_proto_oper(kSpeedHdr);
+  // The register has its own order of widths, and a bit for FDR10 after QDR's.
+  const mad::LinkRate rate = port.rate();
+  const u16 width = rate.width == 12 ? 16 : rate.width;
+  const u16 speed = (rate.speed < mad::LinkRate::kPlainSpeeds ? 1 : 2) << rate.speed;
+  return ptys.set_ib_link_width_capability(width)
+      .set_ib_link_width_admin(width)
+      .set_ib_link_width_oper(width)
+      .set_ib_proto_capability(speed)
+      .set_ib_proto_admin(speed)
+      .set_ib_proto_oper(speed);
 }
 
 Ppcnt ReadPpcnt(const Firmware& firmware, Ppcnt ppcnt) {

@@ -34,11 +34,15 @@ fw::AddressPath PathOf(const fw::AddressVector& vector, bool ethernet) {
       .set_rmac(vector.rmac());
 }
 
-Port::Port(Core& core, Link& link) : core_(core), link_(link) { Reset(); }
+Port::Port(Core& core, Link& link)
+    : core_(core), link_(link), guid_(wick::internal::NodeGuid(core.config.node)) {
+  Reset();
+}
 
-u64 Port::guid() const { return wick::internal::NodeGuid(core_.config.node); }
 Mac Port::mac() const { return wick::internal::NodeMac(core_.config.node); }
-Gid Port::GidAt(u32 index) const { return wick::internal::LinkLocalGid(index == 0 ? guid() : 0); }
+Gid Port::GidAt(u32 index) const {
+  return std::bit_cast<Gid>(std::array{fw::Be64(gid_prefix_), fw::Be64(index == 0 ? guid_ : 0)});
+}
 
 void Port::Announce(fw::PortChange change) const {
   if (on_change) on_change(change);
@@ -50,7 +54,7 @@ void Port::SwitchOnAfter(Time delay) {
 
 void Port::SwitchOn(bool on) {
   training_.Cancel();
-  if (on == (state_ != fw::PortState::kDown)) return;
+  if (on == std::exchange(is_on_, on)) return;
   state_ = on ? fw::PortState::kInit : fw::PortState::kDown;
   if (!on) {
     ++counters.link_downed;
@@ -58,11 +62,12 @@ void Port::SwitchOn(bool on) {
   } else if (!is_ethernet()) {
     Announce(fw::PortChange::kInitialized);
   }
+  Sync(/*even_if_unchanged=*/true);
   link_.OnCarrier(on);
 }
 
 void Port::Configure(u16 lid, u16 manager_lid, fw::PortState state) {
-  if (state_ == fw::PortState::kDown) return;
+  if (!is_on_ || is_attached()) return;
   const bool renumbered = lid != lid_ && state_ == fw::PortState::kActive;
   const bool activated = state == fw::PortState::kActive && state_ != state;
   lid_ = lid;
@@ -109,7 +114,7 @@ std::optional<Route> Port::RouteFor(const fw::AddressPath& path) const {
   if (!is_ethernet() || path.fl()) {
     route.framing = path.grh() ? Framing::kGlobal : Framing::kLocal;
     route.dlid = path.rlid();
-    route.slid = lid_;
+    route.slid = lid_ | (path.mlid() & ((1 << lmc_) - 1));
     route.service_level = path.sl();
     route.sgid = GidAt(path.src_addr_index());
     return route;
@@ -129,16 +134,29 @@ std::optional<Route> Port::RouteFor(const fw::AddressPath& path) const {
   return route;
 }
 
+// Subnet management has a lane of its own, which works as soon as the link is up.
+bool Port::PassesAsSmp(const Packet& packet) const {
+  return is_attached() && state_ != fw::PortState::kDown && packet.framing == Framing::kLocal &&
+         ParseRoute(packet).lane == kManagementLane;
+}
+
+void Port::SendWhileInactive(const Packet& packet) {
+  if (PassesAsSmp(packet)) return link_.Send(packet);
+  ++core_.counters.discarded;
+}
+
 bool Port::Accept(const Packet& packet) {
+  if (PassesAsSmp(packet)) return true;
   if (state_ != fw::PortState::kActive || !IsAddressedHere(packet)) return false;
   Count(counters.received[IsMulticast(packet) ? 1 : 0], packet);
   return true;
 }
 
 bool Port::IsAddressedHere(const Packet& packet) const {
-  if (packet.framing == Framing::kLocal) return false;
+  const auto has_own_lid = [&] { return (DestinationLid(packet) ^ lid_) >> lmc_ == 0; };
+  if (packet.framing == Framing::kLocal) return has_own_lid();
   if (IsMulticast(packet)) return true;  // The table of groups has the last word.
-  if (!is_ethernet()) return DestinationLid(packet) == lid_ && DestinationGid(packet) == GidAt(0);
+  if (!is_ethernet()) return has_own_lid() && DestinationGid(packet) == GidAt(0);
   return roce_enabled && RoceIndexOf(packet);
 }
 

@@ -5,8 +5,11 @@
 #include "wick/emu/route.h"
 #include "wick/fw/contexts.h"
 #include "wick/fw/cqe.h"
+#include "wick/mad.h"
 
 namespace wick::emu::internal {
+
+namespace mad = wick::internal::mad;
 
 inline constexpr u16 kDefaultPkey = 0xffff;
 inline constexpr u32 kPkeyTableSize = 128;
@@ -35,20 +38,31 @@ class Port {
   Port(Core& core, Link& link);
 
   bool is_ethernet() const { return core_.config.link == LinkType::kRoce; }
-  u64 guid() const;
+  u64 guid() const { return guid_; }
+  u64 node_guid() const;
   Mac mac() const;
   Gid GidAt(u32 index) const;
-  static u16 PkeyAt(u32 index) { return index == 0 ? kDefaultPkey : 0; }
+  u16 PkeyAt(u32 index) const { return pkeys_[index % kPkeyTableSize]; }
 
   fw::PortState state() const { return state_; }
   u16 lid() const { return lid_; }
   u16 manager_lid() const { return manager_lid_; }
+  u8 lmc() const { return lmc_; }
+  u8 physical_state() const { return is_on_ ? physical_state_ : u8{mad::kDisabled}; }
+  mad::LinkRate rate() const { return rate_; }
+  bool is_on() const { return is_on_; }
   void SwitchOn(bool on);
   // Unless it is switched on or off before then.
   void SwitchOnAfter(Time delay);
   void Configure(u16 lid, u16 manager_lid, fw::PortState state);
   // Switches it off and forgets what the driver set.
   void Reset();
+
+  // As Adapter's, in port_subnet.cc.
+  void Attach(Attachment& attachment);
+  void Sync(bool even_if_unchanged = false);
+  bool is_attached() const { return attachment_ != nullptr; }
+  std::optional<mad::Mad> AskAgent(const mad::Mad& request, bool checks_key);
 
   // Null for an empty entry.
   const fw::RoceAddress* RoceAddressAt(u32 index) const;
@@ -66,10 +80,8 @@ class Port {
   WICK_INLINE void Send(Packet& packet, bool multicast) {
     if (packet.framing == Framing::kRoceIpv4) SetIpId(packet, next_ip_id_++);
     SealRoute(packet);
-    if (state_ != fw::PortState::kActive) [[unlikely]] {
-      ++core_.counters.discarded;
-      return;
-    }
+    if (state_ != fw::PortState::kActive) [[unlikely]]
+      return SendWhileInactive(packet);
     Count(counters.sent[multicast ? 1 : 0], packet);
     link_.Send(packet);
   }
@@ -100,6 +112,16 @@ class Port {
     ++total.packets;
     total.octets += packet.size;
   }
+  // What the subnet has been told of.
+  struct Told {
+    bool operator==(const Told&) const = default;
+    u32 capability_mask;
+    u16 pkey_violations, qkey_violations;
+  };
+
+  void TellSubnet();
+  WICK_COLD void SendWhileInactive(const Packet& packet);
+  bool PassesAsSmp(const Packet& packet) const;
   bool IsAddressedHere(const Packet& packet) const;
   void Announce(fw::PortChange change) const;
 
@@ -111,6 +133,14 @@ class Port {
   u16 manager_lid_ = 0;
   u16 next_ip_id_ = 0;
   u32 generation_ = 1;
+  bool is_on_ = false;
+  u8 lmc_ = 0, physical_state_ = mad::kLinkUp;
+  mad::LinkRate rate_ = {.width = 2};  // As on the recorded ConnectX-6.
+  u64 guid_, gid_prefix_ = u64{0xfe80} << 48;
+  std::array<u16, kPkeyTableSize> pkeys_ = {kDefaultPkey};
+  Attachment* attachment_ = nullptr;
+  u32 subnet_generation_ = 0, reregistrations_ = 0;
+  Told told_{};
   std::vector<fw::RoceAddress> roce_table_;  // Only as long as the highest index set.
 };
 

@@ -57,7 +57,7 @@ u32 Qp::SendRingBytes(const fw::QpContext& context) {
 void Qp::Enter(QpState next) {
   const QpState previous = std::exchange(state, next);
   const fw::AddressPath path = context.primary_address_path();
-  pkey = Port::PkeyAt(path.pkey_index());
+  pkey = engine_.port.PkeyAt(path.pkey_index());
   mtu_shift = std::max<u8>(context.mtu(), 1) + 7;
   mtu_ = 1U << mtu_shift;
   max_message = is_datagram() ? mtu_ : 1U << context.log_msg_max();

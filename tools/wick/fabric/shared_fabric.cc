@@ -1,6 +1,7 @@
 #include "fabric/shared_fabric.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <poll.h>
 #include <spawn.h>
 #include <sys/file.h>
@@ -26,6 +27,7 @@ using emu::internal::ServiceClient;
 constexpr size_t kLongestName = 48;
 // The service holds a lock on its folder by this descriptor. One that nobody holds is stale.
 constexpr int kFolderLockFd = 3;
+constexpr const char* kTopologyFile = "topology";
 constexpr const char* kGuestMark = "/dev/.wick-guest";
 
 const char* NameOf(emu::LinkType link) { return link == emu::LinkType::kRoce ? "roce" : "ib"; }
@@ -95,7 +97,7 @@ std::vector<std::string> Sweep(const fs::path& runtime) {
 }
 
 // The service gets its own session, and none of this process's streams or signal settings.
-absl::StatusOr<pid_t> SpawnService(const fs::path& folder, emu::LinkType link,
+absl::StatusOr<pid_t> SpawnService(const fs::path& folder, const EmulatorOptions& emulator,
                                    const UniqueFd& listener, const UniqueFd& lock) {
   // Above those that they are about to be given.
   const UniqueFd high_lock(fcntl(lock.get(), F_DUPFD_CLOEXEC, kFolderLockFd + 1));
@@ -117,8 +119,15 @@ absl::StatusOr<pid_t> SpawnService(const fs::path& folder, emu::LinkType link,
   posix_spawnattr_setflags(&attributes,
                            POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
   const fs::path self = fs::read_symlink("/proc/self/exe");
-  const char* words[] = {self.c_str(), "fabric",       "serve", "--link",
-                         NameOf(link), folder.c_str(), nullptr};
+  const char* words[] = {self.c_str(),
+                         "fabric",
+                         "serve",
+                         "--link",
+                         NameOf(emulator.link),
+                         "--sm",
+                         emulator.subnet_manager ? "builtin" : "external",
+                         folder.c_str(),
+                         nullptr};
   pid_t pid = 0;
   const int error =
       posix_spawn(&pid, words[0], &files, &attributes, const_cast<char**>(words), environ);
@@ -165,9 +174,11 @@ absl::StatusOr<SharedFabric> SharedFabric::Start(const std::string& name,
     if (mkdir(folder.c_str(), S_IRWXU) != 0) {
       return absl::ErrnoToStatus(errno, "cannot make " + folder.string());
     }
+    if (emulator.topology)
+      WICK_RETURN_IF_ERROR(WriteFile(folder / kTopologyFile, emulator.topology->ToText()));
     WICK_ASSIGN_OR_RETURN(const UniqueFd listener, ServiceClient::Listen(folder));
     service = ServiceClient::Connect(folder);
-    WICK_ASSIGN_OR_RETURN(started, SpawnService(folder, emulator.link, listener, TryLock(folder)));
+    WICK_ASSIGN_OR_RETURN(started, SpawnService(folder, emulator, listener, TryLock(folder)));
   } else if (service.ok() && persists) {
     return absl::AlreadyExistsError("it is up already; 'wick fabric down' ends it");
   }
@@ -237,7 +248,7 @@ absl::Status SharedFabric::End(message::Kind how) {
   return complaint.empty() ? absl::OkStatus() : absl::DataLossError(complaint);
 }
 
-absl::Status ServeFabric(const fs::path& folder, emu::LinkType link) {
+absl::Status ServeFabric(const fs::path& folder, const EmulatorOptions& emulator) {
   struct stat input {};
   if (fstat(STDIN_FILENO, &input) != 0 || !S_ISSOCK(input.st_mode) ||
       !folder.filename().string().starts_with(kFolderPrefix)) {
@@ -258,8 +269,12 @@ absl::Status ServeFabric(const fs::path& folder, emu::LinkType link) {
     fs::remove_all(folder, ignored);
     return true;
   };
+  const fs::path topology = folder / kTopologyFile;
   // Never destroyed, so that its users see it hang up only once the process has ended.
-  static auto& service = *new emu::internal::FabricService(UniqueFd(STDIN_FILENO), link, retire);
+  static auto& service = *new emu::internal::FabricService(
+      UniqueFd(STDIN_FILENO), emulator.link,
+      {fs::exists(topology) ? topology : "", emulator.subnet_manager}, retire);
+  malloc_trim(0);  // Reading a large topology takes more than keeping it.
   service.Run();
   return absl::OkStatus();
 }

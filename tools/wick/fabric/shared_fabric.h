@@ -50,6 +50,6 @@ class SharedFabric {
 absl::Status CheckFabricName(const std::string& name);
 
 // What `wick fabric serve` does. Standard input is the listening socket.
-absl::Status ServeFabric(const fs::path& folder, emu::LinkType link);
+absl::Status ServeFabric(const fs::path& folder, const EmulatorOptions& emulator);
 
 }  // namespace wick::tool

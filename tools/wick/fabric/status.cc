@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_format.h"
 #include "fabric/shared_fabric.h"
+#include "hosts/shared/shared_subnet.h"
 #include "wick/status_macros.h"
 
 namespace wick::tool {
@@ -69,6 +70,18 @@ void Print(const Json& fabric) {
 }
 
 }  // namespace
+
+absl::Status RunFabricTopology(const std::string& name, bool for_graphviz, bool json,
+                               Json& result) {
+  WICK_ASSIGN_OR_RETURN(const SharedFabric fabric, SharedFabric::Find(name));
+  WICK_ASSIGN_OR_RETURN(const auto subnet, emu::internal::SharedSubnet::Map(fabric.service()));
+  if (!subnet) return absl::FailedPreconditionError("only an InfiniBand fabric has a topology");
+  const emu::Topology topology = subnet->ToTopology();
+  const std::string text = for_graphviz ? topology.ToGraphviz() : topology.ToText();
+  result["topology"] = text;
+  if (!json) absl::PrintF("%s", text);
+  return absl::OkStatus();
+}
 
 absl::Status RunFabricStatus(const std::optional<std::string>& name, bool json, Json& result) {
   if (name) {

@@ -145,8 +145,7 @@ absl::StatusOr<int> RunCommand(const CommonOptions& common, const RunOptions& op
   WICK_ASSIGN_OR_RETURN(const fs::path kernel, FindLibrary("libwick-kernel.so"));
   OpenClosedStreams(O_CLOEXEC);
   WICK_ASSIGN_OR_RETURN(SharedFabric fabric, SharedFabric::Join(options.fabric, common.emulator));
-  WICK_ASSIGN_OR_RETURN(const fs::path tree,
-                        MakeTree(fabric.folder(), fabric.link(), common, options.nodes, kernel));
+  WICK_ASSIGN_OR_RETURN(const fs::path tree, MakeTree(fabric, common, options.nodes, kernel));
   WICK_RETURN_IF_ERROR(SetEnvironment(tree, fabric.run()));
   WICK_ASSIGN_OR_RETURN(const int status, RunToEnd(options.command));
 

@@ -4,17 +4,19 @@
 
 #include <thread>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "gid_table.h"
-#include "hosts/shared/directory.h"
-#include "wick/emu/fabric.h"
+#include "hosts/shared/shared_subnet.h"
+#include "port_files.h"
 #include "wick/status_macros.h"
 
 namespace wick::tool {
 namespace {
 
 using absl::StrFormat;
+using shim::InGroups;
 
 struct Facts {
   DeviceInfo info;
@@ -22,14 +24,13 @@ struct Facts {
   std::string description;
 };
 
-Facts EmulatedFacts(const emu::Profile& profile, emu::LinkType link, uint32_t node) {
-  const bool ethernet = link == emu::LinkType::kRoce;
+Facts EmulatedFacts(const emu::Profile& profile, const emu::internal::Subnet* subnet,
+                    uint32_t node) {
+  const bool ethernet = subnet == nullptr;
   Facts facts{
       .info = {},
       .port = {.ethernet = ethernet,
                .state = fw::PortState::kActive,
-               .lid = static_cast<uint16_t>(ethernet ? 0 : node),
-               .manager_lid = ethernet ? uint16_t{0} : emu::Fabric::kManagerLid,
                .gid = ethernet ? NodeGid(node) : internal::LinkLocalGid(internal::NodeGuid(node)),
                .mac = internal::NodeMac(node)},
       .description = profile.name + " (Wick emulator)"};
@@ -37,7 +38,8 @@ Facts EmulatedFacts(const emu::Profile& profile, emu::LinkType link, uint32_t no
   facts.info.firmware = StrFormat("%d.%d.%04d", profile.firmware_major, profile.firmware_minor,
                                   profile.firmware_subminor);
   facts.info.board_id = profile.board_id;
-  facts.info.node_guid = internal::NodeGuid(node);
+  facts.info.node_guid =
+      ethernet ? internal::NodeGuid(node) : subnet->NodeAt(subnet->PortOfNode(node)).guid;
   return facts;
 }
 
@@ -45,7 +47,7 @@ absl::StatusOr<Facts> RealFacts(const CommonOptions& common) {
   WICK_ASSIGN_OR_RETURN(
       const Device device,
       OpenDevice(common.device, {.roce_address = common.roce_address, .blueflame = false}));
-  WICK_ASSIGN_OR_RETURN(const PortInfo port, device.WaitForPort());
+  WICK_ASSIGN_OR_RETURN(const PortInfo port, shim::WaitForLink(device));
   if (port.ethernet && !IsIpv4(port.gid)) {
     return absl::InvalidArgumentError("wick run takes only an IPv4 --address");
   }
@@ -67,15 +69,6 @@ std::string HostInterface() {
   }
   freeifaddrs(list);
   return name;
-}
-
-// As sysfs writes GUIDs and GIDs.
-std::string InGroups(Bytes bytes) {
-  std::string text;
-  for (size_t i = 0; i < bytes.size(); i += 2) {
-    text += StrFormat("%s%02x%02x", i == 0 ? "" : ":", bytes[i], bytes[i + 1]);
-  }
-  return text;
 }
 
 std::string CpuMask(uint32_t cpus) {
@@ -159,8 +152,11 @@ void WritePciFunction(TreeWriter& tree, const fs::path& folder, const Facts& fac
 void WritePort(TreeWriter& tree, const fs::path& folder, const Facts& facts,
                const shim::Settings::Adapter& adapter) {
   const PortInfo& port = facts.port;
+  // A subnet manager may change these at any time.
+  const mode_t mode = port.ethernet ? 0444 : shim::kCounterMode;
   for (const auto& [name, text] : std::map<std::string, std::string>{
-           {"state", "4: ACTIVE"},
+           {"state", StrFormat("%d: %s", static_cast<int>(port.state),
+                               absl::AsciiStrToUpper(ToString(port.state)))},
            {"phys_state", "5: LinkUp"},
            {"link_layer", port.ethernet ? "Ethernet" : "InfiniBand"},
            {"rate", port.ethernet ? "100 Gb/sec (4X EDR)" : "100 Gb/sec (2X HDR)"},
@@ -169,16 +165,16 @@ void WritePort(TreeWriter& tree, const fs::path& folder, const Facts& facts,
            {"lid_mask_count", "0"},
            {"sm_lid", StrFormat("0x%x", port.manager_lid)},
            {"sm_sl", "0"}}) {
-    tree.File(folder / name, text);
+    tree.File(folder / name, text, name == "link_layer" ? 0444 : mode);
   }
   for (uint32_t i = 0; i < (port.ethernet ? 1 : shim::kInfiniBandPkeys); ++i) {
-    tree.File(folder / "pkeys" / std::to_string(i), i == 0 ? "0xffff" : "0x0000");
+    tree.File(folder / "pkeys" / std::to_string(i), i == 0 ? "0xffff" : "0x0000", mode);
   }
   const auto gids = shim::GidTableOf(port, adapter.address, facts.info.virtual_function);
   for (uint32_t i = 0; i < (port.ethernet ? shim::kRoceGids : shim::kInfiniBandGids); ++i) {
     const Gid unused = port.ethernet ? Gid{} : internal::LinkLocalGid(0);
-    tree.File(folder / "gids" / std::to_string(i),
-              InGroups(i < gids.size() ? gids[i].gid : unused));
+    tree.File(folder / "gids" / std::to_string(i), InGroups(i < gids.size() ? gids[i].gid : unused),
+              i == 0 ? mode : 0444);
   }
   tree.Folder(folder / "gid_attrs/ndevs");
   for (size_t i = 0; i < gids.size(); ++i) {
@@ -229,6 +225,17 @@ void WriteAdapter(TreeWriter& tree, uint32_t index, const Facts& facts,
   tree.File(verbs / "dev", StrFormat("%d:%d", shim::kVerbsMajor, minor));
   tree.Raw("dev/infiniband/" + node, std::string(minor, '\0'), shim::kDeviceMode);
 
+  for (const auto& [kind, first] :
+       {std::pair("umad", shim::kFirstMadMinor), {"issm", shim::kFirstManagerMinor}}) {
+    if (facts.port.ethernet) break;
+    const std::string file = StrFormat("%s%d", kind, index);
+    const fs::path folder = add_to_class("infiniband_mad", file);
+    tree.File(folder / "ibdev", name);
+    tree.File(folder / "port", "1");
+    tree.File(folder / "dev", StrFormat("%d:%d", shim::kVerbsMajor, first + index));
+    tree.Raw("dev/infiniband/" + file, std::string(first + index, '\0'), shim::kDeviceMode);
+  }
+
   const fs::path net = function / "net" / adapter.interface;
   tree.File(net / "address", FormatMac(facts.port.mac));
   tree.File(net / "dev_port", "0");
@@ -243,6 +250,7 @@ void WriteSharedFiles(TreeWriter& tree, const shim::Settings& settings) {
   tree.Link("sys/class/misc/rdma_cm", cm);
   tree.Raw("dev/infiniband/rdma_cm", std::string(shim::kCmMinor, '\0'), shim::kDeviceMode);
   tree.File("sys/class/infiniband_verbs/abi_version", "6");
+  tree.File("sys/class/infiniband_mad/abi_version", "5");
   tree.Raw(shim::kSettingsFile, {reinterpret_cast<const char*>(&settings), sizeof(settings)}, 0444);
 }
 
@@ -253,9 +261,11 @@ void Copy(char (&to)[N], const std::string& text) {
 
 }  // namespace
 
-absl::StatusOr<fs::path> MakeTree(const fs::path& fabric, emu::LinkType link,
-                                  const CommonOptions& common, const std::vector<uint32_t>& nodes,
+absl::StatusOr<fs::path> MakeTree(const SharedFabric& shared, const CommonOptions& common,
+                                  const std::vector<uint32_t>& nodes,
                                   const fs::path& kernel_library) {
+  const fs::path& fabric = shared.folder();
+  WICK_ASSIGN_OR_RETURN(const auto subnet, emu::internal::SharedSubnet::Map(shared.service()));
   shim::Settings settings{};
   settings.version = shim::Settings::kVersion;
   settings.adapter_count = nodes.size();
@@ -266,7 +276,8 @@ absl::StatusOr<fs::path> MakeTree(const fs::path& fabric, emu::LinkType link,
   settings.interface_index = if_nametoindex(host_interface.c_str());
   std::vector<Facts> adapters;
   for (size_t i = 0; i < nodes.size(); ++i) {
-    Facts facts = EmulatedFacts(common.emulator.profile, link, nodes[i]);
+    if (subnet) WICK_RETURN_IF_ERROR(subnet->CheckNode(nodes[i]));
+    Facts facts = EmulatedFacts(common.emulator.profile, subnet.get(), nodes[i]);
     uint32_t node = nodes[i];
     if (common.kind != DeviceName::Kind::kEmulated) {
       WICK_ASSIGN_OR_RETURN(facts, RealFacts(common));

@@ -2,15 +2,14 @@
 #pragma once
 
 #include "contract.h"
-#include "options.h"
-#include "vm/files.h"
+#include "fabric/shared_fabric.h"
 
 namespace wick::tool {
 
 // Makes it in the fabric's folder, unless an earlier run has made the same. A real adapter is
 // opened for a moment, to learn what it is.
-absl::StatusOr<fs::path> MakeTree(const fs::path& fabric, emu::LinkType link,
-                                  const CommonOptions& common, const std::vector<uint32_t>& nodes,
+absl::StatusOr<fs::path> MakeTree(const SharedFabric& fabric, const CommonOptions& common,
+                                  const std::vector<uint32_t>& nodes,
                                   const fs::path& kernel_library);
 
 }  // namespace wick::tool

@@ -6,7 +6,6 @@ namespace wick::shim::cm {
 namespace {
 
 constexpr uint8_t kDefaultHopLimit = 64;
-constexpr uint16_t kFirstMulticastLid = 0xc000, kMulticastLids = 0x3fff;
 
 bool IsLoopback(const Gid& ip) {
   return IsIpv4(ip) ? ip[12] == IN_LOOPBACKNET : ip == fw::Load<Gid>(&in6addr_loopback);
@@ -65,7 +64,7 @@ ib_uverbs_ah_attr Path::ToAddress() const {
 }
 
 ib_user_path_rec Path::ToRecord() const {
-  constexpr uint8_t kExactly = 2, k100Gbps = 16;
+  constexpr uint8_t kExactly = 2;
   ib_user_path_rec record{};
   fw::Store(record.dgid, dgid);
   fw::Store(record.sgid, sgid);
@@ -79,7 +78,7 @@ ib_user_path_rec Path::ToRecord() const {
   record.sl = service_level;
   record.mtu_selector = record.rate_selector = record.packet_life_time_selector = kExactly;
   record.mtu = mtu;
-  record.rate = k100Gbps;
+  record.rate = rate;
   record.packet_life_time = packet_lifetime;
   return record;
 }
@@ -146,11 +145,11 @@ std::optional<Path> FindPath(const Hca& hca, const Gid& ip) {
     path.dlid = path.slid;
     return path;
   }
-  // The built-in subnet manager gives node N the LID N.
   const uint32_t node = hca.info().emulated ? NodeOf(ip) : 0;
-  if (node == 0) return std::nullopt;
-  path.dgid = internal::LinkLocalGid(internal::NodeGuid(node));
-  path.dlid = node;
+  const uint64_t guid = node != 0 ? hca.backend().FindPortGuid(node) : 0;
+  if (guid == 0) return std::nullopt;
+  path.dgid = path.sgid;
+  fw::Store(&path.dgid[8], fw::Be64(guid));
   return path;
 }
 
@@ -162,9 +161,8 @@ Path GroupPath(const Hca& hca, const Address& group, bool is_udp) {
     path.dgid = group.ip;
     return path;
   }
-  path.dgid = InfiniBandGroup(group, is_udp);
-  // Every member must come to the same LID without asking. Groups may share one.
-  path.dlid = kFirstMulticastLid + Ipv4Of(path.dgid) % kMulticastLids;
+  // With no address, the administrator picks a new group.
+  if (!group.is_any()) path.dgid = InfiniBandGroup(group, is_udp);
   return path;
 }
 

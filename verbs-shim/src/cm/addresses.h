@@ -31,7 +31,8 @@ struct Path {
   uint8_t gid_index = 0;
   bool is_global = false;
   uint8_t service_level = 0, traffic_class = 0, hop_limit = 0;
-  uint8_t mtu = 0;  // In the specification's code.
+  uint8_t mtu = 0;    // In the specification's code.
+  uint8_t rate = 16;  // The same. This is 100 Gb/s.
   // Of 4.096 us * 2^n. It makes ACK time-outs as short as an adapter allows.
   uint8_t packet_lifetime = 15;
 };
@@ -47,7 +48,7 @@ Gid WireAddress(const Hca& hca, const Gid& ip);
 
 // From the adapter to nowhere yet.
 Path PathFrom(const Hca& hca, sa_family_t family);
-// Nothing if the wire address cannot be reached.
+// Nothing if the wire address cannot be reached. On InfiniBand, both lack the other end's LID.
 std::optional<Path> FindPath(const Hca& hca, const Gid& ip);
 Path GroupPath(const Hca& hca, const Address& group, bool is_udp);
 

@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include "absl/cleanup/cleanup.h"
 #include "cm/manager.h"
 
 namespace wick::shim::cm {
@@ -187,8 +188,10 @@ void CmFile::JoinGroup(const Command& command) {
   const auto in = command.Body<rdma_ucm_join_ip_mcast>();
   const uint32_t handle = manager_.NewHandle();
   command.Reply(in.response, rdma_ucm_create_id_resp{handle});
-  Find(in.id).JoinGroup(Address::From(in.addr), in.uid, handle);
   groups_[handle] = {in.id};
+  absl::Cleanup undo = [&] { groups_.erase(handle); };
+  Find(in.id).JoinGroup(Address::From(in.addr), in.uid, handle);
+  std::move(undo).Cancel();
 }
 
 void CmFile::LeaveGroup(const Command& command) {

@@ -19,6 +19,7 @@ class CmFile final : public SocketFile {
 
   void Write(int fd, uint64_t bytes, size_t size) override;
   void Post(const Event& event);
+  bool HasGroup(uint32_t handle) const { return groups_.contains(handle); }
 
  private:
   class Command;

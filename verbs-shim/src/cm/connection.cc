@@ -7,7 +7,7 @@ namespace {
 
 // Time-outs are of 4.096 us * 2^n. Linux waits four times as long, for a fabric that may be large.
 constexpr uint8_t kAnswerTimeout = 18, kReceiptTimeout = 24, kMaxRetries = 15;
-constexpr uint8_t kXrcTransport = 1, k100Gbps = 16, kLargestCount = 7;
+constexpr uint8_t kXrcTransport = 1, kLargestCount = 7;
 constexpr uint16_t kPermissiveLid = 0xffff;
 
 absl::Duration Timeout(uint8_t exponent) { return absl::Nanoseconds(int64_t{4096} << exponent); }
@@ -116,7 +116,7 @@ wire::Request Id::MakeRequest(const abi::rdma_ucm_conn_param& parameters) const 
       .set_local_gid(path_.sgid)
       .set_remote_gid(path_.dgid)
       .set_flow_label(path_.flow_label)
-      .set_rate(k100Gbps)
+      .set_rate(path_.rate)
       .set_traffic_class(path_.traffic_class)
       .set_hop_limit(path_.hop_limit)
       .set_service_level(path_.service_level)

@@ -8,7 +8,7 @@ namespace wick::shim::cm {
 namespace {
 
 constexpr uint16_t kFirstFreePort = 32768, kFreePorts = 28232;
-constexpr uint32_t kMaxBacklog = 1024, kGroupQpn = 0xffffff;
+constexpr uint32_t kMaxBacklog = 1024;
 
 }  // namespace
 
@@ -108,6 +108,7 @@ void Id::ResolveAddress(const Address& from, const Address& to) {
 
 void Id::ResolveRoute() {
   Require(state_ == State::kAddressResolved);
+  if (!hca_->port.is_ethernet() && path_.dgid != path_.sgid) return AskForPath();
   if (hca_->port.is_ethernet()) {
     path_.traffic_class = type_of_service_.value_or(0);
     // Spreads connections over the UDP source ports.
@@ -154,24 +155,6 @@ void Id::SetOption(uint32_t name, uint32_t value) {
       return;
     default: Fail(ENOSYS);
   }
-}
-
-void Id::JoinGroup(const Address& group, uint64_t group_uid, uint32_t group_handle) {
-  Require(hca_ != nullptr && is_datagram() && group.family != AF_UNSPEC &&
-          (state_ == State::kBound || state_ == State::kAddressResolved));
-  Address chosen = group;
-  if (group.is_any() && !hca_->port.is_ethernet()) {
-    // The subnet's administrator would pick a new group.
-    chosen = {AF_INET6, {0xff, 0x12, 0xa0, 0x1b}};
-    fw::Store(&chosen.ip[12], manager_.Random());
-  }
-  abi::Parameters parameters{};
-  parameters.ud.qp_num = kGroupQpn;
-  parameters.ud.qkey = qkey_;
-  parameters.ud.ah_attr = GroupPath(*hca_, chosen, port_space_ == RDMA_PS_UDP).ToAddress();
-  file->Post({{group_uid, group_handle, RDMA_CM_EVENT_MULTICAST_JOIN, 0, parameters, 0, {}},
-              handle,
-              group_handle});
 }
 
 abi::rdma_ucm_query_route_resp Id::DescribeRoute() const {

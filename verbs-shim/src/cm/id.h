@@ -1,10 +1,11 @@
-// One rdma_cm_id. Its addresses and ports are in id.cc, and its messages in connection.cc.
+// One rdma_cm_id. Its addresses and ports are in id.cc, its messages in connection.cc, and its
+// questions to the subnet in administrator.cc.
 #pragma once
 
 #include <rdma/rdma_cma.h>
 
 #include "cm/abi.h"
-#include "cm/management_qp.h"
+#include "mad/agents.h"
 
 namespace wick::shim::cm {
 
@@ -55,6 +56,7 @@ class Id {
     kIdle,
     kBound,
     kAddressResolved,
+    kResolvingRoute,
     kRouteResolved,
     kListening,
     kRequestSent,
@@ -81,6 +83,11 @@ class Id {
   void ClaimPort(const std::vector<Hca*>& adapters, uint16_t port);
   void ReleasePort();
   void Notify(rdma_cm_event_type type, int status = 0, const abi::Parameters& parameters = {});
+
+  void AskAdministrator(const mad::Mad& query,
+                        std::function<void(Id&, const mad::Mad&, int error)> done);
+  void AskForPath();
+  void NotifyJoined(const Path& path, uint64_t group_uid, uint32_t group_handle, int error);
 
   wire::IpHeader MakeIpHeader() const;
   wire::Request MakeRequest(const abi::rdma_ucm_conn_param& parameters) const;

@@ -5,8 +5,9 @@
 
 namespace wick::shim::cm {
 
-ManagementQp::ManagementQp(Hca& hca, Receiver receiver)
+ManagementQp::ManagementQp(Hca& hca, uint32_t number, Receiver receiver)
     : hca_(hca),
+      number_(number),
       receiver_(std::move(receiver)),
       buffers_(kDepth),
       pd_(Check(wick::Pd::Create(hca.backend().device()))),
@@ -14,18 +15,19 @@ ManagementQp::ManagementQp(Hca& hca, Receiver receiver)
           wick::Mr::Register(pd_, buffers_.data(), kDepth * sizeof(Buffer), Access::kLocalWrite))),
       receive_cq_(Check(wick::Cq::Create(hca.backend().device(), {kDepth}))),
       send_cq_(Check(wick::Cq::Create(hca.backend().device(), {kDepth}))),
-      qp_(Check(internal::CreateQp({.pd = StateOf(pd_),
-                                    .send_cq = StateOf(send_cq_),
-                                    .receive_cq = StateOf(receive_cq_),
-                                    .is_management = true},
-                                   {.transport = Transport::kUd,
-                                    .send_depth = kDepth / 4,
-                                    .receive_depth = kDepth,
-                                    .max_inline = wire::kMadBytes,
-                                    .qkey = wire::kManagementQkey}))) {
+      qp_(Check(internal::CreateQp(
+          {.pd = StateOf(pd_),
+           .send_cq = StateOf(send_cq_),
+           .receive_cq = StateOf(receive_cq_),
+           .management = number == 0 ? fw::ServiceType::kQp0 : fw::ServiceType::kQp1},
+          {.transport = Transport::kUd,
+           .send_depth = kDepth / 4,
+           .receive_depth = kDepth,
+           .max_inline = wire::kMadBytes,
+           .qkey = wire::kManagementQkey}))) {
   for (uint32_t i = 0; i < kDepth; ++i) PostReceive(i);
   hca.cqs[receive_cq_.number()] = this;
-  receive_cq_.Arm();
+  Listen();
 }
 
 void ManagementQp::PostReceive(uint32_t index) {
@@ -34,7 +36,7 @@ void ManagementQp::PostReceive(uint32_t index) {
   Check(ToStatus(qp_->rings.receive.Post({&buffer, 1}, index)));
 }
 
-void ManagementQp::Send(const Path& path, const wire::Mad& message) {
+void ManagementQp::Send(const Path& path, const wire::Mad& message, uint32_t qpn, uint32_t qkey) {
   while (send_cq_.Poll()) {
   }
   fw::AddressVector vector;
@@ -43,7 +45,7 @@ void ManagementQp::Send(const Path& path, const wire::Mad& message) {
   } catch (const Errno&) {
     return;
   }
-  vector.set_qkey(wire::kManagementQkey).set_dqp(wire::kManagementQpn);
+  vector.set_qkey(qkey).set_dqp(qpn);
   static_cast<void>(qp_->rings.send.Post(fw::WqeOpcode::kSend, internal::kCanSendTo,
                                          Inline(message.data(), message.size()), {}, vector));
 }
@@ -74,16 +76,31 @@ std::optional<Path> ManagementQp::WayBack(const Completion& completion,
 
 void ManagementQp::OnEvent(const fw::Eqe& event) {
   hca_.state.Dispatch(event);
+  is_armed_ = false;
+  if (Poll() || number_ != 0) Listen();
+}
+
+void ManagementQp::Listen() {
+  if (!std::exchange(is_armed_, true)) receive_cq_.Arm();
+}
+
+bool ManagementQp::Poll() {
+  bool has_any = false;
   while (const std::optional<Completion> completion = receive_cq_.Poll()) {
+    has_any = true;
     if (!completion->ok()) continue;
     const Buffer buffer = buffers_[completion->id];
     PostReceive(completion->id);
-    const auto header = std::bit_cast<wire::Header>(buffer.message);
-    if (completion->length != sizeof(Buffer) || !wire::IsMessage(header)) continue;
-    if (const std::optional<Path> path = WayBack(*completion, buffer))
-      receiver_(hca_, header, *path);
+    if (completion->length != sizeof(Buffer)) continue;
+    const auto mad = std::bit_cast<internal::mad::Mad>(buffer.message);
+    // Only the CM needs more of the way back than its LID, and the rest takes three commands.
+    const bool is_plain =
+        !wire::IsMessage(std::bit_cast<wire::Header>(mad)) && !completion->has_grh;
+    const auto path =
+        is_plain ? Path{.dlid = completion->source_lid} : WayBack(*completion, buffer);
+    if (path) receiver_(mad, *path, completion->source_qpn);
   }
-  receive_cq_.Arm();
+  return has_any;
 }
 
 }  // namespace wick::shim::cm

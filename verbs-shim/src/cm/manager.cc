@@ -30,6 +30,7 @@ void Manager::DestroyAllOf(const CmFile& file) {
 void Manager::FireTimers() {
   const absl::Time now = Now();
   for (const auto& [local_id, id] : connections_) id->OnTimer(now);
+  for (auto& [hca, agents] : agents_) agents.FireTimers(now);
 }
 
 void Manager::OnFailure(const Hca& hca) {
@@ -71,8 +72,19 @@ uint32_t Manager::NewConnection(const Hca& hca, Id& id) {
 ManagementQp& Manager::ManagementQpOf(Hca& hca) {
   Require(!hca.has_failed(), ENODEV);
   std::unique_ptr<ManagementQp>& qp = management_qps_[&hca];
-  if (!qp) qp = std::make_unique<ManagementQp>(hca, std::bind_front(&Manager::OnMessage, this));
+  if (qp) return *qp;
+  qp = std::make_unique<ManagementQp>(
+      hca, wire::kManagementQpn,
+      [this, &hca](const mad::Mad& mad, const Path& way_back, uint32_t qpn) {
+        const auto header = std::bit_cast<wire::Header>(mad);
+        wire::IsMessage(header) ? OnMessage(hca, header, way_back)
+                                : AgentsOf(hca).Receive(mad, way_back, qpn);
+      });
   return *qp;
+}
+
+MadAgents& Manager::AgentsOf(Hca& hca) {
+  return agents_.try_emplace(&hca, hca, ManagementQpOf(hca)).first->second;
 }
 
 Id* Manager::FindConnection(const wire::Header& message, const Path& way_back) const {

@@ -28,6 +28,7 @@ class Manager {
   uint32_t NewConnection(const Hca& hca, Id& id);
   void Forget(uint32_t local_id) { connections_.erase(local_id); }
   ManagementQp& ManagementQpOf(Hca& hca);
+  MadAgents& AgentsOf(Hca& hca);
   Kernel& kernel() const { return kernel_; }
   uint32_t Random() { return random_(); }
   static absl::Time Now() { return internal::MonotonicNow(); }
@@ -41,6 +42,7 @@ class Manager {
   std::mt19937 random_{std::random_device()()};
   uint32_t next_handle_ = 0, next_connection_;
   std::map<const Hca*, std::unique_ptr<ManagementQp>> management_qps_;
+  std::map<const Hca*, MadAgents> agents_;
   std::map<std::pair<const Hca*, uint64_t>, std::vector<Id*>> ports_;
   std::map<uint32_t, Id*> connections_;  // By their communication id.
   std::map<uint32_t, std::unique_ptr<Id>> ids_;

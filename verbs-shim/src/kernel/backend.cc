@@ -6,8 +6,11 @@
 
 #include <filesystem>
 
+#include "absl/strings/numbers.h"
+#include "gid_table.h"
 #include "hosts/shared/process_function.h"
 #include "kernel/errors.h"
+#include "port_files.h"
 #include "state.h"
 
 namespace wick::shim {
@@ -94,6 +97,10 @@ class EmulatedBackend final : public Backend {
     function_->member().service().Call(message::Release{service}).IgnoreError();
   }
   uint8_t process_number() const override { return function_->member().block(); }
+  uint64_t FindPortGuid(uint32_t node) const override {
+    const emu::internal::Subnet& subnet = *function_->member().subnet();
+    return node <= subnet.adapter_count() ? subnet.ports[subnet.PortOfNode(node)].guid : 0;
+  }
   std::optional<Mac> FindNeighbour(uint32_t address) override {
     return function_->member().FindNeighbour(address);
   }
@@ -109,7 +116,7 @@ class VfioBackend final : public Backend {
       : service_(OrExplain(ServiceClient::Connect(FabricFolder(run)))),
         wake_(Check(internal::MakeEventFd())) {
     device_ = OrExplain(Device::OpenVfio(run.settings->vfio_address, options));
-    OrExplain(device_->WaitForPort());
+    OrExplain(WaitForLink(*device_));
     OrExplain(service_.Call(message::Join{run.number, run.settings->adapters[index].node,
                                           message::Role::kOnOwnAdapter}));
     at_open_ = ReadTraffic().value_or(emu::internal::LinkCounters{});
@@ -171,6 +178,26 @@ std::unique_ptr<Backend> Backend::Open(const Run& run, uint32_t index,
 PortCounters Backend::ReadCounters(const Run& run, uint32_t index) {
   const ServiceClient service = Check(ServiceClient::Connect(FabricFolder(run)));
   return Check(service.Call(message::Count{run.settings->adapters[index].node, 0})).totals.ByName();
+}
+
+std::optional<std::string> Backend::ReadPortFile(const Run& run, uint32_t index,
+                                                 const std::string& name) {
+  using emu::internal::SharedSubnet;
+  using enum emu::internal::Tally;
+  if (run.settings->vfio_address[0] != '\0') return std::nullopt;
+  // libibumad reads over a hundred of these files at a time.
+  static SharedSubnet* const subnet =
+      Check(SharedSubnet::Map(Check(ServiceClient::Connect(FabricFolder(run))))).release();
+  if (subnet == nullptr) return std::nullopt;
+  const uint32_t place = subnet->PortOfNode(run.settings->adapters[index].node);
+  emu::internal::SubnetPort& port = subnet->ports[place];
+  if (uint32_t key = 0;
+      name.starts_with("pkeys/") && absl::SimpleAtoi(name.substr(name.find('/') + 1), &key)) {
+    return absl::StrFormat("0x%04x", subnet->Pkeys(place)[key % kInfiniBandPkeys]);
+  }
+  auto files = PortFiles(port.info, port.guid);
+  files["counters/link_downed"] = std::to_string(port[kLinkDowned]);
+  return files.contains(name) ? std::optional(files[name]) : std::nullopt;
 }
 
 void Backend::OnMemoryFault(const void* address) { ProcessFunction::OnMemoryFault(address); }

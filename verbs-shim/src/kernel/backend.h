@@ -5,6 +5,7 @@
 
 #include "contract.h"
 #include "wick/driver/device.h"
+#include "wick/node_address.h"
 
 namespace wick::shim {
 
@@ -18,6 +19,10 @@ class Backend {
                                        const DeviceOptions& options);
   // Of all the node's processes, past and present.
   static PortCounters ReadCounters(const Run& run, uint32_t index);
+  // The text of a file under the port's folder that follows the subnet. Nothing for any other, and
+  // for a real adapter.
+  static std::optional<std::string> ReadPortFile(const Run& run, uint32_t index,
+                                                 const std::string& name);
   // As KernelCalls'.
   static void OnMemoryFault(const void* address);
 
@@ -44,6 +49,8 @@ class Backend {
   virtual void ReleaseService(uint64_t /*service*/) {}
   // Which of the node's processes this is.
   virtual uint8_t process_number() const { return 0; }
+  // Of an emulated node's InfiniBand port. Zero if there is no such node.
+  virtual uint64_t FindPortGuid(uint32_t node) const { return internal::NodeGuid(node); }
   // Looks for an IPv4 station that is no node.
   virtual std::optional<Mac> FindNeighbour(uint32_t /*address*/) { return std::nullopt; }
 

@@ -5,6 +5,7 @@
 #include "cm/cm_file.h"
 #include "kernel/counters.h"
 #include "kernel/hca.h"
+#include "mad/files.h"
 #include "uverbs/context.h"
 #include "uverbs/hooks.h"
 
@@ -53,6 +54,10 @@ class Calls final : public KernelCalls {
       std::shared_ptr<File> file;
       if (minor == kCmMinor) {
         file = std::make_shared<cm::CmFile>(current, theirs);
+      } else if (minor < kFirstManagerMinor) {
+        file = std::make_shared<MadFile>(current.OpenHca(minor - kFirstMadMinor), theirs);
+      } else if (minor < kFirstVerbsMinor) {
+        file = std::make_shared<ManagerFile>(current.OpenHca(minor - kFirstManagerMinor), theirs);
       } else {
         file = std::make_shared<Context>(current.OpenHca(minor - kFirstVerbsMinor), theirs);
       }
@@ -64,6 +69,10 @@ class Calls final : public KernelCalls {
 
   int Ioctl(int fd, const struct stat& file, unsigned long request, void* argument) override {
     return Enter([&](Kernel& current) {
+      if (const auto mad = std::dynamic_pointer_cast<MadFile>(current.Find(InodeOf(file)))) {
+        mad->Control(request, AddressOf(argument));
+        return 0;
+      }
       Require(static_cast<uint32_t>(request) == RDMA_VERBS_IOCTL, ENOTTY);
       FileOf(current, fd, file)->Ioctl(fd, AddressOf(argument));
       return 0;
@@ -71,9 +80,24 @@ class Calls final : public KernelCalls {
   }
 
   ssize_t Write(int fd, const struct stat& file, const void* bytes, size_t size) override {
-    return Enter([&](Kernel& current) {
-      FileOf(current, fd, file)->Write(fd, AddressOf(bytes), size);
+    MadFile::Bell bell;
+    const ssize_t result = Enter([&](Kernel& current) {
+      const std::shared_ptr<File> found = FileOf(current, fd, file);
+      if (auto mad = std::dynamic_pointer_cast<MadFile>(found)) {
+        bell = mad->Send(AddressOf(bytes), size);
+      } else {
+        found->Write(fd, AddressOf(bytes), size);
+      }
       return static_cast<ssize_t>(size);
+    });
+    if (bell) MadFile::Ring(bell);
+    return result;
+  }
+
+  ssize_t Read(int fd, const struct stat& file, void* bytes, size_t size) override {
+    return Enter([&](Kernel& current) -> ssize_t {
+      const auto mad = std::dynamic_pointer_cast<MadFile>(current.Find(InodeOf(file)));
+      return mad ? static_cast<ssize_t>(mad->Read(fd, AddressOf(bytes), size)) : -ENOTTY;
     });
   }
 

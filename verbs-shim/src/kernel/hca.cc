@@ -135,9 +135,12 @@ void Hca::Dispatch(const fw::Eqe& event) {
   if (type == kPortChange) {
     for (const Subscription& each : port_subscriptions) each.Deliver(kernel, event);
     const auto change = static_cast<fw::PortChange>(event.sub_type());
-    return Broadcast(1, change == fw::PortChange::kActive ? IBV_EVENT_PORT_ACTIVE
-                        : change == fw::PortChange::kLid  ? IBV_EVENT_LID_CHANGE
-                                                          : IBV_EVENT_PORT_ERR);
+    return Broadcast(1, change == fw::PortChange::kActive       ? IBV_EVENT_PORT_ACTIVE
+                        : change == fw::PortChange::kLid        ? IBV_EVENT_LID_CHANGE
+                        : change == fw::PortChange::kPkey       ? IBV_EVENT_PKEY_CHANGE
+                        : change == fw::PortChange::kGuid       ? IBV_EVENT_GID_CHANGE
+                        : change == fw::PortChange::kReregister ? IBV_EVENT_CLIENT_REREGISTER
+                                                                : IBV_EVENT_PORT_ERR);
   }
   const Sinks& sinks = type == kCompletion || type == kCqError  ? cqs
                        : type == kSrqLimit || type == kSrqError ? srqs

@@ -17,7 +17,7 @@ namespace {
 // No command of rdma_cm is longer.
 constexpr size_t kLongestCommand = 1024;
 
-std::atomic<bool> has_devices = false;
+std::atomic<bool> has_devices = false, has_mad_devices = false;
 
 // Gives its permission bits, or zero if it is not open.
 mode_t Examine(int fd, struct stat& file) {
@@ -32,7 +32,9 @@ uint32_t MinorOf(mode_t mode, off_t size) { return S_ISSOCK(mode) ? kCmMinor : s
 bool IsDevice(mode_t mode, off_t size) {
   const uint32_t minor = MinorOf(mode, size);
   return (mode & ALLPERMS) == kDeviceMode && (S_ISREG(mode) || S_ISSOCK(mode)) &&
-         (minor == kCmMinor || minor - kFirstVerbsMinor < kMaxAdapters) && Tree() != nullptr;
+         (minor == kCmMinor || minor - kFirstVerbsMinor < kMaxAdapters ||
+          minor - kFirstMadMinor < kMaxAdapters || minor - kFirstManagerMinor < kMaxAdapters) &&
+         Tree() != nullptr;
 }
 
 bool IsDevice(int fd, struct stat& file) {
@@ -67,6 +69,7 @@ int Substitute(int fd, int flags) {
   syscall(SYS_close, fd);
   const uint32_t minor = MinorOf(file.st_mode, file.st_size);
   const int opened = CallKernel([&](KernelCalls& kernel) { return kernel.Open(minor, flags); });
+  if (opened >= 0 && minor < kFirstManagerMinor) has_mad_devices = true;
   if (opened >= 0 && !has_devices.exchange(true)) CatchMemoryFaults();
   return AsLibc(opened);
 }
@@ -109,16 +112,20 @@ WICK_WRAPPER(int, close, int fd) {
 
 namespace {
 
-ssize_t WriteOrWait(int fd, const struct stat& file, const void* bytes, size_t size) {
+template <class Call>
+ssize_t CallOrWait(int fd, Call call) {
   for (;;) {
-    const ssize_t result =
-        CallKernel([&](KernelCalls& kernel) { return kernel.Write(fd, file, bytes, size); });
+    const ssize_t result = CallKernel(call);
     if (result != -EAGAIN) return AsLibc(result);
     // This waits as a kernel's call would, as to O_NONBLOCK, signals and cancellation.
     char token = 0;
     const ssize_t peeked = recv(fd, &token, 1, MSG_PEEK);
     if (peeked <= 0) return peeked == 0 ? AsLibc(-EIO) : -1;
   }
+}
+
+ssize_t WriteOrWait(int fd, const struct stat& file, const void* bytes, size_t size) {
+  return CallOrWait(fd, [&](KernelCalls& kernel) { return kernel.Write(fd, file, bytes, size); });
 }
 
 void Release(void* fd) {
@@ -134,11 +141,14 @@ void Release(void* fd) {
 
 WICK_WRAPPER(ssize_t, write, int fd, const void* bytes, size_t size) {
   struct stat file;
-  if (!has_devices.load(std::memory_order_relaxed) || size > kLongestCommand ||
-      !IsDevice(fd, file)) {
-    return WICK_NEXT(write)(fd, bytes, size);
-  }
-  // As a kernel's call does, this one keeps its file even if another thread closes the descriptor.
+  const bool may_be_ours =
+      (size > kLongestCommand ? has_mad_devices : has_devices).load(std::memory_order_relaxed);
+  if (!may_be_ours || !IsDevice(fd, file)) return WICK_NEXT(write)(fd, bytes, size);
+  const ssize_t at_once =
+      CallKernel([&](KernelCalls& kernel) { return kernel.Write(fd, file, bytes, size); });
+  if (at_once != -EAGAIN) return AsLibc(at_once);
+  // As a kernel's call does, one that waits keeps its file even if another thread closes the
+  // descriptor.
   int held = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
   if (held < 0) return WriteOrWait(fd, file, bytes, size);
   ssize_t result = 0;
@@ -148,13 +158,23 @@ WICK_WRAPPER(ssize_t, write, int fd, const void* bytes, size_t size) {
   return result;
 }
 
+WICK_WRAPPER(ssize_t, read, int fd, void* bytes, size_t size) {
+  if (struct stat file; has_mad_devices.load(std::memory_order_relaxed) && IsDevice(fd, file)) {
+    const ssize_t result =
+        CallOrWait(fd, [&](KernelCalls& kernel) { return kernel.Read(fd, file, bytes, size); });
+    if (result >= 0 || errno != ENOTTY) return result;
+  }
+  return WICK_NEXT(read)(fd, bytes, size);
+}
+
 namespace {
 
-// A signal handler may call these two, and dlsym is not safe there.
+// A signal handler may call these, and dlsym is not safe there.
 [[gnu::constructor]] void FindSignalSafeCalls() {
   const int saved = errno;
   Wrapped_close(-1);
   Wrapped_write(-1, nullptr, 0);
+  Wrapped_read(-1, nullptr, 0);
   errno = saved;
 }
 

@@ -14,6 +14,10 @@
 
 namespace wick::emu {
 
+namespace internal {
+struct Attachment;
+}
+
 // An adapter's view of its host.
 class Bus {
  public:
@@ -136,6 +140,9 @@ class Adapter {
   void LoseFabric();
   // What a subnet manager does. It is ignored while the port is switched off.
   void ConfigurePort(uint16_t lid, uint16_t manager_lid, fw::PortState state);
+  // From now on the port is what a subnet says, as of the last SyncPort. It must outlive the work.
+  void AttachPort(internal::Attachment& attachment);
+  void SyncPort();
   Mac mac() const;
   // The MAC address that goes with an address in the RoCE table.
   std::optional<Mac> FindMac(const Gid& address) const;

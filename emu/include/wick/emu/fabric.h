@@ -8,6 +8,7 @@
 
 #include "wick/emu/adapter.h"
 #include "wick/emu/faults.h"
+#include "wick/emu/switches.h"
 
 namespace wick::emu {
 
@@ -17,6 +18,8 @@ struct FabricOptions {
   // Without it, InfiniBand ports stay in Init. With it, node N gets LID N.
   bool subnet_manager = true;
   ReportSink report{};
+  // On InfiniBand, in place of the one switch that takes no time.
+  std::optional<Topology> topology{};
 };
 
 // The way from a fabric's switch to a larger fabric.
@@ -69,7 +72,11 @@ class Fabric {
   const ReportSink& report() const { return options_.report; }
 
   // Packets for no adapter here also go to the trunk, which must outlive the fabric's work.
-  void ConnectTrunk(Trunk& trunk) { trunk_ = &trunk; }
+  // On InfiniBand all do, since the LIDs are then the larger fabric's to give.
+  void ConnectTrunk(Trunk& trunk) {
+    trunk_ = &trunk;
+    by_lid_.clear();
+  }
   static constexpr uint32_t kFromTrunk = UINT32_MAX;
   // Takes a packet past the taps and faults to its receiver. `source` is a node, or kFromTrunk.
   void Carry(uint32_t source, const Packet& packet);
@@ -81,6 +88,8 @@ class Fabric {
   void AdvanceTo(Time now);
   Time NextDeadline();
 
+  // Null without a topology.
+  Switches* switches() const { return switches_.get(); }
   LinkType link() const { return options_.link; }
 
  private:
@@ -106,6 +115,7 @@ class Fabric {
   FrameSink outside_;
   Trunk* trunk_ = nullptr;
   std::unique_ptr<Wire> wire_;
+  std::unique_ptr<Switches> switches_;
 };
 
 }  // namespace wick::emu

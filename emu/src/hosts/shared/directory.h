@@ -123,6 +123,11 @@ class Stations {
 };
 
 struct Directory {
+  void AnnounceTo(uint32_t node) {
+    for (uint32_t block = 0; node <= kSharedNodes && block < kBlocks; ++block) {
+      if (const MemberId id = owners[node][block]) SeatOf(id).Announce();
+    }
+  }
   Seat& SeatOf(MemberId id) { return seats[id % kMaxMembers]; }
   bool Has(MemberId id) { return id != 0 && SeatOf(id).id.load(std::memory_order_acquire) == id; }
   // The fabric's clock, which is real.
@@ -138,11 +143,9 @@ struct Directory {
   std::array<Seat, kMaxMembers> seats;
 };
 
-// Zero if it is for no node.
+// On Ethernet. Zero if it is for no node.
 inline uint32_t DestinationNode(const Packet& packet) {
-  const uint32_t node = LinkOf(packet.framing) == LinkType::kInfiniBand
-                            ? DestinationLid(packet)
-                            : wick::internal::NodeOfMac(DestinationMac(packet));
+  const uint32_t node = wick::internal::NodeOfMac(DestinationMac(packet));
   return node <= kSharedNodes ? node : 0;
 }
 

@@ -55,6 +55,14 @@ absl::StatusOr<std::unique_ptr<Member>> Member::Join(const std::string& folder,
   if (seated.fds.size() > 2) member->capture_ = PrivateFd(std::move(seated.fds[2]));
   member->report_ = std::move(report);
 
+  WICK_ASSIGN_OR_RETURN(auto subnet, SharedSubnet::Map(member->service_));
+  if (subnet) {
+    member->cable_ = std::make_unique<SubnetCable>(
+        std::move(subnet), request.node, reply.id,
+        Management::Hosts{std::bind_front(&Member::PassManagement, member.get()),
+                          std::bind_front(&Directory::AnnounceTo, &member->directory_)});
+  }
+
   const auto offer = [inbox = member->inbox_.get()](MemberId reader, UniqueFd memory) {
     Message offered = Message::Of(message::NewRing{reader});
     offered.fds.push_back(std::move(memory));
@@ -96,9 +104,13 @@ void Member::Complain(const absl::Status& status) {
   report_({Report::Kind::kViolation, node_, "the link", std::string(status.message())});
 }
 
-inline MemberId Member::OwnerOf(const Packet& packet) const {
+MemberId Member::OwnerOf(const Packet& packet) const {
+  return OwnerAt(cable_ ? cable_->Probe(packet) : DestinationNode(packet), packet);
+}
+
+inline MemberId Member::OwnerAt(uint32_t node, const Packet& packet) const {
   const uint32_t block = DestinationNumber(packet) >> kLogBlockQps;
-  return directory_.owners[DestinationNode(packet)][block].load(std::memory_order_acquire);
+  return directory_.owners[node][block].load(std::memory_order_acquire);
 }
 
 inline void Member::SendTo(MemberId reader, const Packet& packet) {
@@ -114,26 +126,44 @@ inline void Member::SendTo(MemberId reader, const Packet& packet) {
 }
 
 void Member::Route(const Packet& packet) {
-  const MemberId owner = OwnerOf(packet);
-  if (owner == 0 || ReadBth(packet).dest_qpn() == wick::internal::cm::kManagementQpn) [[unlikely]] {
+  if (ReadBth(packet).dest_qpn() <= wick::internal::cm::kManagementQpn || IsMulticast(packet))
+      [[unlikely]] {
     return RouteOtherwise(packet);
   }
-  SendTo(owner, packet);
+  const MemberId owner = OwnerAt(cable_ ? cable_->Cross(packet) : DestinationNode(packet), packet);
+  if (owner != 0) [[likely]]
+    return SendTo(owner, packet);
+  if (!cable_) RouteOtherwise(packet);
+}
+
+// With a node, it has crossed the subnet already.
+void Member::PassManagement(uint32_t node, const Packet& packet) {
+  if (node == node_) {
+    const auto mad = fw::Load<mad::Mad>(packet.payload[0].data());
+    if (mad::IsResponse(mad) &&
+        (seat_.is_guest || mad.agent() >> wick::internal::cm::kProcessShift == block_)) {
+      Arrive(0, packet);
+      return adapter_->Receive(packet);
+    }
+  }
+  // Tick notices if the service has gone.
+  SendMessage(inbox_.get(),
+              Message::Of(message::Management{.node = node}, StoredPacket(packet).bytes()))
+      .IgnoreError();
 }
 
 [[gnu::noinline]] void Member::RouteOtherwise(const Packet& packet) {
-  if (ReadBth(packet).dest_qpn() == wick::internal::cm::kManagementQpn) {
-    // Tick notices if the service has gone.
-    SendMessage(inbox_.get(), Message::Of(message::Management{}, StoredPacket(packet).bytes()))
-        .IgnoreError();
-    return;
-  }
-  if (DestinationNode(packet) != 0) return;
+  const uint32_t qpn = ReadBth(packet).dest_qpn();
+  if (qpn == wick::internal::cm::kManagementQpn) return PassManagement(0, packet);
+  if (cable_ && qpn == 0) return cable_->management.Carry(cable_->attachment.index, packet);
+  if (!cable_ && DestinationNode(packet) != 0) return;
+  const auto reached = cable_ ? cable_->Spread(packet) : std::bitset<kSharedNodes + 1>().set();
   for (uint32_t i = 0; i < directory_.seats_in_use; ++i) {
     const Seat& seat = directory_.seats[i];
     const MemberId id = seat.id;
     // A guest's own switch has shown the packet to all behind it.
-    const bool wants = seat.is_uplink || (IsMulticast(packet) && seat.has_groups);
+    const bool wants =
+        seat.is_uplink || (IsMulticast(packet) && seat.has_groups && reached[seat.node]);
     if (id != 0 && wants && !(id == id_ && seat.is_guest)) SendTo(id, packet);
   }
 }
@@ -180,6 +210,7 @@ void Member::Drain() {
 
 void Member::ReadNews(absl::FunctionRef<void(const Packet&)> take) {
   news_read_ = seat_.news.load();
+  adapter_->SyncPort();
   while (!is_lost_) {
     const absl::StatusOr<Message> news = ReceiveMessage(inbox_.get(), MSG_DONTWAIT);
     if (absl::IsDeadlineExceeded(news.status())) break;
@@ -187,6 +218,7 @@ void Member::ReadNews(absl::FunctionRef<void(const Packet&)> take) {
       is_lost_ = true;
       on_lost();
     } else if (news->kind == message::Kind::kManagement) {
+      adapter_->SyncPort();
       StoredPacket(news->Tail<message::Management>()).Visit([&](const Packet& packet) {
         Arrive(news->Body<message::Management>().sender, packet);
         take(packet);
@@ -211,6 +243,12 @@ void Member::Tick(Time now) {
   // A service that is killed announces nothing.
   next_checkup_ = now + kCheckupInterval;
   --news_read_;
+  PublishCounters();
+}
+
+void Member::PublishCounters() {
+  adapter_->SyncPort();
+  if (cable_) cable_->PublishCounters();
 }
 
 void Member::Capture(Bytes frame) const {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "hosts/shared/peers.h"
+#include "hosts/shared/subnet_cable.h"
 #include "wick/emu/fabric.h"
 
 namespace wick::emu::internal {
@@ -16,7 +17,12 @@ class Member final : public Trunk {
   ~Member();
 
   // The adapter whose QPs wait when a ring is full. Call it before all below.
-  void Attach(Adapter& adapter) { adapter_ = &adapter; }
+  void Attach(Adapter& adapter) {
+    adapter_ = &adapter;
+    if (cable_) adapter.AttachPort(cable_->attachment);
+  }
+  // Brings the subnet's counters up to date, which Tick does ten times a second.
+  void PublishCounters();
 
   void Send(const Packet& packet) override {
     Count(seat_.counters.sent, packet);
@@ -65,6 +71,8 @@ class Member final : public Trunk {
   Seat& seat() const { return seat_; }
   Peers& peers() const { return *peers_; }
   const ServiceClient& service() const { return service_; }
+  // Null on Ethernet.
+  const Subnet* subnet() const { return cable_ ? cable_->subnet.get() : nullptr; }
   uint32_t block() const { return block_; }
 
  private:
@@ -90,9 +98,11 @@ class Member final : public Trunk {
   absl::Status Impair(const std::string& faults, uint64_t seed);
   void Route(const Packet& packet);
   void RouteOtherwise(const Packet& packet);
+  void PassManagement(uint32_t node, const Packet& packet);
   void RouteFrame(const Packet& frame);
   void SendTo(MemberId reader, const Packet& packet);
   MemberId OwnerOf(const Packet& packet) const;
+  MemberId OwnerAt(uint32_t node, const Packet& packet) const;
   void ReadNews(absl::FunctionRef<void(const Packet&)> take);
   void Drain();
   void Capture(Bytes frame) const;
@@ -108,6 +118,7 @@ class Member final : public Trunk {
   ReportSink report_;
   Adapter* adapter_ = nullptr;
   std::unique_ptr<Peers> peers_;
+  std::unique_ptr<SubnetCable> cable_;  // Null on Ethernet.
   std::unique_ptr<Impaired> impaired_;
   std::unique_ptr<Fabric> wire_;  // Null if nothing need see packets.
   std::atomic<uint32_t> news_read_ = 0;

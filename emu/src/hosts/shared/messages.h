@@ -14,7 +14,7 @@ using wick::internal::PrivateFd;
 using wick::internal::UniqueFd;
 
 // Every message starts with it. Raise it when a message, the directory or the rings change.
-inline constexpr uint32_t kFabricVersion = 2;
+inline constexpr uint32_t kFabricVersion = 3;
 
 namespace message {
 
@@ -34,6 +34,8 @@ enum class Kind : uint32_t {
   kRing,
   kManagement,
   kWhoHas,
+  kMapSubnet,
+  kSetLink,
 };
 
 // Requests, each with the Reply that comes back as kDone.
@@ -139,6 +141,21 @@ struct Down {
   using Reply = Leave::Reply;
 };
 
+// The subnet's memory comes with the reply.
+struct MapSubnet {
+  static constexpr Kind kKind = Kind::kMapSubnet;
+  struct Reply {
+    bool exists;
+  };
+};
+
+// The tail names the node.
+struct SetLink {
+  static constexpr Kind kKind = Kind::kSetLink;
+  uint32_t port, up;
+  using Reply = Done;
+};
+
 // What passes through a member's inbox, both ways, with no reply.
 
 // Comes with the ring's memory. `peer` is the reader on the way in, and the writer on the way out.
@@ -147,10 +164,11 @@ struct NewRing {
   MemberId peer;
 };
 
-// A packet for QP 1 follows, as a record.
+// A packet for QP 0 or QP 1 follows, as a record.
 struct Management {
   static constexpr Kind kKind = Kind::kManagement;
   MemberId sender = 0;  // Set on the way out, unless the service made the packet.
+  uint32_t node = 0;    // Set on the way in, if the packet has crossed the subnet already.
 };
 
 // Has uplinks send an ARP request.

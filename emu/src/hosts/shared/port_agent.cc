@@ -82,20 +82,19 @@ std::vector<MemberId> PortAgent::Addressees(MemberId from, uint32_t node,
     if (const auto port = ports_.find({node, header.service_id()}); port != ports_.end()) {
       add(port->second);
     }
-  } else if (kind == cm::Kind::kReject && header.remote_id() == 0) {
-    // The sender gave up before it learnt the id.
+  } else if (!cm::IsMessage(header) || (kind == cm::Kind::kReject && header.remote_id() == 0)) {
+    // Each process picks its own from the other classes. A rejecter may not have learnt the id.
     for (const auto& owner : owners) add(owner);
-  } else if (cm::IsMessage(header)) {
+  } else {
     const uint32_t id = kind == cm::Kind::kLookupReply ? header.local_id() : header.remote_id();
     add(owners[(id >> cm::kProcessShift) % kBlocks]);
   }
   return found;
 }
 
-void PortAgent::Carry(MemberId from, const Packet& packet) {
+void PortAgent::Carry(MemberId from, uint32_t node, const Packet& packet) {
   const Header header = HeaderOf(packet);
   NoteSent(from, header);
-  const uint32_t node = DestinationNode(packet);
   const std::vector<MemberId> addressees = Addressees(from, node, header);
   for (const MemberId to : addressees) {
     if (!directory_.SeatOf(to).is_guest) NoteReceived(to, header, packet);
@@ -124,7 +123,7 @@ void PortAgent::Answer(const Packet& asked, const cm::Mad& mad) {
   RouteHeader(route).CopyTo(packet);
   WriteTransport(headers, packet);
   SealRoute(packet);
-  Carry(0, packet);
+  send_(packet);
 }
 
 void PortAgent::Bury(MemberId member) {

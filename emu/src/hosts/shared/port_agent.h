@@ -1,4 +1,4 @@
-// What the processes of a node share of their port: rdma_cm's port numbers, and QP 1.
+// What the processes of a node share of their port: rdma_cm's port numbers, QP 0 and QP 1.
 #pragma once
 
 #include <functional>
@@ -15,13 +15,16 @@ class PortAgent {
   // `from` is zero for the agent's own packets.
   using Deliver = std::function<void(MemberId to, MemberId from, const Packet&)>;
 
-  PortAgent(Directory& directory, Deliver deliver)
-      : directory_(directory), deliver_(std::move(deliver)) {}
+  // Puts one of the agent's own packets on the wire.
+  using Send = std::function<void(const Packet&)>;
+
+  PortAgent(Directory& directory, Deliver deliver, Send send)
+      : directory_(directory), deliver_(std::move(deliver)), send_(std::move(send)) {}
 
   bool Claim(MemberId member, uint32_t node, uint64_t service);
   void Release(MemberId member, uint32_t node, uint64_t service);
-  // Steers a packet for some QP 1, or answers it if it is for nobody.
-  void Carry(MemberId from, const Packet& packet);
+  // Steers a packet that has come to a node, or answers it if it is for nobody.
+  void Carry(MemberId from, uint32_t node, const Packet& packet);
   // Frees a member's ports, and ends its connections. It must have left the directory.
   void Bury(MemberId member);
 
@@ -40,6 +43,7 @@ class PortAgent {
 
   Directory& directory_;
   Deliver deliver_;
+  Send send_;
   std::map<std::pair<uint32_t, uint64_t>, MemberId> ports_;         // By node and service.
   std::map<MemberId, std::map<uint32_t, Connection>> connections_;  // Then by the peer's id.
 };

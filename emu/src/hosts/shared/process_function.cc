@@ -71,11 +71,8 @@ ProcessFunction::ProcessFunction(std::unique_ptr<Member> member, const Options& 
 }
 
 void ProcessFunction::OnCarrier(bool up) {
-  const bool has_lids = directory_.link == LinkType::kInfiniBand;
-  if (up) {
-    adapter_.ConfigurePort(has_lids ? node_ : 0, has_lids ? Fabric::kManagerLid : 0,
-                           fw::PortState::kActive);
-  }
+  if (up && directory_.link == LinkType::kRoce)
+    adapter_.ConfigurePort(0, 0, fw::PortState::kActive);
 }
 
 void ProcessFunction::Interrupt(uint64_t address, uint32_t data) {
@@ -154,6 +151,7 @@ void ProcessFunction::BeforeRegister() {
   // The command may destroy a QP whose ACK is still waiting.
   if (answers_at_once_ && has_work_.load(kRelaxed)) Work(/*fires_timers=*/false);
   adapter_.SetClock(clock_.Now());
+  adapter_.SyncPort();
 }
 
 void ProcessFunction::AfterRegisterWrite() {
@@ -269,6 +267,7 @@ void ProcessFunction::Flush() {
     // The exiting thread may be in a signal handler, on top of the adapter's work.
     if (const std::unique_lock lock(mutex, std::try_to_lock); lock) {
       Work(/*fires_timers=*/false);
+      member_->PublishCounters();
       if (!member_->peers().has_backlog()) return;
     }
     std::this_thread::sleep_for(100us);

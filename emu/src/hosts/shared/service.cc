@@ -29,16 +29,32 @@ short EventsNow(const UniqueFd& fd) {
 
 }  // namespace
 
-FabricService::FabricService(UniqueFd listener, LinkType link, Retire retire)
+FabricService::FabricService(UniqueFd listener, LinkType link, const SubnetService::Options& subnet,
+                             Retire retire)
     : listener_(std::move(listener)),
       link_(link),
       retire_(std::move(retire)),
       roster_(Roster::Create(link)),
       runs_(1) {
   if (!roster_.ok()) return;
-  agent_.emplace((*roster_)->directory(), [this](MemberId to, MemberId from, const Packet& packet) {
-    Post(to, Message::Of(message::Management{from}, StoredPacket(packet).bytes()));
-  });
+  agent_.emplace((*roster_)->directory(),
+                 [this](MemberId to, MemberId from, const Packet& packet) {
+                   Post(to, Message::Of(message::Management{from}, StoredPacket(packet).bytes()));
+                 },
+                 [this](const Packet& packet) { CarryManagement(0, 0, packet); });
+  if (link != LinkType::kInfiniBand) return;
+  auto made = SubnetService::Create(subnet, (*roster_)->directory(), *agent_);
+  if (made.ok()) {
+    subnet_ = *std::move(made);
+  } else {
+    roster_ = made.status();
+  }
+}
+
+// `node` is the sender's, or zero for the port agent's own.
+void FabricService::CarryManagement(MemberId from, uint32_t node, const Packet& packet) {
+  subnet_ ? subnet_->Carry(from, node, packet)
+          : agent_->Carry(from, DestinationNode(packet), packet);
 }
 
 FabricService::~FabricService() = default;
@@ -132,6 +148,16 @@ absl::StatusOr<Message> FabricService::Answer(User& user, const Message& request
     case Kind::kBeginRun: return BeginRun(user, request);
     case Kind::kJoin: return Join(user, request.Body<message::Join>());
     case Kind::kCount: return Done(roster.Count(request.Body<message::Count>()));
+    case Kind::kMapSubnet: {
+      Message reply = Done(message::MapSubnet::Reply{subnet_ != nullptr});
+      if (subnet_) reply.fds.push_back(Duplicate(subnet_->subnet().memory));
+      return reply;
+    }
+    case Kind::kSetLink:
+      if (!subnet_) return absl::FailedPreconditionError("only InfiniBand has links to change");
+      WICK_RETURN_IF_ERROR(subnet_->SetLink(TextOf(request.Tail<message::SetLink>()),
+                                            request.Body<message::SetLink>()));
+      return Done(message::Done{});
     case Kind::kLeave: return Leave(user);
     case Kind::kDown: is_stopped_ = retire_([] { return true; }); return Leave(user);
     default: break;
@@ -167,11 +193,16 @@ absl::StatusOr<Message> FabricService::BeginRun(User& user, const Message& reque
   const auto number = static_cast<uint32_t>(runs_.size());
   RunOptions run = runs_[0];
   if (!faults.empty()) run = {wanted.seed, faults, run.capture};
-  if (!path.empty()) {
+  // Two writers would spoil one file.
+  const auto sharer = std::ranges::find_if(
+      runs_, [&](const RunOptions& other) { return other.capture && other.capture->path == path; });
+  if (sharer != runs_.end()) {
+    run.capture = sharer->capture;
+  } else if (!path.empty()) {
     WICK_ASSIGN_OR_RETURN(auto writer, CaptureWriter::Create(path, link_));
     WICK_ASSIGN_OR_RETURN(auto ends, MakeSocketPair());
     run.capture = std::make_shared<Capture>(
-        Capture{number, std::move(writer), std::move(ends.first), std::move(ends.second)});
+        Capture{number, std::move(writer), std::move(ends.first), std::move(ends.second), path});
   }
   if (wanted.persists != 0) {
     persists_ = true;
@@ -187,6 +218,8 @@ absl::StatusOr<Message> FabricService::Join(User& user, const message::Join& req
   if (request.run >= runs_.size()) {
     return absl::NotFoundError("the fabric has been restarted since this run began");
   }
+  if (subnet_ && request.role != message::Role::kOnOwnAdapter)
+    WICK_RETURN_IF_ERROR(subnet_->subnet().CheckNode(request.node));
   const RunOptions& run = runs_[request.run];
   WICK_ASSIGN_OR_RETURN(auto inbox, MakeSocketPair());
   WICK_ASSIGN_OR_RETURN(user.entry,
@@ -218,6 +251,7 @@ absl::StatusOr<Message> FabricService::Leave(User& user) {
 void FabricService::Unseat(User& user) {
   ReadInbox(user);
   const MemberId id = user.entry->id;
+  if (subnet_ && id != 0) subnet_->Bury(id, user.entry->joined.node);
   (*roster_)->Remove(*std::exchange(user.entry, nullptr));
   agent_->Bury(id);
 }
@@ -232,7 +266,9 @@ void FabricService::ReadInbox(User& user) {
     const MemberId from = user.entry->id;
     if (sent->kind == Kind::kManagement) {
       StoredPacket(sent->Tail<message::Management>()).Visit([&](const Packet& packet) {
-        agent_->Carry(from, packet);
+        const uint32_t to = sent->Body<message::Management>().node;
+        if (to == 0) CarryManagement(from, user.entry->joined.node, packet);
+        if (to != 0 && to <= kSharedNodes) agent_->Carry(from, to, packet);
       });
     } else if (sent->kind == Kind::kRing) {
       Message passed = Message::Of(message::NewRing{from});

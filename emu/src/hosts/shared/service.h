@@ -7,6 +7,7 @@
 
 #include "hosts/shared/port_agent.h"
 #include "hosts/shared/roster.h"
+#include "hosts/shared/subnet_service.h"
 #include "wick/emu/capture.h"
 
 namespace wick::emu::internal {
@@ -17,7 +18,8 @@ class FabricService {
   // gives that question's answer, and if that is yes, takes the socket's name away.
   using Retire = std::function<bool(const std::function<bool()>& may_stop)>;
 
-  FabricService(UniqueFd listener, LinkType link, Retire retire);
+  FabricService(UniqueFd listener, LinkType link, const SubnetService::Options& subnet,
+                Retire retire);
   ~FabricService();
 
   // Returns when the last user has gone, or on request.
@@ -29,6 +31,7 @@ class FabricService {
     uint32_t number;
     std::unique_ptr<CaptureWriter> writer;
     UniqueFd ours, theirs;
+    std::string path;
   };
   struct RunOptions {
     uint64_t seed = 1;
@@ -54,6 +57,7 @@ class FabricService {
   absl::StatusOr<Message> Join(User& user, const message::Join& request);
   absl::StatusOr<Message> Leave(User& user);
   void ReadInbox(User& user);
+  void CarryManagement(MemberId from, uint32_t node, const Packet& packet);
   void Post(MemberId to, Message message);
   void Deliver(User& user);
   void WriteFrames(Capture& capture);
@@ -64,6 +68,7 @@ class FabricService {
   Retire retire_;
   absl::StatusOr<std::unique_ptr<Roster>> roster_;  // If this failed, each request is told why.
   std::optional<PortAgent> agent_;
+  std::unique_ptr<SubnetService> subnet_;  // Null on Ethernet.
   std::list<User> users_;
   std::vector<RunOptions> runs_;  // The first holds the fabric's own options.
   bool persists_ = false, is_stopped_ = false;

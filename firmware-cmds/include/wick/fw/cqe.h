@@ -47,7 +47,15 @@ enum class EventType : u8 {
   kDctKeyViolation = 0x1d,
 };
 
-enum class PortChange : u8 { kDown = 1, kActive = 4, kInitialized = 5, kLid = 6 };
+enum class PortChange : u8 {
+  kDown = 1,
+  kActive = 4,
+  kInitialized = 5,
+  kLid = 6,
+  kPkey = 7,
+  kGuid = 8,
+  kReregister = 9
+};
 // The sub-types of a page fault. The first names a WQE, and the second a range of a key.
 inline constexpr u8 kWqeFault = 0, kRdmaFault = 1;
 

@@ -1,0 +1,44 @@
+// The links and switches of a topology, in modelled time and with the built-in subnet manager. Like
+// the adapters, they have no thread or clock.
+#pragma once
+
+#include <map>
+
+#include "wick/emu/adapter.h"
+#include "wick/emu/topology.h"
+
+namespace wick::emu {
+
+class Switches {
+ public:
+  // A port of a node, which goes by its name, its description or an adapter's number.
+  struct Place {
+    std::string node;
+    uint32_t port = 1;
+  };
+
+  explicit Switches(const Topology& topology);
+  ~Switches();
+
+  // Cuts the cable in a port, or mends it. The manager routes around it at once.
+  absl::Status SetLink(const Place& place, bool up);
+  // Each port's share for lanes 0 and up, in blocks of 64 bytes a turn. Service level N has lane
+  // N % 4.
+  absl::Status SetLaneWeights(const std::vector<uint8_t>& weights);
+  // Has a switch send a LID's packets out of that port, until the manager next routes.
+  absl::Status SetRoute(const Place& place, uint16_t lid);
+  // Under the names that perfquery gives them. PortXmitWait counts nanoseconds.
+  absl::StatusOr<std::map<std::string, uint64_t>> Counters(const Place& place) const;
+
+  // For the fabric. A node beyond the topology's has no cable.
+  void Attach(uint32_t node, Adapter& adapter);
+  void Send(uint32_t node, const Packet& packet);
+  void AdvanceTo(Time now);
+  Time NextDeadline() const;
+
+ private:
+  class Model;
+  std::unique_ptr<Model> model_;
+};
+
+}  // namespace wick::emu

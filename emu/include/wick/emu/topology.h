@@ -1,0 +1,44 @@
+// The adapters, switches and cables of an InfiniBand subnet.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "wick/mad.h"
+
+namespace wick::emu {
+
+using wick::internal::mad::LinkRate;
+
+struct Topology {
+  static constexpr uint32_t kMaxLids = 0xbfff, kUnwired = UINT32_MAX;
+
+  struct Port {
+    uint32_t peer = kUnwired;  // An index of `nodes`.
+    uint8_t peer_port = 0;
+    LinkRate rate{};
+    uint64_t guid = 0;  // A switch's ports have the switch's.
+    bool operator==(const Port&) const = default;
+  };
+  struct Node {
+    bool is_switch = false;
+    std::string name, description;
+    uint64_t guid = 0;
+    std::vector<Port> ports;  // By number. Port 0 has no cable.
+    bool operator==(const Node&) const = default;
+  };
+
+  // Takes "star:N" or "fat-tree:N", either with a rate such as ":4xNDR", or else a file's path.
+  static absl::StatusOr<Topology> Load(const std::string& source);
+  // Reads the format of ibsim and ibnetdiscover. Errors start with `file` and a line number.
+  static absl::StatusOr<Topology> Parse(std::string_view text, const std::string& file);
+
+  std::string ToText() const;
+  std::string ToGraphviz() const;
+  bool operator==(const Topology&) const = default;
+
+  std::vector<Node> nodes;  // The Nth adapter among them is the fabric's node N.
+};
+
+}  // namespace wick::emu

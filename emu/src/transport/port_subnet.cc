@@ -1,0 +1,78 @@
+// How a port follows its place in a subnet, which others may change at any time.
+#include "subnet/attachment.h"
+#include "transport/port.h"
+
+namespace wick::emu::internal {
+
+static_assert(kAdapterPkeys == kPkeyTableSize);
+
+void Port::Attach(Attachment& attachment) {
+  attachment_ = &attachment;
+  guid_ = attachment.port().guid;
+  reregistrations_ = attachment.port().reregistrations;
+  told_ = {capability_mask, counters.pkey_violations, counters.qkey_violations};
+  Sync(/*even_if_unchanged=*/true);
+}
+
+u64 Port::node_guid() const {
+  return attachment_ != nullptr ? attachment_->subnet.NodeAt(attachment_->index).guid : guid_;
+}
+
+std::optional<mad::Mad> Port::AskAgent(const mad::Mad& request, bool checks_key) {
+  Sync();
+  const auto answer = attachment_->management.Ask(attachment_->index, request, checks_key);
+  Sync();
+  return answer;
+}
+
+void Port::TellSubnet() {
+  const Told before =
+      std::exchange(told_, {capability_mask, counters.pkey_violations, counters.qkey_violations});
+  if (before == told_) return;
+  SubnetPort& port = attachment_->port();
+  port[Tally::kPkeyViolations] += static_cast<u16>(told_.pkey_violations - before.pkey_violations);
+  port[Tally::kQkeyViolations] += static_cast<u16>(told_.qkey_violations - before.qkey_violations);
+  if (const u32 changed = before.capability_mask ^ capability_mask) {
+    port.capability_owner = attachment_->owner;
+    attachment_->management.SetCapabilities(
+        attachment_->index, (port.info.capability_mask() & ~changed) | (capability_mask & changed));
+  }
+}
+
+void Port::Sync(bool even_if_unchanged) {
+  if (attachment_ == nullptr) return;
+  TellSubnet();
+  const u32 generation = attachment_->subnet.generation();
+  if (std::exchange(subnet_generation_, generation) == generation && !even_if_unchanged) return;
+  const SubnetPort& port = attachment_->port();
+  const mad::PortInfo info = port.info;
+  const std::span<const u16> pkeys = attachment_->subnet.Pkeys(attachment_->index);
+  const bool has_new_pkeys = !std::ranges::equal(pkeys, pkeys_);
+  const bool has_new_lid = info.lid() != lid_ || info.lmc() != lmc_;
+  const bool has_new_gid = std::exchange(gid_prefix_, info.gid_prefix()) != info.gid_prefix();
+  const bool must_reregister =
+      std::exchange(reregistrations_, port.reregistrations) != port.reregistrations;
+  std::ranges::copy(pkeys, pkeys_.begin());
+  lid_ = info.lid();
+  lmc_ = info.lmc();
+  manager_lid_ = info.manager_lid();
+  physical_state_ = info.physical_state();
+  rate_ = LinkRate::Of(info);
+  if (has_new_lid || has_new_gid) ++generation_;
+  if (!is_on_) return;
+
+  using enum fw::PortChange;
+  const fw::PortState before = std::exchange(state_, info.state());
+  if (before != state_ && state_ != fw::PortState::kArmed) {
+    Announce(state_ == fw::PortState::kActive ? kActive
+             : state_ == fw::PortState::kDown ? kDown
+                                              : kInitialized);
+  }
+  if (before != fw::PortState::kActive) return;
+  if (has_new_lid) Announce(kLid);
+  if (has_new_pkeys) Announce(kPkey);
+  if (has_new_gid) Announce(kGuid);
+  if (must_reregister) Announce(kReregister);
+}
+
+}  // namespace wick::emu::internal
