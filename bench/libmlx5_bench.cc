@@ -1,30 +1,11 @@
 // The peer of idle_post: libmlx5's ibv_wr_* and extended polling, single-threaded, with an idle
 // device. It runs under `wick run`, which only sets the objects up.
 #include <benchmark/benchmark.h>
-#include <dlfcn.h>
-#include <infiniband/mlx5dv.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <cstdarg>
 #include <iostream>
 
-#include "shim/verbs.h"
-
-// The shim hooks the library's data path only for requests on the context's own descriptor.
-extern "C" int ioctl(int fd, unsigned long request, ...) noexcept {
-  va_list arguments;
-  va_start(arguments, request);
-  void* argument = va_arg(arguments, void*);
-  va_end(arguments);
-  const int copy = dup(fd);
-  const auto next = reinterpret_cast<decltype(&ioctl)>(dlsym(RTLD_NEXT, "ioctl"));
-  const int result = next(copy, request, argument), error = errno;
-  close(copy);
-  errno = error;
-  return result;
-}
+#include "idle_libmlx5.h"
 
 namespace verbs {
 namespace {
@@ -56,12 +37,6 @@ void Measure(benchmark::State& state, ibv_qp_ex* qp, ibv_cq_ex* cq, const mlx5dv
   if (!ok) state.SkipWithError("an operation failed");
 }
 
-void RequireLibrarysOwn(void* function) {
-  Dl_info found{};
-  Must(dladdr(function, &found) != 0 && strstr(found.dli_fname, "libmlx5") ? 0 : EINVAL,
-       "finding libmlx5's own data path");
-}
-
 int Run() {
   setenv("MLX5_SINGLE_THREADED", "1", /*replace=*/1);
   const Adapter adapter;
@@ -91,13 +66,7 @@ int Run() {
   objects.qp = {plain_qp.get(), &queue};
   objects.cq = {plain_cq.get(), &ring};
   Must(mlx5dv_init_obj(&objects, MLX5DV_OBJ_QP | MLX5DV_OBJ_CQ), "mlx5dv_init_obj");
-  Must(queue.bf.size != 0 ? 0 : EINVAL, "finding a BlueFlame register");
-  // A child's copy of the rings has no adapter behind it.
-  if (int status = 0; const pid_t child = fork()) return waitpid(child, &status, 0) < 0 || status;
-  char* doorbell = static_cast<char*>(queue.bf.reg);
-  void* page = doorbell - reinterpret_cast<uintptr_t>(doorbell) % kPage;
-  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
-  Must(mmap(page, kPage, PROT_READ | PROT_WRITE, flags, -1, 0) == page ? 0 : -1, "mmap");
+  CutOffFromAdapter(queue);
   benchmark::RegisterBenchmark("libmlx5_post", Measure, qp, cq, ring);
   benchmark::RunSpecifiedBenchmarks();
   std::cout.flush();

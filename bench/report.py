@@ -12,6 +12,7 @@ from typing import Any
 
 from across_processes import measure_across_processes
 from subnet import measure_subnet
+from trading import measure_trading
 
 ROUNDS = 15
 STEPS = 10_000
@@ -117,6 +118,7 @@ def main() -> None:
     arguments = parser.parse_args()
     rows = measure_data_path(arguments.binaries) + measure_across_processes(arguments.binaries)
     rows += measure_subnet(arguments.binaries)
+    rows += measure_trading(arguments.binaries)
     if not arguments.no_guests:
         rows += time_boots(arguments.binaries, arguments.kernel)
     print("| Work | Wick | Baseline | Ratio |\n|---|---|---|---|")

@@ -52,13 +52,17 @@ wick_test(device_tests
   driver/traffic_test.cc
 )
 
+wick_test(own_port_test driver/own_port_test.cc)  # So does this, given an Ethernet port.
+
 wick_test(property_tests driver/paging_property_test.cc emu/rc_property_test.cc)
 target_link_libraries(property_tests PRIVATE rapidcheck)
 set_target_properties(property_tests PROPERTIES UNITY_BUILD OFF)
 
 wick_test(unit_tests
   driver/device_faults_test.cc
+  driver/ethernet_test.cc
   driver/paging_test.cc
+  driver/replay_test.cc
   driver/startup_test.cc
   driver/vfio_setup_test.cc
   emu/command_interface_test.cc
@@ -78,6 +82,7 @@ wick_test(unit_tests
 target_compile_definitions(unit_tests PRIVATE WICK_SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples")
 
 wick_python_test(tools/cli_test.py)
+wick_python_test(tools/feed_handler_test.py)
 wick_python_test(package/package_test.py LABEL package)
 
 # These use only rdma-core's libraries. They run under wick run, and in a guest.
@@ -95,6 +100,7 @@ wick_python_test(shim/verbs_test.py)
 wick_python_test(shim/fabric_test.py LABEL stock)
 wick_python_test(shim/launcher_test.py LABEL stock)
 wick_python_test(shim/programs_test.py LABEL stock)
+wick_python_test(shim/raw_packet_test.py LABEL stock)
 pkg_check_modules(MPI REQUIRED IMPORTED_TARGET ompi-c)
 add_executable(mpi_program shim/mpi_program.cc)
 target_compile_definitions(mpi_program PRIVATE OMPI_SKIP_MPICXX)
@@ -105,6 +111,7 @@ wick_python_test(shim/ucx_test.py LABEL stock)
 # Needs a guest's Soft-RoCE, so only vfio_test.py runs it.
 add_executable(soft_roce_test interop/soft_roce_test.cc)
 target_link_libraries(soft_roce_test PRIVATE test_support PkgConfig::WICK_RDMA)
+wick_python_test(interop/ethernet_test.py LABEL guest)
 wick_python_test(interop/linux_drivers_test.py LABEL guest)
 wick_python_test(interop/vfio_test.py LABEL guest)
 wick_python_test(interop/vm_launcher_test.py LABEL guest)

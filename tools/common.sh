@@ -53,10 +53,10 @@ install_for_building() {
 
 install_for_testing() {
   install_for_building
-  install_missing busybox-static git ibverbs-providers ibverbs-utils infiniband-diags iproute2 \
-    kmod libbenchmark-dev libfabric-bin libgmock-dev libgtest-dev libopenmpi-dev librapidcheck-dev \
-    openmpi-bin perftest python3 python3-pyverbs python3-scapy qemu-system-x86 qperf \
-    rdmacm-utils tshark ucx-utils util-linux valgrind xz-utils
+  install_missing busybox-static ethtool git ibverbs-providers ibverbs-utils infiniband-diags \
+    iproute2 iputils-ping kmod libbenchmark-dev libfabric-bin libgmock-dev libgtest-dev \
+    libopenmpi-dev librapidcheck-dev openmpi-bin perftest python3 python3-pyverbs python3-scapy \
+    qemu-system-x86 qperf rdmacm-utils tshark ucx-utils util-linux valgrind xz-utils
   install_missing ibsim-utils opensm
 }
 

@@ -60,12 +60,15 @@ wick_shim_library(wick-kernel src/kernel/exports.map
   src/uverbs/devx_rules.cc
   src/uverbs/devx_verbs.cc
   src/uverbs/doorbells.cc
+  src/uverbs/flow_verbs.cc
   src/uverbs/hooks.cc
   src/uverbs/memory_verbs.cc
   src/uverbs/qp_state_verbs.cc
   src/uverbs/qp_verbs.cc
+  src/uverbs/raw_packet.cc
   src/uverbs/request.cc
   src/uverbs/srq_verbs.cc
+  src/uverbs/wq_verbs.cc
   src/uverbs/xrc.cc
 )
 target_include_directories(wick-kernel PRIVATE ${PROJECT_SOURCE_DIR}/driver/src)

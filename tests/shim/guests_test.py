@@ -1,5 +1,6 @@
 """Guests on a shared fabric: beside processes, beside each other, and counted by it."""
 
+import filecmp
 import os
 import re
 import shutil
@@ -62,6 +63,34 @@ class Guests(GuestTest):
         output = "".join(guest.finish(seconds=400).out for guest in guests)
         crcs = re.findall(r'"crc32": "(\w+)"', output)
         self.assertEqual((len(crcs), len(set(crcs)), output.count('"device": "vfio:')), (2, 1, 2))
+
+    def test_two_guests_on_ethernet_ping_move_a_file_and_rping(self):
+        (self.folder / "sent").write_bytes(os.urandom(3 << 20))
+        warnings = "! dmesg --level emerg,alert,crit,err,warn | grep 'mlx5\\|eth0'"
+        server = self.guest(1, f"""
+            modprobe rdma_ucm
+            rping -s -a 198.18.0.1 -V -C 10 & server=$!
+            busybox nc -l -p 7000 -e cat sent &
+            until rdma resource show cm_id | grep -q LISTEN && ss -Hltn | grep -q .; do
+              sleep 0.1
+            done
+            touch listening
+            wait $server
+            ping -c 2 -i 0.1 198.18.0.2
+            touch pinged
+            {warnings}""", "--link", "roce")
+        client = self.guest(2, f"""
+            modprobe rdma_ucm
+            until [ -e listening ]; do sleep 0.1; done
+            ping -c 2 -i 0.1 198.18.0.1
+            bash -c 'cat </dev/tcp/198.18.0.1/7000 >received'
+            rping -c -a 198.18.0.1 -V -v -C 10
+            until [ -e pinged ]; do sleep 0.1; done
+            {warnings}""", "--link", "roce")
+        for guest in (client, server):
+            self.assertIn(" 0% packet loss", guest.finish(seconds=400).out)
+        self.assertEqual(client.out.count("ping data: rdma-ping-"), 10)
+        self.assertTrue(filecmp.cmp(self.folder / "sent", self.folder / "received", shallow=False))
 
     def check_paging(self, start):
         """`start` runs a script on node 1, which waits after each step for it to be counted."""

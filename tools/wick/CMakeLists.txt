@@ -10,6 +10,7 @@ add_executable(wick
   fabric/status.cc
   info.cc
   main.cc
+  play.cc
   run/run.cc
   run/sysfs_tree.cc
   selftest/paging.cc

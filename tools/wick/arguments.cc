@@ -24,6 +24,7 @@ struct Arguments {
   std::string model = "cx6", manager = "builtin", seed = "1", bind = "mlx5", nodes = "1";
   std::optional<std::string> link{}, pose{}, pcap{}, address{}, topology{};
   std::vector<std::string> faults{}, command{};
+  std::string pace = "captured";
   bool no_adapter = false;
   const CLI::App* chosen = nullptr;
 };
@@ -157,6 +158,25 @@ void AddRun(CLI::App& app, Arguments& arguments) {
       ->capture_default_str();
 }
 
+void AddPlay(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = AddCommand(app, Command::kPlay, "play",
+                                 "Play a capture into an Ethernet port of a fabric", arguments);
+  PlayOptions& play = arguments.out.play;
+  command.add_option("FILE", play.file, "In pcap or pcapng")->required();
+  command.add_option("--fabric", arguments.out.fabric, "The fabric, which must be up")
+      ->type_name("NAME")
+      ->required();
+  command.add_option("--node", play.node, "The node that receives")
+      ->check(CLI::Range(1U, internal::kSharedNodes))
+      ->capture_default_str();
+  command.add_option("--pace", arguments.pace, "The capture's own, or as fast as it is taken")
+      ->transform(OneOf({"captured", "full"}))
+      ->capture_default_str();
+  command.add_flag("--pad", play.replay.pad, "Pad frames of under 60 bytes");
+  AddJson(command, arguments);
+  command.footer("To play into a program that opens emu, set WICK_DEVICE=emu:play=FILE");
+}
+
 void AddFabric(CLI::App& app, Arguments& arguments) {
   CLI::App& fabric = *app.add_subcommand("fabric", "Manage the fabrics that commands share");
   fabric.require_subcommand(1);
@@ -230,6 +250,10 @@ absl::Status CheckDevice(const Arguments& arguments, CommonOptions& options) {
                                       "' is not an IPv4 or IPv6 address");
   }
   const bool emulated = name.kind == DeviceName::Kind::kEmulated;
+  if (emulated && !name.address.empty()) {
+    return absl::InvalidArgumentError("the settings in " + options.device +
+                                      " are for programs; give wick --device emu and its options");
+  }
   for (const CLI::Option* option : arguments.chosen->get_option_group("Emulator")->get_options()) {
     if (!emulated && option->count() != 0) {
       return absl::InvalidArgumentError(option->get_name() + " applies only to --device emu, not " +
@@ -308,6 +332,7 @@ absl::Status Check(const Arguments& arguments) {
   if (out.status_format != "summary" && !out.fabric) {
     return absl::InvalidArgumentError("--format " + out.status_format + " needs a fabric's name");
   }
+  WICK_ASSIGN_OR_RETURN(out.play.replay.pace, emu::ParsePace(arguments.pace));
   switch (out.command) {
     case Command::kVm: return CheckVm(arguments, out.vm);
     case Command::kRun: return CheckRun(arguments, out.run);
@@ -330,6 +355,7 @@ absl::Status ParseArguments(std::span<char*> words, Invocation& invocation) {
                    "Show an adapter's identity, limits, port and health", arguments);
   AddRun(app, arguments);
   AddVm(app, arguments);
+  AddPlay(app, arguments);
   AddFabric(app, arguments);
 
   // The user's command is cut off here, so that the parser cannot alter its words.
@@ -342,7 +368,7 @@ absl::Status ParseArguments(std::span<char*> words, Invocation& invocation) {
   try {
     app.parse(static_cast<int>(words.size()), words.data());
     if (arguments.chosen == nullptr)
-      throw CLI::RequiredError("A command (selftest, info, run, vm or fabric)");
+      throw CLI::RequiredError("A command (selftest, info, run, vm, play or fabric)");
   } catch (const CLI::Success& help) {
     app.exit(help);
     invocation = {};

@@ -14,6 +14,7 @@ struct Invocation {
     kInfo,
     kVm,
     kRun,
+    kPlay,
     kFabricUp,
     kFabricStatus,
     kFabricLink,
@@ -26,6 +27,7 @@ struct Invocation {
   SelftestOptions selftest;
   VmOptions vm;
   RunOptions run;
+  PlayOptions play;
   std::optional<std::string> fabric;
   std::string status_format = "summary";
   struct {

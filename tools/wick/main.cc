@@ -64,6 +64,7 @@ absl::Status RunOwnCommand(const Invocation& invocation, Json& result) {
   switch (invocation.command) {
     case kSelftest: return RunSelftest(common, invocation.selftest, result);
     case kInfo: return RunInfo(common, result);
+    case kPlay: return RunPlay(fabric, invocation.play, common.json, result);
     case kFabricUp: return SharedFabric::BringUp(fabric, common.emulator);
     case kFabricStatus:
       return invocation.status_format == "summary"

@@ -37,12 +37,20 @@ struct SelftestOptions {
   std::optional<std::string> connect;
 };
 
+struct PlayOptions {
+  std::string file;
+  uint32_t node = 1;
+  emu::ReplayOptions replay;
+};
+
 // Each prints for people unless `json` is set, and fills in `result` either way.
 absl::Status RunInfo(const CommonOptions& common, Json& result);
 // Of one fabric, or else of all this user's.
 absl::Status RunFabricStatus(const std::optional<std::string>& name, bool json, Json& result);
 // Prints it as a topology file, or for Graphviz.
 absl::Status RunFabricTopology(const std::string& name, bool for_graphviz, bool json, Json& result);
+absl::Status RunPlay(const std::string& fabric_name, const PlayOptions& options, bool json,
+                     Json& result);
 absl::Status RunSelftest(const CommonOptions& common, const SelftestOptions& options, Json& result);
 
 }  // namespace wick::tool

@@ -43,6 +43,7 @@ class Context final : public File {
   uint16_t uid = 0;                                        // Zero without DevX.
   std::optional<mlx5_ib_alloc_ucontext_resp> description;  // Set by the first command.
   std::shared_ptr<EventFile> default_events;
+  std::weak_ptr<TransportDomain> transport_domain;  // Its raw-packet QPs keep it.
 
  private:
   void OpenAgain(int theirs);

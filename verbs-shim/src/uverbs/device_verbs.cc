@@ -4,7 +4,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "uverbs/clock_pages.h"
-#include "uverbs/request.h"
+#include "uverbs/raw_packet.h"
 
 namespace wick::shim {
 namespace {
@@ -73,6 +73,7 @@ uint32_t CapabilityFlags(const fw::GeneralCaps& caps) {
                    IB_UVERBS_DEVICE_MEM_MGT_EXTENSIONS;
   if (caps.pkv()) flags |= IB_UVERBS_DEVICE_BAD_PKEY_CNTR;
   if (caps.qkv()) flags |= IB_UVERBS_DEVICE_BAD_QKEY_CNTR;
+  if (caps.eth_net_offloads()) flags |= IB_UVERBS_DEVICE_RAW_IP_CSUM;
   if (caps.xrc()) flags |= IB_UVERBS_DEVICE_XRC;
   if (caps.imaicl()) flags |= IB_UVERBS_DEVICE_MEM_WINDOW | IB_UVERBS_DEVICE_MEM_WINDOW_TYPE_2B;
   return flags;
@@ -159,6 +160,7 @@ void QueryDeviceFully(Request& request, const ib_uverbs_ex_query_device& in,
   if (request.hca.caps().cq_moderation()) out.cq_moderation_caps = {UINT16_MAX, kLongestPeriod, 0};
   out.max_dm_size = request.hca.device_memory_bytes();
   mlx5_ib_query_device_resp driver = DescribeCompletions(request.hca.caps());
+  DescribeRawPackets(request.hca, out, driver);
   driver.response_length = std::min(sizeof(driver), request.SizeOf(UVERBS_ATTR_UHW_OUT));
   request.DriverOut(driver);
 }
@@ -294,6 +296,7 @@ mlx5_ib_alloc_ucontext_resp DescribeContext(const Hca& hca) {
   }
   out.response_length = sizeof(out);
   out.cqe_version = 1;
+  out.eth_min_inline = LeastInlineHeader(hca);
   out.cmds_supp_uhw = MLX5_USER_CMDS_SUPP_UHW_QUERY_DEVICE | MLX5_USER_CMDS_SUPP_UHW_CREATE_AH;
   out.clock_info_versions = 1 << MLX5_IB_CLOCK_INFO_V1;
   out.log_uar_size = fw::kPageShift;

@@ -44,8 +44,9 @@ void Subscription::Deliver(Kernel& kernel, const fw::Eqe& event) const {
 DevxObject::DevxObject(Hca& adapter, Bytes input, MutableBytes output) : Object(adapter) {
   HoldNamedBy(input);
   Create(input, output);
-  id_ = {devx::OpcodeOf(input), fw::Load<fw::AllocPd::Reply>(output.data()).pd()};
+  id_ = {devx::OpcodeOf(input), internal::CreatedNumber(input, output)};
   if (id_.creator == fw::CreateQp::kOpcode) WatchQp(devx::Peek<fw::CreateQp>(input));
+  if (id_.creator == fw::CreateSq::kOpcode) WatchSq(devx::Peek<fw::CreateSq>(input).ctx().wq());
   if (id_.creator == fw::CreateCq::kOpcode) WatchCq(devx::Peek<fw::CreateCq>(input).cqc());
   if (sinks() != nullptr) (*sinks())[id_.number] = this;
   if (sinks() == &hca.qps) hca.doorbells->AddQueue();
@@ -83,6 +84,8 @@ Hca::Sinks* DevxObject::sinks() const {
   switch (id_.creator) {
     case fw::CreateCq::kOpcode: return &hca.cqs;
     case fw::CreateQp::kOpcode:
+    case fw::CreateSq::kOpcode:
+    case fw::CreateRq::kOpcode:
     case fw::CreateDct::kOpcode: return &hca.qps;
     case fw::CreateRmp::kOpcode:
     case fw::CreateXrcSrq::kOpcode: return &hca.srqs;
@@ -104,6 +107,15 @@ void DevxObject::WatchQp(const fw::CreateQp& command) {
   send_bell_.emplace(
       uar->page, id_.number, ring,
       RecordInUmem(hca, context.dbr_umem_id(), context.dbr_addr()) + fw::kSendRecord);
+}
+
+void DevxObject::WatchSq(const fw::WorkQueueContext& ring) {
+  const auto uar = hca.FindNumbered<Uar>({fw::AllocUar::kOpcode, ring.uar_page()});
+  Require(uar != nullptr);
+  send_bell_.emplace(uar->page, id_.number,
+                     Bytes(PlaceInUmem(hca, ring.wq_umem_id(), ring.wq_umem_offset()),
+                           size_t{fw::kBlockBytes} << ring.log_wq_sz()),
+                     RecordInUmem(hca, ring.dbr_umem_id(), ring.dbr_addr()) + fw::kSendRecord);
 }
 
 void DevxObject::WatchCq(const fw::CqContext& context) {

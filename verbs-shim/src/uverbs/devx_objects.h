@@ -2,6 +2,7 @@
 #pragma once
 
 #include "uverbs/objects.h"
+#include "wick/fw/ethernet.h"
 
 namespace wick::shim {
 
@@ -33,6 +34,7 @@ class DevxObject final : public Object, public EventSink {
   ObjectId id() const override { return id_; }
   SendBell* send_bell() override { return send_bell_ ? &*send_bell_ : nullptr; }
   void OnEvent(const fw::Eqe& event) override;
+  const FirmwareObject* on_adapter() const { return object_.get(); }
   // Keeps what a command names from being destroyed before this.
   void HoldNamedBy(Bytes input);
 
@@ -42,6 +44,7 @@ class DevxObject final : public Object, public EventSink {
   void Create(Bytes input, MutableBytes output);
   Hca::Sinks* sinks() const;
   void WatchQp(const fw::CreateQp& command);
+  void WatchSq(const fw::WorkQueueContext& ring);
   void WatchCq(const fw::CqContext& context);
 
   std::vector<std::shared_ptr<void>> parents_;

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_split.h"
 #include "wick/fw/decode.h"
+#include "wick/fw/ethernet.h"
 
 namespace wick::shim::devx {
 namespace {
@@ -145,6 +146,36 @@ std::vector<ObjectId> NamedBy(Bytes input) {
       return {Id<AllocPd>(queue.pd()), Id<CreateUmem>(queue.wq_umem_id()),
               Id<CreateUmem>(queue.dbr_umem_id())};
     }
+    case CreateSq::kOpcode: {
+      const SqContext queue = Peek<CreateSq>(input).ctx();
+      return {Id<AllocPd>(queue.wq().pd()),
+              Id<AllocUar>(queue.wq().uar_page()),
+              Id<CreateCq>(queue.cqn()),
+              Id<CreateTis>(queue.tis_num_0()),
+              Id<CreateUmem>(queue.wq().wq_umem_id()),
+              Id<CreateUmem>(queue.wq().dbr_umem_id())};
+    }
+    case CreateRq::kOpcode: {
+      const RqContext queue = Peek<CreateRq>(input).ctx();
+      return {Id<AllocPd>(queue.wq().pd()), Id<CreateCq>(queue.cqn()),
+              Id<CreateUmem>(queue.wq().wq_umem_id()), Id<CreateUmem>(queue.wq().dbr_umem_id())};
+    }
+    case CreateRqt::kOpcode:
+    case ModifyRqt::kOpcode: {
+      std::vector<ObjectId> queues;
+      for (size_t at = sizeof(CreateRqt); at + sizeof(u32) <= input.size(); at += sizeof(u32)) {
+        queues.push_back(Id<CreateRq>(Be32(Load<u32>(&input[at]))));
+      }
+      return queues;
+    }
+    case CreateTis::kOpcode:
+      return {Id<AllocTransportDomain>(Peek<CreateTis>(input).ctx().transport_domain())};
+    case CreateTir::kOpcode: {
+      const TirContext tir = Peek<CreateTir>(input).ctx();
+      return {Id<AllocTransportDomain>(tir.transport_domain()),
+              tir.disp_type() == 0 ? Id<CreateRq>(tir.inline_rqn())
+                                   : Id<CreateRqt>(tir.indirect_table())};
+    }
     case CreateXrcSrq::kOpcode: {
       const auto in = Peek<CreateXrcSrq>(input);
       return {Id<AllocPd>(in.ctx().pd()), Id<AllocXrcd>(in.ctx().xrcd()),
@@ -171,9 +202,12 @@ void Confine(MutableBytes input, uint16_t uid) {
   Edit<CreateQp>(input, [](CreateQp& in) {
     in.set_wq_umem_valid(true).set_qpc(in.qpc().set_dbr_umem_valid(true));
   });
-  Edit<CreateRmp>(input, [](CreateRmp& in) {
+  const auto confine_ring = [](auto& in) {
     in.set_ctx(in.ctx().set_wq(in.ctx().wq().set_wq_umem_valid(true).set_dbr_umem_valid(true)));
-  });
+  };
+  Edit<CreateRmp>(input, confine_ring);
+  Edit<CreateSq>(input, confine_ring);
+  Edit<CreateRq>(input, confine_ring);
   Edit<CreateXrcSrq>(input, [](CreateXrcSrq& in) {
     in.set_xrc_srq_umem_valid(true).set_ctx(in.ctx().set_dbr_umem_valid(true));
   });

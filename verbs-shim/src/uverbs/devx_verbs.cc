@@ -5,6 +5,7 @@
 
 #include "uverbs/devx_objects.h"
 #include "uverbs/devx_rules.h"
+#include "uverbs/raw_packet.h"
 #include "uverbs/request.h"
 #include "wick/fw/decode.h"
 
@@ -85,9 +86,12 @@ void ModifyObject(Request& request) {
   const ObjectId subject = devx::ModifiedBy(input);
   RequireAllowed(subject && subject == object->id(), input, "modifying that object");
   SendBell* bell = object->send_bell();
-  if (bell != nullptr) bell->BeforeTransition(devx::OpcodeOf(input));
+  const uint16_t transition = devx::OpcodeOf(input) == fw::ModifySq::kOpcode
+                                  ? AsQpTransition(devx::Peek<fw::ModifySq>(input).ctx().state())
+                                  : devx::OpcodeOf(input);
+  if (bell != nullptr) bell->BeforeTransition(transition);
   Execute(request, input, MLX5_IB_ATTR_DEVX_OBJ_MODIFY_CMD_OUT);
-  if (bell != nullptr) bell->AfterTransition(devx::OpcodeOf(input));
+  if (bell != nullptr) bell->AfterTransition(transition);
   if (auto* own = dynamic_cast<DevxObject*>(object.get())) own->HoldNamedBy(input);
 }
 

@@ -10,6 +10,8 @@ namespace wick::shim {
 
 class Context;
 class XrcDomain;
+struct RawPacketParts;
+struct TransportDomain;
 
 struct Object {
   explicit Object(Hca& adapter) : hca(adapter) {}
@@ -164,6 +166,7 @@ struct QueuePair final : EventSink {
   std::shared_ptr<internal::SrqState> xrc_placeholder;
   QueueMemory memory;
   std::unique_ptr<FirmwareObject> object;
+  std::shared_ptr<RawPacketParts> raw;  // In place of the object, for a raw-packet QP.
   uint32_t number = 0;
   uint16_t uid = 0;
   ib_uverbs_qp_type type{};  // Both ends of DC have the driver's.
@@ -185,6 +188,7 @@ struct Qp final : Object {
   ~Qp() override;
   bool IsBusy() const override { return !pair->groups.empty(); }
   ObjectId id() const override {
+    if (pair->raw) return {};
     return {pair->dc_target ? fw::CreateDct::kOpcode : fw::CreateQp::kOpcode, pair->number};
   }
   SendBell* send_bell() override { return pair->bell ? &*pair->bell : nullptr; }

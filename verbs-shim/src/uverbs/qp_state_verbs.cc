@@ -1,5 +1,6 @@
 // Verbs that move a QP between its states, and that read its attributes back.
 #include "uverbs/dc_target.h"
+#include "uverbs/raw_packet.h"
 
 namespace wick::shim {
 namespace {
@@ -176,6 +177,7 @@ void ModifyQp(Request& request, const ib_uverbs_modify_qp& in, NoReply&) {
   Require(in.attr_mask < IBV_QP_DEST_QPN << 1, EOPNOTSUPP);
   Require(!request.hca.has_failed() || in.qp_state == IBV_QPS_ERR, EIO);
   QueuePair& qp = *request.Find<Qp>(in.qp_handle)->pair;
+  if (qp.raw) return ModifyRawPacketQp(qp, in);
   qp.dc_target ? ModifyDcTarget(request, in, qp) : Modify(qp, in);
 }
 
@@ -212,17 +214,22 @@ void DescribePath(const fw::AddressPath& path, bool is_ethernet, ib_uverbs_qp_de
 void QueryQp(Request& request, const ib_uverbs_query_qp& in, ib_uverbs_query_qp_resp& out) {
   QueuePair& qp = *request.Find<Qp>(in.qp_handle)->pair;
   if (qp.dc_target) return QueryDcTarget(qp, in.attr_mask, out);
-  const fw::QpContext context = request.hca.Call(fw::QueryQp().set_qpn(qp.number)).qpc();
-  const fw::AddressPath path = context.primary_address_path();
-  qp.state = VerbsState(context.state());
-  out.qp_state = out.cur_qp_state = qp.state;
-  if (qp.type != IB_UVERBS_QPT_UD) DescribePath(path, request.hca.port.is_ethernet(), out.dest);
   out.max_send_wr = qp.cap.max_send_wr;
   out.max_recv_wr = qp.cap.max_recv_wr;
   out.max_send_sge = qp.cap.max_send_sge;
   out.max_recv_sge = qp.cap.max_recv_sge;
   out.max_inline_data = qp.cap.max_inline_data;
   out.sq_sig_all = qp.signals_all;
+  if (qp.raw) {
+    out.qp_state = out.cur_qp_state = QueryRawPacketQp(qp);
+    out.port_num = 1;
+    return;
+  }
+  const fw::QpContext context = request.hca.Call(fw::QueryQp().set_qpn(qp.number)).qpc();
+  const fw::AddressPath path = context.primary_address_path();
+  qp.state = VerbsState(context.state());
+  out.qp_state = out.cur_qp_state = qp.state;
+  if (qp.type != IB_UVERBS_QPT_UD) DescribePath(path, request.hca.port.is_ethernet(), out.dest);
   out.qkey = context.q_key();
   out.rq_psn = context.next_rcv_psn();
   out.sq_psn = context.next_send_psn();

@@ -1,6 +1,7 @@
 // Verbs that make and destroy QPs.
 #include "uverbs/dc_target.h"
 #include "uverbs/hooks.h"
+#include "uverbs/raw_packet.h"
 #include "uverbs/xrc.h"
 
 namespace wick::shim {
@@ -14,7 +15,6 @@ fw::ServiceType ServiceOf(uint64_t type) {
     case IB_UVERBS_QPT_XRC_INI:
     case IB_UVERBS_QPT_XRC_TGT: return fw::ServiceType::kXrc;
     case IB_UVERBS_QPT_DRIVER: return fw::ServiceType::kDci;
-    case IB_UVERBS_QPT_RAW_PACKET: Fail(EOPNOTSUPP);
     default: Fail(EINVAL);
   }
 }
@@ -121,16 +121,17 @@ void NewQp(Request& request) {
   Hca& hca = request.hca;
   const auto type = request.In<uint64_t>(UVERBS_ATTR_CREATE_QP_TYPE);
   const auto element = request.In<uint64_t>(UVERBS_ATTR_CREATE_QP_USER_HANDLE);
-  auto context = fw::QpContext()
-                     .set_st(ServiceOf(type))
-                     .set_pm_state(fw::kPathMigrated)
-                     .set_ts_format(hca.state.TimestampFormat());
+  const bool is_raw = type == IB_UVERBS_QPT_RAW_PACKET;
+  auto context =
+      fw::QpContext().set_pm_state(fw::kPathMigrated).set_ts_format(hca.state.TimestampFormat());
+  if (!is_raw) context.set_st(ServiceOf(type));
   Require(!request.Has(UVERBS_ATTR_CREATE_QP_SOURCE_QPN) &&
-              !request.Has(UVERBS_ATTR_CREATE_QP_IND_TABLE_HANDLE),
+              (is_raw || !request.Has(UVERBS_ATTR_CREATE_QP_IND_TABLE_HANDLE)),
           EOPNOTSUPP);
   const uint64_t flags =
       request.Flags(UVERBS_ATTR_CREATE_QP_FLAGS,
-                    IB_UVERBS_QP_CREATE_BLOCK_MULTICAST_LOOPBACK | IB_UVERBS_QP_CREATE_SQ_SIG_ALL);
+                    IB_UVERBS_QP_CREATE_BLOCK_MULTICAST_LOOPBACK | IB_UVERBS_QP_CREATE_SQ_SIG_ALL |
+                        (is_raw ? IB_UVERBS_QP_CREATE_CVLAN_STRIPPING : 0));
   context.set_block_lb_mc((flags & IB_UVERBS_QP_CREATE_BLOCK_MULTICAST_LOOPBACK) != 0);
   const Notifier events = request.AsyncNotifier(UVERBS_ATTR_CREATE_QP_EVENT_FD, element);
 
@@ -146,7 +147,10 @@ void NewQp(Request& request) {
     pair->domain = xrcd->domain;
   }
   const auto wanted = request.DriverIn<mlx5_ib_create_qp>();
-  if (type == IB_UVERBS_QPT_DRIVER && (wanted.flags & MLX5_QP_FLAG_TYPE_DCT) != 0) {
+  mlx5_ib_create_qp_resp made{};
+  if (is_raw) {
+    made = CreateRawPacketQp(request, flags, *pair);
+  } else if (type == IB_UVERBS_QPT_DRIVER && (wanted.flags & MLX5_QP_FLAG_TYPE_DCT) != 0) {
     Require((wanted.flags & ~(MLX5_QP_FLAG_TYPE_DCT | MLX5_QP_FLAG_SCATTER_CQE)) == 0);
     FindParents(request, *pair);
     PrepareDcTarget(wanted, *pair);
@@ -159,7 +163,7 @@ void NewQp(Request& request) {
   request.SetValue(UVERBS_ATTR_CREATE_QP_HANDLE, request.Add(qp));
   request.Out(UVERBS_ATTR_CREATE_QP_RESP_CAP, pair->cap);
   request.Out(UVERBS_ATTR_CREATE_QP_RESP_QP_NUM, pair->number);
-  request.DriverOut(mlx5_ib_create_qp_resp{});
+  request.DriverOut(made);
   HookQp(request, element, *qp);
 }
 

@@ -165,6 +165,8 @@ Verbs AddressVerbs();
 Verbs XrcVerbs();
 Verbs DeviceMemoryVerbs();
 Verbs DevxVerbs();
+Verbs WqVerbs();
+Verbs FlowVerbs();
 
 mlx5_ib_alloc_ucontext_resp DescribeContext(const Hca& hca);
 // All share one event queue.

@@ -205,12 +205,14 @@ void Member::CountBadFrame(const Packet& as_sent) {
 }
 
 void Member::Drain() {
-  peers_->Drain([this](MemberId seat) { adapter_->ReleaseSenders(seat); });
+  peers_->Drain([this](MemberId seat) {
+    if (adapter_ != nullptr) adapter_->ReleaseSenders(seat);
+  });
 }
 
 void Member::ReadNews(absl::FunctionRef<void(const Packet&)> take) {
   news_read_ = seat_.news.load();
-  adapter_->SyncPort();
+  SyncPort();
   while (!is_lost_) {
     const absl::StatusOr<Message> news = ReceiveMessage(inbox_.get(), MSG_DONTWAIT);
     if (absl::IsDeadlineExceeded(news.status())) break;
@@ -218,7 +220,7 @@ void Member::ReadNews(absl::FunctionRef<void(const Packet&)> take) {
       is_lost_ = true;
       on_lost();
     } else if (news->kind == message::Kind::kManagement) {
-      adapter_->SyncPort();
+      SyncPort();
       StoredPacket(news->Tail<message::Management>()).Visit([&](const Packet& packet) {
         Arrive(news->Body<message::Management>().sender, packet);
         take(packet);
@@ -246,8 +248,12 @@ void Member::Tick(Time now) {
   PublishCounters();
 }
 
+void Member::SyncPort() {
+  if (adapter_ != nullptr) adapter_->SyncPort();
+}
+
 void Member::PublishCounters() {
-  adapter_->SyncPort();
+  SyncPort();
   if (cable_) cable_->PublishCounters();
 }
 

@@ -16,7 +16,7 @@ class Member final : public Trunk {
                                                       ReportSink report);
   ~Member();
 
-  // The adapter whose QPs wait when a ring is full. Call it before all below.
+  // The adapter whose QPs wait when a ring is full. A member without one sends only frames.
   void Attach(Adapter& adapter) {
     adapter_ = &adapter;
     if (cable_) adapter.AttachPort(cable_->attachment);
@@ -105,6 +105,7 @@ class Member final : public Trunk {
   MemberId OwnerAt(uint32_t node, const Packet& packet) const;
   void ReadNews(absl::FunctionRef<void(const Packet&)> take);
   void Drain();
+  void SyncPort();
   void Capture(Bytes frame) const;
   void CaptureArrival(MemberId sender, const Packet& packet) const;
   void Complain(const absl::Status& status);

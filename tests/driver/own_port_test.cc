@@ -1,0 +1,47 @@
+// A port's frames to itself, on whichever Ethernet device $WICK_DEVICE names.
+#include "driver/ethernet_support.h"
+
+namespace wick::testing {
+namespace {
+
+TEST(OwnPort, SteersSpreadsDropsCountsAndStamps) {
+  const std::string name = DeviceName::Default();
+  Device device = Must(OpenDevice(name == "emu" ? "emu:roce" : name));
+  Must(device.WaitForPort());
+  Station self(device, {.depth = 8});
+  RxQueue second = Must(RxQueue::Create(self.port));
+  Clock clock = Must(Clock::Create(device));
+  const auto to_port = [](Pattern<uint16_t> port) {
+    return Match{.protocol = IpProtocol::kUdp, .destination_port = port};
+  };
+  const Rule steer = Must(Rule::Steer(self.port, to_port({0x100, 0xff00}), self.rx,
+                                      {.tag = 77, .priority = 2, .counted = true}));
+  const Rule drop = Must(Rule::Drop(self.port, to_port(0x101), {.priority = 1, .counted = true}));
+  const Rule spread = Must(
+      Rule::Spread(self.port, to_port(1766), std::array<const RxQueue*, 2>{&second, &self.rx}));
+  const auto send = [&](const UdpAddress& from, const UdpAddress& to, size_t size = 0) {
+    Must(self.tx.Send(Must(UdpFrame(from, to, Octets(size, 5)))));
+    for (SentFrame sent; !self.tx.PollSent(sent);) Must(self.tx.status());
+  };
+
+  const int64_t before = clock.NowNanos();
+  send(self.At(1), self.At(0x101));
+  send(self.At(1), self.At(0x102), 1400);
+  const Frame frame = Must(self.rx.Wait(absl::Seconds(10)));
+  EXPECT_EQ(frame.tag(), 77);
+  EXPECT_EQ(Copy(frame.udp_payload()), Octets(1400, 5));
+  constexpr int64_t kGuestsErrorNanos = 50'000'000;
+  EXPECT_GE(clock.ToNanos(frame.timestamp()), before - kGuestsErrorNanos);
+  EXPECT_LE(clock.ToNanos(frame.timestamp()), clock.NowNanos() + kGuestsErrorNanos);
+
+  send({Ip("66.9.149.187"), 2794, self.port.mac()}, {Ip("161.142.100.80"), 1766, self.port.mac()});
+  EXPECT_EQ(Must(second.Wait(absl::Seconds(10))).hash(), 0x51ccc178);
+
+  for (int i = 0; i < 10; ++i) send(self.At(1), self.At(0x102));
+  EXPECT_EQ(self.counters().rx_out_of_buffer, 3);
+  EXPECT_EQ(Must(steer.QueryCounters()).packets, 11);
+  EXPECT_EQ(Must(drop.QueryCounters()).packets, 1);
+}
+
+}  // namespace
+}  // namespace wick::testing

@@ -1,0 +1,70 @@
+"""Raw-packet QPs, flows and RSS under `wick run`, and the cost of the trading path beside them."""
+
+import sys
+import unittest
+from pathlib import Path
+
+from harness import BUILD, ShimTest, wait_for
+
+sys.path += [str(Path(__file__).parents[2] / folder)
+             for folder in ("tests/interop", "tests/tools", "bench")]
+from feed_handler_test import pcap  # noqa: E402
+from guest import suite_results, unpack_suite  # noqa: E402
+from trading import measure_costs  # noqa: E402
+
+MAC = "00:02:c9:00:00:{:02x}"
+
+
+class RawPackets(ShimTest):
+    def test_rdma_cores_flows_and_rss(self):
+        unpack_suite(self.folder / "tests")
+        job = self.wick("run", "--link", "roce", "--expect-traffic", "--", "unshare", "-r",
+                        "/usr/bin/python3", "-B", "tests/run_tests.py", "--dev", "mlx5_0",
+                        "-k", "tests.test_flow.", "-k", "tests.test_rss_traffic.")
+        self.assertEqual(suite_results(job.err), {"passed": 6})
+
+    def start_perftest(self, node, command):
+        macs = f"-B {MAC.format(node)} -E {MAC.format(3 - node)}"
+        job = self.on_node(node, f"stdbuf -oL {command} -F {macs}", "--link", "roce",
+                           "--expect-traffic")
+        wait_for(lambda: "#bytes" in job.out or job.process.poll() is not None, command)
+        return job
+
+    def perftest(self, command):
+        server = self.start_perftest(1, f"{command} --server")
+        client = self.start_perftest(2, f"{command} --client").finish()
+        return server.finish().out, client.out
+
+    def test_bandwidth(self):
+        for output in self.perftest("raw_ethernet_bw -n 500"):
+            self.assertRegex(output, r"(?m)^ \d+ +500 ")
+
+    def test_latency(self):
+        for output in self.perftest("raw_ethernet_lat"):
+            self.assertRegex(output, r"(?m)^ \d+ +1000 ")
+
+    def test_a_capture_plays_into_a_verbs_program(self):
+        frame = bytes.fromhex((MAC.format(1) + MAC.format(2)).replace(":", "")) + bytes(48)
+        (self.folder / "cut").write_bytes(pcap([frame] * 501)[:-1])
+        play = ("play", "cut", "--fabric", "test")
+        self.assertIn("is not up", self.wick(*play, status=1).err)
+        for pace in ("captured", "full"):
+            server = self.start_perftest(1, "raw_ethernet_bw -n 500 --server")
+            self.assertIn("nothing on node 2", self.wick(*play, "--node", 2, status=1).err)
+            player = self.wick(*play, "--pace", pace, status=1)
+            self.assertIn("500 frames played", player.out)
+            self.assertIn("frame 501: truncated", player.err)
+            self.assertRegex(server.finish().out, r"(?m)^ \d+ +500 ")
+
+
+class Budgets(unittest.TestCase):
+    def test_instructions_allocations_and_system_calls(self):
+        fire, reply, peer = measure_costs(BUILD / "bin")
+        self.assertTrue(0 < fire.instructions <= 80, fire)
+        self.assertTrue(0 < reply.instructions <= peer.instructions / 3, (reply, peer))
+        for cost in (fire, reply):
+            self.assertEqual((cost.allocations, cost.system_calls), (0, 0))
+
+
+if __name__ == "__main__":
+    unittest.main()
