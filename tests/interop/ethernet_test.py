@@ -7,19 +7,20 @@ from guest import GuestTest, suite_results
 
 MARKET = f"/usr/bin/python3 -B {Path(__file__).with_name('market.py').resolve()}"
 # The ordinary NIC stands for another machine.
-SEPARATE = "ip netns add market; ip link set eth0 netns market"
+SET_UP = "ip netns add market; ip link set eth0 netns market; echo 8 >/proc/sys/vm/nr_hugepages"
 
 
 class EthernetGuest(GuestTest):
     def expect_trades(self, step):
         self.expect(step, "IGMP reported both groups", "50 orders came", "\n50 orders\n",
                     "first on A 25, first on B 25", "tick to trade: median")
+        self.assertRegex(self.output(step), r"HugetlbPages:\s+[1-9]")
 
 
 class KernelsDevice(EthernetGuest):
     OPTIONS = ["--link", "roce", "--outside-nic"]
     STEPS = {
-        "separate": SEPARATE,
+        "set up": SET_UP,
         "devx": f"WICK_DEVICE=devx:mlx5_0 {MARKET} eth0",
         "own port": "own_port_test",
         "ping": "ping -c 2 -i 0.1 198.18.0.254; ping -c 1 -M do -s 4000 198.18.0.254",
@@ -51,7 +52,7 @@ class KernelsDevice(EthernetGuest):
 class OwnDevice(EthernetGuest):
     OPTIONS = ["--link", "roce", "--outside-nic", "--bind", "vfio"]
     STEPS = {
-        "separate": SEPARATE + "; modprobe -a tun macvlan",
+        "set up": SET_UP + "; modprobe -a tun macvlan",
         "vfio": f"echo $WICK_DEVICE; {MARKET} eth0; ip -n market link set eth0 down",
         "own port": "own_port_test",
         "emu": f"""

@@ -53,6 +53,8 @@ def main(device):
                           text=True) as handler:
         try:
             assert handler.stdout.readline() == "ready\n"
+            with open(f"/proc/{handler.pid}/status") as status:
+                print(*(line for line in status if line.startswith("HugetlbPages")))
             await_reports(wire)
             client = socket.create_connection(recovery.getsockname())
             server, (peer, _) = recovery.accept()
