@@ -10,7 +10,8 @@ from pathlib import Path
 
 from harness import ShimTest, free_port, wait_for
 
-sys.path.append(str(Path(__file__).parent.parent / "interop"))
+sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("interop", "tools")]
+from feed_handler_test import pcap  # noqa: E402
 from guest import suite_results, unpack_suite  # noqa: E402
 
 SOFT_ROCE_ADDRESS = "198.18.255.254"
@@ -77,6 +78,7 @@ class Guests(GuestTest):
             touch listening
             wait $server
             ping -c 2 -i 0.1 198.18.0.2
+            until ethtool -S eth0 | grep 'rx_undersize_pkts_phy: 5'; do sleep 0.5; done
             touch pinged
             {warnings}""", "--link", "roce")
         client = self.guest(2, f"""
@@ -87,6 +89,10 @@ class Guests(GuestTest):
             rping -c -a 198.18.0.1 -V -v -C 10
             until [ -e pinged ]; do sleep 0.1; done
             {warnings}""", "--link", "roce")
+        wait_for(lambda: (self.folder / "listening").exists() or server.process.poll() is not None
+                 and server.finish(), "the server", 400)
+        (self.folder / "runts").write_bytes(pcap([b"\xff" * 59] * 5))
+        self.wick("play", "runts", "--fabric", "test", "--node", 1)
         for guest in (client, server):
             self.assertIn(" 0% packet loss", guest.finish(seconds=400).out)
         self.assertEqual(client.out.count("ping data: rdma-ping-"), 10)

@@ -25,6 +25,15 @@ bool AnyListener(Member& member, uint32_t node,
                              });
 }
 
+// Not on the receiver's node, which a guest would not share.
+absl::StatusOr<std::unique_ptr<Member>> JoinAnywhere(const SharedFabric& fabric) {
+  for (uint32_t node = emu::internal::kSharedNodes;; --node) {
+    auto member =
+        Member::Join(fabric.folder(), {0, node, message::Role::kProcess}, emu::PrintReport);
+    if (member.ok() || node == 1) return member;
+  }
+}
+
 absl::Status PlayInto(Member& member, uint32_t node, emu::Replay& replay) {
   if (!AnyListener(member, node, [](auto) { return true; })) {
     return absl::FailedPreconditionError(
@@ -62,9 +71,7 @@ absl::Status RunPlay(const std::string& fabric_name, const PlayOptions& options,
                      Json& result) {
   WICK_ASSIGN_OR_RETURN(const auto replay, emu::Replay::Open(options.file, options.replay));
   WICK_ASSIGN_OR_RETURN(const SharedFabric fabric, SharedFabric::Find(fabric_name));
-  WICK_ASSIGN_OR_RETURN(
-      const auto member,
-      Member::Join(fabric.folder(), {0, options.node, message::Role::kProcess}, emu::PrintReport));
+  WICK_ASSIGN_OR_RETURN(const auto member, JoinAnywhere(fabric));
   absl::Status played = PlayInto(*member, options.node, *replay);
   result["frames"] = replay->frames_played();
   result["frames_cut_short"] = replay->frames_cut_short();
