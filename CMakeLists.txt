@@ -14,6 +14,7 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 option(WICK_WERROR "Treat warnings as errors" OFF)
 option(WICK_UNITY "Build the emulator's data path as one unit, which makes it faster" ON)
+option(WICK_FUZZ "Build the fuzzer, as tools/fuzz does" OFF)
 set(WICK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(GNUInstallDirs)

@@ -34,9 +34,9 @@ def run_pair(server: list[str], client: list[str]) -> list[float]:
     return [float(word) for word in line.split()]
 
 
-def on_two_nodes(binaries: Path, command: str) -> list[float]:
+def on_two_nodes(binaries: Path, command: str, *options: str) -> list[float]:
     server, client = ([str(binaries / "wick"), "run", "--fabric", f"bench-{os.getpid()}", "--node",
-                       node, "--", *command.split()] for node in "12")
+                       node, *options, "--", *command.split()] for node in "12")
     return run_pair(server, client)
 
 

@@ -13,6 +13,7 @@ from typing import Any
 from across_processes import measure_across_processes
 from subnet import measure_subnet
 from trading import measure_trading
+from workbench import measure_workbench
 
 ROUNDS = 15
 STEPS = 10_000
@@ -119,6 +120,7 @@ def main() -> None:
     rows = measure_data_path(arguments.binaries) + measure_across_processes(arguments.binaries)
     rows += measure_subnet(arguments.binaries)
     rows += measure_trading(arguments.binaries)
+    rows += measure_workbench(arguments.binaries)
     if not arguments.no_guests:
         rows += time_boots(arguments.binaries, arguments.kernel)
     print("| Work | Wick | Baseline | Ratio |\n|---|---|---|---|")

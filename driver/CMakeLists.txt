@@ -41,6 +41,7 @@ wick_library(driver
   src/qp_transitions.cc
   src/ring_pool.cc
   src/srq.cc
+  src/tracer.cc
   src/uar.cc
   src/vfio/vfio_function.cc
   src/vfio/vfio_setup.cc

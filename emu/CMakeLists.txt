@@ -1,7 +1,9 @@
 wick_library(emu
   src/adapter.cc
   src/core/core.cc
+  src/core/fault_schedule.cc
   src/core/profile.cc
+  src/core/profile_text.cc
   src/core/timer.cc
   src/ethernet/headers.cc
   src/ethernet/nic.cc
@@ -10,7 +12,9 @@ wick_library(emu
   src/ethernet/rss.cc
   src/ethernet/steering.cc
   src/fabric/fabric.cc
+  src/fabric/fault_grammar.cc
   src/fabric/fault_injector.cc
+  src/fabric/fault_set.cc
   src/firmware/capabilities.cc
   src/firmware/command_queue.cc
   src/firmware/dc_commands.cc
@@ -22,6 +26,7 @@ wick_library(emu
   src/firmware/memory_commands.cc
   src/firmware/pages.cc
   src/firmware/port_commands.cc
+  src/firmware/profile_limits.cc
   src/firmware/qp_commands.cc
   src/firmware/queue_commands.cc
   src/firmware/registers.cc
@@ -40,6 +45,7 @@ wick_library(emu
   src/hosts/qemu/vtd.cc
   src/hosts/replay.cc
   src/hosts/shared/directory.cc
+  src/hosts/shared/fault_ledger.cc
   src/hosts/shared/member.cc
   src/hosts/shared/messages.cc
   src/hosts/shared/payload_copier.cc
@@ -49,6 +55,7 @@ wick_library(emu
   src/hosts/shared/ring.cc
   src/hosts/shared/roster.cc
   src/hosts/shared/service.cc
+  src/hosts/shared/shared_book.cc
   src/hosts/shared/shared_subnet.cc
   src/hosts/shared/subnet_cable.cc
   src/hosts/shared/subnet_service.cc
@@ -59,6 +66,9 @@ wick_library(emu
   src/memory/keys.cc
   src/memory/memory_move.cc
   src/memory/umr.cc
+  src/monitor/buffer_checker.cc
+  src/monitor/monitor.cc
+  src/monitor/peer_checker.cc
   src/pci/config_space.cc
   src/queues/completion_queue.cc
   src/queues/event_queue.cc

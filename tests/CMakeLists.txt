@@ -34,6 +34,7 @@ function(wick_python_test file)
     WICK_BUILD=${PROJECT_BINARY_DIR}
     WICK_DEVICE=emu
     WICK_DUMP_LAYOUTS=$<TARGET_FILE:dump_layouts>
+    WICK_EVIDENCE=${WICK_EVIDENCE}
     WICK_KERNEL=${WICK_PACKAGES}
     WICK_PACKAGES=${WICK_PACKAGES}
     WICK_SANITIZE=${WICK_SANITIZE})
@@ -77,6 +78,8 @@ wick_test(unit_tests
   emu/transport_test.cc
   emu/wire_test.cc
   firmware-cmds/decode_test.cc
+  workbench/driver_bugs_test.cc
+  workbench/faults_test.cc
 )
 
 target_compile_definitions(unit_tests PRIVATE WICK_SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples")
@@ -107,6 +110,24 @@ target_compile_definitions(mpi_program PRIVATE OMPI_SKIP_MPICXX)
 target_link_libraries(mpi_program PRIVATE PkgConfig::MPI)
 wick_python_test(shim/subnet_test.py LABEL stock)
 wick_python_test(shim/ucx_test.py LABEL stock)
+
+add_executable(classic_bugs workbench/classic_bugs.cc)
+target_link_libraries(classic_bugs PRIVATE plain_verbs)
+add_executable(mixed_traffic workbench/mixed_traffic.cc)
+target_link_libraries(mixed_traffic PRIVATE test_support)
+target_compile_options(mixed_traffic PRIVATE -O1)
+add_test(NAME mixed_traffic COMMAND mixed_traffic 300)
+wick_python_test(workbench/decode_test.py)
+wick_python_test(workbench/replay_test.py)
+wick_python_test(workbench/devices_test.py)
+wick_python_test(workbench/checker_test.py LABEL stock)
+wick_python_test(workbench/lockstep_test.py LABEL guest)
+
+# Only Clang can build it.
+add_executable(fuzzer EXCLUDE_FROM_ALL
+  fuzz/adapter_targets.cc fuzz/ioctl_target.cc fuzz/main.cc fuzz/parser_targets.cc)
+target_link_libraries(fuzzer PRIVATE plain_verbs wick::testing wick_workbench)
+target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 
 # Needs a guest's Soft-RoCE, so only vfio_test.py runs it.
 add_executable(soft_roce_test interop/soft_roce_test.cc)

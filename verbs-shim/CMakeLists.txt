@@ -14,7 +14,7 @@ function(wick_shim_library name exports)
   target_link_libraries(${name} PRIVATE wick_shim_contract)
   target_link_options(${name} PRIVATE
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/${exports}
-    LINKER:--as-needed LINKER:--no-undefined)
+    LINKER:--as-needed $<$<NOT:$<BOOL:${WICK_FUZZ}>>:LINKER:--no-undefined>)
   install(TARGETS ${name} DESTINATION lib/wick)
 endfunction()
 

@@ -1,5 +1,6 @@
 #include "wick/emu/capture.h"
 #include "wick/testing.h"
+#include "wick/trace.h"
 
 namespace wick::testing {
 namespace {
@@ -47,6 +48,17 @@ Fabric::Fabric(const FabricOptions& options)
     fabric.topology = Must(emu::Topology::Load(options.topology));
   }
   host_ = emu::VirtualHost::Create(std::move(fabric));
+  faults_->Attach(host_->fabric());
+  if (!options.trace.empty()) {
+    const trace::Settings settings = {
+        {"device", "emu"},
+        {"model", options.model},
+        {"profile", emu::FormatProfile(Must(emu::LoadProfile(options.model)))},
+        {"link", options.link == emu::LinkType::kRoce ? "roce" : "ib"},
+        {"seed", std::to_string(options.seed)},
+        {"strict", options.strict ? "yes" : "no"}};
+    trace_ = Must(trace::Writer::Create(options.trace, settings, /*payloads=*/false));
+  }
   if (options.pcap.empty()) return;
   const std::shared_ptr capture = Must(emu::CaptureWriter::Create(options.pcap, options.link));
   host_->fabric().AddTap([capture](emu::Time time, Bytes frame) { capture->Write(time, frame); });
@@ -58,9 +70,11 @@ emu::Switches& Fabric::switches() {
 }
 
 emu::FunctionOptions Fabric::default_function() const {
-  return {.adapter = {.profile = Must(emu::FindProfile(options_.model)),
+  return {.adapter = {.profile = Must(emu::LoadProfile(options_.model)),
                       .strict = options_.strict,
-                      .fetch = options_.fetch}};
+                      .fetch = options_.fetch,
+                      .check = options_.check,
+                      .trace = trace_}};
 }
 
 Device& Fabric::AddDevice(const DeviceOptions& options) {
@@ -74,7 +88,9 @@ Device& Fabric::AddDevice(const DeviceOptions& options, const emu::FunctionOptio
     chosen.roce_address = Gid{0xfd};
     fw::Store(&(*chosen.roce_address)[12], fw::Be32(node));
   }
-  Device device = Must(Device::Open(Must(host_->Open(node)), chosen));
+  std::unique_ptr<PciFunction> opened = Must(host_->Open(node));
+  faults_->Attach(node, host_->adapter(node));
+  Device device = Must(Device::Open(std::move(opened), chosen));
   Must(device.WaitForPort());
   return devices_.emplace(node, std::move(device)).first->second;
 }
@@ -92,7 +108,18 @@ std::pair<Endpoint, Endpoint> Fabric::ConnectedPair(const EndpointOptions& optio
 }
 
 Fabric::Fault Fabric::Inject(emu::PacketFault fault) {
-  return {&host_->fabric(), host_->fabric().AddFault(std::move(fault))};
+  return {std::bind_front(&emu::Fabric::times_fired, &host_->fabric(),
+                          host_->fabric().AddFault(std::move(fault)))};
+}
+
+Fabric::Fault Fabric::Inject(std::string_view spec) {
+  const size_t first = faults_->size();
+  faults_->Add(Must(emu::ParseFaults(spec)));
+  return {[faults = faults_, first, end = faults_->size()] {
+    uint64_t total = 0;
+    for (size_t i = first; i < end; ++i) total += faults->times_fired(i);
+    return total;
+  }};
 }
 
 Fabric::Fault Fabric::DropNext(PacketFilter filter) {

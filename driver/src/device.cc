@@ -261,6 +261,26 @@ absl::StatusOr<TransportCounters> Device::QueryCounters() const {
                            reply.local_ack_timeout_err()};
 }
 
+absl::Status Device::Execute(Bytes input, MutableBytes output) const {
+  constexpr size_t kLongest = 16 << 20;
+  WICK_RETURN_IF_ERROR(
+      internal::CheckRange("a command's size", input.size(), sizeof(fw::CommandHeader), kLongest));
+  WICK_RETURN_IF_ERROR(
+      internal::CheckRange("a reply's size", output.size(), sizeof(fw::ReplyHeader), kLongest));
+  const internal::Lock lock(state_->mutex);
+  return state_->channel->Execute(input, output);
+}
+
+absl::Status Device::AccessRegister(fw::RegisterId id, MutableBytes bytes, bool write) const {
+  const auto head = fw::AccessRegister()
+                        .set_op_mod(write ? fw::kWriteRegister : fw::kReadRegister)
+                        .set_register_id(id);
+  std::vector<uint8_t> output(sizeof(fw::AccessRegister::Reply) + bytes.size());
+  WICK_RETURN_IF_ERROR(Execute(internal::WithList(head, bytes), output));
+  std::ranges::copy(Bytes(output).last(bytes.size()), bytes.begin());
+  return absl::OkStatus();
+}
+
 absl::Status Device::Progress() const { return state_->Progress(); }
 
 int Device::event_fd() const { return state_->waker.fd(); }

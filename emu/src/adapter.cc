@@ -1,6 +1,7 @@
 #include "wick/emu/adapter.h"
 
 #include "firmware/init_segment.h"
+#include "monitor/monitor.h"
 #include "transport/doorbells.h"
 
 namespace wick::emu {
@@ -9,12 +10,15 @@ namespace internal {
 // All that a reset throws away.
 struct Function {
   Function(internal::Core& core, internal::Port& port)
-      : engine(core, port), doorbells(engine), firmware(engine), init_segment(firmware) {}
+      : engine(core, port), doorbells(engine), firmware(engine), init_segment(firmware) {
+    if (core.config.options.check || core.config.options.trace) monitor.emplace(engine);
+  }
 
   internal::Engine engine;
   internal::Doorbells doorbells;
   internal::Firmware firmware;
   internal::InitSegment init_segment;
+  std::optional<internal::Monitor> monitor;
 };
 
 }  // namespace internal
@@ -23,6 +27,8 @@ namespace {
 
 using internal::ConfigSpace;
 using internal::Function;
+
+constexpr uint64_t kFirstUarOffset = uint64_t{Adapter::kFirstUar} * fw::kPageSize;
 
 bool IsMsix(uint64_t offset) {
   return offset >= ConfigSpace::kMsixTable && offset < ConfigSpace::kMsixEnd;
@@ -42,10 +48,13 @@ struct Adapter::Parts {
   }
 
   void WriteRegisters(uint64_t offset, Bytes bytes);
+  void WriteSlowly(uint64_t offset, Bytes bytes);
   void WriteDeviceMemory(uint64_t offset, Bytes bytes);
 
+  void Strike(const DeviceFault& fault, bool is_over);
   void UpdateBusState() {
     decodes = !vanished && core.pci.memory_enabled();
+    rings_directly = decodes && core.monitor == nullptr;
     core.dma.set_enabled(!vanished && !dma_broken && core.pci.bus_master());
   }
 
@@ -53,6 +62,7 @@ struct Adapter::Parts {
   internal::Port port;
   std::optional<Function> function;
   bool decodes = false;
+  bool rings_directly = false;
   bool vanished = false;
   bool dma_broken = false;
   bool never_boots = false;
@@ -106,17 +116,22 @@ void Adapter::BarRead(uint64_t offset, MutableBytes bytes) {
 }
 
 void Adapter::BarWrite(uint64_t offset, Bytes bytes) {
-  if (!parts_->decodes || offset >= kDeviceMemoryStart) [[unlikely]]
-    return parts_->WriteDeviceMemory(offset, bytes);
-  if (offset >= uint64_t{kFirstUar} * fw::kPageSize) [[likely]] {
-    if (!parts_->core.halted()) parts_->function->doorbells.Write(offset, bytes);
-    return;
-  }
-  parts_->WriteRegisters(offset, bytes);
+  if (!parts_->rings_directly || offset >= kDeviceMemoryStart || offset < kFirstUarOffset)
+      [[unlikely]]
+    return parts_->WriteSlowly(offset, bytes);
+  if (!parts_->core.halted()) parts_->function->doorbells.Write(offset, bytes);
 }
 
-WICK_APART void Adapter::Parts::WriteDeviceMemory(uint64_t offset, Bytes bytes) {
+WICK_APART void Adapter::Parts::WriteSlowly(uint64_t offset, Bytes bytes) {
   if (!decodes || offset >= kBarBytes) return;
+  if (offset >= kDeviceMemoryStart) return WriteDeviceMemory(offset, bytes);
+  if (offset < kFirstUarOffset) return WriteRegisters(offset, bytes);
+  if (core.halted()) return;
+  core.monitor->BeforeDoorbell(offset, bytes);
+  function->doorbells.Write(offset, bytes);
+}
+
+void Adapter::Parts::WriteDeviceMemory(uint64_t offset, Bytes bytes) {
   if (const auto* block = function->engine.device_memory.Find(offset, bytes.size())) {
     std::ranges::copy(bytes, block->bytes + (offset - block->start));
   } else {
@@ -200,37 +215,51 @@ std::optional<Mac> Adapter::FindMac(const Gid& address) const {
 void Adapter::AdvanceTo(Time now) {
   parts_->core.AdvanceTo(now);
   parts_->function->engine.SweepFailedQps();
+  if (parts_->core.monitor != nullptr) parts_->core.monitor->Flush(/*all=*/false);
 }
 
 Time Adapter::NextDeadline() { return parts_->core.timers.NextDeadline(); }
 
-void Adapter::Inject(const DeviceFault& fault) {
+size_t Adapter::Inject(const DeviceFault& fault) {
+  return parts_->core.faults.Add(fault, parts_->core.now,
+                                 std::bind_front(&Parts::Strike, parts_.get(), fault));
+}
+
+void Adapter::ClearFaults() { parts_->core.faults.Clear(); }
+uint64_t Adapter::times_fired(size_t fault) const { return parts_->core.faults.times_fired(fault); }
+
+void Adapter::FlushTrace() {
+  if (parts_->core.monitor != nullptr) parts_->core.monitor->Flush(/*all=*/true);
+}
+
+void Adapter::Parts::Strike(const DeviceFault& fault, bool is_over) {
   using enum DeviceFault::Kind;
-  Function& function = *parts_->function;
   switch (fault.kind) {
+    case kFailCommand:
     case kHangCommand:
-    case kLateCommand: function.init_segment.commands.Inject(fault); break;
-    case kStallHealth: parts_->core.Halt(fw::HealthSyndrome::kNone); break;
+    case kLateCommand: break;  // The command queue asks for these.
+    case kFlapLink: port.PullCable(!is_over); break;
+    case kStallHealth: core.Halt(fw::HealthSyndrome::kNone); break;
     case kTripHealth:
-      function.engine.events.Raise(fw::EventType::kInternalError, 0);
-      parts_->core.Halt(fw::HealthSyndrome::kFirmwareError);
+      function->engine.events.Raise(fw::EventType::kInternalError, 0);
+      core.Halt(fw::HealthSyndrome::kFirmwareError);
       break;
     case kVanish:
-      parts_->vanished = true;
-      parts_->core.Halt(fw::HealthSyndrome::kNone);
+      vanished = true;
+      core.Halt(fw::HealthSyndrome::kNone);
       break;
     case kDmaFault:
       // The firmware keeps its contexts in host pages, so it is the first to notice.
-      parts_->dma_broken = true;
-      parts_->core.Halt(fw::HealthSyndrome::kPageFetch);
+      dma_broken = true;
+      core.Halt(fw::HealthSyndrome::kPageFetch);
       break;
-    case kRefuseFastTeardown: function.firmware.refuse_fast_teardown = true; break;
+    case kRefuseFastTeardown: function->firmware.refuse_fast_teardown = true; break;
     case kStuckInitializing:
-      parts_->never_boots = true;
-      function.init_segment.NeverFinishInitializing();
+      never_boots = true;
+      function->init_segment.NeverFinishInitializing();
       break;
   }
-  parts_->UpdateBusState();
+  UpdateBusState();
 }
 
 AdapterCounters Adapter::counters() const {

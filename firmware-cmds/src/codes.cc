@@ -137,6 +137,7 @@ std::string_view KnownCause(u32 command_syndrome) {
     case kNoCongestionParameters: return "the function lacks general congestion parameters";
     case kInnerIpVersion: return "the firmware cannot match the inner IP version";
     case kRuleWithoutAction: return "the rule neither forwards nor drops";
+    case kMisreadCapabilities: return "the driver had read the capabilities at wrong offsets";
     case kBadFlowLevel: return "the rule forwards to a table of a level that it may not";
     default: return {};
   }

@@ -8,6 +8,7 @@
 #include "wick/fw/bar.h"
 #include "wick/fw/commands.h"
 #include "wick/fw/cqe.h"
+#include "wick/fw/diagnostics.h"
 #include "wick/fw/ethernet.h"
 #include "wick/fw/steering.h"
 #include "wick/fw/wqe.h"
@@ -37,35 +38,6 @@ std::string DescribeValue(const Field& field, Bytes bytes) {
   }
   const u64 value = ValueOf(field, bytes);
   return value == 0 ? "" : absl::StrFormat("%#x", value);
-}
-
-// The layout of what follows the fixed part of this command, and of its reply.
-const Layout* TrailingLayout(Bytes input) {
-  if (input.size() < sizeof(AccessRegister)) return nullptr;
-  const auto header = Load<CommandHeader>(input.data());
-  if (header.opcode() == QueryHcaCap::kOpcode || header.opcode() == SetHcaCap::kOpcode) {
-    switch (static_cast<CapabilityType>(header.op_mod() >> 1)) {
-      case CapabilityType::kGeneral: return &GeneralCaps::kLayout;
-      case CapabilityType::kOnDemandPaging: return &PagingCaps::kLayout;
-      case CapabilityType::kAtomic: return &AtomicCaps::kLayout;
-      case CapabilityType::kEthernet: return &EthernetCaps::kLayout;
-      case CapabilityType::kFlowTables: return &FlowTableCaps::kLayout;
-      case CapabilityType::kRoce: return &RoceCaps::kLayout;
-      case CapabilityType::kDeviceMemory: return &DeviceMemoryCaps::kLayout;
-    }
-  } else if (header.opcode() == AccessRegister::kOpcode) {
-    switch (Load<AccessRegister>(input.data()).register_id()) {
-      case RegisterId::kPmtu: return &Pmtu::kLayout;
-      case RegisterId::kPtys: return &Ptys::kLayout;
-      case RegisterId::kPaos: return &Paos::kLayout;
-      case RegisterId::kPfcc: return &Pfcc::kLayout;
-      case RegisterId::kPpcnt: return &Ppcnt::kLayout;
-      case RegisterId::kPvlc: return &Pvlc::kLayout;
-      case RegisterId::kNodeDescription: return &NodeDescription::kLayout;
-      case RegisterId::kHostEndianness: return &HostEndianness::kLayout;
-    }
-  }
-  return nullptr;
 }
 
 std::string DescribeExchange(Bytes input, Bytes bytes, bool is_reply) {
@@ -121,7 +93,7 @@ std::span<const Layout* const> AllLayouts() {
       FlowTableCaps, HeaderMatch, FlowTableContext, FlowContext, FlowDestination, FlowCounterEntry,
       ControlSegment, RemoteSegment, AtomicSegment, DataSegment, InlineHeader, XrcSegment,
       AddressVector, UmrSegment, NextSegment, Cqe, Eqe, DctContext, DeviceMemoryCaps, MiniCqe,
-      RepeatBlock, RepeatEntry>;
+      RepeatBlock, RepeatEntry, EventCaps, Mpein, Pplm, Pmaos, Mtmp, PhysicalCounters>;
 }
 
 const CommandLayouts* FindCommand(u16 opcode) {
@@ -145,12 +117,78 @@ std::optional<u16> FindOpcode(std::string_view name) {
   return named != NamedCommands().end() ? std::optional(named->opcode) : std::nullopt;
 }
 
+std::span<const NamedRegister> AllRegisters() {
+  using enum RegisterId;
+  static constexpr NamedRegister kRegisters[] = {
+      {"PMTU", kPmtu, &Pmtu::kLayout},
+      {"PTYS", kPtys, &Ptys::kLayout},
+      {"PAOS", kPaos, &Paos::kLayout},
+      {"PFCC", kPfcc, &Pfcc::kLayout},
+      {"PPCNT", kPpcnt, &Ppcnt::kLayout},
+      {"PVLC", kPvlc, &Pvlc::kLayout},
+      {"PMAOS", kPmaos, &Pmaos::kLayout},
+      {"PPLM", kPplm, &Pplm::kLayout},
+      {"MTMP", kMtmp, &Mtmp::kLayout},
+      {"MPEIN", kMpein, &Mpein::kLayout},
+      {"NODE_DESC", kNodeDescription, &NodeDescription::kLayout},
+      {"HOST_ENDIANNESS", kHostEndianness, &HostEndianness::kLayout}};
+  return kRegisters;
+}
+
+std::span<const CapabilityPage> AllCapabilityPages() {
+  using enum CapabilityType;
+  static constexpr CapabilityPage kPages[] = {
+      {"general", kGeneral, &GeneralCaps::kLayout},
+      {"ethernet", kEthernet, &EthernetCaps::kLayout},
+      {"paging", kOnDemandPaging, &PagingCaps::kLayout},
+      {"atomic", kAtomic, &AtomicCaps::kLayout},
+      {"roce", kRoce, &RoceCaps::kLayout},
+      {"flow_tables", kFlowTables, &FlowTableCaps::kLayout},
+      {"device_memory", kDeviceMemory, &DeviceMemoryCaps::kLayout},
+      {"events", kEvents, &EventCaps::kLayout}};
+  return kPages;
+}
+
+Capability FindCapability(std::string_view name) {
+  const size_t dot = name.find('.');
+  for (const CapabilityPage& page : AllCapabilityPages()) {
+    if (dot == std::string_view::npos || page.name != name.substr(0, dot)) continue;
+    const auto field = std::ranges::find(page.layout->fields, name.substr(dot + 1), &Field::name);
+    if (field != page.layout->fields.end() && field->width <= 64 && field->nested == nullptr)
+      return {page.type, &*field};
+  }
+  return {};
+}
+
+const Layout* TrailingLayout(Bytes input) {
+  const auto header = Peek<AccessRegister>(input);
+  if (header.opcode() == QueryHcaCap::kOpcode || header.opcode() == SetHcaCap::kOpcode) {
+    for (const CapabilityPage& page : AllCapabilityPages()) {
+      if (static_cast<u16>(page.type) == header.op_mod() >> 1) return page.layout;
+    }
+  } else if (header.opcode() == AccessRegister::kOpcode) {
+    for (const NamedRegister& each : AllRegisters()) {
+      if (each.id == header.register_id()) return each.layout;
+    }
+  }
+  return nullptr;
+}
+
 u64 ValueOf(const Field& field, Bytes bytes) {
+  const u32 end = field.first_bit + field.width;
   u64 value = 0;
-  for (u32 bit = field.first_bit; bit < field.first_bit + field.width; ++bit) {
-    value = value << 1 | (bytes[bit / 8] >> (7 - bit % 8) & 1);
+  for (u32 bit = field.first_bit, count = 0; bit < end; bit += count) {
+    count = std::min(8 - bit % 8, end - bit);
+    value = value << count | (bytes[bit / 8] >> (8 - bit % 8 - count) & ((1U << count) - 1));
   }
   return value;
+}
+
+void SetValue(const Field& field, MutableBytes bytes, u64 value) {
+  for (u32 bit = field.first_bit + field.width; bit-- > field.first_bit; value >>= 1) {
+    const u8 mask = 0x80 >> bit % 8;
+    bytes[bit / 8] = value & 1 ? bytes[bit / 8] | mask : bytes[bit / 8] & ~mask;
+  }
 }
 
 std::string Describe(const Layout& layout, Bytes bytes) {

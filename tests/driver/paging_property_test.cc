@@ -1,9 +1,9 @@
 // Races page faults with invalidation, eviction, deregistration and packet loss.
-#include <rapidcheck.h>
 
 #include <random>
 
 #include "driver/sparse_memory.h"
+#include "support/seeds.h"
 
 namespace wick::testing {
 namespace {
@@ -107,14 +107,8 @@ void RunSeed(uint64_t seed, Totals& totals) {
 }
 
 TEST(PagingProperty, AThousandSeedsNeverTouchAnInvalidatedPage) {
-  setenv("RC_PARAMS", "seed=1 max_success=1000", /*replace=*/0);
   Totals totals{};
-  uint64_t runs = 0;
-  ASSERT_TRUE(rc::check([&] {
-    RunSeed(*rc::gen::noShrink(rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<uint64_t>())),
-            totals);
-    ++runs;
-  }));
+  const uint64_t runs = CheckSeeds([&](uint64_t seed) { RunSeed(seed, totals); });
   std::cout << runs << " seeds: " << totals.faults << " faults, " << totals.evicted
             << " pages evicted, " << totals.invalidated << " invalidated, " << totals.dropped
             << " packets dropped, " << totals.cut_short << " requests cut short\n";

@@ -1,9 +1,9 @@
 // Mixes all RC operations and sizes, both ways, under loss, duplication and reordering, and
 // compares the outcome with a reference that simply does each in turn.
-#include <rapidcheck.h>
 
 #include <random>
 
+#include "support/seeds.h"
 #include "support/support.h"
 
 namespace wick::testing {
@@ -181,15 +181,8 @@ void RunSeed(uint64_t seed, Totals& totals) {
 }
 
 TEST(RcProperty, AThousandSeedsMatchTheReference) {
-  // Set RC_PARAMS to try other seeds, or more.
-  setenv("RC_PARAMS", "seed=1 max_success=1000", /*replace=*/0);
   Totals totals{};
-  uint64_t runs = 0;
-  ASSERT_TRUE(rc::check([&] {
-    RunSeed(*rc::gen::noShrink(rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<uint64_t>())),
-            totals);
-    ++runs;
-  }));
+  const uint64_t runs = CheckSeeds([&](uint64_t seed) { RunSeed(seed, totals); });
   std::cout << runs << " seeds: " << totals.dropped << " dropped, " << totals.duplicated
             << " duplicated, " << totals.reordered << " reordered, " << totals.retransmits
             << " retransmitted, " << totals.atomics << " atomics\n";

@@ -101,7 +101,7 @@ TEST_F(Wire, NoMoreReadsAreOpenThanThePeerServes) {
 TEST_F(Wire, TheRetryCountIsExact) {
   for (const uint32_t retries : {0, 3}) {
     auto [alice, bob] = fabric.ConnectedPair({.connect = {.retry_count = retries}});
-    const auto lost = fabric.Inject({});
+    const auto lost = fabric.Inject("drop=1");
     alice.Send("anyone?");
     EXPECT_ERROR(alice.Wait().status(), "transport retries ran out");
     EXPECT_EQ(lost.times_fired(), retries + 1);
@@ -210,8 +210,7 @@ TEST(Seeds, OneSeedRepeatsARunExactly) {
     fabric.host().fabric().AddTap([&](emu::Time time, Bytes frame) {
       wire.push_back({time, {frame.begin(), frame.end()}});
     });
-    for (const auto& fault : Must(emu::ParseFaults("drop=0.1, reorder=0.1,Duplicate=0.1")))
-      fabric.Inject(fault);
+    fabric.Inject("drop=0.1, reorder=0.1,Duplicate=0.1");
     bob.PostReceives(100);
     for (int i = 0; i < 100; ++i) alice.Send(std::to_string(i));
     EXPECT_TRUE(fabric.RunUntilIdle(absl::Minutes(1)));

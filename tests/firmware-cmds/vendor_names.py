@@ -14,6 +14,8 @@ BIT_STRUCTS = {
     "FirmwareRevision": "initial_seg", "InterfaceRevision": "initial_seg",
     "CommandQueueLow": "initial_seg", "Initializing": "initial_seg",
     "PagingCaps": "odp_cap", "DctContext": "dctc", "DeviceMemoryCaps": "device_mem_cap",
+    "EventCaps": "device_event_cap", "Mpein": "mpein_reg", "Pplm": "pplm_reg",
+    "Pmaos": "pmaos_reg", "PhysicalCounters": "phys_layer_cntrs",
     "ARM_DCT_FOR_KEY_VIOLATION": "arm_dct",
     "2ERR_QP": "qp_2err", "2RST_QP": "qp_2rst", "ACCESS_REG": "access_register",
     "EthernetCaps": "per_protocol_networking_offload_caps", "SqContext": "sqc", "RqContext": "rqc",
@@ -146,6 +148,8 @@ FROM_DRIVERS = {
     # Linux, main.c of mlx5_core and of mlx5_ib.
     "HostEndianness": {"he": [0, 8]},
     "NodeDescription": {"text": [0, 512]},
+    # Linux from 6.5 on: mtmp_reg.
+    "Mtmp": {"sensor_index": [20, 12], "temperature": [48, 16]},
 }
 
 

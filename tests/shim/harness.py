@@ -90,7 +90,7 @@ class ShimTest(unittest.TestCase):
         cls.prefix.chmod(0o755)
         shutil.copytree(BUILD / "lib/wick", cls.prefix / "lib/wick")
         (cls.prefix / "bin").mkdir()
-        for name in ("wick", "verbs_tests", "verbs_peer", "mpi_program"):
+        for name in ("wick", "verbs_tests", "verbs_peer", "classic_bugs", "mpi_program"):
             if (BUILD / "bin" / name).exists():
                 shutil.copy(BUILD / "bin" / name, cls.prefix / "bin")
 

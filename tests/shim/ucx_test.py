@@ -22,8 +22,8 @@ class Ucx(ShimTest):
         self.environment.update(UCX_TLS=transport, UCX_IB_MLX5_DEVX=devx)
         port = free_port()
         server, client = self.pair(f"ucx_perftest -p {port}",
-                                   f"ucx_perftest 127.0.0.1 -p {port} -f {arguments}", *options,
-                                   port=port)
+                                   f"ucx_perftest 127.0.0.1 -p {port} -f {arguments}",
+                                   "--check=fatal", *options, port=port)
         self.assertNotRegex(server.out + client.out, "UCX +(ERROR|WARN)")
         return client
 

@@ -94,10 +94,11 @@ Address::Address(ibv_qp* qp) {
   lid = port.lid;
 }
 
-void Connect(ibv_qp* qp, const Address& peer) {
+void Connect(ibv_qp* qp, const Address& peer, const Adjust& adjust) {
   ibv_qp_attr to{};
   const auto modify = [&](ibv_qp_state state, int mask) {
     to.qp_state = state;
+    if (adjust) adjust(to);
     Must(ibv_modify_qp(qp, &to, IBV_QP_STATE | mask), "ibv_modify_qp");
   };
   to.port_num = to.ah_attr.port_num = 1;

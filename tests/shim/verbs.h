@@ -5,6 +5,7 @@
 #include <rdma/rdma_cma.h>
 
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -64,8 +65,9 @@ struct Address {
   ibv_gid gid{};
 };
 
-// With the usual time-out of 67 ms and seven retries.
-void Connect(ibv_qp* qp, const Address& peer);
+// With the usual time-out of 67 ms and seven retries, unless `adjust` changes them.
+using Adjust = std::function<void(ibv_qp_attr&)>;
+void Connect(ibv_qp* qp, const Address& peer, const Adjust& adjust = {});
 
 ibv_sge Piece(const ibv_mr& mr, const void* address, size_t size);
 void Post(ibv_qp* qp, ibv_wr_opcode opcode, ibv_sge local, const void* remote = nullptr,

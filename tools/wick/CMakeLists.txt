@@ -3,6 +3,18 @@ find_package(nlohmann_json REQUIRED)
 
 add_subdirectory(vm)
 
+# What reads and replays traces and pastes. The fuzzers use it too.
+add_library(wick_workbench STATIC
+  workbench/comparison.cc
+  workbench/fields.cc
+  workbench/paste.cc
+  workbench/renumbering.cc
+  workbench/replay.cc
+  workbench/replayed_function.cc
+)
+target_include_directories(wick_workbench PUBLIC . ${PROJECT_SOURCE_DIR}/driver/src)
+target_link_libraries(wick_workbench PUBLIC wick::driver absl::flat_hash_map absl::str_format absl::strings)
+
 add_executable(wick
   adapters.cc
   arguments.cc
@@ -20,6 +32,11 @@ add_executable(wick
   selftest/side.cc
   selftest/timings.cc
   selftest/traffic.cc
+  trace_settings.cc
+  workbench/compare.cc
+  workbench/decode.cc
+  workbench/examination.cc
+  workbench/poke.cc
 )
 add_executable(wick::wick ALIAS wick)
 target_include_directories(wick PRIVATE .)
@@ -27,7 +44,7 @@ set_source_files_properties(arguments.cc PROPERTIES
   COMPILE_DEFINITIONS WICK_VERSION="${PROJECT_VERSION}"
   COMPILE_OPTIONS -O0)  # The parser's headers take several times as long to optimise.
 target_link_libraries(wick PRIVATE
-  wick::devices wick_emu_internals wick_shim_contract wick_vm absl::cleanup absl::str_format absl::strings CLI11::CLI11
+  wick::devices wick_emu_internals wick_shim_contract wick_vm wick_workbench absl::cleanup absl::str_format absl::strings CLI11::CLI11
   nlohmann_json::nlohmann_json PkgConfig::WICK_WIRE)
 # It finds the shim's libraries from its own place, also in a project that embeds Wick.
 set_target_properties(wick PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

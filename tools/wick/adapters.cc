@@ -1,13 +1,19 @@
 #include "adapters.h"
 
+#include "state.h"
+#include "trace_settings.h"
+#include "vfio/vfio_setup.h"
+
 namespace wick::tool {
 
 absl::StatusOr<std::unique_ptr<Adapters>> Adapters::Create(const CommonOptions& options) {
   std::unique_ptr<Adapters> adapters(new Adapters(options));
+  WICK_ASSIGN_OR_RETURN(adapters->trace_, StartTrace(options));
   if (options.kind != DeviceName::Kind::kEmulated) return adapters;
 
   const EmulatorOptions& emulator = options.emulator;
   const auto report = [self = adapters.get()](const emu::Report& each) {
+    if (self->options_.check == Checking::kOff) return;
     emu::PrintReport(each);
     if (each.kind == emu::Report::Kind::kViolation && !self->violation_) {
       self->violation_ = each.ToString();
@@ -16,7 +22,8 @@ absl::StatusOr<std::unique_ptr<Adapters>> Adapters::Create(const CommonOptions& 
   adapters->host_ =
       emu::VirtualHost::Create({emulator.link, emulator.seed, emulator.subnet_manager, report});
   emu::Fabric& fabric = adapters->host_->fabric();
-  for (const emu::PacketFault& fault : emulator.faults) fabric.AddFault(fault);
+  adapters->faults_.Add(emulator.faults);
+  adapters->faults_.Attach(fabric);
   if (!emulator.pcap.empty()) {
     WICK_ASSIGN_OR_RETURN(adapters->capture_,
                           emu::CaptureWriter::Create(emulator.pcap, emulator.link));
@@ -27,26 +34,42 @@ absl::StatusOr<std::unique_ptr<Adapters>> Adapters::Create(const CommonOptions& 
   return adapters;
 }
 
+absl::StatusOr<std::unique_ptr<PciFunction>> Adapters::OpenFunction(uint32_t node,
+                                                                    DeviceOptions& options) {
+  if (!host_)
+    return internal::OpenVfioFunction(DeviceName::Parse(options_.device)->address, {}, options);
+  if (node == 0 || node > emu::Fabric::kMaxNodes)
+    return absl::InvalidArgumentError("there is no node " + std::to_string(node));
+  while (nodes_ < node) {
+    nodes_ = host_->AddNode({.adapter = {.profile = options_.emulator.profile,
+                                         .strict = options_.emulator.strict,
+                                         .check = options_.check >= Checking::kWarn,
+                                         .trace = trace_}});
+  }
+  WICK_ASSIGN_OR_RETURN(auto function, host_->Open(node));
+  if (opened_.insert(node).second) faults_.Attach(node, host_->adapter(node));
+  return function;
+}
+
 absl::StatusOr<Device> Adapters::Open(DeviceOptions options) {
   options.roce_address = options_.roce_address;
-  if (!host_) return OpenDevice(options_.device, options);
-  const uint32_t node = host_->AddNode({.adapter = {options_.emulator.profile, /*strict=*/true}});
+  if (!host_) options.trace = trace_;
+  if (options_.kind == DeviceName::Kind::kDevx) return OpenDevice(options_.device, options);
   // The next node takes the next address.
-  if (options.roce_address) options.roce_address->back() += node - 1;
-  WICK_ASSIGN_OR_RETURN(auto function, host_->Open(node));
-  return Device::Open(std::move(function), options);
+  if (options.roce_address) options.roce_address->back() += nodes_;
+  auto function = OpenFunction(nodes_ + 1, options);
+  WICK_RETURN_IF_ERROR(host_ ? function.status()
+                             : internal::FinishStage(options, "VFIO", function.status()));
+  function_ = function->get();
+  WICK_ASSIGN_OR_RETURN(Device device, Device::Open(*std::move(function), options));
+  StateOf(device)->is_on_real_time = !host_;
+  return device;
 }
 
 absl::Status Adapters::Finish() {
   if (violation_) return absl::InternalError("the driver broke a rule: " + *violation_);
+  if (trace_) WICK_RETURN_IF_ERROR(trace_->Flush());
   return capture_ ? capture_->Flush() : absl::OkStatus();
-}
-
-uint64_t Adapters::faults_fired() const {
-  uint64_t total = 0;
-  for (size_t i = 0; i < options_.emulator.faults.size(); ++i)
-    total += host_->fabric().times_fired(i);
-  return total;
 }
 
 }  // namespace wick::tool

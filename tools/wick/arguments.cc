@@ -11,6 +11,7 @@
 #include "contract.h"
 #include "fabric/shared_fabric.h"
 #include "wick/emu/fabric.h"
+#include "wick/fw/decode.h"
 #include "wick/status_macros.h"
 
 namespace wick::tool {
@@ -25,7 +26,8 @@ struct Arguments {
   std::optional<std::string> link{}, pose{}, pcap{}, address{}, topology{};
   std::vector<std::string> faults{}, command{};
   std::string pace = "captured";
-  bool no_adapter = false;
+  std::optional<std::string> check{}, trace{}, against{}, decoded_command{};
+  bool no_adapter = false, clears = false;
   const CLI::App* chosen = nullptr;
 };
 
@@ -48,7 +50,9 @@ CLI::App& AddWireOptions(CLI::App& command, Arguments& arguments) {
   group.add_option("--link", arguments.link, "InfiniBand or RoCEv2; the default is ib")
       ->transform(OneOf({"ib", "roce"}));
   group.add_option("--pcap", arguments.pcap, "Capture the wire to this file")->type_name("FILE");
-  group.add_option("--fault", arguments.faults, "Packet faults, as in drop=0.01,reorder=0.1")
+  group
+      .add_option("--fault", arguments.faults,
+                  "Faults, as in drop=0.01,corrupt@5:opcode=ack,flap:at=1s")
       ->type_name("SPEC")
       ->allow_extra_args(false);
   group.add_option("--seed", arguments.seed, "Fixes every random choice")
@@ -57,10 +61,27 @@ CLI::App& AddWireOptions(CLI::App& command, Arguments& arguments) {
   return group;
 }
 
-CLI::App& AddAdapterOptions(CLI::App& command, Arguments& arguments) {
-  CLI::App& group = AddWireOptions(command, arguments);
-  group.add_option("--model", arguments.model, "The adapter: cx5, cx6 or cx7")
+void AddModelOption(CLI::App& group, Arguments& arguments) {
+  group.add_option("--model", arguments.model, "The adapter: cx5, cx6, cx7 or a profile's file")
       ->capture_default_str();
+}
+
+CLI::App& AddAdapterOptions(CLI::App& command, Arguments& arguments) {
+  CLI::Option* trace =
+      command
+          .add_option("--trace", arguments.trace, "Record commands, events and work in this file")
+          ->type_name("FILE");
+  command
+      .add_flag("--trace-payload", arguments.out.common.trace_payload,
+                "Record the bytes that are sent too")
+      ->needs(trace);
+  CLI::App& group = AddWireOptions(command, arguments);
+  AddModelOption(group, arguments);
+  group
+      .add_option(
+          "--check", arguments.check,
+          "Watch for what silicon punishes in silence; without it, only failures are explained")
+      ->transform(OneOf({"off", "warn", "fatal"}));
   return group;
 }
 
@@ -96,6 +117,12 @@ CLI::App& AddDeviceCommand(CLI::App& app, Command kind, const char* name, const 
   return command;
 }
 
+CLI::Option* AddWaivers(CLI::App& command, Arguments& arguments) {
+  return command
+      .add_option("--waivers", arguments.out.compare.waivers, "Differences that are known")
+      ->type_name("FILE");
+}
+
 void AddSelftest(CLI::App& app, Arguments& arguments) {
   CLI::App& command =
       AddDeviceCommand(app, Command::kSelftest, "selftest",
@@ -110,6 +137,79 @@ void AddSelftest(CLI::App& app, Arguments& arguments) {
   command.add_option("--connect", options.connect, "Join the peer at HOST:PORT, or at a path")
       ->type_name("PLACE")
       ->excludes(listen);
+  CLI::Option* against = command
+                             .add_option("--against", arguments.against,
+                                         "Repeat it all on the model, and report what differs")
+                             ->transform(OneOf({"emu"}))
+                             ->excludes("--listen", "--connect");
+  AddWaivers(command, arguments)->needs(against);
+}
+
+void AddInfo(CLI::App& app, Arguments& arguments) {
+  CLI::App& command =
+      AddDeviceCommand(app, Command::kInfo, "info",
+                       "Show an adapter's identity, limits, port and health", arguments);
+  command.add_option("--save-profile", arguments.out.info.save_profile, "Write a file for --model")
+      ->type_name("FILE");
+  command
+      .add_option("--boot-timeout", arguments.out.info.boot_seconds,
+                  "How long the firmware may take to start")
+      ->type_name("SECONDS")
+      ->capture_default_str();
+}
+
+void AddDecode(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = AddCommand(app, Command::kDecode, "decode",
+                                 "Explain a trace, or a pasted dump or error line", arguments);
+  DecodeOptions& options = arguments.out.decode;
+  command.add_option("FILE", options.file, "The default is standard input");
+  AddJson(command, arguments);
+  command.add_flag("--all-fields", options.all_fields, "Show the fields that are zero too");
+  CLI::App& filters = *command.add_option_group("Filters", "Of a trace's records");
+  filters.add_option("--kind", options.kinds)
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->transform(OneOf({"start", "command", "event", "doorbell", "send", "receive", "completion",
+                         "table", "payload"}));
+  filters.add_option("--node", options.node);
+  filters.add_option("--qp", options.qp, "Those about this queue");
+  filters.add_option("--command", arguments.decoded_command, "Such as CREATE_QP");
+  filters.add_flag("--errors", options.errors, "Refused commands and error completions");
+}
+
+void AddComparisons(CLI::App& app, Arguments& arguments) {
+  const auto add = [&](Command kind, const char* name, const char* help, int traces) -> CLI::App& {
+    CLI::App& command = AddCommand(app, kind, name, help, arguments);
+    command.add_option("TRACE", arguments.out.compare.traces)->expected(traces)->required();
+    command.add_flag("--all", arguments.out.compare.all, "Go on after the first difference");
+    AddWaivers(command, arguments);
+    AddJson(command, arguments);
+    return command;
+  };
+  add(Command::kDiff, "diff", "Compare two traces", 2);
+  CLI::App& replay =
+      add(Command::kReplay, "replay", "Run a trace again on a device, and compare", 1);
+  AddDeviceOptions(replay, arguments);
+  AddModelOption(*replay.add_option_group("Emulator", "The default is as the trace has it"),
+                 arguments);
+}
+
+void AddPokes(CLI::App& app, Arguments& arguments) {
+  PokeOptions& options = arguments.out.poke;
+  const auto add = [&](Command kind, const char* name, const char* help,
+                       const char* example) -> CLI::App& {
+    CLI::App& command = AddDeviceCommand(app, kind, name, help, arguments);
+    command.add_option("NAME", options.name, example)->required(kind == Command::kReg);
+    command.add_option("FIELD=VALUE", options.fields);
+    command.add_option("--hex", options.hex, "Its bytes, to which the fields are added");
+    command.add_option("--bytes", options.bytes, "The size of the reply")
+        ->check(CLI::Range(8, 1 << 20));
+    return command;
+  };
+  add(Command::kCmd, "cmd", "Send one command, and decode its reply",
+      "Such as QUERY_HCA_CAP, or an opcode");
+  add(Command::kReg, "reg", "Read or write one register", "Such as PAOS, or an id")
+      .add_flag("--write", options.write, "Write it");
 }
 
 void AddFabricOption(CLI::App& command, Arguments& arguments) {
@@ -204,16 +304,26 @@ void AddFabric(CLI::App& app, Arguments& arguments) {
       ->required();
   link.add_option("PORT", arguments.out.link.port, "The port's number")->required();
   link.add_option("STATE", arguments.out.link.state)->transform(OneOf({"up", "down"}))->required();
+  CLI::App& fault = add(Command::kFabricFault, "fault", "Give faults to all that are on it");
+  fault.add_flag("--clear", arguments.clears, "End all its faults")
+      ->excludes(fault.add_option("SPEC", arguments.faults, "As for --fault"));
   add(Command::kFabricDown, "down", "End one, which fails the devices that are on it");
   AddManagerOption(AddWireOptions(*add(Command::kFabricServe, "serve", "").group(""), arguments),
                    arguments);
 }
 
 absl::Status CheckEmulator(const Arguments& arguments, EmulatorOptions& options) {
-  WICK_ASSIGN_OR_RETURN(options.profile, emu::FindProfile(arguments.model));
-  options.model = absl::AsciiStrToLower(arguments.model);
+  WICK_ASSIGN_OR_RETURN(options.profile, emu::LoadProfile(arguments.model));
+  options.model = arguments.model;
+  options.model_was_given =
+      arguments.out.command == Command::kReplay && arguments.chosen->count("--model") != 0;
   if (arguments.pose) WICK_RETURN_IF_ERROR(emu::Pose(*arguments.pose, options.profile));
-  options.link = arguments.link == "roce" ? emu::LinkType::kRoce : emu::LinkType::kInfiniBand;
+  const auto port_type = options.profile.capabilities.find("general.port_type");
+  const bool is_ethernet =
+      arguments.link ? arguments.link == "roce"
+                     : port_type != options.profile.capabilities.end() && port_type->second != 0;
+  options.link = is_ethernet ? emu::LinkType::kRoce : emu::LinkType::kInfiniBand;
+  options.strict = arguments.out.command != Command::kRun && arguments.out.command != Command::kVm;
   options.link_was_given = arguments.link.has_value();
   options.subnet_manager = arguments.manager == "builtin";
   if (arguments.out.command == Command::kFabricUp && options.link != emu::LinkType::kInfiniBand &&
@@ -231,15 +341,52 @@ absl::Status CheckEmulator(const Arguments& arguments, EmulatorOptions& options)
   if (!arguments.faults.empty()) {
     WICK_ASSIGN_OR_RETURN(options.faults, emu::ParseFaults(options.fault_spec));
   }
-  if (arguments.pcap && arguments.pcap->empty())
-    return absl::InvalidArgumentError("--pcap needs a file");
   options.pcap = arguments.pcap.value_or("");
-  std::error_code ignored;
-  if (std::filesystem::equivalent(options.pcap, arguments.out.selftest.payload.value_or(""),
-                                  ignored)) {
-    return absl::InvalidArgumentError("--pcap names the payload, which it would overwrite");
+  return absl::OkStatus();
+}
+
+absl::Status CheckOutputs(const Arguments& arguments) {
+  using File = std::pair<std::string, std::optional<std::string>>;
+  const Invocation& out = arguments.out;
+  std::vector<File> others = {{"the payload", out.selftest.payload},
+                              {"the waivers", out.compare.waivers}};
+  if (!emu::FindProfile(arguments.model).ok()) others.emplace_back("the model", arguments.model);
+  for (const auto& [option, path] :
+       {File("--pcap", arguments.pcap), File("--trace", arguments.trace),
+        File("--save-profile", out.info.save_profile)}) {
+    if (!path) continue;
+    if (path->empty()) return absl::InvalidArgumentError(option + " needs a file");
+    for (const auto& [what, other] : others) {
+      if (std::error_code ignored;
+          other && (*other == *path || std::filesystem::equivalent(*path, *other, ignored))) {
+        return absl::InvalidArgumentError(
+            absl::StrFormat("%s names %s, which it would overwrite", option, what));
+      }
+    }
+    others.emplace_back("the file of " + option, path);
   }
   return absl::OkStatus();
+}
+
+absl::Status CheckWorkbench(const Arguments& arguments) {
+  Invocation& out = arguments.out;
+  out.common.trace = arguments.trace.value_or("");
+  out.common.check = !arguments.check            ? Checking::kErrors
+                     : arguments.check == "off"  ? Checking::kOff
+                     : arguments.check == "warn" ? Checking::kWarn
+                                                 : Checking::kFatal;
+  out.lockstep = arguments.against.has_value();
+  if (arguments.decoded_command &&
+      !(out.decode.command = fw::FindOpcode(absl::AsciiStrToUpper(*arguments.decoded_command)))) {
+    return absl::InvalidArgumentError("no command is called '" + *arguments.decoded_command + "'");
+  }
+  if (out.command == Command::kFabricFault && arguments.faults.empty() && !arguments.clears) {
+    return absl::InvalidArgumentError("give a fault, as in drop=0.01, or --clear");
+  }
+  if (out.command == Command::kCmd && out.poke.name.empty() && !out.poke.hex) {
+    return absl::InvalidArgumentError("give a command's name, such as QUERY_ADAPTER, or --hex");
+  }
+  return CheckOutputs(arguments);
 }
 
 absl::Status CheckDevice(const Arguments& arguments, CommonOptions& options) {
@@ -283,6 +430,8 @@ absl::Status CheckVm(const Arguments& arguments, VmOptions& vm) {
   vm.seed = emulator.seed;
   vm.faults = emulator.faults;
   vm.pcap = emulator.pcap;
+  vm.check = arguments.out.common.check;
+  arguments.out.common.device = "emu";
   return absl::OkStatus();
 }
 
@@ -319,8 +468,9 @@ absl::Status CheckRun(const Arguments& arguments, RunOptions& run) {
   return absl::OkStatus();
 }
 
-absl::Status Check(const Arguments& arguments) {
+absl::Status CheckAll(const Arguments& arguments) {
   Invocation& out = arguments.out;
+  WICK_RETURN_IF_ERROR(CheckWorkbench(arguments));
   WICK_RETURN_IF_ERROR(CheckEmulator(arguments, out.common.emulator));
   if (out.fabric && out.command != Command::kFabricServe) {
     WICK_RETURN_IF_ERROR(CheckFabricName(*out.fabric));
@@ -337,6 +487,9 @@ absl::Status Check(const Arguments& arguments) {
     case Command::kVm: return CheckVm(arguments, out.vm);
     case Command::kRun: return CheckRun(arguments, out.run);
     case Command::kSelftest:
+    case Command::kReplay:
+    case Command::kCmd:
+    case Command::kReg:
     case Command::kInfo: return CheckDevice(arguments, out.common);
     default: out.common.device = "emu"; return absl::OkStatus();
   }
@@ -351,12 +504,14 @@ absl::Status ParseArguments(std::span<char*> words, Invocation& invocation) {
   app.set_version_flag("--version", "wick " WICK_VERSION);
   app.require_subcommand(0, 1);
   AddSelftest(app, arguments);
-  AddDeviceCommand(app, Command::kInfo, "info",
-                   "Show an adapter's identity, limits, port and health", arguments);
+  AddInfo(app, arguments);
   AddRun(app, arguments);
   AddVm(app, arguments);
   AddPlay(app, arguments);
   AddFabric(app, arguments);
+  AddDecode(app, arguments);
+  AddComparisons(app, arguments);
+  AddPokes(app, arguments);
 
   // The user's command is cut off here, so that the parser cannot alter its words.
   if (const std::string_view first = words.size() > 1 ? words[1] : "";
@@ -368,7 +523,7 @@ absl::Status ParseArguments(std::span<char*> words, Invocation& invocation) {
   try {
     app.parse(static_cast<int>(words.size()), words.data());
     if (arguments.chosen == nullptr)
-      throw CLI::RequiredError("A command (selftest, info, run, vm, play or fabric)");
+      throw CLI::RequiredError("A command (such as selftest, info, run or vm)");
   } catch (const CLI::Success& help) {
     app.exit(help);
     invocation = {};
@@ -377,7 +532,7 @@ absl::Status ParseArguments(std::span<char*> words, Invocation& invocation) {
     invocation.common.json = std::ranges::find(words, std::string_view("--json")) != words.end();
     return absl::InvalidArgumentError(std::string(error.what()) + "; see 'wick --help'");
   }
-  return Check(arguments);
+  return CheckAll(arguments);
 }
 
 }  // namespace wick::tool

@@ -20,11 +20,22 @@ struct Invocation {
     kFabricLink,
     kFabricDown,
     kFabricServe,
+    kFabricFault,
+    kDecode,
+    kDiff,
+    kReplay,
+    kCmd,
+    kReg,
   };
 
   Command command = Command::kNothing;
   CommonOptions common;
   SelftestOptions selftest;
+  bool lockstep = false;
+  InfoOptions info;
+  DecodeOptions decode;
+  CompareOptions compare;
+  PokeOptions poke;
   VmOptions vm;
   RunOptions run;
   PlayOptions play;

@@ -5,6 +5,7 @@
 #include "absl/strings/str_replace.h"
 #include "adapters.h"
 #include "wick/gid.h"
+#include "workbench/examination.h"
 
 namespace wick::tool {
 namespace {
@@ -65,25 +66,39 @@ void Print(const Json& object, int indent) {
   }
 }
 
-absl::Status Examine(Adapters& adapters, const CommonOptions& common, Json& result) {
-  WICK_ASSIGN_OR_RETURN(const Device device, adapters.Open({}));
+absl::Status Examine(Adapters& adapters, const CommonOptions& common, const InfoOptions& options,
+                     Json& result) {
+  const auto on_failure = [&](std::string_view stage) {
+    result["failed_stage"] = stage;
+    if (adapters.function() != nullptr) DescribeInitSegment(*adapters.function(), result);
+  };
+  WICK_ASSIGN_OR_RETURN(const Device device,
+                        adapters.Open({.boot_timeout = absl::Seconds(options.boot_seconds),
+                                       .on_failed_stage = on_failure}));
   Describe(device.info(), result);
   // A port that has just been switched on needs a moment, unless the kernel has had it all along.
   if (common.kind != DeviceName::Kind::kDevx) device.WaitForPort(absl::Seconds(3)).IgnoreError();
   const absl::StatusOr<PortInfo> port = device.QueryPort();
   if (port.ok()) result["port"] = DescribePort(*port);
+  if (port.ok()) result["physical"] = DescribePhysicalLayer(device, port->ethernet);
   absl::Status health = device.Progress();
   result["health"] = health.ok() ? "good" : std::string(health.message());
   health.Update(port.status());
+  if (health.ok() && options.save_profile) return SaveProfile(device, *options.save_profile);
   return health;
 }
 
 }  // namespace
 
-absl::Status RunInfo(const CommonOptions& common, Json& result) {
+absl::Status RunInfo(const CommonOptions& common, const InfoOptions& options, Json& result) {
   WICK_ASSIGN_OR_RETURN(const auto adapters, Adapters::Create(common));
-  absl::Status status = Examine(*adapters, common, result);
-  if (!common.json && result.contains("identity")) Print(result, 0);
+  absl::Status status = Examine(*adapters, common, options, result);
+  if (!common.json && (result.contains("identity") || result.contains("init_segment"))) {
+    Json shown = result;
+    shown.erase("ok");
+    shown.erase("unhonoured");
+    Print(shown, 0);
+  }
   status.Update(adapters->Finish());
   return status;
 }

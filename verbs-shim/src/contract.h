@@ -13,14 +13,14 @@ namespace wick::shim {
 // Holds "RUN:TREE": the run's number on its fabric, and the folder that stands in for the root of
 // sysfs and /dev. The tree lies in the fabric's folder.
 inline constexpr char kRunVariable[] = "WICK_RUN";
-inline constexpr char kSettingsFile[] = "settings";
+inline constexpr char kSettingsFile[] = "settings", kProfileFile[] = "profile";
 inline constexpr uint32_t kMaxAdapters = 16;
 
 // The adapters sit in a PCI domain that no host has, so that their paths hide none of the host's.
 #define WICK_PCI_DOMAIN "7763"
 
 struct Settings {
-  static constexpr uint32_t kVersion = 1;
+  static constexpr uint32_t kVersion = 2;
   struct Adapter {
     uint32_t node;
     uint32_t address;  // IPv4, in host byte order.
@@ -31,7 +31,9 @@ struct Settings {
   uint32_t adapter_count;
   Adapter adapters[kMaxAdapters];
   uint32_t interface_index;
-  char model[8];
+  uint64_t profile_hash;
+  bool is_silent, checks, traces_payloads;
+  char trace[PATH_MAX];   // Empty for none.
   char vfio_address[32];  // Empty for the emulator.
   char kernel_library[PATH_MAX];
 };

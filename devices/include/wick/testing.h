@@ -104,7 +104,7 @@ void Connect(Endpoint& a, Endpoint& b, const ConnectOptions& options = {});
 struct FabricOptions {
   uint64_t seed = 1;
   emu::LinkType link = emu::LinkType::kInfiniBand;
-  std::string model = "cx6";
+  std::string model = "cx6";  // Or a profile's file.
   bool strict = true;
   emu::WqeFetch fetch = emu::WqeFetch::kAtDoorbell;
   bool ipv6 = false;  // On RoCE, node N is fd00::N rather than 198.18.0.N.
@@ -112,16 +112,15 @@ struct FabricOptions {
   bool print_reports = false;
   // As emu::Topology::Load takes it. Links and switches then take their time.
   std::string topology{};
+  bool check = false;  // As --check=warn. Violations() then has what it finds.
+  std::string trace{};
 };
 
 class Fabric {
  public:
   // Says how often a fault has fired, for as long as its fabric exists.
   struct Fault {
-    uint64_t times_fired() const { return fabric->times_fired(index); }
-
-    const emu::Fabric* fabric;
-    size_t index;
+    std::function<uint64_t()> times_fired;
   };
 
   explicit Fabric(const FabricOptions& options = {});
@@ -143,7 +142,9 @@ class Fabric {
   Fault ReorderNext(PacketFilter filter = kAnyPacket);
   Fault CorruptNext(PacketFilter filter = kAnyPacket);
   Fault Inject(emu::PacketFault fault);
-  void ClearFaults() { host_->fabric().ClearFaults(); }
+  // Takes what --fault takes, and counts all of it together. Nodes added later get it too.
+  Fault Inject(std::string_view spec);
+  void ClearFaults() { faults_->Clear(); }
 
   // Plays a capture into a node's Ethernet port, as emu::VirtualHost::Play describes.
   std::shared_ptr<const emu::Replay> Play(uint32_t node, const std::string& path,
@@ -172,6 +173,8 @@ class Fabric {
   FabricOptions options_;
   std::shared_ptr<std::vector<emu::Report>> reports_;
   std::shared_ptr<emu::VirtualHost> host_;
+  std::shared_ptr<emu::FaultSet> faults_ = std::make_shared<emu::FaultSet>();
+  std::shared_ptr<trace::Writer> trace_;
   std::map<uint32_t, Device> devices_;
 };
 

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "devx/kernel_steering.h"
 #include "state.h"
+#include "tracer.h"
 #include "wick/fw/bar.h"
 #include "wick/fw/decode.h"
 #include "wick/gid.h"
@@ -72,7 +73,11 @@ absl::Status PinningError(size_t size) {
 
 class DevxChannel final : public ControlChannel {
  public:
-  explicit DevxChannel(DeviceOptions options) : options_(std::move(options)) {}
+  explicit DevxChannel(DeviceOptions options) : options_(std::move(options)) {
+    if (!options_.trace) return;
+    tracer_ = std::make_unique<Tracer>(
+        options_.trace, nullptr, [] { return absl::ToUnixNanos(MonotonicNow()); }, std::identity());
+  }
 
   absl::Status Open(const std::string& name) {
     WICK_RETURN_IF_ERROR(OpenContext(name));
@@ -91,17 +96,18 @@ class DevxChannel final : public ControlChannel {
 
   absl::Status Execute(Bytes input, MutableBytes output) override {
     WICK_RETURN_IF_ERROR(failure_);
-    return Explain(mlx5dv_devx_general_cmd(context_.get(), input.data(), input.size(),
-                                           output.data(), output.size()),
-                   input, output);
+    return Send(mlx5dv_devx_general_cmd, context_.get(), input, output);
   }
 
   Made<FirmwareObject> Create(Bytes input, MutableBytes output) override {
     WICK_RETURN_IF_ERROR(failure_);
-    mlx5dv_devx_obj* object = mlx5dv_devx_obj_create(context_.get(), input.data(), input.size(),
-                                                     output.data(), output.size());
-    if (object == nullptr) return Explain(errno, input, output);
-    return std::make_unique<Object>(*this, object);
+    mlx5dv_devx_obj* object = nullptr;
+    const auto create = [&](auto... arguments) {
+      return (object = mlx5dv_devx_obj_create(arguments...)) != nullptr ? 0 : errno;
+    };
+    WICK_RETURN_IF_ERROR(Send(create, context_.get(), input, output));
+    return std::make_unique<Object>(*this, object, fw::Peek<fw::CommandHeader>(input).opcode(),
+                                    fw::Peek<fw::AllocPd::Reply>(output).pd());
   }
 
   Made<Domain> AllocateDomain() override {
@@ -201,6 +207,7 @@ class DevxChannel final : public ControlChannel {
     dma->held.reset(mlx5dv_devx_umem_reg_ex(context_.get(), &request));
     if (!dma->held) return PinningError(size);
     dma->umem = dma->held->umem_id;
+    if (tracer_) tracer_->AddUmem(*dma->umem, dma->bytes);
     return dma;
   }
 
@@ -266,7 +273,7 @@ class DevxChannel final : public ControlChannel {
 
   bool write_combining_is_tested() const override { return true; }
   uint32_t completion_eqn() const override { return eqn_; }
-  DataPathObserver* observer() const override { return nullptr; }
+  DataPathObserver* observer() const override { return tracer_.get(); }
 
   absl::Status Progress() override {
     constexpr size_t kHeader = sizeof(mlx5dv_devx_async_event_hdr);
@@ -274,7 +281,9 @@ class DevxChannel final : public ControlChannel {
     while (mlx5dv_devx_get_event(events_.get(),
                                  reinterpret_cast<mlx5dv_devx_async_event_hdr*>(buffer),
                                  sizeof(buffer)) == sizeof(buffer)) {
-      on_event(fw::Load<fw::Eqe>(buffer + kHeader));
+      const auto event = fw::Load<fw::Eqe>(buffer + kHeader);
+      if (tracer_) tracer_->AfterEvent(event);
+      on_event(event);
     }
     for (ibv_async_event event; ibv_get_async_event(context_.get(), &event) == 0;) {
       OnKernelEvent(event.event_type);
@@ -292,9 +301,11 @@ class DevxChannel final : public ControlChannel {
  private:
   class Object final : public FirmwareObject {
    public:
-    Object(DevxChannel& channel, mlx5dv_devx_obj* object) : channel_(channel), object_(object) {}
+    Object(DevxChannel& channel, mlx5dv_devx_obj* object, uint16_t creator, uint32_t number)
+        : channel_(channel), object_(object), creator_(creator), number_(number) {}
 
     ~Object() override {
+      if (channel_.tracer_) channel_.tracer_->Forget(creator_, number_);
       const int error = mlx5dv_devx_obj_destroy(object_);
       if (error != 0 && !std::exchange(channel_.destroy_failed_, true) && channel_.failure_.ok()) {
         Warn(channel_.options_, absl::ErrnoToStatus(error, "cannot destroy an object").ToString());
@@ -303,12 +314,10 @@ class DevxChannel final : public ControlChannel {
 
     mlx5dv_devx_obj* get() const { return object_; }
     absl::Status Modify(Bytes in, MutableBytes out) override {
-      return Explain(mlx5dv_devx_obj_modify(object_, in.data(), in.size(), out.data(), out.size()),
-                     in, out);
+      return channel_.Send(mlx5dv_devx_obj_modify, object_, in, out);
     }
     absl::Status Query(Bytes in, MutableBytes out) override {
-      return Explain(mlx5dv_devx_obj_query(object_, in.data(), in.size(), out.data(), out.size()),
-                     in, out);
+      return channel_.Send(mlx5dv_devx_obj_query, object_, in, out);
     }
     absl::Status Subscribe(std::span<const fw::EventType> types) override {
       std::vector<uint16_t> numbers;
@@ -322,7 +331,16 @@ class DevxChannel final : public ControlChannel {
    private:
     DevxChannel& channel_;
     mlx5dv_devx_obj* object_;
+    uint16_t creator_;
+    uint32_t number_;
   };
+
+  template <class Function, class Handle>
+  absl::Status Send(Function function, Handle* handle, Bytes in, MutableBytes out) {
+    return Traced(tracer_.get(), in, out, [&] {
+      return Explain(function(handle, in.data(), in.size(), out.data(), out.size()), in, out);
+    });
+  }
 
   static absl::Status Refused(const std::string& name, int error) {
     return absl::FailedPreconditionError(absl::StrFormat(
@@ -397,6 +415,7 @@ class DevxChannel final : public ControlChannel {
   }
 
   const DeviceOptions options_;
+  std::unique_ptr<Tracer> tracer_;
   Owned<ibv_context, ibv_close_device> context_;
   Owned<mlx5dv_devx_event_channel, mlx5dv_devx_destroy_event_channel> events_;
   UniqueFd any_event_;

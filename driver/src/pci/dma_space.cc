@@ -66,7 +66,7 @@ std::optional<uint64_t> DmaSpace::FindRoom(uint64_t from, uintptr_t start, size_
       if (iova > range.last || size - 1 > range.last - iova) break;
       const auto after = used_.lower_bound(iova + size);
       if (after == used_.begin()) return iova;
-      const uint64_t end = std::prev(after)->first + std::prev(after)->second;
+      const uint64_t end = std::prev(after)->first + std::prev(after)->second.size;
       if (end <= iova) return iova;
       iova = end;
     }
@@ -85,7 +85,7 @@ absl::StatusOr<std::shared_ptr<DmaSpace::BusMapping>> DmaSpace::MapPages(uintptr
   }
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   WICK_RETURN_IF_ERROR(function_.MapDma(reinterpret_cast<void*>(start), size, *iova, writable));
-  used_.emplace(*iova, size);
+  used_.emplace(*iova, Use{size, start});
   cursor_ = *iova + size;
   return std::make_shared<BusMapping>(*this, start, size, *iova, writable);
 }
@@ -110,6 +110,13 @@ absl::StatusOr<std::unique_ptr<DmaSpace::Lease>> DmaSpace::MapAlone(const void* 
   WICK_ASSIGN_OR_RETURN(const auto mapping,
                         MapPages(reinterpret_cast<uintptr_t>(address), size, writable));
   return std::make_unique<Lease>(mapping, std::nullopt);
+}
+
+uintptr_t DmaSpace::HostAddressOf(uint64_t iova) const {
+  const auto after = used_.upper_bound(iova);
+  if (after == used_.begin()) return 0;
+  const auto& [first, use] = *std::prev(after);
+  return iova - first < use.size ? use.start + (iova - first) : 0;
 }
 
 absl::StatusOr<std::unique_ptr<DmaMemory>> DmaSpace::Allocate(size_t size,

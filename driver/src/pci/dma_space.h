@@ -43,6 +43,11 @@ class DmaSpace {
   absl::StatusOr<std::unique_ptr<DmaMemory>> Allocate(size_t size,
                                                       std::optional<int> numa_node = {});
 
+  // Zero if nothing is mapped there.
+  uintptr_t HostAddressOf(uint64_t iova) const;
+  // Leaves the addresses below to others, for as long as there is room above.
+  void StartAt(uint64_t iova) { cursor_ = iova; }
+
  private:
   absl::StatusOr<std::shared_ptr<BusMapping>> MapPages(uintptr_t start, size_t size, bool writable);
   std::optional<uint64_t> FindRoom(uint64_t from, uintptr_t start, size_t size) const;
@@ -51,7 +56,11 @@ class DmaSpace {
   std::function<bool()> is_safe_;
   std::vector<Mapping>& parked_;
   std::vector<IovaRange> ranges_;
-  std::map<uint64_t, size_t> used_;
+  struct Use {
+    size_t size;
+    uintptr_t start;
+  };
+  std::map<uint64_t, Use> used_;
   uint64_t cursor_;
   Shareable shareable_;
 };

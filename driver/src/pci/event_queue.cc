@@ -48,9 +48,9 @@ void EventQueue::Drain(const std::function<void(const fw::Eqe&)>& handle) {
 
 void EventQueue::Ring(uint32_t offset) const {
   DmaReadBarrier();  // The adapter may overwrite what this hands back.
-  StoreOnce(page_.page + offset,
-            fw::EqDoorbell().set_eqn(number_).set_consumer_index(consumed_).w[0]);
-  if (observer_ != nullptr) observer_->OnDoorbell(page_.index, offset, {page_.page + offset, 4});
+  const auto doorbell = fw::EqDoorbell().set_eqn(number_).set_consumer_index(consumed_);
+  StoreOnce(page_.page + offset, doorbell.w[0]);
+  if (observer_ != nullptr) observer_->OnDoorbell(page_.index, offset, fw::AsBytes(doorbell));
 }
 
 }  // namespace wick::internal

@@ -8,7 +8,6 @@
 namespace wick::internal {
 namespace {
 
-constexpr absl::Duration kBootTimeout = absl::Seconds(120);
 constexpr absl::Duration kQueueTimeout = absl::Seconds(2);
 constexpr absl::Duration kReclaimTimeout = absl::Seconds(5);
 constexpr absl::Duration kFastTeardownTimeout = absl::Seconds(3);
@@ -47,7 +46,7 @@ absl::Status SetCaps(ControlChannel& channel, fw::CapabilityType type, Bytes pag
 absl::Status PciChannel::Boot() {
   const std::pair<const char*, std::function<absl::Status()>> stages[] = {
       {"PCI function", [&] { return CheckFunction(); }},
-      {"firmware ready", [&] { return AwaitFirmware(kBootTimeout); }},
+      {"firmware ready", [&] { return AwaitFirmware(options_.boot_timeout); }},
       {"command queue", [&] { return StartCommands(); }},
       {"enable", [&] { return Enable(); }},
       {"boot pages", [&] { return pages_.GiveForStage(fw::kBootPages); }},

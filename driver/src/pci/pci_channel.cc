@@ -69,7 +69,12 @@ PciChannel::PciChannel(std::unique_ptr<PciFunction> function, DeviceOptions opti
       commands_(*function_, dma_),
       pages_(dma_, {[this](Bytes input, MutableBytes output) {
                return ExecuteIn(CommandQueue::Lane::kPages, input, output);
-             }}) {}
+             }}) {
+  if (!options_.trace) return;
+  tracer_ = std::make_unique<Tracer>(
+      options_.trace, function_->observer(), [this] { return absl::ToUnixNanos(Now()); },
+      std::bind_front(&DmaSpace::HostAddressOf, &dma_));
+}
 
 bool PciChannel::MayReuseMemory() const {
   if (device_stopped_) return true;
@@ -96,8 +101,10 @@ void PciChannel::AskForProgress() const { eventfd_write(event_fd(), 1); }
 
 absl::Status PciChannel::ExecuteIn(CommandQueue::Lane lane, Bytes input, MutableBytes output) {
   WICK_RETURN_IF_ERROR(failure_);
-  return commands_.Execute(lane, input, output, command_timeout_, [this, lane] {
-    return lane == CommandQueue::Lane::kPages ? ServeEvents() : Progress();
+  return Traced(tracer_.get(), input, output, [&] {
+    return commands_.Execute(lane, input, output, command_timeout_, [this, lane] {
+      return lane == CommandQueue::Lane::kPages ? ServeEvents() : Progress();
+    });
   });
 }
 
@@ -108,6 +115,7 @@ absl::Status PciChannel::ServeEvents() {
   WICK_RETURN_IF_ERROR(failure_);
   bool alarmed = false;
   const auto handle = [&](const fw::Eqe& event) {
+    if (tracer_) tracer_->AfterEvent(event);
     alarmed |= event.type() == fw::EventType::kInternalError;
     if (event.type() == fw::EventType::kPageRequest) return page_requests_.push_back(event);
     if (event.type() == fw::EventType::kPageFault) return page_faults_.push_back(event);

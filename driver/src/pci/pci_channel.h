@@ -10,6 +10,7 @@
 #include "pci/page_supplier.h"
 #include "pci/port.h"
 #include "pci/umr_queue.h"
+#include "tracer.h"
 
 namespace wick::internal {
 
@@ -45,7 +46,9 @@ class PciChannel final : public ControlChannel {
   bool write_combining_is_tested() const override { return false; }
   absl::StatusOr<uint64_t> ReadTicks() override;
   uint32_t completion_eqn() const override { return completion_queue_->number(); }
-  DataPathObserver* observer() const override { return function_->observer(); }
+  DataPathObserver* observer() const override {
+    return tracer_ ? tracer_.get() : function_->observer();
+  }
 
   absl::Status Progress() override;
   int event_fd() const override { return function_->interrupt_fd(); }
@@ -126,6 +129,7 @@ class PciChannel final : public ControlChannel {
   std::vector<Mapping> parked_;
   std::unique_ptr<PciFunction> function_;
   DmaSpace dma_;
+  std::unique_ptr<Tracer> tracer_;
   HealthMonitor health_;
   CommandQueue commands_;
   PageSupplier pages_;

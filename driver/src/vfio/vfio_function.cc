@@ -231,9 +231,11 @@ class VfioFunction final : public PciFunction {
   std::map<uint64_t, Mapping> device_memory_;
 };
 
-absl::StatusOr<std::unique_ptr<PciFunction>> OpenFunction(std::string_view address,
-                                                          const VfioPaths& paths,
-                                                          DeviceOptions& options) {
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<PciFunction>> OpenVfioFunction(std::string_view address,
+                                                              const VfioPaths& paths,
+                                                              DeviceOptions& options) {
   WICK_ASSIGN_OR_RETURN(const VfioTarget target, FindVfioTarget(address, paths));
   if (!options.numa_node) options.numa_node = NumaNodeOf(target.folder);
   auto function = std::make_unique<VfioFunction>();
@@ -241,13 +243,12 @@ absl::StatusOr<std::unique_ptr<PciFunction>> OpenFunction(std::string_view addre
   return function;
 }
 
-}  // namespace
 }  // namespace internal
 
 absl::StatusOr<Device> Device::OpenVfio(std::string_view address, const DeviceOptions& options,
                                         const VfioPaths& paths) {
   DeviceOptions placed = options;
-  auto function = internal::OpenFunction(address, paths, placed);
+  auto function = internal::OpenVfioFunction(address, paths, placed);
   WICK_RETURN_IF_ERROR(internal::FinishStage(options, "VFIO", function.status()));
   WICK_ASSIGN_OR_RETURN(Device device, Open(*std::move(function), placed));
   StateOf(device)->is_on_real_time = true;

@@ -18,4 +18,9 @@ absl::Status GroupNotViable(const VfioTarget& target);
 // For a failed open of the container or the group.
 absl::Status CannotOpen(const std::filesystem::path& node, int error, const VfioTarget& target);
 
+// Fills in the NUMA node.
+absl::StatusOr<std::unique_ptr<PciFunction>> OpenVfioFunction(std::string_view address,
+                                                              const VfioPaths& paths,
+                                                              DeviceOptions& options);
+
 }  // namespace wick::internal

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/strings/str_format.h"
+#include "core/fault_schedule.h"
 #include "core/random.h"
 #include "core/timer.h"
 #include "memory/dma.h"
@@ -33,11 +34,14 @@ struct Subject {
   std::optional<u32> number{};
 };
 
+class Monitor;
+
 class Core {
  public:
   Core(AdapterConfig adapter_config, Bus& bus);
 
   bool strict() const { return config.options.strict; }
+  bool checks() const { return is_checked_; }
   // A delay of up to `limit` in strict mode, and none otherwise.
   Time Jitter(Time limit);
   void SetClock(Time time);
@@ -48,6 +52,10 @@ class Core {
   WICK_COLD void Violation(Subject subject, const absl::FormatSpec<Args...>& rule,
                            Args... args) const {
     Emit(Report::Kind::kViolation, subject, absl::StrFormat(rule, args...));
+  }
+  // For what silicon does report, but only by an event that few programs read.
+  Report::Kind Overrun() const {
+    return config.options.check ? Report::Kind::kViolation : Report::Kind::kFailedWork;
   }
   WICK_COLD void Emit(Report::Kind kind, Subject subject, std::string rule) const;
 
@@ -65,8 +73,11 @@ class Core {
   Dma dma;
   ConfigSpace pci;
   AdapterCounters counters;
+  FaultSchedule faults{timers, ~config.seed ^ u64{config.node} << 40};
+  Monitor* monitor = nullptr;
 
  private:
+  const bool is_checked_ = config.options.strict || config.options.check;
   const u64 clock_hz_;
   u64 ticks_ = 0;
   bool halted_ = false;

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_format.h"
 #include "fabric/fault_injector.h"
+#include "monitor/connection_book.h"
 #include "wick/arp.h"
 #include "wick/emu/frame.h"
 #include "wick/emu/route.h"
@@ -25,6 +26,8 @@ struct Fabric::Wire {
 
   internal::FaultInjector faults;
   internal::Random random;
+  std::shared_ptr<internal::ConnectionBook> connections =
+      std::make_shared<internal::ConnectionBook>();
   std::map<Mac, uint32_t> stations;  // Where each was last heard: a node, outside or the trunk.
 };
 
@@ -35,7 +38,12 @@ class Fabric::Node final : public Link {
       : fabric(owner),
         number(node),
         strict(options.strict),
-        adapter({options, owner.options_.link, node, owner.options_.seed, owner.options_.report},
+        adapter({.options = options,
+                 .link = owner.options_.link,
+                 .node = node,
+                 .seed = owner.options_.seed,
+                 .report = owner.options_.report,
+                 .connections = owner.wire_->connections},
                 bus, *this),
         mac(adapter.mac()) {}
 

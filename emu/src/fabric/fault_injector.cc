@@ -2,45 +2,7 @@
 
 #include <algorithm>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
-
-namespace wick::emu {
-
-absl::StatusOr<std::vector<PacketFault>> ParseFaults(std::string_view spec) {
-  using enum PacketFault::Action;
-  static constexpr std::pair<absl::string_view, PacketFault::Action> kNames[] = {
-      {"drop", kDrop},
-      {"delay", kDelay},
-      {"duplicate", kDuplicate},
-      {"reorder", kReorder},
-      {"corrupt", kCorrupt}};
-  std::vector<PacketFault> faults;
-  const std::string text = absl::AsciiStrToLower(std::string(spec));
-  for (const absl::string_view item : absl::StrSplit(text, ',')) {
-    const std::pair<absl::string_view, absl::string_view> parts =
-        absl::StrSplit(item, absl::MaxSplits('=', 1));
-    const absl::string_view name = absl::StripAsciiWhitespace(parts.first);
-    const auto* known = std::find_if(std::begin(kNames), std::end(kNames),
-                                     [&](const auto& entry) { return entry.first == name; });
-    if (known == std::end(kNames)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("unknown fault '", name,
-                       "'; the faults are drop, delay, duplicate, reorder and corrupt"));
-    }
-    double probability = 0;
-    if (!absl::SimpleAtod(parts.second, &probability) || !(probability >= 0 && probability <= 1)) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "the fault '", item, "' needs a probability from 0 to 1, as in ", name, "=0.01"));
-    }
-    faults.push_back({.action = known->second, .probability = probability});
-  }
-  return faults;
-}
-
-namespace internal {
+namespace wick::emu::internal {
 
 size_t FaultInjector::Add(PacketFault fault) {
   rules_.push_back({std::move(fault)});
@@ -92,5 +54,4 @@ void FaultInjector::ReleaseOvertaken(uint32_t source, Time now) {
   }
 }
 
-}  // namespace internal
-}  // namespace wick::emu
+}  // namespace wick::emu::internal

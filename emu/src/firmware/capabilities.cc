@@ -104,6 +104,19 @@ void AddEthernet(Capabilities& caps) {
                        .set_ft_field_bitmask_support(fields));
 }
 
+void AddEvents(Capabilities& caps) {
+  using enum fw::EventType;
+  u64 of_objects = 0;
+  for (const auto type :
+       {kCommunicationEstablished, kCqError, kQpFatal, kQpInvalidRequest, kQpAccessError, kSrqError,
+        kLastWqeReached, kSrqLimit, kDctDrained, kDctKeyViolation}) {
+    of_objects |= fw::EventBit(type);
+  }
+  caps.general.set_event_cap(true);
+  caps.events.set_user_affiliated_events(of_objects)
+      .set_user_unaffiliated_events(fw::EventBit(kPortChange));
+}
+
 }  // namespace
 
 Capabilities Capabilities::Maximum(const AdapterConfig& config) {
@@ -201,7 +214,24 @@ Capabilities Capabilities::Maximum(const AdapterConfig& config) {
         .set_r_roce_max_src_udp_port(0xffff)
         .set_roce_address_table_size(kRoceTableSize);
   }
+  AddEvents(caps);
+  caps.Limit(config.options.profile);
   return caps;
+}
+
+MutableBytes Capabilities::Page(fw::CapabilityType type) {
+  using enum fw::CapabilityType;
+  switch (type) {
+    case kGeneral: return fw::AsMutableBytes(general);
+    case kAtomic: return fw::AsMutableBytes(atomic);
+    case kOnDemandPaging: return fw::AsMutableBytes(paging);
+    case kRoce: return fw::AsMutableBytes(roce);
+    case kDeviceMemory: return fw::AsMutableBytes(device_memory);
+    case kEthernet: return fw::AsMutableBytes(ethernet);
+    case kFlowTables: return fw::AsMutableBytes(flow_tables);
+    case kEvents: return fw::AsMutableBytes(events);
+  }
+  return {};
 }
 
 Capabilities Capabilities::Default(const AdapterConfig& config) {

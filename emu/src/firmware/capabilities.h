@@ -13,6 +13,11 @@ struct Capabilities {
   // What is in force until the driver sets something else.
   static Capabilities Default(const AdapterConfig& config);
 
+  // Empty for a page that the model lacks.
+  MutableBytes Page(fw::CapabilityType type);
+  // Gives what it could not have as the profile asks.
+  std::vector<std::string> Limit(const Profile& profile);
+
   fw::GeneralCaps general;
   fw::AtomicCaps atomic{};
   fw::RoceCaps roce{};
@@ -20,6 +25,7 @@ struct Capabilities {
   fw::DeviceMemoryCaps device_memory{};
   fw::EthernetCaps ethernet{};
   fw::FlowTableCaps flow_tables{};
+  fw::EventCaps events{};
 };
 
 }  // namespace wick::emu::internal

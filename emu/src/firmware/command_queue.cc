@@ -112,7 +112,7 @@ void CommandQueue::Accept(Slot& slot) {
   slot.busy = true;
   // Decided now, so that the command that creates the EQ is not announced on it.
   slot.by_event = firmware_.engine.events.Wanted(fw::EventType::kCommandDone);
-  const Time delay = DelayFor(slot.entry);
+  const Time delay = DrawFault(slot);
   if (delay == Time::zero()) {
     Run(slot);
   } else if (delay != kNever) {
@@ -120,14 +120,15 @@ void CommandQueue::Accept(Slot& slot) {
   }
 }
 
-Time CommandQueue::DelayFor(const fw::CommandEntry& entry) {
-  const u16 opcode = Load<fw::CommandHeader>(entry.input().data()).opcode();
-  const auto fault = std::ranges::find_if(
-      faults_, [&](const DeviceFault& each) { return each.opcode.value_or(opcode) == opcode; });
-  if (fault == faults_.end()) return core_.Jitter(200us);
-  const Time delay = fault->kind == DeviceFault::Kind::kHangCommand ? kNever : fault->delay;
-  faults_.erase(fault);
-  return delay;
+// Gives how long the command is to take.
+Time CommandQueue::DrawFault(Slot& slot) {
+  using enum DeviceFault::Kind;
+  const DeviceFault* fault =
+      core_.faults.ForCommand(Load<fw::CommandHeader>(slot.entry.input().data()).opcode());
+  const bool fails = fault != nullptr && fault->kind == kFailCommand;
+  slot.injected = fails ? fault->status : fw::CommandStatus::kOk;
+  if (fault == nullptr || fails) return core_.Jitter(200us);
+  return fault->kind == kHangCommand ? kNever : fault->delay;
 }
 
 void CommandQueue::Run(Slot& slot) {
@@ -145,7 +146,7 @@ void CommandQueue::Run(Slot& slot) {
       std::memcpy(part.data(), block, part.size());
     });
 
-    slot.awaits_pages = !firmware_.Execute(input, output);
+    slot.awaits_pages = !firmware_.Execute(input, output, slot.injected);
     if (slot.awaits_pages) return;
 
     ForEachBlock(output_blocks, output,

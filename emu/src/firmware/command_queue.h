@@ -17,8 +17,6 @@ class CommandQueue {
   void set_address(u64 address) { address_ = address; }
 
   void OnDoorbell(u32 slots);
-  // Takes a hung or late command.
-  void Inject(const DeviceFault& fault) { faults_.push_back(fault); }
 
  private:
   struct Slot {
@@ -28,13 +26,14 @@ class CommandQueue {
     bool busy = false;
     bool awaits_pages = false;
     bool by_event = false;
+    fw::CommandStatus injected = fw::CommandStatus::kOk;
     fw::CommandEntry entry;  // As it was at the doorbell.
     Timer start;
   };
 
   u64 AddressOf(const Slot& slot) const { return address_ + (u64{slot.index} << log_stride_); }
   void Accept(Slot& slot);
-  Time DelayFor(const fw::CommandEntry& entry);
+  Time DrawFault(Slot& slot);
   void Run(Slot& slot);
   void Finish(Slot& slot, fw::DeliveryStatus status, const fw::ByteArray<16>& output);
 
@@ -44,7 +43,6 @@ class CommandQueue {
   u8 log_stride_;
   u64 address_ = 0;
   std::deque<Slot> slots_;
-  std::vector<DeviceFault> faults_;
 };
 
 }  // namespace wick::emu::internal

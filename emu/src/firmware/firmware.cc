@@ -1,5 +1,6 @@
 #include "firmware/firmware.h"
 
+#include "monitor/monitor.h"
 #include "wick/fw/decode.h"
 
 namespace wick::emu::internal {
@@ -25,9 +26,11 @@ Firmware::Firmware(Engine& adapter_engine)
       caps(Capabilities::Default(core.config)),
       pages(engine) {}
 
-bool Firmware::Execute(Bytes input, MutableBytes output) {
+bool Firmware::Execute(Bytes input, MutableBytes output, CommandStatus injected) {
   engine.EndRuns();
+  if (core.monitor != nullptr) core.monitor->BeforeCommand(input);
   try {
+    Require(injected == CommandStatus::kOk, injected, "a fault was injected");
     if (!Dispatch(input, output)) return false;
   } catch (Refusal& refusal) {
     ++core.counters.refused_commands;
@@ -41,6 +44,7 @@ bool Firmware::Execute(Bytes input, MutableBytes output) {
     }
   }
   ++core.counters.commands;
+  if (core.monitor != nullptr) core.monitor->AfterCommand(input, output);
   return true;
 }
 

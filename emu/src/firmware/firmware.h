@@ -16,8 +16,8 @@ class Firmware {
   explicit Firmware(Engine& adapter_engine);
 
   // Fills `output`, which starts out zero. False if the command waits for pages: run it again
-  // after each MANAGE_PAGES.
-  [[nodiscard]] bool Execute(Bytes input, MutableBytes output);
+  // after each MANAGE_PAGES. A status other than kOk is given in place of running it.
+  [[nodiscard]] bool Execute(Bytes input, MutableBytes output, fw::CommandStatus injected);
 
   Engine& engine;
   Core& core;

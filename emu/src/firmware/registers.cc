@@ -2,6 +2,7 @@
 
 #include "firmware/ethernet_commands.h"
 #include "firmware/management_agent.h"
+#include "wick/fw/diagnostics.h"
 
 namespace wick::emu::internal {
 namespace {
@@ -9,6 +10,7 @@ namespace {
 using namespace fw;
 
 constexpr u32 k100GbaseCr4 = 1 << 20;
+constexpr u32 kReedSolomon = 1 << 2, kDegrees = 45;
 constexpr u8 kDataLanes = 4;  // PVLC counts them, where PortInfo has a code.
 
 template <class Register>
@@ -77,6 +79,31 @@ Ppcnt ReadPpcnt(const Firmware& firmware, Ppcnt ppcnt) {
           .set_port_xmit_discards(saturated(firmware.core.counters.discarded)));
 }
 
+// A frame that came damaged stands for one bad symbol.
+ByteArray<sizeof(Ppcnt)> ReadPhysicalCounters(const Firmware& firmware, const Ppcnt& asked) {
+  auto reply = std::bit_cast<ByteArray<sizeof(Ppcnt)>>(asked);
+  const u64 errors = firmware.core.counters.bad_frames;
+  Store(&reply[kPpcntSetOffset], PhysicalCounters()
+                                     .set_symbol_errors_high(errors >> 32)
+                                     .set_symbol_errors_low(errors)
+                                     .set_link_down_events(firmware.port.counters.link_downed));
+  return reply;
+}
+
+Mpein ReadMpein(const Profile& profile) {
+  constexpr u16 kConnectX6 = 0x101b, kConnectX7 = 0x1021;
+  constexpr u16 kGen3 = 1 << 2, kGen4 = 1 << 4, kGen5 = 1 << 5;
+  constexpr u8 kLanes = 16;
+  const u16 speed = profile.device_id < kConnectX6   ? kGen3
+                    : profile.device_id < kConnectX7 ? kGen4
+                                                     : kGen5;
+  return Mpein()
+      .set_link_width_enabled(kLanes)
+      .set_link_width_active(kLanes)
+      .set_link_speed_enabled(speed)
+      .set_link_speed_active(speed);
+}
+
 }  // namespace
 
 void AccessOneRegister(Firmware& firmware, const AccessRegister& in, AccessRegister::Reply&,
@@ -118,8 +145,28 @@ void AccessOneRegister(Firmware& firmware, const AccessRegister& in, AccessRegis
       // The model never pauses a sender.
       require_read();
       return call.AppendToReply(Pfcc().set_local_port(PortRegister<Pfcc>(call).local_port()));
+    case RegisterId::kMpein:
+      require_read();
+      return call.AppendToReply(ReadMpein(firmware.core.config.options.profile));
+    case RegisterId::kPplm:
+      require_read();
+      return call.AppendToReply(PortRegister<Pplm>(call).set_fec_mode_active(
+          port.state() == PortState::kDown ? 0 : kReedSolomon));
+    case RegisterId::kPmaos:
+      require_read();
+      RequireAtMost("module", call.ListItem<Pmaos>().module(), 0);
+      return call.AppendToReply(
+          Pmaos().set_admin_status(kModulePlugged).set_oper_status(kModulePlugged));
+    case RegisterId::kMtmp:
+      require_read();
+      RequireAtMost("sensor_index", call.ListItem<Mtmp>().sensor_index(), 0);
+      return call.AppendToReply(Mtmp().set_temperature(kDegrees * kTemperatureStepsPerDegree));
     case RegisterId::kPpcnt:
       require_read();
+      if (const auto asked = PortRegister<Ppcnt>(call, syndrome::kBadCounterPort);
+          asked.grp() == kPhysicalLayerGroup) {
+        return call.AppendToReply(ReadPhysicalCounters(firmware, asked));
+      }
       if (const auto asked = PortRegister<EthernetPpcnt>(call, syndrome::kBadCounterPort);
           port.is_ethernet() && asked.grp() != kInfiniBandCounterGroup) {
         return call.AppendToReply(ReadEthernetCounters(firmware, asked));

@@ -81,16 +81,11 @@ void GetCaps(Firmware& firmware, const QueryHcaCap& in, QueryHcaCap::Reply&, Cal
   if (current && firmware.core.strict() && firmware.phase != Phase::kRunning) {
     caps.general.set_max_wqe_sz_sq(kBlockBytes).set_device_frequency_khz(0);
   }
-  switch (static_cast<CapabilityType>(in.op_mod() >> 1)) {
-    case CapabilityType::kGeneral: return call.AppendToReply(caps.general);
-    case CapabilityType::kAtomic: return call.AppendToReply(caps.atomic);
-    case CapabilityType::kOnDemandPaging: return call.AppendToReply(caps.paging);
-    case CapabilityType::kRoce: return call.AppendToReply(caps.roce);
-    case CapabilityType::kDeviceMemory: return call.AppendToReply(caps.device_memory);
-    case CapabilityType::kEthernet: return call.AppendToReply(caps.ethernet);
-    case CapabilityType::kFlowTables: return call.AppendToReply(caps.flow_tables);
-  }
-  Refuse(CommandStatus::kBadParameter, "capability type %#x is not advertised", in.op_mod() >> 1);
+  const Bytes page = caps.Page(static_cast<CapabilityType>(in.op_mod() >> 1));
+  RequireParameter(!page.empty(), "capability type %#x is not advertised", in.op_mod() >> 1);
+  Require(call.reply_list.size() >= page.size(), CommandStatus::kBadOutputLength,
+          "the output has no room for the whole reply");
+  std::ranges::copy(page, call.reply_list.begin());
 }
 
 template <class Page>
@@ -129,6 +124,7 @@ void SetCaps(Firmware& firmware, const SetHcaCap& in, SetHcaCap::Reply&, Call& c
     case CapabilityType::kRoce: WithinMaximum(call, firmware.maximum.roce); return;
     case CapabilityType::kDeviceMemory: WithinMaximum(call, firmware.maximum.device_memory); return;
     case CapabilityType::kEthernet:
+    case CapabilityType::kEvents:
     case CapabilityType::kFlowTables:
       Refuse(CommandStatus::kBadParameter, "that page cannot be set");
   }
@@ -154,8 +150,10 @@ void Teardown(Firmware& firmware, const TeardownHca& in, TeardownHca::Reply& out
   }
   RequireParameter(in.profile() == kGracefulTeardown, "profile %d is not offered", in.profile());
   const u32 left = firmware.engine.DestroyAllObjects();
-  if (left != 0 && firmware.core.strict()) {
-    firmware.core.Violation({"TEARDOWN_HCA"}, "%d objects had not been destroyed", left);
+  if (left != 0 && firmware.core.checks()) {
+    firmware.core.Emit(firmware.core.strict() ? Report::Kind::kViolation : Report::Kind::kLeak,
+                       {"TEARDOWN_HCA"},
+                       absl::StrFormat("%d objects had not been destroyed", left));
   }
   firmware.phase = Phase::kTornDown;
   firmware.port.Reset();

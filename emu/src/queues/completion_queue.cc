@@ -1,5 +1,6 @@
 #include "queues/completion_queue.h"
 
+#include "monitor/monitor.h"
 #include "wick/fw/commands.h"
 
 namespace wick::emu::internal {
@@ -27,7 +28,7 @@ CompletionQueue::CompletionQueue(Core& core, Events& events, const fw::CqContext
     : core_(core),
       placement_(std::move(placement)),
       size_(1U << context.log_cq_size()),
-      room_(context.cqe_comp_en() ? 0 : size_),
+      room_(context.cqe_comp_en() || core.monitor != nullptr ? 0 : size_),
       entry_bytes_(fw::CqeBytes(context.cqe_sz())),
       events_(events),
       context_(context),
@@ -42,6 +43,7 @@ u32 CompletionQueue::Unpolled() {
 }
 
 bool CompletionQueue::PushSlowly(fw::Cqe cqe, Bytes scattered) {
+  if (core_.monitor != nullptr) core_.monitor->BeforeCompletion(cqe);
   if (!context_.cqe_comp_en()) return WriteOrFail(cqe, scattered);
   const bool is_plain =
       scattered.empty() && cqe.opcode() < fw::CqeOpcode::kRequestError && !cqe.solicited();
@@ -56,8 +58,10 @@ bool CompletionQueue::PushSlowly(fw::Cqe cqe, Bytes scattered) {
 
 bool CompletionQueue::WriteOrFail(fw::Cqe cqe, Bytes scattered) {
   u8* slot = SlotOrFail();
-  if (slot != nullptr) Write(slot, cqe, scattered);
-  return slot != nullptr;
+  if (slot == nullptr) return false;
+  Write(slot, cqe, scattered);
+  if (core_.monitor != nullptr) core_.monitor->AfterCompletion(number, cqe);
+  return true;
 }
 
 void CompletionQueue::EndRun() {
@@ -66,6 +70,9 @@ void CompletionQueue::EndRun() {
                     (context_.oi() || Unpolled() + count <= size_);
   for (u32 i = 0; compresses && i < count; ++i) compresses = Slot(produced_ + i) != nullptr;
   if (compresses) {
+    for (const fw::Cqe& cqe : run_) {
+      if (core_.monitor != nullptr) core_.monitor->AfterCompletion(number, cqe);
+    }
     WriteCompressed();
   } else {
     for (const fw::Cqe& cqe : run_) WriteOrFail(cqe, {});
@@ -122,7 +129,7 @@ void CompletionQueue::Scatter(Bytes payload, u8* slot, fw::Cqe& cqe) {
 void CompletionQueue::Fail(fw::CqError error, const char* rule) {
   room_ = 0;
   context_.set_status(error == fw::CqError::kOverrun ? kStatusOverflow : kStatusWriteFailed);
-  core_.Emit(Report::Kind::kFailedWork, {"CQ", number}, rule);
+  core_.Emit(core_.Overrun(), {"CQ", number}, rule);
   events_.Raise(
       fw::Eqe().set_type(fw::EventType::kCqError).set_failed_cqn(number).set_cq_error(error));
 }
@@ -134,7 +141,7 @@ void CompletionQueue::OnDoorbell(const Uar& uar, const fw::CqDoorbell& doorbell)
     return;
   }
   u32 record = 0;
-  if (core_.strict() &&
+  if (core_.checks() &&
       (!core_.dma.ReadRecord(placement_.record + 4, record) || record != fw::Be32(doorbell.w[0]))) {
     core_.Violation({"CQ", number}, "armed before its arm record was written");
   }
@@ -188,7 +195,7 @@ bool CompletionQueue::Resize(const fw::CqContext& context, Placement placement) 
   placement_.ring = std::move(placement.ring);
   placement_.ring_umem = std::move(placement.ring_umem);
   size_ = new_size;
-  room_ = context_.cqe_comp_en() ? 0 : size_;
+  room_ = room_ == 0 ? 0 : size_;
   context_.set_log_cq_size(context.log_cq_size()).set_log_page_size(context.log_page_size());
   return true;
 }

@@ -66,7 +66,8 @@ class CompletionQueue : public Object {
   Core& core_;
   Placement placement_;
   u32 size_;
-  u32 room_;  // Zero if it compresses or has failed, which takes Push off its fast path.
+  // Zero if it compresses, is watched or has failed, which takes Push off its fast path.
+  u32 room_;
   u32 entry_bytes_;
   u32 produced_ = 0;
   u32 consumed_ = 0;  // As last read from the record.

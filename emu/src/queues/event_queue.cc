@@ -1,5 +1,7 @@
 #include "queues/event_queue.h"
 
+#include "monitor/monitor.h"
+
 namespace wick::emu::internal {
 
 void EventQueue::Push(fw::Eqe event) {
@@ -21,6 +23,7 @@ void EventQueue::Push(fw::Eqe event) {
   }
   Dma::Publish(slot, event.set_owner(produced_ & size));
   ++produced_;
+  if (core_.monitor != nullptr) core_.monitor->OnEvent(event);
   InterruptIfDue();
 }
 

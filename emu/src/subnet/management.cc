@@ -79,13 +79,14 @@ void Management::Deliver(u32 port, const Envelope& envelope, const mad::Mad& mad
                .lane = envelope.qpn == 0 ? kManagementLane : u8{0},
                .service_level = envelope.level})
       .CopyTo(packet);
-  WriteTransport({.bth = Bth()
-                             .set_opcode(MakeOpcode(Service::kUd, Operation::kSendOnly))
-                             .set_pkey(envelope.pkey)
-                             .set_dest_qpn(envelope.qpn),
-                  .qkey = envelope.qpn == 0 ? 0 : mad::kGeneralQkey,
-                  .source_qpn = envelope.source_qpn},
-                 packet);
+  TransportHeaders headers;
+  headers.bth = Bth()
+                    .set_opcode(MakeOpcode(Service::kUd, Operation::kSendOnly))
+                    .set_pkey(envelope.pkey)
+                    .set_dest_qpn(envelope.qpn);
+  headers.qkey = envelope.qpn == 0 ? 0 : mad::kGeneralQkey;
+  headers.source_qpn = envelope.source_qpn;
+  WriteTransport(headers, packet);
   SealRoute(packet);
   hosts_.deliver(node, packet);
 }

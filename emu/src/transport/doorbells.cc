@@ -67,7 +67,7 @@ WICK_INLINE void Doorbells::FinishCopy(Qp& qp) {
   auto& copy = engine_.blueflame;
   const auto control = Load<fw::ControlSegment>(copy.bytes);
   // Linux tests write combining with NOPs that differ from the ring's on purpose.
-  if (engine_.core.strict() && control.opcode() != fw::WqeOpcode::kNop) [[unlikely]]
+  if (engine_.core.checks() && control.opcode() != fw::WqeOpcode::kNop) [[unlikely]]
     CompareCopy(qp);
   // A copy that comes too early or too late is dropped, and the ring serves instead.
   if (qp.state == fw::QpState::kRts && qp.requester.next_index() == control.index()) {

@@ -52,9 +52,20 @@ void Port::SwitchOnAfter(Time delay) {
   delay == Time{} ? SwitchOn(true) : training_.Arm(core_.now + delay);
 }
 
+void Port::PullCable(bool out) {
+  if (out && cables_out_ == 0) {
+    const bool was_on = is_on_ || training_.armed();
+    SwitchOn(false);
+    is_to_be_on_ = was_on;
+  }
+  cables_out_ += out ? 1 : -1;
+  if (cables_out_ == 0) SwitchOn(is_to_be_on_);
+}
+
 void Port::SwitchOn(bool on) {
   training_.Cancel();
-  if (on == std::exchange(is_on_, on)) return;
+  is_to_be_on_ = on;
+  if (cables_out_ != 0 || on == std::exchange(is_on_, on)) return;
   state_ = on ? fw::PortState::kInit : fw::PortState::kDown;
   if (!on) {
     ++counters.link_downed;

@@ -52,6 +52,8 @@ class Port {
   mad::LinkRate rate() const { return rate_; }
   bool is_on() const { return is_on_; }
   void SwitchOn(bool on);
+  // While any cable is out the port is down, and remembers whether it is to be on.
+  void PullCable(bool out);
   // Unless it is switched on or off before then.
   void SwitchOnAfter(Time delay);
   void Configure(u16 lid, u16 manager_lid, fw::PortState state);
@@ -131,6 +133,8 @@ class Port {
   fw::PortState state_ = fw::PortState::kDown;
   u16 lid_ = 0;
   u16 manager_lid_ = 0;
+  u32 cables_out_ = 0;
+  bool is_to_be_on_ = false;
   u16 next_ip_id_ = 0;
   u32 generation_ = 1;
   bool is_on_ = false;

@@ -142,7 +142,10 @@ bool Qp::IsPeerStopped() const {
   if (way_ != Way::kLocal && way_ != Way::kRouted) return false;
   Packet packet{};
   route_.CopyTo(packet);
-  WriteTransport({.bth = StartBth(wire_service, Operation::kSendOnly, 0), .dc = dc_header}, packet);
+  TransportHeaders headers;
+  headers.bth = StartBth(wire_service, Operation::kSendOnly, 0);
+  headers.dc = dc_header;
+  WriteTransport(headers, packet);
   return engine_.port.link().IsReceiverStopped(packet);
 }
 
@@ -172,9 +175,9 @@ void Qp::Fail(fw::VendorSyndrome first_flush) {
   }
 }
 
-void Qp::FailWithEvent(fw::EventType event, const char* rule) {
+void Qp::FailWithEvent(fw::EventType event, const char* rule, Report::Kind kind) {
   if (state == QpState::kError) return;
-  engine_.core.Emit(Report::Kind::kFailedWork, {"QP", number}, rule);
+  engine_.core.Emit(kind, {"QP", number}, rule);
   engine_.events.Raise(event, number);
   Fail();
 }

@@ -57,7 +57,8 @@ class Qp : public Object {
   WICK_COLD void FailSendQueue();
   WICK_COLD void Fail(fw::VendorSyndrome first_flush = fw::VendorSyndrome::kLaterFlush);
   // Fails the QP where no CQE can say why.
-  WICK_COLD void FailWithEvent(fw::EventType event, const char* rule);
+  WICK_COLD void FailWithEvent(fw::EventType event, const char* rule,
+                               Report::Kind kind = Report::Kind::kFailedWork);
   WICK_COLD void FlushSoon();
   bool HasWorkToFlush();
 

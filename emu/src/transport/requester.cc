@@ -92,7 +92,8 @@ void Requester::OnDoorbell(u16 end) {
     record = end;
   }
   if (static_cast<u16>(record - oldest_) > queue_.blocks()) [[unlikely]] {
-    qp_.FailWithEvent(fw::EventType::kQpFatal, "its send ring was overrun, by its doorbell record");
+    qp_.FailWithEvent(fw::EventType::kQpFatal, "its send ring was overrun, by its doorbell record",
+                      core.Overrun());
     return;
   }
   if (static_cast<u16>(record - oldest_) > static_cast<u16>(posted_ - oldest_)) posted_ = record;

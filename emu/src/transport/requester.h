@@ -32,7 +32,9 @@ class Requester {
   WICK_APART bool HasWorkToFlush();
 
   const SendQueue& queue() const { return queue_; }
+  u16 oldest_index() const { return oldest_; }
   u16 next_index() const { return next_; }
+  u16 posted_index() const { return posted_; }
   void FillQuery(fw::QpContext& context) const;
 
  private:

@@ -9,7 +9,8 @@ namespace wick {
 // calls, on the caller's thread.
 class DataPathObserver {
  public:
-  // These bytes were stored at `offset` in the page of the UAR with this index, and flushed.
+  // These bytes were stored at `offset` in the page of the UAR with this index, and flushed. They
+  // may lie in that page, so only the emulator can read those of a send.
   virtual void OnDoorbell(uint32_t uar, uint32_t offset, std::span<const uint8_t> bytes) = 0;
   // A poll found its completion queue empty. True if it may be worth looking once more.
   virtual bool OnEmptyPoll() = 0;

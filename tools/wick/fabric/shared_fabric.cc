@@ -11,6 +11,7 @@
 
 #include <csignal>
 #include <random>
+#include <sstream>
 #include <thread>
 
 #include "absl/strings/ascii.h"
@@ -227,6 +228,18 @@ absl::StatusOr<std::vector<std::string>> SharedFabric::Names() {
   WICK_ASSIGN_OR_RETURN(const fs::path runtime, RuntimeFolder());
   WICK_ASSIGN_OR_RETURN(const UniqueFd lock, LockRuntimeFolder(runtime));
   return Sweep(runtime);
+}
+
+absl::StatusOr<SharedFabric::Tallies> SharedFabric::ReadTallies(uint32_t run) const {
+  WICK_ASSIGN_OR_RETURN(const Message reply,
+                        service_.Exchange(Message::Of(message::ReadTallies{run})));
+  std::istringstream lines(emu::internal::TextOf(reply.Tail<message::Done>()));
+  Tallies tallies;
+  std::string name;
+  for (uint64_t count = 0; lines >> count >> name;) {
+    (name == message::Tally::kViolations ? tallies.violations : tallies.faults[name]) = count;
+  }
+  return tallies;
 }
 
 absl::Status SharedFabric::Leave() { return End(message::Kind::kLeave); }

@@ -27,6 +27,13 @@ class SharedFabric {
   absl::Status Leave();
   absl::Status BringDown();
 
+  // Of one run, or of all if that is zero.
+  struct Tallies {
+    FaultCounts faults;
+    uint64_t violations = 0;
+  };
+  absl::StatusOr<Tallies> ReadTallies(uint32_t run) const;
+
   const fs::path& folder() const { return folder_; }
   uint32_t run() const { return run_; }
   emu::LinkType link() const { return link_; }

@@ -43,10 +43,12 @@ absl::StatusOr<Json> DescribeFabric(const std::string& name) {
                      {"processes", processes.contains(node) ? processes[node] : Json::array()},
                      {"counters", counters}});
   }
+  WICK_ASSIGN_OR_RETURN(const auto tallies, fabric.ReadTallies(0));
   return Json{{"name", name},
               {"link", description.link == emu::LinkType::kRoce ? "roce" : "ib"},
               {"persistent", description.persistent},
               {"service_pid", description.pid},
+              {"faults", tallies.faults},
               {"nodes", nodes}};
 }
 
@@ -54,6 +56,8 @@ void Print(const Json& fabric) {
   absl::PrintF("fabric %s: link %s, service %d, %s\n", fabric["name"].get<std::string>(),
                fabric["link"].get<std::string>(), fabric["service_pid"].get<int>(),
                fabric["persistent"] ? "up until 'wick fabric down'" : "leaves with its last user");
+  for (const auto& [fault, count] : fabric["faults"].items())
+    absl::PrintF("  fault %s has fired %d times\n", fault, count.get<uint64_t>());
   for (const Json& node : fabric["nodes"]) {
     absl::PrintF("  node %d (%s)\n", node["node"].get<int>(), node["address"].get<std::string>());
     for (const Json& process : node["processes"]) {

@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "fabric/shared_fabric.h"
 #include "run/sysfs_tree.h"
+#include "trace_settings.h"
 #include "vm/programs.h"
 #include "wick/status_macros.h"
 
@@ -146,11 +147,19 @@ absl::StatusOr<int> RunCommand(const CommonOptions& common, const RunOptions& op
   OpenClosedStreams(O_CLOEXEC);
   WICK_ASSIGN_OR_RETURN(SharedFabric fabric, SharedFabric::Join(options.fabric, common.emulator));
   WICK_ASSIGN_OR_RETURN(const fs::path tree, MakeTree(fabric, common, options.nodes, kernel));
+  CommonOptions as_run = common;
+  as_run.emulator.link = fabric.link();
+  WICK_RETURN_IF_ERROR(StartTrace(as_run).status());
   WICK_RETURN_IF_ERROR(SetEnvironment(tree, fabric.run()));
   WICK_ASSIGN_OR_RETURN(const int status, RunToEnd(options.command));
 
   const auto count = fabric.service().Call(message::Count{0, fabric.run()});
+  auto tallies = fabric.ReadTallies(fabric.run()).value_or(SharedFabric::Tallies{});
   absl::Status ended = fabric.Leave();
+  ended.Update(JudgeViolations(common.check, tallies.violations));
+  for (const emu::Fault& fault : common.emulator.faults) tallies.faults.try_emplace(fault.text);
+  if (!tallies.faults.empty() && !options.quiet)
+    absl::FPrintF(stderr, "wick: %s\n", DescribeFaults(common.emulator.seed, tallies.faults));
   const bool on_own_adapter = common.kind != DeviceName::Kind::kEmulated;
   const bool moved = count.ok() && Summarize(*count, on_own_adapter, options.quiet);
   if (ended.ok() && options.expect_traffic && !moved) {

@@ -269,7 +269,12 @@ absl::StatusOr<fs::path> MakeTree(const SharedFabric& shared, const CommonOption
   shim::Settings settings{};
   settings.version = shim::Settings::kVersion;
   settings.adapter_count = nodes.size();
-  Copy(settings.model, common.emulator.model);
+  const std::string profile = emu::FormatProfile(common.emulator.profile);
+  settings.profile_hash = std::hash<std::string>()(profile);
+  settings.is_silent = common.check == Checking::kOff;
+  settings.checks = common.check >= Checking::kWarn;
+  settings.traces_payloads = common.trace_payload;
+  if (!common.trace.empty()) Copy(settings.trace, fs::absolute(common.trace));
   Copy(settings.kernel_library, kernel_library);
   const std::string interface = HostInterface(),
                     host_interface = interface.substr(0, interface.find(':'));
@@ -299,6 +304,7 @@ absl::StatusOr<fs::path> MakeTree(const SharedFabric& shared, const CommonOption
   for (uint32_t i = 0; i < adapters.size(); ++i)
     WriteAdapter(writer, i, adapters[i], settings.adapters[i]);
   WriteSharedFiles(writer, settings);
+  writer.Raw(shim::kProfileFile, profile, 0444);
   WICK_RETURN_IF_ERROR(writer.status);
   // Another run may have got there first.
   if (rename((draft.path() / "tree").c_str(), tree.c_str()) == 0 || fs::exists(tree)) return tree;

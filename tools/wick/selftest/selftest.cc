@@ -28,9 +28,12 @@ class Selftest {
     absl::Status status = RunStages(*adapters);
     if (status.ok()) status = Stage("teardown", adapters->Finish());
     if (!common_.emulator.faults.empty()) {
-      result_["faults_fired"] = adapters->faults_fired();
-      Say(absl::StrFormat("Faults fired %d times, with seed %d.", adapters->faults_fired(),
-                          common_.emulator.seed));
+      const FaultCounts counts = adapters->faults_fired();
+      uint64_t total = 0;
+      for (const auto& [fault, count] : counts) total += count;
+      result_.update(
+          {{"seed", common_.emulator.seed}, {"faults_fired", total}, {"faults", counts}});
+      Say("Faults: " + DescribeFaults(common_.emulator.seed, counts));
     }
     WICK_RETURN_IF_ERROR(status);
     ShowTimings();
@@ -93,6 +96,7 @@ class Selftest {
                         info.emulated ? "emulated " : "", info.model, info.firmware,
                         info.doorbells));
     result_["model"] = info.model;
+    result_["device_id"] = info.device_id;
     result_["emulated"] = emulated_ = info.emulated;
     result_["blueflame"] = info.blueflame;
     node_ = 0;

@@ -5,6 +5,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS boot.sh run.sh)
 configure_file(guest_scripts.h.in guest_scripts.h @ONLY)
 
 add_library(wick_vm STATIC
+  ../watching.cc
   files.cc
   guest_adapter.cc
   initramfs.cc

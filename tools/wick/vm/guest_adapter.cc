@@ -1,6 +1,8 @@
 #include "vm/guest_adapter.h"
 
+#include "absl/strings/str_format.h"
 #include "wick/status_macros.h"
+#include "wick/trace.h"
 
 namespace wick::tool {
 namespace {
@@ -10,9 +12,8 @@ constexpr size_t kMaxHeldReports = 40;
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<GuestAdapter>> GuestAdapter::Create(const VmOptions& options) {
-  std::unique_ptr<GuestAdapter> adapter(new GuestAdapter);
-  const auto on_report = [self = adapter.get(), show = options.show_kernel_log](
-                             const emu::Report& report) { self->OnReport(report, show); };
+  std::unique_ptr<GuestAdapter> adapter(new GuestAdapter(options));
+  const auto on_report = std::bind_front(&GuestAdapter::OnReport, adapter.get());
   WICK_ASSIGN_OR_RETURN(adapter->host_,
                         emu::QemuHost::Create({.fabric = {.link = options.link,
                                                           .seed = options.seed,
@@ -25,7 +26,9 @@ absl::StatusOr<std::unique_ptr<GuestAdapter>> GuestAdapter::Create(const VmOptio
                                                .shared_fabric = options.shared_fabric,
                                                .run = options.run}));
   emu::Fabric& fabric = adapter->host_->fabric();
-  for (const emu::PacketFault& fault : options.faults) fabric.AddFault(fault);
+  adapter->faults_.Add(options.faults);
+  adapter->faults_.Attach(fabric);
+  adapter->faults_.Attach(options.node, adapter->host_->adapter());
   if (!options.pcap.empty()) {
     WICK_ASSIGN_OR_RETURN(adapter->capture_,
                           emu::CaptureWriter::Create(options.pcap, options.link));
@@ -44,13 +47,20 @@ void GuestAdapter::Start(std::function<void()> on_failure) {
 absl::Status GuestAdapter::Finish() {
   thread_.join();
   if (capture_) served_.Update(capture_->Flush());
+  if (options_.adapter.trace) served_.Update(options_.adapter.trace->Flush());
+  if (faults_.size() != 0)
+    absl::FPrintF(stderr, "wick: %s\n", DescribeFaults(options_.seed, CountFaults(faults_)));
   return served_;
 }
 
-void GuestAdapter::OnReport(const emu::Report& report, bool show) {
-  // The program has been told of failed work, by a completion or an event.
-  if (report.kind == emu::Report::Kind::kFailedWork) return;
-  if (show) return emu::PrintReport(report);
+void GuestAdapter::OnReport(const emu::Report& report) {
+  using enum emu::Report::Kind;
+  if (options_.check == Checking::kOff) return;
+  if (report.kind == kViolation) ++violations_;
+  // Linux asks for much that no adapter need have, so refusals are worth little unless it fails.
+  const bool is_wanted = report.kind == kFailedWork ||
+                         (report.kind != kRefusedCommand && options_.check >= Checking::kWarn);
+  if (options_.show_kernel_log || is_wanted) return emu::PrintReport(report);
   if (held_reports_.size() == kMaxHeldReports) held_reports_.pop_front();
   held_reports_.push_back(report);
 }

@@ -20,15 +20,19 @@ class GuestAdapter {
 
   // Call it once QEMU has been started. `on_failure` runs on the adapter's thread.
   void Start(std::function<void()> on_failure);
-  // Waits until QEMU is gone, and completes the capture.
+  // Waits until QEMU is gone, completes the capture and the trace, and tells of the faults.
   absl::Status Finish();
   // Prints the latest of the reports that were held back. Call it after Finish.
   void PrintHeldReports() const;
+  uint64_t violations() const { return violations_; }
 
  private:
-  GuestAdapter() = default;
-  void OnReport(const emu::Report& report, bool show);
+  explicit GuestAdapter(const VmOptions& options) : options_(options) {}
+  void OnReport(const emu::Report& report);
 
+  const VmOptions& options_;
+  uint64_t violations_ = 0;
+  emu::FaultSet faults_;
   std::deque<emu::Report> held_reports_;
   std::unique_ptr<emu::CaptureWriter> capture_;
   std::unique_ptr<emu::QemuHost> host_;

@@ -72,6 +72,8 @@ absl::StatusOr<int> RunGuest(const VmOptions& options, const Programs& programs,
     if (adapter) adapter->PrintHeldReports();
   }
   WICK_RETURN_IF_ERROR(served);
+  if (adapter && result.value_or(1) == 0)
+    WICK_RETURN_IF_ERROR(JudgeViolations(options.check, adapter->violations()));
   return result;
 }
 
@@ -87,6 +89,7 @@ absl::StatusOr<int> RunVm(const VmOptions& options) {
     return kCommandNotFound;
   }
   VmOptions effective = options;
+  effective.adapter.check = options.check >= Checking::kWarn;
   if (!options.has_adapter) effective.bind = VmOptions::Bind::kNone;
   // A real link takes seconds to train. A user-space driver may count on that time to get ready
   // for the port's events, and under emulation it needs more.

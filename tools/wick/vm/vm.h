@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "watching.h"
 #include "wick/emu/adapter.h"
 #include "wick/emu/faults.h"
 
@@ -28,7 +29,8 @@ struct VmOptions {
   emu::AdapterOptions adapter;
   bool subnet_manager = true;
   uint64_t seed = 1;
-  std::vector<emu::PacketFault> faults;
+  Checking check = Checking::kErrors;
+  std::vector<emu::Fault> faults;
   std::string pcap;
   // To be a node of a fabric across processes: that fabric's folder, and a run begun on it.
   std::string shared_fabric;

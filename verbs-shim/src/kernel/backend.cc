@@ -12,6 +12,7 @@
 #include "kernel/errors.h"
 #include "port_files.h"
 #include "state.h"
+#include "wick/trace.h"
 
 namespace wick::shim {
 namespace {
@@ -34,6 +35,12 @@ T OrExplain(absl::StatusOr<T> result) {
        : is_owned                                 ? EBUSY
                                                   : ENODEV,
        "cannot open the device: " + std::string(result.status().message()));
+}
+
+std::shared_ptr<trace::Writer> JoinTrace(const Settings& settings) {
+  return settings.trace[0] != '\0'
+             ? OrExplain(trace::Writer::Join(settings.trace, settings.traces_payloads))
+             : nullptr;
 }
 
 void PrintSomeReports(const emu::Report& report) {
@@ -68,15 +75,19 @@ emu::QueueCounters CountersOf(const fw::QueryQCounter::Reply& set) {
 class EmulatedBackend final : public Backend {
  public:
   EmulatedBackend(const Run& run, uint32_t index, const DeviceOptions& options) {
+    const emu::AdapterOptions adapter = {
+        .profile = OrExplain(emu::LoadProfile(std::string(run.tree) + "/" + kProfileFile)),
+        .check = run.settings->checks,
+        .trace = JoinTrace(*run.settings)};
     auto function = OrExplain(ProcessFunction::Open(
-        {FabricFolder(run), run.number, run.settings->adapters[index].node,
-         OrExplain(emu::FindProfile(run.settings->model)), PrintSomeReports}));
+        {FabricFolder(run), run.number, run.settings->adapters[index].node, adapter,
+         run.settings->is_silent ? +[](const emu::Report&) {} : PrintSomeReports}));
     function_ = function.get();
     device_ = OrExplain(Device::Open(std::move(function), options));
   }
 
-  bool Wait(absl::Duration limit) override {
-    return function_->Serve(absl::ToChronoNanoseconds(limit));
+  bool Wait(absl::Duration limit, bool until_input) override {
+    return function_->Serve(absl::ToChronoNanoseconds(limit), until_input);
   }
   void Wake() override { function_->Wake(); }
   void BeforeExit() override { function_->Flush(); }
@@ -112,9 +123,10 @@ class EmulatedBackend final : public Backend {
 // The fabric's service only keeps its counters.
 class VfioBackend final : public Backend {
  public:
-  VfioBackend(const Run& run, uint32_t index, const DeviceOptions& options)
+  VfioBackend(const Run& run, uint32_t index, DeviceOptions options)
       : service_(OrExplain(ServiceClient::Connect(FabricFolder(run)))),
         wake_(Check(internal::MakeEventFd())) {
+    options.trace = JoinTrace(*run.settings);
     device_ = OrExplain(Device::OpenVfio(run.settings->vfio_address, options));
     OrExplain(WaitForLink(*device_));
     OrExplain(service_.Call(message::Join{run.number, run.settings->adapters[index].node,
@@ -122,7 +134,7 @@ class VfioBackend final : public Backend {
     at_open_ = ReadTraffic().value_or(emu::internal::LinkCounters{});
   }
 
-  bool Wait(absl::Duration limit) override {
+  bool Wait(absl::Duration limit, bool /*until_input*/) override {
     pollfd polled[] = {{StateOf(*device_)->channel->event_fd(), POLLIN, 0},
                        {wake_.get(), POLLIN, 0}};
     const timespec timeout = absl::ToTimespec(limit);

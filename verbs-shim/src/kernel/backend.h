@@ -31,7 +31,8 @@ class Backend {
   const Device& device() const { return *device_; }
 
   // For the helper thread, without the kernel's lock. True if the device may have events.
-  virtual bool Wait(absl::Duration limit) = 0;
+  // It may end at the first packet, if asked to.
+  virtual bool Wait(absl::Duration limit, bool until_input) = 0;
   // Any thread may end that wait.
   virtual void Wake() = 0;
   // Tells the fabric of counters that it cannot read for itself.

@@ -147,6 +147,15 @@ void AtExit() {
   }
 }
 
+// Later than the program's own handlers and static objects, which may yet clean up.
+[[gnu::destructor]] void ReportLeaks() {
+  const std::unique_lock lock(mutex, std::try_to_lock);
+  for (uint32_t i = 0; lock && kernel != nullptr && i < kMaxAdapters; ++i) {
+    if (const Hca* hca = kernel->FindHca(i))
+      std::ranges::for_each(hca->contexts, &Context::ReportLeaks);
+  }
+}
+
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] KernelCalls* WickStartKernel(const Run* this_run) {

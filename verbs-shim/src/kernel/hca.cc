@@ -86,12 +86,14 @@ void Hca::Help() {
   pthread_setname_np(pthread_self(), "wick-helper");
   AskForShortSlices();
   prctl(PR_SET_TIMERSLACK, 1);  // The default would add 50 us to each look at the doorbells.
+  bool expects_answers = false;
   for (absl::Duration nap = absl::ZeroDuration();;) {
-    const bool may_have_events = backend_->Wait(nap);
+    const bool may_have_events = backend_->Wait(nap, expects_answers);
     const std::lock_guard guard(kernel.mutex);
     const internal::Lock driver_guard(state.mutex);
     try {
       nap = Serve(may_have_events);
+      expects_answers = doorbells->expects_answers();
     } catch (const Errno&) {
       nap = absl::Milliseconds(1);  // What was to be sent is lost, as on a wire.
     }

@@ -11,6 +11,7 @@
 namespace wick::shim {
 
 class ClockPages;
+class Context;
 class DoorbellWatcher;
 class XrcDomains;
 struct Subscription;
@@ -101,6 +102,7 @@ class Hca {
   const std::unique_ptr<ClockPages> clock;
   const std::unique_ptr<XrcDomains> xrc;
   Sinks cqs, qps, srqs;
+  std::vector<const Context*> contexts;
   std::vector<std::weak_ptr<EventFile>> async_files;
   std::vector<Subscription> port_subscriptions;
 

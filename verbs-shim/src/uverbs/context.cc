@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "uverbs/clock_pages.h"
 #include "uverbs/handles.h"
 #include "uverbs/request.h"
@@ -67,6 +69,7 @@ Context::Context(Hca& adapter, UniqueFd& theirs) : hca(adapter) {
   OpenAgain(theirs.get());
   if (fchmod(theirs.get(), kDeviceMode) != 0) Fail(errno);
   hca.clock->Add(ClockPagesIn(pages_.bytes()));
+  hca.contexts.push_back(this);
 }
 
 Context::Context(Hca& adapter, int inherited)
@@ -85,7 +88,38 @@ uint32_t Context::IndexOf(const struct stat& file) {
 
 Context::~Context() {
   hca.clock->Remove(ClockPagesIn(pages_.bytes()));
-  while (!objects_.empty()) Remove(objects_.begin()->first);
+  ReportLeaks();
+  std::erase(hca.contexts, this);
+  // The regions go last, when no queue names them any more.
+  std::vector<std::shared_ptr<Object>> regions;
+  while (!objects_.empty()) {
+    const auto& [handle, object] = *objects_.begin();
+    if (dynamic_cast<Mr*>(object.get()) != nullptr) regions.push_back(object);
+    Remove(uint32_t{handle});
+  }
+}
+
+void Context::ReportLeaks() const {
+  if (!hca.kernel.run.settings->checks) return;
+  std::map<std::string, int> counts;
+  for (const auto& [handle, object] : objects_) {
+    const Object& each = *object;
+    const std::type_info& type = typeid(each);
+    if (type == typeid(Uar)) continue;
+    ++counts[type == typeid(Pd)    ? "PD"
+             : type == typeid(Mr)  ? "MR"
+             : type == typeid(Cq)  ? "CQ"
+             : type == typeid(Qp)  ? "QP"
+             : type == typeid(Srq) ? "SRQ"
+             : type == typeid(Ah)  ? "AH"
+                                   : "other"];
+  }
+  if (counts.empty()) return;
+  Say(absl::StrFormat("node %d, mlx5_%d: objects were never destroyed: %s",
+                      hca.kernel.run.settings->adapters[hca.index].node, hca.index,
+                      absl::StrJoin(counts, ", ", [](std::string* out, const auto& each) {
+                        absl::StrAppend(out, each.second, " ", each.first);
+                      })));
 }
 
 bool Context::IsReleased() const { return flock(ours_.get(), LOCK_EX | LOCK_NB) == 0; }

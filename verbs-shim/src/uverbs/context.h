@@ -38,6 +38,8 @@ class Context final : public File {
   uint8_t* TakePagesFor(Dm& dm);
   // Makes the firmware keep the context's objects from all others.
   void EnableDevx();
+  // Under --check.
+  void ReportLeaks() const;
 
   Hca& hca;
   uint16_t uid = 0;                                        // Zero without DevX.

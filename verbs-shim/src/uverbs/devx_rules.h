@@ -4,20 +4,14 @@
 #include <vector>
 
 #include "uverbs/objects.h"
+#include "wick/fw/decode.h"
 
 namespace wick::shim::devx {
 
 // Of an input or an output.
 inline constexpr size_t kLeastCommandBytes = 16;
 
-// What the shim reads of a command, which may be too short for it.
-template <class Command>
-Command Peek(Bytes input) {
-  Command command;
-  std::ranges::fill(fw::AsMutableBytes(command), 0);
-  std::memcpy(&command, input.data(), std::min(input.size(), sizeof(command)));
-  return command;
-}
+using fw::Peek;
 
 inline uint16_t OpcodeOf(Bytes input) { return Peek<fw::CommandHeader>(input).opcode(); }
 

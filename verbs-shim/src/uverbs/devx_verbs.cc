@@ -194,8 +194,15 @@ std::shared_ptr<PrivateFd> CopyEventFd(int fd) {
   return std::make_shared<PrivateFd>(UniqueFd(fcntl(fd, F_DUPFD_CLOEXEC, 0)));
 }
 
-// As Linux has them for firmware that lists none of its own.
-bool MaySubscribe(uint16_t type, bool to_object) {
+bool MaySubscribe(Hca& hca, uint16_t type, bool to_object) {
+  if (hca.caps().event_cap() && type != 0) {
+    const auto offered =
+        Check(internal::QueryCaps<fw::EventCaps>(hca.channel, fw::CapabilityType::kEvents));
+    const uint64_t types =
+        to_object ? offered.user_affiliated_events() : offered.user_unaffiliated_events();
+    return type < 64 && (types >> type & 1) != 0;
+  }
+  // As Linux has them for firmware that lists none of its own.
   constexpr uint16_t kOfObjects[] = {0x00, 0x01, 0x02, 0x03, 0x04, 0x05, 0x07, 0x10,
                                      0x11, 0x12, 0x13, 0x14, 0x18, 0x1c, 0x1d};
   return to_object ? std::ranges::count(kOfObjects, type) != 0
@@ -217,7 +224,8 @@ void Subscribe(Request& request) {
       request.Has(MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_OBJ_HANDLE)
           ? request.ObjectIn<DevxObject>(MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_OBJ_HANDLE)
           : nullptr;
-  for (const uint16_t type : types) Require(MaySubscribe(type, object != nullptr));
+  for (const uint16_t type : types)
+    Require(MaySubscribe(request.context.hca, type, object != nullptr));
 
   std::shared_ptr<PrivateFd> counter;
   if (request.Has(MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_FD_NUM)) {

@@ -14,6 +14,9 @@
 #include "wick/pci_function.h"
 
 namespace wick {
+namespace trace {
+class Writer;
+}
 
 struct DeviceOptions {
   // The port's RoCE address, when no kernel gives it one. The default is 198.18.0.0 plus the low
@@ -33,6 +36,9 @@ struct DeviceOptions {
   // Also reports the first packet that a QP gets while it is only ready to receive.
   bool established_events = false;
   absl::Duration command_timeout = absl::Seconds(60);
+  absl::Duration boot_timeout = absl::Seconds(120);
+  // Records commands, events and work; see wick/trace.h. Give each device a writer of its own.
+  std::shared_ptr<trace::Writer> trace{};
   // Told of each stage of start-up once it has passed, and of the one that fails.
   std::function<void(std::string_view stage)> on_stage{};
   std::function<void(std::string_view stage)> on_failed_stage{};
@@ -147,6 +153,12 @@ class Device : public internal::Handle<internal::DeviceState> {
   absl::StatusOr<PortInfo> WaitForPort(absl::Duration timeout = absl::Seconds(20)) const;
   absl::StatusOr<TransportCounters> QueryCounters() const;
   PagingCounters QueryPaging() const;
+
+  // Sends any command, and fills in its reply even if that is a refusal. The driver knows nothing
+  // of what it makes or changes. On DevX the kernel lets only some commands through.
+  absl::Status Execute(Bytes input, MutableBytes output) const;
+  // Sends a register's bytes, and puts the reply in their place.
+  absl::Status AccessRegister(fw::RegisterId id, MutableBytes bytes, bool write = false) const;
 
   // Takes a range's pages from all on-demand regions. Once it has returned, the adapter does not
   // touch them unless a new fault maps them again.

@@ -12,7 +12,14 @@
 #include "wick/emu/time.h"
 #include "wick/fw/port.h"
 
+namespace wick::trace {
+class Writer;
+}
+
 namespace wick::emu {
+namespace internal {
+class ConnectionBook;
+}
 
 namespace internal {
 struct Attachment;
@@ -53,6 +60,10 @@ struct AdapterOptions {
   Time link_training{};
   // How much faster than its nominal frequency the clock behind timestamps runs.
   double clock_drift_ppm = 0;
+  // Also reports what takes watching: buffers in flight, peers that disagree, and leaks.
+  bool check = false;
+  // Adapters may share one if they take turns, as those of one host do.
+  std::shared_ptr<trace::Writer> trace{};
 };
 
 // One of the sets that QUERY_Q_COUNTER reads.
@@ -77,6 +88,9 @@ struct AdapterConfig {
   // counters, which must start out zero.
   uint32_t first_qp = 0x100, qp_limit = 0xffffff;
   CounterSets* counter_sets = nullptr;
+  uint16_t process = 0;  // Tells them apart in a trace.
+  // Where the checkers of one fabric meet.
+  std::shared_ptr<internal::ConnectionBook> connections{};
 };
 
 // Totals since the adapter was made.
@@ -154,7 +168,12 @@ class Adapter {
   // Moves the clock, and leaves the timers for later.
   void SetClock(Time now);
 
-  void Inject(const DeviceFault& fault);
+  // Gives a handle for `times_fired`.
+  size_t Inject(const DeviceFault& fault);
+  // Ends the faults that have yet to strike.
+  void ClearFaults();
+  uint64_t times_fired(size_t fault) const;
+  void FlushTrace();
   AdapterCounters counters() const;
 
  private:

@@ -3,12 +3,15 @@
 
 #include <functional>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "wick/emu/time.h"
 #include "wick/emu/transport_headers.h"
+#include "wick/fw/codes.h"
 
 namespace wick::emu {
 
@@ -38,9 +41,6 @@ struct PacketFault {
   Time delay = std::chrono::microseconds(100);
 };
 
-// Takes "drop=0.01,duplicate=0.1". The other names are delay, reorder and corrupt.
-absl::StatusOr<std::vector<PacketFault>> ParseFaults(std::string_view spec);
-
 struct DeviceFault {
   enum class Kind : uint8_t {
     kHangCommand,         // The next command never completes.
@@ -51,11 +51,67 @@ struct DeviceFault {
     kDmaFault,            // Every DMA fails until a reset.
     kRefuseFastTeardown,  // The next one is refused.
     kStuckInitializing,   // The firmware never boots, even after a reset.
+    kFailCommand,         // The next command is refused with `status`.
+    kFlapLink,            // The link is down for `delay`.
   };
 
   Kind kind;
   std::optional<uint16_t> opcode{};  // Narrows a fault on a command.
   Time delay = std::chrono::seconds(90);
+
+  // Of a fault on commands, as a PacketFault's.
+  double probability = 1;
+  uint64_t skip = 0;
+  uint64_t count = 1;
+  fw::CommandStatus status = fw::CommandStatus::kInternalError;
+  // Any other strikes this long after it is injected.
+  Time after{};
+
+  bool hits_commands() const {
+    return kind == Kind::kFailCommand || kind == Kind::kHangCommand || kind == Kind::kLateCommand;
+  }
+};
+
+// One item of the grammar in docs/workbench.md.
+struct Fault {
+  std::string text;
+  std::variant<PacketFault, DeviceFault> what{};
+  std::optional<uint32_t> node{};
+};
+
+// Takes the likes of "drop=0.01,corrupt@5:opcode=ack,flap:node=2:at=1s".
+absl::StatusOr<std::vector<Fault>> ParseFaults(std::string_view spec);
+
+class Adapter;
+class Fabric;
+
+// Gives faults to a wire and to adapters, whichever come first, and counts them. What is attached
+// must outlive its use.
+class FaultSet {
+ public:
+  void Add(const std::vector<Fault>& faults);
+  void Attach(Fabric& wire);
+  void Attach(uint32_t node, Adapter& adapter);
+  // Also ends those that were injected otherwise. The counts stay.
+  void Clear();
+
+  size_t size() const { return entries_.size(); }
+  const std::string& text(size_t fault) const { return entries_.at(fault).fault.text; }
+  uint64_t times_fired(size_t fault) const;
+
+ private:
+  struct Entry {
+    Fault fault;
+    bool is_cleared = false;
+    std::vector<std::function<uint64_t()>> counters{};
+  };
+
+  static void Give(Entry& entry, Fabric& wire);
+  static void Give(Entry& entry, uint32_t node, Adapter& adapter);
+
+  std::vector<Entry> entries_;
+  Fabric* wire_ = nullptr;
+  std::vector<std::pair<uint32_t, Adapter*>> adapters_;
 };
 
 }  // namespace wick::emu

@@ -2,10 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
+#include "wick/emu/packet.h"
 
 namespace wick::emu {
 
@@ -24,10 +27,20 @@ struct Profile {
   uint8_t completion_vectors = 63;
   // A virtual function gets no firmware pages from its own driver, and cannot switch the link.
   bool virtual_function = false;
+  // Lowers capabilities, by names such as "general.log_max_cq_sz".
+  std::map<std::string, uint64_t> capabilities{};
 };
 
 // Takes "cx5", "cx6" or "cx7".
 absl::StatusOr<Profile> FindProfile(std::string_view model);
+
+// The same, or else the path of a profile's file. docs/workbench.md has the format.
+absl::StatusOr<Profile> LoadProfile(const std::string& model_or_path);
+// `source` names the text in an error.
+absl::StatusOr<Profile> ParseProfile(std::string_view text, std::string_view source);
+std::string FormatProfile(const Profile& profile);
+// The capabilities that the model cannot have as asked, each as "general.x is 1, not 2".
+std::vector<std::string> ListUnhonoured(const Profile& profile, LinkType link);
 
 // Changes a profile's PCI identity. Takes "vf", or a device id such as "0x1234".
 absl::Status Pose(std::string_view identity, Profile& profile);

@@ -44,6 +44,7 @@ class QemuHost {
 
   // Not safe while another thread is in Serve.
   Fabric& fabric();
+  Adapter& adapter();
 
  private:
   class Device;

@@ -12,6 +12,7 @@ struct Report {
     kRefusedCommand,  // The driver also got a status.
     kFailedWork,      // The program also got an error completion or event.
     kViolation,       // Silicon would have punished this in silence.
+    kLeak,            // Objects were never destroyed.
   };
 
   Kind kind;

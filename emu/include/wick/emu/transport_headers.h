@@ -160,6 +160,9 @@ inline constexpr uint8_t kConnectedFlags[8] = {0x10};
 
 // A field after `bth` means something only if the opcode brings its header.
 struct TransportHeaders {
+  // Member by member. Otherwise GCC clears it with a string instruction, which is slow to start.
+  WICK_INLINE TransportHeaders() {}  // NOLINT(modernize-use-equals-default)
+
   uint32_t traits() const { return trait::kOf[bth.opcode()]; }
   Service service() const { return static_cast<Service>(bth.opcode() & 0xe0); }
   Operation operation() const { return static_cast<Operation>(bth.opcode() & 0x1f); }

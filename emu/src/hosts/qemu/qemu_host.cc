@@ -57,6 +57,7 @@ class QemuHost::Device final : public Bus, public internal::ProxiedDevice {
                      {options.run, options.node, nic_ ? Role::kGuestWithUplink : Role::kGuest},
                      PrintReport));
     member_->Attach(adapter_);
+    member_->StartDeviceFaults();
     member_->on_lost = [this] { adapter_.LoseFabric(); };
     fabric_.ConnectTrunk(*member_);
     if (!nic_) return absl::OkStatus();
@@ -73,6 +74,7 @@ class QemuHost::Device final : public Bus, public internal::ProxiedDevice {
   }
 
   Fabric& fabric() { return fabric_; }
+  Adapter& adapter() { return adapter_; }
 
   std::vector<Channel*> channels() {
     std::vector<Channel*> all = {&proxy_, &qtest_.channel()};
@@ -249,5 +251,6 @@ std::vector<int> QemuHost::QemuDescriptors() const {
 absl::Status QemuHost::Serve() { return device_->Serve(); }
 
 Fabric& QemuHost::fabric() { return device_->fabric(); }
+Adapter& QemuHost::adapter() { return device_->adapter(); }
 
 }  // namespace wick::emu

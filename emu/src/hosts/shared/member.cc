@@ -70,7 +70,7 @@ absl::StatusOr<std::unique_ptr<Member>> Member::Join(const std::string& folder,
   };
   WICK_ASSIGN_OR_RETURN(member->peers_, Peers::Create(member->directory_, reply.id, offer));
   member->peers_->on_failure = std::bind_front(&Member::Complain, member.get());
-  WICK_RETURN_IF_ERROR(member->Impair(TextOf(seated.Tail<Reply>()), reply.seed));
+  WICK_RETURN_IF_ERROR(member->Impair(TextOf(seated.Tail<Reply>())));
   return member;
 }
 
@@ -81,23 +81,38 @@ Member::Member(ServiceClient service, Directory& directory, uint32_t node,
       seat_(directory.SeatOf(reply.id)),
       id_(reply.id),
       node_(node),
-      block_(reply.block) {
+      block_(reply.block),
+      seed_(reply.seed) {
   seat_.node = node;
   seat_.takes_frames = false;
 }
 
 Member::~Member() { munmap(&directory_, sizeof(Directory)); }
 
-absl::Status Member::Impair(const std::string& faults, uint64_t seed) {
-  if (faults.empty() && !capture_.valid()) return absl::OkStatus();
-  impaired_ = std::make_unique<Impaired>(*this);
-  wire_ = std::make_unique<Fabric>(FabricOptions{.link = directory_.link, .seed = seed});
-  wire_->ConnectTrunk(*impaired_);
-  if (capture_.valid()) wire_->AddTap([this](Time, Bytes frame) { Capture(frame); });
+absl::Status Member::Impair(const std::string& faults) {
+  if (!wire_ && (!faults.empty() || capture_.valid())) {
+    impaired_ = std::make_unique<Impaired>(*this);
+    wire_ = std::make_unique<Fabric>(FabricOptions{.link = directory_.link, .seed = seed_});
+    wire_->ConnectTrunk(*impaired_);
+    wire_->AdvanceTo(directory_.Now());
+    if (capture_.valid()) wire_->AddTap([this](Time, Bytes frame) { Capture(frame); });
+    faults_.Attach(*wire_);
+  }
   if (faults.empty()) return absl::OkStatus();
-  WICK_ASSIGN_OR_RETURN(std::vector<PacketFault> parsed, ParseFaults(faults));
-  for (PacketFault& fault : parsed) wire_->AddFault(std::move(fault));
+  WICK_ASSIGN_OR_RETURN(const std::vector<Fault> parsed, ParseFaults(faults));
+  faults_.Add(parsed);
+  firings_told_.resize(faults_.size());
   return absl::OkStatus();
+}
+
+// The first is told at once, since the program may be about to abort.
+void Member::CountViolation() {
+  if (++violations_ == 1) PublishTally(message::Tally::kViolations, ++violations_told_);
+}
+
+void Member::PublishTally(const std::string& name, uint64_t more) const {
+  if (more != 0)
+    SendMessage(inbox_.get(), Message::Of(message::Tally{more}, TextBytes(name))).IgnoreError();
 }
 
 void Member::Complain(const absl::Status& status) {
@@ -225,6 +240,10 @@ void Member::ReadNews(absl::FunctionRef<void(const Packet&)> take) {
         Arrive(news->Body<message::Management>().sender, packet);
         take(packet);
       });
+    } else if (news->kind == message::Kind::kFaults) {
+      const std::string faults = TextOf(news->Tail<message::Faults>());
+      faults.empty() ? faults_.Clear()
+                     : Impair(faults).IgnoreError();  // The service has checked them.
     } else if (news->kind == message::Kind::kWhoHas) {
       on_who_has(news->Body<message::WhoHas>());
     } else if (news->kind == message::Kind::kRing) {
@@ -255,6 +274,12 @@ void Member::SyncPort() {
 void Member::PublishCounters() {
   SyncPort();
   if (cable_) cable_->PublishCounters();
+  PublishTally(message::Tally::kViolations,
+               violations_ - std::exchange(violations_told_, violations_));
+  for (size_t i = 0; i < faults_.size(); ++i) {
+    const uint64_t fired = faults_.times_fired(i);
+    PublishTally(faults_.text(i), fired - std::exchange(firings_told_[i], fired));
+  }
 }
 
 void Member::Capture(Bytes frame) const {

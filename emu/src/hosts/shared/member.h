@@ -21,7 +21,10 @@ class Member final : public Trunk {
     adapter_ = &adapter;
     if (cable_) adapter.AttachPort(cable_->attachment);
   }
-  // Brings the subnet's counters up to date, which Tick does ten times a second.
+  // Once the adapter has had its first reset, which would undo some of them.
+  void StartDeviceFaults() { faults_.Attach(node_, *adapter_); }
+  void CountViolation();
+  // Brings the fabric's counters up to date, which Tick does ten times a second.
   void PublishCounters();
 
   void Send(const Packet& packet) override {
@@ -74,6 +77,7 @@ class Member final : public Trunk {
   // Null on Ethernet.
   const Subnet* subnet() const { return cable_ ? cable_->subnet.get() : nullptr; }
   uint32_t block() const { return block_; }
+  uint64_t seed() const { return seed_; }
 
  private:
   class Impaired;
@@ -95,7 +99,8 @@ class Member final : public Trunk {
     return seat_.news.load(std::memory_order_relaxed) != news_read_.load(std::memory_order_relaxed);
   }
 
-  absl::Status Impair(const std::string& faults, uint64_t seed);
+  absl::Status Impair(const std::string& faults);
+  void PublishTally(const std::string& name, uint64_t more) const;
   void Route(const Packet& packet);
   void RouteOtherwise(const Packet& packet);
   void PassManagement(uint32_t node, const Packet& packet);
@@ -115,6 +120,7 @@ class Member final : public Trunk {
   Seat& seat_;
   const MemberId id_;
   const uint32_t node_, block_;
+  const uint64_t seed_;
   PrivateFd inbox_, capture_;
   ReportSink report_;
   Adapter* adapter_ = nullptr;
@@ -122,6 +128,9 @@ class Member final : public Trunk {
   std::unique_ptr<SubnetCable> cable_;  // Null on Ethernet.
   std::unique_ptr<Impaired> impaired_;
   std::unique_ptr<Fabric> wire_;  // Null if nothing need see packets.
+  FaultSet faults_;
+  std::vector<uint64_t> firings_told_;
+  uint64_t violations_ = 0, violations_told_ = 0;
   std::atomic<uint32_t> news_read_ = 0;
   Time next_checkup_{};
   uint32_t next_neighbour_ = 0;

@@ -14,7 +14,7 @@ using wick::internal::PrivateFd;
 using wick::internal::UniqueFd;
 
 // Every message starts with it. Raise it when a message, the directory or the rings change.
-inline constexpr uint32_t kFabricVersion = 3;
+inline constexpr uint32_t kFabricVersion = 4;
 
 namespace message {
 
@@ -36,6 +36,9 @@ enum class Kind : uint32_t {
   kWhoHas,
   kMapSubnet,
   kSetLink,
+  kFaults,
+  kTally,
+  kReadTallies,
 };
 
 // Requests, each with the Reply that comes back as kDone.
@@ -156,7 +159,28 @@ struct SetLink {
   using Reply = Done;
 };
 
+// The tail has faults for every member. With none, it ends all that there are. The service passes
+// it on to each inbox.
+struct Faults {
+  static constexpr Kind kKind = Kind::kFaults;
+  using Reply = Done;
+};
+
+// The reply's tail has a line "COUNT NAME" for each tally of the run, or of all runs if that is
+// zero.
+struct ReadTallies {
+  static constexpr Kind kKind = Kind::kReadTallies;
+  uint32_t run;
+};
+
 // What passes through a member's inbox, both ways, with no reply.
+
+// How much more often the fault in the tail has fired, or else kViolations.
+struct Tally {
+  static constexpr Kind kKind = Kind::kTally;
+  static constexpr char kViolations[] = "violations";
+  uint64_t more;
+};
 
 // Comes with the ring's memory. `peer` is the reader on the way in, and the writer on the way out.
 struct NewRing {

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "hosts/shared/shared_book.h"
 #include "wick/status_macros.h"
 
 namespace wick::emu::internal {
@@ -29,12 +30,19 @@ struct Guard {
 };
 [[gnu::tls_model("initial-exec")]] thread_local Guard* current_guard = nullptr;
 
-AdapterConfig ConfigFor(const ProcessFunction::Options& options, const Member& member) {
-  AdapterConfig config{.options = {.profile = options.profile},
+AdapterConfig ConfigFor(const ProcessFunction::Options& options, Member& member) {
+  const auto report = [&member, pass_on = options.report](const Report& each) {
+    if (each.kind == Report::Kind::kViolation) member.CountViolation();
+    pass_on(each);
+  };
+  AdapterConfig config{.options = options.adapter,
                        .link = member.directory().link,
                        .node = options.node,
-                       .report = options.report,
-                       .counter_sets = &member.seat().counter_sets};
+                       .seed = member.seed(),
+                       .report = report,
+                       .counter_sets = &member.seat().counter_sets,
+                       .process = static_cast<uint16_t>(member.block())};
+  if (options.adapter.check) config.connections = std::make_shared<SharedBook>(options.folder);
   config.first_qp = std::max(config.first_qp, member.block() << kLogBlockQps);
   config.qp_limit = std::min(config.qp_limit, (member.block() + 1) << kLogBlockQps);
   uint8_t& log_max_qp = config.options.profile.log_max_qp;
@@ -51,6 +59,8 @@ absl::StatusOr<std::unique_ptr<ProcessFunction>> ProcessFunction::Open(const Opt
                    options.report));
   std::unique_ptr<ProcessFunction> function(new ProcessFunction(std::move(member), options));
   WICK_RETURN_IF_ERROR(function->Slot::Open());
+  function->adapter_.SetClock(function->clock_.Now());
+  function->member_->StartDeviceFaults();
   return function;
 }
 
@@ -237,7 +247,7 @@ void ProcessFunction::Sleep(Time limit) {
   }
 }
 
-bool ProcessFunction::Serve(Time limit) {
+bool ProcessFunction::Serve(Time limit, bool until_input) {
   const Time end = directory_.Now() + limit;
   for (;;) {
     seat_.attention.store(Seat::kPolled);
@@ -250,7 +260,7 @@ bool ProcessFunction::Serve(Time limit) {
       next_timer = std::min(adapter_.NextDeadline(), member_->NextDeadline());
     }
     const Time now = directory_.Now();
-    if (now >= end) return false;
+    if (now >= end || (until_input && had_input)) return false;
     const bool has_pollers = polls_.load(kRelaxed) != polls_seen_;
     if (!has_pollers && (IsBusy() || (had_input && !wants_caller_ && SpinForInput()))) continue;
     Sleep(std::max(std::min(end, next_timer) - now, Time{}));
@@ -268,6 +278,7 @@ void ProcessFunction::Flush() {
     if (const std::unique_lock lock(mutex, std::try_to_lock); lock) {
       Work(/*fires_timers=*/false);
       member_->PublishCounters();
+      adapter_.FlushTrace();
       if (!member_->peers().has_backlog()) return;
     }
     std::this_thread::sleep_for(100us);

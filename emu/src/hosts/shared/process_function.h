@@ -25,14 +25,14 @@ class ProcessFunction final : private ProcessSlot,
     std::string folder;  // The fabric's.
     uint32_t run = 0;
     uint32_t node = 1;
-    Profile profile{};
+    AdapterOptions adapter{};
     ReportSink report{};
   };
   static absl::StatusOr<std::unique_ptr<ProcessFunction>> Open(const Options& options);
 
   // Returns once there is an interrupt, Wake has been called, or the time is up. False for the
-  // last.
-  bool Serve(Time limit);
+  // last, and if it ends at the first packet because it was asked to.
+  bool Serve(Time limit, bool until_input);
   void Wake();
   // Gives packets that wait in this process a while to leave, as it is about to exit.
   void Flush();

@@ -158,6 +158,11 @@ absl::StatusOr<Message> FabricService::Answer(User& user, const Message& request
       WICK_RETURN_IF_ERROR(subnet_->SetLink(TextOf(request.Tail<message::SetLink>()),
                                             request.Body<message::SetLink>()));
       return Done(message::Done{});
+    case Kind::kFaults: return GiveFaults(TextOf(request.Tail<message::Faults>()));
+    case Kind::kReadTallies:
+      for (User& each : users_) ReadInbox(each);
+      return Done(message::Done{},
+                  TextBytes(faults_.Tallies(request.Body<message::ReadTallies>().run)));
     case Kind::kLeave: return Leave(user);
     case Kind::kDown: is_stopped_ = retire_([] { return true; }); return Leave(user);
     default: break;
@@ -226,8 +231,8 @@ absl::StatusOr<Message> FabricService::Join(User& user, const message::Join& req
                         (*roster_)->Add(request, user.pid, run.capture ? run.capture->number : 0));
   user.inbox = std::move(inbox.first);
   const Roster::Entry& entry = *user.entry;
-  Message reply =
-      Done(message::Join::Reply{entry.id, entry.block, run.seed + entry.id}, TextBytes(run.faults));
+  Message reply = Done(message::Join::Reply{entry.id, entry.block, run.seed + entry.id},
+                       TextBytes(faults_.FaultsFor(run.faults)));
   reply.fds.push_back(Duplicate((*roster_)->memory()));
   reply.fds.push_back(std::move(inbox.second));
   if (run.capture) reply.fds.push_back(Duplicate(run.capture->theirs));
@@ -246,6 +251,18 @@ absl::StatusOr<Message> FabricService::Leave(User& user) {
   }
   const bool was_last = StopIfUnused();
   return Done(message::Leave::Reply{was_last}, TextBytes(std::string(written.message())));
+}
+
+absl::StatusOr<Message> FabricService::GiveFaults(const std::string& spec) {
+  WICK_RETURN_IF_ERROR(faults_.Give(spec));
+  for (RunOptions& run : runs_) {
+    if (spec.empty()) run.faults.clear();
+  }
+  for (const User& user : users_) {
+    if (user.entry != nullptr && user.entry->id != 0)
+      Post(user.entry->id, Message::Of(message::Faults{}, TextBytes(spec)));
+  }
+  return Done(message::Done{});
 }
 
 void FabricService::Unseat(User& user) {
@@ -274,6 +291,9 @@ void FabricService::ReadInbox(User& user) {
       Message passed = Message::Of(message::NewRing{from});
       passed.fds = std::move(sent->fds);
       Post(sent->Body<message::NewRing>().peer, std::move(passed));
+    } else if (sent->kind == Kind::kTally) {
+      faults_.Add(user.entry->joined.run, TextOf(sent->Tail<message::Tally>()),
+                  sent->Body<message::Tally>().more);
     } else if (sent->kind == Kind::kWhoHas) {
       for (const User& other : users_) {
         if (other.entry != nullptr && other.entry->joined.role == message::Role::kGuestWithUplink) {
@@ -287,7 +307,7 @@ void FabricService::ReadInbox(User& user) {
 void FabricService::Post(MemberId to, Message message) {
   for (User& user : users_) {
     if (user.entry == nullptr || user.entry->id != to) continue;
-    if (message.kind != Kind::kRing && user.undelivered.size() >= kMaxUndelivered) return;
+    if (message.kind == Kind::kManagement && user.undelivered.size() >= kMaxUndelivered) return;
     user.undelivered.push_back(std::move(message));
     return Deliver(user);
   }

@@ -5,6 +5,7 @@
 #include <deque>
 #include <list>
 
+#include "hosts/shared/fault_ledger.h"
 #include "hosts/shared/port_agent.h"
 #include "hosts/shared/roster.h"
 #include "hosts/shared/subnet_service.h"
@@ -56,6 +57,7 @@ class FabricService {
   absl::StatusOr<Message> BeginRun(User& user, const Message& request);
   absl::StatusOr<Message> Join(User& user, const message::Join& request);
   absl::StatusOr<Message> Leave(User& user);
+  absl::StatusOr<Message> GiveFaults(const std::string& spec);
   void ReadInbox(User& user);
   void CarryManagement(MemberId from, uint32_t node, const Packet& packet);
   void Post(MemberId to, Message message);
@@ -69,6 +71,7 @@ class FabricService {
   absl::StatusOr<std::unique_ptr<Roster>> roster_;  // If this failed, each request is told why.
   std::optional<PortAgent> agent_;
   std::unique_ptr<SubnetService> subnet_;  // Null on Ethernet.
+  FaultLedger faults_;
   std::list<User> users_;
   std::vector<RunOptions> runs_;  // The first holds the fabric's own options.
   bool persists_ = false, is_stopped_ = false;

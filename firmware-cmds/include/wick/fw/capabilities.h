@@ -13,6 +13,7 @@ enum class CapabilityType : u16 {
   kRoce = 4,
   kFlowTables = 7,
   kDeviceMemory = 0xf,
+  kEvents = 0x14,
 };
 enum class PortType : u8 { kInfiniBand = 0, kEthernet = 1 };
 
@@ -34,6 +35,7 @@ WICK_LAYOUT(GeneralCaps, 0x100,
   (u8,       log_dma_mmo_max_size,            0x0c, 20, 16)
   (u8,       log_max_srq_sz,                  0x10, 31, 24)
   (u8,       log_max_qp_sz,                   0x10, 23, 16)
+  (bool,     event_cap,                       0x10, 15)
   (u8,       log_max_qp,                      0x10, 4, 0)
   (u8,       log_max_srq,                     0x14, 20, 16)
   (u8,       log_max_cq_sz,                   0x18, 23, 16)
@@ -180,6 +182,11 @@ WICK_LAYOUT(DeviceMemoryCaps, 0x100,
   (u64,  memic_bar_start_addr,         0x08)
   (u32,  memic_bar_size,               0x10)
   (u32,  max_memic_size,               0x14));
+
+// The events that DevX programs may ask for, with a bit for each of the first 64 types.
+WICK_LAYOUT(EventCaps, 0x40,
+  (u64, user_affiliated_events,   0x00)
+  (u64, user_unaffiliated_events, 0x20));
 
 WICK_LAYOUT(RoceCaps, 0x100,
   (bool, sw_r_roce_src_udp_port,      0x00, 27)

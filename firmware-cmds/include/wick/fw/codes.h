@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 #include "wick/fw/layout.h"
 
@@ -126,10 +127,13 @@ inline constexpr u32 kBadCounterPort = 0x1e5585;
 inline constexpr u32 kNoCongestionParameters = 0x325a82;
 inline constexpr u32 kInnerIpVersion = 0x562b00;
 inline constexpr u32 kRuleWithoutAction = 0x144b7a;
+inline constexpr u32 kMisreadCapabilities = 0x8fef;
 inline constexpr u32 kBadFlowLevel = 0x6ae84c;
 }  // namespace syndrome
 
 // The recorded cause of a command syndrome, or nothing.
 std::string_view KnownCause(u32 command_syndrome);
+// The recorded causes of an error completion. kNone stands for any syndrome.
+std::vector<std::string_view> KnownCauses(Syndrome syndrome, VendorSyndrome vendor);
 
 }  // namespace wick::fw

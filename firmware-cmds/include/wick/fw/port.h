@@ -17,8 +17,12 @@ enum class RegisterId : u16 {
   kPfcc = 0x5007,
   kPpcnt = 0x5008,
   kPvlc = 0x500f,
+  kPmaos = 0x5012,
+  kPplm = 0x5023,
   kNodeDescription = 0x6001,
   kHostEndianness = 0x7004,
+  kMtmp = 0x900a,
+  kMpein = 0x9050,
 };
 
 inline constexpr u8 kProtocolInfiniBand = 1;
@@ -96,6 +100,7 @@ WICK_LAYOUT(Ptys, 0x40,
   (u32, eth_proto_admin,          0x18)
   (u16, ib_link_width_admin,      0x1c, 31, 16)
   (u16, ib_proto_admin,           0x1c, 15, 0)
+  (u32, ext_eth_proto_oper,       0x20)
   (u32, eth_proto_oper,           0x24)
   (u16, ib_link_width_oper,       0x28, 31, 16)
   (u16, ib_proto_oper,            0x28, 15, 0));

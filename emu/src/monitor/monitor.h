@@ -1,0 +1,37 @@
+// Watches a function at work, for its trace and its checkers. Without either there is none.
+#pragma once
+
+#include "monitor/buffer_checker.h"
+#include "monitor/peer_checker.h"
+#include "wick/trace/recorder.h"
+
+namespace wick::emu::internal {
+
+class Monitor {
+ public:
+  explicit Monitor(Engine& engine);
+  ~Monitor();
+
+  void BeforeCommand(Bytes input);
+  void AfterCommand(Bytes input, Bytes output);
+  void OnEvent(const fw::Eqe& event);
+  void BeforeDoorbell(u64 bar_offset, Bytes bytes);
+  // Around the moment at which software can see it.
+  void BeforeCompletion(const fw::Cqe& cqe);
+  void AfterCompletion(u32 cqn, const fw::Cqe& cqe);
+  // Writes out what has been held for a while, or all.
+  void Flush(bool all);
+
+ private:
+  class Tracer;
+
+  void CheckCompletion(const Qp& qp, const fw::Cqe& cqe);
+
+  Engine& engine_;
+  std::unique_ptr<Tracer> tracer_;
+  Time next_flush_{};
+  std::optional<BufferChecker> buffers_;
+  std::optional<PeerChecker> peers_;
+};
+
+}  // namespace wick::emu::internal

@@ -1,0 +1,73 @@
+"""The workbench on a guest's device, where nothing but PCI leads to the model."""
+
+import json
+import os
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+from common import GuestTest, guest
+
+DEVIATIONS = {"general.log_max_cq_sz = 20": "QUERY_HCA_CAP reply.log_max_cq_sz",
+              "atomic.atomic_size_dc = 8": "QUERY_HCA_CAP reply.atomic_size_dc",
+              "paging.ud_send = 0": "QUERY_HCA_CAP reply.ud_send",
+              "board_id = PLANTED": "QUERY_ADAPTER reply.vsd_contd_psid"}
+
+
+class Lockstep(GuestTest):
+    OPTIONS = ["--bind", "vfio", "--check=fatal"]
+    STEPS = {"lockstep": "wick selftest --against emu --trace run.trace",
+             "replay": "wick replay run.trace",
+             "cmd": "wick cmd QUERY_HCA_CAP op_mod=1",
+             "reg": "wick reg PMTU",
+             "clone": "wick info --save-profile saved\nwick selftest --device emu --model saved"}
+
+    def test_the_device_agrees_with_the_model(self):
+        self.expect("lockstep", "The device and the model agree")
+
+    def test_a_trace_replays_on_the_device(self):
+        self.expect("replay", "The replay agrees")
+
+    def test_poking_and_cloning(self):
+        self.assertRegex(self.output("cmd"), r"log_max_qp +0x11")
+        self.assertRegex(self.output("reg"), r"max_mtu +0x1000")
+        self.expect("clone", "pcie width", "Self-test passed")
+
+
+class Guests(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def wick(self, *words, status=0):
+        done = subprocess.run([guest.WICK, *words], cwd=self.folder, timeout=600, text=True,
+                              env={**os.environ, "PATH": f"{guest.WICK.parent}:{os.environ['PATH']}"},
+                              stdin=subprocess.DEVNULL, capture_output=True)
+        self.assertEqual(done.returncode, status, done.stdout[-3000:] + done.stderr[-3000:])
+        return done.stdout
+
+    def differences(self, *options):
+        result = json.loads(self.wick("vm", "--bind", "vfio", *options, "--", "wick", "selftest", "--against", "emu", "--json", status=1))
+        return {f"{each['subject']} {each['field']}" for each in result["differences"]}
+
+    def test_lockstep_names_each_planted_deviation(self):
+        (self.folder / "planted").write_text("\n".join(["wick_profile = 1", *DEVIATIONS]))
+        self.assertEqual(self.differences("--model", "planted"), set(DEVIATIONS.values()))
+        self.assertIn("CREATE_QP reply.status", self.differences("--fault", "fail@2:command=CREATE_QP:status=3"))
+
+    def test_info_explains_a_device_that_is_stuck(self):
+        text = self.wick("vm", "--bind", "vfio", "--fault", "stuck", "--", "wick", "info", "--boot-timeout", "1", status=1)
+        self.assertRegex(text, r"init segment(.|\n)*initializing +yes(.|\n)*health buffer")
+
+    def test_the_start_of_linux_decodes_and_replays(self):
+        for link in ("ib", "roce"):
+            with self.subTest(link):
+                self.wick("vm", "--link", link, "--trace", "linux", "--check=fatal", "--", "ibv_devinfo")
+                commands = json.loads(self.wick("decode", "linux", "--kind", "command", "--json"))["records"]
+                self.assertIn("INIT_HCA", [each["title"] for each in commands])
+                self.assertEqual([each["title"] for each in commands if each["title"].startswith("opcode")], [])
+                self.assertIn("The replay agrees", self.wick("replay", "linux"))
+
+
+if __name__ == "__main__":
+    unittest.main()
