@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 PAIRS = 15
+MESSAGE_RATE = 4  # The column of perftest's.
 Row = tuple[str, str, str, str]
 
 
@@ -74,6 +75,9 @@ def measure_across_processes(binaries: Path) -> list[Row]:
         compare("`ib_send_lat`, 8 bytes", "µs",
                 lambda: perftest(binaries, "ib_send_lat -s 8 -n 200000")[latency],
                 "UCX `tag_lat`", lambda: ucx("-t tag_lat -s 8 -n 200000")[ucx_latency]),
+        compare("`ib_write_bw`, 8 bytes", "M/s",
+                lambda: perftest(binaries, "ib_write_bw -N -s 8 -n 500000")[MESSAGE_RATE],
+                "UCX `tag_bw`", lambda: ucx("-t tag_bw -s 8 -n 500000")[-1] / 1e6),
         compare("`ib_write_bw`, 64 KiB", "Gb/s",
                 lambda: perftest(binaries, "ib_write_bw --report_gbits -N -n 20000")[bandwidth],
                 "UCX `tag_bw`",

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from across_processes import measure_across_processes
+from across_processes import measure_across_processes, numbers_from
 from subnet import measure_subnet
 from trading import measure_trading
 from workbench import measure_workbench
@@ -111,6 +111,16 @@ def measure_data_path(binaries: Path) -> list[tuple[str, str, str, str]]:
     return rows
 
 
+def measure_scale(binaries: Path) -> list[tuple[str, str, str, str]]:
+    qp, key, tenth, whole, alone, crowded = numbers_from(binaries / "scale")
+    return [("Heap of driver and emulator, with 100,000 QPs and keys",
+             f"{qp:.0f} bytes a QP, {key:.0f} a key", "", ""),
+            ("Creating and connecting 100,000 QPs", f"{whole:.2f} s", f"10,000, {tenth:.2f} s",
+             f"{whole / tenth:.1f} times"),
+            ("An 8-byte RC write among them", f"{crowded:.0f} ns", f"alone, {alone:.0f} ns",
+             f"{alone / crowded:.2f} times the rate")]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parser.add_argument("--binaries", type=Path, required=True, help=argparse.SUPPRESS)
@@ -118,7 +128,7 @@ def main() -> None:
     parser.add_argument("--no-guests", action="store_true", help="leave out the boot times")
     arguments = parser.parse_args()
     rows = measure_data_path(arguments.binaries) + measure_across_processes(arguments.binaries)
-    rows += measure_subnet(arguments.binaries)
+    rows += measure_scale(arguments.binaries) + measure_subnet(arguments.binaries)
     rows += measure_trading(arguments.binaries)
     rows += measure_workbench(arguments.binaries)
     if not arguments.no_guests:

@@ -6,9 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from across_processes import Row, compare, on_two_nodes
-
-MESSAGE_RATE = 4
+from across_processes import MESSAGE_RATE, Row, compare, on_two_nodes
 
 
 def message_rate(binaries: Path, *options: str) -> float:

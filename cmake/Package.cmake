@@ -12,3 +12,23 @@ install(FILES cmake/wick-config.cmake cmake/Dependencies.cmake
 file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(cmake/wick.pc.in wick.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/wick.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+install(FILES tools/wick/wick.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+install(FILES tools/wick/completion.sh RENAME wick
+  DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+install(FILES README.md TYPE DOC)
+install(DIRECTORY docs TYPE DOC)
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR DEB)
+  set(CPACK_PACKAGE_CONTACT "The Wick project")
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SECTION net)
+  set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "Also runs unmodified verbs programs without hardware.")
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  # What wick vm runs, and what a program that links the libraries is built with.
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "busybox-static, kmod, linux-image-amd64, qemu-system-x86, \
+xz-utils, libabsl-dev, libibverbs-dev, libisal-dev, libpcap-dev")
+  include(CPack)
+endif()

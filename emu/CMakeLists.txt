@@ -107,6 +107,16 @@ target_link_libraries(wick_emu
   PUBLIC wick::firmware_cmds
   PRIVATE absl::str_format absl::strings PkgConfig::WICK_WIRE Threads::Threads)
 
+# Where the whole build is in batches, so is all that is not in a data path's unit.
+if(CMAKE_UNITY_BUILD)
+  get_target_property(sources wick_emu SOURCES)
+  foreach(source IN LISTS sources)
+    list(FIND sources ${source} place)
+    math(EXPR batch "${place} / ${CMAKE_UNITY_BUILD_BATCH_SIZE}")
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP batch_${batch})
+  endforeach()
+endif()
+
 # One unit, so that the compiler can fold the data path's small functions into each other.
 if(WICK_UNITY)
   set_target_properties(wick_emu PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)

@@ -102,6 +102,7 @@ wick_python_test(shim/verbs_test.py)
 # Debian's programs cannot load a sanitized shim.
 wick_python_test(shim/fabric_test.py LABEL stock)
 wick_python_test(shim/launcher_test.py LABEL stock)
+wick_python_test(shim/soak_test.py LABEL stock)
 wick_python_test(shim/programs_test.py LABEL stock)
 wick_python_test(shim/raw_packet_test.py LABEL stock)
 pkg_check_modules(MPI REQUIRED IMPORTED_TARGET ompi-c)

@@ -9,8 +9,7 @@ packages=$root/build/packages
 export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
 
 # Reads headers once for many files, whose private names must then differ within a target.
-# shellcheck disable=SC2034
-in_batches=(-DWICK_UNITY=OFF -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=12)
+in_batches=(-DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=12)
 
 fail() {
   echo "${0##*/}: $*" >&2
@@ -58,6 +57,7 @@ install_for_testing() {
     libopenmpi-dev librapidcheck-dev openmpi-bin perftest python3 python3-pyverbs python3-scapy \
     qemu-system-x86 qperf rdmacm-utils tshark ucx-utils util-linux valgrind xz-utils
   install_missing ibsim-utils opensm
+  install_missing dpkg-dev file patchelf
 }
 
 # The package that another merely points to, such as today's kernel.
@@ -95,7 +95,7 @@ download_judges() {
 # configure NAME [CMAKE OPTION]...
 configure() {
   cmake -S "$root" -B "$root/build/$1" -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
-    --log-level=WARNING "${@:2}" >/dev/null
+    --log-level=WARNING "${in_batches[@]}" "${@:2}" >/dev/null
 }
 
 # build NAME [TARGET]...

@@ -84,5 +84,45 @@ class Package(unittest.TestCase):
             self.assertEqual(shown, (EXAMPLES / example).read_text())
 
 
+class Shipping(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
+        cls.said = run(ROOT / "tools/package", os.environ["WICK_BUILD"], cls.folder)
+        run("tar", "-xf", next(cls.folder.glob("*.tar.gz")), cwd=cls.folder)
+        cls.tree = next(cls.folder.glob("wick-*/")).rename(cls.folder / "any where")
+        cls.wick = cls.tree / "bin/wick"
+
+    def test_the_deb_names_what_it_links(self):
+        deb = next(self.folder.glob("*.deb"))
+        depends = run("dpkg-deb", "--field", deb, "Depends")
+        for package in ("libabsl", "libisal2", "libpcap", "ibverbs-providers"):
+            self.assertIn(package, depends)
+        self.assertIn("./usr/lib/wick/libwick-preload.so", run("dpkg-deb", "--contents", deb))
+
+    def test_the_tarball_takes_only_the_c_and_cxx_libraries_from_its_host(self):
+        loaded = run("ldd", self.wick, self.tree / "lib/wick/libwick-kernel.so")
+        self.assertLessEqual(set(re.findall(r"(\S+)\.so\S* => /(?:usr/)?lib", loaded)),
+                             {"libc", "libm", "libgcc_s", "libstdc++"})
+        self.assertIn("PORT_ACTIVE", run(self.wick, "run", "--", "ibv_devinfo"))
+        for needed in re.findall(r"GLIBC(?:XX)?_([\d.]*\d)", self.said):
+            self.assertIn(needed, (ROOT / "docs/install.md").read_text())
+
+    def complete(self, *words):
+        script = '. "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _wick; echo "${COMPREPLY[*]}"'
+        return run("bash", "-c", script, self.tree / "share/bash-completion/completions/wick",
+                   self.wick, *words).split()
+
+    def test_completion_and_the_man_page_know_every_command(self):
+        self.assertEqual(self.complete("fabric", "st"), ["status"])
+        self.assertEqual(self.complete("run", "--link", ""), ["ib", "roce"])
+        self.assertEqual(self.complete("run", "--tr"), ["--trace", "--trace-payload"])
+        commands = self.complete("")
+        self.assertIn("selftest", commands)
+        for command in commands:
+            self.assertRegex((self.tree / "share/man/man1/wick.1").read_text(),
+                             rf"\.TP\n\.BR? .*\b{command}\b")
+
+
 if __name__ == "__main__":
     unittest.main()

@@ -2,29 +2,15 @@
 
 import os
 import random
-import re
 import signal
 import time
 import unittest
 from pathlib import Path
 
-from harness import ShimTest, wait_for
+from harness import ShimTest, StreamTest, wait_for
 
 
-class Peers(ShimTest):
-    def stream(self, port, sink_node=1, source_node=2):
-        sink = self.on_node(sink_node, f"verbs_peer sink {port}")
-        wait_for(lambda: "listening" in sink.out, "the sink")
-        source = self.on_node(source_node, f"verbs_peer source {port} {sink_node}")
-        wait_for(lambda: "streaming" in source.out, "the source")
-        return sink, source
-
-    def expect_whole(self, port, sink, source):
-        (self.folder / f"stop-{port}").touch()
-        sent = re.search(r"streaming\nsent (\d+)\nRDMA_CM_EVENT_DISCONNECTED", source.finish().out)
-        self.assertIsNotNone(sent, source.out)
-        self.assertIn(f"received {sent[1]}\n", sink.finish().out)
-
+class Peers(StreamTest):
     def test_a_killed_sink_gives_a_retry_error_and_a_disconnect(self):
         sink, source = self.stream(1)
         bystanders = self.stream(2)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -69,6 +70,11 @@ class Job:
     def kill(self):
         self.send(signal.SIGKILL)
         self.process.wait()
+
+    def close(self):
+        """Gives up its output early, in a test that starts thousands."""
+        for file in self.files:
+            file.close()
 
     def finish(self, status=0, seconds=60):
         """With a status of None, any will do."""
@@ -156,3 +162,20 @@ class ShimTest(unittest.TestCase):
         self.wait_for_listener(first, port=port)
         second = self.on_node(2, client, *options).finish()
         return first.finish(), second
+
+
+class StreamTest(ShimTest):
+    """For a sink and a source of numbered messages."""
+
+    def stream(self, port, sink_node=1, source_node=2):
+        sink = self.on_node(sink_node, f"verbs_peer sink {port}")
+        wait_for(lambda: "listening" in sink.out, "the sink")
+        source = self.on_node(source_node, f"verbs_peer source {port} {sink_node}")
+        wait_for(lambda: "streaming" in source.out, "the source")
+        return sink, source
+
+    def expect_whole(self, port, sink, source):
+        (self.folder / f"stop-{port}").touch()
+        sent = re.search(r"streaming\nsent (\d+)\nRDMA_CM_EVENT_DISCONNECTED", source.finish().out)
+        self.assertIsNotNone(sent, source.out)
+        self.assertIn(f"received {sent[1]}\n", sink.finish().out)

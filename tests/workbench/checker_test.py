@@ -8,7 +8,8 @@ from common import WorkbenchTest, harness
 
 FATAL, WARNING, EXPLAINED = "fatal", "a warning", "an error completion"
 BUGS = {
-    "changed-buffer": (FATAL, r"node 1, QP \w+: the buffer of send WQE 0 changed while it was in flight, so QP"),
+    "changed-buffer":
+    (FATAL, r"node 1, QP \w+: the buffer of send WQE 0 changed while it was in flight, so QP"),
     "deregistered-send": (FATAL, r"key \w+: it was deregistered while send WQE 0 of QP"),
     "deregistered-receive": (FATAL, r"node 2, key \w+: it was deregistered while a receive"),
     "unmapped": (FATAL, r"QP \w+: the memory of WQE 0 was unmapped while in use"),
@@ -33,7 +34,8 @@ BUGS = {
 
 class Checker(WorkbenchTest):
     def run_bug(self, *words, check=("--check=fatal",), status=0):
-        return self.wick("run", "--quiet", "--node", "1,2", *check, "--", "classic_bugs", *words, status=status).err
+        return self.wick("run", "--quiet", "--node", "1,2", *check, "--", "classic_bugs", *words,
+                         status=status).err
 
     def test_each_bug_gets_its_report_and_its_twin_none(self):
         for name, (severity, report) in BUGS.items():
@@ -51,12 +53,15 @@ class Checker(WorkbenchTest):
         port = harness.free_port()
         server = self.on_node(1, f"ibv_rc_pingpong -p {port} -s 64 -n 1 -m 512", "--check=warn")
         self.wait_for_listener(server, port=port)
-        client = self.on_node(2, f"ibv_rc_pingpong -p {port} -s 64 -n 1 127.0.0.1", "--check=fatal").finish(1)
-        self.assertRegex(client.err, "its path MTU is 1024, but that of its peer, .* at LID 1, is 512")
+        client = self.on_node(2, f"ibv_rc_pingpong -p {port} -s 64 -n 1 127.0.0.1",
+                              "--check=fatal").finish(1)
+        self.assertRegex(client.err,
+                         "its path MTU is 1024, but that of its peer, .* at LID 1, is 512")
 
     def test_perftest_and_the_self_test_pass(self):
-        for command in ("ib_write_bw", "ib_send_bw", "ib_read_bw", "ib_atomic_bw", "ib_write_lat", "ib_send_lat",
-                        "ib_send_bw -c UD -s 1024", "ib_send_bw --use-srq", "ib_write_bw -c DC"):
+        for command in ("ib_write_bw", "ib_send_bw", "ib_read_bw", "ib_atomic_bw", "ib_write_lat",
+                        "ib_send_lat", "ib_send_bw -c UD -s 1024", "ib_send_bw --use-srq",
+                        "ib_write_bw -c DC"):
             with self.subTest(command):
                 self.stock_pair(command + " -F -n 600", "--check=fatal")
         self.wick("selftest", "--check=fatal")
@@ -64,12 +69,18 @@ class Checker(WorkbenchTest):
 
 class Faults(WorkbenchTest):
     def test_a_run_prints_its_seed_and_each_faults_count(self):
-        job = self.stock_pair("ibv_rc_pingpong -n 20", "--seed", "9", "--fault", "duplicate@3:node=2,drop=1:node=7")
-        self.assertIn("wick: seed 9; drop=1:node=7 fired 0 times; duplicate@3:node=2 fired 1 time\n", job.err)
+        job = self.stock_pair("ibv_rc_pingpong -n 20", "--seed", "9", "--fault",
+                              "duplicate@3:node=2,drop=1:node=7")
+        self.assertIn(
+            "wick: seed 9; drop=1:node=7 fired 0 times; duplicate@3:node=2 fired 1 time\n", job.err)
 
     def test_a_command_fails_and_a_device_dies(self):
-        self.assertIn("Couldn't create QP", self.wick("run", "--fault", "fail:command=CREATE_QP", "--", "ibv_rc_pingpong", status=1).err)
-        watcher = self.start("wick", "run", "--fault", "fatal:at=200ms", "--", "stdbuf", "-oL", "ibv_asyncwatch")
+        self.assertIn(
+            "Couldn't create QP",
+            self.wick("run", "--fault", "fail:command=CREATE_QP", "--", "ibv_rc_pingpong",
+                      status=1).err)
+        watcher = self.start("wick", "run", "--fault", "fatal:at=200ms", "--", "stdbuf", "-oL",
+                             "ibv_asyncwatch")
         harness.wait_for(lambda: "IBV_EVENT_DEVICE_FATAL" in watcher.out, "the fatal event")
 
     def test_a_live_fabric_takes_the_same_faults(self):
@@ -81,13 +92,15 @@ class Faults(WorkbenchTest):
 
         def duplicates_after_traffic():
             port = harness.free_port()
-            self.pair(f"ibv_rc_pingpong -p {port} -n 50", f"ibv_rc_pingpong -p {port} -n 50 127.0.0.1", port=port)
+            self.pair(f"ibv_rc_pingpong -p {port} -n 50",
+                      f"ibv_rc_pingpong -p {port} -n 50 127.0.0.1", port=port)
             return self.status()["faults"]["duplicate=0.5"]
         count = duplicates_after_traffic()
         self.assertGreater(count, 50)
         self.wick("fabric", "fault", "test", "--clear")
         self.assertEqual(duplicates_after_traffic(), count)
-        self.assertIn("unknown fault 'dorp'", self.wick("fabric", "fault", "test", "dorp=1", status=2).err)
+        self.assertIn("unknown fault 'dorp'",
+                      self.wick("fabric", "fault", "test", "dorp=1", status=2).err)
 
 
 class Traces(WorkbenchTest):
@@ -111,8 +124,11 @@ class Traces(WorkbenchTest):
         self.assertIn(" completion ", self.wick("decode", "trace", status=None).out)
 
     def test_a_profile_shapes_the_device(self):
-        profile = self.write("profile", "wick_profile = 1\nboard_id = MINE\ngeneral.log_max_cq_sz = 10\n")
-        self.assertRegex(self.wick("run", "--model", profile, "--", "ibv_devinfo", "-v").out, r"MINE(.|\n)*max_cqe:\s+1023\n")
+        profile = self.write("profile",
+                             "wick_profile = 1\nboard_id = MINE\ngeneral.log_max_cq_sz = 10\n")
+        self.assertRegex(
+            self.wick("run", "--model", profile, "--", "ibv_devinfo", "-v").out,
+            r"MINE(.|\n)*max_cqe:\s+1023\n")
 
 
 if __name__ == "__main__":

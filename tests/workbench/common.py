@@ -1,4 +1,4 @@
-"""What the workbench's tests share. They run as the shim's do, and in guests as the interop ones do."""
+"""What the workbench's tests share with those of the shim and the guests."""
 
 import json
 import sys
@@ -31,11 +31,14 @@ class WorkbenchTest(harness.ShimTest):
         script = (f"{command} -p {port} -d mlx5_0 & "
                   f"until ss -Hltn | grep -q :{port}; do sleep 0.05; done; "
                   f"{command} -p {port} -d mlx5_1 127.0.0.1 && wait $!")
-        return self.wick("run", "--node", "1,2", "--expect-traffic", *options, "--", "sh", "-c", script)
+        return self.wick("run", "--node", "1,2", "--expect-traffic", *options, "--", "sh", "-c",
+                         script)
 
 
 def ways_of_saving(text):
     """The same text, as editors and mail save it."""
-    return {"CRLF": text.replace("\n", "\r\n"), "a byte-order mark": "\ufeff" + text,
-            "extra spaces": "".join(f"  {line.replace(' ', '  ')} \t\n" for line in text.splitlines()),
-            "no last newline": text.rstrip("\n")}
+    return {
+        "CRLF": text.replace("\n", "\r\n"), "a byte-order mark": "\ufeff" + text, "extra spaces":
+        "".join(f"  {line.replace(' ', '  ')} \t\n" for line in text.splitlines()),
+        "no last newline": text.rstrip("\n")
+    }

@@ -52,10 +52,12 @@ class Pastes(WorkbenchTest):
     def test_each_recorded_refusal(self):
         for row in self.rows("command-failures.tsv"):
             with self.subTest(row["syndrome"]):
-                line = REFUSAL % tuple(row[key] for key in ("command", "opcode", "op_mod", "status", "syndrome"))
+                line = REFUSAL % tuple(
+                    row[key] for key in ("command", "opcode", "op_mod", "status", "syndrome"))
                 if not row["status"]:
-                    line = (f"UCX  ERROR mlx5dv_devx_obj_create({row['command']}) failed on mlx5_0, "
-                            f"syndrome {row['syndrome']}: Remote I/O error\n")
+                    line = (
+                        f"UCX  ERROR mlx5dv_devx_obj_create({row['command']}) failed on mlx5_0, "
+                        f"syndrome {row['syndrome']}: Remote I/O error\n")
                 [found] = self.findings(line)
                 self.assertEqual((found["command"], found["syndrome"]["code"]),
                                  (row["command"], int(row["syndrome"], 16)))
@@ -71,7 +73,10 @@ class Pastes(WorkbenchTest):
         prefixed = {prefix: "".join(prefix + line for line in text.splitlines(True))
                     for prefix in ("[  812.345678] ", "Dec 25 10:11:12 host kernel: ", "> ",
                                    "2026-12-25T10:11:12Z [1,0]<stderr>: ", "20261225 ")}
-        ways = {**ways_of_saving(text), **prefixed, "upper case": text.upper(), "UTF-16": text.encode("utf-16")}
+        ways = {
+            **ways_of_saving(text), **prefixed, "upper case": text.upper(), "UTF-16":
+            text.encode("utf-16")
+        }
         for way, saved in ways.items():
             with self.subTest(way):
                 self.assertEqual(self.findings(saved), clean)
@@ -79,7 +84,8 @@ class Pastes(WorkbenchTest):
     def test_the_kernels_dumps_and_the_lines_of_ucx(self):
         pairs = " ".join(f"{byte:02x}" for byte in bytes.fromhex(REMOTE_ACCESS))
         rows = "".join(f"{at:08x}: {' '.join(['00'] * 16)}\n" for at in (0, 16, 32))
-        [dump] = self.findings(f"infiniband mlx5_0: dump_cqe:272:(pid 0): dump error cqe\n{rows}00000030: {pairs}\n")
+        [dump] = self.findings(
+            f"infiniband mlx5_0: dump_cqe:272:(pid 0): dump error cqe\n{rows}00000030: {pairs}\n")
         [line] = self.findings("ib_mlx5_log.c:177 Transport retry count exceeded on mlx5_0:1/IB "
                                "(synd 0x15 vend 0x81 hw_synd 0/0)\n")
         [command] = self.findings(
@@ -89,12 +95,14 @@ class Pastes(WorkbenchTest):
             "cmd[0]: 000: 09000000 0031b635 00000000 00000000\n")
         self.assertEqual(dump["syndrome"]["name"], "remote access error")
         self.assertIn("the peer's QP was in error, or destroyed", line["causes"])
-        self.assertEqual((command["fields"]["pd"], command["causes"]), (0x11, ["a memory key of the PD still exists"]))
+        self.assertEqual((command["fields"]["pd"], command["causes"]),
+                         (0x11, ["a memory key of the PD still exists"]))
 
     def test_standard_input_and_text_that_holds_nothing(self):
         with open(self.write("paste", DUMP % REMOTE_ACCESS)) as paste:
             self.assertIn("on record: a wrong rkey", self.wick("decode", stdin=paste).out)
-        self.assertIn("holds no dump", self.json("decode", self.write("paste", "hello\n"), status=1)["error"])
+        self.assertIn("holds no dump",
+                      self.json("decode", self.write("paste", "hello\n"), status=1)["error"])
         self.assertIn("No such file", self.json("decode", "absent", status=1)["error"])
 
 
@@ -108,10 +116,15 @@ class Traces(WorkbenchTest):
 
     def test_the_sample_of_version_1_opens_whole_and_replays(self):
         records = self.records()
-        self.assertEqual({each["kind"] for each in records},
-                         {"start", "command", "doorbell", "send", "receive", "completion", "payload"})
+        self.assertEqual(
+            {each["kind"]
+             for each in records},
+            {"start", "command", "doorbell", "send", "receive", "completion", "payload"})
         self.assertEqual([each["record"] for each in records], list(range(1, len(records) + 1)))
-        self.assertNotIn("differ", self.wick("replay", "trace", "--waivers", self.write("waivers", "QUERY_HCA_CAP *\nSET_HCA_CAP *\n")).out)
+        self.assertNotIn(
+            "differ",
+            self.wick("replay", "trace", "--waivers",
+                      self.write("waivers", "QUERY_HCA_CAP *\nSET_HCA_CAP *\n")).out)
 
     def test_filters(self):
         [created] = self.records("--command", "create_qp", "--node", "2")[-1:]
@@ -119,7 +132,8 @@ class Traces(WorkbenchTest):
         about = self.records("--qp", hex(created["fields"]["reply.qpn"]), "--node", "2")
         self.assertIn("RTR2RTS_QP", [each["title"] for each in about])
         self.assertNotIn("CREATE_CQ", [each["title"] for each in about])
-        self.assertEqual({each["kind"] for each in self.records("--kind", "send,receive")}, {"send", "receive"})
+        self.assertEqual({each["kind"]
+                          for each in self.records("--kind", "send,receive")}, {"send", "receive"})
         self.assertEqual({each["syndrome"]["name"] for each in self.records("--errors")},
                          {"local length error", "remote invalid request"})
 
@@ -128,7 +142,9 @@ class Traces(WorkbenchTest):
         result = self.json("decode", self.write("cut", self.sample[:-10]), status=1)
         self.assertEqual(result["records"], whole[:-1])
         self.assertIn(f"after {len(whole) - 1} whole records", result["error"])
-        self.assertIn("is cut off at byte", self.wick("replay", "cut", "--waivers", self.write("waivers", "* *"), status=2).err)
+        self.assertIn(
+            "is cut off at byte",
+            self.wick("replay", "cut", "--waivers", self.write("waivers", "* *"), status=2).err)
 
     def test_a_later_version_is_refused_by_name(self):
         later = self.write("later", self.sample[:12] + struct.pack("<I", 7) + self.sample[16:])
@@ -142,7 +158,8 @@ class Traces(WorkbenchTest):
         self.wick("selftest", "--payload", secret, "--trace", "full", "--trace-payload")
         self.assertNotIn(b"a secret", (self.folder / "plain").read_bytes())
         self.assertIn(b"a secret", (self.folder / "full").read_bytes())
-        self.assertIn("would overwrite", self.wick("selftest", "--payload", secret, "--trace", secret, status=2).err)
+        self.assertIn("would overwrite",
+                      self.wick("selftest", "--payload", secret, "--trace", secret, status=2).err)
 
 
 if __name__ == "__main__":

@@ -40,32 +40,40 @@ class Guests(unittest.TestCase):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
 
     def wick(self, *words, status=0):
-        done = subprocess.run([guest.WICK, *words], cwd=self.folder, timeout=600, text=True,
-                              env={**os.environ, "PATH": f"{guest.WICK.parent}:{os.environ['PATH']}"},
-                              stdin=subprocess.DEVNULL, capture_output=True)
+        done = subprocess.run(
+            [guest.WICK, *words], cwd=self.folder, timeout=600, text=True,
+            env={**os.environ, "PATH": f"{guest.WICK.parent}:{os.environ['PATH']}"},
+            stdin=subprocess.DEVNULL, capture_output=True)
         self.assertEqual(done.returncode, status, done.stdout[-3000:] + done.stderr[-3000:])
         return done.stdout
 
     def differences(self, *options):
-        result = json.loads(self.wick("vm", "--bind", "vfio", *options, "--", "wick", "selftest", "--against", "emu", "--json", status=1))
+        result = json.loads(
+            self.wick("vm", "--bind", "vfio", *options, "--", "wick", "selftest", "--against",
+                      "emu", "--json", status=1))
         return {f"{each['subject']} {each['field']}" for each in result["differences"]}
 
     def test_lockstep_names_each_planted_deviation(self):
         (self.folder / "planted").write_text("\n".join(["wick_profile = 1", *DEVIATIONS]))
         self.assertEqual(self.differences("--model", "planted"), set(DEVIATIONS.values()))
-        self.assertIn("CREATE_QP reply.status", self.differences("--fault", "fail@2:command=CREATE_QP:status=3"))
+        self.assertIn("CREATE_QP reply.status",
+                      self.differences("--fault", "fail@2:command=CREATE_QP:status=3"))
 
     def test_info_explains_a_device_that_is_stuck(self):
-        text = self.wick("vm", "--bind", "vfio", "--fault", "stuck", "--", "wick", "info", "--boot-timeout", "1", status=1)
+        text = self.wick("vm", "--bind", "vfio", "--fault", "stuck", "--", "wick", "info",
+                         "--boot-timeout", "1", status=1)
         self.assertRegex(text, r"init segment(.|\n)*initializing +yes(.|\n)*health buffer")
 
     def test_the_start_of_linux_decodes_and_replays(self):
         for link in ("ib", "roce"):
             with self.subTest(link):
-                self.wick("vm", "--link", link, "--trace", "linux", "--check=fatal", "--", "ibv_devinfo")
-                commands = json.loads(self.wick("decode", "linux", "--kind", "command", "--json"))["records"]
+                self.wick("vm", "--link", link, "--trace", "linux", "--check=fatal", "--",
+                          "ibv_devinfo")
+                commands = json.loads(self.wick("decode", "linux", "--kind", "command",
+                                                "--json"))["records"]
                 self.assertIn("INIT_HCA", [each["title"] for each in commands])
-                self.assertEqual([each["title"] for each in commands if each["title"].startswith("opcode")], [])
+                self.assertEqual(
+                    [each["title"] for each in commands if each["title"].startswith("opcode")], [])
                 self.assertIn("The replay agrees", self.wick("replay", "linux"))
 
 

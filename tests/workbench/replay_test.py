@@ -24,7 +24,8 @@ class Comparisons(WorkbenchTest):
         self.assertGreater(min(replayed.values()), 100)
 
     def test_a_trace_holds_its_model_link_seed_and_faults(self):
-        trace = self.trace("lossy", "--model", "cx5", "--link", "roce", "--seed", "3", "--fault", "drop=0.01")
+        trace = self.trace("lossy", "--model", "cx5", "--link", "roce", "--seed", "3", "--fault",
+                           "drop=0.01")
         self.wick("replay", trace)
         self.wick("selftest", "--trace", "refused", "--fault", "fail:command=CREATE_CQ", status=1)
         self.wick("replay", "refused")
@@ -33,19 +34,25 @@ class Comparisons(WorkbenchTest):
         usual = self.trace("usual")
         self.assertEqual(self.first_difference("diff", usual, self.trace("cx5", "--model", "cx5")),
                          ("QUERY_HCA_CAP", "reply.log_max_qp"))
-        self.assertEqual(self.first_difference("diff", usual, self.trace("roce", "--link", "roce"))[0], "QUERY_HCA_CAP")
+        self.assertEqual(
+            self.first_difference("diff", usual, self.trace("roce", "--link", "roce"))[0],
+            "QUERY_HCA_CAP")
         self.assertEqual(self.first_difference("replay", usual, "--model", "cx7"),
                          ("QUERY_ADAPTER", "reply.vsd_contd_psid"))
         waivers = self.write("waivers", "# The board's id.\r\nquery_adapter  reply.vsd*\r\n")
-        self.assertEqual(self.json("replay", usual, "--model", "cx7", "--waivers", waivers)["waived"], 2)
+        self.assertEqual(
+            self.json("replay", usual, "--model", "cx7", "--waivers", waivers)["waived"], 2)
 
     def test_what_cannot_be_compared_is_not_a_difference(self):
         text = self.write("text", "hello")
         self.assertIn("is not a trace", self.wick("diff", text, text, status=2).err)
-        self.assertIn("waivers:1: a waiver is", self.wick("replay", text, "--waivers", self.write("waivers", "one"), status=2).err)
+        self.assertIn(
+            "waivers:1: a waiver is",
+            self.wick("replay", text, "--waivers", self.write("waivers", "one"), status=2).err)
 
     def test_the_model_is_in_lockstep_with_itself(self):
-        self.assertIn("The device and the model agree", self.wick("selftest", "--against", "emu").out)
+        self.assertIn("The device and the model agree",
+                      self.wick("selftest", "--against", "emu").out)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ target_link_libraries(wick_workbench PUBLIC wick::driver absl::flat_hash_map abs
 
 add_executable(wick
   adapters.cc
+  argument_checks.cc
   arguments.cc
   fabric/shared_fabric.cc
   fabric/status.cc

@@ -1,0 +1,67 @@
+"""A fabric under loss, while connections come and go and processes are killed.
+
+It lasts $WICK_SOAK_SECONDS. The full soak is 1200.
+"""
+
+import os
+import random
+import time
+import unittest
+from pathlib import Path
+
+from harness import StreamTest
+
+SECONDS = int(os.environ.get("WICK_SOAK_SECONDS", 12))
+SLACK_KIB, SLACK_DESCRIPTORS = 3072, 4
+
+
+def footprint(pid):
+    status = dict(
+        line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    return int(status["RssAnon"].split()[0]), len(os.listdir(f"/proc/{pid}/fd"))
+
+
+class Soak(StreamTest):
+    def come_and_go(self, port, chance):
+        sink, source = self.stream(port, chance.randint(1, 4), chance.randint(1, 4))
+        time.sleep(chance.random() / 2)
+        victim = chance.choice([None, sink, source])
+        if victim is None:
+            self.expect_whole(port, sink, source)
+        else:
+            victim.kill()
+            self.assertIn("RDMA_CM_EVENT_DISCONNECTED",
+                          (source if victim is sink else sink).finish().out)
+        for job in (sink, source):
+            job.close()
+
+    def test_no_byte_is_wrong_and_nothing_grows(self):
+        self.wick("fabric", "up", "test", "--fault", "drop=0.0002,duplicate=0.001,reorder=0.001")
+        lasting = self.stream(1)
+        pids = [
+            self.status()["service_pid"],
+            *(self.node_status(node)["processes"][0]["pid"] for node in (1, 2))
+        ]
+        chance, end, port = random.Random(1), time.monotonic() + SECONDS, 2
+        self.come_and_go(port, chance)
+        before = [footprint(pid) for pid in pids]
+        while time.monotonic() < end:
+            port += 1
+            self.come_and_go(port, chance)
+        after = [footprint(pid) for pid in pids]
+        print(f"{port - 1} connections; KiB and descriptors went from {before} to {after}")
+        for (kib, descriptors), (later_kib, later_descriptors) in zip(before, after):
+            self.assertLess(later_kib, kib + SLACK_KIB)
+            self.assertLess(later_descriptors, descriptors + SLACK_DESCRIPTORS)
+        self.expect_whole(1, *lasting)
+
+    def test_sixty_four_processes_exchange_verified_data(self):
+        jobs = [
+            self.on_node(1 + index % 16, f"verbs_peer all-to-all {index} 64") for index in range(64)
+        ]
+        for job in jobs:
+            job.finish(seconds=300)
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,25 @@
+// Turns what was typed into options, and refuses what cannot go together.
+#pragma once
+
+#include "arguments.h"
+
+namespace wick::tool {
+
+// The options that must be checked, as they were typed.
+struct Arguments {
+  Invocation& out;
+  std::string model = "cx6", manager = "builtin", seed = "1", bind = "mlx5", nodes = "1";
+  std::optional<std::string> link{}, pose{}, pcap{}, address{}, topology{};
+  std::vector<std::string> faults{}, command{};
+  std::string pace = "captured";
+  std::optional<std::string> check{}, trace{}, against{}, decoded_command{};
+  bool no_adapter = false, clears = false;
+
+  std::string command_name{};
+  bool has_device = false, has_model = false;
+  std::string emulator_option{};  // The first that was given of those that need the emulator.
+};
+
+absl::Status CheckAll(const Arguments& arguments);
+
+}  // namespace wick::tool
