@@ -86,9 +86,10 @@ TEST_F(VfioSetup, AGroupThatIsNotViableNamesTheDeviceInTheWay) {
 }
 
 TEST(DeviceNames, BadOnesAreRefused) {
-  for (const char* name : {"", "mlx5_0", "vfio:", "devx", "emu:1"}) {
+  for (const char* name : {"", "mlx5_0", "vfio:", "devx"}) {
     EXPECT_ERROR(OpenDevice(name), "is not a device name");
   }
+  EXPECT_ERROR(OpenDevice("emu:1"), "emu has no setting '1'");
   EXPECT_ERROR(OpenDevice("devx:no_such_device"), "no RDMA device 'no_such_device'");
 }
 

@@ -108,8 +108,7 @@ TEST_F(Recorded, ErrorCqesDecodeAndEverySyndromeHasAName) {
 TEST_F(Recorded, EachEstablishedCommandFailureHasItsCause) {
   for (const Row& row : Table("command-failures.tsv")) {
     const std::string& cause = row.at("cause");
-    const bool established = cause.find("not established") == std::string::npos &&
-                             cause.find("not identified") == std::string::npos;
+    const bool established = cause.find("not established") == std::string::npos;
     EXPECT_EQ(!fw::KnownCause(Number(row.at("syndrome"))).empty(), established) << cause;
   }
 }

@@ -132,6 +132,9 @@ json Constants() {
   K(AdminStatus::kUp, PORT_UP) K(AdminStatus::kDown, PORT_DOWN)
   K(RegisterId::kPmtu, REG_PMTU) K(RegisterId::kPtys, REG_PTYS) K(RegisterId::kPaos, REG_PAOS)
   K(RegisterId::kPpcnt, REG_PPCNT) K(RegisterId::kPvlc, REG_PVLC)
+  K(RegisterId::kPmaos, REG_PMAOS) K(RegisterId::kPplm, REG_PPLM)
+  K(RegisterId::kMpein, REG_MPEIN) K(RegisterId::kMtmp, REG_MTMP)
+  K(CapabilityType::kEvents, CAP_DEV_EVENT)
   K(RegisterId::kNodeDescription, REG_NODE_DESC) K(RegisterId::kHostEndianness, REG_HOST_ENDIANNESS)
 
   K(optional::kAlternatePath, QP_OPTPAR_ALT_ADDR_PATH) K(optional::kRemoteRead, QP_OPTPAR_RRE)
@@ -188,7 +191,7 @@ json Constants() {
   K(flow_action::kCount, FLOW_CONTEXT_ACTION_COUNT)
   // clang-format on
 #undef K
-                                                                                                                                                  return all;
+                                                                                                                                                                  return all;
 }
 
 json Dump() {

@@ -90,9 +90,11 @@ class VendorLayouts(unittest.TestCase):
         self.assertEqual(self.ours["opcodes"], theirs)
 
     def test_constants_are_the_vendors(self):
-        wrong = {ours: (value, self.vendor.constant(theirs))
+        def constant(name):
+            return names.LATER_CONSTANTS.get(name) or self.vendor.constant(name)
+        wrong = {ours: (value, constant(theirs))
                  for ours, (theirs, value) in self.ours["constants"].items()
-                 if value != self.vendor.constant(theirs)}
+                 if value != constant(theirs)}
         self.assertEqual(wrong, {})
 
     def test_registers_are_where_the_init_segment_has_them(self):

@@ -152,6 +152,9 @@ FROM_DRIVERS = {
     "Mtmp": {"sensor_index": [20, 12], "temperature": [48, 16]},
 }
 
+# From Linux 6.5 on, in driver.h.
+LATER_CONSTANTS = {"MLX5_REG_MTMP": 0x900a}
+
 
 def whole(*names):
     return {name: f"ALL({name})" for name in names}

@@ -3,6 +3,7 @@
 #include "ethernet/nic.h"
 #include "memory/memory_move.h"
 #include "transport/doorbells.h"
+#include "wick/fw/decode.h"
 
 namespace wick::emu::internal {
 namespace {
@@ -113,8 +114,11 @@ void AddEvents(Capabilities& caps) {
     of_objects |= fw::EventBit(type);
   }
   caps.general.set_event_cap(true);
-  caps.events.set_user_affiliated_events(of_objects)
-      .set_user_unaffiliated_events(fw::EventBit(kPortChange));
+  const auto words = [](u64 first) {
+    return fw::Peek<fw::ByteArray<32>>(fw::AsBytes(fw::Be64(first)));
+  };
+  caps.events.set_user_affiliated_events(words(of_objects))
+      .set_user_unaffiliated_events(words(fw::EventBit(kPortChange)));
 }
 
 }  // namespace

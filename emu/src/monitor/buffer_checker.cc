@@ -43,10 +43,14 @@ std::optional<u32> BufferChecker::SumOf(const Qp& qp, const SendWqe& wqe) {
       (wqe.pieces == 1 && fw::Load<fw::InlineHeader>(wqe.data.bytes).is_inline())) {
     return std::nullopt;
   }
+  // A write's last word is where programs keep the flag that their peer polls, and they change it
+  // on purpose.
+  const u64 length =
+      wqe.length - (wqe.kind == trait::kWrite && wqe.length > sizeof(u64) ? sizeof(u64) : 0);
   u32 sum = 0;
-  for (u64 done = 0; done < wqe.length; done += kStep) {
+  for (u64 done = 0; done < length; done += kStep) {
     pieces_.Clear();
-    if (engine_.keys.Resolve(wqe.data, done, std::min(kStep, wqe.length - done),
+    if (engine_.keys.Resolve(wqe.data, done, std::min(kStep, length - done),
                              {qp.uses.pd.get(), qp.number, right::kLocalRead},
                              pieces_) != KeyFault::kNone) {
       return std::nullopt;

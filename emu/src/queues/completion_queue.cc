@@ -134,15 +134,24 @@ void CompletionQueue::Fail(fw::CqError error, const char* rule) {
       fw::Eqe().set_type(fw::EventType::kCqError).set_failed_cqn(number).set_cq_error(error));
 }
 
+// A doorbell may take so long that the record is already that of the next.
+bool CompletionQueue::IsAheadOfRecord(const fw::CqDoorbell& doorbell) {
+  u32 word = 0;
+  if (!core_.dma.ReadRecord(placement_.record + 4, word)) return true;
+  const fw::CqDoorbell record = {{fw::Be32(word)}};
+  if (core_.strict()) return record.w[0] != doorbell.w[0];
+  const bool has_older_index =
+      ((record.consumer_index() - doorbell.consumer_index()) & kIndexMask) > kIndexMask / 2;
+  return has_older_index || ((doorbell.sequence() - record.sequence()) & 3) == 1;
+}
+
 void CompletionQueue::OnDoorbell(const Uar& uar, const fw::CqDoorbell& doorbell) {
   if (&uar != uar_.get()) {
     core_.Violation({"CQ", number}, "armed on UAR %#x, but its own is %#x", uar.number,
                     uar_->number);
     return;
   }
-  u32 record = 0;
-  if (core_.checks() &&
-      (!core_.dma.ReadRecord(placement_.record + 4, record) || record != fw::Be32(doorbell.w[0]))) {
+  if (core_.checks() && IsAheadOfRecord(doorbell)) {
     core_.Violation({"CQ", number}, "armed before its arm record was written");
   }
   // The same sequence number again means that software has yet to see the event for it.

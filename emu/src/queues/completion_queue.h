@@ -59,6 +59,7 @@ class CompletionQueue : public Object {
   u8* SlotOrFail();
   static void Scatter(Bytes payload, u8* slot, fw::Cqe& cqe);
   u32 Unpolled();
+  bool IsAheadOfRecord(const fw::CqDoorbell& doorbell);
   void Fail(fw::CqError error, const char* rule);
   void NotifyIfDue();
   void Notify();

@@ -71,7 +71,8 @@ class Responder {
   Verdict ExecuteWrite(const Packet& packet, const TransportHeaders& headers);
   Verdict WritePieces(const Packet& packet, bool takes_receive);
   Verdict ExecuteRead(const TransportHeaders& headers);
-  WICK_APART Verdict ExecuteAtomic(const Packet& packet, const TransportHeaders& headers);
+  // By value, so that its callers can keep their headers in registers.
+  WICK_APART Verdict ExecuteAtomic(const Packet& packet, TransportHeaders headers);
   WICK_COLD Verdict Refuse(Verdict verdict, const char* rule);
   WICK_COLD Verdict Deny(KeyFault fault);
   WICK_COLD Verdict FaultOrDeny(KeyFault fault, const fw::Eqe& event);

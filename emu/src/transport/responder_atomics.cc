@@ -53,7 +53,7 @@ u64 ApplyAtomically(u8* bytes, const AtomicOperands& operands) {
 
 }  // namespace
 
-Responder::Verdict Responder::ExecuteAtomic(const Packet& packet, const TransportHeaders& headers) {
+Responder::Verdict Responder::ExecuteAtomic(const Packet& packet, TransportHeaders headers) {
   if (!qp_.context.rae()) return Refuse(Verdict::kInvalid, "the QP does not allow atomics");
   const bool is_masked = headers.traits() & trait::kReth;
   if (is_masked && qp_.context.atomic_mode() < fw::kAtomicMode8Bytes) {

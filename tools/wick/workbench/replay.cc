@@ -82,6 +82,7 @@ class Replayer {
           (batch_.size() >= kLongestBatch && record.kind == Kind::kCompletion)) {
         WICK_RETURN_IF_ERROR(RunBatch());
       }
+      if (stands_alone) WICK_RETURN_IF_ERROR(SettleAll());
       if (record.kind == Kind::kStart) {
         WICK_RETURN_IF_ERROR(Start(record));
       } else if (!functions_.contains(record.node)) {
@@ -92,7 +93,8 @@ class Replayer {
         batch_.push_back(record);
       }
     }
-    return RunBatch();
+    WICK_RETURN_IF_ERROR(RunBatch());
+    return SettleAll();
   }
 
  private:
@@ -223,19 +225,35 @@ class Replayer {
     return came ? absl::OkStatus() : Lacks(record, "a page fault", "missing");
   }
 
+  // Each process stamps its own records, so a completion may seem to precede the peer's doorbell
+  // that caused it. It is therefore awaited only when its own node goes on, or at a command.
+  absl::Status Settle(uint16_t node) {
+    for (const Record& record : std::exchange(awaited_[node], {})) {
+      if (goes_on_) WICK_RETURN_IF_ERROR(AwaitCompletion(*functions_[node], record));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status SettleAll() {
+    for (const auto& [node, records] : awaited_) WICK_RETURN_IF_ERROR(Settle(node));
+    return absl::OkStatus();
+  }
+
   // A doorbell, and all that followed it.
   absl::Status RunBatch() {
     std::vector<Record> batch = std::exchange(batch_, {});
+    if (!batch.empty()) WICK_RETURN_IF_ERROR(Settle(batch[0].node));
     PostEarly(batch);
     for (const Record& record : batch) {
       if (!goes_on_) break;
       ReplayedFunction& function = *functions_[record.node];
+      if (record.kind == Kind::kReceive) WICK_RETURN_IF_ERROR(Settle(record.node));
       if (record.kind == Kind::kDoorbell) {
         WICK_RETURN_IF_ERROR(KeepTime(record));
         WICK_RETURN_IF_ERROR(function.Ring(Renumbered(record)));
       }
       if (record.kind == Kind::kReceive) function.PostReceive(Renumbered(record));
-      if (record.kind == Kind::kCompletion) WICK_RETURN_IF_ERROR(AwaitCompletion(function, record));
+      if (record.kind == Kind::kCompletion) awaited_[record.node].push_back(record);
       if (record.kind == Kind::kEvent) WICK_RETURN_IF_ERROR(AwaitFault(function, record));
     }
     return absl::OkStatus();
@@ -247,6 +265,7 @@ class Replayer {
   Comparison comparison_;
   std::map<uint16_t, std::unique_ptr<ReplayedFunction>> functions_;
   std::vector<Record> batch_;
+  std::map<uint16_t, std::vector<Record>> awaited_;
   std::optional<absl::Time> start_;  // Of the trace's clock.
   bool goes_on_ = true;
 };

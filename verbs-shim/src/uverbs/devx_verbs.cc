@@ -198,9 +198,10 @@ bool MaySubscribe(Hca& hca, uint16_t type, bool to_object) {
   if (hca.caps().event_cap() && type != 0) {
     const auto offered =
         Check(internal::QueryCaps<fw::EventCaps>(hca.channel, fw::CapabilityType::kEvents));
-    const uint64_t types =
+    const auto types =
         to_object ? offered.user_affiliated_events() : offered.user_unaffiliated_events();
-    return type < 64 && (types >> type & 1) != 0;
+    return type < 256 &&
+           (fw::Be64(fw::Load<uint64_t>(&types[size_t{type} / 64 * 8])) >> type % 64 & 1) != 0;
   }
   // As Linux has them for firmware that lists none of its own.
   constexpr uint16_t kOfObjects[] = {0x00, 0x01, 0x02, 0x03, 0x04, 0x05, 0x07, 0x10,

@@ -204,7 +204,8 @@ WICK_INLINE void VisitExtendedHeaders(uint32_t traits, Headers& h, Visitor&& vis
 }
 
 struct HeaderWriter {
-  WICK_INLINE void operator()(const Dceth& header) { fw::Store(at, header), at += sizeof(header); }
+  // By value: if its address were taken, none of the headers could stay in registers.
+  WICK_INLINE void operator()(Dceth header) { fw::Store(at, header), at += sizeof(header); }
   WICK_INLINE void operator()(uint32_t value) { fw::Store(at, fw::Be32(value)), at += 4; }
   WICK_INLINE void operator()(uint64_t value) { fw::Store(at, fw::Be64(value)), at += 8; }
   WICK_INLINE void operator()(uint8_t high, uint32_t low) { (*this)(uint32_t{high} << 24 | low); }

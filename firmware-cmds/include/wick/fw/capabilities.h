@@ -183,10 +183,10 @@ WICK_LAYOUT(DeviceMemoryCaps, 0x100,
   (u32,  memic_bar_size,               0x10)
   (u32,  max_memic_size,               0x14));
 
-// The events that DevX programs may ask for, with a bit for each of the first 64 types.
+// The events that DevX programs may ask for, with a bit for each in big-endian words of 64.
 WICK_LAYOUT(EventCaps, 0x40,
-  (u64, user_affiliated_events,   0x00)
-  (u64, user_unaffiliated_events, 0x20));
+  (ByteArray<32>, user_affiliated_events,   0x00)
+  (ByteArray<32>, user_unaffiliated_events, 0x20));
 
 WICK_LAYOUT(RoceCaps, 0x100,
   (bool, sw_r_roce_src_udp_port,      0x00, 27)
