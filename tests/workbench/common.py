@@ -40,5 +40,5 @@ def ways_of_saving(text):
     return {
         "CRLF": text.replace("\n", "\r\n"), "a byte-order mark": "\ufeff" + text, "extra spaces":
         "".join(f"  {line.replace(' ', '  ')} \t\n" for line in text.splitlines()),
-        "no last newline": text.rstrip("\n")
+        "CR": text.replace("\n", "\r"), "no last newline": text.rstrip("\n")
     }

@@ -35,6 +35,18 @@ class Lockstep(GuestTest):
         self.expect("clone", "pcie width", "Self-test passed")
 
 
+class LinuxUnderTheChecker(GuestTest):
+    OPTIONS = ["--check=fatal"]
+    STEPS = {"rc": "pair 'ibv_rc_pingpong -e -n 50' ibv_rc_pingpong -e -n 50 127.0.0.1",
+             "writes": "pair 'ib_write_bw -F -n 50' ib_write_bw -F -n 50 127.0.0.1",
+             "unload": "rmmod mlx5_ib mlx5_core"}
+
+    def test_its_drivers_break_no_rule(self):
+        for step in self.STEPS:
+            self.output(step)
+        self.assertNotIn("--check=fatal", self.log)
+
+
 class Guests(unittest.TestCase):
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))

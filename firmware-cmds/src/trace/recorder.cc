@@ -197,6 +197,11 @@ void Recorder::RecordCompletions(uint32_t cqn, WatchedRing& ring, uint32_t most)
     }
     cqe = fw::Load<fw::Cqe>(entry);
     ring.done += cqe.format() == fw::CqeFormat::kCompressed ? cqe.byte_cnt() : 1;
+    // Another thread may have rung, and have yet to say so.
+    if (const auto sends = queues.sends.find(cqe.qpn());
+        sends != queues.sends.end() && Unrecorded(sends->second) != 0) {
+      LookForSends(sends->second.uar, fw::uar::kBlueFlame);
+    }
     OnCompletion(cqn, cqe);
   }
 }

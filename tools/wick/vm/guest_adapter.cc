@@ -7,7 +7,7 @@
 namespace wick::tool {
 namespace {
 
-constexpr size_t kMaxHeldReports = 40;
+constexpr size_t kMaxShownReports = 20, kMaxHeldReports = 40;
 
 }  // namespace
 
@@ -60,7 +60,8 @@ void GuestAdapter::OnReport(const emu::Report& report) {
   // Linux asks for much that no adapter need have, so refusals are worth little unless it fails.
   const bool is_wanted = report.kind == kFailedWork ||
                          (report.kind != kRefusedCommand && options_.check >= Checking::kWarn);
-  if (options_.show_kernel_log || is_wanted) return emu::PrintReport(report);
+  if (options_.show_kernel_log || (is_wanted && ++shown_ <= kMaxShownReports))
+    return emu::PrintReport(report);
   if (held_reports_.size() == kMaxHeldReports) held_reports_.pop_front();
   held_reports_.push_back(report);
 }

@@ -31,7 +31,7 @@ class GuestAdapter {
   void OnReport(const emu::Report& report);
 
   const VmOptions& options_;
-  uint64_t violations_ = 0;
+  uint64_t violations_ = 0, shown_ = 0;
   emu::FaultSet faults_;
   std::deque<emu::Report> held_reports_;
   std::unique_ptr<emu::CaptureWriter> capture_;

@@ -105,10 +105,12 @@ class Decoder {
     if (json_) Open("\"findings\"");
     PasteReader reader(std::bind_front(&Decoder::ShowFinding, this));
     std::string line;
+    char last = 0;
     const auto take = [&](char next) {
-      if (next == '\n') return reader.AddLine(std::exchange(line, {}));
       // UTF-16, as PowerShell saves it, is then plain text.
-      if (next != '\0' && line.size() < kLongestLine) line += next;
+      if (next == '\0' || (std::exchange(last, next) == '\r' && next == '\n')) return;
+      if (next == '\n' || next == '\r') return reader.AddLine(std::exchange(line, {}));
+      if (line.size() < kLongestLine) line += next;
     };
     if (start.starts_with("\xff\xfe")) start.erase(0, 2);
     std::ranges::for_each(start, take);

@@ -24,6 +24,9 @@ class TimeOrder {
     WICK_ASSIGN_OR_RETURN(trace::Reader survey, trace::Reader::Open(path));
     std::map<uint16_t, uint16_t> processes;
     for (Record record; survey.Next(record);) {
+      const auto resume = fw::Peek<fw::PageFaultResume>(record.body);
+      has_failed_faults |= record.kind == Kind::kCommand &&
+                           resume.opcode() == fw::PageFaultResume::kOpcode && resume.error();
       if (processes.emplace(record.node, record.process).first->second == record.process) continue;
       return absl::UnimplementedError(
           absl::StrFormat("several processes of the trace share node %d, and a replay takes one "
@@ -51,6 +54,7 @@ class TimeOrder {
   }
 
   absl::Status damage;
+  bool has_failed_faults = false;
 
  private:
   struct Cursor {
@@ -75,6 +79,8 @@ class Replayer {
       : options_(options), counts_(counts) {}
 
   absl::Status Run(TimeOrder& records) {
+    // A fault that is to fail must first come, so such a trace is followed to the letter.
+    keeps_pages_ = !records.has_failed_faults;
     for (Record record; goes_on_ && records.Next(record);) {
       const bool rings = record.kind == Kind::kDoorbell && record.index >= fw::uar::kBlueFlame;
       const bool stands_alone = record.kind == Kind::kCommand || record.kind == Kind::kStart;
@@ -105,6 +111,7 @@ class Replayer {
     auto& replayed = functions_[record.node];
     replayed =
         std::make_unique<ReplayedFunction>(std::move(function), FunctionOf(record), numbers_);
+    replayed->keeps_pages = keeps_pages_;
     return replayed->Boot();
   }
 
@@ -152,6 +159,9 @@ class Replayer {
     }
     if (!IsSignificant(record)) return absl::OkStatus();
     WICK_RETURN_IF_ERROR(KeepTime(record));
+    if (keeps_pages_ &&
+        fw::Peek<fw::CommandHeader>(record.input()).opcode() == fw::PageFaultResume::kOpcode)
+      return ResumeFaults();
     ++counts_.commands;
     // A port comes up in its own time.
     absl::StatusOr<Record> actual;
@@ -198,6 +208,13 @@ class Replayer {
     });
   }
 
+  absl::Status ResumeFaults() {
+    for (auto& [node, function] : functions_) {
+      if (keeps_pages_) WICK_RETURN_IF_ERROR(function->ResumeFaults());
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status AwaitCompletion(ReplayedFunction& function, const Record& record) {
     if (!IsSignificant(record)) return absl::OkStatus();
     std::optional<fw::Cqe> cqe;
@@ -205,7 +222,7 @@ class Replayer {
     PciFunction& clock = function.function();
     WICK_RETURN_IF_ERROR(Await(clock, clock.Now() + kWorkPatience, [&] {
                            while ((cqe = function.Poll(cqn)) && IsOfNop(*cqe)) continue;
-                           return cqe.has_value();
+                           return cqe.has_value() || !ResumeFaults().ok();
                          }).status());
     if (!cqe) return Lacks(record, "a completion " + TitleOf(record), "missing");
     ++counts_.completions;
@@ -218,7 +235,7 @@ class Replayer {
 
   absl::Status AwaitFault(ReplayedFunction& function, const Record& record) {
     const auto event = fw::Load<fw::Eqe>(record.body.data());
-    if (event.type() != fw::EventType::kPageFault) return absl::OkStatus();
+    if (keeps_pages_ || event.type() != fw::EventType::kPageFault) return absl::OkStatus();
     PciFunction& clock = function.function();
     WICK_ASSIGN_OR_RETURN(const bool came, Await(clock, clock.Now() + kWorkPatience,
                                                  [&] { return function.TakeFault(event); }));
@@ -267,7 +284,7 @@ class Replayer {
   std::vector<Record> batch_;
   std::map<uint16_t, std::vector<Record>> awaited_;
   std::optional<absl::Time> start_;  // Of the trace's clock.
-  bool goes_on_ = true;
+  bool goes_on_ = true, keeps_pages_ = false;
 };
 
 }  // namespace

@@ -183,6 +183,20 @@ void ReplayedFunction::PrepareTable(const fw::MkeyContext& key, MutableBytes tab
   }
 }
 
+void ReplayedFunction::KeepPages(MutableBytes table) {
+  constexpr uint64_t kEntriesPerOctoword = 2;
+  if (!keeps_pages || !table_change_.offset_valid() ||
+      fw::ModeOf(table_key_) != fw::AccessMode::kMtt)
+    return;
+  uint64_t place = (uint64_t{table_change_.xlt_offset_47_16()} << 16 | table_change_.xlt_offset()) *
+                   kEntriesPerOctoword;
+  for (size_t at = 0; at + sizeof(uint64_t) <= table.size(); at += sizeof(uint64_t)) {
+    uint64_t& kept = keys_[table_key_index_].kept[place++];
+    if (const auto entry = fw::Load<uint64_t>(&table[at]); entry != 0) kept = entry;
+    fw::Store(&table[at], kept);
+  }
+}
+
 // The adapter never initialises a ring.
 void ReplayedFunction::PrepareRings(Bytes input) {
   internal::WatchedQueues trial;
@@ -284,6 +298,7 @@ absl::StatusOr<trace::Record> ReplayedFunction::RunCommand(const trace::Record& 
 void ReplayedFunction::WriteSend(const trace::Record& record) {
   std::vector<uint8_t> bytes = record.body;
   if (record.kind == trace::Kind::kTable) {
+    KeepPages(bytes);
     PrepareTable(table_key_, bytes);
     const Key& key = keys_[table_place_.lkey() >> 8];
     const bool is_physical = fw::ModeOf(key.context) == fw::AccessMode::kPhysical;
@@ -310,7 +325,9 @@ void ReplayedFunction::WriteSend(const trace::Record& record) {
     const MutableBytes rest = MutableBytes(bytes).subspan(kTableStart);
     table_key_ = key;
     table_place_ = fw::Peek<fw::DataSegment>(rest);
-    if (shape.data == 0) PrepareTable(key, rest);
+    table_change_ = fw::Load<fw::UmrSegment>(&bytes[shape.umr]);
+    table_key_index_ = fw::Load<fw::ControlSegment>(bytes.data()).imm() >> 8;
+    if (shape.data == 0) KeepPages(rest), PrepareTable(key, rest);
   }
   TouchBuffers(record);
   Write(ring->second, record.index, bytes);
@@ -351,6 +368,21 @@ std::optional<fw::Cqe> ReplayedFunction::Poll(uint32_t cqn) {
   ++ring.done;
   SetRecord(ring);
   return cqe;
+}
+
+absl::Status ReplayedFunction::ResumeFaults() {
+  for (const fw::Eqe& fault : std::exchange(faults_, {})) {
+    const auto resume = fw::PageFaultResume()
+                            .set_page_fault_type(fault.fault_type())
+                            .set_token(TokenOf(fault))
+                            .set_wq_number(fault.fault_queue());
+    fw::PageFaultResume::Reply reply;
+    const absl::Status status =
+        Execute(Lane::kOrdinary, fw::AsBytes(resume), fw::AsMutableBytes(reply));
+    // It is refused if its QP has gone.
+    if (reply.status() == fw::CommandStatus::kOk) WICK_RETURN_IF_ERROR(status);
+  }
+  return absl::OkStatus();
 }
 
 bool ReplayedFunction::TakeFault(const fw::Eqe& recorded) {

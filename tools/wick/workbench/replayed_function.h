@@ -29,14 +29,20 @@ class ReplayedFunction {
   // Pairs a recorded page fault with the next real one. False if there is none yet.
   bool TakeFault(const fw::Eqe& recorded);
 
+  absl::Status ResumeFaults();
   // Empties the event queues, and answers requests for pages.
   absl::Status Serve();
   PciFunction& function() { return *function_; }
 
+  // Faults race with each other and with evictions, so no two runs have the same. With this, a page
+  // that has been mapped on demand stays, and any fault can simply be resumed.
+  bool keeps_pages = false;
+
  private:
   struct Key {
     fw::MkeyContext context;
-    internal::PageRun pages;  // Only if they are few.
+    internal::PageRun pages;                        // Only if they are few.
+    std::unordered_map<uint64_t, uint64_t> kept{};  // By their place in its table.
   };
 
   uint8_t* At(uint64_t address);
@@ -50,6 +56,7 @@ class ReplayedFunction {
   absl::Status Execute(internal::CommandQueue::Lane lane, Bytes input, MutableBytes output);
   absl::Status Prepare(trace::Record& command);
   void PrepareTable(const fw::MkeyContext& key, MutableBytes table);
+  void KeepPages(MutableBytes table);
   void PrepareRings(Bytes input);
   void Learn(const trace::Record& recorded, const trace::Record& actual);
 
@@ -69,6 +76,8 @@ class ReplayedFunction {
   // Of the latest UMR, whose table is to come.
   fw::MkeyContext table_key_;
   fw::DataSegment table_place_;
+  fw::UmrSegment table_change_;
+  uint32_t table_key_index_ = 0;
 };
 
 }  // namespace wick::tool
