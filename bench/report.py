@@ -126,16 +126,17 @@ def main() -> None:
     parser.add_argument("--binaries", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--kernel", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--no-guests", action="store_true", help="leave out the boot times")
+    parts = {"data-path": measure_data_path, "processes": measure_across_processes,
+             "scale": measure_scale, "workbench": measure_workbench, "trading": measure_trading,
+             "subnet": measure_subnet}
+    parser.add_argument("--only", nargs="+", choices=[*parts, "guests"], help="run these parts")
     arguments = parser.parse_args()
-    rows = measure_data_path(arguments.binaries) + measure_across_processes(arguments.binaries)
-    rows += measure_scale(arguments.binaries) + measure_subnet(arguments.binaries)
-    rows += measure_trading(arguments.binaries)
-    rows += measure_workbench(arguments.binaries)
     if not arguments.no_guests:
-        rows += time_boots(arguments.binaries, arguments.kernel)
+        parts["guests"] = lambda binaries: time_boots(binaries, arguments.kernel)
     print("| Work | Wick | Baseline | Ratio |\n|---|---|---|---|")
-    for row in rows:
-        print("| " + " | ".join(row) + " |")
+    for name, measure in parts.items():
+        for row in measure(arguments.binaries) if name in (arguments.only or parts) else []:
+            print("| " + " | ".join(row) + " |", flush=True)
 
 
 if __name__ == "__main__":
