@@ -183,6 +183,23 @@ TEST(Process, ACopiedDescriptorIsTheSameDevice) {
   EXPECT_TRUE(pair.CarriesData());
 }
 
+TEST(Process, TheEndOfABurstLeavesWithoutAPoll) {
+  constexpr size_t kBurst = 14, kSize = 64;
+  const Pair pair;
+  for (uint32_t seed = 1; seed <= 50; ++seed) {
+    ASSERT_TRUE(pair.CarriesData(seed + 100));
+    pair.near.memory.Fill(0, kBurst * kSize, seed);
+    for (size_t at = 0; at < kBurst * kSize; at += kSize) {
+      Post(pair.near.qp.get(), IBV_WR_RDMA_WRITE, pair.near.Slice(at, kSize),
+           pair.far.memory.at(at), pair.far.mr->rkey);
+    }
+    const auto deadline = std::chrono::steady_clock::now() + 30s;
+    while (!pair.far.memory.Holds(0, kBurst * kSize, seed))
+      ASSERT_LT(std::chrono::steady_clock::now(), deadline);
+    for (size_t i = 0; i < kBurst; ++i) ASSERT_EQ(Wait(pair.near.cq.get()).status, IBV_WC_SUCCESS);
+  }
+}
+
 TEST(Process, ThreadsCreatePostAndDestroyAtOnce) {
   std::vector<std::future<bool>> threads(4);
   for (std::future<bool>& thread : threads) {

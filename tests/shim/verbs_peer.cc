@@ -57,6 +57,8 @@ void AllToAll(size_t self, size_t count) {
   for (size_t i = 0; i < count; ++i) Connect(qps[i].get(), Await(name(i, self)));
   meet("connected");
   for (uint32_t round = 0; round < kRounds; ++round) {
+    // Long enough for each to stop polling the others' rings.
+    if (round == kRounds / 2) std::this_thread::sleep_for(500ms);
     for (size_t i = 0; i < count; ++i) {
       PostReceive(qps[i].get(), Piece(*in_mr, in.at(i * kMessageBytes), kMessageBytes));
       out.Fill(i * kMessageBytes, kMessageBytes, seed(self, i, round));

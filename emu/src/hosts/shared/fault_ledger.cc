@@ -25,6 +25,12 @@ std::string FaultLedger::FaultsFor(const std::string& of_its_run) const {
   return absl::StrCat(of_its_run, of_its_run.empty() || lasting_.empty() ? "" : ",", lasting_);
 }
 
+void FaultLedger::ForgetRun(uint32_t run) {
+  const auto first = tallies_.lower_bound({run, ""}), end = tallies_.lower_bound({run + 1, ""});
+  for (auto tally = first; tally != end; ++tally) Add(0, tally->first.second, tally->second);
+  tallies_.erase(first, end);
+}
+
 std::string FaultLedger::Tallies(uint32_t run) const {
   std::map<std::string, uint64_t> totals;
   for (const auto& [key, count] : tallies_) {

@@ -16,6 +16,8 @@ class FaultLedger {
   std::string FaultsFor(const std::string& of_its_run) const;
 
   void Add(uint32_t run, const std::string& name, uint64_t more) { tallies_[{run, name}] += more; }
+  // Its tallies still count for the fabric.
+  void ForgetRun(uint32_t run);
   // As message::ReadTallies gives them.
   std::string Tallies(uint32_t run) const;
 

@@ -152,7 +152,7 @@ void Member::Route(const Packet& packet) {
 }
 
 // With a node, it has crossed the subnet already.
-void Member::PassManagement(uint32_t node, const Packet& packet) {
+[[gnu::noinline]] void Member::PassManagement(uint32_t node, const Packet& packet) {
   if (node == node_) {
     const auto mad = fw::Load<mad::Mad>(packet.payload[0].data());
     if (mad::IsResponse(mad) &&
@@ -255,6 +255,7 @@ void Member::ReadNews(absl::FunctionRef<void(const Packet&)> take) {
     }
   }
   peers_->ForgetTheDead();
+  peers_->Unpark();
 }
 
 void Member::Tick(Time now) {
@@ -264,6 +265,7 @@ void Member::Tick(Time now) {
   // A service that is killed announces nothing.
   next_checkup_ = now + kCheckupInterval;
   --news_read_;
+  peers_->ParkTheIdle();
   PublishCounters();
 }
 

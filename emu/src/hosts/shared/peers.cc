@@ -84,7 +84,8 @@ void Peers::ShareOutMemory() {
   spare_bytes_ = share - std::min(share, used);
 }
 
-Peers::Outcome Peers::SendSlowly(MemberId to, const Packet& packet, bool droppable) {
+[[gnu::noinline]] Peers::Outcome Peers::SendSlowly(MemberId to, const Packet& packet,
+                                                   bool droppable) {
   Outlet& outlet = outlets_[to % kMaxMembers];
   if (outlet.reader != to) {
     const absl::Status opened = OpenOutlet(outlet, to);
@@ -125,7 +126,7 @@ void Peers::Drain(absl::FunctionRef<void(MemberId)> on_room) {
 }
 
 void Peers::Finish() {
-  for (Inlet& inlet : inlets_) {
+  for (Inlet& inlet : std::span(inlets_).first(inlet_count_.load(std::memory_order_relaxed))) {
     if (std::exchange(inlet.was_read, false) && inlet.reader.Release()) {
       directory_.SeatOf(inlet.writer).Wake();
     }
@@ -136,7 +137,9 @@ void Peers::Finish() {
   std::atomic_thread_fence(std::memory_order_seq_cst);
   for (Outlet* outlet : written_) {
     outlet->was_written = false;
-    directory_.SeatOf(outlet->reader).Wake();
+    Seat& reader = directory_.SeatOf(outlet->reader);
+    outlet->writer.ring().is_parked.load(std::memory_order_relaxed) ? reader.Announce()
+                                                                    : reader.Wake();
     outlet->writer.PrepareForMore();
     if (!std::exchange(outlet->is_watched, true)) watched_.push_back(outlet);
   }
@@ -185,9 +188,28 @@ void Peers::ForgetTheDead() {
   ShareOutMemory();
 }
 
+void Peers::ParkTheIdle() {
+  if (inlet_count_ <= kAlwaysPolled) return;
+  for (Inlet& inlet : inlets_) {
+    if (!std::exchange(inlet.is_lively, false))
+      inlet.reader.ring().is_parked = inlet.is_parked = true;
+  }
+  Unpark();  // A writer may have looked just before.
+}
+
+void Peers::Unpark() {
+  for (Inlet& inlet : inlets_) {
+    if (inlet.is_parked && inlet.reader.next_word()->load() != 0)
+      inlet.reader.ring().is_parked = inlet.is_parked = false;
+  }
+  PublishInlets();
+}
+
 void Peers::PublishInlets() {
-  for (size_t i = 0; i < inlets_.size(); ++i) next_words_[i] = inlets_[i].reader.next_word();
-  inlet_count_ = inlets_.size();
+  const auto parked = std::ranges::partition(inlets_, std::logical_not(), &Inlet::is_parked);
+  const size_t count = inlets_.size() - parked.size();
+  for (size_t i = 0; i < count; ++i) next_words_[i] = inlets_[i].reader.next_word();
+  inlet_count_ = count;
 }
 
 }  // namespace wick::emu::internal

@@ -35,10 +35,10 @@ class Peers {
   template <class Taker>
   WICK_INLINE bool Receive(Taker&& take) {
     bool any = false;
-    for (size_t i = 0; i < inlets_.size(); ++i) {
+    for (uint32_t i = 0; i < inlet_count_.load(std::memory_order_relaxed); ++i) {
       Inlet& inlet = inlets_[i];
       if (inlet.reader.next_word()->load(std::memory_order_relaxed) == 0) continue;
-      any = inlet.was_read = true;
+      any = inlet.was_read = inlet.is_lively = true;
       const auto pass = [&](const Packet& packet) { take(inlet.writer, packet); };
       for (int count = 0; count < kBatch && inlet.reader.Read(pass);) ++count;
       next_words_[i].store(inlet.reader.next_word(), std::memory_order_relaxed);
@@ -71,12 +71,17 @@ class Peers {
   absl::Status AddInlet(MemberId writer, const UniqueFd& memory);
   // Drops the rings of members that have gone, once they are read.
   void ForgetTheDead();
+  // Stops polling the rings that have been empty since the last call, so that idle peers cost
+  // nothing. Their writers then bring news, which must lead to Unpark.
+  void ParkTheIdle();
+  void Unpark();
 
   // Told when a ring cannot be made.
   std::function<void(const absl::Status&)> on_failure;
 
  private:
   static constexpr int kBatch = 16;
+  static constexpr size_t kAlwaysPolled = 4;
 
   struct Outlet {
     MemberId ready_for = 0;  // Zero while packets wait, so that none overtakes them.
@@ -90,7 +95,9 @@ class Peers {
   struct Inlet {
     MemberId writer;
     RingReader reader;
-    bool was_read = false;
+    bool was_read = false;  // Since Finish.
+    bool is_lively = true;  // Read since ParkTheIdle.
+    bool is_parked = false;
   };
 
   Peers(Directory& directory, MemberId self, Offer offer, uint8_t* space);
@@ -110,7 +117,7 @@ class Peers {
   Offer offer_;
   uint8_t* space_;
   uint32_t spare_bytes_ = 0;
-  std::vector<Inlet> inlets_;
+  std::vector<Inlet> inlets_;  // The first inlet_count_ are not parked.
   std::vector<Outlet*> written_, watched_, congested_;
   std::atomic<bool> has_backlog_ = false;
   std::atomic<uint32_t> inlet_count_ = 0;

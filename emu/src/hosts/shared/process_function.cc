@@ -20,7 +20,6 @@ constexpr uint32_t kPollsAfterArming = 256;
 // The longest that a packet waits if the polling stops just before it comes.
 constexpr Time kNap = 4ms;
 constexpr Time kLongestSpin = 30us;
-constexpr uint32_t kMaxSpinPenalty = 1024;
 
 // The adapter's work that this thread is doing.
 struct Guard {
@@ -80,6 +79,8 @@ ProcessFunction::ProcessFunction(std::unique_ptr<Member> member, const Options& 
   };
 }
 
+void ProcessFunction::Send(const Packet& packet) { member_->Send(packet); }
+
 void ProcessFunction::OnCarrier(bool up) {
   if (up && directory_.link == LinkType::kRoce)
     adapter_.ConfigurePort(0, 0, fw::PortState::kActive);
@@ -125,6 +126,12 @@ inline void ProcessFunction::Transmit() {
   if (has_work_.load(kRelaxed)) has_work_.store(adapter_.Transmit(kTurnsPerEntry), kRelaxed);
 }
 
+inline void ProcessFunction::RingHeld(Time now) {
+  merger_.Release(polls_.load(kRelaxed), now, [this](uint64_t bar_offset, Bytes bytes) {
+    adapter_.BarWrite(bar_offset, bytes);
+  });
+}
+
 // Input comes before timers, so that a process that was stopped finds its ACKs first.
 bool ProcessFunction::Work(bool fires_timers) {
   bool had_input = false;
@@ -132,6 +139,7 @@ bool ProcessFunction::Work(bool fires_timers) {
   const Time now = clock_.Now();
   adapter_.SetClock(now);
   Guarded([&] {
+    RingHeld(now);
     had_input = member_->Receive([this](const Packet& packet) { adapter_.Receive(packet); });
     if (fires_timers) {
       member_->Tick(now);
@@ -159,7 +167,8 @@ void ProcessFunction::TakeInput() {
 
 void ProcessFunction::BeforeRegister() {
   // The command may destroy a QP whose ACK is still waiting.
-  if (answers_at_once_ && has_work_.load(kRelaxed)) Work(/*fires_timers=*/false);
+  if (merger_.holds() || (answers_at_once_ && has_work_.load(kRelaxed)))
+    Work(/*fires_timers=*/false);
   adapter_.SetClock(clock_.Now());
   adapter_.SyncPort();
 }
@@ -170,15 +179,26 @@ void ProcessFunction::AfterRegisterWrite() {
 }
 
 void ProcessFunction::OnDoorbell(uint32_t uar, uint32_t offset, Bytes bytes) {
+  const uint64_t bar_offset = uint64_t{uar} * fw::kPageSize + offset;
   const std::lock_guard guard(mutex);
-  adapter_.SetClock(clock_.Now());
+  if (seat_.attention.load(kRelaxed) == Seat::kPolled &&
+      merger_.Hold(bar_offset, bytes, polls_.load(kRelaxed)))
+    return OnWork();
+  Ring(bar_offset, bytes);
+}
+
+[[gnu::noinline]] void ProcessFunction::Ring(uint64_t bar_offset, Bytes bytes) {
+  const Time now = clock_.Now();
+  adapter_.SetClock(now);
   Guarded([&] {
-    adapter_.BarWrite(uint64_t{uar} * fw::kPageSize + offset, bytes);
+    RingHeld(now);
+    adapter_.BarWrite(bar_offset, bytes);
     Transmit();
   });
   member_->Finish();
+  merger_.Pass(bar_offset, bytes, polls_.load(kRelaxed), now);
   idle_polls_.store(0, kRelaxed);
-  if (offset == fw::uar::kArmCq) [[unlikely]] {
+  if (bar_offset % fw::kPageSize == fw::uar::kArmCq) [[unlikely]] {
     quiet_until_poll_.store(polls_.load(kRelaxed) + kPollsAfterArming, kRelaxed);
     uint32_t polled = Seat::kPolled;
     seat_.attention.compare_exchange_strong(polled, Seat::kAsleep);
@@ -218,21 +238,16 @@ bool ProcessFunction::OnEmptyPoll() {
   return true;
 }
 
-// Spinning pays only if the sender runs meanwhile, so only if a core is free. Each spin in vain
-// doubles the number of times that the helper then sleeps without trying.
+// Spinning pays only if the sender runs meanwhile, so only if a core is free.
 bool ProcessFunction::SpinForInput() {
-  if (spins_to_skip_ > 0) {
-    --spins_to_skip_;
-    return false;
-  }
+  if (!spins_.TakeTurn()) return false;
   for (const Time end = directory_.Now() + kLongestSpin; directory_.Now() < end;) {
     if (IsBusy()) {
-      spin_penalty_ /= 2;
+      spins_.Win();
       return true;
     }
   }
-  spins_to_skip_ = spin_penalty_;
-  spin_penalty_ = std::min(spin_penalty_ * 2 + 1, kMaxSpinPenalty);
+  spins_.Lose();
   return false;
 }
 

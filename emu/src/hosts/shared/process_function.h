@@ -4,6 +4,7 @@
 
 #include <setjmp.h>
 
+#include "hosts/shared/doorbell_merger.h"
 #include "hosts/shared/member.h"
 #include "hosts/shared/quick_clock.h"
 #include "hosts/slot.h"
@@ -60,7 +61,7 @@ class ProcessFunction final : private ProcessSlot,
   void OnDoorbell(uint32_t uar, uint32_t offset, Bytes bytes) override;
   bool OnEmptyPoll() override;
 
-  void Send(const Packet& packet) override { member_->Send(packet); }
+  [[gnu::flatten]] void Send(const Packet& packet) override;
   bool IsReceiverStopped(const Packet& packet) override {
     return member_->IsReceiverStopped(packet);
   }
@@ -75,6 +76,8 @@ class ProcessFunction final : private ProcessSlot,
   template <class Action>
   void Guarded(Action action);
   void Transmit();
+  void RingHeld(Time now);
+  void Ring(uint64_t bar_offset, Bytes bytes);
   bool Work(bool fires_timers);
   void TakeInput();
 
@@ -88,6 +91,7 @@ class ProcessFunction final : private ProcessSlot,
   const uint32_t node_;
   Adapter adapter_;
   QuickClock clock_{directory_};
+  DoorbellMerger merger_;
   uint32_t timers_put_off_ = 0;
   // While a program answers each message at once, the ACK waits to travel with the answer.
   bool has_fresh_input_ = false, answers_at_once_ = false;
@@ -97,7 +101,7 @@ class ProcessFunction final : private ProcessSlot,
 
   // The helper's own.
   uint32_t polls_seen_ = 0;
-  uint32_t spin_penalty_ = 0, spins_to_skip_ = 0;
+  Backoff spins_{/*growth=*/2, /*longest=*/1024};
 };
 
 }  // namespace wick::emu::internal

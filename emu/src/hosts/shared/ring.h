@@ -114,6 +114,7 @@ struct Ring {
 
   std::atomic<uint32_t> tail;  // The offset of the first record unread.
   alignas(128) std::atomic<bool> writer_waits;
+  std::atomic<bool> is_parked;  // The reader does not poll it, and must be told of packets.
 };
 
 class RingWriter {
@@ -153,7 +154,7 @@ class RingWriter {
   uint32_t unread() const;
 
  private:
-  static constexpr uint32_t kClearedLines = 32;
+  static constexpr uint32_t kClearedLines = 64;
 
   bool WriteNow(const Packet& packet, uint32_t& spare);
   bool MakeRoom(uint32_t bytes, uint32_t& spare);
@@ -185,7 +186,7 @@ class RingWriter {
   // The records of one line that precede the head. A store to a line that the reader polls stalls
   // the writer, so they go in together.
   uint32_t staged_count_ = 0;
-  std::array<std::array<uint8_t, Record::kLine>, 2> staged_{};
+  std::array<std::array<uint8_t, Record::kLine>, 16> staged_{};
   bool was_full_ = false;
 };
 
@@ -219,6 +220,7 @@ class RingReader {
     return ring_->writer_waits.load(std::memory_order_relaxed);
   }
 
+  Ring& ring() const { return *ring_; }
   // Not zero once there is something to read.
   WICK_INLINE std::atomic<uint64_t>* next_word() const { return &ring_->WordAt(tail_); }
 

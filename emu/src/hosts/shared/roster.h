@@ -25,6 +25,10 @@ class Roster {
   // The entry stays where it is until it is removed.
   absl::StatusOr<Entry*> Add(const message::Join& request, uint32_t pid, uint32_t capture);
   void Remove(const Entry& entry);
+  void ForgetRun(uint32_t run) {
+    left_run_.erase(run);
+    processes_of_run_.erase(run);
+  }
 
   message::Count::Reply Count(const message::Count& request) const;
   std::vector<message::MemberInfo> Members() const;

@@ -35,7 +35,7 @@ FabricService::FabricService(UniqueFd listener, LinkType link, const SubnetServi
       link_(link),
       retire_(std::move(retire)),
       roster_(Roster::Create(link)),
-      runs_(1) {
+      runs_{{0, {}}} {
   if (!roster_.ok()) return;
   agent_.emplace((*roster_)->directory(),
                  [this](MemberId to, MemberId from, const Packet& packet) {
@@ -74,7 +74,7 @@ void FabricService::WaitAndServe() {
     polled.insert(polled.end(), {{user.socket.get(), POLLIN, 0}, {user.inbox.get(), wanted, 0}});
   }
   std::vector<Capture*> captures;
-  for (const RunOptions& run : runs_) {
+  for (const auto& [number, run] : runs_) {
     if (run.capture && std::ranges::count(captures, run.capture.get()) == 0) {
       captures.push_back(run.capture.get());
       polled.push_back({run.capture->ours.get(), POLLIN, 0});
@@ -106,7 +106,22 @@ void FabricService::DropTheDeparted() {
   for (User& user : users_) {
     if (user.has_left && user.entry != nullptr) Unseat(user);
   }
-  users_.remove_if([](const User& user) { return user.has_left; });
+  if (users_.remove_if([](const User& user) { return user.has_left; }) != 0) ForgetEndedRuns();
+}
+
+void FabricService::ForgetEndedRuns() {
+  std::set<uint32_t> in_use = {0};
+  for (const User& user : users_) {
+    in_use.insert(user.run);
+    if (user.entry != nullptr) in_use.insert(user.entry->joined.run);
+  }
+  std::erase_if(runs_, [&](const auto& run) {
+    if (in_use.contains(run.first)) return false;
+    if (run.second.capture) WriteFrames(*run.second.capture);
+    (*roster_)->ForgetRun(run.first);
+    faults_.ForgetRun(run.first);
+    return true;
+  });
 }
 
 bool FabricService::StopIfUnused() {
@@ -195,14 +210,15 @@ absl::StatusOr<Message> FabricService::BeginRun(User& user, const Message& reque
   const size_t zero = std::min(text.find('\0'), text.size());
   const std::string faults = text.substr(0, zero);
   const std::string path = text.substr(std::min(zero + 1, text.size()));
-  const auto number = static_cast<uint32_t>(runs_.size());
+  const uint32_t number = ++last_run_;
   RunOptions run = runs_[0];
   if (!faults.empty()) run = {wanted.seed, faults, run.capture};
   // Two writers would spoil one file.
-  const auto sharer = std::ranges::find_if(
-      runs_, [&](const RunOptions& other) { return other.capture && other.capture->path == path; });
+  const auto sharer = std::ranges::find_if(runs_, [&](const auto& other) {
+    return other.second.capture && other.second.capture->path == path;
+  });
   if (sharer != runs_.end()) {
-    run.capture = sharer->capture;
+    run.capture = sharer->second.capture;
   } else if (!path.empty()) {
     WICK_ASSIGN_OR_RETURN(auto writer, CaptureWriter::Create(path, link_));
     WICK_ASSIGN_OR_RETURN(auto ends, MakeSocketPair());
@@ -213,19 +229,20 @@ absl::StatusOr<Message> FabricService::BeginRun(User& user, const Message& reque
     persists_ = true;
     runs_[0] = run;
   }
-  runs_.push_back(std::move(run));
+  runs_[number] = std::move(run);
   user.run = number;
   return Done(message::BeginRun::Reply{number});
 }
 
 absl::StatusOr<Message> FabricService::Join(User& user, const message::Join& request) {
   if (user.entry != nullptr) return absl::FailedPreconditionError("it has joined already");
-  if (request.run >= runs_.size()) {
+  if (request.run > last_run_) {
     return absl::NotFoundError("the fabric has been restarted since this run began");
   }
   if (subnet_ && request.role != message::Role::kOnOwnAdapter)
     WICK_RETURN_IF_ERROR(subnet_->subnet().CheckNode(request.node));
-  const RunOptions& run = runs_[request.run];
+  // A child may outlive its run.
+  const RunOptions& run = runs_.try_emplace(request.run, runs_[0]).first->second;
   WICK_ASSIGN_OR_RETURN(auto inbox, MakeSocketPair());
   WICK_ASSIGN_OR_RETURN(user.entry,
                         (*roster_)->Add(request, user.pid, run.capture ? run.capture->number : 0));
@@ -255,7 +272,7 @@ absl::StatusOr<Message> FabricService::Leave(User& user) {
 
 absl::StatusOr<Message> FabricService::GiveFaults(const std::string& spec) {
   WICK_RETURN_IF_ERROR(faults_.Give(spec));
-  for (RunOptions& run : runs_) {
+  for (auto& [number, run] : runs_) {
     if (spec.empty()) run.faults.clear();
   }
   for (const User& user : users_) {

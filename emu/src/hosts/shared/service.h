@@ -51,6 +51,7 @@ class FabricService {
   void WaitAndServe();
   void Accept();
   void DropTheDeparted();
+  void ForgetEndedRuns();
   void Unseat(User& user);
   void ServeRequest(User& user);
   absl::StatusOr<Message> Answer(User& user, const Message& request);
@@ -73,7 +74,8 @@ class FabricService {
   std::unique_ptr<SubnetService> subnet_;  // Null on Ethernet.
   FaultLedger faults_;
   std::list<User> users_;
-  std::vector<RunOptions> runs_;  // The first holds the fabric's own options.
+  std::map<uint32_t, RunOptions> runs_;  // Run 0 holds the fabric's own options.
+  uint32_t last_run_ = 0;
   bool persists_ = false, is_stopped_ = false;
 };
 

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+namespace wick::emu::internal {
+
+// For a gamble that a program's habits may spoil. Each loss sits out more turns than the last.
+class Backoff {
+ public:
+  Backoff(uint32_t growth, uint32_t longest) : growth_(growth), longest_(longest) {}
+
+  bool TakeTurn() {
+    if (turns_to_skip_ == 0) return true;
+    --turns_to_skip_;
+    return false;
+  }
+  void Win() { penalty_ /= 2; }
+  void Lose() {
+    turns_to_skip_ = penalty_;
+    penalty_ = std::min((penalty_ + 1) * growth_, longest_);
+  }
+
+ private:
+  const uint32_t growth_, longest_;
+  uint32_t penalty_ = 0, turns_to_skip_ = 0;
+};
+
+}  // namespace wick::emu::internal
