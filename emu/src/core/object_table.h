@@ -59,9 +59,16 @@ class ObjectTable {
   bool full() const { return size_ == numbering_.end - numbering_.first; }
 
   T* Find(uint32_t number) const {
+    // A branch that the processor predicts, in place of three loads that wait for each other.
+    if (number == recent_number_) [[likely]] {
+      if (recent_ == nullptr) __builtin_unreachable();
+      return recent_;
+    }
     const uint32_t leaf = number / kLeafSize;
     if (leaf >= leaf_count_ || !leaves_[leaf]) return nullptr;
-    return (*leaves_[leaf])[number % kLeafSize].get();
+    T* found = (*leaves_[leaf])[number % kLeafSize].get();
+    if (found != nullptr) recent_number_ = number, recent_ = found;
+    return found;
   }
 
   // The table must not be full.
@@ -75,6 +82,7 @@ class ObjectTable {
   }
 
   void Remove(uint32_t number) {
+    recent_number_ = kNoNumber;
     (*leaves_[number / kLeafSize])[number % kLeafSize].reset();
     freed_.push_back(number);
     --size_;
@@ -93,6 +101,7 @@ class ObjectTable {
 
  private:
   static constexpr uint32_t kLeafSize = 1024;
+  static constexpr uint64_t kNoNumber = ~uint64_t{0};
   // A number rests for a while, so that a stale one rarely names a new object.
   static constexpr size_t kRestingNumbers = 16;
   using Leaf = std::array<std::unique_ptr<T>, kLeafSize>;
@@ -109,6 +118,8 @@ class ObjectTable {
     return numbering_.first + std::exchange(next_, (next_ + numbering_.stride) % range);
   }
 
+  mutable uint64_t recent_number_ = kNoNumber;
+  mutable T* recent_ = nullptr;
   const char* kind_;
   Numbering numbering_;
   uint32_t next_;

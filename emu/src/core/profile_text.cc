@@ -129,7 +129,7 @@ std::string FormatProfile(const Profile& profile) {
 }
 
 absl::StatusOr<Profile> LoadProfile(const std::string& model_or_path) {
-  const absl::StatusOr<Profile> known = FindProfile(model_or_path);
+  absl::StatusOr<Profile> known = FindProfile(model_or_path);
   if (known.ok()) return known;
   const absl::StatusOr<std::string> text = wick::internal::ReadSmallFile(model_or_path);
   if (absl::IsNotFound(text.status())) {

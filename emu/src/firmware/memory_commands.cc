@@ -103,6 +103,7 @@ void NewMkey(Firmware& firmware, const CreateMkey& in, CreateMkey::Reply& out, C
   } else if (mode != AccessMode::kPhysical) {
     LoadFromList(in, call, *mkey);
   }
+  mkey->Straighten();
   out.set_mkey_index(call.Add(firmware.engine.keys.table, std::move(mkey)).number);
 }
 

@@ -23,6 +23,11 @@ class Dma {
     return entry.bytes + address % fw::kPageSize;
   }
 
+  // A stream of payload pushes the cache's own entries out of the processor's.
+  WICK_INLINE void ExpectPageAfter(uint64_t address) const {
+    __builtin_prefetch(&cache_[((address >> fw::kPageShift) + 1) % kCacheEntries]);
+  }
+
   [[nodiscard]] bool Read(uint64_t address, MutableBytes bytes);
   [[nodiscard]] bool Write(uint64_t address, Bytes bytes);
 

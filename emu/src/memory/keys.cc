@@ -48,6 +48,7 @@ WICK_INLINE KeyFault ResolveDirect(Dma& dma, const Mkey& mkey, u64 address, u32 
 
 void Mkey::Apply(const fw::MkeyContext& context, u64 mask) {
   namespace m = fw::umr_mask;
+  straight_rights = 0;
   const auto apply_right = [&](u64 bit, u8 which, bool granted) {
     if (mask & bit) rights = granted ? rights | which : rights & ~which;
   };
@@ -94,6 +95,7 @@ fw::MkeyContext Mkey::ToContext() const {
 
 void Mkey::StoreEntries(u64 octword, Bytes entries) {
   constexpr u64 kNearWords = 8192;
+  straight_rights = 0;
   const u64 first = octword * 2, end = first + entries.size() / 8;
   const u64 near = mode == fw::AccessMode::kKlm ? end : std::min(end, kNearWords);
   if (first < near && table.size() < near) table.resize(near);
@@ -107,6 +109,17 @@ void Mkey::StoreEntries(u64 octword, Bytes entries) {
       far_table.Set(index, is_null ? 0 : word);
     }
   }
+}
+
+void Mkey::Straighten() {
+  if (mode != fw::AccessMode::kMtt || free || length64 || length == 0 || table.empty()) return;
+  const u64 pages = ((start + length - 1) >> page_shift) - (start >> page_shift) + 1;
+  if (pages > table.size()) return;
+  for (u64 i = 1; i < pages; ++i) {
+    if (table[i] != table[0] + (i << page_shift)) return;
+  }
+  if (Translate(*this, start, /*write=*/false, bus_start)) straight_rights |= ~right::kAnyWrite;
+  if (Translate(*this, start, /*write=*/true, bus_start)) straight_rights |= right::kAnyWrite;
 }
 
 const char* Describe(KeyFault fault) {
@@ -143,12 +156,14 @@ KeyFault Keys::Check(u32 key, u64 address, u64 length, const Access& access) con
 u8* Keys::ResolveInPage(u32 key, u64 address, u32 length, const Access& access) {
   const Mkey* mkey = Find(key);
   const bool write = access.right & right::kAnyWrite;
-  u64 bus_address = 0;
-  if (CheckKey(mkey, address, length, access) != KeyFault::kNone ||
-      mkey->mode != fw::AccessMode::kMtt || !Translate(*mkey, address, write, bus_address) ||
-      bus_address % fw::kPageSize + length > fw::kPageSize) {
+  if (CheckKey(mkey, address, length, access) != KeyFault::kNone) return nullptr;
+  u64 bus_address = address - mkey->start + mkey->bus_start;
+  if ((mkey->straight_rights & access.right) == 0 &&
+      (mkey->mode != fw::AccessMode::kMtt || !Translate(*mkey, address, write, bus_address))) {
     return nullptr;
   }
+  if (bus_address % fw::kPageSize + length > fw::kPageSize) return nullptr;
+  if (length == fw::kPageSize) dma_.ExpectPageAfter(bus_address);
   return dma_.Map(bus_address, write);
 }
 

@@ -37,16 +37,20 @@ struct Mkey : Object {
   fw::MkeyContext ToContext() const;
   // Copies big-endian entries to a position counted in 16-byte units.
   void StoreEntries(u64 octword, Bytes entries);
+  // Sets straight_rights if the table allows. Those two clear it.
+  void Straighten();
   WICK_INLINE u64 WordAt(u64 index) const {
     return index < table.size() ? table[index] : far_table.At(index);
   }
 
   u64 start = 0;
   u64 length = 0;
+  u64 bus_start = 0;
   Ref<Pd> pd;
   u32 qpn = fw::kNoQpn;
   u8 variant = 0;
   u8 rights = 0;
+  u8 straight_rights = 0;  // For these, its pages follow each other from bus_start on.
   u8 page_shift = 0;
   fw::AccessMode mode = fw::AccessMode::kMtt;
   bool free = false;

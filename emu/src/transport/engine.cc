@@ -172,7 +172,13 @@ WICK_APART void Engine::DeliverAny(const Packet& packet) {
 WICK_APART void Engine::DeliverOther(const Packet& packet) {
   using enum Operation;
   switch (packet.header[packet.transport_offset]) {
+    case MakeOpcode(Service::kRc, kWriteFirst):
+      return DeliverOnly<Service::kRc, kWriteFirst>(packet);
+    case MakeOpcode(Service::kRc, kWriteLast): return DeliverOnly<Service::kRc, kWriteLast>(packet);
     case MakeOpcode(Service::kDc, kAck): return DeliverOnly<Service::kDc, kAck>(packet);
+    case MakeOpcode(Service::kDc, kWriteFirst):
+      return DeliverOnly<Service::kDc, kWriteFirst>(packet);
+    case MakeOpcode(Service::kDc, kWriteLast): return DeliverOnly<Service::kDc, kWriteLast>(packet);
     case MakeOpcode(Service::kDc, kWriteMiddle):
       return DeliverOnly<Service::kDc, kWriteMiddle>(packet);
     default: return DeliverAny(packet);

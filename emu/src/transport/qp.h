@@ -64,10 +64,14 @@ class Qp : public Object {
 
   bool is_reliable() const { return IsReliable(wire_service); }
   bool is_datagram() const { return wire_service == Service::kUd; }
-  bool can_receive() const { return state >= fw::QpState::kRtr && state != fw::QpState::kError; }
+  bool can_receive() const {
+    if (state == fw::QpState::kRts) [[likely]]
+      return true;
+    return state >= fw::QpState::kRtr && state != fw::QpState::kError;
+  }
   bool IsInPartition(u16 other) const {
     constexpr u16 kFullMember = 0x8000;
-    return ((other ^ pkey) & ~kFullMember) == 0 && ((other | pkey) & kFullMember) != 0;
+    return (other | (pkey & kFullMember)) == (pkey | kFullMember);
   }
   u32 mtu() const { return mtu_; }
   u32 PacketsFor(u64 length) const {

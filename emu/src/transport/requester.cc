@@ -206,10 +206,15 @@ bool Requester::Advance(SendWqe wqe, int& budget) {
     --budget;
     Summary single = summary;
     single.packets = 1;
-    return SendConnected(wqe, single, 0);
+    return SendConnected(wqe, single, 0, false);
   }
   for (const u16 index = next_; next_ == index && budget > 0; --budget) {
-    if (!SendConnected(wqe, summary, (next_psn_ - next_wqe_psn_) & kPsnMask)) return false;
+    const u32 done = (next_psn_ - next_wqe_psn_) & kPsnMask;
+    // So is a packet in mid-message.
+    const bool is_middle = done != 0 && done + 1 != summary.packets && !summary.awaits_data;
+    if (!(is_middle ? SendConnected(wqe, summary, done, true)
+                    : SendConnected(wqe, summary, done, false)))
+      return false;
   }
   return true;
 }
@@ -330,13 +335,14 @@ bool Requester::SendDatagram(const SendWqe& wqe, const Summary& summary) {
   return true;
 }
 
-WICK_INLINE bool Requester::SendConnected(const SendWqe& wqe, const Summary& summary, u32 done) {
+WICK_INLINE bool Requester::SendConnected(const SendWqe& wqe, const Summary& summary, u32 done,
+                                          bool is_middle) {
   const Service service = WireServiceOf(wqe.service);
   const bool reliable = IsReliable(service);
   const u32 offset = done << qp_.mtu_shift;
   // One request stands for all the packets of a read's response.
   const u32 psns = summary.awaits_data ? summary.packets - done : 1;
-  const bool last = done + psns == summary.packets;
+  const bool first = !is_middle && done == 0, last = !is_middle && done + psns == summary.packets;
 
   Packet packet;
   const u32 size = summary.awaits_data ? 0 : last ? summary.length - offset : qp_.mtu();
@@ -344,9 +350,9 @@ WICK_INLINE bool Requester::SendConnected(const SendWqe& wqe, const Summary& sum
   if (!Gather(wqe, offset, size, piece, packet)) return false;
 
   const fw::ControlSegment control = wqe.control;
-  const bool wants_ack = done == 0 || last || done % (1U << qp_.context.log_ack_req_freq()) == 0;
+  const bool wants_ack = first || last || done % (1U << qp_.context.log_ack_req_freq()) == 0;
   TransportHeaders headers;
-  headers.bth = qp_.StartBth(service, OperationFor(summary.opcode, done == 0, last), next_psn_)
+  headers.bth = qp_.StartBth(service, OperationFor(summary.opcode, first, last), next_psn_)
                     .set_solicited(last && control.solicited())
                     .set_ack_request(wants_ack && reliable);
   headers.immediate = control.imm();

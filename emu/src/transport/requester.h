@@ -68,7 +68,7 @@ class Requester {
   bool RunUmr(const SendWqe& wqe);
   bool RunMove(const SendWqe& wqe);
   bool SendDatagram(const SendWqe& wqe, const Summary& summary);
-  bool SendConnected(const SendWqe& wqe, const Summary& summary, u32 done);
+  bool SendConnected(const SendWqe& wqe, const Summary& summary, u32 done, bool is_middle);
   bool Gather(const SendWqe& wqe, u32 offset, u32 size, Bytes& piece, Packet& packet);
   bool GatherPieces(SegmentList data, u32 offset, Packet& packet);
   void Complete(const Summary& summary, Bytes scattered = {});

@@ -234,7 +234,10 @@ struct HeaderReader {
 WICK_INLINE void WriteTransport(const TransportHeaders& headers, Packet& packet) {
   Bth bth = headers.bth;
   uint8_t* const start = packet.header + packet.transport_offset;
-  fw::Store(start, bth.set_pad(-packet.payload_size & 3));
+  bth.set_pad(-packet.payload_size & 3);
+  // In the pieces that a receiver loads, which would otherwise stall.
+  fw::Store(start, uint64_t{bth.w[1]} << 32 | bth.w[0]);
+  fw::Store(start + 8, bth.w[2]);
   internal::HeaderWriter writer{start + sizeof(Bth)};
   internal::VisitExtendedHeaders(headers.traits(), headers, writer);
   packet.header_size = static_cast<uint8_t>(writer.at - packet.header);

@@ -112,9 +112,13 @@ constexpr size_t MailboxesFor(size_t command_bytes) {
 
 // The byte that, added to `bytes`, makes them all XOR to 0xff. It is zero once they are signed.
 constexpr u8 Signature(Bytes bytes) {
-  u8 sum = 0xff;
+  u64 sum = 0xff;
+  for (; !std::is_constant_evaluated() && bytes.size() >= sizeof(sum);
+       bytes = bytes.subspan(sizeof(sum)))
+    sum ^= Load<u64>(bytes.data());
   for (const u8 byte : bytes) sum ^= byte;
-  return sum;
+  for (int shift = 32; shift >= 8; shift /= 2) sum ^= sum >> shift;
+  return static_cast<u8>(sum);
 }
 
 }  // namespace wick::fw
