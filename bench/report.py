@@ -112,9 +112,9 @@ def measure_data_path(binaries: Path) -> list[tuple[str, str, str, str]]:
 
 
 def measure_scale(binaries: Path) -> list[tuple[str, str, str, str]]:
-    qp, key, tenth, whole, alone, crowded = numbers_from(binaries / "scale")
-    return [("Heap of driver and emulator, with 100,000 QPs and keys",
-             f"{qp:.0f} bytes a QP, {key:.0f} a key", "", ""),
+    emulator, driver, tenth, whole, alone, crowded = numbers_from(binaries / "scale")
+    return [("Heap for a QP and a key, among 100,000 of each",
+             f"{emulator:,.0f} bytes in the emulator, {driver:,.0f} in the driver", "", ""),
             ("Creating and connecting 100,000 QPs", f"{whole:.2f} s", f"10,000, {tenth:.2f} s",
              f"{whole / tenth:.1f} times"),
             ("An 8-byte RC write among them", f"{crowded:.0f} ns", f"alone, {alone:.0f} ns",

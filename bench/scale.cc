@@ -1,7 +1,8 @@
 // What 100,000 connected QPs and as many keys cost one adapter. Prints the heap's bytes for each QP
-// and each key, the seconds to make a tenth of the QPs and all of them, and a busy QP's nanoseconds
-// alone and among them.
+// and its key, in the emulator and in the driver, the seconds to make a tenth of the QPs and all of
+// them, and a busy QP's nanoseconds alone and among them.
 #include <malloc.h>
+#include <unistd.h>
 
 #include <chrono>
 #include <cstdio>
@@ -69,7 +70,6 @@ void Measure() {
   const double empty = HeapBytes();
   const double tenth = SecondsFor([&] { crowd.AddQps(kCount / 10); });
   const double all = tenth + SecondsFor([&] { crowd.AddQps(kCount - kCount / 10); });
-  const double with_qps = HeapBytes();
   crowd.AddKeys();
   std::array<double, kRounds> nanos[2]{};
   for (size_t round = 0; round < kRounds; ++round) {
@@ -77,8 +77,13 @@ void Measure() {
     nanos[1][round] = NanosFor(crowded);
   }
   for (auto& each : nanos) std::ranges::sort(each);
-  printf("%f %f %f %f %f %f\n", (with_qps - empty) / kCount, (HeapBytes() - with_qps) / kCount,
+  // What a reset frees was the emulator's.
+  const double full = HeapBytes();
+  crowded.fabric.adapter(1).Reset();
+  printf("%f %f %f %f %f %f\n", (full - HeapBytes()) / kCount, (HeapBytes() - empty) / kCount,
          tenth, all, nanos[0][kRounds / 2], nanos[1][kRounds / 2]);
+  fflush(stdout);
+  _exit(0);  // The driver's objects have lost their adapter.
 }
 
 }  // namespace
