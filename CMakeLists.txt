@@ -17,6 +17,12 @@ option(WICK_UNITY "Build the emulator's data path as one unit, which makes it fa
 option(WICK_FUZZ "Build the fuzzer, as tools/fuzz does" OFF)
 set(WICK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
+# Headers are read once for many files, whose private names must then differ within a target.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
+
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)

@@ -68,6 +68,7 @@ wick_test(unit_tests
   driver/vfio_setup_test.cc
   emu/command_interface_test.cc
   emu/dc_test.cc
+  emu/doorbell_merger_test.cc
   emu/page_faults_test.cc
   emu/queues_test.cc
   emu/recorded_behaviour_test.cc
@@ -82,6 +83,7 @@ wick_test(unit_tests
   workbench/faults_test.cc
 )
 
+target_link_libraries(unit_tests PRIVATE wick_emu_internals)
 target_compile_definitions(unit_tests PRIVATE WICK_SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples")
 
 wick_python_test(tools/cli_test.py)
@@ -105,10 +107,12 @@ wick_python_test(shim/launcher_test.py LABEL stock)
 wick_python_test(shim/soak_test.py LABEL stock)
 wick_python_test(shim/programs_test.py LABEL stock)
 wick_python_test(shim/raw_packet_test.py LABEL stock)
-pkg_check_modules(MPI REQUIRED IMPORTED_TARGET ompi-c)
-add_executable(mpi_program shim/mpi_program.cc)
-target_compile_definitions(mpi_program PRIVATE OMPI_SKIP_MPICXX)
-target_link_libraries(mpi_program PRIVATE PkgConfig::MPI)
+if(NOT CMAKE_CROSSCOMPILING)
+  pkg_check_modules(MPI REQUIRED IMPORTED_TARGET ompi-c)
+  add_executable(mpi_program shim/mpi_program.cc)
+  target_compile_definitions(mpi_program PRIVATE OMPI_SKIP_MPICXX)
+  target_link_libraries(mpi_program PRIVATE PkgConfig::MPI)
+endif()
 wick_python_test(shim/subnet_test.py LABEL stock)
 wick_python_test(shim/ucx_test.py LABEL stock)
 

@@ -8,9 +8,6 @@ packages=$root/build/packages
 # Lets checkouts in different folders share one cache.
 export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
 
-# Reads headers once for many files, whose private names must then differ within a target.
-in_batches=(-DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=12)
-
 fail() {
   echo "${0##*/}: $*" >&2
   exit 1
@@ -95,7 +92,7 @@ download_judges() {
 # configure NAME [CMAKE OPTION]...
 configure() {
   cmake -S "$root" -B "$root/build/$1" -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
-    --log-level=WARNING "${in_batches[@]}" "${@:2}" >/dev/null
+    --log-level=WARNING "${@:2}" >/dev/null
 }
 
 # build NAME [TARGET]...

@@ -94,7 +94,7 @@ absl::Status ReplayOn(const CommonOptions& common, const std::string& path, Verd
   WICK_ASSIGN_OR_RETURN(const auto adapters, Adapters::Create(common));
   ReplayCounts counts;
   DeviceOptions unused;
-  const absl::Status status =
+  absl::Status status =
       Replay(path,
              {[&](uint16_t node) { return adapters->OpenFunction(node, unused); },
               common.kind == DeviceName::Kind::kEmulated, std::bind_front(&Verdict::Add, &verdict)},
@@ -186,7 +186,7 @@ absl::Status RunReplay(const CommonOptions& common, const CompareOptions& option
   again.check = Checking::kOff;
   if (common.kind == DeviceName::Kind::kEmulated)
     WICK_RETURN_IF_ERROR(AdoptSettings(settings, again.emulator));
-  const absl::Status status = ReplayOn(again, options.traces[0], verdict, result);
+  absl::Status status = ReplayOn(again, options.traces[0], verdict, result);
   WICK_RETURN_IF_ERROR(verdict.Conclude("the trace", "its replay", common.json, result));
   if (status.ok() && !common.json) SayAgreed("The replay agrees", verdict, result);
   return status;
