@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "wick/driver/memory.h"
+#include "wick/fw/bar.h"
 #include "wick/fw/steering.h"
 #include "wick/status_macros.h"
 
@@ -29,6 +30,10 @@ struct Region : Resource {
   // Set if the kernel pages it.
   std::function<absl::Status(const void* address, size_t size, const PrefetchOptions&)> prefetch;
 };
+
+constexpr uint64_t RoundUpToPage(uint64_t value) {
+  return (value + fw::kPageSize - 1) & ~uint64_t{fw::kPageSize - 1};
+}
 
 // Zeroed pages for rings. The adapter knows them by a bus address, or through the kernel by a umem.
 struct DmaMemory : Resource {
@@ -181,6 +186,10 @@ absl::StatusOr<Page> QueryCaps(Channel& channel, fw::CapabilityType type, bool c
                            fw::kCapabilityPageBytes);
 }
 
+absl::Status CheckOffered(bool is_offered, std::string_view feature);
+
+// Fails unless a requested size lies in a range.
+absl::Status CheckRange(std::string_view name, uint64_t value, uint64_t low, uint64_t high);
 // Prefixes an error's message.
 absl::Status Annotate(const absl::Status& status, std::string_view context);
 void Warn(const DeviceOptions& options, std::string_view warning);

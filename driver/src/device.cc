@@ -173,17 +173,6 @@ absl::StatusOr<std::shared_ptr<DeviceState>> StartDevice(std::unique_ptr<Control
   return state;
 }
 
-absl::Status CheckRange(std::string_view name, uint64_t value, uint64_t low, uint64_t high) {
-  if (value >= low && value <= high) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrFormat("%s is %d, but must be from %d to %d", name, value, low, high));
-}
-
-absl::Status CheckOffered(bool is_offered, std::string_view feature) {
-  if (is_offered) return absl::OkStatus();
-  return absl::UnimplementedError(absl::StrFormat("the adapter does not offer %s", feature));
-}
-
 absl::StatusOr<uint32_t> TakeUserIndex(DeviceState& device, QpRings& rings) {
   if (device.free_user_indexes.empty()) {
     if (device.next_user_index == device.info.max_qps) {
@@ -211,6 +200,21 @@ absl::Status Queue::Allocate(size_t ring_bytes) {
   WICK_ASSIGN_OR_RETURN(ring, device->rings.AllocateRing(ring_bytes));
   WICK_ASSIGN_OR_RETURN(record, device->rings.AllocateRecord());
   return absl::OkStatus();
+}
+
+fw::WorkQueueContext Queue::RingContext(fw::WorkQueueType type, uint32_t pd, uint32_t entries,
+                                        uint32_t stride) const {
+  return fw::WorkQueueContext()
+      .set_wq_type(type)
+      .set_pd(pd)
+      .set_log_wq_sz(Log2(entries))
+      .set_log_wq_stride(Log2(stride))
+      .set_dbr_umem_valid(record->in_umem())
+      .set_dbr_umem_id(record->umem())
+      .set_dbr_addr(record->address())
+      .set_wq_umem_valid(ring->in_umem())
+      .set_wq_umem_id(ring->umem())
+      .set_wq_umem_offset(ring->umem_offset());
 }
 
 }  // namespace internal

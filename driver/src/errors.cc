@@ -93,6 +93,17 @@ absl::Status CheckReply(Bytes input, Bytes output) {
                           reply.syndrome(), cause.empty() ? hint : cause)};
 }
 
+absl::Status CheckRange(std::string_view name, uint64_t value, uint64_t low, uint64_t high) {
+  if (value >= low && value <= high) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrFormat("%s is %d, but must be from %d to %d", name, value, low, high));
+}
+
+absl::Status CheckOffered(bool is_offered, std::string_view feature) {
+  if (is_offered) return absl::OkStatus();
+  return absl::UnimplementedError(absl::StrFormat("the adapter does not offer %s", feature));
+}
+
 absl::Status Annotate(const absl::Status& status, std::string_view context) {
   if (status.ok()) return status;
   return {status.code(), absl::StrFormat("%s: %s", context, status.message())};

@@ -7,17 +7,8 @@ namespace internal {
 namespace {
 
 absl::Status CreateRmp(SrqState& srq, uint32_t entries, uint32_t stride) {
-  const auto wq = fw::WorkQueueContext()
-                      .set_wq_type(fw::WorkQueueType::kLinkedList)
-                      .set_pd(srq.pd->domain->number)
-                      .set_log_wq_sz(Log2(entries))
-                      .set_log_wq_stride(Log2(stride))
-                      .set_dbr_umem_valid(srq.record->in_umem())
-                      .set_dbr_umem_id(srq.record->umem())
-                      .set_dbr_addr(srq.record->address())
-                      .set_wq_umem_valid(srq.ring->in_umem())
-                      .set_wq_umem_id(srq.ring->umem())
-                      .set_wq_umem_offset(srq.ring->umem_offset());
+  const auto wq =
+      srq.RingContext(fw::WorkQueueType::kLinkedList, srq.pd->domain->number, entries, stride);
   WICK_ASSIGN_OR_RETURN(const auto reply,
                         srq.Create(fw::CreateRmp().set_ctx(
                                        fw::RmpContext().set_state(fw::RmpState::kReady).set_wq(wq)),

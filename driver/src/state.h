@@ -132,6 +132,9 @@ struct Queue : Child {
   // Allocates the ring and the record.
   absl::Status Allocate(size_t ring_bytes);
 
+  // Describes them for an RMP, RQ or SQ.
+  fw::WorkQueueContext RingContext(fw::WorkQueueType type, uint32_t pd, uint32_t entries,
+                                   uint32_t stride) const;
   // Sends a command that describes them.
   template <class Command>
   absl::StatusOr<typename Command::Reply> Create(const Command& command,
@@ -215,11 +218,6 @@ absl::StatusOr<uint32_t> TakeUserIndex(DeviceState& device, QpRings& rings);
 // Once their object has been destroyed. Its completions on these CQs are dropped.
 void ReleaseUserIndex(DeviceState& device, uint32_t index, QpRings& rings,
                       std::initializer_list<CqState*> cqs);
-
-absl::Status CheckOffered(bool is_offered, std::string_view feature);
-
-// Fails unless a requested size lies in a range.
-absl::Status CheckRange(std::string_view name, uint64_t value, uint64_t low, uint64_t high);
 
 inline uint8_t Log2(uint32_t value) { return std::countr_zero(std::bit_ceil(value)); }
 

@@ -35,8 +35,7 @@ absl::StatusOr<EthernetPort> EthernetPort::Create(const Device& device,
   if (!state.info.ethernet) {
     return absl::FailedPreconditionError(
         "the port is in InfiniBand mode; open emu:roce, give wick --link roce, or switch an "
-        "adapter "
-        "over with 'sudo mstconfig -d ADDRESS set LINK_TYPE_P1=ETH'");
+        "adapter over with 'sudo mstconfig -d ADDRESS set LINK_TYPE_P1=ETH'");
   }
   const fw::GeneralCaps& caps = owner->caps;
   WICK_RETURN_IF_ERROR(internal::CheckOffered(

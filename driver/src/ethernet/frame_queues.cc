@@ -11,10 +11,6 @@ constexpr uint32_t kBlocksPerFrame = PreparedWqe::kMaxBytes / fw::kBlockBytes;
 constexpr uint32_t kLineBytes = 64;
 constexpr uint8_t kInlineL2 = 1;
 
-constexpr size_t WholePages(size_t bytes) {
-  return (bytes + fw::kPageSize - 1) / fw::kPageSize * fw::kPageSize;
-}
-
 uint32_t LargestRing(const DeviceState& device) {
   return 1U << std::min<int>(device.caps.log_max_wq_sz(), 15);
 }
@@ -30,9 +26,9 @@ absl::StatusOr<NumberedObject> NumberedObject::Create(ControlChannel& channel, B
 absl::Status FrameQueueState::Allocate(uint32_t entries, uint32_t wqe_bytes) {
   // An odd number of lines, so that the starts of the buffers do not crowd into a few cache sets.
   buffer_stride = ((port->max_frame + kLineBytes - 1) / kLineBytes | 1) * kLineBytes;
-  const size_t cq_bytes = WholePages(size_t{entries} * sizeof(fw::Cqe));
-  const size_t ring_bytes = WholePages(size_t{entries} * wqe_bytes);
-  const size_t buffer_bytes = WholePages(size_t{entries} * buffer_stride);
+  const size_t cq_bytes = RoundUpToPage(size_t{entries} * sizeof(fw::Cqe));
+  const size_t ring_bytes = RoundUpToPage(size_t{entries} * wqe_bytes);
+  const size_t buffer_bytes = RoundUpToPage(size_t{entries} * buffer_stride);
   WICK_ASSIGN_OR_RETURN(
       memory, device->channel->AllocateDma(cq_bytes + ring_bytes + fw::kPageSize + buffer_bytes));
   size_t used = 0;
@@ -45,24 +41,14 @@ absl::Status FrameQueueState::Allocate(uint32_t entries, uint32_t wqe_bytes) {
   work.ring = carve(ring_bytes);
   cq->record = carve(kLineBytes);
   work.record = carve(kLineBytes);
-  buffers = memory->bytes + WholePages(used);
+  buffers = memory->bytes + RoundUpToPage(used);
   WICK_ASSIGN_OR_RETURN(region, device->channel->Register(*port->pd->domain, buffers, buffer_bytes,
                                                           Access::kLocalWrite));
   return cq->Start(entries, fw::CqContext().set_oi(true));
 }
 
 fw::WorkQueueContext FrameQueueState::RingContext(uint32_t entries, uint32_t stride) const {
-  return fw::WorkQueueContext()
-      .set_wq_type(fw::WorkQueueType::kCyclic)
-      .set_pd(port->pd->domain->number)
-      .set_log_wq_sz(Log2(entries))
-      .set_log_wq_stride(Log2(stride))
-      .set_dbr_umem_valid(work.record->in_umem())
-      .set_dbr_umem_id(work.record->umem())
-      .set_dbr_addr(work.record->address())
-      .set_wq_umem_valid(work.ring->in_umem())
-      .set_wq_umem_id(work.ring->umem())
-      .set_wq_umem_offset(work.ring->umem_offset());
+  return work.RingContext(fw::WorkQueueType::kCyclic, port->pd->domain->number, entries, stride);
 }
 
 absl::StatusOr<std::shared_ptr<RxQueueState>> CreateRxQueue(

@@ -12,10 +12,6 @@ constexpr uint64_t kFirstIova = uint64_t{1} << 32;
 constexpr size_t kLargestAlignment = 1 << 30;
 constexpr int kMappingsToTry = 8;
 
-constexpr uint64_t RoundUpToPage(uint64_t value) {
-  return (value + fw::kPageSize - 1) & ~uint64_t{fw::kPageSize - 1};
-}
-
 }  // namespace
 
 struct DmaSpace::BusMapping {

@@ -1,6 +1,7 @@
 // Watches the init segment for signs that the device has died.
 #pragma once
 
+#include "wick/fw/layout.h"
 #include "wick/pci_function.h"
 
 namespace wick::internal {
@@ -8,7 +9,7 @@ namespace wick::internal {
 // A register that is a layout of one dword.
 template <class Register>
 Register ReadAs(PciFunction& function, uint32_t offset) {
-  return {{__builtin_bswap32(function.ReadRegister(offset))}};
+  return {{fw::Be32(function.ReadRegister(offset))}};
 }
 
 class HealthMonitor {

@@ -1,6 +1,7 @@
 #include "pci/port.h"
 
 #include "wick/gid.h"
+#include "wick/mad.h"
 
 namespace wick::internal {
 namespace {
@@ -9,53 +10,35 @@ constexpr uint32_t kLargestPathMtu = 4096;
 // Ethernet with a VLAN tag and FCS, IPv6, UDP, the longest transport headers, and the ICRC.
 constexpr uint32_t kRoceOverhead = 22 + 40 + 8 + 12 + 4 + 28 + 4;
 
-// The parts of two management datagrams that are needed when the vport commands are absent.
-// clang-format off
-WICK_LAYOUT(Smp, 256,
-  (uint8_t,       base_version,  0x00, 31, 24)
-  (uint8_t,       mgmt_class,    0x00, 23, 16)
-  (uint8_t,       class_version, 0x00, 15, 8)
-  (uint8_t,       method,        0x00, 7, 0)
-  (uint16_t,      attribute,     0x10, 31, 16)
-  (uint32_t,      modifier,      0x14)
-  (uint64_t,      node_guid,     0x4c)  // NodeInfo
-  (uint64_t,      port_guid,     0x54)
-  (uint64_t,      gid_prefix,    0x48)  // PortInfo
-  (uint16_t,      lid,           0x50, 31, 16)
-  (uint16_t,      manager_lid,   0x50, 15, 0)
-  (fw::PortState, state,         0x60, 27, 24));
-// clang-format on
-
-constexpr uint16_t kNodeInfo = 0x11, kPortInfo = 0x15;
-
-absl::StatusOr<Smp> GetAttribute(ControlChannel& channel, uint16_t attribute) {
+// For an adapter that lacks the vport commands.
+template <class Attribute>
+absl::StatusOr<Attribute> GetAttribute(ControlChannel& channel, mad::Attribute id) {
   constexpr uint16_t kIgnoreKeys = 3;
-  const auto request = Smp()
+  using MadBytes = fw::ByteArray<mad::kBytes>;
+  const auto request = mad::Mad()
                            .set_base_version(1)
-                           .set_mgmt_class(1)
+                           .set_management_class(mad::kLidRouted)
                            .set_class_version(1)
-                           .set_method(1)
-                           .set_attribute(attribute)
-                           .set_modifier(attribute == kPortInfo ? 1 : 0);
-  WICK_ASSIGN_OR_RETURN(const auto reply,
-                        Call(channel, fw::MadIfc()
-                                          .set_op_mod(kIgnoreKeys)
-                                          .set_port(1)
-                                          .set_mad(std::bit_cast<fw::ByteArray<256>>(request))));
-  return std::bit_cast<Smp>(reply.response_mad_packet());
+                           .set_method(mad::kGet)
+                           .set_attribute(id)
+                           .set_modifier(id == mad::kPortInfo ? 1 : 0);
+  const auto command =
+      fw::MadIfc().set_op_mod(kIgnoreKeys).set_port(1).set_mad(std::bit_cast<MadBytes>(request));
+  WICK_ASSIGN_OR_RETURN(const auto reply, Call(channel, command));
+  return mad::Recast<Attribute>(std::bit_cast<mad::Mad>(reply.response_mad_packet()).data());
 }
 
 template <class Register>
-absl::StatusOr<Register> Access(ControlChannel& channel, fw::RegisterId id, uint16_t direction,
-                                Register value = {}) {
+absl::StatusOr<Register> AccessPort(ControlChannel& channel, fw::RegisterId id, uint16_t direction,
+                                    Register value = {}) {
   return CallForItem<Register>(channel,
                                fw::AccessRegister().set_register_id(id).set_op_mod(direction),
                                fw::AsBytes(value.set_local_port(1)));
 }
 
 absl::Status QueryByManagement(ControlChannel& channel, PortInfo& port) {
-  WICK_ASSIGN_OR_RETURN(const Smp node, GetAttribute(channel, kNodeInfo));
-  WICK_ASSIGN_OR_RETURN(const Smp info, GetAttribute(channel, kPortInfo));
+  WICK_ASSIGN_OR_RETURN(const auto node, GetAttribute<mad::NodeInfo>(channel, mad::kNodeInfo));
+  WICK_ASSIGN_OR_RETURN(const auto info, GetAttribute<mad::PortInfo>(channel, mad::kPortInfo));
   port.state = info.state();
   port.lid = info.lid();
   port.manager_lid = info.manager_lid();
@@ -89,16 +72,17 @@ absl::Status OwnedPort::BringUp(ControlChannel& channel, const fw::GeneralCaps& 
     return absl::OkStatus();
   };
   if (fixed_.ethernet && !virtual_function) {
-    WICK_RETURN_IF_ERROR(try_to("cannot raise the port's MTU",
-                                Access(channel, fw::RegisterId::kPmtu, fw::kWriteRegister,
-                                       fw::Pmtu().set_admin_mtu(kLargestPathMtu + kRoceOverhead))
-                                    .status()));
+    WICK_RETURN_IF_ERROR(
+        try_to("cannot raise the port's MTU",
+               AccessPort(channel, fw::RegisterId::kPmtu, fw::kWriteRegister,
+                          fw::Pmtu().set_admin_mtu(kLargestPathMtu + kRoceOverhead))
+                   .status()));
   }
   if (!virtual_function) {
     WICK_RETURN_IF_ERROR(
         try_to("cannot switch the port on",
-               Access(channel, fw::RegisterId::kPaos, fw::kWriteRegister,
-                      fw::Paos().set_ase(true).set_admin_status(fw::AdminStatus::kUp))
+               AccessPort(channel, fw::RegisterId::kPaos, fw::kWriteRegister,
+                          fw::Paos().set_ase(true).set_admin_status(fw::AdminStatus::kUp))
                    .status()));
   }
   if (fixed_.ethernet) return SetUpRoce(channel, caps, options);
@@ -106,7 +90,7 @@ absl::Status OwnedPort::BringUp(ControlChannel& channel, const fw::GeneralCaps& 
     WICK_ASSIGN_OR_RETURN(const auto reply, Call(channel, fw::QueryHcaVportContext()));
     node_guid_ = reply.hca_vport_context().node_guid();
   } else {
-    WICK_ASSIGN_OR_RETURN(const Smp node, GetAttribute(channel, kNodeInfo));
+    WICK_ASSIGN_OR_RETURN(const auto node, GetAttribute<mad::NodeInfo>(channel, mad::kNodeInfo));
     node_guid_ = node.node_guid();
   }
   return absl::OkStatus();
@@ -129,7 +113,7 @@ absl::Status OwnedPort::SetUpRoce(ControlChannel& channel, const fw::GeneralCaps
   fixed_.gid = options.roce_address.value_or(NodeGid(mac[4] << 8 | mac[5]));
 
   WICK_ASSIGN_OR_RETURN(const auto mtu,
-                        Access<fw::Pmtu>(channel, fw::RegisterId::kPmtu, fw::kReadRegister));
+                        AccessPort<fw::Pmtu>(channel, fw::RegisterId::kPmtu, fw::kReadRegister));
   const auto entry = fw::MacEntry().set_mac_addr(mac);
   WICK_RETURN_IF_ERROR(
       Run(channel,
@@ -156,7 +140,7 @@ absl::Status OwnedPort::SetUpRoce(ControlChannel& channel, const fw::GeneralCaps
 absl::StatusOr<PortInfo> OwnedPort::Query(ControlChannel& channel) const {
   PortInfo port = fixed_;
   WICK_ASSIGN_OR_RETURN(const auto mtu,
-                        Access<fw::Pmtu>(channel, fw::RegisterId::kPmtu, fw::kReadRegister));
+                        AccessPort<fw::Pmtu>(channel, fw::RegisterId::kPmtu, fw::kReadRegister));
   const uint32_t overhead = port.ethernet ? kRoceOverhead : 0;
   port.mtu = std::bit_floor(
       std::clamp<uint32_t>(mtu.oper_mtu(), 256 + overhead, kLargestPathMtu + overhead) - overhead);

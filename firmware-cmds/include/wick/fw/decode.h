@@ -49,7 +49,7 @@ std::span<const CapabilityPage> AllCapabilityPages();
 Capability FindCapability(std::string_view name);
 
 std::span<const CommandLayouts> AllCommands();
-// Some of these have no layout.
+// Those that are known only by name.
 std::span<const NamedCommand> NamedCommands();
 // Every layout that is not a command or a reply.
 std::span<const Layout* const> AllLayouts();
