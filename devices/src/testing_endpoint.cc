@@ -37,6 +37,11 @@ uint64_t Endpoint::TakeMailbox() {
   return index;
 }
 
+void Endpoint::CheckPosted(uint64_t mailbox, PostResult result) {
+  if (result != PostResult::kOk) free_mailboxes_.push_back(mailbox);
+  Must(result);
+}
+
 void Endpoint::Send(std::string_view message) {
   if (message.size() > kMessageBytes) {
     throw Error(absl::InvalidArgumentError(absl::StrFormat(
@@ -47,13 +52,14 @@ void Endpoint::Send(std::string_view message) {
   std::ranges::copy(message, Mailbox(index));
   const Sge buffer = mailboxes_.Slice(index * kMailboxBytes, message.size());
   const PostOptions options = {.id = kOwnId | index};
-  Must(peer ? qp.SendTo(*peer, buffer, options) : qp.Send(buffer, options));
+  CheckPosted(index, peer ? qp.SendTo(*peer, buffer, options) : qp.Send(buffer, options));
 }
 
 void Endpoint::PostReceives(uint32_t count) {
   for (; count > 0; --count) {
     const uint64_t index = TakeMailbox();
-    Must(qp.Receive(mailboxes_.Slice(index * kMailboxBytes, kMailboxBytes), kOwnId | index));
+    CheckPosted(index,
+                qp.Receive(mailboxes_.Slice(index * kMailboxBytes, kMailboxBytes), kOwnId | index));
   }
 }
 

@@ -78,6 +78,8 @@ class Endpoint {
   static constexpr size_t kMailboxBytes = fw::kGrhBytes + kMessageBytes;
 
   uint64_t TakeMailbox();
+  // Gives the mailbox back, and throws, if its post was refused.
+  void CheckPosted(uint64_t mailbox, PostResult result);
   uint8_t* Mailbox(uint64_t index) const { return &mailbox_bytes_[index * kMailboxBytes]; }
   void Drain();
   void Sort(const Completion& completion);

@@ -196,7 +196,12 @@ absl::Status Pager::Prefetch(uint32_t pd, const Extent& extent, const PrefetchOp
   }
   // Checks the rights, also for a caller who does not wait.
   WICK_RETURN_IF_ERROR(found->second->Map({extent.key, extent.start, 0}, advice.intent));
-  if (options.wait) return Follow(advice, UINT64_MAX);
+  if (options.wait) {
+    do {
+      WICK_RETURN_IF_ERROR(Follow(advice, UINT64_MAX));
+    } while (advice.extent.length != 0);
+    return absl::OkStatus();
+  }
   advice_.push_back(advice);
   channel_.AskForProgress();
   return absl::OkStatus();
@@ -212,8 +217,7 @@ absl::Status Pager::Follow(Advice& advice, uint64_t most) {
   if (!advice.intent.resident_only) advice.budget_left -= part.length;
   rest.start += part.length;
   rest.length = status.ok() && advice.budget_left != 0 ? rest.length - part.length : 0;
-  if (absl::IsResourceExhausted(status)) return absl::OkStatus();
-  return status.ok() && rest.length != 0 && most == UINT64_MAX ? Follow(advice, most) : status;
+  return absl::IsResourceExhausted(status) ? absl::OkStatus() : status;
 }
 
 absl::Status Pager::Map(const Extent& extent, const PinCache::Intent& intent, int depth) {

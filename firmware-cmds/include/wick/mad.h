@@ -277,7 +277,8 @@ struct LinkRate {
 
   static LinkRate Of(const PortInfo& port) {
     const auto top = [](u8 mask) { return static_cast<u8>(std::bit_width(mask | 1U) - 1); };
-    return {kWidths[top(port.width_active())],
+    constexpr u8 kKnownWidths = (1 << std::size(kWidths)) - 1;
+    return {kWidths[top(port.width_active() & kKnownWidths)],
             static_cast<u8>(port.extended_speed() != 0 ? kPlainSpeeds + top(port.extended_speed())
                                                        : top(port.speed_active()))};
   }
