@@ -44,6 +44,7 @@ struct EndpointOptions {
 };
 
 // A QP with a CQ and registered memory, on any device. The members are there to be used directly.
+// One thread at a time may use it.
 class Endpoint {
  public:
   static constexpr size_t kMessageBytes = 4096;  // The most that Send and Received carry.
@@ -118,6 +119,8 @@ struct FabricOptions {
   std::string trace{};
 };
 
+// Emulated adapters and the network between them. Devices and endpoints keep the emulator alive, so
+// they may outlive it.
 class Fabric {
  public:
   // Says how often a fault has fired, for as long as its fabric exists.

@@ -14,7 +14,7 @@ struct CqOptions {
 };
 
 // A completion queue. One thread at a time may use it, together with the QPs and SRQs that
-// complete on it.
+// complete on it. Destroying or resetting one of those is such a use, as it edits this queue.
 class Cq : public internal::Handle<internal::CqState> {
  public:
   static absl::StatusOr<Cq> Create(const Device& device, const CqOptions& options = {});

@@ -15,7 +15,7 @@ struct DcTargetOptions {
 };
 
 // Takes requests from any number of DC initiators. Destroying it lets the messages that have begun
-// come to their end, and then raises kDctDrained.
+// come to their end, and then raises kDctDrained. Only the thread that polls its CQ may do so.
 class DcTarget : public internal::Handle<internal::DcTargetState> {
  public:
   static absl::StatusOr<DcTarget> Create(const Pd& pd, const Cq& cq, const Srq& srq,

@@ -1,5 +1,4 @@
-// An open adapter. Its functions, and those that create and destroy objects, may be called from
-// any thread.
+// An open adapter, with its options and what it reports.
 #pragma once
 
 #include <functional>
@@ -132,6 +131,8 @@ struct VfioPaths {
   std::string dev = "/dev";
 };
 
+// Any thread may call it, and create objects on it. It stays open until its last object is gone.
+// The callbacks of its options may run on any such thread, and must not use the device.
 class Device : public internal::Handle<internal::DeviceState> {
  public:
   // Boots the firmware of a function, and tears it down when the last object is gone.

@@ -5,6 +5,7 @@
 namespace wick {
 
 // Memory on the adapter, which it reaches without crossing PCIe. Mr::Register gives it keys.
+// Threads may read and write different parts of it at once.
 class DeviceMemory : public internal::Handle<internal::DeviceMemoryState> {
  public:
   static absl::StatusOr<DeviceMemory> Allocate(const Device& device, size_t size);

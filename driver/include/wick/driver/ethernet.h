@@ -160,6 +160,7 @@ struct RuleCounters {
 };
 
 // Holds for as long as it exists. Rules with the same match, priority and tag each get a copy.
+// It keeps its queues alive, and any thread may use it.
 class Rule : public internal::Handle<internal::RuleState> {
  public:
   static absl::StatusOr<Rule> Steer(const EthernetPort& port, const Match& match,

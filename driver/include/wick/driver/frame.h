@@ -10,7 +10,8 @@
 
 namespace wick {
 
-// A view into a receive ring. RxQueueOptions::kept_frames says how long it is good.
+// A view into a receive ring. RxQueueOptions::kept_frames says how long it is good. It must
+// not outlive its queue.
 class Frame {
  public:
   Frame() = default;

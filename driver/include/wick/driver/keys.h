@@ -15,6 +15,7 @@ struct Stride {
 };
 
 // Makes pieces of other keys into one buffer, whose addresses count from zero. See Qp::Map.
+// It does not keep those keys alive.
 class IndirectKey : public internal::Handle<internal::KeyState> {
  public:
   static absl::StatusOr<IndirectKey> Create(const Pd& pd, uint32_t max_pieces);
@@ -29,7 +30,8 @@ class IndirectKey : public internal::Handle<internal::KeyState> {
   uint32_t key_ = 0;
 };
 
-// Lends part of a region to peers for a while. See Qp::Bind.
+// Lends part of a region to peers for a while. See Qp::Bind. It does not keep the region alive,
+// and one thread at a time may use it, since binding changes its rkey.
 class MemoryWindow : public internal::Handle<internal::KeyState> {
  public:
   enum class Type : uint8_t {

@@ -28,6 +28,7 @@ constexpr bool Allows(Access access, Access rights) {
   return (static_cast<uint8_t>(access) & static_cast<uint8_t>(rights)) != 0;
 }
 
+// A protection domain. Any thread may use it.
 class Pd : public internal::Handle<internal::PdState> {
  public:
   static absl::StatusOr<Pd> Create(const Device& device);
@@ -45,7 +46,7 @@ struct PrefetchOptions {
   bool wait = true;  // With false, Device::Progress does the work.
 };
 
-// The memory stays the caller's.
+// The memory stays the caller's. Any thread may use it.
 class Mr : public internal::Handle<internal::MrState> {
  public:
   // Pins the memory, which must stay mapped for as long as the Mr exists.

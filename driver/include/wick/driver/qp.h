@@ -46,7 +46,8 @@ struct QpOptions {
 };
 
 // A queue pair. It belongs to the thread that polls its CQs. Posting makes no allocation, lock or
-// system call, and buffers are the adapter's until their completion has been polled.
+// system call, and buffers are the adapter's until their completion has been polled. Only that
+// thread may reset or destroy it.
 class Qp : public internal::Handle<internal::QpState>, public Requests<Qp> {
  public:
   // It can take receives at once. A UD or DC QP can also send; the others must be connected.
