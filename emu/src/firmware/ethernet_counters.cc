@@ -56,6 +56,15 @@ fw::EthernetPpcnt ReadEthernetCounters(const Firmware& firmware, fw::EthernetPpc
   }
 }
 
+fw::TrafficCounter TrafficSinceCleared(bool clear, const Port::Traffic& total,
+                                       Port::Traffic& cleared) {
+  const auto value = fw::TrafficCounter()
+                         .set_packets(total.packets - cleared.packets)
+                         .set_octets(total.octets - cleared.octets);
+  if (clear) cleared = total;
+  return value;
+}
+
 void AddEthernetTraffic(Nic& nic, bool clear, fw::QueryVportCounter::Reply& reply) {
   using enum Nic::Counters::Kind;
   Nic::Counters& counters = nic.counters;
@@ -63,13 +72,8 @@ void AddEthernetTraffic(Nic& nic, bool clear, fw::QueryVportCounter::Reply& repl
     Port::Traffic total = (sent ? counters.sent : counters.received)[kind];
     total.packets += counters.looped[kind].packets;
     total.octets += counters.looped[kind].octets;
-    Port::Traffic& cleared =
-        (sent ? counters.sent_when_cleared : counters.received_when_cleared)[kind];
-    const auto value = fw::TrafficCounter()
-                           .set_packets(total.packets - cleared.packets)
-                           .set_octets(total.octets - cleared.octets);
-    if (clear) cleared = total;
-    return value;
+    return TrafficSinceCleared(
+        clear, total, (sent ? counters.sent_when_cleared : counters.received_when_cleared)[kind]);
   };
   reply.set_received_eth_unicast(read(kUnicast, false))
       .set_received_eth_multicast(read(kMulticast, false))

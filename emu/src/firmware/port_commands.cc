@@ -122,6 +122,7 @@ void ChangeNicVport(Firmware& firmware, const ModifyNicVportContext& in,
   RequireLink(firmware, LinkType::kRoce);
   const NicVportContext context = in.nic_vport_context();
   const NicVportSelect select = in.field_select();
+  if (select.mtu()) RequireAtMost("mtu", context.mtu(), kMaxEthernetMtu);
   if (select.addresses_list()) {
     const GeneralCaps& caps = firmware.caps.general;
     const u8 type = context.allowed_list_type();
@@ -134,10 +135,7 @@ void ChangeNicVport(Firmware& firmware, const ModifyNicVportContext& in,
     for (Mac& address : addresses) address = call.TakeItem<MacEntry>().mac_addr();
     if (type == kUnicastList) NicOf(firmware).unicast_addresses = std::move(addresses);
   }
-  if (select.mtu()) {
-    RequireAtMost("mtu", context.mtu(), kMaxEthernetMtu);
-    firmware.port.vport_mtu = context.mtu();
-  }
+  if (select.mtu()) firmware.port.vport_mtu = context.mtu();
   if (select.roce_en()) firmware.port.roce_enabled = context.roce_en();
 }
 
@@ -183,13 +181,7 @@ void GetTraffic(Firmware& firmware, const QueryVportCounter& in, QueryVportCount
                 Call&) {
   RequireOwnPort(in);
   Port::Counters& counters = firmware.port.counters;
-  const auto read = [&](const Port::Traffic& total, Port::Traffic& cleared) {
-    const auto value = TrafficCounter()
-                           .set_packets(total.packets - cleared.packets)
-                           .set_octets(total.octets - cleared.octets);
-    if (in.clear()) cleared = total;
-    return value;
-  };
+  const auto read = std::bind_front(TrafficSinceCleared, in.clear());
   out.set_received_ib_unicast(read(counters.received[0], counters.received_when_cleared[0]))
       .set_received_ib_multicast(read(counters.received[1], counters.received_when_cleared[1]))
       .set_transmitted_ib_unicast(read(counters.sent[0], counters.sent_when_cleared[0]))

@@ -92,11 +92,12 @@ void NewQp(Firmware& firmware, const CreateQp& in, CreateQp::Reply& out, Call& c
   if (context.st() == ServiceType::kXrc) {
     RequireParameter(context.rq_type() != ReceiveQueueType::kOwn, "an XRC QP has no receive ring");
     uses.xrcd = call.Use(engine.xrcds, context.xrcd());
-  } else if (context.rq_type() != ReceiveQueueType::kNone && context.st() != ServiceType::kDci) {
+  } else if (context.rq_type() == ReceiveQueueType::kOwn) {
+    // Even a DCI's ring, which no message reaches, is flushed to this CQ.
     uses.receive_cq = call.Use(engine.cqs, context.cqn_rcv());
-    if (context.rq_type() == ReceiveQueueType::kShared) {
-      uses.srq = call.Use(engine.srqs, context.srqn_rmpn_xrqn());
-    }
+  } else if (context.rq_type() == ReceiveQueueType::kShared && context.st() != ServiceType::kDci) {
+    uses.receive_cq = call.Use(engine.cqs, context.cqn_rcv());
+    uses.srq = call.Use(engine.srqs, context.srqn_rmpn_xrqn());
   }
   Qp& qp = call.Add(engine.qps, std::make_unique<Qp>(engine, context, std::move(uses)));
   if (management) engine.management_qps[*management] = &qp;

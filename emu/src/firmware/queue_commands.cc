@@ -63,6 +63,12 @@ RingDescription CqRing(const Firmware& firmware, const Command& in) {
           in.cq_umem_offset()};
 }
 
+// An entry's two halves are written through one mapping, so they must share a page.
+void CheckEntryAlignment(const Placement& placement, u32 entry_bytes) {
+  RequireParameter(placement.ring.AddressOf(0) % entry_bytes == 0,
+                   "the ring is not aligned to its entries of %d bytes", entry_bytes);
+}
+
 void NewCq(Firmware& firmware, const CreateCq& in, CreateCq::Reply& out, Call& call) {
   Engine& engine = firmware.engine;
   const CqContext context = in.cqc();
@@ -76,6 +82,7 @@ void NewCq(Firmware& firmware, const CreateCq& in, CreateCq::Reply& out, Call& c
   Placement placement =
       PlaceQueue(firmware, call, ring,
                  {context.dbr_addr(), 8, context.dbr_umem_valid(), context.dbr_umem_id()});
+  CheckEntryAlignment(placement, CqeBytes(context.cqe_sz()));
   CheckPreset<Cqe>(firmware, "CREATE_CQ", placement.ring, 1U << context.log_cq_size(),
                    CqeBytes(context.cqe_sz()), [](const Cqe& entry) {
                      return entry.opcode() == CqeOpcode::kInvalid || entry.owner();
@@ -103,7 +110,9 @@ void ChangeCq(Firmware& firmware, const ModifyCq& in, ModifyCq::Reply&, Call& ca
   Require(in.op_mod() == kResizeCq, CommandStatus::kBadOpcode, "it has no op_mod %d", in.op_mod());
   const RingDescription ring = CqRing(firmware, in);
   RequireParameter(CqeBytes(context.cqe_sz()) == cq.entry_bytes(), "cqe_sz cannot change");
-  Require(cq.Resize(context, PlaceRing(firmware, call, ring)), CommandStatus::kTooManyCqes,
+  Placement placement = PlaceRing(firmware, call, ring);
+  CheckEntryAlignment(placement, cq.entry_bytes());
+  Require(cq.Resize(context, std::move(placement)), CommandStatus::kTooManyCqes,
           "the entries not yet polled do not fit");
 }
 
