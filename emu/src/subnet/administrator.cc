@@ -189,6 +189,10 @@ Administrator::Group* Administrator::AddGroup(mad::MemberRecord record) {
   if (record.mgid() == Gid{}) {
     Gid assigned = {0xff, 0x12, 0xa0, 0x1b, 0xfe, 0x80};
     fw::Store(&assigned[14], fw::Be16(mlid));
+    // A port may have made a group of that name itself.
+    for (u16 serial = 1; groups_.contains(assigned); ++serial) {
+      fw::Store(&assigned[12], fw::Be16(serial));
+    }
     record.set_mgid(assigned);
   }
   const u8 mtu = record.mtu() & mad::kSelectedValue;

@@ -117,7 +117,10 @@ Subnet::Subnet(void* memory, const Topology& topology) : header_(static_cast<Hea
       AddPort(node.first_port + number, cable);
       if (is_wired && !wanted.is_switch) hosts_[adapters - 1] = node.first_port + number;
     }
-    if (!wanted.is_switch) ports[node.first_port].node = i, ports[node.first_port].peer = kNoPort;
+    if (!wanted.is_switch) {
+      ports[node.first_port].node = i;
+      ports[node.first_port].peer = kNoPort;
+    }
   }
   for (u32 port = 0; port < ports.size(); ++port) {
     if (ports[port].peer < port) Train(port);

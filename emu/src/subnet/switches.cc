@@ -41,6 +41,8 @@ class Switches::Model {
     const uint32_t port = subnet.PortOfNode(node);
     if (ReadBth(packet).dest_qpn() <= 1) return management.Carry(port, packet);
     const auto cargo = internal::Cargo::Of(packet);
+    // The management lane is for QP 0 alone, and MayCross would not check such a packet's lane.
+    if (cargo.is_smp) return;
     if (subnet.ports[port].HasLid(cargo.dlid)) return Deliver(node, packet);
     if (IsMulticast(packet)) Deliver(node, packet);
     if (!subnet.MayCross(port, port, cargo)) return;

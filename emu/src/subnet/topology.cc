@@ -1,7 +1,6 @@
 // Generates topologies, and prints them.
 #include <fstream>
 #include <set>
-#include <sstream>
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -151,9 +150,16 @@ absl::StatusOr<Topology> Topology::Load(const std::string& source) {
     return absl::ErrnoToStatus(
         errno, "a topology is star:N, fat-tree:N or a file, and '" + source + "' cannot be read");
   }
-  std::ostringstream text;
-  text << file.rdbuf();
-  return Parse(text.str(), source);
+  // Several times the listing of the largest subnet. A device or a pipe may never end.
+  constexpr size_t kLargestFile = 128 << 20;
+  std::string text;
+  for (char block[1 << 16]; file.read(block, sizeof(block)).gcount() > 0;) {
+    if (text.size() >= kLargestFile) {
+      return absl::InvalidArgumentError(source + ": it is over 128 MiB, so it is not a topology");
+    }
+    text.append(block, file.gcount());
+  }
+  return Parse(text, source);
 }
 
 std::string Topology::ToText() const {
