@@ -6,9 +6,7 @@ size_t FaultSchedule::Add(const DeviceFault& fault, Time now, std::function<void
   using enum DeviceFault::Kind;
   Rule& rule = rules_.emplace_back();
   rule.fault = fault;
-  if (fault.hits_commands()) {
-    return rules_.size() - 1;
-  }
+  if (fault.hits_commands()) return rules_.size() - 1;
   const auto act = [&rule, strike = std::move(strike), end = now + fault.after + fault.delay] {
     const bool is_over = std::exchange(rule.fired, 1) != 0;
     if (rule.fault.kind == kFlapLink && !is_over) rule.timer->Arm(end);

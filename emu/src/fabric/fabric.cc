@@ -122,8 +122,9 @@ absl::Status Fabric::SetLid(uint32_t node, uint16_t lid) {
     return absl::InvalidArgumentError(
         absl::StrFormat("%#x is not a LID that a port can have", lid));
   }
-  if (lid >= by_lid_.size()) by_lid_.resize(lid + 1);
   Node& moved = **found;
+  // ConnectTrunk empties the table, so it may lack the old LID too.
+  by_lid_.resize(std::max<size_t>(by_lid_.size(), std::max(lid, moved.lid) + 1));
   if (by_lid_[lid] != nullptr && by_lid_[lid] != &moved) {
     return absl::AlreadyExistsError(
         absl::StrFormat("node %d has LID %#x", by_lid_[lid]->number, lid));

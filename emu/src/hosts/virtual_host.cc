@@ -22,6 +22,8 @@ using namespace std::chrono_literals;
 // other things between polls before any timer fires, and still reach a time-out quickly.
 constexpr Time kFirstIdleStep = 250ns;
 constexpr Time kLongestIdleStep = 1ms;
+// The clock must not reach kNever, at which all that is not pending would be due.
+constexpr Time kLongestWait = kNever / 4;
 
 }  // namespace
 
@@ -69,8 +71,9 @@ class VirtualHost::Function final : public internal::SlotFunction<Lock>, DataPat
   absl::Time Now() override { return absl::UnixEpoch() + absl::FromChrono(host_->now()); }
 
   void WaitUntil(absl::Time deadline, int wake_fd) override {
-    const Time end = absl::ToChronoNanoseconds(deadline - absl::UnixEpoch());
     const std::lock_guard guard(lock_);
+    const Time end = std::min(absl::ToChronoNanoseconds(deadline - absl::UnixEpoch()),
+                              host_->now_ + kLongestWait);
     if (slot_.interrupted) {
       pollfd pending[] = {{interrupt_fd(), POLLIN, 0}, {wake_fd, POLLIN, 0}};
       slot_.interrupted = poll(pending, std::size(pending), 0) > 0;
@@ -237,13 +240,13 @@ void VirtualHost::RunUntil(Time deadline, const bool& stop, uint64_t most_frames
 
 void VirtualHost::RunFor(Time duration) {
   const std::lock_guard guard(*lock_);
-  const Time end = StartPlayers() + std::min(duration, kNever / 4);
+  const Time end = StartPlayers() + std::min(duration, kLongestWait);
   has_tap() ? SleepUntil(end, {-1, -1}, false) : RunUntil(end, false);
 }
 
 bool VirtualHost::RunUntilIdle(Time limit) {
   const std::lock_guard guard(*lock_);
-  const Time end = StartPlayers() + std::min(limit, kNever / 4);
+  const Time end = StartPlayers() + std::min(limit, kLongestWait);
   for (Time next = now_; next != kNever; next = NextDeadline()) {
     has_tap() ? SleepUntil(std::min(next, end), {-1, -1}, false)
               : RunUntil(std::min(next, end), false);
