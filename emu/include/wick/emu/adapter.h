@@ -19,11 +19,8 @@ class Writer;
 namespace wick::emu {
 namespace internal {
 class ConnectionBook;
-}
-
-namespace internal {
 struct Attachment;
-}
+}  // namespace internal
 
 // An adapter's view of its host.
 class Bus {
@@ -85,7 +82,7 @@ struct AdapterConfig {
   uint64_t seed = 1;
   ReportSink report{};
   // For functions that share a port: this one's QP numbers, and a place where others can read its
-  // counters, which must start out zero.
+  // counters, which must start out zero and outlive the adapter.
   uint32_t first_qp = 0x100, qp_limit = 0xffffff;
   CounterSets* counter_sets = nullptr;
   uint16_t process = 0;  // Tells them apart in a trace.
@@ -112,6 +109,8 @@ struct AdapterCounters {
   uint64_t qps = 0;             // That exist now, QP 0 and QP 1 aside.
 };
 
+// Any thread may call, but only one at a time. It calls its bus, its link and its report sink on
+// that thread, in the middle of its work.
 class Adapter {
  public:
   static constexpr uint32_t kBarBytes = 32 << 20;

@@ -11,6 +11,7 @@
 
 namespace wick::emu {
 
+// Owns its file, and closes it without a word, so call Flush first. One thread at a time.
 class CaptureWriter {
  public:
   static absl::StatusOr<std::unique_ptr<CaptureWriter>> Create(const std::string& path,
@@ -34,7 +35,7 @@ struct CapturedFrame {
   uint32_t size_on_wire = 0;
 };
 
-// Reads pcap and pcapng, in either byte order and of any precision.
+// Reads pcap and pcapng, in either byte order and of any precision. One thread at a time.
 class CaptureReader {
  public:
   static absl::StatusOr<std::unique_ptr<CaptureReader>> Open(const std::string& path);

@@ -40,6 +40,7 @@ class Trunk {
   ~Trunk() = default;
 };
 
+// Owns its adapters. Its taps, sinks and trunk are called on the thread that makes it work.
 class Fabric {
  public:
   using FrameSink = std::function<void(Time, Bytes frame)>;
@@ -49,7 +50,8 @@ class Fabric {
   explicit Fabric(FabricOptions options);
   ~Fabric();
 
-  // Nodes count from 1, and `node` must be free. The bus must outlive the fabric.
+  // Nodes go from 1 to kMaxNodes, and `node` must be free. The bus must outlive the fabric. The
+  // adapter lasts as long as the fabric does.
   Adapter& AddAdapter(uint32_t node, const AdapterOptions& options, Bus& bus);
   // Moves an InfiniBand port to another LID, as a subnet manager may.
   absl::Status SetLid(uint32_t node, uint16_t lid);
@@ -59,7 +61,7 @@ class Fabric {
   void ClearFaults();
   uint64_t times_fired(size_t fault) const;
 
-  // Sees each frame as it is sent, before any fault.
+  // Sees each frame as it is sent, before any fault. The bytes are good only for the call.
   void AddTap(FrameSink tap);
 
   // On Ethernet, frames for no adapter go to this sink, and `FromOutside` brings others in.

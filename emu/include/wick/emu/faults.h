@@ -86,7 +86,7 @@ class Adapter;
 class Fabric;
 
 // Gives faults to a wire and to adapters, whichever come first, and counts them. What is attached
-// must outlive its use.
+// must outlive its use. Its calls reach into what is attached, so none may come while that works.
 class FaultSet {
  public:
   void Add(const std::vector<Fault>& faults);

@@ -25,6 +25,7 @@ struct QemuHostOptions {
   uint32_t run = 0;
 };
 
+// Owns its fabric, its adapter and its sockets, but not QEMU, which the caller starts and ends.
 class QemuHost {
  public:
   static constexpr std::string_view kPciAddress = "0000:00:05.0";
@@ -39,7 +40,8 @@ class QemuHost {
   // QEMU must inherit these under the same numbers.
   std::vector<int> QemuDescriptors() const;
 
-  // Call it once QEMU has been started. It returns when QEMU exits or breaks the protocol.
+  // Call it once QEMU has been started. It does all the work on this thread, and returns when QEMU
+  // exits or breaks the protocol.
   absl::Status Serve();
 
   // Not safe while another thread is in Serve.

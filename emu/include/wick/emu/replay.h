@@ -24,7 +24,8 @@ struct ReplayOptions {
   bool pad = false;
 };
 
-// It reads one frame at a time, so the file may be of any size.
+// It reads one frame at a time, so the file may be of any size. It has no lock: once a host plays
+// it, look at it only while no other thread uses that host.
 class Replay {
  public:
   // Refuses a capture of another link type.
@@ -35,7 +36,7 @@ class Replay {
   void Start(Time now);
   // When the next frame is, or kNever.
   Time due() const { return due_; }
-  Bytes frame() const { return frame_; }
+  Bytes frame() const { return frame_; }  // Good until Next.
   void Next();
 
   const ReplayOptions& options() const { return options_; }

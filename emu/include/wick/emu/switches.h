@@ -1,5 +1,5 @@
 // The links and switches of a topology, in modelled time and with the built-in subnet manager. Like
-// the adapters, they have no thread or clock.
+// the adapters, they have no thread or clock, and take one call at a time.
 #pragma once
 
 #include <map>
@@ -17,6 +17,7 @@ class Switches {
     uint32_t port = 1;
   };
 
+  // The topology is not kept, and not checked: it must be as Load or Parse gives one.
   explicit Switches(const Topology& topology);
   ~Switches();
 
@@ -30,7 +31,8 @@ class Switches {
   // Under the names that perfquery gives them. PortXmitWait counts nanoseconds.
   absl::StatusOr<std::map<std::string, uint64_t>> Counters(const Place& place) const;
 
-  // For the fabric. A node beyond the topology's has no cable.
+  // For the fabric. A node beyond the topology's has no cable. Neither the switches nor an
+  // attached adapter may work once the other is gone.
   void Attach(uint32_t node, Adapter& adapter);
   void Send(uint32_t node, const Packet& packet);
   void AdvanceTo(Time now);

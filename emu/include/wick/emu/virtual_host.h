@@ -20,6 +20,8 @@ struct FunctionOptions {
   uint64_t memlock_bytes = 0;
 };
 
+// Owns its fabric and adapters. Any thread may call it or its functions, under one lock. Taps,
+// filters and report sinks run with that lock held, so they must call neither.
 class VirtualHost : public std::enable_shared_from_this<VirtualHost> {
  public:
   static std::shared_ptr<VirtualHost> Create(FabricOptions options);
