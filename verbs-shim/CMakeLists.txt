@@ -61,6 +61,7 @@ wick_shim_library(wick-kernel src/kernel/exports.map
   src/uverbs/devx_verbs.cc
   src/uverbs/doorbells.cc
   src/uverbs/flow_verbs.cc
+  src/uverbs/handles.cc
   src/uverbs/hooks.cc
   src/uverbs/memory_verbs.cc
   src/uverbs/qp_state_verbs.cc

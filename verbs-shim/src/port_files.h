@@ -3,7 +3,9 @@
 
 #include <map>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
 #include "wick/driver/device.h"
 #include "wick/mad.h"
 
@@ -24,6 +26,13 @@ inline std::string InGroups(Bytes bytes) {
     text += absl::StrFormat("%s%02x%02x", i == 0 ? "" : ":", bytes[i], bytes[i + 1]);
   }
   return text;
+}
+
+// Nothing unless the path under the port's folder is a P_Key's.
+inline std::optional<uint32_t> PkeyIndexOf(absl::string_view name) {
+  uint32_t index = 0;
+  if (absl::ConsumePrefix(&name, "pkeys/") && absl::SimpleAtoi(name, &index)) return index;
+  return std::nullopt;
 }
 
 // By their paths under the port's folder.

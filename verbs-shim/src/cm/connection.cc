@@ -8,7 +8,6 @@ namespace {
 // Time-outs are of 4.096 us * 2^n. Linux waits four times as long, for a fabric that may be large.
 constexpr uint8_t kAnswerTimeout = 18, kReceiptTimeout = 24, kMaxRetries = 15;
 constexpr uint8_t kXrcTransport = 1, kLargestCount = 7;
-constexpr uint16_t kPermissiveLid = 0xffff;
 
 absl::Duration Timeout(uint8_t exponent) { return absl::Nanoseconds(int64_t{4096} << exponent); }
 
@@ -111,8 +110,8 @@ wire::Request Id::MakeRequest(const abi::rdma_ucm_conn_param& parameters) const 
       .set_mtu(path_.mtu)
       .set_max_retries(kMaxRetries)
       .set_srq(parameters.srq != 0)
-      .set_local_lid(is_routed ? kPermissiveLid : path_.slid)
-      .set_remote_lid(is_routed ? kPermissiveLid : path_.dlid)
+      .set_local_lid(is_routed ? mad::kPermissiveLid : path_.slid)
+      .set_remote_lid(is_routed ? mad::kPermissiveLid : path_.dlid)
       .set_local_gid(path_.sgid)
       .set_remote_gid(path_.dgid)
       .set_flow_label(path_.flow_label)
@@ -145,6 +144,18 @@ void Id::Connect(const abi::rdma_ucm_conn_param& parameters) {
   SendUntilAnswered(State::kRequestSent, MakeRequest(parameters));
 }
 
+template <class Message>
+abi::Parameters Id::DescribeOffer(const Message& message, Bytes private_data) const {
+  abi::Parameters parameters = WithData(false, private_data);
+  parameters.conn.qp_num = agreed_.peer_qpn;
+  parameters.conn.responder_resources = agreed_.responder_resources;
+  parameters.conn.initiator_depth = agreed_.initiator_depth;
+  parameters.conn.rnr_retry_count = agreed_.rnr_retry;
+  parameters.conn.flow_control = message.flow_control();
+  parameters.conn.srq = message.srq();
+  return parameters;
+}
+
 abi::Parameters Id::TakeRequest(const wire::Request& request) {
   qp_type_ = request.transport() == wire::TransportType::kRc   ? IBV_QPT_RC
              : request.transport() == wire::TransportType::kUc ? IBV_QPT_UC
@@ -166,14 +177,8 @@ abi::Parameters Id::TakeRequest(const wire::Request& request) {
   has_route_ = true;
 
   const auto data = request.private_data();
-  abi::Parameters parameters = WithData(false, Bytes(data).subspan(sizeof(wire::IpHeader)));
-  parameters.conn.qp_num = agreed_.peer_qpn;
-  parameters.conn.responder_resources = agreed_.responder_resources;
-  parameters.conn.initiator_depth = agreed_.initiator_depth;
+  abi::Parameters parameters = DescribeOffer(request, Bytes(data).subspan(sizeof(wire::IpHeader)));
   parameters.conn.retry_count = agreed_.retry_count;
-  parameters.conn.rnr_retry_count = agreed_.rnr_retry;
-  parameters.conn.flow_control = request.flow_control();
-  parameters.conn.srq = request.srq();
   return parameters;
 }
 
@@ -285,14 +290,7 @@ void Id::OnReply(const wire::Reply& reply) {
   agreed_.initiator_depth = reply.responder_resources();
   agreed_.rnr_retry = reply.rnr_retry();
   Enter(State::kReplyReceived);
-  abi::Parameters parameters = WithData(false, reply.private_data());
-  parameters.conn.qp_num = agreed_.peer_qpn;
-  parameters.conn.responder_resources = agreed_.responder_resources;
-  parameters.conn.initiator_depth = agreed_.initiator_depth;
-  parameters.conn.rnr_retry_count = agreed_.rnr_retry;
-  parameters.conn.flow_control = reply.flow_control();
-  parameters.conn.srq = reply.srq();
-  Notify(RDMA_CM_EVENT_CONNECT_RESPONSE, 0, parameters);
+  Notify(RDMA_CM_EVENT_CONNECT_RESPONSE, 0, DescribeOffer(reply, reply.private_data()));
 }
 
 // Programs such as perftest connect while their peer is about to listen, and count on a real

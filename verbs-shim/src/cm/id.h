@@ -98,6 +98,9 @@ class Id {
   void SendUntilAnswered(State state, const Message& message);
   void Enter(State state);
   void Close(Bytes private_data, wire::Reason reason);
+  // The peer's request or reply as the program gets it, once it is in `agreed_`.
+  template <class Message>
+  abi::Parameters DescribeOffer(const Message& message, Bytes private_data) const;
   abi::Parameters TakeRequest(const wire::Request& request);
   void OnReply(const wire::Reply& reply);
   bool WaitsForListener();

@@ -6,7 +6,6 @@
 
 #include <filesystem>
 
-#include "absl/strings/numbers.h"
 #include "gid_table.h"
 #include "hosts/shared/process_function.h"
 #include "kernel/errors.h"
@@ -203,9 +202,8 @@ std::optional<std::string> Backend::ReadPortFile(const Run& run, uint32_t index,
   if (subnet == nullptr) return std::nullopt;
   const uint32_t place = subnet->PortOfNode(run.settings->adapters[index].node);
   emu::internal::SubnetPort& port = subnet->ports[place];
-  if (uint32_t key = 0;
-      name.starts_with("pkeys/") && absl::SimpleAtoi(name.substr(name.find('/') + 1), &key)) {
-    return absl::StrFormat("0x%04x", subnet->Pkeys(place)[key % kInfiniBandPkeys]);
+  if (const std::optional<uint32_t> key = PkeyIndexOf(name)) {
+    return absl::StrFormat("0x%04x", subnet->Pkeys(place)[*key % kInfiniBandPkeys]);
   }
   auto files = PortFiles(port.info, port.guid);
   files["counters/link_downed"] = std::to_string(port[kLinkDowned]);

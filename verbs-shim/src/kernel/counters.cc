@@ -25,10 +25,9 @@ std::optional<std::string> AskAdapter(const Hca& hca, const std::string& name) {
                                .set_modifier(modifier))
         .data();
   };
-  if (uint32_t key = 0;
-      name.starts_with("pkeys/") && absl::SimpleAtoi(name.substr(name.find('/') + 1), &key)) {
-    const auto block = std::bit_cast<std::array<uint16_t, 32>>(ask(mad::kPkeyTable, key / 32));
-    return absl::StrFormat("0x%04x", fw::Be16(block[key % 32]));
+  if (const std::optional<uint32_t> key = PkeyIndexOf(name)) {
+    const auto block = std::bit_cast<std::array<uint16_t, 32>>(ask(mad::kPkeyTable, *key / 32));
+    return absl::StrFormat("0x%04x", fw::Be16(block[*key % 32]));
   }
   return PortFiles(std::bit_cast<mad::PortInfo>(ask(mad::kPortInfo, 1)),
                    mad::Recast<mad::NodeInfo>(ask(mad::kNodeInfo, 0)).port_guid())[name];

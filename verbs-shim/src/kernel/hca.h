@@ -60,14 +60,19 @@ class Hca {
   typename Command::Reply Call(const Command& command, Bytes list = {}) const {
     return Check(internal::Call(channel, command, list));
   }
-  // `object` then destroys what the command made. A ring's pages follow the command.
+  // `object` then destroys what the command made.
   template <class Command>
   typename Command::Reply Create(const Command& command, std::unique_ptr<FirmwareObject>& object,
-                                 const DmaMemory* ring = nullptr) const {
+                                 Bytes list = {}) const {
     typename Command::Reply reply;
-    object = Check(channel.Create(internal::WithList(command, internal::ListBytes(PagesOf(ring))),
-                                  fw::AsMutableBytes(reply)));
+    object = Check(channel.Create(internal::WithList(command, list), fw::AsMutableBytes(reply)));
     return reply;
+  }
+  // The ring's pages are the list.
+  template <class Command>
+  typename Command::Reply Create(const Command& command, std::unique_ptr<FirmwareObject>& object,
+                                 const DmaMemory* ring) const {
+    return Create(command, object, internal::ListBytes(PagesOf(ring)));
   }
   template <class Register>
   Register ReadRegister(fw::RegisterId id, Register index) const {

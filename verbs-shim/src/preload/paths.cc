@@ -143,18 +143,24 @@ WICK_STAT(fstatat, (int folder,), (, int flags), (folder, path, status, flags))
 WICK_STAT(fstatat64, (int folder,), (, int flags), (folder, path, status, flags))
 
 WICK_REDIRECTED(DIR*, opendir, (), (), (path))
-WICK_REDIRECTED(int, scandir, (), (, void* list, void* keep, void* order), (path, list, keep, order))
-WICK_REDIRECTED(int, scandir64, (), (, void* list, void* keep, void* order), (path, list, keep, order))
+WICK_REDIRECTED(int, scandir, (), (, void* list, void* keep, void* order),
+                (path, list, keep, order))
+WICK_REDIRECTED(int, scandir64, (), (, void* list, void* keep, void* order),
+                (path, list, keep, order))
 WICK_REDIRECTED(int, chdir, (), (), (path))
 WICK_REDIRECTED(int, access, (), (, int mode), (path, mode))
 WICK_REDIRECTED(int, eaccess, (), (, int mode), (path, mode))
 WICK_REDIRECTED(int, euidaccess, (), (, int mode), (path, mode))
 WICK_REDIRECTED(int, faccessat, (int folder,), (, int mode, int flags), (folder, path, mode, flags))
 WICK_REDIRECTED(ssize_t, readlink, (), (, char* to, size_t size), (path, to, size))
-WICK_REDIRECTED(ssize_t, __readlink_chk, (), (, char* to, size_t size, size_t room), (path, to, size, room))
-WICK_REDIRECTED(ssize_t, readlinkat, (int folder,), (, char* to, size_t size), (folder, path, to, size))
-WICK_REDIRECTED(ssize_t, getxattr, (), (, const char* name, void* to, size_t size), (path, name, to, size))
-WICK_REDIRECTED(ssize_t, lgetxattr, (), (, const char* name, void* to, size_t size), (path, name, to, size))
+WICK_REDIRECTED(ssize_t, __readlink_chk, (), (, char* to, size_t size, size_t room),
+                (path, to, size, room))
+WICK_REDIRECTED(ssize_t, readlinkat, (int folder,), (, char* to, size_t size),
+                (folder, path, to, size))
+WICK_REDIRECTED(ssize_t, getxattr, (), (, const char* name, void* to, size_t size),
+                (path, name, to, size))
+WICK_REDIRECTED(ssize_t, lgetxattr, (), (, const char* name, void* to, size_t size),
+                (path, name, to, size))
 WICK_REDIRECTED(ssize_t, listxattr, (), (, char* to, size_t size), (path, to, size))
 WICK_REDIRECTED(ssize_t, llistxattr, (), (, char* to, size_t size), (path, to, size))
 // clang-format on

@@ -1,5 +1,6 @@
 // Verbs for address handles and multicast groups.
 #include "uverbs/request.h"
+#include "wick/mad.h"
 
 namespace wick::shim {
 namespace {
@@ -20,11 +21,11 @@ void FreeAh(Request& request, const ib_uverbs_destroy_ah& in, NoReply&) {
 }
 
 void Attach(Request& request, const ib_uverbs_attach_mcast& in, NoReply&) {
-  constexpr uint16_t kFirstMulticastLid = 0xc000, kPermissiveLid = 0xffff;
+  constexpr uint16_t kFirstMulticastLid = 0xc000;
   QueuePair& qp = *request.Find<Qp>(in.qp_handle)->pair;
   const auto gid = fw::Load<Gid>(in.gid);
   const bool lid_fits = request.hca.port.is_ethernet() ||
-                        (in.mlid >= kFirstMulticastLid && in.mlid != kPermissiveLid);
+                        (in.mlid >= kFirstMulticastLid && in.mlid != internal::mad::kPermissiveLid);
   Require(qp.type == IB_UVERBS_QPT_UD && IsMulticast(gid) && lid_fits);
   request.hca.Call(fw::AttachToMcg().set_qpn(qp.number).set_multicast_gid(gid));
   qp.groups.emplace(gid, in.mlid);

@@ -1,6 +1,6 @@
 #include "uverbs/clock_pages.h"
 
-#include "absl/time/clock.h"
+#include <chrono>
 
 namespace wick::shim {
 

@@ -39,26 +39,6 @@ void FailAsAnothers() {
        "holds its own part of the adapter; open the device again after fork or exec");
 }
 
-constinit Handles handles;
-
-uint32_t Handles::Add(Object& object) {
-  if (free_ == nullptr) free_ = new std::vector<uint32_t>;
-  if (free_->empty()) {
-    Require(next_ < kChunks * kChunkSize, ENOMEM);
-    if (next_ % kChunkSize == 0) chunks_[next_ / kChunkSize] = new Chunk{};
-    free_->push_back(next_++);
-  }
-  const uint32_t handle = free_->back();
-  free_->pop_back();
-  (*chunks_[handle / kChunkSize])[handle % kChunkSize] = &object;
-  return handle;
-}
-
-void Handles::Remove(uint32_t handle) {
-  (*chunks_[handle / kChunkSize])[handle % kChunkSize] = nullptr;
-  free_->push_back(handle);
-}
-
 // The program's copies of its descriptor, and its mappings, share one lock. Ours is another opening
 // of the file, which can take that lock only when they are all gone.
 Context::Context(Hca& adapter, UniqueFd& theirs) : hca(adapter) {

@@ -111,10 +111,9 @@ void ResizeCq(Request& request, const ib_uverbs_resize_cq& in, ib_uverbs_resize_
 }
 
 void ModerateCq(Request& request, const ib_uverbs_ex_modify_cq& in, NoReply&) {
-  constexpr uint16_t kLongestPeriod = 4095;
   Require(in.attr_mask != 0 && in.reserved == 0);
   Require(in.attr_mask == IBV_CQ_ATTR_MODERATE, EOPNOTSUPP);
-  Require(in.attr.cq_period <= kLongestPeriod);
+  Require(in.attr.cq_period <= kLongestCqPeriod);
   request.hca.Call(
       fw::ModifyCq()
           .set_uid(request.context.uid)

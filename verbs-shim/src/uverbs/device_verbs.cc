@@ -149,7 +149,6 @@ mlx5_ib_query_device_resp DescribeCompletions(const fw::GeneralCaps& caps) {
 
 void QueryDeviceFully(Request& request, const ib_uverbs_ex_query_device& in,
                       ib_uverbs_ex_query_device_resp& out) {
-  constexpr uint16_t kLongestPeriod = 4095;
   Require(in.comp_mask == 0 && in.reserved == 0);
   QueryDevice(request, {}, out.base);
   out.response_length = std::min(sizeof(out), request.SizeOf(UVERBS_ATTR_CORE_OUT));
@@ -157,7 +156,8 @@ void QueryDeviceFully(Request& request, const ib_uverbs_ex_query_device& in,
   out.timestamp_mask = INT64_MAX;
   out.hca_core_clock = request.hca.info().clock_khz;
   out.device_cap_flags_ex = out.base.device_cap_flags;
-  if (request.hca.caps().cq_moderation()) out.cq_moderation_caps = {UINT16_MAX, kLongestPeriod, 0};
+  if (request.hca.caps().cq_moderation())
+    out.cq_moderation_caps = {UINT16_MAX, kLongestCqPeriod, 0};
   out.max_dm_size = request.hca.device_memory_bytes();
   mlx5_ib_query_device_resp driver = DescribeCompletions(request.hca.caps());
   DescribeRawPackets(request.hca, out, driver);

@@ -8,6 +8,12 @@
 namespace wick::shim {
 namespace {
 
+RelayedPage& RelayedPageOf(const Hca& hca, uint32_t uar) {
+  const auto found = hca.FindNumbered<Uar>({fw::AllocUar::kOpcode, uar});
+  Require(found != nullptr);
+  return found->page;
+}
+
 // The firmware has found that the place lies within the umem.
 uint8_t* PlaceInUmem(const Hca& hca, uint32_t umem, uint64_t offset) {
   const auto found = hca.FindNumbered<Umem>({fw::CreateUmem::kOpcode, umem});
@@ -96,8 +102,6 @@ Hca::Sinks* DevxObject::sinks() const {
 void DevxObject::WatchQp(const fw::CreateQp& command) {
   const fw::QpContext context = command.qpc();
   if (context.no_sq()) return;
-  const auto uar = hca.FindNumbered<Uar>({fw::AllocUar::kOpcode, context.uar_page()});
-  Require(uar != nullptr);
   const uint64_t receive_bytes = context.rq_type() != fw::ReceiveQueueType::kOwn
                                      ? 0
                                      : uint64_t{fw::kSegmentBytes}
@@ -105,23 +109,19 @@ void DevxObject::WatchQp(const fw::CreateQp& command) {
   const Bytes ring(PlaceInUmem(hca, command.wq_umem_id(), command.wq_umem_offset() + receive_bytes),
                    size_t{fw::kBlockBytes} << context.log_sq_size());
   send_bell_.emplace(
-      uar->page, id_.number, ring,
+      RelayedPageOf(hca, context.uar_page()), id_.number, ring,
       RecordInUmem(hca, context.dbr_umem_id(), context.dbr_addr()) + fw::kSendRecord);
 }
 
 void DevxObject::WatchSq(const fw::WorkQueueContext& ring) {
-  const auto uar = hca.FindNumbered<Uar>({fw::AllocUar::kOpcode, ring.uar_page()});
-  Require(uar != nullptr);
-  send_bell_.emplace(uar->page, id_.number,
+  send_bell_.emplace(RelayedPageOf(hca, ring.uar_page()), id_.number,
                      Bytes(PlaceInUmem(hca, ring.wq_umem_id(), ring.wq_umem_offset()),
                            size_t{fw::kBlockBytes} << ring.log_wq_sz()),
                      RecordInUmem(hca, ring.dbr_umem_id(), ring.dbr_addr()) + fw::kSendRecord);
 }
 
 void DevxObject::WatchCq(const fw::CqContext& context) {
-  const auto uar = hca.FindNumbered<Uar>({fw::AllocUar::kOpcode, context.uar_page()});
-  Require(uar != nullptr);
-  arm_bell_.emplace(uar->page, id_.number,
+  arm_bell_.emplace(RelayedPageOf(hca, context.uar_page()), id_.number,
                     RecordInUmem(hca, context.dbr_umem_id(), context.dbr_addr()) + 1);
 }
 

@@ -156,10 +156,7 @@ void NewUmem(Request& request) {
                            .set_umem(fw::UmemContext()
                                          .set_page_offset(address % fw::kPageSize)
                                          .set_num_of_mtt(pages.size()));
-  fw::CreateUmem::Reply reply;
-  umem->object = Check(hca.channel.Create(internal::WithList(command, internal::ListBytes(pages)),
-                                          fw::AsMutableBytes(reply)));
-  umem->number = reply.umem_id();
+  umem->number = hca.Create(command, umem->object, internal::ListBytes(pages)).umem_id();
   request.SetValue(MLX5_IB_ATTR_DEVX_UMEM_REG_HANDLE, request.Add(umem));
   request.Out(MLX5_IB_ATTR_DEVX_UMEM_REG_OUT_ID, umem->number);
 }
@@ -194,7 +191,7 @@ std::shared_ptr<PrivateFd> CopyEventFd(int fd) {
   return std::make_shared<PrivateFd>(UniqueFd(fcntl(fd, F_DUPFD_CLOEXEC, 0)));
 }
 
-bool MaySubscribe(Hca& hca, uint16_t type, bool to_object) {
+bool MaySubscribe(const Hca& hca, uint16_t type, bool to_object) {
   if (hca.caps().event_cap() && type != 0) {
     const auto offered =
         Check(internal::QueryCaps<fw::EventCaps>(hca.channel, fw::CapabilityType::kEvents));
@@ -225,8 +222,7 @@ void Subscribe(Request& request) {
       request.Has(MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_OBJ_HANDLE)
           ? request.ObjectIn<DevxObject>(MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_OBJ_HANDLE)
           : nullptr;
-  for (const uint16_t type : types)
-    Require(MaySubscribe(request.context.hca, type, object != nullptr));
+  for (const uint16_t type : types) Require(MaySubscribe(request.hca, type, object != nullptr));
 
   std::shared_ptr<PrivateFd> counter;
   if (request.Has(MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_FD_NUM)) {

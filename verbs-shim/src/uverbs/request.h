@@ -171,6 +171,8 @@ Verbs FlowVerbs();
 mlx5_ib_alloc_ucontext_resp DescribeContext(const Hca& hca);
 // All share one event queue.
 uint32_t CompletionVectors();
+// Of moderation, in microseconds.
+inline constexpr uint16_t kLongestCqPeriod = 4095;
 // Of a region's rights.
 void CheckAccess(const Hca& hca, uint32_t access);
 

@@ -9,12 +9,12 @@ struct Shape {
   uint8_t log_size, log_stride;
 };
 
-void CreatePlain(Srq& srq, Shape shape, uint16_t limit) {
+// As in Linux, the limit that is given at creation arms nothing.
+void CreatePlain(Srq& srq, Shape shape) {
   const DmaMemory& ring = *srq.memory.ring;
   const auto queue = fw::WorkQueueContext()
                          .set_wq_type(fw::WorkQueueType::kLinkedList)
                          .set_pd(srq.pd->domain->number)
-                         .set_lwm(limit)
                          .set_log_wq_sz(shape.log_size)
                          .set_log_wq_stride(shape.log_stride)
                          .set_page_offset(PageOffset(ring))
@@ -65,8 +65,7 @@ void NewSrq(Request& request) {
     CreateForXrc(*srq, shape, wanted.uidx);
   } else {
     srq->uid = request.context.uid;
-    // As in Linux, the limit that is given here arms nothing.
-    CreatePlain(*srq, shape, 0);
+    CreatePlain(*srq, shape);
   }
   hca.srqs[srq->number] = srq.get();
   hca.state.srq_rings[srq->number] = {.receive = {srq->memory.ring->bytes, srq->memory.ring->size},

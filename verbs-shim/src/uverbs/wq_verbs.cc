@@ -101,10 +101,7 @@ void NewTable(Request& request, const TableRequest& in,
       fw::CreateRqt()
           .set_uid(request.context.uid)
           .set_rqt_context(fw::RqtContext().set_rqt_max_size(count).set_rqt_actual_size(count));
-  fw::CreateRqt::Reply reply;
-  table->object =
-      Check(hca.channel.Create(internal::WithList(command, list), fw::AsMutableBytes(reply)));
-  table->number = reply.rqtn();
+  table->number = hca.Create(command, table->object, list).rqtn();
   out = {0, sizeof(out), request.Add(table), table->number};
 }
 
