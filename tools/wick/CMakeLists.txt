@@ -13,7 +13,8 @@ add_library(wick_workbench STATIC
   workbench/replayed_function.cc
 )
 target_include_directories(wick_workbench PUBLIC . ${PROJECT_SOURCE_DIR}/driver/src)
-target_link_libraries(wick_workbench PUBLIC wick::driver absl::flat_hash_map absl::str_format absl::strings)
+target_link_libraries(wick_workbench
+  PUBLIC wick::driver absl::flat_hash_map absl::str_format absl::strings)
 
 add_executable(wick
   adapters.cc
@@ -45,8 +46,9 @@ set_source_files_properties(arguments.cc PROPERTIES
   COMPILE_DEFINITIONS WICK_VERSION="${PROJECT_VERSION}"
   COMPILE_OPTIONS -O0)  # The parser's headers take several times as long to optimise.
 target_link_libraries(wick PRIVATE
-  wick::devices wick_emu_internals wick_shim_contract wick_vm wick_workbench absl::cleanup absl::str_format absl::strings CLI11::CLI11
-  nlohmann_json::nlohmann_json PkgConfig::WICK_WIRE)
+  wick::devices wick_emu_internals wick_shim_contract wick_vm wick_workbench
+  absl::cleanup absl::str_format absl::strings CLI11::CLI11 nlohmann_json::nlohmann_json
+  PkgConfig::WICK_WIRE)
 # It finds the shim's libraries from its own place, also in a project that embeds Wick.
 set_target_properties(wick PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_dependencies(wick wick-preload wick-kernel)

@@ -1,10 +1,13 @@
 # shellcheck shell=bash
 # Completes wick's commands and options, which it learns from --help.
 _wick() {
-  local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} command=() choices help i
+  local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
+  local command=() choices help i
   for ((i = 1; i < COMP_CWORD; ++i)); do
     [ "${COMP_WORDS[i]}" != -- ] || return 0
-    if [ $i = 1 ] || [[ $i = 2 && ${COMP_WORDS[1]} = fabric ]]; then command+=("${COMP_WORDS[i]}"); fi
+    if [ $i = 1 ] || [[ $i = 2 && ${COMP_WORDS[1]} = fabric ]]; then
+      command+=("${COMP_WORDS[i]}")
+    fi
   done
   help=$("${COMP_WORDS[0]}" "${command[@]}" --help 2>/dev/null)
   if [[ $word = -* ]]; then

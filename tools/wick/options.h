@@ -11,6 +11,14 @@ namespace wick::tool {
 
 using Json = nlohmann::ordered_json;
 
+// As --link spells it.
+inline const char* LinkName(emu::LinkType link) {
+  return link == emu::LinkType::kRoce ? "roce" : "ib";
+}
+inline emu::LinkType LinkNamed(std::string_view name) {
+  return name == "roce" ? emu::LinkType::kRoce : emu::LinkType::kInfiniBand;
+}
+
 struct EmulatorOptions {
   std::string model;
   bool model_was_given = false;

@@ -12,7 +12,7 @@ absl::StatusOr<std::shared_ptr<trace::Writer>> StartTrace(const CommonOptions& o
   if (options.kind == DeviceName::Kind::kEmulated) {
     settings.insert({{"model", emulator.model},
                      {"profile", emu::FormatProfile(emulator.profile)},
-                     {"link", emulator.link == emu::LinkType::kRoce ? "roce" : "ib"},
+                     {"link", LinkName(emulator.link)},
                      {"seed", std::to_string(emulator.seed)},
                      {"strict", emulator.strict ? "yes" : "no"},
                      {"faults", emulator.fault_spec}});
@@ -31,7 +31,7 @@ absl::Status AdoptSettings(trace::Settings settings, EmulatorOptions& options) {
   if (settings.contains("seed") && !absl::SimpleAtoi(settings["seed"], &options.seed)) {
     return absl::DataLossError("the trace's seed is damaged");
   }
-  options.link = settings["link"] == "roce" ? emu::LinkType::kRoce : emu::LinkType::kInfiniBand;
+  options.link = LinkNamed(settings["link"]);
   options.strict = settings["strict"] == "yes";
   return absl::OkStatus();
 }

@@ -31,8 +31,6 @@ constexpr int kFolderLockFd = 3;
 constexpr const char* kTopologyFile = "topology";
 constexpr const char* kGuestMark = "/dev/.wick-guest";
 
-const char* NameOf(emu::LinkType link) { return link == emu::LinkType::kRoce ? "roce" : "ib"; }
-
 // Holds this user's fabrics. It does not follow $TMPDIR, so that separate commands agree on it.
 absl::StatusOr<fs::path> RuntimeFolder() {
   const char* chosen = getenv("WICK_RUNTIME_DIR");
@@ -124,7 +122,7 @@ absl::StatusOr<pid_t> SpawnService(const fs::path& folder, const EmulatorOptions
                          "fabric",
                          "serve",
                          "--link",
-                         NameOf(emulator.link),
+                         LinkName(emulator.link),
                          "--sm",
                          emulator.subnet_manager ? "builtin" : "external",
                          folder.c_str(),
@@ -193,7 +191,7 @@ absl::StatusOr<SharedFabric> SharedFabric::Start(const std::string& name,
   if (emulator.link_was_given && emulator.link != description.link) {
     return absl::FailedPreconditionError(
         absl::StrFormat("its link is %s, not %s; drop --link, or choose another name",
-                        NameOf(description.link), NameOf(emulator.link)));
+                        LinkName(description.link), LinkName(emulator.link)));
   }
   const std::string tail = emulator.fault_spec + '\0' +
                            (emulator.pcap.empty() ? "" : fs::absolute(emulator.pcap).string());

@@ -45,7 +45,7 @@ absl::StatusOr<Json> DescribeFabric(const std::string& name) {
   }
   WICK_ASSIGN_OR_RETURN(const auto tallies, fabric.ReadTallies(0));
   return Json{{"name", name},
-              {"link", description.link == emu::LinkType::kRoce ? "roce" : "ib"},
+              {"link", LinkName(description.link)},
               {"persistent", description.persistent},
               {"service_pid", description.pid},
               {"faults", tallies.faults},

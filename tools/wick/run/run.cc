@@ -10,13 +10,12 @@
 #include "fabric/shared_fabric.h"
 #include "run/sysfs_tree.h"
 #include "trace_settings.h"
+#include "vm/process.h"
 #include "vm/programs.h"
 #include "wick/status_macros.h"
 
 namespace wick::tool {
 namespace {
-
-constexpr int kCannotExecute = 126, kCommandNotFound = 127, kSignalStatusBase = 128;  // A shell's.
 
 absl::StatusOr<fs::path> FindLibrary(const char* name) {
   const fs::path library =
@@ -72,10 +71,7 @@ absl::Status SetEnvironment(const fs::path& tree, uint32_t run) {
 // Passes on the signals that are sent to this process. Those from the terminal reach the command
 // by themselves.
 absl::StatusOr<int> RunToEnd(const std::vector<std::string>& command) {
-  std::vector<char*> words;
-  words.reserve(command.size() + 1);
-  for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
-  words.push_back(nullptr);
+  const std::vector<char*> words = ArgumentVector(command);
   sigset_t held, before;
   sigemptyset(&held);
   for (const int each : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM}) {
@@ -91,8 +87,9 @@ absl::StatusOr<int> RunToEnd(const std::vector<std::string>& command) {
     signal(SIGCHLD, on_child);
     sigprocmask(SIG_SETMASK, &before, nullptr);
     execvp(words[0], words.data());
-    absl::FPrintF(stderr, "wick: %s: %s\n", command[0], strerror(errno));
-    _exit(errno == ENOENT ? kCommandNotFound : kCannotExecute);
+    const int error = errno;
+    absl::FPrintF(stderr, "wick: %s: %s\n", command[0], strerror(error));
+    _exit(error == ENOENT ? kCommandNotFound : kCannotExecute);
   }
   for (int status = 0;;) {
     siginfo_t info{};

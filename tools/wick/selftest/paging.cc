@@ -96,8 +96,7 @@ absl::Status Remap(const Device& device, Loop& loop, const Mr& region, uint8_t* 
 
 absl::StatusOr<PagingResult> TestPaging(const Device& device) {
   // A fixed place, so that a seed repeats a run.
-  void* mapped = mmap(reinterpret_cast<void*>(0x2002'0000'0000),
-                      kRegionBytes,  // NOLINT(performance-no-int-to-ptr)
+  void* mapped = mmap(reinterpret_cast<void*>(0x2002'0000'0000), kRegionBytes,
                       PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (mapped == MAP_FAILED) return absl::ErrnoToStatus(errno, "cannot reserve the test's region");
   const absl::Cleanup unmap = [mapped] { munmap(mapped, kRegionBytes); };

@@ -16,7 +16,7 @@ namespace {
 // Runs between fork and exec, so it must not allocate.
 [[noreturn]] void BecomeChild(const ProcessOptions& options, char* const* argv, pid_t parent) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != parent) _exit(127);
+  if (getppid() != parent) _exit(kCommandNotFound);
   setsid();
   sigset_t none;
   sigemptyset(&none);
@@ -30,15 +30,21 @@ namespace {
   for (const int fd : options.inherited) fcntl(fd, F_SETFD, 0);
   if (options.folder.empty() || chdir(options.folder.c_str()) == 0) execv(argv[0], argv);
   perror(argv[0]);
-  _exit(127);
+  _exit(kCommandNotFound);
 }
 
 }  // namespace
 
-absl::StatusOr<Process> Process::Start(const ProcessOptions& options) {
+std::vector<char*> ArgumentVector(const std::vector<std::string>& words) {
   std::vector<char*> argv;
-  for (const std::string& each : options.arguments) argv.push_back(const_cast<char*>(each.c_str()));
+  argv.reserve(words.size() + 1);
+  for (const std::string& word : words) argv.push_back(const_cast<char*>(word.c_str()));
   argv.push_back(nullptr);
+  return argv;
+}
+
+absl::StatusOr<Process> Process::Start(const ProcessOptions& options) {
+  const std::vector<char*> argv = ArgumentVector(options.arguments);
   const pid_t parent = getpid();
   const pid_t pid = fork();
   if (pid < 0) return absl::ErrnoToStatus(errno, "cannot start " + options.arguments[0]);

@@ -8,6 +8,12 @@
 
 namespace wick::tool {
 
+// Exit statuses, as a shell has them.
+inline constexpr int kCannotExecute = 126, kCommandNotFound = 127, kSignalStatusBase = 128;
+
+// For exec. It points into `words`.
+std::vector<char*> ArgumentVector(const std::vector<std::string>& words);
+
 struct ProcessOptions {
   std::vector<std::string> arguments;  // The first is the program's path.
   // Its standard streams. A negative one is /dev/null.

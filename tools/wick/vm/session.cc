@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "absl/strings/str_format.h"
+#include "vm/process.h"
 #include "wick/status_macros.h"
 
 namespace wick::tool {
@@ -16,7 +17,6 @@ namespace {
 constexpr auto kBootTimeout = std::chrono::seconds(300);
 constexpr int kTickMs = 1000;
 constexpr size_t kKeptLogBytes = 16 << 10;
-constexpr int kSignalStatusBase = 128;
 
 // Appends what there is to read. False at the end of the stream.
 bool ReadSome(int fd, std::string& text) {

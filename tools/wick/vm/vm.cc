@@ -11,12 +11,7 @@
 namespace wick::tool {
 namespace {
 
-constexpr int kCommandNotFound = 127;  // As a shell has it.
-
 absl::Status CheckOptions(const VmOptions& options) {
-  if (options.command.empty()) {
-    return absl::InvalidArgumentError("no command was given; try: wick vm -- ibv_devinfo");
-  }
   if (options.outside_nic && !options.has_adapter) {
     return absl::InvalidArgumentError(
         "--outside-nic needs the adapter's fabric; drop --no-adapter");

@@ -15,7 +15,7 @@ struct VmOptions {
   // Which of the guest's drivers gets the adapter. kNone leaves it unbound.
   enum class Bind : uint8_t { kMlx5, kVfio, kNone };
 
-  std::vector<std::string> command;
+  std::vector<std::string> command;  // Never empty.
   Bind bind = Bind::kMlx5;
   std::string kernel;  // An unpacked kernel package. Empty means find one.
   bool has_adapter = true;

@@ -16,8 +16,4 @@ absl::Status RunLockstep(const CommonOptions& common, const SelftestOptions& sel
 absl::Status RunCmd(const CommonOptions& common, const PokeOptions& options, Json& result);
 absl::Status RunReg(const CommonOptions& common, const PokeOptions& options, Json& result);
 
-// Fields that are zero are left out of the first, unless `all` is set.
-std::string DescribeFields(const trace::Record& record, bool all = false);
-Json FieldsAsJson(const trace::Record& record);
-
 }  // namespace wick::tool

@@ -1,6 +1,5 @@
 // wick diff, wick replay and the self-test's lockstep, which all end in a list of differences.
 #include <fnmatch.h>
-#include <sys/mman.h>
 
 #include <nlohmann/json.hpp>
 
@@ -9,6 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "adapters.h"
 #include "trace_settings.h"
+#include "vm/files.h"
 #include "wick/fw/commands.h"
 #include "wick/fw/decode.h"
 #include "wick/settings_text.h"
@@ -197,9 +197,9 @@ absl::Status RunLockstep(const CommonOptions& common, const SelftestOptions& sel
   if (common.kind == DeviceName::Kind::kDevx) return RefuseDevx();
   WICK_ASSIGN_OR_RETURN(Verdict verdict,
                         Verdict::Create({.waivers = options.waivers, .all = true}));
-  const internal::UniqueFd scratch(memfd_create("wick-lockstep", MFD_CLOEXEC));
+  WICK_ASSIGN_OR_RETURN(const UniqueFd scratch, MemoryFile());
   CommonOptions traced = common;
-  if (traced.trace.empty()) traced.trace = "/proc/self/fd/" + std::to_string(scratch.get());
+  if (traced.trace.empty()) traced.trace = PathOf(scratch);
   absl::Status status = RunSelftest(traced, selftest, result);
   if (!result.contains("device_id")) return status;
 
@@ -209,8 +209,7 @@ absl::Status RunLockstep(const CommonOptions& common, const SelftestOptions& sel
   model.emulator.faults.clear();
   model.emulator.pcap.clear();
   model.emulator.profile = ModelFor(result);
-  model.emulator.link =
-      result.value("link", "ib") == "roce" ? emu::LinkType::kRoce : emu::LinkType::kInfiniBand;
+  model.emulator.link = LinkNamed(result.value("link", "ib"));
   model.check = Checking::kOff;
   if (!common.json) absl::PrintF("Lockstep with an emulated %s\n", model.emulator.profile.name);
   status.Update(ReplayOn(model, traced.trace, verdict, result));

@@ -79,6 +79,31 @@ bool IsAbout(const trace::Record& record, uint32_t queue) {
   });
 }
 
+// Fields that are zero are left out, unless `all` is set.
+std::string DescribeFields(const trace::Record& record, bool all) {
+  std::string text;
+  for (const NamedField& each : FieldsOf(record)) {
+    if (!all && (each.IsZeroIn(record.body) ||
+                 (record.kind == Kind::kCommand && each.field.first_bit == 0)))
+      continue;
+    text.append(" ").append(each.Path()).append("=").append(each.TextIn(record.body));
+  }
+  return text;
+}
+
+Json FieldsAsJson(const trace::Record& record) {
+  Json fields = Json::object();
+  for (const NamedField& each : FieldsOf(record)) {
+    // A list's entries repeat their names.
+    std::string path = each.Path();
+    for (int count = 2; fields.contains(path); ++count)
+      path = absl::StrFormat("%s#%d", each.Path(), count);
+    fields[path] =
+        each.field.width <= 64 ? Json(each.ValueIn(record.body)) : Json(each.TextIn(record.body));
+  }
+  return fields;
+}
+
 class Decoder {
  public:
   Decoder(const DecodeOptions& options, bool json, bool& json_is_open)
@@ -217,30 +242,6 @@ class Decoder {
 };
 
 }  // namespace
-
-std::string DescribeFields(const trace::Record& record, bool all) {
-  std::string text;
-  for (const NamedField& each : FieldsOf(record)) {
-    if (!all && (each.IsZeroIn(record.body) ||
-                 (record.kind == Kind::kCommand && each.field.first_bit == 0)))
-      continue;
-    text.append(" ").append(each.Path()).append("=").append(each.TextIn(record.body));
-  }
-  return text;
-}
-
-Json FieldsAsJson(const trace::Record& record) {
-  Json fields = Json::object();
-  for (const NamedField& each : FieldsOf(record)) {
-    // A list's entries repeat their names.
-    std::string path = each.Path();
-    for (int count = 2; fields.contains(path); ++count)
-      path = absl::StrFormat("%s#%d", each.Path(), count);
-    fields[path] =
-        each.field.width <= 64 ? Json(each.ValueIn(record.body)) : Json(each.TextIn(record.body));
-  }
-  return fields;
-}
 
 absl::Status RunDecode(const DecodeOptions& options, bool json, bool& json_is_open) {
   const bool is_piped = options.file == "-";

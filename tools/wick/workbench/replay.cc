@@ -30,8 +30,7 @@ class TimeOrder {
       if (processes.emplace(record.node, record.process).first->second == record.process) continue;
       return absl::UnimplementedError(
           absl::StrFormat("several processes of the trace share node %d, and a replay takes one "
-                          "for each node; give "
-                          "each its own --node",
+                          "for each node; give each its own --node",
                           record.node));
     }
     damage = survey.status();

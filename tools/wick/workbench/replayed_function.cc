@@ -327,7 +327,10 @@ void ReplayedFunction::WriteSend(const trace::Record& record) {
     table_place_ = fw::Peek<fw::DataSegment>(rest);
     table_change_ = fw::Load<fw::UmrSegment>(&bytes[shape.umr]);
     table_key_index_ = fw::Load<fw::ControlSegment>(bytes.data()).imm() >> 8;
-    if (shape.data == 0) KeepPages(rest), PrepareTable(key, rest);
+    if (shape.data == 0) {
+      KeepPages(rest);
+      PrepareTable(key, rest);
+    }
   }
   TouchBuffers(record);
   Write(ring->second, record.index, bytes);
