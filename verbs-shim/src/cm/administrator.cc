@@ -26,6 +26,9 @@ mad::Mad Query(mad::Method method, mad::Attribute attribute, uint64_t components
 // The id may be gone when the answer comes.
 void Id::AskAdministrator(const mad::Mad& query,
                           std::function<void(Id&, const mad::Mad&, int error)> done) {
+  Path path = PathFrom(*hca_, AF_INET);
+  path.dlid = hca_->port.Query().manager_lid;
+  path.is_global = false;
   MadAgents& agents = manager_.AgentsOf(*hca_);
   const auto number = std::make_shared<uint32_t>();
   *number = agents.Register(
@@ -36,9 +39,6 @@ void Id::AskAdministrator(const mad::Mad& query,
         if (Id* id = manager.Find(asker))
           done(*id, head, error != 0 ? error : head.status() != 0 ? EINVAL : 0);
       }});
-  Path path = PathFrom(*hca_, AF_INET);
-  path.dlid = hca_->port.Query().manager_lid;
-  path.is_global = false;
   agents.Send(*number,
               {.path = path, .bytes = {fw::AsBytes(query).begin(), fw::AsBytes(query).end()}},
               kAdministratorPatience, kAdministratorRetries);
@@ -52,7 +52,6 @@ void Id::AskForPath() {
                           .set_pkey(kDefaultPkey)
                           .set_reversible(true)
                           .set_paths(1);
-  state_ = State::kResolvingRoute;
   AskAdministrator(
       Query(mad::kGet, mad::kPathRecord, kDgid | kSgid | kPathPkey | kReversible | kPaths, wanted),
       [](Id& id, const mad::Mad& answer, int error) {
@@ -68,6 +67,7 @@ void Id::AskForPath() {
         id.path_.packet_lifetime = record.lifetime() & mad::kSelectedValue;
         id.Notify(RDMA_CM_EVENT_ROUTE_RESOLVED);
       });
+  state_ = State::kResolvingRoute;  // Last, so that a failure to ask changes nothing.
 }
 
 void Id::NotifyJoined(const Path& path, uint64_t group_uid, uint32_t group_handle, int error) {

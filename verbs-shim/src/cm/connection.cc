@@ -11,6 +11,9 @@ constexpr uint8_t kXrcTransport = 1, kLargestCount = 7;
 
 absl::Duration Timeout(uint8_t exponent) { return absl::Nanoseconds(int64_t{4096} << exponent); }
 
+// The exponent of twice a packet's lifetime. A path has six bits for it, and a time-out only five.
+uint8_t RoundTrip(const Path& path) { return std::min(path.packet_lifetime + 1, 31); }
+
 // Fills a message's private data with a header and the program's bytes.
 template <size_t N>
 fw::ByteArray<N> Pack(Bytes header, Bytes data) {
@@ -61,7 +64,7 @@ void Id::SendUntilAnswered(State state, const Message& message) {
 void Id::Enter(State state) {
   state_ = state;
   // Long enough for the connection's last packets to have left the fabric.
-  deadline_ = state == State::kTimeWait ? manager_.Now() + Timeout(path_.packet_lifetime + 1)
+  deadline_ = state == State::kTimeWait ? manager_.Now() + Timeout(RoundTrip(path_))
                                         : absl::InfiniteFuture();
 }
 
@@ -140,7 +143,7 @@ void Id::Connect(const abi::rdma_ucm_conn_param& parameters) {
   agreed_ = {.responder_resources = parameters.responder_resources,
              .initiator_depth = parameters.initiator_depth,
              .retry_count = std::min(parameters.retry_count, kLargestCount),
-             .ack_timeout = static_cast<uint8_t>(path_.packet_lifetime + 1)};
+             .ack_timeout = RoundTrip(path_)};
   SendUntilAnswered(State::kRequestSent, MakeRequest(parameters));
 }
 

@@ -76,7 +76,7 @@ void MadFile::Register(uint64_t id_address, MadAgents::Agent agent) {
 void MadFile::Ring(const Bell& bell) { send(bell->get(), "!", 1, MSG_DONTWAIT | MSG_NOSIGNAL); }
 
 MadFile::Bell MadFile::Send(uint64_t bytes, size_t size) {
-  Require(size >= header_size() + mad::kRmppHeaderEnd);
+  Require(size >= header_size() + mad::kRmppHeaderEnd && size <= SSIZE_MAX);
   Require(!hca_.has_failed(), ENODEV);
   std::vector<uint8_t> all(size);
   hca_.kernel.user.Read(bytes, all);
@@ -144,7 +144,9 @@ ManagerFile::ManagerFile(Hca& hca, UniqueFd& theirs) : SocketFile(kDeviceMode, t
   if ((mask & mad::kIsManager) != 0 || !hca.backend().ClaimService(kManagerService)) {
     Fail(EAGAIN, "a subnet manager runs on this node already");
   }
+  absl::Cleanup undo = [&] { hca.backend().ReleaseService(kManagerService); };
   SetFlag(true);
+  std::move(undo).Cancel();
 }
 
 ManagerFile::~ManagerFile() {
