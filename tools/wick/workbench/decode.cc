@@ -6,6 +6,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "wick/fw/commands.h"
 #include "wick/status_macros.h"
 #include "workbench/commands.h"
 #include "workbench/paste.h"
