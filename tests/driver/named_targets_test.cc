@@ -126,6 +126,9 @@ TEST_F(NamedTargets, ARequestOfAnotherTransportIsRefused) {
   EXPECT_EQ(initiator.qp.Send(Inline("x")), PostResult::kWrongTransport);
   EXPECT_ERROR(Qp::Create(alice.pd, alice.cq, alice.cq, {.transport = Transport::kXrcTarget}),
                "needs an XRC domain");
+  const XrcDomain domain = Must(XrcDomain::Create(device()));
+  const Srq of_domain = Must(Srq::Create(alice.pd, domain, alice.cq));
+  EXPECT_ERROR(DcTarget::Create(alice.pd, alice.cq, of_domain), "XRC");
 }
 
 }  // namespace

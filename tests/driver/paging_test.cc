@@ -57,6 +57,27 @@ struct Rig {
   uint64_t writes = 0;
 };
 
+TEST(Paging, AFaultFollowsAnInterleavedKey) {
+  Rig rig;
+  Endpoint owner(rig.device, {.qp = {.request_bytes = KeyRequestBytes(4)}}),
+      peer(rig.fabric.device(1));
+  Connect(owner, peer);
+  const Mr region = rig.memory.Register(owner.pd);
+  const IndirectKey key = Must(IndirectKey::Create(owner.pd, 2));
+  const Stride pieces[] = {{region.Slice(0, 100), 3 * kPage},
+                           {region.Slice(8 * kMiB, 28), 5 * kPage}};
+  Must(owner.qp.Map(key, pieces, 40, Access::kAll));
+  ASSERT_TRUE(rig.fabric.Wait(owner.cq).ok());
+  FillRandom({peer.memory.data(), kPage}, 1);
+  Must(peer.qp.Write(peer.mr.Slice(0, 30 * 128), key.Remote(10 * 128)));
+  EXPECT_OK(rig.fabric.Wait(peer.cq).status());
+  for (size_t cycle = 10; cycle < 40; ++cycle) {
+    const uint8_t* sent = &peer.memory[(cycle - 10) * 128];
+    EXPECT_EQ(std::memcmp(rig.memory.at(cycle * 3 * kPage), sent, 100), 0);
+    EXPECT_EQ(std::memcmp(rig.memory.at(8 * kMiB + cycle * 5 * kPage), sent + 100, 28), 0);
+  }
+}
+
 TEST(Paging, AGibibyteOfASparseRegionFitsThroughASmallBudget) {
   constexpr size_t kBudget = 64 * kMiB, kSize = 64 * kGiB, kPiece = 256 << 10;
   Rig rig({.paging_budget = kBudget}, kSize);

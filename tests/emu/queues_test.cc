@@ -81,6 +81,18 @@ TEST_F(Queues, SizesAndAddressListsAreChecked) {
                 CommandStatus::kBadParameter, "the region has 3 pages");
 }
 
+TEST_F(Queues, LongCqesMustBeAligned) {
+  const auto ring = Must(channel.AllocateDma(8192));
+  const auto context = fw::CqContext()
+                           .set_uar_page(shared.page->index)
+                           .set_c_eqn(channel.completion_eqn())
+                           .set_dbr_addr(ring->iova)
+                           .set_cqe_sz(1)
+                           .set_page_offset(1);
+  ExpectRefused(fw::CreateCq().set_cqc(context), CommandStatus::kBadParameter, "128",
+                ListBytes({fw::Be64(ring->iova)}));
+}
+
 TEST_F(Queues, ARingThatWasNotPresetIsReported) {
   const auto ring = Must(channel.AllocateDma(4096));
   const auto context = fw::CqContext()

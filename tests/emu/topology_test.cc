@@ -60,6 +60,7 @@ TEST(Topology, AnErrorGivesItsFileLineAndCause) {
   EXPECT_ERROR(with("Ca\t2 \"beta\"", "Rt\t2 \"beta\""), "net:19: expected Switch");
   EXPECT_ERROR(Topology::Parse("", "net"), "net: it has no adapter");
   EXPECT_ERROR(Topology::Load("/"), "cannot be read");
+  EXPECT_ERROR(Topology::Load("/dev/zero"), "128 MiB");
 }
 
 TEST(Topology, GeneratorsStayWithinASubnet) {

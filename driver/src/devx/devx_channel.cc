@@ -338,6 +338,7 @@ class DevxChannel final : public ControlChannel {
   template <class Function, class Handle>
   absl::Status Send(Function function, Handle* handle, Bytes in, MutableBytes out) {
     return Traced(tracer_.get(), in, out, [&] {
+      std::ranges::fill(out, 0);  // The kernel leaves it alone when it refuses.
       return Explain(function(handle, in.data(), in.size(), out.data(), out.size()), in, out);
     });
   }

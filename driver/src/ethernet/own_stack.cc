@@ -79,13 +79,16 @@ class OwnStack final : public HostStack {
   }
 
   absl::Status AskFor(uint32_t neighbour) override {
-    if (!neighbours_[neighbour]) Send(ArpRequest(self_, neighbour));
+    Question& question = neighbours_[neighbour];
+    // An answer may have come after its asker gave up.
+    if (Now() - std::exchange(question.asked_at, Now()) > absl::Seconds(1)) question.answer.reset();
+    if (!question.answer) Send(ArpRequest(self_, neighbour));
     return absl::OkStatus();
   }
 
   // An answer is used once, so that none is ever stale.
   std::optional<Mac> FindNeighbour(uint32_t neighbour) override {
-    const std::optional<Mac> found = neighbours_[neighbour];
+    const std::optional<Mac> found = neighbours_[neighbour].answer;
     if (found) neighbours_.erase(neighbour);
     return found;
   }
@@ -103,6 +106,11 @@ class OwnStack final : public HostStack {
   }
 
  private:
+  struct Question {
+    absl::Time asked_at;
+    std::optional<Mac> answer;
+  };
+
   absl::Time Now() const { return device->channel->Now(); }
 
   absl::Status Take(const fw::HeaderMatch& value, const fw::HeaderMatch& mask) {
@@ -150,7 +158,7 @@ class OwnStack final : public HostStack {
     if (ArpQuestion(frame) == port_->info.gid) Send(ArpAnswer(frame, self_.mac));
     if (const std::optional<Station> sender = SenderOf(frame);
         sender && neighbours_.contains(sender->address)) {
-      neighbours_[sender->address] = sender->mac;
+      neighbours_[sender->address].answer = sender->mac;
     }
   }
 
@@ -187,7 +195,7 @@ class OwnStack final : public HostStack {
   std::shared_ptr<TxQueueState> sender_;
   std::vector<std::unique_ptr<Resource>> rules_;
   std::unique_ptr<IgmpHost> igmp_;
-  std::map<uint32_t, std::optional<Mac>> neighbours_;  // Only those that are being asked for.
+  std::map<uint32_t, Question> neighbours_;  // Only those that are being asked for.
   UniqueFd tap_, any_input_;
   std::vector<uint8_t> from_tap_;
   int wake_fd_ = -1;

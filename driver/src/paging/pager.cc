@@ -240,14 +240,32 @@ absl::Status Pager::MapThroughIndirectKey(const Extent& extent, const PinCache::
   const size_t count = depth < kMaxIndirection
                            ? std::min<size_t>(context.translations_octword_size(), kMaxEntries)
                            : 0;
-  for (size_t i = 0; i < count && left != 0; ++i) {
-    const auto entry = fw::Load<fw::DataSegment>(
-        &output[sizeof(fw::QueryMkey::Reply) + i * sizeof(fw::DataSegment)]);
-    const uint64_t passed = std::min<uint64_t>(skip, entry.byte_count());
-    const uint64_t piece = std::min(left, entry.byte_count() - passed);
-    WICK_RETURN_IF_ERROR(Map({entry.lkey(), entry.addr() + passed, piece}, intent, depth + 1));
+  const auto entry_at = [&](size_t i) {
+    return &output[sizeof(fw::QueryMkey::Reply) + i * fw::kSegmentBytes];
+  };
+  const auto take = [&](uint32_t key, uint64_t address, uint64_t size) {
+    const uint64_t passed = std::min(skip, size), piece = std::min(left, size - passed);
     skip -= passed;
     left -= piece;
+    return Map({key, address + passed, piece}, intent, depth + 1);
+  };
+  const auto block = fw::Load<fw::RepeatBlock>(entry_at(0));
+  if (block.op() != fw::kRepeatBlockMark) {
+    for (size_t i = 0; i < count && left != 0; ++i) {
+      const auto entry = fw::Load<fw::DataSegment>(entry_at(i));
+      WICK_RETURN_IF_ERROR(take(entry.lkey(), entry.addr(), entry.byte_count()));
+    }
+  } else if (block.byte_count() != 0 && block.num_ent() < count) {
+    uint64_t cycle = skip / block.byte_count(), left_before = 0;
+    for (skip %= block.byte_count();
+         cycle < block.repeat_count() && left != 0 && std::exchange(left_before, left) != left;
+         ++cycle) {
+      for (size_t i = 1; i <= block.num_ent(); ++i) {
+        const auto entry = fw::Load<fw::RepeatEntry>(entry_at(i));
+        WICK_RETURN_IF_ERROR(
+            take(entry.memkey(), entry.va() + cycle * entry.stride(), entry.byte_count()));
+      }
+    }
   }
   return left == 0 ? absl::OkStatus()
                    : absl::InvalidArgumentError("the key's entries end too soon");

@@ -93,11 +93,18 @@ absl::Status PciChannel::Execute(Bytes input, MutableBytes output) {
   absl::Status status = ExecuteIn(CommandQueue::Lane::kOrdinary, input, output);
   ServePages();
   // The wait may have taken their interrupt, and no key should change in the middle of a call.
-  if (!page_faults_.empty()) AskForProgress();
+  RenewRequestForProgress();
   return status;
 }
 
-void PciChannel::AskForProgress() const { eventfd_write(event_fd(), 1); }
+void PciChannel::AskForProgress() {
+  wants_progress_ = true;
+  RenewRequestForProgress();
+}
+
+void PciChannel::RenewRequestForProgress() const {
+  if (wants_progress_ || !page_faults_.empty()) eventfd_write(event_fd(), 1);
+}
 
 absl::Status PciChannel::ExecuteIn(CommandQueue::Lane lane, Bytes input, MutableBytes output) {
   WICK_RETURN_IF_ERROR(failure_);

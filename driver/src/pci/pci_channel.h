@@ -84,9 +84,14 @@ class PciChannel final : public ControlChannel {
                                           std::array<uint64_t, 2> empty,
                                           std::unique_ptr<FirmwareObject>& object);
   absl::Status ListenForPageFaults();
-  std::vector<fw::Eqe> TakePageFaults() { return std::exchange(page_faults_, {}); }
-  // Makes event_fd readable.
-  void AskForProgress() const;
+  std::vector<fw::Eqe> TakePageFaults() {
+    wants_progress_ = false;
+    return std::exchange(page_faults_, {});
+  }
+  // Makes event_fd readable until TakePageFaults.
+  void AskForProgress();
+  // After a wait, which may have swallowed that request or a page fault's.
+  void RenewRequestForProgress() const;
 
  private:
   class Object;
@@ -137,6 +142,7 @@ class PciChannel final : public ControlChannel {
   std::unique_ptr<DoorbellPage> event_page_;
   std::unique_ptr<EventQueue> async_queue_, completion_queue_, fault_queue_;
   std::vector<fw::Eqe> page_faults_;
+  bool wants_progress_ = false;
   std::unique_ptr<UmrQueue> umr_;
   OwnedPort port_;
   OwnFlowTable flow_table_{*this, [this](Bytes command) { Destroy(command); }};

@@ -1,5 +1,6 @@
 #include "pci/umr_queue.h"
 
+#include "pci/pci_channel.h"
 #include "ring_pool.h"
 #include "wick/driver/internal/barriers.h"
 #include "wick/fw/bar.h"
@@ -25,7 +26,7 @@ static_assert(sizeof(Wqe) % fw::kBlockBytes == 0);
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<UmrQueue>> UmrQueue::Create(ControlChannel& channel) {
+absl::StatusOr<std::unique_ptr<UmrQueue>> UmrQueue::Create(PciChannel& channel) {
   std::unique_ptr<UmrQueue> queue(new UmrQueue(channel));
   WICK_RETURN_IF_ERROR(queue->CreateObjects());
   WICK_RETURN_IF_ERROR(queue->Start());
@@ -157,6 +158,7 @@ absl::Status UmrQueue::Apply(const Change& change) {
   WICK_RETURN_IF_ERROR(stuck_);
   Post(change);
   const absl::StatusOr<fw::Cqe> cqe = AwaitCompletion();
+  channel_.RenewRequestForProgress();
   if (!cqe.ok()) return stuck_ = cqe.status();
   if (cqe->opcode() == fw::CqeOpcode::kRequest) return absl::OkStatus();
   // A failed request breaks the QP.

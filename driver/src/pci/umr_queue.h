@@ -6,6 +6,8 @@
 
 namespace wick::internal {
 
+class PciChannel;
+
 class UmrQueue {
  public:
   // Tables change in whole units of this many words, each 64 bits.
@@ -21,20 +23,20 @@ class UmrQueue {
   };
 
   // The channel must outlive it.
-  static absl::StatusOr<std::unique_ptr<UmrQueue>> Create(ControlChannel& channel);
+  static absl::StatusOr<std::unique_ptr<UmrQueue>> Create(PciChannel& channel);
 
   // Once it has returned, the adapter no longer uses what the key had before.
   absl::Status Apply(const Change& change);
 
  private:
-  explicit UmrQueue(ControlChannel& channel) : channel_(channel) {}
+  explicit UmrQueue(PciChannel& channel) : channel_(channel) {}
 
   absl::Status CreateObjects();
   absl::Status Start();
   void Post(const Change& change);
   absl::StatusOr<fw::Cqe> AwaitCompletion();
 
-  ControlChannel& channel_;
+  PciChannel& channel_;
   std::unique_ptr<DmaMemory> memory_;
   std::unique_ptr<DoorbellPage> page_;
   std::unique_ptr<Domain> domain_;

@@ -64,7 +64,8 @@ void CheckShape(const Firmware& firmware, const Call& call, const QpContext& con
       "a receive ring of under 64 bytes leaves the send ring misaligned");
   RequireParameter(!firmware.core.strict() || context.pm_state() == kPathMigrated,
                    "pm_state must be migrated");
-  const u32 limit = (1U << caps.log_max_qp()) - firmware.core.config.options.profile.reserved_qps;
+  const u32 most = 1U << caps.log_max_qp();
+  const u32 limit = most - std::min<u32>(most, firmware.core.config.options.profile.reserved_qps);
   Require(firmware.engine.qps.size() < limit,
           {CommandStatus::kBadResource, syndrome::kQpsExhausted}, "all %d QPs are in use", limit);
 }
@@ -238,7 +239,11 @@ void GetQp(Firmware& firmware, const QueryQp& in, QueryQp::Reply& out, Call& cal
 void Attach(Firmware& firmware, const AttachToMcg& in, AttachToMcg::Reply&, Call& call) {
   Qp& qp = FindQp(firmware, call, in.qpn());
   RequireParameter(qp.service == ServiceType::kUd, "only a UD QP can join a group");
-  auto& members = firmware.engine.multicast_groups[in.multicast_gid()];
+  auto& groups = firmware.engine.multicast_groups;
+  Require(groups.size() >> firmware.caps.general.log_max_mcg() == 0 ||
+              groups.contains(in.multicast_gid()),
+          CommandStatus::kExceedsLimit, "all %d groups are in use", groups.size());
+  auto& members = groups[in.multicast_gid()];
   if (std::ranges::count(members, &qp, &Ref<Qp>::get) != 0) return;
   Require(members.size() < firmware.caps.general.max_qp_mcg(), CommandStatus::kExceedsLimit,
           "the group has its %d QPs already", members.size());

@@ -66,7 +66,8 @@ DevxObject::~DevxObject() {
 
 void DevxObject::HoldNamedBy(Bytes input) {
   for (const ObjectId named : devx::NamedBy(input)) {
-    if (auto parent = hca.FindNumbered<void>(named)) parents_.push_back(std::move(parent));
+    auto parent = hca.FindNumbered<void>(named);
+    if (parent && std::ranges::count(parents_, parent) == 0) parents_.push_back(std::move(parent));
   }
 }
 

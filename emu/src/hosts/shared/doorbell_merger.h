@@ -41,6 +41,7 @@ class DoorbellMerger {
     // A program that waits in some other way than by polling must not wait for its own posts.
     if (now - passed_at_ > kLongestWait) {
       backoff_.Lose();
+      streak_ = 0;
     } else if (polls != polls_) {
       backoff_.Win();
     }

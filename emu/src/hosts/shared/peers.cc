@@ -206,8 +206,9 @@ void Peers::Unpark() {
 }
 
 void Peers::PublishInlets() {
-  const auto parked = std::ranges::partition(inlets_, std::logical_not(), &Inlet::is_parked);
-  const size_t count = inlets_.size() - parked.size();
+  const auto parked = std::partition(inlets_.begin(), inlets_.end(),
+                                     [](const Inlet& each) { return !each.is_parked; });
+  const size_t count = parked - inlets_.begin();
   for (size_t i = 0; i < count; ++i) next_words_[i] = inlets_[i].reader.next_word();
   inlet_count_ = count;
 }
