@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "absl/strings/str_format.h"
+#include "wick/populate.h"
 
 namespace wick::internal {
 namespace {
@@ -88,10 +89,8 @@ bool PinCache::IsStale(PageTable& table, uint64_t index, uint16_t needed, bool n
   for (uint32_t i = 0; i < kChunkPages; ++i) {
     if ((needed >> i & 1) == 0) continue;
     void* page = PointerTo(table.first_page_ + index * kChunkPages + i);
-    // A kernel before 5.14 refuses the advice, which only costs a new pin.
-    if (madvise(page, fw::kPageSize, needs_write ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) != 0) {
-      return true;
-    }
+    // Where the host cannot tell, that only costs a new pin.
+    if (!Populate(page, fw::kPageSize, needs_write)) return true;
   }
   return false;
 }

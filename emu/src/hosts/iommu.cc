@@ -1,7 +1,5 @@
 #include "hosts/iommu.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <cinttypes>
@@ -9,6 +7,7 @@
 
 #include "absl/strings/str_format.h"
 #include "wick/fw/bar.h"
+#include "wick/populate.h"
 
 namespace wick::emu::internal {
 namespace {
@@ -17,8 +16,7 @@ namespace {
 absl::Status CheckMapped(const void* address, size_t size, bool writable) {
   // Far quicker for a few pages, which pinning would have brought in too.
   constexpr size_t kFewBytes = 64 << 10;
-  if (size <= kFewBytes && madvise(const_cast<void*>(address), size,
-                                   writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0) {
+  if (size <= kFewBytes && wick::internal::Populate(address, size, writable)) {
     return absl::OkStatus();
   }
   const std::unique_ptr<FILE, int (*)(FILE*)> maps(fopen("/proc/self/maps", "re"), fclose);

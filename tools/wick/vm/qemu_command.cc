@@ -1,7 +1,5 @@
 #include "vm/qemu_command.h"
 
-#include <x86intrin.h>
-
 #include <chrono>
 #include <thread>
 
@@ -16,12 +14,20 @@ namespace {
 // for each access to user memory.
 constexpr char kCpu[] = "max,la57=off,erms=off,smap=off";
 
+uint64_t ReadTimeStamp() {
+#ifdef __x86_64__
+  return __builtin_ia32_rdtsc();
+#else
+  return 0;  // No guest starts on such a host.
+#endif
+}
+
 // The guest reads the host's time-stamp counter. On a busy host it fails to find its rate.
 uint64_t TimeStampKhz() {
   const auto start = std::chrono::steady_clock::now();
-  const uint64_t first = __rdtsc();
+  const uint64_t first = ReadTimeStamp();
   std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  const uint64_t ticks = __rdtsc() - first;
+  const uint64_t ticks = ReadTimeStamp() - first;
   const std::chrono::nanoseconds elapsed = std::chrono::steady_clock::now() - start;
   return ticks * 1'000'000 / elapsed.count();
 }

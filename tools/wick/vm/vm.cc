@@ -12,6 +12,9 @@ namespace wick::tool {
 namespace {
 
 absl::Status CheckOptions(const VmOptions& options) {
+#ifndef __x86_64__
+  return absl::UnimplementedError("a guest runs the host's programs, so it needs an x86-64 host");
+#endif
   if (options.outside_nic && !options.has_adapter) {
     return absl::InvalidArgumentError(
         "--outside-nic needs the adapter's fabric; drop --no-adapter");
