@@ -107,14 +107,18 @@ class Devx : public testing::Test {
     std::atomic_ref(*reinterpret_cast<uint64_t*>(page + offset)) = fw::Load<uint64_t>(doorbell);
   }
 
+  void WriteRecord(size_t offset, uint32_t value) const {
+    std::atomic_ref(*reinterpret_cast<uint32_t*>(rings.at(offset))) = value;
+  }
+
   void ArmAndPost(const Made& cq, const Made& qp, fw::WqeOpcode opcode) const {
     const auto arming = fw::CqDoorbell().set_cqn(cq.number);
-    fw::Store(rings.at(kCqRecord + 4), arming.w[0]);
+    WriteRecord(kCqRecord + 4, arming.w[0]);
     RingUar(fw::uar::kArmCq, &arming);
     const auto control =
         fw::ControlSegment().set_opcode(opcode).set_qpn(qp.number).set_ds(1).set_signaled(true);
     fw::Store(rings.at(kSendRing), control);
-    fw::Store(rings.at(kQpRecord + 4), fw::Be32(1));
+    WriteRecord(kQpRecord + 4, fw::Be32(1));
     RingUar(fw::uar::kBlueFlame, &control);
   }
 

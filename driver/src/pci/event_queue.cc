@@ -37,7 +37,7 @@ void EventQueue::Drain(const std::function<void(const fw::Eqe&)>& handle) {
   const uint32_t before = consumed_;
   for (;;) {
     const uint8_t* slot = ring_->bytes + consumed_ % size_ * sizeof(fw::Eqe);
-    const bool owner = LoadOnce<uint8_t>(slot + sizeof(fw::Eqe) - 1) & 1;
+    const bool owner = LoadOnce<uint32_t>(slot + sizeof(fw::Eqe) - sizeof(uint32_t)) & fw::Be32(1);
     if (owner != ((consumed_ & size_) != 0)) break;
     DmaReadBarrier();  // The rest of the entry is valid only once the owner bit is.
     handle(fw::Load<fw::Eqe>(slot));

@@ -62,8 +62,9 @@ absl::Status SetEnvironment(const fs::path& tree, uint32_t run) {
   }
   Prepend("LD_PRELOAD", preload);
   Prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
-  // An adapter's DMA is ordered by means that ThreadSanitizer cannot see.
-  Prepend("TSAN_OPTIONS", "ignore_noninstrumented_modules=1");
+  // An adapter's DMA is ordered by means that ThreadSanitizer cannot see, and a child needs a
+  // helper thread of its own.
+  Prepend("TSAN_OPTIONS", "ignore_noninstrumented_modules=1:die_after_fork=0");
   setenv(shim::kRunVariable, absl::StrFormat("%d:%s", run, tree.string()).c_str(), 1);
   return absl::OkStatus();
 }

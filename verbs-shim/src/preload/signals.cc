@@ -25,6 +25,8 @@ struct sigaction& ProgramsAction(int signal) {
 
 void OnFault(int signal, siginfo_t* info, void* context) {
   const bool is_sent = info->si_code <= 0;
+  // ThreadSanitizer blocks all signals here, and the adapter's jump would leave them so.
+  pthread_sigmask(SIG_SETMASK, &static_cast<ucontext_t*>(context)->uc_sigmask, nullptr);
   if (!is_sent) LoadedKernel()->OnMemoryFault(info->si_addr);
 
   const struct sigaction action = ProgramsAction(signal);

@@ -27,6 +27,20 @@ WICK_INLINE void MmioFlush() { asm volatile("dsb st" ::: "memory"); }
 #error "Wick has no barriers for this architecture"
 #endif
 
+#ifdef __SANITIZE_THREAD__
+
+// ThreadSanitizer cannot see the barriers, so it is shown the order that they give.
+template <class T>
+WICK_INLINE void StoreOnce(void* to, T value) {
+  __atomic_store_n(static_cast<T*>(to), value, __ATOMIC_RELEASE);
+}
+template <class T>
+WICK_INLINE T LoadOnce(const void* from) {
+  return __atomic_load_n(static_cast<const T*>(from), __ATOMIC_ACQUIRE);
+}
+
+#else
+
 // Exactly one store or load of this width, as the device needs.
 template <class T>
 WICK_INLINE void StoreOnce(void* to, T value) {
@@ -36,5 +50,7 @@ template <class T>
 WICK_INLINE T LoadOnce(const void* from) {
   return *static_cast<const volatile T*>(from);
 }
+
+#endif
 
 }  // namespace wick::internal
