@@ -45,7 +45,7 @@ wick_library(driver
   src/uar.cc
   src/vfio/vfio_function.cc
   src/vfio/vfio_setup.cc
-  src/write_combining_test.cc
+  src/write_combining.cc
 )
 target_link_libraries(wick_driver
   PUBLIC wick::firmware_cmds

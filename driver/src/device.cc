@@ -6,7 +6,7 @@
 #include "adapter_models.h"
 #include "paging/pager.h"
 #include "state.h"
-#include "write_combining_test.h"
+#include "write_combining.h"
 
 namespace wick {
 namespace internal {

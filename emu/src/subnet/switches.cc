@@ -4,13 +4,13 @@
 
 #include <deque>
 
-#include "hosts/shared/ring.h"
 #include "subnet/attachment.h"
 #include "subnet/lane_arbiter.h"
 #include "subnet/manager.h"
 #include "wick/emu/route.h"
 #include "wick/emu/transport_headers.h"
 #include "wick/status_macros.h"
+#include "wire/record.h"
 
 namespace wick::emu {
 

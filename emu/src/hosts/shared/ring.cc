@@ -6,12 +6,6 @@
 
 namespace wick::emu::internal {
 
-StoredPacket::StoredPacket(const Packet& packet) : bytes_(Record::For(packet).bytes()) {
-  const Record record = Record::For(packet);
-  fw::Store(bytes_.data(), record);
-  record.WriteBody(packet, bytes_.data());
-}
-
 uint32_t RingWriter::unread() const {
   const uint32_t read_to = tail();
   return read_to <= head_ ? head_ - read_to : size_ - (read_to - head_);

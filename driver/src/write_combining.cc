@@ -1,4 +1,4 @@
-#include "write_combining_test.h"
+#include "write_combining.h"
 
 #include "qp_state.h"
 
