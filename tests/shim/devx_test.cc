@@ -231,6 +231,21 @@ TEST_F(Devx, WhatIsInUseCannotBeDestroyed) {
   EXPECT_EQ(Send(mlx5dv_devx_obj_query, qp.object.get(), fw::QueryQp().set_qpn(qp.number)), kDone);
 }
 
+TEST_F(Devx, AResizedCqLetsGoOfItsOldRing) {
+  const Memory first{kPage};
+  auto* old_ring = mlx5dv_devx_umem_reg(context, first.at(), first.size(), IBV_ACCESS_LOCAL_WRITE);
+  ASSERT_NE(old_ring, nullptr);
+  const Made cq = Make(adapter, CqCommand().set_cq_umem_id(old_ring->umem_id));
+  ASSERT_EQ(mlx5dv_devx_umem_dereg(old_ring), EINVAL);
+  const auto resize = fw::ModifyCq()
+                          .set_op_mod(fw::kResizeCq)
+                          .set_cqn(cq.number)
+                          .set_cq_umem_id(umem->umem_id)
+                          .set_cqc(fw::CqContext().set_log_cq_size(5));
+  ASSERT_EQ(Send(mlx5dv_devx_obj_modify, cq.object.get(), resize), kDone);
+  EXPECT_EQ(mlx5dv_devx_umem_dereg(old_ring), 0);
+}
+
 TEST_F(Devx, AQueryMayBeAnsweredOnAFile) {
   const Made cq = Make(adapter, CqCommand());
   const auto file = Own(mlx5dv_devx_create_cmd_comp(context), mlx5dv_devx_destroy_cmd_comp, "file");

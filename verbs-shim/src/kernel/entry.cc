@@ -19,7 +19,7 @@ Kernel* kernel = nullptr;
 template <class Call>
 auto Enter(Call call) -> decltype(call(*kernel)) {
   const std::lock_guard guard(mutex);
-  try {
+  return CatchErrno([&] {
     if (kernel == nullptr) kernel = new Kernel(*run, mutex);
     // A driver has a thread of its own, which tracks remapping.
     std::array<std::unique_lock<std::recursive_mutex>, kMaxAdapters> drivers;
@@ -27,13 +27,7 @@ auto Enter(Call call) -> decltype(call(*kernel)) {
       if (Hca* hca = kernel->FindHca(i)) drivers[i] = std::unique_lock(hca->state.mutex);
     }
     return call(*kernel);
-  } catch (const Errno& error) {
-    return -error.value;
-  } catch (const std::bad_alloc&) {
-    return -ENOMEM;
-  } catch (const std::system_error& error) {
-    return -error.code().value();
-  }
+  });
 }
 
 std::shared_ptr<File> FileOf(Kernel& current, int fd, const struct stat& file) {

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cerrno>
+#include <new>
 #include <string_view>
+#include <system_error>
 
 #include "absl/status/statusor.h"
 
@@ -25,6 +27,20 @@ template <class T>
 T Check(absl::StatusOr<T> result) {
   Check(result.status());
   return *std::move(result);
+}
+
+// Gives the call's result, or the negated errno of its failure.
+template <class Call>
+auto CatchErrno(Call call) -> decltype(call()) {
+  try {
+    return call();
+  } catch (const Errno& error) {
+    return -error.value;
+  } catch (const std::bad_alloc&) {
+    return -ENOMEM;
+  } catch (const std::system_error& error) {
+    return -error.code().value();
+  }
 }
 
 // Writes one line to standard error, past the program's streams.

@@ -91,12 +91,13 @@ void Hca::Help() {
     const bool may_have_events = backend_->Wait(nap, expects_answers);
     const std::lock_guard guard(kernel.mutex);
     const internal::Lock driver_guard(state.mutex);
-    try {
+    nap = absl::Milliseconds(1);
+    // After a failure, what was to be sent is lost, as on a wire.
+    CatchErrno([&] {
       nap = Serve(may_have_events);
       expects_answers = doorbells->expects_answers();
-    } catch (const Errno&) {
-      nap = absl::Milliseconds(1);  // What was to be sent is lost, as on a wire.
-    }
+      return 0;
+    });
   }
 }
 

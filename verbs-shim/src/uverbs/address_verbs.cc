@@ -27,7 +27,7 @@ void Attach(Request& request, const ib_uverbs_attach_mcast& in, NoReply&) {
   const bool lid_fits = request.hca.port.is_ethernet() ||
                         (in.mlid >= kFirstMulticastLid && in.mlid != internal::mad::kPermissiveLid);
   Require(qp.type == IB_UVERBS_QPT_UD && IsMulticast(gid) && lid_fits);
-  request.hca.Call(fw::AttachToMcg().set_qpn(qp.number).set_multicast_gid(gid));
+  request.hca.Call(fw::AttachToMcg().set_uid(qp.uid).set_qpn(qp.number).set_multicast_gid(gid));
   qp.groups.emplace(gid, in.mlid);
 }
 
@@ -38,7 +38,7 @@ void Detach(Request& request, const ib_uverbs_detach_mcast& in, NoReply&) {
   // The adapter knows a group by its GID alone.
   const auto other = qp.groups.lower_bound({gid, 0});
   if (other != qp.groups.end() && other->first == gid) return;
-  request.hca.Call(fw::DetachFromMcg().set_qpn(qp.number).set_multicast_gid(gid));
+  request.hca.Call(fw::DetachFromMcg().set_uid(qp.uid).set_qpn(qp.number).set_multicast_gid(gid));
 }
 
 constexpr Command kAddressCommands[] = {

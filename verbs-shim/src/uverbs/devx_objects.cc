@@ -25,6 +25,14 @@ uint32_t* RecordInUmem(const Hca& hca, uint32_t umem, uint64_t offset) {
   return reinterpret_cast<uint32_t*>(PlaceInUmem(hca, umem, offset));
 }
 
+// Keeps them from being destroyed.
+std::vector<std::shared_ptr<void>> Hold(const Hca& hca, const std::vector<ObjectId>& named) {
+  std::vector<std::shared_ptr<void>> held;
+  held.reserve(named.size());
+  for (const ObjectId each : named) held.push_back(hca.FindNumbered<void>(each));
+  return held;
+}
+
 }  // namespace
 
 void CheckCommand(const absl::Status& status, Bytes output) {
@@ -47,8 +55,10 @@ void Subscription::Deliver(Kernel& kernel, const fw::Eqe& event) const {
   }
 }
 
-DevxObject::DevxObject(Hca& adapter, Bytes input, MutableBytes output) : Object(adapter) {
-  HoldNamedBy(input);
+DevxObject::DevxObject(Hca& adapter, Bytes input, MutableBytes output)
+    : Object(adapter),
+      parents_(Hold(hca, devx::NamedBy(input))),
+      replaceable_parents_(Hold(hca, devx::ReplaceableIn(input))) {
   Create(input, output);
   id_ = {devx::OpcodeOf(input), internal::CreatedNumber(input, output)};
   if (id_.creator == fw::CreateQp::kOpcode) WatchQp(devx::Peek<fw::CreateQp>(input));
@@ -64,11 +74,9 @@ DevxObject::~DevxObject() {
   if (detach_) internal::Run(hca.channel, *detach_).IgnoreError();
 }
 
-void DevxObject::HoldNamedBy(Bytes input) {
-  for (const ObjectId named : devx::NamedBy(input)) {
-    auto parent = hca.FindNumbered<void>(named);
-    if (parent && std::ranges::count(parents_, parent) == 0) parents_.push_back(std::move(parent));
-  }
+void DevxObject::NoteReplacements(Bytes input) {
+  const std::vector<ObjectId> named = devx::ReplaceableIn(input);
+  if (!named.empty()) replaceable_parents_ = Hold(hca, named);
 }
 
 void DevxObject::Create(Bytes input, MutableBytes output) {

@@ -35,8 +35,8 @@ class DevxObject final : public Object, public EventSink {
   SendBell* send_bell() override { return send_bell_ ? &*send_bell_ : nullptr; }
   void OnEvent(const fw::Eqe& event) override;
   const FirmwareObject* on_adapter() const { return object_.get(); }
-  // Keeps what a command names from being destroyed before this.
-  void HoldNamedBy(Bytes input);
+  // Holds what a command that succeeded has put in place, and lets go of what that replaced.
+  void NoteReplacements(Bytes input);
 
   std::vector<Subscription> subscriptions;
 
@@ -47,7 +47,7 @@ class DevxObject final : public Object, public EventSink {
   void WatchSq(const fw::WorkQueueContext& ring);
   void WatchCq(const fw::CqContext& context);
 
-  std::vector<std::shared_ptr<void>> parents_;
+  std::vector<std::shared_ptr<void>> parents_, replaceable_parents_;
   std::unique_ptr<FirmwareObject> object_;
   std::optional<fw::DetachFromMcg> detach_;
   ObjectId id_;

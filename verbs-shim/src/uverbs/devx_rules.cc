@@ -87,6 +87,17 @@ ObjectId Id(uint32_t number) {
   return {Create::kOpcode, number};
 }
 
+std::vector<ObjectId> QueuesOfTable(Bytes input) {
+  using namespace fw;
+  const size_t count = Peek<CreateRqt>(input).rqt_context().rqt_actual_size();
+  const size_t end = std::min(input.size(), sizeof(CreateRqt) + count * sizeof(u32));
+  std::vector<ObjectId> queues;
+  for (size_t at = sizeof(CreateRqt); at + sizeof(u32) <= end; at += sizeof(u32)) {
+    queues.push_back(Id<CreateRq>(Be32(Load<u32>(&input[at]))));
+  }
+  return queues;
+}
+
 }  // namespace
 
 bool IsOpenToAll(Bytes input) { return IsListed(kOpenToAll, input); }
@@ -113,14 +124,9 @@ std::vector<ObjectId> NamedBy(Bytes input) {
       return {Id<AllocPd>(in.mkc().pd()),
               in.mkey_umem_valid() ? Id<CreateUmem>(in.mkey_umem_id()) : ObjectId{}};
     }
-    case ModifyCq::kOpcode: {
-      const auto in = Peek<ModifyCq>(input);
-      return {in.op_mod() == kResizeCq ? Id<CreateUmem>(in.cq_umem_id()) : ObjectId{}};
-    }
     case CreateCq::kOpcode: {
-      const auto in = Peek<CreateCq>(input);
-      return {Id<AllocUar>(in.cqc().uar_page()), Id<CreateUmem>(in.cq_umem_id()),
-              Id<CreateUmem>(in.cqc().dbr_umem_id())};
+      const CqContext cq = Peek<CreateCq>(input).cqc();
+      return {Id<AllocUar>(cq.uar_page()), Id<CreateUmem>(cq.dbr_umem_id())};
     }
     case CreateQp::kOpcode: {
       const auto in = Peek<CreateQp>(input);
@@ -160,14 +166,6 @@ std::vector<ObjectId> NamedBy(Bytes input) {
       return {Id<AllocPd>(queue.wq().pd()), Id<CreateCq>(queue.cqn()),
               Id<CreateUmem>(queue.wq().wq_umem_id()), Id<CreateUmem>(queue.wq().dbr_umem_id())};
     }
-    case CreateRqt::kOpcode:
-    case ModifyRqt::kOpcode: {
-      std::vector<ObjectId> queues;
-      for (size_t at = sizeof(CreateRqt); at + sizeof(u32) <= input.size(); at += sizeof(u32)) {
-        queues.push_back(Id<CreateRq>(Be32(Load<u32>(&input[at]))));
-      }
-      return queues;
-    }
     case CreateTis::kOpcode:
       return {Id<AllocTransportDomain>(Peek<CreateTis>(input).ctx().transport_domain())};
     case CreateTir::kOpcode: {
@@ -182,6 +180,23 @@ std::vector<ObjectId> NamedBy(Bytes input) {
               Id<CreateCq>(in.ctx().cqn()), Id<CreateUmem>(in.xrc_srq_umem_id()),
               Id<CreateUmem>(in.ctx().dbr_umem_id())};
     }
+    default: return {};
+  }
+}
+
+std::vector<ObjectId> ReplaceableIn(Bytes input) {
+  using namespace fw;
+  switch (OpcodeOf(input)) {
+    case CreateCq::kOpcode: return {Id<CreateUmem>(Peek<CreateCq>(input).cq_umem_id())};
+    case ModifyCq::kOpcode: {
+      const auto in = Peek<ModifyCq>(input);
+      if (in.op_mod() != kResizeCq) return {};
+      return {Id<CreateUmem>(in.cq_umem_id())};
+    }
+    case ModifyRqt::kOpcode:
+      if (!Peek<ModifyRqt>(input).select_list()) return {};
+      [[fallthrough]];
+    case CreateRqt::kOpcode: return QueuesOfTable(input);
     default: return {};
   }
 }

@@ -92,7 +92,7 @@ void ModifyObject(Request& request) {
   if (bell != nullptr) bell->BeforeTransition(transition);
   Execute(request, input, MLX5_IB_ATTR_DEVX_OBJ_MODIFY_CMD_OUT);
   if (bell != nullptr) bell->AfterTransition(transition);
-  if (auto* own = dynamic_cast<DevxObject*>(object.get())) own->HoldNamedBy(input);
+  if (auto* own = dynamic_cast<DevxObject*>(object.get())) own->NoteReplacements(input);
 }
 
 Buffer QueryIn(const Request& request, uint16_t command, uint16_t handle) {
