@@ -85,7 +85,8 @@ std::vector<std::string> Endpoint::Received() {
 }
 
 Completion Endpoint::Wait(absl::Duration timeout) {
-  while (completions_.empty()) Sort(Must(cq.Wait(timeout)));
+  const absl::Time deadline = device_.Now() + timeout;
+  for (; completions_.empty(); timeout = deadline - device_.Now()) Sort(Must(cq.Wait(timeout)));
   const Completion next = completions_.front();
   completions_.pop_front();
   return next;

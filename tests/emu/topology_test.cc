@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "support/support.h"
+#include "wick/mad.h"
 
 namespace wick::testing {
 namespace {
@@ -61,6 +62,11 @@ TEST(Topology, AnErrorGivesItsFileLineAndCause) {
   EXPECT_ERROR(Topology::Parse("", "net"), "net: it has no adapter");
   EXPECT_ERROR(Topology::Load("/"), "cannot be read");
   EXPECT_ERROR(Topology::Load("/dev/zero"), "128 MiB");
+}
+
+TEST(Topology, AReservedBitIsNoWidth) {
+  const auto port = wick::internal::mad::PortInfo().set_width_active(0x82).set_speed_active(1);
+  EXPECT_EQ(wick::internal::mad::LinkRate::Of(port).width, 4);
 }
 
 TEST(Topology, GeneratorsStayWithinASubnet) {

@@ -49,6 +49,27 @@ TEST_F(Wire, AcknowledgementsAreCoalesced) {
   EXPECT_EQ(fabric.adapter(2).counters().packets_sent, 1);
 }
 
+TEST_F(Wire, AnEndpointsOwnCompletionsDoNotProlongAWait) {
+  auto [alice, bob] = fabric.ConnectedPair();
+  bob.PostReceives(1);
+  const auto delayed = fabric.DelayNext(kAck, absl::Milliseconds(30));
+  alice.Send("late");
+  const absl::Duration start = fabric.elapsed();
+  EXPECT_THROW(alice.Wait(absl::Milliseconds(50)), Error);
+  EXPECT_EQ(delayed.times_fired(), 1);
+  EXPECT_LT(fabric.elapsed() - start, absl::Milliseconds(60));
+}
+
+TEST_F(Wire, ARefusedPostCostsAnEndpointNoBuffer) {
+  Endpoint alice(fabric.AddDevice(), {.qp = {.send_depth = 4, .receive_depth = 4}});
+  Endpoint bob(fabric.AddDevice());
+  for (int i = 0; i < 20; ++i) EXPECT_THROW(alice.Send("not connected"), Error);
+  Connect(alice, bob);
+  bob.PostReceives(1);
+  alice.Send("connected");
+  EXPECT_THAT(bob.Received(), ElementsAre("connected"));
+}
+
 TEST_F(Wire, AnAtomicWhoseAnswerIsLostAppliesOnce) {
   auto [alice, bob] = fabric.ConnectedPair();
   bob.memory[0] = 40;

@@ -24,7 +24,8 @@ ObjectId ModifiedBy(Bytes input);
 ObjectId QueriedBy(Bytes input);
 // The objects that a new one would be made from, for its whole life.
 std::vector<ObjectId> NamedBy(Bytes input);
-// Those that a later command may replace: a CQ's ring, or a table's queues. Empty if this sets none.
+// Those that a later command may replace: a CQ's ring, or a table's queues. Empty if this sets
+// none.
 std::vector<ObjectId> ReplaceableIn(Bytes input);
 
 // Sets the user context, and makes every address one within a umem: a program may give no other.

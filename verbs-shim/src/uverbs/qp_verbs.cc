@@ -183,7 +183,8 @@ constexpr Method kQpMethods[] = {
 QueuePair::~QueuePair() {
   if (!object) return;
   for (const auto& [gid, lid] : groups) {
-    internal::Run(hca.channel, fw::DetachFromMcg().set_uid(uid).set_qpn(number).set_multicast_gid(gid))
+    internal::Run(hca.channel,
+                  fw::DetachFromMcg().set_uid(uid).set_qpn(number).set_multicast_gid(gid))
         .IgnoreError();
   }
   if (domain) domain->targets.erase(number);
