@@ -18,6 +18,7 @@ from workbench import measure_workbench
 ROUNDS = 15
 STEPS = 10_000
 BOOTS = 3
+SCALE_RUNS = 5
 
 
 def run_benchmarks(command: list[str | Path]) -> list[dict[str, Any]]:
@@ -112,7 +113,8 @@ def measure_data_path(binaries: Path) -> list[tuple[str, str, str, str]]:
 
 
 def measure_scale(binaries: Path) -> list[tuple[str, str, str, str]]:
-    emulator, driver, tenth, whole, alone, crowded = numbers_from(binaries / "scale")
+    runs = [numbers_from(binaries / "scale") for _ in range(SCALE_RUNS)]
+    emulator, driver, tenth, whole, alone, crowded = map(statistics.median, zip(*runs))
     return [("Heap for a QP and a key, among 100,000 of each",
              f"{emulator:,.0f} bytes in the emulator, {driver:,.0f} in the driver", "", ""),
             ("Creating and connecting 100,000 QPs", f"{whole:.2f} s", f"10,000, {tenth:.2f} s",

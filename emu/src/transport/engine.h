@@ -71,6 +71,7 @@ class Engine {
   ObjectTable<CompletionQueue> cqs;
   ObjectTable<SharedReceiveQueue> srqs;
   OpenPageFaults page_faults;
+  OpenReplies::Rooms spare_reply_rooms;
   ObjectTable<Qp> qps;
   std::map<Gid, std::vector<Ref<Qp>>> multicast_groups;
   std::unique_ptr<Nic> nic;             // Null on InfiniBand.

@@ -10,6 +10,9 @@ constexpr u8 kScatterReceive32 = 1, kScatterReceive64 = 2;
 
 }  // namespace
 
+Responder::Responder(Engine& engine, Qp& qp)
+    : engine_(engine), qp_(qp), replies_(engine.spare_reply_rooms), page_fault_(engine, qp) {}
+
 void Responder::Start(u32 psn) {
   expected_psn_ = psn;
   announced_ = qp_.service == fw::ServiceType::kDct;
@@ -20,12 +23,12 @@ void Responder::Reset() {
   expected_psn_ = msn_ = 0;
   receive_.reset();
   nak_given_ = announced_ = receive_failed_ = false;
-  history_.atomics = {};
+  atomics_ = {};
 }
 
 void Responder::Stop() {
   message_kind_ = 0;
-  reply_count_ = 0;
+  replies_.Clear();
   ack_ = Ack::kNone;
   fatal_event_.reset();
   page_fault_.Clear();

@@ -3,6 +3,7 @@
 
 #include "queues/receive_queue.h"
 #include "transport/failure.h"
+#include "transport/open_replies.h"
 #include "transport/page_faults.h"
 #include "wick/emu/transport_headers.h"
 
@@ -11,11 +12,9 @@ namespace wick::emu::internal {
 class Engine;
 class Qp;
 
-inline constexpr u32 kMaxReadDepth = 16;
-
 class Responder {
  public:
-  Responder(Engine& engine, Qp& qp) : engine_(engine), qp_(qp), page_fault_(engine, qp) {}
+  Responder(Engine& engine, Qp& qp);
 
   void Start(u32 psn);
   void Reset();
@@ -25,7 +24,7 @@ class Responder {
   void OnRequest(const Packet& packet, const TransportHeaders& headers);
   WICK_APART void OnDatagram(const Packet& packet, const TransportHeaders& headers);
 
-  bool has_output() const { return reply_count_ != 0 || ack_ != Ack::kNone; }
+  bool has_output() const { return !replies_.empty() || ack_ != Ack::kNone; }
   bool is_idle() const { return !has_output() && message_kind_ == 0; }
   // Sends a burst. True if more may follow at once.
   bool Transmit();
@@ -42,27 +41,9 @@ class Responder {
   enum class Verdict : u8 { kDone, kNotReady, kPageFault, kInvalid, kDenied, kLocalFault };
   enum class Ack : u8 { kNone, kPositive, kNak, kFatalNak };
 
-  // A read or atomic that has been accepted and not yet fully answered.
-  struct Reply {
-    u64 address = 0;  // An atomic's result, instead.
-    u32 rkey = 0;
-    u32 length = 0;
-    u32 psn = 0;
-    u32 msn = 0;
-    u32 srqn = 0;
-    bool is_atomic = false;
-    bool started = false;
-    bool is_duplicate = false;
-  };
   struct AtomicResult {
     u64 original = 0;
     u32 psn = ~0U;
-  };
-  // Most QPs never see a read or an atomic, so these are kept apart from the state in use.
-  struct History {
-    std::array<Reply, kMaxReadDepth> replies;
-    std::array<AtomicResult, kMaxReadDepth> atomics;
-    u32 atomic_count = 0;
   };
 
   // Requests: responder.cc.
@@ -96,7 +77,6 @@ class Responder {
   void QueueNak(u8 syndrome, Ack kind);
   WICK_FLAT void SendReplyPacket();
   WICK_COLD void OnReplyFault(KeyFault fault, u32 size);
-  void PopReply();
   void SendAck(Service service);
   void SendOtherAck();
   u8 Credits() const;
@@ -120,9 +100,10 @@ class Responder {
   bool announced_ = false;       // The first packet in RTR raises an event.
   bool receive_failed_ = false;  // A CQE has told of the failure, so no event need.
   std::optional<fw::EventType> fatal_event_;
-  u8 reply_count_ = 0;
+  OpenReplies replies_;
   PageFault page_fault_;
-  History history_;
+  u32 atomic_count_ = 0;
+  std::array<AtomicResult, kMaxReadDepth> atomics_;  // The latest, in case the peer asks again.
 };
 
 }  // namespace wick::emu::internal

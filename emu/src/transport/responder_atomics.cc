@@ -81,7 +81,7 @@ Responder::Verdict Responder::ExecuteAtomic(const Packet& packet, TransportHeade
   const u64 original = size == sizeof(u32) ? ApplyAtomically<u32>(bytes, *operands)
                                            : ApplyAtomically<u64>(bytes, *operands);
   ++qp_.counters->atomics;
-  history_.atomics[history_.atomic_count++ % kMaxReadDepth] = {original, expected_psn_};
+  atomics_[atomic_count_++ % kMaxReadDepth] = {original, expected_psn_};
   QueueReply(
       {.address = original, .psn = expected_psn_, .msn = PsnAdd(msn_, 1), .is_atomic = true});
   return Verdict::kDone;

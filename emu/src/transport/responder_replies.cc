@@ -19,18 +19,17 @@ WICK_INLINE u8 Responder::Credits() const {
 }
 
 bool Responder::HasRoomForReply() {
-  if (reply_count_ >> qp_.context.log_rra_max() == 0) return true;
+  if (replies_.size() >> qp_.context.log_rra_max() == 0) return true;
   // A peer that keeps to the limit no longer needs what it once asked for twice.
-  const auto open = std::span(history_.replies).first(reply_count_);
+  const auto open = replies_.all();
   const auto stale = std::ranges::find_if(open, &Reply::is_duplicate);
   if (stale == open.end()) return false;
-  std::copy(stale + 1, open.end(), stale);
-  --reply_count_;
+  replies_.Remove(*stale);
   return true;
 }
 
 void Responder::QueueReply(const Reply& reply) {
-  history_.replies[reply_count_++] = reply;
+  replies_.Add(reply);
   engine_.MarkReady(qp_);
 }
 
@@ -39,8 +38,8 @@ void Responder::RepeatReply(const TransportHeaders& headers) {
   Reply reply{.psn = psn, .msn = msn_, .srqn = headers.xrc_srqn, .is_duplicate = true};
   if (headers.traits() & trait::kAtomic) {
     // An atomic is never run twice. One too old to be remembered has been completed by the peer.
-    const auto* saved = std::ranges::find(history_.atomics, psn, &AtomicResult::psn);
-    if (saved == history_.atomics.end()) return;
+    const auto* saved = std::ranges::find(atomics_, psn, &AtomicResult::psn);
+    if (saved == atomics_.end()) return;
     reply.address = saved->original;
     reply.is_atomic = true;
   } else {
@@ -51,13 +50,13 @@ void Responder::RepeatReply(const TransportHeaders& headers) {
     reply.length = headers.length;
   }
 
-  const auto open = std::span(history_.replies).first(reply_count_);
+  const auto open = replies_.all();
   if (std::ranges::find(open, psn, &Reply::psn) != open.end()) return;  // It is on its way.
   // The peer has gone back, and will ask again for all that follows.
-  while (reply_count_ > 0) {
-    const Reply& newest = history_.replies[reply_count_ - 1];
+  while (!replies_.empty()) {
+    Reply& newest = replies_.newest();
     if (PsnDistance(PsnAdd(newest.psn, qp_.PacketsFor(newest.length)), psn) <= 0) break;
-    --reply_count_;
+    replies_.Remove(newest);
   }
   if (HasRoomForReply()) QueueReply(reply);
 }
@@ -90,13 +89,9 @@ WICK_FLAT void Responder::SendOtherAck() {
   qp_.wire_service == Service::kDc ? SendAck(Service::kDc) : SendAck(Service::kXrc);
 }
 
-void Responder::PopReply() {
-  std::copy_n(history_.replies.begin() + 1, --reply_count_, history_.replies.begin());
-}
-
 void Responder::OnReplyFault(KeyFault fault, u32 size) {
-  const Reply reply = history_.replies[0];
-  PopReply();
+  const Reply reply = replies_.oldest();
+  replies_.Remove(replies_.oldest());
   if (fault == KeyFault::kNoTranslation &&
       page_fault_.Raise(PageFault::InRange(false, reply.rkey, reply.address, reply.length, 0, size),
                         reply.psn)) {
@@ -112,12 +107,12 @@ void Responder::OnReplyFault(KeyFault fault, u32 size) {
   // The peer of a duplicate may well have finished with the key.
   if (reply.is_duplicate && !page_fault_.was_refused(reply.psn)) return;
   expected_psn_ = reply.psn;
-  reply_count_ = 0;
+  replies_.Clear();
   OnVerdict(Deny(fault));
 }
 
 void Responder::SendReplyPacket() {
-  Reply& reply = history_.replies[0];
+  Reply& reply = replies_.oldest();
   const u32 size = std::min(reply.length, qp_.mtu());
   const bool last = size == reply.length;
 
@@ -149,13 +144,13 @@ void Responder::SendReplyPacket() {
   reply.length -= size;
   reply.psn = PsnAdd(reply.psn, 1);
   reply.started = true;
-  if (last) PopReply();
+  if (last) replies_.Remove(reply);
   qp_.SendToPeer(headers, packet);
 }
 
 bool Responder::Transmit() {
-  if (reply_count_ != 0) {
-    for (engine_.budget = kBurstPackets; reply_count_ != 0; --engine_.budget) {
+  if (!replies_.empty()) {
+    for (engine_.budget = kBurstPackets; !replies_.empty(); --engine_.budget) {
       if (engine_.budget <= 0) return true;
       SendReplyPacket();
     }
