@@ -77,6 +77,7 @@ wick_test(unit_tests
   emu/switches_test.cc
   emu/topology_test.cc
   emu/transport_test.cc
+  emu/virtual_host_test.cc
   emu/wire_test.cc
   firmware-cmds/decode_test.cc
   workbench/driver_bugs_test.cc

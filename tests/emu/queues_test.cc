@@ -224,6 +224,24 @@ TEST_F(Queues, ModerationHoldsAnEventForItsCountOrItsPeriod) {
   EXPECT_TRUE(Must(alice.cq.TakeEvent()));
 }
 
+TEST_F(Queues, ADcInitiatorsReceiveRingNeedsACqToBeFlushedTo) {
+  const auto ring = Must(channel.AllocateDma(4096));
+  auto context = fw::QpContext()
+                     .set_st(fw::ServiceType::kDci)
+                     .set_pm_state(fw::kPathMigrated)
+                     .set_pd(alice.pd.number())
+                     .set_no_sq(true)
+                     .set_rq_type(fw::ReceiveQueueType::kOwn)
+                     .set_dbr_addr(ring->iova + 2048);
+  const std::vector pages = {fw::Be64(ring->iova)};
+  const Bytes list = ListBytes(pages);
+  ExpectRefused(fw::CreateQp().set_qpc(context.set_cqn_rcv(0xfffff)), CommandStatus::kBadResource,
+                "CQ", list);
+  const auto created =
+      Do(channel, fw::CreateQp().set_qpc(context.set_cqn_rcv(alice.cq.number())), list);
+  Do(channel, fw::DestroyQp().set_qpn(created.qpn()));
+}
+
 TEST_F(Queues, AnEventQueueThatIsNotReadOverruns) {
   const auto ring = Must(channel.AllocateDma(4096));
   std::memset(ring->bytes, 1, 4096);
