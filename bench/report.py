@@ -114,7 +114,8 @@ def measure_data_path(binaries: Path) -> list[tuple[str, str, str, str]]:
 
 def measure_scale(binaries: Path) -> list[tuple[str, str, str, str]]:
     runs = [numbers_from(binaries / "scale") for _ in range(SCALE_RUNS)]
-    emulator, driver, tenth, whole, alone, crowded = map(statistics.median, zip(*runs))
+    medians: list[float] = [statistics.median(each) for each in zip(*runs)]
+    emulator, driver, tenth, whole, alone, crowded = medians
     return [("Heap for a QP and a key, among 100,000 of each",
              f"{emulator:,.0f} bytes in the emulator, {driver:,.0f} in the driver", "", ""),
             ("Creating and connecting 100,000 QPs", f"{whole:.2f} s", f"10,000, {tenth:.2f} s",
