@@ -61,6 +61,9 @@ bool PayloadCopier::Copy(Bytes from, uint8_t* to, bool may_stream) {
 
 void PayloadCopier::Settle() { _mm_sfence(); }
 
+// Without -mprfchw, __builtin_prefetch would fetch it only for reading.
+void PayloadCopier::Claim(const uint8_t* line) { asm volatile("prefetchw %0" : : "m"(*line)); }
+
 #else
 
 bool PayloadCopier::Copy(Bytes from, uint8_t* to, bool /*may_stream*/) {
@@ -69,6 +72,8 @@ bool PayloadCopier::Copy(Bytes from, uint8_t* to, bool /*may_stream*/) {
 }
 
 void PayloadCopier::Settle() {}
+
+void PayloadCopier::Claim(const uint8_t* line) { __builtin_prefetch(line, 1); }
 
 #endif
 

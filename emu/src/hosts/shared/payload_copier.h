@@ -16,6 +16,8 @@ class PayloadCopier {
   // `to` starts a cache line. True if Settle must be called before the bytes are announced.
   bool Copy(Bytes from, uint8_t* to, bool may_stream);
   static void Settle();
+  // Starts to take a line from the reader's cache, so that a later store need not wait.
+  static void Claim(const uint8_t* line);
 
  private:
   uint32_t copies_ = 0;

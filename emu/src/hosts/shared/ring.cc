@@ -35,6 +35,11 @@ uint32_t RingWriter::unread() const {
 }
 
 void RingWriter::WriteLarge(Record record, const Packet& packet) {
+  // A stream's next records are of this size too. Each would else wait for its first line.
+  for (const uint32_t ahead : {2, 3}) {
+    const uint32_t at = head_ + ahead * record.bytes();
+    if (at < end_) PayloadCopier::Claim(ring_->At(at));
+  }
   record.CopyHeader(ring_->At(head_ + sizeof(Record)), packet.header);
   // Streaming delays a lone packet, so it is only for a ring that has had to grow.
   const bool is_unsettled = copier_.Copy(
