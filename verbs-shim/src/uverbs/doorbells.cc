@@ -76,6 +76,9 @@ uint64_t SendBell::FindLastWqe(uint16_t end) const {
 bool SendBell::Relay() {
   const auto posted = static_cast<uint16_t>(fw::Be32(LoadRecord(record_)));
   if (posted == rung_.load(kRelaxed)) return false;
+#ifdef __SANITIZE_THREAD__
+  __tsan_acquire(this);
+#endif
   rung_.store(posted, kRelaxed);
   page_.Ring(fw::uar::kBlueFlame, FindLastWqe(posted));
   return true;

@@ -6,6 +6,10 @@
 
 #include "kernel/hca.h"
 
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
+
 namespace wick::shim {
 
 class Bell {
@@ -66,6 +70,13 @@ class SendBell final : public Bell {
   ~SendBell() { page_.Forget(*this); }
 
   bool Relay() override;
+  // A scan may find a post before its hook relays it. The record orders the two, but libmlx5
+  // writes that out of ThreadSanitizer's sight.
+  WICK_INLINE void BeforePost() {
+#ifdef __SANITIZE_THREAD__
+    __tsan_release(this);
+#endif
+  }
   // Around each command that moves the QP, whose doorbells count only once it may send.
   void BeforeTransition(uint16_t opcode);
   void AfterTransition(uint16_t opcode);

@@ -26,10 +26,15 @@ WICK_INLINE bool LetAdapterWork(const Cq& cq) {
   return IsOwn(cq) && cq.observer != nullptr && cq.observer->OnEmptyPoll();
 }
 
-WICK_INLINE void RelaySend(const Qp& qp) {
-  if (!IsOwn(qp) || !qp.pair->bell) return;
-  qp.pair->bell->NoteHook();
-  qp.pair->bell->Relay();
+template <class Post>
+WICK_INLINE int PostAndRelay(const Qp& qp, Post post) {
+  if (!IsOwn(qp) || !qp.pair->bell) return post();
+  SendBell& bell = *qp.pair->bell;
+  bell.BeforePost();
+  const int result = post();
+  bell.NoteHook();
+  bell.Relay();
+  return result;
 }
 
 int PollCq(ibv_cq* cq, int count, ibv_wc* completions) {
@@ -53,16 +58,13 @@ int ArmCq(ibv_cq* cq, int solicited_only) {
 }
 
 int PostSend(ibv_qp* qp, ibv_send_wr* requests, ibv_send_wr** refused) {
-  const int result = provider.post_send(qp, requests, refused);
-  RelaySend(ObjectOf<Qp>(qp->handle));
-  return result;
+  return PostAndRelay(ObjectOf<Qp>(qp->handle),
+                      [&] { return provider.post_send(qp, requests, refused); });
 }
 
 int CompleteRequests(ibv_qp_ex* qp) {
   const Qp& ours = ObjectOf<Qp>(qp->qp_base.handle);
-  const int result = ours.wr_complete(qp);
-  RelaySend(ours);
-  return result;
+  return PostAndRelay(ours, [&] { return ours.wr_complete(qp); });
 }
 
 // libmlx5 sets wr_complete anew at some transitions.
