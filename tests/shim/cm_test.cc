@@ -1,10 +1,20 @@
 // librdmacm between the two adapters of `wick run --node 1,2`.
 #include <gtest/gtest.h>
 
+#include <fstream>
+#include <future>
+#include <thread>
+
 #include "shim/verbs.h"
 
 namespace verbs {
 namespace {
+
+bool IsAsleep(pid_t thread) {
+  std::string status;
+  std::getline(std::ifstream("/proc/self/task/" + std::to_string(thread) + "/stat"), status);
+  return status.find(") S ") != std::string::npos;
+}
 
 class Cm : public testing::Test {
  protected:
@@ -68,6 +78,30 @@ TEST_F(Cm, AListenerMayBeALittleLate) {
   const CmEvent request = Expect(passive_.get(), RDMA_CM_EVENT_CONNECT_REQUEST);
   EXPECT_STREQ(request.private_data.c_str(), "early");
   rdma_destroy_id(request.id);
+}
+
+// rping and its like close their channel under the thread that waits on it.
+TEST_F(Cm, AWaitForAnEventOutlivesItsDescriptor) {
+  const Adapter adapter;
+  const std::jthread keeps_calls_waiting([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) adapter.MakeCq();
+  });
+  for (int round = 0; round < 100; ++round) {
+    const auto id = StartResolving(active_.get(), "198.18.0.2", kPort);
+    rdma_event_channel copy = {dup(active_->fd)};
+    std::atomic<pid_t> waiter = 0;
+    auto error = std::async(std::launch::async, [&] {
+      Expect(&copy, RDMA_CM_EVENT_ADDR_RESOLVED);
+      waiter = gettid();
+      rdma_cm_event* event = nullptr;
+      return rdma_get_cm_event(&copy, &event) == 0 ? rdma_ack_cm_event(event) : errno;
+    });
+    while (waiter == 0 || !IsAsleep(waiter))
+      ASSERT_NE(error.wait_for(0s), std::future_status::ready);
+    close(copy.fd);
+    ASSERT_EQ(rdma_resolve_route(id.get(), 2000), 0);
+    ASSERT_EQ(error.get(), 0);
+  }
 }
 
 TEST_F(Cm, BadRequestsAreRefused) {

@@ -202,12 +202,18 @@ std::shared_ptr<rdma_cm_id> Listen(rdma_event_channel* channel, const std::strin
   return id;
 }
 
-std::shared_ptr<rdma_cm_id> Resolve(rdma_event_channel* channel, const std::string& address,
-                                    uint16_t port) {
+std::shared_ptr<rdma_cm_id> StartResolving(rdma_event_channel* channel, const std::string& address,
+                                           uint16_t port) {
   std::shared_ptr<rdma_cm_id> id = MakeId(channel);
   sockaddr_in remote = SocketAddress(address, port);
   Must(rdma_resolve_addr(id.get(), nullptr, reinterpret_cast<sockaddr*>(&remote), 2000),
        "rdma_resolve_addr");
+  return id;
+}
+
+std::shared_ptr<rdma_cm_id> Resolve(rdma_event_channel* channel, const std::string& address,
+                                    uint16_t port) {
+  std::shared_ptr<rdma_cm_id> id = StartResolving(channel, address, port);
   Expect(channel, RDMA_CM_EVENT_ADDR_RESOLVED);
   Must(rdma_resolve_route(id.get(), 2000), "rdma_resolve_route");
   Expect(channel, RDMA_CM_EVENT_ROUTE_RESOLVED);

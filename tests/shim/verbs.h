@@ -110,6 +110,8 @@ CmEvent NextEvent(rdma_event_channel* channel, std::chrono::seconds patience = 3
 CmEvent Expect(rdma_event_channel* channel, rdma_cm_event_type type);
 std::shared_ptr<rdma_cm_id> Listen(rdma_event_channel* channel, const std::string& address,
                                    uint16_t port);
+std::shared_ptr<rdma_cm_id> StartResolving(rdma_event_channel* channel, const std::string& address,
+                                           uint16_t port);
 std::shared_ptr<rdma_cm_id> Resolve(rdma_event_channel* channel, const std::string& address,
                                     uint16_t port);
 // With a PD and CQs of librdmacm's own. The QP goes with the last copy of the result.

@@ -144,13 +144,11 @@ WICK_WRAPPER(ssize_t, write, int fd, const void* bytes, size_t size) {
   const bool may_be_ours =
       (size > kLongestCommand ? has_mad_devices : has_devices).load(std::memory_order_relaxed);
   if (!may_be_ours || !IsDevice(fd, file)) return WICK_NEXT(write)(fd, bytes, size);
-  const ssize_t at_once =
-      CallKernel([&](KernelCalls& kernel) { return kernel.Write(fd, file, bytes, size); });
-  if (at_once != -EAGAIN) return AsLibc(at_once);
-  // As a kernel's call does, one that waits keeps its file even if another thread closes the
-  // descriptor.
+  if (MinorOf(file.st_mode, file.st_size) != kCmMinor) return WriteOrWait(fd, file, bytes, size);
+  // As a kernel's call does, one that may wait keeps its file from the start, even if another
+  // thread closes the descriptor.
   int held = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-  if (held < 0) return WriteOrWait(fd, file, bytes, size);
+  if (held < 0) return errno == EBADF ? -1 : WriteOrWait(fd, file, bytes, size);
   ssize_t result = 0;
   pthread_cleanup_push(Release, &held);
   result = WriteOrWait(held, file, bytes, size);
