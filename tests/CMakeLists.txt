@@ -80,6 +80,7 @@ wick_test(unit_tests
   emu/virtual_host_test.cc
   emu/wire_test.cc
   firmware-cmds/decode_test.cc
+  firmware-cmds/populate_test.cc
   workbench/driver_bugs_test.cc
   workbench/faults_test.cc
 )

@@ -89,7 +89,6 @@ bool PinCache::IsStale(PageTable& table, uint64_t index, uint16_t needed, bool n
   for (uint32_t i = 0; i < kChunkPages; ++i) {
     if ((needed >> i & 1) == 0) continue;
     void* page = PointerTo(table.first_page_ + index * kChunkPages + i);
-    // Where the host cannot tell, that only costs a new pin.
     if (!Populate(page, fw::kPageSize, needs_write)) return true;
   }
   return false;
