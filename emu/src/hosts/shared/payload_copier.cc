@@ -22,6 +22,18 @@ void CopyCached(Bytes from, uint8_t* to) {
   asm volatile("rep movsb" : "+D"(to), "+S"(bytes), "+c"(size) : : "memory");
 }
 
+[[gnu::target("avx2")]] void CopyAndClaim(Bytes from, uint8_t* to, const uint8_t* next) {
+  const size_t lines = from.size() & -size_t{64};
+  for (size_t at = 0; at < lines; at += 64) {
+    PayloadCopier::Claim(next + at);
+    const auto* source = reinterpret_cast<const __m256i*>(from.data() + at);
+    auto* target = reinterpret_cast<__m256i*>(to + at);
+    _mm256_store_si256(target, _mm256_loadu_si256(source));
+    _mm256_store_si256(target + 1, _mm256_loadu_si256(source + 1));
+  }
+  std::memcpy(to + lines, from.data() + lines, from.size() - lines);
+}
+
 void CopyStreamed(Bytes from, uint8_t* to) {
   const size_t lines = from.size() & -size_t{64};
 #pragma GCC unroll 4
@@ -43,7 +55,11 @@ void TimeCopy(void (*copy)(Bytes, uint8_t*), Bytes from, uint8_t* to, uint64_t& 
 
 }  // namespace
 
-bool PayloadCopier::Copy(Bytes from, uint8_t* to, bool may_stream) {
+bool PayloadCopier::Copy(Bytes from, uint8_t* to, const uint8_t* next, bool may_stream) {
+  if (may_stream && __builtin_cpu_is("intel") && __builtin_cpu_supports("avx2")) {
+    CopyAndClaim(from, to, next);
+    return false;
+  }
   if (may_stream) {
     if (const uint32_t turn = ++copies_ % kCopiesPerTrial; turn % (kCopiesPerTrial / 2) == 0) {
       turn == 0 ? TimeCopy(CopyCached, from, to, cached_cost_)
@@ -66,7 +82,7 @@ void PayloadCopier::Claim(const uint8_t* line) { asm volatile("prefetchw %0" : :
 
 #else
 
-bool PayloadCopier::Copy(Bytes from, uint8_t* to, bool /*may_stream*/) {
+bool PayloadCopier::Copy(Bytes from, uint8_t* to, const uint8_t* /*next*/, bool /*may_stream*/) {
   std::memcpy(to, from.data(), from.size());
   return false;
 }

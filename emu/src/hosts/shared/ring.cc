@@ -41,9 +41,10 @@ void RingWriter::WriteLarge(Record record, const Packet& packet) {
     if (at < end_) PayloadCopier::Claim(ring_->At(at));
   }
   record.CopyHeader(ring_->At(head_ + sizeof(Record)), packet.header);
+  uint8_t* const to = ring_->At(head_ + record.payload_offset());
+  const uint8_t* next = head_ + 2 * record.bytes() <= end_ ? to + record.bytes() : to;
   // Streaming delays a lone packet, so it is only for a ring that has had to grow.
-  const bool is_unsettled = copier_.Copy(
-      packet.payload[0], ring_->At(head_ + record.payload_offset()), size_ >= Ring::kBytes / 4);
+  const bool is_unsettled = copier_.Copy(packet.payload[0], to, next, size_ >= Ring::kBytes / 4);
   if (is_unsettled && withheld_at_ == 0) {
     withheld_at_ = head_;
     withheld_ = record;
