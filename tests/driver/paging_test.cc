@@ -159,6 +159,16 @@ TEST(Paging, PrefetchSparesTheFaults) {
   EXPECT_ERROR(rig.far.mr.Prefetch(rig.far.memory.data(), 1), "on-demand");
 }
 
+TEST(Paging, APrefetchOfResidentPagesLooksFarPastTheBudget) {
+  constexpr size_t kSize = 8 * kGiB, kLast = kSize - kPage;
+  Rig rig({.paging_budget = 16 * kPage}, kSize);
+  *rig.memory.at(kLast) = 1;
+  EXPECT_OK(
+      rig.region.Prefetch(rig.memory.at(), kSize, {.advice = PrefetchOptions::Advice::kNoFault}));
+  EXPECT_GT(rig.counters().pages_mapped, 0);
+  EXPECT_LE(rig.counters().pinned_bytes, 16 * kPage);
+}
+
 TEST(Paging, InvalidationTakesThePagesFromEveryRegion) {
   Rig rig({.track_remapping = false});
   EXPECT_THAT(rig.device.info().paging_notes, HasSubstr("Device::Invalidate"));

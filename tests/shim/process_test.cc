@@ -183,6 +183,18 @@ TEST(Process, ACopiedDescriptorIsTheSameDevice) {
   EXPECT_TRUE(pair.CarriesData());
 }
 
+TEST(Process, ADatagramOfAnImpossibleLengthIsRefused) {
+  const int fd = open("/dev/infiniband/umad0", O_RDWR);
+  ASSERT_GE(fd, 0);
+  const std::vector<char> datagram(kPage);
+  const volatile size_t negative = SIZE_MAX;
+  for (const size_t size : {size_t{1}, size_t{negative}}) {
+    EXPECT_EQ(write(fd, datagram.data(), size), -1);
+    EXPECT_EQ(errno, EINVAL);
+  }
+  close(fd);
+}
+
 TEST(Process, TheEndOfABurstLeavesWithoutAPoll) {
   constexpr size_t kBurst = 14, kSize = 64;
   const Pair pair;
