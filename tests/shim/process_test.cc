@@ -184,8 +184,13 @@ TEST(Process, ACopiedDescriptorIsTheSameDevice) {
 }
 
 TEST(Process, ADatagramOfAnImpossibleLengthIsRefused) {
+  const Pair pair;
+  ibv_port_attr port = {};
+  Must(ibv_query_port(pair.near.adapter.context.get(), 1, &port), "ibv_query_port");
   const int fd = open("/dev/infiniband/umad0", O_RDWR);
-  ASSERT_GE(fd, 0);
+  // Only an InfiniBand port has the file.
+  ASSERT_EQ(fd >= 0, port.link_layer == IBV_LINK_LAYER_INFINIBAND);
+  if (fd < 0) return;
   const std::vector<char> datagram(kPage);
   const volatile size_t negative = SIZE_MAX;
   for (const size_t size : {size_t{1}, size_t{negative}}) {
