@@ -19,6 +19,7 @@ class Lockstep(GuestTest):
     OPTIONS = ["--bind", "vfio", "--check=fatal"]
     STEPS = {"lockstep": "wick selftest --against emu --trace run.trace",
              "replay": "wick replay run.trace",
+             "umrs": "wick decode run.trace | grep -o 'send UMR\\|wqe_opcode=0x25'",
              "cmd": "wick cmd QUERY_HCA_CAP op_mod=1",
              "reg": "wick reg PMTU",
              "clone": "wick info --save-profile saved\nwick selftest --device emu --model saved"}
@@ -28,6 +29,11 @@ class Lockstep(GuestTest):
 
     def test_a_trace_replays_on_the_device(self):
         self.expect("replay", "The replay agrees")
+
+    def test_a_completion_is_recorded_before_the_request_that_waited_for_it(self):
+        lines = self.output("umrs").splitlines()
+        self.assertGreater(len(lines), 100)
+        self.assertEqual((set(lines[::2]), set(lines[1::2])), ({"send UMR"}, {"wqe_opcode=0x25"}))
 
     def test_poking_and_cloning(self):
         self.assertRegex(self.output("cmd"), r"log_max_qp +0x11")

@@ -197,13 +197,21 @@ void Recorder::RecordCompletions(uint32_t cqn, WatchedRing& ring, uint32_t most)
     }
     cqe = fw::Load<fw::Cqe>(entry);
     ring.done += cqe.format() == fw::CqeFormat::kCompressed ? cqe.byte_cnt() : 1;
-    // Another thread may have rung, and have yet to say so.
-    if (const auto sends = queues.sends.find(cqe.qpn());
-        sends != queues.sends.end() && Unrecorded(sends->second) != 0) {
-      LookForSends(sends->second.uar, fw::uar::kBlueFlame);
-    }
+    RecordCauseOf(cqe);
     OnCompletion(cqn, cqe);
   }
+}
+
+// Another thread may have rung, and have yet to say so. But a send that follows the completed one
+// must stay behind the completion, or a replay would reuse a buffer that is still being read.
+void Recorder::RecordCauseOf(const fw::Cqe& cqe) {
+  const auto sends = queues.sends.find(cqe.qpn());
+  if (sends == queues.sends.end()) return;
+  const WatchedRing& ring = sends->second;
+  const bool is_of_send =
+      cqe.opcode() == fw::CqeOpcode::kRequest || cqe.opcode() == fw::CqeOpcode::kRequestError;
+  const uint32_t ahead = is_of_send ? (cqe.wqe_counter() - ring.done) & 0xffff : 0;
+  if (ahead < Unrecorded(ring)) LookForSends(ring.uar, fw::uar::kBlueFlame);
 }
 
 void Recorder::LookForAllReceives() {

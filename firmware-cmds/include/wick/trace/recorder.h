@@ -44,6 +44,7 @@ class Recorder {
   void RecordBuffers(uint32_t queue, uint8_t flags, MutableBytes wqe);
   void RecordReceives(uint32_t queue, WatchedRing& ring);
   void RecordCompletions(uint32_t cqn, WatchedRing& ring, uint32_t most);
+  void RecordCauseOf(const fw::Cqe& cqe);
 
   const std::shared_ptr<trace::Writer> writer_;
   const uint16_t node_, process_;
