@@ -85,7 +85,7 @@ TEST_F(Abi, BadArgumentsAreRefused) {
   ASSERT_EQ(mprotect(memory.at(), kPage, PROT_READ), 0);
   EXPECT_EQ(error_of(kPage, IBV_ACCESS_LOCAL_WRITE), EFAULT);
   EXPECT_EQ(error_of(kPage, IBV_ACCESS_REMOTE_READ), 0);
-  ASSERT_EQ(munmap(memory.at(kPage), kPage), 0);
+  memory.Unmap(kPage, kPage);
   EXPECT_EQ(error_of(2 * kPage, IBV_ACCESS_REMOTE_READ), EFAULT);
 
   const auto cq = adapter_.MakeCq();

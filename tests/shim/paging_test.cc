@@ -23,18 +23,17 @@ TEST(Paging, ARegionFollowsRemappingUnasked) {
 
   const Memory elsewhere(kSize);
   elsewhere.Fill(0, kSize, 4);
-  ASSERT_EQ(mremap(elsewhere.at(), kSize, kSize, MREMAP_MAYMOVE | MREMAP_FIXED, far.at()),
-            far.at());
+  elsewhere.MoveOnto(far);
   EXPECT_EQ(pair.Move(IBV_WR_RDMA_READ, 0, kSize), IBV_WC_SUCCESS);
   EXPECT_TRUE(pair.near.memory.Holds(0, kSize, 4));
 
-  ASSERT_EQ(munmap(far.at(), kPage), 0);
+  far.Unmap(0, kPage);
   EXPECT_EQ(pair.Move(IBV_WR_RDMA_WRITE, 0, 100), IBV_WC_REM_ACCESS_ERR);
 }
 
 TEST(Paging, AHoleOrAReadOnlyPageFailsOnlyItsRequest) {
   const Pair local(kOnDemand), remote(kOnDemand);
-  ASSERT_EQ(munmap(local.near.memory.at(20 * kPage), kPage), 0);
+  local.near.memory.Unmap(20 * kPage, kPage);
   EXPECT_TRUE(local.CarriesData());
   EXPECT_EQ(local.Move(IBV_WR_RDMA_WRITE, 20 * kPage, 100), IBV_WC_LOC_PROT_ERR);
   ASSERT_EQ(mprotect(remote.far.memory.at(), remote.far.memory.size(), PROT_READ), 0);

@@ -127,7 +127,7 @@ TEST(Process, UnmappedMemoryGivesAnErrorCompletion) {
   const Pair source_gone, target_gone;
   ASSERT_EQ(mprotect(source_gone.near.memory.at(), kPage, PROT_NONE), 0);
   EXPECT_EQ(source_gone.Move(IBV_WR_RDMA_WRITE, 0, 2000), IBV_WC_LOC_PROT_ERR);
-  ASSERT_EQ(munmap(target_gone.far.memory.at(kPage), kPage), 0);
+  target_gone.far.memory.Unmap(kPage, kPage);
   EXPECT_NE(target_gone.Move(IBV_WR_RDMA_WRITE, 0, 3 * kPage), IBV_WC_SUCCESS);
   EXPECT_TRUE(Pair().CarriesData());
 }

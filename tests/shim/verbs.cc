@@ -41,11 +41,34 @@ void Must(int result, const char* what) {
     throw std::system_error(result > 0 ? result : errno, std::system_category(), what);
 }
 
-Memory::Memory(size_t size) : size_(size) {
-  void* mapped = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+Memory::Memory(size_t size) : holes_(std::make_shared<std::map<size_t, size_t>>()), size_(size) {
+  // Linux fills the highest gap first, so one left above keeps new mappings out of a test's holes.
+  constexpr size_t kGap = 16 << 20;
+  const size_t whole_pages = (size + kPage - 1) / kPage * kPage;
+  void* mapped = mmap(nullptr, whole_pages + kGap, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   Must(mapped != MAP_FAILED ? 0 : -1, "mmap");
-  bytes_ = {static_cast<uint8_t*>(mapped), [size](uint8_t* bytes) { munmap(bytes, size); }};
+  Must(munmap(static_cast<uint8_t*>(mapped) + whole_pages, kGap), "munmap");
+  const auto unmap_around_holes = [size, holes = holes_](uint8_t* bytes) {
+    size_t start = 0;
+    for (const auto& [offset, hole_size] : *holes) {
+      if (offset > start) munmap(bytes + start, offset - start);
+      start = offset + hole_size;
+    }
+    if (size > start) munmap(bytes + start, size - start);
+  };
+  bytes_ = {static_cast<uint8_t*>(mapped), unmap_around_holes};
+}
+
+void Memory::Unmap(size_t offset, size_t size) const {
+  Must(munmap(at(offset), size), "munmap");
+  holes_->emplace(offset, size);
+}
+
+void Memory::MoveOnto(const Memory& target) const {
+  const void* moved = mremap(at(), size_, size_, MREMAP_MAYMOVE | MREMAP_FIXED, target.at());
+  Must(moved == target.at() ? 0 : -1, "mremap");
+  holes_->emplace(0, size_);
 }
 
 void Memory::Fill(size_t offset, size_t size, uint32_t seed) const {

@@ -6,6 +6,7 @@
 
 #include <chrono>
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -38,8 +39,12 @@ class Memory {
   size_t size() const { return size_; }
   void Fill(size_t offset, size_t size, uint32_t seed) const;
   bool Holds(size_t offset, size_t size, uint32_t seed) const;
+  // Both leave a hole. Another mapping may come to lie there, so it is not unmapped again.
+  void Unmap(size_t offset, size_t size) const;
+  void MoveOnto(const Memory& target) const;
 
  private:
+  std::shared_ptr<std::map<size_t, size_t>> holes_;  // Sizes by offset.
   std::shared_ptr<uint8_t> bytes_;
   size_t size_;
 };

@@ -1,6 +1,5 @@
 // Small verbs programs, each with one classic bug: classic_bugs NAME [mended]. None of them fails
 // by itself, so all that is said about them is the adapter's.
-#include <sys/mman.h>
 
 #include <cstdio>
 #include <map>
@@ -57,7 +56,7 @@ void DeregisteredReceive(bool bug) {
 
 void Unmapped(bool bug) {
   const Peers peers;
-  if (bug) Must(munmap(peers.near.memory.at(kPage), kPage), "munmap");
+  if (bug) peers.near.memory.Unmap(kPage, kPage);
   peers.Write(peers.near.Slice(kPage, 64));
 }
 
