@@ -65,6 +65,11 @@ absl::Status SetEnvironment(const fs::path& tree, uint32_t run) {
   // An adapter's DMA is ordered by means that ThreadSanitizer cannot see, and a child needs a
   // helper thread of its own.
   Prepend("TSAN_OPTIONS", "ignore_noninstrumented_modules=1:die_after_fork=0");
+  // A sanitizer misreads, and dies of, a loaded library's thread-local block that starts 16 bytes
+  // into a page. The shim loads Abseil, which has such blocks.
+  for (const char* options : {"ASAN_OPTIONS", "TSAN_OPTIONS"}) {
+    Prepend(options, "intercept_tls_get_addr=0");
+  }
   setenv(shim::kRunVariable, absl::StrFormat("%d:%s", run, tree.string()).c_str(), 1);
   return absl::OkStatus();
 }
