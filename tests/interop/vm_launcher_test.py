@@ -221,6 +221,22 @@ class BadSetUpTest(unittest.TestCase):
         self.assertEqual(result.returncode, 1)
         self.assertIn(b"broken\nwick: the guest stopped while booting", result.stderr)
 
+    def test_qemu_that_crashes_once_while_booting(self):
+        qemu = self.fake_qemu('[ $1 = --version ] || [ -e "$0.ran" ] ||\n'
+                              '  { touch "$0.ran"; sleep 1; ulimit -c 0; kill -SEGV $$; }\n'
+                              'exec qemu-system-x86_64 "$@"')
+        result = run("--bind", "vfio", "--", "cat", input=EVERY_BYTE,
+                     env=environment(WICK_QEMU=qemu))
+        self.assertEqual((result.returncode, result.stdout), (0, EVERY_BYTE), result.stderr)
+        self.assertIn(b"booting once more", result.stderr)
+
+    def test_qemu_that_always_crashes(self):
+        qemu = self.fake_qemu("echo QEMU emulator version 7.2.0; ulimit -c 0\n"
+                              "[ $1 = --version ] || kill -SEGV $$")
+        result = run("--", "true", env=environment(WICK_QEMU=qemu))
+        self.assertEqual(result.returncode, 1)
+        self.assertEqual(result.stderr.count(b"QEMU crashed with a segmentation fault"), 2)
+
     def test_busybox_missing(self):
         self.assert_refused(self.run_with_only("qemu-system-x86_64"), "busybox is not installed",
                             "apt-get install busybox-static")

@@ -57,6 +57,7 @@ absl::StatusOr<int> Session::Run(HeldSignals& signals) {
       ready[port] =
           relay.pending.empty() ? pollfd{relay.from, POLLIN, 0} : pollfd{relay.to, POLLOUT, 0};
     }
+    if (is_booting()) ready[kStdin].fd = -1;
     for (const Port port : {kLog, kReports}) ready[port] = {ports_[port].get(), POLLIN, 0};
     ready.back() = {signals.fd(), POLLIN, 0};
     if (poll(ready.data(), ready.size(), kTickMs) < 0 && errno != EINTR) {
@@ -80,7 +81,7 @@ absl::StatusOr<int> Session::Run(HeldSignals& signals) {
 
     if (const auto exit = ReportedExit(); exit && IsDelivered(*exit)) return exit->status;
     if (IsQemuGone()) return Failure();
-    if (reports_.empty() && std::chrono::steady_clock::now() > boot_deadline) {
+    if (is_booting() && std::chrono::steady_clock::now() > boot_deadline) {
       return absl::DeadlineExceededError(
           absl::StrFormat("the guest did not boot in %d s; add --kernel-log to see where it stops",
                           kBootTimeout.count()));
@@ -145,7 +146,7 @@ absl::Status Session::Failure() {
     if (!show_log_) log_ = reports_.substr(reports_.find('\n') + 1);
     return absl::UnavailableError("the guest " + *what);
   }
-  const char* when = reports_.empty() ? "while booting" : "before the command ended";
+  const char* when = is_booting() ? "while booting" : "before the command ended";
   if (log_.find("Kernel panic") != std::string::npos) {
     return absl::UnavailableError(absl::StrFormat(
         "the guest's kernel panicked %s; add --kernel-log to see all of its log, or raise --memory "

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include "absl/strings/str_format.h"
 #include "vm/guest_adapter.h"
@@ -37,6 +38,7 @@ absl::Status Connect(PortEnds& ours, PortEnds& qemus) {
   return absl::OkStatus();
 }
 
+// The error is kAborted if QEMU crashed before the guest had done anything.
 absl::StatusOr<int> RunGuest(const VmOptions& options, const Programs& programs,
                              const Kernel& kernel) {
   // First, so that it outlasts everything that needs cleaning up.
@@ -65,6 +67,10 @@ absl::StatusOr<int> RunGuest(const VmOptions& options, const Programs& programs,
   // The guest has written out what it shares, and the rest of it is thrown away.
   qemu.Kill();
   const absl::Status served = adapter ? adapter->Finish() : absl::OkStatus();
+  const int end = qemu.Wait();
+  if (!result.ok() && session.is_booting() && WIFSIGNALED(end) && WTERMSIG(end) == SIGSEGV) {
+    return absl::AbortedError("QEMU crashed with a segmentation fault while the guest was booting");
+  }
   if (!result.ok()) {
     absl::FPrintF(stderr, "%s", session.UnshownLog());
     if (adapter) adapter->PrintHeldReports();
@@ -93,6 +99,10 @@ absl::StatusOr<int> RunVm(const VmOptions& options) {
   // for the port's events, and under emulation it needs more.
   if (effective.bind == VmOptions::Bind::kVfio)
     effective.adapter.link_training = std::chrono::seconds(60);
+  absl::StatusOr<int> result = RunGuest(effective, programs, kernel);
+  if (!absl::IsAborted(result.status())) return result;
+  // On rare boots, QEMU 7.2 follows a stale pointer as the guest turns its IOMMU on.
+  absl::FPrintF(stderr, "wick: %s; booting once more\n", result.status().message());
   return RunGuest(effective, programs, kernel);
 }
 
