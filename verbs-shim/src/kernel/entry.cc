@@ -1,6 +1,7 @@
 // The way into the stand-in kernel: its lock, its errors, and what becomes of it at fork and exit.
 #include <fcntl.h>
 #include <pthread.h>
+#include <unistd.h>
 
 #include "cm/cm_file.h"
 #include "kernel/counters.h"
@@ -143,8 +144,11 @@ void AtExit() {
 
 // Later than the program's own handlers and static objects, which may yet clean up.
 [[gnu::destructor]] void ReportLeaks() {
-  const std::unique_lock lock(mutex, std::try_to_lock);
-  for (uint32_t i = 0; lock && kernel != nullptr && i < kMaxAdapters; ++i) {
+  if (kernel == nullptr || !run->settings->checks) return;
+  // A helper thread soon lets go, but a call that a signal handler has interrupted never does.
+  std::unique_lock lock(mutex, std::defer_lock);
+  for (int waited_ms = 0; !lock.try_lock() && waited_ms < 1000; ++waited_ms) usleep(1000);
+  for (uint32_t i = 0; lock && i < kMaxAdapters; ++i) {
     if (const Hca* hca = kernel->FindHca(i))
       std::ranges::for_each(hca->contexts, &Context::ReportLeaks);
   }
