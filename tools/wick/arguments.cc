@@ -192,7 +192,7 @@ void AddPokes(CLI::App& app, Arguments& arguments) {
                        const char* example) -> CLI::App& {
     CLI::App& command = AddDeviceCommand(app, kind, name, help, arguments);
     command.add_option("NAME", options.name, example)->required(kind == Command::kReg);
-    command.add_option("FIELD=VALUE", options.fields);
+    command.add_option("FIELDS", options.fields, "Each as FIELD=VALUE");
     command.add_option("--hex", options.hex, "Its bytes, to which the fields are added");
     command.add_option("--bytes", options.bytes, "The size of the reply")
         ->check(CLI::Range(8, 1 << 20));
@@ -241,6 +241,8 @@ void AddRun(CLI::App& app, Arguments& arguments) {
   RunOptions& run = arguments.out.run;
   AddDeviceOptions(command, arguments);
   command.add_flag("--quiet", run.quiet, "Leave the closing line out");
+  command.add_flag("--verbose", arguments.out.common.verbose,
+                   "Print each call that is refused, with the reason");
   command.add_flag("--expect-traffic", run.expect_traffic, "Fail if no message moved");
   command.footer("The command follows --, as in: wick run -- ibv_devinfo -v");
   CLI::App& group = AddAdapterOptions(command, arguments);

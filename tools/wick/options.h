@@ -43,6 +43,7 @@ struct CommonOptions {
   Checking check = Checking::kErrors;
   std::string trace{};
   bool trace_payload = false;
+  bool verbose = false;
 };
 
 struct InfoOptions {

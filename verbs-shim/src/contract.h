@@ -20,7 +20,7 @@ inline constexpr uint32_t kMaxAdapters = 16;
 #define WICK_PCI_DOMAIN "7763"
 
 struct Settings {
-  static constexpr uint32_t kVersion = 2;
+  static constexpr uint32_t kVersion = 3;
   struct Adapter {
     uint32_t node;
     uint32_t address;  // IPv4, in host byte order.
@@ -32,7 +32,7 @@ struct Settings {
   Adapter adapters[kMaxAdapters];
   uint32_t interface_index;
   uint64_t profile_hash;
-  bool is_silent, checks, traces_payloads;
+  bool is_silent, is_verbose, checks, traces_payloads;
   char trace[PATH_MAX];   // Empty for none.
   char vfio_address[32];  // Empty for the emulator.
   char kernel_library[PATH_MAX];

@@ -272,6 +272,7 @@ absl::StatusOr<fs::path> MakeTree(const SharedFabric& shared, const CommonOption
   const std::string profile = emu::FormatProfile(common.emulator.profile);
   settings.profile_hash = std::hash<std::string>()(profile);
   settings.is_silent = common.check == Checking::kOff;
+  settings.is_verbose = common.verbose;
   settings.checks = common.check >= Checking::kWarn;
   settings.traces_payloads = common.trace_payload;
   if (!common.trace.empty()) Copy(settings.trace, fs::absolute(common.trace));
