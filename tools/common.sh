@@ -101,5 +101,5 @@ build() {
 }
 
 configure_for_testing() {
-  configure "$1" -DBUILD_TESTING=ON -DWICK_WERROR=ON "${@:2}"
+  configure "$1" -DBUILD_TESTING=ON -DWICK_WERROR=ON -DWICK_ALL_TESTS=ON "${@:2}"
 }

@@ -1,0 +1,1 @@
+# DPDK's mlx5 driver on the emulator.

@@ -1,0 +1,23 @@
+wick_unit_tests(
+  device_faults_test.cc
+  ethernet_test.cc
+  paging_test.cc
+  replay_test.cc
+  startup_test.cc
+  vfio_setup_test.cc
+)
+
+# These run on any device, so the guests run this program too.
+wick_test(device_tests
+  keys_test.cc
+  named_targets_test.cc
+  objects_test.cc
+  traffic_test.cc
+)
+
+wick_test(own_port_test own_port_test.cc)  # Runs on any device that has an Ethernet port.
+
+wick_test(property_tests paging_property_test.cc LINKS rapidcheck)
+if(TARGET property_tests)
+  set_target_properties(property_tests PROPERTIES UNITY_BUILD OFF)
+endif()

@@ -1,0 +1,19 @@
+wick_unit_tests(
+  command_interface_test.cc
+  dc_test.cc
+  doorbell_merger_test.cc
+  page_faults_test.cc
+  queues_test.cc
+  recorded_behaviour_test.cc
+  recorded_commands_test.cc
+  recorded_completions_test.cc
+  switches_test.cc
+  topology_test.cc
+  transport_test.cc
+  virtual_host_test.cc
+  wire_test.cc
+)
+
+if(TARGET property_tests)
+  target_sources(property_tests PRIVATE rc_property_test.cc)
+endif()

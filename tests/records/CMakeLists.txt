@@ -1,0 +1,1 @@
+# What real adapters are on record as doing.
