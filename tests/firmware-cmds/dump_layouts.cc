@@ -112,6 +112,7 @@ json Constants() {
   K(DctState::kActive, DCTC_STATE_ACTIVE) K(DctState::kDraining, DCTC_STATE_DRAINING)
   K(DctState::kDrained, DCTC_STATE_DRAINED) K(AccessMode::kDeviceMemory, MKC_ACCESS_MODE_MEMIC)
   K(MiniCqeFormat::kChecksum, CQE_FORMAT_CSUM)
+  K(MiniCqeFormat::kChecksumAndStride, CQE_FORMAT_CSUM_STRIDX)
   K(kAtomicMaskedCompareSwap, ATOMIC_OPS_EXTENDED_CMP_SWAP)
   K(kAtomicMaskedFetchAdd, ATOMIC_OPS_EXTENDED_FETCH_ADD)
   K(ReceiveQueueType::kOwn, NON_ZERO_RQ) K(ReceiveQueueType::kShared, SRQ_RQ)

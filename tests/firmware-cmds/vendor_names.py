@@ -192,6 +192,7 @@ KERNEL_STRUCTS = {
         "number": "ALL(data.comp.cqn); ALL(data.qp_srq.qp_srq_n)"}),
     "MiniCqe": ("mlx5_mini_cqe8", {
         **whole("byte_cnt", "checksum"), "rss_hash": "ALL(rx_hash_result)",
+        "stride": "ALL(stridx)",
         "wqe_counter": "ALL(s_wqe_info.wqe_counter)",
         "wqe_opcode": "ALL(s_wqe_info.s_wqe_opcode)"}),
     "EthernetSegment": ("mlx5_wqe_eth_seg", {

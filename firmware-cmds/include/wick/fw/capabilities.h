@@ -142,6 +142,7 @@ WICK_LAYOUT(GeneralCaps, 0x100,
   (u16,      log_uar_page_sz,                 0x90, 15, 0)
   (u32,      device_frequency_mhz,            0x98)
   (u32,      device_frequency_khz,            0x9c)
+  (bool,     mini_cqe_resp_stride_index,      0xb4, 3)
   (bool,     cqe_128_always,                  0xb4, 2)
   (bool,     cqe_compression_128,             0xb4, 1)
   (bool,     cqe_compression,                 0xb4, 0)

@@ -19,7 +19,7 @@ enum class ServiceType : u8 {
 };
 enum class ReceiveQueueType : u8 { kOwn = 0, kShared = 1, kNone = 3 };
 enum class AccessMode : u8 { kPhysical = 0, kMtt = 1, kKlm = 2, kKsm = 3, kDeviceMemory = 5 };
-enum class MiniCqeFormat : u8 { kHash = 0, kChecksum = 1 };
+enum class MiniCqeFormat : u8 { kHash = 0, kChecksum = 1, kChecksumAndStride = 3 };
 enum class WorkQueueType : u8 {
   kLinkedList = 0,
   kCyclic = 1,
