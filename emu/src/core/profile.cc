@@ -3,10 +3,12 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "wick/link_modes.h"
 
 namespace wick::emu {
 
 absl::StatusOr<Profile> FindProfile(std::string_view model) {
+  constexpr uint8_t kEdr = 4, kNdr = 6;
   const std::string name = absl::AsciiStrToLower(std::string(model));
   if (name == "cx5") {
     return Profile{.name = "ConnectX-5",
@@ -17,7 +19,8 @@ absl::StatusOr<Profile> FindProfile(std::string_view model) {
                    .board_id = "MT_0000000008",
                    .log_max_qp = 18,
                    .reserved_qps = 269,
-                   .log_max_pd = 24};
+                   .log_max_pd = 24,
+                   .link_rate = {4, kEdr}};
   }
   if (name == "cx6") return Profile{};
   if (name == "cx7") {
@@ -26,10 +29,16 @@ absl::StatusOr<Profile> FindProfile(std::string_view model) {
                    .firmware_major = 28,
                    .firmware_minor = 39,
                    .firmware_subminor = 2048,
-                   .board_id = "LNV0000000056"};
+                   .board_id = "LNV0000000056",
+                   .link_rate = {4, kNdr}};
   }
   return absl::InvalidArgumentError(
       absl::StrCat("unknown model '", std::string(model), "'; the models are cx5, cx6 and cx7"));
+}
+
+LinkRate PortRate(const Profile& profile, LinkType link) {
+  return link == LinkType::kRoce ? wick::internal::NearestEthernetMode(profile.link_rate).rate
+                                 : profile.link_rate;
 }
 
 absl::Status Pose(std::string_view identity, Profile& profile) {

@@ -7,6 +7,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "subnet/topology_rules.h"
 #include "wick/emu/profile.h"
 #include "wick/fw/decode.h"
 #include "wick/settings_text.h"
@@ -37,6 +38,25 @@ absl::Status TakeFirmware(absl::string_view text, Profile& profile) {
                        TakeNumber(parts[1], 0, 0xffff, profile.firmware_minor).ok() &&
                        TakeNumber(parts[2], 0, 0xffff, profile.firmware_subminor).ok();
   return is_good ? absl::OkStatus() : absl::InvalidArgumentError("must be like 20.37.1700");
+}
+
+absl::Status TakeLinkRate(const std::string& text, Profile& profile) {
+  const auto rate = internal::ParseRate(absl::StrReplaceAll(text, {{" ", ""}}));
+  if (!rate) {
+    return absl::InvalidArgumentError(
+        "must be a width of 1, 2, 4, 8 or 12 and a speed from SDR to NDR, like 4xHDR");
+  }
+  profile.link_rate = *rate;
+  return absl::OkStatus();
+}
+
+// The firmware's major version tells the chip, also of a function that poses as another.
+LinkRate UsualRate(const Profile& profile) {
+  for (const char* model : {"cx5", "cx7"}) {
+    const Profile known = *FindProfile(model);
+    if (known.firmware_major == profile.firmware_major) return known.link_rate;
+  }
+  return Profile().link_rate;
 }
 
 absl::Status TakeCapability(const std::string& key, absl::string_view text, Profile& profile) {
@@ -71,6 +91,8 @@ absl::Status TakeSetting(const std::string& key, const std::string& text, Profil
       return absl::InvalidArgumentError("must be of at most 16 letters");
   } else if (key == "firmware") {
     return TakeFirmware(lower, profile);
+  } else if (key == "link_rate") {
+    return TakeLinkRate(lower, profile);
   } else if (key == "device_id") {
     return TakeNumber(lower, 1, 0xfffe, profile.device_id);
   } else if (key == "virtual_function") {
@@ -104,6 +126,7 @@ absl::StatusOr<Profile> ParseProfile(std::string_view text, std::string_view sou
     return absl::Status(status.code(),
                         absl::StrFormat("%s:%d: '%s' %s", source, number, key, status.message()));
   }
+  if (!seen.contains("link_rate")) profile.link_rate = UsualRate(profile);
   if (seen.contains("wick_profile")) return profile;
   return absl::InvalidArgumentError(
       absl::StrFormat("%s lacks the line 'wick_profile = 1'", source));
@@ -116,12 +139,13 @@ std::string FormatProfile(const Profile& profile) {
   std::string text = absl::StrFormat(
       "# An adapter for --model. What is left out is as on a ConnectX-6.\n"
       "wick_profile = %d\nname = %s\ndevice_id = %#06x\nfirmware = %d.%d.%04d\nboard_id = %s\n"
-      "virtual_function = %s\nreserved_qps = %d\ncompletion_vectors = %d\n\n"
+      "virtual_function = %s\nreserved_qps = %d\ncompletion_vectors = %d\nlink_rate = %s\n\n"
       "general.log_max_qp = %d\ngeneral.log_max_pd = %d\ngeneral.device_frequency_khz = %d\n",
       kProfileVersion, plain(profile.name), profile.device_id, profile.firmware_major,
       profile.firmware_minor, profile.firmware_subminor, plain(profile.board_id),
       profile.virtual_function ? "yes" : "no", profile.reserved_qps, profile.completion_vectors,
-      profile.log_max_qp, profile.log_max_pd, profile.clock_khz);
+      internal::RateName(profile.link_rate), profile.log_max_qp, profile.log_max_pd,
+      profile.clock_khz);
   for (const auto& [key, value] : profile.capabilities) {
     absl::StrAppendFormat(&text, "%s = %d\n", key, value);
   }

@@ -16,6 +16,15 @@ const Handler* FindHandler(u16 opcode) {
   return nullptr;
 }
 
+bool IsProbe(Bytes input, std::string_view name, CommandStatus status) {
+  const auto header = Load<fw::CommandHeader>(input.data());
+  const bool reads_register =
+      header.opcode() == fw::AccessRegister::kOpcode && header.op_mod() == fw::kReadRegister;
+  // A query of an object that does not exist is the program's own mistake.
+  return status == CommandStatus::kBadOpcode ||
+         ((reads_register || name.starts_with("QUERY_")) && status == CommandStatus::kBadParameter);
+}
+
 }  // namespace
 
 Firmware::Firmware(Engine& adapter_engine)
@@ -39,8 +48,9 @@ bool Firmware::Execute(Bytes input, MutableBytes output, CommandStatus injected)
           fw::ReplyHeader().set_status(refusal.status).set_syndrome(refusal.syndrome));
     const std::string name = fw::CommandName(Load<fw::CommandHeader>(input.data()).opcode());
     // Declining pages is the firmware's own whim, so there is nothing to explain.
-    if (refusal.status != CommandStatus::kResourceBusy) {
-      core.Emit(Report::Kind::kRefusedCommand, {name.c_str()}, std::move(refusal.rule));
+    if (refusal.status != CommandStatus::kResourceBusy && core.config.report) {
+      core.config.report({Report::Kind::kRefusedCommand, core.config.node, name,
+                          std::move(refusal.rule), IsProbe(input, name, refusal.status)});
     }
   }
   ++core.counters.commands;

@@ -20,20 +20,15 @@ mad::NodeInfo DescribeLoneNode(const Port& port, const Profile& profile) {
 }
 
 mad::PortInfo DescribePort(const Port& port) {
-  constexpr u8 kWidth2x = 0x10, kQdr = 4, kExtendedHdr = 4, kMtu4096 = 5;
-  return mad::PortInfo()
-      .set_gid_prefix(fw::Be64(Load<u64>(port.GidAt(0).data())))
+  constexpr u8 kMtu4096 = 5;
+  mad::PortInfo link = port.DescribeLink();
+  return link.set_gid_prefix(fw::Be64(Load<u64>(port.GidAt(0).data())))
       .set_lid(port.lid())
       .set_manager_lid(port.manager_lid())
-      .set_capability_mask(port.capability_mask)
+      .set_capability_mask(link.capability_mask() | port.capability_mask)
       .set_local_port(1)
-      .set_width_enabled(kWidth2x)
-      .set_width_supported(kWidth2x)
-      .set_width_active(kWidth2x)
       .set_state(port.state())
       .set_physical_state(port.physical_state())
-      .set_speed_active(kQdr)
-      .set_extended_speed(kExtendedHdr)
       .set_neighbor_mtu(kMtu4096)
       .set_mtu_capability(kMtu4096)
       .set_lanes(kFourDataLanes)

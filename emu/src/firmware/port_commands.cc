@@ -42,6 +42,7 @@ void GetHcaVport(Firmware& firmware, const QueryHcaVportContext& in,
   RequireLink(firmware, LinkType::kInfiniBand);
   const Port& port = firmware.port;
   const bool is_virtual = firmware.core.config.options.profile.virtual_function;
+  const mad::PortInfo link = port.DescribeLink();
   out.set_hca_vport_context(HcaVportContext()
                                 .set_has_smi(!is_virtual)
                                 .set_grh_required(is_virtual)
@@ -52,7 +53,8 @@ void GetHcaVport(Firmware& firmware, const QueryHcaVportContext& in,
                                 .set_port_guid(port.guid())
                                 .set_node_guid(port.node_guid())
                                 .set_lmc(port.lmc())
-                                .set_cap_mask1(port.capability_mask)
+                                .set_cap_mask1(link.capability_mask() | port.capability_mask)
+                                .set_cap_mask2(link.capability_mask2())
                                 .set_cap_mask1_field_select(kSoftwareCapabilities)
                                 .set_lid(port.lid())
                                 .set_sm_lid(port.manager_lid())

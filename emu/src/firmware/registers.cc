@@ -3,13 +3,13 @@
 #include "firmware/ethernet_commands.h"
 #include "firmware/management_agent.h"
 #include "wick/fw/diagnostics.h"
+#include "wick/link_modes.h"
 
 namespace wick::emu::internal {
 namespace {
 
 using namespace fw;
 
-constexpr u32 k100GbaseCr4 = 1 << 20;
 constexpr u32 kReedSolomon = 1 << 2, kDegrees = 45;
 constexpr u8 kDataLanes = 4;  // PVLC counts them, where PortInfo has a code.
 
@@ -47,25 +47,50 @@ Pmtu AccessPmtu(Port& port, Pmtu pmtu, bool write) {
   return pmtu.set_max_mtu(largest).set_admin_mtu(mtu).set_oper_mtu(mtu);
 }
 
-Ptys ReadPtys(const Port& port, Ptys ptys) {
-  RequireParameter(
-      ptys.proto_mask() == (port.is_ethernet() ? kProtocolEthernet : kProtocolInfiniBand),
-      "proto_mask %d is not the port's protocol", ptys.proto_mask());
-  if (port.is_ethernet()) {
-    return ptys.set_eth_proto_capability(k100GbaseCr4)
-        .set_eth_proto_admin(k100GbaseCr4)
-        .set_eth_proto_oper(port.state() == PortState::kActive ? k100GbaseCr4 : 0);
+// A port offers each mode that needs neither more lanes than it has, nor faster ones.
+Ptys DescribeEthernetModes(LinkRate rate, bool is_up, Ptys ptys) {
+  // Of the media that share a mode's lanes, the cable is passive copper.
+  constexpr u32 kCopper = 1 << 6 | 1 << 12 | 1 << 20 | 1 << 27 | 1 << 30;
+  u32 legacy = 0, extended = 0;
+  for (const wick::internal::EthernetMode& mode : wick::internal::kEthernetModes) {
+    if (mode.rate.width > rate.width || mode.rate.speed > rate.speed) continue;
+    legacy |= mode.legacy_bits & kCopper;
+    extended |= mode.extended_bits;
   }
-  // The register has its own order of widths, and a bit for FDR10 after QDR's.
-  const mad::LinkRate rate = port.rate();
-  const u16 width = rate.width == 12 ? 16 : rate.width;
-  const u16 speed = (rate.speed < mad::LinkRate::kPlainSpeeds ? 1 : 2) << rate.speed;
-  return ptys.set_ib_link_width_capability(width)
-      .set_ib_link_width_admin(width)
-      .set_ib_link_width_oper(width)
-      .set_ib_proto_capability(speed)
-      .set_ib_proto_admin(speed)
-      .set_ib_proto_oper(speed);
+  // Drivers read the extended fields if they offer anything, and else the legacy ones.
+  const auto& active = wick::internal::NearestEthernetMode(rate);
+  if (active.legacy_bits != 0) {
+    return ptys.set_eth_proto_capability(legacy).set_eth_proto_admin(legacy).set_eth_proto_oper(
+        is_up ? active.legacy_bits & kCopper : 0);
+  }
+  return ptys.set_ext_eth_proto_capability(extended)
+      .set_ext_eth_proto_admin(extended)
+      .set_ext_eth_proto_oper(is_up ? active.extended_bits : 0);
+}
+
+Ptys DescribeInfiniBandModes(const mad::PortInfo& link, Ptys ptys) {
+  // PortInfo has its widths in the order 1, 4, 8, 12 and 2, and the register in rising order.
+  const auto widths = [](u8 mask) -> u16 {
+    return (mask & 1) | (mask & 0xe) << 1 | mask >> 4 << 1;
+  };
+  // The register has a bit for FDR10 between the plain speeds and the extended ones.
+  const auto speeds = [](u8 plain, u8 extended) -> u16 { return plain | extended << 4; };
+  return ptys.set_ib_link_width_capability(widths(link.width_supported()))
+      .set_ib_link_width_admin(widths(link.width_enabled()))
+      .set_ib_link_width_oper(widths(link.width_active()))
+      .set_ib_proto_capability(speeds(link.speed_supported(), link.extended_supported()))
+      .set_ib_proto_admin(speeds(link.speed_enabled(), link.extended_enabled()))
+      .set_ib_proto_oper(wick::internal::SpeedCode(LinkRate::Of(link)));
+}
+
+Ptys ReadPtys(const Port& port, const Profile& profile, const Ptys& asked) {
+  RequireParameter(
+      asked.proto_mask() == (port.is_ethernet() ? kProtocolEthernet : kProtocolInfiniBand),
+      "proto_mask %d is not the port's protocol", asked.proto_mask());
+  const Ptys ptys = Ptys().set_local_port(asked.local_port()).set_proto_mask(asked.proto_mask());
+  return port.is_ethernet() ? DescribeEthernetModes(PortRate(profile, LinkType::kRoce),
+                                                    port.state() == PortState::kActive, ptys)
+                            : DescribeInfiniBandModes(port.DescribeLink(), ptys);
 }
 
 Ppcnt ReadPpcnt(const Firmware& firmware, Ppcnt ppcnt) {
@@ -134,7 +159,8 @@ void AccessOneRegister(Firmware& firmware, const AccessRegister& in, AccessRegis
       return call.AppendToReply(AccessPmtu(port, PortRegister<Pmtu>(call), write));
     case RegisterId::kPtys:
       require_read();
-      return call.AppendToReply(ReadPtys(port, PortRegister<Ptys>(call)));
+      return call.AppendToReply(
+          ReadPtys(port, firmware.core.config.options.profile, PortRegister<Ptys>(call)));
     case RegisterId::kPvlc:
       require_read();
       return call.AppendToReply(PortRegister<Pvlc>(call)

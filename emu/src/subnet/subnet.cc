@@ -12,10 +12,19 @@ constexpr u32 kLaneMapBytes = 8;
 
 u32 MaskWords(u32 port_count) { return port_count / 16 + 1; }
 
-u8 WidthsUpTo(u8 width) {
+constexpr u8 kHdr = 5, kNdr = 6;
+constexpr u16 kQuantumSwitch = 0xd2f0;
+
+// Links of two lanes came with HDR.
+bool HasTwoLaneLinks(LinkRate rate) {
+  return rate.width == 2 || (rate.width > 2 && rate.speed >= kHdr);
+}
+
+u8 WidthsUpTo(LinkRate rate) {
   u8 mask = 0;
   for (size_t bit = 0; bit < std::size(LinkRate::kWidths); ++bit) {
-    if (LinkRate::kWidths[bit] <= width) mask |= 1 << bit;
+    const u8 width = LinkRate::kWidths[bit];
+    if (width == 2 ? HasTwoLaneLinks(rate) : width <= rate.width) mask |= 1 << bit;
   }
   return mask;
 }
@@ -32,6 +41,26 @@ std::string DescriptionOf(const SubnetNode& node) {
 }
 
 }  // namespace
+
+void OfferRate(LinkRate rate, mad::PortInfo& info) {
+  const u32 speeds = (2U << rate.speed) - 1, plain = speeds & 7;
+  const u32 extended = speeds >> LinkRate::kPlainSpeeds, widths = WidthsUpTo(rate);
+  info.set_width_supported(widths)
+      .set_width_enabled(widths)
+      .set_width_active(WidestOf(widths))
+      .set_speed_supported(plain)
+      .set_speed_enabled(plain)
+      .set_speed_active(std::bit_floor(plain))
+      .set_extended_supported(extended)
+      .set_extended_enabled(extended)
+      .set_extended_speed(std::bit_floor(extended));
+}
+
+u16 RateCapabilities(LinkRate rate) {
+  constexpr u16 kHas2x = 1 << 4, kHasHdr = 1 << 5, kHasNdr = 1 << 10;
+  return (HasTwoLaneLinks(rate) ? kHas2x : 0) | (rate.speed >= kHdr ? kHasHdr : 0) |
+         (rate.speed >= kNdr ? kHasNdr : 0);
+}
 
 // Where each part goes. The small tables come first, so that they share pages.
 struct Subnet::Plan {
@@ -91,6 +120,7 @@ Subnet::Subnet(void* memory, const Topology& topology) : header_(static_cast<Hea
     node.number = wanted.is_switch ? 0 : ++adapters;
     node.first_port = plan.first_ports[i];
     node.port_count = wanted.ports.size() - 1;
+    node.device_id = wanted.is_switch ? kQuantumSwitch : Profile().device_id;
     node.guid = wanted.guid;
     node.lane_maps_at = plan.lane_maps[i];
     node.linear_at = plan.tables[i];
@@ -131,27 +161,15 @@ void Subnet::AddPort(u32 index, const Topology::Port& wanted) {
   // Traps, lane maps, a system GUID, extended speeds, a second mask and notice of changes to this.
   constexpr u32 kCapabilities = 1 << 3 | 1 << 6 | 1 << 11 | 1 << 14 | 1 << 15 | 1 << 22;
   constexpr u32 kCanReregister = 1 << 25;
-  constexpr u16 kHas2xHdrAndNdr = 1 << 4 | 1 << 5 | 1 << 10;
   constexpr u8 kMtu4096 = 5, kFourLanes = 3, kTimeout = 18, kResponseTime = 16, kWeight = 64;
   SubnetPort& port = ports[index];
   const bool is_end = EndPort(index) == index, is_inner = port.number == 0;
   // A port that has no cable still needs a GUID of its own.
   port.guid = wanted.guid != 0 ? wanted.guid : NodeAt(index).guid ^ u64 { port.number } << 32;
-  port.cable = wanted.rate;
-  const u32 speeds = (2U << port.cable.speed) - 1, plain = speeds & 7;
-  const u32 extended = speeds >> LinkRate::kPlainSpeeds, widths = WidthsUpTo(port.cable.width);
+  port.takes_model_rate = wanted.takes_model_rate || wanted.peer == Topology::kUnwired;
+  SetCable(index, wanted.rate);
   port.info.set_gid_prefix(is_end ? uint64_t{0xfe80} << 48 : 0)
       .set_capability_mask(is_end ? kCapabilities | (is_inner ? 0 : kCanReregister) : 0)
-      .set_capability_mask2(is_end ? kHas2xHdrAndNdr : 0)
-      .set_width_supported(widths)
-      .set_width_enabled(widths)
-      .set_width_active(WidestOf(widths))
-      .set_speed_supported(plain)
-      .set_speed_enabled(plain)
-      .set_speed_active(std::bit_floor(plain))
-      .set_extended_supported(extended)
-      .set_extended_enabled(extended)
-      .set_extended_speed(std::bit_floor(extended))
       .set_state(is_inner ? fw::PortState::kActive : fw::PortState::kDown)
       .set_physical_state(is_inner ? mad::kLinkUp : mad::kPolling)
       .set_state_when_down(mad::kPolling)
@@ -166,6 +184,30 @@ void Subnet::AddPort(u32 index, const Topology::Port& wanted) {
       .set_response_time(kResponseTime);
   for (u8 lane = 0; lane < kSubnetLanes; ++lane) port.low[lane] = {lane, kWeight};
   Pkeys(index)[0] = 0xffff;
+}
+
+void Subnet::SetCable(u32 index, LinkRate rate) {
+  SubnetPort& port = ports[index];
+  port.cable = rate;
+  OfferRate(rate, port.info);
+  // A switch's port 0 speaks for all its ports, whatever their cables.
+  if (EndPort(index) == index) {
+    port.info.set_capability_mask2(RateCapabilities(IsSwitch(index) ? LinkRate{4, kNdr} : rate));
+  }
+}
+
+void Subnet::FitAdapter(u32 port, const Profile& model) {
+  const bool is_first = !header_->has_model.exchange(true);
+  for (SubnetNode& node : is_first ? nodes : nodes.subspan(ports[port].node, 1)) {
+    if (node.number != 0) node.device_id = model.device_id;
+    for (u32 index = node.first_port; index <= node.first_port + node.port_count; ++index) {
+      // A width or speed that a manager has switched off stays off while the model is the same.
+      if (!ports[index].takes_model_rate || ports[index].cable == model.link_rate) continue;
+      SetCable(index, model.link_rate);
+      if (ports[index].peer != kNoPort) SetCable(ports[index].peer, model.link_rate);
+      NoteChange();
+    }
+  }
 }
 
 void Subnet::Train(u32 index) {

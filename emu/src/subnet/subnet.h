@@ -8,6 +8,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
 #include "wick/emu/packet.h"
+#include "wick/emu/profile.h"
 #include "wick/emu/topology.h"
 
 namespace wick::emu::internal {
@@ -56,7 +57,7 @@ struct SubnetPort {
   u32 node, peer;
   u8 number;
   LinkRate cable;
-  bool is_cut;
+  bool takes_model_rate, is_cut;
   u32 reregistrations;
   u32 capability_owner;  // For a host, to note who last changed the mask.
   u64 guid;
@@ -69,6 +70,7 @@ struct SubnetPort {
 struct SubnetNode {
   u32 number;                  // Zero for a switch.
   u32 first_port, port_count;  // The first is port 0, which only a switch uses.
+  u16 device_id;
   u64 guid;
   u64 lane_maps_at, linear_at, multicast_at;
   char name[64];
@@ -86,6 +88,11 @@ struct Cargo {
   u32 payload, octets;
   bool is_probe = false;  // Nothing is counted.
 };
+
+// Makes a port support every width and speed up to this rate, and run at it.
+void OfferRate(LinkRate rate, mad::PortInfo& info);
+// The bits of CapabilityMask2 that a port of this rate has.
+u16 RateCapabilities(LinkRate rate);
 
 class Subnet {
  public:
@@ -122,6 +129,10 @@ class Subnet {
   // A bit for each port.
   std::span<u16> MulticastMask(const SubnetNode& node, u32 group) const;
 
+  // Gives the adapter at this port its model's identity, and its links the model's rate unless the
+  // topology states one. The first model to come stands in for all that have not.
+  void FitAdapter(u32 port, const Profile& model);
+
   // Brings a link up or down, as its cable and its two ports allow.
   void Train(u32 port);
 
@@ -151,6 +162,7 @@ class Subnet {
   struct Header {
     alignas(64) std::atomic<u32> generation;
     u32 nodes, ports, adapters, manager_port;
+    std::atomic<bool> has_model;
   };
   struct Plan;
 
@@ -160,6 +172,7 @@ class Subnet {
   }
   void Locate();
   void AddPort(u32 index, const Topology::Port& wanted);
+  void SetCable(u32 port, LinkRate rate);
   bool Drop(u32 port, Tally why, const Cargo& cargo) const;
   bool IsInPartition(u32 port, u16 pkey) const;
 

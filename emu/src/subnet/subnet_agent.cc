@@ -47,7 +47,6 @@ std::optional<u8> EnabledMask(u8 wanted, u8 all, u8 now, u8 supported) {
 }  // namespace
 
 mad::NodeInfo DescribeNode(const Subnet& subnet, u32 port) {
-  constexpr u16 kConnectX6 = 0x101b, kQuantum = 0xd2f0;
   constexpr u32 kVendor = 0x0002c9;
   const SubnetNode& node = subnet.NodeAt(port);
   const bool is_switch = subnet.IsSwitch(port);
@@ -60,7 +59,7 @@ mad::NodeInfo DescribeNode(const Subnet& subnet, u32 port) {
       .set_node_guid(node.guid)
       .set_port_guid(subnet.ports[port].guid)
       .set_partitions(subnet.Pkeys(port).size())
-      .set_device_id(is_switch ? kQuantum : kConnectX6)
+      .set_device_id(node.device_id)
       .set_local_port(subnet.ports[port].number)
       .set_vendor_id(kVendor);
 }

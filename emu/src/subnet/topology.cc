@@ -16,7 +16,7 @@ namespace {
 
 class Generator {
  public:
-  Generator(uint32_t hosts, LinkRate rate) : hosts_(hosts), rate_(rate) {}
+  Generator(uint32_t hosts, std::optional<LinkRate> rate) : hosts_(hosts), rate_(rate) {}
 
   absl::StatusOr<Topology> Star() && {
     if (hosts_ > internal::kMaxNodePorts) {
@@ -63,24 +63,28 @@ class Generator {
 
   // Sockets count from 0.
   void Wire(uint32_t a, uint32_t a_socket, uint32_t b, uint32_t b_socket) {
-    topology_.nodes[a].ports[a_socket + 1] = {b, static_cast<uint8_t>(b_socket + 1), rate_};
-    topology_.nodes[b].ports[b_socket + 1] = {a, static_cast<uint8_t>(a_socket + 1), rate_};
+    const LinkRate rate = rate_.value_or(LinkRate{});
+    topology_.nodes[a].ports[a_socket + 1] = {b, static_cast<uint8_t>(b_socket + 1), rate, 0,
+                                              !rate_};
+    topology_.nodes[b].ports[b_socket + 1] = {a, static_cast<uint8_t>(a_socket + 1), rate, 0,
+                                              !rate_};
   }
 
   const uint32_t hosts_;
-  const LinkRate rate_;
+  const std::optional<LinkRate> rate_;
   Topology topology_;
 };
 
 absl::StatusOr<Topology> Generate(const std::vector<std::string>& words, bool is_star) {
   uint64_t hosts = 0;
-  const auto rate = words.size() > 2 ? internal::ParseRate(words[2]) : LinkRate{};
-  if (words.size() > 3 || !absl::SimpleAtoi(words[1], &hosts) || hosts == 0 || !rate) {
+  const auto rate = words.size() > 2 ? internal::ParseRate(words[2]) : std::nullopt;
+  if (words.size() > 3 || !absl::SimpleAtoi(words[1], &hosts) || hosts == 0 ||
+      (words.size() > 2 && !rate)) {
     return absl::InvalidArgumentError(
         "give a number of hosts from 1 up, and perhaps a rate, as in " + words[0] + ":16:4xHDR");
   }
   WICK_RETURN_IF_ERROR(internal::CheckLidCount(hosts));
-  Generator generator(hosts, *rate);
+  Generator generator(hosts, rate);
   WICK_ASSIGN_OR_RETURN(Topology topology,
                         is_star ? std::move(generator).Star() : std::move(generator).FatTree());
   internal::AssignGuids(topology);
@@ -172,9 +176,10 @@ std::string Topology::ToText() const {
     for (size_t number = 1; number < node.ports.size(); ++number) {
       const Port& port = node.ports[number];
       if (port.peer == kUnwired) continue;
-      absl::StrAppendFormat(&text, "[%d]%s\t\"%s\"[%d]\t\t# %s\n", number,
+      absl::StrAppendFormat(&text, "[%d]%s\t\"%s\"[%d]%s\n", number,
                             node.is_switch ? "" : absl::StrFormat("(%x)", port.guid),
-                            nodes[port.peer].name, port.peer_port, internal::RateName(port.rate));
+                            nodes[port.peer].name, port.peer_port,
+                            port.takes_model_rate ? "" : "\t\t# " + internal::RateName(port.rate));
     }
     text += '\n';
   }

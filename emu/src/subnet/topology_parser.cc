@@ -197,6 +197,7 @@ class TopologyParser {
       }
       port.rate = *cable.rate;
     }
+    port.takes_model_rate = !rated_at_.contains(PortId(index, end.port));
     if (node.is_switch || end.guid == 0) return absl::OkStatus();
     if (port.guid != 0 && port.guid != end.guid) {
       return Error("the link's ends disagree on the GUID of \"%s\"[%d]", node.name, end.port);

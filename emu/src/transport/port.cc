@@ -7,7 +7,6 @@ namespace wick::emu::internal {
 namespace {
 
 constexpr u16 kDefaultEthernetMtu = 1522;
-constexpr u32 kSystemImageGuidSupported = 1 << 11, kSlMappingSupported = 1 << 6;
 constexpr u8 kEcnCapable = 2;
 
 Framing FramingOf(const fw::RoceAddress& address) {
@@ -94,7 +93,7 @@ void Port::Reset() {
   roce_table_.clear();
   roce_enabled = false;
   ethernet_mtu = vport_mtu = kDefaultEthernetMtu;
-  capability_mask = kSystemImageGuidSupported | kSlMappingSupported;
+  capability_mask = 0;
   description = {};
   const std::string text = core_.config.options.profile.name + " (Wick emulator)";
   text.copy(reinterpret_cast<char*>(description.w), sizeof(description));

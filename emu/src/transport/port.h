@@ -49,7 +49,8 @@ class Port {
   u16 manager_lid() const { return manager_lid_; }
   u8 lmc() const { return lmc_; }
   u8 physical_state() const { return is_on_ ? physical_state_ : u8{mad::kDisabled}; }
-  mad::LinkRate rate() const { return rate_; }
+  // The link's widths and speeds, and the two masks with the capabilities that never change.
+  mad::PortInfo DescribeLink() const;
   bool is_on() const { return is_on_; }
   void SwitchOn(bool on);
   // While any cable is out the port is down, and remembers whether it is to be on.
@@ -139,7 +140,6 @@ class Port {
   u32 generation_ = 1;
   bool is_on_ = false;
   u8 lmc_ = 0, physical_state_ = mad::kLinkUp;
-  mad::LinkRate rate_ = {.width = 2};  // As on the recorded ConnectX-6.
   u64 guid_, gid_prefix_ = u64{0xfe80} << 48;
   std::array<u16, kPkeyTableSize> pkeys_ = {kDefaultPkey};
   Attachment* attachment_ = nullptr;

@@ -8,10 +8,24 @@ static_assert(kAdapterPkeys == kPkeyTableSize);
 
 void Port::Attach(Attachment& attachment) {
   attachment_ = &attachment;
+  attachment.subnet.FitAdapter(attachment.index, core_.config.options.profile);
   guid_ = attachment.port().guid;
   reregistrations_ = attachment.port().reregistrations;
   told_ = {capability_mask, counters.pkey_violations, counters.qkey_violations};
   Sync(/*even_if_unchanged=*/true);
+}
+
+mad::PortInfo Port::DescribeLink() const {
+  // Lane maps, a system GUID, extended speeds and a second mask.
+  constexpr u32 kLoneCapabilities = 1 << 6 | 1 << 11 | 1 << 14 | 1 << 15;
+  if (attachment_ != nullptr) {
+    mad::PortInfo info = attachment_->port().info;
+    return info.set_capability_mask(info.capability_mask() & ~mad::kSoftwareCapabilities);
+  }
+  const LinkRate rate = core_.config.options.profile.link_rate;
+  mad::PortInfo info;
+  OfferRate(rate, info);
+  return info.set_capability_mask(kLoneCapabilities).set_capability_mask2(RateCapabilities(rate));
 }
 
 u64 Port::node_guid() const {
@@ -57,7 +71,6 @@ void Port::Sync(bool even_if_unchanged) {
   lmc_ = info.lmc();
   manager_lid_ = info.manager_lid();
   physical_state_ = info.physical_state();
-  rate_ = LinkRate::Of(info);
   if (has_new_lid || has_new_gid) ++generation_;
   if (!is_on_) return;
 

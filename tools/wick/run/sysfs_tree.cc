@@ -282,7 +282,11 @@ absl::StatusOr<fs::path> MakeTree(const SharedFabric& shared, const CommonOption
   settings.interface_index = if_nametoindex(host_interface.c_str());
   std::vector<Facts> adapters;
   for (size_t i = 0; i < nodes.size(); ++i) {
-    if (subnet) WICK_RETURN_IF_ERROR(subnet->CheckNode(nodes[i]));
+    if (subnet) {
+      WICK_RETURN_IF_ERROR(subnet->CheckNode(nodes[i]));
+      // Programs read the port's rate in sysfs without opening the device.
+      subnet->FitAdapter(subnet->PortOfNode(nodes[i]), common.emulator.profile);
+    }
     Facts facts = EmulatedFacts(common.emulator.profile, subnet.get(), nodes[i]);
     uint32_t node = nodes[i];
     if (common.kind != DeviceName::Kind::kEmulated) {

@@ -11,6 +11,7 @@
 #include "wick/fw/decode.h"
 #include "wick/fw/diagnostics.h"
 #include "wick/fw/ethernet.h"
+#include "wick/link_modes.h"
 
 namespace wick::tool {
 namespace {
@@ -21,6 +22,29 @@ template <class Register>
 std::optional<Register> ReadRegister(const Device& device, fw::RegisterId id, Register asked = {}) {
   return device.AccessRegister(id, fw::AsMutableBytes(asked)).ok() ? std::optional(asked)
                                                                    : std::nullopt;
+}
+
+std::optional<fw::Ptys> ReadLink(const Device& device, bool is_ethernet) {
+  const uint8_t protocol = is_ethernet ? fw::kProtocolEthernet : fw::kProtocolInfiniBand;
+  return ReadRegister(device, fw::RegisterId::kPtys,
+                      fw::Ptys().set_local_port(1).set_proto_mask(protocol));
+}
+
+// The best that the port offers, whether or not its link is up.
+std::optional<emu::LinkRate> FastestRate(fw::Ptys link) {
+  if (link.proto_mask() == fw::kProtocolInfiniBand) {
+    return internal::OperatingRate(
+        link.set_ib_link_width_oper(std::bit_floor(link.ib_link_width_capability()))
+            .set_ib_proto_oper(std::bit_floor(link.ib_proto_capability())));
+  }
+  std::optional<emu::LinkRate> fastest;
+  for (const internal::EthernetMode& mode : internal::kEthernetModes) {
+    if ((link.ext_eth_proto_capability() & mode.extended_bits) != 0 ||
+        (link.eth_proto_capability() & mode.legacy_bits) != 0) {
+      fastest = mode.rate;
+    }
+  }
+  return fastest;
 }
 
 // Of the highest bit that is set.
@@ -88,9 +112,7 @@ Json DescribePhysicalLayer(const Device& device, bool is_ethernet) {
     result["pcie_speed"] = NameOfBit(pcie->link_speed_active(), {"2.5 GT/s", "5 GT/s", "8 GT/s", "",
                                                                  "16 GT/s", "32 GT/s", "64 GT/s"});
   }
-  const auto protocol = fw::Ptys().set_local_port(1).set_proto_mask(
-      is_ethernet ? fw::kProtocolEthernet : fw::kProtocolInfiniBand);
-  if (const auto link = ReadRegister(device, kPtys, protocol))
+  if (const auto link = ReadLink(device, is_ethernet))
     result["link_speed"] = SpeedOf(*link, is_ethernet);
   if (const auto mode = ReadRegister(device, kPplm, fw::Pplm().set_local_port(1))) {
     result["fec"] =
@@ -156,6 +178,9 @@ absl::Status SaveProfile(const Device& device, const std::string& path) {
   char dot = 0;
   firmware >> profile.firmware_major >> dot >> profile.firmware_minor >> dot >>
       profile.firmware_subminor;
+  WICK_ASSIGN_OR_RETURN(const PortInfo port, device.QueryPort());
+  if (const auto link = ReadLink(device, port.ethernet))
+    profile.link_rate = FastestRate(*link).value_or(profile.link_rate);
 
   fw::GeneralCaps general;
   for (const fw::CapabilityPage& page : fw::AllCapabilityPages()) {

@@ -13,6 +13,15 @@ namespace wick::shim::cm::abi {
 
 #include <rdma/rdma_user_cm.h>
 
+// Commands and events that are newer than the headers of Debian 12 and 13.
+inline constexpr uint32_t kResolveService = RDMA_USER_CM_CMD_JOIN_MCAST + 1;
+inline constexpr uint32_t kWriteEvent = kResolveService + 1;
+inline constexpr uint32_t kUserEvent = 18, kInternalEvent = 19;
+struct WrittenEvent {
+  uint32_t id, reserved, event, status;
+  uint64_t argument;  // The start of a union of all events' parameters.
+};
+
 using Parameters = decltype(rdma_ucm_event_resp::param);
 
 }  // namespace wick::shim::cm::abi

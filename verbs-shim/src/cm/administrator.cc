@@ -85,7 +85,8 @@ void Id::NotifyJoined(const Path& path, uint64_t group_uid, uint32_t group_handl
 void Id::JoinGroup(const Address& group, uint64_t group_uid, uint32_t group_handle) {
   using namespace mad::component;
   Require(hca_ != nullptr && is_datagram() && group.family != AF_UNSPEC &&
-          (state_ == State::kBound || state_ == State::kAddressResolved));
+              (state_ == State::kBound || state_ == State::kAddressResolved),
+          "joining needs a group's address, and a datagram id that is bound to a device");
   Path path = GroupPath(*hca_, group, port_space_ == RDMA_PS_UDP);
   if (hca_->port.is_ethernet()) return NotifyJoined(path, group_uid, group_handle, 0);
   constexpr uint8_t kFullMember = 1;

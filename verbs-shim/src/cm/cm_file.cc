@@ -9,27 +9,44 @@ namespace wick::shim::cm {
 
 using namespace abi;
 
+namespace {
+
+// The library function that sends a command.
+std::string NameOfCmCommand(uint32_t command) {
+  // clang-format off
+  constexpr const char* kByNumber[] = {
+      "create_id", "destroy_id", "bind_addr", "resolve_addr", "resolve_route", "query_route",
+      "connect", "listen", "accept", "reject", "disconnect", "init_qp_attr", "get_cm_event",
+      "get_option", "set_option", "notify", "join_multicast", "leave_multicast", "migrate_id",
+      "query", "bind_addr", "resolve_addr", "join_multicast", "resolve_addrinfo", "write_cm_event"};
+  // clang-format on
+  return command < std::size(kByNumber) ? std::string("rdma_") + kByNumber[command]
+                                        : absl::StrFormat("rdma_cm command %d", command);
+}
+
+}  // namespace
+
 class CmFile::Command {
  public:
   Command(const UserMemory& user, uint64_t bytes, size_t size)
       : user_(user), body_(bytes + sizeof(header)) {
-    Require(size >= sizeof(header));
+    Require(size >= sizeof(header), "the write is shorter than a command's header");
     header = user.Read<rdma_ucm_cmd_hdr>(bytes);
-    Require(header.cmd <= RDMA_USER_CM_CMD_JOIN_MCAST && header.in + sizeof(header) <= size);
+    Require(header.in + sizeof(header) <= size, "the write is shorter than its header says");
   }
 
   // Older libraries leave the last fields out.
   template <class T>
   T Body(size_t least = sizeof(T)) const {
     T body{};
-    Require(header.in >= least);
+    Require(header.in >= least, "the command is too short");
     user_.Read(body_, fw::AsMutableBytes(body).first(std::min<size_t>(sizeof(T), header.in)));
     return body;
   }
 
   template <class T>
   void Reply(uint64_t address, const T& reply, size_t least = sizeof(T)) const {
-    Require(header.out >= least, ENOSPC);
+    Require(header.out >= least, ENOSPC, "the reply has no room");
     user_.Write(address, fw::AsBytes(reply).first(std::min<size_t>(sizeof(T), header.out)));
   }
 
@@ -57,14 +74,15 @@ void CmFile::MatchTokens(int fd) {
 }
 
 void CmFile::Write(int fd, uint64_t bytes, size_t size) {
-  Run(Command(kernel_.user, bytes, size));
+  const Command command(kernel_.user, bytes, size);
+  AsCall([&] { return NameOfCmCommand(command.header.cmd); }, [&] { Run(command); });
   MatchTokens(fd);
 }
 
 Id& CmFile::Find(uint32_t handle) const {
   Id* id = manager_.Find(handle);
-  Require(id != nullptr, ENOENT);
-  Require(id->file == this);
+  Require(id != nullptr, ENOENT, "no id has handle %d", handle);
+  Require(id->file == this, "the id belongs to another event channel");
   return *id;
 }
 
@@ -110,7 +128,8 @@ void CmFile::Run(const Command& command) {
     case RDMA_USER_CM_CMD_REJECT: {
       const auto in = command.Body<rdma_ucm_reject>();
       const auto reason = in.reason != 0 ? wire::Reason{in.reason} : wire::Reason::kConsumer;
-      Require(reason == wire::Reason::kConsumer || reason == wire::Reason::kVendorOption);
+      Require(reason == wire::Reason::kConsumer || reason == wire::Reason::kVendorOption,
+              "a program may not reject for reason %d", in.reason);
       return Find(in.id).Reject(reason, {in.private_data, in.private_data_len});
     }
     case RDMA_USER_CM_CMD_DISCONNECT:
@@ -121,19 +140,26 @@ void CmFile::Run(const Command& command) {
     }
     case RDMA_USER_CM_CMD_NOTIFY: {
       const auto in = command.Body<rdma_ucm_notify>();
-      Require(in.event == IBV_EVENT_COMM_EST);
+      Require(in.event == IBV_EVENT_COMM_EST, "the only event to notify of is IBV_EVENT_COMM_EST");
       return Find(in.id).Establish();
     }
-    case RDMA_USER_CM_CMD_GET_OPTION: Fail(ENOSYS);
-    // The rest are for AF_IB. librdmacm tries one at its start, and then does without them.
-    default: Fail(EAFNOSUPPORT);
+    case kWriteEvent: return WriteEvent(command);
+    case RDMA_USER_CM_CMD_GET_OPTION: Refuse(ENOSYS, "Linux does not implement it either");
+    case RDMA_USER_CM_CMD_QUERY:
+    case RDMA_USER_CM_CMD_BIND:
+    case RDMA_USER_CM_CMD_RESOLVE_ADDR:
+    case RDMA_USER_CM_CMD_JOIN_MCAST:
+      Refuse(EAFNOSUPPORT, "Wick lacks AF_IB; librdmacm tries it at its start, and does without");
+    case kResolveService: Refuse(EOPNOTSUPP, "Wick lacks the administrator's service records");
+    default: Refuse(EOPNOTSUPP, "Wick does not implement it");
   }
 }
 
 void CmFile::CreateId(const Command& command) {
   const auto in = command.Body<rdma_ucm_create_id>();
   const bool is_datagram = in.ps == ::RDMA_PS_UDP || in.ps == ::RDMA_PS_IPOIB;
-  Require(is_datagram || in.ps == ::RDMA_PS_TCP || in.ps == ::RDMA_PS_IB);
+  Require(is_datagram || in.ps == ::RDMA_PS_TCP || in.ps == ::RDMA_PS_IB,
+          "port space %#x is unknown", in.ps);
   command.Reply(in.response, rdma_ucm_create_id_resp{});  // Before there is anything to undo.
   Id& id = manager_.Create(*this, in.ps,
                            is_datagram              ? uint8_t{IBV_QPT_UD}
@@ -161,8 +187,8 @@ void CmFile::DestroyId(const Command& command) {
 void CmFile::GetEvent(const Command& command) {
   const auto in = command.Body<rdma_ucm_get_event>();
   constexpr size_t kLeast = offsetof(rdma_ucm_event_resp, reserved);
-  Require(command.header.out >= kLeast, ENOSPC);
-  Require(!events_.empty(), EAGAIN);
+  Require(command.header.out >= kLeast, ENOSPC, "the event has no room");
+  if (events_.empty()) Answer(EAGAIN);
   const Event& event = events_.front();
   command.Reply(in.response, event.response, kLeast);
   Id& owner = Find(event.owner);
@@ -172,13 +198,25 @@ void CmFile::GetEvent(const Command& command) {
   events_.pop_front();
 }
 
+void CmFile::WriteEvent(const Command& command) {
+  const auto in = command.Body<WrittenEvent>();
+  Require(in.event == kUserEvent || in.event == kInternalEvent,
+          "a program may write only RDMA_CM_EVENT_USER");
+  const Id& id = Find(in.id);
+  Parameters parameters{};
+  fw::Store(&parameters, in.argument);
+  Post({{id.uid, id.handle, in.event, in.status, parameters, 0, {}}, id.handle});
+}
+
 void CmFile::SetOption(const Command& command) {
   const auto in = command.Body<rdma_ucm_set_option>();
   Id& id = Find(in.id);
-  Require(in.level == abi::RDMA_OPTION_ID, ENOSYS);
+  Require(in.level == abi::RDMA_OPTION_ID, ENOSYS,
+          "Wick has only the options of level RDMA_OPTION_ID");
   const bool is_byte =
       in.optname == abi::RDMA_OPTION_ID_TOS || in.optname == abi::RDMA_OPTION_ID_ACK_TIMEOUT;
-  Require(in.optlen == (is_byte ? 1 : sizeof(int)));
+  Require(in.optlen == (is_byte ? 1 : sizeof(int)), "option %d does not take %d bytes", in.optname,
+          in.optlen);
   uint32_t value = 0;
   kernel_.user.Read(in.optval, fw::AsMutableBytes(value).first(in.optlen));
   id.SetOption(in.optname, value);
@@ -197,7 +235,7 @@ void CmFile::JoinGroup(const Command& command) {
 void CmFile::LeaveGroup(const Command& command) {
   const auto in = command.Body<rdma_ucm_destroy_id>();
   const auto group = groups_.find(in.id);
-  Require(group != groups_.end(), ENOENT);
+  Require(group != groups_.end(), ENOENT, "the id has not joined that group");
   command.Reply(in.response, rdma_ucm_destroy_id_resp{group->second.events_reported});
   std::erase_if(events_, [&](const Event& event) { return event.group == in.id; });
   groups_.erase(group);
@@ -206,7 +244,7 @@ void CmFile::LeaveGroup(const Command& command) {
 void CmFile::Migrate(const Command& command) {
   const auto in = command.Body<rdma_ucm_migrate_id>();
   const auto old = kernel_.FindAs<CmFile>(static_cast<int>(in.fd));
-  Require(old != nullptr);
+  Require(old != nullptr, "the descriptor is no event channel");
   Id& id = old->Find(in.id);
   command.Reply(in.response, rdma_ucm_migrate_resp{id.events_reported});
   if (old.get() == this) return;

@@ -33,6 +33,7 @@ class CmFile final : public SocketFile {
   void CreateId(const Command& command);
   void DestroyId(const Command& command);
   void GetEvent(const Command& command);
+  void WriteEvent(const Command& command);
   void SetOption(const Command& command);
   void JoinGroup(const Command& command);
   void LeaveGroup(const Command& command);

@@ -17,7 +17,9 @@ uint8_t RoundTrip(const Path& path) { return std::min(path.packet_lifetime + 1, 
 // Fills a message's private data with a header and the program's bytes.
 template <size_t N>
 fw::ByteArray<N> Pack(Bytes header, Bytes data) {
-  Require(header.size() + data.size() <= N);
+  Require(header.size() + data.size() <= N,
+          "the private data has %d bytes, and there is room for %d", data.size(),
+          N - header.size());
   fw::ByteArray<N> packed{};
   std::ranges::copy(data, std::ranges::copy(header, packed.begin()).out);
   return packed;
@@ -128,7 +130,8 @@ wire::Request Id::MakeRequest(const abi::rdma_ucm_conn_param& parameters) const 
 }
 
 void Id::Connect(const abi::rdma_ucm_conn_param& parameters) {
-  Require(state_ == State::kRouteResolved && parameters.valid != 0);
+  Require(state_ == State::kRouteResolved && parameters.valid != 0,
+          "connecting needs parameters, and an id whose route is resolved");
   if (local_id_ == 0) local_id_ = manager_.NewConnection(*hca_, *this);
   transaction_ = local_id_;
   if (is_datagram()) {
@@ -218,7 +221,8 @@ void Id::Accept(const abi::rdma_ucm_conn_param& parameters) {
     Send(wire::Ready());
     return Enter(State::kEstablished);
   }
-  Require(state_ == State::kRequestReceived && parameters.valid != 0);
+  Require(state_ == State::kRequestReceived && parameters.valid != 0,
+          "accepting needs parameters, and an id that has a request waiting");
   qpn_ = parameters.qp_num;
   if (is_datagram()) {
     if (parameters.qkey != 0) qkey_ = parameters.qkey;
@@ -248,7 +252,8 @@ void Id::Accept(const abi::rdma_ucm_conn_param& parameters) {
 }
 
 void Id::Reject(wire::Reason reason, Bytes private_data) {
-  Require(state_ >= State::kRequestSent && state_ <= State::kReplyReceived);
+  Require(state_ >= State::kRequestSent && state_ <= State::kReplyReceived,
+          "no connection is being set up on the id");
   Close(private_data, reason);
 }
 
@@ -272,15 +277,15 @@ void Id::Close(Bytes private_data, wire::Reason reason) {
 
 // The side that was told first has answered already, and may still ask.
 void Id::Disconnect() {
-  Require(local_id_ != 0);
+  Require(local_id_ != 0, "the id was never connected");
   if (state_ != State::kEstablished) return;
   transaction_ = uint64_t{1} << 32 | local_id_;
   SendUntilAnswered(State::kDisconnecting, wire::Disconnect().set_remote_qpn(agreed_.peer_qpn));
 }
 
 void Id::Establish() {
-  Require(state_ != State::kEstablished, EISCONN);
-  Require(state_ == State::kReplySent);
+  Require(state_ != State::kEstablished, EISCONN, "the connection is established already");
+  Require(state_ == State::kReplySent, "the id has accepted no request");
   Enter(State::kEstablished);
   Notify(RDMA_CM_EVENT_ESTABLISHED);
 }

@@ -58,7 +58,8 @@ void Id::ClaimPort(const std::vector<Hca*>& adapters, uint16_t port) {
     if (claimed_.size() == adapters.size()) return;
     ReleasePort();
   }
-  Fail(port == 0 ? EADDRNOTAVAIL : EADDRINUSE);
+  Require(port == 0, EADDRINUSE, "port %d is in use on this node", port);
+  Refuse(EADDRNOTAVAIL, "no port is free on this node");
 }
 
 void Id::ReleasePort() {
@@ -66,7 +67,8 @@ void Id::ReleasePort() {
 }
 
 void Id::Bind(const Address& address) {
-  Require(state_ == State::kIdle && address.family != AF_UNSPEC);
+  Require(state_ == State::kIdle && address.family != AF_UNSPEC,
+          "binding needs an address, and an id that is not bound yet");
   std::vector<Hca*> adapters;
   Kernel& kernel = manager_.kernel();
   if (address.is_any()) {
@@ -75,7 +77,7 @@ void Id::Bind(const Address& address) {
     }
   } else {
     adapters = {AdapterFor(address)};
-    Require(adapters[0] != nullptr, EADDRNOTAVAIL);
+    Require(adapters[0] != nullptr, EADDRNOTAVAIL, "the address belongs to no adapter of this run");
   }
   local_ = address;
   is_one_family_ |= address.family == AF_INET || !address.is_any();
@@ -87,12 +89,13 @@ void Id::Bind(const Address& address) {
 }
 
 void Id::ResolveAddress(const Address& from, const Address& to) {
-  Require(to.family != AF_UNSPEC);
+  Require(to.family != AF_UNSPEC, "the destination has no address family");
   if (state_ == State::kIdle) {
     Bind(from.family != AF_UNSPEC ? from
                                   : Address{to.family, to.family == AF_INET ? Ipv4Gid(0) : Gid{}});
   }
-  Require(state_ == State::kBound && local_.family == to.family);
+  Require(state_ == State::kBound && local_.family == to.family,
+          "the id is resolved already, or bound in another address family");
   Hca* hca = hca_;
   if (hca == nullptr) hca = NodeOf(to.ip) != 0 ? AdapterFor(to) : nullptr;
   if (hca == nullptr) hca = claimed_[0];
@@ -107,7 +110,7 @@ void Id::ResolveAddress(const Address& from, const Address& to) {
 }
 
 void Id::ResolveRoute() {
-  Require(state_ == State::kAddressResolved);
+  Require(state_ == State::kAddressResolved, "the id's address is not resolved");
   if (!hca_->port.is_ethernet() && path_.dgid != path_.sgid) return AskForPath();
   if (hca_->port.is_ethernet()) {
     path_.traffic_class = type_of_service_.value_or(0);
@@ -121,10 +124,11 @@ void Id::ResolveRoute() {
 
 void Id::Listen(uint32_t wanted_backlog) {
   if (state_ == State::kIdle) Bind({AF_INET, Ipv4Gid(0)});
-  Require(state_ == State::kBound);
+  Require(state_ == State::kBound, "the id is listening, resolved or connected already");
   reuses_address_ = false;
   for (Hca* hca : claimed_) {
-    Require(manager_.IsAlone(*hca, Service(local_.port), *this), EADDRINUSE);
+    Require(manager_.IsAlone(*hca, Service(local_.port), *this), EADDRINUSE,
+            "another id is bound to the port");
     manager_.ManagementQpOf(*hca);
     hca->backend().NoteListening(Service(local_.port));
   }
@@ -142,18 +146,20 @@ void Id::SetOption(uint32_t name, uint32_t value) {
   switch (name) {
     case abi::RDMA_OPTION_ID_TOS: type_of_service_ = value; return;
     case abi::RDMA_OPTION_ID_REUSEADDR:
-      Require(state_ == State::kIdle || (value != 0 && state_ != State::kListening));
+      Require(state_ == State::kIdle || (value != 0 && state_ != State::kListening),
+              "it is too late to change REUSEADDR");
       reuses_address_ = value != 0;
       return;
     case abi::RDMA_OPTION_ID_AFONLY:
-      Require(state_ <= State::kBound);
+      Require(state_ <= State::kBound, "it is too late to change AFONLY");
       is_one_family_ = value != 0;
       return;
     case abi::RDMA_OPTION_ID_ACK_TIMEOUT:
-      Require(qp_type_ == IBV_QPT_RC || qp_type_ == IBV_QPT_XRC_SEND);
+      Require(qp_type_ == IBV_QPT_RC || qp_type_ == IBV_QPT_XRC_SEND,
+              "only RC and XRC have an ACK time-out");
       ack_timeout_ = value;
       return;
-    default: Fail(ENOSYS);
+    default: Refuse(ENOSYS, "Wick lacks option %d", name);
   }
 }
 
@@ -171,7 +177,7 @@ abi::rdma_ucm_query_route_resp Id::DescribeRoute() const {
 }
 
 ib_uverbs_qp_attr Id::QpAttributes(uint32_t state) const {
-  Require(hca_ != nullptr);
+  Require(hca_ != nullptr, "the id is bound to no device");
   ib_uverbs_qp_attr out{};
   out.qp_state = state;
   out.port_num = 1;
@@ -186,7 +192,8 @@ ib_uverbs_qp_attr Id::QpAttributes(uint32_t state) const {
     }
     return out;
   }
-  Require(state_ >= State::kRequestReceived && state_ <= State::kEstablished);
+  Require(state_ >= State::kRequestReceived && state_ <= State::kEstablished,
+          "the id has no peer yet");
   if (state == IBV_QPS_RTR) {
     out.qp_attr_mask = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
                        IBV_QP_RQ_PSN |
@@ -198,7 +205,7 @@ ib_uverbs_qp_attr Id::QpAttributes(uint32_t state) const {
     out.max_dest_rd_atomic = agreed_.responder_resources;
     return out;
   }
-  Require(state == IBV_QPS_RTS);
+  Require(state == IBV_QPS_RTS, "there are attributes only for INIT, RTR and RTS");
   out.qp_attr_mask = IBV_QP_STATE | IBV_QP_SQ_PSN | (qp_type_ != IBV_QPT_UC ? IBV_QP_TIMEOUT : 0);
   if (qp_type_ == IBV_QPT_RC || qp_type_ == IBV_QPT_XRC_SEND) {
     out.qp_attr_mask |= IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;

@@ -38,7 +38,7 @@ void Manager::OnFailure(const Hca& hca) {
 }
 
 bool Manager::Claim(Hca& hca, uint64_t service, Id& id, bool may_share) {
-  Require(!hca.has_failed(), ENODEV);
+  Require(!hca.has_failed(), ENODEV, "the adapter has failed");
   const auto port = ports_.find({&hca, service});
   const bool granted = port == ports_.end() ? hca.backend().ClaimService(service)
                                             : may_share && IsAlone(hca, service, id);
@@ -70,7 +70,7 @@ uint32_t Manager::NewConnection(const Hca& hca, Id& id) {
 }
 
 ManagementQp& Manager::ManagementQpOf(Hca& hca) {
-  Require(!hca.has_failed(), ENODEV);
+  Require(!hca.has_failed(), ENODEV, "the adapter has failed");
   std::unique_ptr<ManagementQp>& qp = management_qps_[&hca];
   if (qp) return *qp;
   qp = std::make_unique<ManagementQp>(

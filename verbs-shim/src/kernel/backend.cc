@@ -20,9 +20,6 @@ using emu::internal::ProcessFunction;
 using emu::internal::ServiceClient;
 namespace message = emu::internal::message;
 
-// A program that fails the same way in a loop must not fill its log.
-constexpr int kMaxReports = 20;
-
 std::string FabricFolder(const Run& run) { return std::filesystem::path(run.tree).parent_path(); }
 
 template <class T>
@@ -40,12 +37,6 @@ std::shared_ptr<trace::Writer> JoinTrace(const Settings& settings) {
   return settings.trace[0] != '\0'
              ? OrExplain(trace::Writer::Join(settings.trace, settings.traces_payloads))
              : nullptr;
-}
-
-void PrintSomeReports(const emu::Report& report) {
-  static std::atomic<int> count = 0;
-  if (++count <= kMaxReports) Say(report.ToString());
-  if (count == kMaxReports + 1) Say("the adapter's further reports are left out");
 }
 
 emu::QueueCounters CountersOf(const fw::QueryQCounter::Reply& set) {
@@ -78,9 +69,9 @@ class EmulatedBackend final : public Backend {
         .profile = OrExplain(emu::LoadProfile(std::string(run.tree) + "/" + kProfileFile)),
         .check = run.settings->checks,
         .trace = JoinTrace(*run.settings)};
-    auto function = OrExplain(ProcessFunction::Open(
-        {FabricFolder(run), run.number, run.settings->adapters[index].node, adapter,
-         run.settings->is_silent ? +[](const emu::Report&) {} : PrintSomeReports}));
+    auto function = OrExplain(
+        ProcessFunction::Open({FabricFolder(run), run.number, run.settings->adapters[index].node,
+                               adapter, ReportFromAdapter}));
     function_ = function.get();
     device_ = OrExplain(Device::Open(std::move(function), options));
   }

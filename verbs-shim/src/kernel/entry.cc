@@ -158,6 +158,7 @@ void AtExit() {
 
 extern "C" [[gnu::visibility("default")]] KernelCalls* WickStartKernel(const Run* this_run) {
   run = this_run;
+  ReportAs(*run->settings);
   pthread_atfork(BeforeFork, AfterForkInParent, AfterForkInChild);
   atexit(AtExit);
   static Calls calls;

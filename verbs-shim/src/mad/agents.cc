@@ -30,15 +30,19 @@ mad::Mad MadAgents::Message::head() const {
 
 uint32_t MadAgents::Register(Agent agent) {
   Require(agent.qpn <= 1 && (!agent.uses_rmpp || agent.management_class == 0 ||
-                             mad::MayUseRmpp(agent.management_class)));
-  Require(agent.management_class == 0 ||
-          mad::IsSubnetClass(agent.management_class) == (agent.qpn == 0));
+                             mad::MayUseRmpp(agent.management_class)),
+          "an agent needs QP 0 or 1, and for RMPP a class that allows it");
+  Require(
+      agent.management_class == 0 || mad::IsSubnetClass(agent.management_class) == (agent.qpn == 0),
+      "QP 0 is for the subnet management classes, and QP 1 for the rest");
   for (const auto& [number, other] : agents_) {
     Require(other.management_class != agent.management_class || other.oui != agent.oui ||
-            other.class_version != agent.class_version || (other.methods & agent.methods).none());
+                other.class_version != agent.class_version ||
+                (other.methods & agent.methods).none(),
+            "another agent has one of these methods");
   }
   if (agent.qpn == 0 && !subnet_) {
-    Require(!hca_.port.is_ethernet(), EPROTONOSUPPORT);
+    Require(!hca_.port.is_ethernet(), EPROTONOSUPPORT, "an Ethernet port has no subnet management");
     subnet_ =
         std::make_unique<cm::ManagementQp>(hca_, 0, std::bind_front(&MadAgents::Receive, this));
   }
@@ -59,12 +63,15 @@ void MadAgents::Send(uint32_t agent, Message message, absl::Duration timeout, ui
   mad::Mad head = message.head();
   const uint8_t kind = head.management_class();
   const bool is_long = agents_.at(agent).uses_rmpp && mad::MayUseRmpp(kind) && head.is_rmpp();
-  Require(mad::IsSubnetClass(kind) == (agents_.at(agent).qpn == 0));
-  Require(is_long ? message.bytes.size() >= mad::DataStart(kind)
-                  : message.bytes.size() <= mad::kBytes);
+  Require(mad::IsSubnetClass(kind) == (agents_.at(agent).qpn == 0),
+          "class %#x is not for the QP of this agent", kind);
+  Require(
+      is_long ? message.bytes.size() >= mad::DataStart(kind) : message.bytes.size() <= mad::kBytes,
+      "a datagram of this class cannot have %d bytes", message.bytes.size());
   if (!mad::IsResponse(head)) head.set_agent(agent);
   std::copy_n(fw::AsBytes(head).begin(), mad::kHeaderBytes, message.bytes.begin());
-  if (kind == mad::kDirectRouted) Require(head.hop_count() < sizeof(mad::Data));
+  if (kind == mad::kDirectRouted)
+    Require(head.hop_count() < sizeof(mad::Data), "a directed route has at most 63 hops");
   if (is_long) {
     Outgoing& added = outgoing_.emplace_back(
         Outgoing{agent, std::move(message), timeout, std::max(retries, kRmppRetries)});

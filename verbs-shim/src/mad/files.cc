@@ -30,7 +30,7 @@ MadAgents::Agent AgentOf(const Request& request, uint32_t oui) {
 MadFile::MadFile(Hca& hca, UniqueFd& theirs)
     : SocketFile(kDeviceMode, theirs), hca_(hca), agents_(hca.kernel.connections().AgentsOf(hca)) {
   UniqueFd copy(fcntl(ours_.get(), F_DUPFD_CLOEXEC, 0));
-  Require(copy.valid(), EMFILE);
+  Require(copy.valid(), EMFILE, "too many files are open");
   bell_ = std::make_shared<PrivateFd>(std::move(copy));
 }
 
@@ -41,7 +41,7 @@ MadFile::~MadFile() {
 void MadFile::Control(uint32_t request, uint64_t argument) {
   const UserMemory& user = hca_.kernel.user;
   if (request == IB_USER_MAD_ENABLE_PKEY) {
-    Require(!has_had_agents_);
+    Require(!has_had_agents_, "P_Key indexes must be enabled before any agent is registered");
     has_pkey_index_ = true;
   } else if (request == IB_USER_MAD_REGISTER_AGENT) {
     const auto in = user.Read<ib_user_mad_reg_req>(argument);
@@ -51,22 +51,22 @@ void MadFile::Control(uint32_t request, uint64_t argument) {
     if ((in.flags & ~IB_USER_MAD_REG_FLAGS_CAP) != 0) {
       in.flags = IB_USER_MAD_REG_FLAGS_CAP;
       user.Write(argument, fw::AsBytes(in));
-      Fail(EINVAL);
+      Refuse(EINVAL, "the registration has unknown flags");
     }
     if (in.flags & IB_USER_MAD_USER_RMPP) in.rmpp_version = 0;
     if (!has_had_agents_) has_pkey_index_ = true;
     Register(argument, AgentOf(in, in.oui));
   } else {
-    Require(request == IB_USER_MAD_UNREGISTER_AGENT, ENOTTY);
+    Require(request == IB_USER_MAD_UNREGISTER_AGENT, ENOTTY, "umad has no ioctl %#x", request);
     const auto id = user.Read<uint32_t>(argument);
-    Require(id < numbers_.size() && numbers_[id] != 0);
+    Require(id < numbers_.size() && numbers_[id] != 0, "agent %d is not registered", id);
     agents_.Unregister(std::exchange(numbers_[id], 0));
   }
 }
 
 void MadFile::Register(uint64_t id_address, MadAgents::Agent agent) {
   const auto id = static_cast<uint32_t>(std::ranges::find(numbers_, 0U) - numbers_.begin());
-  Require(id < numbers_.size(), ENOMEM);
+  Require(id < numbers_.size(), ENOMEM, "a descriptor has at most %d agents", numbers_.size());
   hca_.kernel.user.Write(id_address, fw::AsBytes(id));
   agent.receive = std::bind_front(&MadFile::Queue, this, id);
   numbers_[id] = agents_.Register(std::move(agent));
@@ -76,12 +76,14 @@ void MadFile::Register(uint64_t id_address, MadAgents::Agent agent) {
 void MadFile::Ring(const Bell& bell) { send(bell->get(), "!", 1, MSG_DONTWAIT | MSG_NOSIGNAL); }
 
 MadFile::Bell MadFile::Send(uint64_t bytes, size_t size) {
-  Require(size >= header_size() + mad::kRmppHeaderEnd && size <= SSIZE_MAX);
-  Require(!hca_.has_failed(), ENODEV);
+  Require(size >= header_size() + mad::kRmppHeaderEnd && size <= SSIZE_MAX,
+          "the datagram is shorter than its headers");
+  Require(!hca_.has_failed(), ENODEV, "the adapter has failed");
   std::vector<uint8_t> all(size);
   hca_.kernel.user.Read(bytes, all);
   const auto header = fw::Load<ib_user_mad_hdr_old>(all.data());
-  Require(header.id < numbers_.size() && numbers_[header.id] != 0, EIO);
+  Require(header.id < numbers_.size() && numbers_[header.id] != 0, EIO,
+          "agent %d is not registered", header.id);
   all.erase(all.begin(), all.begin() + static_cast<ptrdiff_t>(header_size()));
   const cm::Path path = {.dgid = fw::Load<Gid>(header.gid),
                          .dlid = fw::Be16(header.lid),
@@ -121,20 +123,20 @@ void MadFile::Queue(uint32_t id, const MadAgents::Message& message, int error) {
 
 // A message that does not fit stays, and its first packet tells the program how long it is.
 size_t MadFile::Read(int fd, uint64_t bytes, size_t size) {
-  Require(size >= header_size());
+  Require(size >= header_size(), "the buffer has no room for a header");
   const absl::Cleanup take_token = [&] {
     if (char token = 0; waiting_.empty()) recv(fd, &token, 1, MSG_DONTWAIT);
   };
-  Require(!waiting_.empty(), EAGAIN);
+  if (waiting_.empty()) Answer(EAGAIN);
   const auto& [header, message] = waiting_.front();
   const size_t length = header.length;
   const size_t given = size >= length ? message.size() : mad::kBytes;
-  Require(size >= header_size() + given);
+  Require(size >= header_size() + given, "the buffer has no room for a datagram");
   std::vector<uint8_t> all(header_size() + given);
   std::copy_n(message.begin(), given,
               std::copy_n(fw::AsBytes(header).begin(), header_size(), all.begin()));
   hca_.kernel.user.Write(bytes, all);
-  Require(size >= length, ENOSPC);
+  if (size < length) Answer(ENOSPC);
   waiting_.pop_front();
   return length;
 }

@@ -42,7 +42,7 @@ void FailAsAnothers() {
 // The program's copies of its descriptor, and its mappings, share one lock. Ours is another opening
 // of the file, which can take that lock only when they are all gone.
 Context::Context(Hca& adapter, UniqueFd& theirs) : hca(adapter) {
-  Require(!hca.has_failed(), EIO);
+  Require(!hca.has_failed(), EIO, "the adapter has failed");
   theirs =
       Check(internal::MakeMemoryFile("wick-uverbs", kFileBytes + kFirstVerbsMinor + hca.index));
   if (flock(theirs.get(), LOCK_SH) != 0) Fail(errno);
@@ -107,7 +107,7 @@ bool Context::IsReleased() const { return flock(ours_.get(), LOCK_EX | LOCK_NB) 
 void Context::Ioctl(int fd, uint64_t argument) { Request(*this, fd, argument).Run(); }
 
 void Context::Write(int /*fd*/, uint64_t /*bytes*/, size_t size) {
-  Require(size >= sizeof(ib_uverbs_cmd_hdr));
+  Require(size >= sizeof(ib_uverbs_cmd_hdr), "the write is shorter than a command's header");
   Fail(EOPNOTSUPP, "verbs commands must come by ioctl; use rdma-core 32 or later");
 }
 
@@ -130,7 +130,7 @@ void Context::Remove(uint32_t handle) {
 }
 
 void Context::EnableDevx() {
-  Require(hca.caps().log_max_uctx() != 0);
+  Require(hca.caps().log_max_uctx() != 0, EOPNOTSUPP, "the adapter offers no DevX");
   uid = hca.Create(fw::CreateUctx(), user_context_).uid();
 }
 
@@ -144,13 +144,13 @@ uint8_t* Context::TakePagesFor(Dm& dm) {
     dm.first_page = (at - kFirst) / fw::kPageSize;
     return pages_.bytes() + at;
   }
-  Fail(ENOMEM);
+  Refuse(ENOMEM, "the context has no room left to map device memory");
 }
 
 std::shared_ptr<Uar> Context::NewUar() {
   if (is_inherited_) FailAsAnothers();
   const size_t slot = std::ranges::find_if(uars_, &std::weak_ptr<Uar>::expired) - uars_.begin();
-  Require(slot < kMaxUars, ENOMEM);
+  Require(slot < kMaxUars, ENOMEM, "a context has at most %d UAR pages", kMaxUars);
   uars_.resize(std::max(uars_.size(), slot + 1));
   auto uar = std::make_shared<Uar>(hca, uid, slot,
                                    pages_.bytes() + kFirstUarOffset + slot * fw::kPageSize);
@@ -167,7 +167,7 @@ std::shared_ptr<Uar> Context::FindUar(uint32_t index) const {
   for (const std::weak_ptr<Uar>& each : uars_) {
     if (auto uar = each.lock(); uar && uar->page.index() == index) return uar;
   }
-  Fail(EINVAL);
+  Refuse(EINVAL, "UAR page %#x is not one of this context's", index);
 }
 
 }  // namespace wick::shim

@@ -8,7 +8,8 @@ constexpr uint32_t kTargetToInit =
 constexpr uint32_t kTargetToRtr = IBV_QP_STATE | IBV_QP_MIN_RNR_TIMER | IBV_QP_AV | IBV_QP_PATH_MTU;
 
 void CreateTarget(Request& request, const ib_uverbs_modify_qp& in, QueuePair& qp) {
-  Require(request.SizeOf(UVERBS_ATTR_UHW_OUT) >= offsetof(mlx5_ib_modify_qp_resp, ece_options));
+  Require(request.SizeOf(UVERBS_ATTR_UHW_OUT) >= offsetof(mlx5_ib_modify_qp_resp, ece_options),
+          "the reply has no room");
   const auto context = fw::DctContext(*qp.dc_target)
                            .set_min_rnr_nak(in.min_rnr_timer)
                            .set_mtu(in.path_mtu)
@@ -25,7 +26,7 @@ void CreateTarget(Request& request, const ib_uverbs_modify_qp& in, QueuePair& qp
 
 void PrepareDcTarget(const mlx5_ib_create_qp& wanted, QueuePair& qp) {
   constexpr uint8_t kScatter64 = 2;
-  Require(qp.srq != nullptr);
+  Require(qp.srq != nullptr, "a DC target needs an SRQ");
   const bool scatters =
       (wanted.flags & MLX5_QP_FLAG_SCATTER_CQE) != 0 && qp.receive_cq->entry_bytes == 128;
   qp.dc_target = fw::DctContext()
@@ -40,7 +41,8 @@ void PrepareDcTarget(const mlx5_ib_create_qp& wanted, QueuePair& qp) {
 
 void ModifyDcTarget(Request& request, const ib_uverbs_modify_qp& in, QueuePair& qp) {
   if (qp.state == IBV_QPS_RESET) {
-    Require(in.qp_state == IBV_QPS_INIT && in.attr_mask == kTargetToInit && in.port_num == 1);
+    Require(in.qp_state == IBV_QPS_INIT && in.attr_mask == kTargetToInit && in.port_num == 1,
+            "from RESET, a DC target goes to INIT, with port 1, a P_Key index and access flags");
     const bool atomics = (in.qp_access_flags & IBV_ACCESS_REMOTE_ATOMIC) != 0;
     qp.dc_target->set_port(1)
         .set_pkey_index(in.pkey_index)
@@ -49,14 +51,17 @@ void ModifyDcTarget(Request& request, const ib_uverbs_modify_qp& in, QueuePair& 
         .set_rae(atomics)
         .set_atomic_mode(atomics ? fw::kAtomicMode8Bytes : 0);
   } else {
-    Require(qp.state == IBV_QPS_INIT && in.qp_state == IBV_QPS_RTR && in.attr_mask == kTargetToRtr);
+    Require(
+        qp.state == IBV_QPS_INIT && in.qp_state == IBV_QPS_RTR && in.attr_mask == kTargetToRtr,
+        "a DC target goes on only from INIT to RTR, with an address, a path MTU and an RNR timer");
     CreateTarget(request, in, qp);
   }
   qp.state = static_cast<ibv_qp_state>(in.qp_state);
 }
 
 void QueryDcTarget(const QueuePair& qp, uint32_t mask, ib_uverbs_query_qp_resp& out) {
-  Require((mask & ~(kTargetToInit | kTargetToRtr)) == 0 && qp.state == IBV_QPS_RTR);
+  Require((mask & ~(kTargetToInit | kTargetToRtr)) == 0 && qp.state == IBV_QPS_RTR,
+          "a DC target can be queried only in RTR, and for the attributes that it was given");
   const fw::DctContext context =
       qp.hca.Call(fw::QueryDct().set_uid(qp.uid).set_dctn(qp.number)).dctc();
   out.qp_state = out.cur_qp_state = IBV_QPS_RTR;

@@ -10,14 +10,17 @@ void NewDm(Request& request) {
   const auto length = request.In<uint64_t>(UVERBS_ATTR_ALLOC_DM_LENGTH);
   const auto type =
       request.InOr<uint64_t>(MLX5_IB_ATTR_ALLOC_DM_REQ_TYPE, MLX5_IB_UAPI_DM_TYPE_MEMIC);
-  Require(type == MLX5_IB_UAPI_DM_TYPE_MEMIC && hca.device_memory_bytes() != 0, EOPNOTSUPP);
+  Require(type == MLX5_IB_UAPI_DM_TYPE_MEMIC && hca.device_memory_bytes() != 0, EOPNOTSUPP,
+          "the adapter has no device memory of that type");
   // Every block starts a page.
   Require(length != 0 && length <= hca.device_memory_bytes() &&
-          request.In<uint32_t>(UVERBS_ATTR_ALLOC_DM_ALIGNMENT) <= fw::kPageShift);
+              request.In<uint32_t>(UVERBS_ATTR_ALLOC_DM_ALIGNMENT) <= fw::kPageShift,
+          "the length must be from 1 to %d, and the alignment at most a page",
+          hca.device_memory_bytes());
 
   const auto dm = std::make_shared<Dm>(hca);
   auto block = hca.channel.AllocateDeviceMemory(length);
-  Require(!absl::IsResourceExhausted(block.status()), ENOMEM);
+  Require(!absl::IsResourceExhausted(block.status()), ENOMEM, "too little device memory is free");
   dm->block = Check(std::move(block));
   hca.backend().PlaceDeviceMemory(dm->block->bar_offset, request.context.TakePagesFor(*dm));
   request.SetValue(UVERBS_ATTR_ALLOC_DM_HANDLE, request.Add(dm));
@@ -41,11 +44,13 @@ void NewDmMr(Request& request) {
   const auto length = request.In<uint64_t>(UVERBS_ATTR_REG_DM_MR_LENGTH);
   const auto access = static_cast<uint32_t>(
       request.Flags(UVERBS_ATTR_REG_DM_MR_ACCESS_FLAGS, kRights | IB_UVERBS_ACCESS_ZERO_BASED));
-  Require((access & IB_UVERBS_ACCESS_ZERO_BASED) != 0);
+  Require((access & IB_UVERBS_ACCESS_ZERO_BASED) != 0,
+          "a region of device memory needs IBV_ACCESS_ZERO_BASED");
   CheckAccess(request.hca, access);
   mr->device_memory = request.ObjectIn<Dm>(UVERBS_ATTR_REG_DM_MR_DM_HANDLE);
   const internal::DeviceBlock& block = *mr->device_memory->block;
-  Require(offset <= block.size && length <= block.size - offset);
+  Require(offset <= block.size && length <= block.size - offset,
+          "the region reaches outside the device memory");
   mr->shape = {request.ObjectIn<Pd>(UVERBS_ATTR_REG_DM_MR_PD_HANDLE), 0, length, 0, access};
   mr->region = Check(request.hca.channel.RegisterDeviceMemory(
       *mr->shape.pd->domain, block, offset, length, static_cast<Access>(access & kRights)));

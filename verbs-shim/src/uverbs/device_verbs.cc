@@ -5,6 +5,7 @@
 #include "absl/strings/str_split.h"
 #include "uverbs/clock_pages.h"
 #include "uverbs/raw_packet.h"
+#include "wick/link_modes.h"
 
 namespace wick::shim {
 namespace {
@@ -14,10 +15,11 @@ constexpr uint64_t kCoreSupport = IB_UVERBS_CORE_SUPPORT_OPTIONAL_MR_ACCESS;
 void GetContext(Request& request) {
   const auto wanted =
       request.DriverIn<mlx5_ib_alloc_ucontext_req_v2>(sizeof(mlx5_ib_alloc_ucontext_req));
-  Require(!request.context.description);
-  Require((wanted.flags & ~MLX5_IB_ALLOC_UCTX_DEVX) == 0 && wanted.comp_mask == 0, EOPNOTSUPP);
-  if ((wanted.lib_caps & MLX5_LIB_CAP_DYN_UAR) == 0 || wanted.max_cqe_version == 0)
-    Fail(EOPNOTSUPP);
+  Require(!request.context.description, "the descriptor has a context already");
+  Require((wanted.flags & ~MLX5_IB_ALLOC_UCTX_DEVX) == 0 && wanted.comp_mask == 0, EOPNOTSUPP,
+          "Wick lacks a feature that the context asks for");
+  Require((wanted.lib_caps & MLX5_LIB_CAP_DYN_UAR) != 0 && wanted.max_cqe_version != 0, EOPNOTSUPP,
+          "libmlx5 is too old to use dynamic UARs and CQE version 1");
   request.OutPart(UVERBS_ATTR_GET_CONTEXT_NUM_COMP_VECTORS, fw::AsBytes(CompletionVectors()));
   request.OutPart(UVERBS_ATTR_GET_CONTEXT_CORE_SUPPORT, fw::AsBytes(kCoreSupport));
   const mlx5_ib_alloc_ucontext_resp description = DescribeContext(request.hca);
@@ -44,7 +46,7 @@ void NewAsyncFile(Request& request) {
 
 void NewUar(Request& request) {
   Require(request.In<uint64_t>(MLX5_IB_ATTR_UAR_OBJ_ALLOC_TYPE) <= MLX5_IB_UAPI_UAR_ALLOC_TYPE_NC,
-          EOPNOTSUPP);
+          EOPNOTSUPP, "Wick lacks that type of UAR");
   const std::shared_ptr<Uar> uar = request.context.NewUar();
   request.SetValue(MLX5_IB_ATTR_UAR_OBJ_ALLOC_HANDLE, request.Add(uar));
   request.Out(MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_OFFSET, Context::OffsetOf(*uar));
@@ -149,7 +151,7 @@ mlx5_ib_query_device_resp DescribeCompletions(const fw::GeneralCaps& caps) {
 
 void QueryDeviceFully(Request& request, const ib_uverbs_ex_query_device& in,
                       ib_uverbs_ex_query_device_resp& out) {
-  Require(in.comp_mask == 0 && in.reserved == 0);
+  Require(in.comp_mask == 0 && in.reserved == 0, "a reserved field is set");
   QueryDevice(request, {}, out.base);
   out.response_length = std::min(sizeof(out), request.SizeOf(UVERBS_ATTR_CORE_OUT));
   if (request.hca.has_paging()) DescribePaging(request.hca, out);
@@ -165,9 +167,21 @@ void QueryDeviceFully(Request& request, const ib_uverbs_ex_query_device& in,
   request.DriverOut(driver);
 }
 
+fw::Ptys ReadLink(const Hca& hca) {
+  const uint8_t protocol = hca.port.is_ethernet() ? fw::kProtocolEthernet : fw::kProtocolInfiniBand;
+  return hca.ReadRegister(fw::RegisterId::kPtys, fw::Ptys().set_proto_mask(protocol));
+}
+
+void DescribeRate(const Hca& hca, ib_uverbs_query_port_resp& out) {
+  // What Linux says of an Ethernet link that is down.
+  constexpr internal::mad::LinkRate kFourLanesOfQdr = {4, 2};
+  const fw::Ptys link = ReadLink(hca);
+  const auto rate = internal::OperatingRate(link).value_or(kFourLanesOfQdr);
+  out.active_width = internal::WidthCode(rate);
+  out.active_speed = hca.port.is_ethernet() ? internal::SpeedCode(rate) : link.ib_proto_oper();
+}
+
 void DescribeInfiniBand(const Hca& hca, ib_uverbs_query_port_resp& out) {
-  // The widths 1X, 2X, 4X, 8X and 12X, by their bit in the register.
-  constexpr uint8_t kWidths[] = {1, 16, 2, 4, 8};
   const fw::HcaVportContext port = hca.Call(fw::QueryHcaVportContext()).hca_vport_context();
   out.port_cap_flags = port.cap_mask1();
   out.bad_pkey_cntr = port.pkey_violation_counter();
@@ -175,18 +189,14 @@ void DescribeInfiniBand(const Hca& hca, ib_uverbs_query_port_resp& out) {
   out.lmc = port.lmc();
   out.subnet_timeout = port.subnet_timeout();
   out.phys_state = port.port_physical_state();
-  const auto link =
-      hca.ReadRegister(fw::RegisterId::kPtys, fw::Ptys().set_proto_mask(fw::kProtocolInfiniBand));
-  out.active_width = kWidths[std::countr_zero(link.ib_link_width_oper() | 1U << 4)];
-  out.active_speed = link.ib_proto_oper();
   // The register counts lanes, and verbs give a code.
   out.max_vl_num =
       internal::Log2(hca.ReadRegister(fw::RegisterId::kPvlc, fw::Pvlc()).vl_hw_cap()) + 1;
 }
 
 void QueryPort(Request& request, const ib_uverbs_query_port& in, ib_uverbs_query_port_resp& out) {
-  constexpr uint8_t kLinkUp = 5, kDisabled = 3, kWidth4x = 2, kSpeedEdr = 32;
-  Require(in.port_num == 1);
+  constexpr uint8_t kLinkUp = 5, kDisabled = 3;
+  Require(in.port_num == 1, "the adapter has only port 1");
   const Hca& hca = request.hca;
   const PortInfo port = hca.port.Query();
   out.state = static_cast<uint8_t>(port.state);
@@ -202,22 +212,36 @@ void QueryPort(Request& request, const ib_uverbs_query_port& in, ib_uverbs_query
   if (port.ethernet) {
     out.port_cap_flags = IB_UVERBS_PCF_IP_BASED_GIDS;
     out.phys_state = port.state == fw::PortState::kActive ? kLinkUp : kDisabled;
-    out.active_width = kWidth4x;
-    out.active_speed = kSpeedEdr;
   } else {
     DescribeInfiniBand(hca, out);
   }
+  DescribeRate(hca, out);
   out.port_cap_flags |= IB_UVERBS_PCF_CM_SUP;
 }
 
 void QueryPortFully(Request& request) {
-  Require(request.In<uint64_t>(UVERBS_ATTR_QUERY_PORT_PORT_NUM) == 1);
-  Require(request.SizeOf(UVERBS_ATTR_QUERY_PORT_RESP) >= sizeof(ib_uverbs_query_port_resp));
+  Require(request.In<uint64_t>(UVERBS_ATTR_QUERY_PORT_PORT_NUM) == 1,
+          "the adapter has only port 1");
+  Require(request.SizeOf(UVERBS_ATTR_QUERY_PORT_RESP) >= sizeof(ib_uverbs_query_port_resp),
+          "the reply has no room");
   ib_uverbs_query_port in{};
   in.port_num = 1;
   ib_uverbs_query_port_resp_ex out{};
   QueryPort(request, in, out.legacy_resp);
+  if (!request.hca.port.is_ethernet()) {
+    out.port_cap_flags2 =
+        request.hca.Call(fw::QueryHcaVportContext()).hca_vport_context().cap_mask2();
+  }
   request.OutPart(UVERBS_ATTR_QUERY_PORT_RESP, fw::AsBytes(out));
+}
+
+// In units of 100 Mb/s.
+void QueryPortSpeed(Request& request) {
+  constexpr uint16_t kPortAttribute = 0, kSpeedAttribute = 1;
+  Require(request.In<uint64_t>(kPortAttribute) == 1, "the adapter has only port 1");
+  const auto rate = internal::OperatingRate(ReadLink(request.hca));
+  const bool is_up = rate && request.hca.port.Query().state != fw::PortState::kDown;
+  request.Out(kSpeedAttribute, static_cast<uint64_t>(is_up ? rate->signal_gbps() * 10 : 0));
 }
 
 ib_uverbs_gid_entry GidAt(const Hca& hca, uint32_t index) {
@@ -232,9 +256,10 @@ void QueryGid(Request& request) {
   const Port& port = request.hca.port;
   request.Flags(UVERBS_ATTR_QUERY_GID_ENTRY_FLAGS, 0);
   const auto index = request.In<uint64_t>(UVERBS_ATTR_QUERY_GID_ENTRY_GID_INDEX);
-  Require(request.In<uint64_t>(UVERBS_ATTR_QUERY_GID_ENTRY_PORT) == 1 &&
-          index < port.gid_table_size());
-  Require(index < port.gids().size(), ENODATA);
+  Require(
+      request.In<uint64_t>(UVERBS_ATTR_QUERY_GID_ENTRY_PORT) == 1 && index < port.gid_table_size(),
+      "the adapter has only port 1, with %d GIDs", port.gid_table_size());
+  if (index >= port.gids().size()) Answer(ENODATA);
   request.Out(UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY, GidAt(request.hca, index));
 }
 
@@ -243,7 +268,8 @@ void QueryGids(Request& request) {
   const auto stride = request.In<uint64_t>(UVERBS_ATTR_QUERY_GID_TABLE_ENTRY_SIZE);
   const uint64_t count = request.hca.port.gids().size();
   std::vector<uint8_t> table(request.SizeOf(UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES));
-  Require(stride != 0 && table.size() % stride == 0 && table.size() / stride >= count);
+  Require(stride != 0 && table.size() % stride == 0 && table.size() / stride >= count,
+          "the table has no room for %d entries", count);
   for (uint32_t i = 0; i < count; ++i) {
     const ib_uverbs_gid_entry entry = GidAt(request.hca, i);
     std::memcpy(&table[i * stride], &entry, std::min<size_t>(stride, sizeof(entry)));
@@ -254,7 +280,8 @@ void QueryGids(Request& request) {
 
 // All that it could tell is about a switch in the adapter.
 void QuerySwitchPort(Request& request) {
-  Require(request.In<uint32_t>(MLX5_IB_ATTR_QUERY_PORT_PORT_NUM) == 1);
+  Require(request.In<uint32_t>(MLX5_IB_ATTR_QUERY_PORT_PORT_NUM) == 1,
+          "the adapter has only port 1");
   request.OutPart(MLX5_IB_ATTR_QUERY_PORT, {});
 }
 
@@ -262,6 +289,7 @@ constexpr Method kDeviceMethods[] = {
     {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT, 2, 2, GetContext, Needs::kNothing},
     {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_CONTEXT, 2, 1, QueryContext},
     {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_PORT, 2, 0, QueryPortFully},
+    {UVERBS_OBJECT_DEVICE, kQueryPortSpeed, 2, 0, QueryPortSpeed},
     {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_ENTRY, 4, 0, QueryGid},
     {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_TABLE, 4, 0, QueryGids},
     {UVERBS_OBJECT_DEVICE, MLX5_IB_METHOD_QUERY_PORT, 0, 2, QuerySwitchPort},

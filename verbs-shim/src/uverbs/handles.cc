@@ -9,7 +9,7 @@ constinit Handles handles;
 uint32_t Handles::Add(Object& object) {
   if (free_ == nullptr) free_ = new std::vector<uint32_t>;
   if (free_->empty()) {
-    Require(next_ < kChunks * kChunkSize, ENOMEM);
+    Require(next_ < kChunks * kChunkSize, ENOMEM, "the process has too many objects");
     if (next_ % kChunkSize == 0) chunks_[next_ / kChunkSize] = new Chunk{};
     free_->push_back(next_++);
   }

@@ -30,16 +30,18 @@ void Register(Mr& mr, const Mr::Shape& shape) {
   const bool is_paged = (shape.access & IB_UVERBS_ACCESS_ON_DEMAND) != 0;
   const internal::Domain& domain = *shape.pd->domain;
   if (is_paged && shape.address == 0 && shape.length == UINT64_MAX) {
-    Require(shape.start == 0);
+    Require(shape.start == 0, "an implicit region must start at address 0");
     mr.region =
         Check(Check(internal::Pager::Of(hca.state))->RegisterImplicit(domain.number, access));
     mr.shape = shape;
     return;
   }
   const uint64_t end = shape.address + shape.length;
-  Require(end > shape.address && end <= UINT64_MAX - fw::kPageSize);
-  Require((shape.address ^ shape.start) % fw::kPageSize == 0);
-  Require(end <= uint64_t{1} << 47, EFAULT);
+  Require(end > shape.address && end <= UINT64_MAX - fw::kPageSize,
+          "the range is empty, or wraps around");
+  Require((shape.address ^ shape.start) % fw::kPageSize == 0,
+          "the address and the IOVA must have the same offset in their page");
+  Require(end <= uint64_t{1} << 47, EFAULT, "the range is not in user memory");
   if (is_paged) {
     mr.region =
         Check(Check(internal::Pager::Of(hca.state))
@@ -47,7 +49,7 @@ void Register(Mr& mr, const Mr::Shape& shape) {
   } else {
     const absl::Status pinned = hca.channel.Reregister(
         mr.region, domain, PointerAt<void>(shape.address), shape.length, access, shape.start);
-    Require(!absl::IsInvalidArgument(pinned), EFAULT);
+    Require(!absl::IsInvalidArgument(pinned), EFAULT, "%s", pinned.message());
     Check(pinned);
   }
   mr.shape = shape;
@@ -62,10 +64,11 @@ void NewMr(Request& request, const ib_uverbs_reg_mr& in, ib_uverbs_reg_mr_resp& 
 }
 
 void ChangeMr(Request& request, const ib_uverbs_rereg_mr& in, ib_uverbs_rereg_mr_resp& out) {
-  Require(in.flags != 0);
-  Require((in.flags & ~IBV_REREG_MR_FLAGS_SUPPORTED) == 0, EOPNOTSUPP);
+  Require(in.flags != 0, "no flag says what to change");
+  Require((in.flags & ~IBV_REREG_MR_FLAGS_SUPPORTED) == 0, EOPNOTSUPP, "the flags %#x are unknown",
+          in.flags);
   const std::shared_ptr<Mr> mr = request.Find<Mr>(in.mr_handle, ENOENT);
-  Require(!mr->device_memory);
+  Require(!mr->device_memory, "a region of device memory cannot be changed");
   Mr::Shape shape = mr->shape;
   if (in.flags & IBV_REREG_MR_CHANGE_PD) shape.pd = request.Find<Pd>(in.pd_handle);
   if (in.flags & IBV_REREG_MR_CHANGE_ACCESS) shape.access = in.access_flags;
@@ -95,9 +98,10 @@ void Advise(Request& request) {
   const bool waits =
       request.Flags(UVERBS_ATTR_ADVISE_MR_FLAGS, IB_UVERBS_ADVISE_MR_FLAG_FLUSH) != 0;
   const size_t size = request.SizeOf(UVERBS_ATTR_ADVISE_MR_SGE_LIST);
-  Require(size != 0 && size % sizeof(ib_uverbs_sge) == 0);
+  Require(size != 0 && size % sizeof(ib_uverbs_sge) == 0,
+          "the list of ranges is empty or cut short");
   Require(request.hca.has_paging() && advice <= IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT,
-          EOPNOTSUPP);
+          EOPNOTSUPP, "the advice is unknown, or on-demand paging is off");
   static_assert(static_cast<int>(Advice::kWrite) == IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE);
   std::vector<ib_uverbs_sge> ranges(size / sizeof(ib_uverbs_sge));
   request.Read(UVERBS_ATTR_ADVISE_MR_SGE_LIST, {reinterpret_cast<uint8_t*>(ranges.data()), size});
@@ -106,9 +110,9 @@ void Advise(Request& request) {
     const absl::Status status =
         pager->Prefetch(pd->domain->number, {range.lkey, range.addr, range.length},
                         {static_cast<Advice>(advice), waits});
-    Require(!absl::IsNotFound(status), ENOENT);
-    Require(!absl::IsPermissionDenied(status), EPERM);
-    Require(!absl::IsInvalidArgument(status), EFAULT);
+    Require(!absl::IsNotFound(status), ENOENT, "%s", status.message());
+    Require(!absl::IsPermissionDenied(status), EPERM, "%s", status.message());
+    Require(!absl::IsInvalidArgument(status), EFAULT, "%s", status.message());
     Check(status);
   }
   if (!waits) request.hca.backend().Wake();
@@ -119,8 +123,8 @@ void NewMw(Request& request, const ib_uverbs_alloc_mw& in, ib_uverbs_alloc_mw_re
   const auto wanted = request.DriverIn<mlx5_ib_alloc_mw>();
   const auto mw = std::make_shared<Mw>(request.hca);
   mw->pd = request.Find<Pd>(in.pd_handle);
-  Require(in.mw_type == IBV_MW_TYPE_1 || in.mw_type == IBV_MW_TYPE_2);
-  Require(wanted.comp_mask == 0, EOPNOTSUPP);
+  Require(in.mw_type == IBV_MW_TYPE_1 || in.mw_type == IBV_MW_TYPE_2, "a window is of type 1 or 2");
+  Require(wanted.comp_mask == 0, EOPNOTSUPP, "Wick lacks a feature that the window asks for");
   const fw::CreateMkey command = internal::FreeIndirectKey(mw->pd->domain->number, wanted.num_klms,
                                                            in.mw_type == IBV_MW_TYPE_2);
   out.rkey = request.hca.Create(command, mw->key).mkey_index() << 8;
@@ -152,8 +156,12 @@ constexpr Command kMemoryCommands[] = {
 void CheckAccess(const Hca& hca, uint32_t access) {
   constexpr uint32_t kKnown = (IB_UVERBS_ACCESS_HUGETLB << 1) - 1;
   constexpr uint32_t kChanges = IB_UVERBS_ACCESS_REMOTE_WRITE | IB_UVERBS_ACCESS_REMOTE_ATOMIC;
-  Require((access & ~(kKnown | IB_UVERBS_ACCESS_OPTIONAL_RANGE)) == 0);
-  Require((access & kChanges) == 0 || (access & IB_UVERBS_ACCESS_LOCAL_WRITE) != 0);
+  constexpr uint32_t kFlushes = 3 << 8;  // Newer than the headers of Debian 12.
+  Require((access & kFlushes) == 0, EOPNOTSUPP, "the adapter lacks RDMA FLUSH");
+  Require((access & ~(kKnown | IB_UVERBS_ACCESS_OPTIONAL_RANGE)) == 0,
+          "the access flags %#x have unknown bits", access);
+  Require((access & kChanges) == 0 || (access & IB_UVERBS_ACCESS_LOCAL_WRITE) != 0,
+          "remote writes and atomics need IBV_ACCESS_LOCAL_WRITE too");
   if ((access & IB_UVERBS_ACCESS_ON_DEMAND) != 0 && !hca.has_paging()) {
     Fail(EOPNOTSUPP, "on-demand paging is off; " + hca.info().paging_notes);
   }

@@ -16,6 +16,32 @@ struct Transition {
   uint32_t required = 0, optional = 0;
 };
 
+const char* NameOf(ibv_qp_state state) {
+  constexpr const char* kNames[] = {"RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR"};
+  return state < std::size(kNames) ? kNames[state] : "an unknown state";
+}
+
+std::string AttributeNames(uint32_t mask) {
+  // clang-format off
+  constexpr const char* kByBit[] = {
+      "STATE", "CUR_STATE", "EN_SQD_ASYNC_NOTIFY", "ACCESS_FLAGS", "PKEY_INDEX", "PORT", "QKEY",
+      "AV", "PATH_MTU", "TIMEOUT", "RETRY_CNT", "RNR_RETRY", "RQ_PSN", "MAX_QP_RD_ATOMIC",
+      "ALT_PATH", "MIN_RNR_TIMER", "SQ_PSN", "MAX_DEST_RD_ATOMIC", "PATH_MIG_STATE", "CAP",
+      "DEST_QPN"};
+  // clang-format on
+  std::string names;
+  for (size_t bit = 0; bit < std::size(kByBit); ++bit) {
+    if ((mask >> bit & 1) != 0)
+      absl::StrAppendFormat(&names, "%sIBV_QP_%s", names.empty() ? "" : " | ", kByBit[bit]);
+  }
+  return names;
+}
+
+[[noreturn]] void RefuseTransition(ibv_qp_state from, ibv_qp_state to) {
+  Require(from != IBV_QPS_RTS || to != IBV_QPS_SQD, EOPNOTSUPP, "Wick lacks the SQD state");
+  Refuse(EINVAL, "a QP cannot go from %s to %s", NameOf(from), NameOf(to));
+}
+
 // A DC initiator has no peer and serves none.
 Transition FindDcTransition(ibv_qp_state from, ibv_qp_state to) {
   constexpr uint32_t kInitial = IBV_QP_PKEY_INDEX | IBV_QP_PORT;
@@ -29,7 +55,7 @@ Transition FindDcTransition(ibv_qp_state from, ibv_qp_state to) {
     return {fw::Rtr2RtsQp::kOpcode, IBV_QP_SQ_PSN | kRetrying, IBV_QP_MIN_RNR_TIMER};
   }
   if (is(IBV_QPS_RTS, IBV_QPS_RTS)) return {fw::Rts2RtsQp::kOpcode, 0, IBV_QP_MIN_RNR_TIMER};
-  Fail(EINVAL);
+  RefuseTransition(from, to);
 }
 
 // The specification's table of what each transition takes, for each type of QP.
@@ -57,7 +83,7 @@ Transition FindTransition(ib_uverbs_qp_type type, ibv_qp_state from, ibv_qp_stat
   }
   if (is(IBV_QPS_RTS, IBV_QPS_RTS)) return {fw::Rts2RtsQp::kOpcode, 0, running};
   if (is(IBV_QPS_SQE, IBV_QPS_RTS)) return {fw::SqErr2RtsQp::kOpcode, 0, IBV_QP_CUR_STATE | rights};
-  Fail(EINVAL);
+  RefuseTransition(from, to);
 }
 
 ib_uverbs_ah_attr AddressOf(const ib_uverbs_qp_dest& in) {
@@ -80,17 +106,30 @@ uint32_t FlowOf(uint32_t qpn, uint32_t peer) {
   return (flow ^ flow >> 40) & 0xfffff;
 }
 
+void CheckMask(const Transition& transition, uint32_t mask, ibv_qp_state from, ibv_qp_state to) {
+  const uint32_t missing = transition.required & ~mask;
+  const uint32_t excess = mask & ~(transition.required | transition.optional | IBV_QP_STATE);
+  if (missing == 0 && excess == 0) return;
+  Refuse(EINVAL, "from %s to %s, this type of QP %s %s", NameOf(from), NameOf(to),
+         missing != 0 ? "needs" : "does not take", AttributeNames(missing != 0 ? missing : excess));
+}
+
 void CheckValues(const Hca& hca, const ib_uverbs_modify_qp& in) {
-  const auto holds = [&](uint32_t attribute, bool rule) {
-    Require((in.attr_mask & attribute) == 0 || rule);
+  const auto within = [&](uint32_t attribute, uint32_t value, uint32_t low, uint32_t high) {
+    if ((in.attr_mask & attribute) == 0 || (value >= low && value <= high)) return;
+    Refuse(EINVAL, "%s is %d, but must be from %d to %d", AttributeNames(attribute), value, low,
+           high);
   };
-  holds(IBV_QP_PORT, in.port_num == 1);
-  holds(IBV_QP_PKEY_INDEX, in.pkey_index < hca.port.pkey_table_size());
-  holds(IBV_QP_PATH_MTU, in.path_mtu >= IBV_MTU_256 && in.path_mtu <= IBV_MTU_4096);
-  holds(IBV_QP_MAX_QP_RD_ATOMIC, in.max_rd_atomic <= hca.info().max_read_depth);
-  holds(IBV_QP_MAX_DEST_RD_ATOMIC, in.max_dest_rd_atomic <= hca.info().max_read_depth);
-  holds(IBV_QP_PATH_MIG_STATE, in.path_mig_state == IBV_MIG_MIGRATED);
-  holds(IBV_QP_ALT_PATH, false);
+  within(IBV_QP_PORT, in.port_num, 1, 1);
+  within(IBV_QP_PKEY_INDEX, in.pkey_index, 0, hca.port.pkey_table_size() - 1);
+  within(IBV_QP_PATH_MTU, in.path_mtu, IBV_MTU_256, IBV_MTU_4096);
+  within(IBV_QP_MAX_QP_RD_ATOMIC, in.max_rd_atomic, 0, hca.info().max_read_depth);
+  within(IBV_QP_MAX_DEST_RD_ATOMIC, in.max_dest_rd_atomic, 0, hca.info().max_read_depth);
+  within(IBV_QP_PATH_MIG_STATE, in.path_mig_state, IBV_MIG_MIGRATED, IBV_MIG_ARMED);
+  const bool migrates =
+      (in.attr_mask & IBV_QP_ALT_PATH) != 0 ||
+      ((in.attr_mask & IBV_QP_PATH_MIG_STATE) != 0 && in.path_mig_state != IBV_MIG_MIGRATED);
+  Require(!migrates, EOPNOTSUPP, "Wick lacks path migration");
 }
 
 // Sets the remote rights, and gives the optional parameters that they are.
@@ -140,8 +179,7 @@ void Modify(QueuePair& qp, const ib_uverbs_modify_qp& in) {
   const auto from = mask & IBV_QP_CUR_STATE ? static_cast<ibv_qp_state>(in.cur_qp_state) : qp.state;
   const auto to = mask & IBV_QP_STATE ? static_cast<ibv_qp_state>(in.qp_state) : from;
   const Transition transition = FindTransition(qp.type, from, to);
-  Require((mask & transition.required) == transition.required &&
-          (mask & ~(transition.required | transition.optional | IBV_QP_STATE)) == 0);
+  CheckMask(transition, mask, from, to);
   CheckValues(qp.hca, in);
 
   const uint32_t access = mask & IBV_QP_ACCESS_FLAGS ? in.qp_access_flags : qp.access;
@@ -174,8 +212,9 @@ void Modify(QueuePair& qp, const ib_uverbs_modify_qp& in) {
 }
 
 void ModifyQp(Request& request, const ib_uverbs_modify_qp& in, NoReply&) {
-  Require(in.attr_mask < IBV_QP_DEST_QPN << 1, EOPNOTSUPP);
-  Require(!request.hca.has_failed() || in.qp_state == IBV_QPS_ERR, EIO);
+  Require(in.attr_mask < IBV_QP_DEST_QPN << 1, EOPNOTSUPP,
+          "the attribute mask %#x has unknown bits", in.attr_mask);
+  Require(!request.hca.has_failed() || in.qp_state == IBV_QPS_ERR, EIO, "the adapter has failed");
   QueuePair& qp = *request.Find<Qp>(in.qp_handle)->pair;
   if (qp.raw) return ModifyRawPacketQp(qp, in);
   qp.dc_target ? ModifyDcTarget(request, in, qp) : Modify(qp, in);
@@ -183,7 +222,7 @@ void ModifyQp(Request& request, const ib_uverbs_modify_qp& in, NoReply&) {
 
 void ModifyQpFully(Request& request, const ib_uverbs_ex_modify_qp& in,
                    ib_uverbs_ex_modify_qp_resp& out) {
-  Require((in.base.attr_mask & IBV_QP_RATE_LIMIT) == 0);
+  Require((in.base.attr_mask & IBV_QP_RATE_LIMIT) == 0, EOPNOTSUPP, "Wick lacks rate limits");
   NoReply none;
   ModifyQp(request, in.base, none);
   out.response_length = sizeof(out);

@@ -15,7 +15,7 @@ fw::ServiceType ServiceOf(uint64_t type) {
     case IB_UVERBS_QPT_XRC_INI:
     case IB_UVERBS_QPT_XRC_TGT: return fw::ServiceType::kXrc;
     case IB_UVERBS_QPT_DRIVER: return fw::ServiceType::kDci;
-    default: Fail(EINVAL);
+    default: Refuse(EINVAL, "QP type %d is unknown", type);
   }
 }
 
@@ -26,16 +26,28 @@ void FindParents(const Request& request, QueuePair& qp) {
   qp.receive_cq = request.ObjectIn<Cq>(UVERBS_ATTR_CREATE_QP_RECV_CQ_HANDLE);
   if (!request.Has(UVERBS_ATTR_CREATE_QP_SRQ_HANDLE)) return;
   qp.srq = request.ObjectIn<Srq>(UVERBS_ATTR_CREATE_QP_SRQ_HANDLE);
-  Require(!qp.srq->xrcd);
+  Require(!qp.srq->xrcd, "an XRC SRQ cannot be given to a QP");
+}
+
+void CheckDriverFlags(uint32_t flags, uint32_t allowed) {
+  constexpr uint32_t kLacking =
+      MLX5_QP_FLAG_SIGNATURE | MLX5_QP_FLAG_PACKET_BASED_CREDIT_MODE | MLX5_QP_FLAG_DCI_STREAM;
+  Require((flags & kLacking) == 0, EOPNOTSUPP,
+          "Wick lacks WQE signatures, packet-based credits and DC streams");
+  Require((flags & ~allowed) == 0, "libmlx5's flags %#x are not for this type of QP",
+          flags & ~allowed);
 }
 
 // Pins the rings and describes them. The send ring follows the receive ring.
 internal::QueueRings PlaceRings(const mlx5_ib_create_qp& wanted, QueuePair& qp,
                                 fw::QpContext& context) {
   const DeviceInfo& info = qp.hca.info();
-  Require(qp.cap.max_recv_wr <= info.max_receive_depth);
+  Require(qp.cap.max_recv_wr <= info.max_receive_depth, "max_recv_wr is above the limit of %d",
+          info.max_receive_depth);
   Require(wanted.sq_wqe_count <= info.max_send_blocks &&
-          (wanted.sq_wqe_count == 0 || std::has_single_bit(wanted.sq_wqe_count)));
+              (wanted.sq_wqe_count == 0 || std::has_single_bit(wanted.sq_wqe_count)),
+          "the send ring has %d blocks, but must have a power of two up to %d", wanted.sq_wqe_count,
+          info.max_send_blocks);
   size_t receive_bytes = 0;
   if (qp.srq) {
     context.set_rq_type(fw::ReceiveQueueType::kShared).set_srqn_rmpn_xrqn(qp.srq->number);
@@ -43,8 +55,9 @@ internal::QueueRings PlaceRings(const mlx5_ib_create_qp& wanted, QueuePair& qp,
     context.set_rq_type(fw::ReceiveQueueType::kNone);
   } else {
     Require(std::has_single_bit(wanted.rq_wqe_count) &&
-            wanted.rq_wqe_count <= info.max_receive_depth && wanted.rq_wqe_shift >= 4 &&
-            wanted.rq_wqe_shift <= internal::Log2(info.max_receive_wqe_bytes));
+                wanted.rq_wqe_count <= info.max_receive_depth && wanted.rq_wqe_shift >= 4 &&
+                wanted.rq_wqe_shift <= internal::Log2(info.max_receive_wqe_bytes),
+            "the receive ring's depth or entry size is outside the adapter's limits");
     context.set_log_rq_size(internal::Log2(wanted.rq_wqe_count))
         .set_log_rq_stride(wanted.rq_wqe_shift - 4);
     receive_bytes = size_t{wanted.rq_wqe_count} << wanted.rq_wqe_shift;
@@ -82,9 +95,11 @@ internal::QueueRings DescribeQueues(const Request& request, QueuePair& qp, fw::Q
                                    MLX5_QP_FLAG_UAR_PAGE_INDEX | MLX5_QP_FLAG_TYPE_DCI;
   const auto wanted = request.DriverIn<mlx5_ib_create_qp>(offsetof(mlx5_ib_create_qp, sq_buf_addr));
   FindParents(request, qp);
-  Require((wanted.flags & ~kKnownFlags) == 0 && (wanted.flags & MLX5_QP_FLAG_UAR_PAGE_INDEX) != 0);
-  Require(((wanted.flags & MLX5_QP_FLAG_TYPE_DCI) != 0) == (qp.type == IB_UVERBS_QPT_DRIVER));
-  Require(wanted.uidx <= fw::kNoUserIndex);
+  CheckDriverFlags(wanted.flags, kKnownFlags);
+  Require((wanted.flags & MLX5_QP_FLAG_UAR_PAGE_INDEX) != 0, "the QP names no UAR page");
+  Require(((wanted.flags & MLX5_QP_FLAG_TYPE_DCI) != 0) == (qp.type == IB_UVERBS_QPT_DRIVER),
+          "a DC initiator, and no other QP, has the driver's type");
+  Require(wanted.uidx <= fw::kNoUserIndex, "the user index has more than 24 bits");
   qp.uar = request.context.FindUar(wanted.bfreg_index);
   context.set_pd(qp.pd->domain->number)
       .set_uar_page(qp.uar->page.index())
@@ -127,11 +142,14 @@ void NewQp(Request& request) {
   if (!is_raw) context.set_st(ServiceOf(type));
   Require(!request.Has(UVERBS_ATTR_CREATE_QP_SOURCE_QPN) &&
               (is_raw || !request.Has(UVERBS_ATTR_CREATE_QP_IND_TABLE_HANDLE)),
-          EOPNOTSUPP);
+          EOPNOTSUPP, "Wick lacks source QP numbers, and has RSS only for raw packets");
+  constexpr uint64_t kLackingFlags =
+      IB_UVERBS_QP_CREATE_SCATTER_FCS | IB_UVERBS_QP_CREATE_PCI_WRITE_END_PADDING;
   const uint64_t flags =
       request.Flags(UVERBS_ATTR_CREATE_QP_FLAGS,
                     IB_UVERBS_QP_CREATE_BLOCK_MULTICAST_LOOPBACK | IB_UVERBS_QP_CREATE_SQ_SIG_ALL |
-                        (is_raw ? IB_UVERBS_QP_CREATE_CVLAN_STRIPPING : 0));
+                        kLackingFlags | (is_raw ? IB_UVERBS_QP_CREATE_CVLAN_STRIPPING : 0));
+  Require((flags & kLackingFlags) == 0, EOPNOTSUPP, "Wick lacks FCS scatter and padded PCI writes");
   context.set_block_lb_mc((flags & IB_UVERBS_QP_CREATE_BLOCK_MULTICAST_LOOPBACK) != 0);
   const Notifier events = request.AsyncNotifier(UVERBS_ATTR_CREATE_QP_EVENT_FD, element);
 
@@ -151,7 +169,7 @@ void NewQp(Request& request) {
   if (is_raw) {
     made = CreateRawPacketQp(request, flags, *pair);
   } else if (type == IB_UVERBS_QPT_DRIVER && (wanted.flags & MLX5_QP_FLAG_TYPE_DCT) != 0) {
-    Require((wanted.flags & ~(MLX5_QP_FLAG_TYPE_DCT | MLX5_QP_FLAG_SCATTER_CQE)) == 0);
+    CheckDriverFlags(wanted.flags, MLX5_QP_FLAG_TYPE_DCT | MLX5_QP_FLAG_SCATTER_CQE);
     FindParents(request, *pair);
     PrepareDcTarget(wanted, *pair);
   } else {
@@ -168,7 +186,8 @@ void NewQp(Request& request) {
 }
 
 void FreeQp(Request& request) {
-  Require(request.SizeOf(UVERBS_ATTR_DESTROY_QP_RESP) >= sizeof(ib_uverbs_destroy_qp_resp));
+  Require(request.SizeOf(UVERBS_ATTR_DESTROY_QP_RESP) >= sizeof(ib_uverbs_destroy_qp_resp),
+          "the reply has no room");
   const auto qp = request.Remove<Qp>(request.Value(UVERBS_ATTR_DESTROY_QP_HANDLE));
   request.Out(UVERBS_ATTR_DESTROY_QP_RESP, ib_uverbs_destroy_qp_resp{qp->events.Close()});
 }

@@ -1,5 +1,7 @@
 #include "uverbs/request.h"
 
+#include "uverbs/call_names.h"
+
 namespace wick::shim {
 namespace {
 
@@ -25,9 +27,12 @@ Request::Request(Context& on, int descriptor, uint64_t argument)
   const UserMemory& user = hca.kernel.user;
   const auto header = user.Read<ib_uverbs_ioctl_hdr>(argument);
   Require(header.length <= fw::kPageSize &&
-          header.length == sizeof(header) + header.num_attrs * sizeof(ib_uverbs_attr));
-  Require(header.reserved1 == 0 && header.reserved2 == 0, EPROTONOSUPPORT);
-  Require(header.driver_id == RDMA_DRIVER_MLX5);
+              header.length == sizeof(header) + header.num_attrs * sizeof(ib_uverbs_attr),
+          "the length in the header does not fit its attributes");
+  Require(header.reserved1 == 0 && header.reserved2 == 0, EPROTONOSUPPORT,
+          "a reserved field of the header is set");
+  Require(header.driver_id == RDMA_DRIVER_MLX5, "the request is for driver %d, which is not mlx5",
+          header.driver_id);
   object_ = header.object_id;
   method_ = header.method_id;
   attributes_.resize(header.num_attrs);
@@ -36,31 +41,39 @@ Request::Request(Context& on, int descriptor, uint64_t argument)
 }
 
 void Request::Run() {
+  AsCall([&] { return NameOfMethod(object_, method_); }, [&] { RunMethod(); });
+}
+
+void Request::RunMethod() {
   const auto is_it = [&](const Method& each) {
     return each.object == object_ && each.method == method_;
   };
   const Method* method = is_it(kInvokeWrite) ? &kInvokeWrite : FindRow(&Verbs::methods, is_it);
-  Require(method != nullptr, EPROTONOSUPPORT);
+  Require(method != nullptr, EPROTONOSUPPORT, "Wick does not implement it");
   CheckAttributes(*method);
   CheckNeeds(method->needs);
   try {
-    method == &kInvokeWrite ? RunCommand() : method->run(*this);
+    if (method != &kInvokeWrite) return method->run(*this);
+    const auto number = In<uint64_t>(UVERBS_ATTR_WRITE_CMD);
+    AsCall([&] { return NameOfCommand(number); }, [&] { RunCommand(number); });
   } catch (...) {
     if (added_) context.Remove(*added_);
     throw;
   }
 }
 
-void Request::RunCommand() {
-  const auto number = In<uint64_t>(UVERBS_ATTR_WRITE_CMD);
-  Require((number & ~uint64_t{IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_CMD_COMMAND_MASK}) ==
-          0);
+void Request::RunCommand(uint64_t number) {
+  Require(
+      (number & ~uint64_t{IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_CMD_COMMAND_MASK}) == 0,
+      "the command has unknown flags");
   const Command* command =
       FindRow(&Verbs::commands, [&](const Command& each) { return each.number == number; });
-  Require(command != nullptr, EOPNOTSUPP);
+  Require(command != nullptr, EOPNOTSUPP, "Wick does not implement it");
+  // By this empty query, libibverbs finds out whether commands may come by ioctl.
+  if (number == IB_USER_VERBS_CMD_QUERY_DEVICE && attributes_.size() == 1) Answer(ENOSPC);
   Require(SizeOf(UVERBS_ATTR_CORE_IN) >= command->input_bytes &&
               SizeOf(UVERBS_ATTR_CORE_OUT) >= command->output_bytes,
-          ENOSPC);
+          ENOSPC, "the command or the room for its reply is too short");
   CheckNeeds(command->needs);
   command->run(*this);
 }
@@ -72,16 +85,19 @@ void Request::CheckAttributes(const Method& method) const {
                            : space == 1 ? method.driver_attributes
                                         : 0;
     if ((attribute.attr_id & ~UVERBS_ID_NS_MASK) >= known) {
-      Require((attribute.flags & UVERBS_ATTR_F_MANDATORY) == 0, EPROTONOSUPPORT);
+      Require((attribute.flags & UVERBS_ATTR_F_MANDATORY) == 0, EPROTONOSUPPORT,
+              "Wick does not implement its attribute %#x", attribute.attr_id);
       continue;
     }
-    Require(FindAttribute(attribute.attr_id) == &attribute && attribute.attr_data.reserved == 0);
+    Require(FindAttribute(attribute.attr_id) == &attribute && attribute.attr_data.reserved == 0,
+            "attribute %#x is given twice, or has reserved bits set", attribute.attr_id);
   }
 }
 
 void Request::CheckNeeds(Needs needs) const {
-  Require(needs == Needs::kNothing || context.description.has_value());
-  Require(needs != Needs::kWorkingContext || !hca.has_failed(), EIO);
+  Require(needs == Needs::kNothing || context.description.has_value(),
+          "the descriptor has no context yet");
+  Require(needs != Needs::kWorkingContext || !hca.has_failed(), EIO, "the adapter has failed");
 }
 
 const ib_uverbs_attr* Request::FindAttribute(uint16_t id) const {
@@ -90,7 +106,7 @@ const ib_uverbs_attr* Request::FindAttribute(uint16_t id) const {
 }
 
 const ib_uverbs_attr& Request::Attribute(uint16_t id) const {
-  Require(Has(id));
+  Require(Has(id), "attribute %#x is missing", id);
   return *FindAttribute(id);
 }
 
@@ -110,9 +126,10 @@ void Request::Read(uint16_t id, MutableBytes to) const {
 }
 
 uint64_t Request::Flags(uint16_t id, uint64_t allowed) const {
-  Require(!Has(id) || SizeOf(id) == sizeof(uint32_t) || SizeOf(id) == sizeof(uint64_t));
+  Require(!Has(id) || SizeOf(id) == sizeof(uint32_t) || SizeOf(id) == sizeof(uint64_t),
+          "the flags in attribute %#x have neither 4 nor 8 bytes", id);
   const auto flags = InPart<uint64_t>(id);
-  Require((flags & ~allowed) == 0);
+  Require((flags & ~allowed) == 0, "flags %#x are not allowed", flags & ~allowed);
   return flags;
 }
 
@@ -127,7 +144,7 @@ void Request::OutPart(uint16_t id, Bytes bytes) {
 }
 
 uint64_t Request::Value(uint16_t id) const {
-  Require(Attribute(id).len == 0);
+  Require(Attribute(id).len == 0, "attribute %#x must be a handle or a descriptor", id);
   return Attribute(id).data;
 }
 
@@ -145,7 +162,8 @@ std::shared_ptr<EventFile> Request::EventFileIn(
     uint16_t id, std::initializer_list<EventFile::Kind> kinds) const {
   if (!Has(id)) return nullptr;
   auto file = hca.kernel.FindAs<EventFile>(static_cast<int>(Value(id)));
-  Require(file != nullptr && std::ranges::count(kinds, file->kind()) != 0, EBADF);
+  Require(file != nullptr && std::ranges::count(kinds, file->kind()) != 0, EBADF,
+          "the descriptor is no event channel of the right kind");
   return file;
 }
 

@@ -45,7 +45,8 @@ class Request {
   // An attribute that is absent or of another size is EINVAL.
   template <class T>
   T In(uint16_t id) const {
-    Require(SizeOf(id) == sizeof(T));
+    Require(SizeOf(id) == sizeof(T), "attribute %#x has %d bytes, not %d", id, SizeOf(id),
+            sizeof(T));
     return InPart<T>(id);
   }
   template <class T>
@@ -56,7 +57,7 @@ class Request {
   template <class T>
   T InPart(uint16_t id, size_t least = 0) const {
     T value{};
-    Require(SizeOf(id) >= least);
+    Require(SizeOf(id) >= least, "attribute %#x has %d bytes, but needs %d", id, SizeOf(id), least);
     Read(id, fw::AsMutableBytes(value));
     return value;
   }
@@ -72,7 +73,7 @@ class Request {
   void OutPart(uint16_t id, Bytes bytes);
   template <class T>
   void Out(uint16_t id, const T& value) {
-    Require(SizeOf(id) >= sizeof(T));
+    Require(SizeOf(id) >= sizeof(T), "attribute %#x has no room for %d bytes", id, sizeof(T));
     OutPart(id, fw::AsBytes(value));
   }
   template <class T>
@@ -86,14 +87,14 @@ class Request {
   template <class T>
   std::shared_ptr<T> Find(uint32_t handle, int if_missing = EINVAL) const {
     const std::shared_ptr<Object> object = context.Find(handle);
-    Require(object != nullptr, if_missing);
+    Require(object != nullptr, if_missing, "this context has no object with handle %d", handle);
     std::shared_ptr<T> typed = std::dynamic_pointer_cast<T>(object);
-    Require(typed != nullptr);
+    Require(typed != nullptr, "handle %d is of another kind of object", handle);
     return typed;
   }
   template <class T>
   std::shared_ptr<T> ObjectIn(uint16_t id) const {
-    Require(Value(id) <= UINT32_MAX);
+    Require(Value(id) <= UINT32_MAX, "a handle has at most 32 bits");
     return Find<T>(Value(id), ENOENT);
   }
   // Gives its handle. It is removed again if the request fails after all.
@@ -101,9 +102,10 @@ class Request {
   // The object lives for as long as the caller keeps it.
   template <class T>
   std::shared_ptr<T> Remove(uint64_t handle) {
-    Require(handle <= UINT32_MAX);
+    Require(handle <= UINT32_MAX, "a handle has at most 32 bits");
     std::shared_ptr<T> object = Find<T>(handle, ENOENT);
-    Require(object.use_count() == 2 && !object->IsBusy(), EBUSY);
+    Require(object.use_count() == 2 && !object->IsBusy(), EBUSY,
+            "the object is still in use; destroy what uses it first");
     context.Remove(handle);
     return object;
   }
@@ -124,13 +126,17 @@ class Request {
   uint64_t PlaceOf(const ib_uverbs_attr& attribute) const;
   void CheckAttributes(const Method& method) const;
   void CheckNeeds(Needs needs) const;
-  void RunCommand();
+  void RunMethod();
+  void RunCommand(uint64_t number);
 
   const uint64_t argument_;
   uint16_t object_ = 0, method_ = 0;
   std::vector<ib_uverbs_attr> attributes_;
   std::optional<uint32_t> added_;
 };
+
+// A method of the device that is newer than the headers of Debian 12 and 13.
+inline constexpr uint16_t kQueryPortSpeed = UVERBS_METHOD_QUERY_GID_ENTRY + 1;
 
 struct NoReply {};
 

@@ -41,13 +41,15 @@ void CreateForXrc(Srq& srq, Shape shape, uint32_t user_index) {
 void NewSrq(Request& request) {
   Hca& hca = request.hca;
   const auto type = request.In<uint64_t>(UVERBS_ATTR_CREATE_SRQ_TYPE);
-  Require(type <= IB_UVERBS_SRQT_TM);
-  Require(type != IB_UVERBS_SRQT_TM, EOPNOTSUPP);
+  Require(type <= IB_UVERBS_SRQT_TM, "SRQ type %d is unknown", type);
+  Require(type != IB_UVERBS_SRQT_TM, EOPNOTSUPP, "Wick lacks tag matching");
   const auto wanted = request.DriverIn<mlx5_ib_create_srq>(offsetof(mlx5_ib_create_srq, uidx));
   const auto depth = request.In<uint32_t>(UVERBS_ATTR_CREATE_SRQ_MAX_WR);
   const auto sges = request.In<uint32_t>(UVERBS_ATTR_CREATE_SRQ_MAX_SGE);
   Require(wanted.flags == 0 && depth <= hca.info().max_srq_depth &&
-          sges < hca.info().max_receive_wqe_bytes / fw::kSegmentBytes);
+              sges < hca.info().max_receive_wqe_bytes / fw::kSegmentBytes,
+          "an SRQ has no flags, at most %d entries, and at most %d SGEs", hca.info().max_srq_depth,
+          hca.info().max_receive_wqe_bytes / fw::kSegmentBytes - 1);
   const Shape shape = {internal::Log2(depth + 1),
                        internal::Log2((std::max(sges, 1U) + 1) * fw::kSegmentBytes)};
 
@@ -79,16 +81,17 @@ void NewSrq(Request& request) {
 }
 
 void FreeSrq(Request& request) {
-  Require(request.SizeOf(UVERBS_ATTR_DESTROY_SRQ_RESP) >= sizeof(ib_uverbs_destroy_srq_resp));
+  Require(request.SizeOf(UVERBS_ATTR_DESTROY_SRQ_RESP) >= sizeof(ib_uverbs_destroy_srq_resp),
+          "the reply has no room");
   const auto srq = request.Remove<Srq>(request.Value(UVERBS_ATTR_DESTROY_SRQ_HANDLE));
   request.Out(UVERBS_ATTR_DESTROY_SRQ_RESP, ib_uverbs_destroy_srq_resp{srq->events.Close()});
 }
 
 void ChangeSrq(Request& request, const ib_uverbs_modify_srq& in, NoReply&) {
   const std::shared_ptr<Srq> srq = request.Find<Srq>(in.srq_handle);
-  Require((in.attr_mask & IBV_SRQ_MAX_WR) == 0);
+  Require((in.attr_mask & IBV_SRQ_MAX_WR) == 0, "mlx5 adapters cannot resize an SRQ");
   if ((in.attr_mask & IBV_SRQ_LIMIT) == 0) return;
-  Require(in.srq_limit <= srq->max_wr);
+  Require(in.srq_limit <= srq->max_wr, "the limit is above the SRQ's depth of %d", srq->max_wr);
   if (srq->xrcd) {
     request.hca.Call(internal::ArmXrcSrq(srq->number, in.srq_limit));
   } else {

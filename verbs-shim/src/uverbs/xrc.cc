@@ -21,7 +21,7 @@ void CloseDomain(Request& request, const ib_uverbs_close_xrcd& in, NoReply&) {
 
 void OpenTarget(Request& request, const ib_uverbs_open_qp& in, ib_uverbs_create_qp_resp& out) {
   const std::shared_ptr<Xrcd> xrcd = request.Find<Xrcd>(in.pd_handle);
-  Require(in.qp_type == IB_UVERBS_QPT_XRC_TGT);
+  Require(in.qp_type == IB_UVERBS_QPT_XRC_TGT, "only an XRC target can be opened");
   const auto found = xrcd->domain->targets.find(in.qpn);
   if (found == xrcd->domain->targets.end()) {
     Fail(EINVAL, absl::StrFormat("QP %#x is no XRC target of this domain in this process; each "
@@ -46,7 +46,7 @@ XrcDomain::XrcDomain(const Hca& hca) : number(hca.Create(fw::AllocXrcd(), object
 
 std::shared_ptr<XrcDomain> XrcDomains::Open(int fd, int flags) {
   if (fd == -1) return std::make_shared<XrcDomain>(hca_);
-  Require(fcntl(fd, F_GETFD) >= 0, EBADF);
+  Require(fcntl(fd, F_GETFD) >= 0, EBADF, "descriptor %d is not open", fd);
   std::weak_ptr<XrcDomain>& known = by_inode_[InodeOf(fd)];
   std::shared_ptr<XrcDomain> domain = known.lock();
   if (!domain && (flags & O_CREAT) == 0) {
@@ -54,7 +54,8 @@ std::shared_ptr<XrcDomain> XrcDomains::Open(int fd, int flags) {
          "this process has no XRC domain on that file, and one that another process made cannot "
          "be shared; give O_CREAT");
   }
-  Require(!domain || (flags & O_EXCL) == 0);
+  Require(!domain || (flags & O_EXCL) == 0,
+          "the file has an XRC domain already, and O_EXCL was given");
   if (!domain) known = domain = std::make_shared<XrcDomain>(hca_);
   return domain;
 }

@@ -9,8 +9,11 @@
 
 #include "absl/status/statusor.h"
 #include "wick/emu/packet.h"
+#include "wick/mad.h"
 
 namespace wick::emu {
+
+using wick::internal::mad::LinkRate;
 
 // The defaults are the ConnectX-6's, which also stand in where another model's are not on record.
 struct Profile {
@@ -29,7 +32,13 @@ struct Profile {
   bool virtual_function = false;
   // Lowers capabilities, by names such as "general.log_max_cq_sz".
   std::map<std::string, uint64_t> capabilities{};
+  // The port's lanes and their speed: 4xHDR.
+  LinkRate link_rate{};
 };
+
+// The rate of the model's port. On Ethernet it is that of the nearest Ethernet mode, whose speed is
+// its signal_gbps(). On InfiniBand a topology may give a link another.
+LinkRate PortRate(const Profile& profile, LinkType link);
 
 // Takes "cx5", "cx6" or "cx7".
 absl::StatusOr<Profile> FindProfile(std::string_view model);

@@ -19,6 +19,8 @@ struct Report {
   uint32_t node;
   std::string object;  // "QP 0x11a", or a command's name.
   std::string rule;
+  // A refused query, or a command that the model lacks: how programs learn what an adapter offers.
+  bool is_probe = false;
 
   // "node 1, QP 0x11a: ..."
   std::string ToString() const;

@@ -19,6 +19,8 @@ struct Topology {
     uint8_t peer_port = 0;
     LinkRate rate{};
     uint64_t guid = 0;  // A switch's ports have the switch's.
+    // No rate was stated, so the link runs at that of the adapters' model, and not at `rate`.
+    bool takes_model_rate = false;
     bool operator==(const Port&) const = default;
   };
   struct Node {

@@ -9,8 +9,7 @@ namespace wick::emu::internal {
 absl::StatusOr<std::unique_ptr<SubnetService>> SubnetService::Create(const Options& options,
                                                                      Directory& directory,
                                                                      PortAgent& agent) {
-  // The rate is that of the recorded ConnectX-6.
-  const std::string one_switch = absl::StrFormat("star:%d:2xHDR", kSharedNodes);
+  const std::string one_switch = absl::StrFormat("star:%d", kSharedNodes);
   WICK_ASSIGN_OR_RETURN(const Topology topology,
                         Topology::Load(options.topology.empty() ? one_switch : options.topology));
   WICK_ASSIGN_OR_RETURN(auto subnet, SharedSubnet::Create(topology));
