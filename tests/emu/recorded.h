@@ -2,14 +2,15 @@
 #pragma once
 
 #include "support/raw.h"
+#include "support/records.h"
 #include "wick/gid.h"
 
 namespace wick::testing {
 
-class OnRecord : public EvidenceTest {
+class OnRecord : public ::testing::Test {
  protected:
   static void ExpectCqe(const Completion& completion, const std::string& cause) {
-    const Row record = Record("error-cqes.tsv", "cause", cause);
+    const Row record = Record("error-cqes", cause);
     EXPECT_EQ(static_cast<int>(completion.syndrome), Number(record.at("syndrome"))) << cause;
     EXPECT_EQ(static_cast<int>(completion.vendor_syndrome), Number(record.at("vendor_syndrome")))
         << cause;
@@ -18,7 +19,7 @@ class OnRecord : public EvidenceTest {
 
   template <class Reply>
   static void ExpectRefusal(const Reply& reply, const std::string& cause) {
-    const Row record = Record("command-failures.tsv", "cause", cause);
+    const Row record = Record("command-failures", cause);
     EXPECT_EQ(std::string(Reply::kLayout.name), record.at("command"));
     EXPECT_EQ(reply.syndrome(), Number(record.at("syndrome")));
     EXPECT_NE(reply.status(), fw::CommandStatus::kOk);
@@ -28,7 +29,7 @@ class OnRecord : public EvidenceTest {
   }
 
   static std::string Behaviour(const std::string& scenario) {
-    return Record("behaviour.tsv", "scenario", scenario).at("real_hardware");
+    return Record("behaviour", scenario).at("observed");
   }
 
   Fabric fabric;

@@ -1,4 +1,4 @@
-// The scenarios in behaviour.tsv.
+// The scenarios in records/behaviour.tsv.
 #include "emu/recorded.h"
 
 namespace wick::testing {
@@ -6,7 +6,7 @@ namespace {
 
 TEST_F(OnRecord, TimeToGiveUpOnAPeerInError) {
   EXPECT_THAT(
-      Behaviour("RC WRITE to a peer QP that is in ERR"),
+      Behaviour("give-up-time"),
       ::testing::AllOf(HasSubstr("3.50-3.76 s"), HasSubstr("58.5-59.8 s"), HasSubstr("575 ms")));
   for (const auto& [timeout, floor, low, high] : {std::tuple{10U, true, 3.50, 3.76},
                                                   {14U, true, 3.50, 3.76},
@@ -19,14 +19,14 @@ TEST_F(OnRecord, TimeToGiveUpOnAPeerInError) {
     Must(bob.qp.Fail());
     const absl::Duration start = roce.elapsed();
     Must(alice.qp.Write(alice.mr.Slice(0, 8), bob.mr.Remote()));
-    ExpectCqe(alice.Wait(), "responder QP in ERR");
+    ExpectCqe(alice.Wait(), "peer-gone");
     EXPECT_THAT(absl::ToDoubleSeconds(roce.elapsed() - start),
                 ::testing::AllOf(::testing::Ge(low), ::testing::Le(high)));
   }
 }
 
 TEST_F(OnRecord, OneCauseThenAFlushForEveryLaterRequest) {
-  EXPECT_THAT(Behaviour("Post up to 64 WRs"),
+  EXPECT_THAT(Behaviour("flush-pace"),
               ::testing::AllOf(HasSubstr("60 us after the cause"), HasSubstr("each 9.35 us")));
   auto [alice, bob] = fabric.ConnectedPair();
   constexpr uint64_t kFailing = 20, kCount = 64;
@@ -48,7 +48,7 @@ TEST_F(OnRecord, OneCauseThenAFlushForEveryLaterRequest) {
   for (uint64_t id = kFailing; id < kCount; ++id) {
     const Completion completion = alice.Wait();
     EXPECT_EQ(completion.id, id);
-    ExpectCqe(completion, id == kFailing ? "wrong rkey" : "each later WQE flushed");
+    ExpectCqe(completion, id == kFailing ? "wrong-rkey" : "later-flush");
   }
   EXPECT_FALSE(alice.cq.Poll());
 }
@@ -57,18 +57,17 @@ TEST_F(OnRecord, MovingOnesOwnQpToError) {
   auto [alice, bob] = fabric.ConnectedPair();
   for (int i = 0; i < 3; ++i) alice.Send("no receive awaits this");
   Must(alice.qp.Fail());
-  ExpectCqe(alice.Wait(), "first WQE flushed after software moves");
-  ExpectCqe(alice.Wait(), "each later WQE flushed");
-  ExpectCqe(alice.Wait(), "each later WQE flushed");
+  ExpectCqe(alice.Wait(), "first-flush");
+  ExpectCqe(alice.Wait(), "later-flush");
+  ExpectCqe(alice.Wait(), "later-flush");
 
-  EXPECT_THAT(Behaviour("Move one's own QP to ERR"),
-              HasSubstr("With nothing outstanding there is no error CQE"));
+  EXPECT_THAT(Behaviour("own-qp-to-error"), HasSubstr("An idle QP gives no completion"));
   Must(bob.qp.Fail());
   EXPECT_ERROR(bob.cq.Wait(absl::Seconds(1)), "no completion");
 }
 
 TEST_F(OnRecord, AFlushedReceiveDoesNotSayWhatItWouldHaveBeen) {
-  EXPECT_THAT(Behaviour("Read wc.opcode of a flushed receive"), HasSubstr("Not a valid opcode"));
+  EXPECT_THAT(Behaviour("flushed-opcode"), HasSubstr("no valid opcode"));
   auto [alice, bob] = fabric.ConnectedPair();
   bob.PostReceives(1);
   Must(bob.qp.Fail());
@@ -78,7 +77,7 @@ TEST_F(OnRecord, AFlushedReceiveDoesNotSayWhatItWouldHaveBeen) {
 }
 
 TEST_F(OnRecord, ResetDiscardsFlushesStillToCome) {
-  EXPECT_THAT(Behaviour("Move a QP from ERR to RESET"), HasSubstr("discard the remaining flush"));
+  EXPECT_THAT(Behaviour("reset-during-flush"), HasSubstr("drop the rest"));
   Fabric prompt({.strict = false});
   auto [alice, bob] = prompt.ConnectedPair();
   bob.PostReceives(50);
@@ -90,7 +89,7 @@ TEST_F(OnRecord, ResetDiscardsFlushesStillToCome) {
 }
 
 TEST_F(OnRecord, InlineLimits) {
-  EXPECT_THAT(Behaviour("Create a UD QP with the largest inline"), HasSubstr("988 for RC"));
+  EXPECT_THAT(Behaviour("inline-limits"), HasSubstr("988 for RC"));
   auto [alice, bob] = fabric.ConnectedPair({.qp = {.max_inline = 988}});
   EXPECT_ERROR(Qp::Create(alice.pd, alice.cq, alice.cq, {.max_inline = 989}), "max_inline");
   EXPECT_ERROR(
@@ -103,7 +102,7 @@ TEST_F(OnRecord, InlineLimits) {
 }
 
 TEST_F(OnRecord, TheLongestInlineSendIs1004Bytes) {
-  EXPECT_THAT(Behaviour("RC send latency test with growing inline"), HasSubstr("1004 bytes works"));
+  EXPECT_THAT(Behaviour("longest-inline-send"), HasSubstr("1004 bytes"));
   for (const uint32_t size : {1004, 1005}) {
     auto [alice, bob] = fabric.ConnectedPair({.qp = {.receive_depth = 1, .max_inline = 988}});
     Must(bob.qp.Receive(bob.mr.All()));
@@ -122,7 +121,7 @@ TEST_F(OnRecord, TheLongestInlineSendIs1004Bytes) {
 }
 
 TEST_F(OnRecord, APostBeyondTheQueuesLimitsIsRefusedAtOnce) {
-  EXPECT_THAT(Behaviour("Post beyond the SQ size"), HasSubstr("ENOMEM"));
+  EXPECT_THAT(Behaviour("post-beyond-limits"), HasSubstr("ENOMEM"));
   auto [alice, bob] =
       fabric.ConnectedPair({.qp = {.send_depth = 1, .max_send_sges = 1, .max_inline = 8}});
   const Sge two[] = {alice.mr.Slice(0, 1), alice.mr.Slice(1, 1)};
@@ -133,7 +132,7 @@ TEST_F(OnRecord, APostBeyondTheQueuesLimitsIsRefusedAtOnce) {
 }
 
 TEST_F(OnRecord, TheReadDepthIsHeldAsAPowerOfTwo) {
-  EXPECT_THAT(Behaviour("Set max_rd_atomic"), HasSubstr("holds a power of two"));
+  EXPECT_THAT(Behaviour("read-depth"), HasSubstr("keeps a power of two"));
   Endpoint alice(fabric.AddDevice());
   QpAddress peer = Must(alice.qp.Address());
   peer.read_depth = 5;
@@ -144,7 +143,7 @@ TEST_F(OnRecord, TheReadDepthIsHeldAsAPowerOfTwo) {
 }
 
 TEST_F(OnRecord, AWindowMayBeBoundOutsideItsRegion) {
-  EXPECT_EQ(Behaviour("Bind a memory window reaching outside"), "The bind is not refused.");
+  EXPECT_EQ(Behaviour("window-outside-region"), "The bind succeeds");
   auto [alice, bob] = fabric.ConnectedPair({.qp = {.max_send_sges = 4, .max_inline = 200}});
   const KeyOwner window{fabric.device(2),
                         MakeUmrKey(fabric.device(2), bob.pd, fw::AccessMode::kKlm)};
@@ -161,7 +160,7 @@ TEST_F(OnRecord, AWindowMayBeBoundOutsideItsRegion) {
 }
 
 TEST_F(OnRecord, AnAtomicsBufferNeedNotBeEightBytes) {
-  EXPECT_THAT(Behaviour("Atomic with a local SGE"), HasSubstr("Not refused"));
+  EXPECT_THAT(Behaviour("atomic-buffer-length"), HasSubstr("does not give the error"));
   auto [alice, bob] = fabric.ConnectedPair();
   const Sge sixteen[] = {alice.mr.Slice(0, 16)};
   PostRaw(alice.qp, fw::WqeOpcode::kFetchAdd, sixteen, {},

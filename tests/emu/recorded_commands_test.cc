@@ -1,4 +1,4 @@
-// The causes in command-failures.tsv, and the limits in device-profiles.tsv.
+// The causes in records/command-failures.tsv, and the limits in records/device-profiles.tsv.
 #include "emu/recorded.h"
 
 namespace wick::testing {
@@ -9,7 +9,7 @@ TEST_F(OnRecord, UnicastListOnInfiniBand) {
   bare.Enable();
   auto caps = Must(internal::QueryCaps<fw::GeneralCaps>(bare, fw::CapabilityType::kGeneral));
   ExpectRefusal(Try(bare, fw::SetHcaCap(), fw::AsBytes(caps.set_log_max_current_uc_list(7))),
-                "log_max_current_uc_list set");
+                "unicast-list");
 }
 
 TEST_F(OnRecord, FastRegistrationKeyWithNoRoom) {
@@ -19,12 +19,11 @@ TEST_F(OnRecord, FastRegistrationKeyWithNoRoom) {
                            .set_umr_en(true)
                            .set_access_mode_1_0(fw::AccessMode::kMtt)
                            .set_pd(pd.number());
-  ExpectRefusal(Try(ChannelOf(fabric.device(1)), fw::CreateMkey().set_mkc(context)),
-                "fast-registration MR");
+  ExpectRefusal(Try(ChannelOf(fabric.device(1)), fw::CreateMkey().set_mkc(context)), "empty-key");
 }
 
 TEST_F(OnRecord, QpsRunOut) {
-  EXPECT_THAT(Behaviour("Create QPs until failure"), HasSubstr("261875 or 130763 on ConnectX-6"));
+  EXPECT_THAT(Behaviour("qps-run-out"), HasSubstr("ConnectX-6 makes 261875 and 130763"));
   BareFunction bare(fabric);
   bare.Enable();
   bare.GivePages(fw::kInitPages);
@@ -41,7 +40,7 @@ TEST_F(OnRecord, QpsRunOut) {
     last = reply.qpn();
   }
   EXPECT_EQ(created, 130763);
-  ExpectRefusal(Try(bare, create), "QPs exhausted");
+  ExpectRefusal(Try(bare, create), "qps-exhausted");
   Do(bare, fw::DestroyQp().set_qpn(last));
   EXPECT_EQ(Try(bare, create).status(), fw::CommandStatus::kOk);
 }
@@ -56,20 +55,19 @@ TEST_F(OnRecord, TransitionsWithBadFields) {
   Do(channel, fw::QpToReset().set_qpn(qpn));
   const auto port_two =
       fw::QpContext().set_primary_address_path(fw::AddressPath().set_vhca_port_num(2));
-  ExpectRefusal(Try(channel, fw::Rst2InitQp().set_qpn(qpn).set_qpc(port_two)),
-                "invalid port number");
+  ExpectRefusal(Try(channel, fw::Rst2InitQp().set_qpn(qpn).set_qpc(port_two)), "bad-port");
 
   Do(channel, fw::Rst2InitQp().set_qpn(qpn).set_qpc(good));
   fw::QpContext ordering = good;
   ordering.w[1] |= fw::Be32(1 << 24);
   ExpectRefusal(Try(channel, fw::Init2RtrQp().set_qpn(qpn).set_qpc(ordering)),
-                "uninitialised data-placement");
+                "ordering-unsupported");
 
   Do(channel, fw::Init2RtrQp().set_qpn(qpn).set_qpc(good));
   fw::QpContext retries = good;
   retries.w[0x70 / 4] |= fw::Be32(20 << 16);  // As a kernel did that shifted without masking.
-  ExpectRefusal(Try(channel, fw::Rtr2RtsQp().set_qpn(qpn).set_qpc(retries)), "retry_cnt 20");
-  EXPECT_THAT(Behaviour("RTR to RTS with retry_cnt 20"), HasSubstr("syndrome 0x4bb88f"));
+  ExpectRefusal(Try(channel, fw::Rtr2RtsQp().set_qpn(qpn).set_qpc(retries)), "bad-retry-count");
+  EXPECT_THAT(Behaviour("retry-count-20"), HasSubstr("syndrome 0x4bb88f"));
 }
 
 TEST_F(OnRecord, BadRoceAddresses) {
@@ -79,17 +77,15 @@ TEST_F(OnRecord, BadRoceAddresses) {
   ControlChannel& channel = ChannelOf(roce.AddDevice({}, function));
   auto address =
       fw::RoceAddress().set_source_l3_address(NodeGid(5)).set_roce_version(fw::RoceVersion::kV1);
-  ExpectRefusal(Try(channel, fw::SetRoceAddress().set_roce_address(address)),
-                "RoCE version 1 given");
+  ExpectRefusal(Try(channel, fw::SetRoceAddress().set_roce_address(address)), "roce-version");
   address.set_roce_version(fw::RoceVersion::kV2).set_source_mac({1, 0, 0x5e, 0, 0, 1});
-  ExpectRefusal(Try(channel, fw::SetRoceAddress().set_roce_address(address)),
-                "multicast source MAC");
+  ExpectRefusal(Try(channel, fw::SetRoceAddress().set_roce_address(address)), "multicast-mac");
 }
 
 TEST_F(OnRecord, FreeingAPdThatHasAKey) {
   const Endpoint endpoint(fabric.AddDevice());
   ExpectRefusal(Try(ChannelOf(fabric.device(1)), fw::DeallocPd().set_pd(endpoint.pd.number())),
-                "an mkey of the PD");
+                "pd-has-key");
 }
 
 TEST_F(OnRecord, CountersOfAnotherPort) {
@@ -97,15 +93,15 @@ TEST_F(OnRecord, CountersOfAnotherPort) {
       fw::AccessRegister().set_op_mod(fw::kReadRegister).set_register_id(fw::RegisterId::kPpcnt);
   ExpectRefusal(Try(ChannelOf(fabric.AddDevice()), read, fw::AsBytes(fw::Ppcnt().set_local_port(2)),
                     sizeof(fw::Ppcnt)),
-                "PPCNT read with local_port");
+                "counters-of-another-port");
 }
 
 TEST_F(OnRecord, EachModelHasItsRecordedIdentityAndLimits) {
   for (const auto& [model, column] :
-       {std::pair{"cx5", "ConnectX-5 (a)"}, {"cx6", "ConnectX-6"}, {"cx7", "ConnectX-7"}}) {
+       {std::pair{"cx5", "ConnectX-5"}, {"cx6", "ConnectX-6"}, {"cx7", "ConnectX-7"}}) {
     SCOPED_TRACE(model);
     std::map<std::string, std::string> recorded;
-    for (const Row& row : Table("device-profiles.tsv")) {
+    for (const Row& row : Records("device-profiles")) {
       recorded[row.at("attribute")] = row.at(row.at(column).empty() ? "ConnectX-6" : column);
     }
     Fabric posed({.model = model});

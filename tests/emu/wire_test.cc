@@ -1,5 +1,6 @@
 // The wire format, judged by captures of real adapters.
 #include "support/raw.h"
+#include "support/records.h"
 #include "wick/emu/capture.h"
 #include "wick/emu/frame.h"
 #include "wick/emu/route.h"

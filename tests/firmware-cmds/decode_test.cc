@@ -1,5 +1,6 @@
 #include "wick/fw/decode.h"
 
+#include "support/records.h"
 #include "support/support.h"
 #include "wick/fw/bar.h"
 #include "wick/fw/commands.h"
@@ -31,7 +32,7 @@ TEST(Decode, CopesWithUnknownAndShortCommands) {
   EXPECT_THAT(fw::DescribeCommand({}), HasSubstr("too short"));
 }
 
-class Recorded : public EvidenceTest {
+class CommandTraces : public EvidenceTest {
  protected:
   // Joins an entry's inline bytes with those of its mailboxes, as far as they were kept.
   static std::vector<uint8_t> Message(const Row& row) {
@@ -50,7 +51,7 @@ class Recorded : public EvidenceTest {
   }
 };
 
-TEST_F(Recorded, LinuxStartUpDecodes) {
+TEST_F(CommandTraces, LinuxStartUpDecodes) {
   const std::vector<Row> rows = Table("command-traces/connectx4-init.tsv");
   ASSERT_EQ(rows.size(), 84);
   std::vector<std::string> commands, replies;
@@ -79,7 +80,7 @@ TEST_F(Recorded, LinuxStartUpDecodes) {
   EXPECT_THAT(commands[27], HasSubstr("event_bitmask=0x400"));
 }
 
-TEST_F(Recorded, CreateQpDecodes) {
+TEST_F(CommandTraces, CreateQpDecodes) {
   const std::vector<Row> rows = Table("command-traces/connectx4-create-qp.tsv");
   const std::vector<uint8_t> input = FromHex(rows[0].at("data_hex"));
   EXPECT_THAT(fw::DescribeCommand(input),
@@ -89,8 +90,8 @@ TEST_F(Recorded, CreateQpDecodes) {
             "CREATE_QP{status=0x5 syndrome=0x65b500}");
 }
 
-TEST_F(Recorded, ErrorCqesDecodeAndEverySyndromeHasAName) {
-  for (const Row& row : Table("error-cqes.tsv")) {
+TEST(Recorded, ErrorCqesDecodeAndEverySyndromeHasAName) {
+  for (const Row& row : Records("error-cqes")) {
     const auto syndrome = static_cast<fw::Syndrome>(Number(row.at("syndrome")));
     const auto vendor = static_cast<fw::VendorSyndrome>(Number(row.at("vendor_syndrome")));
     EXPECT_NE(fw::Explain(syndrome).name, "UNKNOWN") << row.at("syndrome");
@@ -105,11 +106,10 @@ TEST_F(Recorded, ErrorCqesDecodeAndEverySyndromeHasAName) {
   }
 }
 
-TEST_F(Recorded, EachEstablishedCommandFailureHasItsCause) {
-  for (const Row& row : Table("command-failures.tsv")) {
-    const std::string& cause = row.at("cause");
-    const bool established = cause.find("not established") == std::string::npos;
-    EXPECT_EQ(!fw::KnownCause(Number(row.at("syndrome"))).empty(), established) << cause;
+TEST(Recorded, EachEstablishedCommandFailureHasItsCause) {
+  for (const Row& row : Records("command-failures")) {
+    EXPECT_EQ(fw::KnownCause(Number(row.at("syndrome"))).empty(), row.at("cause").empty())
+        << row.at("syndrome");
   }
 }
 

@@ -1,4 +1,4 @@
-// What most tests need: matchers for statuses, and the records of real adapters.
+// What most tests need: matchers for statuses, and bytes to send.
 #pragma once
 
 #include <gmock/gmock.h>
@@ -29,18 +29,5 @@ void FillRandom(MutableBytes bytes, uint64_t seed);
 // Whether `size` bytes at these offsets of the two endpoints' memory are the same.
 bool SameBytes(const Endpoint& a, size_t a_offset, const Endpoint& b, size_t b_offset, size_t size);
 std::vector<uint8_t> FromHex(const std::string& hex);
-
-// Tests of this kind skip where the records are absent, except in CI, where they fail.
-class EvidenceTest : public ::testing::Test {
- protected:
-  using Row = std::map<std::string, std::string>;
-
-  void SetUp() override;
-  static std::string PathOf(const std::string& name);
-  static std::vector<Row> Table(const std::string& name);
-  // The one row whose column starts with these words.
-  static Row Record(const std::string& table, const std::string& column, const std::string& words);
-  static uint64_t Number(const std::string& text);
-};
 
 }  // namespace wick::testing

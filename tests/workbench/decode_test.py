@@ -2,15 +2,12 @@
 
 import csv
 import json
-import os
 import re
 import struct
 import unittest
-from pathlib import Path
 
-from common import SAMPLES, WorkbenchTest, ways_of_saving
+from common import SAMPLES, TESTS, WorkbenchTest, ways_of_saving
 
-EVIDENCE = Path(os.environ["WICK_EVIDENCE"])
 ZEROS = "00000000 00000000 00000000 00000000"
 DUMP = f"mlx5: host: got completion with error:\n{ZEROS}\n{ZEROS}\n{ZEROS}\n%s\n"
 REMOTE_ACCESS = "00000000 00008813 08006214 0000f6d2"
@@ -23,20 +20,19 @@ class Pastes(WorkbenchTest):
         return self.json("decode", self.write("paste", text))["findings"]
 
     def rows(self, name):
-        if not EVIDENCE.exists() and not os.environ.get("CI"):
-            self.skipTest("the records of real adapters are absent")
-        with open(EVIDENCE / name) as table:
+        with open(TESTS / "records" / name) as table:
             return list(csv.DictReader(table, delimiter="\t", quoting=csv.QUOTE_NONE))
 
     def expect_cause(self, finding, row):
-        """Our words are our own, so a cause counts if it has some of the record's."""
-        if row["cause"].startswith("not established"):
+        """A cause counts if half of its words are in the record's, which is worded apart."""
+        if not row["cause"]:
             return
 
         def words(text):
             return set(re.findall(r"[a-z]{3,}|pd|qp", text.lower())) - {"the", "was", "for", "that"}
-        shared = [len(words(cause) & words(row["cause"])) for cause in finding["causes"]]
-        self.assertGreaterEqual(max(shared, default=0), 1, finding["causes"])
+        shares = [len(words(cause) & words(row["cause"])) / len(words(cause))
+                  for cause in finding["causes"]]
+        self.assertGreaterEqual(max(shares, default=0), 0.5, (finding["causes"], row["cause"]))
 
     def test_each_recorded_completion(self):
         rows = [row for row in self.rows("error-cqes.tsv") if row["last_16_bytes"]]
