@@ -9,10 +9,26 @@ namespace {
 
 constexpr u32 kMadOctets = 288;  // With its headers and ICRC.
 constexpr u16 kLinkTrap = 128, kCapabilityTrap = 144;
+constexpr u8 kVendorClass = 0x0a;
 constexpr u8 kUrgentNotice = 1, kInformationalNotice = 4;
 
 bool IsGetOrSet(const mad::Mad& mad) {
   return mad.method() == mad::kGet || mad.method() == mad::kSet;
+}
+
+// The switches carry their vendor's id, so ibdiagnet and vendstat ask them for its general
+// information. They have a device id and a board id, and no firmware.
+u16 AnswerAsVendor(const SubnetNode& node, mad::Mad& mad) {
+  constexpr u16 kGeneralInfo = 0x17;
+  constexpr size_t kDeviceIdAt = 0x22, kBoardIdAt = 0x50;
+  if (mad.method() != mad::kGet) return mad::kBadAttribute;
+  const MutableBytes bytes = fw::AsMutableBytes(mad);
+  std::ranges::fill(bytes.subspan(mad::kHeaderBytes), 0);
+  if (mad.attribute() == mad::kClassPortInfo) return mad::kFine;
+  if (mad.attribute() != kGeneralInfo) return mad::kBadAttribute;
+  fw::Store(&bytes[kDeviceIdAt], fw::Be16(node.device_id));
+  std::ranges::copy(std::string_view("WICK_SWITCH"), &bytes[kBoardIdAt]);
+  return mad::kFine;
 }
 
 }  // namespace
@@ -36,6 +52,7 @@ void Management::Carry(u32 from, const Packet& packet) {
   } else if (const u32 to = subnet_.Forward(from, cargo); to != kNoPort) {
     const bool is_for_agent =
         cargo.is_smp || (mad.management_class() == mad::kPerformance && IsGetOrSet(mad)) ||
+        (mad.management_class() == kVendorClass && IsGetOrSet(mad) && subnet_.IsSwitch(to)) ||
         (mad.management_class() == mad::kAdministration && to == subnet_.manager_port());
     if (is_for_agent) {
       Arrive(to, envelope, mad);
@@ -59,8 +76,11 @@ void Management::Arrive(u32 port, const Envelope& envelope, const mad::Mad& mad)
   if (envelope.qpn == 0) {
     if (!IsForAgent(port, mad)) return Deliver(port, envelope, mad);
     if (AnswerSmp(port, answer, envelope.slid, /*checks_key=*/true)) Send(port, back, answer);
-  } else if (mad.management_class() == mad::kPerformance) {
-    const u16 status = AccessCounters(subnet_, port, answer);
+  } else if (mad.management_class() == mad::kPerformance ||
+             mad.management_class() == kVendorClass) {
+    const u16 status = mad.management_class() == kVendorClass
+                           ? AnswerAsVendor(subnet_.NodeAt(port), answer)
+                           : AccessCounters(subnet_, port, answer);
     Send(port, back, answer.set_status(status).set_method(mad::kGet | mad::kResponse));
   } else {
     for (const mad::Mad& each : administrator_.Answer(envelope.slid, mad)) Send(port, back, each);

@@ -138,8 +138,12 @@ class Lister {
     if (trailing != nullptr) Add("reply", *trailing, record_.queue + output.size);
     const bool counts = IsIn(" QUERY_VPORT_COUNTER QUERY_Q_COUNTER QUERY_VNIC_ENV ", input.name) ||
                         (trailing != nullptr && IsIn(" Ppcnt Mtmp ", trailing->name));
-    for (size_t i = first; counts && i < fields_.size(); ++i)
-      fields_[i].meaning = Meaning::kIncidental;
+    // A link's rates and a port's capability masks depend on the cable and the subnet too.
+    const bool is_link = trailing != nullptr && trailing->name == fw::Ptys::kLayout.name;
+    for (size_t i = first; i < fields_.size(); ++i) {
+      if (counts || is_link || IsIn(" cap_mask1 cap_mask2 ", fields_[i].field.name))
+        fields_[i].meaning = Meaning::kIncidental;
+    }
   }
 
   void OfLists(uint16_t opcode) {
