@@ -36,13 +36,17 @@ wick_library(emu
   src/hosts/capture.cc
   src/hosts/iommu.cc
   src/hosts/outside.cc
-  src/hosts/qemu/channel.cc
   src/hosts/qemu/guest_memory.cc
-  src/hosts/qemu/outside_nic.cc
   src/hosts/qemu/proxy.cc
+  src/hosts/qemu/proxy_device.cc
   src/hosts/qemu/qemu_host.cc
   src/hosts/qemu/qtest.cc
+  src/hosts/qemu/stand_in_iommu.cc
+  src/hosts/qemu/vfio_user_device.cc
   src/hosts/qemu/vtd.cc
+  src/hosts/real-time/channel.cc
+  src/hosts/real-time/outside_nic.cc
+  src/hosts/real-time/real_time_node.cc
   src/hosts/replay.cc
   src/hosts/shared/directory.cc
   src/hosts/shared/fault_ledger.cc
@@ -60,6 +64,10 @@ wick_library(emu
   src/hosts/shared/subnet_cable.cc
   src/hosts/shared/subnet_service.cc
   src/hosts/slot.cc
+  src/hosts/vfio-user/client_memory.cc
+  src/hosts/vfio-user/connection.cc
+  src/hosts/vfio-user/vectors.cc
+  src/hosts/vfio-user/vfio_user_host.cc
   src/hosts/virtual_host.cc
   src/memory/device_memory.cc
   src/memory/dma.cc

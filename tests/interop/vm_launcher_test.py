@@ -211,9 +211,21 @@ class BadSetUpTest(unittest.TestCase):
         self.assert_refused(self.run_with_only("busybox"), "qemu-system-x86_64 is not installed",
                             "apt-get install qemu-system-x86")
 
-    def test_qemu_of_an_unknown_version(self):
-        self.fake_qemu("echo QEMU emulator version 17.2.0")
-        self.assert_refused(self.run_with_only("busybox"), "17.2.0", "apt-get install")
+    def test_qemu_too_old(self):
+        self.fake_qemu("echo QEMU emulator version 6.2.0")
+        self.assert_refused(self.run_with_only("busybox"), "6.2.0", "apt-get install")
+
+    def test_each_release_of_qemu_gets_a_device_that_works_on_it(self):
+        for release, machine, device in (("7.2.19", "q35", "x-pci-proxy-dev"),
+                                         ("8.2.2", "microvm", "x-pci-proxy-dev"),
+                                         ("10.0.13", "microvm", "x-pci-proxy-dev"),
+                                         ("10.1.0", "q35", "vfio-user-pci"),
+                                         ("17.2.0", "q35", "vfio-user-pci")):
+            with self.subTest(release):
+                qemu = self.fake_qemu(f'echo QEMU emulator version {release} "$@"')
+                result = run("--", "true", env=environment(WICK_QEMU=qemu))
+                self.assertRegex(result.stderr.decode(), f"-machine {machine},.*{device}")
+                self.assertIn(b"wick: the guest stopped while booting", result.stderr)
 
     def test_qemu_that_will_not_start(self):
         qemu = self.fake_qemu("echo QEMU emulator version 7.2.0; [ $1 = --version ] || echo broken")
@@ -232,10 +244,11 @@ class BadSetUpTest(unittest.TestCase):
 
     def test_qemu_that_always_crashes(self):
         qemu = self.fake_qemu("echo QEMU emulator version 7.2.0; ulimit -c 0\n"
-                              "[ $1 = --version ] || kill -SEGV $$")
+                              "[ $1 = --version ] || { echo last words; kill -SEGV $$; }")
         result = run("--", "true", env=environment(WICK_QEMU=qemu))
         self.assertEqual(result.returncode, 1)
         self.assertEqual(result.stderr.count(b"QEMU crashed with a segmentation fault"), 2)
+        self.assertIn(b"last words\nwick: QEMU crashed", result.stderr)
 
     def test_busybox_missing(self):
         self.assert_refused(self.run_with_only("qemu-system-x86_64"), "busybox is not installed",
@@ -256,6 +269,14 @@ class BadSetUpTest(unittest.TestCase):
         (self.folder / "boot/vmlinuz-1.0").write_bytes(EVERY_BYTE * 8)
         self.assert_refused(run("--kernel", self.folder, "--", "true"),
                             "is not a whole x86 kernel", "dpkg -x")
+
+    def test_the_newest_kernel_is_found_beside_its_modules(self):
+        for release in "7.9", "7.10":
+            modules = self.folder / "usr/lib/modules" / release
+            (modules / "kernel").mkdir(parents=True)
+            (modules / "vmlinuz").write_bytes(EVERY_BYTE * 8)
+        self.assert_refused(run("--kernel", self.folder, "--", "true"),
+                            "usr/lib/modules/7.10/vmlinuz is not a whole x86 kernel", "dpkg -x")
 
     @unittest.skipIf(any(pathlib.Path("/boot").glob("vmlinuz-*")), "the host has a kernel")
     def test_no_kernel_anywhere(self):

@@ -25,8 +25,9 @@ ConfigSpace::ConfigSpace(const AdapterConfig& config, Bus& bus)
   Define(PCI_STATUS, 2, PCI_STATUS_CAP_LIST);
   Define(PCI_CLASS_PROG, 3, config.link == LinkType::kRoce ? kEthernetClass : kInfiniBandClass);
   Define(PCI_CACHE_LINE_SIZE, 1, 0, 0xff);
-  // Silicon has a 64-bit BAR. QEMU's proxy decodes only below 4 GiB, so this one is 32-bit.
-  Define(PCI_BASE_ADDRESS_0, 4, PCI_BASE_ADDRESS_MEM_PREFETCH, ~(Adapter::kBarBytes - 1));
+  Define(PCI_BASE_ADDRESS_0, 4, PCI_BASE_ADDRESS_MEM_TYPE_64 | PCI_BASE_ADDRESS_MEM_PREFETCH,
+         ~(Adapter::kBarBytes - 1));
+  Define(PCI_BASE_ADDRESS_1, 4, 0, ~0U);
   Define(PCI_SUBSYSTEM_VENDOR_ID, 2, fw::kMellanoxVendorId);
   Define(PCI_CAPABILITY_LIST, 1, kExpress);
   Define(PCI_INTERRUPT_LINE, 1, 0, 0xff);
@@ -88,7 +89,7 @@ bool ConfigSpace::Write(uint32_t offset, uint32_t size, uint32_t value) {
 bool ConfigSpace::memory_enabled() const { return bytes_[PCI_COMMAND] & PCI_COMMAND_MEMORY; }
 bool ConfigSpace::bus_master() const { return bytes_[PCI_COMMAND] & PCI_COMMAND_MASTER; }
 uint64_t ConfigSpace::bar_address() const {
-  return Read(PCI_BASE_ADDRESS_0, 4) & PCI_BASE_ADDRESS_MEM_MASK;
+  return fw::Load<uint64_t>(&bytes_[PCI_BASE_ADDRESS_0]) & PCI_BASE_ADDRESS_MEM_MASK;
 }
 
 uint32_t ConfigSpace::ReadMsix(uint32_t bar_offset) const {

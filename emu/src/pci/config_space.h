@@ -13,6 +13,8 @@ class ConfigSpace {
   // Where the MSI-X table and its pending bits lie in BAR 0.
   static constexpr uint32_t kMsixTable = 0x2000, kMsixPending = 0x3000, kMsixEnd = 0x4000;
   static constexpr uint32_t kMsixCapability = 0x9c;
+  // The extended part, from 0x100 on, lists no capability and reads as zero.
+  static constexpr uint32_t kBytes = 4096;
 
   ConfigSpace(const AdapterConfig& config, Bus& bus);
 
@@ -40,7 +42,7 @@ class ConfigSpace {
   void DeliverPending(Vector& vector);
 
   Bus& bus_;
-  std::array<uint8_t, 256> bytes_{}, at_reset_{}, writable_{};
+  std::array<uint8_t, kBytes> bytes_{}, at_reset_{}, writable_{};
   std::vector<Vector> vectors_;
 };
 

@@ -14,6 +14,7 @@ add_library(wick_vm STATIC
   process.cc
   programs.cc
   qemu_command.cc
+  qemu_release.cc
   session.cc
   signals.cc
   vm.cc

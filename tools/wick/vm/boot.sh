@@ -78,6 +78,9 @@ bind_adapter() {
       fi
       ;;
     vfio)
+      # The IOMMU that wick adds to a microvm remaps no interrupts, which VFIO would refuse.
+      [ ! -e /kernel/firmware/acpi ] ||
+        echo 1 >/sys/module/vfio_iommu_type1/parameters/allow_unsafe_interrupts
       echo vfio-pci >"$device/driver_override"
       echo "$pci_address" >/sys/bus/pci/drivers_probe
       [ -e "$device/driver" ] || fail "could not bind vfio-pci to the adapter"

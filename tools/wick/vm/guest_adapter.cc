@@ -11,7 +11,8 @@ constexpr size_t kMaxShownReports = 20, kMaxHeldReports = 40;
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<GuestAdapter>> GuestAdapter::Create(const VmOptions& options) {
+absl::StatusOr<std::unique_ptr<GuestAdapter>> GuestAdapter::Create(const VmOptions& options,
+                                                                   emu::QemuAttachment attachment) {
   std::unique_ptr<GuestAdapter> adapter(new GuestAdapter(options));
   const auto on_report = std::bind_front(&GuestAdapter::OnReport, adapter.get());
   WICK_ASSIGN_OR_RETURN(adapter->host_,
@@ -24,7 +25,8 @@ absl::StatusOr<std::unique_ptr<GuestAdapter>> GuestAdapter::Create(const VmOptio
                                                .iommu = options.bind == VmOptions::Bind::kVfio,
                                                .outside_nic = options.outside_nic,
                                                .shared_fabric = options.shared_fabric,
-                                               .run = options.run}));
+                                               .run = options.run,
+                                               .attachment = attachment}));
   emu::Fabric& fabric = adapter->host_->fabric();
   adapter->faults_.Add(options.faults);
   adapter->faults_.Attach(fabric);

@@ -14,7 +14,8 @@ namespace wick::tool {
 
 class GuestAdapter {
  public:
-  static absl::StatusOr<std::unique_ptr<GuestAdapter>> Create(const VmOptions& options);
+  static absl::StatusOr<std::unique_ptr<GuestAdapter>> Create(const VmOptions& options,
+                                                              emu::QemuAttachment attachment);
 
   const emu::QemuHost& host() const { return *host_; }
 

@@ -100,8 +100,12 @@ class Archive {
 
   absl::Status Add(const fs::path& name, std::string_view bytes) {
     std::error_code seen_below;
-    if (fs::create_directory(folder_.path() / name.parent_path(), seen_below)) {
-      absl::StrAppend(&names_, name.parent_path().string(), "\n");
+    fs::path parent;
+    for (const fs::path& part : name.parent_path()) {
+      parent /= part;
+      if (fs::create_directory(folder_.path() / parent, seen_below)) {
+        absl::StrAppend(&names_, parent.string(), "\n");
+      }
     }
     absl::StrAppend(&names_, name.string(), "\n");
     return WriteFile(folder_.path() / name, bytes, 0755);
@@ -154,7 +158,8 @@ absl::StatusOr<WorkingFolder> WorkingFolder::Current() {
 }
 
 absl::StatusOr<UniqueFd> BuildInitramfs(const VmOptions& options, const Programs& programs,
-                                        const KernelCache& cache, const WorkingFolder& folder) {
+                                        const KernelCache& cache, const WorkingFolder& folder,
+                                        const std::string& acpi_table) {
   WICK_ASSIGN_OR_RETURN(ScratchFolder scratch, ScratchFolder::CreateTemporary());
   Archive archive(std::move(scratch));
   WICK_ASSIGN_OR_RETURN(const std::string base, AddModules(archive, cache, BaseModules(options)));
@@ -162,6 +167,9 @@ absl::StatusOr<UniqueFd> BuildInitramfs(const VmOptions& options, const Programs
                         AddModules(archive, cache, AdapterModules(options.bind)));
   const std::string settings = Settings(options, cache, folder) + Assignment("base_modules", base) +
                                Assignment("adapter_modules", drivers);
+  if (!acpi_table.empty()) {
+    WICK_RETURN_IF_ERROR(archive.Add("kernel/firmware/acpi/wick.aml", acpi_table));
+  }
   WICK_RETURN_IF_ERROR(archive.Add("init", kBootScript));
   WICK_RETURN_IF_ERROR(archive.Add("settings", settings));
   WICK_RETURN_IF_ERROR(archive.Copy("wick/busybox", programs.busybox));

@@ -14,7 +14,9 @@ struct WorkingFolder {
   bool shared;
 };
 
+// `acpi_table` is one more for the kernel to load, or empty.
 absl::StatusOr<UniqueFd> BuildInitramfs(const VmOptions& options, const Programs& programs,
-                                        const KernelCache& cache, const WorkingFolder& folder);
+                                        const KernelCache& cache, const WorkingFolder& folder,
+                                        const std::string& acpi_table);
 
 }  // namespace wick::tool

@@ -9,30 +9,34 @@ namespace wick::tool {
 namespace {
 
 constexpr char kHowToGetOne[] =
-    "run: apt-get download $(apt-cache depends linux-image-amd64 | grep -om1 "
-    "'linux-image-[0-9].*') && dpkg -x linux-image-*.deb kernel, then pass --kernel kernel";
+    "run: apt-get download $(apt-cache depends --recurse --important linux-image-amd64 | grep -E "
+    "'^linux-(image|binary|modules|base)-[0-9]') && for p in linux-*.deb; do dpkg -x $p kernel; "
+    "done, then pass --kernel kernel";
 
-std::optional<Kernel> KernelOf(const fs::path& root, const fs::path& image) {
-  constexpr std::string_view kPrefix = "vmlinuz-";
-  const std::string name = image.filename();
-  if (!name.starts_with(kPrefix) || access(image.c_str(), R_OK) != 0) return std::nullopt;
-  const std::string release = name.substr(kPrefix.size());
-  for (const char* parent : {"lib/modules", "usr/lib/modules"}) {
-    std::error_code error;
-    const fs::path modules = fs::canonical(root / parent / release, error);
-    if (error || !fs::is_directory(modules / "kernel", error)) continue;
-    return Kernel{release, fs::canonical(image, error), modules, root / "boot/config-" += release};
-  }
-  return std::nullopt;
+// Debian keeps the kernel in boot/, or in its newer packages beside the modules.
+std::optional<Kernel> KernelOf(const fs::path& root, const fs::path& module_folder) {
+  std::error_code error;
+  const std::string release = module_folder.filename();
+  const fs::path modules = fs::canonical(module_folder, error);
+  if (error || !fs::is_directory(modules / "kernel", error)) return std::nullopt;
+  const auto find = [&](const std::string& name) {
+    const fs::path in_boot = root / "boot" / (name + "-" + release);
+    return access(in_boot.c_str(), R_OK) == 0 ? in_boot : modules / name;
+  };
+  const fs::path image = fs::canonical(find("vmlinuz"), error);
+  if (error || access(image.c_str(), R_OK) != 0) return std::nullopt;
+  return Kernel{release, image, modules, find("config")};
 }
 
 std::optional<Kernel> NewestUnder(const fs::path& root) {
   std::optional<Kernel> newest;
   std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(root / "boot", error)) {
-    const std::optional<Kernel> kernel = KernelOf(root, entry.path());
-    if (kernel && (!newest || strverscmp(kernel->release.c_str(), newest->release.c_str()) > 0)) {
-      newest = kernel;
+  for (const char* parent : {"lib/modules", "usr/lib/modules"}) {
+    for (const fs::directory_entry& entry : fs::directory_iterator(root / parent, error)) {
+      const std::optional<Kernel> kernel = KernelOf(root, entry.path());
+      if (kernel && (!newest || strverscmp(kernel->release.c_str(), newest->release.c_str()) > 0)) {
+        newest = kernel;
+      }
     }
   }
   return newest;
@@ -48,8 +52,8 @@ absl::StatusOr<Kernel> FindKernel(const std::string& folder) {
     return absl::NotFoundError(absl::StrCat("no kernel for the guest was found; ", kHowToGetOne));
   }
   return absl::NotFoundError(absl::StrCat(
-      chosen, " is not an unpacked kernel package: it has no readable boot/vmlinuz-RELEASE with ",
-      "lib/modules/RELEASE; ", kHowToGetOne));
+      chosen, " is not an unpacked kernel package: it needs modules in [usr/]lib/modules/RELEASE, ",
+      "and a readable vmlinuz there or boot/vmlinuz-RELEASE; ", kHowToGetOne));
 }
 
 }  // namespace wick::tool

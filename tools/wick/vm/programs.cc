@@ -7,8 +7,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
-#include "vm/process.h"
-#include "wick/emu/qemu_host.h"
 #include "wick/status_macros.h"
 
 namespace wick::tool {
@@ -41,16 +39,6 @@ absl::StatusOr<fs::path> Require(const std::string& name, const std::string& pat
       absl::StrFormat("%s is not installed; run: sudo apt-get install %s", name, package));
 }
 
-absl::Status CheckQemuRelease(const fs::path& qemu) {
-  WICK_ASSIGN_OR_RETURN(const std::string banner, OutputOf({qemu, "--version"}));
-  const std::string release(emu::QemuHost::kQemuRelease);
-  if (absl::StrContains(banner, " version " + release + ".")) return absl::OkStatus();
-  return absl::FailedPreconditionError(absl::StrFormat(
-      "%s is \"%s\", but the adapter speaks the device protocol of QEMU %s; on Debian 12 run: "
-      "sudo apt-get install qemu-system-x86, or name such a QEMU in WICK_QEMU",
-      qemu.string(), banner.substr(0, banner.find('\n')), release));
-}
-
 absl::Status CheckBusyboxIsStatic(const fs::path& busybox) {
   if (LinkingOf(busybox) == Linking::kStatic) return absl::OkStatus();
   return absl::FailedPreconditionError(
@@ -61,14 +49,13 @@ absl::Status CheckBusyboxIsStatic(const fs::path& busybox) {
 
 }  // namespace
 
-absl::StatusOr<Programs> FindPrograms(bool has_adapter) {
+absl::StatusOr<Programs> FindPrograms() {
   const std::string path = CallersPath();
   const std::string long_path = path + ":" + kAdministratorPath;
   const char* chosen = getenv("WICK_QEMU");
   const std::string qemu = chosen != nullptr && *chosen != '\0' ? chosen : "qemu-system-x86_64";
   Programs programs;
   WICK_ASSIGN_OR_RETURN(programs.qemu, Require(qemu, path, "qemu-system-x86"));
-  if (has_adapter) WICK_RETURN_IF_ERROR(CheckQemuRelease(programs.qemu));
   WICK_ASSIGN_OR_RETURN(programs.busybox, Require("busybox", path, "busybox-static"));
   WICK_RETURN_IF_ERROR(CheckBusyboxIsStatic(programs.busybox));
   WICK_ASSIGN_OR_RETURN(programs.depmod, Require("depmod", long_path, "kmod"));

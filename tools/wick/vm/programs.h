@@ -16,8 +16,7 @@ struct Programs {
   fs::path xz;  // Empty if it is missing, which only makes the boot slower.
 };
 
-// Any release of QEMU will do for a guest without an adapter.
-absl::StatusOr<Programs> FindPrograms(bool has_adapter);
+absl::StatusOr<Programs> FindPrograms();
 
 // As a shell would.
 std::optional<fs::path> FindCommand(const std::string& name);

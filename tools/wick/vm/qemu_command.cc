@@ -11,8 +11,10 @@ namespace {
 
 // Five-level paging would only enlarge tables. The other features are slow to emulate: erms
 // makes the guest copy and clear memory a byte at a time, and smap ends a translated block twice
-// for each access to user memory.
-constexpr char kCpu[] = "max,la57=off,erms=off,smap=off";
+// for each access to user memory. No real CPU has fsrm without erms, and Linux 6.1 hangs on one.
+constexpr char kCpu[] = "max,la57=off,erms=off,fsrm=off,smap=off";
+constexpr char kQ35[] = "q35,sata=off,smbus=off,i8042=off,vmport=off,smm=off";
+constexpr char kMicrovm[] = "microvm,pcie=on,rtc=on,isa-serial=off";
 
 uint64_t ReadTimeStamp() {
 #ifdef __x86_64__
@@ -69,7 +71,7 @@ ProcessOptions QemuCommand(const VmOptions& options, const Machine& machine) {
   add("-cpu", kCpu);
   add("-object",
       absl::StrFormat("memory-backend-memfd,id=ram,size=%dM,share=on", options.memory_mib));
-  add("-machine", "q35,memory-backend=ram,sata=off,smbus=off,i8042=off,vmport=off,smm=off");
+  add("-machine", absl::StrFormat("%s,memory-backend=ram", machine.is_microvm ? kMicrovm : kQ35));
   add("-kernel", machine.kernel);
   add("-initrd", PathOf(machine.initramfs));
   command.inherited.push_back(machine.initramfs.get());
@@ -84,7 +86,9 @@ ProcessOptions QemuCommand(const VmOptions& options, const Machine& machine) {
     add("-chardev", absl::StrFormat("socket,id=port%d,fd=%d", port, machine.ports[port].get()));
     command.inherited.push_back(machine.ports[port].get());
   }
-  for (const int port : {kLog, kReports}) add("-serial", absl::StrFormat("chardev:port%d", port));
+  for (const int port : {kLog, kReports}) {
+    add("-device", absl::StrFormat("isa-serial,chardev=port%d", port));
+  }
   add("-device", "virtio-serial-pci,max_ports=4");
   for (const int port : {kStdin, kStdout, kStderr}) {
     add("-device", absl::StrFormat("virtserialport,chardev=port%d,nr=%d", port, port + 1));

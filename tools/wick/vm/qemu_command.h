@@ -13,6 +13,7 @@ struct Machine {
   const UniqueFd& initramfs;
   const PortEnds& ports;  // QEMU's ends.
   const WorkingFolder& folder;
+  bool is_microvm = false;  // Otherwise it is a q35.
   std::vector<std::string> adapter_arguments{};
   std::vector<int> adapter_descriptors{};
 };

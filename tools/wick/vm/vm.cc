@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "vm/guest_adapter.h"
 #include "vm/qemu_command.h"
+#include "vm/qemu_release.h"
 #include "wick/status_macros.h"
 
 namespace wick::tool {
@@ -38,23 +39,27 @@ absl::Status Connect(PortEnds& ours, PortEnds& qemus) {
   return absl::OkStatus();
 }
 
-// The error is kAborted if QEMU crashed before the guest had done anything.
+// The error is kAborted if QEMU crashed before the guest had done anything. The end of the log is
+// then left unprinted if the caller `may_retry`.
 absl::StatusOr<int> RunGuest(const VmOptions& options, const Programs& programs,
-                             const Kernel& kernel) {
+                             const Kernel& kernel, emu::QemuAttachment attachment, bool may_retry) {
   // First, so that it outlasts everything that needs cleaning up.
   HeldSignals signals;
   std::unique_ptr<GuestAdapter> adapter;
   if (options.has_adapter) {
-    WICK_ASSIGN_OR_RETURN(adapter, GuestAdapter::Create(options));
+    WICK_ASSIGN_OR_RETURN(adapter, GuestAdapter::Create(options, attachment));
   }
   WICK_ASSIGN_OR_RETURN(const WorkingFolder folder, WorkingFolder::Current());
   WICK_ASSIGN_OR_RETURN(const KernelCache cache, KernelCache::Open(kernel, programs));
-  WICK_ASSIGN_OR_RETURN(const UniqueFd initramfs, BuildInitramfs(options, programs, cache, folder));
+  WICK_ASSIGN_OR_RETURN(const UniqueFd initramfs,
+                        BuildInitramfs(options, programs, cache, folder,
+                                       adapter ? adapter->host().GuestAcpiTable() : ""));
   PortEnds our_ports, qemu_ports;
   WICK_RETURN_IF_ERROR(Connect(our_ports, qemu_ports));
 
   Machine machine = {programs.qemu, cache.boot_image(), initramfs, qemu_ports, folder};
   if (adapter) {
+    machine.is_microvm = attachment == emu::QemuAttachment::kProxyOnMicrovm;
     machine.adapter_arguments = adapter->host().QemuArguments();
     machine.adapter_descriptors = adapter->host().QemuDescriptors();
   }
@@ -69,7 +74,9 @@ absl::StatusOr<int> RunGuest(const VmOptions& options, const Programs& programs,
   const absl::Status served = adapter ? adapter->Finish() : absl::OkStatus();
   const int end = qemu.Wait();
   if (!result.ok() && session.is_booting() && WIFSIGNALED(end) && WTERMSIG(end) == SIGSEGV) {
-    return absl::AbortedError("QEMU crashed with a segmentation fault while the guest was booting");
+    result =
+        absl::AbortedError("QEMU crashed with a segmentation fault while the guest was booting");
+    if (may_retry) return result;
   }
   if (!result.ok()) {
     absl::FPrintF(stderr, "%s", session.UnshownLog());
@@ -86,7 +93,12 @@ absl::StatusOr<int> RunGuest(const VmOptions& options, const Programs& programs,
 absl::StatusOr<int> RunVm(const VmOptions& options) {
   WICK_RETURN_IF_ERROR(CheckOptions(options));
   OpenClosedStreams(0);
-  WICK_ASSIGN_OR_RETURN(const Programs programs, FindPrograms(options.has_adapter));
+  WICK_ASSIGN_OR_RETURN(const Programs programs, FindPrograms());
+  // Any release of QEMU will do for a guest without an adapter.
+  emu::QemuAttachment attachment{};
+  if (options.has_adapter) {
+    WICK_ASSIGN_OR_RETURN(attachment, AttachmentFor(programs.qemu));
+  }
   WICK_ASSIGN_OR_RETURN(const Kernel kernel, FindKernel(options.kernel));
   if (const absl::Status found = CheckCommandExists(options.command[0]); !found.ok()) {
     absl::FPrintF(stderr, "wick: %s\n", found.message());
@@ -99,11 +111,12 @@ absl::StatusOr<int> RunVm(const VmOptions& options) {
   // for the port's events, and under emulation it needs more.
   if (effective.bind == VmOptions::Bind::kVfio)
     effective.adapter.link_training = std::chrono::seconds(60);
-  absl::StatusOr<int> result = RunGuest(effective, programs, kernel);
+  absl::StatusOr<int> result =
+      RunGuest(effective, programs, kernel, attachment, /*may_retry=*/true);
   if (!absl::IsAborted(result.status())) return result;
   // On rare boots, QEMU 7.2 follows a stale pointer as the guest turns its IOMMU on.
   absl::FPrintF(stderr, "wick: %s; booting once more\n", result.status().message());
-  return RunGuest(effective, programs, kernel);
+  return RunGuest(effective, programs, kernel, attachment, /*may_retry=*/false);
 }
 
 }  // namespace wick::tool

@@ -1,5 +1,5 @@
-// Hosts one adapter as a PCI device of a QEMU guest, on the real clock. The guest must be a q35
-// machine with one thread for its CPUs, and its memory must be a shared file.
+// Hosts one adapter as a PCI device of a QEMU guest, on the real clock. The guest must have one
+// thread for its CPUs, and its memory must be a memory-backend-memfd with share=on.
 #pragma once
 
 #include <memory>
@@ -12,33 +12,49 @@
 
 namespace wick::emu {
 
+// How the adapter reaches the guest's PCI bus, which depends on the release of QEMU.
+enum class QemuAttachment : uint8_t {
+  // QEMU 7.2, with -machine q35.
+  kProxy,
+  // QEMU 8.0 to 10.0, with -machine microvm,pcie=on. On other machines, later proxies call into KVM
+  // to route an INTx pin, and crash without it.
+  kProxyOnMicrovm,
+  // QEMU 10.1 and later, with -machine q35.
+  kVfioUser,
+};
+
 struct QemuHostOptions {
   FabricOptions fabric{};
   uint32_t node = 1;
   AdapterOptions adapter{};
-  // Puts the adapter behind an Intel IOMMU with interrupt remapping.
+  // Puts the adapter behind an Intel IOMMU. It remaps interrupts too, except on microvm.
   bool iommu = false;
   // Also plugs a virtio NIC of the guest into the fabric, which must be Ethernet.
   bool outside_nic = false;
   // To be a node of a fabric across processes: that fabric's folder, and a run begun on it.
   std::string shared_fabric{};
   uint32_t run = 0;
+  QemuAttachment attachment = QemuAttachment::kProxy;
 };
 
 // Owns its fabric, its adapter and its sockets, but not QEMU, which the caller starts and ends.
 class QemuHost {
  public:
   static constexpr std::string_view kPciAddress = "0000:00:05.0";
-  // The device protocol is private to QEMU, so no other release is trusted to speak it.
+  // The oldest release that can host the adapter.
   static constexpr std::string_view kQemuRelease = "7.2";
 
   static absl::StatusOr<std::unique_ptr<QemuHost>> Create(const QemuHostOptions& options);
   ~QemuHost();
 
-  // These go before any other PCI device on QEMU's command line.
+  // These go before any other PCI device on QEMU's command line. No other may take slot 5.
   std::vector<std::string> QemuArguments() const;
   // QEMU must inherit these under the same numbers.
   std::vector<int> QemuDescriptors() const;
+  // Empty, unless the machine has no IOMMU of its own and the host stands in for one. The guest
+  // must then be given this ACPI table: for Linux, as a file in kernel/firmware/acpi/ of its
+  // initramfs.
+  std::string GuestAcpiTable() const;
 
   // Call it once QEMU has been started. It does all the work on this thread, and returns when QEMU
   // exits or breaks the protocol.

@@ -1,7 +1,5 @@
 #include "hosts/qemu/proxy.h"
 
-#include <sys/socket.h>
-
 #include <cstring>
 #include <vector>
 
@@ -12,7 +10,7 @@ namespace {
 
 using wick::internal::UniqueFd;
 
-constexpr size_t kMaxDescriptors = 8;
+constexpr size_t kMaxRegions = 8;
 
 // QEMU sends its own structures, in the host's byte order and with their padding.
 enum class Command : int32_t {
@@ -33,9 +31,9 @@ struct Header {
 };
 
 struct MemoryMap {
-  uint64_t address[kMaxDescriptors];
-  uint64_t size[kMaxDescriptors];
-  uint64_t file_offset[kMaxDescriptors];
+  uint64_t address[kMaxRegions];
+  uint64_t size[kMaxRegions];
+  uint64_t file_offset[kMaxRegions];
 };
 
 struct ConfigAccess {
@@ -62,25 +60,14 @@ struct Reply {
 };
 
 // Fills `bytes` and collects the descriptors that come with them. False if QEMU has hung up.
-bool Receive(int socket, MutableBytes bytes, std::vector<UniqueFd>& descriptors) {
-  while (!bytes.empty()) {
-    alignas(cmsghdr) char control[CMSG_SPACE(kMaxDescriptors * sizeof(int))];
-    iovec piece = {bytes.data(), bytes.size()};
-    msghdr message{};
-    message.msg_iov = &piece;
-    message.msg_iovlen = 1;
-    message.msg_control = control;
-    message.msg_controllen = sizeof(control);
-    const ssize_t size = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
-    if (size <= 0) return false;
-    if (const cmsghdr* rights = CMSG_FIRSTHDR(&message)) {
-      for (size_t at = 0; CMSG_LEN(at) < rights->cmsg_len; at += sizeof(int)) {
-        descriptors.emplace_back(fw::Load<int>(CMSG_DATA(rights) + at));
-      }
-    }
+bool Receive(Channel& channel, MutableBytes bytes, std::vector<UniqueFd>& descriptors) {
+  while (!bytes.empty() && channel.open()) {
+    const size_t size = channel.Receive(bytes, descriptors);
+    pollfd more = {channel.fd(), POLLIN, 0};
+    if (size == 0 && channel.open()) poll(&more, 1, -1);
     bytes = bytes.subspan(size);
   }
-  return true;
+  return bytes.empty();
 }
 
 absl::Status Malformed(const Header& header) {
@@ -90,7 +77,7 @@ absl::Status Malformed(const Header& header) {
 }
 
 absl::Status SetMemoryMap(ProxyMessage& message, ProxiedDevice& device) {
-  if (message.descriptors.size() > kMaxDescriptors) return Malformed(message.header);
+  if (message.descriptors.size() > kMaxRegions) return Malformed(message.header);
   const auto map = fw::Load<MemoryMap>(message.payload);
   std::vector<RamRegion> regions;
   for (size_t i = 0; i < message.descriptors.size(); ++i) {
@@ -129,14 +116,12 @@ absl::Status Dispatch(ProxyMessage& message, Channel& channel, ProxiedDevice& de
 
 absl::Status ServeProxyMessage(Channel& channel, ProxiedDevice& device) {
   ProxyMessage message;
-  if (Receive(channel.fd(), fw::AsMutableBytes(message.header), message.descriptors)) {
+  if (Receive(channel, fw::AsMutableBytes(message.header), message.descriptors)) {
     if (message.header.payload_size > sizeof(message.payload)) return Malformed(message.header);
-    if (Receive(channel.fd(), {message.payload, message.header.payload_size},
-                message.descriptors)) {
+    if (Receive(channel, {message.payload, message.header.payload_size}, message.descriptors)) {
       return Dispatch(message, channel, device);
     }
   }
-  channel.Close();
   return absl::OkStatus();
 }
 

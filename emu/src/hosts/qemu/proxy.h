@@ -3,8 +3,8 @@
 
 #include <span>
 
-#include "hosts/qemu/channel.h"
 #include "hosts/qemu/guest_memory.h"
+#include "hosts/real-time/channel.h"
 #include "wick/fw/layout.h"
 
 namespace wick::emu::internal {

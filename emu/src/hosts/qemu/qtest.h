@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "hosts/qemu/channel.h"
+#include "hosts/real-time/channel.h"
 
 namespace wick::emu::internal {
 

@@ -23,14 +23,16 @@ constexpr uint64_t Bits(uint64_t value, uint32_t high, uint32_t low) {
 
 }  // namespace
 
+std::optional<Vtd::Registers> Vtd::ReadFromQemu(Qtest& qtest) {
+  const auto status = qtest.Read32(kGlobalStatus);
+  const auto root_table = qtest.Read64(kRootTableAddress);
+  const auto interrupt_table = qtest.Read64(kInterruptTableAddress);
+  if (!status || !root_table || !interrupt_table) return std::nullopt;
+  return Registers{*status, *root_table, *interrupt_table};
+}
+
 bool Vtd::LoadRegisters() {
-  if (registers_) return true;
-  const auto status = qtest_.Read32(kGlobalStatus);
-  const auto root_table = qtest_.Read64(kRootTableAddress);
-  const auto interrupt_table = qtest_.Read64(kInterruptTableAddress);
-  if (status && root_table && interrupt_table) {
-    registers_ = {*status, *root_table, *interrupt_table};
-  }
+  if (!registers_) registers_ = read_registers_();
   return registers_.has_value();
 }
 

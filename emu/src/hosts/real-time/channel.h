@@ -1,19 +1,26 @@
-// A stream socket shared with QEMU, with a buffer each way so that writing never blocks.
+// A stream socket to QEMU or another client, with a buffer each way so that writing never blocks.
 #pragma once
 
 #include <poll.h>
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
+#include "wick/fw/layout.h"
 #include "wick/unique_fd.h"
 
 namespace wick::emu::internal {
 
 class Channel {
  public:
+  // The most that one message may bring. The kernel closes any more.
+  static constexpr size_t kMaxDescriptors = 16;
+
+  // A pair of sockets, of which QEMU is to inherit one.
   static absl::StatusOr<Channel> Create();
+  explicit Channel(wick::internal::UniqueFd connected) : ours_(std::move(connected)) {}
 
   int fd() const { return ours_.get(); }
   int qemu_fd() const { return qemus_.get(); }
@@ -22,6 +29,12 @@ class Channel {
 
   void Send(std::string_view bytes);
   size_t backlog() const { return unsent_.size() - sent_; }
+
+  // For protocols that pass descriptors, in place of `received`. Fills the front of `bytes` with
+  // what has come, without waiting, and gives its size. The channel closes if the peer has hung up.
+  size_t Receive(MutableBytes bytes, std::vector<wick::internal::UniqueFd>& descriptors);
+  // Sends what can be sent of the backlog without waiting.
+  void Flush();
 
   pollfd Interest() const;
   // Moves what can move without waiting. The channel closes when QEMU hangs up.
@@ -34,7 +47,6 @@ class Channel {
 
  private:
   Channel(int ours, int qemus) : ours_(ours), qemus_(qemus) {}
-  void Flush();
 
   wick::internal::UniqueFd ours_;
   wick::internal::UniqueFd qemus_;

@@ -2,7 +2,7 @@
 // each Ethernet frame follows its length.
 #pragma once
 
-#include "hosts/qemu/channel.h"
+#include "hosts/real-time/channel.h"
 #include "wick/emu/fabric.h"
 
 namespace wick::emu::internal {

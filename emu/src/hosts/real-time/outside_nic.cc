@@ -1,4 +1,4 @@
-#include "hosts/qemu/outside_nic.h"
+#include "hosts/real-time/outside_nic.h"
 
 namespace wick::emu::internal {
 namespace {
