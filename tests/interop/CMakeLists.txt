@@ -1,6 +1,7 @@
 # Needs a guest's Soft-RoCE, so only vfio_test.py runs it.
 wick_program(soft_roce_test soft_roce_test.cc LINKS test_support PkgConfig::WICK_RDMA)
 
+wick_python_test(current_guests_test.py LABEL guest judge NEEDS ibv_devinfo)
 wick_python_test(ethernet_test.py LABEL guest NEEDS ethtool own_port_test python:pyverbs)
 wick_python_test(linux_drivers_test.py LABEL guest NEEDS device_tests ibv_devinfo python:pyverbs)
 wick_python_test(vfio_test.py LABEL guest NEEDS device_tests ibv_devinfo)

@@ -32,7 +32,7 @@ class KernelsDevice(EthernetGuest):
 
     def test_it_comes_up_and_goes_with_no_warning(self):
         self.output("ping")
-        self.expect("ethtool", "Link detected: yes", "Speed: 100000Mb/s")
+        self.expect("ethtool", "Link detected: yes", "Speed: 200000Mb/s")
         for pattern in ("rx_striding_rq *: on", "rx_packets_phy: [1-9]", "tx_csum_partial: [1-9]",
                         "rx_csum_(complete|unnecessary): [1-9]"):
             self.assertRegex(self.output("ethtool"), pattern)

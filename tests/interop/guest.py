@@ -60,6 +60,7 @@ class GuestTest(unittest.TestCase):
 
     OPTIONS = []
     STEPS = {}
+    ENVIRONMENT = {}
 
     @classmethod
     def setUpClass(cls):
@@ -70,8 +71,9 @@ class GuestTest(unittest.TestCase):
             script.write_text(HELPERS + cls.STEPS[name])
         path = f"{WICK.parent}:/usr/sbin:/usr/bin:/sbin:/bin"
         done = subprocess.run([WICK, "vm", "--kernel-log", *cls.OPTIONS, "--", "sh", "-c", RUNNER],
-                              cwd=folder, env={**os.environ, "PATH": path}, timeout=1400,
-                              stdin=subprocess.DEVNULL, capture_output=True, text=True)
+                              cwd=folder, env={**os.environ, **cls.ENVIRONMENT, "PATH": path},
+                              timeout=1400, stdin=subprocess.DEVNULL, capture_output=True,
+                              text=True)
         assert done.returncode == 0, done.stderr[-8000:]
         cls.log = done.stderr
         cls.results = {name: (int(Path(f"{script}.status").read_text()),
