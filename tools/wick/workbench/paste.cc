@@ -3,7 +3,6 @@
 #include <charconv>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -11,6 +10,7 @@
 #include "wick/fw/commands.h"
 #include "wick/fw/cqe.h"
 #include "wick/fw/decode.h"
+#include "wick/hex.h"
 
 namespace wick::tool {
 namespace {
@@ -28,8 +28,10 @@ std::string RowIn(const Words& words) {
       const bool fits =
           words[i].size() == digits && std::ranges::all_of(words[i], absl::ascii_isxdigit);
       run = fits ? run + 1 : 0;
-      if (run == count)
-        return absl::HexStringToBytes(absl::StrJoin(std::span(words).subspan(i, count), ""));
+      if (run == count) {
+        const std::string row = absl::StrJoin(std::span(words).subspan(i, count), "");
+        return internal::BytesFromHex(row).value_or("");
+      }
     }
   }
   return "";

@@ -11,6 +11,7 @@
 #include "adapters.h"
 #include "wick/fw/commands.h"
 #include "wick/fw/decode.h"
+#include "wick/hex.h"
 #include "workbench/commands.h"
 
 namespace wick::tool {
@@ -29,8 +30,7 @@ std::optional<uint64_t> NumberIn(absl::string_view text) {
 absl::StatusOr<std::string> BytesIn(std::string hex) {
   std::erase_if(hex, [](char each) { return absl::ascii_isspace(each) || each == ':'; });
   if (absl::StartsWithIgnoreCase(hex, "0x")) hex.erase(0, 2);
-  if (hex.size() % 2 == 0 && std::ranges::all_of(hex, absl::ascii_isxdigit))
-    return absl::HexStringToBytes(hex);
+  if (std::optional<std::string> bytes = internal::BytesFromHex(hex)) return *std::move(bytes);
   return absl::InvalidArgumentError("'" + hex + "' is not whole bytes in hex");
 }
 
