@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
-project(wick VERSION 0.1.0 LANGUAGES CXX
+include(cmake/Version.cmake)
+project(wick VERSION ${wick_version} LANGUAGES CXX
   DESCRIPTION "A user-space driver for mlx5 adapters, and an emulator of them")
 
 # A project that embeds Wick gets the libraries and the command, and keeps its own settings.
@@ -28,19 +29,34 @@ include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
+# A project that embeds Wick, and lacks the emulator's libraries, gets the driver alone.
+if(PROJECT_IS_TOP_LEVEL OR TARGET PkgConfig::WICK_WIRE)
+  set(wants_emulator ON)
+else()
+  set(wants_emulator OFF)
+endif()
+option(WICK_EMULATOR "Build the emulator, the shim and the command" ${wants_emulator})
+
 add_subdirectory(firmware-cmds)
-add_subdirectory(emu)
 add_subdirectory(driver)
-add_subdirectory(devices)
-add_subdirectory(verbs-shim)
-add_subdirectory(tools/wick)
+if(WICK_EMULATOR)
+  if(NOT TARGET PkgConfig::WICK_WIRE)
+    message(FATAL_ERROR "Install libpcap and ISA-L, or build only the driver: -DWICK_EMULATOR=OFF")
+  endif()
+  add_subdirectory(emu)
+  add_subdirectory(devices)
+  add_subdirectory(verbs-shim)
+  add_subdirectory(tools/wick)
+endif()
 
 include(cmake/Package.cmake)
 
-if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING AND WICK_EMULATOR)
   enable_testing()
   include(cmake/Testing.cmake)
   add_subdirectory(docs/examples)
   add_subdirectory(tests)
-  add_subdirectory(bench)
+  if(NOT WICK_SANITIZE)
+    add_subdirectory(bench)
+  endif()
 endif()

@@ -4,5 +4,12 @@ find_package(Threads REQUIRED GLOBAL)
 find_package(PkgConfig REQUIRED)
 if(NOT TARGET PkgConfig::WICK_RDMA)
   pkg_check_modules(WICK_RDMA REQUIRED IMPORTED_TARGET GLOBAL libmlx5 libibverbs)
-  pkg_check_modules(WICK_WIRE REQUIRED IMPORTED_TARGET GLOBAL libisal libpcap)
+endif()
+
+# Only the emulator needs these, so a program that links just the driver may lack them.
+if(NOT TARGET PkgConfig::WICK_WIRE)
+  pkg_check_modules(WICK_WIRE QUIET IMPORTED_TARGET GLOBAL libisal libpcap)
+endif()
+if(NOT TARGET PkgConfig::WICK_WIRE)
+  message(STATUS "Wick's emulator needs libpcap and ISA-L; without both, only wick::driver links")
 endif()

@@ -10,13 +10,19 @@ install(FILES cmake/wick-config.cmake cmake/Dependencies.cmake
 
 # Paths start from the file's own folder, so that the installed tree can be moved.
 file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-configure_file(cmake/wick.pc.in wick.pc @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/wick.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+function(wick_install_pc name)
+  configure_file(cmake/${name}.pc.in ${name}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
+wick_install_pc(wick-driver)
 
-install(FILES tools/wick/wick.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
-install(FILES tools/wick/completion.sh RENAME wick
-  DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
-install(FILES README.md TYPE DOC)
+if(WICK_EMULATOR)
+  wick_install_pc(wick)
+  install(FILES tools/wick/wick.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+  install(FILES tools/wick/completion.sh RENAME wick
+    DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+endif()
+install(FILES README.md CONTRIBUTING.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
 if(PROJECT_IS_TOP_LEVEL)

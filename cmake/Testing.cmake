@@ -30,7 +30,7 @@ function(wick_is_met result need)
       set(found TRUE)
     endif()
   else()
-    find_program(found ${need} PATHS /usr/sbin /sbin NO_CACHE)
+    find_program(found ${need} PATHS /usr/sbin /sbin ${WICK_PACKAGES}/usr/bin NO_CACHE)
   endif()
   set(${result} ${found} PARENT_SCOPE)
 endfunction()
@@ -109,5 +109,7 @@ function(wick_python_test file)
     WICK_KERNEL=${WICK_PACKAGES}
     WICK_PACKAGES=${WICK_PACKAGES}
     WICK_SANITIZE=${WICK_SANITIZE})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 1500 LABELS "${test_LABEL}")
+  # These take longest, so a cost has CTest start them first, before it has timed any.
+  set_tests_properties(${name} PROPERTIES TIMEOUT 1500 COST 10 LABELS "${test_LABEL}"
+    ENVIRONMENT_MODIFICATION PATH=path_list_append:${WICK_PACKAGES}/usr/bin)
 endfunction()

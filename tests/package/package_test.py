@@ -2,26 +2,11 @@
 
 import os
 import re
-import shutil
-import subprocess
 import tempfile
 import unittest
 from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
-EXAMPLES = ROOT / "docs/examples"
-
-DRIVER_ONLY = """
-#include "wick/driver.h"
-int main() { return wick::Device::OpenVfio("x").ok() || wick::Device::OpenDevx("x").ok(); }
-"""
-
-
-def run(*words, **options):
-    done = subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
-                          timeout=1400, **options)
-    assert done.returncode == 0, done.stdout
-    return done.stdout
+from projects import DRIVER_ONLY, EXAMPLES, ROOT, Project, hiding_wire_libraries, run
 
 
 class Package(unittest.TestCase):
@@ -31,49 +16,60 @@ class Package(unittest.TestCase):
         run("cmake", "--install", os.environ["WICK_BUILD"], "--prefix", cls.folder / "first")
         cls.prefix = (cls.folder / "first").rename(cls.folder / "moved")
 
-    def build(self, name, lines, *targets):
-        project = self.folder / name
-        project.mkdir()
-        shutil.copy(EXAMPLES / "write.cc", project)
-        (project / "driver_only.cc").write_text(DRIVER_ONLY)
-        (project / "CMakeLists.txt").write_text("\n".join([
-            "cmake_minimum_required(VERSION 3.25)", "project(user CXX)", *lines,
-            "add_executable(write write.cc)", "target_link_libraries(write wick::devices)",
-            "add_executable(driver_only driver_only.cc)",
-            "target_link_libraries(driver_only wick::driver)"]))
-        run("cmake", "-S", project, "-B", project / "build", "-G", "Ninja",
-            f"-DCMAKE_PREFIX_PATH={self.prefix}", "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache")
-        run("ninja", "-C", project / "build", "-j", str(os.cpu_count()), *targets,
-            env={**os.environ, "CCACHE_BASEDIR": str(project)})
-        self.assertEqual(run(project / "build/write"), "hello over RC\n")
-        return project / "build"
+    def flags(self, *words, **environment):
+        folder = next(self.prefix.glob("**/pkgconfig"))
+        return run("pkg-config", *words,
+                   env={**os.environ, "PKG_CONFIG_PATH": str(folder), **environment}).split()
 
-    def test_find_package_and_a_driver_without_the_emulator(self):
-        build = self.build("found", ["find_package(wick 0.1 REQUIRED)"], "write", "driver_only")
-        run(build / "driver_only")
-        self.assertIn("wick::emu::", run("nm", "-C", build / "write"))
-        symbols = run("nm", "-C", build / "driver_only")
+    def test_find_package(self):
+        project = Project(self, "find_package(wick 0.1 REQUIRED)", "devices")
+        project.configure(f"-DCMAKE_PREFIX_PATH={self.prefix}")
+        program = project.build()
+        self.assertEqual(run(program), "hello over RC\n")
+        self.assertIn("wick::emu::", run("nm", "-C", program))
+
+    def test_find_package_gives_the_driver_without_libpcap_and_isal(self):
+        project = Project(self, "find_package(wick 0.1 REQUIRED)", "driver")
+        project.configure(f"-DCMAKE_PREFIX_PATH={self.prefix}", **hiding_wire_libraries(self))
+        program = project.build()
+        run(program)
+        symbols = run("nm", "-C", program)
         self.assertIn("wick::Device::OpenVfio", symbols)
-        self.assertNotIn("wick::emu", symbols)
-
-    def test_fetch_content_from_a_git_url(self):
-        # A repository of the files as they are now, whether or not they are committed.
-        origin = self.folder / "origin"
-        shutil.copytree(ROOT, origin, ignore=shutil.ignore_patterns("build", ".git"))
-        for words in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "Copy"]):
-            run("git", "-c", "user.name=test", "-c", "user.email=test@localhost", *words,
-                cwd=origin)
-        self.build("fetched", [
-            "include(FetchContent)",
-            f"FetchContent_Declare(wick GIT_REPOSITORY file://{origin} GIT_TAG main)",
-            "FetchContent_MakeAvailable(wick)"], "write")
+        self.assertNotRegex(symbols, "wick::emu|pcap_")
 
     def test_pkg_config(self):
-        folder = next(self.prefix.glob("**/pkgconfig"))
-        flags = run("pkg-config", "--cflags", "--libs", "wick",
-                    env={**os.environ, "PKG_CONFIG_PATH": str(folder)}).split()
-        run("c++", EXAMPLES / "write.cc", "-o", self.folder / "write", *flags)
+        run("c++", EXAMPLES / "write.cc", "-o", self.folder / "write",
+            *self.flags("--cflags", "--libs", "wick"))
         self.assertEqual(run(self.folder / "write"), "hello over RC\n")
+
+    def test_pkg_config_gives_the_driver_without_libpcap_and_isal(self):
+        flags = self.flags("--cflags", "--libs", "wick-driver", **hiding_wire_libraries(self))
+        self.assertNotRegex(" ".join(flags), "pcap|isal")
+        run("c++", "-xc++", "-", "-o", self.folder / "driver", *flags, input=DRIVER_ONLY)
+        run(self.folder / "driver")
+
+    def test_pkg_config_gives_cxx_20_only_to_a_user_who_names_no_standard(self):
+        def standard(*words):
+            said = run("c++", "-E", "-P", "-xc++", "-", *words, input="__cplusplus")
+            return int(said.strip("L\n"))
+        flags = self.flags("--cflags", "wick")
+        self.assertEqual(standard(*flags), 202002)
+        self.assertGreater(standard("-std=c++2b", *flags), 202002)
+        self.assertGreater(standard(*flags, "-std=c++2b"), 202002)
+        with self.assertRaisesRegex(AssertionError, "Wick needs C..20"):
+            run("c++", "-std=c++17", "-E", "-o", os.devnull, EXAMPLES / "write.cc", *flags)
+
+    def test_the_version_is_the_same_everywhere(self):
+        [version] = self.flags("--modversion", "wick")
+        self.assertEqual(run(self.prefix / "bin/wick", "--version"), f"wick {version}\n")
+        major, minor, patch = map(int, version.split("."))
+        run("c++", "-fsyntax-only", "-xc++", "-", *self.flags("--cflags", "wick"), input=f"""
+            #include "wick/version.h"
+            static_assert(WICK_VERSION_MAJOR == {major} && WICK_VERSION_MINOR == {minor} &&
+                          WICK_VERSION_PATCH == {patch});
+            static_assert(WICK_VERSION_AT_LEAST(0, 1) && WICK_VERSION_AT_LEAST({major}, {minor}));
+            static_assert(!WICK_VERSION_AT_LEAST({major}, {minor + 1}));
+            static_assert(!WICK_VERSION_AT_LEAST({major + 1}, 0));""")
 
     def test_the_installed_command_runs(self):
         self.assertIn("Self-test passed", run(self.prefix / "bin/wick", "selftest"))
@@ -82,6 +78,49 @@ class Package(unittest.TestCase):
         for guide, example in (("driver.md", "write.cc"), ("testing.md", "lost_ack_test.cc")):
             shown = re.search(r"```cpp\n(.*?)```", (ROOT / "docs" / guide).read_text(), re.S)[1]
             self.assertEqual(shown, (EXAMPLES / example).read_text())
+
+
+class Configuring(unittest.TestCase):
+    def configure(self, *options, **environment):
+        self.build = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        return run("cmake", "-S", ROOT, "-B", self.build, "-G", "Ninja", *options,
+                   env={**os.environ, **environment})
+
+    def test_a_plain_build_leaves_out_the_tests_whose_needs_are_missing(self):
+        said = self.configure(*(f"-DCMAKE_DISABLE_FIND_PACKAGE_{each}=ON"
+                                for each in ("GTest", "rapidcheck", "benchmark")),
+                              "-DWICK_PACKAGES=/nonexistent")
+        self.assertIn("Leaving out test_support, which needs GTest::gmock", said)
+        self.assertIn("Leaving out data_path_bench, which needs benchmark::benchmark", said)
+        self.assertIn("Leaving out vendor_layouts_test, which needs /nonexistent/usr/src", said)
+        self.assertIn("feed_handler_test", run("ctest", "--test-dir", self.build, "-N"))
+        commands = run("ninja", "-C", self.build, "-t", "commands")
+        self.assertIn("-o bin/wick ", commands)
+        self.assertNotRegex(commands, "-Werror|gtest|rapidcheck|benchmark")
+
+    def test_our_own_builds_leave_out_nothing(self):
+        with self.assertRaisesRegex(AssertionError, "property_tests needs rapidcheck"):
+            self.configure("--preset", "release", "-DCMAKE_DISABLE_FIND_PACKAGE_rapidcheck=ON")
+
+    def test_the_preset_of_the_demo_has_no_werror(self):
+        self.configure("--preset", "user")
+        self.assertNotIn("-Werror", run("ninja", "-C", self.build, "-t", "commands"))
+
+    def test_without_libpcap_and_isal_the_driver_is_offered(self):
+        hidden = hiding_wire_libraries(self)
+        with self.assertRaisesRegex(AssertionError, "-DWICK_EMULATOR=OFF"):
+            self.configure(**hidden)
+        self.configure("-DWICK_EMULATOR=OFF", **hidden)
+        self.assertIn("libwick_driver.a", run("ninja", "-C", self.build, "-n"))
+
+    def test_an_embedding_project_gets_the_targets_that_its_libraries_allow(self):
+        embed = f"add_subdirectory({ROOT} wick)"
+        for target in ("devices", "emu", "firmware_cmds", "testing", "wick"):
+            embed += f"\nget_target_property(type wick::{target} TYPE)"
+        Project(self, embed, "devices").configure()
+        said = Project(self, f"add_subdirectory({ROOT} wick)", "driver").configure(
+            **hiding_wire_libraries(self))
+        self.assertIn("only wick::driver links", said)
 
 
 class Shipping(unittest.TestCase):
