@@ -29,7 +29,7 @@ update_package_lists() {
 }
 
 install_missing() {
-  command -v dpkg-query >/dev/null || fail "this needs Debian 12; elsewhere, install the likes of: $*"
+  command -v dpkg-query >/dev/null || fail "this needs Debian; elsewhere, install the likes of: $*"
   local missing=() package
   for package in "$@"; do
     [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
@@ -43,18 +43,33 @@ install_missing() {
 }
 
 install_for_building() {
-  install_missing ccache cmake g++ libabsl-dev libcli11-dev libibverbs-dev libisal-dev libpcap-dev \
-    librdmacm-dev ninja-build nlohmann-json3-dev pkgconf
+  install_missing ccache cmake g++ libabsl-dev libcli11-dev libibverbs-dev libisal-dev libmnl-dev \
+    libpcap-dev librdmacm-dev ninja-build nlohmann-json3-dev pkgconf
 }
 
+# What the tests that need no guest run. Each name is the same in Debian 12 and 13.
 install_for_testing() {
-  install_for_building
-  install_missing busybox-static ethtool git ibverbs-providers ibverbs-utils infiniband-diags \
-    iproute2 iputils-ping kmod libbenchmark-dev libfabric-bin libgmock-dev libgtest-dev \
-    libopenmpi-dev librapidcheck-dev openmpi-bin perftest python3 python3-pyverbs python3-scapy \
-    qemu-system-x86 qperf rdmacm-utils tshark ucx-utils util-linux valgrind xz-utils
-  install_missing ibsim-utils opensm
-  install_missing dpkg-dev file patchelf
+  install_missing busybox-static dpdk-dev dpkg-dev ethtool file git hwloc-nox ibsim-utils ibutils \
+    ibverbs-providers ibverbs-utils infiniband-diags iproute2 iputils-ping libfabric-bin net-tools \
+    openmpi-bin opensm patchelf pciutils perftest python3 python3-clang python3-pyverbs qperf \
+    rdmacm-utils tshark ucx-utils util-linux valgrind xz-utils
+  # Container images leave out documentation folders, where these two keep tests and examples.
+  unpack usr/share/doc/rdma-core/tests python3-pyverbs
+  unpack usr/share/doc/ibsim-utils ibsim-utils
+  # Installed, it would start a service.
+  unpack usr/bin/prometheus-node-exporter prometheus-node-exporter
+  [ -d "$packages/usr/src" ] || {
+    update_package_lists
+    unpack usr/src "$(dependency_of "$(dependency_of linux-headers-amd64 '^linux-headers')" 'common$')"
+  }
+}
+
+install_for_guests() {
+  install_missing busybox-static kmod qemu-system-x86 xz-utils
+  [ -d "$packages/boot" ] || {
+    update_package_lists
+    unpack boot "$(dependency_of linux-image-amd64 '^linux-image')"
+  }
 }
 
 # The package that another merely points to, such as today's kernel.
@@ -62,44 +77,41 @@ dependency_of() {
   apt-cache depends "$1" | awk -v pattern="$2" '$1 == "Depends:" && $2 ~ pattern { print $2; exit }'
 }
 
-# The kernel for guests and its headers must not be installed on the host. rdma-core's tests and
-# ibsim's examples live in documentation folders, which container images leave out.
-unpack_outside_judges() {
-  [ ! -d "$packages/usr/share/doc/ibsim-utils" ] || return 0
-  [ -n "$(dependency_of linux-image-amd64 '^linux-image' 2>/dev/null)" ] || update_package_lists
+# unpack PATH PACKAGE: adds the package's files to build/packages, unless that has PATH already.
+unpack() {
+  [ ! -e "$packages/$1" ] || return 0
   local draft=$packages.partial
+  echo "Unpacking $2"
+  update_package_lists
   rm -rf "$draft"
-  mkdir -p "$draft"
-  download_judges "$draft" || { update_package_lists && download_judges "$draft"; }
-  local archive
-  for archive in "$draft"/*.deb; do
-    dpkg -x "$archive" "$draft"
-    rm "$archive"
-  done
-  rm -rf "$packages"
-  mv "$draft" "$packages"
+  mkdir -p "$draft" "$packages"
+  (cd "$draft" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$2")
+  dpkg -x "$draft"/*.deb "$draft/tree"
+  cp -alf "$draft/tree/." "$packages/"
+  rm -r "$draft"
 }
 
-download_judges() {
-  local kernel headers
-  kernel=$(dependency_of linux-image-amd64 '^linux-image')
-  headers=$(dependency_of "$(dependency_of linux-headers-amd64 '^linux-headers')" 'common$')
-  echo "Unpacking $kernel, $headers and rdma-core's tests"
-  (cd "$1" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" \
-    "$kernel" "$headers" python3-pyverbs ibsim-utils)
-}
-
-# configure NAME [CMAKE OPTION]...
+# configure PRESET [CMAKE OPTION]...
 configure() {
-  cmake -S "$root" -B "$root/build/$1" -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
-    --log-level=WARNING "${@:2}" >/dev/null
+  cmake -S "$root" --preset "$1" -DCMAKE_CXX_COMPILER_LAUNCHER=ccache --log-level=WARNING \
+    "${@:2}" >/dev/null
 }
 
-# build NAME [TARGET]...
+# As configure, having installed what the tests are compiled with.
+configure_for_testing() {
+  install_for_building
+  install_missing libbenchmark-dev libgmock-dev libgtest-dev libopenmpi-dev librapidcheck-dev
+  configure "$@"
+}
+
+# build FOLDER [TARGET]...
 build() {
   ninja -C "$root/build/$1" -j "$(nproc)" "${@:2}"
 }
 
-configure_for_testing() {
-  configure "$1" -DBUILD_TESTING=ON -DWICK_WERROR=ON -DWICK_ALL_TESTS=ON "${@:2}"
+# Builds all that is installed, never with -Werror. What tools/test has built already will do.
+build_for_user() {
+  install_for_building
+  [[ $(ninja -C "$root/build/release" -n wick wick_testing 2>&1) = *"no work to do"* ]] || configure user
+  build release wick wick_testing
 }
