@@ -1,5 +1,6 @@
 wick_unit_tests(
   command_interface_test.cc
+  compression_test.cc
   dc_test.cc
   doorbell_merger_test.cc
   page_faults_test.cc

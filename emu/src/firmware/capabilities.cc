@@ -151,6 +151,7 @@ Capabilities Capabilities::Maximum(const AdapterConfig& config) {
       .set_relaxed_ordering_read_umr(true)
       .set_cqe_compression(true)
       .set_cqe_compression_128(true)
+      .set_mini_cqe_resp_stride_index(true)
       .set_cqe_128_always(true)
       .set_atomic(true)
       .set_bf(true)

@@ -69,15 +69,21 @@ void CheckEntryAlignment(const Placement& placement, u32 entry_bytes) {
                    "the ring is not aligned to its entries of %d bytes", entry_bytes);
 }
 
+void CheckCompression(const Firmware& firmware, const CqContext& context) {
+  const MiniCqeFormat format = context.mini_cqe_res_format();
+  const bool is_offered =
+      format <= MiniCqeFormat::kChecksum || (format == MiniCqeFormat::kChecksumAndStride &&
+                                             firmware.caps.general.mini_cqe_resp_stride_index());
+  RequireParameter(is_offered && context.cqe_compression_layout() == 0,
+                   "that cqe_compression_layout or mini_cqe_res_format is not offered");
+}
+
 void NewCq(Firmware& firmware, const CreateCq& in, CreateCq::Reply& out, Call& call) {
   Engine& engine = firmware.engine;
   const CqContext context = in.cqc();
   RequireParameter(!context.cc(), "collapsed CQs are not offered");
   RequireParameter(context.status() == 0, "status is the adapter's to set");
-  RequireParameter(
-      !context.cqe_comp_en() || (context.cqe_compression_layout() == 0 &&
-                                 context.mini_cqe_res_format() <= MiniCqeFormat::kChecksum),
-      "that cqe_compression_layout or mini_cqe_res_format is not offered");
+  if (context.cqe_comp_en()) CheckCompression(firmware, context);
   const RingDescription ring = CqRing(firmware, in);
   Placement placement =
       PlaceQueue(firmware, call, ring,

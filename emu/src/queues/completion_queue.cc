@@ -9,15 +9,32 @@ namespace {
 constexpr u8 kStatusOverflow = 0x9, kStatusWriteFailed = 0xa;
 constexpr size_t kShortestRun = 3, kMinisPerEntry = sizeof(fw::Cqe) / sizeof(fw::MiniCqe);
 
-// Whether software, which counts a run's receives up from the first, can rebuild `next`.
+// Only the CQE of a received Ethernet frame has this flag.
+bool IsOfFrame(const fw::Cqe& cqe) { return cqe.l2_ok(); }
+
+// Whether software can rebuild `next` from its mini CQE and the completion before it. A frame's
+// mini CQE holds either its hash or its checksum, and the other is lost.
 bool MayFollow(fw::Cqe last, const fw::Cqe& next) {
-  last.set_byte_cnt(next.byte_cnt());
   if (last.opcode() == fw::CqeOpcode::kRequest) {
     last.set_wqe_counter(next.wqe_counter()).set_wqe_opcode(next.wqe_opcode());
+  } else if (IsOfFrame(last)) {
+    last.set_wqe_counter(last.wqe_counter() + std::max<u16>(last.strides(), 1))
+        .set_rss_hash(next.rss_hash())
+        .set_checksum(next.checksum());
   } else {
     last.set_wqe_counter(last.wqe_counter() + 1);
   }
-  return std::ranges::equal(last.w, next.w);
+  return std::ranges::equal(last.set_byte_cnt(next.byte_cnt()).w, next.w);
+}
+
+fw::MiniCqe MiniOf(const fw::Cqe& cqe, fw::MiniCqeFormat format) {
+  auto mini = fw::MiniCqe().set_byte_cnt(cqe.byte_cnt());
+  if (cqe.opcode() == fw::CqeOpcode::kRequest) {
+    return mini.set_wqe_counter(cqe.wqe_counter()).set_wqe_opcode(cqe.wqe_opcode());
+  }
+  if (format == fw::MiniCqeFormat::kHash) return mini.set_rss_hash(cqe.rss_hash());
+  if (format == fw::MiniCqeFormat::kChecksumAndStride) mini.set_stride(cqe.wqe_counter());
+  return mini.set_checksum(cqe.checksum());
 }
 
 }  // namespace
@@ -37,9 +54,21 @@ CompletionQueue::CompletionQueue(Core& core, Events& events, const fw::CqContext
       moderation_(core.timers, [this] { Notify(); }),
       on_run_(std::move(on_run)) {}
 
+// A consumer index has 24 bits, but DPDK counts in 16 and silicon takes that for no overrun. So
+// only the low 16 bits are compared, or as many as a larger ring needs.
+u32 CompletionQueue::Widen(u32 consumer_index) const {
+  return produced_ - ((produced_ - consumer_index) & (0xffff | (2 * size_ - 1)));
+}
+
 u32 CompletionQueue::Unpolled() {
-  if (u32 record = 0; core_.dma.ReadRecord(placement_.record, record)) consumed_ = record;
+  if (u32 record = 0; core_.dma.ReadRecord(placement_.record, record)) consumed_ = Widen(record);
   return (produced_ - consumed_) & kIndexMask;
+}
+
+// A run stops at the end of the ring. DPDK's vector receive path relies on that: it walks a run's
+// entries and buffers with no wrap-around.
+bool CompletionQueue::IsRunFull() const {
+  return run_.size() == kLongestRun || ((produced_ + run_.size()) & (size_ - 1)) == 0;
 }
 
 bool CompletionQueue::PushSlowly(fw::Cqe cqe, Bytes scattered) {
@@ -47,9 +76,7 @@ bool CompletionQueue::PushSlowly(fw::Cqe cqe, Bytes scattered) {
   if (!context_.cqe_comp_en()) return WriteOrFail(cqe, scattered);
   const bool is_plain =
       scattered.empty() && cqe.opcode() < fw::CqeOpcode::kRequestError && !cqe.solicited();
-  if (!run_.empty() && (!is_plain || run_.size() == kLongestRun || !MayFollow(run_.back(), cqe))) {
-    EndRun();
-  }
+  if (!run_.empty() && (!is_plain || IsRunFull() || !MayFollow(run_.back(), cqe))) EndRun();
   if (!is_plain || context_.status() != 0) return WriteOrFail(cqe, scattered);
   if (run_.empty()) on_run_(*this);
   run_.push_back(cqe);
@@ -66,7 +93,7 @@ bool CompletionQueue::WriteOrFail(fw::Cqe cqe, Bytes scattered) {
 
 void CompletionQueue::EndRun() {
   const auto count = static_cast<u32>(run_.size());
-  bool compresses = count >= kShortestRun && context_.status() == 0 && count <= size_ &&
+  bool compresses = count >= kShortestRun && context_.status() == 0 &&
                     (context_.oi() || Unpolled() + count <= size_);
   for (u32 i = 0; compresses && i < count; ++i) compresses = Slot(produced_ + i) != nullptr;
   if (compresses) {
@@ -86,15 +113,7 @@ void CompletionQueue::WriteCompressed() {
   for (u32 first = 0; first < count; first += kMinisPerEntry) {
     std::array<fw::MiniCqe, kMinisPerEntry> minis{};
     for (u32 i = 0; i < kMinisPerEntry && first + i < count; ++i) {
-      const fw::Cqe& cqe = run_[first + i];
-      minis[i].set_byte_cnt(cqe.byte_cnt());
-      if (cqe.opcode() == fw::CqeOpcode::kRequest) {
-        minis[i].set_wqe_counter(cqe.wqe_counter()).set_wqe_opcode(cqe.wqe_opcode());
-      } else if (context_.mini_cqe_res_format() == fw::MiniCqeFormat::kHash) {
-        minis[i].set_rss_hash(cqe.rss_hash());
-      } else {
-        minis[i].set_checksum(cqe.checksum());
-      }
+      minis[i] = MiniOf(run_[first + i], context_.mini_cqe_res_format());
     }
     Store(Slot(produced_ + std::max(first, 1U)), minis);
   }
@@ -165,7 +184,7 @@ void CompletionQueue::OnDoorbell(const Uar& uar, const fw::CqDoorbell& doorbell)
   sequence_ = doorbell.sequence();
   sequence_fired_ = false;
   armed_ = std::max(armed_, doorbell.solicited_only() ? Armed::kSolicited : Armed::kAny);
-  armed_at_ = doorbell.consumer_index();
+  armed_at_ = Widen(doorbell.consumer_index());
   NotifyIfDue();
 }
 
@@ -211,7 +230,9 @@ bool CompletionQueue::Resize(const fw::CqContext& context, Placement placement) 
 
 fw::CqContext CompletionQueue::Query() {
   Unpolled();
-  return fw::CqContext(context_).set_consumer_counter(consumed_).set_producer_counter(produced_);
+  return fw::CqContext(context_)
+      .set_consumer_counter(consumed_ & kIndexMask)
+      .set_producer_counter(produced_ & kIndexMask);
 }
 
 }  // namespace wick::emu::internal

@@ -55,9 +55,11 @@ class CompletionQueue : public Object {
   }
   WICK_APART bool PushSlowly(fw::Cqe cqe, Bytes scattered);
   bool WriteOrFail(fw::Cqe cqe, Bytes scattered);
+  bool IsRunFull() const;
   void WriteCompressed();
   u8* SlotOrFail();
   static void Scatter(Bytes payload, u8* slot, fw::Cqe& cqe);
+  u32 Widen(u32 consumer_index) const;
   u32 Unpolled();
   bool IsAheadOfRecord(const fw::CqDoorbell& doorbell);
   void Fail(fw::CqError error, const char* rule);

@@ -14,7 +14,8 @@ void NewChannel(Request& request, const ib_uverbs_create_comp_channel&,
 // Pins a ring for at least `depth` completions, and describes it.
 std::unique_ptr<DmaMemory> PinRing(const Hca& hca, uint64_t address, uint32_t depth,
                                    uint32_t entry_bytes, fw::CqContext& context) {
-  Require(depth <= hca.info().max_cq_depth && (entry_bytes == 64 || entry_bytes == 128));
+  Require(depth <= hca.info().max_cq_depth && (entry_bytes == 64 || entry_bytes == 128),
+          "a CQ has at most %d entries, of 64 or 128 bytes", hca.info().max_cq_depth);
   const uint32_t entries = std::bit_ceil(depth + 1);
   auto ring = hca.Pin(address, size_t{entries} * entry_bytes, 64);
   context.set_log_cq_size(internal::Log2(entries))
@@ -23,21 +24,30 @@ std::unique_ptr<DmaMemory> PinRing(const Hca& hca, uint64_t address, uint32_t de
   return ring;
 }
 
+fw::MiniCqeFormat MiniFormatOf(const fw::GeneralCaps& caps, uint8_t wanted) {
+  switch (wanted) {
+    case MLX5_IB_CQE_RES_FORMAT_HASH: return fw::MiniCqeFormat::kHash;
+    case MLX5_IB_CQE_RES_FORMAT_CSUM: return fw::MiniCqeFormat::kChecksum;
+    case MLX5_IB_CQE_RES_FORMAT_CSUM_STRIDX:
+      Require(caps.mini_cqe_resp_stride_index(), EOPNOTSUPP,
+              "compression with a stride index is not offered");
+      return fw::MiniCqeFormat::kChecksumAndStride;
+    default: Refuse(EINVAL, "%d is no format of compressed CQEs", wanted);
+  }
+}
+
 void ChooseFormat(const Hca& hca, const mlx5_ib_create_cq& wanted, fw::CqContext& context) {
   const fw::GeneralCaps& caps = hca.caps();
   if (wanted.flags & MLX5_IB_CREATE_CQ_FLAGS_CQE_128B_PAD) {
-    Require(wanted.cqe_size == 128 && caps.cqe_128_always(), EOPNOTSUPP);
+    Require(wanted.cqe_size == 128 && caps.cqe_128_always(), EOPNOTSUPP,
+            "padding is offered only for CQEs of 128 bytes");
     context.set_cqe_sz(fw::kCqeSize128Padded);
   }
   if (wanted.cqe_comp_en != 1) return;
-  const uint8_t format = wanted.cqe_comp_res_format;
-  Require((wanted.cqe_size == 128 ? caps.cqe_compression_128() : caps.cqe_compression()) &&
-              format != MLX5_IB_CQE_RES_FORMAT_CSUM_STRIDX,
-          EOPNOTSUPP);
-  Require(format == MLX5_IB_CQE_RES_FORMAT_HASH || format == MLX5_IB_CQE_RES_FORMAT_CSUM);
-  context.set_cqe_comp_en(true);
-  if (format == MLX5_IB_CQE_RES_FORMAT_CSUM)
-    context.set_mini_cqe_res_format(fw::MiniCqeFormat::kChecksum);
+  Require(wanted.cqe_size == 128 ? caps.cqe_compression_128() : caps.cqe_compression(), EOPNOTSUPP,
+          "compression is not offered for CQEs of that size");
+  context.set_cqe_comp_en(true).set_mini_cqe_res_format(
+      MiniFormatOf(caps, wanted.cqe_comp_res_format));
 }
 
 void NewCq(Request& request) {
@@ -46,11 +56,13 @@ void NewCq(Request& request) {
   const uint64_t flags =
       request.Flags(UVERBS_ATTR_CREATE_CQ_FLAGS,
                     IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION | IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN);
-  Require(request.In<uint32_t>(UVERBS_ATTR_CREATE_CQ_COMP_VECTOR) < CompletionVectors());
+  Require(request.In<uint32_t>(UVERBS_ATTR_CREATE_CQ_COMP_VECTOR) < CompletionVectors(),
+          "there is no such completion vector");
   const auto wanted = request.DriverIn<mlx5_ib_create_cq>(offsetof(mlx5_ib_create_cq, reserved0));
   Require((wanted.flags & ~MLX5_IB_CREATE_CQ_FLAGS_CQE_128B_PAD) ==
-              MLX5_IB_CREATE_CQ_FLAGS_UAR_PAGE_INDEX &&
-          wanted.reserved0 == 0 && wanted.reserved1 == 0);
+                  MLX5_IB_CREATE_CQ_FLAGS_UAR_PAGE_INDEX &&
+              wanted.reserved0 == 0 && wanted.reserved1 == 0,
+          "it must name its UAR, and set no unknown flag or reserved field");
 
   const auto cq = std::make_shared<Cq>(hca);
   cq->completions = {
@@ -83,7 +95,8 @@ void NewCq(Request& request) {
 }
 
 void FreeCq(Request& request) {
-  Require(request.SizeOf(UVERBS_ATTR_DESTROY_CQ_RESP) >= sizeof(ib_uverbs_destroy_cq_resp));
+  Require(request.SizeOf(UVERBS_ATTR_DESTROY_CQ_RESP) >= sizeof(ib_uverbs_destroy_cq_resp),
+          "there is no room for the reply");
   const auto cq = request.Remove<Cq>(request.Value(UVERBS_ATTR_DESTROY_CQ_HANDLE));
   request.Out(UVERBS_ATTR_DESTROY_CQ_RESP,
               ib_uverbs_destroy_cq_resp{cq->completions.Close(), cq->errors.Close()});
@@ -92,7 +105,8 @@ void FreeCq(Request& request) {
 void ResizeCq(Request& request, const ib_uverbs_resize_cq& in, ib_uverbs_resize_cq_resp& out) {
   const std::shared_ptr<Cq> cq = request.Find<Cq>(in.cq_handle);
   const auto wanted = request.DriverIn<mlx5_ib_resize_cq>(sizeof(mlx5_ib_resize_cq));
-  Require(in.cqe != 0 && wanted.reserved0 == 0 && wanted.reserved1 == 0);
+  Require(in.cqe != 0 && wanted.reserved0 == 0 && wanted.reserved1 == 0,
+          "the size is zero, or a reserved field is set");
   fw::CqContext context;
   auto ring = PinRing(request.hca, wanted.buf_addr, in.cqe, wanted.cqe_size, context);
   // The size, the page size and the offset.
@@ -105,15 +119,16 @@ void ResizeCq(Request& request, const ib_uverbs_resize_cq& in, ib_uverbs_resize_
                                                  .set_field_select(kSelectRing)
                                                  .set_cqc(context),
                                              internal::ListBytes(Hca::PagesOf(ring.get())));
-  Require(resized.ok());
+  Require(resized.ok(), "%s", resized.message());
   cq->memory.ring = std::move(ring);
   out.cqe = (1U << context.log_cq_size()) - 1;
 }
 
 void ModerateCq(Request& request, const ib_uverbs_ex_modify_cq& in, NoReply&) {
-  Require(in.attr_mask != 0 && in.reserved == 0);
-  Require(in.attr_mask == IBV_CQ_ATTR_MODERATE, EOPNOTSUPP);
-  Require(in.attr.cq_period <= kLongestCqPeriod);
+  Require(in.attr_mask != 0 && in.reserved == 0, "it changes nothing, or sets a reserved field");
+  Require(in.attr_mask == IBV_CQ_ATTR_MODERATE, EOPNOTSUPP, "only the moderation can change");
+  Require(in.attr.cq_period <= kLongestCqPeriod, "the longest period is %d microseconds",
+          kLongestCqPeriod);
   request.hca.Call(
       fw::ModifyCq()
           .set_uid(request.context.uid)

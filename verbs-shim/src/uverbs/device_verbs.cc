@@ -142,6 +142,9 @@ mlx5_ib_query_device_resp DescribeCompletions(const fw::GeneralCaps& caps) {
   if (caps.cqe_compression()) {
     out.cqe_comp_caps = {caps.cqe_compression_max_num(),
                          MLX5_IB_CQE_RES_FORMAT_HASH | MLX5_IB_CQE_RES_FORMAT_CSUM};
+    if (caps.mini_cqe_resp_stride_index()) {
+      out.cqe_comp_caps.supported_format |= MLX5_IB_CQE_RES_FORMAT_CSUM_STRIDX;
+    }
   }
   out.flags = MLX5_IB_QUERY_DEV_RESP_FLAGS_SCAT2CQE_DCT;
   if (caps.cqe_compression_128()) out.flags |= MLX5_IB_QUERY_DEV_RESP_FLAGS_CQE_128B_COMP;
