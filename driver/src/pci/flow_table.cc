@@ -8,7 +8,20 @@ namespace wick::internal {
 namespace {
 
 constexpr uint32_t kLogTableSize = 16, kGroupSize = 64;
-constexpr uint32_t kBandSize = (1 << kLogTableSize) / OwnFlowTable::kPriorities;
+
+// Priorities 8 to 15, which only verbs programs can name, have smaller bands so that all fit.
+constexpr uint32_t BandSize(uint32_t priority) { return priority / 8 == 1 ? 3072 : 4096; }
+
+constexpr uint32_t BandStart(uint32_t priority) {
+  uint32_t start = 0;
+  for (uint32_t earlier = 0; earlier < priority; ++earlier) start += BandSize(earlier);
+  return start;
+}
+static_assert(BandStart(OwnFlowTable::kPriorities) == 1 << kLogTableSize);
+
+bool IsInBand(uint32_t index, uint32_t priority) {
+  return index - BandStart(priority) < BandSize(priority);
+}
 
 }  // namespace
 
@@ -37,12 +50,12 @@ absl::Status OwnFlowTable::CreateTable() {
 }
 
 absl::StatusOr<uint32_t> OwnFlowTable::CreateGroup(const FlowRule& rule) {
-  uint32_t first = rule.priority * kBandSize;
+  uint32_t first = BandStart(rule.priority);
   while (groups_.contains(first)) first += kGroupSize;
-  if (first / kBandSize != rule.priority) {
+  if (!IsInBand(first, rule.priority)) {
     return absl::ResourceExhaustedError(
         absl::StrFormat("one priority holds at most %d rules, with at most %d different masks",
-                        kBandSize, kBandSize / kGroupSize));
+                        BandSize(rule.priority), BandSize(rule.priority) / kGroupSize));
   }
   WICK_ASSIGN_OR_RETURN(const auto reply,
                         Call(channel_, fw::CreateFlowGroup()
@@ -59,7 +72,7 @@ absl::StatusOr<uint32_t> OwnFlowTable::FindIndex(const FlowRule& rule) {
   if (!table_id_) WICK_RETURN_IF_ERROR(CreateTable());
   std::optional<uint32_t> vacant;
   for (const auto& [first, group] : groups_) {
-    if (first / kBandSize != rule.priority || group.mask != fw::WordsOf(rule.mask)) continue;
+    if (!IsInBand(first, rule.priority) || group.mask != fw::WordsOf(rule.mask)) continue;
     for (const auto& [index, entry] : group.entries) {
       const FlowRule& other = *entry.front();
       if (fw::Masked(other.value, other.mask) != fw::Masked(rule.value, rule.mask)) continue;

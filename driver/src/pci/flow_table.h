@@ -11,7 +11,8 @@ namespace wick::internal {
 // groups of one size.
 class OwnFlowTable {
  public:
-  static constexpr uint32_t kPriorities = 16;
+  // Linux has 16 for a program's rules, then one for multicast and one for the defaults.
+  static constexpr uint32_t kPriorities = 18;
 
   // `destroy` runs a command whose failure nobody can be told of.
   OwnFlowTable(ControlChannel& channel, std::function<void(Bytes command)> destroy)

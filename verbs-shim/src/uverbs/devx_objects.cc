@@ -10,14 +10,14 @@ namespace {
 
 RelayedPage& RelayedPageOf(const Hca& hca, uint32_t uar) {
   const auto found = hca.FindNumbered<Uar>({fw::AllocUar::kOpcode, uar});
-  Require(found != nullptr);
+  Require(found != nullptr, "UAR %#x is not one that the program has allocated", uar);
   return found->page;
 }
 
 // The firmware has found that the place lies within the umem.
 uint8_t* PlaceInUmem(const Hca& hca, uint32_t umem, uint64_t offset) {
   const auto found = hca.FindNumbered<Umem>({fw::CreateUmem::kOpcode, umem});
-  Require(found != nullptr);
+  Require(found != nullptr, "umem %#x is not one that the program has registered", umem);
   return found->memory->bytes + offset;
 }
 
@@ -38,7 +38,7 @@ std::vector<std::shared_ptr<void>> Hold(const Hca& hca, const std::vector<Object
 void CheckCommand(const absl::Status& status, Bytes output) {
   const bool is_refused =
       fw::Load<fw::ReplyHeader>(output.data()).status() != fw::CommandStatus::kOk;
-  Require(!is_refused, EREMOTEIO);
+  Require(!is_refused, EREMOTEIO, "%s", status.message());
   Check(status);
 }
 

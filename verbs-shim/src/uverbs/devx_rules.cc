@@ -205,7 +205,8 @@ void Confine(MutableBytes input, uint16_t uid) {
   using namespace fw;
   Store(input.data(), Peek<CommandHeader>(input).set_uid(uid));
   Edit<CreateMkey>(input, [&](CreateMkey& in) {
-    Require(input.size() >= kLeastCommandBytes + sizeof(MkeyContext));
+    Require(input.size() >= kLeastCommandBytes + sizeof(MkeyContext),
+            "the input ends before its key context does");
     // An indirect key holds other keys, and no address.
     const AccessMode mode = ModeOf(in.mkc());
     if (mode != AccessMode::kKlm && mode != AccessMode::kKsm) in.set_mkey_umem_valid(true);

@@ -16,23 +16,24 @@ using Buffer = std::vector<uint8_t>;
 
 Buffer CommandIn(const Request& request, uint16_t attribute) {
   Buffer input(request.SizeOf(attribute));
-  Require(input.size() >= devx::kLeastCommandBytes);
+  Require(input.size() >= devx::kLeastCommandBytes, "the input is shorter than any command");
   request.Read(attribute, input);
-  Require(request.context.uid != 0 || devx::IsOpenToAll(input));
+  Require(request.context.uid != 0 || devx::IsOpenToAll(input),
+          "the context was opened without DevX");
   devx::Confine(input, request.context.uid != 0 ? request.context.uid : fw::kSharedUid);
   return input;
 }
 
 void RequireAllowed(bool is_allowed, Bytes input, const char* call) {
   if (is_allowed) return;
-  Fail(EINVAL, fw::CommandName(devx::OpcodeOf(input)) + " is not for " + call);
+  Refuse(EINVAL, "%s is not for %s", fw::CommandName(devx::OpcodeOf(input)), call);
 }
 
 // Gives the program the reply, also of a command that the firmware has refused.
 template <class Send>
 void WithReply(Request& request, uint16_t attribute, Send send) {
   Buffer output(request.SizeOf(attribute));
-  Require(output.size() >= devx::kLeastCommandBytes);
+  Require(output.size() >= devx::kLeastCommandBytes, "the output is shorter than any reply");
   try {
     send(output);
   } catch (const Errno& error) {
@@ -51,11 +52,20 @@ void Execute(Request& request, Bytes input, uint16_t reply) {
 void SendGeneral(Request& request) {
   const Buffer input = CommandIn(request, MLX5_IB_ATTR_DEVX_OTHER_CMD_IN);
   RequireAllowed(devx::IsGeneral(input), input, "mlx5dv_devx_general_cmd");
-  Execute(request, input, MLX5_IB_ATTR_DEVX_OTHER_CMD_OUT);
+  try {
+    Execute(request, input, MLX5_IB_ATTR_DEVX_OTHER_CMD_OUT);
+  } catch (const Errno& error) {
+    // Programs look for a feature by its page of capabilities. Linux reports a page that the
+    // firmware lacks as EREMOTEIO, which they take for a fault and not for "unsupported".
+    Require(error.value != EREMOTEIO || devx::OpcodeOf(input) != fw::QueryHcaCap::kOpcode,
+            EOPNOTSUPP, "the adapter has no such page of capabilities");
+    throw;
+  }
 }
 
 void QueryEqn(Request& request) {
-  Require(request.In<uint32_t>(MLX5_IB_ATTR_DEVX_QUERY_EQN_USER_VEC) < CompletionVectors());
+  Require(request.In<uint32_t>(MLX5_IB_ATTR_DEVX_QUERY_EQN_USER_VEC) < CompletionVectors(),
+          "there is no such completion vector");
   request.Out(MLX5_IB_ATTR_DEVX_QUERY_EQN_DEV_EQN, request.hca.channel.completion_eqn());
 }
 
@@ -71,7 +81,7 @@ void NewObject(Request& request) {
 // Linux leaves it to the firmware to find an object in use, and passes its refusal on.
 template <class T>
 void RemoveUnlessUsed(Request& request, uint16_t handle) {
-  Require(request.ObjectIn<T>(handle).use_count() == 2);
+  Require(request.ObjectIn<T>(handle).use_count() == 2, "another object still uses it");
   request.Remove<T>(request.Value(handle));
 }
 
@@ -84,8 +94,11 @@ void ModifyObject(Request& request) {
   const Buffer input = CommandIn(request, MLX5_IB_ATTR_DEVX_OBJ_MODIFY_CMD_IN);
   const auto object = request.ObjectIn<Object>(MLX5_IB_ATTR_DEVX_OBJ_MODIFY_HANDLE);
   const ObjectId subject = devx::ModifiedBy(input);
-  RequireAllowed(subject && subject == object->id(), input, "modifying that object");
-  SendBell* bell = object->send_bell();
+  RequireAllowed(subject && object->StandsFor(subject), input, "modifying that object");
+  // A raw-packet QP also stands for an RQ, a TIR and a TIS, which have no part in its doorbell.
+  const bool sends =
+      subject.creator == fw::CreateQp::kOpcode || subject.creator == fw::CreateSq::kOpcode;
+  SendBell* bell = sends ? object->send_bell() : nullptr;
   const uint16_t transition = devx::OpcodeOf(input) == fw::ModifySq::kOpcode
                                   ? AsQpTransition(devx::Peek<fw::ModifySq>(input).ctx().state())
                                   : devx::OpcodeOf(input);
@@ -98,7 +111,7 @@ void ModifyObject(Request& request) {
 Buffer QueryIn(const Request& request, uint16_t command, uint16_t handle) {
   Buffer input = CommandIn(request, command);
   const ObjectId subject = devx::QueriedBy(input);
-  RequireAllowed(subject && subject == request.ObjectIn<Object>(handle)->id(), input,
+  RequireAllowed(subject && request.ObjectIn<Object>(handle)->StandsFor(subject), input,
                  "querying that object");
   return input;
 }
@@ -117,7 +130,8 @@ void QueryObjectLater(Request& request) {
       request.EventFileIn(MLX5_IB_ATTR_DEVX_OBJ_QUERY_ASYNC_FD, {EventFile::Kind::kDevxReplies});
   const auto id = request.In<uint64_t>(MLX5_IB_ATTR_DEVX_OBJ_QUERY_ASYNC_WR_ID);
   const auto size = request.In<uint64_t>(MLX5_IB_ATTR_DEVX_OBJ_QUERY_ASYNC_OUT_LEN);
-  Require(file && size >= devx::kLeastCommandBytes && size <= UINT16_MAX);
+  Require(file && size >= devx::kLeastCommandBytes && size <= UINT16_MAX,
+          "it needs a reply file, and room for a reply of 16 to 65535 bytes");
   Buffer output(size);
   const absl::Status status = request.hca.channel.Execute(input, output);
   if (output[0] == 0) Check(status);
@@ -133,11 +147,14 @@ void NewUmem(Request& request) {
       request.Flags(MLX5_IB_ATTR_DEVX_UMEM_REG_ACCESS, kWrites | IB_UVERBS_ACCESS_REMOTE_WRITE |
                                                            IB_UVERBS_ACCESS_REMOTE_READ |
                                                            IB_UVERBS_ACCESS_RELAXED_ORDERING);
-  Require(request.context.uid != 0 && address + size > address);
-  Require((access & IB_UVERBS_ACCESS_REMOTE_WRITE) == 0 || (access & kWrites) != 0);
-  Require(!request.Has(MLX5_IB_ATTR_DEVX_UMEM_REG_DMABUF_FD), EOPNOTSUPP);
+  Require(request.context.uid != 0 && address + size > address,
+          "it needs a DevX context, and a range that is not empty");
+  Require((access & IB_UVERBS_ACCESS_REMOTE_WRITE) == 0 || (access & kWrites) != 0,
+          "remote write needs local write");
+  Require(!request.Has(MLX5_IB_ATTR_DEVX_UMEM_REG_DMABUF_FD), EOPNOTSUPP, "dma-buf is not offered");
   Require((request.InOr<uint64_t>(MLX5_IB_ATTR_DEVX_UMEM_REG_PGSZ_BITMAP, fw::kPageSize) &
-           fw::kPageSize) != 0);
+           fw::kPageSize) != 0,
+          "the page sizes must include 4 KiB");
 
   const auto umem = std::make_shared<Umem>(hca);
   // Linux maps it both ways whatever the rights, which bind keys but not rings.
@@ -145,7 +162,7 @@ void NewUmem(Request& request) {
   if (!pinned.ok() && (access & kWrites) == 0) {
     pinned = hca.channel.Pin(PointerAt<uint8_t>(address), size, /*writable=*/false);
   }
-  Require(!absl::IsInvalidArgument(pinned.status()), EFAULT);
+  Require(!absl::IsInvalidArgument(pinned.status()), EFAULT, "%s", pinned.status().message());
   umem->memory = Check(std::move(pinned));
   std::vector<uint64_t> pages = Hca::PagesOf(umem->memory.get());
   for (uint64_t& page : pages) {
@@ -186,8 +203,8 @@ void NewEventChannel(Request& request) {
 std::shared_ptr<PrivateFd> CopyEventFd(int fd) {
   std::error_code error;
   const auto target = std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(fd), error);
-  Require(!error, EBADF);
-  Require(target == "anon_inode:[eventfd]");
+  Require(!error, EBADF, "descriptor %d is not open", fd);
+  Require(target == "anon_inode:[eventfd]", "descriptor %d is not an eventfd", fd);
   return std::make_shared<PrivateFd>(UniqueFd(fcntl(fd, F_DUPFD_CLOEXEC, 0)));
 }
 
@@ -214,7 +231,8 @@ void Subscribe(Request& request) {
       request.EventFileIn(MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_FD_HANDLE, {kDevxEvents, kDevxCookies});
   const size_t size = request.SizeOf(MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_TYPE_NUM_LIST);
   Require(request.context.uid != 0 && channel && size != 0 && size % sizeof(uint16_t) == 0 &&
-          size <= kMostTypes * sizeof(uint16_t));
+              size <= kMostTypes * sizeof(uint16_t),
+          "it needs a DevX context, an event channel and 1 to 16 event types");
   const auto all = request.InPart<std::array<uint16_t, kMostTypes>>(
       MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_TYPE_NUM_LIST);
   const auto types = std::span(all).first(size / sizeof(uint16_t));
@@ -222,11 +240,14 @@ void Subscribe(Request& request) {
       request.Has(MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_OBJ_HANDLE)
           ? request.ObjectIn<DevxObject>(MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_OBJ_HANDLE)
           : nullptr;
-  for (const uint16_t type : types) Require(MaySubscribe(request.hca, type, object != nullptr));
+  for (const uint16_t type : types) {
+    Require(MaySubscribe(request.hca, type, object != nullptr),
+            "events of type %#x are not offered here", type);
+  }
 
   std::shared_ptr<PrivateFd> counter;
   if (request.Has(MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_FD_NUM)) {
-    Require(!request.Has(MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_COOKIE));
+    Require(!request.Has(MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_COOKIE), "an eventfd carries no cookie");
     counter = CopyEventFd(request.In<int32_t>(MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_FD_NUM));
   }
   const auto cookie = request.InOr<uint64_t>(MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_COOKIE, 0);

@@ -3,6 +3,7 @@
 
 #include "uverbs/devx_objects.h"
 #include "uverbs/raw_packet.h"
+#include "wick/fw/decode.h"
 
 namespace wick::shim {
 namespace {
@@ -10,13 +11,13 @@ namespace {
 using internal::FlowRule;
 
 // As in Linux, multicast rules come after all others, and the defaults after those.
-constexpr uint8_t kLastFlowPriority = 7, kMulticastPriority = 8, kDefaultPriority = 9;
+constexpr uint8_t kLastFlowPriority = 15, kMulticastPriority = 16, kDefaultPriority = 17;
 
 struct Matcher final : Object {
   using Object::Object;
 
   fw::HeaderMatch mask;
-  uint8_t priority = 0;
+  uint16_t priority = 0;
 };
 
 struct Flow final : Object {
@@ -41,7 +42,8 @@ struct SpecHeader {
 
 void SetProtocol(fw::HeaderMatch& side, uint8_t protocol) {
   if (protocol == 0) return;
-  Require(side.ip_protocol() == 0 || side.ip_protocol() == protocol || protocol == 0xff);
+  Require(side.ip_protocol() == 0 || side.ip_protocol() == protocol || protocol == 0xff,
+          "two specifications name different IP protocols");
   side.set_ip_protocol(protocol);
 }
 
@@ -54,7 +56,8 @@ void AddFilter(const ib_uverbs_flow_eth_filter& filter, fw::HeaderMatch& side) {
 }
 
 void AddFilter(const ib_uverbs_flow_ipv4_filter& filter, fw::HeaderMatch& side) {
-  Require(filter.ttl == 0 && filter.flags == 0, EOPNOTSUPP);
+  Require(filter.ttl == 0 && filter.flags == 0, EOPNOTSUPP,
+          "matching on the TTL or the IP flags is not offered");
   Gid source{}, destination{};
   fw::Store(&source[12], filter.src_ip);
   fw::Store(&destination[12], filter.dst_ip);
@@ -63,7 +66,7 @@ void AddFilter(const ib_uverbs_flow_ipv4_filter& filter, fw::HeaderMatch& side) 
 }
 
 void AddFilter(const ib_uverbs_flow_ipv6_filter& filter, fw::HeaderMatch& side) {
-  Require(filter.hop_limit == 0, EOPNOTSUPP);
+  Require(filter.hop_limit == 0, EOPNOTSUPP, "matching on the hop limit is not offered");
   side.set_source_ip(fw::Load<Gid>(filter.src_ip))
       .set_destination_ip(fw::Load<Gid>(filter.dst_ip))
       .set_traffic_class(filter.traffic_class)
@@ -75,7 +78,8 @@ void AddFilter(const ib_uverbs_flow_ipv6_filter& filter, fw::HeaderMatch& side) 
 template <class Filter>
 std::pair<Filter, Filter> ReadFilters(Bytes body) {
   const size_t half = body.size() / 2, known = std::min(half, sizeof(Filter));
-  Require(body.size() % 2 == 0 && std::ranges::all_of(body.last(half - known), std::logical_not()));
+  Require(body.size() % 2 == 0 && std::ranges::all_of(body.last(half - known), std::logical_not()),
+          "a specification has an odd size, or masks unknown fields");
   Filter value{}, mask{};
   for (size_t i = 0; i < known; ++i) {
     fw::AsMutableBytes(mask)[i] = body[half + i];
@@ -119,27 +123,30 @@ void AddSpec(uint32_t type, Bytes body, FlowRule& rule) {
     case IBV_FLOW_SPEC_TCP:
     case IBV_FLOW_SPEC_UDP: return AddPorts(type, body, rule);
     case IBV_FLOW_SPEC_ACTION_TAG:
-      Require(body.size() >= sizeof(uint32_t) && fw::Load<uint32_t>(body.data()) <= 0xffffff);
+      Require(body.size() >= sizeof(uint32_t) && fw::Load<uint32_t>(body.data()) <= 0xffffff,
+              "a flow tag has 24 bits");
       rule.tag = fw::Load<uint32_t>(body.data());
       return;
     case IBV_FLOW_SPEC_ACTION_DROP: rule.tir = {}; return;
-    default: Fail(EOPNOTSUPP);
+    default: Refuse(EOPNOTSUPP, "flow specifications of type %#x are not offered", type);
   }
 }
 
 void AddSpecs(const Request& request, const FlowRequest& in, FlowRule& rule) {
   std::vector<uint8_t> input(sizeof(in) + in.size);
-  Require(request.SizeOf(UVERBS_ATTR_CORE_IN) >= input.size(), ENOSPC);
+  Require(request.SizeOf(UVERBS_ATTR_CORE_IN) >= input.size(), ENOSPC,
+          "the input ends before its specifications do");
   request.Read(UVERBS_ATTR_CORE_IN, input);
   Bytes rest = Bytes(input).subspan(sizeof(in));
   for (int i = 0; i < in.specs; ++i) {
-    Require(rest.size() >= sizeof(SpecHeader));
+    Require(rest.size() >= sizeof(SpecHeader), "there are fewer specifications than counted");
     const auto header = fw::Load<SpecHeader>(rest.data());
-    Require(header.size >= sizeof(header) && header.size <= rest.size());
+    Require(header.size >= sizeof(header) && header.size <= rest.size(),
+            "a specification cannot have %d bytes", header.size);
     AddSpec(header.type, rest.first(header.size).subspan(sizeof(header)), rule);
     rest = rest.subspan(header.size);
   }
-  Require(rest.empty());
+  Require(rest.empty(), "bytes follow the last specification");
 }
 
 bool IsForMulticast(const FlowRule& rule) {
@@ -150,30 +157,40 @@ bool IsForMulticast(const FlowRule& rule) {
 
 FlowRule::Target TirOf(const Qp& qp) {
   const RawPacketParts* raw = qp.pair->raw.get();
-  Require(raw != nullptr && raw->tir);
+  Require(raw != nullptr && raw->tir, "the destination is not a raw-packet QP that receives");
   return {raw->tir.get(), raw->tirn};
 }
 
 void Install(Flow& flow, const FlowRule& rule) {
   auto installed = flow.hca.channel.Steer(rule);
-  Require(!absl::IsAlreadyExists(installed.status()), EEXIST);
+  Require(!absl::IsAlreadyExists(installed.status()), EEXIST, "%s", installed.status().message());
   flow.rules.push_back(Check(std::move(installed)));
+}
+
+void CheckPriority(uint16_t priority) {
+  Require(priority <= kLastFlowPriority, ENOMEM, "priority %d is above the last, %d", priority,
+          kLastFlowPriority);
+}
+
+uint8_t PriorityOf(const FlowRule& rule, uint8_t wanted) {
+  return IsForMulticast(rule) ? kMulticastPriority : wanted;
 }
 
 void NewFlow(Request& request, const FlowRequest& in, ib_uverbs_create_flow_resp& out) {
   RequireRawPackets(request.hca);
-  Require(in.comp_mask == 0 && in.type <= IBV_FLOW_ATTR_SNIFFER && in.port == 1);
+  Require(in.comp_mask == 0 && in.type <= IBV_FLOW_ATTR_SNIFFER && in.port == 1,
+          "its comp_mask, type or port is unknown");
   if (in.flags != 0 || in.type == IBV_FLOW_ATTR_SNIFFER) {
-    Fail(EOPNOTSUPP, "flows that sniff, do not trap, or steer what is sent are not offered");
+    Refuse(EOPNOTSUPP, "flows that sniff, do not trap, or steer what is sent are not offered");
   }
-  Require(in.priority <= kLastFlowPriority, ENOMEM);
+  CheckPriority(in.priority);
   const auto qp = request.Find<Qp>(in.qp_handle);
   const auto flow = std::make_shared<Flow>(request.hca);
   flow->parents = {qp};
   FlowRule rule = {.value = {}, .mask = {}, .priority = kDefaultPriority, .tir = TirOf(*qp)};
   if (in.type == IBV_FLOW_ATTR_NORMAL) {
     AddSpecs(request, in, rule);
-    rule.priority = IsForMulticast(rule) ? kMulticastPriority : in.priority;
+    rule.priority = PriorityOf(rule, in.priority);
   } else {
     rule.mask.set_dmac({1});
     if (in.type == IBV_FLOW_ATTR_ALL_DEFAULT) Install(*flow, rule);
@@ -187,20 +204,25 @@ void FreeFlow(Request& request) {
   request.Remove<Flow>(request.Value(UVERBS_ATTR_DESTROY_FLOW_HANDLE));
 }
 
+using MatcherMask = fw::ByteArray<0x200>;
+
+bool NamesOnlyOfferedFields(MatcherMask mask) {
+  for (const fw::Field& field : fw::HeaderMatch::kFields) fw::SetValue(field, mask, 0);
+  return mask == MatcherMask{};
+}
+
 void NewMatcher(Request& request) {
   RequireRawPackets(request.hca);
   Require(request.InPart<uint64_t>(MLX5_IB_ATTR_FLOW_MATCHER_FT_TYPE) ==
                   MLX5_IB_UAPI_FLOW_TABLE_TYPE_NIC_RX &&
               request.InPart<uint64_t>(MLX5_IB_ATTR_FLOW_MATCHER_FLOW_FLAGS) == 0,
-          EOPNOTSUPP);
-  const auto mask = request.InPart<fw::ByteArray<0x200>>(MLX5_IB_ATTR_FLOW_MATCHER_MATCH_MASK, 1);
-  Require(std::ranges::all_of(Bytes(mask).subspan(sizeof(fw::HeaderMatch)), std::logical_not()),
-          EOPNOTSUPP);
-  const auto priority = request.In<uint16_t>(MLX5_IB_ATTR_FLOW_MATCHER_FLOW_TYPE);
-  Require(priority <= kLastFlowPriority, ENOMEM);
+          EOPNOTSUPP, "only receive flow tables are offered");
+  const auto mask = request.InPart<MatcherMask>(MLX5_IB_ATTR_FLOW_MATCHER_MATCH_MASK, 1);
+  Require(NamesOnlyOfferedFields(mask), EOPNOTSUPP,
+          "matching on tunnels, inner headers or metadata is not offered");
   const auto matcher = std::make_shared<Matcher>(request.hca);
   matcher->mask = fw::Load<fw::HeaderMatch>(mask.data());
-  matcher->priority = priority;
+  matcher->priority = request.In<uint16_t>(MLX5_IB_ATTR_FLOW_MATCHER_FLOW_TYPE);
   request.SetValue(MLX5_IB_ATTR_FLOW_MATCHER_CREATE_HANDLE, request.Add(matcher));
 }
 
@@ -213,17 +235,21 @@ void NewMatchedFlow(Request& request) {
   const auto flags = request.InPart<uint64_t>(MLX5_IB_ATTR_CREATE_FLOW_FLAGS);
   Require((flags & ~MLX5_IB_ATTR_CREATE_FLOW_FLAGS_DROP) == 0 &&
               !request.Has(MLX5_IB_ATTR_CREATE_FLOW_ARR_FLOW_ACTIONS),
-          EOPNOTSUPP);
+          EOPNOTSUPP,
+          "actions that rewrite packets, or pass them to the next table, are not offered");
   const auto flow = std::make_shared<Flow>(request.hca);
   flow->parents = {matcher};
   const auto use = [&](const std::shared_ptr<DevxObject>& object, uint16_t creator) {
-    Require(object->id().creator == creator, EOPNOTSUPP);
+    Require(object->id().creator == creator, EOPNOTSUPP,
+            "a rule can use no DevX object but a TIR and a flow counter");
     flow->parents.push_back(object);
     return FlowRule::Target{object->on_adapter(), object->id().number};
   };
   FlowRule rule = {request.InPart<fw::HeaderMatch>(MLX5_IB_ATTR_CREATE_FLOW_MATCH_VALUE, 1),
-                   matcher->mask, matcher->priority,
-                   request.InOr<uint32_t>(MLX5_IB_ATTR_CREATE_FLOW_TAG, 0)};
+                   matcher->mask};
+  CheckPriority(matcher->priority);
+  rule.priority = PriorityOf(rule, matcher->priority);
+  rule.tag = request.InOr<uint32_t>(MLX5_IB_ATTR_CREATE_FLOW_TAG, 0);
   if (request.Has(MLX5_IB_ATTR_CREATE_FLOW_DEST_QP)) {
     const auto qp = request.ObjectIn<Qp>(MLX5_IB_ATTR_CREATE_FLOW_DEST_QP);
     flow->parents.push_back(qp);
@@ -236,7 +262,8 @@ void NewMatchedFlow(Request& request) {
     const auto handle = request.In<uint32_t>(MLX5_IB_ATTR_CREATE_FLOW_ARR_COUNTERS_DEVX);
     rule.counter = use(request.Find<DevxObject>(handle), fw::AllocFlowCounter::kOpcode);
   }
-  Require(rule.drops() == (flags != 0) && rule.tag <= 0xffffff);
+  Require(rule.drops() == (flags != 0), "a rule must either have a destination or drop");
+  Require(rule.tag <= 0xffffff, "a flow tag has 24 bits");
   Install(*flow, rule);
   request.SetValue(MLX5_IB_ATTR_CREATE_FLOW_HANDLE, request.Add(flow));
 }

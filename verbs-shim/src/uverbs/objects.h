@@ -22,6 +22,8 @@ struct Object {
   virtual bool IsBusy() const { return false; }
   // Empty unless a DevX command can name it.
   virtual ObjectId id() const { return {}; }
+  // Whether a DevX command about `subject` may be sent through this object's handle.
+  virtual bool StandsFor(ObjectId subject) const { return subject == id(); }
   virtual SendBell* send_bell() { return nullptr; }
 
   Hca& hca;
@@ -191,6 +193,7 @@ struct Qp final : Object {
     if (pair->raw) return {};
     return {pair->dc_target ? fw::CreateDct::kOpcode : fw::CreateQp::kOpcode, pair->number};
   }
+  bool StandsFor(ObjectId subject) const override;
   SendBell* send_bell() override { return pair->bell ? &*pair->bell : nullptr; }
 
   const std::shared_ptr<Xrcd> xrcd;

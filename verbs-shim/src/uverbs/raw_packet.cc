@@ -36,8 +36,10 @@ void CreateTir(QueuePair& qp, uint32_t flags, fw::TirContext context) {
 
 fw::HashFields HashFieldsOf(uint64_t fields) {
   const auto has = [&](uint64_t bits) { return (fields & bits) != 0; };
-  Require(!has(~kHashableFields), EOPNOTSUPP);
-  Require(!(has(kIpv4Fields) && has(kIpv6Fields)) && !(has(kTcpFields) && has(kUdpFields)));
+  Require(!has(~kHashableFields), EOPNOTSUPP,
+          "only the outer IP addresses and TCP or UDP ports can be hashed");
+  Require(!(has(kIpv4Fields) && has(kIpv6Fields)) && !(has(kTcpFields) && has(kUdpFields)),
+          "one hash cannot take both IPv4 and IPv6, or both TCP and UDP");
   const auto select = [&](uint64_t bits, uint32_t field) { return has(bits) ? field : 0; };
   return fw::HashFields()
       .set_ipv6(has(kIpv6Fields))
@@ -56,9 +58,10 @@ void CreateRssQp(const Request& request, QueuePair& qp) {
       request.ObjectIn<IndirectionTable>(UVERBS_ATTR_CREATE_QP_IND_TABLE_HANDLE);
   Require(wanted.comp_mask == 0 && (wanted.flags & ~kLoopbackFlags) == 0 &&
               wanted.rx_hash_function == MLX5_RX_HASH_FUNC_TOEPLITZ,
-          EOPNOTSUPP);
+          EOPNOTSUPP, "only the Toeplitz hash is offered, with no tunnel offloads");
   Require(wanted.rx_key_len == sizeof(Key) &&
-          (wanted.rx_hash_fields_mask != 0 || table->queues.size() == 1));
+              (wanted.rx_hash_fields_mask != 0 || table->queues.size() == 1),
+          "it needs a key of 40 bytes, and fields to hash unless it has one queue");
   CreateTir(qp, wanted.flags,
             fw::TirContext()
                 .set_disp_type(1)
@@ -68,25 +71,25 @@ void CreateRssQp(const Request& request, QueuePair& qp) {
                 .set_outer_fields(HashFieldsOf(wanted.rx_hash_fields_mask)));
 }
 
-// Gives its TIS's number.
-uint32_t CreateSender(const Request& request, const mlx5_ib_create_qp& wanted, QueuePair& qp) {
+void CreateSender(const Request& request, const mlx5_ib_create_qp& wanted, QueuePair& qp) {
   Hca& hca = qp.hca;
   RawPacketParts& raw = *qp.raw;
-  Require(std::has_single_bit(wanted.sq_wqe_count) &&
-          wanted.sq_wqe_count <= hca.info().max_send_blocks);
+  Require(
+      std::has_single_bit(wanted.sq_wqe_count) && wanted.sq_wqe_count <= hca.info().max_send_blocks,
+      "a send ring cannot have %d blocks", wanted.sq_wqe_count);
   qp.send_cq = request.ObjectIn<Cq>(UVERBS_ATTR_CREATE_QP_SEND_CQ_HANDLE);
   qp.uar = request.context.FindUar(wanted.bfreg_index);
   raw.send_ring =
       hca.Pin(wanted.sq_buf_addr, size_t{wanted.sq_wqe_count} * fw::kBlockBytes, fw::kBlockBytes);
   const auto tis = fw::TisContext().set_transport_domain(raw.domain->number);
-  const uint32_t tisn = hca.Create(fw::CreateTis().set_uid(qp.uid).set_ctx(tis), raw.tis).tisn();
+  raw.tisn = hca.Create(fw::CreateTis().set_uid(qp.uid).set_ctx(tis), raw.tis).tisn();
   const auto context = fw::SqContext()
                            .set_flush_in_error_en(true)
                            .set_ts_format(hca.caps().sq_ts_format() != 0 ? 1 : 0)
                            .set_user_index(wanted.uidx)
                            .set_cqn(qp.send_cq->number)
                            .set_tis_lst_sz(1)
-                           .set_tis_num_0(tisn)
+                           .set_tis_num_0(raw.tisn)
                            .set_wq(fw::WorkQueueContext()
                                        .set_wq_type(fw::WorkQueueType::kCyclic)
                                        .set_pd(qp.pd->domain->number)
@@ -100,7 +103,6 @@ uint32_t CreateSender(const Request& request, const mlx5_ib_create_qp& wanted, Q
   qp.number = raw.sender->number();
   qp.bell.emplace(qp.uar->page, qp.number, Bytes(raw.send_ring->bytes, raw.send_ring->size),
                   qp.memory.record_words() + fw::kSendRecord);
-  return tisn;
 }
 
 void CreateReceiver(const Request& request, const mlx5_ib_create_qp& wanted, uint64_t flags,
@@ -162,14 +164,30 @@ void RawQueue::Enter(fw::QueueState state, std::optional<bool> strips_vlan) cons
                 .set_ctx(fw::RqContext().set_state(state).set_vsd(!strips_vlan.value_or(false))));
 }
 
+bool RawPacketParts::Includes(ObjectId part) const {
+  switch (part.creator) {
+    case fw::CreateSq::kOpcode: return sender && part.number == sender->number();
+    case fw::CreateRq::kOpcode: return receiver && part.number == receiver->number();
+    case fw::CreateTis::kOpcode: return tis && part.number == tisn;
+    case fw::CreateTir::kOpcode: return tir && part.number == tirn;
+    default: return false;
+  }
+}
+
+bool Qp::StandsFor(ObjectId subject) const {
+  return pair->raw ? pair->raw->Includes(subject) : subject == id();
+}
+
 void RequireRawPackets(const Hca& hca) {
-  Require(hca.port.is_ethernet() && hca.caps().eth_net_offloads(), EOPNOTSUPP);
+  Require(hca.port.is_ethernet() && hca.caps().eth_net_offloads(), EOPNOTSUPP,
+          "raw packets need an Ethernet port (--link roce)");
 }
 
 fw::RqContext PlaceReceiveRing(Hca& hca, uint64_t address, uint32_t entries, uint32_t log_stride,
                                const Pd& pd, QueueMemory& memory) {
   Require(std::has_single_bit(entries) && entries <= 1U << hca.caps().log_max_wq_sz() &&
-          log_stride >= 4 && log_stride <= internal::Log2(hca.info().max_receive_wqe_bytes));
+              log_stride >= 4 && log_stride <= internal::Log2(hca.info().max_receive_wqe_bytes),
+          "a receive ring cannot have %d entries of 2^%d bytes", entries, log_stride);
   memory.ring = hca.Pin(address, size_t{entries} << log_stride, fw::kBlockBytes);
   return fw::RqContext()
       .set_flush_in_error_en(true)
@@ -194,7 +212,8 @@ mlx5_ib_create_qp_resp CreateRawPacketQp(Request& request, uint64_t flags, Queue
   constexpr uint32_t kKnownFlags = kLoopbackFlags | MLX5_QP_FLAG_SCATTER_CQE |
                                    MLX5_QP_FLAG_ALLOW_SCATTER_CQE | MLX5_QP_FLAG_UAR_PAGE_INDEX;
   RequireRawPackets(qp.hca);
-  Require(!request.Has(UVERBS_ATTR_CREATE_QP_SRQ_HANDLE), EOPNOTSUPP);
+  Require(!request.Has(UVERBS_ATTR_CREATE_QP_SRQ_HANDLE), EOPNOTSUPP,
+          "a raw-packet QP cannot use an SRQ");
   qp.pd = request.ObjectIn<Pd>(UVERBS_ATTR_CREATE_QP_PD_HANDLE);
   RawPacketParts& raw = *(qp.raw = std::make_shared<RawPacketParts>());
   raw.domain = DomainOf(request.context);
@@ -204,14 +223,17 @@ mlx5_ib_create_qp_resp CreateRawPacketQp(Request& request, uint64_t flags, Queue
   } else {
     const auto wanted =
         request.DriverIn<mlx5_ib_create_qp>(offsetof(mlx5_ib_create_qp, ece_options));
-    Require((wanted.flags & ~kKnownFlags) == 0, EOPNOTSUPP);
-    Require(wanted.uidx <= fw::kNoUserIndex && (wanted.sq_wqe_count | qp.cap.max_recv_wr) != 0);
+    Require((wanted.flags & ~kKnownFlags) == 0, EOPNOTSUPP,
+            "flags %#x are not offered for raw packets", wanted.flags & ~kKnownFlags);
+    Require(wanted.uidx <= fw::kNoUserIndex && (wanted.sq_wqe_count | qp.cap.max_recv_wr) != 0,
+            "it needs a user index of 24 bits, and at least one ring");
     qp.memory.record = qp.hca.Pin(wanted.db_addr, 8, 4);
     // It takes the number of its SQ, if it has one.
     if (qp.cap.max_recv_wr != 0) CreateReceiver(request, wanted, flags, qp);
-    if (wanted.sq_wqe_count != 0) out.tisn = CreateSender(request, wanted, qp);
+    if (wanted.sq_wqe_count != 0) CreateSender(request, wanted, qp);
   }
   if (qp.uid == 0) return {};
+  out.tisn = raw.tisn;
   out.tirn = raw.tirn;
   out.sqn = raw.sender ? raw.sender->number() : 0;
   out.rqn = raw.receiver ? raw.receiver->number() : 0;
@@ -224,14 +246,16 @@ mlx5_ib_create_qp_resp CreateRawPacketQp(Request& request, uint64_t flags, Queue
 
 void ModifyRawPacketQp(QueuePair& qp, const ib_uverbs_modify_qp& in) {
   const RawPacketParts& raw = *qp.raw;
-  Require(!raw.table, ENOSYS);
+  Require(!raw.table, ENOSYS, "an RSS QP has no state");
   const uint32_t mask = in.attr_mask & ~IBV_QP_STATE;
   const ibv_qp_state from = qp.state;
   const auto to = in.attr_mask & IBV_QP_STATE ? static_cast<ibv_qp_state>(in.qp_state) : from;
   const bool starts = from == IBV_QPS_RESET && to == IBV_QPS_INIT;
   const bool stops = to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET);
   const bool goes_on = to <= IBV_QPS_RTS && (to == from + 1 || (to == from && to != IBV_QPS_RTR));
-  Require((stops || goes_on) && (starts ? mask == IBV_QP_PORT && in.port_num == 1 : mask == 0));
+  Require((stops || goes_on) && (starts ? mask == IBV_QP_PORT && in.port_num == 1 : mask == 0),
+          "a raw-packet QP cannot go from state %d to %d with attributes %#x",
+          static_cast<int>(from), static_cast<int>(to), mask);
   const fw::QueueState state = !stops              ? fw::QueueState::kReady
                                : to == IBV_QPS_ERR ? fw::QueueState::kError
                                                    : fw::QueueState::kReset;
@@ -245,7 +269,7 @@ void ModifyRawPacketQp(QueuePair& qp, const ib_uverbs_modify_qp& in) {
 }
 
 ibv_qp_state QueryRawPacketQp(QueuePair& qp) {
-  Require(!qp.raw->table, ENOSYS);
+  Require(!qp.raw->table, ENOSYS, "an RSS QP has no state");
   const auto has_failed = [](const std::unique_ptr<RawQueue>& queue) {
     return queue && queue->QueryState() == fw::QueueState::kError;
   };

@@ -58,13 +58,15 @@ struct IndirectionTable final : Object {
 
 // What stands for a raw-packet QP on the adapter. One for RSS has only a table and a TIR.
 struct RawPacketParts {
+  bool Includes(ObjectId part) const;
+
   std::shared_ptr<TransportDomain> domain;
   std::shared_ptr<IndirectionTable> table;
   std::unique_ptr<DmaMemory> send_ring;
   std::unique_ptr<FirmwareObject> tis;
   std::unique_ptr<RawQueue> sender, receiver;
   std::unique_ptr<FirmwareObject> tir;
-  uint32_t tirn = 0;
+  uint32_t tisn = 0, tirn = 0;
 };
 
 // Fails unless the port is Ethernet.

@@ -12,11 +12,12 @@ fw::WorkQueueContext MakeStriding(const Hca& hca, const mlx5_ib_create_wq& wante
   const mlx5_ib_striding_rq_caps& caps = driver.striding_rq_caps;
   const uint32_t bytes = wanted.single_stride_log_num_of_bytes;
   const uint32_t strides = wanted.single_wqe_log_num_of_strides;
-  Require(caps.supported_qpts != 0, EOPNOTSUPP);
+  Require(caps.supported_qpts != 0, EOPNOTSUPP, "striding queues are not offered");
   Require(bytes >= caps.min_single_stride_log_num_of_bytes &&
-          bytes <= caps.max_single_stride_log_num_of_bytes &&
-          strides >= caps.min_single_wqe_log_num_of_strides &&
-          strides <= caps.max_single_wqe_log_num_of_strides);
+              bytes <= caps.max_single_stride_log_num_of_bytes &&
+              strides >= caps.min_single_wqe_log_num_of_strides &&
+              strides <= caps.max_single_wqe_log_num_of_strides,
+          "a WQE cannot have 2^%d strides of 2^%d bytes", strides, bytes);
   return ring.set_wq_type(fw::WorkQueueType::kCyclicStriding)
       .set_two_byte_shift_en(wanted.two_byte_shift_en != 0)
       .set_log_wqe_stride_size(bytes - fw::kLogStrideBytesBase)
@@ -29,10 +30,11 @@ void NewWq(Request& request) {
   const auto wanted = request.DriverIn<mlx5_ib_create_wq>(offsetof(mlx5_ib_create_wq, comp_mask));
   const auto flags = request.InPart<uint64_t>(UVERBS_ATTR_CREATE_WQ_FLAGS);
   Require(request.In<uint64_t>(UVERBS_ATTR_CREATE_WQ_TYPE) == IB_UVERBS_WQT_RQ &&
-          wanted.user_index <= fw::kNoUserIndex);
+              wanted.user_index <= fw::kNoUserIndex,
+          "it must be a receive queue, with a user index of 24 bits");
   Require((flags & ~IB_UVERBS_WQ_FLAGS_CVLAN_STRIPPING) == 0 && wanted.flags == 0 &&
               (wanted.comp_mask & ~MLX5_IB_CREATE_WQ_STRIDING_RQ) == 0,
-          EOPNOTSUPP);
+          EOPNOTSUPP, "a work queue may strip VLAN tags and stride, and has no other option");
   const auto wq = std::make_shared<Wq>(hca);
   wq->pd = request.ObjectIn<Pd>(UVERBS_ATTR_CREATE_WQ_PD_HANDLE);
   wq->cq = request.ObjectIn<Cq>(UVERBS_ATTR_CREATE_WQ_CQ_HANDLE);
@@ -59,18 +61,22 @@ void NewWq(Request& request) {
 void ModifyWq(Request& request, const ib_uverbs_ex_modify_wq& in, NoReply&) {
   constexpr fw::QueueState kStates[] = {fw::QueueState::kReset, fw::QueueState::kReady,
                                         fw::QueueState::kError};
-  Require(in.attr_mask != 0 && in.attr_mask < IBV_WQ_ATTR_RESERVED);
+  Require(in.attr_mask != 0 && in.attr_mask < IBV_WQ_ATTR_RESERVED,
+          "its attr_mask is empty or unknown");
   const bool names_state = (in.attr_mask & IBV_WQ_ATTR_STATE) != 0;
   const uint32_t changed = in.attr_mask & IBV_WQ_ATTR_FLAGS ? in.flags_mask : 0;
-  Require(!names_state || in.wq_state < std::size(kStates));
-  Require((changed & ~IB_UVERBS_WQ_FLAGS_CVLAN_STRIPPING) == 0, EOPNOTSUPP);
+  Require(!names_state || in.wq_state < std::size(kStates), "%d is no state of a work queue",
+          in.wq_state);
+  Require((changed & ~IB_UVERBS_WQ_FLAGS_CVLAN_STRIPPING) == 0, EOPNOTSUPP,
+          "only the stripping of VLAN tags can change");
   const RawQueue& queue = *request.Find<Wq>(in.wq_handle)->queue;
   queue.Enter(names_state ? kStates[in.wq_state] : queue.QueryState(),
               changed != 0 ? std::optional((in.flags & changed) != 0) : std::nullopt);
 }
 
 void FreeWq(Request& request) {
-  Require(request.SizeOf(UVERBS_ATTR_DESTROY_WQ_RESP) >= sizeof(uint32_t));
+  Require(request.SizeOf(UVERBS_ATTR_DESTROY_WQ_RESP) >= sizeof(uint32_t),
+          "there is no room for the reply");
   const auto wq = request.Remove<Wq>(request.Value(UVERBS_ATTR_DESTROY_WQ_HANDLE));
   request.Out(UVERBS_ATTR_DESTROY_WQ_RESP, wq->events.Close());
 }
@@ -84,11 +90,13 @@ void NewTable(Request& request, const TableRequest& in,
               ib_uverbs_ex_create_rwq_ind_table_resp& out) {
   Hca& hca = request.hca;
   RequireRawPackets(hca);
-  Require(in.comp_mask == 0, EOPNOTSUPP);
-  Require(in.log_size <= hca.caps().log_max_rqt_size());
+  Require(in.comp_mask == 0, EOPNOTSUPP, "its comp_mask is unknown");
+  Require(in.log_size <= hca.caps().log_max_rqt_size(), "a table has at most 2^%d entries",
+          hca.caps().log_max_rqt_size());
   const uint32_t count = 1U << in.log_size;
   std::vector<uint8_t> input(sizeof(in) + count * sizeof(uint32_t));
-  Require(request.SizeOf(UVERBS_ATTR_CORE_IN) >= input.size(), ENOSPC);
+  Require(request.SizeOf(UVERBS_ATTR_CORE_IN) >= input.size(), ENOSPC,
+          "the input ends before its list of queues does");
   request.Read(UVERBS_ATTR_CORE_IN, input);
   const auto table = std::make_shared<IndirectionTable>(hca);
   // Each handle gives way to its queue's number, which makes the command's list.
