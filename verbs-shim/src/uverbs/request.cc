@@ -20,6 +20,17 @@ const Row* FindRow(std::span<const Row> Verbs::*table, Matches matches) {
   return nullptr;
 }
 
+// libibverbs tries these methods first, and then sends the older command, so no call fails.
+bool IsRetriedAsCommand(uint16_t object, uint16_t method) {
+  constexpr std::pair<uint16_t, uint16_t> kRetried[] = {
+      {UVERBS_OBJECT_AH, UVERBS_METHOD_AH_DESTROY},
+      {UVERBS_OBJECT_MR, UVERBS_METHOD_MR_DESTROY},
+      {UVERBS_OBJECT_MW, UVERBS_METHOD_MW_DESTROY},
+      {UVERBS_OBJECT_PD, UVERBS_METHOD_PD_DESTROY},
+      {UVERBS_OBJECT_XRCD, UVERBS_METHOD_XRCD_DESTROY}};
+  return std::ranges::count(kRetried, std::pair(object, method)) != 0;
+}
+
 }  // namespace
 
 Request::Request(Context& on, int descriptor, uint64_t argument)
@@ -49,6 +60,7 @@ void Request::RunMethod() {
     return each.object == object_ && each.method == method_;
   };
   const Method* method = is_it(kInvokeWrite) ? &kInvokeWrite : FindRow(&Verbs::methods, is_it);
+  if (method == nullptr && IsRetriedAsCommand(object_, method_)) Answer(EPROTONOSUPPORT);
   Require(method != nullptr, EPROTONOSUPPORT, "Wick does not implement it");
   CheckAttributes(*method);
   CheckNeeds(method->needs);
