@@ -28,6 +28,8 @@ class Context final : public File {
   // Null if the handle is not this context's.
   std::shared_ptr<Object> Find(uint32_t handle) const;
   void Remove(uint32_t handle);
+  // By their handles.
+  const auto& objects() const { return objects_; }
 
   std::shared_ptr<Uar> NewUar();
   static uint64_t OffsetOf(const Uar& uar);

@@ -3,6 +3,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "device_flags.h"
 #include "uverbs/clock_pages.h"
 #include "uverbs/raw_packet.h"
 #include "wick/link_modes.h"
@@ -69,18 +70,6 @@ uint64_t FirmwareNumber(const std::string& version) {
   return number;
 }
 
-uint32_t CapabilityFlags(const fw::GeneralCaps& caps) {
-  uint32_t flags = IB_UVERBS_DEVICE_CHANGE_PHY_PORT | IB_UVERBS_DEVICE_PORT_ACTIVE_EVENT |
-                   IB_UVERBS_DEVICE_SYS_IMAGE_GUID | IB_UVERBS_DEVICE_RC_RNR_NAK_GEN |
-                   IB_UVERBS_DEVICE_MEM_MGT_EXTENSIONS;
-  if (caps.pkv()) flags |= IB_UVERBS_DEVICE_BAD_PKEY_CNTR;
-  if (caps.qkv()) flags |= IB_UVERBS_DEVICE_BAD_QKEY_CNTR;
-  if (caps.eth_net_offloads()) flags |= IB_UVERBS_DEVICE_RAW_IP_CSUM;
-  if (caps.xrc()) flags |= IB_UVERBS_DEVICE_XRC;
-  if (caps.imaicl()) flags |= IB_UVERBS_DEVICE_MEM_WINDOW | IB_UVERBS_DEVICE_MEM_WINDOW_TYPE_2B;
-  return flags;
-}
-
 void QueryDevice(Request& request, const ib_uverbs_query_device&,
                  ib_uverbs_query_device_resp& out) {
   constexpr uint32_t kVendorOui = 0x2c9, kLongestRead = 512;
@@ -94,7 +83,7 @@ void QueryDevice(Request& request, const ib_uverbs_query_device&,
   out.vendor_part_id = info.device_id;
   out.max_qp = 1U << caps.log_max_qp();
   out.max_qp_wr = 1U << caps.log_max_qp_sz();
-  out.device_cap_flags = CapabilityFlags(caps);
+  out.device_cap_flags = DeviceFlags(caps);
   // A control segment and a remote address come first.
   out.max_sge = out.max_sge_rd = kLongestRead / fw::kSegmentBytes - 2;
   out.max_cq = 1U << caps.log_max_cq();
@@ -251,7 +240,8 @@ ib_uverbs_gid_entry GidAt(const Hca& hca, uint32_t index) {
   const GidEntry& entry = hca.port.gids()[index];
   ib_uverbs_gid_entry out = {{}, index, 1, entry.type, 0};
   fw::Store(out.gid, entry.gid);
-  if (hca.port.is_ethernet()) out.netdev_ifindex = hca.kernel.run.settings->interface_index;
+  if (hca.port.is_ethernet())
+    out.netdev_ifindex = hca.kernel.run.settings->interface_index + hca.index;
   return out;
 }
 

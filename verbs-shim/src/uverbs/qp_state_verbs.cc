@@ -1,6 +1,7 @@
 // Verbs that move a QP between its states, and that read its attributes back.
 #include "uverbs/dc_target.h"
 #include "uverbs/raw_packet.h"
+#include "uverbs/verbs_state.h"
 
 namespace wick::shim {
 namespace {
@@ -226,14 +227,6 @@ void ModifyQpFully(Request& request, const ib_uverbs_ex_modify_qp& in,
   NoReply none;
   ModifyQp(request, in.base, none);
   out.response_length = sizeof(out);
-}
-
-ibv_qp_state VerbsState(fw::QpState state) {
-  switch (state) {
-    case fw::QpState::kSendError: return IBV_QPS_SQE;
-    case fw::QpState::kError: return IBV_QPS_ERR;
-    default: return static_cast<ibv_qp_state>(state);
-  }
 }
 
 void DescribePath(const fw::AddressPath& path, bool is_ethernet, ib_uverbs_qp_dest& out) {
