@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "absl/strings/escaping.h"
+#include "wick/hex.h"
 
 namespace wick::testing {
 
@@ -20,7 +20,7 @@ bool SameBytes(const Endpoint& a, size_t a_offset, const Endpoint& b, size_t b_o
 }
 
 std::vector<uint8_t> FromHex(const std::string& hex) {
-  const std::string bytes = absl::HexStringToBytes(hex);
+  const std::string bytes = internal::BytesFromHex(hex).value();
   return {bytes.begin(), bytes.end()};
 }
 
