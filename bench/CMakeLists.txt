@@ -4,14 +4,20 @@ include_directories(${PROJECT_SOURCE_DIR}/driver/src)
 # Its operators must not be inlined into their callers.
 set_source_files_properties(allocations.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
+# Its header marks the stretches whose instructions are counted.
+find_path(WICK_VALGRIND_INCLUDE valgrind/callgrind.h)
+if(WICK_VALGRIND_INCLUDE)
+  add_library(valgrind_header INTERFACE)
+endif()
+
 wick_program(data_path_bench data_path_bench.cc allocations.cc
   LINKS wick::testing benchmark::benchmark)
-wick_program(count_instructions count_instructions.cc LINKS wick::testing)
+wick_program(count_instructions count_instructions.cc LINKS wick::testing valgrind_header)
 wick_program(libmlx5_bench libmlx5_bench.cc idle_libmlx5.cc
   LINKS plain_verbs PkgConfig::WICK_RDMA benchmark::benchmark)
-wick_program(trading_bench trading_bench.cc allocations.cc LINKS wick::testing)
+wick_program(trading_bench trading_bench.cc allocations.cc LINKS wick::testing valgrind_header)
 wick_program(libmlx5_trading_bench libmlx5_trading_bench.cc idle_libmlx5.cc allocations.cc
-  LINKS plain_verbs PkgConfig::WICK_RDMA)
+  LINKS plain_verbs PkgConfig::WICK_RDMA valgrind_header)
 wick_program(scale scale.cc LINKS wick::testing)
 wick_program(idle_cost idle_cost.cc LINKS plain_verbs)
 wick_program(wake_latency wake_latency.cc LINKS Threads::Threads)

@@ -100,7 +100,8 @@ configure() {
 # As configure, having installed what the tests are compiled with.
 configure_for_testing() {
   install_for_building
-  install_missing libbenchmark-dev libgmock-dev libgtest-dev libopenmpi-dev librapidcheck-dev
+  install_missing libbenchmark-dev libgmock-dev libgtest-dev libopenmpi-dev librapidcheck-dev \
+    valgrind
   configure "$@"
 }
 

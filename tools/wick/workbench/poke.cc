@@ -1,5 +1,6 @@
 // wick cmd and wick reg: one command or register, as named fields or hex.
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
@@ -88,7 +89,7 @@ class Draft {
       return PutHex(field.first_bit / 8, text);
     }
     const std::optional<uint64_t> value = NumberIn(text);
-    if (!value || std::bit_width(*value) > field.width) {
+    if (!value || std::cmp_greater(std::bit_width(*value), field.width)) {
       return absl::InvalidArgumentError(absl::StrFormat("%s takes a number of %d bits, not '%s'",
                                                         named.Path(), field.width, text));
     }
