@@ -26,5 +26,5 @@ runs:
         OPTIONS: ${{ inputs.options }}
         COMMANDS: ${{ inputs.run }}
       run: |
-        read -ra options <<<"${OPTIONS//$'\n'/ }"
-        wick run "${options[@]}" -- bash -eo pipefail -c "$COMMANDS"
+        read -ra words <<<"${OPTIONS//$'\n'/ }"
+        wick run "${words[@]}" -- bash -eo pipefail -c "$COMMANDS"
