@@ -13,6 +13,7 @@ wick_unit_tests(
   transport_test.cc
   virtual_host_test.cc
   wire_test.cc
+  write_combining_test.cc
 )
 
 if(TARGET property_tests)

@@ -1,3 +1,5 @@
+wick_unit_tests(vfio_user_test.cc)
+
 # Needs a guest's Soft-RoCE, so only vfio_test.py runs it.
 wick_program(soft_roce_test soft_roce_test.cc LINKS test_support PkgConfig::WICK_RDMA)
 

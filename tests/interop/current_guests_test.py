@@ -32,8 +32,9 @@ class LinuxDrives:
             self.assertNotIn("invalid data", self.output(step))
 
     def test_the_drivers_load_and_unload_with_no_warning(self):
-        self.assertNotRegex(self.output("unload"),
-                            f"mlx5|infiniband|ib_|{FUNCTION}|DMAR|WARNING|Call Trace")
+        # Newer kernels warn of every reset under a driver with no reset handler, as vfio-pci is.
+        warnings = re.sub(f"vfio-pci {FUNCTION}: (resetting|reset done)", "", self.output("unload"))
+        self.assertNotRegex(warnings, f"mlx5|infiniband|ib_|{FUNCTION}|DMAR|WARNING|Call Trace")
         self.assertNotRegex(self.log, "(?m)^qemu.*: ")
         self.assertNotIn("vfio-user command", self.log)
 
@@ -52,6 +53,7 @@ class OnMlx5(LinuxDrives):
         "events": pingpong("-c -e -n 200"),
         "interrupts": "grep mlx5_comp0 /proc/interrupts",
         "selftest": "wick selftest --json",
+        "info": "wick info",
         "unload": UNLOAD,
     }
 
@@ -66,6 +68,9 @@ class OnMlx5(LinuxDrives):
         is_64_bit = config[0x10] & 0x6 == 0x4
         self.assertEqual((len(config), is_64_bit),
                          (4096, True) if self.BY_VFIO_USER else (256, False))
+
+    def test_linux_finds_write_combining(self):
+        self.expect("info", "BlueFlame: the kernel tested")
 
     def test_the_selftest_passes_on_devx(self):
         self.expect("selftest", '"device": "devx:mlx5_0"', '"ok": true')

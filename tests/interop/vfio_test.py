@@ -9,6 +9,9 @@ from guest import KILL, GuestTest, suite_results
 FUNCTION = "0000:00:05.0"
 SYSFS = f"/sys/bus/pci/devices/{FUNCTION}"
 GROUP = f"/dev/vfio/$(basename $(readlink {SYSFS}/iommu_group))"
+# rdma-core's test parses only the first 8 bytes of each 64-byte event entry. Scapy 2.6 refuses so
+# short a packet, whatever the adapter, so the zeros that Scapy 2.5 assumed are added.
+PAD_EVENTS = "sed -i 's/length=8, byteorder/length=64, byteorder/' tests/test_mlx5_vfio.py"
 SOFT_ROCE = """
 modprobe -a crc32_generic rdma_rxe
 rdma link add rxe0 type rxe netdev eth0
@@ -34,9 +37,10 @@ class PhysicalFunction(GuestTest):
         "unprivileged": f"chown 65534 {GROUP}; chmod a+rw /dev/vfio/vfio; cd /; "
                         "as_nobody /dev/shm/wick selftest",
         "memlock": "ulimit -l 64; cd /; as_nobody /dev/shm/wick selftest",
-        "other vendor": "wick info --device vfio:0000:00:00.0",
-        "rdma-core": "/usr/bin/python3 -B tests/run_tests.py -v -k test_mlx5_vfio "
-                     f"--pci-dev {FUNCTION}",
+        "other vendor": "wick info --device vfio:0000:00:01.0",
+        "rdma-core": f"""
+            {PAD_EVENTS}
+            /usr/bin/python3 -B tests/run_tests.py -v -k test_mlx5_vfio --pci-dev {FUNCTION}""",
         "dmesg": "dmesg",
         "mlx5_core": f"""
             echo {FUNCTION} >{SYSFS}/driver/unbind
@@ -72,7 +76,7 @@ class PhysicalFunction(GuestTest):
         self.expect("owner", "has an owner already", "fuser", status=1)
         self.expect("permission", "no permission to open /dev/vfio/", "chown", status=1)
         self.expect("memlock", "memlock limit of 64 KiB", "ulimit -l", status=1)
-        self.expect("other vendor", "another vendor's device (0x8086)", "lspci", status=1)
+        self.expect("other vendor", "another vendor's device (0x1af4)", "lspci", status=1)
         self.expect("mlx5_core", "bound to mlx5_core", "driverctl", status=1)
 
 

@@ -41,6 +41,7 @@ RawSendQueue::RawSendQueue(Engine& engine, const fw::SqContext& created, RawSend
 
 void RawSendQueue::Enter(fw::QueueState state) {
   context.set_state(state);
+  nop_copy_.reset();
   if (state == fw::QueueState::kReset) next_ = 0;
   if (state == fw::QueueState::kError) engine_.nic->MarkReady(*this);
 }
@@ -55,12 +56,19 @@ void RawSendQueue::OnDoorbell(const Uar& uar, Bytes bytes) {
   if (!core.strict()) return;
   fw::ControlSegment doorbell;
   std::memcpy(doorbell.w, bytes.data(), sizeof(u64));
-  const size_t size = std::min(bytes.size(), size_t{doorbell.ds()} * fw::kSegmentBytes);
+  // Linux tests write combining with NOPs whose copies differ from the ring's after the doorbell.
+  const size_t size = doorbell.opcode() == fw::WqeOpcode::kNop
+                          ? sizeof(u64)
+                          : std::min(bytes.size(), size_t{doorbell.ds()} * fw::kSegmentBytes);
   WqeBytes wqe;
   if (queue_.Fetch(doorbell.index(), wqe) &&
       (wqe.control().ds() != doorbell.ds() || std::memcmp(wqe.bytes, bytes.data(), size) != 0)) {
     core.Violation({"SQ", number}, "its doorbell is unlike WQE %d of the ring", doorbell.index());
   }
+}
+
+void RawSendQueue::OnNopCopy(const Uar& uar, fw::ControlSegment copy) {
+  if (&uar == uses_.uar.get() && copy.index() == next_) nop_copy_ = copy;
 }
 
 bool RawSendQueue::Transmit() {
@@ -77,6 +85,10 @@ bool RawSendQueue::Transmit() {
     if (waiting > queue_.blocks() || !queue_.Fetch(next_, wqe)) {
       FailWithEvent("its record counts more than its ring holds, or the ring is not mapped");
       return false;
+    }
+    if (nop_copy_) [[unlikely]] {
+      fw::Store(wqe.bytes, *nop_copy_);
+      nop_copy_.reset();
     }
     const u32 blocks = fw::BlocksFor(wqe.control().ds());
     Complete(wqe.control(),

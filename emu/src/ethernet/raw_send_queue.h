@@ -22,7 +22,7 @@ struct Tis : Object {
 
 struct RawSendResources {
   Placement placement;
-  Ref<Pd> pd;
+  Ref<Pd> pd;  // A queue without one runs only NOPs.
   Ref<Uar> uar;
   Ref<CompletionQueue> cq;
   Ref<Tis> tis;  // A queue without one sends no frames.
@@ -35,6 +35,8 @@ class RawSendQueue : public Object {
   void Enter(fw::QueueState state);
   // `bytes` is the first store of a doorbell or a BlueFlame copy.
   void OnDoorbell(const Uar& uar, Bytes bytes);
+  // A whole BlueFlame copy of a NOP, which runs in place of the ring's entry if it comes in time.
+  void OnNopCopy(const Uar& uar, fw::ControlSegment copy);
   // Runs a burst of WQEs. True if more wait.
   bool Transmit();
   fw::SqContext Query() const;
@@ -55,6 +57,7 @@ class RawSendQueue : public Object {
   RawSendResources uses_;
   SendQueue queue_;
   u16 next_ = 0;
+  std::optional<fw::ControlSegment> nop_copy_;  // Of the WQE at `next_`.
   std::vector<u8> gathered_, segment_;
 };
 

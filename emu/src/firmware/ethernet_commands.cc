@@ -62,9 +62,16 @@ void CheckQueueTransition(QueueState actual, QueueState from, QueueState to) {
                    static_cast<int>(to));
 }
 
+// An InfiniBand port has send queues too, since Linux tests write combining with NOPs on one. It
+// has no TIS, so they send no frame.
+ObjectTable<RawSendQueue>& SendQueuesOf(const Firmware& firmware) {
+  Engine& engine = firmware.engine;
+  if (!engine.nic) engine.nic = std::make_unique<Nic>(engine);
+  return engine.nic->send_queues;
+}
+
 void NewSq(Firmware& firmware, const CreateSq& in, CreateSq::Reply& out, Call& call) {
   Engine& engine = firmware.engine;
-  Nic& nic = NicOf(firmware);
   const SqContext context = in.ctx();
   const WorkQueueContext wq = context.wq();
   RequireParameter(
@@ -73,27 +80,30 @@ void NewSq(Firmware& firmware, const CreateSq& in, CreateSq::Reply& out, Call& c
   RequireParameter(!context.allow_multi_pkt_send_wqe(), "multi-packet WQEs are not offered");
   RequireParameter(!context.reg_umr() || call.uid == 0, "only the kernel may set reg_umr");
   RequireAtMost("tis_lst_sz", context.tis_lst_sz(), 1);
+  // Linux gives no PD to the queue of its write-combining test, unless it has a network device.
+  const bool needs_pd = wq.pd() != 0 || context.tis_lst_sz() != 0 || context.reg_umr();
   RawSendResources uses = {
-      PlaceRawQueue(firmware, call, context), call.Use(engine.pds, wq.pd()),
+      PlaceRawQueue(firmware, call, context), needs_pd ? call.Use(engine.pds, wq.pd()) : Ref<Pd>(),
       call.Use(engine.uars, wq.uar_page()), call.Use(engine.cqs, context.cqn()),
-      context.tis_lst_sz() != 0 ? call.Use(nic.tises, context.tis_num_0()) : Ref<Tis>()};
+      context.tis_lst_sz() != 0 ? call.Use(NicOf(firmware).tises, context.tis_num_0())
+                                : Ref<Tis>()};
   auto queue = std::make_unique<RawSendQueue>(engine, context, std::move(uses));
-  out.set_sqn(call.Add(nic.send_queues, std::move(queue)).number);
+  out.set_sqn(call.Add(SendQueuesOf(firmware), std::move(queue)).number);
 }
 
 void ChangeSq(Firmware& firmware, const ModifySq& in, ModifySq::Reply&, Call& call) {
-  RawSendQueue& queue = call.Find(NicOf(firmware).send_queues, in.sqn());
+  RawSendQueue& queue = call.Find(SendQueuesOf(firmware), in.sqn());
   CheckQueueTransition(queue.context.state(), in.sq_state(), in.ctx().state());
   RequireParameter(in.modify_bitmask() == 0, "rate limits are not offered");
   queue.Enter(in.ctx().state());
 }
 
 void GetSq(Firmware& firmware, const QuerySq& in, QuerySq::Reply& out, Call& call) {
-  out.set_sq_context(call.Find(NicOf(firmware).send_queues, in.sqn()).Query());
+  out.set_sq_context(call.Find(SendQueuesOf(firmware), in.sqn()).Query());
 }
 
 void FreeSq(Firmware& firmware, const DestroySq& in, DestroySq::Reply&, Call& call) {
-  call.Destroy(NicOf(firmware).send_queues, in.sqn());
+  call.Destroy(SendQueuesOf(firmware), in.sqn());
 }
 
 void CheckCounterSet(const Firmware& firmware, const Call& call, u8 id) {

@@ -7,7 +7,8 @@
 namespace wick::emu::internal {
 
 inline Nic& NicOf(const Firmware& firmware) {
-  Require(firmware.engine.nic != nullptr, CommandStatus::kBadOpcode, "it needs an Ethernet port");
+  Require(firmware.engine.port.is_ethernet(), CommandStatus::kBadOpcode,
+          "it needs an Ethernet port");
   return *firmware.engine.nic;
 }
 

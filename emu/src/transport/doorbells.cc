@@ -24,7 +24,7 @@ WICK_INLINE Qp* Doorbells::RingSend(Uar& uar, u32 offset, fw::ControlSegment doo
   return qp;
 }
 
-// An Ethernet queue always runs the ring's copy of a WQE.
+// A raw send queue reads each WQE from its ring. Only a NOP's BlueFlame copy is gathered for it.
 WICK_COLD void Doorbells::RingOther(const Uar& uar, u32 number, Bytes bytes) const {
   if (RawSendQueue* queue = engine_.nic ? engine_.nic->send_queues.Find(number) : nullptr) {
     return queue->OnDoorbell(uar, bytes);
@@ -32,6 +32,12 @@ WICK_COLD void Doorbells::RingOther(const Uar& uar, u32 number, Bytes bytes) con
   engine_.core.Violation(
       {"UAR", uar.number}, "a send doorbell names QP %#x, which %s", number,
       engine_.qps.Find(number) == nullptr ? "does not exist" : "has another UAR");
+}
+
+WICK_COLD void Doorbells::FinishOtherCopy(const Uar& uar) const {
+  const auto control = Load<fw::ControlSegment>(engine_.blueflame.bytes);
+  RawSendQueue* queue = engine_.nic ? engine_.nic->send_queues.Find(control.qpn()) : nullptr;
+  if (queue != nullptr && control.opcode() == fw::WqeOpcode::kNop) queue->OnNopCopy(uar, control);
 }
 
 WICK_COLD void Doorbells::CheckStrictly(Uar& uar, u32 offset, const Qp& qp,
@@ -90,7 +96,8 @@ WICK_INLINE void Doorbells::WriteBlueFlame(Uar& uar, u64 bar_offset, Bytes bytes
     std::memcpy(doorbell.w, bytes.data(), kDoorbellBytes);
     qp = RingSend(uar, bar_offset % fw::kPageSize, doorbell, bytes);
     const u32 needed = fw::BlocksFor(doorbell.ds()) * fw::kBlockBytes;
-    copy_ = {bar_offset, 0, qp != nullptr && needed <= kHalfBytes ? needed : 0};
+    const bool is_wanted = qp != nullptr || doorbell.opcode() == fw::WqeOpcode::kNop;
+    copy_ = {bar_offset, 0, is_wanted && needed <= kHalfBytes ? needed : 0};
     buffer.qp = nullptr;
   } else if (bar_offset != copy_.next_offset) {
     // Pieces of two copies have mixed, or this one lost its start. The ring serves for both.
@@ -106,7 +113,7 @@ WICK_INLINE void Doorbells::WriteBlueFlame(Uar& uar, u64 bar_offset, Bytes bytes
   copy_.received += bytes.size();
   if (awaits_piece()) return;
   if (qp == nullptr) qp = engine_.qps.Find(Load<fw::ControlSegment>(buffer.bytes).qpn());
-  if (qp != nullptr) FinishCopy(*qp);
+  qp != nullptr ? FinishCopy(*qp) : FinishOtherCopy(uar);
 }
 
 WICK_FLAT void Doorbells::Write(u64 bar_offset, Bytes bytes) {

@@ -22,6 +22,7 @@ class Doorbells {
   void CheckStrictly(Uar& uar, u32 offset, const Qp& qp, fw::ControlSegment doorbell);
   void CompareCopy(const Qp& qp) const;
   void FinishCopy(Qp& qp);
+  void FinishOtherCopy(const Uar& uar) const;
 
   Engine& engine_;
   // The copy that is arriving. Its bytes gather in the engine's BlueFlame buffer.

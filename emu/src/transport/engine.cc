@@ -200,7 +200,7 @@ void Engine::Deliver(const Packet& packet) {
 
 void Engine::ReceiveOther(const Packet& packet) {
   if (IsPlain(packet)) [[unlikely]] {
-    if (nic) nic->Receive(FrameOf(packet));
+    if (port.is_ethernet()) nic->Receive(FrameOf(packet));
   } else if (port.Accept(packet)) {
     Deliver(packet);
   }

@@ -74,7 +74,7 @@ class Engine {
   OpenReplies::Rooms spare_reply_rooms;
   ObjectTable<Qp> qps;
   std::map<Gid, std::vector<Ref<Qp>>> multicast_groups;
-  std::unique_ptr<Nic> nic;             // Null on InfiniBand.
+  std::unique_ptr<Nic> nic;             // On InfiniBand, null until an SQ is wanted.
   std::array<Qp*, 2> management_qps{};  // Those that packets call QP 0 and QP 1.
 
   std::unique_ptr<CounterSets> own_counter_sets;  // Null if the host has a place for them.

@@ -26,7 +26,7 @@ bool IsEventfd(const UniqueFd& file) {
 }  // namespace
 
 bool Vectors::OverlapsTable(uint64_t bar_offset, uint64_t size) {
-  return bar_offset < ConfigSpace::kMsixPending && bar_offset + size > ConfigSpace::kMsixTable;
+  return bar_offset < ConfigSpace::kMsixEnd && bar_offset + size > ConfigSpace::kMsixTable;
 }
 
 Vectors::Vectors(Adapter& adapter)

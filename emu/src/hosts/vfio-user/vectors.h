@@ -12,6 +12,7 @@ namespace wick::emu::internal::vfio_user {
 
 class Vectors {
  public:
+  // The table includes its pending bits.
   static bool OverlapsTable(uint64_t bar_offset, uint64_t size);
 
   explicit Vectors(Adapter& adapter);
