@@ -1,8 +1,14 @@
 pkg_check_modules(WICK_RDMACM REQUIRED librdmacm)  # For its header alone.
+pkg_check_modules(WICK_MNL REQUIRED IMPORTED_TARGET libmnl)
 
 # What the launcher shares with the two libraries.
 add_library(wick_shim_contract INTERFACE)
 target_include_directories(wick_shim_contract INTERFACE src)
+
+# An adapter as Linux describes it, for the launcher and the stand-in kernel alike.
+add_library(wick_shim_view STATIC src/view/adapter_view.cc src/view/live_files.cc)
+target_link_libraries(wick_shim_view
+  PUBLIC wick_shim_contract wick::driver wick_emu_internals absl::str_format absl::strings)
 
 # The launcher finds both in ../lib/wick from itself, here as when installed.
 function(wick_shim_library name exports)
@@ -20,10 +26,15 @@ endfunction()
 
 wick_shim_library(wick-preload src/preload/exports.map
   src/preload/descriptors.cc
+  src/preload/go_programs.cc
+  src/preload/interfaces.cc
+  src/preload/listings.cc
+  src/preload/netlink.cc
   src/preload/network.cc
   src/preload/paths.cc
   src/preload/run.cc
   src/preload/signals.cc
+  src/preload/tree_paths.cc
 )
 # It runs in programs of any kind, before their sanitizer has started, and needs only libc.
 target_compile_options(wick-preload PRIVATE
@@ -38,17 +49,26 @@ wick_shim_library(wick-kernel src/kernel/exports.map
   src/cm/id.cc
   src/cm/management_qp.cc
   src/cm/manager.cc
+  src/cm/summary.cc
   src/kernel/backend.cc
-  src/kernel/counters.cc
   src/kernel/entry.cc
   src/kernel/errors.cc
   src/kernel/file.cc
   src/kernel/hca.cc
   src/kernel/kernel.cc
+  src/kernel/live_files.cc
   src/kernel/port.cc
   src/kernel/user_memory.cc
   src/mad/agents.cc
   src/mad/files.cc
+  src/netdev/changes.cc
+  src/netdev/ethtool.cc
+  src/netdev/ioctls.cc
+  src/netlink/message.cc
+  src/netlink/rdma.cc
+  src/netlink/resources.cc
+  src/netlink/route.cc
+  src/netlink/sockets.cc
   src/uverbs/address_verbs.cc
   src/uverbs/clock_pages.cc
   src/uverbs/context.cc
@@ -74,5 +94,5 @@ wick_shim_library(wick-kernel src/kernel/exports.map
 )
 target_include_directories(wick-kernel PRIVATE ${PROJECT_SOURCE_DIR}/driver/src)
 target_link_libraries(wick-kernel PRIVATE
-  wick::driver wick_emu_internals absl::cleanup absl::flat_hash_map absl::str_format absl::strings
+  wick_shim_view PkgConfig::WICK_MNL absl::cleanup absl::flat_hash_map absl::str_format absl::strings
   Threads::Threads)

@@ -14,11 +14,14 @@ if(NOT CMAKE_CROSSCOMPILING)
 endif()
 
 # These run Debian's programs, which cannot load a sanitized shim.
+wick_python_test(discovery_test.py LABEL stock NEEDS ib_send_bw lspci lstopo-no-graphics rdma rping)
+wick_python_test(interface_test.py LABEL stock NEEDS ethtool ibv_devinfo ip rping unshare)
+wick_python_test(isolation_test.py LABEL stock NEEDS busybox prometheus-node-exporter unshare)
 wick_python_test(fabric_test.py LABEL stock NEEDS ibv_devinfo rping tshark)
 wick_python_test(launcher_test.py LABEL stock NEEDS busybox ibv_devinfo verbs_tests)
 wick_python_test(programs_test.py LABEL stock
   NEEDS fi_pingpong ib_write_bw ibv_devinfo qperf rping python:pyverbs ${WICK_PACKAGES})
-wick_python_test(raw_packet_test.py LABEL stock NEEDS raw_ethernet_bw python:pyverbs)
+wick_python_test(raw_packet_test.py LABEL stock NEEDS raw_ethernet_bw python:pyverbs valgrind)
 wick_python_test(soak_test.py LABEL stock)
 wick_python_test(subnet_test.py LABEL stock
   NEEDS ib_write_bw ibnetdiscover ibsim opensm rping ${WICK_PACKAGES})

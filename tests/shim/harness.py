@@ -132,6 +132,11 @@ class ShimTest(unittest.TestCase):
     def wick(self, *words, status=0, **options):
         return self.start("wick", *words, **options).finish(status)
 
+    def shell(self, script, *options, status=0, before=()):
+        """Runs a script under `wick run`, which the words of `before` may start in turn."""
+        return self.start(*before, "wick", "run", *options, "--", "sh", "-ec",
+                          script).finish(status)
+
     def on_node(self, node, command, *options):
         """Starts a command, given as a string or a list, on the test's named fabric."""
         words = command.split() if isinstance(command, str) else command

@@ -9,9 +9,6 @@ PORT = "/sys/class/infiniband/mlx5_0/ports/1"
 
 
 class Launcher(ShimTest):
-    def shell(self, script, *options, status=0):
-        return self.wick("run", *options, "--", "sh", "-ec", script, status=status)
-
     def test_output_status_and_signals_pass_through(self):
         job = self.shell("echo out; echo err >&2; exit 7", "--quiet", status=7)
         self.assertEqual((job.out, job.err), ("out\n", "err\n"))

@@ -61,6 +61,26 @@ class Ucx(ShimTest):
                     self.perftest(transport, devx, "-t tag_bw -s 100000 -n 20 -w 1",
                                   "--link", "roce")
 
+    def test_perftest_on_roce_in_a_namespace_that_has_only_loopback(self):
+        self.environment.update(UCX_TLS="rc_x")
+        job = self.start("unshare", "-rn", "sh", "-ec", """
+            client="ucx_perftest 198.18.0.1 -t tag_bw -s 100000 -n 200 -w 1 -f"
+            ip link set lo up; wick fabric up test --link roce
+            wick run --fabric test --node 1 --expect-traffic -- ucx_perftest & server=$!
+            until ss -Hltn | grep -q :13337; do kill -0 $server; sleep 0.05; done
+            wick run --fabric test --node 2 --expect-traffic -- $client
+            wait $server""").finish()
+        self.assertRegex(job.out, r"(?m)^ +200 ")
+        self.assertNotRegex(job.out, "UCX +(ERROR|WARN)")
+        self.assertEqual(len(re.findall("(?m)^wick: ", job.err)), 2, job.err)
+
+    def test_open_mpi_over_tcp_on_the_adapters_network_device(self):
+        job = self.start("wick", "run", "--", "mpirun", "--oversubscribe", "--bind-to", "none",
+                         *"--mca pml ob1 --mca osc pt2pt,rdma,sm --mca btl tcp,self".split(),
+                         *"--mca btl_tcp_if_include ibwick0 -np 2".split(),
+                         self.prefix / "bin/mpi_program").finish()
+        self.assertIn("all-to-all", job.out)
+
     def test_open_mpi_with_a_node_for_each_rank(self):
         program = self.prefix / "bin/mpi_program"
         self.environment.update(UCX_TLS="rc_x")

@@ -3,8 +3,12 @@
 //   verbs_peer sink PORT                checks numbered messages until its source leaves
 //   verbs_peer source PORT NODE         sends them until the file "stop-PORT" exists
 //   verbs_peer print FILE | interfaces  shows what ifstream and getifaddrs find
+//   verbs_peer scan FOLDER | glob PATTERN  shows what scandir and glob find
 #include <arpa/inet.h>
+#include <dirent.h>
+#include <glob.h>
 #include <ifaddrs.h>
+#include <netpacket/packet.h>
 #include <poll.h>
 
 #include <filesystem>
@@ -148,15 +152,48 @@ void PrintInterfaces() {
   ifaddrs* first = nullptr;
   Must(getifaddrs(&first), "getifaddrs");
   for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
-    if (each->ifa_addr == nullptr || each->ifa_addr->sa_family != AF_INET) continue;
+    const int family = each->ifa_addr != nullptr ? each->ifa_addr->sa_family : AF_UNSPEC;
+    if (family == AF_PACKET) {
+      const auto* link = reinterpret_cast<const uint8_t*>(each->ifa_addr);
+      printf("%s", each->ifa_name);
+      for (int i = 0; i < link[offsetof(sockaddr_ll, sll_halen)]; ++i) {
+        printf("%c%02x", i == 0 ? ' ' : ':', link[offsetof(sockaddr_ll, sll_addr) + i]);
+      }
+      puts("");
+    }
+    if (family != AF_INET) continue;
     const in_addr address = reinterpret_cast<sockaddr_in*>(each->ifa_addr)->sin_addr;
     std::cout << each->ifa_name << " " << inet_ntoa(address) << "\n";
   }
   freeifaddrs(first);
 }
 
+void PrintFolder(const std::string& path) {
+  dirent** entries = nullptr;
+  const auto is_real = [](const dirent* each) -> int {
+    return strspn(each->d_name, ".") != strlen(each->d_name);
+  };
+  const int count = scandir(path.c_str(), &entries, is_real, alphasort);
+  Check(count >= 0, "scandir");
+  for (int i = 0; i < count; ++i) {
+    Check(i == 0 || strcoll(entries[i - 1]->d_name, entries[i]->d_name) < 0, "the order");
+    puts(entries[i]->d_name);
+  }
+  std::for_each_n(entries, count, free);
+  free(entries);
+}
+
+void PrintMatches(const std::string& pattern) {
+  glob_t found{};
+  Check(glob(pattern.c_str(), 0, nullptr, &found) == 0, "glob");
+  std::for_each_n(found.gl_pathv, found.gl_pathc, puts);
+  globfree(&found);
+}
+
 void Run(const std::vector<std::string>& words) {
-  if (words.at(0) == "interfaces") return PrintInterfaces();
+  if (words.at(0) == "scan") return PrintFolder(words.at(1));
+  if (words[0] == "glob") return PrintMatches(words.at(1));
+  if (words[0] == "interfaces") return PrintInterfaces();
   if (words[0] == "print") return void(std::cout << std::ifstream(words.at(1)).rdbuf());
   const int first = std::stoi(words.at(1));
   if (words[0] == "all-to-all") return AllToAll(first, std::stoi(words.at(2)));

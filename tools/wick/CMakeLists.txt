@@ -25,6 +25,9 @@ add_executable(wick
   info.cc
   main.cc
   play.cc
+  run/description.cc
+  run/isolation.cc
+  run/pci_files.cc
   run/run.cc
   run/sysfs_tree.cc
   selftest/paging.cc
@@ -46,7 +49,7 @@ set_source_files_properties(arguments.cc PROPERTIES
   COMPILE_DEFINITIONS WICK_VERSION="${PROJECT_VERSION}"
   COMPILE_OPTIONS -O0)  # The parser's headers take several times as long to optimise.
 target_link_libraries(wick PRIVATE
-  wick::devices wick_emu_internals wick_shim_contract wick_vm wick_workbench
+  wick::devices wick_shim_view wick_vm wick_workbench
   absl::cleanup absl::str_format absl::strings CLI11::CLI11 nlohmann_json::nlohmann_json
   PkgConfig::WICK_WIRE)
 # It finds the shim's libraries from its own place, also in a project that embeds Wick.

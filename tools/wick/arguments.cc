@@ -243,6 +243,8 @@ void AddRun(CLI::App& app, Arguments& arguments) {
   command.add_flag("--quiet", run.quiet, "Leave the closing line out");
   command.add_flag("--verbose", arguments.out.common.verbose,
                    "Print each call that is refused, with the reason");
+  command.add_flag("--isolate", run.isolate,
+                   "Show the device's files as real ones, for programs that bypass libc");
   command.add_flag("--expect-traffic", run.expect_traffic, "Fail if no message moved");
   command.footer("The command follows --, as in: wick run -- ibv_devinfo -v");
   CLI::App& group = AddAdapterOptions(command, arguments);

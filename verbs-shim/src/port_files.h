@@ -35,24 +35,26 @@ inline std::optional<uint32_t> PkeyIndexOf(absl::string_view name) {
   return std::nullopt;
 }
 
+inline std::string RateText(internal::mad::LinkRate rate) {
+  return absl::StrFormat("%g Gb/sec (%dX %s)", rate.signal_gbps(), rate.width,
+                         internal::mad::LinkRate::kSpeedNames[rate.speed]);
+}
+
 // By their paths under the port's folder.
 inline std::map<std::string, std::string> PortFiles(const internal::mad::PortInfo& port,
                                                     uint64_t guid) {
   using absl::StrFormat;
-  using internal::mad::LinkRate;
   constexpr uint32_t kHasConnectionManager = 1 << 16;
   constexpr const char* kStates[] = {"NOP", "DOWN", "INIT", "ARMED", "ACTIVE"};
   constexpr const char* kPhysicalStates[] = {
       "<unknown>",         "Sleep",   "Polling", "Disabled", "PortConfigurationTraining", "LinkUp",
       "LinkErrorRecovery", "Phy Test"};
   const auto state = static_cast<size_t>(port.state());
-  const LinkRate rate = LinkRate::Of(port);
   return {
       {"state", StrFormat("%d: %s", state, kStates[state % std::size(kStates)])},
       {"phys_state",
        StrFormat("%d: %s", port.physical_state(), kPhysicalStates[port.physical_state() % 8])},
-      {"rate", StrFormat("%g Gb/sec (%dX %s)", rate.signal_gbps(), rate.width,
-                         LinkRate::kSpeedNames[rate.speed])},
+      {"rate", RateText(internal::mad::LinkRate::Of(port))},
       {"cap_mask", StrFormat("0x%08x", port.capability_mask() | kHasConnectionManager)},
       {"lid", StrFormat("0x%x", port.lid())},
       {"lid_mask_count", std::to_string(port.lmc())},

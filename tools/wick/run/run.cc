@@ -6,8 +6,10 @@
 #include <csignal>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "fabric/shared_fabric.h"
+#include "run/isolation.h"
 #include "run/sysfs_tree.h"
 #include "trace_settings.h"
 #include "vm/process.h"
@@ -39,10 +41,11 @@ absl::Status CheckTakesShim(const fs::path& program) {
     why = "changes its user";
   }
   if (why == nullptr) return absl::OkStatus();
-  return absl::FailedPreconditionError(absl::StrFormat(
-      "%s %s, so the shim cannot be loaded into it; use 'wick vm', or if it only starts other "
-      "programs, put 'wick run' before those",
-      program.string(), why));
+  return absl::FailedPreconditionError(
+      absl::StrFormat("%s %s, so the shim cannot be loaded into it; use 'wick vm', or if it only "
+                      "reads the device's "
+                      "files or starts other programs, 'wick run --isolate'",
+                      program.string(), why));
 }
 
 // `first` goes first, so that the user's own settings win.
@@ -76,7 +79,9 @@ absl::Status SetEnvironment(const fs::path& tree, uint32_t run) {
 
 // Passes on the signals that are sent to this process. Those from the terminal reach the command
 // by themselves.
-absl::StatusOr<int> RunToEnd(const std::vector<std::string>& command) {
+absl::StatusOr<int> RunToEnd(const RunOptions& options, const shim::Settings& settings,
+                             const fs::path& tree) {
+  const std::vector<std::string>& command = options.command;
   const std::vector<char*> words = ArgumentVector(command);
   sigset_t held, before;
   sigemptyset(&held);
@@ -88,6 +93,11 @@ absl::StatusOr<int> RunToEnd(const std::vector<std::string>& command) {
   const pid_t parent = getpid(), child = fork();
   if (child < 0) return absl::ErrnoToStatus(errno, "cannot start " + command[0]);
   if (child == 0) {
+    if (const absl::Status status = options.isolate ? EnterIsolation(tree) : absl::OkStatus();
+        !status.ok()) {
+      absl::FPrintF(stderr, "wick: %s\n", status.message());
+      _exit(1);
+    }
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent) _exit(kCannotExecute);
     signal(SIGCHLD, on_child);
@@ -97,9 +107,12 @@ absl::StatusOr<int> RunToEnd(const std::vector<std::string>& command) {
     absl::FPrintF(stderr, "wick: %s: %s\n", command[0], strerror(error));
     _exit(error == ENOENT ? kCommandNotFound : kCannotExecute);
   }
+  LiveFileWriter live_files(settings, tree);
+  const timespec interval = absl::ToTimespec(LiveFileWriter::kInterval);
   for (int status = 0;;) {
     siginfo_t info{};
-    const int signal = sigwaitinfo(&held, &info);
+    const int signal = sigtimedwait(&held, &info, options.isolate ? &interval : nullptr);
+    if (options.isolate) live_files.Refresh();
     if (signal > 0 && signal != SIGCHLD && info.si_code <= 0 && info.si_pid != child)
       kill(child, signal);
     if (waitpid(child, &status, WNOHANG) == child) {
@@ -145,16 +158,21 @@ absl::StatusOr<int> RunCommand(const CommonOptions& common, const RunOptions& op
     absl::FPrintF(stderr, "wick: %s: command not found\n", options.command[0]);
     return kCommandNotFound;
   }
-  WICK_RETURN_IF_ERROR(CheckTakesShim(*program));
+  if (!options.isolate) WICK_RETURN_IF_ERROR(CheckTakesShim(*program));
   WICK_ASSIGN_OR_RETURN(const fs::path kernel, FindLibrary("libwick-kernel.so"));
   OpenClosedStreams(O_CLOEXEC);
   WICK_ASSIGN_OR_RETURN(SharedFabric fabric, SharedFabric::Join(options.fabric, common.emulator));
-  WICK_ASSIGN_OR_RETURN(const fs::path tree, MakeTree(fabric, common, options.nodes, kernel));
+  WICK_ASSIGN_OR_RETURN(const RunDescription run, DescribeRun(fabric, common, options, kernel));
+  WICK_ASSIGN_OR_RETURN(const fs::path tree, MakeTree(fabric.folder(), run));
   CommonOptions as_run = common;
   as_run.emulator.link = fabric.link();
   WICK_RETURN_IF_ERROR(StartTrace(as_run).status());
   WICK_RETURN_IF_ERROR(SetEnvironment(tree, fabric.run()));
-  WICK_ASSIGN_OR_RETURN(const int status, RunToEnd(options.command));
+  WICK_ASSIGN_OR_RETURN(const int status, RunToEnd(options, run.settings, tree));
+  // The fabric may stay, and no later run has a use for these.
+  std::error_code ignored;
+  fs::remove_all(options.isolate ? tree : tree / absl::StrCat(shim::kAdviceMark, fabric.run()),
+                 ignored);
 
   const auto count = fabric.service().Call(message::Count{0, fabric.run()});
   auto tallies = fabric.ReadTallies(fabric.run()).value_or(SharedFabric::Tallies{});

@@ -11,6 +11,7 @@ struct RunOptions {
   std::vector<uint32_t> nodes = {1};
   bool quiet = false;
   bool expect_traffic = false;
+  bool isolate = false;
 };
 
 // Gives the command's exit status, or 128 plus the signal that ended it.

@@ -8,8 +8,7 @@ namespace {
 
 bool WriteAll(const UniqueFd& file, std::string_view bytes) {
   for (size_t done = 0; done < bytes.size();) {
-    const ssize_t size =
-        pwrite(file.get(), &bytes[done], bytes.size() - done, static_cast<off_t>(done));
+    const ssize_t size = write(file.get(), &bytes[done], bytes.size() - done);
     if (size < 0) return false;
     done += size;
   }
@@ -39,7 +38,7 @@ absl::Status WriteFile(const fs::path& path, std::string_view bytes, mode_t mode
 
 absl::StatusOr<UniqueFd> MemoryFile(std::string_view bytes) {
   UniqueFd file(memfd_create("wick", MFD_CLOEXEC));
-  if (file.valid() && WriteAll(file, bytes)) return file;
+  if (file.valid() && WriteAll(file, bytes) && lseek(file.get(), 0, SEEK_SET) == 0) return file;
   return absl::ErrnoToStatus(errno, "cannot create a file in memory");
 }
 

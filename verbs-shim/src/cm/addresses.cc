@@ -33,7 +33,8 @@ Gid InfiniBandGroup(const Address& group, bool is_udp) {
 
 Address Address::From(const sockaddr_in6& socket) {
   if (socket.sin6_family == AF_UNSPEC) return {};
-  Require(socket.sin6_family == AF_INET || socket.sin6_family == AF_INET6, EAFNOSUPPORT);
+  Require(socket.sin6_family == AF_INET || socket.sin6_family == AF_INET6, EAFNOSUPPORT,
+          "only IP addresses are supported, not family %d", socket.sin6_family);
   const uint16_t port = ntohs(socket.sin6_port);
   if (socket.sin6_family == AF_INET6) {
     return {AF_INET6, fw::Load<Gid>(&socket.sin6_addr), port, socket.sin6_scope_id};
@@ -135,6 +136,7 @@ Path PathFrom(const Hca& hca, sa_family_t family) {
 
 std::optional<Path> FindPath(const Hca& hca, const Gid& ip) {
   const sa_family_t family = IsIpv4(ip) ? AF_INET : AF_INET6;
+  if (!hca.port.is_interface_up()) return std::nullopt;
   Path path = PathFrom(hca, family);
   if (hca.port.is_ethernet()) {
     path.dgid = ip;
@@ -157,7 +159,7 @@ Path GroupPath(const Hca& hca, const Address& group, bool is_udp) {
   Path path = PathFrom(hca, group.family);
   path.is_global = true;
   if (hca.port.is_ethernet()) {
-    Require(IsMulticast(group.ip));
+    Require(IsMulticast(group.ip), "the address is not a multicast group's");
     path.dgid = group.ip;
     return path;
   }

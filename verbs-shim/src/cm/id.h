@@ -14,6 +14,27 @@ class Manager;
 
 class Id {
  public:
+  // What `rdma resource` shows of it.
+  struct Summary {
+    // By Linux's numbers, which the tool names.
+    enum class State : uint8_t {
+      kIdle,
+      kAddressResolved = 2,
+      kRouteQuery,
+      kRouteResolved,
+      kConnect,
+      kDisconnect,
+      kAddressBound,
+      kListen,
+    };
+    uint32_t handle;
+    State state;
+    uint16_t port_space;
+    uint8_t qp_type;
+    uint32_t qpn;
+    Address local, peer;
+  };
+
   Id(Manager& manager, CmFile& owner, uint32_t id_handle, uint16_t port_space, uint8_t qp_type);
   Id(const Id&) = delete;
   // Tells the peer, if there is one.
@@ -44,6 +65,8 @@ class Id {
   void OnTimer(absl::Time now);
   void OnFailure(const Hca& hca);
   bool IsFrom(const wire::Header& message, const Path& way_back) const;
+  // Nothing unless it is on this adapter.
+  std::optional<Summary> SummaryOn(const Hca& hca) const;
 
   CmFile* file;
   const uint32_t handle;

@@ -18,6 +18,7 @@ class Manager {
   uint32_t NewHandle() { return next_handle_++; }
 
   // For the helper threads.
+  std::vector<Id::Summary> Summarize(const Hca& hca) const;
   void FireTimers();
   void OnFailure(const Hca& hca);
 

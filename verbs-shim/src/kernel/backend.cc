@@ -1,4 +1,3 @@
-// The only file of the shim that knows the emulator.
 #include "kernel/backend.h"
 
 #include <poll.h>
@@ -6,11 +5,11 @@
 
 #include <filesystem>
 
-#include "gid_table.h"
 #include "hosts/shared/process_function.h"
 #include "kernel/errors.h"
 #include "port_files.h"
 #include "state.h"
+#include "view/adapter_view.h"
 #include "wick/trace.h"
 
 namespace wick::shim {
@@ -82,6 +81,24 @@ class EmulatedBackend final : public Backend {
   void Wake() override { function_->Wake(); }
   void BeforeExit() override { function_->Flush(); }
   bool IsLost() const override { return function_->is_lost(); }
+
+  std::optional<PortWishes> port_wishes() const override {
+    const emu::internal::InterfaceSettings set = function_->interface_settings();
+    return PortWishes{set.mtu != 0 ? set.mtu : kDefaultEthernetMtu, !set.is_down};
+  }
+
+  void AnswerCensus(ObjectLister list) override {
+    for (emu::internal::Message& question : function_->TakeCensusQuestions()) {
+      if (question.fds.empty()) continue;
+      const auto census = question.Body<message::Census>();
+      const std::vector<uint8_t> objects = list(census.pid);
+      emu::internal::Message answer = emu::internal::Message::Of(census);
+      answer.fds.push_back(Check(internal::MakeMemoryFile("wick-census", objects.size())));
+      if (pwrite(answer.fds[0].get(), objects.data(), objects.size(), 0) < 0) Fail(errno);
+      // The asker may have given up.
+      SendMessage(question.fds[0].get(), answer, MSG_DONTWAIT).IgnoreError();
+    }
+  }
 
   bool can_place_device_memory() const override { return true; }
   void PlaceDeviceMemory(uint64_t bar_offset, uint8_t* bytes) override {
@@ -171,34 +188,10 @@ class VfioBackend final : public Backend {
 
 std::unique_ptr<Backend> Backend::Open(const Run& run, uint32_t index,
                                        const DeviceOptions& options) {
-  if (run.settings->vfio_address[0] != '\0') {
+  if (run.settings->has_real_adapter()) {
     return std::make_unique<VfioBackend>(run, index, options);
   }
   return std::make_unique<EmulatedBackend>(run, index, options);
-}
-
-PortCounters Backend::ReadCounters(const Run& run, uint32_t index) {
-  const ServiceClient service = Check(ServiceClient::Connect(FabricFolder(run)));
-  return Check(service.Call(message::Count{run.settings->adapters[index].node, 0})).totals.ByName();
-}
-
-std::optional<std::string> Backend::ReadPortFile(const Run& run, uint32_t index,
-                                                 const std::string& name) {
-  using emu::internal::SharedSubnet;
-  using enum emu::internal::Tally;
-  if (run.settings->vfio_address[0] != '\0') return std::nullopt;
-  // libibumad reads over a hundred of these files at a time.
-  static SharedSubnet* const subnet =
-      Check(SharedSubnet::Map(Check(ServiceClient::Connect(FabricFolder(run))))).release();
-  if (subnet == nullptr) return std::nullopt;
-  const uint32_t place = subnet->PortOfNode(run.settings->adapters[index].node);
-  emu::internal::SubnetPort& port = subnet->ports[place];
-  if (const std::optional<uint32_t> key = PkeyIndexOf(name)) {
-    return absl::StrFormat("0x%04x", subnet->Pkeys(place)[*key % kInfiniBandPkeys]);
-  }
-  auto files = PortFiles(port.info, port.guid);
-  files["counters/link_downed"] = std::to_string(port[kLinkDowned]);
-  return files.contains(name) ? std::optional(files[name]) : std::nullopt;
 }
 
 void Backend::OnMemoryFault(const void* address) { ProcessFunction::OnMemoryFault(address); }

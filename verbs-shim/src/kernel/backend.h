@@ -1,28 +1,26 @@
 // Where an adapter comes from, the emulator or VFIO, and what its node's other processes share.
 #pragma once
 
-#include <map>
-
+#include "absl/functional/function_ref.h"
 #include "contract.h"
 #include "wick/driver/device.h"
 #include "wick/node_address.h"
 
 namespace wick::shim {
 
-// By their paths under a port's folder, such as "counters/port_xmit_data".
-using PortCounters = std::map<std::string, uint64_t>;
-
 class Backend {
  public:
-  // Each of these throws its errno.
+  // What programs have set on the node's network device.
+  struct PortWishes {
+    bool operator==(const PortWishes&) const = default;
+    uint32_t mtu;
+    bool is_up;
+  };
+  using ObjectLister = absl::FunctionRef<std::vector<uint8_t>(uint32_t pid)>;
+
+  // Throws its errno.
   static std::unique_ptr<Backend> Open(const Run& run, uint32_t index,
                                        const DeviceOptions& options);
-  // Of all the node's processes, past and present.
-  static PortCounters ReadCounters(const Run& run, uint32_t index);
-  // The text of a file under the port's folder that follows the subnet. Nothing for any other, and
-  // for a real adapter.
-  static std::optional<std::string> ReadPortFile(const Run& run, uint32_t index,
-                                                 const std::string& name);
   // As KernelCalls'.
   static void OnMemoryFault(const void* address);
 
@@ -39,6 +37,10 @@ class Backend {
   virtual void PublishCounters() {}
   virtual void BeforeExit() = 0;
   virtual bool IsLost() const { return false; }
+  // Nothing for a real adapter, whose port stays as the driver has set it.
+  virtual std::optional<PortWishes> port_wishes() const { return std::nullopt; }
+  // Sends this process's objects to each `rdma resource` that has asked since the last call.
+  virtual void AnswerCensus(ObjectLister /*list*/) {}
 
   // Whether device memory can be moved to pages that the program maps, and the call that does it.
   virtual bool can_place_device_memory() const { return false; }

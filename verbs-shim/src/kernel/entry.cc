@@ -4,9 +4,10 @@
 #include <unistd.h>
 
 #include "cm/cm_file.h"
-#include "kernel/counters.h"
 #include "kernel/hca.h"
+#include "kernel/live_files.h"
 #include "mad/files.h"
+#include "netdev/ioctls.h"
 #include "uverbs/context.h"
 #include "uverbs/hooks.h"
 
@@ -41,21 +42,32 @@ std::shared_ptr<File> FileOf(Kernel& current, int fd, const struct stat& file) {
   return context;
 }
 
+std::shared_ptr<File> MakeFile(Kernel& current, uint32_t minor, UniqueFd& theirs) {
+  if (minor == kCmMinor) return std::make_shared<cm::CmFile>(current, theirs);
+  if (minor < kFirstManagerMinor) {
+    return std::make_shared<MadFile>(current.OpenHca(minor - kFirstMadMinor), theirs);
+  }
+  if (minor < kFirstVerbsMinor) {
+    return std::make_shared<ManagerFile>(current.OpenHca(minor - kFirstManagerMinor), theirs);
+  }
+  return std::make_shared<Context>(current.OpenHca(minor - kFirstVerbsMinor), theirs);
+}
+
+// The helpers do this too, but a program counts on its own change as soon as the call returns.
+void FollowInterfaces(const Kernel& current) {
+  for (uint32_t i = 0; i < kMaxAdapters; ++i) {
+    const Hca* hca = current.FindHca(i);
+    if (hca != nullptr && !hca->has_failed()) hca->port.FollowInterface();
+  }
+}
+
 class Calls final : public KernelCalls {
   int Open(uint32_t minor, int flags) override {
     return Enter([&](Kernel& current) {
       if (minor != kCmMinor) current.ForgetReleased(/*devices_only=*/false);
       UniqueFd theirs;
-      std::shared_ptr<File> file;
-      if (minor == kCmMinor) {
-        file = std::make_shared<cm::CmFile>(current, theirs);
-      } else if (minor < kFirstManagerMinor) {
-        file = std::make_shared<MadFile>(current.OpenHca(minor - kFirstMadMinor), theirs);
-      } else if (minor < kFirstVerbsMinor) {
-        file = std::make_shared<ManagerFile>(current.OpenHca(minor - kFirstManagerMinor), theirs);
-      } else {
-        file = std::make_shared<Context>(current.OpenHca(minor - kFirstVerbsMinor), theirs);
-      }
+      std::shared_ptr<File> file = AsCall([] { return "opening a device"; },
+                                          [&] { return MakeFile(current, minor, theirs); });
       fcntl(theirs.get(), F_SETFD, flags & O_CLOEXEC ? FD_CLOEXEC : 0);
       fcntl(theirs.get(), F_SETFL, flags & O_NONBLOCK);
       return current.Install(std::move(file), std::move(theirs));
@@ -68,7 +80,8 @@ class Calls final : public KernelCalls {
         mad->Control(request, AddressOf(argument));
         return 0;
       }
-      Require(static_cast<uint32_t>(request) == RDMA_VERBS_IOCTL, ENOTTY);
+      Require(static_cast<uint32_t>(request) == RDMA_VERBS_IOCTL, ENOTTY,
+              "the device has no ioctl %#x", request);
       FileOf(current, fd, file)->Ioctl(fd, AddressOf(argument));
       return 0;
     });
@@ -105,10 +118,59 @@ class Calls final : public KernelCalls {
     });
   }
 
-  int ReadCounter(int fd) override {
+  int ReadLiveFile(int fd) override {
     return Enter([&](Kernel& current) {
-      ReplaceWithCounter(current, fd);
+      ReplaceWithLiveText(current, fd);
       return 0;
+    });
+  }
+
+  int DescribeInterface(uint32_t index, Interface& interface) override {
+    return CatchErrno([&] {
+      const absl::StatusOr<Interface> found = AdapterView(*run, index).ReadInterface();
+      if (found.ok()) interface = *found;
+      return found.ok() ? 0 : -ENODEV;
+    });
+  }
+
+  int ControlInterface(uint32_t index, unsigned long request, void* argument) override {
+    return Enter([&](Kernel& current) {
+      AsCall([&] { return absl::StrFormat("socket ioctl %#x", request); },
+             [&] {
+               shim::ControlInterface(AdapterView(*run, index), current.user, request,
+                                      AddressOf(argument));
+             });
+      FollowInterfaces(current);
+      return 0;
+    });
+  }
+
+  ssize_t SendNetlink(int fd, bool is_rdma, const msghdr& message) override {
+    netlink::Datagram sent;
+    netlink::Outcome outcome;
+    int result = Enter([&](Kernel& current) {
+      sent = current.netlink_sockets.Gather(message);
+      return 0;
+    });
+    if (result != 0) return result;
+    result = CatchErrno([&] {
+      outcome = netlink::AnswerRequests(*run, fd, is_rdma, sent);
+      return 0;
+    });
+    if (result != 0) return result;
+    return Enter([&](Kernel& current) -> ssize_t {
+      current.netlink_sockets.Queue(fd, outcome.answers);
+      if (!outcome.has_taken_any) return -ENOTTY;
+      FollowInterfaces(current);
+      const netlink::Datagram& rest = outcome.for_host;
+      if (!rest.empty() && send(fd, rest.data(), rest.size(), 0) < 0) return -errno;
+      return static_cast<ssize_t>(sent.size());
+    });
+  }
+
+  ssize_t ReceiveNetlink(int fd, msghdr& message, int flags) override {
+    return Enter([&](Kernel& current) {
+      return static_cast<ssize_t>(current.netlink_sockets.Receive(fd, message, flags));
     });
   }
 
@@ -134,9 +196,16 @@ void AfterForkInChild() {
   mutex.unlock();
 }
 
+// It may fail. A helper thread soon lets go of the lock, but a call never does if a signal handler
+// has interrupted it to exit.
+std::unique_lock<std::mutex> LockForExit() {
+  std::unique_lock lock(mutex, std::defer_lock);
+  for (int waited_ms = 0; !lock.try_lock() && waited_ms < 1000; ++waited_ms) usleep(1000);
+  return lock;
+}
+
 void AtExit() {
-  // A signal handler may call exit in the middle of a call.
-  const std::unique_lock lock(mutex, std::try_to_lock);
+  const std::unique_lock lock = LockForExit();
   for (uint32_t i = 0; kernel != nullptr && i < kMaxAdapters; ++i) {
     if (Hca* hca = kernel->FindHca(i)) hca->backend().BeforeExit();
   }
@@ -145,9 +214,7 @@ void AtExit() {
 // Later than the program's own handlers and static objects, which may yet clean up.
 [[gnu::destructor]] void ReportLeaks() {
   if (kernel == nullptr || !run->settings->checks) return;
-  // A helper thread soon lets go, but a call that a signal handler has interrupted never does.
-  std::unique_lock lock(mutex, std::defer_lock);
-  for (int waited_ms = 0; !lock.try_lock() && waited_ms < 1000; ++waited_ms) usleep(1000);
+  const std::unique_lock lock = LockForExit();
   for (uint32_t i = 0; lock && i < kMaxAdapters; ++i) {
     if (const Hca* hca = kernel->FindHca(i))
       std::ranges::for_each(hca->contexts, &Context::ReportLeaks);

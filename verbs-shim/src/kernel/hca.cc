@@ -8,6 +8,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "cm/manager.h"
+#include "netlink/resources.h"
 #include "paging/pager.h"
 #include "uverbs/clock_pages.h"
 #include "uverbs/devx_objects.h"
@@ -24,7 +25,7 @@ DeviceOptions OptionsFor(const Settings& settings, uint32_t index) {
   return {.roce_address = Ipv4Gid(settings.adapters[index].address),
           .blueflame = false,
           // The emulator's DMA goes by address, so it follows a remapping by itself.
-          .track_remapping = settings.vfio_address[0] != '\0',
+          .track_remapping = settings.has_real_adapter(),
           .established_events = true,
           .on_warning = Say};
 }
@@ -117,6 +118,11 @@ absl::Duration Hca::Serve(bool may_have_events) {
     Broadcast(0, IBV_EVENT_DEVICE_FATAL);
     kernel.connections().OnFailure(*this);
   }
+  if (!has_failed_) {
+    port.FollowInterface();
+    backend_->AnswerCensus(
+        [this](uint32_t pid) { return netlink::ResourcesOfProcess(*this, pid); });
+  }
   if (is_checkup) {
     next_checkup_ = now + kCheckupInterval;
     clock->Update();
@@ -168,9 +174,11 @@ std::vector<uint64_t> Hca::PagesOf(const DmaMemory* ring) {
 }
 
 std::unique_ptr<DmaMemory> Hca::Pin(uint64_t address, size_t size, size_t alignment) const {
-  Require(address % alignment == 0 && address + size > address);
+  Require(address % alignment == 0 && address + size > address,
+          "the ring or doorbell record at %#x is not aligned to %d bytes, or is empty", address,
+          alignment);
   auto pinned = channel.Pin(PointerAt<uint8_t>(address), size);
-  Require(!absl::IsInvalidArgument(pinned.status()), EFAULT);
+  Require(!absl::IsInvalidArgument(pinned.status()), EFAULT, "%s", pinned.status().message());
   return Check(std::move(pinned));
 }
 

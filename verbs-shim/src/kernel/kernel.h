@@ -7,6 +7,7 @@
 #include "contract.h"
 #include "kernel/file.h"
 #include "kernel/user_memory.h"
+#include "netlink/sockets.h"
 
 namespace wick::shim {
 
@@ -50,6 +51,7 @@ class Kernel {
   std::mutex& mutex;
   const pid_t pid;
   const UserMemory user;
+  netlink::Sockets netlink_sockets{user};
 
  private:
   std::array<Hca*, kMaxAdapters> hcas_{};

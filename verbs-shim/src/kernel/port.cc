@@ -2,6 +2,7 @@
 
 #include "kernel/errors.h"
 #include "state.h"
+#include "view/adapter_view.h"
 
 namespace wick::shim {
 namespace {
@@ -17,6 +18,7 @@ Port::Port(Backend& backend, const Settings::Adapter& settings)
     : backend_(backend),
       node_(settings.node),
       address_(settings.address),
+      is_ethernet_(settings.is_ethernet),
       at_open_(Query()),
       gids_(GidTableOf(at_open_, address_, backend.device().info().virtual_function)) {
   for (size_t i = 0; is_ethernet() && i < gids_.size(); ++i) {
@@ -32,7 +34,33 @@ Port::Port(Backend& backend, const Settings::Adapter& settings)
   }
 }
 
-PortInfo Port::Query() const { return Check(backend_.device().QueryPort()); }
+PortInfo Port::Query() const {
+  FollowInterface();
+  return Check(backend_.device().QueryPort());
+}
+
+bool Port::is_interface_up() const {
+  const std::optional<Backend::PortWishes> wishes = backend_.port_wishes();
+  return !wishes || wishes->is_up;
+}
+
+void Port::FollowInterface() const {
+  const std::optional<Backend::PortWishes> wishes = backend_.port_wishes();
+  if (!is_ethernet() || wishes == std::exchange(followed_, wishes)) return;
+  internal::ControlChannel& channel = *StateOf(backend_.device())->channel;
+  const auto write = [&](fw::RegisterId id, auto value) {
+    Check(internal::CallForItem<decltype(value)>(
+        channel, fw::AccessRegister().set_register_id(id).set_op_mod(fw::kWriteRegister),
+        fw::AsBytes(value.set_local_port(1))));
+  };
+  const uint16_t mtu = wishes->mtu + kEthernetOverhead;
+  write(fw::RegisterId::kPmtu, fw::Pmtu().set_admin_mtu(mtu));
+  Check(internal::Run(channel, fw::ModifyNicVportContext()
+                                   .set_field_select(fw::NicVportSelect().set_mtu(true))
+                                   .set_nic_vport_context(fw::NicVportContext().set_mtu(mtu))));
+  write(fw::RegisterId::kPaos, fw::Paos().set_ase(true).set_admin_status(
+                                   wishes->is_up ? fw::AdminStatus::kUp : fw::AdminStatus::kDown));
+}
 
 std::optional<uint8_t> Port::FindGid(const Gid& gid, ib_uverbs_gid_type type) const {
   for (size_t i = 0; i < gids_.size(); ++i) {
@@ -53,14 +81,17 @@ std::optional<Mac> Port::FindMac(const Gid& gid) const {
 }
 
 fw::AddressPath Port::Resolve(const ib_uverbs_ah_attr& address, uint32_t flow) const {
-  Require(address.port_num == 1);
-  Require(address.is_global || !(is_ethernet() || at_open_.grh_required));
+  Require(address.port_num == 1, "the address names port %d, but there is only port 1",
+          address.port_num);
+  Require(address.is_global || !(is_ethernet() || at_open_.grh_required),
+          "on this port an address needs a GRH; set is_global");
   const ib_uverbs_global_route& grh = address.grh;
   const auto gid = fw::Load<Gid>(grh.dgid);
   auto path = fw::AddressPath().set_vhca_port_num(1);
   if (address.is_global) {
-    Require(grh.sgid_index < gid_table_size());
-    Require(!is_ethernet() || grh.sgid_index < gids_.size(), ENODATA);
+    Require(grh.sgid_index < gid_table_size(), "the GID table has no index %d", grh.sgid_index);
+    Require(!is_ethernet() || grh.sgid_index < gids_.size(), ENODATA,
+            "entry %d of the GID table is empty", grh.sgid_index);
     path.set_src_addr_index(grh.sgid_index)
         .set_rgid_rip(gid)
         .set_hop_limit(grh.hop_limit)
@@ -75,9 +106,10 @@ fw::AddressPath Port::Resolve(const ib_uverbs_ah_attr& address, uint32_t flow) c
   }
   const GidEntry& source = gids_[grh.sgid_index];
   const bool is_v2 = source.type == IB_UVERBS_GID_TYPE_ROCE_V2;
-  Require(IsIpv4(source.gid) == IsIpv4(gid) || (IsMulticast(gid) && !is_v2), ENETUNREACH);
+  Require(IsIpv4(source.gid) == IsIpv4(gid) || (IsMulticast(gid) && !is_v2), ENETUNREACH,
+          "of GID %d and the destination, only one is IPv4", grh.sgid_index);
   const std::optional<Mac> found = FindMac(gid);
-  if (!found) Fail(ETIMEDOUT);
+  Require(found.has_value(), ETIMEDOUT, "nobody answers for the destination's address");
   path.set_rmac(*found).set_eth_prio(address.sl & 7);
   if (!is_v2) return path;
   return path.set_dscp(grh.traffic_class >> 2)

@@ -14,7 +14,11 @@ class Port {
   Port(Backend& backend, const Settings::Adapter& settings);
 
   PortInfo Query() const;
-  bool is_ethernet() const { return at_open_.ethernet; }
+  // Gives an Ethernet port the MTU and the state of its network device, as Linux's driver does. An
+  // InfiniBand port does not depend on its IPoIB device.
+  void FollowInterface() const;
+  bool is_interface_up() const;
+  bool is_ethernet() const { return is_ethernet_; }
   uint32_t node() const { return node_; }
   uint32_t address() const { return address_; }
   const Mac& mac() const { return at_open_.mac; }
@@ -31,6 +35,8 @@ class Port {
  private:
   Backend& backend_;
   const uint32_t node_, address_;
+  const bool is_ethernet_;
+  mutable std::optional<Backend::PortWishes> followed_;
   const PortInfo at_open_;
   const std::vector<GidEntry> gids_;
 };

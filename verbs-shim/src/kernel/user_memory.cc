@@ -24,11 +24,12 @@ bool UserMemory::TryWrite(uint64_t address, Bytes from) const {
 }
 
 void UserMemory::Read(uint64_t address, MutableBytes to) const {
-  Require(TryRead(address, to), EFAULT);
+  Require(TryRead(address, to), EFAULT, "the %d bytes at %#x cannot be read", to.size(), address);
 }
 
 void UserMemory::Write(uint64_t address, Bytes from) const {
-  Require(TryWrite(address, from), EFAULT);
+  Require(TryWrite(address, from), EFAULT, "the %d bytes at %#x cannot be written", from.size(),
+          address);
 }
 
 }  // namespace wick::shim

@@ -1,5 +1,6 @@
 // Wraps the calls on descriptors, and passes those on devices to the stand-in kernel.
 #include <fcntl.h>
+#include <linux/sockios.h>
 #include <pthread.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <sys/socket.h>
@@ -9,7 +10,7 @@
 
 #include <cstdarg>
 
-#include "preload/preload.h"
+#include "preload/tree_paths.h"
 
 namespace wick::shim {
 namespace {
@@ -41,10 +42,10 @@ bool IsDevice(int fd, struct stat& file) {
   return Examine(fd, file) == kDeviceMode && IsDevice(file.st_mode, file.st_size);
 }
 
-template <class Call>
-auto CallKernel(Call call) {
-  const SystemCall entered;
-  return entered.kernel() != nullptr ? call(*entered.kernel()) : -ENODEV;
+[[gnu::noinline]] bool IsInTree(int fd) {
+  char path[PATH_MAX];
+  const size_t length = strlen(Tree());
+  return NameOfDescriptor(fd, path, sizeof(path)) > length && memcmp(path, Tree(), length) == 0;
 }
 
 }  // namespace
@@ -54,15 +55,20 @@ void Disguise(mode_t& mode, off_t size, dev_t& device) {
     const uint32_t minor = MinorOf(mode, size);
     device = makedev(minor == kCmMinor ? kCmMajor : kVerbsMajor, minor);
     mode = S_IFCHR | (kDeviceMode & ACCESSPERMS);
-  } else if (mode == (S_IFREG | kCounterMode) && Tree() != nullptr) {
-    mode &= ~S_ISVTX;
+  } else if (mode == (S_IFREG | kLiveMode) && Tree() != nullptr) {
+    mode &= ~(S_ISVTX | S_IWUSR);
   }
 }
 
 int Substitute(int fd, int flags) {
   struct stat file;
   const mode_t mode = Tree() != nullptr ? Examine(fd, file) : 0;
-  if (mode == kCounterMode) CallKernel([&](KernelCalls& kernel) { return kernel.ReadCounter(fd); });
+  if (mode == kLiveMode && (flags & O_ACCMODE) == O_RDONLY) {
+    CallKernel([&](KernelCalls& kernel) { return kernel.ReadLiveFile(fd); });
+  } else if (mode == kLiveMode && IsInTree(fd)) {
+    syscall(SYS_close, fd);
+    return AsLibc(-EACCES);
+  }
   if (mode != kDeviceMode || (flags & O_PATH) != 0 || !IsDevice(file.st_mode, file.st_size)) {
     return fd;
   }
@@ -88,6 +94,10 @@ WICK_WRAPPER(int, ioctl, int fd, unsigned long request, ...) {
   va_start(arguments, request);
   void* argument = va_arg(arguments, void*);
   va_end(arguments);
+  if (_IOC_TYPE(request) == SOCK_IOC_TYPE) {
+    const int result = ControlInterface(fd, static_cast<uint32_t>(request), argument);
+    if (result != -ENOTTY) return AsLibc(result);
+  }
   struct stat file;
   if (_IOC_TYPE(request) != RDMA_IOCTL_MAGIC || !IsDevice(fd, file)) {
     return WICK_NEXT(ioctl)(fd, request, argument);
@@ -140,6 +150,10 @@ void Release(void* fd) {
 }  // namespace
 
 WICK_WRAPPER(ssize_t, write, int fd, const void* bytes, size_t size) {
+  if (MayBeNetlink(fd)) {
+    const ssize_t result = SendOnNetlink(fd, bytes, size, nullptr, 0);
+    if (result != -ENOTTY) return AsLibc(result);
+  }
   struct stat file;
   const bool may_be_ours =
       (size > kLongestCommand ? has_mad_devices : has_devices).load(std::memory_order_relaxed);
@@ -157,12 +171,22 @@ WICK_WRAPPER(ssize_t, write, int fd, const void* bytes, size_t size) {
 }
 
 WICK_WRAPPER(ssize_t, read, int fd, void* bytes, size_t size) {
+  if (MayBeNetlink(fd)) {
+    const ssize_t result = ReceiveOnNetlink(fd, bytes, size, 0, nullptr, nullptr);
+    if (result != -ENOTTY) return AsLibc(result);
+  }
   if (struct stat file; has_mad_devices.load(std::memory_order_relaxed) && IsDevice(fd, file)) {
     const ssize_t result =
         CallOrWait(fd, [&](KernelCalls& kernel) { return kernel.Read(fd, file, bytes, size); });
     if (result >= 0 || errno != ENOTTY) return result;
   }
   return WICK_NEXT(read)(fd, bytes, size);
+}
+
+// What fortified programs call. A buffer that is too small is libc's to report.
+WICK_WRAPPER(ssize_t, __read_chk, int fd, void* bytes, size_t size, size_t room) {
+  return size <= room ? Wrapped_read(fd, bytes, size)
+                      : WICK_NEXT(__read_chk)(fd, bytes, size, room);
 }
 
 namespace {

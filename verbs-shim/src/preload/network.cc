@@ -1,9 +1,6 @@
-// Shows the nodes' addresses, and keeps socket calls on them off the host's network.
-#include <ifaddrs.h>
-#include <linux/netlink.h>
+// Keeps socket calls on the nodes' addresses off the host's network.
 #include <netinet/in.h>
 
-#include <cstdlib>
 #include <cstring>
 
 #include "preload/preload.h"
@@ -11,29 +8,37 @@
 namespace wick::shim {
 namespace {
 
-constexpr uint32_t kNodeNetwork = 0xc6120000, kLoopbackNetwork = 0x7f000000;
+constexpr uint32_t kNodeNetwork = 0xc6120000;
+// Streams have a part of the loopback to themselves, so that their addresses can be given back as
+// the nodes'. Datagrams cannot, since a socket that is bound to no address answers from 127.0.0.1.
+constexpr uint32_t kStreamNetwork = 0x7fc61200, kDatagramNetwork = 0x7f000000;
 
-// A copy of a socket address in which 198.18.0.N has become 127.0.0.N.
-class LocalAddress {
+// A copy of a socket address, in which an IPv4 address can be moved to another network.
+class SocketAddress {
  public:
-  LocalAddress(const void* address, socklen_t size) : address_(address) {
+  SocketAddress(const void* address, socklen_t size) {
     if (address == nullptr || size < sizeof(sockaddr_in) || size > sizeof(copy_)) return;
     memcpy(&copy_, address, size);
-    const bool is_mapped = copy_.any.ss_family == AF_INET6 && size >= sizeof(sockaddr_in6) &&
-                           IN6_IS_ADDR_V4MAPPED(&copy_.v6.sin6_addr);
-    if (copy_.any.ss_family != AF_INET && !is_mapped) return;
-    uint32_t& ip = is_mapped ? copy_.v6.sin6_addr.s6_addr32[3] : copy_.v4.sin_addr.s_addr;
-    const uint32_t node = ntohl(ip) - kNodeNetwork;
-    if (node == 0 || node >= UINT8_MAX || Tree() == nullptr) return;
-    ip = htonl(kLoopbackNetwork + node);
-    address_ = &copy_;
+    if (copy_.any.ss_family == AF_INET) {
+      ip_ = &copy_.v4.sin_addr.s_addr;
+    } else if (copy_.any.ss_family == AF_INET6 && size >= sizeof(sockaddr_in6) &&
+               IN6_IS_ADDR_V4MAPPED(&copy_.v6.sin6_addr)) {
+      ip_ = &copy_.v6.sin6_addr.s6_addr32[3];
+    }
   }
-  LocalAddress(const LocalAddress&) = delete;
+  SocketAddress(const SocketAddress&) = delete;
 
-  const void* get() const { return address_; }
+  bool IsNodeIn(uint32_t network) const {
+    const uint32_t node = ip_ != nullptr ? ntohl(*ip_) - network : 0;
+    return node != 0 && node < UINT8_MAX && Tree() != nullptr;
+  }
+  const void* MovedTo(uint32_t network) {
+    *ip_ = htonl(network | (ntohl(*ip_) & UINT8_MAX));
+    return &copy_;
+  }
 
  private:
-  const void* address_;
+  uint32_t* ip_ = nullptr;
   union {
     sockaddr_storage any;
     sockaddr_in v4;
@@ -41,88 +46,83 @@ class LocalAddress {
   } copy_;
 };
 
-// Goes before the host's list, so that a search by name finds a node's address first.
-struct NodeInterfaces {
-  struct Entry {
-    ifaddrs link;
-    sockaddr_in address, mask, broadcast;
-    char name[IFNAMSIZ];
-  };
-
-  Entry entries[kMaxAdapters];
-  ifaddrs* hosts;
-};
-
-sockaddr* Fill(sockaddr_in& address, uint32_t ip) {
-  address.sin_family = AF_INET;
-  address.sin_addr.s_addr = htonl(ip);
-  return reinterpret_cast<sockaddr*>(&address);
+bool IsStream(int fd) {
+  int type = 0;
+  socklen_t size = sizeof(type);
+  return getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &size) == 0 && type == SOCK_STREAM;
 }
 
-// Only ours has its first name in that place.
-bool IsOurList(const ifaddrs* list) {
-  return list != nullptr &&
-         list->ifa_name == reinterpret_cast<const NodeInterfaces::Entry*>(list)->name;
+// What the real kernel gets in place of a program's address.
+class LocalAddress {
+ public:
+  LocalAddress(int fd, const void* address, socklen_t size)
+      : copy_(address, size), address_(address) {
+    if (!copy_.IsNodeIn(kNodeNetwork)) return;
+    address_ = copy_.MovedTo(IsStream(fd) ? kStreamNetwork : kDatagramNetwork);
+  }
+
+  const void* get() const { return address_; }
+
+ private:
+  SocketAddress copy_;
+  const void* address_;
+};
+
+// Makes a call that fills an address in, and turns a stand-in there into its node's address.
+template <class Call>
+int WithNodeAddress(void* address, const socklen_t* size, Call call) {
+  const socklen_t room = address != nullptr && size != nullptr ? *size : 0;
+  const int result = call();
+  if (result < 0 || room == 0 || *size > room) return result;
+  SocketAddress copy(address, *size);
+  if (copy.IsNodeIn(kStreamNetwork)) memcpy(address, copy.MovedTo(kNodeNetwork), *size);
+  return result;
 }
 
 }  // namespace
 
-// On a host with real adapters, an answer by netlink would hide the tree.
-WICK_WRAPPER(int, socket, int family, int type, int protocol) {
-  if (family == AF_NETLINK && protocol == NETLINK_RDMA && Tree() != nullptr) {
-    return AsLibc(-EPROTONOSUPPORT);
-  }
-  return WICK_NEXT(socket)(family, type, protocol);
-}
-
 WICK_WRAPPER(int, bind, int fd, const void* address, socklen_t size) {
-  return WICK_NEXT(bind)(fd, LocalAddress(address, size).get(), size);
+  return WICK_NEXT(bind)(fd, LocalAddress(fd, address, size).get(), size);
 }
 
 WICK_WRAPPER(int, connect, int fd, const void* address, socklen_t size) {
-  return WICK_NEXT(connect)(fd, LocalAddress(address, size).get(), size);
+  return WICK_NEXT(connect)(fd, LocalAddress(fd, address, size).get(), size);
+}
+
+WICK_WRAPPER(int, accept, int fd, void* address, socklen_t* size) {
+  return WithNodeAddress(address, size, [&] { return WICK_NEXT(accept)(fd, address, size); });
+}
+
+WICK_WRAPPER(int, accept4, int fd, void* address, socklen_t* size, int flags) {
+  return WithNodeAddress(address, size,
+                         [&] { return WICK_NEXT(accept4)(fd, address, size, flags); });
+}
+
+WICK_WRAPPER(int, getsockname, int fd, void* address, socklen_t* size) {
+  return WithNodeAddress(address, size, [&] { return WICK_NEXT(getsockname)(fd, address, size); });
+}
+
+WICK_WRAPPER(int, getpeername, int fd, void* address, socklen_t* size) {
+  return WithNodeAddress(address, size, [&] { return WICK_NEXT(getpeername)(fd, address, size); });
 }
 
 WICK_WRAPPER(ssize_t, sendto, int fd, const void* bytes, size_t count, int flags,
              const void* address, socklen_t size) {
-  return WICK_NEXT(sendto)(fd, bytes, count, flags, LocalAddress(address, size).get(), size);
+  const ssize_t result = SendOnNetlink(fd, bytes, count, address, size);
+  if (result != -ENOTTY) return AsLibc(result);
+  return WICK_NEXT(sendto)(fd, bytes, count, flags, LocalAddress(fd, address, size).get(), size);
 }
 
 WICK_WRAPPER(ssize_t, sendmsg, int fd, const msghdr* message, int flags) {
+  const ssize_t result = message != nullptr ? SendOnNetlink(fd, *message) : -ENOTTY;
+  if (result != -ENOTTY) return AsLibc(result);
   if (message == nullptr || message->msg_name == nullptr) {
     return WICK_NEXT(sendmsg)(fd, message, flags);
   }
-  const LocalAddress address(message->msg_name, message->msg_namelen);
+  const LocalAddress address(fd, message->msg_name, message->msg_namelen);
   msghdr moved = *message;
   moved.msg_name = const_cast<void*>(address.get());
   return WICK_NEXT(sendmsg)(fd, &moved, flags);
-}
-
-WICK_WRAPPER(int, getifaddrs, ifaddrs** list) {
-  const int result = WICK_NEXT(getifaddrs)(list);
-  const Settings* settings = result == 0 ? CurrentSettings() : nullptr;
-  auto* ours = static_cast<NodeInterfaces*>(settings != nullptr ? calloc(1, sizeof(NodeInterfaces))
-                                                                : nullptr);
-  if (ours == nullptr) return result;
-  ours->hosts = *list;
-  for (uint32_t i = settings->adapter_count; i-- > 0;) {
-    const Settings::Adapter& adapter = settings->adapters[i];
-    NodeInterfaces::Entry& entry = ours->entries[i];
-    entry.link.ifa_name = static_cast<char*>(memcpy(entry.name, adapter.interface, IFNAMSIZ));
-    entry.link.ifa_flags = IFF_UP | IFF_BROADCAST | IFF_RUNNING | IFF_MULTICAST;
-    entry.link.ifa_addr = Fill(entry.address, adapter.address);
-    entry.link.ifa_netmask = Fill(entry.mask, 0xffff0000);
-    entry.link.ifa_broadaddr = Fill(entry.broadcast, adapter.address | 0xffff);
-    entry.link.ifa_next = *list;
-    *list = &entry.link;
-  }
-  return 0;
-}
-
-WICK_WRAPPER(void, freeifaddrs, ifaddrs* list) {
-  auto* ours = IsOurList(list) ? reinterpret_cast<NodeInterfaces*>(list) : nullptr;
-  WICK_NEXT(freeifaddrs)(ours != nullptr ? ours->hosts : list);
-  free(ours);
 }
 
 }  // namespace wick::shim

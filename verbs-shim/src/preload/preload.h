@@ -1,6 +1,6 @@
 // The preloaded library is in every process of a run, so it needs only libc, and it loads the
-// stand-in kernel only when a device is opened. Until then, and for all other files, its wrappers
-// take no lock and allocate nothing.
+// stand-in kernel only when a program opens a device or asks about the network. For all other
+// files, its wrappers take no lock and allocate nothing.
 #pragma once
 
 #include <dlfcn.h>
@@ -33,8 +33,9 @@ inline void* FindNext(std::atomic<void*>& cached, const char* name) {
 // Null outside a run, and for the stand-in kernel's own calls.
 const char* Tree();
 const Settings* CurrentSettings();
+uint32_t RunNumber();
 
-// Null until a device or a counter has been opened.
+// Null until the program has asked for something of a device.
 KernelCalls* LoadedKernel();
 
 // Enters the stand-in kernel, which is loaded if need be. It is no cancellation point.
@@ -52,6 +53,12 @@ class SystemCall {
   int cancel_state_ = 0;
 };
 
+template <class Call>
+auto CallKernel(Call call) {
+  const SystemCall entered;
+  return entered.kernel() != nullptr ? call(*entered.kernel()) : -ENODEV;
+}
+
 // Turns a negative errno into libc's way of failing.
 template <class T>
 T AsLibc(T result) {
@@ -66,5 +73,16 @@ int Substitute(int fd, int flags);
 void Disguise(mode_t& mode, off_t size, dev_t& device);
 // Sends SIGSEGV and SIGBUS to the stand-in kernel first, from now on.
 void CatchMemoryFaults();
+
+// False for most descriptors that are not netlink sockets, at no cost.
+bool MayBeNetlink(int fd);
+bool IsRdmaNetlink(int fd);
+// Each of these gives a negative errno on failure, and -ENOTTY if the call is the real kernel's.
+ssize_t SendOnNetlink(int fd, const msghdr& message);
+ssize_t SendOnNetlink(int fd, const void* bytes, size_t size, const void* address,
+                      socklen_t address_size);
+ssize_t ReceiveOnNetlink(int fd, void* bytes, size_t size, int flags, void* address,
+                         socklen_t* address_size);
+int ControlInterface(int fd, unsigned long request, void* argument);
 
 }  // namespace wick::shim

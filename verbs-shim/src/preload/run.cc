@@ -68,6 +68,8 @@ const Settings* CurrentSettings() {
   return settings.version == Settings::kVersion ? &settings : nullptr;
 }
 
+uint32_t RunNumber() { return run.number; }
+
 KernelCalls* LoadedKernel() { return kernel.load(std::memory_order_acquire); }
 
 SystemCall::SystemCall() {

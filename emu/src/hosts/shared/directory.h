@@ -31,6 +31,15 @@ struct LinkCounters {
   Traffic sent[2], received[2];  // Unicast, then multicast.
   uint64_t discarded = 0;        // Datagrams for which a receiver had no room.
   uint64_t bad_frames = 0;
+  Traffic frames_sent{}, frames_received{};  // Plain Ethernet, which the others leave out.
+};
+
+// What programs have set on a node's network device. All zero is the state in which it starts.
+struct alignas(uint64_t) InterfaceSettings {
+  bool operator==(const InterfaceSettings&) const = default;
+
+  uint32_t mtu;  // Zero until it is set.
+  bool is_down, is_promiscuous, takes_all_multicast;
 };
 
 struct Totals {
@@ -139,6 +148,8 @@ struct Directory {
   std::atomic<uint32_t> seats_in_use;  // None from here on is.
   // Who has each block of each node's QP numbers.
   std::array<std::array<std::atomic<MemberId>, kBlocks>, kSharedNodes + 1> owners;
+  // By node. Only the service writes them.
+  std::array<std::atomic<InterfaceSettings>, kSharedNodes + 1> interfaces;
   Stations stations;
   std::array<Seat, kMaxMembers> seats;
 };

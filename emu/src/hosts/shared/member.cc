@@ -229,7 +229,7 @@ void Member::ReadNews(absl::FunctionRef<void(const Packet&)> take) {
   news_read_ = seat_.news.load();
   SyncPort();
   while (!is_lost_) {
-    const absl::StatusOr<Message> news = ReceiveMessage(inbox_.get(), MSG_DONTWAIT);
+    absl::StatusOr<Message> news = ReceiveMessage(inbox_.get(), MSG_DONTWAIT);
     if (absl::IsDeadlineExceeded(news.status())) break;
     if (!news.ok()) {
       is_lost_ = true;
@@ -246,6 +246,10 @@ void Member::ReadNews(absl::FunctionRef<void(const Packet&)> take) {
                      : Impair(faults).IgnoreError();  // The service has checked them.
     } else if (news->kind == message::Kind::kWhoHas) {
       on_who_has(news->Body<message::WhoHas>());
+    } else if (news->kind == message::Kind::kInterface) {
+      on_interface_change();
+    } else if (news->kind == message::Kind::kCensus) {
+      on_census(*std::move(news));
     } else if (news->kind == message::Kind::kRing) {
       const absl::Status added =
           news->fds.empty()

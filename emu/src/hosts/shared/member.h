@@ -32,6 +32,7 @@ class Member final : public Trunk {
     wire_ ? wire_->Carry(node_, packet) : Route(packet);
   }
   void SendFrame(const Packet& frame) override {
+    CountFrame(seat_.counters.frames_sent, frame);
     wire_ ? wire_->Carry(node_, frame) : RouteFrame(frame);
   }
   // Past the switch, to all on a node that take frames. Zero stands for every node.
@@ -67,6 +68,9 @@ class Member final : public Trunk {
   // For an uplink: tells the fabric of a station, and is asked to look for one.
   void AddNeighbour(uint32_t address, const Mac& mac);
   std::function<void(const message::WhoHas&)> on_who_has = [](const message::WhoHas&) {};
+  // For a process: the node's network device has changed, or a census asks for its objects.
+  std::function<void()> on_interface_change = [] {};
+  std::function<void(Message)> on_census = [](const Message&) {};
   // Called once, if the service goes.
   std::function<void()> on_lost = [] {};
 
@@ -90,8 +94,13 @@ class Member final : public Trunk {
     ++total.packets;
     total.octets += packet.size;
   }
+  WICK_INLINE static void CountFrame(LinkCounters::Traffic& total, const Packet& frame) {
+    ++total.packets;
+    total.octets += frame.size;
+  }
   WICK_INLINE void Arrive(MemberId sender, const Packet& packet) {
-    if (!IsPlain(packet)) Count(seat_.counters.received, packet);
+    IsPlain(packet) ? CountFrame(seat_.counters.frames_received, packet)
+                    : Count(seat_.counters.received, packet);
     if (capture_.valid()) [[unlikely]]
       CaptureArrival(sender, packet);
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bitset>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,7 +15,7 @@ using wick::internal::PrivateFd;
 using wick::internal::UniqueFd;
 
 // Every message starts with it. Raise it when a message, the directory or the rings change.
-inline constexpr uint32_t kFabricVersion = 5;
+inline constexpr uint32_t kFabricVersion = 6;
 
 namespace message {
 
@@ -39,6 +40,8 @@ enum class Kind : uint32_t {
   kFaults,
   kTally,
   kReadTallies,
+  kInterface,
+  kCensus,
 };
 
 // Requests, each with the Reply that comes back as kDone.
@@ -171,6 +174,25 @@ struct Faults {
 struct ReadTallies {
   static constexpr Kind kKind = Kind::kReadTallies;
   uint32_t run;
+};
+
+// Changes the given settings of a node's network device, and tells the node's members if that
+// made a difference. The reply has all of them.
+struct Interface {
+  static constexpr Kind kKind = Kind::kInterface;
+  uint32_t node;
+  std::optional<uint32_t> mtu{};
+  std::optional<bool> is_down{}, is_promiscuous{}, takes_all_multicast{};
+  using Reply = InterfaceSettings;
+};
+
+// Has each process of a node list its verbs objects. A socket comes with the request, and the
+// service passes it on to their inboxes, with `pid` set. Each process sends the same message back
+// on that socket, with a memory file. The reply's tail has the ids of the processes that were
+// asked.
+struct Census {
+  static constexpr Kind kKind = Kind::kCensus;
+  uint32_t node, pid = 0;
 };
 
 // What passes through a member's inbox, both ways, with no reply.

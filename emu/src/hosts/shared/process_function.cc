@@ -77,6 +77,19 @@ ProcessFunction::ProcessFunction(std::unique_ptr<Member> member, const Options& 
     adapter_.LoseFabric();
     Wake();
   };
+  member_->on_interface_change = [this] { Wake(); };
+  member_->on_census = [this](Message question) {
+    census_questions_.push_back(std::move(question));
+    has_census_questions_ = true;
+    Wake();
+  };
+}
+
+std::vector<Message> ProcessFunction::TakeCensusQuestions() {
+  if (!has_census_questions_.load(kRelaxed)) return {};
+  const std::lock_guard guard(mutex);
+  has_census_questions_ = false;
+  return std::exchange(census_questions_, {});
 }
 
 void ProcessFunction::Send(const Packet& packet) { member_->Send(packet); }

@@ -47,6 +47,9 @@ class ProcessFunction final : private ProcessSlot,
   // As Adapter's.
   void PlaceDeviceMemory(uint64_t bar_offset, uint8_t* bytes);
   const Member& member() const { return *member_; }
+  // Serve returns when these change, and when a question of a census has come.
+  InterfaceSettings interface_settings() const { return directory_.interfaces[node_]; }
+  std::vector<Message> TakeCensusQuestions();
 
   absl::Time Now() override;
   void WaitUntil(absl::Time deadline, int wake_fd) override;
@@ -96,6 +99,8 @@ class ProcessFunction final : private ProcessSlot,
   // While a program answers each message at once, the ACK waits to travel with the answer.
   bool has_fresh_input_ = false, answers_at_once_ = false;
   std::atomic<bool> has_work_ = false, wants_caller_ = false, is_lost_ = false;
+  std::vector<Message> census_questions_;
+  std::atomic<bool> has_census_questions_ = false;
   // Pollers may lose each other's counts, which does no harm.
   std::atomic<uint32_t> polls_ = 0, idle_polls_ = 0, quiet_until_poll_ = 0;
 

@@ -174,6 +174,8 @@ absl::StatusOr<Message> FabricService::Answer(User& user, const Message& request
                                             request.Body<message::SetLink>()));
       return Done(message::Done{});
     case Kind::kFaults: return GiveFaults(TextOf(request.Tail<message::Faults>()));
+    case Kind::kInterface: return ChangeInterface(request.Body<message::Interface>());
+    case Kind::kCensus: return StartCensus(request);
     case Kind::kReadTallies:
       for (User& each : users_) ReadInbox(each);
       return Done(message::Done{},
@@ -280,6 +282,46 @@ absl::StatusOr<Message> FabricService::GiveFaults(const std::string& spec) {
       Post(user.entry->id, Message::Of(message::Faults{}, TextBytes(spec)));
   }
   return Done(message::Done{});
+}
+
+std::vector<const Roster::Entry*> FabricService::ProcessesOf(uint32_t node) const {
+  std::vector<const Roster::Entry*> found;
+  for (const User& user : users_) {
+    if (user.entry != nullptr && user.entry->joined.node == node &&
+        user.entry->joined.role == message::Role::kProcess) {
+      found.push_back(user.entry);
+    }
+  }
+  return found;
+}
+
+absl::StatusOr<Message> FabricService::ChangeInterface(const message::Interface& change) {
+  if (change.node > kSharedNodes) return absl::InvalidArgumentError("there is no such node");
+  std::atomic<InterfaceSettings>& shared = (*roster_)->directory().interfaces[change.node];
+  const InterfaceSettings before = shared;
+  const InterfaceSettings after = {change.mtu.value_or(before.mtu),
+                                   change.is_down.value_or(before.is_down),
+                                   change.is_promiscuous.value_or(before.is_promiscuous),
+                                   change.takes_all_multicast.value_or(before.takes_all_multicast)};
+  if (after != before) {
+    shared = after;
+    for (const Roster::Entry* each : ProcessesOf(change.node)) Post(each->id, Message::Of(change));
+  }
+  return Done(after);
+}
+
+absl::StatusOr<Message> FabricService::StartCensus(const Message& request) {
+  if (request.fds.empty()) return absl::ResourceExhaustedError("the service has too many files");
+  const uint32_t node = request.Body<message::Census>().node;
+  std::vector<uint32_t> asked;
+  for (const Roster::Entry* each : ProcessesOf(node)) {
+    Message question = Message::Of(message::Census{node, each->pid});
+    question.fds.push_back(Duplicate(request.fds[0]));
+    Post(each->id, std::move(question));
+    asked.push_back(each->pid);
+  }
+  return Done(message::Done{},
+              {reinterpret_cast<const uint8_t*>(asked.data()), asked.size() * sizeof(uint32_t)});
 }
 
 void FabricService::Unseat(User& user) {

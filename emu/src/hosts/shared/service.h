@@ -59,6 +59,10 @@ class FabricService {
   absl::StatusOr<Message> Join(User& user, const message::Join& request);
   absl::StatusOr<Message> Leave(User& user);
   absl::StatusOr<Message> GiveFaults(const std::string& spec);
+  absl::StatusOr<Message> ChangeInterface(const message::Interface& change);
+  absl::StatusOr<Message> StartCensus(const Message& request);
+  // Those on the fabric's adapters, so no guest.
+  std::vector<const Roster::Entry*> ProcessesOf(uint32_t node) const;
   void ReadInbox(User& user);
   void CarryManagement(MemberId from, uint32_t node, const Packet& packet);
   void Post(MemberId to, Message message);

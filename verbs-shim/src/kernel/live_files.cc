@@ -1,15 +1,14 @@
-#include "kernel/counters.h"
+#include "kernel/live_files.h"
 
 #include <fcntl.h>
 
 #include <filesystem>
 
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "mad/agents.h"
 #include "port_files.h"
+#include "view/live_files.h"
 
 namespace wick::shim {
 namespace {
@@ -34,34 +33,31 @@ std::optional<std::string> AskAdapter(const Hca& hca, const std::string& name) {
 }
 
 // Nothing if the file should stay as it was when the run began.
-std::optional<std::string> TextOfPortFile(Kernel& kernel, uint32_t index, const std::string& name) {
-  if (auto text = Backend::ReadPortFile(kernel.run, index, name)) return text;
-  Hca* hca = kernel.FindHca(index);
-  if (absl::StrContains(name, "counters/")) {
-    if (hca != nullptr) hca->backend().PublishCounters();
-    return absl::StrCat(Backend::ReadCounters(kernel.run, index)[name]);
-  }
+std::optional<std::string> LiveText(Kernel& kernel, const AdapterView& view,
+                                    const std::string& name) {
+  Hca* hca = kernel.FindHca(view.index);
+  if (hca != nullptr && absl::StrContains(name, "counters/")) hca->backend().PublishCounters();
+  if (auto text = Check(ReadLiveFile(view, name))) return text;
   // A real adapter has one owner, so it is not opened just for this.
-  return hca != nullptr && !hca->info().virtual_function ? AskAdapter(*hca, name) : std::nullopt;
+  if (hca == nullptr || hca->info().virtual_function) return std::nullopt;
+  return AskAdapter(*hca, name.substr(PortFolder(view).size()));
 }
 
 }  // namespace
 
-void ReplaceWithCounter(Kernel& kernel, int fd) {
+void ReplaceWithLiveText(Kernel& kernel, int fd) {
   const std::string path = std::filesystem::read_symlink(absl::StrCat("/proc/self/fd/", fd));
-  // The path ends in mlx5_INDEX/ports/1/NAME.
-  const std::pair<std::string, std::string> halves =
-      absl::StrSplit(path.substr(path.rfind("/mlx5_") + 1), "/ports/1/");
-  uint32_t index = 0;
-  if (!path.starts_with(kernel.run.tree) ||
-      !absl::SimpleAtoi(absl::StripPrefix(halves.first, "mlx5_"), &index) ||
-      index >= kMaxAdapters) {
-    return;
+  std::optional<std::string> line;
+  for (uint32_t i = 0; i < kernel.run.settings->adapter_count; ++i) {
+    // Under --isolate the function's folder is also mounted in its real place.
+    absl::string_view name = absl::StripPrefix(path, kernel.run.tree);
+    if (absl::ConsumePrefix(&name, "/" + FunctionFolder(i) + "/")) {
+      line = LiveText(kernel, AdapterView(kernel.run, i), std::string(name));
+    }
   }
-  const std::optional<std::string> line = TextOfPortFile(kernel, index, halves.second);
   if (!line) return;
   const std::string text = *line + "\n";
-  const UniqueFd file = Check(wick::internal::MakeMemoryFile("wick-counter", 0));
+  const UniqueFd file = Check(wick::internal::MakeMemoryFile("wick-sysfs", 0));
   if (pwrite(file.get(), text.data(), text.size(), 0) < 0 ||
       dup3(file.get(), fd, fcntl(fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0) < 0) {
     Fail(errno);

@@ -1,0 +1,13 @@
+// NETLINK_RDMA: the devices, their links and character devices, resources and statistics. It shows
+// only the run's adapters, as sysfs does.
+#pragma once
+
+#include "contract.h"
+#include "netlink/message.h"
+
+namespace wick::shim::netlink {
+
+bool IsRdmaDump(const nlmsghdr& request);
+void AnswerRdma(const Run& run, const nlmsghdr& request, Reply& reply);
+
+}  // namespace wick::shim::netlink

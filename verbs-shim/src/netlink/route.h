@@ -1,0 +1,15 @@
+// The adapters' network devices in rtnetlink: their links, addresses and routes.
+#pragma once
+
+#include "contract.h"
+#include "netlink/message.h"
+
+namespace wick::shim::netlink {
+
+bool IsRouteDump(const nlmsghdr& request);
+
+// True if the request is about one of the adapters, and so must not reach the real kernel.
+// Otherwise `reply` may have gained entries that go before those of the kernel's own dump.
+bool AnswerRoute(const Run& run, const nlmsghdr& request, Reply& reply);
+
+}  // namespace wick::shim::netlink
