@@ -1,0 +1,27 @@
+"""Debian's dpdk-testpmd on Linux's mlx5_ib in a guest, fed by another under `wick run`."""
+
+import unittest
+
+from testpmd import DpdkTest, command_line
+from guests_test import GuestTest  # testpmd puts its folder on the path.
+
+# The kernel's own multicast frames would come back to testpmd, and be counted.
+QUIET_KERNEL = 'echo 1 >/proc/sys/net/ipv6/conf/all/disable_ipv6; exec "$@"'
+
+
+class Guest(DpdkTest, GuestTest):
+    def test_it_receives_with_the_drivers_defaults(self):
+        self.environment["XDG_CACHE_HOME"] = str(self.prefix / "cache")
+        receiver = self.start_testpmd(
+            ["wick", "vm", "--kernel", self.prefix / "kernel", "--link", "roce", "--fabric", "test",
+             "--node", 1, "--", "sh", "-ec", QUIET_KERNEL, "-", *command_line([0], "", "")],
+            seconds=400)
+        self.assertIn("Vector", receiver.ask("show rxq info 0 0"))
+        sender = self.dpdk_on(2)
+        self.stream(sender, receiver, 50_000)
+        self.expect_healthy_end(sender)
+        self.assertEqual(receiver.quit(), [])
+
+
+if __name__ == "__main__":
+    unittest.main()
