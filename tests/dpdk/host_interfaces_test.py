@@ -52,7 +52,9 @@ class HostInterfaces(DpdkTest):
                 (["set link-down port 0"], "Link status: down"),
                 (["set link-up port 0"], "Link status: up"),
                 (["set link-down port 0"], "Link status: down")):
-            self.assertIn(effect, program.ask(*commands, "show port info 0"))
+            program.ask(*commands)
+            # Another of its threads learns of the link's state.
+            wait_for(lambda: effect in program.ask("show port info 0"), effect)
             self.assertEqual(self.host_state(), before, commands)
         self.expect_healthy_end(program)
         self.assertEqual(self.host_state(), before)

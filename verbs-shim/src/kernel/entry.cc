@@ -56,8 +56,8 @@ std::shared_ptr<File> MakeFile(Kernel& current, uint32_t minor, UniqueFd& theirs
 // The helpers do this too, but a program counts on its own change as soon as the call returns.
 void FollowInterfaces(const Kernel& current) {
   for (uint32_t i = 0; i < kMaxAdapters; ++i) {
-    const Hca* hca = current.FindHca(i);
-    if (hca != nullptr && !hca->has_failed()) hca->port.FollowInterface();
+    Hca* hca = current.FindHca(i);
+    if (hca != nullptr && !hca->has_failed()) hca->FollowInterface();
   }
 }
 

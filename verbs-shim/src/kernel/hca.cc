@@ -82,6 +82,14 @@ void Hca::StartHelper() {
   helper.detach();
 }
 
+void Hca::FollowInterface() {
+  port.FollowInterface();
+  const std::optional<Backend::PortWishes> wishes = backend_->port_wishes();
+  if (wishes != std::exchange(announced_, wishes)) {
+    kernel.netlink_sockets.AnnounceLink(kernel.run, index);
+  }
+}
+
 void Hca::Help() {
   kernel.run.bypass_wrappers();
   pthread_setname_np(pthread_self(), "wick-helper");
@@ -119,7 +127,7 @@ absl::Duration Hca::Serve(bool may_have_events) {
     kernel.connections().OnFailure(*this);
   }
   if (!has_failed_) {
-    port.FollowInterface();
+    FollowInterface();
     backend_->AnswerCensus(
         [this](uint32_t pid) { return netlink::ResourcesOfProcess(*this, pid); });
   }
@@ -144,6 +152,8 @@ void Hca::Dispatch(const fw::Eqe& event) {
   if (type == kPortChange) {
     for (const Subscription& each : port_subscriptions) each.Deliver(kernel, event);
     const auto change = static_cast<fw::PortChange>(event.sub_type());
+    // IPoIB's carrier follows its port.
+    if (!port.is_ethernet() && change < fw::PortChange::kLid) announced_.reset();
     return Broadcast(1, change == fw::PortChange::kActive       ? IBV_EVENT_PORT_ACTIVE
                         : change == fw::PortChange::kLid        ? IBV_EVENT_LID_CHANGE
                         : change == fw::PortChange::kPkey       ? IBV_EVENT_PKEY_CHANGE

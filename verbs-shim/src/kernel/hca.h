@@ -43,6 +43,8 @@ class Hca {
   Hca(Kernel& owner, uint32_t adapter_index);
   ~Hca();
   void StartHelper();
+  // Applies what programs have set on the network device, and tells those who listen for it.
+  void FollowInterface();
 
   Backend& backend() const { return *backend_; }
   const DeviceInfo& info() const { return state.info; }
@@ -120,6 +122,7 @@ class Hca {
 
   absl::flat_hash_map<uint64_t, std::weak_ptr<void>> numbered_;
   std::thread::id helper_;
+  std::optional<Backend::PortWishes> announced_ = backend_->port_wishes();
   std::deque<fw::Eqe> events_;
   absl::Time next_checkup_, next_sweep_;
   bool has_failed_ = false;

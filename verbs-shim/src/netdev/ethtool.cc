@@ -9,33 +9,38 @@ namespace wick::shim {
 namespace {
 
 // Under the names that Linux's driver gives them.
-using Statistics = std::vector<std::pair<const char*, uint64_t>>;
+using Statistics = std::vector<std::pair<std::string, uint64_t>>;
+
+using Traffic = std::span<const emu::internal::LinkCounters::Traffic>;
+
+void AddDirection(const char* way, Traffic rdma, Traffic frames, Statistics& statistics) {
+  constexpr uint64_t kFcsBytes = 4;
+  constexpr const char* kKinds[] = {"unicast", "multicast", "broadcast"};
+  uint64_t packets = 0, bytes = 0;
+  const auto add = [&](const char* prefix, Traffic by_kind, uint64_t uncounted_bytes) {
+    for (size_t kind = 0; kind < by_kind.size(); ++kind) {
+      const std::string stem = absl::StrFormat("%s_vport_%s%s", way, prefix, kKinds[kind]);
+      statistics.emplace_back(stem + "_packets", by_kind[kind].packets);
+      statistics.emplace_back(stem + "_bytes", by_kind[kind].octets);
+      packets += by_kind[kind].packets;
+      bytes += by_kind[kind].octets + by_kind[kind].packets * uncounted_bytes;
+    }
+  };
+  add("", frames, kFcsBytes);
+  add("rdma_", rdma, 0);
+  statistics.emplace_back(absl::StrFormat("%s_packets_phy", way), packets);
+  statistics.emplace_back(absl::StrFormat("%s_bytes_phy", way), bytes);
+}
 
 Statistics StatisticsOf(const AdapterView& view) {
-  constexpr uint64_t kFcsBytes = 4;
   const emu::internal::Totals totals = Check(view.ReadCounters());
   const emu::internal::LinkCounters& link = totals.link;
-  const auto packets = [](const auto& rdma, const auto& frames) {
-    return rdma[0].packets + rdma[1].packets + frames.packets;
-  };
-  const auto bytes = [](const auto& rdma, const auto& frames) {
-    return rdma[0].octets + rdma[1].octets + frames.octets + frames.packets * kFcsBytes;
-  };
-  return {{"rx_out_of_buffer", totals.queues.out_of_buffer},
-          {"rx_vport_rdma_unicast_packets", link.received[0].packets},
-          {"rx_vport_rdma_unicast_bytes", link.received[0].octets},
-          {"tx_vport_rdma_unicast_packets", link.sent[0].packets},
-          {"tx_vport_rdma_unicast_bytes", link.sent[0].octets},
-          {"rx_vport_rdma_multicast_packets", link.received[1].packets},
-          {"rx_vport_rdma_multicast_bytes", link.received[1].octets},
-          {"tx_vport_rdma_multicast_packets", link.sent[1].packets},
-          {"tx_vport_rdma_multicast_bytes", link.sent[1].octets},
-          {"tx_packets_phy", packets(link.sent, link.frames_sent)},
-          {"rx_packets_phy", packets(link.received, link.frames_received)},
-          {"tx_bytes_phy", bytes(link.sent, link.frames_sent)},
-          {"rx_bytes_phy", bytes(link.received, link.frames_received)},
-          {"rx_crc_errors_phy", link.bad_frames},
-          {"tx_discards_phy", link.discarded}};
+  Statistics statistics = {{"rx_out_of_buffer", totals.queues.out_of_buffer},
+                           {"rx_crc_errors_phy", link.bad_frames},
+                           {"tx_discards_phy", link.discarded}};
+  AddDirection("rx", link.received, link.frames_received, statistics);
+  AddDirection("tx", link.sent, link.frames_sent, statistics);
+  return statistics;
 }
 
 // One command, whose structure the program has put at an address.
@@ -156,7 +161,7 @@ class EthtoolCall {
     std::vector<uint8_t> names;
     for (const auto& [name, value] : StatisticsOf(view_)) {
       names.resize(names.size() + ETH_GSTRING_LEN);
-      std::ranges::copy(std::string_view(name), names.end() - ETH_GSTRING_LEN);
+      std::ranges::copy(name.substr(0, ETH_GSTRING_LEN - 1), names.end() - ETH_GSTRING_LEN);
     }
     Give(std::array{command_, set, static_cast<uint32_t>(names.size() / ETH_GSTRING_LEN)}, names);
   }

@@ -222,6 +222,12 @@ bool IsRouteDump(const nlmsghdr& request) {
   return request.nlmsg_type % kKinds == kGet && (request.nlmsg_flags & NLM_F_DUMP) != 0;
 }
 
+Datagram DescribeChange(const Run& run, uint32_t adapter_index) {
+  const AdapterView view(run, adapter_index);
+  const Builder link = DescribeLink(view, Check(view.ReadInterface()));
+  return {link.bytes().begin(), link.bytes().end()};
+}
+
 bool AnswerRoute(const Run& run, const nlmsghdr& request, Reply& reply) {
   const uint32_t named = InterfaceNamedBy(run, request);
   const auto view =

@@ -12,4 +12,7 @@ bool IsRouteDump(const nlmsghdr& request);
 // Otherwise `reply` may have gained entries that go before those of the kernel's own dump.
 bool AnswerRoute(const Run& run, const nlmsghdr& request, Reply& reply);
 
+// What Linux sends to those who listen for changes of links.
+Datagram DescribeChange(const Run& run, uint32_t adapter_index);
+
 }  // namespace wick::shim::netlink

@@ -1,5 +1,9 @@
 #include "netlink/sockets.h"
 
+#include <linux/rtnetlink.h>
+
+#include <filesystem>
+
 #include "netlink/rdma.h"
 #include "netlink/route.h"
 
@@ -26,6 +30,18 @@ Reply::Socket DescribeSocket(int fd) {
   socklen_t size = sizeof(takes_reasons);
   getsockopt(fd, SOL_NETLINK, NETLINK_EXT_ACK, &takes_reasons, &size);
   return {own.nl_pid, takes_reasons != 0};
+}
+
+bool ListensForLinks(int fd) {
+  sockaddr_nl own{};
+  int protocol = -1;
+  socklen_t address_size = sizeof(own), protocol_size = sizeof(protocol);
+  struct stat file {};
+  return getsockname(fd, reinterpret_cast<sockaddr*>(&own), &address_size) == 0 &&
+         own.nl_family == AF_NETLINK && (own.nl_groups & RTMGRP_LINK) != 0 &&
+         getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &protocol_size) == 0 &&
+         protocol == NETLINK_ROUTE && fstat(fd, &file) == 0 &&
+         (file.st_mode & ALLPERMS) != kRdmaNetlinkMode;
 }
 
 std::span<const iovec> PiecesOf(const msghdr& message) {
@@ -91,6 +107,14 @@ void Sockets::Queue(int fd, const std::vector<Datagram>& answers) {
   Waiting& waiting = WaitingAt(fd);
   waiting.answers.insert(waiting.answers.end(), answers.begin(), answers.end());
   AddTokens(fd, waiting);
+}
+
+void Sockets::AnnounceLink(const Run& run, uint32_t adapter_index) {
+  std::error_code no_proc;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", no_proc)) {
+    const int fd = std::stoi(entry.path().filename());
+    if (ListensForLinks(fd)) Queue(fd, {DescribeChange(run, adapter_index)});
+  }
 }
 
 size_t Sockets::Receive(int fd, msghdr& message, int flags) {

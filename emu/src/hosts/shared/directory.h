@@ -31,7 +31,8 @@ struct LinkCounters {
   Traffic sent[2], received[2];  // Unicast, then multicast.
   uint64_t discarded = 0;        // Datagrams for which a receiver had no room.
   uint64_t bad_frames = 0;
-  Traffic frames_sent{}, frames_received{};  // Plain Ethernet, which the others leave out.
+  // Plain Ethernet, which the others leave out: unicast, multicast, then broadcast.
+  Traffic frames_sent[3]{}, frames_received[3]{};
 };
 
 // What programs have set on a node's network device. All zero is the state in which it starts.

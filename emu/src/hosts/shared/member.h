@@ -94,7 +94,11 @@ class Member final : public Trunk {
     ++total.packets;
     total.octets += packet.size;
   }
-  WICK_INLINE static void CountFrame(LinkCounters::Traffic& total, const Packet& frame) {
+  WICK_INLINE static void CountFrame(LinkCounters::Traffic (&by_kind)[3], const Packet& frame) {
+    constexpr Mac kEveryone = {0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
+    LinkCounters::Traffic& total = by_kind[!IsMulticast(frame)                  ? 0
+                                           : DestinationMac(frame) != kEveryone ? 1
+                                                                                : 2];
     ++total.packets;
     total.octets += frame.size;
   }
