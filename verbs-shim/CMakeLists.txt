@@ -64,6 +64,7 @@ wick_shim_library(wick-kernel src/kernel/exports.map
   src/netdev/changes.cc
   src/netdev/ethtool.cc
   src/netdev/ioctls.cc
+  src/netlink/generic.cc
   src/netlink/message.cc
   src/netlink/rdma.cc
   src/netlink/resources.cc

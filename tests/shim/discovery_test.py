@@ -39,6 +39,18 @@ class Rdma(ShimTest):
                          .out.split(), "link mlx5_1/1 state ACTIVE physical_state LINK_UP "
                                        "netdev enwick1".split())
 
+    def test_devlink(self):
+        function = "pci/7763:00:01.0"
+        for link, has_roce in (("ib", False), ("roce", True)):
+            listed, info, parameters = map(json.loads, self.shell(f"""
+                devlink -j dev; devlink -j dev info {function}
+                devlink -j dev param show {function} name enable_roce
+                ! devlink dev eswitch show {function}""", "--link", link).out.splitlines())
+            self.assertIn(function, listed["dev"])
+            self.assertEqual(info["info"][function]["versions"]["running"]["fw"], "20.37.1700")
+            self.assertEqual(parameters["param"][function][0]["values"],
+                             [{"cmode": "driverinit", "value": has_roce}])
+
     def test_what_cannot_be_done_is_refused(self):
         for words in ("link add rxe0 type rxe netdev lo", "dev set mlx5_0 name other",
                       "statistic qp set link mlx5_0/1 auto type on"):

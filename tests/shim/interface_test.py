@@ -96,10 +96,11 @@ class Interface(ShimTest):
                          ["198.18.0.1"] * 2 + ["198.18.0.2"] * 3 + ["127.0.0.1"])
 
     def test_ethtool(self):
-        output = self.output("ethtool -i enwick0; ethtool -S enwick0; "
+        output = self.output("ethtool enwick0; ethtool -i enwick0; ethtool -S enwick0; "
                              "cat /sys/class/net/enwick0/speed", *ROCE, "--model", "cx5")
         for line in ("driver: mlx5_core", "bus-info: 7763:00:01.0", "rx_packets_phy: 0",
-                     "\n100000\n", "firmware-version: 16.23.1020 (MT_0000000008)"):
+                     "\n100000\n", "firmware-version: 16.23.1020 (MT_0000000008)",
+                     "Speed: 100000Mb/s", "Link detected: yes"):
             self.assertIn(line, output)
 
     def test_the_mtu_and_the_state_act_on_the_port_for_the_whole_node(self):

@@ -30,6 +30,7 @@ class Builder {
     return PutBytes(type, fw::AsBytes(value));
   }
   Builder& PutText(uint16_t type, const std::string& text);
+  Builder& PutFlag(uint16_t type) { return PutBytes(type, fw::AsBytes(type).first(0)); }
   Builder& PutBytes(uint16_t type, Bytes value);
   Builder& Nest(uint16_t type, const Builder& inner) { return PutBytes(type, inner.payload()); }
 

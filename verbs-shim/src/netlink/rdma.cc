@@ -210,8 +210,6 @@ void DescribeStatistics(const Question& question) {
 
 }  // namespace
 
-bool IsRdmaDump(const nlmsghdr& request) { return (request.nlmsg_flags & NLM_F_DUMP) != 0; }
-
 void AnswerRdma(const Run& run, const nlmsghdr& request, Reply& reply) {
   const uint16_t command = RDMA_NL_GET_OP(request.nlmsg_type);
   Require(RDMA_NL_GET_CLIENT(request.nlmsg_type) == RDMA_NL_NLDEV, EOPNOTSUPP,

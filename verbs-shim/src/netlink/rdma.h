@@ -7,7 +7,6 @@
 
 namespace wick::shim::netlink {
 
-bool IsRdmaDump(const nlmsghdr& request);
 void AnswerRdma(const Run& run, const nlmsghdr& request, Reply& reply);
 
 }  // namespace wick::shim::netlink

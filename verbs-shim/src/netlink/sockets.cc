@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "netlink/generic.h"
 #include "netlink/rdma.h"
 #include "netlink/route.h"
 
@@ -32,15 +33,20 @@ Reply::Socket DescribeSocket(int fd) {
   return {own.nl_pid, takes_reasons != 0};
 }
 
+int ProtocolOf(int fd) {
+  int protocol = -1;
+  socklen_t size = sizeof(protocol);
+  getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &size);
+  return protocol;
+}
+
 bool ListensForLinks(int fd) {
   sockaddr_nl own{};
-  int protocol = -1;
-  socklen_t address_size = sizeof(own), protocol_size = sizeof(protocol);
+  socklen_t address_size = sizeof(own);
   struct stat file {};
   return getsockname(fd, reinterpret_cast<sockaddr*>(&own), &address_size) == 0 &&
          own.nl_family == AF_NETLINK && (own.nl_groups & RTMGRP_LINK) != 0 &&
-         getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &protocol_size) == 0 &&
-         protocol == NETLINK_ROUTE && fstat(fd, &file) == 0 &&
+         ProtocolOf(fd) == NETLINK_ROUTE && fstat(fd, &file) == 0 &&
          (file.st_mode & ALLPERMS) != kRdmaNetlinkMode;
 }
 
@@ -52,16 +58,23 @@ std::span<const iovec> PiecesOf(const msghdr& message) {
 
 Outcome AnswerRequests(const Run& run, int fd, bool is_rdma, const Datagram& sent) {
   const Reply::Socket socket = DescribeSocket(fd);
+  const bool is_route = !is_rdma && ProtocolOf(fd) == NETLINK_ROUTE;
   Outcome outcome;
   for (const nlmsghdr* request : SplitMessages(sent)) {
     bool is_taken = (request->nlmsg_flags & NLM_F_REQUEST) && request->nlmsg_type >= NLMSG_MIN_TYPE;
-    Reply reply(*request, is_rdma ? IsRdmaDump(*request) : IsRouteDump(*request), socket);
+    Reply reply(*request,
+                is_route ? IsRouteDump(*request) : (request->nlmsg_flags & NLM_F_DUMP) != 0,
+                socket);
     try {
       if (is_taken && is_rdma) AnswerRdma(run, *request, reply);
-      if (is_taken && !is_rdma) is_taken = AnswerRoute(run, *request, reply);
+      if (is_taken && !is_rdma)
+        is_taken = (is_route ? AnswerRoute : AnswerGeneric)(run, *request, reply);
       if (is_taken) reply.Finish();
     } catch (Errno& error) {
-      error.call = absl::StrFormat("%s request %d", is_rdma ? "NETLINK_RDMA" : "rtnetlink",
+      error.call = absl::StrFormat("%s request %d",
+                                   is_rdma    ? "NETLINK_RDMA"
+                                   : is_route ? "rtnetlink"
+                                              : "generic netlink",
                                    request->nlmsg_type);
       ReportRefusal(error);
       reply.FinishWith(error);

@@ -1,4 +1,4 @@
-// Lets the stand-in kernel answer NETLINK_RDMA, and add the adapters' network devices to rtnetlink.
+// Lets the stand-in kernel answer NETLINK_RDMA, and add the adapters to rtnetlink and devlink.
 #include <linux/netlink.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -26,11 +26,12 @@ int SocketOption(int fd, int name) {
 }
 
 // The descriptor may have been closed and given out again since it was marked.
-bool IsRouteSocket(int fd) {
+bool IsAnswered(int fd) {
   if (!MayBeNetlink(fd) || CurrentSettings() == nullptr) return false;
   const int saved = errno;
-  const bool is_one =
-      SocketOption(fd, SO_DOMAIN) == AF_NETLINK && SocketOption(fd, SO_PROTOCOL) == NETLINK_ROUTE;
+  const int protocol =
+      SocketOption(fd, SO_DOMAIN) == AF_NETLINK ? SocketOption(fd, SO_PROTOCOL) : -1;
+  const bool is_one = protocol == NETLINK_ROUTE || protocol == NETLINK_GENERIC;
   errno = saved;
   if (!is_one) Mark(fd, false);
   return is_one;
@@ -61,7 +62,7 @@ bool MayBeNetlink(int fd) {
 
 bool IsRdmaNetlink(int fd) {
   struct stat file;
-  return IsRouteSocket(fd) && syscall(SYS_fstat, fd, &file) == 0 &&
+  return IsAnswered(fd) && syscall(SYS_fstat, fd, &file) == 0 &&
          (file.st_mode & ALLPERMS) == kRdmaNetlinkMode;
 }
 
@@ -82,7 +83,7 @@ ssize_t SendOnNetlink(int fd, const msghdr& message) {
     if (to->nl_pid != 0) return -ENOTTY;
     Mark(fd, true);  // It may be a copy, or have come from another process.
   }
-  if (!IsRouteSocket(fd)) return -ENOTTY;
+  if (!IsAnswered(fd)) return -ENOTTY;
   const bool is_rdma = IsRdmaNetlink(fd);
   const SystemCall entered;
   return entered.kernel() != nullptr ? entered.kernel()->SendNetlink(fd, is_rdma, message)
@@ -108,7 +109,7 @@ WICK_WRAPPER(ssize_t, recv, int fd, void* bytes, size_t size, int flags) {
 namespace {
 
 ssize_t ReceiveOnNetlink(int fd, msghdr& message, int flags) {
-  if (!IsRouteSocket(fd)) return -ENOTTY;
+  if (!IsAnswered(fd)) return -ENOTTY;
   for (;;) {
     struct {
       nlmsghdr header;
