@@ -1,9 +1,14 @@
 """Linux's drivers and rdma-core judge the adapter, and mlx5_ib judges our driver's DevX path."""
 
 import re
+import sys
 import unittest
+from pathlib import Path
 
-from guest import KILL, GuestTest, suite_results
+from guest import KILL, GuestTest
+
+sys.path.append(str(Path(__file__).parent.parent / "support"))
+import pyverbs_suite  # noqa: E402
 
 PINGPONGS = {"rc": "-c", "uc": "-c", "ud": "-c -s 1024", "srq": "-c", "xsrq": ""}
 BANDWIDTHS = ("send", "write", "read", "atomic")
@@ -49,7 +54,7 @@ class Mlx5Guest(GuestTest):
         "memlock": "cp $(command -v wick) /dev/shm; chmod a+rw /dev/infiniband/uverbs0; "
                    "ulimit -l 64; cd /; as_nobody /dev/shm/wick selftest",
         "permission": "chmod 600 /dev/infiniband/uverbs0; cd /; as_nobody /dev/shm/wick info",
-        "pyverbs": "/usr/bin/python3 -B tests/run_tests.py --dev mlx5_0 -v",
+        "pyverbs": pyverbs_suite.COMMAND,
         "verbs tests": "verbs_tests --gtest_filter='Abi.*:Devx.*:Paging.*'",
         "not mlx5": "modprobe -a crc32_generic rdma_rxe; rdma link add rxe0 type rxe netdev lo; "
                     "wick info --device devx:rxe0",
@@ -59,7 +64,9 @@ class Mlx5Guest(GuestTest):
     def test_linux_sees_the_recorded_limits(self):
         output = self.output("devinfo")
         for pattern in (r"fw_ver:\s+20\.37\.1700", r"max_qp:\s+131072", r"max_sge:\s+30",
-                        r"max_srq_sge:\s+31", r"max_cqe:\s+4194303", r"state:\s+PORT_ACTIVE"):
+                        r"max_srq_sge:\s+31", r"max_cqe:\s+4194303", r"state:\s+PORT_ACTIVE",
+                        r"active_width:\s+4X", r"active_speed:\s+50.0 Gbps",
+                        r"port_cap_flags2:\s+0x0030"):
             self.assertRegex(output, pattern)
 
     def test_the_ping_pongs_pass(self):
@@ -77,7 +84,7 @@ class Mlx5Guest(GuestTest):
         self.assertGreaterEqual(atomics, 200)
 
     def test_linux_gives_the_answers_that_the_shim_is_held_to(self):
-        self.assertRegex(self.output("verbs tests"), r"PASSED  \] \d\d tests")
+        self.assertRegex(self.output("verbs tests"), r"PASSED  \] \d\d+ tests")
 
     def test_the_drivers_reload_without_complaint_and_return_every_page(self):
         self.assertGreater(int(self.output("reload")), 0)
@@ -90,10 +97,7 @@ class Mlx5Guest(GuestTest):
         self.assertNotIn("not taken back", self.log)
 
     def test_rdma_cores_suite(self):
-        results = suite_results(self.output("pyverbs"))
-        print("pyverbs:", results)
-        self.assertGreaterEqual(results["passed"], 140)
-        self.assertEqual(set(results), {"passed", "skipped"})
+        pyverbs_suite.check(self, self.results["pyverbs"][1], "ib", "vm")
 
     def test_our_driver_on_devx(self):
         self.expect("selftest", '"device": "devx:mlx5_0"', '"emulated": true')
@@ -110,6 +114,32 @@ class Mlx5Guest(GuestTest):
         self.expect("memlock", "memlock limit of 64 KiB", "ulimit -l", status=1)
         self.expect("permission", "no permission", "chmod a+rw /dev/infiniband/uverbs0", status=1)
         self.expect("not mlx5", "has no DevX", "ibv_devices", status=1)
+
+
+RATE = "ibv_devinfo -v; ibstat; cat /sys/class/infiniband/mlx5_0/ports/1/rate; wick info"
+
+
+class RoceGuest(GuestTest):
+    OPTIONS = ["--link", "roce", "--model", "cx7"]
+    STEPS = {"rate": RATE + "; cat /sys/class/infiniband/mlx5_0/device/net/*/speed",
+             "pyverbs": pyverbs_suite.COMMAND}
+
+    def test_linux_sees_the_models_rate(self):
+        self.expect("rate", "100.0 Gbps (128)", "Rate: 400", "400 Gb/sec (4X NDR)", "400G",
+                    "\n400000\n")
+
+    def test_rdma_cores_suite(self):
+        pyverbs_suite.check(self, self.results["pyverbs"][1], "roce", "vm")
+
+
+class ConnectX5Guest(GuestTest):
+    OPTIONS = ["--model", "cx5"]
+    STEPS = {"rate": RATE, "port": "modprobe ib_umad; smpquery -D portinfo 0"}
+
+    def test_linux_sees_the_models_rate(self):
+        self.expect("rate", "25.0 Gbps (32)", "Rate: 100", "100 Gb/sec (4X EDR)", "4x EDR")
+        self.assertRegex(self.output("port"),
+                         r"(?s)LinkWidthActive:\.+4X.*LinkSpeedExtActive:\.+25.78125 Gbps")
 
 
 if __name__ == "__main__":

@@ -28,9 +28,10 @@ class GuestTest(ShimTest):
     @classmethod
     def setUpClass(cls):
         super().setUpClass()
-        for part in ("boot", "lib/modules"):
-            shutil.copytree(Path(os.environ["WICK_KERNEL"], part), cls.prefix / "kernel" / part,
-                            symlinks=True)
+        packages = Path(os.environ["WICK_KERNEL"])
+        modules = "lib/modules" if (packages / "lib/modules").exists() else "usr/lib/modules"
+        for part in ("boot", modules):
+            shutil.copytree(packages / part, cls.prefix / "kernel" / part, symlinks=True)
         (cls.prefix / "cache").mkdir()
         (cls.prefix / "cache").chmod(0o777)
 

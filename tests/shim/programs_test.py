@@ -1,14 +1,8 @@
 """Debian's verbs and rdma_cm programs, unmodified, between two nodes."""
 
-import re
-import sys
 import unittest
-from pathlib import Path
 
 from harness import ShimTest, free_port, wait_for
-
-sys.path.append(str(Path(__file__).parent.parent / "interop"))
-from guest import suite_results, unpack_suite  # noqa: E402
 
 PERFTESTS = [f"ib_{verb}_{what}" for verb in ("send", "write", "read", "atomic")
              for what in ("bw", "lat")]
@@ -36,7 +30,7 @@ class Programs(ShimTest):
                         r"GID\[  0\]:\s+fe80:0000:0000:0000:0002:c903:0000:0007"):
             self.assertRegex(output, pattern)
         output = self.wick("run", "--model", "cx7", "--node", "7", "--", "ibstat").out
-        for line in ("CA type: MT4129", "State: Active", "Base lid: 7", "Rate: 100"):
+        for line in ("CA type: MT4129", "State: Active", "Base lid: 7", "Rate: 400"):
             self.assertIn(line, output)
 
     def test_ping_pongs(self):
@@ -117,18 +111,6 @@ class Programs(ShimTest):
         command = "fi_pingpong -p verbs -e msg -c -I 10 -S 64"
         _, client = self.pair(f"{command} -B {port}", f"{command} -P {port} 127.0.0.1", port=port)
         self.assertRegex(client.out, r"(?m)^64 +10 +=10 ")
-
-
-class Suite(ShimTest):
-    def test_rdma_cores_suite(self):
-        unpack_suite(self.folder / "tests")
-        job = self.start("wick", "run", "--expect-traffic", "--", "/usr/bin/python3", "-B",
-                         "tests/run_tests.py", "--dev", "mlx5_0", "-v").finish(None, seconds=900)
-        results = suite_results(job.err)
-        print("pyverbs:", results)
-        self.assertEqual(set(results), {"passed", "skipped"},
-                         re.findall(r"(?ms)^(?:ERROR|FAIL): .*?\n\n", job.err))
-        self.assertGreaterEqual(results["passed"], 155)
 
 
 if __name__ == "__main__":

@@ -26,7 +26,8 @@ class CheckSkips(unittest.TestCase):
 
     def check(self, declarations, kept=1 << 20):
         (self.folder / "CTestTestfile.cmake").write_text(declarations)
-        subprocess.run(["ctest", "--output-junit", "report", "--test-output-size-passed", str(kept)],
+        subprocess.run(["ctest", "--output-junit", "report",
+                        "--test-output-size-passed", str(kept)],
                        cwd=self.folder, check=True, capture_output=True, timeout=60)
         return subprocess.run([sys.executable, "-B", CHECK, self.folder / "report"], text=True,
                               capture_output=True, timeout=60)
@@ -38,7 +39,8 @@ class CheckSkips(unittest.TestCase):
     def check_google(self, name, reason):
         (self.folder / "said").write_text(f"a.cc:1: Skipped\n{reason}\n[  SKIPPED ] {name}\n")
         return self.check(f"add_test({name} /bin/cat said)\n"
-                          f"set_tests_properties({name} PROPERTIES SKIP_REGULAR_EXPRESSION SKIPPED)")
+                          f"set_tests_properties({name} PROPERTIES "
+                          "SKIP_REGULAR_EXPRESSION SKIPPED)")
 
     def test_a_run_without_skips_passes_in_silence(self):
         done = self.check_python("test_other", "pass")

@@ -1,5 +1,7 @@
 #include "workbench/examination.h"
 
+#include <filesystem>
+#include <fstream>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
@@ -28,6 +30,29 @@ std::optional<fw::Ptys> ReadLink(const Device& device, bool is_ethernet) {
   const uint8_t protocol = is_ethernet ? fw::kProtocolEthernet : fw::kProtocolInfiniBand;
   return ReadRegister(device, fw::RegisterId::kPtys,
                       fw::Ptys().set_local_port(1).set_proto_mask(protocol));
+}
+
+// DevX may read no register, but the kernel's driver then shows the rate, as "200 Gb/sec (4X HDR)".
+std::optional<emu::LinkRate> RateInSysfs(const Device& device) {
+  const auto line_of = [](const std::filesystem::path& path) {
+    std::string line;
+    std::getline(std::ifstream(path), line);
+    return line;
+  };
+  std::error_code error;
+  for (const auto& each : std::filesystem::directory_iterator("/sys/class/infiniband", error)) {
+    std::string guid = line_of(each.path() / "node_guid");
+    std::erase(guid, ':');
+    if (guid != absl::StrFormat("%016x", device.info().node_guid)) continue;
+    const std::string rate = line_of(each.path() / "ports/1/rate");
+    for (const uint8_t width : emu::LinkRate::kWidths) {
+      for (size_t speed = 0; speed < std::size(emu::LinkRate::kSpeedNames); ++speed) {
+        if (rate.ends_with(absl::StrFormat("(%dX %s)", width, emu::LinkRate::kSpeedNames[speed])))
+          return emu::LinkRate{width, static_cast<uint8_t>(speed)};
+      }
+    }
+  }
+  return std::nullopt;
 }
 
 // The best that the port offers, whether or not its link is up.
@@ -112,8 +137,13 @@ Json DescribePhysicalLayer(const Device& device, bool is_ethernet) {
     result["pcie_speed"] = NameOfBit(pcie->link_speed_active(), {"2.5 GT/s", "5 GT/s", "8 GT/s", "",
                                                                  "16 GT/s", "32 GT/s", "64 GT/s"});
   }
-  if (const auto link = ReadLink(device, is_ethernet))
+  if (const auto link = ReadLink(device, is_ethernet)) {
     result["link_speed"] = SpeedOf(*link, is_ethernet);
+  } else if (const auto rate = RateInSysfs(device)) {
+    result["link_speed"] = is_ethernet ? absl::StrFormat("%gG", rate->signal_gbps())
+                                       : absl::StrFormat("%dx %s", rate->width,
+                                                         emu::LinkRate::kSpeedNames[rate->speed]);
+  }
   if (const auto mode = ReadRegister(device, kPplm, fw::Pplm().set_local_port(1))) {
     result["fec"] =
         NameOfBit(mode->fec_mode_active(), {"off", "Firecode", "RS(528,514)", "RS(271,257)", "", "",
@@ -179,8 +209,8 @@ absl::Status SaveProfile(const Device& device, const std::string& path) {
   firmware >> profile.firmware_major >> dot >> profile.firmware_minor >> dot >>
       profile.firmware_subminor;
   WICK_ASSIGN_OR_RETURN(const PortInfo port, device.QueryPort());
-  if (const auto link = ReadLink(device, port.ethernet))
-    profile.link_rate = FastestRate(*link).value_or(profile.link_rate);
+  const auto link = ReadLink(device, port.ethernet);
+  profile.link_rate = (link ? FastestRate(*link) : RateInSysfs(device)).value_or(profile.link_rate);
 
   fw::GeneralCaps general;
   for (const fw::CapabilityPage& page : fw::AllCapabilityPages()) {
