@@ -50,3 +50,7 @@ wick_library(driver
 target_link_libraries(wick_driver
   PUBLIC wick::firmware_cmds
   PRIVATE absl::flat_hash_map absl::str_format absl::strings PkgConfig::WICK_RDMA Threads::Threads)
+
+# Apart, so that the shim links no rdma-core: the system's would clash with a program's own copy.
+set_source_files_properties(src/devx/devx_channel.cc src/devx/kernel_steering.cc
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

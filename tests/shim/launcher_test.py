@@ -73,6 +73,14 @@ class Launcher(ShimTest):
         self.assertIn(f"{name} 198.18.0.5", interfaces)
         self.assertIn("lo 127.0.0.1", interfaces)
 
+    def test_the_shim_loads_no_rdma_core_of_its_own(self):
+        # A program may bring another release, as those of conda do.
+        maps = self.wick("run", "--", "/usr/bin/python3", "-c", """if True:
+            open("/dev/infiniband/uverbs0")
+            print(open("/proc/self/maps").read())""").out
+        self.assertIn("libwick-kernel", maps)
+        self.assertNotIn("libmlx5", maps)
+
 
 if __name__ == "__main__":
     unittest.main()
