@@ -10,7 +10,7 @@ from unittest_output import outcomes, verdict
 COMMAND = "/usr/bin/python3 -B tests/run_tests.py --dev mlx5_0 -v"
 SKIPS = Path(__file__).with_name("pyverbs-skips.txt")
 RELEASES, LINKS, WAYS = {"44", "56"}, {"ib", "roce"}, {"run", "vm"}
-OPTIONAL = "maybe"
+OPTIONAL, FAILING = "maybe", "fails"
 
 
 def release():
@@ -19,17 +19,24 @@ def release():
 
 
 def listed(*circumstances):
-    """Gives the patterns of the tests that may skip, and of those among them that must."""
-    may, must = [], []
+    """Gives the patterns of the tests that may skip, and of those among them that must.
+
+    Then come the names of those that fail."""
+    may, must, failing = [], [], set()
     for line in SKIPS.read_text().splitlines():
         pattern, *words = line.partition("#")[0].split() or [None]
-        assert set(words) <= RELEASES | LINKS | WAYS | {OPTIONAL}, f"unknown word in '{line}'"
+        known = RELEASES | LINKS | WAYS | {OPTIONAL, FAILING}
+        assert set(words) <= known, f"unknown word in '{line}'"
         named = [kind & set(words) for kind in (RELEASES, LINKS, WAYS)]
-        if pattern and all(not some or some & set(circumstances) for some in named):
-            may.append(pattern)
-            if OPTIONAL not in words:
-                must.append(pattern)
-    return may, must
+        if not pattern or any(some and not some & set(circumstances) for some in named):
+            continue
+        if FAILING in words:
+            failing.add(pattern)
+            continue
+        may.append(pattern)
+        if OPTIONAL not in words:
+            must.append(pattern)
+    return may, must, failing
 
 
 def short_name(case):
@@ -38,20 +45,23 @@ def short_name(case):
 
 
 def check(test, output, link, way):
-    """Fails if a test failed, or if the skips are not those listed. Gives how many passed."""
+    """Fails if the failures and skips are not those listed. Gives how many passed."""
     version = release()
     test.assertIn(version, RELEASES, f"{SKIPS.name} does not know this release of rdma-core")
-    failures = re.findall(r"(?ms)^(?:ERROR|FAIL): .*?\n\n", output)
-    test.assertRegex(verdict(output), "^OK", "".join(failures) or output[-4000:])
+    may, must, failing = listed(version, link, way)
+    failures = re.findall(r"(?ms)^((?:ERROR|FAIL): \w+ \(([\w.]+)\).*?\n\n)", output)
+    test.assertEqual({short_name(case) for _, case in failures}, failing,
+                     "".join(text for text, _ in failures))
+    test.assertRegex(verdict(output), "^FAILED" if failing else "^OK", output[-4000:])
     reasons = {short_name(case): reason for case, reason in outcomes(output).items()}
     test.assertIn(f"\nRan {len(reasons)} tests ", output)
-    may, must = listed(version, link, way)
+    reasons = {name: reason for name, reason in reasons.items() if name not in failing}
     wrong = [f"{name} skipped: {reason}" for name, reason in reasons.items()
              if reason is not None and not any(fnmatchcase(name, each) for each in may)]
     wrong += [f"{name} no longer skips" for name, reason in reasons.items()
               if reason is None and any(fnmatchcase(name, each) for each in must)]
     passed = list(reasons.values()).count(None)
-    print(f"rdma-core {version}, {link}, wick {way}: {passed} of {len(reasons)} passed")
+    print(f"rdma-core {version}, {link}, wick {way}: {passed} passed")
     if wrong:
         test.fail("\n".join([f"against {SKIPS.name}, for {version} {link} {way}:", *wrong]))
     return passed
