@@ -30,6 +30,12 @@ def bit_struct_place(layout, field):
     return struct, run[0], run[-1]
 
 
+def regrouped(struct, *members):
+    for old, new in names.REGROUPED.get(struct, {}).items():
+        members = [new + each[len(old):] if each.startswith(old) else each for each in members]
+    return struct, *members
+
+
 def ask_vendor(vendor, ours):
     """Gives {(layout, field): [first bit, width]} for each of our fields."""
     places, asked = {}, {"bits": {}, "kernel": {}, "user": {}, "packets": {}}
@@ -44,6 +50,9 @@ def ask_vendor(vendor, ours):
             else:
                 if field not in names.FROM_DRIVERS.get(layout, {}):
                     asked["bits"][key] = bit_struct_place(layout, field)
+    if names.REGROUPING_SIGN in vendor.text:
+        for kind in ("bits", "kernel"):
+            asked[kind] = {key: regrouped(*place) for key, place in asked[kind].items()}
     places.update(zip(asked["bits"], vendor.in_bit_structs(asked["bits"].values())))
     places.update(zip(asked["kernel"], vendor.in_c_structs(asked["kernel"].values(), True)))
     places.update(zip(asked["user"], vendor.in_c_structs(asked["user"].values(), False)))

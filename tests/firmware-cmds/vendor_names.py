@@ -152,6 +152,18 @@ FROM_DRIVERS = {
     "Mtmp": {"sensor_index": [20, 12], "temperature": [48, 16]},
 }
 
+# Linux 6.12 regrouped the members for paging. For each struct: how a name began, and
+# how it begins now.
+REGROUPING_SIGN = "transport_page_fault_scheme_cap"
+REGROUPED = {
+    "odp_cap": {"": "transport_page_fault_scheme_cap."},
+    "page_fault_resume_in": {
+        "token": "page_fault_info.trans_page_fault_info.fault_token",
+        **{name: f"page_fault_info.trans_page_fault_info.{name}"
+           for name in ("error", "page_fault_type", "wq_number")}},
+    "mlx5_eqe": {"ALL(data.page_fault.bytes": "ALL(data.page_fault.wqe.bytes"},
+}
+
 # From Linux 6.5 on, in driver.h.
 LATER_CONSTANTS = {"MLX5_REG_MTMP": 0x900a}
 

@@ -64,7 +64,7 @@ class Package(unittest.TestCase):
         self.assertEqual(run(self.prefix / "bin/wick", "--version"), f"wick {version}\n")
         major, minor, patch = map(int, version.split("."))
         run("c++", "-fsyntax-only", "-xc++", "-", *self.flags("--cflags", "wick"), input=f"""
-            #include "wick/version.h"
+            #include "wick/driver.h"
             static_assert(WICK_VERSION_MAJOR == {major} && WICK_VERSION_MINOR == {minor} &&
                           WICK_VERSION_PATCH == {patch});
             static_assert(WICK_VERSION_AT_LEAST(0, 1) && WICK_VERSION_AT_LEAST({major}, {minor}));

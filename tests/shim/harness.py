@@ -48,7 +48,7 @@ class Job:
         user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
         self.process = subprocess.Popen(
             self.words, stdout=self.files[0], stderr=self.files[1], start_new_session=True,
-            **{"stdin": subprocess.DEVNULL, "cwd": test.folder, "env": test.environment, **user,
+            **{"stdin": test.input, "cwd": test.folder, "env": test.environment, **user,
                **options})
         test.addCleanup(self.kill)
 
@@ -89,6 +89,8 @@ class Job:
 
 
 class ShimTest(unittest.TestCase):
+    input = subprocess.DEVNULL
+
     @classmethod
     def setUpClass(cls):
         # The build may lie where the unprivileged user cannot read.

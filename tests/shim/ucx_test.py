@@ -1,5 +1,6 @@
 """UCX, which builds its own queues and WQEs, and Open MPI on top of it."""
 
+import os
 import re
 import unittest
 
@@ -14,6 +15,13 @@ MPIRUN = ("mpirun --oversubscribe --bind-to none --mca pml ucx --mca osc ucx --m
 
 
 class Ucx(ShimTest):
+    def setUp(self):
+        super().setUp()
+        # Debian 13's ucx_perftest takes itself for a rank of MPI unless its input is a terminal.
+        _, self.input = terminal = os.openpty()
+        for end in terminal:
+            self.addCleanup(os.close, end)
+
     def bytes_sent(self):
         return 4 * sum(self.node_status(node)["counters"].get("port_xmit_data", 0)
                        for node in (1, 2))
@@ -66,7 +74,8 @@ class Ucx(ShimTest):
         job = self.start("unshare", "-rn", "sh", "-ec", """
             client="ucx_perftest 198.18.0.1 -t tag_bw -s 100000 -n 200 -w 1 -f"
             ip link set lo up; wick fabric up test --link roce
-            wick run --fabric test --node 1 --expect-traffic -- ucx_perftest & server=$!
+            exec 3<&0
+            wick run --fabric test --node 1 --expect-traffic -- ucx_perftest <&3 & server=$!
             until ss -Hltn | grep -q :13337; do kill -0 $server; sleep 0.05; done
             wick run --fabric test --node 2 --expect-traffic -- $client
             wait $server""").finish()
@@ -76,7 +85,7 @@ class Ucx(ShimTest):
 
     def test_open_mpi_over_tcp_on_the_adapters_network_device(self):
         job = self.start("wick", "run", "--", "mpirun", "--oversubscribe", "--bind-to", "none",
-                         *"--mca pml ob1 --mca osc pt2pt,rdma,sm --mca btl tcp,self".split(),
+                         *"--mca pml ob1 --mca osc ^ucx --mca btl tcp,self".split(),
                          *"--mca btl_tcp_if_include ibwick0 -np 2".split(),
                          self.prefix / "bin/mpi_program").finish()
         self.assertIn("all-to-all", job.out)

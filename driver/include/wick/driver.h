@@ -15,3 +15,4 @@
 #include "wick/driver/uar.h"
 #include "wick/driver/work.h"
 #include "wick/status_macros.h"
+#include "wick/version.h"
