@@ -62,6 +62,7 @@ class Vendor:
             assert found, f"the vendor's headers lack {name[0]}"
             return f"({self.constant(found[1] or found[2])})"
         expression = re.sub(r"(?<=[0-9a-f])(ull|ULL|u|U)\b", "", expression)
+        expression = re.sub(r"\bBIT\((\d+)\)", r"(1 << \1)", expression)
         arithmetic = re.sub(r"\bMLX5_\w+", value_of, expression)
         assert re.fullmatch(r"[0-9a-fA-Fx<>|()+\-*\s]+", arithmetic), arithmetic
         return eval(arithmetic)

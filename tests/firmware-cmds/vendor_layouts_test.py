@@ -32,7 +32,7 @@ def bit_struct_place(layout, field):
 
 def regrouped(struct, *members):
     for old, new in names.REGROUPED.get(struct, {}).items():
-        members = [new + each[len(old):] if each.startswith(old) else each for each in members]
+        members = [re.sub(old, new, each) for each in members]
     return struct, *members
 
 
@@ -50,13 +50,16 @@ def ask_vendor(vendor, ours):
             else:
                 if field not in names.FROM_DRIVERS.get(layout, {}):
                     asked["bits"][key] = bit_struct_place(layout, field)
-    if names.REGROUPING_SIGN in vendor.text:
+    is_regrouped = names.REGROUPING_SIGN in vendor.text
+    if is_regrouped:
         for kind in ("bits", "kernel"):
             asked[kind] = {key: regrouped(*place) for key, place in asked[kind].items()}
     places.update(zip(asked["bits"], vendor.in_bit_structs(asked["bits"].values())))
     places.update(zip(asked["kernel"], vendor.in_c_structs(asked["kernel"].values(), True)))
     places.update(zip(asked["user"], vendor.in_c_structs(asked["user"].values(), False)))
     places.update(zip(asked["packets"], vendor.in_packets(asked["packets"].values())))
+    for key in names.WIDENED if is_regrouped else ():
+        places[key] = [places[key][0] + 1, places[key][1] - 1]
     for (layout, _), place in places.items():
         start = names.STARTS.get(layout, 0)
         place[0] -= 8 * ours["registers"].get(start, start)

@@ -152,17 +152,19 @@ FROM_DRIVERS = {
     "Mtmp": {"sensor_index": [20, 12], "temperature": [48, 16]},
 }
 
-# Linux 6.12 regrouped the members for paging. For each struct: how a name began, and
-# how it begins now.
+# What Linux 6.12 has renamed since 6.1. For each struct: a pattern, and its replacement.
 REGROUPING_SIGN = "transport_page_fault_scheme_cap"
 REGROUPED = {
-    "odp_cap": {"": "transport_page_fault_scheme_cap."},
+    "odp_cap": {"^": "transport_page_fault_scheme_cap."},
     "page_fault_resume_in": {
-        "token": "page_fault_info.trans_page_fault_info.fault_token",
-        **{name: f"page_fault_info.trans_page_fault_info.{name}"
+        "^token": "page_fault_info.trans_page_fault_info.fault_token",
+        **{f"^{name}": f"page_fault_info.trans_page_fault_info.{name}"
            for name in ("error", "page_fault_type", "wq_number")}},
-    "mlx5_eqe": {"ALL(data.page_fault.bytes": "ALL(data.page_fault.wqe.bytes"},
+    "cmd_hca_cap": {"relaxed_ordering_read$": "relaxed_ordering_read_pci_enabled"},
+    "mlx5_eqe": {"bytes_committed": "wqe.bytes_committed"},
 }
+# These have gained a high bit there, which counts only under a capability that no model has.
+WIDENED = [("MkeyContext", "log_page_size")]
 
 # From Linux 6.5 on, in driver.h.
 LATER_CONSTANTS = {"MLX5_REG_MTMP": 0x900a}

@@ -32,7 +32,11 @@ class Ucx(ShimTest):
         server, client = self.pair(f"ucx_perftest -p {port}",
                                    f"ucx_perftest 127.0.0.1 -p {port} -f {arguments}",
                                    "--check=fatal", *options, port=port)
-        self.assertNotRegex(server.out + client.out, "UCX +(ERROR|WARN)")
+        said = server.out + client.out
+        if devx == "n":
+            # UCX 1.18 makes its key for remote flushes only through DevX, whatever the adapter.
+            said = re.sub(r".*(flush.remote. is not supported|flush: Unsupported).*", "", said)
+        self.assertNotRegex(said, "UCX +(ERROR|WARN)")
         return client
 
     def test_every_transport_is_listed(self):

@@ -117,6 +117,8 @@ void BufferChecker::BeforeDestroying(const Mkey& key) const {
     if (const auto index = FindSend(qp, lkey)) {
       core.Violation({"key", lkey}, "it was deregistered while send WQE %d of QP %#x was in flight",
                      *index, qp.number);
+    } else if (qp.is_datagram()) {
+      return;  // It cannot know when the last datagram has come. UCX frees such receives first.
     } else if ((qp.own_receives && HasReceiveOf(*qp.own_receives, lkey)) ||
                (shared != nullptr && std::exchange(last_shared, shared) != shared &&
                 HasReceiveOf(shared->queue, lkey))) {
