@@ -95,6 +95,25 @@ class Topologies(SubnetTest):
                     self.assertGreater(len(links_of(text)), 1)
         self.assertRegex(text, r"\(bb02\).*4xEDR")
 
+    def test_what_ibnetdiscover_prints_with_any_flag_loads(self):
+        self.up("fat-tree:4")
+        plain = links_of(self.tool("ibnetdiscover"))
+        dumps = {flags: self.tool(["sh", "-c", f"ibnetdiscover {flags} 2>&1"]) for flags in (
+            "--full", "--show", "--grouping", "--ports", "--max_hops", "--errors", "--verbose",
+            "-d", "-dd --full --show --grouping", "--list", "--Switch_list")}
+        self.wick("fabric", "down", "test")
+        for flags, text in dumps.items():
+            with self.subTest(flags):
+                (self.folder / "net").write_text(text)
+                if flags.endswith("list"):
+                    job = self.wick("fabric", "up", "test", "--topology", "net", status=2)
+                    self.assertIn("a list of nodes without their links", job.err)
+                    continue
+                self.up("net")
+                printed = self.wick("fabric", "status", "test", "--format", "topology").out
+                self.wick("fabric", "down", "test")
+                self.assertEqual(links_of(printed), plain)
+
     def test_bad_input_is_explained(self):
         (self.folder / "net").write_text('Hca 1 "a"\n[1] "b"[1]\n')
         for topology, words in (("net", 'net:2: unknown node "b"'), ("fat-tree:50000", "49151")):

@@ -191,7 +191,7 @@ std::string Topology::ToGraphviz() const {
   for (size_t i = 0; i < nodes.size(); ++i) {
     absl::StrAppendFormat(
         &text, "  n%d [label=\"%s\", shape=%s];\n", i,
-        absl::StrReplaceAll(nodes[i].description, {{"\\", "\\\\"}, {"\"", "\\\""}}),
+        absl::StrReplaceAll(nodes[i].description, {{"\\", "\\\\"}, {"\"", "\\\""}, {"&", "&amp;"}}),
         nodes[i].is_switch ? "box" : "ellipse");
     for (size_t number = 1; number < nodes[i].ports.size(); ++number) {
       const Port& port = nodes[i].ports[number];

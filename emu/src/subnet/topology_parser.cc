@@ -14,6 +14,24 @@ namespace wick::emu {
 namespace {
 
 constexpr size_t kLongestNodeName = 63;
+// With these, reading any file takes under a gigabyte.
+constexpr size_t kMostNodes = Topology::kMaxLids, kMostPorts = 1 << 20;
+constexpr char kHeading[] = "# Topology file: generated on";
+
+// What ibnetdiscover and its libraries print while they work.
+bool IsToolsRemark(absl::string_view line) {
+  const absl::string_view first = line.substr(0, line.find(' '));
+  return absl::StartsWith(line, "ibwarn:") || absl::StartsWith(line, "ibdebug:") ||
+         absl::StartsWith(line, "DR path ") ||
+         (absl::StrContains(first, ".c:") && absl::EndsWith(first, ";"));
+}
+
+// Such as "4xHDR", or with question marks where ibnetdiscover did not know a part.
+bool LooksLikeRate(absl::string_view word) {
+  const size_t x = word.find_first_not_of("0123456789");
+  return absl::StartsWith(word, "??") ||
+         (x != 0 && word[0] != '0' && x < word.size() - 1 && absl::ascii_tolower(word[x]) == 'x');
+}
 
 // The rest of a line. Spaces before each part are skipped.
 struct LineCursor {
@@ -35,6 +53,12 @@ struct LineCursor {
     if (size == absl::string_view::npos) return std::nullopt;
     return std::string(std::exchange(rest, rest.substr(size + 1)).substr(0, size));
   }
+  absl::string_view Word() {
+    Take("");
+    const absl::string_view word = rest.substr(0, rest.find_first_of(" \t"));
+    rest.remove_prefix(word.size());
+    return word;
+  }
   std::optional<std::string> Quoted() { return Take("\"") ? Until('"') : std::nullopt; }
 
   absl::string_view rest;
@@ -42,16 +66,31 @@ struct LineCursor {
 
 class TopologyParser {
  public:
-  explicit TopologyParser(const std::string& file) : file_(file) {}
+  using Warn = std::function<void(const std::string&)>;
+  TopologyParser(const std::string& file, const Warn& warn) : file_(file), warn_(warn) {}
 
   absl::StatusOr<Topology> Parse(absl::string_view text) && {
     absl::ConsumePrefix(&text, "\xef\xbb\xbf");
     const char newline = absl::StrContains(text, '\n') ? '\n' : '\r';
+    // With its debugging on, ibnetdiscover prints all sorts of things before its heading.
+    const size_t heading = text.find(kHeading);
     for (const absl::string_view line : absl::StrSplit(text, newline)) {
       ++line_;
-      WICK_RETURN_IF_ERROR(ReadLine({absl::StripAsciiWhitespace(line)}));
+      std::string clean(absl::StripAsciiWhitespace(line));
+      std::ranges::replace_if(clean, absl::ascii_iscntrl, ' ');
+      const bool is_before_heading =
+          heading != absl::string_view::npos && line.data() < text.data() + heading;
+      const absl::Status read = ReadLine({clean});
+      if (read.ok()) continue;
+      if (!IsToolsRemark(clean) && !(is_before_heading && topology_.nodes.empty())) return read;
+      Note(remarks_, "ibnetdiscover's own remark is skipped, and the dump may be incomplete");
     }
     for (const Cable& cable : cables_) WICK_RETURN_IF_ERROR(Connect(cable));
+    for (const Warning* each : {&remarks_, &unknown_rates_, &plain_rates_, &lowered_rates_}) {
+      if (each->count == 1) warn_(each->first);
+      if (each->count > 1)
+        warn_(absl::StrFormat("%s (and %d more like it)", each->first, each->count - 1));
+    }
     if (std::ranges::all_of(topology_.nodes, &Topology::Node::is_switch)) {
       return absl::InvalidArgumentError(file_ + ": it has no adapter");
     }
@@ -80,6 +119,16 @@ class TopologyParser {
     std::optional<LinkRate> rate;
   };
 
+  // One of each kind is told, since a large dump may have thousands.
+  struct Warning {
+    std::string first;
+    size_t count = 0;
+  };
+
+  void Note(Warning& kind, const std::string& text) const {
+    if (++kind.count == 1) kind.first = absl::StrFormat("%s:%d: %s", file_, line_, text);
+  }
+
   template <class... Args>
   absl::Status Error(const absl::FormatSpec<Args...>& cause, const Args&... args) const {
     return absl::InvalidArgumentError(
@@ -98,13 +147,29 @@ class TopologyParser {
          {"vendid", "devid", "sysimgguid", "chassis", "non-chassis", "hostname"}) {
       if (line.Take(word)) return absl::OkStatus();
     }
+    const absl::string_view kind = LineCursor(line).Word();
+    LineCursor numbers = {line.rest.substr(kind.size())};
+    // A line of `ibnetdiscover --ports` has a LID and a port where a node's has its name.
+    if ((kind == "SW" || kind == "CA") && numbers.Number() && numbers.Number()) {
+      return ReadPortsLine(line);
+    }
+    if (line.Take("rt") || line.Take("router")) return RefuseRouter();
     if (line.Take("switch")) return ReadNode(line, true);
     if (line.Take("hca") || line.Take("ca")) return ReadNode(line, false);
     return Error("expected Switch, Ca, Hca, a GUID or a [port], not '%s'",
                  absl::CHexEscape(line.rest.substr(0, 30)));
   }
 
+  absl::Status RefuseRouter() const {
+    return Error("routers are not supported; take out each Rt node and the links to it");
+  }
+
   absl::Status ReadNode(LineCursor line, bool is_switch) {
+    if (line.Take(":")) {
+      return Error(
+          "this is a list of nodes without their links; run ibnetdiscover without --list and its "
+          "like");
+    }
     const uint64_t ports = line.Number().value_or(0);
     const std::string name = line.Quoted().value_or("");
     if (ports == 0 || ports > internal::kMaxNodePorts || name.empty() ||
@@ -112,14 +177,95 @@ class TopologyParser {
       return Error("expected 1 to %d ports, and then a name of up to %d bytes in quotes",
                    internal::kMaxNodePorts, kLongestNodeName);
     }
+    // A description may hold quotes of its own.
+    const size_t end = line.Take("#") && line.Take("\"") ? line.rest.rfind('"') : std::string::npos;
+    WICK_RETURN_IF_ERROR(
+        AddNode({is_switch,
+                 name,
+                 end != std::string::npos ? std::string(line.rest.substr(0, end)) : name,
+                 std::exchange(next_guid_, 0),
+                 {}}));
+    return GivePorts(topology_.nodes.back(), ports);
+  }
+
+  absl::Status AddNode(Topology::Node node) {
     const auto index = static_cast<uint32_t>(topology_.nodes.size());
-    if (!by_name_.emplace(name, index).second) return Error("\"%s\" is defined twice", name);
-    by_lower_name_.emplace(absl::AsciiStrToLower(name), index);
-    const auto description = line.Take("#") ? line.Quoted() : std::nullopt;
-    topology_.nodes.push_back({is_switch, name, description.value_or(name),
-                               std::exchange(next_guid_, 0),
-                               std::vector<Topology::Port>(ports + 1)});
+    if (index == kMostNodes) return Error("a topology has at most %d nodes", kMostNodes);
+    if (!by_name_.emplace(node.name, index).second) {
+      return Error("\"%s\" is defined twice", node.name);
+    }
+    by_lower_name_.emplace(absl::AsciiStrToLower(node.name), index);
+    topology_.nodes.push_back(std::move(node));
     return ClaimGuid(topology_.nodes.back().guid, {index, 0});
+  }
+
+  absl::Status GivePorts(Topology::Node& node, size_t count) {
+    if (count < node.ports.size()) return absl::OkStatus();
+    ports_ += count + 1 - std::max<size_t>(node.ports.size(), 1);
+    if (ports_ > kMostPorts) return Error("a topology has at most %d ports in all", kMostPorts);
+    node.ports.resize(count + 1);
+    return absl::OkStatus();
+  }
+
+  // "SW 3 1 0x10 4x EDR - CA 1 1 0x21 ( 'leaf' - 'one' )", or for a port with no cable, the first
+  // part and a description. It names ports and not nodes, so each port of an adapter becomes one.
+  absl::Status ReadPortsLine(LineCursor line) {
+    const size_t open = line.rest.find('\''), close = line.rest.rfind('\'');
+    const std::vector<std::string> descriptions =
+        absl::StrSplit(open < close ? line.rest.substr(open + 1, close - open - 1) : "",
+                       absl::MaxSplits("' - '", 1));
+    WICK_ASSIGN_OR_RETURN(const PortId near, ReadReportedPort(line, descriptions.front()));
+    std::string rate(line.Word());
+    rate += std::string(line.Word());
+    if (!line.Take("-")) return absl::OkStatus();
+    WICK_ASSIGN_OR_RETURN(const PortId far, ReadReportedPort(line, descriptions.back()));
+    WICK_ASSIGN_OR_RETURN(const auto known, ReadRate(rate));
+    return AddCable(
+        {line_, near.first, {near.second}, {far.second}, topology_.nodes[far.first].name, known});
+  }
+
+  absl::StatusOr<PortId> ReadReportedPort(LineCursor& line, const std::string& description) {
+    const absl::string_view kind = line.Word();
+    if (kind == "RT") return RefuseRouter();
+    const auto lid = line.Number(), port = line.Number(), guid = line.Number(16);
+    if (!lid || !port || !guid || *port == 0 || *port > internal::kMaxNodePorts) {
+      return Error("expected SW or CA, a LID, a port from 1 to %d and a GUID",
+                   internal::kMaxNodePorts);
+    }
+    const std::string name = absl::StrFormat("%s-%016x", kind == "SW" ? "S" : "H", *guid);
+    if (!by_name_.contains(name)) {
+      WICK_RETURN_IF_ERROR(AddNode({kind == "SW", name, description, *guid, {}}));
+    }
+    const uint32_t index = by_name_.at(name);
+    WICK_RETURN_IF_ERROR(GivePorts(topology_.nodes[index], *port));
+    return PortId(index, *port);
+  }
+
+  // Of a link's comment, in which it follows the description.
+  absl::StatusOr<std::optional<LinkRate>> ReadRate(absl::string_view comment) {
+    comment.remove_prefix(comment.rfind('"') + 1);
+    std::optional<LinkRate> rate;
+    for (const absl::string_view word : absl::StrSplit(comment, ' ', absl::SkipEmpty())) {
+      if (!LooksLikeRate(word)) continue;
+      if (absl::EndsWithIgnoreCase(word, "xdr") && word.size() > sizeof("4xdr") - 1) {
+        return Error("XDR links are not supported; the fastest speed is NDR");
+      }
+      rate = internal::ParseRate(std::string(word));
+      if (!rate) {
+        Note(unknown_rates_,
+             absl::StrFormat("the rate '%s' is unknown, and is ignored", word.substr(0, 30)));
+      } else if (absl::EndsWithIgnoreCase(word, "fdr10")) {
+        Note(plain_rates_, "FDR10 runs as QDR");
+      }
+    }
+    return rate;
+  }
+
+  absl::Status AddCable(Cable cable) {
+    if (cables_.size() == kMostPorts)
+      return Error("a topology has at most %d ports in all", kMostPorts);
+    cables_.push_back(std::move(cable));
+    return absl::OkStatus();
   }
 
   static std::optional<End> ReadEnd(LineCursor& line) {
@@ -144,12 +290,11 @@ class TopologyParser {
         return Error("after a link come only w=1, 2, 4, 8 or 12, s=1, 2 or 4, and e=1, 2, 4 or 8");
       }
     }
-    // ibnetdiscover ends its comment with the rate.
-    const size_t last = line.rest.find_last_of(" \t") + 1;
-    if (!rate) rate = internal::ParseRate(std::string(line.rest.substr(last)));
-    cables_.push_back(
+    if (!rate) {
+      WICK_ASSIGN_OR_RETURN(rate, ReadRate(line.rest));
+    }
+    return AddCable(
         {line_, static_cast<uint32_t>(topology_.nodes.size() - 1), *near, *far, *peer, rate});
-    return absl::OkStatus();
   }
 
   static bool ReadOption(LineCursor& line, LinkRate& rate) {
@@ -191,11 +336,14 @@ class TopologyParser {
     port.peer_port = peer_port;
     if (cable.rate) {
       const auto [rated, is_first] = rated_at_.emplace(PortId(index, end.port), line_);
-      if (!is_first && port.rate != *cable.rate) {
-        return Error("the link's ends disagree: line %d makes it %s, not %s", rated->second,
-                     internal::RateName(port.rate), internal::RateName(*cable.rate));
+      if (!is_first && port.rate != *cable.rate &&
+          PortId(index, end.port) == PortId(cable.node, cable.near.port)) {
+        Note(lowered_rates_,
+             absl::StrFormat("line %d makes this link %s, not %s, so it takes the lower rate",
+                             rated->second, internal::RateName(port.rate),
+                             internal::RateName(*cable.rate)));
       }
-      port.rate = *cable.rate;
+      if (is_first || cable.rate->signal_gbps() < port.rate.signal_gbps()) port.rate = *cable.rate;
     }
     port.takes_model_rate = !rated_at_.contains(PortId(index, end.port));
     if (node.is_switch || end.guid == 0) return absl::OkStatus();
@@ -223,6 +371,9 @@ class TopologyParser {
   }
 
   const std::string& file_;
+  const Warn& warn_;
+  Warning remarks_, unknown_rates_, plain_rates_, lowered_rates_;
+  size_t ports_ = 0;
   uint32_t line_ = 0;
   uint64_t next_guid_ = 0;
   Topology topology_;
@@ -235,7 +386,13 @@ class TopologyParser {
 }  // namespace
 
 absl::StatusOr<Topology> Topology::Parse(std::string_view text, const std::string& file) {
-  return TopologyParser(file).Parse({text.data(), text.size()});
+  return Parse(text, file,
+               [](const std::string& warning) { absl::FPrintF(stderr, "wick: %s\n", warning); });
+}
+
+absl::StatusOr<Topology> Topology::Parse(std::string_view text, const std::string& file,
+                                         const std::function<void(const std::string&)>& warn) {
+  return TopologyParser(file, warn).Parse({text.data(), text.size()});
 }
 
 }  // namespace wick::emu

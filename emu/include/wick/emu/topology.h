@@ -1,6 +1,7 @@
 // The adapters, switches and cables of an InfiniBand subnet.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -35,6 +36,9 @@ struct Topology {
   static absl::StatusOr<Topology> Load(const std::string& source);
   // Reads the format of ibsim and ibnetdiscover. Errors start with `file` and a line number.
   static absl::StatusOr<Topology> Parse(std::string_view text, const std::string& file);
+  // The same. Both of the above write their warnings to standard error.
+  static absl::StatusOr<Topology> Parse(std::string_view text, const std::string& file,
+                                        const std::function<void(const std::string&)>& warn);
 
   std::string ToText() const;
   std::string ToGraphviz() const;
