@@ -34,7 +34,9 @@ wick_library(emu
   src/firmware/startup_commands.cc
   src/firmware/steering_commands.cc
   src/hosts/capture.cc
+  src/hosts/cooked.cc
   src/hosts/iommu.cc
+  src/hosts/mapped_memory.cc
   src/hosts/outside.cc
   src/hosts/qemu/guest_memory.cc
   src/hosts/qemu/proxy.cc
@@ -61,9 +63,11 @@ wick_library(emu
   src/hosts/shared/service.cc
   src/hosts/shared/shared_book.cc
   src/hosts/shared/shared_subnet.cc
+  src/hosts/shared/spare_descriptor.cc
   src/hosts/shared/subnet_cable.cc
   src/hosts/shared/subnet_service.cc
   src/hosts/slot.cc
+  src/hosts/unzipped.cc
   src/hosts/vfio-user/client_memory.cc
   src/hosts/vfio-user/connection.cc
   src/hosts/vfio-user/vectors.cc
@@ -73,6 +77,7 @@ wick_library(emu
   src/memory/dma.cc
   src/memory/keys.cc
   src/memory/memory_move.cc
+  src/memory/ordered_copy.cc
   src/memory/umr.cc
   src/monitor/buffer_checker.cc
   src/monitor/monitor.cc

@@ -31,6 +31,7 @@ wick_shim_library(wick-preload src/preload/exports.map
   src/preload/listings.cc
   src/preload/netlink.cc
   src/preload/network.cc
+  src/preload/own_descriptors.cc
   src/preload/paths.cc
   src/preload/run.cc
   src/preload/signals.cc
@@ -55,6 +56,7 @@ wick_shim_library(wick-kernel src/kernel/exports.map
   src/kernel/errors.cc
   src/kernel/file.cc
   src/kernel/hca.cc
+  src/kernel/helper_thread.cc
   src/kernel/kernel.cc
   src/kernel/live_files.cc
   src/kernel/port.cc
@@ -82,7 +84,6 @@ wick_shim_library(wick-kernel src/kernel/exports.map
   src/uverbs/devx_verbs.cc
   src/uverbs/doorbells.cc
   src/uverbs/flow_verbs.cc
-  src/uverbs/handles.cc
   src/uverbs/hooks.cc
   src/uverbs/memory_verbs.cc
   src/uverbs/qp_state_verbs.cc

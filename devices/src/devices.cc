@@ -28,9 +28,13 @@ absl::StatusOr<EmulatorSettings> ParseSettings(std::string_view text) {
       WICK_ASSIGN_OR_RETURN(settings.replay.pace, emu::ParsePace(value));
     } else if (item == "pad") {
       settings.replay.pad = true;
+    } else if (item == "mend-checksums") {
+      settings.replay.mend_checksums = true;
     } else if (item != "roce") {
-      return absl::InvalidArgumentError(absl::StrFormat(
-          "emu has no setting '%s'; it takes roce, tap=NAME, pace=PACE, pad and play=FILE", item));
+      return absl::InvalidArgumentError(
+          absl::StrFormat("emu has no setting '%s'; it takes roce, tap=NAME, pace=PACE, pad, "
+                          "mend-checksums and play=FILE",
+                          item));
     }
   }
   return settings;

@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "wick/unique_fd.h"
+#include "wick/private_fd.h"
 
 namespace wick::internal {
 
@@ -55,7 +55,7 @@ class Waker {
   void Clear() const;
 
  private:
-  UniqueFd own_, any_;
+  PrivateFd own_, any_;
 };
 
 // Of the device with this folder in sysfs.

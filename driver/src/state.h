@@ -81,7 +81,7 @@ struct DeviceState {
   absl::flat_hash_map<uint32_t, QueueRings> qp_rings, srq_rings;
   std::unique_ptr<Pager> pager;  // Null until there is an on-demand region.
 
-  UniqueFd stop;
+  PrivateFd stop;
   std::atomic<bool> stopping = false;
   std::thread thread;
 };

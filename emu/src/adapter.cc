@@ -191,6 +191,27 @@ void Adapter::RestartWork() {
   parts_->function->engine.RestartWork();
 }
 
+void Adapter::Redeem(const internal::AckPromise& promise,
+                     const std::function<bool(const Packet&)>& is_to_the_dead) {
+  internal::Qp* qp = parts_->function->engine.qps.Find(promise.requester_qpn());
+  if (qp == nullptr || !qp->is_reliable() || parts_->core.halted()) return;
+  const bool is_dc = qp->wire_service == Service::kDc;
+  if (!promise.IsOn(is_dc ? qp->dc_header.initiator_id() : qp->context.remote_qpn())) return;
+  if (const std::optional<Packet> probe = qp->ProbeOfPeer(); probe && is_to_the_dead(*probe)) {
+    TransportHeaders ack;
+    ack.bth = qp->StartBth(qp->wire_service, Operation::kAck, promise.psn());
+    ack.dc = qp->dc_header;
+    ack.syndrome = aeth::kNoCredits;
+    qp->requester.OnResponse(*probe, ack);
+  }
+}
+
+bool Adapter::IsManagementQpFull() const {
+  internal::Qp* qp = parts_->function->engine.management_qps[1];
+  return qp != nullptr && qp->can_receive() && qp->own_receives &&
+         qp->own_receives->Available() == 0;
+}
+
 void Adapter::LoseFabric() {
   parts_->port.SwitchOn(false);
   parts_->function->engine.qps.ForEach([](internal::Qp& qp) { qp.Fail(); });

@@ -5,10 +5,12 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include <mutex>
-#include <set>
+#include <algorithm>
+#include <array>
+#include <map>
 
 #include "absl/strings/str_format.h"
+#include "wick/mutex.h"
 
 namespace wick::internal {
 namespace {
@@ -16,46 +18,101 @@ namespace {
 // The kernel's table of descriptors is as long as the highest one.
 constexpr rlim_t kHighestFloor = 4096;
 
-std::mutex mutex;
+std::atomic<bool> is_hiding = false;
+Mutex mutex;
 
-std::set<int>& Registry() {
-  static auto& registry = *new std::set<int>;
+// The keys of the registry, for those who cannot take its lock.
+std::array<std::atomic<uint64_t>, (1 << 20) / 64> marks;
+std::atomic<unsigned> marks_end = 0;
+
+std::map<int, std::atomic<int>*>& Registry() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+  static auto& registry = *new std::map<int, std::atomic<int>*>;
   return registry;
 }
 
-UniqueFd MoveUp(UniqueFd fd) {
+void Register(std::atomic<int>& number) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+  const unsigned fd = number;
+  Registry()[number] = &number;
+  if (fd / 64 >= marks.size()) return;
+  marks[fd / 64] |= uint64_t{1} << fd % 64;
+  marks_end = std::max(marks_end.load(), fd + 1);
+}
+
+void Unregister(int fd) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+  Registry().erase(fd);
+  if (static_cast<size_t>(fd) / 64 < marks.size()) marks[fd / 64] &= ~(uint64_t{1} << fd % 64);
+}
+
+UniqueFd CopyUp(int fd) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   const bool raises = limit.rlim_cur <= kHighestFloor && limit.rlim_cur < limit.rlim_max;
   const rlim_t floor = raises ? limit.rlim_cur : std::min(limit.rlim_cur / 2, kHighestFloor);
   const rlimit raised = {limit.rlim_max, limit.rlim_max};
   if (raises) setrlimit(RLIMIT_NOFILE, &raised);
-  UniqueFd moved(fcntl(fd.get(), F_DUPFD_CLOEXEC, floor));
+  UniqueFd copy(fcntl(fd, F_DUPFD_CLOEXEC, floor));
   if (raises) setrlimit(RLIMIT_NOFILE, &limit);
-  return moved.valid() ? std::move(moved) : std::move(fd);
+  return copy;
 }
 
 }  // namespace
 
 PrivateFd::PrivateFd(UniqueFd fd) {
   if (!fd.valid()) return;
-  const std::lock_guard guard(mutex);
-  fd_ = MoveUp(std::move(fd));
-  Registry().insert(fd_.get());
+  number_ = std::make_unique<std::atomic<int>>();
+  if (!is_hiding) {
+    *number_ = fd.release();
+    return;
+  }
+  const Holding lock(mutex);
+  UniqueFd copy = CopyUp(fd.get());
+  *number_ = (copy.valid() ? copy : fd).release();
+  Register(*number_);
 }
 
 PrivateFd::~PrivateFd() {
   if (!valid()) return;
-  const std::lock_guard guard(mutex);
-  Registry().erase(fd_.get());
-  fd_ = {};
+  if (!is_hiding) {
+    close(get());
+    return;
+  }
+  const Holding lock(mutex);
+  Unregister(get());
+  close(get());
 }
 
-void PrivateFd::BeforeFork() { mutex.lock(); }
-void PrivateFd::AfterForkInParent() { mutex.unlock(); }
+void PrivateFd::StartHiding() { is_hiding = true; }
 
-void PrivateFd::CloseParentsDescriptors() {
-  for (const int fd : std::exchange(Registry(), {})) close(fd);
+std::optional<unsigned> PrivateFd::FirstHidden(unsigned first, unsigned last) {
+  for (unsigned fd = first; fd <= last && fd < marks_end; ++fd) {
+    if (marks[fd / 64] >> fd % 64 & 1) return fd;
+  }
+  return std::nullopt;
+}
+
+bool PrivateFd::MoveAside(int fd) {
+  const Holding lock(mutex);
+  const auto found = Registry().find(fd);
+  if (found == Registry().end()) return false;
+  UniqueFd copy = CopyUp(fd);
+  if (!copy.valid()) copy = UniqueFd(fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+  if (!copy.valid()) return false;
+  std::atomic<int>& number = *found->second;
+  number = copy.release();
+  Register(number);
+  Unregister(fd);
+  return true;
+}
+
+void PrivateFd::BeforeFork() ABSL_EXCLUSIVE_LOCK_FUNCTION(mutex) { mutex.lock(); }
+void PrivateFd::AfterForkInParent() ABSL_UNLOCK_FUNCTION(mutex) { mutex.unlock(); }
+
+void PrivateFd::CloseParentsDescriptors() ABSL_UNLOCK_FUNCTION(mutex) {
+  while (!Registry().empty()) {
+    const int fd = Registry().begin()->first;
+    Unregister(fd);
+    close(fd);
+  }
   mutex.unlock();
 }
 

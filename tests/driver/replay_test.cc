@@ -95,6 +95,19 @@ TEST_F(Replaying, ThePaceIsTheCapturesOrTheLinks) {
   EXPECT_GE(std::chrono::steady_clock::now() - start, 80ms);
 }
 
+TEST_F(Replaying, AQuietSpellCostsFewPolls) {
+  Station station(Boot());
+  const Rule all = Must(Rule::Steer(station.port, {}, station.rx));
+  for (const emu::Time spell : {emu::Time(90s), emu::Time(72h)}) {
+    Record(3, [&](uint32_t i) { return kOpening + i * spell; });
+    fabric.Play(1, path);
+    int frames = 0;
+    Frame received;
+    for (int polls = 0; polls < 100; ++polls) frames += station.rx.Poll(received) ? 1 : 0;
+    EXPECT_EQ(frames, 3);
+  }
+}
+
 TEST_F(Replaying, RuntsAndGiantsAreCounted) {
   {
     const auto writer = Must(emu::CaptureWriter::Create(path, emu::LinkType::kRoce));

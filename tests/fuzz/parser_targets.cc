@@ -100,7 +100,7 @@ void Faults(Bytes input) {
 }
 
 void Topologies(Bytes input) {
-  const auto topology = emu::Topology::Parse(TextOf(input), "input");
+  const auto topology = emu::Topology::Parse(TextOf(input), "input", [](const std::string&) {});
   if (!topology.ok()) return;
   const auto again = emu::Topology::Parse(topology->ToText(), "output");
   Require(again.ok() && again->nodes.size() == topology->nodes.size() &&

@@ -1,10 +1,10 @@
 # These use only rdma-core's libraries. They run under wick run, and in a guest.
-add_library(plain_verbs STATIC verbs.cc)
+add_library(plain_verbs STATIC mischief.cc verbs.cc)
 target_include_directories(plain_verbs PUBLIC ..)
 target_link_libraries(plain_verbs PUBLIC PkgConfig::VERBS)
 wick_program(verbs_tests abi_test.cc cm_test.cc devx_test.cc paging_test.cc process_test.cc
   LINKS plain_verbs wick::firmware_cmds GTest::gtest_main)
-wick_program(verbs_peer verbs_peer.cc LINKS plain_verbs)
+wick_program(verbs_peer streams.cc verbs_peer.cc LINKS plain_verbs)
 wick_python_test(verbs_test.py NEEDS verbs_tests)
 
 if(NOT CMAKE_CROSSCOMPILING)

@@ -98,7 +98,8 @@ class ShimTest(unittest.TestCase):
         cls.prefix.chmod(0o755)
         shutil.copytree(BUILD / "lib/wick", cls.prefix / "lib/wick")
         (cls.prefix / "bin").mkdir()
-        for name in ("wick", "verbs_tests", "verbs_peer", "classic_bugs", "mpi_program"):
+        for name in ("wick", "verbs_tests", "verbs_peer", "classic_bugs", "mpi_program",
+                     "survival_tests"):
             if (BUILD / "bin" / name).exists():
                 shutil.copy(BUILD / "bin" / name, cls.prefix / "bin")
 
@@ -174,10 +175,10 @@ class ShimTest(unittest.TestCase):
 class StreamTest(ShimTest):
     """For a sink and a source of numbered messages."""
 
-    def stream(self, port, sink_node=1, source_node=2):
-        sink = self.on_node(sink_node, f"verbs_peer sink {port}")
+    def stream(self, port, sink_node=1, source_node=2, endings=("", "")):
+        sink = self.on_node(sink_node, f"verbs_peer sink {port} {endings[0]}")
         wait_for(lambda: "listening" in sink.out, "the sink")
-        source = self.on_node(source_node, f"verbs_peer source {port} {sink_node}")
+        source = self.on_node(source_node, f"verbs_peer source {port} {sink_node} {endings[1]}")
         wait_for(lambda: "streaming" in source.out, "the source")
         return sink, source
 

@@ -1,10 +1,11 @@
-"""A fabric under loss, while connections come and go and processes are killed.
+"""A fabric under loss, while connections come and go, and processes misbehave and die.
 
 It lasts $WICK_SOAK_SECONDS. The full soak is 1200.
 """
 
 import os
 import random
+import re
 import time
 import unittest
 from pathlib import Path
@@ -23,16 +24,23 @@ def footprint(pid):
 
 class Soak(StreamTest):
     def come_and_go(self, port, chance):
-        sink, source = self.stream(port, chance.randint(1, 4), chance.randint(1, 4))
+        ending = chance.choice(["return", "killed from outside", "_exit", "exec", "kill"])
+        dying, endings = chance.randrange(2), ["return", "return"]
+        if " " not in ending:
+            endings[dying] = ending
+        jobs = sink, source = self.stream(port, chance.randint(1, 4), chance.randint(1, 4), endings)
         time.sleep(chance.random() / 2)
-        victim = chance.choice([None, sink, source])
-        if victim is None:
+        if ending == "return":
             self.expect_whole(port, sink, source)
         else:
-            victim.kill()
-            self.assertIn("RDMA_CM_EVENT_DISCONNECTED",
-                          (source if victim is sink else sink).finish().out)
-        for job in (sink, source):
+            jobs[dying].kill() if " " in ending else (self.folder / f"end-{port}").touch()
+            self.assertIn("RDMA_CM_EVENT_DISCONNECTED", jobs[1 - dying].finish().out)
+        if ending in ("_exit", "exec", "kill"):
+            jobs[dying].finish(None)
+            counts = [int(re.search(r"(?:received|sent) (\d+)", job.out)[1]) for job in jobs]
+            # What the dead one saw complete has completed at the other too.
+            self.assertGreaterEqual(counts[1 - dying], counts[dying], (ending, dying, source.out))
+        for job in jobs:
             job.close()
 
     def test_no_byte_is_wrong_and_nothing_grows(self):

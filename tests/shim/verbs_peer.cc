@@ -1,7 +1,7 @@
 // One process of a test with several. It says on standard output how far it has come.
 //   verbs_peer all-to-all INDEX COUNT   meets the others by files in the working folder
-//   verbs_peer sink PORT                checks numbered messages until its source leaves
-//   verbs_peer source PORT NODE         sends them until the file "stop-PORT" exists
+//   verbs_peer sink PORT [ENDING]       one end of a stream, as streams.h describes
+//   verbs_peer source PORT NODE [ENDING]  the other
 //   verbs_peer print FILE | interfaces  shows what ifstream and getifaddrs find
 //   verbs_peer scan FOLDER | glob PATTERN  shows what scandir and glob find
 #include <arpa/inet.h>
@@ -9,19 +9,19 @@
 #include <glob.h>
 #include <ifaddrs.h>
 #include <netpacket/packet.h>
-#include <poll.h>
 
 #include <filesystem>
 #include <fstream>
 #include <iostream>
 #include <thread>
 
+#include "shim/streams.h"
 #include "shim/verbs.h"
 
 namespace verbs {
 namespace {
 
-constexpr size_t kMessageBytes = 20'000, kDepth = 8;
+constexpr size_t kMessageBytes = 20'000;
 
 void Check(bool ok, const char* what) { Must(ok ? 0 : EBADMSG, what); }
 
@@ -80,74 +80,6 @@ void AllToAll(size_t self, size_t count) {
   std::cout << "verified " << kRounds * count << std::endl;
 }
 
-struct Stream {
-  explicit Stream(rdma_cm_id* id)
-      : qp(AddQp(id)),
-        mr(Own(ibv_reg_mr(id->pd, memory.at(), memory.size(), kAllAccess), ibv_dereg_mr, "MR")) {}
-
-  size_t Offset(uint64_t number) const { return number % kDepth * kMessageBytes; }
-  ibv_sge Slot(uint64_t number) const {
-    return Piece(*mr, memory.at(Offset(number)), kMessageBytes);
-  }
-
-  Memory memory{kDepth * kMessageBytes};
-  std::shared_ptr<rdma_cm_id> qp;
-  std::shared_ptr<ibv_mr> mr;
-};
-
-void Sink(rdma_event_channel* channel, uint16_t port) {
-  const auto listener = Listen(channel, "0.0.0.0", port);
-  std::cout << "listening" << std::endl;
-  const auto id = Own(Expect(channel, RDMA_CM_EVENT_CONNECT_REQUEST).id, rdma_destroy_id, "id");
-  const Stream stream(id.get());
-  for (uint64_t i = 0; i < kDepth; ++i) PostReceive(id->qp, stream.Slot(i));
-  rdma_conn_param parameters = Parameters();
-  Must(rdma_accept(id.get(), &parameters), "rdma_accept");
-  Expect(channel, RDMA_CM_EVENT_ESTABLISHED);
-  uint64_t count = 0;
-  for (bool has_left = false;;) {
-    ibv_wc completion{};
-    if (ibv_poll_cq(id->recv_cq, 1, &completion) == 0) {
-      if (has_left) break;
-      pollfd event = {channel->fd, POLLIN, 0};
-      has_left = poll(&event, 1, 1) == 1;
-    } else if (completion.status == IBV_WC_SUCCESS) {
-      Check(stream.memory.Holds(stream.Offset(count), kMessageBytes, count), "a message");
-      PostReceive(id->qp, stream.Slot(count++));
-    } else {
-      break;
-    }
-  }
-  std::cout << "received " << count << std::endl;
-  std::cout << rdma_event_str(NextEvent(channel).type) << std::endl;
-  rdma_disconnect(id.get());
-}
-
-void Source(rdma_event_channel* channel, uint16_t port, const std::string& node) {
-  const auto id = Resolve(channel, "198.18.0." + node, port);
-  const Stream stream(id.get());
-  rdma_conn_param parameters = Parameters();
-  Must(rdma_connect(id.get(), &parameters), "rdma_connect");
-  Expect(channel, RDMA_CM_EVENT_ESTABLISHED);
-  const std::string stop = "stop-" + std::to_string(port);
-  uint64_t posted = 0, done = 0;
-  do {
-    for (; posted < done + kDepth && !std::filesystem::exists(stop); ++posted) {
-      stream.memory.Fill(stream.Offset(posted), kMessageBytes, posted);
-      Post(id->qp, IBV_WR_SEND, stream.Slot(posted));
-    }
-    if (done == posted) break;
-    if (const ibv_wc_status status = Wait(id->send_cq).status; status != IBV_WC_SUCCESS) {
-      std::cout << ibv_wc_status_str(status) << std::endl;
-      break;
-    }
-    if (++done == kDepth) std::cout << "streaming" << std::endl;
-  } while (true);
-  std::cout << "sent " << done << std::endl;
-  if (done == posted) rdma_disconnect(id.get());
-  std::cout << rdma_event_str(NextEvent(channel).type) << std::endl;
-}
-
 void PrintInterfaces() {
   ifaddrs* first = nullptr;
   Must(getifaddrs(&first), "getifaddrs");
@@ -197,8 +129,9 @@ void Run(const std::vector<std::string>& words) {
   if (words[0] == "print") return void(std::cout << std::ifstream(words.at(1)).rdbuf());
   const int first = std::stoi(words.at(1));
   if (words[0] == "all-to-all") return AllToAll(first, std::stoi(words.at(2)));
-  const auto channel = Own(rdma_create_event_channel(), rdma_destroy_event_channel, "a channel");
-  words[0] == "sink" ? Sink(channel.get(), first) : Source(channel.get(), first, words.at(2));
+  const auto ending_at = [&](size_t index) { return index < words.size() ? words[index] : ""; };
+  if (words[0] == "sink") return Sink(first, ending_at(2));
+  Source(first, words.at(2), ending_at(3));
 }
 
 }  // namespace

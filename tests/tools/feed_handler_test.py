@@ -1,5 +1,6 @@
 """Replays captures of every format into the feed handler of the docs."""
 
+import gzip
 import os
 import socket
 import struct
@@ -57,6 +58,15 @@ def pcapng(frames, order):
     return data
 
 
+def cooked(frames, version):
+    """As `tcpdump -i any` captures multicast."""
+    if version == 1:
+        return pcap([struct.pack(">3H8s", 2, 1, 6, each[6:12]) + each[12:] for each in frames],
+                    link=113)
+    return pcap([struct.pack(">2sHIHBB8s", each[12:14], 0, 3, 1, 2, 6, each[6:12]) + each[14:]
+                 for each in frames], link=276)
+
+
 class FeedHandler(unittest.TestCase):
     def play(self, capture, settings="", status=0):
         with tempfile.NamedTemporaryFile(suffix=",a b.pcap") as file:
@@ -79,15 +89,32 @@ class FeedHandler(unittest.TestCase):
     def test_every_format_reads_alike(self):
         captures = [pcap(session(), order, nanos) for order in "<>" for nanos in (False, True)]
         captures += [pcapng(session(), order) for order in "<>"]
+        captures += [cooked(session(), version) for version in (1, 2)]
+        captures += [gzip.compress(each) for each in captures[-3:]]
+        captures += [gzip.compress(captures[0][:999]) + gzip.compress(captures[0][999:])]
         self.assertEqual(len({self.play(each).stdout for each in captures}), 1)
 
     def test_a_cut_off_capture_plays_up_to_the_damage(self):
         done = self.play(pcap(session()[:11])[:-5])
         self.assertIn("first on A 5, first on B 0\n3 orders", done.stdout)
         self.assertRegex(done.stderr, r"frame 11: truncated.*from byte 874 on")
+        done = self.play(gzip.compress(pcap(session()[:-1] * 50))[:-400])
+        self.assertIn("49 orders", done.stdout)
+        self.assertIn("its gzip data is damaged or cut short", done.stderr)
+
+    def test_stale_checksums_get_a_warning_and_can_be_mended(self):
+        clean = self.play(pcap(session()))
+        self.assertNotIn("checksum", clean.stderr)
+        for header, offset in (("IP", 24), ("UDP", 40)):
+            with self.subTest(header):
+                stale = pcap([each[:offset] + b"\x12\x34" + each[offset + 2:]
+                              for each in session()[:-1]] + session()[-1:])
+                self.assertEqual(self.play(stale).stderr.count("mend-checksums"), 1)
+                mended = self.play(stale, "mend-checksums,")
+                self.assertEqual((mended.stdout, mended.stderr), (clean.stdout, clean.stderr))
 
     def test_other_files_and_settings_are_refused_by_name(self):
-        self.assertIn("Linux cooked", self.play(pcap([], link=113), status=1).stderr)
+        self.assertIn("802.11", self.play(pcap([], link=105), status=1).stderr)
         self.assertIn("as pcap or pcapng", self.play(b"prices\n" * 10, status=1).stderr)
         self.assertIn("no pace 'slow'", self.play(pcap([]), "pace=slow,", status=1).stderr)
 

@@ -11,12 +11,12 @@ MISTAKES = {
     "missing-attribute": ("EINVAL", "ibv_modify_qp", "RESET to INIT, .* needs IBV_QP_PORT"),
     "second-port": ("EINVAL", "ibv_modify_qp", "IBV_QP_PORT is 2"),
     "skipped-state": ("EINVAL", "ibv_modify_qp", "cannot go from RESET to RTS"),
+    "rate-limit": ("EINVAL", "ibv_modify_qp", "only a raw-packet QP has a rate limit"),
     "forged-event": ("EINVAL", "rdma_write_cm_event", "only RDMA_CM_EVENT_USER"),
 }
 # rdma-core and its tests take these two errnos, and no other, to mean "unsupported".
 LACKS = {
     "capability-probe": ("EOPNOTSUPP", "mlx5dv_devx_general_cmd", "no such page"),
-    "rate-limit": ("EOPNOTSUPP", "ibv_modify_qp", "lacks rate limits"),
     "flush": ("EOPNOTSUPP", "ibv_reg_mr", "lacks RDMA FLUSH"),
     "resolve-service": ("EOPNOTSUPP", "rdma_resolve_addrinfo", "service records"),
     "future-cm-command": ("EOPNOTSUPP", "rdma_cm command 40", "does not implement"),

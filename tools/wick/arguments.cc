@@ -151,8 +151,9 @@ void AddInfo(CLI::App& app, Arguments& arguments) {
 }
 
 void AddDecode(CLI::App& app, Arguments& arguments) {
-  CLI::App& command = AddCommand(app, Command::kDecode, "decode",
-                                 "Explain a trace, or a pasted dump or error line", arguments);
+  CLI::App& command =
+      AddCommand(app, Command::kDecode, "decode",
+                 "Explain a trace, a capture, or a pasted dump or error line", arguments);
   DecodeOptions& options = arguments.out.decode;
   command.add_option("FILE", options.file, "The default is standard input");
   AddJson(command, arguments);
@@ -269,6 +270,8 @@ void AddPlay(CLI::App& app, Arguments& arguments) {
       ->transform(OneOf({"captured", "full"}))
       ->capture_default_str();
   command.add_flag("--pad", play.replay.pad, "Pad frames of under 60 bytes");
+  command.add_flag("--mend-checksums", play.replay.mend_checksums,
+                   "Fill in IP, UDP and TCP checksums that offloading has left stale");
   AddJson(command, arguments);
   command.footer("To play into a program that opens emu, set WICK_DEVICE=emu:play=FILE");
 }

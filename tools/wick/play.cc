@@ -42,7 +42,7 @@ absl::Status PlayInto(Member& member, uint32_t node, emu::Replay& replay) {
   bool is_lost = false;
   member.on_lost = [&] { is_lost = true; };
   const auto has_unread = [&](auto reader) { return member.peers().HasUnread(reader); };
-  replay.Start(member.directory().Now());
+  replay.Start(member.directory().Now(), internal::NodeMac(node));
   while (!replay.has_ended() || member.peers().has_backlog() ||
          AnyListener(member, node, has_unread)) {
     if (is_lost) return absl::UnavailableError("the fabric has gone down");
@@ -75,6 +75,13 @@ absl::Status RunPlay(const std::string& fabric_name, const PlayOptions& options,
   absl::Status played = PlayInto(*member, options.node, *replay);
   result["frames"] = replay->frames_played();
   result["frames_cut_short"] = replay->frames_cut_short();
+  result["stale_checksums"] = replay->stale_checksums();
+  if (replay->stale_checksums() != 0 && !options.replay.mend_checksums) {
+    std::cerr << absl::StrFormat(
+        "wick: %d frames have a wrong checksum, as offloading leaves in "
+        "captures; --mend-checksums fills them in\n",
+        replay->stale_checksums());
+  }
   if (!json) {
     std::cout << absl::StrFormat("%d frames played, %d of them captured only in part\n",
                                  replay->frames_played(), replay->frames_cut_short());

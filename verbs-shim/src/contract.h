@@ -2,6 +2,7 @@
 #pragma once
 
 #include <net/if.h>
+#include <sched.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/types.h>
@@ -37,7 +38,7 @@ inline constexpr const char* kOwnedPaths[] = {
 inline constexpr uint32_t kPrefixBits = 16, kNetworkMask = ~0U << (32 - kPrefixBits);
 
 struct Settings {
-  static constexpr uint32_t kVersion = 4;
+  static constexpr uint32_t kVersion = 5;
   // What can be said of an adapter without opening it.
   struct Adapter {
     uint32_t node;
@@ -65,6 +66,7 @@ struct Settings {
   uint32_t interface_index;  // Of the first adapter's network device. The others follow it.
   uint32_t isolated_run;     // The run's number under --isolate, which gives it a tree of its own.
   uint64_t profile_hash;
+  cpu_set_t cpus;  // Those that the run started with, wherever its programs pin themselves.
   bool is_silent, is_verbose, checks, traces_payloads;
   char trace[PATH_MAX];   // Empty for none.
   char vfio_address[32];  // Empty for the emulator.
@@ -110,6 +112,10 @@ class KernelCalls {
   virtual ssize_t Read(int fd, const struct stat& file, void* bytes, size_t size) = 0;
   // One descriptor of the file has been closed.
   virtual void AfterClose(const struct stat& file) = 0;
+  // The lowest descriptor in a range that is the shim's own, or UINT_MAX. It takes no lock.
+  virtual unsigned FirstOwnDescriptor(unsigned first, unsigned last) = 0;
+  // As dup3, onto a number that one of the shim's own has.
+  virtual int Displace(int from, int to, int flags) = 0;
   // Puts a file with a live file's present text in the descriptor's place.
   virtual int ReadLiveFile(int fd) = 0;
   virtual int DescribeInterface(uint32_t index, Interface& interface) = 0;

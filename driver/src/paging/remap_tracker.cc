@@ -53,6 +53,9 @@ RemapTracker::RemapTracker(PinCache& cache, std::recursive_mutex& mutex, UniqueF
   pthread_sigmask(SIG_SETMASK, &all, &before);
   reader_ = std::thread(&RemapTracker::Read, this);
   worker_ = std::thread(&RemapTracker::Work, this);
+  for (std::thread* each : {&reader_, &worker_}) {
+    pthread_setname_np(each->native_handle(), "wick-remap");
+  }
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
@@ -75,7 +78,7 @@ RemapTracker::~RemapTracker() {
 void RemapTracker::Watch(uint64_t address, uint64_t size) {
   const auto after = seen_.upper_bound(address);
   if (after != seen_.begin() && std::prev(after)->second >= address + size) return;
-  std::ifstream maps("/proc/self/maps");
+  std::ifstream maps("/proc/thread-self/maps");
   uint64_t first = 0, end = 0;
   char dash = 0;
   for (std::string rest; maps >> std::hex >> first >> dash >> end && std::getline(maps, rest);) {

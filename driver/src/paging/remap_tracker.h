@@ -44,7 +44,7 @@ class RemapTracker {
 
   PinCache& cache_;
   std::recursive_mutex& mutex_;
-  UniqueFd events_, stop_;
+  PrivateFd events_, stop_;
   std::map<uint64_t, uint64_t> seen_;  // Mappings that need no second look: their ends, by start.
 
   std::array<Range, kMaxRanges> ranges_{};

@@ -224,7 +224,7 @@ class VfioFunction final : public PciFunction {
   }
 
   // Closed in reverse: the mappings, then the device, which resets it, and the container last.
-  UniqueFd container_, group_, device_, interrupt_, sysfs_uncached_, sysfs_combining_;
+  PrivateFd container_, group_, device_, interrupt_, sysfs_uncached_, sysfs_combining_;
   vfio_region_info config_{}, bar_{};
   Mapping init_segment_;
   std::map<uint32_t, Mapping> uars_;

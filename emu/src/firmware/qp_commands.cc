@@ -106,8 +106,9 @@ void NewQp(Firmware& firmware, const CreateQp& in, CreateQp::Reply& out, Call& c
 }
 
 void FreeQp(Firmware& firmware, const DestroyQp& in, DestroyQp::Reply&, Call& call) {
-  firmware.engine.RemoveQp(
-      call.FindUnused(firmware.engine.qps, FindQp(firmware, call, in.qpn()).number));
+  Qp& qp = call.FindUnused(firmware.engine.qps, FindQp(firmware, call, in.qpn()).number);
+  qp.responder.SendOwedAck();
+  firmware.engine.RemoveQp(qp);
 }
 
 // Copies the parts of a context that an optional-parameter mask names, after checking them.
@@ -225,11 +226,15 @@ constexpr Handler HandleTransition() {
 }
 
 void ToError(Firmware& firmware, const QpToError& in, QpToError::Reply&, Call& call) {
-  FindQp(firmware, call, in.qpn()).Fail(VendorSyndrome::kFirstFlush);
+  Qp& qp = FindQp(firmware, call, in.qpn());
+  qp.responder.SendOwedAck();
+  qp.Fail(VendorSyndrome::kFirstFlush);
 }
 
 void ToReset(Firmware& firmware, const QpToReset& in, QpToReset::Reply&, Call& call) {
-  FindQp(firmware, call, in.qpn()).Enter(QpState::kReset);
+  Qp& qp = FindQp(firmware, call, in.qpn());
+  qp.responder.SendOwedAck();
+  qp.Enter(QpState::kReset);
 }
 
 void GetQp(Firmware& firmware, const QueryQp& in, QueryQp::Reply& out, Call& call) {

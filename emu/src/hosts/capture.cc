@@ -1,10 +1,13 @@
 #include "wick/emu/capture.h"
 
+#include <fcntl.h>
 #include <pcap/pcap.h>
 
 #include <cerrno>
 
 #include "absl/strings/str_cat.h"
+#include "hosts/cooked.h"
+#include "hosts/unzipped.h"
 #include "wick/status_macros.h"
 
 namespace wick::emu {
@@ -24,6 +27,12 @@ constexpr int kMaxFrameBytes = 65535;
 constexpr int64_t kNanosPerSecond = 1'000'000'000;
 
 using Handle = std::unique_ptr<pcap_t, decltype(&pcap_close)>;
+
+const char* CauseOfFailure(FILE* stream, const char* by_libpcap) {
+  return errno == internal::kDamagedGzip && ferror(stream) != 0
+             ? "its gzip data is damaged or cut short"
+             : by_libpcap;
+}
 
 }  // namespace
 
@@ -86,27 +95,36 @@ struct CaptureReader::File {
   std::string path;
   Handle handle;
   uint64_t frames_read = 0;
+  std::vector<uint8_t> uncooked{};
 };
 
 absl::StatusOr<std::unique_ptr<CaptureReader>> CaptureReader::Open(const std::string& path) {
-  FILE* stream = fopen(path.c_str(), "re");
+  FILE* stream =
+      internal::OpenUnzipped(wick::internal::UniqueFd(open(path.c_str(), O_RDONLY | O_CLOEXEC)));
   if (stream == nullptr) return absl::ErrnoToStatus(errno, "cannot read " + path);
+  return OfStream(stream, path);
+}
+
+absl::StatusOr<std::unique_ptr<CaptureReader>> CaptureReader::OfStream(FILE* stream,
+                                                                       const std::string& name) {
   char error[PCAP_ERRBUF_SIZE];
   Handle handle(pcap_fopen_offline_with_tstamp_precision(stream, PCAP_TSTAMP_PRECISION_NANO, error),
                 pcap_close);
   if (!handle) {
+    const char* cause = CauseOfFailure(stream, error);
     fclose(stream);
-    return absl::InvalidArgumentError(absl::StrCat(
-        "cannot read ", path, " as pcap or pcapng: ", error, "; unpack it if it is compressed"));
+    return absl::InvalidArgumentError(
+        absl::StrCat("cannot read ", name, " as pcap or pcapng: ", cause,
+                     "; unpack it if it is compressed, except by gzip"));
   }
   const int type = pcap_datalink(handle.get());
-  if (type != DLT_ERF && type != DLT_EN10MB) {
-    return absl::InvalidArgumentError(absl::StrCat(path, " holds ",
+  if (type != DLT_ERF && type != DLT_EN10MB && type != DLT_LINUX_SLL && type != DLT_LINUX_SLL2) {
+    return absl::InvalidArgumentError(absl::StrCat(name, " holds ",
                                                    pcap_datalink_val_to_description_or_dlt(type),
                                                    " frames, not Ethernet or InfiniBand in ERF"));
   }
   return std::unique_ptr<CaptureReader>(
-      new CaptureReader(std::make_unique<File>(File{path, std::move(handle)})));
+      new CaptureReader(std::make_unique<File>(File{name, std::move(handle)})));
 }
 
 CaptureReader::CaptureReader(std::unique_ptr<File> file) : file_(std::move(file)) {}
@@ -127,7 +145,7 @@ absl::StatusOr<bool> CaptureReader::Read(CapturedFrame& frame) {
   pcap_pkthdr* header = nullptr;
   const u_char* data = nullptr;
   const int result = pcap_next_ex(handle, &header, &data);
-  if (result == PCAP_ERROR) return damage(pcap_geterr(handle));
+  if (result == PCAP_ERROR) return damage(CauseOfFailure(pcap_file(handle), pcap_geterr(handle)));
   if (result != 1) return false;
   // Leaves room for the sums of times that hosts make.
   if (static_cast<uint64_t>(header->ts.tv_sec) > UINT32_MAX) {
@@ -143,6 +161,11 @@ absl::StatusOr<bool> CaptureReader::Read(CapturedFrame& frame) {
     frame.size_on_wire = erf.wire_length();
     frame.bytes = frame.bytes.subspan(
         sizeof(erf), std::min<size_t>(erf.wire_length(), frame.bytes.size() - sizeof(erf)));
+  }
+  if (const int type = pcap_datalink(handle);
+      (type == DLT_LINUX_SLL || type == DLT_LINUX_SLL2) &&
+      !internal::Uncook(type == DLT_LINUX_SLL2, frame, file_->uncooked)) {
+    return damage("the cooked header is cut short");
   }
   ++file_->frames_read;
   return true;

@@ -1,45 +1,12 @@
 #include "hosts/iommu.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <cinttypes>
-#include <cstdio>
 
 #include "absl/strings/str_format.h"
+#include "hosts/mapped_memory.h"
 #include "wick/fw/bar.h"
-#include "wick/populate.h"
 
 namespace wick::emu::internal {
-namespace {
-
-// Checks what pinning would, without touching the pages of a large range.
-absl::Status CheckMapped(const void* address, size_t size, bool writable) {
-  // Far quicker for a few pages, which pinning would have brought in too.
-  constexpr size_t kFewBytes = 64 << 10;
-  if (size <= kFewBytes && wick::internal::Populate(address, size, writable)) {
-    return absl::OkStatus();
-  }
-  const std::unique_ptr<FILE, int (*)(FILE*)> maps(fopen("/proc/self/maps", "re"), fclose);
-  if (!maps) return absl::ErrnoToStatus(errno, "cannot read /proc/self/maps");
-  auto next = reinterpret_cast<uintptr_t>(address);
-  const uintptr_t end = next + size;
-  uintptr_t low = 0, high = 0;
-  char rights[5];
-  // NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers.
-  while (fscanf(maps.get(), "%" SCNxPTR "-%" SCNxPTR " %4s%*[^\n]", &low, &high, rights) == 3) {
-    if (high <= next) continue;
-    if (low > next) break;
-    if (rights[0] != 'r' || (writable && rights[1] != 'w')) {
-      return absl::InvalidArgumentError(absl::StrFormat(
-          "the memory at %#x is not %s", next, rights[0] != 'r' ? "readable" : "writable"));
-    }
-    next = high;
-    if (next >= end) return absl::OkStatus();
-  }
-  return absl::InvalidArgumentError(absl::StrFormat("no memory is mapped at %#x", next));
-}
-
-}  // namespace
 
 // As on x86, with the hole for interrupt messages.
 std::vector<IovaRange> Iommu::Ranges() {

@@ -28,7 +28,7 @@ Time VirtualHost::Outside::StartPlayers(Time now) {
   Time first = kNever;
   for (Player& player : players) {
     if (std::exchange(player.has_started, true)) continue;
-    player.replay->Start(now);
+    player.replay->Start(now, player.adapter->mac());
     player.real_lead = SteadyNow() - now;
     first = std::min(first, player.replay->due());
   }
@@ -48,13 +48,32 @@ bool VirtualHost::Outside::PlayFrame(Time now) {
   Replay& replay = *first->replay;
   first->adapter->Receive(PlainFrame(replay.frame()));
   replay.Next();
-  if (!replay.has_ended()) return true;
-  if (const ReportSink& report = fabric.report(); report && !replay.status().ok()) {
-    report({Report::Kind::kFailedWork, first->node, "the replay",
-            std::string(replay.status().message())});
+  empty_polls = 0;
+  const auto tell = [&](const std::string& text) {
+    if (fabric.report())
+      fabric.report()({Report::Kind::kFailedWork, first->node, "the replay", text});
+  };
+  if (replay.stale_checksums() != 0 && !replay.options().mend_checksums &&
+      !std::exchange(first->has_warned, true)) {
+    tell("frame " + std::to_string(replay.frames_played()) +
+         " has a wrong checksum, as offloading leaves in captures, and more may follow; the "
+         "setting mend-checksums fills them in");
   }
+  if (!replay.has_ended()) return true;
+  if (!replay.status().ok()) tell(std::string(replay.status().message()));
   players.erase(first);
   return true;
+}
+
+bool VirtualHost::Outside::IsQuiet() {
+  // So that a program which polls several queues in turn gets round to the one that has a frame.
+  constexpr uint32_t kPollsBeforeJump = 16;
+  const auto is_virtual = [](const Player& each) {
+    return each.replay->options().pace == Pace::kVirtual;
+  };
+  if (players.empty() || !std::ranges::all_of(players, is_virtual)) return false;
+  empty_polls = std::min(empty_polls + 1, kPollsBeforeJump + 1);
+  return empty_polls > kPollsBeforeJump;
 }
 
 void VirtualHost::Outside::AwaitRealTime(Time time) const {

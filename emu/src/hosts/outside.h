@@ -11,7 +11,7 @@ struct VirtualHost::Outside {
     uint32_t node;
     Adapter* adapter;
     std::shared_ptr<Replay> replay;
-    bool has_started = false;
+    bool has_started = false, has_warned = false;
     Time real_lead{};  // The real clock less the virtual one, at the start.
   };
 
@@ -23,6 +23,9 @@ struct VirtualHost::Outside {
   Time NextFrame() const;
   // Lets it in. False if it is not yet due.
   bool PlayFrame(Time now);
+  // For each poll that finds nothing. True once so many have since the last frame or doorbell that
+  // the program only waits, and the clock may jump.
+  bool IsQuiet();
   // Holds the virtual clock back, for those who play at the captured pace.
   void AwaitRealTime(Time time) const;
   // The time that the virtual clock must show while there is a TAP device.
@@ -32,6 +35,7 @@ struct VirtualHost::Outside {
 
   Fabric& fabric;
   std::vector<Player> players;
+  uint32_t empty_polls = 0;
   wick::internal::UniqueFd tap;
   Time tap_epoch{};  // The steady clock less the calendar's.
 };

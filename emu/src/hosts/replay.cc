@@ -1,6 +1,9 @@
 #include "wick/emu/replay.h"
 
+#include <linux/if_ether.h>
+
 #include "absl/strings/str_format.h"
+#include "ethernet/headers.h"
 #include "wick/internet.h"
 #include "wick/status_macros.h"
 
@@ -47,6 +50,27 @@ void Replay::Read() {
   is_cut_short_ = next.size_on_wire > frame_.size();
   const size_t least = options_.pad ? wick::internal::kShortestFrame : 0;
   frame_.resize(std::clamp<size_t>(frame_.size(), std::max(whole, least), PlainFrame::kMaxBytes));
+  lacks_destination_ = next.lacks_destination;
+  if (lacks_destination_) fw::Store(frame_.data(), port_);
+  CheckChecksums();
+}
+
+void Replay::CheckChecksums() {
+  is_stale_ = false;
+  if (frame_.size() < ETH_HLEN || is_cut_short_) return;
+  const internal::FrameHeaders headers = internal::Dissect(frame_);
+  if (!headers.length_fits) return;
+  const bool is_network_stale = !NetworkHeaderHolds(frame_, headers);
+  const bool is_transport_stale = headers.transport != 0 && !TransportHeaderHolds(frame_, headers);
+  is_stale_ = is_network_stale || is_transport_stale;
+  if (options_.mend_checksums && is_network_stale) FillNetworkChecksum(frame_, headers);
+  if (options_.mend_checksums && is_transport_stale) FillTransportChecksum(frame_, headers);
+}
+
+void Replay::Start(Time now, const Mac& port) {
+  port_ = port;
+  if (has_frame_ && lacks_destination_) fw::Store(frame_.data(), port_);
+  Start(now);
 }
 
 void Replay::Start(Time now) {
@@ -59,6 +83,7 @@ void Replay::Next() {
   const Time link_is_free = due_ + TimeOnLink(frame_.size());
   ++played_;
   cut_short_ += is_cut_short_ ? 1 : 0;
+  stale_ += is_stale_ ? 1 : 0;
   Read();
   // A frame whose time lies before the last one's keeps its place.
   due_ = !has_frame_                    ? kNever

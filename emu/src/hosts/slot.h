@@ -10,7 +10,7 @@
 #include "hosts/iommu.h"
 #include "wick/fw/bar.h"
 #include "wick/pci_function.h"
-#include "wick/unique_fd.h"
+#include "wick/private_fd.h"
 
 namespace wick::emu::internal {
 
@@ -32,7 +32,7 @@ class Slot : public Bus {
 
   Iommu iommu;
   Adapter* adapter = nullptr;
-  wick::internal::UniqueFd interrupt;  // Valid while the function is open.
+  wick::internal::PrivateFd interrupt;  // Valid while the function is open.
   bool interrupted = false;
 
  private:

@@ -194,7 +194,11 @@ absl::Status VirtualHost::AttachTap(const std::string& name) {
 }
 
 void VirtualHost::OnIdle() {
-  const Time end = StartPlayers() + idle_step_;
+  Time end = StartPlayers() + idle_step_;
+  if (outside_) {
+    if (idle_step_ == kFirstIdleStep) outside_->empty_polls = 0;  // A doorbell has rung.
+    if (outside_->IsQuiet()) end = std::max(end, NextDeadline());
+  }
   idle_step_ = std::min(idle_step_ * 5 / 4, kLongestIdleStep);
   has_tap() ? RunToRealTime() : RunUntil(end, false, /*most_frames=*/1);
 }

@@ -134,6 +134,7 @@ const char* Describe(KeyFault fault) {
     case KeyFault::kNoTranslation: return "the key has no page there, or none with that right";
     case KeyFault::kPastEntries: return "the indirect key's entries end before the range does";
     case KeyFault::kTooDeep: return "indirect keys are nested too deeply";
+    case KeyFault::kLostInnerKey: return "the key is good, but the region behind it has gone";
     case KeyFault::kDma: return "the page is not mapped for DMA with that right";
     case KeyFault::kRingNotMapped: return "its ring is not mapped for DMA";
     case KeyFault::kListTooShort: return "the message is longer than the WQE's buffers";
@@ -183,6 +184,7 @@ WICK_APART KeyFault Keys::Resolve(u32 key, u64 address, u32 length, const Access
       return ResolveDumpFill(length, access.right == right::kLocalWrite, out);
     }
     last_fault_ = {key, address, length};
+    if (depth != 0 && fault <= KeyFault::kFree) return KeyFault::kLostInnerKey;
   }
   return fault;
 }

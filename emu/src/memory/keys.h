@@ -80,6 +80,7 @@ enum class KeyFault : u8 {
   kNoTranslation,
   kPastEntries,
   kTooDeep,
+  kLostInnerKey,
   kDma,
   kRingNotMapped,
   kListTooShort,

@@ -4,9 +4,20 @@
 #include <algorithm>
 #include <vector>
 
-#include "wick/fw/layout.h"
+#include "memory/ordered_copy.h"
 
 namespace wick::emu::internal {
+
+// Reads from each of their pages.
+inline void TouchPieces(std::span<const Bytes> pieces) {
+  constexpr size_t kPageBytes = 4096;
+  for (const Bytes piece : pieces) {
+    if (piece.empty()) continue;
+    const volatile uint8_t* bytes = piece.data();
+    for (size_t at = 0; at < piece.size(); at += kPageBytes) static_cast<void>(+bytes[at]);
+    static_cast<void>(+bytes[piece.size() - 1]);
+  }
+}
 
 class SpanList {
  public:
@@ -27,19 +38,12 @@ class SpanList {
   }
   std::span<const Bytes> view() const { return {spans_.data(), count_}; }
 
-  // Reads from each page. No piece of a packet spans more than two.
-  void Touch() const {
-    for (const Bytes piece : view()) {
-      static_cast<void>(static_cast<const volatile uint8_t&>(piece.front()) |
-                        static_cast<const volatile uint8_t&>(piece.back()));
-    }
-  }
+  void Touch() const { TouchPieces(view()); }
 
   // Copies `source`, of the same total size, into memory that was resolved for writing.
-  // The two may overlap, since a program may write to itself.
   WICK_INLINE void Fill(std::span<const Bytes> source) const {
     if (count_ == 1 && source.size() == 1) [[likely]] {
-      std::memmove(const_cast<uint8_t*>(spans_[0].data()), source[0].data(), source[0].size());
+      CopyInOrder(const_cast<uint8_t*>(spans_[0].data()), source[0].data(), source[0].size());
     } else {
       FillPieces(source);
     }
@@ -56,7 +60,7 @@ class SpanList {
       while (!from.empty()) {
         if (to.empty()) to = *next++;
         const size_t size = std::min(to.size(), from.size());
-        std::memmove(const_cast<uint8_t*>(to.data()), from.data(), size);
+        CopyInOrder(const_cast<uint8_t*>(to.data()), from.data(), size);
         to = to.subspan(size);
         from = from.subspan(size);
       }

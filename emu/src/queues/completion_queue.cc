@@ -52,6 +52,7 @@ CompletionQueue::CompletionQueue(Core& core, Events& events, const fw::CqContext
       eq_(std::move(eq)),
       uar_(std::move(uar)),
       moderation_(core.timers, [this] { Notify(); }),
+      repetition_(core.timers, [this] { RepeatIfUnpolled(); }),
       on_run_(std::move(on_run)) {}
 
 // A consumer index has 24 bits, but DPDK counts in 16 and silicon takes that for no overrun. So
@@ -185,6 +186,16 @@ void CompletionQueue::OnDoorbell(const Uar& uar, const fw::CqDoorbell& doorbell)
   sequence_fired_ = false;
   armed_ = std::max(armed_, doorbell.solicited_only() ? Armed::kSolicited : Armed::kAny);
   armed_at_ = Widen(doorbell.consumer_index());
+  const Time delay = core_.config.repeated_event_delay;
+  if (delay != Time::zero() && notified_up_to_ == produced_ && produced_ - armed_at_ == 1) {
+    armed_at_ = produced_;
+    if (!repetition_.armed()) repetition_.Arm(core_.now + delay);
+  }
+  NotifyIfDue();
+}
+
+void CompletionQueue::RepeatIfUnpolled() {
+  armed_at_ = produced_ - Unpolled();
   NotifyIfDue();
 }
 
@@ -201,6 +212,8 @@ void CompletionQueue::NotifyIfDue() {
 
 void CompletionQueue::Notify() {
   moderation_.Cancel();
+  repetition_.Cancel();
+  notified_up_to_ = produced_;
   armed_ = Armed::kNo;
   sequence_fired_ = true;
   eq_->Push(fw::Eqe().set_type(fw::EventType::kCompletion).set_number(number));

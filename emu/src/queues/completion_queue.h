@@ -65,6 +65,7 @@ class CompletionQueue : public Object {
   void Fail(fw::CqError error, const char* rule);
   void NotifyIfDue();
   void Notify();
+  void RepeatIfUnpolled();
 
   Core& core_;
   Placement placement_;
@@ -77,13 +78,14 @@ class CompletionQueue : public Object {
   u32 solicited_up_to_ = 0;
   Armed armed_ = Armed::kNo;
   u32 armed_at_ = 0;
+  std::optional<u32> notified_up_to_;
   u8 sequence_ = 0;
   bool sequence_fired_ = false;
   Events& events_;
   fw::CqContext context_;
   Ref<EventQueue> eq_;
   Ref<Uar> uar_;
-  Timer moderation_;
+  Timer moderation_, repetition_;
   std::function<void(CompletionQueue&)> on_run_;
   std::vector<fw::Cqe> run_;
 };

@@ -91,6 +91,7 @@ void Qp::Aim(fw::AddressPath path, u32 qpn) {
   context.set_primary_address_path(path).set_remote_qpn(qpn);
   bth_.set_dest_qpn(qpn);
   route_generation_ = 0;
+  responder.PlacePromise();
 }
 
 std::string Qp::PeerName() const {
@@ -139,14 +140,19 @@ WICK_FLAT void Qp::SendOtherwise(Packet& packet) {
 }
 
 bool Qp::IsPeerStopped() const {
-  if (way_ != Way::kLocal && way_ != Way::kRouted) return false;
+  const std::optional<Packet> probe = ProbeOfPeer();
+  return probe && engine_.port.link().IsReceiverStopped(*probe);
+}
+
+std::optional<Packet> Qp::ProbeOfPeer() const {
+  if (way_ != Way::kLocal && way_ != Way::kRouted) return std::nullopt;
   Packet packet{};
   route_.CopyTo(packet);
   TransportHeaders headers;
   headers.bth = StartBth(wire_service, Operation::kSendOnly, 0);
   headers.dc = dc_header;
   WriteTransport(headers, packet);
-  return engine_.port.link().IsReceiverStopped(packet);
+  return packet;
 }
 
 void Qp::FailSendQueue() {

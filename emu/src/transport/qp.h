@@ -81,6 +81,9 @@ class Qp : public Object {
   // Sends a packet, which has its payload, to the connected peer.
   void SendToPeer(TransportHeaders& headers, Packet& packet);
   WICK_COLD bool IsPeerStopped() const;
+  // An empty request to the peer, by which a link can tell who that is. Nothing, if it is not on
+  // the link.
+  std::optional<Packet> ProbeOfPeer() const;
   // A BTH for the connected peer. `as` is the wire service, which the caller may know as a
   // constant.
   WICK_INLINE Bth StartBth(Service as, Operation operation, u32 psn) const {

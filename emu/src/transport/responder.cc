@@ -16,6 +16,23 @@ Responder::Responder(Engine& engine, Qp& qp)
 void Responder::Start(u32 psn) {
   expected_psn_ = psn;
   announced_ = qp_.service == fw::ServiceType::kDct;
+  PlacePromise();
+}
+
+void Responder::PlacePromise() {
+  AckPromises* const promises = engine_.core.config.ack_promises;
+  if (promises == nullptr || !qp_.is_reliable() || qp_.service == fw::ServiceType::kDci) return;
+  // A DC target's responders all have its number.
+  const bool is_dc = qp_.wire_service == Service::kDc;
+  promise_ =
+      &(*promises)[(qp_.number + (is_dc ? qp_.dc_header.source_qpn() : 0)) % promises->size()];
+  promise_prefix_ = AckPromise::Prefix(is_dc ? qp_.dc_header.initiator_id() : qp_.number,
+                                       qp_.context.remote_qpn());
+  promise_->store(0, std::memory_order_relaxed);
+}
+
+void Responder::SendOwedAck() {
+  if (ack_ == Ack::kPositive && replies_.empty()) Transmit();
 }
 
 void Responder::Reset() {
@@ -57,8 +74,15 @@ Responder::Verdict Responder::Refuse(Verdict verdict, const char* rule) {
 
 Responder::Verdict Responder::Deny(KeyFault fault) {
   ++qp_.counters->denied;
-  return Refuse(fault == KeyFault::kDma ? Verdict::kLocalFault : Verdict::kDenied,
+  const bool is_ours = fault == KeyFault::kDma || fault == KeyFault::kLostInnerKey;
+  return Refuse(is_ours ? Verdict::kLocalFault : Verdict::kDenied,
                 engine_.keys.DescribeLastFault(fault).c_str());
+}
+
+Responder::Verdict Responder::RefuseInvalidation() {
+  FailReceive({fw::Syndrome::kWindowBind, fw::VendorSyndrome::kNone,
+               "the key to invalidate is not one that this peer may"});
+  return Verdict::kUnanswered;
 }
 
 Responder::Verdict Responder::FaultOrDeny(KeyFault fault, const fw::Eqe& event) {
@@ -75,8 +99,15 @@ WICK_FLAT Responder::Verdict Responder::WritePieces(const Packet& packet, bool t
         engine_.keys.Resolve(write_rkey_, write_address_ + received_, packet.payload_size,
                              AccessFor(right::kRemoteWrite, qp_.wire_service, srqn_), target);
     if (fault != KeyFault::kNone) {
-      return FaultOrDeny(fault, PageFault::InRange(true, write_rkey_, write_address_, write_length_,
-                                                   received_, packet.payload_size));
+      const Verdict verdict =
+          FaultOrDeny(fault, PageFault::InRange(true, write_rkey_, write_address_, write_length_,
+                                                received_, packet.payload_size));
+      // The immediate's receive is used up all the same.
+      if (verdict == Verdict::kDenied && takes_receive && qp_.is_reliable() && TakeReceive()) {
+        FailReceive({fw::Syndrome::kLocalAccess, fw::VendorSyndrome::kNone,
+                     engine_.keys.DescribeLastFault(fault)});
+      }
+      return verdict;
     }
   }
   if (takes_receive && !TakeReceive()) return Verdict::kNotReady;
@@ -105,7 +136,7 @@ WICK_INLINE Responder::Verdict Responder::ExecuteWrite(const Packet& packet,
                                        AccessFor(right::kRemoteWrite, headers.service(), srqn_))
           : nullptr;
   if (page != nullptr) [[likely]] {
-    std::memmove(page, packet.payload[0].data(), size);
+    CopyInOrder(page, packet.payload[0].data(), size);
   } else if (const Verdict verdict = WritePieces(packet, traits & trait::kImmediate);
              verdict != Verdict::kDone) {
     return verdict;
@@ -123,16 +154,16 @@ Responder::Verdict Responder::ExecuteSend(const Packet& packet, const TransportH
   const u32 traits = headers.traits();
   const u32 size = packet.payload_size;
   if (received_ + size > kMaxMessageBytes) return Refuse(Verdict::kInvalid, "the send has no end");
+  if (!TakeReceive()) return Verdict::kNotReady;
   Mkey* invalidated = nullptr;
   if (traits & trait::kInvalidate) {
     invalidated = engine_.keys.Find(headers.immediate);
     if (invalidated == nullptr || !invalidated->remote_invalidate ||
         invalidated->pd.get() != AccessFor(0, headers.service(), srqn_).pd ||
         (invalidated->qpn != fw::kNoQpn && invalidated->qpn != qp_.number)) {
-      return Refuse(Verdict::kDenied, "the key to invalidate is not one that this peer may");
+      return RefuseInvalidation();
     }
   }
-  if (!TakeReceive()) return Verdict::kNotReady;
 
   const u8 mode = qp_.context.cs_res();
   const bool may_ride = mode != 0 && headers.service() != Service::kXrc && size != 0;
@@ -191,7 +222,7 @@ WICK_INLINE Responder::Verdict Responder::Execute(const Packet& packet,
   }
   if (traits & trait::kLast ? packet.payload_size > qp_.mtu() : packet.payload_size != qp_.mtu())
       [[unlikely]] {
-    return Refuse(Verdict::kInvalid, "its size shows that the two QPs differ in path MTU");
+    return Refuse(Verdict::kWrongSize, "its size shows that the two QPs differ in path MTU");
   }
   if (traits & trait::kFirst) {
     received_ = 0;
@@ -209,7 +240,7 @@ WICK_INLINE Responder::Verdict Responder::Execute(const Packet& packet,
 }
 
 void Responder::OnRequest(const Packet& packet, const TransportHeaders& headers) {
-  if (ack_ == Ack::kFatalNak) [[unlikely]]
+  if (ack_ >= Ack::kFatalNak) [[unlikely]]
     return;
   if (qp_.state == fw::QpState::kRtr && !std::exchange(announced_, true)) [[unlikely]] {
     engine_.events.Raise(fw::EventType::kCommunicationEstablished, qp_.number);
@@ -219,6 +250,8 @@ void Responder::OnRequest(const Packet& packet, const TransportHeaders& headers)
   if (IsReliable(headers.service())) {
     if (ahead != 0) [[unlikely]]
       return OnOutOfOrder(packet, ahead);
+    promise_->store(promise_prefix_ | expected_psn_, std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
   } else if (traits & trait::kFirst) {
     // UC gives up on a broken message, and starts afresh with the next.
     message_kind_ = 0;
@@ -230,9 +263,7 @@ void Responder::OnRequest(const Packet& packet, const TransportHeaders& headers)
   }
 
   const Verdict verdict = page_fault_.is_open() ? Verdict::kPageFault : Execute(packet, headers);
-  if (!qp_.can_receive()) [[unlikely]]
-    return;  // Its CQ has just failed.
-  if (verdict != Verdict::kDone) [[unlikely]]
+  if (verdict != Verdict::kDone || !qp_.can_receive()) [[unlikely]]
     return OnVerdict(verdict);
   expected_psn_ = PsnAdd(expected_psn_, 1);
   nak_given_ = false;
@@ -250,6 +281,8 @@ void Responder::OnRequest(const Packet& packet, const TransportHeaders& headers)
 }
 
 void Responder::OnVerdict(Verdict verdict) {
+  promise_->store(promise_prefix_ | PsnAdd(expected_psn_, kPsnMask), std::memory_order_relaxed);
+  if (!qp_.can_receive()) return;  // Its CQ has just failed.
   if (verdict == Verdict::kNotReady) ++qp_.counters->out_of_buffer;
   if (!qp_.is_reliable()) {
     message_kind_ = 0;
@@ -259,8 +292,10 @@ void Responder::OnVerdict(Verdict verdict) {
   if (verdict == Verdict::kNotReady || verdict == Verdict::kPageFault) {
     return QueueNak(aeth::kRnrNak | qp_.context.min_rnr_nak(), Ack::kNak);
   }
-  if (verdict == Verdict::kInvalid) {
-    fatal_event_ = fw::EventType::kQpInvalidRequest;
+  if (verdict == Verdict::kUnanswered) return QueueNak(aeth::kAck, Ack::kLastAck);
+  if (verdict == Verdict::kInvalid || verdict == Verdict::kWrongSize) {
+    fatal_event_ = verdict == Verdict::kInvalid ? fw::EventType::kQpInvalidRequest
+                                                : fw::EventType::kQpAccessError;
     QueueNak(aeth::kInvalidRequestNak, Ack::kFatalNak);
   } else if (verdict == Verdict::kDenied) {
     fatal_event_ = fw::EventType::kQpAccessError;

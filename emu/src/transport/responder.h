@@ -2,6 +2,7 @@
 #pragma once
 
 #include "queues/receive_queue.h"
+#include "transport/ack_promises.h"
 #include "transport/failure.h"
 #include "transport/open_replies.h"
 #include "transport/page_faults.h"
@@ -17,6 +18,10 @@ class Responder {
   Responder(Engine& engine, Qp& qp);
 
   void Start(u32 psn);
+  // Call it when the QP has a new peer.
+  void PlacePromise();
+  // Before the QP is failed, reset or destroyed on purpose. Silicon's ACK would have left long ago.
+  void SendOwedAck();
   void Reset();
   // Drops what it owed the peer when the QP enters the error state.
   void Stop();
@@ -38,8 +43,18 @@ class Responder {
   void FillQuery(fw::QpContext& context) const;
 
  private:
-  enum class Verdict : u8 { kDone, kNotReady, kPageFault, kInvalid, kDenied, kLocalFault };
-  enum class Ack : u8 { kNone, kPositive, kNak, kFatalNak };
+  enum class Verdict : u8 {
+    kDone,
+    kNotReady,
+    kPageFault,
+    kInvalid,
+    kWrongSize,  // Invalid to the peer, and a violation of access to this side.
+    kDenied,
+    kLocalFault,
+    kUnanswered,  // The QP fails, and the peer is told nothing.
+  };
+  // The QP fails once it has sent one of the last two. kLastAck is for the earlier requests.
+  enum class Ack : u8 { kNone, kPositive, kNak, kFatalNak, kLastAck };
 
   struct AtomicResult {
     u64 original = 0;
@@ -56,6 +71,7 @@ class Responder {
   WICK_APART Verdict ExecuteAtomic(const Packet& packet, TransportHeaders headers);
   WICK_COLD Verdict Refuse(Verdict verdict, const char* rule);
   WICK_COLD Verdict Deny(KeyFault fault);
+  WICK_COLD Verdict RefuseInvalidation();
   WICK_COLD Verdict FaultOrDeny(KeyFault fault, const fw::Eqe& event);
   WICK_COLD void OnVerdict(Verdict verdict);
   WICK_COLD void OnOutOfOrder(const Packet& packet, int32_t ahead);
@@ -84,6 +100,9 @@ class Responder {
   Engine& engine_;
   Qp& qp_;
 
+  std::atomic<u64> unread_promise_ = 0;  // Serves if the host has no place for them.
+  std::atomic<u64>* promise_ = &unread_promise_;
+  u64 promise_prefix_ = 0;
   u32 expected_psn_ = 0;
   u32 msn_ = 0;
   u16 message_kind_ = 0;  // trait::kSend or kWrite in mid-message.

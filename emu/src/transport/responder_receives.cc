@@ -145,9 +145,9 @@ void Responder::OnDatagram(const Packet& packet, const TransportHeaders& headers
                           : packet.framing == Framing::kRoceIpv4 ? fw::kGrhBytes / 2
                                                                  : fw::kGrhBytes;
   const Bytes header(packet.header + packet.network_offset, header_size);
-  if (Scatter(fw::kGrhBytes, packet.payload, packet.payload_size) != Verdict::kDone ||
-      (header_size != 0 &&
-       Scatter(fw::kGrhBytes - header_size, {&header, 1}, header_size) != Verdict::kDone)) {
+  if ((header_size != 0 &&
+       Scatter(fw::kGrhBytes - header_size, {&header, 1}, header_size) != Verdict::kDone) ||
+      Scatter(fw::kGrhBytes, packet.payload, packet.payload_size) != Verdict::kDone) {
     return qp_.Fail();
   }
 

@@ -70,7 +70,7 @@ void Responder::QueueNak(u8 syndrome, Ack kind) {
 
 WICK_INLINE void Responder::SendAck(Service service) {
   const Ack kind = std::exchange(ack_, Ack::kNone);
-  const bool positive = kind == Ack::kPositive;
+  const bool positive = kind == Ack::kPositive || kind == Ack::kLastAck;
   TransportHeaders headers;
   headers.bth =
       qp_.StartBth(service, Operation::kAck, positive ? expected_psn_ - 1 : expected_psn_);
@@ -79,7 +79,7 @@ WICK_INLINE void Responder::SendAck(Service service) {
   Packet packet;
   packet.payload_size = 0;
   qp_.SendToPeer(headers, packet);
-  if (kind == Ack::kFatalNak) [[unlikely]] {
+  if (kind >= Ack::kFatalNak) [[unlikely]] {
     if (fatal_event_) engine_.events.Raise(*fatal_event_, qp_.number);
     qp_.Fail();
   }

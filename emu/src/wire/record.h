@@ -5,6 +5,7 @@
 #include <cstring>
 #include <vector>
 
+#include "memory/span_list.h"
 #include "wick/emu/packet.h"
 
 namespace wick::emu::internal {
@@ -75,6 +76,22 @@ struct Record {
 };
 static_assert(sizeof(Record) == sizeof(uint64_t));
 
+// Reads from each page of the payload. A host escapes from a memory fault by a jump, which must
+// come before anything that has a destructor holds a copy.
+inline void TouchPayload(const Packet& packet) { TouchPieces(packet.payload); }
+
+// Does nothing if the bytes are not a record.
+template <class Visitor>
+void VisitRecord(Bytes bytes, Visitor visit) {
+  if (bytes.size() < Record::kLine) return;
+  const auto record = fw::Load<Record>(bytes.data());
+  if (!record.is_sound() || record.bytes() > bytes.size()) return;
+  Packet packet{};
+  Bytes payload;
+  record.Read(bytes.data(), packet, payload);
+  visit(packet);
+}
+
 // A record with its bytes, outside a ring.
 class StoredPacket {
  public:
@@ -86,16 +103,9 @@ class StoredPacket {
   explicit StoredPacket(Bytes record) : bytes_(record.begin(), record.end()) {}
 
   Bytes bytes() const { return bytes_; }
-  // Does nothing if the bytes are not a record.
   template <class Visitor>
   void Visit(Visitor visit) const {
-    if (bytes_.size() < Record::kLine) return;
-    const auto record = fw::Load<Record>(bytes_.data());
-    if (!record.is_sound() || record.bytes() > bytes_.size()) return;
-    Packet packet{};
-    Bytes payload;
-    record.Read(bytes_.data(), packet, payload);
-    visit(packet);
+    VisitRecord(bytes_, visit);
   }
 
  private:

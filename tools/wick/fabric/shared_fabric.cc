@@ -177,6 +177,7 @@ absl::StatusOr<SharedFabric> SharedFabric::Start(const std::string& name,
       WICK_RETURN_IF_ERROR(WriteFile(folder / kTopologyFile, emulator.topology->ToText()));
     WICK_ASSIGN_OR_RETURN(const UniqueFd listener, ServiceClient::Listen(folder));
     service = ServiceClient::Connect(folder);
+    WICK_RETURN_IF_ERROR(service.status());
     WICK_ASSIGN_OR_RETURN(started, SpawnService(folder, emulator, listener, TryLock(folder)));
   } else if (service.ok() && persists) {
     return absl::AlreadyExistsError("it is up already; 'wick fabric down' ends it");
@@ -240,7 +241,27 @@ absl::StatusOr<SharedFabric::Tallies> SharedFabric::ReadTallies(uint32_t run) co
   return tallies;
 }
 
-absl::Status SharedFabric::Leave() { return End(message::Kind::kLeave); }
+// The service would end with this PID namespace, which may end with this command.
+void SharedFabric::AwaitOutsiders() const {
+  sigset_t endings;
+  sigemptyset(&endings);
+  for (const int each : {SIGHUP, SIGINT, SIGTERM}) sigaddset(&endings, each);
+  constexpr timespec kInterval = {0, 50'000'000};
+  for (bool has_told = false; started_ != 0; has_told = true) {
+    const auto description = service_.Call(message::Describe{});
+    if (!description.ok() || !description->has_outsiders) return;
+    if (!has_told) {
+      absl::FPrintF(stderr, "wick: waiting for the fabric's users in other containers\n");
+    }
+    if (sigtimedwait(&endings, nullptr, &kInterval) > 0) return;
+  }
+}
+
+absl::Status SharedFabric::Leave() {
+  AwaitOutsiders();
+  return End(message::Kind::kLeave);
+}
+
 absl::Status SharedFabric::BringDown() { return End(message::Kind::kDown); }
 
 absl::Status SharedFabric::End(message::Kind how) {

@@ -45,6 +45,7 @@ class SharedFabric {
 
   static absl::StatusOr<SharedFabric> Start(const std::string& name,
                                             const EmulatorOptions& emulator, bool persists);
+  void AwaitOutsiders() const;
   absl::Status End(message::Kind how);
 
   fs::path folder_;

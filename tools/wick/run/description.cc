@@ -122,6 +122,7 @@ absl::StatusOr<RunDescription> DescribeRun(const SharedFabric& fabric, const Com
   settings.interface_index = FreeInterfaceIndex(settings.adapter_count);
   settings.isolated_run = options.isolate ? fabric.run() : 0;
   settings.profile_hash = std::hash<std::string>()(emu::FormatProfile(run.profile));
+  sched_getaffinity(0, sizeof(settings.cpus), &settings.cpus);
   settings.is_silent = common.check == Checking::kOff;
   settings.is_verbose = common.verbose;
   settings.checks = common.check >= Checking::kWarn;

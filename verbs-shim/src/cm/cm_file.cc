@@ -211,8 +211,8 @@ void CmFile::WriteEvent(const Command& command) {
 void CmFile::SetOption(const Command& command) {
   const auto in = command.Body<rdma_ucm_set_option>();
   Id& id = Find(in.id);
-  Require(in.level == abi::RDMA_OPTION_ID, ENOSYS,
-          "Wick has only the options of level RDMA_OPTION_ID");
+  Require(in.level == abi::RDMA_OPTION_ID && in.optname <= abi::RDMA_OPTION_ID_ACK_TIMEOUT, ENOSYS,
+          "Wick lacks option %d of level %d", in.optname, in.level);
   const bool is_byte =
       in.optname == abi::RDMA_OPTION_ID_TOS || in.optname == abi::RDMA_OPTION_ID_ACK_TIMEOUT;
   Require(in.optlen == (is_byte ? 1 : sizeof(int)), "option %d does not take %d bytes", in.optname,

@@ -72,7 +72,7 @@ void Id::Enter(State state) {
 
 Id::~Id() {
   try {
-    if (state_ == State::kEstablished) Disconnect();
+    if (state_ == State::kEstablished || state_ == State::kDisconnectReceived) Disconnect();
     if (state_ >= State::kRequestSent && state_ <= State::kReplyReceived) {
       Close({}, state_ == State::kRequestSent ? wire::Reason::kTimeout : wire::Reason::kConsumer);
     }
@@ -223,6 +223,8 @@ void Id::Accept(const abi::rdma_ucm_conn_param& parameters) {
   }
   Require(state_ == State::kRequestReceived && parameters.valid != 0,
           "accepting needs parameters, and an id that has a request waiting");
+  // As in Linux, an acceptance that cannot be sent rejects the request.
+  if (parameters.private_data_len > (is_datagram() ? 136 : 196)) Close({}, wire::Reason::kConsumer);
   qpn_ = parameters.qp_num;
   if (is_datagram()) {
     if (parameters.qkey != 0) qkey_ = parameters.qkey;
@@ -275,9 +277,13 @@ void Id::Close(Bytes private_data, wire::Reason reason) {
   Enter(State::kClosed);
 }
 
-// The side that was told first has answered already, and may still ask.
+// It starts a disconnection, or answers the peer's.
 void Id::Disconnect() {
-  Require(local_id_ != 0, "the id was never connected");
+  Require(local_id_ != 0 || state_ == State::kListening, "the id was never connected");
+  if (state_ == State::kDisconnectReceived) {
+    Send(wire::Disconnected());
+    return Enter(State::kTimeWait);
+  }
   if (state_ != State::kEstablished) return;
   transaction_ = uint64_t{1} << 32 | local_id_;
   SendUntilAnswered(State::kDisconnecting, wire::Disconnect().set_remote_qpn(agreed_.peer_qpn));
@@ -326,9 +332,12 @@ void Id::OnLookupReply(const wire::LookupReply& reply) {
 void Id::OnDisconnect(const wire::Header& message) {
   if (std::bit_cast<wire::Disconnect>(message).remote_qpn() != qpn_) return;
   transaction_ = message.transaction();
-  Send(wire::Disconnected());
-  if (state_ < State::kReplySent || state_ > State::kDisconnecting) return;
-  Enter(State::kTimeWait);
+  if (state_ == State::kDisconnectReceived) return;
+  // As in Linux, the peer waits until the program disconnects too, or destroys the id.
+  const bool is_news = state_ >= State::kReplySent && state_ <= State::kEstablished;
+  if (!is_news) Send(wire::Disconnected());
+  if (!is_news && state_ != State::kDisconnecting) return;
+  Enter(is_news ? State::kDisconnectReceived : State::kTimeWait);
   Notify(RDMA_CM_EVENT_DISCONNECTED);
 }
 

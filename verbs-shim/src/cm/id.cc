@@ -47,6 +47,17 @@ bool Id::MayShareWith(const Id& other) const {
          (is_one_family_ && other.is_one_family_ && local_.family != other.local_.family);
 }
 
+// Linux tells a clash with a wildcard from one between equal addresses.
+int Id::ErrnoOfClash() const {
+  const auto is_wildcard = [this](const Id* other) {
+    return other != this && other->local_.is_any() && !MayShareWith(*other);
+  };
+  return local_.is_any() ||
+                 std::ranges::any_of(manager_.HoldersOf(Service(local_.port)), is_wildcard)
+             ? EADDRNOTAVAIL
+             : EADDRINUSE;
+}
+
 void Id::ClaimPort(const std::vector<Hca*>& adapters, uint16_t port) {
   const uint32_t first = manager_.Random();
   for (uint32_t tries = 0; tries < (port == 0 ? kFreePorts : 1); ++tries) {
@@ -58,7 +69,7 @@ void Id::ClaimPort(const std::vector<Hca*>& adapters, uint16_t port) {
     if (claimed_.size() == adapters.size()) return;
     ReleasePort();
   }
-  Require(port == 0, EADDRINUSE, "port %d is in use on this node", port);
+  Require(port == 0, ErrnoOfClash(), "port %d is in use on this node", port);
   Refuse(EADDRNOTAVAIL, "no port is free on this node");
 }
 
@@ -127,7 +138,7 @@ void Id::Listen(uint32_t wanted_backlog) {
   Require(state_ == State::kBound, "the id is listening, resolved or connected already");
   reuses_address_ = false;
   for (Hca* hca : claimed_) {
-    Require(manager_.IsAlone(*hca, Service(local_.port), *this), EADDRINUSE,
+    Require(manager_.IsAlone(*hca, Service(local_.port), *this), ErrnoOfClash(),
             "another id is bound to the port");
     manager_.ManagementQpOf(*hca);
     hca->backend().NoteListening(Service(local_.port));
@@ -178,6 +189,8 @@ abi::rdma_ucm_query_route_resp Id::DescribeRoute() const {
 
 ib_uverbs_qp_attr Id::QpAttributes(uint32_t state) const {
   Require(hca_ != nullptr, "the id is bound to no device");
+  Require(is_datagram() || (state_ != State::kListening && state_ <= State::kEstablished),
+          "the id listens, or its connection has ended");
   ib_uverbs_qp_attr out{};
   out.qp_state = state;
   out.port_num = 1;

@@ -88,6 +88,7 @@ class Id {
     kReplyReceived,
     kEstablished,
     kDisconnecting,
+    kDisconnectReceived,
     kTimeWait,
     kClosed,
   };
@@ -103,6 +104,7 @@ class Id {
   bool is_datagram() const { return qp_type_ == IBV_QPT_UD; }
   uint64_t Service(uint16_t port) const { return uint64_t{port_space_} << 16 | port; }
   Hca* AdapterFor(const Address& local) const;
+  int ErrnoOfClash() const;
   void ClaimPort(const std::vector<Hca*>& adapters, uint16_t port);
   void ReleasePort();
   void Notify(rdma_cm_event_type type, int status = 0, const abi::Parameters& parameters = {});

@@ -60,6 +60,14 @@ bool Manager::IsAlone(Hca& hca, uint64_t service, const Id& id) {
   });
 }
 
+std::vector<const Id*> Manager::HoldersOf(uint64_t service) const {
+  std::vector<const Id*> all;
+  for (const auto& [port, ids] : ports_) {
+    if (port.second == service) all.insert(all.end(), ids.begin(), ids.end());
+  }
+  return all;
+}
+
 uint32_t Manager::NewConnection(const Hca& hca, Id& id) {
   constexpr uint32_t kSerials = (1 << wire::kProcessShift) - 1;
   for (;;) {

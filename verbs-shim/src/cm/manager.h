@@ -26,6 +26,8 @@ class Manager {
   bool Claim(Hca& hca, uint64_t service, Id& id, bool may_share);
   void Release(Hca& hca, uint64_t service, Id& id);
   bool IsAlone(Hca& hca, uint64_t service, const Id& id);
+  // Those of this process, on any adapter.
+  std::vector<const Id*> HoldersOf(uint64_t service) const;
   uint32_t NewConnection(const Hca& hca, Id& id);
   void Forget(uint32_t local_id) { connections_.erase(local_id); }
   ManagementQp& ManagementQpOf(Hca& hca);

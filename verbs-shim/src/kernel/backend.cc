@@ -80,6 +80,7 @@ class EmulatedBackend final : public Backend {
   }
   void Wake() override { function_->Wake(); }
   void BeforeExit() override { function_->Flush(); }
+  std::unique_lock<std::mutex> Pause() override { return function_->Pause(); }
   bool IsLost() const override { return function_->is_lost(); }
 
   std::optional<PortWishes> port_wishes() const override {
@@ -119,6 +120,7 @@ class EmulatedBackend final : public Backend {
     const emu::internal::Subnet& subnet = *function_->member().subnet();
     return node <= subnet.adapter_count() ? subnet.ports[subnet.PortOfNode(node)].guid : 0;
   }
+  bool FindNode(uint32_t node) const override { return function_->member().FindNode(node); }
   std::optional<Mac> FindNeighbour(uint32_t address) override {
     return function_->member().FindNeighbour(address);
   }

@@ -1,6 +1,8 @@
 // Where an adapter comes from, the emulator or VFIO, and what its node's other processes share.
 #pragma once
 
+#include <mutex>
+
 #include "absl/functional/function_ref.h"
 #include "contract.h"
 #include "wick/driver/device.h"
@@ -36,6 +38,8 @@ class Backend {
   // Tells the fabric of counters that it cannot read for itself.
   virtual void PublishCounters() {}
   virtual void BeforeExit() = 0;
+  // Keeps the threads that post and poll off the backend's descriptors.
+  virtual std::unique_lock<std::mutex> Pause() { return {}; }
   virtual bool IsLost() const { return false; }
   // Nothing for a real adapter, whose port stays as the driver has set it.
   virtual std::optional<PortWishes> port_wishes() const { return std::nullopt; }
@@ -54,6 +58,8 @@ class Backend {
   virtual uint8_t process_number() const { return 0; }
   // Of an emulated node's InfiniBand port. Zero if there is no such node.
   virtual uint64_t FindPortGuid(uint32_t node) const { return internal::NodeGuid(node); }
+  // Whether an emulated node answers for its addresses. It may wait a second.
+  virtual bool FindNode(uint32_t /*node*/) const { return true; }
   // Looks for an IPv4 station that is no node.
   virtual std::optional<Mac> FindNeighbour(uint32_t /*address*/) { return std::nullopt; }
 

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "absl/time/clock.h"
 #include "cm/cm_file.h"
 #include "kernel/hca.h"
 #include "kernel/live_files.h"
@@ -10,18 +11,22 @@
 #include "netdev/ioctls.h"
 #include "uverbs/context.h"
 #include "uverbs/hooks.h"
+#include "wick/mutex.h"
 
 namespace wick::shim {
 namespace {
 
 const Run* run = nullptr;
-std::mutex mutex;
-Kernel* kernel = nullptr;
+internal::Mutex mutex;
+Kernel* kernel ABSL_GUARDED_BY(mutex) = nullptr;
+std::atomic<pid_t> owner_of_descriptors = 0;
+[[gnu::tls_model("initial-exec")]] thread_local bool has_locked_for_fork = false;
 
 template <class Call>
-auto Enter(Call call) -> decltype(call(*kernel)) {
-  const std::lock_guard guard(mutex);
+std::invoke_result_t<Call, Kernel&> Enter(Call call) ABSL_LOCKS_EXCLUDED(mutex) {
+  const internal::Holding lock(mutex);
   return CatchErrno([&] {
+    mutex.AssumeHeld();
     if (kernel == nullptr) kernel = new Kernel(*run, mutex);
     // A driver has a thread of its own, which tracks remapping.
     std::array<std::unique_lock<std::recursive_mutex>, kMaxAdapters> drivers;
@@ -118,6 +123,27 @@ class Calls final : public KernelCalls {
     });
   }
 
+  unsigned FirstOwnDescriptor(unsigned first, unsigned last) override {
+    const std::optional<unsigned> found = PrivateFd::FirstHidden(first, last);
+    // A child of vfork has only copies, which it may close.
+    return found && owner_of_descriptors == getpid() ? *found : UINT_MAX;
+  }
+
+  int Displace(int from, int to, int flags) override {
+    return Enter([&](Kernel& current) {
+      std::array<std::unique_lock<std::mutex>, kMaxAdapters> pauses;
+      for (uint32_t i = 0; i < kMaxAdapters; ++i) {
+        if (Hca* hca = current.FindHca(i)) pauses[i] = hca->backend().Pause();
+      }
+      const bool is_ours = PrivateFd::FirstHidden(to, to).has_value();
+      Require(!is_ours || PrivateFd::MoveAside(to), EMFILE, "no descriptor is free");
+      UniqueFd left_behind(is_ours ? to : -1);
+      if (dup3(from, to, flags) < 0) Answer(errno);
+      left_behind.release();
+      return to;
+    });
+  }
+
   int ReadLiveFile(int fd) override {
     return Enter([&](Kernel& current) {
       ReplaceWithLiveText(current, fd);
@@ -177,34 +203,45 @@ class Calls final : public KernelCalls {
   void OnMemoryFault(const void* address) override { Backend::OnMemoryFault(address); }
 };
 
+// It fails if a signal handler has interrupted this thread in a post or a poll, and the lock's
+// holder waits for that to end. Its callers go on either way, which Clang's analysis cannot follow.
+bool LockWithin(absl::Duration patience) {
+  const timespec deadline = absl::ToTimespec(absl::Now() + patience);
+  return pthread_mutex_timedlock(mutex.native_handle(), &deadline) == 0;
+}
+
+// The child uses nothing that the lock guards. Holding it only keeps descriptors that are half made
+// out of the child.
 void BeforeFork() {
-  mutex.lock();
+  has_locked_for_fork = LockWithin(absl::Milliseconds(100));
   PrivateFd::BeforeFork();
 }
 
-void AfterForkInParent() {
+void AfterForkInParent() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   PrivateFd::AfterForkInParent();
-  mutex.unlock();
+  if (has_locked_for_fork) mutex.unlock();
 }
 
 // The helper threads are gone and the adapters are the parent's, so all is left where it lies.
-void AfterForkInChild() {
+void AfterForkInChild() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   PrivateFd::CloseParentsDescriptors();
+  owner_of_descriptors = getpid();
   DisarmInheritedHooks();
   static auto& abandoned = *new std::vector<Kernel*>;  // So that no leak checker reports them.
   abandoned.push_back(std::exchange(kernel, nullptr));
-  mutex.unlock();
+  if (has_locked_for_fork) {
+    mutex.unlock();
+  } else {
+    std::construct_at(&mutex);
+  }
 }
 
-// It may fail. A helper thread soon lets go of the lock, but a call never does if a signal handler
-// has interrupted it to exit.
 std::unique_lock<std::mutex> LockForExit() {
-  std::unique_lock lock(mutex, std::defer_lock);
-  for (int waited_ms = 0; !lock.try_lock() && waited_ms < 1000; ++waited_ms) usleep(1000);
-  return lock;
+  if (!LockWithin(absl::Seconds(1))) return {};
+  return {mutex, std::adopt_lock};
 }
 
-void AtExit() {
+void AtExit() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   const std::unique_lock lock = LockForExit();
   for (uint32_t i = 0; kernel != nullptr && i < kMaxAdapters; ++i) {
     if (Hca* hca = kernel->FindHca(i)) hca->backend().BeforeExit();
@@ -212,7 +249,7 @@ void AtExit() {
 }
 
 // Later than the program's own handlers and static objects, which may yet clean up.
-[[gnu::destructor]] void ReportLeaks() {
+[[gnu::destructor]] void ReportLeaks() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   if (kernel == nullptr || !run->settings->checks) return;
   const std::unique_lock lock = LockForExit();
   for (uint32_t i = 0; lock && i < kMaxAdapters; ++i) {
@@ -226,6 +263,8 @@ void AtExit() {
 extern "C" [[gnu::visibility("default")]] KernelCalls* WickStartKernel(const Run* this_run) {
   run = this_run;
   ReportAs(*run->settings);
+  owner_of_descriptors = getpid();
+  PrivateFd::StartHiding();
   pthread_atfork(BeforeFork, AfterForkInParent, AfterForkInChild);
   atexit(AtExit);
   static Calls calls;

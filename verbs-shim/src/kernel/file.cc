@@ -58,7 +58,7 @@ bool EventFile::Flush() {
 int EventFile::FindTheirs() {
   if (InodeOf(theirs_) == inode_) return theirs_;
   std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", error)) {
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/thread-self/fd", error)) {
     theirs_ = std::stoi(entry.path().filename());
     if (InodeOf(theirs_) == inode_) return theirs_;
   }

@@ -1,13 +1,9 @@
 #include "kernel/hca.h"
 
 #include <infiniband/verbs.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 
-#include <csignal>
-
-#include "absl/cleanup/cleanup.h"
 #include "cm/manager.h"
+#include "kernel/helper_thread.h"
 #include "netlink/resources.h"
 #include "paging/pager.h"
 #include "uverbs/clock_pages.h"
@@ -28,20 +24,6 @@ DeviceOptions OptionsFor(const Settings& settings, uint32_t index) {
           .track_remapping = settings.has_real_adapter(),
           .established_events = true,
           .on_warning = Say};
-}
-
-// From Linux 6.12 on, a thread with a short time slice gets a busy core at once when it wakes.
-void AskForShortSlices() {
-  struct {
-    uint32_t size = sizeof(*this), policy = SCHED_OTHER;
-    uint64_t flags = 0;
-    int32_t nice = 0;
-    uint32_t priority = 0;
-    uint64_t slice_ns = 0, deadline = 0, period = 0;
-  } attributes;
-  if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) != 0) return;
-  attributes.slice_ns = 100'000;
-  if (attributes.policy == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 }  // namespace
@@ -70,16 +52,7 @@ bool Hca::has_paging() const {
 }
 
 void Hca::StartHelper() {
-  // The program's signals are for its own threads.
-  sigset_t held, before;
-  sigfillset(&held);
-  sigdelset(&held, SIGSEGV);
-  sigdelset(&held, SIGBUS);
-  pthread_sigmask(SIG_SETMASK, &held, &before);
-  const absl::Cleanup restore = [&] { pthread_sigmask(SIG_SETMASK, &before, nullptr); };
-  std::thread helper([this] { Help(); });
-  helper_ = helper.get_id();
-  helper.detach();
+  StartHelperThread(kernel.run, [this] { Help(); });
 }
 
 void Hca::FollowInterface() {
@@ -91,10 +64,7 @@ void Hca::FollowInterface() {
 }
 
 void Hca::Help() {
-  kernel.run.bypass_wrappers();
-  pthread_setname_np(pthread_self(), "wick-helper");
-  AskForShortSlices();
-  prctl(PR_SET_TIMERSLACK, 1);  // The default would add 50 us to each look at the doorbells.
+  helper_ = std::this_thread::get_id();
   bool expects_answers = false;
   for (absl::Duration nap = absl::ZeroDuration();;) {
     const bool may_have_events = backend_->Wait(nap, expects_answers);
@@ -133,6 +103,7 @@ absl::Duration Hca::Serve(bool may_have_events) {
   }
   if (is_checkup) {
     next_checkup_ = now + kCheckupInterval;
+    ExitIfOnlyHelpersAreLeft();
     clock->Update();
     kernel.connections().FireTimers();
   }

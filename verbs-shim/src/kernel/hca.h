@@ -112,6 +112,7 @@ class Hca {
   std::vector<const Context*> contexts;
   std::vector<std::weak_ptr<EventFile>> async_files;
   std::vector<Subscription> port_subscriptions;
+  uint8_t last_window_key = 0;
 
  private:
   static uint64_t KeyOf(ObjectId id) { return uint64_t{id.creator} << 32 | id.number; }
@@ -121,7 +122,7 @@ class Hca {
   void Broadcast(uint64_t element, uint32_t type);
 
   absl::flat_hash_map<uint64_t, std::weak_ptr<void>> numbered_;
-  std::thread::id helper_;
+  std::atomic<std::thread::id> helper_;
   std::optional<Backend::PortWishes> announced_ = backend_->port_wishes();
   std::deque<fw::Eqe> events_;
   absl::Time next_checkup_, next_sweep_;

@@ -1,5 +1,7 @@
 #include "kernel/kernel.h"
 
+#include <fcntl.h>
+
 #include "cm/manager.h"
 #include "kernel/hca.h"
 
@@ -29,6 +31,17 @@ int Kernel::Install(std::shared_ptr<File> file, UniqueFd theirs) {
 std::shared_ptr<File> Kernel::Find(const Inode& inode) const {
   const auto found = files_.find(inode);
   return found != files_.end() ? found->second : nullptr;
+}
+
+std::shared_ptr<EventFile> Kernel::ReplaceInheritedEvents(int fd, EventFile::Kind kind) {
+  struct stat inherited {};
+  if (fstat(fd, &inherited) != 0 || inherited.st_mode != (S_IFSOCK | kEventsMode)) return nullptr;
+  UniqueFd theirs;
+  auto file = std::make_shared<EventFile>(kind, theirs);
+  fcntl(theirs.get(), F_SETFL, fcntl(fd, F_GETFL));
+  if (dup3(theirs.get(), fd, fcntl(fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0) < 0) Fail(errno);
+  Adopt(file, InodeOf(fd));
+  return file;
 }
 
 void Kernel::ForgetIfReleased(const Inode& inode) {

@@ -37,6 +37,9 @@ class Kernel {
   std::shared_ptr<T> FindAs(int fd) const {
     return std::dynamic_pointer_cast<T>(Find(InodeOf(fd)));
   }
+  // Only the process that made a file of events can send to it. So this process's copy of the
+  // descriptor becomes a file of its own. Null if it is no such descriptor.
+  std::shared_ptr<EventFile> ReplaceInheritedEvents(int fd, EventFile::Kind kind);
   void ForgetIfReleased(const Inode& inode);
   // For descriptors that went some other way than by close.
   void ForgetReleased(bool devices_only);

@@ -46,7 +46,7 @@ std::optional<std::string> LiveText(Kernel& kernel, const AdapterView& view,
 }  // namespace
 
 void ReplaceWithLiveText(Kernel& kernel, int fd) {
-  const std::string path = std::filesystem::read_symlink(absl::StrCat("/proc/self/fd/", fd));
+  const std::string path = std::filesystem::read_symlink(absl::StrCat("/proc/thread-self/fd/", fd));
   std::optional<std::string> line;
   for (uint32_t i = 0; i < kernel.run.settings->adapter_count; ++i) {
     // Under --isolate the function's folder is also mounted in its real place.

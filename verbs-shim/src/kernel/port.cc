@@ -1,5 +1,7 @@
 #include "kernel/port.h"
 
+#include <netinet/ip.h>
+
 #include "kernel/errors.h"
 #include "state.h"
 #include "view/adapter_view.h"
@@ -74,10 +76,16 @@ std::optional<Mac> Port::FindMac(const Gid& gid) const {
   if (IsMulticast(gid)) {
     return Mac{0x01, 0x00, 0x5e, static_cast<uint8_t>(gid[13] & 0x7f), gid[14], gid[15]};
   }
-  if (!IsIpv4(gid)) return internal::MacOfLinkLocal(gid);
+  const bool has_nodes = backend_.device().info().emulated;
+  if (!IsIpv4(gid)) {
+    const std::optional<Mac> found = internal::MacOfLinkLocal(gid);
+    const uint32_t node = found && has_nodes ? internal::NodeOfMac(*found) : 0;
+    return node == 0 || backend_.FindNode(node) ? found : std::nullopt;
+  }
   if (Ipv4Of(gid) == address_) return mac();
-  const uint32_t node = backend_.device().info().emulated ? internal::NodeOfGid(gid) : 0;
-  return node != 0 ? internal::NodeMac(node) : backend_.FindNeighbour(Ipv4Of(gid));
+  const uint32_t node = has_nodes ? internal::NodeOfGid(gid) : 0;
+  if (node == 0) return backend_.FindNeighbour(Ipv4Of(gid));
+  return backend_.FindNode(node) ? std::optional(internal::NodeMac(node)) : std::nullopt;
 }
 
 fw::AddressPath Port::Resolve(const ib_uverbs_ah_attr& address, uint32_t flow) const {
@@ -108,7 +116,13 @@ fw::AddressPath Port::Resolve(const ib_uverbs_ah_attr& address, uint32_t flow) c
   const bool is_v2 = source.type == IB_UVERBS_GID_TYPE_ROCE_V2;
   Require(IsIpv4(source.gid) == IsIpv4(gid) || (IsMulticast(gid) && !is_v2), ENETUNREACH,
           "of GID %d and the destination, only one is IPv4", grh.sgid_index);
-  const std::optional<Mac> found = FindMac(gid);
+  // On RoCEv1, Linux reads a link-local address's MAC address out of it, and asks nobody.
+  std::optional<Mac> found = is_v2 ? std::nullopt : internal::MacOfLinkLocal(gid);
+  if (!found) {
+    found = FindMac(gid);
+    // Linux takes it from the route, whatever the program has asked for.
+    if (!IsMulticast(gid)) path.set_hop_limit(IPDEFTTL);
+  }
   Require(found.has_value(), ETIMEDOUT, "nobody answers for the destination's address");
   path.set_rmac(*found).set_eth_prio(address.sl & 7);
   if (!is_v2) return path;

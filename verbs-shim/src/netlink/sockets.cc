@@ -124,7 +124,7 @@ void Sockets::Queue(int fd, const std::vector<Datagram>& answers) {
 
 void Sockets::AnnounceLink(const Run& run, uint32_t adapter_index) {
   std::error_code no_proc;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", no_proc)) {
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/thread-self/fd", no_proc)) {
     const int fd = std::stoi(entry.path().filename());
     if (ListensForLinks(fd)) Queue(fd, {DescribeChange(run, adapter_index)});
   }

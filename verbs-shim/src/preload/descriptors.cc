@@ -107,6 +107,7 @@ WICK_WRAPPER(int, ioctl, int fd, unsigned long request, ...) {
 }
 
 WICK_WRAPPER(int, close, int fd) {
+  if (IsShimsOwn(fd)) return AsLibc(-EBADF);
   struct stat file;
   const bool may_be_ours = has_devices.load(std::memory_order_relaxed) && Tree() != nullptr;
   const mode_t mode = may_be_ours ? Examine(fd, file) : 0;

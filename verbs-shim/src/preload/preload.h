@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <csignal>
 
 #include "contract.h"
 
@@ -38,7 +39,8 @@ uint32_t RunNumber();
 // Null until the program has asked for something of a device.
 KernelCalls* LoadedKernel();
 
-// Enters the stand-in kernel, which is loaded if need be. It is no cancellation point.
+// Enters the stand-in kernel, which is loaded if need be. It is no cancellation point, and as in a
+// real call, signals wait until it is over.
 class SystemCall {
  public:
   SystemCall();
@@ -51,6 +53,7 @@ class SystemCall {
  private:
   KernelCalls* kernel_;
   int cancel_state_ = 0;
+  sigset_t signals_before_;
 };
 
 template <class Call>
@@ -69,6 +72,8 @@ T AsLibc(T result) {
 
 // Gives the descriptor that the program should get in place of one just opened.
 int Substitute(int fd, int flags);
+// Whether the stand-in kernel holds it, so that the program must see it as not open.
+bool IsShimsOwn(int fd);
 // Makes a file that stands for a device look like one.
 void Disguise(mode_t& mode, off_t size, dev_t& device);
 // Sends SIGSEGV and SIGBUS to the stand-in kernel first, from now on.

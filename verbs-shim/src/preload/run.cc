@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <initializer_list>
 
 #include "preload/preload.h"
 
@@ -73,6 +74,10 @@ uint32_t RunNumber() { return run.number; }
 KernelCalls* LoadedKernel() { return kernel.load(std::memory_order_acquire); }
 
 SystemCall::SystemCall() {
+  sigset_t held;
+  sigfillset(&held);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGSYS, SIGTRAP}) sigdelset(&held, fault);
+  pthread_sigmask(SIG_BLOCK, &held, &signals_before_);
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_);
   CurrentSettings();
   is_in_kernel = true;
@@ -84,6 +89,7 @@ SystemCall::SystemCall() {
 SystemCall::~SystemCall() {
   is_in_kernel = false;
   pthread_setcancelstate(cancel_state_, nullptr);
+  pthread_sigmask(SIG_SETMASK, &signals_before_, nullptr);
 }
 
 }  // namespace wick::shim

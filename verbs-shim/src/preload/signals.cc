@@ -2,6 +2,7 @@
 // memory. So it sees SIGSEGV and SIGBUS first, and the program's own handlers get all the rest.
 #include <pthread.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 #include <csignal>
 
@@ -13,11 +14,12 @@ WICK_WRAPPER(int, sigaction, int signal, const struct sigaction* action, struct 
 
 namespace {
 
-std::atomic<bool> is_catching = false;
+// The process that catches them. A child of vfork shares this memory, but has handlers of its own.
+std::atomic<pid_t> catcher = 0;
 struct sigaction programs[2];
 
 bool IsCaught(int signal) {
-  return (signal == SIGSEGV || signal == SIGBUS) && is_catching && Tree() != nullptr;
+  return (signal == SIGSEGV || signal == SIGBUS) && catcher != 0 && Tree() != nullptr;
 }
 struct sigaction& ProgramsAction(int signal) {
   return programs[signal == SIGBUS ? 1 : 0];
@@ -60,25 +62,46 @@ void CatchMemoryFaults() {
   if (CurrentSettings()->vfio_address[0] != '\0') return;
   Install(SIGSEGV, &ProgramsAction(SIGSEGV));
   Install(SIGBUS, &ProgramsAction(SIGBUS));
-  is_catching = true;
+  catcher = getpid();
+  pthread_atfork(nullptr, nullptr, [] { catcher = getpid(); });
 }
 
 extern "C" int Wrapped_sigaction(int signal, const struct sigaction* action,
                                  struct sigaction* old) {
   if (!IsCaught(signal)) return WICK_NEXT(sigaction)(signal, action, old);
+  if (catcher != getpid()) {
+    const int result = WICK_NEXT(sigaction)(signal, action, old);
+    if (result == 0 && old != nullptr && old->sa_sigaction == OnFault)
+      *old = ProgramsAction(signal);
+    return result;
+  }
   const struct sigaction previous = ProgramsAction(signal);
   if (action != nullptr) ProgramsAction(signal) = *action;
   if (old != nullptr) *old = previous;
   return 0;
 }
 
-WICK_WRAPPER(sighandler_t, signal, int signal, sighandler_t handler) {
-  if (!IsCaught(signal)) return WICK_NEXT(signal)(signal, handler);
+namespace {
+
+sighandler_t SetHandler(int signal, sighandler_t handler, unsigned flags) {
   struct sigaction action = {}, old = {};
   action.sa_handler = handler;
-  action.sa_flags = SA_RESTART;
+  action.sa_flags = static_cast<int>(flags);
   Wrapped_sigaction(signal, &action, &old);
   return old.sa_handler;
+}
+
+}  // namespace
+
+WICK_WRAPPER(sighandler_t, signal, int signal, sighandler_t handler) {
+  return IsCaught(signal) ? SetHandler(signal, handler, SA_RESTART)
+                          : WICK_NEXT(signal)(signal, handler);
+}
+
+// What `signal` is in a program that was compiled as strict ISO C.
+WICK_WRAPPER(sighandler_t, __sysv_signal, int signal, sighandler_t handler) {
+  return IsCaught(signal) ? SetHandler(signal, handler, SA_RESETHAND | SA_NODEFER)
+                          : WICK_NEXT(__sysv_signal)(signal, handler);
 }
 
 }  // namespace wick::shim

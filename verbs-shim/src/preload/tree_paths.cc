@@ -22,8 +22,8 @@ const char* AfterPrefix(const char* path, const char* prefix) {
 
 size_t NameOfDescriptor(int fd, char* to, size_t room) {
   if (fd == AT_FDCWD) return syscall(SYS_getcwd, to, room) > 0 ? strlen(to) : 0;
-  char link[sizeof("/proc/self/fd/-2147483648")];
-  snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+  char link[sizeof("/proc/thread-self/fd/-2147483648")];
+  snprintf(link, sizeof(link), "/proc/thread-self/fd/%d", fd);
   const long length = syscall(SYS_readlinkat, AT_FDCWD, link, to, room);
   return length > 0 ? length : 0;
 }

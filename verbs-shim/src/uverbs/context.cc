@@ -6,13 +6,17 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "uverbs/clock_pages.h"
-#include "uverbs/handles.h"
 #include "uverbs/request.h"
 
 namespace wick::shim {
 namespace {
 
 constexpr size_t kMaxUars = 1024;
+
+// Handles count through the process, and a child goes on from its parent's. Those of PDs are odd,
+// which is all that a child needs to know of them.
+constexpr uint32_t kHandles = 1 << 24;
+std::atomic<uint32_t> next_handle = 0;
 
 // libmlx5 puts a command in the second byte of a page number.
 constexpr size_t OffsetFor(uint32_t command) { return size_t{command} << 8 << fw::kPageShift; }
@@ -25,7 +29,7 @@ ClockPages::Pages ClockPagesIn(uint8_t* pages) {
 }
 
 PrivateFd Reopen(int fd) {
-  const std::string path = "/proc/self/fd/" + std::to_string(fd);
+  const std::string path = "/proc/thread-self/fd/" + std::to_string(fd);
   PrivateFd opened(UniqueFd(open(path.c_str(), O_RDWR | O_CLOEXEC)));
   if (!opened.valid()) Fail(errno);
   return opened;
@@ -35,8 +39,8 @@ PrivateFd Reopen(int fd) {
 
 void FailAsAnothers() {
   Fail(EACCES,
-       "a device's objects and queues work only in the process that opened it, since each process "
-       "holds its own part of the adapter; open the device again after fork or exec");
+       "queues, regions and rdma_cm channels work only in the process that made them, since each "
+       "process holds its own part of the adapter; make new ones after fork or exec");
 }
 
 // The program's copies of its descriptor, and its mappings, share one lock. Ours is another opening
@@ -53,8 +57,12 @@ Context::Context(Hca& adapter, UniqueFd& theirs) : hca(adapter) {
 }
 
 Context::Context(Hca& adapter, int inherited)
-    : hca(adapter), description(DescribeContext(adapter)), is_inherited_(true) {
+    : hca(adapter),
+      description(DescribeContext(adapter)),
+      is_inherited_(true),
+      first_own_handle_(next_handle) {
   OpenAgain(inherited);
+  hca.contexts.push_back(this);
 }
 
 void Context::OpenAgain(int theirs) {
@@ -85,7 +93,7 @@ void Context::ReportLeaks() const {
   for (const auto& [handle, object] : objects_) {
     const Object& each = *object;
     const std::type_info& type = typeid(each);
-    if (type == typeid(Uar)) continue;
+    if (type == typeid(Uar) || handle < first_own_handle_) continue;
     ++counts[type == typeid(Pd)    ? "PD"
              : type == typeid(Mr)  ? "MR"
              : type == typeid(Cq)  ? "CQ"
@@ -112,22 +120,27 @@ void Context::Write(int /*fd*/, uint64_t /*bytes*/, size_t size) {
 }
 
 uint32_t Context::Add(std::shared_ptr<Object> object) {
-  const uint32_t handle = handles.Add(*object);
+  Require(objects_.size() < kHandles / 4, ENOMEM, "the context has too many objects");
+  const uint32_t kind = dynamic_cast<Pd*>(object.get()) != nullptr ? 1 : 0;
+  uint32_t handle = 0;
+  do {
+    handle = next_handle.fetch_add(2) % kHandles + kind;
+  } while (objects_.contains(handle));
   if (object->id()) hca.Number(object->id(), std::dynamic_pointer_cast<void>(object));
   objects_[handle] = std::move(object);
   return handle;
 }
 
-std::shared_ptr<Object> Context::Find(uint32_t handle) const {
-  const auto found = objects_.find(handle);
-  if (found == objects_.end() && is_inherited_) FailAsAnothers();
-  return found != objects_.end() ? found->second : nullptr;
+std::shared_ptr<Object> Context::Find(uint32_t handle) {
+  if (const auto found = objects_.find(handle); found != objects_.end()) return found->second;
+  if (!is_inherited_) return nullptr;
+  if (handle % 2 == 0 || handle >= first_own_handle_) FailAsAnothers();
+  const auto stand_in = std::make_shared<Pd>(hca);
+  stand_in->domain = Check(hca.channel.AllocateDomainFor(uid));
+  return objects_[handle] = stand_in;
 }
 
-void Context::Remove(uint32_t handle) {
-  handles.Remove(handle);
-  objects_.erase(handle);
-}
+void Context::Remove(uint32_t handle) { objects_.erase(handle); }
 
 void Context::EnableDevx() {
   Require(hca.caps().log_max_uctx() != 0, EOPNOTSUPP, "the adapter offers no DevX");
@@ -148,12 +161,11 @@ uint8_t* Context::TakePagesFor(Dm& dm) {
 }
 
 std::shared_ptr<Uar> Context::NewUar() {
-  if (is_inherited_) FailAsAnothers();
   const size_t slot = std::ranges::find_if(uars_, &std::weak_ptr<Uar>::expired) - uars_.begin();
   Require(slot < kMaxUars, ENOMEM, "a context has at most %d UAR pages", kMaxUars);
   uars_.resize(std::max(uars_.size(), slot + 1));
-  auto uar = std::make_shared<Uar>(hca, uid, slot,
-                                   pages_.bytes() + kFirstUarOffset + slot * fw::kPageSize);
+  uint8_t* shadow = pages_.bytes() + kFirstUarOffset + slot * fw::kPageSize;
+  auto uar = std::make_shared<Uar>(hca, uid, slot, is_inherited_ ? nullptr : shadow);
   uars_[slot] = uar;
   return uar;
 }
@@ -162,12 +174,15 @@ uint64_t Context::OffsetOf(const Uar& uar) {
   return kFirstUarOffset + uint64_t{uar.slot} * fw::kPageSize;
 }
 
-std::shared_ptr<Uar> Context::FindUar(uint32_t index) const {
-  if (is_inherited_) FailAsAnothers();
+std::shared_ptr<Uar> Context::FindUar(uint32_t index) {
   for (const std::weak_ptr<Uar>& each : uars_) {
     if (auto uar = each.lock(); uar && uar->page.index() == index) return uar;
   }
-  Refuse(EINVAL, "UAR page %#x is not one of this context's", index);
+  Require(is_inherited_, "UAR page %#x is not one of this context's", index);
+  // Any page will do, since doorbells are relayed from their records.
+  std::shared_ptr<Uar>& stand_in = stand_in_uars_[index];
+  if (!stand_in) stand_in = NewUar();
+  return stand_in;
 }
 
 }  // namespace wick::shim

@@ -13,7 +13,8 @@ class Context final : public File {
  public:
   // Puts the program's descriptor in `theirs`.
   Context(Hca& adapter, UniqueFd& theirs);
-  // For a descriptor that another process opened. It starts with none of that one's objects.
+  // For a descriptor that another process opened. That one's PDs and UARs get stand-ins here when
+  // they are first used, and its other objects are refused.
   Context(Hca& adapter, int inherited);
   ~Context() override;
 
@@ -26,7 +27,7 @@ class Context final : public File {
 
   uint32_t Add(std::shared_ptr<Object> object);
   // Null if the handle is not this context's.
-  std::shared_ptr<Object> Find(uint32_t handle) const;
+  std::shared_ptr<Object> Find(uint32_t handle);
   void Remove(uint32_t handle);
   // By their handles.
   const auto& objects() const { return objects_; }
@@ -34,12 +35,13 @@ class Context final : public File {
   std::shared_ptr<Uar> NewUar();
   static uint64_t OffsetOf(const Uar& uar);
   // By the adapter's number for it.
-  std::shared_ptr<Uar> FindUar(uint32_t index) const;
+  std::shared_ptr<Uar> FindUar(uint32_t index);
 
   // Gives it pages of the file that no process is using, and gives their address.
   uint8_t* TakePagesFor(Dm& dm);
   // Makes the firmware keep the context's objects from all others.
   void EnableDevx();
+  bool is_inherited() const { return is_inherited_; }
   // Under --check.
   void ReportLeaks() const;
 
@@ -54,9 +56,11 @@ class Context final : public File {
 
   std::unique_ptr<FirmwareObject> user_context_;
   const bool is_inherited_ = false;
+  const uint32_t first_own_handle_ = 0;
   PrivateFd ours_;
   internal::Mapping pages_;
-  std::vector<std::weak_ptr<Uar>> uars_;  // By their place in the file.
+  std::vector<std::weak_ptr<Uar>> uars_;                    // By their place in the file.
+  std::map<uint32_t, std::shared_ptr<Uar>> stand_in_uars_;  // By the other process's numbers.
   absl::flat_hash_map<uint32_t, std::shared_ptr<Object>> objects_;
 };
 

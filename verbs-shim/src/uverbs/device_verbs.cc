@@ -236,8 +236,15 @@ void QueryPortSpeed(Request& request) {
   request.Out(kSpeedAttribute, static_cast<uint64_t>(is_up ? rate->signal_gbps() * 10 : 0));
 }
 
+// On InfiniBand, Linux also lists the entries that have only the subnet's prefix.
+uint32_t CountGids(const Port& port) {
+  return port.is_ethernet() ? port.gids().size() : port.gid_table_size();
+}
+
 ib_uverbs_gid_entry GidAt(const Hca& hca, uint32_t index) {
-  const GidEntry& entry = hca.port.gids()[index];
+  const bool is_vacant = index >= hca.port.gids().size();
+  GidEntry entry = hca.port.gids()[is_vacant ? 0 : index];
+  if (is_vacant) std::fill(entry.gid.begin() + sizeof(uint64_t), entry.gid.end(), 0);
   ib_uverbs_gid_entry out = {{}, index, 1, entry.type, 0};
   fw::Store(out.gid, entry.gid);
   if (hca.port.is_ethernet())
@@ -252,14 +259,14 @@ void QueryGid(Request& request) {
   Require(
       request.In<uint64_t>(UVERBS_ATTR_QUERY_GID_ENTRY_PORT) == 1 && index < port.gid_table_size(),
       "the adapter has only port 1, with %d GIDs", port.gid_table_size());
-  if (index >= port.gids().size()) Answer(ENODATA);
+  if (index >= CountGids(port)) Answer(ENODATA);
   request.Out(UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY, GidAt(request.hca, index));
 }
 
 void QueryGids(Request& request) {
   request.Flags(UVERBS_ATTR_QUERY_GID_TABLE_FLAGS, 0);
   const auto stride = request.In<uint64_t>(UVERBS_ATTR_QUERY_GID_TABLE_ENTRY_SIZE);
-  const uint64_t count = request.hca.port.gids().size();
+  const uint64_t count = CountGids(request.hca.port);
   std::vector<uint8_t> table(request.SizeOf(UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES));
   Require(stride != 0 && table.size() % stride == 0 && table.size() / stride >= count,
           "the table has no room for %d entries", count);

@@ -202,7 +202,8 @@ void NewEventChannel(Request& request) {
 
 std::shared_ptr<PrivateFd> CopyEventFd(int fd) {
   std::error_code error;
-  const auto target = std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(fd), error);
+  const auto target =
+      std::filesystem::read_symlink("/proc/thread-self/fd/" + std::to_string(fd), error);
   Require(!error, EBADF, "descriptor %d is not open", fd);
   Require(target == "anon_inode:[eventfd]", "descriptor %d is not an eventfd", fd);
   return std::make_shared<PrivateFd>(UniqueFd(fcntl(fd, F_DUPFD_CLOEXEC, 0)));

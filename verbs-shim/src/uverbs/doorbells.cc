@@ -34,6 +34,7 @@ void RelayedPage::Forget(Bell& bell) { bells_.erase(&bell); }
 
 // No doorbell is zero, since each holds its queue's number.
 bool RelayedPage::TakeWrites() {
+  if (shadow_ == nullptr) return true;
   const auto take = [this](uint32_t offset) {
     std::atomic_ref word(*reinterpret_cast<uint64_t*>(shadow_ + offset));
     return word.load(kRelaxed) != 0 && word.exchange(0) != 0;
@@ -74,7 +75,10 @@ uint64_t SendBell::FindLastWqe(uint16_t end) const {
 }
 
 bool SendBell::Relay() {
-  const auto posted = static_cast<uint16_t>(fw::Be32(LoadRecord(record_)));
+  const auto load_posted = [this] { return static_cast<uint16_t>(fw::Be32(LoadRecord(record_))); };
+  if (load_posted() == rung_.load(kRelaxed)) return false;
+  const internal::Holding lock(ringing_);
+  const uint16_t posted = load_posted();
   if (posted == rung_.load(kRelaxed)) return false;
 #ifdef __SANITIZE_THREAD__
   __tsan_acquire(this);
@@ -109,6 +113,8 @@ ArmBell::ArmBell(RelayedPage& page, uint32_t cqn, uint32_t* record)
 }
 
 bool ArmBell::Relay() {
+  if (LoadRecord(record_) == rung_.load(kRelaxed)) return false;
+  const internal::Holding lock(ringing_);
   fw::CqDoorbell doorbell;
   doorbell.w[0] = LoadRecord(record_);
   if (rung_.exchange(doorbell.w[0]) == doorbell.w[0]) return false;

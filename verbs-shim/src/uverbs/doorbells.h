@@ -5,6 +5,7 @@
 #include <set>
 
 #include "kernel/hca.h"
+#include "wick/mutex.h"
 
 #ifdef __SANITIZE_THREAD__
 #include <sanitizer/tsan_interface.h>
@@ -22,6 +23,10 @@ class Bell {
  protected:
   ~Bell() = default;
 
+  // Held from reading the record until ringing. A thread that was held up between the two would
+  // otherwise ring a doorbell so old that it looks like one of the future.
+  internal::Mutex ringing_;
+
  private:
   std::atomic<bool> is_hooked_ = false;
 };
@@ -29,6 +34,7 @@ class Bell {
 // A page that the program rings, and the adapter's page behind it.
 class RelayedPage {
  public:
+  // With no `shadow`, as where another process takes its writes, every scan looks at the bells.
   RelayedPage(Hca& hca, uint16_t uid, uint8_t* shadow);
   RelayedPage(const RelayedPage&) = delete;
   ~RelayedPage();

@@ -177,14 +177,19 @@ uint8_t PriorityOf(const FlowRule& rule, uint8_t wanted) {
 }
 
 void NewFlow(Request& request, const FlowRequest& in, ib_uverbs_create_flow_resp& out) {
-  RequireRawPackets(request.hca);
-  Require(in.comp_mask == 0 && in.type <= IBV_FLOW_ATTR_SNIFFER && in.port == 1,
-          "its comp_mask, type or port is unknown");
-  if (in.flags != 0 || in.type == IBV_FLOW_ATTR_SNIFFER) {
-    Refuse(EOPNOTSUPP, "flows that sniff, do not trap, or steer what is sent are not offered");
-  }
-  CheckPriority(in.priority);
+  const bool is_default =
+      in.type == IBV_FLOW_ATTR_ALL_DEFAULT || in.type == IBV_FLOW_ATTR_MC_DEFAULT;
+  Require(in.comp_mask == 0 && in.port == 1 && in.flags < IBV_FLOW_ATTR_FLAGS_EGRESS << 1,
+          "its comp_mask, port or flags are unknown");
+  Require(!is_default || in.flags == 0, "a default flow takes no flags");
   const auto qp = request.Find<Qp>(in.qp_handle);
+  Require(qp->pair->raw || qp->pair->type == IB_UVERBS_QPT_UD,
+          "a flow leads to a raw-packet or a UD QP");
+  CheckPriority(in.priority);
+  Require(in.flags % 2 == 0, "its lowest flag is reserved");
+  RequireRawPackets(request.hca);
+  Require(in.flags == 0 && in.type < IBV_FLOW_ATTR_SNIFFER && qp->pair->raw, EOPNOTSUPP,
+          "flows that sniff, do not trap, steer what is sent or lead to a UD QP are not offered");
   const auto flow = std::make_shared<Flow>(request.hca);
   flow->parents = {qp};
   FlowRule rule = {.value = {}, .mask = {}, .priority = kDefaultPriority, .tir = TirOf(*qp)};

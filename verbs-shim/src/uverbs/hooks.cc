@@ -1,7 +1,6 @@
 #include "uverbs/hooks.h"
 
 #include "uverbs/clock_pages.h"
-#include "uverbs/handles.h"
 
 namespace wick::shim {
 namespace {
@@ -14,22 +13,18 @@ decltype(verbs_context::query_rt_values) provider_query_rt_values = nullptr;
 std::atomic<Kernel*> owner = nullptr;
 
 template <class T>
-WICK_INLINE T& ObjectOf(uint32_t handle) {
-  return *static_cast<T*>(handles.Find(handle));
+WICK_INLINE bool IsOwn(const T* object) {
+  return object != nullptr && &object->hca.kernel == owner.load(std::memory_order_relaxed);
 }
 
-WICK_INLINE bool IsOwn(const Object& object) {
-  return &object.hca.kernel == owner.load(std::memory_order_relaxed);
-}
-
-WICK_INLINE bool LetAdapterWork(const Cq& cq) {
-  return IsOwn(cq) && cq.observer != nullptr && cq.observer->OnEmptyPoll();
+WICK_INLINE bool LetAdapterWork(const Cq* cq) {
+  return IsOwn(cq) && cq->observer != nullptr && cq->observer->OnEmptyPoll();
 }
 
 template <class Post>
-WICK_INLINE int PostAndRelay(const Qp& qp, Post post) {
-  if (!IsOwn(qp) || !qp.pair->bell) return post();
-  SendBell& bell = *qp.pair->bell;
+WICK_INLINE int PostAndRelay(const Qp* qp, Post post) {
+  if (!IsOwn(qp) || !qp->pair->bell) return post();
+  SendBell& bell = *qp->pair->bell;
   bell.BeforePost();
   const int result = post();
   bell.NoteHook();
@@ -39,40 +34,42 @@ WICK_INLINE int PostAndRelay(const Qp& qp, Post post) {
 
 int PollCq(ibv_cq* cq, int count, ibv_wc* completions) {
   if (const int found = provider.poll_cq(cq, count, completions)) return found;
-  return LetAdapterWork(ObjectOf<Cq>(cq->handle)) ? provider.poll_cq(cq, count, completions) : 0;
+  return LetAdapterWork(HookEntry<Cq>::Find(cq)) ? provider.poll_cq(cq, count, completions) : 0;
 }
 
 int StartPoll(ibv_cq_ex* cq, ibv_poll_cq_attr* attributes) {
-  const Cq& ours = ObjectOf<Cq>(cq->handle);
-  if (const int result = ours.start_poll(cq, attributes); result != ENOENT) return result;
-  return LetAdapterWork(ours) ? ours.start_poll(cq, attributes) : ENOENT;
+  const Cq* ours = HookEntry<Cq>::Find(cq);
+  if (ours == nullptr) return EINVAL;  // Its device has been closed.
+  if (const int result = ours->start_poll(cq, attributes); result != ENOENT) return result;
+  return LetAdapterWork(ours) ? ours->start_poll(cq, attributes) : ENOENT;
 }
 
 int ArmCq(ibv_cq* cq, int solicited_only) {
   const int result = provider.req_notify_cq(cq, solicited_only);
-  if (Cq& ours = ObjectOf<Cq>(cq->handle); IsOwn(ours)) {
-    ours.bell->NoteHook();
-    ours.bell->Relay();
+  if (Cq* ours = HookEntry<Cq>::Find(cq); IsOwn(ours)) {
+    ours->bell->NoteHook();
+    ours->bell->Relay();
   }
   return result;
 }
 
 int PostSend(ibv_qp* qp, ibv_send_wr* requests, ibv_send_wr** refused) {
-  return PostAndRelay(ObjectOf<Qp>(qp->handle),
+  return PostAndRelay(HookEntry<Qp>::Find(qp),
                       [&] { return provider.post_send(qp, requests, refused); });
 }
 
 int CompleteRequests(ibv_qp_ex* qp) {
-  const Qp& ours = ObjectOf<Qp>(qp->qp_base.handle);
-  return PostAndRelay(ours, [&] { return ours.wr_complete(qp); });
+  const Qp* ours = HookEntry<Qp>::Find(qp);
+  return ours != nullptr ? PostAndRelay(ours, [&] { return ours->wr_complete(qp); }) : EINVAL;
 }
 
 // libmlx5 sets wr_complete anew at some transitions.
 void StartRequests(ibv_qp_ex* qp) {
-  Qp& ours = ObjectOf<Qp>(qp->qp_base.handle);
-  ours.wr_start(qp);
+  Qp* ours = HookEntry<Qp>::Find(qp);
+  if (ours == nullptr) return;
+  ours->wr_start(qp);
   if (qp->wr_complete != CompleteRequests) {
-    ours.wr_complete = std::exchange(qp->wr_complete, CompleteRequests);
+    ours->wr_complete = std::exchange(qp->wr_complete, CompleteRequests);
   }
 }
 
@@ -118,15 +115,16 @@ void HookContext(const Request& request, ibv_context& context) {
 void HookCq(const Request& request, uint64_t user_handle, Cq& cq) {
   ibv_cq_ex* library = Recognize<ibv_cq_ex>(request, user_handle);
   if (library == nullptr) return;
+  cq.hook.emplace(user_handle, cq);
   HookContext(request, *library->context);
   if (library->start_poll != nullptr) cq.start_poll = std::exchange(library->start_poll, StartPoll);
 }
 
 void HookQp(const Request& request, uint64_t user_handle, Qp& qp) {
   ibv_qp_ex* library = Recognize<ibv_qp_ex>(request, user_handle);
-  if (library != nullptr && library->wr_start != nullptr) {
-    qp.wr_start = std::exchange(library->wr_start, StartRequests);
-  }
+  if (library == nullptr) return;
+  qp.hook.emplace(user_handle, qp);
+  if (library->wr_start != nullptr) qp.wr_start = std::exchange(library->wr_start, StartRequests);
 }
 
 void DisarmInheritedHooks() { owner = nullptr; }

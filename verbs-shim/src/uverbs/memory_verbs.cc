@@ -31,6 +31,7 @@ void Register(Mr& mr, const Mr::Shape& shape) {
   const internal::Domain& domain = *shape.pd->domain;
   if (is_paged && shape.address == 0 && shape.length == UINT64_MAX) {
     Require(shape.start == 0, "an implicit region must start at address 0");
+    Require((shape.access & IB_UVERBS_ACCESS_HUGETLB) == 0, "an implicit region has no huge pages");
     mr.region =
         Check(Check(internal::Pager::Of(hca.state))->RegisterImplicit(domain.number, access));
     mr.shape = shape;
@@ -41,6 +42,8 @@ void Register(Mr& mr, const Mr::Shape& shape) {
           "the range is empty, or wraps around");
   Require((shape.address ^ shape.start) % fw::kPageSize == 0,
           "the address and the IOVA must have the same offset in their page");
+  Require(shape.length / fw::kPageSize <= UINT32_MAX, is_paged ? ENOMEM : EINVAL,
+          "a region has fewer than 2^32 pages");
   Require(end <= uint64_t{1} << 47, EFAULT, "the range is not in user memory");
   if (is_paged) {
     mr.region =
@@ -74,7 +77,13 @@ void ChangeMr(Request& request, const ib_uverbs_rereg_mr& in, ib_uverbs_rereg_mr
   if (in.flags & IBV_REREG_MR_CHANGE_ACCESS) shape.access = in.access_flags;
   if (in.flags & IBV_REREG_MR_CHANGE_TRANSLATION)
     shape = {shape.pd, in.start, in.length, in.hca_va, shape.access};
-  Register(*mr, shape);
+  try {
+    Register(*mr, shape);
+  } catch (Errno& refusal) {
+    // A window is bound to it. Linux learns that from a failed work request, and says only this.
+    if (refusal.value == EBUSY) refusal.value = EFAULT;
+    throw;
+  }
   out.lkey = mr->region->lkey;
   out.rkey = mr->region->rkey;
 }
@@ -112,6 +121,8 @@ void Advise(Request& request) {
                         {static_cast<Advice>(advice), waits});
     Require(!absl::IsNotFound(status), ENOENT, "%s", status.message());
     Require(!absl::IsPermissionDenied(status), EPERM, "%s", status.message());
+    // Without a wait, Linux checks only the keys before it returns.
+    if (!waits && absl::IsInvalidArgument(status)) continue;
     Require(!absl::IsInvalidArgument(status), EFAULT, "%s", status.message());
     Check(status);
   }
@@ -125,9 +136,12 @@ void NewMw(Request& request, const ib_uverbs_alloc_mw& in, ib_uverbs_alloc_mw_re
   mw->pd = request.Find<Pd>(in.pd_handle);
   Require(in.mw_type == IBV_MW_TYPE_1 || in.mw_type == IBV_MW_TYPE_2, "a window is of type 1 or 2");
   Require(wanted.comp_mask == 0, EOPNOTSUPP, "Wick lacks a feature that the window asks for");
-  const fw::CreateMkey command = internal::FreeIndirectKey(mw->pd->domain->number, wanted.num_klms,
-                                                           in.mw_type == IBV_MW_TYPE_2);
-  out.rkey = request.hca.Create(command, mw->key).mkey_index() << 8;
+  fw::CreateMkey command = internal::FreeIndirectKey(mw->pd->domain->number, wanted.num_klms,
+                                                     in.mw_type == IBV_MW_TYPE_2);
+  // As in Linux, each gets the next key byte.
+  const uint8_t key_byte = ++request.hca.last_window_key;
+  command.set_mkc(command.mkc().set_mkey_7_0(key_byte));
+  out.rkey = request.hca.Create(command, mw->key).mkey_index() << 8 | key_byte;
   out.mw_handle = request.Add(mw);
 }
 

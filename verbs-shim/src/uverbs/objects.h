@@ -5,6 +5,7 @@
 #include <infiniband/verbs.h>
 
 #include "uverbs/doorbells.h"
+#include "uverbs/hook_table.h"
 
 namespace wick::shim {
 
@@ -130,6 +131,7 @@ struct Cq final : Object, EventSink {
   Notifier completions, errors;
   DataPathObserver* observer = nullptr;
   decltype(ibv_cq_ex::start_poll) start_poll = nullptr;  // The provider's, behind the hook.
+  std::optional<HookEntry<Cq>> hook;
 };
 
 struct Srq final : Object, EventSink {
@@ -202,6 +204,7 @@ struct Qp final : Object {
   // The provider's, behind the hooks.
   decltype(ibv_qp_ex::wr_start) wr_start = nullptr;
   decltype(ibv_qp_ex::wr_complete) wr_complete = nullptr;
+  std::optional<HookEntry<Qp>> hook;
 };
 
 // Of the context of a QP or a DC target, as verbs give them.

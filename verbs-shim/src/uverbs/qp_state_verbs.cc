@@ -127,6 +127,12 @@ void CheckValues(const Hca& hca, const ib_uverbs_modify_qp& in) {
   within(IBV_QP_MAX_QP_RD_ATOMIC, in.max_rd_atomic, 0, hca.info().max_read_depth);
   within(IBV_QP_MAX_DEST_RD_ATOMIC, in.max_dest_rd_atomic, 0, hca.info().max_read_depth);
   within(IBV_QP_PATH_MIG_STATE, in.path_mig_state, IBV_MIG_MIGRATED, IBV_MIG_ARMED);
+  constexpr uint32_t kFastestRate = 23;
+  if (in.dest.static_rate != IBV_RATE_MAX) {
+    within(IBV_QP_AV, in.dest.static_rate, IBV_RATE_2_5_GBPS, kFastestRate);
+  }
+  Require((in.attr_mask & IBV_QP_ALT_PATH) == 0 || !hca.port.is_ethernet(),
+          "RoCE has no alternate paths");
   const bool migrates =
       (in.attr_mask & IBV_QP_ALT_PATH) != 0 ||
       ((in.attr_mask & IBV_QP_PATH_MIG_STATE) != 0 && in.path_mig_state != IBV_MIG_MIGRATED);
@@ -144,16 +150,19 @@ uint32_t SetRights(const QueuePair& qp, uint32_t access, uint8_t depth, fw::QpCo
   return fw::optional::kRemoteWrite | fw::optional::kRemoteRead | fw::optional::kRemoteAtomic;
 }
 
-fw::QpContext ContextFor(const QueuePair& qp, const ib_uverbs_modify_qp& in) {
+fw::AddressPath PathFor(const QueuePair& qp, const ib_uverbs_modify_qp& in) {
+  // Each of a DC initiator's requests has its own.
+  return in.attr_mask & IBV_QP_AV && qp.type != IB_UVERBS_QPT_DRIVER
+             ? qp.hca.port.Resolve(AddressOf(in.dest), FlowOf(qp.number, in.dest_qp_num))
+             : fw::AddressPath().set_vhca_port_num(1);
+}
+
+fw::QpContext ContextFor(const QueuePair& qp, const ib_uverbs_modify_qp& in, fw::AddressPath path) {
   constexpr uint8_t kLogAckEvery = 8, kLogLargestDatagram = 12;
   const Hca& hca = qp.hca;
   const auto given = [&](uint32_t attribute, uint32_t value) {
     return in.attr_mask & attribute ? value : 0;
   };
-  // Each of a DC initiator's requests has its own.
-  auto path = in.attr_mask & IBV_QP_AV && qp.type != IB_UVERBS_QPT_DRIVER
-                  ? hca.port.Resolve(AddressOf(in.dest), FlowOf(qp.number, in.dest_qp_num))
-                  : fw::AddressPath().set_vhca_port_num(1);
   path.set_pkey_index(given(IBV_QP_PKEY_INDEX, in.pkey_index))
       .set_ack_timeout(given(IBV_QP_TIMEOUT, in.timeout));
   const bool is_datagram = qp.type == IB_UVERBS_QPT_UD;
@@ -175,10 +184,15 @@ fw::QpContext ContextFor(const QueuePair& qp, const ib_uverbs_modify_qp& in) {
       .set_q_key(given(IBV_QP_QKEY, in.qkey));
 }
 
-void Modify(QueuePair& qp, const ib_uverbs_modify_qp& in) {
+void Modify(QueuePair& qp, ib_uverbs_modify_qp in) {
+  // Each end of XRC ignores what belongs to the other.
+  if (qp.type == IB_UVERBS_QPT_XRC_INI) in.attr_mask &= ~kServing;
+  if (qp.type == IB_UVERBS_QPT_XRC_TGT) in.attr_mask &= ~kRetrying | IBV_QP_TIMEOUT;
   const uint32_t mask = in.attr_mask;
   const auto from = mask & IBV_QP_CUR_STATE ? static_cast<ibv_qp_state>(in.cur_qp_state) : qp.state;
   const auto to = mask & IBV_QP_STATE ? static_cast<ibv_qp_state>(in.qp_state) : from;
+  // Linux resolves the address first, so its errors come before any other.
+  const fw::AddressPath path = PathFor(qp, in);
   const Transition transition = FindTransition(qp.type, from, to);
   CheckMask(transition, mask, from, to);
   CheckValues(qp.hca, in);
@@ -190,7 +204,7 @@ void Modify(QueuePair& qp, const ib_uverbs_modify_qp& in) {
     if (qp.bell) qp.bell->BeforeTransition(transition.opcode);
     qp.hca.Call(fw::QpToReset().set_opcode(transition.opcode).set_uid(qp.uid).set_qpn(qp.number));
   } else {
-    fw::QpContext context = ContextFor(qp, in);
+    fw::QpContext context = ContextFor(qp, in, path);
     uint32_t optional =
         (mask & IBV_QP_PKEY_INDEX ? fw::optional::kPkeyIndex : 0) |
         (mask & IBV_QP_QKEY ? fw::optional::kQkey : 0) |
@@ -223,16 +237,21 @@ void ModifyQp(Request& request, const ib_uverbs_modify_qp& in, NoReply&) {
 
 void ModifyQpFully(Request& request, const ib_uverbs_ex_modify_qp& in,
                    ib_uverbs_ex_modify_qp_resp& out) {
-  Require((in.base.attr_mask & IBV_QP_RATE_LIMIT) == 0, EOPNOTSUPP, "Wick lacks rate limits");
+  if ((in.base.attr_mask & IBV_QP_RATE_LIMIT) != 0) {
+    Require(request.Find<Qp>(in.base.qp_handle)->pair->raw != nullptr,
+            "only a raw-packet QP has a rate limit");
+    Refuse(EOPNOTSUPP, "Wick lacks rate limits");
+  }
   NoReply none;
   ModifyQp(request, in.base, none);
   out.response_length = sizeof(out);
 }
 
 void DescribePath(const fw::AddressPath& path, bool is_ethernet, ib_uverbs_qp_dest& out) {
+  if (path.vhca_port_num() == 0) return;
   out.port_num = path.vhca_port_num();
   out.dlid = path.rlid();
-  out.sl = is_ethernet ? path.eth_prio() : path.sl();
+  out.sl = path.sl();
   out.src_path_bits = path.mlid();
   out.is_global = path.grh() || is_ethernet;
   if (!out.is_global) return;

@@ -149,6 +149,11 @@ void NewQp(Request& request) {
       request.Flags(UVERBS_ATTR_CREATE_QP_FLAGS,
                     IB_UVERBS_QP_CREATE_BLOCK_MULTICAST_LOOPBACK | IB_UVERBS_QP_CREATE_SQ_SIG_ALL |
                         kLackingFlags | (is_raw ? IB_UVERBS_QP_CREATE_CVLAN_STRIPPING : 0));
+  const uint64_t allowed =
+      IB_UVERBS_QP_CREATE_SQ_SIG_ALL |
+      (type == IB_UVERBS_QPT_UD ? ~uint64_t{IB_UVERBS_QP_CREATE_SCATTER_FCS} : 0);
+  Require(is_raw || type == IB_UVERBS_QPT_DRIVER || (flags & ~allowed) == 0,
+          "the creation flags %#x are not for this type of QP", flags & ~allowed);
   Require((flags & kLackingFlags) == 0, EOPNOTSUPP, "Wick lacks FCS scatter and padded PCI writes");
   context.set_block_lb_mc((flags & IB_UVERBS_QP_CREATE_BLOCK_MULTICAST_LOOPBACK) != 0);
   const Notifier events = request.AsyncNotifier(UVERBS_ATTR_CREATE_QP_EVENT_FD, element);

@@ -173,7 +173,12 @@ uint32_t Request::Add(std::shared_ptr<Object> object) {
 std::shared_ptr<EventFile> Request::EventFileIn(
     uint16_t id, std::initializer_list<EventFile::Kind> kinds) const {
   if (!Has(id)) return nullptr;
-  auto file = hca.kernel.FindAs<EventFile>(static_cast<int>(Value(id)));
+  const auto channel = static_cast<int>(Value(id));
+  auto file = hca.kernel.FindAs<EventFile>(channel);
+  if (!file && context.is_inherited()) {
+    file = hca.kernel.ReplaceInheritedEvents(channel, *kinds.begin());
+    if (file && file->kind() == EventFile::Kind::kAsync) hca.async_files.push_back(file);
+  }
   Require(file != nullptr && std::ranges::count(kinds, file->kind()) != 0, EBADF,
           "the descriptor is no event channel of the right kind");
   return file;

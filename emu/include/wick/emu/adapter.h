@@ -19,6 +19,8 @@ class Writer;
 namespace wick::emu {
 namespace internal {
 class ConnectionBook;
+struct AckPromise;
+struct AckPromises;
 struct Attachment;
 }  // namespace internal
 
@@ -88,6 +90,11 @@ struct AdapterConfig {
   uint16_t process = 0;  // Tells them apart in a trace.
   // Where the checkers of one fabric meet.
   std::shared_ptr<internal::ConnectionBook> connections{};
+  // For a host that may die: where the ACKs that it owes are noted. It must outlive the adapter.
+  internal::AckPromises* ack_promises = nullptr;
+  // How long an arming waits before it raises a second event for the one completion of the last.
+  // It stands in for the time that interrupts take, in which a program polls that completion.
+  Time repeated_event_delay{};
 };
 
 // Totals since the adapter was made.
@@ -149,6 +156,11 @@ class Adapter {
   void ReleaseSenders(uint32_t way);
   // For a host that has cut a call short in mid-DMA. What was being sent is sent again.
   void RestartWork();
+  // Takes a dead peer's promise as its ACK, if `is_to_the_dead` says so of a packet of that QP.
+  void Redeem(const internal::AckPromise& promise,
+              const std::function<bool(const Packet&)>& is_to_the_dead);
+  // Whether QP 1 would drop a datagram now, because all its receives are used.
+  bool IsManagementQpFull() const;
   // Switches the port off and fails every QP.
   void LoseFabric();
   // What a subnet manager does. It is ignored while the port is switched off.

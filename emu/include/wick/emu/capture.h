@@ -1,6 +1,7 @@
 // Capture files. InfiniBand frames are wrapped in ERF records, as ibdump writes them.
 #pragma once
 
+#include <cstdio>
 #include <memory>
 #include <string>
 #include <vector>
@@ -33,12 +34,17 @@ struct CapturedFrame {
   Time time{};  // Since 1970.
   Bytes bytes;  // Good until the next is read.
   uint32_t size_on_wire = 0;
+  bool lacks_destination = false;  // A cooked capture keeps no unicast address, so it is zero.
 };
 
-// Reads pcap and pcapng, in either byte order and of any precision. One thread at a time.
+// Reads pcap and pcapng, in either byte order and of any precision, gzipped or not. Linux's cooked
+// frames are given as Ethernet ones. One thread at a time.
 class CaptureReader {
  public:
   static absl::StatusOr<std::unique_ptr<CaptureReader>> Open(const std::string& path);
+  // It closes the stream, also on failure. Errors call it by `name`.
+  static absl::StatusOr<std::unique_ptr<CaptureReader>> OfStream(FILE* stream,
+                                                                 const std::string& name);
   ~CaptureReader();
 
   LinkType link() const;

@@ -22,6 +22,8 @@ struct ReplayOptions {
   Pace pace = Pace::kVirtual;
   // A capture from a sender holds short frames without their padding. Otherwise they are runts.
   bool pad = false;
+  // A host that leaves checksums to its adapter captures frames before they are filled in.
+  bool mend_checksums = false;
 };
 
 // It reads one frame at a time, so the file may be of any size. It has no lock: once a host plays
@@ -34,6 +36,8 @@ class Replay {
 
   // For a host. `now` is when the first frame is due, unless the pace puts it later.
   void Start(Time now);
+  // `port` becomes the destination of frames whose capture has kept none.
+  void Start(Time now, const Mac& port);
   // When the next frame is, or kNever.
   Time due() const { return due_; }
   Bytes frame() const { return frame_; }  // Good until Next.
@@ -44,6 +48,8 @@ class Replay {
   uint64_t frames_played() const { return played_; }
   // Those that the capture holds only the start of. They are filled up with zeros.
   uint64_t frames_cut_short() const { return cut_short_; }
+  // Of those played, how many were captured with a wrong IP, UDP or TCP checksum.
+  uint64_t stale_checksums() const { return stale_; }
   // Once it has ended early, this says where the damage is.
   const absl::Status& status() const { return status_; }
 
@@ -51,13 +57,15 @@ class Replay {
   Replay(std::unique_ptr<CaptureReader> reader, const ReplayOptions& options)
       : reader_(std::move(reader)), options_(options) {}
   void Read();
+  void CheckChecksums();
 
   std::unique_ptr<CaptureReader> reader_;
   ReplayOptions options_;
-  bool has_frame_ = false, is_cut_short_ = false;
+  bool has_frame_ = false, is_cut_short_ = false, is_stale_ = false, lacks_destination_ = false;
+  Mac port_{};
   std::vector<uint8_t> frame_;
   Time captured_{}, shift_{}, due_ = kNever;
-  uint64_t played_ = 0, cut_short_ = 0;
+  uint64_t played_ = 0, cut_short_ = 0, stale_ = 0;
   absl::Status status_;
 };
 

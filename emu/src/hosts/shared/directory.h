@@ -5,6 +5,7 @@
 #include <atomic>
 #include <map>
 
+#include "transport/ack_promises.h"
 #include "wick/emu/adapter.h"
 #include "wick/emu/route.h"
 #include "wick/emu/transport_headers.h"
@@ -105,6 +106,7 @@ struct alignas(fw::kPageSize) Seat {
 
   alignas(64) LinkCounters counters;
   CounterSets counter_sets;
+  AckPromises ack_promises;
 };
 
 // The node behind which each Ethernet address was last heard. One that has lost its place to
@@ -151,6 +153,7 @@ struct Directory {
   std::array<std::array<std::atomic<MemberId>, kBlocks>, kSharedNodes + 1> owners;
   // By node. Only the service writes them.
   std::array<std::atomic<InterfaceSettings>, kSharedNodes + 1> interfaces;
+  std::array<std::atomic<bool>, kSharedNodes + 1> was_used;  // By a run, a process or a guest.
   Stations stations;
   std::array<Seat, kMaxMembers> seats;
 };

@@ -5,6 +5,7 @@
 
 #include <thread>
 
+#include "hosts/shared/spare_descriptor.h"
 #include "wick/cm_messages.h"
 #include "wick/emu/frame.h"
 #include "wick/status_macros.h"
@@ -17,6 +18,8 @@ using namespace std::chrono_literals;
 constexpr Time kCheckupInterval = 100ms;
 // A member whose helper has not run for this long is taken to be stopped.
 constexpr Time kStoppedAfter = 50ms;
+// Enough for a farewell to each QP of a process.
+constexpr size_t kMostWaitingForAdapter = size_t{1} << kLogBlockQps;
 
 }  // namespace
 
@@ -63,10 +66,10 @@ absl::StatusOr<std::unique_ptr<Member>> Member::Join(const std::string& folder,
                           std::bind_front(&Directory::AnnounceTo, &member->directory_)});
   }
 
-  const auto offer = [inbox = member->inbox_.get()](MemberId reader, UniqueFd memory) {
+  const auto offer = [&inbox = member->inbox_](MemberId reader, UniqueFd memory) {
     Message offered = Message::Of(message::NewRing{reader});
     offered.fds.push_back(std::move(memory));
-    return SendMessage(inbox, offered);
+    return SendMessage(inbox.get(), offered);
   };
   WICK_ASSIGN_OR_RETURN(member->peers_, Peers::Create(member->directory_, reply.id, offer));
   member->peers_->on_failure = std::bind_front(&Member::Complain, member.get());
@@ -140,6 +143,11 @@ inline void Member::SendTo(MemberId reader, const Packet& packet) {
   }
 }
 
+[[gnu::noinline]] void Member::CarryOnWire(const Packet& packet) {
+  TouchPayload(packet);
+  wire_->Carry(node_, packet);
+}
+
 void Member::Route(const Packet& packet) {
   if (ReadBth(packet).dest_qpn() <= wick::internal::cm::kManagementQpn || IsMulticast(packet))
       [[unlikely]] {
@@ -161,6 +169,7 @@ void Member::Route(const Packet& packet) {
       return adapter_->Receive(packet);
     }
   }
+  TouchPayload(packet);
   // Tick notices if the service has gone.
   SendMessage(inbox_.get(),
               Message::Of(message::Management{.node = node}, StoredPacket(packet).bytes()))
@@ -228,43 +237,100 @@ void Member::Drain() {
 void Member::ReadNews(absl::FunctionRef<void(const Packet&)> take) {
   news_read_ = seat_.news.load();
   SyncPort();
-  while (!is_lost_) {
-    absl::StatusOr<Message> news = ReceiveMessage(inbox_.get(), MSG_DONTWAIT);
-    if (absl::IsDeadlineExceeded(news.status())) break;
-    if (!news.ok()) {
-      is_lost_ = true;
-      on_lost();
-    } else if (news->kind == message::Kind::kManagement) {
-      SyncPort();
-      StoredPacket(news->Tail<message::Management>()).Visit([&](const Packet& packet) {
-        Arrive(news->Body<message::Management>().sender, packet);
-        take(packet);
-      });
-    } else if (news->kind == message::Kind::kFaults) {
-      const std::string faults = TextOf(news->Tail<message::Faults>());
-      faults.empty() ? faults_.Clear()
-                     : Impair(faults).IgnoreError();  // The service has checked them.
-    } else if (news->kind == message::Kind::kWhoHas) {
-      on_who_has(news->Body<message::WhoHas>());
-    } else if (news->kind == message::Kind::kInterface) {
-      on_interface_change();
-    } else if (news->kind == message::Kind::kCensus) {
-      on_census(*std::move(news));
-    } else if (news->kind == message::Kind::kRing) {
-      const absl::Status added =
-          news->fds.empty()
-              ? absl::ResourceExhaustedError("too many files are open to take a peer's ring")
-              : peers_->AddInlet(news->Body<message::NewRing>().peer, news->fds[0]);
-      if (!added.ok()) Complain(added);
+  ReadInbox();
+  // If `take` does not return, its message stays the next.
+  for (; CanPassOn(); for_adapter_.pop_front()) {
+    const Message& news = for_adapter_.front();
+    if (news.kind == message::Kind::kLastAcks) {
+      RedeemLastAcks(news, take);
+      continue;
     }
+    SyncPort();
+    VisitRecord(news.Tail<message::Management>(), [&](const Packet& packet) {
+      Arrive(news.Body<message::Management>().sender, packet);
+      take(packet);
+    });
   }
   peers_->ForgetTheDead();
   peers_->Unpark();
 }
 
+// A message stays in the inbox until it has been dealt with, so that a shortage loses none.
+void Member::ReadInbox() {
+  while (!is_lost_) {
+    absl::StatusOr<Message> news = ReceiveMessage(inbox_.get(), MSG_DONTWAIT | MSG_PEEK);
+    if (absl::IsDeadlineExceeded(news.status()) || absl::IsResourceExhausted(news.status())) return;
+    if (!news.ok()) {
+      is_lost_ = true;
+      return on_lost();
+    }
+    switch (news->kind) {
+      case message::Kind::kRing:
+        if (const absl::Status taken = TakeRing(*news); !taken.ok()) {
+          if (!std::exchange(has_complained_of_ring_, true)) Complain(taken);
+          if (absl::IsResourceExhausted(taken)) return;  // Until the next checkup.
+        }
+        break;
+      case message::Kind::kManagement:
+      case message::Kind::kLastAcks: for_adapter_.push_back(*std::move(news)); break;
+      case message::Kind::kFaults: {
+        const std::string faults = TextOf(news->Tail<message::Faults>());
+        faults.empty() ? faults_.Clear()
+                       : Impair(faults).IgnoreError();  // The service has checked them.
+        break;
+      }
+      case message::Kind::kWhoHas: on_who_has(news->Body<message::WhoHas>()); break;
+      case message::Kind::kInterface: on_interface_change(); break;
+      case message::Kind::kCensus: on_census(*std::move(news)); break;
+      default: break;
+    }
+    SkipMessage(inbox_.get());
+  }
+}
+
+absl::Status Member::TakeRing(const Message& peeked) {
+  const auto add = [this](const Message& offer) {
+    if (!offer.fds.empty()) {
+      return peers_->AddInlet(offer.Body<message::NewRing>().peer, offer.fds[0]);
+    }
+    return offer.has_lost_fds
+               ? absl::ResourceExhaustedError("too many files are open to take a peer's ring")
+               : absl::DataLossError("the fabric's service had no descriptor for a peer's ring");
+  };
+  if (!peeked.has_lost_fds) return add(peeked);
+  return WithSpareDescriptor([&] {
+    const absl::StatusOr<Message> offer = ReceiveMessage(inbox_.get(), MSG_DONTWAIT | MSG_PEEK);
+    return offer.ok() ? add(*offer) : offer.status();
+  });
+}
+
+bool Member::CanPassOn() const {
+  return !for_adapter_.empty() && (adapter_ == nullptr || !adapter_->IsManagementQpFull() ||
+                                   for_adapter_.size() > kMostWaitingForAdapter);
+}
+
+void Member::RedeemLastAcks(const Message& news, absl::FunctionRef<void(const Packet&)> take) {
+  if (adapter_ == nullptr) return;
+  const auto dead = news.Body<message::LastAcks>();
+  // The answers that it did send come before these.
+  peers_->ReceiveRestOf(dead.member, [&](const Packet& packet) {
+    Arrive(dead.member, packet);
+    take(packet);
+  });
+  const auto is_to_the_dead = [this, &dead](const Packet& packet) {
+    return DestinationNumber(packet) >> kLogBlockQps == dead.block &&
+           (cable_ ? cable_->Probe(packet) : DestinationNode(packet)) == dead.node;
+  };
+  const Bytes promises = news.Tail<message::LastAcks>();
+  for (size_t at = 0; at + sizeof(AckPromise) <= promises.size(); at += sizeof(AckPromise)) {
+    adapter_->Redeem(fw::Load<AckPromise>(&promises[at]), is_to_the_dead);
+  }
+}
+
 void Member::Tick(Time now) {
   seat_.heartbeat.store(now, std::memory_order_relaxed);
   if (wire_) wire_->AdvanceTo(now);
+  if (CanPassOn()) --news_read_;
   if (now < next_checkup_) return;
   // A service that is killed announces nothing.
   next_checkup_ = now + kCheckupInterval;
@@ -307,6 +373,14 @@ void Member::AddNeighbour(uint32_t address, const Mac& mac) {
   }
   known->mac = mac;
   known->address = address;
+}
+
+bool Member::FindNode(uint32_t node) const {
+  if (node > kSharedNodes) return false;
+  for (int look = 0; look < 200 && !directory_.was_used[node]; ++look) {
+    std::this_thread::sleep_for(5ms);
+  }
+  return directory_.was_used[node];
 }
 
 std::optional<Mac> Member::FindNeighbour(uint32_t address) const {

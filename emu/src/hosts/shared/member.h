@@ -29,11 +29,11 @@ class Member final : public Trunk {
 
   void Send(const Packet& packet) override {
     Count(seat_.counters.sent, packet);
-    wire_ ? wire_->Carry(node_, packet) : Route(packet);
+    wire_ ? CarryOnWire(packet) : Route(packet);
   }
   void SendFrame(const Packet& frame) override {
     CountFrame(seat_.counters.frames_sent, frame);
-    wire_ ? wire_->Carry(node_, frame) : RouteFrame(frame);
+    wire_ ? CarryOnWire(frame) : RouteFrame(frame);
   }
   // Past the switch, to all on a node that take frames. Zero stands for every node.
   void SendFrameTo(uint32_t node, const Packet& frame);
@@ -60,10 +60,12 @@ class Member final : public Trunk {
   void Tick(Time now);
   Time NextDeadline() { return wire_ ? wire_->NextDeadline() : kNever; }
 
-  // Any thread may call these two.
+  // Any thread may call these three.
   WICK_INLINE bool HasInput() const { return peers_->HasInput() || has_news(); }
   // Asks the stations behind the uplinks, and waits a while for an answer.
   std::optional<Mac> FindNeighbour(uint32_t address) const;
+  // Whether anything has run on a node. It waits as long for one that is just starting.
+  bool FindNode(uint32_t node) const;
 
   // For an uplink: tells the fabric of a station, and is asked to look for one.
   void AddNeighbour(uint32_t address, const Mac& mac);
@@ -114,6 +116,7 @@ class Member final : public Trunk {
 
   absl::Status Impair(const std::string& faults);
   void PublishTally(const std::string& name, uint64_t more) const;
+  void CarryOnWire(const Packet& packet);
   void Route(const Packet& packet);
   void RouteOtherwise(const Packet& packet);
   void PassManagement(uint32_t node, const Packet& packet);
@@ -122,6 +125,10 @@ class Member final : public Trunk {
   MemberId OwnerOf(const Packet& packet) const;
   MemberId OwnerAt(uint32_t node, const Packet& packet) const;
   void ReadNews(absl::FunctionRef<void(const Packet&)> take);
+  void ReadInbox();
+  absl::Status TakeRing(const Message& peeked);
+  bool CanPassOn() const;
+  void RedeemLastAcks(const Message& news, absl::FunctionRef<void(const Packet&)> take);
   void Drain();
   void SyncPort();
   void Capture(Bytes frame) const;
@@ -145,9 +152,11 @@ class Member final : public Trunk {
   std::vector<uint64_t> firings_told_;
   uint64_t violations_ = 0, violations_told_ = 0;
   std::atomic<uint32_t> news_read_ = 0;
+  // Management packets and last ACKs, in order. They wait here while QP 1 has no receive.
+  std::deque<Message> for_adapter_;
   Time next_checkup_{};
   uint32_t next_neighbour_ = 0;
-  bool is_lost_ = false;
+  bool is_lost_ = false, has_complained_of_ring_ = false;
 };
 
 }  // namespace wick::emu::internal

@@ -100,9 +100,15 @@ absl::StatusOr<Message> ReceiveMessage(int socket, int flags) {
         parts.envelope.version, kFabricVersion));
   }
   message.kind = parts.envelope.kind;
+  message.has_lost_fds = (parts.header.msg_flags & MSG_CTRUNC) != 0;
   message.bytes.resize(size - sizeof(Envelope));
   message.bytes.shrink_to_fit();
   return message;
+}
+
+void SkipMessage(int socket) {
+  while (recv(socket, nullptr, 0, MSG_DONTWAIT) < 0 && (errno == EINTR || errno == ECONNRESET)) {
+  }
 }
 
 absl::StatusOr<std::pair<UniqueFd, UniqueFd>> MakeSocketPair() {

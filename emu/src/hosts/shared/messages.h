@@ -15,7 +15,7 @@ using wick::internal::PrivateFd;
 using wick::internal::UniqueFd;
 
 // Every message starts with it. Raise it when a message, the directory or the rings change.
-inline constexpr uint32_t kFabricVersion = 6;
+inline constexpr uint32_t kFabricVersion = 7;
 
 namespace message {
 
@@ -42,6 +42,7 @@ enum class Kind : uint32_t {
   kReadTallies,
   kInterface,
   kCensus,
+  kLastAcks,
 };
 
 // Requests, each with the Reply that comes back as kDone.
@@ -62,6 +63,7 @@ struct Describe {
     bool persistent;
     uint32_t pid;
     std::bitset<kSharedNodes + 1> nodes_used;  // By members past and present.
+    bool has_outsiders;  // Users whose PID namespace the service cannot see into.
   };
 };
 
@@ -217,6 +219,13 @@ struct Management {
   uint32_t node = 0;    // Set on the way in, if the packet has crossed the subnet already.
 };
 
+// A member has gone. Its AckPromises follow.
+struct LastAcks {
+  static constexpr Kind kKind = Kind::kLastAcks;
+  MemberId member;
+  uint32_t node, block;
+};
+
 // Has uplinks send an ARP request.
 struct WhoHas {
   static constexpr Kind kKind = Kind::kWhoHas;
@@ -252,6 +261,7 @@ struct Message {
   message::Kind kind{};
   std::vector<uint8_t> bytes{};
   std::vector<UniqueFd> fds{};
+  bool has_lost_fds = false;  // The receiver had no room for them.
 };
 
 inline Bytes TextBytes(std::string_view text) {
@@ -263,6 +273,8 @@ inline std::string TextOf(Bytes bytes) { return {bytes.begin(), bytes.end()}; }
 // peer that has gone is kUnavailable.
 absl::Status SendMessage(int socket, const Message& message, int flags = 0);
 absl::StatusOr<Message> ReceiveMessage(int socket, int flags = 0);
+// Drops the message that MSG_PEEK has shown.
+void SkipMessage(int socket);
 
 absl::StatusOr<std::pair<UniqueFd, UniqueFd>> MakeSocketPair();
 

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "hosts/shared/spare_descriptor.h"
 #include "wick/status_macros.h"
 
 namespace wick::emu::internal {
@@ -88,14 +89,16 @@ void Peers::ShareOutMemory() {
                                                    bool droppable) {
   Outlet& outlet = outlets_[to % kMaxMembers];
   if (outlet.reader != to) {
-    const absl::Status opened = OpenOutlet(outlet, to);
-    if (opened.ok()) return Send(to, packet, droppable);
-    on_failure(opened);
-    return Outcome::kDropped;
+    if (const absl::Status opened = WithSpareDescriptor([&] { return OpenOutlet(outlet, to); });
+        !opened.ok()) {
+      on_failure(opened);
+      return Outcome::kDropped;
+    }
+    return Send(to, packet, droppable);
   }
   if (droppable && outlet.backlog.size() >= kMaxWaitingDatagrams) return Outcome::kDropped;
-  StoredPacket stored(packet);
-  outlet.backlog.push_back(std::move(stored));
+  TouchPayload(packet);
+  outlet.backlog.emplace_back(packet);
   if (std::exchange(outlet.ready_for, 0) != 0) {
     congested_.push_back(&outlet);
     has_backlog_ = true;
@@ -123,6 +126,13 @@ void Peers::Drain(absl::FunctionRef<void(MemberId)> on_room) {
     return true;
   });
   has_backlog_.store(!congested_.empty(), std::memory_order_relaxed);
+}
+
+void Peers::ReceiveRestOf(MemberId writer, absl::FunctionRef<void(const Packet&)> take) {
+  const auto inlet = std::ranges::find(inlets_, writer, &Inlet::writer);
+  while (inlet != inlets_.end() && inlet->reader.Read(take)) {
+  }
+  PublishInlets();
 }
 
 void Peers::Finish() {

@@ -46,6 +46,9 @@ class Peers {
     return any;
   }
 
+  // All that a member that has gone has left in its ring.
+  void ReceiveRestOf(MemberId writer, absl::FunctionRef<void(const Packet&)> take);
+
   // Any thread may ask.
   WICK_INLINE bool HasInput() const {
     for (uint32_t i = inlet_count_.load(std::memory_order_acquire); i-- > 0;) {

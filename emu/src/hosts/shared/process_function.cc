@@ -9,6 +9,7 @@ namespace wick::emu::internal {
 namespace {
 
 using namespace std::chrono_literals;
+using wick::internal::Holding;
 constexpr auto kRelaxed = std::memory_order_relaxed;
 
 constexpr uint32_t kTurnsPerEntry = 4;
@@ -20,6 +21,8 @@ constexpr uint32_t kPollsAfterArming = 256;
 // The longest that a packet waits if the polling stops just before it comes.
 constexpr Time kNap = 4ms;
 constexpr Time kLongestSpin = 30us;
+// Longer than a busy machine keeps a thread waiting, between its arming of a CQ and its poll.
+constexpr Time kRepeatedEventDelay = 50ms;
 
 // The adapter's work that this thread is doing.
 struct Guard {
@@ -40,7 +43,9 @@ AdapterConfig ConfigFor(const ProcessFunction::Options& options, Member& member)
                        .seed = member.seed(),
                        .report = report,
                        .counter_sets = &member.seat().counter_sets,
-                       .process = static_cast<uint16_t>(member.block())};
+                       .process = static_cast<uint16_t>(member.block()),
+                       .ack_promises = &member.seat().ack_promises,
+                       .repeated_event_delay = kRepeatedEventDelay};
   if (options.adapter.check) config.connections = std::make_shared<SharedBook>(options.folder);
   config.first_qp = std::max(config.first_qp, member.block() << kLogBlockQps);
   config.qp_limit = std::min(config.qp_limit, (member.block() + 1) << kLogBlockQps);
@@ -79,6 +84,7 @@ ProcessFunction::ProcessFunction(std::unique_ptr<Member> member, const Options& 
   };
   member_->on_interface_change = [this] { Wake(); };
   member_->on_census = [this](Message question) {
+    mutex.AssumeHeld();
     census_questions_.push_back(std::move(question));
     has_census_questions_ = true;
     Wake();
@@ -87,7 +93,7 @@ ProcessFunction::ProcessFunction(std::unique_ptr<Member> member, const Options& 
 
 std::vector<Message> ProcessFunction::TakeCensusQuestions() {
   if (!has_census_questions_.load(kRelaxed)) return {};
-  const std::lock_guard guard(mutex);
+  const Holding lock(mutex);
   has_census_questions_ = false;
   return std::exchange(census_questions_, {});
 }
@@ -152,6 +158,7 @@ bool ProcessFunction::Work(bool fires_timers) {
   const Time now = clock_.Now();
   adapter_.SetClock(now);
   Guarded([&] {
+    mutex.AssumeHeld();
     RingHeld(now);
     had_input = member_->Receive([this](const Packet& packet) { adapter_.Receive(packet); });
     if (fires_timers) {
@@ -179,7 +186,7 @@ void ProcessFunction::TakeInput() {
 }
 
 void ProcessFunction::BeforeRegister() {
-  // The command may destroy a QP whose ACK is still waiting.
+  // The command must not overtake what the program did before it.
   if (merger_.holds() || (answers_at_once_ && has_work_.load(kRelaxed)))
     Work(/*fires_timers=*/false);
   adapter_.SetClock(clock_.Now());
@@ -187,13 +194,14 @@ void ProcessFunction::BeforeRegister() {
 }
 
 void ProcessFunction::AfterRegisterWrite() {
+  member_->Finish();
   seat_.Publish(adapter_.counters());
   if (has_work_.load(kRelaxed)) seat_.Wake();
 }
 
 void ProcessFunction::OnDoorbell(uint32_t uar, uint32_t offset, Bytes bytes) {
   const uint64_t bar_offset = uint64_t{uar} * fw::kPageSize + offset;
-  const std::lock_guard guard(mutex);
+  const Holding lock(mutex);
   if (seat_.attention.load(kRelaxed) == Seat::kPolled &&
       merger_.Hold(bar_offset, bytes, polls_.load(kRelaxed)))
     return OnWork();
@@ -204,6 +212,7 @@ void ProcessFunction::OnDoorbell(uint32_t uar, uint32_t offset, Bytes bytes) {
   const Time now = clock_.Now();
   adapter_.SetClock(now);
   Guarded([&] {
+    mutex.AssumeHeld();
     RingHeld(now);
     adapter_.BarWrite(bar_offset, bytes);
     Transmit();
@@ -235,8 +244,8 @@ bool ProcessFunction::OnEmptyPoll() {
   const bool ticks = idle % kIdlePollsPerTick == 0;
   idle_polls_.store(idle, kRelaxed);
   if (!ticks && !IsBusy() && !member_->peers().has_backlog()) return false;
-  const std::unique_lock lock(mutex, std::try_to_lock);
-  if (!lock) return false;
+  if (!mutex.try_lock()) return false;
+  const Holding lock(mutex, std::adopt_lock);
   if (answers_at_once_ && !ticks && !has_work_.load(kRelaxed) && !member_->peers().has_backlog()) {
     idle_polls_.store(0, kRelaxed);
     TakeInput();
@@ -283,7 +292,7 @@ bool ProcessFunction::Serve(Time limit, bool until_input) {
     Time next_timer{};
     bool had_input = false;
     {
-      const std::lock_guard guard(mutex);
+      const Holding lock(mutex);
       had_input = Work(/*fires_timers=*/true);
       next_timer = std::min(adapter_.NextDeadline(), member_->NextDeadline());
     }
@@ -296,14 +305,15 @@ bool ProcessFunction::Serve(Time limit, bool until_input) {
 }
 
 void ProcessFunction::PlaceDeviceMemory(uint64_t bar_offset, uint8_t* bytes) {
-  const std::lock_guard guard(mutex);
+  const Holding lock(mutex);
   adapter_.PlaceDeviceMemory(bar_offset, bytes);
 }
 
 void ProcessFunction::Flush() {
   for (const Time end = directory_.Now() + 1s; directory_.Now() < end;) {
     // The exiting thread may be in a signal handler, on top of the adapter's work.
-    if (const std::unique_lock lock(mutex, std::try_to_lock); lock) {
+    if (mutex.try_lock()) {
+      const Holding lock(mutex, std::adopt_lock);
       Work(/*fires_timers=*/false);
       member_->PublishCounters();
       adapter_.FlushTrace();
@@ -318,7 +328,7 @@ absl::Time ProcessFunction::Now() { return absl::UnixEpoch() + absl::FromChrono(
 // Commands complete within their doorbell, so the driver waits only for firmware timers.
 void ProcessFunction::WaitUntil(absl::Time deadline, int /*wake_fd*/) {
   std::this_thread::sleep_for(std::min<Time>(absl::ToChronoNanoseconds(deadline - Now()), 100us));
-  const std::lock_guard guard(mutex);
+  const Holding lock(mutex);
   Work(/*fires_timers=*/true);
 }
 

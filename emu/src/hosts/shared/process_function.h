@@ -8,17 +8,18 @@
 #include "hosts/shared/member.h"
 #include "hosts/shared/quick_clock.h"
 #include "hosts/slot.h"
+#include "wick/mutex.h"
 
 namespace wick::emu::internal {
 
 // The first base, so that the slot and its lock exist before the function that uses them.
 struct ProcessSlot : Slot {
   ProcessSlot() : Slot(0, 0) {}
-  std::mutex mutex;
+  wick::internal::Mutex mutex;
 };
 
 class ProcessFunction final : private ProcessSlot,
-                              public SlotFunction<std::mutex>,
+                              public SlotFunction<wick::internal::Mutex>,
                               private DataPathObserver,
                               private Link {
  public:
@@ -33,10 +34,13 @@ class ProcessFunction final : private ProcessSlot,
 
   // Returns once there is an interrupt, Wake has been called, or the time is up. False for the
   // last, and if it ends at the first packet because it was asked to.
-  bool Serve(Time limit, bool until_input);
+  bool Serve(Time limit, bool until_input) ABSL_LOCKS_EXCLUDED(mutex);
   void Wake();
   // Gives packets that wait in this process a while to leave, as it is about to exit.
   void Flush();
+
+  // No thread does the adapter's work while the caller holds this.
+  std::unique_lock<std::mutex> Pause() { return std::unique_lock<std::mutex>(mutex); }
 
   // For a handler of SIGSEGV and SIGBUS. If the adapter's DMA caused it, this does not return,
   // and the work ends in an error completion.
@@ -59,8 +63,8 @@ class ProcessFunction final : private ProcessSlot,
   ProcessFunction(std::unique_ptr<Member> member, const Options& options);
 
   void Interrupt(uint64_t address, uint32_t data) override;
-  void BeforeRegister() override;
-  void AfterRegisterWrite() override;
+  void BeforeRegister() override ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
+  void AfterRegisterWrite() override ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
   void OnDoorbell(uint32_t uar, uint32_t offset, Bytes bytes) override;
   bool OnEmptyPoll() override;
 
@@ -75,18 +79,17 @@ class ProcessFunction final : private ProcessSlot,
   void LoopFrame(const PlainFrame& frame) override { member_->SendFrameTo(node_, frame); }
   void OnTakesFrames(bool takes) override { member_->OnTakesFrames(takes); }
 
-  // Each needs the lock.
   template <class Action>
-  void Guarded(Action action);
-  void Transmit();
-  void RingHeld(Time now);
-  void Ring(uint64_t bar_offset, Bytes bytes);
-  bool Work(bool fires_timers);
-  void TakeInput();
+  void Guarded(Action action) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
+  void Transmit() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
+  void RingHeld(Time now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
+  void Ring(uint64_t bar_offset, Bytes bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
+  bool Work(bool fires_timers) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
+  void TakeInput() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
 
   bool IsBusy() const { return has_work_.load(std::memory_order_relaxed) || member_->HasInput(); }
   bool SpinForInput();
-  void Sleep(Time limit);
+  void Sleep(Time limit) ABSL_LOCKS_EXCLUDED(mutex);
 
   std::unique_ptr<Member> member_;
   Directory& directory_;
@@ -94,12 +97,13 @@ class ProcessFunction final : private ProcessSlot,
   const uint32_t node_;
   Adapter adapter_;
   QuickClock clock_{directory_};
-  DoorbellMerger merger_;
-  uint32_t timers_put_off_ = 0;
+  DoorbellMerger merger_ ABSL_GUARDED_BY(mutex);
+  uint32_t timers_put_off_ ABSL_GUARDED_BY(mutex) = 0;
   // While a program answers each message at once, the ACK waits to travel with the answer.
-  bool has_fresh_input_ = false, answers_at_once_ = false;
+  bool has_fresh_input_ ABSL_GUARDED_BY(mutex) = false;
+  bool answers_at_once_ ABSL_GUARDED_BY(mutex) = false;
   std::atomic<bool> has_work_ = false, wants_caller_ = false, is_lost_ = false;
-  std::vector<Message> census_questions_;
+  std::vector<Message> census_questions_ ABSL_GUARDED_BY(mutex);
   std::atomic<bool> has_census_questions_ = false;
   // Pollers may lose each other's counts, which does no harm.
   std::atomic<uint32_t> polls_ = 0, idle_polls_ = 0, quiet_until_poll_ = 0;

@@ -98,6 +98,7 @@ absl::StatusOr<Roster::Entry*> Roster::Add(const message::Join& request, uint32_
     return other.second.pid == pid && other.second.joined.run == request.run;
   });
   nodes_used.set(request.node);
+  directory_.was_used[request.node] = true;
   if (!is_known) ++processes_of_run_[request.run];
   return &(entries_[joins_++] = entry);
 }

@@ -4,6 +4,8 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <thread>
+
 #include "wick/status_macros.h"
 
 namespace wick::emu::internal {
@@ -11,7 +13,8 @@ namespace {
 
 using message::Kind;
 
-// Beyond this, management packets for a member that does not read are dropped.
+// Beyond this, its peers' management packets for a member that does not read are dropped. The
+// service's own are not, since nobody would send those again.
 constexpr size_t kMaxUndelivered = 8192;
 
 template <class T>
@@ -60,10 +63,9 @@ void FabricService::CarryManagement(MemberId from, uint32_t node, const Packet& 
 FabricService::~FabricService() = default;
 
 void FabricService::Run() {
-  while (!is_stopped_) {
+  while (!StopIfUnused()) {
     WaitAndServe();
     DropTheDeparted();
-    StopIfUnused();
   }
 }
 
@@ -97,6 +99,11 @@ void FabricService::WaitAndServe() {
 void FabricService::Accept() {
   User user;
   user.socket = UniqueFd(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  if (!user.socket.valid() && errno == EMFILE) {
+    // Only a user who leaves can make room.
+    is_stopped_ = users_.empty() && retire_([] { return true; });
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
   if (user.socket.valid() && IsSameUser(user.socket.get(), user.pid)) {
     users_.push_back(std::move(user));
   }
@@ -155,8 +162,10 @@ absl::StatusOr<Message> FabricService::Answer(User& user, const Message& request
   switch (request.kind) {
     case Kind::kDescribe: {
       const std::vector<message::MemberInfo> members = roster.Members();
+      const bool has_outsiders = std::ranges::any_of(
+          users_, [](const User& each) { return each.pid == 0 && !each.has_left; });
       return Done(message::Describe::Reply{link_, persists_, static_cast<uint32_t>(getpid()),
-                                           roster.nodes_used},
+                                           roster.nodes_used, has_outsiders},
                   {reinterpret_cast<const uint8_t*>(members.data()),
                    members.size() * sizeof(message::MemberInfo)});
     }
@@ -297,6 +306,7 @@ std::vector<const Roster::Entry*> FabricService::ProcessesOf(uint32_t node) cons
 
 absl::StatusOr<Message> FabricService::ChangeInterface(const message::Interface& change) {
   if (change.node > kSharedNodes) return absl::InvalidArgumentError("there is no such node");
+  (*roster_)->directory().was_used[change.node] = true;
   std::atomic<InterfaceSettings>& shared = (*roster_)->directory().interfaces[change.node];
   const InterfaceSettings before = shared;
   const InterfaceSettings after = {change.mtu.value_or(before.mtu),
@@ -328,8 +338,24 @@ void FabricService::Unseat(User& user) {
   ReadInbox(user);
   const MemberId id = user.entry->id;
   if (subnet_ && id != 0) subnet_->Bury(id, user.entry->joined.node);
+  // Before its peers hear of the disconnection, and flush what is not acknowledged.
+  if (id != 0) PassOnLastAcks(*user.entry);
   (*roster_)->Remove(*std::exchange(user.entry, nullptr));
   agent_->Bury(id);
+}
+
+void FabricService::PassOnLastAcks(const Roster::Entry& dead) {
+  std::vector<uint64_t> promises;
+  for (const uint64_t promise : (*roster_)->directory().SeatOf(dead.id).ack_promises) {
+    if (promise != 0) promises.push_back(promise);
+  }
+  const Bytes tail(reinterpret_cast<const uint8_t*>(promises.data()),
+                   promises.size() * sizeof(uint64_t));
+  for (const User& user : users_) {
+    if (tail.empty() || user.has_left || user.entry == nullptr || user.entry->id == 0) continue;
+    Post(user.entry->id,
+         Message::Of(message::LastAcks{dead.id, dead.joined.node, dead.block}, tail));
+  }
 }
 
 void FabricService::ReadInbox(User& user) {
@@ -366,7 +392,10 @@ void FabricService::ReadInbox(User& user) {
 void FabricService::Post(MemberId to, Message message) {
   for (User& user : users_) {
     if (user.entry == nullptr || user.entry->id != to) continue;
-    if (message.kind == Kind::kManagement && user.undelivered.size() >= kMaxUndelivered) return;
+    if (message.kind == Kind::kManagement && message.Body<message::Management>().sender != 0 &&
+        user.undelivered.size() >= kMaxUndelivered) {
+      return;
+    }
     user.undelivered.push_back(std::move(message));
     return Deliver(user);
   }
@@ -374,10 +403,9 @@ void FabricService::Post(MemberId to, Message message) {
 
 void FabricService::Deliver(User& user) {
   if (user.undelivered.empty() || user.entry == nullptr) return;
-  while (!user.undelivered.empty() &&
-         !absl::IsDeadlineExceeded(
-             SendMessage(user.inbox.get(), user.undelivered.front(), MSG_DONTWAIT))) {
-    user.undelivered.pop_front();
+  for (; !user.undelivered.empty(); user.undelivered.pop_front()) {
+    const absl::Status sent = SendMessage(user.inbox.get(), user.undelivered.front(), MSG_DONTWAIT);
+    if (!sent.ok() && !absl::IsUnavailable(sent) && user.inbox.valid()) break;
   }
   (*roster_)->directory().SeatOf(user.entry->id).Announce();
 }

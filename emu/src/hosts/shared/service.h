@@ -53,6 +53,7 @@ class FabricService {
   void DropTheDeparted();
   void ForgetEndedRuns();
   void Unseat(User& user);
+  void PassOnLastAcks(const Roster::Entry& dead);
   void ServeRequest(User& user);
   absl::StatusOr<Message> Answer(User& user, const Message& request);
   absl::StatusOr<Message> BeginRun(User& user, const Message& request);

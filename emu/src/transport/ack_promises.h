@@ -1,0 +1,28 @@
+// A real adapter outlives its process, and still sends the ACKs that it owes. An emulated one dies
+// with it. So before a request takes effect, its responder notes the ACK where a survivor finds it.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+namespace wick::emu::internal {
+
+// One word, so that no death leaves half of it. Zero is none.
+struct AckPromise {
+  // `connection` is the responder's QP number, or on DC the initiator's id of the connection.
+  static constexpr uint64_t Prefix(uint32_t connection, uint32_t requester_qpn) {
+    return uint64_t{connection} << 48 | uint64_t{requester_qpn} << 24;
+  }
+
+  uint32_t requester_qpn() const { return word >> 24 & 0xffffff; }
+  uint32_t psn() const { return word & 0xffffff; }
+  bool IsOn(uint32_t connection) const { return word >> 48 == (connection & 0xffff); }
+
+  uint64_t word;
+};
+
+// QPs whose numbers lie this far apart share a place, which holds the later promise.
+struct AckPromises : std::array<std::atomic<uint64_t>, 1024> {};
+
+}  // namespace wick::emu::internal
