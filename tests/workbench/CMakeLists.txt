@@ -8,6 +8,8 @@ if(TARGET mixed_traffic)
 endif()
 
 wick_python_test(decode_test.py)
+wick_python_test(error_lines_test.py)
+wick_python_test(packets_test.py LABEL stock NEEDS tshark)
 wick_python_test(replay_test.py)
 wick_python_test(devices_test.py)
 wick_python_test(checker_test.py LABEL stock NEEDS ib_write_bw ibv_devinfo)

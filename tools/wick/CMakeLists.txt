@@ -6,6 +6,7 @@ add_subdirectory(vm)
 # What reads and replays traces and pastes. The fuzzers use it too.
 add_library(wick_workbench STATIC
   workbench/comparison.cc
+  workbench/error_lines.cc
   workbench/fields.cc
   workbench/paste.cc
   workbench/renumbering.cc
@@ -41,6 +42,7 @@ add_executable(wick
   workbench/compare.cc
   workbench/decode.cc
   workbench/examination.cc
+  workbench/packets.cc
   workbench/poke.cc
 )
 add_executable(wick::wick ALIAS wick)

@@ -1,14 +1,16 @@
-// wick decode: a trace with its fields named, or what a pasted report means.
+// wick decode: a trace with its fields named, what a pasted report means, or a capture's packets.
 #include "wick/fw/decode.h"
 
-#include <nlohmann/json.hpp>
+#include <fcntl.h>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "hosts/unzipped.h"
 #include "wick/fw/commands.h"
 #include "wick/status_macros.h"
 #include "workbench/commands.h"
+#include "workbench/packets.h"
 #include "workbench/paste.h"
 
 namespace wick::tool {
@@ -23,6 +25,14 @@ Json Named(uint32_t code, fw::Explanation explanation) {
 template <class Code>
 void AddCode(Json& to, const char* key, std::optional<Code> code) {
   if (code) to[key] = Named(static_cast<uint8_t>(*code), fw::Explain(*code));
+}
+
+fw::Explanation ExplainCqError(uint8_t code) {
+  switch (static_cast<fw::CqError>(code)) {
+    case fw::CqError::kOverrun: return {"CQ overrun", "poll more often, or make the CQ larger"};
+    case fw::CqError::kAccess: return {"CQ access violation", "its ring is no longer mapped"};
+  }
+  return {"UNKNOWN", "this code is on no record"};
 }
 
 // What a failure means. Nothing, if it is none.
@@ -40,6 +50,11 @@ Json Explain(const Finding& finding) {
     if (const auto cause = fw::KnownCause(*finding.command_syndrome); !cause.empty())
       causes = {cause};
   }
+  AddCode(meaning, "syndrome", finding.health);
+  if (finding.extended_syndrome)
+    meaning["extended_syndrome"] = {{"code", *finding.extended_syndrome}};
+  if (finding.cq_error)
+    meaning["syndrome"] = Named(*finding.cq_error, ExplainCqError(*finding.cq_error));
   if (!meaning.empty()) meaning["causes"] = causes;
   return meaning;
 }
@@ -108,13 +123,13 @@ Json FieldsAsJson(const trace::Record& record) {
 class Decoder {
  public:
   Decoder(const DecodeOptions& options, bool json, bool& json_is_open)
-      : options_(options), json_(json), json_is_open_(json_is_open) {}
+      : options_(options), json_(json), list_(json_is_open) {}
 
   absl::Status OfTrace(trace::Reader reader) {
     trace::Settings settings = reader.settings();
     if (json_) {
-      Open(absl::StrFormat("\"version\": %d, \"settings\": %s, \"records\"", trace::kVersion,
-                           Dump(settings)));
+      list_.Open(absl::StrFormat("\"version\": %d, \"settings\": %s, \"records\"", trace::kVersion,
+                                 JsonList::Dump(settings)));
     } else {
       settings.erase("profile");
       absl::PrintF("A trace with %s\n", absl::StrJoin(settings, " ", absl::PairFormatter("=")));
@@ -122,13 +137,13 @@ class Decoder {
     for (trace::Record record; reader.Next(record) && ferror(stdout) == 0;) {
       if (Passes(record)) Show(record);
     }
-    Close();
+    list_.Close();
     return reader.status();
   }
 
   absl::Status OfPaste(std::string start, FILE* file, const std::string& name) {
     constexpr size_t kLongestLine = 1 << 16;
-    if (json_) Open("\"findings\"");
+    if (json_) list_.Open("\"findings\"");
     PasteReader reader(std::bind_front(&Decoder::ShowFinding, this));
     std::string line;
     char last = 0;
@@ -143,27 +158,14 @@ class Decoder {
     for (int next = 0; (next = getc_unlocked(file)) != EOF;) take(static_cast<char>(next));
     take('\n');
     reader.Finish();
-    Close();
+    list_.Close();
     if (ferror(file) != 0) return absl::ErrnoToStatus(errno, "cannot read " + name);
     if (shown_ != 0) return absl::OkStatus();
-    return absl::NotFoundError(name +
-                               " is not a trace, and holds no dump or error line of an adapter");
+    return absl::NotFoundError(
+        name + " is not a trace or a capture, and holds no dump or error line of an adapter");
   }
 
  private:
-  static std::string Dump(const Json& value) {
-    return value.dump(-1, ' ', false, Json::error_handler_t::replace);
-  }
-
-  void Open(const std::string& head) {
-    absl::PrintF("{\n  %s: [", head);
-    json_is_open_ = true;
-  }
-  void Add(const Json& item) { absl::PrintF("%s\n    %s", shown_ > 1 ? "," : "", Dump(item)); }
-  void Close() const {
-    if (json_) absl::PrintF("\n  ],");
-  }
-
   bool Passes(const trace::Record& record) const {
     const auto& kinds = options_.kinds;
     return (kinds.empty() || std::ranges::count(kinds, NameOf(record.kind)) != 0) &&
@@ -175,7 +177,6 @@ class Decoder {
   }
 
   void Show(const trace::Record& record) {
-    ++shown_;
     const std::optional<Finding> failure = FailureIn(record);
     const bool is_bytes = record.kind == Kind::kPayload || record.kind == Kind::kTable;
     const absl::string_view raw(reinterpret_cast<const char*>(record.body.data()),
@@ -188,7 +189,7 @@ class Decoder {
       if (record.kind != Kind::kCommand) item["queue"] = record.queue;
       if (is_bytes || record.kind == Kind::kSend) item["bytes"] = absl::BytesToHexString(raw);
       if (failure) item.update(Explain(*failure));
-      return Add(item);
+      return list_.Add(item);
     }
     constexpr size_t kShownBytes = 32;
     if (!start_) start_ = record.nanos;
@@ -211,7 +212,11 @@ class Decoder {
     if (finding.kind == kCommand) title = command + (meaning.empty() ? "" : " failed");
     if (finding.kind == kRequest) title = TitleOf(*finding.dump);
     if (finding.kind == kCompletion)
-      title = meaning.empty() ? "a completion" : "an error completion";
+      title = meaning.empty() && finding.dump ? "a completion" : "an error completion";
+    if (finding.kind == kCqError) title = "a CQ failed";
+    if (finding.kind == kHealth) title = "the health buffer";
+    if (finding.queue) absl::StrAppendFormat(&title, ", on queue %#x", *finding.queue);
+    if (!finding.firmware.empty()) title += ", of firmware " + finding.firmware;
     if (finding.kind == kCompletion && finding.dump && !meaning.empty()) {
       const auto cqe = fw::Load<fw::Cqe>(finding.dump->body.data());
       title = absl::StrFormat(
@@ -222,36 +227,56 @@ class Decoder {
     if (!json_) {
       absl::PrintF("line %d: %s\n", finding.line, title);
       PrintMeaning(meaning);
+      if (!finding.note.empty()) absl::PrintF("  note: %s\n", finding.note);
       if (finding.dump) absl::PrintF(" %s\n", DescribeFields(*finding.dump, options_.all_fields));
       return;
     }
-    constexpr const char* kKinds[] = {"completion", "command", "send", "partial"};
+    constexpr const char* kKinds[] = {"completion", "command", "send", "partial", "cq", "health"};
     Json item = {
         {"line", finding.line}, {"kind", kKinds[static_cast<int>(finding.kind)]}, {"title", title}};
     if (finding.opcode) item["command"] = command;
     if (finding.op_mod) item["op_mod"] = *finding.op_mod;
+    if (finding.queue) item["queue"] = *finding.queue;
+    if (!finding.note.empty()) item["note"] = finding.note;
     item.update(meaning);
     if (finding.dump) item["fields"] = FieldsAsJson(*finding.dump);
-    Add(item);
+    list_.Add(item);
   }
 
   const DecodeOptions& options_;
   const bool json_;
-  bool& json_is_open_;
+  JsonList list_;
   uint64_t shown_ = 0;
   std::optional<uint64_t> start_;
 };
+
+// By the magic numbers of pcap, in both byte orders and precisions, and of pcapng.
+bool IsCapture(std::string_view start) {
+  return std::ranges::any_of(std::array{"\xd4\xc3\xb2\xa1", "\xa1\xb2\xc3\xd4", "\x4d\x3c\xb2\xa1",
+                                        "\xa1\xb2\x3c\x4d", "\x0a\x0d\x0d\x0a"},
+                             [&](const char* magic) { return start.starts_with(magic); });
+}
 
 }  // namespace
 
 absl::Status RunDecode(const DecodeOptions& options, bool json, bool& json_is_open) {
   const bool is_piped = options.file == "-";
   const std::string name = is_piped ? "standard input" : options.file;
-  trace::Reader::File file(is_piped ? fdopen(dup(STDIN_FILENO), "r") : fopen(name.c_str(), "re"),
-                           fclose);
+  trace::Reader::File file(
+      emu::internal::OpenUnzipped(internal::UniqueFd(
+          is_piped ? dup(STDIN_FILENO) : open(name.c_str(), O_RDONLY | O_CLOEXEC))),
+      fclose);
   if (!file) return absl::ErrnoToStatus(errno, "cannot read " + name);
   std::string start(trace::Reader::kMagic.size(), '\0');
   start.resize(fread(start.data(), 1, start.size(), file.get()));
+  if (IsCapture(start)) {
+    for (auto byte = start.rbegin(); byte != start.rend(); ++byte) {
+      ungetc(static_cast<uint8_t>(*byte), file.get());
+    }
+    WICK_ASSIGN_OR_RETURN(const auto capture, emu::CaptureReader::OfStream(file.release(), name));
+    JsonList list(json_is_open);
+    return ListPackets(*capture, options, json ? &list : nullptr);
+  }
   Decoder decoder(options, json, json_is_open);
   if (start != trace::Reader::kMagic) return decoder.OfPaste(start, file.get(), name);
   WICK_ASSIGN_OR_RETURN(trace::Reader reader, trace::Reader::AfterMagic(std::move(file), name));

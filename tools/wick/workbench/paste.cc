@@ -1,9 +1,8 @@
 #include "workbench/paste.h"
 
-#include <charconv>
-
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "wick/fw/bar.h"
@@ -11,6 +10,7 @@
 #include "wick/fw/cqe.h"
 #include "wick/fw/decode.h"
 #include "wick/hex.h"
+#include "workbench/error_lines.h"
 
 namespace wick::tool {
 namespace {
@@ -19,58 +19,39 @@ using Words = std::vector<absl::string_view>;
 
 constexpr size_t kRowBytes = 16, kLongestDump = 1 << 20;
 
-// A row is four dwords or sixteen bytes. An offset or a time before it may look the same.
+// A row is four dwords or sixteen bytes. An offset or a time before it may look the same, and a
+// prefix may run into its first word.
 std::string RowIn(const Words& words) {
   for (const size_t digits : {8, 2}) {
     const size_t count = kRowBytes * 2 / digits;
     size_t run = 0;
     for (size_t i = words.size(); i-- > 0;) {
-      const bool fits =
-          words[i].size() == digits && std::ranges::all_of(words[i], absl::ascii_isxdigit);
+      const absl::string_view word = words[i];
+      const bool fits = (word.size() == digits || (word.size() > digits && run + 1 == count)) &&
+                        std::all_of(word.end() - digits, word.end(), absl::ascii_isxdigit);
       run = fits ? run + 1 : 0;
       if (run == count) {
         const std::string row = absl::StrJoin(std::span(words).subspan(i, count), "");
-        return internal::BytesFromHex(row).value_or("");
+        return internal::BytesFromHex(row.substr(word.size() - digits)).value_or("");
       }
     }
   }
   return "";
 }
 
-// The hex number that follows the label, with or without "0x" and punctuation between.
-std::optional<uint32_t> HexAfter(std::string_view line, std::string_view label) {
-  for (size_t at = 0; (at = line.find(label, at)) != std::string_view::npos;) {
-    at += label.size();
-    std::string_view rest = line.substr(std::min(line.find_first_not_of(" (=:", at), line.size()));
-    if (rest.starts_with("0x")) rest.remove_prefix(2);
-    uint32_t value = 0;
-    const auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), value, 16);
-    if (error == std::errc() && (end == rest.data() + rest.size() || !absl::ascii_isalpha(*end)))
-      return value;
+// Takes out a terminal's control sequences, also as syslog, `cat -v` and JSON spell them.
+std::string WithoutColours(std::string text) {
+  for (const std::string_view start : {"\x1b[", "#033[", "^[[", "\\u001b["}) {
+    std::string kept;
+    size_t from = 0;
+    for (size_t at = 0; (at = text.find(start, from)) != std::string::npos;) {
+      kept.append(text, from, at - from);
+      from =
+          std::min(text.find_first_not_of("0123456789;:?", at + start.size()), text.size() - 1) + 1;
+    }
+    text = kept + text.substr(from);
   }
-  return std::nullopt;
-}
-
-template <class T>
-std::optional<T> As(std::optional<uint32_t> value) {
-  return value ? std::optional(static_cast<T>(*value)) : std::nullopt;
-}
-
-// Linux writes "CREATE_QP(0x500)". UCX writes "obj_create(QP)", "modify(503)" or "(QUERY_HCA_CAP)".
-std::optional<uint16_t> OpcodeIn(const std::string& line) {
-  for (const char* after : {") op_mod", ") input", ") output"}) {
-    const size_t end = line.find(after), start = line.rfind('(', end);
-    if (end != std::string::npos && start != std::string::npos)
-      return As<uint16_t>(HexAfter(line.substr(start), "("));
-  }
-  const std::string upper = absl::AsciiStrToUpper(line);
-  for (const absl::string_view word :
-       absl::StrSplit(upper, absl::ByAnyChar(" ():,"), absl::SkipEmpty())) {
-    if (const auto opcode = fw::FindOpcode(std::string(word))) return opcode;
-    if (!absl::StrContains(upper, "CREATE(" + std::string(word) + ")")) continue;
-    if (const auto opcode = fw::FindOpcode("CREATE_" + std::string(word))) return opcode;
-  }
-  return As<uint16_t>(HexAfter(line, "modify("));
+  return text;
 }
 
 trace::Record RecordOf(trace::Kind kind, Bytes bytes) {
@@ -85,7 +66,7 @@ trace::Record RecordOf(trace::Kind kind, Bytes bytes) {
 void PasteReader::AddLine(std::string_view text) {
   ++line_;
   if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-  const std::string lower = absl::AsciiStrToLower(std::string(text));
+  const std::string lower = absl::AsciiStrToLower(WithoutColours(std::string(text)));
   const Words words = absl::StrSplit(lower, absl::ByAnyChar(" \t\r\n\xc2\xa0"), absl::SkipEmpty());
   if (words.empty()) return;
   if (const std::string row = RowIn(words); !row.empty()) {
@@ -95,10 +76,10 @@ void PasteReader::AddLine(std::string_view text) {
     return;
   }
   // Linux puts an empty line after each block of a command, which a log gives its prefix.
-  const bool is_gap =
-      words.back().back() == ':' || words.back().back() == ']' || words.back() == "end";
+  const bool is_gap = !absl::ascii_isalnum(words.back().back()) || words.back() == "end";
   const std::string line = absl::StrJoin(words, " ");
-  if (dump_ >= Dump::kInput && is_gap && !absl::StrContains(line, "error")) return;
+  if (dump_ >= Dump::kInput && is_gap && !absl::StrContains(line, "error") && !ReadErrorLine(line))
+    return;
   EndDump();
   if (absl::StrContains(line, "dump command")) {
     dump_ = absl::StrContains(line, "output") ? Dump::kOutput : Dump::kInput;
@@ -106,39 +87,36 @@ void PasteReader::AddLine(std::string_view text) {
     dumped_opcode_ = OpcodeIn(line).value_or(0);
   } else if (absl::StrContains(line, "wqe dump")) {
     dump_ = Dump::kRequest;
-  } else {
-    ReadErrorLine(line);
+  } else if (std::optional<Finding> finding =
+                 ReadHealth(line) ? std::nullopt : ReadErrorLine(line)) {
+    finding->line = line_;
+    on_finding_(*finding);
   }
 }
 
-void PasteReader::ReadErrorLine(const std::string& line) {
-  std::optional<uint32_t> vendor;
-  for (const char* label :
-       {"vendor syndrome", "vendor_syndrome", "vendor_err", "vendor err", " vend ", "syndrom "}) {
-    if (!vendor) vendor = HexAfter(line, label);
+// Linux prints the version first, then the syndrome, and then the extended one.
+bool PasteReader::ReadHealth(const std::string& line) {
+  constexpr std::string_view kVersion = "fw_ver ";
+  if (const auto extended = HexAfter(line, "ext_synd 0x")) {
+    if (health_.line == 0) health_.line = line_;
+    health_.extended_syndrome = *extended;
+    EndHealth();
+  } else if (const auto syndrome = HexAfter(line, "synd 0x");
+             syndrome && absl::StrContains(line, absl::StrFormat("synd 0x%x:", *syndrome))) {
+    if (health_.line != 0) EndHealth();
+    health_.line = line_;
+    health_.health = static_cast<fw::HealthSyndrome>(*syndrome);
+  } else if (const size_t at = line.rfind(kVersion);
+             at != std::string::npos && !absl::StrContains(line, "raw fw_ver")) {
+    if (health_.line != 0) EndHealth();
+    health_.firmware = line.substr(at + kVersion.size());
+  } else {
+    return false;
   }
-  const std::string before_vendor = line.substr(0, line.rfind(" vend"));
-  std::optional<uint32_t> syndrome = HexAfter(before_vendor, "(synd ");
-  if (!syndrome) syndrome = HexAfter(before_vendor, "syndrome");
-  if (vendor) {
-    return on_finding_({Finding::Kind::kCompletion,
-                        line_,
-                        {},
-                        As<fw::Syndrome>(syndrome),
-                        As<fw::VendorSyndrome>(vendor)});
-  }
-  if (!syndrome || !absl::StrContains(line, "fail")) return;
-  Finding finding = {Finding::Kind::kCommand, line_};
-  finding.opcode = OpcodeIn(line);
-  finding.op_mod = As<uint16_t>(HexAfter(line, "op_mod"));
-  finding.command_syndrome = syndrome;
-  if (const size_t status = line.find("status"); status < line.rfind("syndrome")) {
-    const std::string words = line.substr(status, line.rfind("syndrome") - status);
-    finding.status =
-        As<fw::CommandStatus>(HexAfter(words, absl::StrContains(words, '(') ? "(" : "status"));
-  }
-  on_finding_(finding);
+  return true;
 }
+
+void PasteReader::EndHealth() { on_finding_(std::exchange(health_, {Finding::Kind::kHealth})); }
 
 void PasteReader::ReportCommand(Bytes output) {
   std::vector<uint8_t> input = std::exchange(input_, {});
@@ -213,6 +191,7 @@ void PasteReader::EndDump() {
 void PasteReader::Finish() {
   EndDump();
   if (!input_.empty()) ReportCommand({});
+  if (health_.line != 0) EndHealth();
 }
 
 }  // namespace wick::tool
