@@ -21,3 +21,4 @@ wick_program(libmlx5_trading_bench libmlx5_trading_bench.cc idle_libmlx5.cc allo
 wick_program(scale scale.cc LINKS wick::testing)
 wick_program(idle_cost idle_cost.cc LINKS plain_verbs)
 wick_program(wake_latency wake_latency.cc LINKS Threads::Threads)
+wick_program(registration registration.cc LINKS plain_verbs)

@@ -116,12 +116,17 @@ def measure_scale(binaries: Path) -> list[tuple[str, str, str, str]]:
     runs = [numbers_from(binaries / "scale") for _ in range(SCALE_RUNS)]
     medians: list[float] = [statistics.median(each) for each in zip(*runs)]
     emulator, driver, tenth, whole, alone, crowded = medians
+    pairs = [numbers_from(binaries / "wick", "run", "--", binaries / "registration")
+             for _ in range(ROUNDS)]
+    few, many = (statistics.median(each) for each in zip(*pairs))
     return [("Heap for a QP and a key, among 100,000 of each",
              f"{emulator:,.0f} bytes in the emulator, {driver:,.0f} in the driver", "", ""),
             ("Creating and connecting 100,000 QPs", f"{whole:.2f} s", f"10,000, {tenth:.2f} s",
              f"{whole / tenth:.1f} times"),
             ("An 8-byte RC write among them", f"{crowded:.0f} ns", f"alone, {alone:.0f} ns",
-             f"{alone / crowded:.2f} times the rate")]
+             f"{alone / crowded:.2f} times the rate"),
+            ("Registering 128 KiB beside 16,000 mappings", f"{many:.1f} µs", f"alone, {few:.1f} µs",
+             f"{statistics.median(b / a for a, b in pairs):.2f} times")]
 
 
 def main() -> None:
