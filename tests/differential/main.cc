@@ -66,6 +66,8 @@ std::vector<Step> Generate(uint64_t seed) {
   std::string said;
   try {
     World& world = *new World;
+    world.scatters_to_cqes = seed % 2 == 0;
+    setenv("MLX5_SCATTER_TO_CQE", world.scatters_to_cqes ? "1" : "0", 1);
     const std::vector<Step> steps = Generate(seed);
     for (size_t number = 0; number < steps.size(); ++number) {
       if (left_out.contains(number)) continue;

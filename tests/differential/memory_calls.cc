@@ -80,6 +80,9 @@ void Reregister(World& world, Call& call) {
   const Range range = DrawRange(world, call);
   const int access = flags & IBV_REREG_MR_CHANGE_ACCESS ? static_cast<int>(range.access) : 0;
   const ibv_mr before = *mr;
+  // Whether a new range keeps the old key depends on where its pages happen to lie.
+  const std::optional<Keyed>& used = world.regions[world.mrs.IndexOf(mr)];
+  if (flags & IBV_REREG_MR_CHANGE_TRANSLATION && used && used->is_a_target) throw Skipped{};
   if (!call.Check(ibv_rereg_mr(mr, flags, pd, range.address, range.length, access))) {
     // The manual allows nothing else with it now.
     if (call.Check(Deregister(world, mr))) mr = nullptr;

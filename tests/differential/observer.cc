@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include <string_view>
+#include <thread>
 #include <utility>
 
 #include "differential/world.h"
@@ -62,9 +63,12 @@ Observer::Observer(World& world) : world_(world) {
 
 void Observer::AwaitSend(Call& call, ibv_qp* qp, uint64_t id) {
   const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  int polls = 0;
   while (std::ranges::count(completions_, id, &ibv_wc::wr_id) == 0) {
     if (std::chrono::steady_clock::now() > deadline) return call.Note("never-completed");
     Poll(qp->send_cq);
+    // Spares the processor during a time-out.
+    if (++polls > 100) std::this_thread::sleep_for(2ms);
   }
 }
 

@@ -4,11 +4,11 @@
 namespace differential {
 namespace {
 
-const Keyed& DrawKeyed(Call& call, const char* name, std::span<const std::optional<Keyed>> places) {
+Keyed& DrawKeyed(Call& call, const char* name, std::span<std::optional<Keyed>> places) {
   const size_t start = call.Below(places.size());
   for (size_t step = 0; step < places.size(); ++step) {
     const size_t index = (start + step) % places.size();
-    if (const std::optional<Keyed>& place = places[index]) {
+    if (std::optional<Keyed>& place = places[index]) {
       call.Show(name + std::to_string(index));
       return *place;
     }
@@ -37,10 +37,20 @@ std::vector<ibv_sge> DrawPieces(World& world, Call& call, Role role,
                                 std::initializer_list<int64_t> lengths) {
   std::vector<ibv_sge> pieces(call.OneOf("pieces", {1, 1, 2}, {0}));
   for (ibv_sge& piece : pieces) {
-    const Keyed& region = DrawKeyed(call, "key", world.regions);
+    Keyed& region = DrawKeyed(call, "key", world.regions);
     piece.addr = DrawPlace(call, region, role);
     call.Set(piece.length, "length", lengths, {0, 1, 4097});
     piece.lkey = DrawKey(call, region.lkey);
+    region.is_a_target |= role == Role::kTarget;
+  }
+  // libmlx5 itself copies a short message out of its CQE, and crashes if the buffer is bad.
+  const auto is_bad = [&](const ibv_sge& piece) {
+    return piece.length < 8 ||
+           piece.addr - reinterpret_cast<uintptr_t>(world.memory.at()) > World::kWritable - 64;
+  };
+  if (role == Role::kTarget && world.scatters_to_cqes &&
+      (pieces.empty() || std::ranges::any_of(pieces, is_bad))) {
+    throw Skipped{};
   }
   return pieces;
 }

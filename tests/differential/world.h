@@ -14,6 +14,7 @@ struct Keyed {
   uint64_t address = 0;
   uint32_t length = 0, lkey = 0, rkey = 0;
   std::optional<uint64_t> origin;  // The address that it gives to the start of the world's memory.
+  bool is_a_target = false;
 };
 
 struct World {
@@ -58,6 +59,7 @@ struct World {
   std::optional<Keyed> regions[3], windows[2];
   std::vector<ibv_srq*> xrc_srqs;
   uint64_t requests = 0;
+  bool scatters_to_cqes = false;
 
   Observer observer{*this};
 };

@@ -70,6 +70,12 @@ class Programs(ShimTest):
                 _, client = self.over_tcp(f"ib_{verb}_bw -F -c DC -n 200")
                 self.assertRegex(client.out, r"(?m)^ 65536 +200 ")
 
+    def test_perftest_to_a_multicast_group(self):
+        for link, gid in (("ib", 0), ("roce", 1)):
+            with self.subTest(link):
+                _, client = self.over_tcp(f"ib_send_lat -F -n 20 -c UD -g -x {gid}", "--link", link)
+                self.assertRegex(client.out, r"(?m)^ 2 +20 ")
+
     def test_perftest_with_many_qps_and_all_sizes(self):
         self.over_tcp("ib_write_bw -F -q 8 -b -n 200")
         self.over_tcp("ib_read_bw -F -a -n 5")

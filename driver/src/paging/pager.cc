@@ -191,11 +191,12 @@ absl::Status Pager::Prefetch(uint32_t pd, const Extent& extent, const PrefetchOp
     return absl::NotFoundError("only an on-demand region of the PD can be prefetched");
   }
   Advice advice = {extent, IntentOf(options), cache_.budget_bytes()};
+  // Checks the rights, also for a caller who does not wait.
+  WICK_RETURN_IF_ERROR(
+      found->second->Map({extent.key, found->second->shape.start, 0}, advice.intent));
   if (!found->second->Holds(extent)) {
     return absl::InvalidArgumentError("the range to prefetch lies outside the region");
   }
-  // Checks the rights, also for a caller who does not wait.
-  WICK_RETURN_IF_ERROR(found->second->Map({extent.key, extent.start, 0}, advice.intent));
   if (options.wait) {
     do {
       WICK_RETURN_IF_ERROR(Follow(advice, UINT64_MAX));

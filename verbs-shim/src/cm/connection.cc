@@ -132,6 +132,9 @@ wire::Request Id::MakeRequest(const abi::rdma_ucm_conn_param& parameters) const 
 void Id::Connect(const abi::rdma_ucm_conn_param& parameters) {
   Require(state_ == State::kRouteResolved && parameters.valid != 0,
           "connecting needs parameters, and an id whose route is resolved");
+  const size_t most_data = is_datagram() ? 180 : 56;
+  Require(parameters.private_data_len <= most_data, "a request takes %d bytes of private data",
+          most_data);
   if (local_id_ == 0) local_id_ = manager_.NewConnection(*hca_, *this);
   transaction_ = local_id_;
   if (is_datagram()) {

@@ -114,7 +114,7 @@ fw::AddressPath Port::Resolve(const ib_uverbs_ah_attr& address, uint32_t flow) c
   }
   const GidEntry& source = gids_[grh.sgid_index];
   const bool is_v2 = source.type == IB_UVERBS_GID_TYPE_ROCE_V2;
-  Require(IsIpv4(source.gid) == IsIpv4(gid) || (IsMulticast(gid) && !is_v2), ENETUNREACH,
+  Require(IsIpv4(source.gid) == IsIpv4(gid) || IsMulticast(gid), ENETUNREACH,
           "of GID %d and the destination, only one is IPv4", grh.sgid_index);
   // On RoCEv1, Linux reads a link-local address's MAC address out of it, and asks nobody.
   std::optional<Mac> found = is_v2 ? std::nullopt : internal::MacOfLinkLocal(gid);

@@ -77,8 +77,17 @@ void ChangeMr(Request& request, const ib_uverbs_rereg_mr& in, ib_uverbs_rereg_mr
   if (in.flags & IBV_REREG_MR_CHANGE_ACCESS) shape.access = in.access_flags;
   if (in.flags & IBV_REREG_MR_CHANGE_TRANSLATION)
     shape = {shape.pd, in.start, in.length, in.hca_va, shape.access};
+  constexpr uint32_t kChangedInPlace =
+      IB_UVERBS_ACCESS_LOCAL_WRITE | IB_UVERBS_ACCESS_REMOTE_WRITE | IB_UVERBS_ACCESS_REMOTE_READ;
+  const bool gets_new_key = ((shape.access ^ mr->shape.access) & ~kChangedInPlace) != 0;
   try {
     Register(*mr, shape);
+    // As in Linux, so that a program which keeps the old key fails here too.
+    if (gets_new_key) {
+      Mr anew(request.hca);
+      Register(anew, shape);
+      std::swap(anew.region, mr->region);
+    }
   } catch (Errno& refusal) {
     // A window is bound to it. Linux learns that from a failed work request, and says only this.
     if (refusal.value == EBUSY) refusal.value = EFAULT;

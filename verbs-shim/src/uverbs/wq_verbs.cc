@@ -117,6 +117,11 @@ void FreeTable(Request& request) {
   request.Remove<IndirectionTable>(request.Value(UVERBS_ATTR_DESTROY_RWQ_IND_TBL_HANDLE));
 }
 
+// libibverbs takes this way once it has destroyed an address handle by a command.
+void FreeTableByCommand(Request& request, const ib_uverbs_ex_destroy_rwq_ind_table& in, NoReply&) {
+  request.Remove<IndirectionTable>(in.ind_tbl_handle);
+}
+
 constexpr Method kWqMethods[] = {
     {UVERBS_OBJECT_WQ, UVERBS_METHOD_WQ_CREATE, UVERBS_ATTR_CREATE_WQ_RESP_WQ_NUM + 1, 2, NewWq},
     {UVERBS_OBJECT_WQ, UVERBS_METHOD_WQ_DESTROY, 2, 0, FreeWq, Needs::kContext},
@@ -127,6 +132,9 @@ constexpr Method kWqMethods[] = {
 constexpr Command kWqCommands[] = {
     Handle<ModifyWq>(IB_USER_VERBS_EX_CMD_MODIFY_WQ | IB_USER_VERBS_CMD_FLAG_EXTENDED),
     Handle<NewTable>(IB_USER_VERBS_EX_CMD_CREATE_RWQ_IND_TBL | IB_USER_VERBS_CMD_FLAG_EXTENDED),
+    Handle<FreeTableByCommand>(
+        IB_USER_VERBS_EX_CMD_DESTROY_RWQ_IND_TBL | IB_USER_VERBS_CMD_FLAG_EXTENDED,
+        Needs::kContext),
 };
 
 }  // namespace
