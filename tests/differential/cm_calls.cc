@@ -202,9 +202,8 @@ void Talk(World& world, Call& call) {
     NoteAttributes(call, found);
   if (found.qp_state != IBV_QPS_RTS) return;
   rdma_cm_id* peer = ids.PeerOf(id);
-  const auto mr =
-      verbs::Own(ibv_reg_mr(id->pd, world.memory.at(), verbs::kPage, IBV_ACCESS_LOCAL_WRITE),
-                 ibv_dereg_mr, "ibv_reg_mr");
+  const auto mr = verbs::Own(ibv_reg_mr(id->pd, world.memory.at(), verbs::kPage, verbs::kAllAccess),
+                             ibv_dereg_mr, "ibv_reg_mr");
   verbs::PostReceive(peer->qp, verbs::Piece(*mr, world.memory.at(), kMessageBytes));
   verbs::Post(id->qp, IBV_WR_SEND,
               verbs::Piece(*mr, world.memory.at(kMessageBytes + call.Below(99)), kMessageBytes));

@@ -106,7 +106,7 @@ absl::Status JoinAll(const fs::path& tree) try {
 }  // namespace
 
 absl::Status EnterIsolation(const fs::path& tree) {
-  const absl::Status status = JoinAll(tree);
+  absl::Status status = JoinAll(tree);
   if (status.ok()) return status;
   return {status.code(),
           absl::StrFormat("--isolate: %s; it needs user namespaces, or the right to mount. Allow "

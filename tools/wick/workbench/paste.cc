@@ -49,7 +49,7 @@ std::string WithoutColours(std::string text) {
       from =
           std::min(text.find_first_not_of("0123456789;:?", at + start.size()), text.size() - 1) + 1;
     }
-    text = kept + text.substr(from);
+    text = kept.append(text, from);
   }
   return text;
 }

@@ -44,8 +44,9 @@ template <class... Args>
 void Require(bool holds, int error, const absl::FormatSpec<Args...>& reason, const Args&... args) {
   if (!holds) Refuse(error, reason, args...);
 }
-// The same, with EINVAL.
-template <class... Args>
+// The same, with EINVAL. Under Clang anything converts to a format, so without the constraint an
+// errno could be taken for one.
+template <class... Args, class = std::enable_if_t<!(std::is_array_v<Args> || ...)>>
 void Require(bool holds, const absl::FormatSpec<Args...>& reason, const Args&... args) {
   if (!holds) Refuse(EINVAL, reason, args...);
 }

@@ -94,7 +94,7 @@ void AnswerDevlink(const AdapterView& view, uint8_t command, const Attributes& g
     case DEVLINK_CMD_INFO_GET: return reply.Add(DescribeVersions(view));
     case DEVLINK_CMD_PARAM_GET:
       Require(reply.is_dump() || given.Text(DEVLINK_ATTR_PARAM_NAME) == kRoceParameter,
-              "the adapter's only parameter is %s", kRoceParameter);
+              "the adapter's only parameter is %s", std::string(kRoceParameter));
       return reply.Add(DescribeRoceParameter(view));
     default:
       // Its other lists are empty.
