@@ -19,7 +19,7 @@ namespace {
 const Run* run = nullptr;
 internal::Mutex mutex;
 Kernel* kernel ABSL_GUARDED_BY(mutex) = nullptr;
-std::atomic<pid_t> owner_of_descriptors = 0;
+std::atomic<pid_t> owner_of_kernel = 0, owner_of_descriptors = 0;
 [[gnu::tls_model("initial-exec")]] thread_local bool has_locked_for_fork = false;
 
 template <class Call>
@@ -27,7 +27,10 @@ std::invoke_result_t<Call, Kernel&> Enter(Call call) ABSL_LOCKS_EXCLUDED(mutex) 
   const internal::Holding lock(mutex);
   return CatchErrno([&] {
     mutex.AssumeHeld();
-    if (kernel == nullptr) kernel = new Kernel(*run, mutex);
+    if (kernel == nullptr) {
+      kernel = new Kernel(*run, mutex);
+      owner_of_kernel = kernel->pid;
+    }
     // A driver has a thread of its own, which tracks remapping.
     std::array<std::unique_lock<std::recursive_mutex>, kMaxAdapters> drivers;
     for (uint32_t i = 0; i < kMaxAdapters; ++i) {
@@ -116,7 +119,7 @@ class Calls final : public KernelCalls {
 
   void AfterClose(const struct stat& file) override {
     // A child of vfork shares this memory, but not the descriptors.
-    if (kernel == nullptr || kernel->pid != getpid()) return;
+    if (owner_of_kernel != getpid()) return;
     Enter([&](Kernel& current) {
       current.ForgetIfReleased(InodeOf(file));
       return 0;

@@ -101,7 +101,7 @@ bool IsWantedLink(const AdapterView& view, const nlmsghdr& request) {
   if (!filters.Has(IFLA_LINKINFO)) return true;
   const Bytes kind = filters.all.at(IFLA_LINKINFO);
   return !view.settings.is_ethernet &&
-         !std::ranges::search(kind, std::string_view("ipoib")).empty();
+         memmem(kind.data(), kind.size(), "ipoib", strlen("ipoib")) != nullptr;
 }
 
 Builder DescribeAddress(const AdapterView& view) {
