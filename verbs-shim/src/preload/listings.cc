@@ -96,7 +96,7 @@ WICK_WRAPPER(int, scandir, const char* path, dirent*** list, int (*keep)(const d
   size_t most = 0;
   while (Wrapped_readdir(stream) != nullptr) ++most;
   Wrapped_rewinddir(stream);
-  *list = static_cast<dirent**>(calloc(most + 1, sizeof(dirent*)));
+  *list = static_cast<dirent**>(calloc(most + 1, sizeof(void*)));
   size_t count = 0;
   bool has_memory = *list != nullptr;
   for (dirent* entry; has_memory && count < most && (entry = Wrapped_readdir(stream)) != nullptr;) {
@@ -106,7 +106,7 @@ WICK_WRAPPER(int, scandir, const char* path, dirent*** list, int (*keep)(const d
     if (has_memory) (*list)[count++] = static_cast<dirent*>(memcpy(copy, entry, entry->d_reclen));
   }
   Wrapped_closedir(stream);
-  if (has_memory && order != nullptr) qsort(*list, count, sizeof(dirent*), order);
+  if (has_memory && order != nullptr) qsort(*list, count, sizeof(void*), order);
   if (has_memory) return static_cast<int>(count);
   while (count > 0) free((*list)[--count]);
   free(*list);

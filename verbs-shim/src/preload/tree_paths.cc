@@ -46,7 +46,7 @@ bool IsUnderSysOrDev(const char* path) {
 
 bool HasOurName(const char* path) {
   for (const char* name :
-       {"infiniband", "rdma_cm", "mlx5_", WICK_PCI_DOMAIN ":", WICK_INTERFACE_STEM}) {
+       {"infiniband", "rdma_cm", "mlx5_", (WICK_PCI_DOMAIN ":"), WICK_INTERFACE_STEM}) {
     if (strstr(path, name) != nullptr) return true;
   }
   return false;
