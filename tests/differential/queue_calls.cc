@@ -135,7 +135,8 @@ void ModifyWq(World& world, Call& call) {
   ibv_wq* wq = world.wqs.Any(call);
   ibv_wq_attr change{};
   call.Set(change.attr_mask, "mask", {IBV_WQ_ATTR_STATE}, {0, 3, 4, 5});
-  call.Set(change.wq_state, "state", {IBV_WQS_RESET, IBV_WQS_RDY, IBV_WQS_ERR}, {IBV_WQS_UNKNOWN});
+  // After refusing any other state, Linux keeps the queue locked for good.
+  call.Set(change.wq_state, "state", {IBV_WQS_RESET, IBV_WQS_RDY, IBV_WQS_ERR});
   call.Set(change.flags_mask, "flags", {0, 1}, {2, 8});
   change.flags = change.flags_mask;
   call.Check(ibv_modify_wq(wq, &change));
