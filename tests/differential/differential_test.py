@@ -5,7 +5,9 @@ import unittest
 
 from differential import Outcome, Tester, read_known
 
-SEEDS = range(int(os.environ.get("WICK_DIFFERENTIAL_SEEDS", 150)))
+# The later ones have each found a fault that the first ones miss.
+SEEDS = [*range(int(os.environ.get("WICK_DIFFERENTIAL_SEEDS", 150))),
+         157, 336, 361, 366, 413, 539, 801, 1313, 1324, 1475, 1782]
 
 
 class Comparison(unittest.TestCase):

@@ -129,5 +129,15 @@ TEST_F(Abi, ARegionKeepsItsKeyWhenItsRightsChange) {
   EXPECT_EQ(pair.Move(IBV_WR_RDMA_WRITE, 0, 8), IBV_WC_REM_ACCESS_ERR);
 }
 
+TEST_F(Abi, ARegionGetsANewKeyWithTheRightToBindWindows) {
+  const Pair pair;
+  const uint32_t key = pair.far.mr->rkey;
+  ASSERT_EQ(ibv_rereg_mr(pair.far.mr.get(), IBV_REREG_MR_CHANGE_ACCESS, nullptr, nullptr, 0,
+                         kAllAccess | IBV_ACCESS_MW_BIND),
+            0);
+  EXPECT_NE(pair.far.mr->rkey, key);
+  EXPECT_TRUE(pair.CarriesData());
+}
+
 }  // namespace
 }  // namespace verbs

@@ -78,7 +78,8 @@ void ChangeMr(Request& request, const ib_uverbs_rereg_mr& in, ib_uverbs_rereg_mr
   if (in.flags & IBV_REREG_MR_CHANGE_TRANSLATION)
     shape = {shape.pd, in.start, in.length, in.hca_va, shape.access};
   constexpr uint32_t kChangedInPlace =
-      IB_UVERBS_ACCESS_LOCAL_WRITE | IB_UVERBS_ACCESS_REMOTE_WRITE | IB_UVERBS_ACCESS_REMOTE_READ;
+      IB_UVERBS_ACCESS_LOCAL_WRITE | IB_UVERBS_ACCESS_REMOTE_WRITE | IB_UVERBS_ACCESS_REMOTE_READ |
+      IB_UVERBS_ACCESS_REMOTE_ATOMIC;
   const bool gets_new_key = ((shape.access ^ mr->shape.access) & ~kChangedInPlace) != 0;
   try {
     Register(*mr, shape);
