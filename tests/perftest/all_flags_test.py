@@ -13,7 +13,7 @@ from differential import IPOIB  # noqa: E402
 def check(link):
     """Gives what is wrong."""
     tries = list(dict.fromkeys((each, words) for words, programs in cases() for each in programs))
-    listed = [each for each in tries if fails_on_linux(*each, link)]
+    listed = [each for each in tries if fails_on_linux(*each)]
     ours = outcomes("run", link, [each for each in tries if each not in listed])
     linuxs = outcomes("vm", link, listed, IPOIB if link == "ib" else "")
     print(f"{link}: {len(ours)} tries under wick run, and {len(linuxs)} in a guest")

@@ -13,6 +13,7 @@ PROGRAMS = [f"ib_{verb}_{what}" for verb in ("send", "write", "read", "atomic")
 LINKS = {"ib": "IB", "roce": "Ethernet"}
 # Below the ports that Linux hands out. No other test uses these.
 FIRST_PORTS = {"ib": 21000, "roce": 23000}
+VERSION = subprocess.run([PROGRAMS[0], "-V"], capture_output=True, text=True).stdout
 
 
 def rows_of(name):
@@ -31,8 +32,8 @@ def cases():
             if (programs := [each for each in PROGRAMS if flag in flags[each]])]
 
 
-def fails_on_linux(program, words, link):
-    return any(all(map(re.search, row[:3], (program, words, link)))
+def fails_on_linux(program, words):
+    return any(all(map(re.search, row[:3], (program, words, VERSION)))
                for row in rows_of("failures.tsv"))
 
 

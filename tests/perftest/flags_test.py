@@ -15,7 +15,7 @@ class Flags(unittest.TestCase):
         for first, link in enumerate(LINKS):
             tries = [("ib_send_lat", "-e -n 1000")]
             for turn, (words, programs) in enumerate(cases()[first::2]):
-                if able := [each for each in programs if not fails_on_linux(each, words, link)]:
+                if able := [each for each in programs if not fails_on_linux(each, words)]:
                     tries.append((able[turn % len(able)], words))
             for each, outcome in outcomes("run", link, list(dict.fromkeys(tries))).items():
                 with self.subTest(link=link, command=each):

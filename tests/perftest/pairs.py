@@ -40,7 +40,8 @@ def run_pair(command, port, log):
     words, deadline = command.split(), time.monotonic() + SECONDS
     ends = [start("server")]
     wait(lambda: ends[0].poll() is not None or is_listening(words, port))
-    ends.append(start("client", "198.18.0.1" if {"-R", "-z"} & set(words) else "127.0.0.1"))
+    loopback = "::1" if "--ipv6-addr" in words else "127.0.0.1"
+    ends.append(start("client", "198.18.0.1" if {"-R", "-z"} & set(words) else loopback))
     is_endless = "--run_infinitely" in words
     wait(lambda: any(each.poll() for each in ends) or all(each.poll() == 0 for each in ends)
          or (is_endless and RESULT.search(said())))
@@ -55,6 +56,7 @@ def run_pair(command, port, log):
     return f"ended with {statuses}: {said()[-600:]}"
 
 
+Path("payload").write_text("0x01020304,0x05060708")
 for number, line in enumerate(sys.stdin):
     with tempfile.NamedTemporaryFile("a") as output:
         print(json.dumps(run_pair(line, int(sys.argv[1]) + number, output)), flush=True)

@@ -73,8 +73,9 @@ class Programs(ShimTest):
     def test_perftest_to_a_multicast_group(self):
         for link, gid in (("ib", 0), ("roce", 1)):
             with self.subTest(link):
-                _, client = self.over_tcp(f"ib_send_lat -F -n 20 -c UD -g -x {gid}", "--link", link)
-                self.assertRegex(client.out, r"(?m)^ 2 +20 ")
+                _, client = self.over_tcp(f"ib_send_bw -F -n 20 -s 64 -c UD -g -x {gid}",
+                                          "--link", link)
+                self.assertRegex(client.out, r"(?m)^ 64 +20 ")
 
     def test_perftest_with_many_qps_and_all_sizes(self):
         self.over_tcp("ib_write_bw -F -q 8 -b -n 200")
