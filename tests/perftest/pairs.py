@@ -12,7 +12,8 @@ import time
 from pathlib import Path
 
 SECONDS = 30
-RESULT = re.compile(r"(?m)^ *\d+ +\d+ +[\d.]+|^ *\d+\.\d+ *$")
+# On a busy machine perftest may fail to measure its clock, and then its times are infinite.
+RESULT = re.compile(r"(?m)^ *\d+ +\d+ +([\d.]+|inf)|^ *(\d+\.\d+|inf) *$")
 
 
 def is_listening(words, port):
