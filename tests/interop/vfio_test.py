@@ -63,7 +63,7 @@ class PhysicalFunction(GuestTest):
         self.assertLessEqual(paging["locked_bytes"], paging["budget_bytes"])
 
     def test_verbs_programs_run_on_it_one_at_a_time(self):
-        self.expect("verbs", "PASSED  ] 7 tests", "1 process opened the device")
+        self.expect("verbs", "PASSED  ] 8 tests", "1 process opened the device")
         self.expect("verbs owner", "has an owner already", status=1)
 
     def test_without_sysfs_it_falls_back_to_plain_doorbells(self):
