@@ -1,6 +1,8 @@
 // A WQE that was built ahead of time, and its way into a ring and through BlueFlame.
 #pragma once
 
+#include <utility>
+
 #include "wick/driver/internal/doorbell_register.h"
 #include "wick/fw/wqe.h"
 
