@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-SECONDS = 30
+SECONDS = 90
 # On a busy machine perftest may fail to measure its clock, and then its times are infinite.
 RESULT = re.compile(r"(?m)^ *\d+ +\d+ +([\d.]+|inf)|^ *(\d+\.\d+|inf) *$")
 

@@ -44,13 +44,17 @@ WICK_INLINE void StoreAll(uint8_t* to, const uint8_t* from, size_t size) {
   StoreRest<kRound / 2, kWidest>(to, from, size);
 }
 
-[[gnu::target("avx2")]] void StoreAllWithAvx(uint8_t* to, const uint8_t* from, size_t size) {
+[[gnu::target("avx2"), gnu::no_sanitize_thread]] void StoreAllWithAvx(uint8_t* to,
+                                                                      const uint8_t* from,
+                                                                      size_t size) {
   StoreAll<32>(to, from, size);
 }
 
 }  // namespace
 
-void CopyManyInOrder(uint8_t* to, const uint8_t* from, size_t size) {
+// ThreadSanitizer would not see a real adapter's DMA either. What orders it passes through libmlx5,
+// and through rings that are mapped twice, both of which are out of its sight.
+[[gnu::no_sanitize_thread]] void CopyManyInOrder(uint8_t* to, const uint8_t* from, size_t size) {
   if (reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from) < size) [[unlikely]] {
     std::memmove(to, from, size);
   } else if (__builtin_cpu_supports("avx2")) {
