@@ -38,9 +38,9 @@ TEST(Topology, EachWayOfSavingReadsAsTheCleanFile) {
   bool is_quoted = false;
   for (char& c : shouted) c = (is_quoted ^= c == '"') ? c : absl::ascii_toupper(c);
   for (const std::string& text :
-       {"\xef\xbb\xbf" + clean, with("\n", "\r\n"), with("\t", "   "), with("\n", " \t\n  "),
-        with("\n", "\n\n# A remark.\n"), with("=", " = "), with("\"left\"[", "\"LEFT\" ["), shouted,
-        std::string(absl::StripAsciiWhitespace(clean))}) {
+       {"\xef\xbb\xbf" + clean, clean + "\x1a", with("\n", "\r\n"), with("\t", "   "),
+        with("\n", " \t\n  "), with("\n", "\n\n# A remark.\n"), with("=", " = "),
+        with("\"left\"[", "\"LEFT\" ["), shouted, std::string(absl::StripAsciiWhitespace(clean))}) {
     EXPECT_EQ(Must(Topology::Parse(text, "saved")), Must(Topology::Parse(clean, "clean"))) << text;
   }
 }

@@ -76,8 +76,9 @@ class TopologyParser {
     const size_t heading = text.find(kHeading);
     for (const absl::string_view line : absl::StrSplit(text, newline)) {
       ++line_;
-      std::string clean(absl::StripAsciiWhitespace(line));
+      std::string clean(line);
       std::ranges::replace_if(clean, absl::ascii_iscntrl, ' ');
+      absl::StripAsciiWhitespace(&clean);
       const bool is_before_heading =
           heading != absl::string_view::npos && line.data() < text.data() + heading;
       const absl::Status read = ReadLine({clean});
