@@ -84,6 +84,40 @@ TEST_P(Death, WhatTheReceiverHasPolledSucceedsAtItsSender) {
   }
 }
 
+TEST_P(Death, EachOfThousandsOfQpsHasAcknowledgedWhatWasPolled) {
+  constexpr size_t kQps = 2500, kRounds = 4;
+  const auto join_all = [](const Line& line, const End& end, ibv_cq* cq) {
+    std::vector<std::shared_ptr<ibv_qp>> qps;
+    while (qps.size() < kQps) {
+      line.Join(qps.emplace_back(end.adapter.MakeQp(cq)).get(),
+                [](ibv_qp_attr& to) { to.timeout = 17; });
+    }
+    return qps;
+  };
+  const Child receiver([&](const Line& line) {
+    const End end(Adapter::kLast);
+    const auto cq = end.adapter.MakeCq(nullptr, kQps);
+    const auto qps = join_all(line, end, cq.get());
+    for (size_t round = 0; round < kRounds; ++round) {
+      for (const auto& qp : qps) PostReceive(qp.get(), end.Slice(0, 8));
+    }
+    line.Meet();
+    for (size_t i = 0; i < kRounds * kQps; ++i) Wait(cq.get());
+    EndBy(GetParam());
+  });
+  const End end(Adapter::kFirst);
+  const auto cq = end.adapter.MakeCq(nullptr, kQps);
+  const auto qps = join_all(receiver, end, cq.get());
+  receiver.Meet();
+  for (size_t round = 0; round < kRounds; ++round) {
+    // The last few of a round have numbers that differ only in their high bits.
+    for (size_t low = 0; low < 256; ++low) {
+      for (size_t i = low; i < kQps; i += 256) Post(qps[i].get(), IBV_WR_SEND, end.Slice(0, 8));
+    }
+    for (size_t i = 0; i < kQps; ++i) ASSERT_EQ(Wait(cq.get()).status, IBV_WC_SUCCESS) << round;
+  }
+}
+
 TEST_P(Death, AServersEveryConnectionIsDisconnected) {
   constexpr size_t kConnections = 700;
   constexpr uint16_t kPort = 7100;

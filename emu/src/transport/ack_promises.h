@@ -22,7 +22,14 @@ struct AckPromise {
   uint64_t word;
 };
 
-// QPs whose numbers lie this far apart share a place, which holds the later promise.
-struct AckPromises : std::array<std::atomic<uint64_t>, 1024> {};
+// Only the pages that are written take memory.
+struct AckPromises {
+  static constexpr uint32_t kPlaces = 1 << 17;
+
+  // By the low bits of the number, so the host must give its adapter no wider a range.
+  std::array<std::atomic<uint64_t>, kPlaces> of_qps;
+  // A DC target's responders all have its number, so they take these in turn.
+  std::array<std::atomic<uint64_t>, kPlaces> of_dc_responders;
+};
 
 }  // namespace wick::emu::internal

@@ -72,6 +72,7 @@ class Engine {
   ObjectTable<SharedReceiveQueue> srqs;
   OpenPageFaults page_faults;
   OpenReplies::Rooms spare_reply_rooms;
+  u32 dc_promises = 0;  // The places in AckPromises that DC responders have taken.
   ObjectTable<Qp> qps;
   std::map<Gid, std::vector<Ref<Qp>>> multicast_groups;
   std::unique_ptr<Nic> nic;             // On InfiniBand, null until an SQ is wanted.

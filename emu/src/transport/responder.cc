@@ -22,10 +22,11 @@ void Responder::Start(u32 psn) {
 void Responder::PlacePromise() {
   AckPromises* const promises = engine_.core.config.ack_promises;
   if (promises == nullptr || !qp_.is_reliable() || qp_.service == fw::ServiceType::kDci) return;
-  // A DC target's responders all have its number.
   const bool is_dc = qp_.wire_service == Service::kDc;
-  promise_ =
-      &(*promises)[(qp_.number + (is_dc ? qp_.dc_header.source_qpn() : 0)) % promises->size()];
+  if (promise_ == &unread_promise_) {
+    promise_ = is_dc ? &promises->of_dc_responders[engine_.dc_promises++ % AckPromises::kPlaces]
+                     : &promises->of_qps[qp_.number % AckPromises::kPlaces];
+  }
   promise_prefix_ = AckPromise::Prefix(is_dc ? qp_.dc_header.initiator_id() : qp_.number,
                                        qp_.context.remote_qpn());
   promise_->store(0, std::memory_order_relaxed);

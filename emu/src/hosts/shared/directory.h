@@ -20,6 +20,7 @@ inline constexpr uint32_t kMaxMembers = 256;
 // Each process of a node has one block of the QP numbers.
 inline constexpr uint32_t kLogBlockQps = 17;
 inline constexpr uint32_t kBlocks = 1 << (24 - kLogBlockQps);
+static_assert(1 << kLogBlockQps <= AckPromises::kPlaces);
 
 // Names a member. Its low byte is its seat, and the rest is never the same twice. Zero is nobody.
 using MemberId = uint32_t;
@@ -106,7 +107,6 @@ struct alignas(fw::kPageSize) Seat {
 
   alignas(64) LinkCounters counters;
   CounterSets counter_sets;
-  AckPromises ack_promises;
 };
 
 // The node behind which each Ethernet address was last heard. One that has lost its place to

@@ -21,6 +21,16 @@ constexpr Time kStoppedAfter = 50ms;
 // Enough for a farewell to each QP of a process.
 constexpr size_t kMostWaitingForAdapter = size_t{1} << kLogBlockQps;
 
+template <class Shared>
+absl::StatusOr<Shared*> Map(const UniqueFd& memory) {
+  void* shared = mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
+  if (shared == MAP_FAILED) {
+    return absl::ErrnoToStatus(errno, "cannot map the fabric's shared memory");
+  }
+  madvise(shared, sizeof(Shared), MADV_DONTFORK);
+  return static_cast<Shared*>(shared);
+}
+
 }  // namespace
 
 // Where packets go once the faults have had their say.
@@ -42,20 +52,15 @@ absl::StatusOr<std::unique_ptr<Member>> Member::Join(const std::string& folder,
   using Reply = message::Join::Reply;
   WICK_ASSIGN_OR_RETURN(ServiceClient service, ServiceClient::Connect(folder));
   WICK_ASSIGN_OR_RETURN(Message seated, service.Exchange(Message::Of(request)));
-  if (seated.fds.size() < 2) {
+  if (seated.fds.size() < 3) {
     return absl::ResourceExhaustedError("too many files are open; see 'ulimit -n'");
   }
-  void* shared =
-      mmap(nullptr, sizeof(Directory), PROT_READ | PROT_WRITE, MAP_SHARED, seated.fds[0].get(), 0);
-  if (shared == MAP_FAILED) {
-    return absl::ErrnoToStatus(errno, "cannot map the fabric's shared memory");
-  }
-  madvise(shared, sizeof(Directory), MADV_DONTFORK);
+  WICK_ASSIGN_OR_RETURN(Directory * directory, Map<Directory>(seated.fds[0]));
   const auto reply = seated.Body<Reply>();
-  std::unique_ptr<Member> member(
-      new Member(std::move(service), *static_cast<Directory*>(shared), request.node, reply));
+  std::unique_ptr<Member> member(new Member(std::move(service), *directory, request.node, reply));
   member->inbox_ = PrivateFd(std::move(seated.fds[1]));
-  if (seated.fds.size() > 2) member->capture_ = PrivateFd(std::move(seated.fds[2]));
+  WICK_ASSIGN_OR_RETURN(member->ack_promises_, Map<AckPromises>(seated.fds[2]));
+  if (seated.fds.size() > 3) member->capture_ = PrivateFd(std::move(seated.fds[3]));
   member->report_ = std::move(report);
 
   WICK_ASSIGN_OR_RETURN(auto subnet, SharedSubnet::Map(member->service_));
@@ -90,7 +95,10 @@ Member::Member(ServiceClient service, Directory& directory, uint32_t node,
   seat_.takes_frames = false;
 }
 
-Member::~Member() { munmap(&directory_, sizeof(Directory)); }
+Member::~Member() {
+  if (ack_promises_ != nullptr) munmap(ack_promises_, sizeof(AckPromises));
+  munmap(&directory_, sizeof(Directory));
+}
 
 absl::Status Member::Impair(const std::string& faults) {
   if (!wire_ && (!faults.empty() || capture_.valid())) {

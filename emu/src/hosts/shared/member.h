@@ -78,6 +78,7 @@ class Member final : public Trunk {
 
   Directory& directory() const { return directory_; }
   Seat& seat() const { return seat_; }
+  AckPromises& ack_promises() const { return *ack_promises_; }
   Peers& peers() const { return *peers_; }
   const ServiceClient& service() const { return service_; }
   // Null on Ethernet.
@@ -138,6 +139,7 @@ class Member final : public Trunk {
   ServiceClient service_;
   Directory& directory_;
   Seat& seat_;
+  AckPromises* ack_promises_ = nullptr;
   const MemberId id_;
   const uint32_t node_, block_;
   const uint64_t seed_;

@@ -9,7 +9,7 @@
 namespace wick::emu::internal {
 namespace {
 
-constexpr size_t kMaxFds = 3, kMaxMessageBytes = 16 << 10;
+constexpr size_t kMaxFds = 4, kMaxMessageBytes = 16 << 10;
 constexpr timeval kServicePatience = {30, 0};
 
 struct Envelope {

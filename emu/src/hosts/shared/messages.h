@@ -15,7 +15,7 @@ using wick::internal::PrivateFd;
 using wick::internal::UniqueFd;
 
 // Every message starts with it. Raise it when a message, the directory or the rings change.
-inline constexpr uint32_t kFabricVersion = 7;
+inline constexpr uint32_t kFabricVersion = 8;
 
 namespace message {
 
@@ -219,7 +219,7 @@ struct Management {
   uint32_t node = 0;    // Set on the way in, if the packet has crossed the subnet already.
 };
 
-// A member has gone. Its AckPromises follow.
+// A member has gone. Some of its promises follow, each an AckPromise.
 struct LastAcks {
   static constexpr Kind kKind = Kind::kLastAcks;
   MemberId member;

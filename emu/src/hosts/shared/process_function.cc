@@ -44,7 +44,7 @@ AdapterConfig ConfigFor(const ProcessFunction::Options& options, Member& member)
                        .report = report,
                        .counter_sets = &member.seat().counter_sets,
                        .process = static_cast<uint16_t>(member.block()),
-                       .ack_promises = &member.seat().ack_promises,
+                       .ack_promises = &member.ack_promises(),
                        .repeated_event_delay = kRepeatedEventDelay};
   if (options.adapter.check) config.connections = std::make_shared<SharedBook>(options.folder);
   config.first_qp = std::max(config.first_qp, member.block() << kLogBlockQps);

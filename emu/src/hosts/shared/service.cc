@@ -255,6 +255,8 @@ absl::StatusOr<Message> FabricService::Join(User& user, const message::Join& req
   // A child may outlive its run.
   const RunOptions& run = runs_.try_emplace(request.run, runs_[0]).first->second;
   WICK_ASSIGN_OR_RETURN(auto inbox, MakeSocketPair());
+  WICK_ASSIGN_OR_RETURN(user.ack_promises,
+                        wick::internal::MakeMemoryFile("wick-acks", sizeof(AckPromises)));
   WICK_ASSIGN_OR_RETURN(user.entry,
                         (*roster_)->Add(request, user.pid, run.capture ? run.capture->number : 0));
   user.inbox = std::move(inbox.first);
@@ -263,6 +265,7 @@ absl::StatusOr<Message> FabricService::Join(User& user, const message::Join& req
                        TextBytes(faults_.FaultsFor(run.faults)));
   reply.fds.push_back(Duplicate((*roster_)->memory()));
   reply.fds.push_back(std::move(inbox.second));
+  reply.fds.push_back(Duplicate(user.ack_promises));
   if (run.capture) reply.fds.push_back(Duplicate(run.capture->theirs));
   return reply;
 }
@@ -339,22 +342,25 @@ void FabricService::Unseat(User& user) {
   const MemberId id = user.entry->id;
   if (subnet_ && id != 0) subnet_->Bury(id, user.entry->joined.node);
   // Before its peers hear of the disconnection, and flush what is not acknowledged.
-  if (id != 0) PassOnLastAcks(*user.entry);
+  if (id != 0) PassOnLastAcks(user);
   (*roster_)->Remove(*std::exchange(user.entry, nullptr));
   agent_->Bury(id);
 }
 
-void FabricService::PassOnLastAcks(const Roster::Entry& dead) {
-  std::vector<uint64_t> promises;
-  for (const uint64_t promise : (*roster_)->directory().SeatOf(dead.id).ack_promises) {
-    if (promise != 0) promises.push_back(promise);
-  }
-  const Bytes tail(reinterpret_cast<const uint8_t*>(promises.data()),
-                   promises.size() * sizeof(uint64_t));
-  for (const User& user : users_) {
-    if (tail.empty() || user.has_left || user.entry == nullptr || user.entry->id == 0) continue;
-    Post(user.entry->id,
-         Message::Of(message::LastAcks{dead.id, dead.joined.node, dead.block}, tail));
+void FabricService::PassOnLastAcks(const User& dead) {
+  const message::LastAcks news = {dead.entry->id, dead.entry->joined.node, dead.entry->block};
+  const int file = dead.ack_promises.get();
+  // A piece fits one message. Holes are passed over, and most of the file is one.
+  std::array<AckPromise, 1024> piece;
+  for (off_t at = 0; (at = lseek(file, at, SEEK_DATA)) >= 0; at += sizeof(piece)) {
+    piece = {};
+    if (pread(file, piece.data(), sizeof(piece), at) < 0) return;
+    const size_t count = std::ranges::remove(piece, 0, &AckPromise::word).begin() - piece.begin();
+    const Bytes tail = fw::AsBytes(piece).first(count * sizeof(AckPromise));
+    for (const User& user : users_) {
+      if (tail.empty() || user.has_left || user.entry == nullptr || user.entry->id == 0) continue;
+      Post(user.entry->id, Message::Of(news, tail));
+    }
   }
 }
 

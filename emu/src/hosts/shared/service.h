@@ -40,7 +40,7 @@ class FabricService {
     std::shared_ptr<Capture> capture;
   };
   struct User {
-    UniqueFd socket, inbox;
+    UniqueFd socket, inbox, ack_promises;
     uint32_t pid = 0;
     uint32_t run = 0;  // That it began.
     Roster::Entry* entry = nullptr;
@@ -53,7 +53,7 @@ class FabricService {
   void DropTheDeparted();
   void ForgetEndedRuns();
   void Unseat(User& user);
-  void PassOnLastAcks(const Roster::Entry& dead);
+  void PassOnLastAcks(const User& dead);
   void ServeRequest(User& user);
   absl::StatusOr<Message> Answer(User& user, const Message& request);
   absl::StatusOr<Message> BeginRun(User& user, const Message& request);
