@@ -4,6 +4,7 @@
 #include "state.h"
 #include "wick/driver/ethernet.h"
 #include "wick/fw/ethernet.h"
+#include "wick/internet.h"
 
 namespace wick::internal {
 
@@ -64,16 +65,6 @@ absl::StatusOr<std::shared_ptr<RxQueueState>> CreateRxQueue(
     QueueOwner owner);
 absl::StatusOr<std::shared_ptr<TxQueueState>> CreateTxQueue(
     const std::shared_ptr<EthernetPortState>& port, const TxQueueOptions& options);
-
-// The Ethernet address of an IPv4 group.
-inline Mac GroupMac(uint32_t group) {
-  Mac mac = {0x01, 0x00};
-  Put32(&mac[2], 0x5e000000 | (group & 0x7fffff));
-  return mac;
-}
-inline bool IsIpv4Group(const Gid& address) {
-  return IsIpv4(address) && Ipv4Of(address) >> 28 == 0xe;
-}
 
 // A header with its checksum, behind an Ethernet header. `options` is in whole dwords.
 std::vector<uint8_t> Ipv4Frame(const UdpAddress& from, const UdpAddress& to, IpProtocol protocol,

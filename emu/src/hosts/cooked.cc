@@ -5,6 +5,7 @@
 #include <pcap/sll.h>
 
 #include "ethernet/headers.h"
+#include "wick/internet.h"
 
 namespace wick::emu::internal {
 namespace {
@@ -13,13 +14,9 @@ namespace {
 std::optional<Mac> GroupAddressOf(Bytes frame) {
   const fw::HeaderMatch fields = Dissect(frame).fields;
   const Gid ip = fields.destination_ip();
-  if (fields.ip_version() == 4 && ip[12] >> 4 == 0xe) {
-    return Mac{0x01, 0x00, 0x5e, static_cast<uint8_t>(ip[13] & 0x7f), ip[14], ip[15]};
-  }
-  if (fields.ip_version() == 6 && ip[0] == 0xff) {
-    return Mac{0x33, 0x33, ip[12], ip[13], ip[14], ip[15]};
-  }
-  return std::nullopt;
+  const Gid address = fields.ip_version() == 4 ? Ipv4Gid(Ipv4Of(ip)) : ip;
+  if (!wick::internal::IsGroup(address)) return std::nullopt;
+  return wick::internal::GroupMac(address);
 }
 
 }  // namespace
@@ -45,7 +42,7 @@ bool Uncook(bool is_version_2, CapturedFrame& frame, std::vector<uint8_t>& room)
   const Bytes rest = frame.bytes.subspan(header_size);
   room.insert(room.end(), rest.begin(), rest.end());
   const std::optional<Mac> destination =
-      is_broadcast ? Mac{0xff, 0xff, 0xff, 0xff, 0xff, 0xff} : GroupAddressOf(room);
+      is_broadcast ? wick::internal::kBroadcastMac : GroupAddressOf(room);
   if (destination) fw::Store(room.data(), *destination);
   frame.lacks_destination = !destination;
   frame.size_on_wire = std::max<size_t>(frame.size_on_wire, header_size) - header_size + ETH_HLEN;

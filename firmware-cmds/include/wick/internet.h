@@ -1,7 +1,7 @@
 // What drivers and adapters both know of Ethernet and IP: sizes, byte order and the checksum.
 #pragma once
 
-#include "wick/fw/layout.h"
+#include "wick/gid.h"
 
 namespace wick::internal {
 
@@ -16,6 +16,21 @@ WICK_INLINE uint16_t Get16(const uint8_t* at) { return fw::Be16(fw::Load<uint16_
 WICK_INLINE uint32_t Get32(const uint8_t* at) { return fw::Be32(fw::Load<uint32_t>(at)); }
 WICK_INLINE void Put16(uint8_t* at, uint32_t value) { fw::Store(at, fw::Be16(value)); }
 WICK_INLINE void Put32(uint8_t* at, uint32_t value) { fw::Store(at, fw::Be32(value)); }
+
+inline bool IsIpv4Group(const Gid& ip) { return IsIpv4(ip) && Ipv4Of(ip) >> 28 == 0xe; }
+inline bool IsGroup(const Gid& ip) { return ip[0] == 0xff || IsIpv4Group(ip); }
+
+// The Ethernet address of an IPv4 group.
+inline Mac GroupMac(uint32_t group) {
+  Mac mac = {0x01, 0x00};
+  Put32(&mac[2], 0x5e000000 | (group & 0x7fffff));
+  return mac;
+}
+// That of a group of either family.
+inline Mac GroupMac(const Gid& group) {
+  return IsIpv4(group) ? GroupMac(Ipv4Of(group))
+                       : Mac{0x33, 0x33, group[12], group[13], group[14], group[15]};
+}
 
 // The ones' complement sum of RFC 1071. It is 0xffff over a header with a correct checksum.
 inline uint16_t InternetSum(Bytes bytes, uint64_t sum = 0) {

@@ -142,7 +142,7 @@ std::optional<Path> FindPath(const Hca& hca, const Gid& ip) {
     path.dgid = ip;
     return hca.port.FindMac(ip) ? std::optional(path) : std::nullopt;
   }
-  if (ip == AddressOf(hca, family) || IsMulticast(ip)) {
+  if (ip == AddressOf(hca, family) || internal::IsGroup(ip)) {
     path.dgid = path.sgid;
     path.dlid = path.slid;
     return path;
@@ -159,7 +159,7 @@ Path GroupPath(const Hca& hca, const Address& group, bool is_udp) {
   Path path = PathFrom(hca, group.family);
   path.is_global = true;
   if (hca.port.is_ethernet()) {
-    Require(IsMulticast(group.ip), "the address is not a multicast group's");
+    Require(internal::IsGroup(group.ip), "the address is not a multicast group's");
     path.dgid = group.ip;
     return path;
   }

@@ -72,10 +72,7 @@ std::optional<uint8_t> Port::FindGid(const Gid& gid, ib_uverbs_gid_type type) co
 }
 
 std::optional<Mac> Port::FindMac(const Gid& gid) const {
-  if (gid[0] == 0xff) return Mac{0x33, 0x33, gid[12], gid[13], gid[14], gid[15]};
-  if (IsMulticast(gid)) {
-    return Mac{0x01, 0x00, 0x5e, static_cast<uint8_t>(gid[13] & 0x7f), gid[14], gid[15]};
-  }
+  if (internal::IsGroup(gid)) return internal::GroupMac(gid);
   const bool has_nodes = backend_.device().info().emulated;
   if (!IsIpv4(gid)) {
     const std::optional<Mac> found = internal::MacOfLinkLocal(gid);
@@ -114,14 +111,14 @@ fw::AddressPath Port::Resolve(const ib_uverbs_ah_attr& address, uint32_t flow) c
   }
   const GidEntry& source = gids_[grh.sgid_index];
   const bool is_v2 = source.type == IB_UVERBS_GID_TYPE_ROCE_V2;
-  Require(IsIpv4(source.gid) == IsIpv4(gid) || IsMulticast(gid), ENETUNREACH,
+  Require(IsIpv4(source.gid) == IsIpv4(gid) || internal::IsGroup(gid), ENETUNREACH,
           "of GID %d and the destination, only one is IPv4", grh.sgid_index);
   // On RoCEv1, Linux reads a link-local address's MAC address out of it, and asks nobody.
   std::optional<Mac> found = is_v2 ? std::nullopt : internal::MacOfLinkLocal(gid);
   if (!found) {
     found = FindMac(gid);
     // Linux takes it from the route, whatever the program has asked for.
-    if (!IsMulticast(gid)) path.set_hop_limit(IPDEFTTL);
+    if (!internal::IsGroup(gid)) path.set_hop_limit(IPDEFTTL);
   }
   Require(found.has_value(), ETIMEDOUT, "nobody answers for the destination's address");
   path.set_rmac(*found).set_eth_prio(address.sl & 7);

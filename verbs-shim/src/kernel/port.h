@@ -5,6 +5,7 @@
 #include "kernel/backend.h"
 #include "wick/fw/contexts.h"
 #include "wick/fw/wqe.h"
+#include "wick/internet.h"
 
 namespace wick::shim {
 
@@ -40,10 +41,5 @@ class Port {
   const PortInfo at_open_;
   const std::vector<GidEntry> gids_;
 };
-
-// Multicast, by IPv6's rule or as an IPv4 address.
-inline bool IsMulticast(const Gid& gid) {
-  return gid[0] == 0xff || (IsIpv4(gid) && gid[12] >> 4 == 0xe);
-}
 
 }  // namespace wick::shim

@@ -26,7 +26,7 @@ void Attach(Request& request, const ib_uverbs_attach_mcast& in, NoReply&) {
   const auto gid = fw::Load<Gid>(in.gid);
   const bool lid_fits = request.hca.port.is_ethernet() ||
                         (in.mlid >= kFirstMulticastLid && in.mlid != internal::mad::kPermissiveLid);
-  Require(qp.type == IB_UVERBS_QPT_UD && IsMulticast(gid) && lid_fits,
+  Require(qp.type == IB_UVERBS_QPT_UD && internal::IsGroup(gid) && lid_fits,
           "attaching needs a UD QP, a multicast GID and, on InfiniBand, a multicast LID");
   request.hca.Call(fw::AttachToMcg().set_uid(qp.uid).set_qpn(qp.number).set_multicast_gid(gid));
   qp.groups.emplace(gid, in.mlid);
