@@ -14,13 +14,16 @@ absl::Duration Timeout(uint8_t exponent) { return absl::Nanoseconds(int64_t{4096
 // The exponent of twice a packet's lifetime. A path has six bits for it, and a time-out only five.
 uint8_t RoundTrip(const Path& path) { return std::min(path.packet_lifetime + 1, 31); }
 
+template <class Wire>
+using PrivateDataOf = decltype(Wire().private_data());
+
 // Fills a message's private data with a header and the program's bytes.
-template <size_t N>
-fw::ByteArray<N> Pack(Bytes header, Bytes data) {
-  Require(header.size() + data.size() <= N,
+template <class Wire>
+PrivateDataOf<Wire> Pack(Bytes header, Bytes data) {
+  PrivateDataOf<Wire> packed{};
+  Require(header.size() + data.size() <= packed.size(),
           "the private data has %d bytes, and there is room for %d", data.size(),
-          N - header.size());
-  fw::ByteArray<N> packed{};
+          packed.size() - header.size());
   std::ranges::copy(data, std::ranges::copy(header, packed.begin()).out);
   return packed;
 }
@@ -126,24 +129,26 @@ wire::Request Id::MakeRequest(const abi::rdma_ucm_conn_param& parameters) const 
       .set_service_level(path_.service_level)
       .set_subnet_local(!is_routed)
       .set_ack_timeout(agreed_.ack_timeout)
-      .set_private_data(Pack<92>(fw::AsBytes(MakeIpHeader()), PrivateData(parameters)));
+      .set_private_data(Pack<wire::Request>(fw::AsBytes(MakeIpHeader()), PrivateData(parameters)));
 }
 
 void Id::Connect(const abi::rdma_ucm_conn_param& parameters) {
   Require(state_ == State::kRouteResolved && parameters.valid != 0,
           "connecting needs parameters, and an id whose route is resolved");
-  const size_t most_data = is_datagram() ? 180 : 56;
+  const size_t most_data =
+      (is_datagram() ? sizeof(PrivateDataOf<wire::Lookup>) : sizeof(PrivateDataOf<wire::Request>)) -
+      sizeof(wire::IpHeader);
   Require(parameters.private_data_len <= most_data, "a request takes %d bytes of private data",
           most_data);
   if (local_id_ == 0) local_id_ = manager_.NewConnection(*hca_, *this);
   transaction_ = local_id_;
   if (is_datagram()) {
-    return SendUntilAnswered(
-        State::kRequestSent,
-        wire::Lookup()
-            .set_pkey(kDefaultPkey)
-            .set_service_id(Service(peer_.port))
-            .set_private_data(Pack<216>(fw::AsBytes(MakeIpHeader()), PrivateData(parameters))));
+    return SendUntilAnswered(State::kRequestSent,
+                             wire::Lookup()
+                                 .set_pkey(kDefaultPkey)
+                                 .set_service_id(Service(peer_.port))
+                                 .set_private_data(Pack<wire::Lookup>(fw::AsBytes(MakeIpHeader()),
+                                                                      PrivateData(parameters))));
   }
   qpn_ = parameters.qp_num;
   agreed_ = {.responder_resources = parameters.responder_resources,
@@ -227,7 +232,9 @@ void Id::Accept(const abi::rdma_ucm_conn_param& parameters) {
   Require(state_ == State::kRequestReceived && parameters.valid != 0,
           "accepting needs parameters, and an id that has a request waiting");
   // As in Linux, an acceptance that cannot be sent rejects the request.
-  if (parameters.private_data_len > (is_datagram() ? 136 : 196)) Close({}, wire::Reason::kConsumer);
+  const size_t most_data =
+      is_datagram() ? sizeof(PrivateDataOf<wire::LookupReply>) : sizeof(PrivateDataOf<wire::Reply>);
+  if (parameters.private_data_len > most_data) Close({}, wire::Reason::kConsumer);
   qpn_ = parameters.qp_num;
   if (is_datagram()) {
     if (parameters.qkey != 0) qkey_ = parameters.qkey;
@@ -235,7 +242,7 @@ void Id::Accept(const abi::rdma_ucm_conn_param& parameters) {
              .set_qpn(qpn_)
              .set_qkey(qkey_)
              .set_service_id(Service(local_.port))
-             .set_private_data(Pack<136>({}, PrivateData(parameters))));
+             .set_private_data(Pack<wire::LookupReply>({}, PrivateData(parameters))));
     return Enter(State::kClosed);
   }
   const bool is_xrc = qp_type_ == IBV_QPT_XRC_RECV;
@@ -250,7 +257,7 @@ void Id::Accept(const abi::rdma_ucm_conn_param& parameters) {
                          .set_rnr_retry(std::min(parameters.rnr_retry_count, kLargestCount))
                          .set_srq(parameters.srq != 0)
                          .set_guid(hca_->info().node_guid)
-                         .set_private_data(Pack<196>({}, PrivateData(parameters)));
+                         .set_private_data(Pack<wire::Reply>({}, PrivateData(parameters)));
   agreed_.responder_resources = parameters.responder_resources;
   agreed_.initiator_depth = parameters.initiator_depth;
   SendUntilAnswered(State::kReplySent, reply);
@@ -264,7 +271,8 @@ void Id::Reject(wire::Reason reason, Bytes private_data) {
 
 void Id::Close(Bytes private_data, wire::Reason reason) {
   if (!is_datagram()) {
-    auto reject = wire::Reject().set_reason(reason).set_private_data(Pack<148>({}, private_data));
+    auto reject =
+        wire::Reject().set_reason(reason).set_private_data(Pack<wire::Reject>({}, private_data));
     reject.set_about(state_ == State::kRequestReceived ? wire::About::kRequest
                      : state_ == State::kReplyReceived ? wire::About::kReply
                                                        : wire::About::kOther);
@@ -275,7 +283,7 @@ void Id::Close(Bytes private_data, wire::Reason reason) {
   } else if (state_ == State::kRequestReceived) {
     Send(wire::LookupReply()
              .set_status(wire::LookupStatus::kRejected)
-             .set_private_data(Pack<136>({}, private_data)));
+             .set_private_data(Pack<wire::LookupReply>({}, private_data)));
   }
   Enter(State::kClosed);
 }

@@ -138,8 +138,9 @@ void Id::Listen(uint32_t wanted_backlog) {
   Require(state_ == State::kBound, "the id is listening, resolved or connected already");
   reuses_address_ = false;
   for (Hca* hca : claimed_) {
-    Require(manager_.IsAlone(*hca, Service(local_.port), *this), ErrnoOfClash(),
-            "another id is bound to the port");
+    if (!manager_.IsAlone(*hca, Service(local_.port), *this)) {
+      Refuse(ErrnoOfClash(), "another id is bound to the port");
+    }
     manager_.ManagementQpOf(*hca);
     hca->backend().NoteListening(Service(local_.port));
   }
@@ -170,7 +171,6 @@ void Id::SetOption(uint32_t name, uint32_t value) {
               "only RC and XRC have an ACK time-out");
       ack_timeout_ = value;
       return;
-    default: Refuse(ENOSYS, "Wick lacks option %d", name);
   }
 }
 

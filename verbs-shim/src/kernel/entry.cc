@@ -29,7 +29,7 @@ std::invoke_result_t<Call, Kernel&> Enter(Call call) ABSL_LOCKS_EXCLUDED(mutex) 
     mutex.AssumeHeld();
     if (kernel == nullptr) {
       kernel = new Kernel(*run, mutex);
-      owner_of_kernel = kernel->pid;
+      owner_of_kernel = getpid();
     }
     // A driver has a thread of its own, which tracks remapping.
     std::array<std::unique_lock<std::recursive_mutex>, kMaxAdapters> drivers;

@@ -7,7 +7,7 @@
 
 namespace wick::shim {
 
-Kernel::Kernel(const Run& this_run, std::mutex& lock) : run(this_run), mutex(lock), pid(getpid()) {}
+Kernel::Kernel(const Run& this_run, std::mutex& lock) : run(this_run), mutex(lock) {}
 
 Hca& Kernel::OpenHca(uint32_t index) {
   Require(index < run.settings->adapter_count, ENXIO, "the run has no mlx5_%d", index);

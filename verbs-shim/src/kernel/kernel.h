@@ -52,7 +52,6 @@ class Kernel {
 
   const Run& run;
   std::mutex& mutex;
-  const pid_t pid;
   const UserMemory user;
   netlink::Sockets netlink_sockets{user};
 
