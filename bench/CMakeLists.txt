@@ -1,5 +1,5 @@
 # The idle device is made by reaching into the driver.
-include_directories(${PROJECT_SOURCE_DIR}/driver/src)
+include_directories(${PROJECT_SOURCE_DIR}/driver/ethernet/src)
 
 # Its operators must not be inlined into their callers.
 set_source_files_properties(allocations.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

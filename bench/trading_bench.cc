@@ -1,5 +1,5 @@
 // Fires a prepared frame, alone or in reply to a received one, with an idle device.
-#include "ethernet/ethernet_state.h"
+#include "ethernet_state.h"
 #include "sampling.h"
 #include "wick/testing.h"
 

@@ -1,7 +1,7 @@
 // The work that is timed, and whose instructions are counted. Each Step does one operation.
 #pragma once
 
-#include "qp_state.h"
+#include "wick/internal/objects/qp_state.h"
 #include "wick/testing.h"
 
 namespace wick::bench {

@@ -8,16 +8,65 @@ if(WICK_SANITIZE)
   add_link_options(-fsanitize=${WICK_SANITIZE})
 endif()
 
-# Defines wick::<name>, with its public headers in include/ and private ones in src/.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cmake/parts.txt)
+file(STRINGS cmake/parts.txt wick_parts REGEX "^[a-z]")
+
+# The target of the part emu/shared-fabric is wick_part_emu_shared_fabric.
+function(wick_targets_of result)
+  list(TRANSFORM ARGN REPLACE "[/-]" _)
+  list(TRANSFORM ARGN PREPEND wick_part_)
+  set(${result} ${ARGN} PARENT_SCOPE)
+endfunction()
+
+# wick_part(FOLDER [LINKS TARGET...] [WITHOUT SOURCE...])
+# Compiles a part's src/. It sees its own two folders, and the include/ of those that it may use.
+function(wick_part part)
+  cmake_parse_arguments(part "" "" "LINKS;WITHOUT" ${ARGN})
+  set(line ${wick_parts})
+  list(FILTER line INCLUDE REGEX "^${part}( |$)")
+  if(NOT line)
+    message(FATAL_ERROR "${part} is not in cmake/parts.txt")
+  endif()
+  separate_arguments(line)
+  list(REMOVE_ITEM line "")
+  wick_targets_of(uses ${line})
+  list(POP_FRONT uses target)
+
+  set(folder ${PROJECT_SOURCE_DIR}/${part})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/src/*.cc)
+  list(TRANSFORM part_WITHOUT PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+  list(REMOVE_ITEM sources "" ${part_WITHOUT})
+  if(sources)
+    add_library(${target} OBJECT ${sources})
+    target_include_directories(${target} PUBLIC ${folder}/include PRIVATE ${folder}/src)
+    target_link_libraries(${target} PUBLIC ${uses} ${part_LINKS})
+  else()
+    add_library(${target} INTERFACE)
+    target_include_directories(${target} INTERFACE ${folder}/include)
+  endif()
+endfunction()
+
+# Puts the code of these parts into a library or a program.
+function(wick_add_parts target)
+  wick_targets_of(parts ${ARGN})
+  list(TRANSFORM parts REPLACE ".+" "$<TARGET_OBJECTS:\\0>")
+  target_sources(${target} PRIVATE ${parts})
+endfunction()
+
+# wick_library(NAME [PARTS FOLDER...] [SOURCES FILE...])
+# Defines and installs wick::NAME, with the parts' headers but for those in wick/internal/.
 function(wick_library name)
-  add_library(wick_${name} STATIC ${ARGN})
+  cmake_parse_arguments(library "" "" "PARTS;SOURCES" ${ARGN})
+  add_library(wick_${name} STATIC ${library_SOURCES})
   add_library(wick::${name} ALIAS wick_${name})
-  set_target_properties(wick_${name} PROPERTIES EXPORT_NAME ${name})
+  wick_add_parts(wick_${name} ${library_PARTS})
+  set_target_properties(wick_${name} PROPERTIES EXPORT_NAME ${name} LINKER_LANGUAGE CXX)
   target_compile_features(wick_${name} PUBLIC cxx_std_20)
-  target_include_directories(wick_${name}
-    PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
-           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
-    PRIVATE src)
+  target_include_directories(wick_${name} PUBLIC $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  foreach(part IN LISTS library_PARTS)
+    set(headers ${PROJECT_SOURCE_DIR}/${part}/include)
+    target_include_directories(wick_${name} PUBLIC $<BUILD_INTERFACE:${headers}>)
+    install(DIRECTORY ${headers}/ TYPE INCLUDE REGEX "/include/wick/internal$" EXCLUDE)
+  endforeach()
   install(TARGETS wick_${name} EXPORT wick-targets)
-  install(DIRECTORY include/ TYPE INCLUDE)
 endfunction()

@@ -1,5 +1,5 @@
 // Each bad set-up that a fake sysfs can show gets its cause and the command that mends it.
-#include "vfio/vfio_setup.h"
+#include "wick/internal/channel/vfio_setup.h"
 
 #include <fstream>
 

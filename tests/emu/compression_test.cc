@@ -1,6 +1,6 @@
 // Compressed completions of frames, read from the ring's bytes as DPDK reads them.
 #include "driver/ethernet_support.h"
-#include "ethernet/ethernet_state.h"
+#include "ethernet_state.h"
 #include "support/raw.h"
 
 namespace wick::testing {

@@ -1,4 +1,4 @@
-#include "hosts/shared/doorbell_merger.h"
+#include "wick/internal/hosts/doorbell_merger.h"
 
 #include <gmock/gmock.h>
 

@@ -1,6 +1,6 @@
 // Linux 6.12's test of write combining, which posts NOPs to a send queue with no TIS and no PD.
 // Their BlueFlame copies ask for a completion and their ring entries do not.
-#include "ethernet/ethernet_state.h"
+#include "ethernet_state.h"
 #include "support/raw.h"
 
 namespace wick::testing {

@@ -4,11 +4,11 @@
 
 #include "absl/strings/str_split.h"
 #include "fuzz/targets.h"
+#include "paste.h"
+#include "replay.h"
 #include "wick/emu/topology.h"
 #include "wick/testing.h"
 #include "wick/unique_fd.h"
-#include "workbench/paste.h"
-#include "workbench/replay.h"
 
 namespace wick::fuzz {
 namespace {

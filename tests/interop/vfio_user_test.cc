@@ -10,7 +10,7 @@
 #include <future>
 #include <random>
 
-#include "hosts/vfio-user/vfio_user_host.h"
+#include "vfio-user/vfio_user_host.h"
 #include "wick/fw/bar.h"
 #include "wick/fw/commands.h"
 

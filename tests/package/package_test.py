@@ -111,7 +111,7 @@ class Configuring(unittest.TestCase):
         with self.assertRaisesRegex(AssertionError, "-DWICK_EMULATOR=OFF"):
             self.configure(**hidden)
         self.configure("-DWICK_EMULATOR=OFF", **hidden)
-        self.assertIn("libwick_driver.a", run("ninja", "-C", self.build, "-n"))
+        self.assertIn("libwick_driver.a", run("ninja", "-C", self.build, "-t", "commands"))
 
     def test_an_embedding_project_gets_the_targets_that_its_libraries_allow(self):
         embed = f"add_subdirectory({ROOT} wick)"

@@ -1,9 +1,9 @@
 // Reaches under the driver, to send the commands and WQEs that it never would.
 #pragma once
 
-#include "qp_state.h"
 #include "support/support.h"
 #include "wick/fw/bar.h"
+#include "wick/internal/objects/qp_state.h"
 
 namespace wick::testing {
 

@@ -49,6 +49,14 @@ class Checker(WorkbenchTest):
         self.assertEqual(len(self.run_bug("stale-lkey", check=[]).splitlines()), 1)
         self.assertEqual(self.run_bug("stale-lkey", check=["--check=off"]), "")
 
+    def test_only_strict_sees_a_change_to_the_last_word_of_a_write(self):
+        self.assertEqual(self.run_bug("changed-last-word"), "")
+        report = "the buffer of send WQE 1 changed while it was in flight"
+        self.assertIn(report, self.run_bug("changed-last-word", check=["--strict"]))
+        fatal = ["--strict", "--check=fatal"]
+        self.assertIn(report, self.run_bug("changed-last-word", check=fatal, status=1))
+        self.assertEqual(self.run_bug("changed-last-word", "mended", check=fatal), "")
+
     def test_peers_in_separate_runs_are_compared(self):
         port = harness.free_port()
         server = self.on_node(1, f"ibv_rc_pingpong -p {port} -s 64 -n 1 -m 512", "--check=warn")
@@ -65,6 +73,17 @@ class Checker(WorkbenchTest):
             with self.subTest(command):
                 self.stock_pair(command + " -F -n 600", "--check=fatal")
         self.wick("selftest", "--check=fatal")
+
+
+class Kindnesses(WorkbenchTest):
+    def test_strict_believes_the_first_answer_that_nobody_listens(self):
+        """A peer that is about to listen has only until the last request to do so."""
+        for options, requests in (([], 4), (["--strict"], 1)):
+            job = self.wick("run", "--node", "1,2", "--pcap", "wire", *options, "--", "sh", "-c",
+                            "! rping -c -I 198.18.0.1 -a 198.18.0.2")
+            self.assertIn("RDMA_CM_EVENT_REJECTED", job.err)
+            packets = self.wick("decode", "wire").out
+            self.assertEqual(packets.count("LID 1 > LID 2 UD send qp=0x1 "), requests, packets)
 
 
 class Faults(WorkbenchTest):

@@ -39,6 +39,17 @@ void ChangedBuffer(bool bug) {
   peers.near.memory.Fill(0, 64, 2);
 }
 
+// A send that waits for its receive holds the write behind it in flight.
+void ChangedLastWord(bool bug) {
+  const Peers peers;
+  peers.StartSend(peers.near.Slice(kPage, 8));
+  Post(peers.near.qp.get(), IBV_WR_RDMA_WRITE, peers.near.Slice(0, 64), peers.far.memory.at(kPage),
+       peers.far.mr->rkey);
+  if (bug) peers.near.memory.Fill(56, 8, 1);
+  peers.Deliver();
+  Wait(peers.near.cq.get());
+}
+
 void DeregisteredSend(bool bug) {
   const Peers peers;
   auto mr = peers.near.adapter.Register(peers.near.memory);
@@ -184,6 +195,7 @@ int main(int argc, char** argv) try {
   using namespace verbs;
   const std::map<std::string, void (*)(bool)> programs = {
       {"changed-buffer", ChangedBuffer},
+      {"changed-last-word", ChangedLastWord},
       {"deregistered-send", DeregisteredSend},
       {"deregistered-receive", DeregisteredReceive},
       {"unmapped", Unmapped},

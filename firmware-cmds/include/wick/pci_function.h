@@ -58,6 +58,9 @@ class PciFunction {
 
   // The driver's only clock.
   virtual absl::Time Now() = 0;
+  // True if the time of day is the host's, apart from that clock, as on any real machine. With
+  // false, that clock is the time of day too, as in a simulation.
+  virtual bool has_own_calendar() const { return false; }
   // Returns at the deadline, or sooner if an interrupt is pending or `wake_fd` is readable.
   // That is how a waiter hears of an interrupt that another thread took. It may be -1.
   virtual void WaitUntil(absl::Time deadline, int wake_fd) = 0;

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "wick/fw/layout.h"
+#include "wick/port_state.h"
 
 namespace wick::fw {
 
-enum class PortState : u8 { kDown = 1, kInit = 2, kArmed = 3, kActive = 4 };
 enum class RoceVersion : u8 { kV1 = 0, kV2 = 2 };
 enum class RoceL3 : u8 { kIpv4 = 0, kIpv6 = 1 };
 enum class AdminStatus : u8 { kUp = 1, kDown = 2 };

@@ -1,0 +1,204 @@
+// What objects are built on: commands, memory, doorbell pages and events. One kind of channel owns
+// a PCI function; the other goes through the kernel. The device's lock guards every call but Now
+// and WaitUntil.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "wick/driver/access.h"
+#include "wick/driver/device_info.h"
+#include "wick/fw/bar.h"
+#include "wick/fw/cqe.h"
+#include "wick/fw/steering.h"
+#include "wick/pci_function.h"
+#include "wick/status_macros.h"
+
+namespace wick::internal {
+
+// Something on the adapter. Destroying this destroys that.
+class Resource {
+ public:
+  virtual ~Resource() = default;
+};
+
+struct Domain : Resource {
+  uint32_t number = 0;
+};
+
+struct Region : Resource {
+  uint32_t lkey = 0;
+  uint32_t rkey = 0;
+  // Set if the kernel pages it.
+  std::function<absl::Status(const void* address, size_t size, const PrefetchOptions&)> prefetch;
+};
+
+constexpr uint64_t RoundUpToPage(uint64_t value) {
+  return (value + fw::kPageSize - 1) & ~uint64_t{fw::kPageSize - 1};
+}
+
+// Zeroed pages for rings. The adapter knows them by a bus address, or through the kernel by a umem.
+struct DmaMemory : Resource {
+  uint8_t* bytes = nullptr;
+  size_t size = 0;
+  uint64_t iova = 0;
+  std::optional<uint32_t> umem;
+};
+
+struct DeviceBlock : Resource {
+  uint8_t* bytes = nullptr;
+  size_t size = 0;
+  uint64_t bar_offset = 0;  // Known only to a channel that owns its function.
+};
+
+struct DoorbellPage : Resource {
+  uint32_t index = 0;
+  uint8_t* page = nullptr;
+  uint8_t* send_register = nullptr;
+  bool write_combining = false;
+};
+
+// A CQ, QP, SRQ or counter set.
+struct FirmwareObject : Resource {
+  virtual absl::Status Modify(Bytes input, MutableBytes output) = 0;
+  virtual absl::Status Query(Bytes input, MutableBytes output) = 0;
+  // Asks for these events about it.
+  virtual absl::Status Subscribe(std::span<const fw::EventType> types) = 0;
+};
+
+// Where received frames go. Its targets must outlive it.
+struct FlowRule {
+  struct Target {
+    const FirmwareObject* object = nullptr;
+    uint32_t number = 0;
+  };
+  bool drops() const { return tir.object == nullptr; }
+
+  fw::HeaderMatch value, mask;
+  uint8_t priority = 0;
+  uint32_t tag = 0;
+  Target tir{}, counter{};
+};
+
+class ControlChannel {
+ public:
+  template <class T>
+  using Made = absl::StatusOr<std::unique_ptr<T>>;
+
+  virtual ~ControlChannel() = default;
+
+  // Each fails unless the firmware carried the command out.
+  virtual absl::Status Execute(Bytes input, MutableBytes output) = 0;
+  virtual Made<FirmwareObject> Create(Bytes input, MutableBytes output) = 0;
+
+  virtual Made<Domain> AllocateDomain() = 0;
+  virtual Made<Region> Register(const Domain& domain, const void* address, size_t size,
+                                Access access) = 0;
+  // For a channel whose page faults go to the kernel. All of memory is null and SIZE_MAX.
+  virtual Made<Region> RegisterPaged(const Domain& /*domain*/, const void* /*address*/,
+                                     size_t /*size*/, Access /*access*/) {
+    return absl::UnimplementedError("no kernel serves this device's page faults");
+  }
+  virtual bool kernel_serves_faults() const { return false; }
+  virtual Made<Region> RegisterNull(const Domain& domain) = 0;
+  virtual Made<DeviceBlock> AllocateDeviceMemory(size_t size) = 0;
+  virtual Made<Region> RegisterDeviceMemory(const Domain& domain, const DeviceBlock& block,
+                                            size_t offset, size_t size, Access access) = 0;
+  virtual Made<DmaMemory> AllocateDma(size_t size) = 0;
+  virtual Made<DoorbellPage> AllocateDoorbell(bool write_combining) = 0;
+  virtual Made<Resource> Steer(const FlowRule& rule) = 0;
+  // False if the adapter may still use memory whose object could not be destroyed.
+  virtual bool MayReuseMemory() const = 0;
+
+  // Fills in the PCI identity and the firmware's version.
+  virtual void Identify(DeviceInfo& info) const = 0;
+  virtual absl::StatusOr<PortInfo> QueryPort() = 0;
+  // Whether a write-combining mapping can be believed without a test.
+  virtual bool write_combining_is_tested() const = 0;
+  // The clock behind timestamps.
+  virtual absl::StatusOr<uint64_t> ReadTicks() = 0;
+  virtual uint32_t completion_eqn() const = 0;
+  virtual DataPathObserver* observer() const = 0;
+
+  // Passes events to `on_event`, which waiting for a command may do too.
+  virtual absl::Status Progress() = 0;
+  // Readable when Progress has something to do.
+  virtual int event_fd() const = 0;
+  virtual absl::Time Now() = 0;
+  virtual bool has_own_calendar() const = 0;  // See PciFunction::has_own_calendar.
+  // Returns early if event_fd or `wake_fd` is readable. That may be -1.
+  virtual void WaitUntil(absl::Time deadline, int wake_fd) = 0;
+
+  std::function<void(const fw::Eqe&)> on_event = [](const fw::Eqe&) {};
+  // Called once, when the device has failed for good.
+  std::function<void()> on_failure = [] {};
+};
+
+// The error that a reply carries, if any. It names the command, the status and what to try.
+absl::Status CheckReply(Bytes input, Bytes output);
+
+// Every command that makes an object replies with its number in the same place. Only a flow
+// counter's has all 32 bits.
+inline uint32_t CreatedNumber(Bytes input, Bytes output) {
+  return fw::Load<fw::CommandHeader>(input.data()).opcode() == fw::AllocFlowCounter::kOpcode
+             ? fw::Load<fw::AllocFlowCounter::Reply>(output.data()).flow_counter_id()
+             : fw::Load<fw::AllocPd::Reply>(output.data()).pd();
+}
+
+// A command with the list that follows it.
+template <class Command>
+std::vector<uint8_t> WithList(const Command& command, Bytes list) {
+  std::vector<uint8_t> input(sizeof(command) + list.size());
+  fw::Store(input.data(), command);
+  std::ranges::copy(list, input.begin() + sizeof(command));
+  return input;
+}
+
+inline Bytes ListBytes(const std::vector<uint64_t>& big_endian_entries) {
+  return {reinterpret_cast<const uint8_t*>(big_endian_entries.data()),
+          big_endian_entries.size() * sizeof(uint64_t)};
+}
+
+// The command's type picks the reply's. `channel` is anything with Execute.
+template <class Channel, class Command>
+absl::StatusOr<typename Command::Reply> Call(Channel& channel, const Command& command,
+                                             Bytes list = {}) {
+  typename Command::Reply reply;
+  WICK_RETURN_IF_ERROR(channel.Execute(WithList(command, list), fw::AsMutableBytes(reply)));
+  return reply;
+}
+
+template <class Channel, class Command>
+absl::Status Run(Channel& channel, const Command& command, Bytes list = {}) {
+  return Call(channel, command, list).status();
+}
+
+// Gives the item that follows the reply, which takes up `room` bytes.
+template <class Item, class Channel, class Command>
+absl::StatusOr<Item> CallForItem(Channel& channel, const Command& command, Bytes list = {},
+                                 size_t room = sizeof(Item)) {
+  std::vector<uint8_t> output(sizeof(typename Command::Reply) + room);
+  WICK_RETURN_IF_ERROR(channel.Execute(WithList(command, list), output));
+  return fw::Load<Item>(&output[sizeof(typename Command::Reply)]);
+}
+
+template <class Page, class Channel>
+absl::StatusOr<Page> QueryCaps(Channel& channel, fw::CapabilityType type, bool current = true) {
+  return CallForItem<Page>(channel,
+                           fw::QueryHcaCap().set_op_mod(fw::CapabilityOpMod(type, current)), {},
+                           fw::kCapabilityPageBytes);
+}
+
+absl::Status CheckOffered(bool is_offered, std::string_view feature);
+
+// Fails unless a requested size lies in a range.
+absl::Status CheckRange(std::string_view name, uint64_t value, uint64_t low, uint64_t high);
+// Prefixes an error's message.
+absl::Status Annotate(const absl::Status& status, std::string_view context);
+void Warn(const DeviceOptions& options, std::string_view warning);
+// Reports a stage of start-up, or names it in the error.
+absl::Status FinishStage(const DeviceOptions& options, std::string_view stage,
+                         const absl::Status& status);
+
+}  // namespace wick::internal

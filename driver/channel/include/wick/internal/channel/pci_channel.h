@@ -1,0 +1,152 @@
+// The control channel that owns a PCI function: it boots the firmware and serves its needs.
+#pragma once
+
+#include <deque>
+
+#include "wick/internal/channel/command_queue.h"
+#include "wick/internal/channel/event_queue.h"
+#include "wick/internal/channel/flow_table.h"
+#include "wick/internal/channel/health.h"
+#include "wick/internal/channel/page_supplier.h"
+#include "wick/internal/channel/port.h"
+#include "wick/internal/channel/tracer.h"
+#include "wick/internal/channel/umr_queue.h"
+
+namespace wick::internal {
+
+class PciChannel final : public ControlChannel {
+ public:
+  PciChannel(std::unique_ptr<PciFunction> function, DeviceOptions options);
+  ~PciChannel() override;
+
+  absl::Status Boot();
+
+  absl::Status Execute(Bytes input, MutableBytes output) override;
+  Made<FirmwareObject> Create(Bytes input, MutableBytes output) override;
+  Made<Domain> AllocateDomain() override { return AllocateDomainFor(0); }
+  Made<Region> Register(const Domain& domain, const void* address, size_t size,
+                        Access access) override {
+    return RegisterAs(domain, address, size, access, reinterpret_cast<uintptr_t>(address));
+  }
+  Made<DmaMemory> AllocateDma(size_t size) override {
+    return dma_.Allocate(size, options_.numa_node);
+  }
+  Made<DoorbellPage> AllocateDoorbell(bool write_combining) override {
+    return AllocateDoorbellFor(0, write_combining);
+  }
+  Made<Region> RegisterNull(const Domain& domain) override;
+  Made<DeviceBlock> AllocateDeviceMemory(size_t size) override;
+  Made<Region> RegisterDeviceMemory(const Domain& domain, const DeviceBlock& block, size_t offset,
+                                    size_t size, Access access) override;
+  Made<Resource> Steer(const FlowRule& rule) override { return flow_table_.Add(rule); }
+  bool MayReuseMemory() const override;
+
+  void Identify(DeviceInfo& info) const override;
+  absl::StatusOr<PortInfo> QueryPort() override { return port_.Query(*this); }
+  bool write_combining_is_tested() const override { return false; }
+  absl::StatusOr<uint64_t> ReadTicks() override;
+  uint32_t completion_eqn() const override { return completion_queue_->number(); }
+  DataPathObserver* observer() const override {
+    return tracer_ ? tracer_.get() : function_->observer();
+  }
+
+  absl::Status Progress() override;
+  int event_fd() const override { return function_->interrupt_fd(); }
+  absl::Time Now() override { return function_->Now(); }
+  bool has_own_calendar() const override { return function_->has_own_calendar(); }
+  void WaitUntil(absl::Time deadline, int wake_fd) override {
+    function_->WaitUntil(deadline, wake_fd);
+  }
+
+  // For callers who bring their own rings, addresses and user contexts.
+  // Whether Create knows how to destroy what this command makes.
+  static bool CanCreate(uint16_t opcode);
+  // These two make the object in a user context.
+  Made<Domain> AllocateDomainFor(uint16_t uid);
+  Made<DoorbellPage> AllocateDoorbellFor(uint16_t uid, bool write_combining);
+  // Keys call the first byte `start`, which must have the same place in its page.
+  Made<Region> RegisterAs(const Domain& domain, const void* address, size_t size, Access access,
+                          uint64_t start);
+  // Makes such a region or changes it, and keeps its keys if its table has room. A failure changes
+  // nothing.
+  absl::Status Reregister(std::unique_ptr<Region>& region, const Domain& domain,
+                          const void* address, size_t size, Access access, uint64_t start);
+  // Maps the caller's memory for a ring.
+  Made<DmaMemory> Pin(uint8_t* bytes, size_t size, bool writable = true);
+  uint64_t ReadClock() const;
+
+  // For on-demand paging.
+  DmaSpace& dma() { return dma_; }
+  absl::StatusOr<UmrQueue*> Umr();
+  // What every region's key has in common.
+  fw::MkeyContext RegionContext(uint32_t pd, Access access);
+  // Makes a key whose table is this many words, each pair of them `empty`. Gives the key.
+  absl::StatusOr<uint32_t> CreateEmptyKey(fw::MkeyContext context, uint64_t words,
+                                          std::array<uint64_t, 2> empty,
+                                          std::unique_ptr<FirmwareObject>& object);
+  absl::Status ListenForPageFaults();
+  std::vector<fw::Eqe> TakePageFaults() {
+    wants_progress_ = false;
+    return std::exchange(page_faults_, {});
+  }
+  // Makes event_fd readable until TakePageFaults.
+  void AskForProgress();
+  // After a wait, which may have swallowed that request or a page fault's.
+  void RenewRequestForProgress() const;
+
+ private:
+  class Object;
+  struct MemicBlock;
+  enum class Phase : uint8_t { kOff, kEnabled, kRunning };
+
+  // Start-up and teardown: pci_boot.cc.
+  absl::Status CheckFunction();
+  absl::Status AwaitFirmware(absl::Duration timeout);
+  absl::Status StartCommands();
+  absl::Status Enable();
+  absl::Status SetCapabilities();
+  absl::Status Initialize();
+  absl::Status CreateEventQueues();
+  absl::Status TearDown();
+  bool TearDownFast();
+  void SetBusMaster(bool on);
+
+  absl::Status ExecuteIn(CommandQueue::Lane lane, Bytes input, MutableBytes output);
+  absl::Status ServeEvents();
+  void ServePages();
+  void Destroy(Bytes command);
+  absl::Status Drain(const fw::DestroyDct& target);
+  absl::Status Fail(absl::Status cause);
+
+  const DeviceOptions options_;
+  absl::Status failure_;
+  bool destroy_failed_ = false;
+  bool device_stopped_ = false;  // It is known to make no more DMA.
+  Phase phase_ = Phase::kOff;
+  bool touched_ = false;
+  bool closing_ = false;
+  absl::Duration command_timeout_;
+  uint32_t pci_ids_ = 0;
+  std::string firmware_version_;
+  fw::GeneralCaps caps_;
+  uint8_t next_key_byte_ = 0;
+  std::map<uint64_t, uint64_t> memic_ranges_;  // The starts and ends of those in use.
+
+  std::vector<Mapping> parked_;
+  std::unique_ptr<PciFunction> function_;
+  DmaSpace dma_;
+  std::unique_ptr<Tracer> tracer_;
+  HealthMonitor health_;
+  CommandQueue commands_;
+  PageSupplier pages_;
+  std::deque<fw::Eqe> page_requests_;
+  std::unique_ptr<DoorbellPage> event_page_;
+  std::unique_ptr<EventQueue> async_queue_, completion_queue_, fault_queue_;
+  std::vector<fw::Eqe> page_faults_;
+  bool wants_progress_ = false;
+  std::unique_ptr<UmrQueue> umr_;
+  OwnedPort port_;
+  OwnFlowTable flow_table_{*this, [this](Bytes command) { Destroy(command); }};
+};
+
+}  // namespace wick::internal

@@ -1,0 +1,24 @@
+// Sets up and describes a port that no kernel driver looks after.
+#pragma once
+
+#include "wick/internal/channel/control_channel.h"
+
+namespace wick::internal {
+
+class OwnedPort {
+ public:
+  absl::Status BringUp(ControlChannel& channel, const fw::GeneralCaps& caps, bool virtual_function,
+                       const DeviceOptions& options);
+  absl::StatusOr<PortInfo> Query(ControlChannel& channel) const;
+  uint64_t node_guid() const { return node_guid_; }
+
+ private:
+  absl::Status SetUpRoce(ControlChannel& channel, const fw::GeneralCaps& caps,
+                         const DeviceOptions& options);
+
+  PortInfo fixed_;  // What does not change while the port is ours.
+  uint64_t node_guid_ = 0;
+  bool has_vport_commands_ = false;
+};
+
+}  // namespace wick::internal

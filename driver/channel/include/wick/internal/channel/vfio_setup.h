@@ -1,0 +1,27 @@
+// Looks in sysfs for what stands between a PCI function and VFIO, and says how to mend it.
+#pragma once
+
+#include <filesystem>
+
+#include "wick/driver/device_info.h"
+#include "wick/pci_function.h"
+
+namespace wick::internal {
+
+struct VfioTarget {
+  std::string address;  // In full, as in "0000:03:00.0".
+  std::filesystem::path folder;
+  std::string group;
+};
+
+absl::StatusOr<VfioTarget> FindVfioTarget(std::string_view address, const VfioPaths& paths);
+absl::Status GroupNotViable(const VfioTarget& target);
+// For a failed open of the container or the group.
+absl::Status CannotOpen(const std::filesystem::path& node, int error, const VfioTarget& target);
+
+// Fills in the NUMA node.
+absl::StatusOr<std::unique_ptr<PciFunction>> OpenVfioFunction(std::string_view address,
+                                                              const VfioPaths& paths,
+                                                              DeviceOptions& options);
+
+}  // namespace wick::internal

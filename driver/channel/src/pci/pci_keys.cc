@@ -1,0 +1,132 @@
+// The memory keys of a function that we own.
+#include "wick/internal/channel/pci_channel.h"
+
+namespace wick::internal {
+namespace {
+
+constexpr uint32_t kLargestPageShift = 30;
+
+struct PinnedRegion : Region {
+  std::unique_ptr<DmaSpace::Lease> lease;
+  bool is_relaxed = false;
+  size_t capacity = 0;  // Of its table, in words.
+  std::unique_ptr<FirmwareObject> object;
+};
+
+// The bus addresses are contiguous, so pages can be as large as their agreement with the key's.
+// Fills the range in, and gives the table in whole units.
+std::vector<uint64_t> DescribePages(uint64_t iova, uint64_t start, size_t size,
+                                    fw::MkeyContext& context) {
+  const uint32_t shift = std::countr_zero((iova ^ start) | uint64_t{1} << kLargestPageShift);
+  std::vector<uint64_t> pages;
+  for (uint64_t page = iova >> shift; page <= (iova + size - 1) >> shift; ++page) {
+    pages.push_back(page << shift | fw::kMttReadable | (context.lw() ? fw::kMttWritable : 0));
+  }
+  while (pages.size() % UmrQueue::kWordsPerUnit != 0) pages.push_back(0);
+  context.set_start_addr(start).set_len(size).set_log_page_size(shift);
+  return pages;
+}
+
+}  // namespace
+
+fw::MkeyContext PciChannel::RegionContext(uint32_t pd, Access access) {
+  const bool is_relaxed = Allows(access, Access::kRelaxedOrdering);
+  return fw::MkeyContext()
+      .set_access_mode_1_0(fw::AccessMode::kMtt)
+      .set_umr_en(true)
+      .set_lr(true)
+      .set_lw(Allows(access, Access::kLocalWrite))
+      .set_rr(Allows(access, Access::kRemoteRead))
+      .set_rw(Allows(access, Access::kRemoteWrite))
+      .set_a(caps_.atomic() && Allows(access, Access::kRemoteAtomic))
+      .set_relaxed_ordering_write(caps_.relaxed_ordering_write() && is_relaxed)
+      .set_relaxed_ordering_read(caps_.relaxed_ordering_read() && is_relaxed)
+      .set_qpn(fw::kNoQpn)
+      .set_mkey_7_0(++next_key_byte_)
+      .set_pd(pd);
+}
+
+ControlChannel::Made<Region> PciChannel::RegisterAs(const Domain& domain, const void* address,
+                                                    size_t size, Access access, uint64_t start) {
+  WICK_RETURN_IF_ERROR(failure_);
+  auto region = std::make_unique<PinnedRegion>();
+  fw::MkeyContext context = RegionContext(domain.number, access);
+  WICK_ASSIGN_OR_RETURN(region->lease, dma_.Map(address, size, context.lw()));
+  std::vector<uint64_t> pages = DescribePages(region->lease->IovaOf(address), start, size, context);
+  std::ranges::transform(pages, pages.begin(), fw::Be64);
+  region->capacity = pages.size();
+  region->is_relaxed = Allows(access, Access::kRelaxedOrdering);
+  const auto command = fw::CreateMkey()
+                           .set_pg_access(true)
+                           .set_translations_octword_actual_size(pages.size() / 2)
+                           .set_mkc(context.set_translations_octword_size(pages.size() / 2));
+  fw::CreateMkey::Reply reply;
+  WICK_ASSIGN_OR_RETURN(region->object,
+                        Create(WithList(command, ListBytes(pages)), fw::AsMutableBytes(reply)));
+  region->lkey = region->rkey = reply.mkey_index() << 8 | context.mkey_7_0();
+  return region;
+}
+
+absl::Status PciChannel::Reregister(std::unique_ptr<Region>& region, const Domain& domain,
+                                    const void* address, size_t size, Access access,
+                                    uint64_t start) {
+  fw::MkeyContext context = RegionContext(domain.number, access);
+  WICK_ASSIGN_OR_RETURN(auto lease, dma_.Map(address, size, context.lw()));
+  const std::vector<uint64_t> pages = DescribePages(lease->IovaOf(address), start, size, context);
+  auto* pinned = dynamic_cast<PinnedRegion*>(region.get());
+  if (pinned == nullptr || pinned->is_relaxed != Allows(access, Access::kRelaxedOrdering) ||
+      pages.size() > std::min(pinned->capacity, UmrQueue::kMaxWords)) {
+    WICK_ASSIGN_OR_RETURN(region, RegisterAs(domain, address, size, access, start));
+    return absl::OkStatus();
+  }
+  WICK_ASSIGN_OR_RETURN(UmrQueue * umr, Umr());
+  WICK_RETURN_IF_ERROR(umr->Apply({region->lkey, 0, pages, kRegionMask, context}));
+  pinned->lease = std::move(lease);
+  return absl::OkStatus();
+}
+
+ControlChannel::Made<Region> PciChannel::RegisterNull(const Domain& /*domain*/) {
+  WICK_ASSIGN_OR_RETURN(const auto special, Call(*this, fw::QuerySpecialContexts()));
+  auto region = std::make_unique<Region>();
+  region->lkey = special.dump_fill_mkey();
+  return region;
+}
+
+// A new table holds whatever the firmware's pages did, so the key stays free until that is
+// overwritten.
+absl::StatusOr<uint32_t> PciChannel::CreateEmptyKey(fw::MkeyContext context, uint64_t words,
+                                                    std::array<uint64_t, 2> empty,
+                                                    std::unique_ptr<FirmwareObject>& object) {
+  WICK_ASSIGN_OR_RETURN(UmrQueue * umr, Umr());
+  const auto unused = fw::MkeyContext()
+                          .set_free(true)
+                          .set_umr_en(true)
+                          .set_access_mode_1_0(context.access_mode_1_0())
+                          .set_qpn(fw::kNoQpn)
+                          .set_mkey_7_0(context.mkey_7_0())
+                          .set_pd(context.pd())
+                          .set_log_page_size(context.log_page_size())
+                          .set_translations_octword_size(words / 2);
+  fw::CreateMkey::Reply reply;
+  WICK_ASSIGN_OR_RETURN(
+      object, Create(fw::AsBytes(fw::CreateMkey().set_mkc(unused)), fw::AsMutableBytes(reply)));
+  const uint32_t key = reply.mkey_index() << 8 | context.mkey_7_0();
+  std::vector<uint64_t> filler(std::min(words, UmrQueue::kMaxWords));
+  for (size_t i = 0; i < filler.size(); ++i) filler[i] = empty[i % 2];
+  for (uint64_t done = 0; done < words; done += filler.size()) {
+    WICK_RETURN_IF_ERROR(
+        umr->Apply({key, done, std::span(filler).first(std::min(filler.size(), words - done))}));
+  }
+  WICK_RETURN_IF_ERROR(
+      umr->Apply({.key = key, .mask = kRegionMask | fw::umr_mask::kFree, .context = context}));
+  return key;
+}
+
+absl::StatusOr<UmrQueue*> PciChannel::Umr() {
+  if (!umr_) {
+    WICK_ASSIGN_OR_RETURN(umr_, UmrQueue::Create(*this));
+  }
+  return umr_.get();
+}
+
+}  // namespace wick::internal

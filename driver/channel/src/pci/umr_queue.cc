@@ -1,0 +1,175 @@
+#include "wick/internal/channel/umr_queue.h"
+
+#include "absl/strings/str_format.h"
+#include "wick/driver/internal/barriers.h"
+#include "wick/fw/bar.h"
+#include "wick/fw/decode.h"
+#include "wick/internal/channel/pci_channel.h"
+#include "wick/internal/channel/ring_pool.h"
+
+namespace wick::internal {
+namespace {
+
+constexpr uint32_t kLogBlocks = 4, kLogCqes = 1;
+// Each ring has a page, since a ring's offset in its page is coarse.
+constexpr size_t kSendRing = 0, kCqRing = fw::kPageSize, kQpRecord = kCqRing + 1024;
+constexpr size_t kCqRecord = kQpRecord + 64, kSource = size_t{2} * fw::kPageSize;
+constexpr size_t kSourceBytes = UmrQueue::kMaxWords * sizeof(uint64_t);
+constexpr absl::Duration kSpin = absl::Microseconds(200), kPatience = absl::Seconds(10);
+
+struct Wqe {
+  fw::ControlSegment control;
+  fw::UmrSegment umr;
+  fw::MkeyContext context;
+  fw::DataSegment source;
+  uint8_t padding[48]{};
+};
+static_assert(sizeof(Wqe) % fw::kBlockBytes == 0);
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<UmrQueue>> UmrQueue::Create(PciChannel& channel) {
+  std::unique_ptr<UmrQueue> queue(new UmrQueue(channel));
+  WICK_RETURN_IF_ERROR(queue->CreateObjects());
+  WICK_RETURN_IF_ERROR(queue->Start());
+  return queue;
+}
+
+absl::Status UmrQueue::CreateObjects() {
+  WICK_ASSIGN_OR_RETURN(memory_, channel_.AllocateDma(kSource + kSourceBytes));
+  WICK_ASSIGN_OR_RETURN(page_, channel_.AllocateDoorbell(false));
+  WICK_ASSIGN_OR_RETURN(domain_, channel_.AllocateDomain());
+  WICK_ASSIGN_OR_RETURN(source_, channel_.Register(*domain_, memory_->bytes + kSource, kSourceBytes,
+                                                   Access::kReadOnly));
+  const auto create = [&](const auto& command, size_t ring, auto& reply) {
+    return channel_.Create(WithList(command, ListBytes(PageList(memory_->iova + ring, 1))),
+                           fw::AsMutableBytes(reply));
+  };
+  std::uninitialized_fill_n(reinterpret_cast<fw::Cqe*>(memory_->bytes + kCqRing), 1 << kLogCqes,
+                            fw::Cqe().set_opcode(fw::CqeOpcode::kInvalid));
+  fw::CreateCq::Reply cq;
+  WICK_ASSIGN_OR_RETURN(cq_,
+                        create(fw::CreateCq().set_cqc(fw::CqContext()
+                                                          .set_log_cq_size(kLogCqes)
+                                                          .set_uar_page(page_->index)
+                                                          .set_c_eqn(channel_.completion_eqn())
+                                                          .set_dbr_addr(memory_->iova + kCqRecord)),
+                               kCqRing, cq));
+  fw::CreateQp::Reply qp;
+  WICK_ASSIGN_OR_RETURN(qp_,
+                        create(fw::CreateQp().set_qpc(fw::QpContext()
+                                                          .set_st(fw::ServiceType::kUmr)
+                                                          .set_pm_state(fw::kPathMigrated)
+                                                          .set_pd(domain_->number)
+                                                          .set_fre(true)
+                                                          .set_rlky(true)
+                                                          .set_log_sq_size(kLogBlocks)
+                                                          .set_rq_type(fw::ReceiveQueueType::kNone)
+                                                          .set_uar_page(page_->index)
+                                                          .set_cqn_snd(cq.cqn())
+                                                          .set_cqn_rcv(cq.cqn())
+                                                          .set_dbr_addr(memory_->iova + kQpRecord)),
+                               kSendRing, qp));
+  qpn_ = qp.qpn();
+  return absl::OkStatus();
+}
+
+absl::Status UmrQueue::Start() {
+  constexpr uint8_t kSmallestMtu = 1, kLogLargestMessage = 8;
+  const auto context = fw::QpContext()
+                           .set_st(fw::ServiceType::kUmr)
+                           .set_pm_state(fw::kPathMigrated)
+                           .set_pd(domain_->number)
+                           .set_mtu(kSmallestMtu)
+                           .set_log_msg_max(kLogLargestMessage)
+                           .set_primary_address_path(fw::AddressPath().set_vhca_port_num(1));
+  posted_ = 0;
+  StoreOnce(memory_->bytes + kQpRecord + fw::kSendRecord * sizeof(uint32_t), uint32_t{0});
+  WICK_RETURN_IF_ERROR(Run(channel_, fw::Rst2InitQp().set_qpn(qpn_).set_qpc(context)));
+  WICK_RETURN_IF_ERROR(Run(channel_, fw::Init2RtrQp().set_qpn(qpn_).set_qpc(context)));
+  return Run(channel_, fw::Rtr2RtsQp().set_qpn(qpn_).set_qpc(context));
+}
+
+void UmrQueue::Post(const Change& change) {
+  const size_t words = (change.words.size() + kWordsPerUnit - 1) / kWordsPerUnit * kWordsPerUnit;
+  for (size_t i = 0; i < words; ++i) {
+    fw::Store(memory_->bytes + kSource + i * sizeof(uint64_t),
+              i < change.words.size() ? fw::Be64(change.words[i]) : 0);
+  }
+  const uint32_t segments =
+      (offsetof(Wqe, source) + (words != 0 ? sizeof(Wqe::source) : 0)) / fw::kSegmentBytes;
+  const uint64_t offset = change.first_word / 2;
+  const Wqe wqe = {fw::ControlSegment()
+                       .set_index(posted_)
+                       .set_opcode(fw::WqeOpcode::kUmr)
+                       .set_qpn(qpn_)
+                       .set_ds(segments)
+                       .set_fence(fw::Fence::kSmall)
+                       .set_signaled(true)
+                       .set_imm(change.key),
+                   fw::UmrSegment()
+                       .set_is_inline(words == 0)
+                       .set_offset_valid(words != 0)
+                       .set_xlt_octowords(words / 2)
+                       .set_xlt_offset(offset & 0xffff)
+                       .set_xlt_offset_47_16(offset >> 16)
+                       .set_mkey_mask(change.mask),
+                   change.context,
+                   fw::DataSegment()
+                       .set_byte_count(words * sizeof(uint64_t))
+                       .set_lkey(source_->lkey)
+                       .set_addr(reinterpret_cast<uintptr_t>(memory_->bytes + kSource))};
+  for (uint32_t block = 0; block < fw::BlocksFor(segments); ++block, ++posted_) {
+    std::memcpy(memory_->bytes + kSendRing + posted_ % (1 << kLogBlocks) * fw::kBlockBytes,
+                &fw::AsBytes(wqe)[block * fw::kBlockBytes], fw::kBlockBytes);
+  }
+  DmaWriteBarrier();  // The adapter may fetch the WQE as soon as the record counts it.
+  StoreOnce(memory_->bytes + kQpRecord + fw::kSendRecord * sizeof(uint32_t),
+            fw::Be32(posted_ & 0xffff));
+  MmioWriteBarrier();
+  const uint32_t half = fw::uar::kBlueFlame + consumed_ % 2 * fw::uar::kBlueFlameHalf;
+  StoreOnce(page_->page + half, fw::Load<uint64_t>(&wqe));
+  if (DataPathObserver* observer = channel_.observer()) {
+    observer->OnDoorbell(page_->index, half, fw::AsBytes(wqe).first(sizeof(uint64_t)));
+  }
+}
+
+absl::StatusOr<fw::Cqe> UmrQueue::AwaitCompletion() {
+  const uint8_t* entry = memory_->bytes + kCqRing + consumed_ % (1 << kLogCqes) * sizeof(fw::Cqe);
+  const auto is_ready = [&] {
+    fw::Cqe last;
+    std::end(last.w)[-1] = LoadOnce<uint32_t>(entry + sizeof(last) - sizeof(uint32_t));
+    return last.opcode() != fw::CqeOpcode::kInvalid && last.owner() == (consumed_ >> kLogCqes & 1);
+  };
+  for (const absl::Time start = channel_.Now(); !is_ready();) {
+    if (DataPathObserver* observer = channel_.observer()) observer->OnEmptyPoll();
+    const absl::Duration waited = channel_.Now() - start;
+    if (waited < kSpin || is_ready()) continue;
+    if (waited > kPatience)
+      return absl::DeadlineExceededError("the adapter did not complete a UMR");
+    WICK_RETURN_IF_ERROR(channel_.Progress());
+    channel_.WaitUntil(channel_.Now() + kSpin, -1);
+  }
+  DmaReadBarrier();
+  const auto cqe = fw::Load<fw::Cqe>(entry);
+  StoreOnce(memory_->bytes + kCqRecord, fw::Be32(++consumed_ & 0xffffff));
+  return cqe;
+}
+
+absl::Status UmrQueue::Apply(const Change& change) {
+  WICK_RETURN_IF_ERROR(stuck_);
+  Post(change);
+  const absl::StatusOr<fw::Cqe> cqe = AwaitCompletion();
+  channel_.RenewRequestForProgress();
+  if (!cqe.ok()) return stuck_ = cqe.status();
+  if (cqe->opcode() == fw::CqeOpcode::kRequest) return absl::OkStatus();
+  // A failed request breaks the QP.
+  stuck_ = Run(channel_, fw::QpToReset().set_qpn(qpn_));
+  if (stuck_.ok()) stuck_ = Start();
+  const auto [name, hint] = fw::Explain(cqe->syndrome());
+  return absl::AbortedError(absl::StrFormat(
+      "cannot change a key: %s (syndrome %#x, vendor syndrome %#x); %s", name,
+      static_cast<uint8_t>(cqe->syndrome()), static_cast<uint8_t>(cqe->vendor_syndrome()), hint));
+}
+
+}  // namespace wick::internal

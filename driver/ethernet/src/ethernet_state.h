@@ -1,0 +1,73 @@
+// What stands behind the public Ethernet objects.
+#pragma once
+
+#include "wick/driver/ethernet.h"
+#include "wick/fw/ethernet.h"
+#include "wick/internal/objects/state.h"
+#include "wick/internet.h"
+
+namespace wick::internal {
+
+// An object that has only a number.
+struct NumberedObject {
+  static absl::StatusOr<NumberedObject> Create(ControlChannel& channel, Bytes command);
+  FlowRule::Target target() const { return {object.get(), number}; }
+
+  std::unique_ptr<FirmwareObject> object;
+  uint32_t number = 0;
+};
+
+struct EthernetPortState : Child {
+  PortInfo info;
+  uint32_t max_frame = 0;
+  fw::EthernetCaps caps;
+  std::shared_ptr<PdState> pd;
+  NumberedObject domain, tis, counter_set;
+};
+
+// All that a queue shares with the adapter lies in one piece of memory, and so on few huge pages.
+struct FrameQueueState : Child {
+  // Lays the memory out, and creates the CQ.
+  absl::Status Allocate(uint32_t entries, uint32_t wqe_bytes);
+  fw::WorkQueueContext RingContext(uint32_t entries, uint32_t stride) const;
+
+  std::shared_ptr<EthernetPortState> port;
+  std::shared_ptr<UarState> uar;
+  std::unique_ptr<DmaMemory> memory;
+  uint8_t* buffers = nullptr;
+  uint32_t buffer_stride = 0;
+  std::unique_ptr<Region> region;
+  std::shared_ptr<CqState> cq;
+  Queue work;
+};
+
+struct RxQueueState : FrameQueueState {
+  FrameReceiveRing ring;
+  NumberedObject tir;
+};
+
+struct TxQueueState : FrameQueueState {
+  FrameSendRing ring;
+};
+
+struct RuleState : Child {
+  std::shared_ptr<HostStack> stack;
+  std::vector<std::shared_ptr<RxQueueState>> queues;
+  NumberedObject rqt, tir, counter;
+  std::unique_ptr<Resource> installed, membership;
+};
+
+// The host stack's own queue hears nothing that the port itself sends, and is not counted.
+enum class QueueOwner : uint8_t { kProgram, kHostStack };
+
+absl::StatusOr<std::shared_ptr<RxQueueState>> CreateRxQueue(
+    const std::shared_ptr<EthernetPortState>& port, const RxQueueOptions& options,
+    QueueOwner owner);
+absl::StatusOr<std::shared_ptr<TxQueueState>> CreateTxQueue(
+    const std::shared_ptr<EthernetPortState>& port, const TxQueueOptions& options);
+
+// A header with its checksum, behind an Ethernet header. `options` is in whole dwords.
+std::vector<uint8_t> Ipv4Frame(const UdpAddress& from, const UdpAddress& to, IpProtocol protocol,
+                               uint8_t time_to_live, Bytes options, size_t payload_size);
+
+}  // namespace wick::internal

@@ -1,0 +1,149 @@
+#include "wick/driver/internal/frame_rings.h"
+
+#include "absl/strings/str_format.h"
+#include "ethernet_state.h"
+
+namespace wick {
+namespace internal {
+namespace {
+
+constexpr uint32_t kFrameOffset = sizeof(fw::ControlSegment) + fw::kInlineFrameOffset;
+static_assert(kFrameOffset + PreparedFrame::kMaxBytes == PreparedWqe::kMaxBytes);
+// The most that one BlueFlame copy carries.
+constexpr uint32_t kLongestInlineFrame = fw::uar::kBlueFlameHalf - kFrameOffset;
+// Some adapters need the Ethernet header and a VLAN tag in the WQE itself.
+constexpr uint32_t kInlineHeadBytes = kEthernetHeaderBytes + kVlanTagBytes;
+
+// `head` goes in the WQE, and `rest`, if it is not empty, is pointed to.
+void BuildFrameWqe(Bytes head, const Sge& rest, Checksums checksums, PreparedWqe& wqe) {
+  const uint32_t inline_segments = 1 + fw::EthernetSegments(head.size());
+  const uint32_t size = inline_segments + (rest.length != 0 ? 1 : 0);
+  wqe.blocks = fw::BlocksFor(size);
+  wqe.payload_offset = kFrameOffset;
+  wqe.payload_size = head.size();
+  std::memset(wqe.bytes + size_t{wqe.blocks - 1} * fw::kBlockBytes, 0, fw::kBlockBytes);
+  fw::Store(wqe.bytes,
+            fw::ControlSegment().set_opcode(fw::WqeOpcode::kSend).set_ds(size).set_signaled(true));
+  fw::Store(wqe.bytes + sizeof(fw::ControlSegment),
+            fw::EthernetSegment()
+                .set_l3_checksum(checksums == Checksums::kByAdapter)
+                .set_l4_checksum(checksums == Checksums::kByAdapter)
+                .set_inline_size(head.size()));
+  std::ranges::copy(head, wqe.bytes + kFrameOffset);
+  if (rest.length == 0) return;
+  fw::Store(
+      wqe.bytes + size_t{inline_segments} * fw::kSegmentBytes,
+      fw::DataSegment().set_byte_count(rest.length).set_lkey(rest.lkey).set_addr(rest.address));
+}
+
+}  // namespace
+
+FrameCompletions::FrameCompletions(uint8_t* ring, uint32_t entries, DataPathObserver* observer)
+    : ring_(reinterpret_cast<fw::Cqe*>(ring)),
+      entries_(entries),
+      mask_(entries - 1),
+      observer_(observer) {}
+
+absl::Status FrameCompletions::status(uint32_t index) const {
+  using enum fw::CqeOpcode;
+  for (uint32_t at = index; at - index < entries_; ++at) {
+    if (Has(at, kRequest) || Has(at, kSend)) continue;
+    if (!Has(at, kRequestError) && !Has(at, kReceiveError)) break;
+    DmaReadBarrier();
+    const auto [name, hint] = fw::Explain(At(at).syndrome());
+    return absl::AbortedError(absl::StrFormat(
+        "the queue has failed: %s (vendor syndrome %#x); %s", name,
+        static_cast<uint8_t>(At(at).vendor_syndrome()),
+        At(at).syndrome() == fw::Syndrome::kLocalLength ? "has the port's MTU grown?" : hint));
+  }
+  return absl::OkStatus();
+}
+
+PostResult FrameSendRing::Fire(const PreparedWqe& wqe) {
+  if (room_ <= quick_floor_ || wqe.blocks != 2) [[unlikely]]
+    return FireOtherwise(wqe);
+  const RingPlace place = place_;
+  place_.head += 2;
+  --room_;
+  LaunchShortWqe<2>(wqe, place);
+  return PostResult::kOk;
+}
+
+PostResult FrameSendRing::FireOtherwise(const PreparedWqe& wqe) {
+  if (room_ == 0 && !MakeRoom()) return PostResult::kQueueFull;
+  LaunchWqe(wqe, place_);
+  place_.head += wqe.blocks;
+  --room_;
+  PlanQuickFirings();
+  return PostResult::kOk;
+}
+
+PostResult FrameSendRing::Warm(const PreparedWqe& wqe) {
+  if (room_ == 0 && !MakeRoom()) return PostResult::kQueueFull;
+  const std::pair before = {place_.head, room_};
+  const Rehearsal rehearsal(place_.record, place_.doorbell);
+  const PostResult result = Fire(wqe);
+  std::tie(place_.head, room_) = before;
+  PlanQuickFirings();
+  return result;
+}
+
+// Sends complete in order, so one look far ahead frees many places.
+bool FrameSendRing::MakeRoom() {
+  for (uint32_t count = completions_.mask() / 2 + 1; count != 0 && room_ == 0; count /= 2) {
+    if (count == 1 ? completions_.Gets(completed(), fw::CqeOpcode::kRequest)
+                   : completions_.Has(completed() + count - 1, fw::CqeOpcode::kRequest)) {
+      allowed_ += room_ = count;
+    }
+  }
+  DmaReadBarrier();  // The adapter has done with those places only now.
+  PlanQuickFirings();
+  return room_ != 0;
+}
+
+void FrameSendRing::PlanQuickFirings() {
+  const uint32_t blocks_to_end = (~place_.head & place_.block_mask) + 1;
+  quick_floor_ = room_ - (FitsTwoBlocks(place_) ? std::min(room_, blocks_to_end / 2) : 0);
+}
+
+PostResult FrameSendRing::Send(Bytes frame, Checksums checksums) {
+  if (frame.size() < kEthernetHeaderBytes || frame.size() > buffers_.max_frame) {
+    return PostResult::kBadFrameLength;
+  }
+  if (room_ == 0 && !MakeRoom()) return PostResult::kQueueFull;
+  Sge rest;
+  if (frame.size() > kLongestInlineFrame) {
+    uint8_t* buffer = buffers_.bytes + (sent() & completions_.mask()) * buffers_.stride;
+    std::ranges::copy(frame.subspan(kInlineHeadBytes), buffer);
+    rest = {reinterpret_cast<uintptr_t>(buffer),
+            static_cast<uint32_t>(frame.size() - kInlineHeadBytes), buffers_.lkey};
+  }
+  PreparedWqe wqe;
+  BuildFrameWqe(frame.first(frame.size() - rest.length), rest, checksums, wqe);
+  return Fire(wqe);
+}
+
+bool FrameSendRing::PollSent(uint64_t& number, uint64_t& timestamp) {
+  if (completed() == sent() || !completions_.Gets(completed(), fw::CqeOpcode::kRequest)) {
+    return false;
+  }
+  DmaReadBarrier();
+  number = completed();
+  timestamp = completions_.At(number).timestamp();
+  ++allowed_;
+  ++room_;
+  PlanQuickFirings();
+  return true;
+}
+
+}  // namespace internal
+
+absl::StatusOr<PreparedFrame> PreparedFrame::Create(Bytes frame, Checksums checksums) {
+  WICK_RETURN_IF_ERROR(internal::CheckRange("the size of a prepared frame", frame.size(),
+                                            internal::kEthernetHeaderBytes, kMaxBytes));
+  PreparedFrame prepared;
+  internal::BuildFrameWqe(frame, {}, checksums, prepared.wqe_);
+  return prepared;
+}
+
+}  // namespace wick

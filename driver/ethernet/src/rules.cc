@@ -1,0 +1,182 @@
+#include <linux/if_ether.h>
+
+#include "absl/strings/str_format.h"
+#include "host_stack.h"
+
+namespace wick {
+namespace internal {
+namespace {
+
+constexpr uint32_t kLastPriority = 7;
+// Queues that are no power of two take turns in a table of this size.
+constexpr uint32_t kUnevenTableSize = 128;
+constexpr fw::ByteArray<40> kStandardHashKey = {
+    0x6d, 0x5a, 0x56, 0xda, 0x25, 0x5b, 0x0e, 0xc2, 0x41, 0x67, 0x25, 0x3d, 0x43, 0xa3,
+    0x8f, 0xb0, 0xd0, 0xca, 0x2b, 0xcb, 0xae, 0x7b, 0x30, 0xb4, 0x77, 0xcb, 0x2d, 0xa3,
+    0x80, 0x30, 0xf2, 0x0c, 0x6a, 0x42, 0xb7, 0x3b, 0xbe, 0xac, 0x01, 0xfa};
+
+bool HasPorts(const Match& match) {
+  return match.protocol == IpProtocol::kTcp || match.protocol == IpProtocol::kUdp;
+}
+
+// The ethertype that the match's addresses imply. Zero if it has none.
+absl::StatusOr<uint16_t> FamilyOf(const Match& match) {
+  uint16_t family = 0;
+  for (const Pattern<Gid>& ip : {match.source_ip, match.destination_ip}) {
+    if (ip.mask == Gid{}) continue;
+    const uint16_t own = IsIpv4(ip.value) ? ETH_P_IP : ETH_P_IPV6;
+    if ((family != 0 && family != own) || ((match.ethertype.value ^ own) & match.ethertype.mask)) {
+      return absl::InvalidArgumentError(
+          "no frame can match: the addresses and the ethertype are of different protocols");
+    }
+    family = own;
+  }
+  return family;
+}
+
+absl::StatusOr<FlowRule> Translate(const Match& match, const RuleOptions& options) {
+  WICK_RETURN_IF_ERROR(CheckRange("the rule's priority", options.priority, 0, kLastPriority));
+  WICK_RETURN_IF_ERROR(CheckRange("the rule's tag", options.tag, 0, 0xffffff));
+  WICK_RETURN_IF_ERROR(CheckRange("the VLAN id", match.vlan.value, 0, 0xfff));
+  if ((match.source_port.mask | match.destination_port.mask) != 0 && !HasPorts(match)) {
+    return absl::InvalidArgumentError("a match on a port needs the protocol, TCP or UDP");
+  }
+  WICK_ASSIGN_OR_RETURN(const uint16_t family, FamilyOf(match));
+  const Pattern<uint16_t> ethertype = family != 0 ? family : match.ethertype;
+  // Describes the value, or the mask.
+  const auto describe = [&](bool is_mask) {
+    const auto part = [&](const auto& pattern) { return is_mask ? pattern.mask : pattern.value; };
+    const auto address = [&](const Pattern<Gid>& pattern) {
+      Gid bytes = part(pattern);
+      if (family == ETH_P_IP) std::fill(bytes.begin(), bytes.end() - 4, 0);
+      return bytes;
+    };
+    const auto protocol = static_cast<uint8_t>(match.protocol);
+    auto fields = fw::HeaderMatch()
+                      .set_smac(part(match.source_mac))
+                      .set_dmac(part(match.destination_mac))
+                      .set_cvlan_tag(match.vlan.mask != 0)
+                      .set_vlan_tci(part(match.vlan) & 0xfff)
+                      .set_ethertype(part(ethertype))
+                      .set_source_ip(address(match.source_ip))
+                      .set_destination_ip(address(match.destination_ip))
+                      .set_ip_protocol(is_mask && protocol != 0 ? 0xff : protocol);
+    const uint16_t from = part(match.source_port), to = part(match.destination_port);
+    return match.protocol == IpProtocol::kTcp ? fields.set_tcp_sport(from).set_tcp_dport(to)
+                                              : fields.set_udp_sport(from).set_udp_dport(to);
+  };
+  return FlowRule{describe(false), describe(true), options.priority, options.tag};
+}
+
+absl::Status CreateSpreadingTir(const EthernetPortState& port, const Match& match,
+                                const FlowRule& rule, const RuleOptions& options,
+                                RuleState& state) {
+  ControlChannel& channel = *port.device->channel;
+  const size_t count = state.queues.size();
+  std::vector<uint32_t> numbers(std::has_single_bit(count) ? count : kUnevenTableSize);
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    numbers[i] = fw::Be32(state.queues[i % count]->work.number);
+  }
+  const auto table = fw::CreateRqt().set_rqt_context(
+      fw::RqtContext().set_rqt_max_size(numbers.size()).set_rqt_actual_size(numbers.size()));
+  const Bytes list(reinterpret_cast<const uint8_t*>(numbers.data()), numbers.size() * 4);
+  WICK_ASSIGN_OR_RETURN(state.rqt, NumberedObject::Create(channel, WithList(table, list)));
+  const uint32_t ports = HasPorts(match) ? fw::kHashSourcePort | fw::kHashDestinationPort : 0;
+  const auto tir =
+      fw::TirContext()
+          .set_disp_type(1)
+          .set_indirect_table(state.rqt.number)
+          .set_self_lb_block(fw::kOwnUnicast | fw::kOwnMulticast)
+          .set_transport_domain(port.domain.number)
+          .set_rx_hash_fn(fw::HashFunction::kToeplitz)
+          .set_rx_hash_toeplitz_key(options.hash_key.value_or(kStandardHashKey))
+          .set_outer_fields(fw::HashFields()
+                                .set_ipv6(rule.value.ethertype() == ETH_P_IPV6)
+                                .set_udp(match.protocol == IpProtocol::kUdp)
+                                .set_selected_fields(fw::kHashSourceAddress |
+                                                     fw::kHashDestinationAddress | ports));
+  WICK_ASSIGN_OR_RETURN(state.tir,
+                        NumberedObject::Create(channel, fw::AsBytes(fw::CreateTir().set_ctx(tir))));
+  return absl::OkStatus();
+}
+
+// With no queues, it drops.
+absl::StatusOr<std::shared_ptr<RuleState>> CreateRule(const EthernetPortState& port,
+                                                      const Match& match,
+                                                      std::span<const RxQueue* const> queues,
+                                                      const RuleOptions& options) {
+  WICK_ASSIGN_OR_RETURN(FlowRule rule, Translate(match, options));
+  ControlChannel& channel = *port.device->channel;
+  const Lock lock(port.device->mutex);
+  auto state = MakeState<RuleState>(port.device);
+  for (const RxQueue* queue : queues) {
+    if (queue == nullptr || StateOf(*queue)->port.get() != &port) {
+      return absl::InvalidArgumentError("a rule's queues must be of its own port");
+    }
+    state->queues.push_back(StateOf(*queue));
+  }
+  if (queues.size() > 1)
+    WICK_RETURN_IF_ERROR(CreateSpreadingTir(port, match, rule, options, *state));
+  if (options.counted) {
+    WICK_ASSIGN_OR_RETURN(state->counter,
+                          NumberedObject::Create(channel, fw::AsBytes(fw::AllocFlowCounter())));
+  }
+  rule.tir = (queues.size() == 1 ? state->queues[0]->tir : state->tir).target();
+  rule.counter = state->counter.target();
+  WICK_ASSIGN_OR_RETURN(state->installed, channel.Steer(rule));
+  return state;
+}
+
+}  // namespace
+}  // namespace internal
+
+absl::StatusOr<Rule> Rule::Steer(const EthernetPort& port, const Match& match, const RxQueue& queue,
+                                 const RuleOptions& options) {
+  return Spread(port, match, std::array{&queue}, options);
+}
+
+absl::StatusOr<Rule> Rule::Spread(const EthernetPort& port, const Match& match,
+                                  std::span<const RxQueue* const> queues,
+                                  const RuleOptions& options) {
+  WICK_RETURN_IF_ERROR(
+      internal::CheckRange("the number of queues", queues.size(), 1, internal::kUnevenTableSize));
+  WICK_ASSIGN_OR_RETURN(auto state, internal::CreateRule(*StateOf(port), match, queues, options));
+  return Rule(std::move(state));
+}
+
+absl::StatusOr<Rule> Rule::Drop(const EthernetPort& port, const Match& match,
+                                const RuleOptions& options) {
+  WICK_ASSIGN_OR_RETURN(auto state, internal::CreateRule(*StateOf(port), match, {}, options));
+  return Rule(std::move(state));
+}
+
+absl::StatusOr<Rule> Rule::Join(const EthernetPort& port, const UdpAddress& group,
+                                const RxQueue& queue, const RuleOptions& options) {
+  if (!internal::IsIpv4Group(group.ip)) {
+    return absl::InvalidArgumentError(FormatGid(group.ip) + " is not an IPv4 multicast group");
+  }
+  const Match match = {.destination_ip = group.ip,
+                       .protocol = IpProtocol::kUdp,
+                       .destination_port = group.port != 0 ? group.port : Pattern<uint16_t>()};
+  WICK_ASSIGN_OR_RETURN(Rule rule, Steer(port, match, queue, options));
+  const internal::Lock lock(rule.state_->device->mutex);
+  rule.state_->stack = port.stack_;
+  WICK_ASSIGN_OR_RETURN(rule.state_->membership, port.stack_->Join(Ipv4Of(group.ip)));
+  return rule;
+}
+
+absl::StatusOr<RuleCounters> Rule::QueryCounters() const {
+  const internal::NumberedObject& counter = state_->counter;
+  if (!counter.object) return absl::FailedPreconditionError("the rule was made without `counted`");
+  struct {
+    fw::QueryFlowCounter::Reply header;
+    fw::TrafficCounter traffic;
+  } reply;
+  const internal::Lock lock(state_->device->mutex);
+  WICK_RETURN_IF_ERROR(
+      counter.object->Query(fw::AsBytes(fw::QueryFlowCounter().set_flow_counter_id(counter.number)),
+                            fw::AsMutableBytes(reply)));
+  return RuleCounters{reply.traffic.packets(), reply.traffic.octets()};
+}
+
+}  // namespace wick

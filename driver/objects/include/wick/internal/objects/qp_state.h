@@ -1,0 +1,62 @@
+// What stands behind a Qp, and how to make each state without its public handle.
+#pragma once
+
+#include "wick/driver/qp.h"
+#include "wick/internal/objects/state.h"
+
+namespace wick::internal {
+
+struct QpParents {
+  std::shared_ptr<PdState> pd;
+  std::shared_ptr<CqState> send_cq, receive_cq;
+  std::shared_ptr<SrqState> srq{};
+  std::shared_ptr<UarState> uar{};              // Null if it rings the device's shared page.
+  std::optional<fw::ServiceType> management{};  // Of a UD QP that packets call QP 0 or QP 1.
+  std::shared_ptr<XrcDomainState> xrc_domain{};
+  std::shared_ptr<SrqState> xrc_placeholder{};
+};
+
+struct QpState : Queue {
+  QpState() = default;
+  QpState(const QpState&) = delete;
+  ~QpState();
+
+  // From RESET to INIT, and a UD or DC QP on to RTS.
+  absl::Status Initialize();
+  // From INIT to RTS.
+  absl::Status Connect(const QpAddress& peer, const ConnectOptions& how);
+  absl::Status Reset();
+  bool is_reliable() const {
+    return options.transport != Transport::kUc && options.transport != Transport::kUd;
+  }
+  void ForgetCompletions() const;
+
+  QpParents parents;
+  QpOptions options;
+  std::optional<uint32_t> user_index;
+  uint32_t psn = 0;
+  uint32_t datagram_mtu = 0;
+  QpRings rings;
+};
+
+absl::StatusOr<std::shared_ptr<PdState>> CreatePd(const std::shared_ptr<DeviceState>& device);
+absl::StatusOr<std::shared_ptr<UarState>> CreateUar(const std::shared_ptr<DeviceState>& device);
+absl::StatusOr<std::shared_ptr<CqState>> CreateCq(const std::shared_ptr<DeviceState>& device,
+                                                  uint32_t depth, bool compressed = false);
+absl::StatusOr<std::shared_ptr<QpState>> CreateQp(QpParents parents, const QpOptions& options);
+
+// The SRQ that leads to all of XrcStandIns.
+absl::StatusOr<std::shared_ptr<SrqState>> XrcPlaceholder(
+    const std::shared_ptr<DeviceState>& device);
+
+XrcStandIns StandInsOf(const SrqState& placeholder);
+
+// With the port's part filled in.
+absl::StatusOr<QpAddress> AddressOf(DeviceState& device, uint32_t qpn);
+absl::Status CheckMtu(uint32_t mtu, uint32_t port_mtu);
+// The path from a port to a peer. `flow` spreads connections over RoCEv2's source ports.
+absl::StatusOr<fw::AddressPath> MakePath(const DeviceState& device, const PortInfo& port,
+                                         const QpAddress& peer, const PathOptions& options,
+                                         uint32_t flow);
+
+}  // namespace wick::internal

@@ -1,0 +1,89 @@
+#include "wick/driver/prepared.h"
+
+#include "wick/internal/objects/state.h"
+
+namespace wick {
+namespace internal {
+
+void LaunchAnyWqe(const PreparedWqe& wqe, const RingPlace& place) {
+  const auto slot = [&](uint32_t block) {
+    return place.ring + size_t{(place.head + block) & place.block_mask} * fw::kBlockBytes;
+  };
+  for (uint32_t block = 0; block < wqe.blocks; ++block) {
+    std::memcpy(slot(block), wqe.bytes + size_t{block} * fw::kBlockBytes, fw::kBlockBytes);
+  }
+  const uint64_t first = fw::Load<uint64_t>(wqe.bytes) | place.first_word();
+  fw::Store(slot(0), first);
+  DmaWriteBarrier();  // The adapter may fetch the WQE as soon as the record counts it.
+  StoreOnce(place.record, fw::Be32((place.head + wqe.blocks) & 0xffff));
+  MmioWriteBarrier();  // A write-combined doorbell could otherwise overtake the record.
+  DoorbellRegister& doorbell = *place.doorbell;
+  uint8_t* const target = doorbell.half();
+  const uint32_t size = wqe.blocks * fw::kBlockBytes;
+  const uint32_t written = size <= doorbell.max_copy_bytes ? size : sizeof(first);
+  StoreOnce(target, first);
+  for (uint32_t at = sizeof(first); at < written; at += sizeof(first)) {
+    StoreOnce(target + at, fw::Load<uint64_t>(wqe.bytes + at));
+  }
+  MmioFlush();  // The doorbell could otherwise linger in this core's write-combining buffer.
+  doorbell.TurnFrom(target);
+  doorbell.Announce(target, written);
+}
+
+PostResult SendRing::Fire(const PreparedWqe& wqe, uint64_t id) {
+  // Every connected transport has both sends and writes.
+  if ((abilities_ & kCanWrite) == 0) return WhyNot(kCanWrite);
+  if (wqe.payload_size > limits_.max_inline) return PostResult::kInlineTooLong;
+  if (!HasRoom()) return PostResult::kQueueFull;
+  const RingPlace place = {ring_, block_mask_, head(), doorbell_word_, record_, doorbell_};
+  LaunchWqe(wqe, place);
+  EndBatch();
+  slots_[place.head & block_mask_] = {id, position_};
+  position_ = (position_ + (uint64_t{wqe.blocks} << 32 | 1)) & ~kCountCarry;
+  return PostResult::kOk;
+}
+
+PostResult SendRing::Warm(const PreparedWqe& wqe) {
+  const std::tuple before = {position_, last_unrung_, copy_limit_};
+  const Rehearsal rehearsal(record_, doorbell_);
+  const PostResult result = Fire(wqe, 0);
+  std::tie(position_, last_unrung_, copy_limit_) = before;
+  return result;
+}
+
+}  // namespace internal
+
+absl::StatusOr<PreparedRequest> PreparedRequest::Make(fw::WqeOpcode opcode, Bytes segments,
+                                                      Inline payload, const PostOptions& options) {
+  const auto header_offset = static_cast<uint32_t>(sizeof(fw::ControlSegment) + segments.size());
+  const uint32_t offset = header_offset + sizeof(fw::InlineHeader);
+  WICK_RETURN_IF_ERROR(internal::CheckRange("the size of a prepared payload", payload.size, 0,
+                                            internal::PreparedWqe::kMaxBytes - offset));
+  const uint32_t size = header_offset / fw::kSegmentBytes +
+                        (payload.size != 0 ? fw::InlineSegments(payload.size) : 0);
+  PreparedRequest request;
+  internal::PreparedWqe& wqe = request.wqe_;
+  wqe.blocks = fw::BlocksFor(size);
+  wqe.payload_offset = offset;
+  wqe.payload_size = payload.size;
+  fw::Store(wqe.bytes, internal::ControlFlags(options).set_opcode(opcode).set_ds(size));
+  std::ranges::copy(segments, wqe.bytes + sizeof(fw::ControlSegment));
+  fw::Store(wqe.bytes + header_offset,
+            fw::InlineHeader().set_is_inline(true).set_byte_count(payload.size));
+  std::copy_n(static_cast<const uint8_t*>(payload.data), payload.size, wqe.bytes + offset);
+  return request;
+}
+
+absl::StatusOr<PreparedRequest> PreparedRequest::Send(Inline payload, const PostOptions& options) {
+  return Make(options.immediate ? fw::WqeOpcode::kSendImmediate : fw::WqeOpcode::kSend, {}, payload,
+              options);
+}
+
+absl::StatusOr<PreparedRequest> PreparedRequest::Write(Inline payload, RemoteAddress to,
+                                                       const PostOptions& options) {
+  return Make(options.immediate ? fw::WqeOpcode::kWriteImmediate : fw::WqeOpcode::kWrite,
+              fw::AsBytes(fw::RemoteSegment().set_raddr(to.address).set_rkey(to.rkey)), payload,
+              options);
+}
+
+}  // namespace wick

@@ -1,0 +1,209 @@
+// Sizes a QP's rings, creates it, and frees it.
+#include "absl/strings/str_format.h"
+#include "wick/internal/objects/qp_state.h"
+
+namespace wick {
+namespace internal {
+namespace {
+
+// UAR pages are few. Past this many, QPs share one and ring plain doorbells.
+constexpr uint32_t kMaxOwnDoorbells = 128;
+
+struct TransportTraits {
+  fw::ServiceType service;
+  uint32_t
+      header_bytes;  // Between the control segment and the payload of a write, or of a datagram.
+  uint16_t abilities;
+  bool receives;
+};
+
+const TransportTraits& TraitsOf(Transport transport) {
+  using enum fw::ServiceType;
+  constexpr uint32_t kRemote = sizeof(fw::RemoteSegment), kVector = sizeof(fw::AddressVector);
+  constexpr uint16_t kAll = kCanSend | kCanWrite | kIsReliable;
+  static constexpr TransportTraits kTraits[] = {
+      {kRc, kRemote, kHasSendQueue | kAll | kCanCopy, true},
+      {kUc, kRemote, kHasSendQueue | kCanSend | kCanWrite, true},
+      {kUd, kVector, kHasSendQueue | kCanSendTo, true},
+      {kDci, kVector + kRemote, kHasSendQueue | kAll << kDcAbilities | kCanCopy, false},
+      {kXrc, sizeof(fw::XrcSegment) + kRemote, kHasSendQueue | kAll << kXrcAbilities, false},
+      {kXrc, 0, 0, false}};
+  return kTraits[static_cast<size_t>(transport)];
+}
+
+struct Shape {
+  uint32_t receive_entries = 0;
+  uint32_t receive_stride = 0;
+  uint32_t send_blocks = 0;
+  uint32_t request_blocks = 0;
+
+  size_t receive_bytes() const { return size_t{receive_entries} * receive_stride; }
+  size_t send_bytes() const { return size_t{send_blocks} * fw::kBlockBytes; }
+};
+
+absl::StatusOr<Shape> ShapeOf(const QpOptions& options, bool shares_receives,
+                              const DeviceInfo& info) {
+  const TransportTraits& traits = TraitsOf(options.transport);
+  const uint32_t header = sizeof(fw::ControlSegment) + traits.header_bytes;
+  const uint32_t room = info.max_send_wqe_bytes - header;
+  WICK_RETURN_IF_ERROR(
+      CheckRange("max_inline", options.max_inline, 0, room - sizeof(fw::InlineHeader)));
+  // A read's list must fit 512 bytes, whatever the largest WQE.
+  const uint32_t sge_room = std::min(room, 512 - header);
+  WICK_RETURN_IF_ERROR(
+      CheckRange("max_send_sges", options.max_send_sges, 1, sge_room / fw::kSegmentBytes));
+  WICK_RETURN_IF_ERROR(
+      CheckRange("request_bytes", options.request_bytes, 0, info.max_send_wqe_bytes));
+  constexpr uint32_t kAtomicSegments = 2;
+  const uint32_t payload_segments =
+      std::max({options.max_send_sges, fw::InlineSegments(options.max_inline),
+                traits.service == fw::ServiceType::kUd ? 0 : kAtomicSegments});
+  const uint32_t blocks = std::max(fw::BlocksFor(header / fw::kSegmentBytes + payload_segments),
+                                   (options.request_bytes + fw::kBlockBytes - 1) / fw::kBlockBytes);
+  WICK_RETURN_IF_ERROR(CheckRange(
+      absl::StrFormat("with requests of up to %d bytes, send_depth", blocks * fw::kBlockBytes),
+      options.send_depth, 1, info.max_send_blocks / blocks));
+  Shape shape{.send_blocks = std::bit_ceil(options.send_depth * blocks), .request_blocks = blocks};
+  if (shares_receives || !traits.receives || options.receive_depth == 0) return shape;
+
+  WICK_RETURN_IF_ERROR(
+      CheckRange("receive_depth", options.receive_depth, 0, info.max_receive_depth));
+  WICK_RETURN_IF_ERROR(CheckRange("max_receive_sges", options.max_receive_sges, 1,
+                                  info.max_receive_wqe_bytes / fw::kSegmentBytes));
+  shape.receive_stride = std::bit_ceil(options.max_receive_sges * fw::kSegmentBytes);
+  // The send ring follows, and must start on a block.
+  shape.receive_entries =
+      std::max(std::bit_ceil(options.receive_depth), fw::kBlockBytes / shape.receive_stride);
+  return shape;
+}
+
+SendRing::Limits LimitsOf(const QpState& qp, const Shape& shape) {
+  const QpOptions& options = qp.options;
+  SendRing::Limits limits = {options.send_depth,
+                             options.max_send_sges,
+                             options.max_inline,
+                             qp.device->info.max_message_bytes,
+                             TraitsOf(options.transport).abilities,
+                             shape.request_blocks * fw::kBlockBytes};
+  if (options.transport == Transport::kUd) {
+    limits.max_message = qp.datagram_mtu;
+    limits.max_inline = std::min(limits.max_inline, qp.datagram_mtu);
+  }
+  return limits;
+}
+
+fw::QpContext ContextOf(const QpState& qp, const Shape& shape) {
+  const QpParents& parents = qp.parents;
+  auto context =
+      fw::QpContext()
+          .set_st(parents.management ? *parents.management : TraitsOf(qp.options.transport).service)
+          .set_pd(parents.pd->domain->number)
+          .set_log_sq_size(Log2(shape.send_blocks))
+          .set_user_index(qp.user_index.value_or(0))
+          .set_cqn_snd(parents.send_cq->number)
+          .set_cqn_rcv(parents.receive_cq->number);
+  if (parents.xrc_placeholder) {
+    if (parents.xrc_domain) context.set_xrcd(parents.xrc_domain->number);
+    NameStandIns(StandInsOf(*parents.xrc_placeholder), parents.xrc_domain != nullptr, context);
+    return context;
+  }
+  if (parents.srq) {
+    return context.set_rq_type(fw::ReceiveQueueType::kShared)
+        .set_srqn_rmpn_xrqn(parents.srq->number);
+  }
+  if (shape.receive_entries == 0) return context.set_rq_type(fw::ReceiveQueueType::kNone);
+  return context.set_log_rq_size(Log2(shape.receive_entries))
+      .set_log_rq_stride(Log2(shape.receive_stride / fw::kSegmentBytes));
+}
+
+}  // namespace
+
+QpState::~QpState() {
+  object.reset();
+  if (!user_index) return;
+  ReleaseUserIndex(*device, *user_index, rings, {parents.send_cq.get(), parents.receive_cq.get()});
+}
+
+void QpState::ForgetCompletions() const {
+  parents.send_cq->completions.Forget(*user_index);
+  parents.receive_cq->completions.Forget(*user_index);
+}
+
+absl::StatusOr<std::shared_ptr<QpState>> CreateQp(QpParents parents, const QpOptions& options) {
+  const std::shared_ptr<DeviceState> device = parents.pd->device;
+  if (parents.send_cq->device != device || parents.receive_cq->device != device ||
+      (parents.srq && parents.srq->device != device) ||
+      (parents.uar && parents.uar->device != device) ||
+      (parents.xrc_domain && parents.xrc_domain->device != device)) {
+    return absl::InvalidArgumentError(
+        "a QP's PD, CQs, SRQ, UAR and XRC domain must all be of one device");
+  }
+  WICK_RETURN_IF_ERROR(CheckRange("transport", static_cast<uint8_t>(options.transport), 0,
+                                  static_cast<uint8_t>(Transport::kXrcTarget)));
+  const TransportTraits& traits = TraitsOf(options.transport);
+  if ((options.transport == Transport::kXrcTarget) != (parents.xrc_domain != nullptr)) {
+    return absl::InvalidArgumentError(
+        "an XRC target needs an XRC domain, and no other QP takes one");
+  }
+  if (parents.srq && (!traits.receives || parents.srq->domain)) {
+    return absl::InvalidArgumentError(
+        "only an RC, UC or UD QP takes an SRQ, and not one made for XRC");
+  }
+  if (options.transport == Transport::kDc)
+    WICK_RETURN_IF_ERROR(CheckOffered(device->info.dc, "DC"));
+  WICK_RETURN_IF_ERROR(CheckRange("psn", options.psn.value_or(0), 0, 0xffffff));
+  WICK_ASSIGN_OR_RETURN(const Shape shape, ShapeOf(options, parents.srq != nullptr, device->info));
+
+  const Lock lock(device->mutex);
+  if (traits.service == fw::ServiceType::kXrc) {
+    WICK_ASSIGN_OR_RETURN(parents.xrc_placeholder, XrcPlaceholder(device));
+  }
+  if (!parents.uar && traits.abilities != 0 && device->info.blueflame &&
+      device->own_doorbells < kMaxOwnDoorbells) {
+    parents.uar = CreateUar(device).value_or(nullptr);  // The shared page will do otherwise.
+  }
+  Doorbell& doorbell = parents.uar ? parents.uar->doorbell : device->shared_doorbell;
+  auto qp = MakeState<QpState>(device);
+  qp->parents = std::move(parents);
+  qp->options = options;
+  if (options.transport == Transport::kUd) {
+    WICK_ASSIGN_OR_RETURN(const PortInfo port, device->channel->QueryPort());
+    qp->datagram_mtu = port.mtu;
+  }
+  WICK_RETURN_IF_ERROR(qp->Allocate(shape.receive_bytes() + shape.send_bytes()));
+  WICK_ASSIGN_OR_RETURN(qp->user_index, TakeUserIndex(*device, qp->rings));
+
+  WICK_RETURN_IF_ERROR(qp->Adopt(
+      CreateQpAt(*device, {.uar = doorbell.page->index}, qp->place(), ContextOf(*qp, shape))));
+
+  const MutableBytes rings(qp->ring->bytes(), shape.receive_bytes() + shape.send_bytes());
+  qp->rings.send = SendRing(rings.last(shape.send_bytes()), qp->record->words() + fw::kSendRecord,
+                            &doorbell.send, qp->number, LimitsOf(*qp, shape));
+  if (qp->parents.srq) {
+    qp->rings.shared = &qp->parents.srq->receives;
+  } else if (shape.receive_entries != 0) {
+    qp->rings.receive =
+        ReceiveRing(qp->ring->bytes(), shape.receive_entries, shape.receive_stride,
+                    qp->record->words() + fw::kReceiveRecord, options.receive_depth);
+  }
+  WICK_RETURN_IF_ERROR(qp->Initialize());
+  return qp;
+}
+
+}  // namespace internal
+
+absl::StatusOr<Qp> Qp::Create(const Pd& pd, const Cq& send_cq, const Cq& receive_cq,
+                              const QpOptions& options) {
+  WICK_ASSIGN_OR_RETURN(
+      auto state, internal::CreateQp(
+                      {StateOf(pd), StateOf(send_cq), StateOf(receive_cq),
+                       options.srq != nullptr ? StateOf(*options.srq) : nullptr,
+                       options.uar != nullptr ? StateOf(*options.uar) : nullptr, /*management=*/{},
+                       options.xrc_domain != nullptr ? StateOf(*options.xrc_domain) : nullptr},
+                      options));
+  Qp qp(std::move(state));
+  qp.rings_ = &qp.state_->rings;
+  return qp;
+}
+
+}  // namespace wick

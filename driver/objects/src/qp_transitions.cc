@@ -1,0 +1,171 @@
+// Moves a QP between its states.
+#include "absl/strings/str_format.h"
+#include "wick/internal/objects/qp_state.h"
+
+namespace wick {
+namespace {
+
+using internal::CheckRange;
+using internal::Lock;
+using internal::Log2;
+
+constexpr uint32_t kSmallestMtu = 256, kLargestMtu = 4096;
+
+absl::Status CheckConnection(const QpAddress& peer, const ConnectOptions& options, uint32_t mtu,
+                             uint32_t port_mtu) {
+  WICK_RETURN_IF_ERROR(CheckRange("timeout", options.timeout, 0, 31));
+  WICK_RETURN_IF_ERROR(CheckRange("retry_count", options.retry_count, 0, 7));
+  WICK_RETURN_IF_ERROR(CheckRange("rnr_retry", options.rnr_retry, 0, 7));
+  WICK_RETURN_IF_ERROR(CheckRange("min_rnr_timer", options.min_rnr_timer, 0, 31));
+  WICK_RETURN_IF_ERROR(CheckRange("the peer's PSN", peer.psn, 0, 0xffffff));
+  return internal::CheckMtu(mtu, port_mtu);
+}
+
+// The remote rights go with RST2INIT and again with INIT2RTR, as Linux sends them.
+fw::QpContext RightsOf(const internal::QpState& qp) {
+  const Transport transport = qp.options.transport;
+  const bool only_sends = transport == Transport::kDc || transport == Transport::kXrcInitiator;
+  const Access access = only_sends ? Access::kReadOnly : qp.options.remote_access;
+  const bool reliable = qp.is_reliable();
+  auto context = fw::QpContext().set_pm_state(fw::kPathMigrated);
+  return internal::Grant(
+      {.writes = transport != Transport::kUd && Allows(access, Access::kRemoteWrite),
+       .reads = reliable && Allows(access, Access::kRemoteRead),
+       .atomics = reliable && qp.device->info.atomics && Allows(access, Access::kRemoteAtomic)},
+      context);
+}
+
+}  // namespace
+
+absl::Status internal::CheckMtu(uint32_t mtu, uint32_t port_mtu) {
+  WICK_RETURN_IF_ERROR(
+      CheckRange("the path MTU", mtu, kSmallestMtu, std::min(port_mtu, kLargestMtu)));
+  if (std::has_single_bit(mtu)) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrFormat("the path MTU %d is not a power of two", mtu));
+}
+
+absl::Status internal::QpState::Initialize() {
+  // Differs with each connection, so that a stray packet of an old one does not fit.
+  psn = options.psn.value_or((number + ++device->connections * 0x9e3779) & 0xffffff);
+  auto context = RightsOf(*this)
+                     .set_primary_address_path(fw::AddressPath().set_vhca_port_num(1))
+                     .set_counter_set_id(device->counter_set_id);
+  if (options.transport == Transport::kUd) context.set_q_key(options.qkey);
+  WICK_RETURN_IF_ERROR(Modify(fw::Rst2InitQp().set_qpn(number).set_qpc(context)));
+  if (options.transport == Transport::kDc) {
+    const auto depth =
+        static_cast<uint8_t>(1U << std::min<int>(device->caps.log_max_ra_req_dc(), 7));
+    return Connect({.mtu = kLargestMtu, .read_depth = depth}, options.dc);
+  }
+  if (options.transport != Transport::kUd) return absl::OkStatus();
+
+  context.set_mtu(MtuCode(kLargestMtu)).set_log_msg_max(Log2(kLargestMtu)).set_next_send_psn(psn);
+  WICK_RETURN_IF_ERROR(Modify(fw::Init2RtrQp().set_qpn(number).set_qpc(context)));
+  WICK_RETURN_IF_ERROR(Modify(fw::Rtr2RtsQp().set_qpn(number).set_qpc(context)));
+  rings.send.Open();
+  return absl::OkStatus();
+}
+
+absl::Status internal::QpState::Reset() {
+  WICK_RETURN_IF_ERROR(Modify(fw::QpToReset().set_qpn(number)));
+  ForgetCompletions();
+  rings.send.Reset();
+  rings.receive.Reset();
+  record->words()[fw::kReceiveRecord] = record->words()[fw::kSendRecord] = 0;
+  return Initialize();
+}
+
+absl::Status internal::QpState::Connect(const QpAddress& peer, const ConnectOptions& how) {
+  WICK_ASSIGN_OR_RETURN(const PortInfo port, device->channel->QueryPort());
+  const uint32_t mtu = how.mtu != 0 ? how.mtu : std::min(port.mtu, peer.mtu);
+  WICK_RETURN_IF_ERROR(CheckConnection(peer, how, mtu, port.mtu));
+  auto path = fw::AddressPath().set_fl(true).set_vhca_port_num(1);
+  if (options.transport == Transport::kDc) {
+    path.set_fl(false);  // Each request has its own.
+  } else if (!how.loopback) {
+    WICK_ASSIGN_OR_RETURN(path, MakePath(*device, port, peer, how.path, number * peer.qpn));
+  }
+
+  const bool reliable = is_reliable();
+  auto context = RightsOf(*this)
+                     .set_mtu(MtuCode(mtu))
+                     .set_log_msg_max(Log2(device->info.max_message_bytes))
+                     .set_remote_qpn(peer.qpn)
+                     .set_next_rcv_psn(peer.psn)
+                     .set_primary_address_path(path);
+  uint32_t optional = fw::optional::kRemoteWrite;
+  if (options.transport == Transport::kDc) {
+    optional = 0;
+  } else if (reliable) {
+    context.set_log_rra_max(Log2(device->info.max_read_depth)).set_min_rnr_nak(how.min_rnr_timer);
+    optional |= fw::optional::kRemoteRead | fw::optional::kRemoteAtomic;
+  }
+  WICK_RETURN_IF_ERROR(
+      Modify(fw::Init2RtrQp().set_qpn(number).set_opt_param_mask(optional).set_qpc(context)));
+
+  context.set_next_send_psn(psn);
+  if (reliable) {
+    const uint32_t depth = std::clamp<uint32_t>(peer.read_depth, 1, device->info.max_read_depth);
+    context.set_primary_address_path(path.set_ack_timeout(how.timeout))
+        .set_log_ack_req_freq(kLogAckEvery)
+        .set_log_sra_max(Log2(std::bit_floor(depth)))
+        .set_retry_count(how.retry_count)
+        .set_rnr_retry(how.rnr_retry);
+  }
+  WICK_RETURN_IF_ERROR(Modify(fw::Rtr2RtsQp().set_qpn(number).set_qpc(context)));
+  rings.send.Open();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<QpAddress> Qp::Address() const {
+  WICK_ASSIGN_OR_RETURN(QpAddress address, AddressOf(*state_->device, number()));
+  address.psn = state_->psn;
+  address.qkey = state_->options.qkey;
+  return address;
+}
+
+absl::Status Qp::Connect(const QpAddress& peer, const ConnectOptions& options) {
+  internal::QpState& qp = *state_;
+  internal::DeviceState& device = *qp.device;
+  if (qp.options.transport == Transport::kUd) {
+    return absl::FailedPreconditionError(
+        "a UD QP is not connected; use SendTo and an AddressHandle");
+  }
+  if (qp.options.transport == Transport::kDc) {
+    return absl::FailedPreconditionError("a DC QP connects by itself; use To and a DcHandle");
+  }
+  const Lock lock(device.mutex);
+  WICK_ASSIGN_OR_RETURN(const fw::QpState state, QueryState());
+  if (state != fw::QpState::kInit) {
+    return absl::FailedPreconditionError(absl::StrFormat(
+        "QP %#x %s; call Reset before connecting it again", qp.number,
+        state == fw::QpState::kError ? "is in the error state" : "is connected already"));
+  }
+  return qp.Connect(peer, options);
+}
+
+absl::Status Qp::Fail() {
+  const Lock lock(state_->device->mutex);
+  Ring();  // What has not been rung for could not be flushed.
+  return state_->Modify(fw::QpToError().set_qpn(state_->number));
+}
+
+absl::Status Qp::Reset() {
+  const Lock lock(state_->device->mutex);
+  return state_->Reset();
+}
+
+absl::Status Qp::ResumeSending() {
+  const Lock lock(state_->device->mutex);
+  return state_->Modify(fw::SqErr2RtsQp().set_qpn(state_->number));
+}
+
+absl::StatusOr<fw::QpState> Qp::QueryState() const {
+  const Lock lock(state_->device->mutex);
+  WICK_ASSIGN_OR_RETURN(const auto reply, state_->Query(fw::QueryQp().set_qpn(number())));
+  return reply.qpc().state();
+}
+
+uint32_t Qp::number() const { return state_->number; }
+
+}  // namespace wick

@@ -1,0 +1,121 @@
+#include "wick/driver/srq.h"
+
+#include "wick/internal/objects/hardware_of.h"
+#include "wick/internal/objects/qp_state.h"
+
+namespace wick {
+namespace internal {
+namespace {
+
+// A plain one has neither a domain nor a CQ.
+absl::StatusOr<std::shared_ptr<SrqState>> CreateSrq(std::shared_ptr<PdState> pd,
+                                                    const SrqOptions& options,
+                                                    std::shared_ptr<XrcDomainState> domain = {},
+                                                    std::shared_ptr<CqState> cq = {}) {
+  const std::shared_ptr<DeviceState> device = pd->device;
+  const DeviceInfo& info = device->info;
+  if (domain && (domain->device != device || cq->device != device)) {
+    return absl::InvalidArgumentError("an SRQ's PD, XRC domain and CQ must all be of one device");
+  }
+  WICK_RETURN_IF_ERROR(CheckRange("the SRQ's depth", options.depth, 1, info.max_srq_depth));
+  WICK_RETURN_IF_ERROR(CheckRange("the SRQ's max_sges", options.max_sges, 1,
+                                  info.max_receive_wqe_bytes / fw::kSegmentBytes - 1));
+  const uint32_t entries = std::bit_ceil(options.depth + 1);
+  const uint32_t stride = std::bit_ceil((options.max_sges + 1) * fw::kSegmentBytes);
+
+  const Lock lock(device->mutex);
+  auto srq = MakeState<SrqState>(device);
+  srq->pd = std::move(pd);
+  srq->domain = std::move(domain);
+  srq->cq = std::move(cq);
+  srq->depth = options.depth;
+  WICK_RETURN_IF_ERROR(srq->Allocate(size_t{entries} * stride));
+  srq->receives =
+      SharedRing(srq->ring->bytes(), entries, stride, srq->record->words(), options.depth);
+  SrqShape shape = {srq->pd->domain->number, entries, stride};
+  if (srq->domain) {
+    srq->xrc_rings.shared = &srq->receives;
+    WICK_ASSIGN_OR_RETURN(srq->user_index, TakeUserIndex(*device, srq->xrc_rings));
+    shape.xrc = {srq->domain->number, srq->cq->number, *srq->user_index};
+  }
+  WICK_RETURN_IF_ERROR(srq->Adopt(CreateSrqAt(*device, 0, srq->place(), shape)));
+  return srq;
+}
+
+absl::StatusOr<std::shared_ptr<XrcDomainState>> CreateXrcDomain(
+    const std::shared_ptr<DeviceState>& device) {
+  WICK_RETURN_IF_ERROR(CheckOffered(device->info.xrc, "XRC"));
+  const Lock lock(device->mutex);
+  auto domain = MakeState<XrcDomainState>(device);
+  fw::AllocXrcd::Reply reply;
+  WICK_ASSIGN_OR_RETURN(domain->object, device->channel->Create(fw::AsBytes(fw::AllocXrcd()),
+                                                                fw::AsMutableBytes(reply)));
+  domain->number = reply.xrcd();
+  return domain;
+}
+
+}  // namespace
+
+SrqState::~SrqState() {
+  object.reset();
+  if (user_index) ReleaseUserIndex(*device, *user_index, xrc_rings, {cq.get()});
+}
+
+absl::StatusOr<std::shared_ptr<SrqState>> XrcPlaceholder(
+    const std::shared_ptr<DeviceState>& device) {
+  if (auto known = device->xrc_placeholder.lock()) return known;
+  WICK_ASSIGN_OR_RETURN(auto domain, CreateXrcDomain(device));
+  WICK_ASSIGN_OR_RETURN(auto pd, CreatePd(device));
+  WICK_ASSIGN_OR_RETURN(auto cq, CreateCq(device, 1));
+  WICK_ASSIGN_OR_RETURN(auto srq, CreateSrq(pd, {.depth = 1}, domain, cq));
+  device->xrc_placeholder = srq;
+  return srq;
+}
+
+XrcStandIns StandInsOf(const SrqState& placeholder) {
+  return {placeholder.number, placeholder.cq->number, placeholder.domain->number,
+          placeholder.pd->domain->number, placeholder.record->address()};
+}
+
+absl::StatusOr<std::shared_ptr<const XrcStandIns>> HoldXrcStandIns(const Device& device) {
+  WICK_ASSIGN_OR_RETURN(auto placeholder, XrcPlaceholder(StateOf(device)));
+  const XrcStandIns numbers = StandInsOf(*placeholder);
+  const auto both = std::make_shared<std::pair<XrcStandIns, std::shared_ptr<SrqState>>>(
+      numbers, std::move(placeholder));
+  return std::shared_ptr<const XrcStandIns>(both, &both->first);
+}
+
+}  // namespace internal
+
+absl::StatusOr<XrcDomain> XrcDomain::Create(const Device& device) {
+  WICK_ASSIGN_OR_RETURN(auto state, internal::CreateXrcDomain(StateOf(device)));
+  return XrcDomain(std::move(state));
+}
+
+uint32_t XrcDomain::number() const { return state_->number; }
+
+Srq::Srq(std::shared_ptr<internal::SrqState> state)
+    : Handle(std::move(state)), ring_(&state_->receives) {}
+
+absl::StatusOr<Srq> Srq::Create(const Pd& pd, const SrqOptions& options) {
+  WICK_ASSIGN_OR_RETURN(auto state, internal::CreateSrq(StateOf(pd), options));
+  return Srq(std::move(state));
+}
+
+absl::StatusOr<Srq> Srq::Create(const Pd& pd, const XrcDomain& domain, const Cq& cq,
+                                const SrqOptions& options) {
+  WICK_ASSIGN_OR_RETURN(auto state,
+                        internal::CreateSrq(StateOf(pd), options, StateOf(domain), StateOf(cq)));
+  return Srq(std::move(state));
+}
+
+absl::Status Srq::ArmLimit(uint32_t limit) {
+  WICK_RETURN_IF_ERROR(internal::CheckRange("the SRQ's limit", limit, 1, state_->depth));
+  const internal::Lock lock(state_->device->mutex);
+  return state_->domain ? state_->Modify(internal::ArmXrcSrq(number(), limit))
+                        : state_->Modify(internal::ArmRmp(number(), limit));
+}
+
+uint32_t Srq::number() const { return state_->number; }
+
+}  // namespace wick

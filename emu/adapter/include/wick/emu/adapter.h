@@ -1,0 +1,197 @@
+// One emulated PCI function with its port. It has no thread, clock or socket: a host feeds it
+// bus accesses, packets and time, one call at a time.
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "wick/emu/faults.h"
+#include "wick/emu/packet.h"
+#include "wick/emu/profile.h"
+#include "wick/emu/report.h"
+#include "wick/emu/time.h"
+#include "wick/fw/port.h"
+
+namespace wick::trace {
+class Writer;
+}
+
+namespace wick::emu {
+namespace internal {
+class ConnectionBook;
+struct AckPromise;
+struct AckPromises;
+struct Attachment;
+}  // namespace internal
+
+// An adapter's view of its host.
+class Bus {
+ public:
+  struct Page {
+    uint8_t* bytes = nullptr;  // Null if nothing is mapped there.
+    bool writable = false;
+    bool has_vanished = false;  // It is mapped, but its memory has been taken away.
+  };
+
+  // The adapter remembers the answer for this 4 KiB page until it is told to forget.
+  virtual Page Translate(uint64_t page_address) = 0;
+  // An MSI-X message.
+  virtual void Interrupt(uint64_t address, uint32_t data) = 0;
+
+ protected:
+  ~Bus() = default;
+};
+
+enum class WqeFetch : uint8_t {
+  kAtDoorbell,  // Reads the doorbell record when the doorbell rings.
+  kEager,       // Also whenever a send queue runs dry, so work may start before its doorbell.
+  kLate,        // Starts only what a doorbell has named, and only when a program polls or waits.
+};
+
+struct AdapterOptions {
+  Profile profile{};
+  // Enforces rules that real drivers break, and varies slot counts, numbers and timings by seed.
+  bool strict = false;
+  WqeFetch fetch = WqeFetch::kAtDoorbell;
+  // Real adapters treat any ACK time-out below 16 as 16, unless that floor is switched off.
+  bool ack_timeout_floor = true;
+  // How long a physical function's link stays down after INIT_HCA, unless PAOS raises it sooner.
+  Time link_training{};
+  // How much faster than its nominal frequency the clock behind timestamps runs.
+  double clock_drift_ppm = 0;
+  // Also reports what takes watching: buffers in flight, peers that disagree, and leaks.
+  bool check = false;
+  // Adapters may share one if they take turns, as those of one host do.
+  std::shared_ptr<trace::Writer> trace{};
+  // With `check`, also watches the last word of an RDMA write, where some programs keep a flag.
+  bool check_last_word = false;
+};
+
+// One of the sets that QUERY_Q_COUNTER reads.
+struct QueueCounters {
+  uint64_t writes, reads, atomics;
+  uint64_t out_of_buffer, out_of_sequence, duplicates;
+  uint64_t rnr_naks, sequence_naks, implied_naks, timeouts;
+  uint64_t request_errors, request_flushes, remote_invalid, remote_denied;
+  uint64_t receive_errors, receive_flushes, receive_too_long, denied;
+  // Messages that succeeded, which only a host can read.
+  uint64_t sent, received;
+};
+using CounterSets = std::array<QueueCounters, 256>;
+
+struct AdapterConfig {
+  AdapterOptions options{};
+  LinkType link = LinkType::kInfiniBand;
+  uint32_t node = 1;  // Decides the GUID and the MAC address.
+  uint64_t seed = 1;
+  ReportSink report{};
+  // For functions that share a port: this one's QP numbers, and a place where others can read its
+  // counters, which must start out zero and outlive the adapter.
+  uint32_t first_qp = 0x100, qp_limit = 0xffffff;
+  CounterSets* counter_sets = nullptr;
+  uint16_t process = 0;  // Tells them apart in a trace.
+  // Where the checkers of one fabric meet.
+  std::shared_ptr<internal::ConnectionBook> connections{};
+  // For a host that may die: where the ACKs that it owes are noted. It must outlive the adapter.
+  internal::AckPromises* ack_promises = nullptr;
+  // How long an arming waits before it raises a second event for the one completion of the last.
+  // It stands in for the time that interrupts take, in which a program polls that completion.
+  Time repeated_event_delay{};
+};
+
+// Totals since the adapter was made.
+struct AdapterCounters {
+  uint64_t packets_sent = 0;
+  uint64_t packets_received = 0;
+  uint64_t retransmits = 0;  // Packets sent a second time.
+  uint64_t discarded = 0;    // Not sent because the port was not active.
+  uint64_t bad_frames = 0;   // Malformed, or with a bad CRC.
+  uint64_t blueflame_wqes = 0;
+  uint64_t error_completions = 0;
+  uint64_t commands = 0;
+  uint64_t refused_commands = 0;
+  uint64_t page_faults = 0;
+  uint64_t page_faults_resumed = 0;
+  uint64_t page_requests = 0;
+  uint64_t compressed_completions = 0;
+  uint64_t firmware_pages = 0;  // Held now.
+  uint64_t qps = 0;             // That exist now, QP 0 and QP 1 aside.
+};
+
+// Any thread may call, but only one at a time. It calls its bus, its link and its report sink on
+// that thread, in the middle of its work.
+class Adapter {
+ public:
+  static constexpr uint32_t kBarBytes = 32 << 20;
+  static constexpr uint32_t kFirstUar = 16;                 // The pages below hold registers.
+  static constexpr uint32_t kDeviceMemoryStart = 24 << 20;  // The UARs end here.
+
+  // The bus and the link must outlive it.
+  Adapter(AdapterConfig config, Bus& bus, Link& link);
+  ~Adapter();
+
+  // The PCI side. Sizes in config space are 1, 2 or 4 bytes.
+  uint32_t ConfigRead(uint32_t offset, uint32_t size);
+  void ConfigWrite(uint32_t offset, uint32_t size, uint32_t value);
+  uint64_t bar_address() const;
+  void BarRead(uint64_t offset, MutableBytes bytes);
+  void BarWrite(uint64_t offset, Bytes bytes);
+  // Whether the last write may be the start of a BlueFlame copy that comes in pieces.
+  bool awaits_blueflame_piece() const;
+  // The bytes behind a range of allocated device memory, or null. A host may move a whole block to
+  // memory of its own, which it must keep until the block is deallocated.
+  uint8_t* DeviceMemoryAt(uint64_t bar_offset, uint64_t size);
+  void PlaceDeviceMemory(uint64_t bar_offset, uint8_t* bytes);
+  void Reset();
+  void ForgetTranslations();
+  // Forgets them too, and reports a range that the firmware still needs.
+  void OnUnmap(uint64_t address, uint64_t size);
+
+  // The wire side.
+  void Receive(const Packet& packet);
+  void CountBadFrame();
+  // Gives up to `turns` QPs a burst each. True if work remains.
+  bool Transmit(uint32_t turns);
+  // A link calls the first from within Send, when its way to one receiver is full. The QP that
+  // was sending then waits for the second, with the same number.
+  void HoldSender(uint32_t way);
+  void ReleaseSenders(uint32_t way);
+  // For a host that has cut a call short in mid-DMA. What was being sent is sent again.
+  void RestartWork();
+  // Takes a dead peer's promise as its ACK, if `is_to_the_dead` says so of a packet of that QP.
+  void Redeem(const internal::AckPromise& promise,
+              const std::function<bool(const Packet&)>& is_to_the_dead);
+  // Whether QP 1 would drop a datagram now, because all its receives are used.
+  bool IsManagementQpFull() const;
+  // Switches the port off and fails every QP.
+  void LoseFabric();
+  // What a subnet manager does. It is ignored while the port is switched off.
+  void ConfigurePort(uint16_t lid, uint16_t manager_lid, fw::PortState state);
+  // From now on the port is what a subnet says, as of the last SyncPort. It must outlive the work.
+  void AttachPort(internal::Attachment& attachment);
+  void SyncPort();
+  Mac mac() const;
+  // The MAC address that goes with an address in the RoCE table.
+  std::optional<Mac> FindMac(const Gid& address) const;
+
+  // Time only goes forward. Call this at each deadline, and every few milliseconds besides:
+  // receives posted to a QP in error are found by a sweep that has no deadline.
+  void AdvanceTo(Time now);
+  Time NextDeadline();
+  // Moves the clock, and leaves the timers for later.
+  void SetClock(Time now);
+
+  // Gives a handle for `times_fired`.
+  size_t Inject(const DeviceFault& fault);
+  // Ends the faults that have yet to strike.
+  void ClearFaults();
+  uint64_t times_fired(size_t fault) const;
+  void FlushTrace();
+  AdapterCounters counters() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace wick::emu

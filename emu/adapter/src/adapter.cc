@@ -1,0 +1,303 @@
+#include "wick/emu/adapter.h"
+
+#include "firmware/init_segment.h"
+#include "monitor/monitor.h"
+#include "transport/doorbells.h"
+
+namespace wick::emu {
+namespace internal {
+
+// All that a reset throws away.
+struct Function {
+  Function(internal::Core& core, internal::Port& port)
+      : engine(core, port), doorbells(engine), firmware(engine), init_segment(firmware) {
+    if (core.config.options.check || core.config.options.trace) monitor.emplace(engine);
+  }
+
+  internal::Engine engine;
+  internal::Doorbells doorbells;
+  internal::Firmware firmware;
+  internal::InitSegment init_segment;
+  std::optional<internal::Monitor> monitor;
+};
+
+}  // namespace internal
+
+namespace {
+
+using internal::ConfigSpace;
+using internal::Function;
+
+constexpr uint64_t kFirstUarOffset = uint64_t{Adapter::kFirstUar} * fw::kPageSize;
+
+bool IsMsix(uint64_t offset) {
+  return offset >= ConfigSpace::kMsixTable && offset < ConfigSpace::kMsixEnd;
+}
+
+}  // namespace
+
+struct Adapter::Parts {
+  Parts(AdapterConfig config, Bus& bus, Link& link)
+      : core(std::move(config), bus), port(core, link), function(std::in_place, core, port) {
+    port.on_change = [this](fw::PortChange change) {
+      function->engine.objects.events.Raise(fw::Eqe()
+                                                .set_type(fw::EventType::kPortChange)
+                                                .set_sub_type(static_cast<uint8_t>(change))
+                                                .set_port(1));
+    };
+  }
+
+  void WriteRegisters(uint64_t offset, Bytes bytes);
+  void WriteSlowly(uint64_t offset, Bytes bytes);
+  void WriteDeviceMemory(uint64_t offset, Bytes bytes);
+
+  void Strike(const DeviceFault& fault, bool is_over);
+  void UpdateBusState() {
+    decodes = !vanished && core.pci.memory_enabled();
+    rings_directly = decodes && core.monitor == nullptr;
+    core.dma.set_enabled(!vanished && !dma_broken && core.pci.bus_master());
+  }
+
+  internal::Core core;
+  internal::Port port;
+  std::optional<Function> function;
+  bool decodes = false;
+  bool rings_directly = false;
+  bool vanished = false;
+  bool dma_broken = false;
+  bool never_boots = false;
+};
+
+Adapter::Adapter(AdapterConfig config, Bus& bus, Link& link)
+    : parts_(std::make_unique<Parts>(std::move(config), bus, link)) {}
+
+Adapter::~Adapter() = default;
+
+uint32_t Adapter::ConfigRead(uint32_t offset, uint32_t size) {
+  return parts_->vanished ? ~0U : parts_->core.pci.Read(offset, size);
+}
+
+void Adapter::ConfigWrite(uint32_t offset, uint32_t size, uint32_t value) {
+  if (parts_->vanished) return;
+  if (parts_->core.pci.Write(offset, size, value)) Reset();
+  parts_->UpdateBusState();
+}
+
+uint64_t Adapter::bar_address() const { return parts_->core.pci.bar_address(); }
+
+uint8_t* Adapter::DeviceMemoryAt(uint64_t bar_offset, uint64_t size) {
+  const auto* block = parts_->function->engine.objects.device_memory.Find(bar_offset, size);
+  return block != nullptr ? block->bytes + (bar_offset - block->start) : nullptr;
+}
+
+void Adapter::PlaceDeviceMemory(uint64_t bar_offset, uint8_t* bytes) {
+  if (auto* block = parts_->function->engine.objects.device_memory.Find(bar_offset, 1)) {
+    block->bytes = std::copy_n(block->bytes, block->size, bytes) - block->size;
+  }
+}
+
+void Adapter::BarRead(uint64_t offset, MutableBytes bytes) {
+  if (const uint8_t* memory = parts_->decodes ? DeviceMemoryAt(offset, bytes.size()) : nullptr) {
+    std::copy_n(memory, bytes.size(), bytes.begin());
+    return;
+  }
+  for (size_t done = 0; done < bytes.size();) {
+    const auto at = static_cast<uint32_t>((offset + done) & ~uint64_t{3});
+    uint32_t word = ~0U;
+    if (parts_->decodes && offset + done < kBarBytes) {
+      word = IsMsix(at) ? parts_->core.pci.ReadMsix(at)
+                        : fw::Be32(parts_->function->init_segment.Read(at));
+    }
+    const size_t skip = (offset + done) % 4;
+    const size_t size = std::min(4 - skip, bytes.size() - done);
+    std::memcpy(&bytes[done], &fw::AsBytes(word)[skip], size);
+    done += size;
+  }
+}
+
+void Adapter::BarWrite(uint64_t offset, Bytes bytes) {
+  if (!parts_->rings_directly || offset >= kDeviceMemoryStart || offset < kFirstUarOffset)
+      [[unlikely]]
+    return parts_->WriteSlowly(offset, bytes);
+  if (!parts_->core.halted()) parts_->function->doorbells.Write(offset, bytes);
+}
+
+WICK_APART void Adapter::Parts::WriteSlowly(uint64_t offset, Bytes bytes) {
+  if (!decodes || offset >= kBarBytes) return;
+  if (offset >= kDeviceMemoryStart) return WriteDeviceMemory(offset, bytes);
+  if (offset < kFirstUarOffset) return WriteRegisters(offset, bytes);
+  if (core.halted()) return;
+  core.monitor->BeforeDoorbell(offset, bytes);
+  function->doorbells.Write(offset, bytes);
+}
+
+void Adapter::Parts::WriteDeviceMemory(uint64_t offset, Bytes bytes) {
+  if (const auto* block = function->engine.objects.device_memory.Find(offset, bytes.size())) {
+    std::ranges::copy(bytes, block->bytes + (offset - block->start));
+  } else {
+    core.Violation({"device memory"}, "%d bytes came at %#x, where none is allocated", bytes.size(),
+                   offset);
+  }
+}
+
+WICK_APART void Adapter::Parts::WriteRegisters(uint64_t offset, Bytes bytes) {
+  if (offset % 4 != 0 || bytes.size() % 4 != 0 || (bytes.size() != 4 && !IsMsix(offset))) {
+    core.Violation({"init segment"},
+                   "%d bytes came at %#x; registers take single dwords, so they must "
+                   "not be mapped write-combining",
+                   bytes.size(), offset);
+    return;
+  }
+  for (size_t done = 0; done < bytes.size(); done += 4) {
+    const auto at = static_cast<uint32_t>(offset + done);
+    const auto word = fw::Load<uint32_t>(&bytes[done]);
+    IsMsix(at) ? core.pci.WriteMsix(at, word) : function->init_segment.Write(at, fw::Be32(word));
+  }
+}
+
+bool Adapter::awaits_blueflame_piece() const { return parts_->function->doorbells.awaits_piece(); }
+
+void Adapter::Reset() {
+  if (parts_->vanished) return;
+  parts_->core.pci.Reset();
+  parts_->dma_broken = false;
+  parts_->UpdateBusState();
+  parts_->port.Reset();
+  parts_->port.link().OnTakesFrames(false);
+  parts_->core.Restart();
+  parts_->core.counters.firmware_pages = 0;
+  parts_->function.emplace(parts_->core, parts_->port);
+  if (parts_->never_boots) parts_->function->init_segment.NeverFinishInitializing();
+}
+
+void Adapter::ForgetTranslations() { parts_->core.dma.Forget(); }
+
+void Adapter::OnUnmap(uint64_t address, uint64_t size) {
+  ForgetTranslations();
+  parts_->function->firmware.pages.OnUnmap(address, size);
+}
+
+WICK_FLAT void Adapter::Receive(const Packet& packet) {
+  parts_->function->engine.demultiplexer.Receive(packet);
+}
+
+void Adapter::CountBadFrame() { ++parts_->core.counters.bad_frames; }
+
+bool Adapter::Transmit(uint32_t turns) {
+  return parts_->function->engine.scheduler.Transmit(turns);
+}
+
+void Adapter::HoldSender(uint32_t way) { parts_->function->engine.scheduler.HoldSender(way); }
+void Adapter::ReleaseSenders(uint32_t way) {
+  parts_->function->engine.scheduler.ReleaseSenders(way);
+}
+
+void Adapter::RestartWork() {
+  ForgetTranslations();
+  parts_->function->engine.RestartWork();
+}
+
+void Adapter::Redeem(const internal::AckPromise& promise,
+                     const std::function<bool(const Packet&)>& is_to_the_dead) {
+  internal::Qp* qp = parts_->function->engine.objects.qps.Find(promise.requester_qpn());
+  if (qp == nullptr || !qp->is_reliable() || parts_->core.halted()) return;
+  const bool is_dc = qp->wire_service == Service::kDc;
+  if (!promise.IsOn(is_dc ? qp->dc_header.initiator_id() : qp->context.remote_qpn())) return;
+  if (const std::optional<Packet> probe = qp->ProbeOfPeer(); probe && is_to_the_dead(*probe)) {
+    TransportHeaders ack;
+    ack.bth = qp->StartBth(qp->wire_service, Operation::kAck, promise.psn());
+    ack.dc = qp->dc_header;
+    ack.syndrome = aeth::kNoCredits;
+    qp->requester.OnResponse(*probe, ack);
+  }
+}
+
+bool Adapter::IsManagementQpFull() const {
+  internal::Qp* qp = parts_->function->engine.objects.management_qps[1];
+  return qp != nullptr && qp->can_receive() && qp->own_receives &&
+         qp->own_receives->Available() == 0;
+}
+
+void Adapter::LoseFabric() {
+  parts_->port.SwitchOn(false);
+  parts_->function->engine.objects.qps.ForEach([](internal::Qp& qp) { qp.Fail(); });
+}
+
+void Adapter::SetClock(Time now) { parts_->core.SetClock(now); }
+
+void Adapter::ConfigurePort(uint16_t lid, uint16_t manager_lid, fw::PortState state) {
+  parts_->port.Configure(lid, manager_lid, state);
+}
+
+void Adapter::AttachPort(internal::Attachment& attachment) { parts_->port.Attach(attachment); }
+void Adapter::SyncPort() { parts_->port.Sync(); }
+
+Mac Adapter::mac() const { return parts_->port.mac(); }
+
+std::optional<Mac> Adapter::FindMac(const Gid& address) const {
+  const fw::RoceAddress* found = parts_->port.FindRoceAddress(address);
+  return found != nullptr ? std::optional(found->source_mac()) : std::nullopt;
+}
+
+void Adapter::AdvanceTo(Time now) {
+  parts_->core.AdvanceTo(now);
+  parts_->function->engine.SweepFailedQps();
+  if (parts_->core.monitor != nullptr) parts_->core.monitor->Flush(/*all=*/false);
+}
+
+Time Adapter::NextDeadline() { return parts_->core.timers.NextDeadline(); }
+
+size_t Adapter::Inject(const DeviceFault& fault) {
+  return parts_->core.faults.Add(fault, parts_->core.now,
+                                 std::bind_front(&Parts::Strike, parts_.get(), fault));
+}
+
+void Adapter::ClearFaults() { parts_->core.faults.Clear(); }
+uint64_t Adapter::times_fired(size_t fault) const { return parts_->core.faults.times_fired(fault); }
+
+void Adapter::FlushTrace() {
+  if (parts_->core.monitor != nullptr) parts_->core.monitor->Flush(/*all=*/true);
+}
+
+void Adapter::Parts::Strike(const DeviceFault& fault, bool is_over) {
+  using enum DeviceFault::Kind;
+  switch (fault.kind) {
+    case kFailCommand:
+    case kHangCommand:
+    case kLateCommand: break;  // The command queue asks for these.
+    case kFlapLink: port.PullCable(!is_over); break;
+    case kStallHealth: core.Halt(fw::HealthSyndrome::kNone); break;
+    case kTripHealth:
+      function->engine.objects.events.Raise(fw::EventType::kInternalError, 0);
+      core.Halt(fw::HealthSyndrome::kFirmwareError);
+      break;
+    case kVanish:
+      vanished = true;
+      core.Halt(fw::HealthSyndrome::kNone);
+      break;
+    case kDmaFault:
+      // The firmware keeps its contexts in host pages, so it is the first to notice.
+      dma_broken = true;
+      core.Halt(fw::HealthSyndrome::kPageFetch);
+      break;
+    case kRefuseFastTeardown: function->firmware.refuse_fast_teardown = true; break;
+    case kStuckInitializing:
+      never_boots = true;
+      function->init_segment.NeverFinishInitializing();
+      break;
+  }
+  UpdateBusState();
+}
+
+AdapterCounters Adapter::counters() const {
+  AdapterCounters counters = parts_->core.counters;
+  const internal::Port::Counters& port = parts_->port.counters;
+  counters.packets_sent = port.sent[0].packets + port.sent[1].packets;
+  counters.packets_received = port.received[0].packets + port.received[1].packets;
+  const internal::Engine& engine = parts_->function->engine;
+  counters.qps = engine.objects.qps.size() -
+                 std::ranges::count_if(engine.objects.management_qps, std::identity());
+  return counters;
+}
+
+}  // namespace wick::emu

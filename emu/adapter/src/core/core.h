@@ -1,0 +1,74 @@
+// What every part of an adapter shares, and what outlives a reset.
+#pragma once
+
+#include <string>
+
+#include "absl/strings/str_format.h"
+#include "core/dma.h"
+#include "core/fault_schedule.h"
+#include "core/timer.h"
+#include "core/watcher.h"
+#include "wick/emu/adapter.h"
+#include "wick/fw/codes.h"
+#include "wick/internal/adapter/config_space.h"
+#include "wick/internal/adapter/random.h"
+#include "wick/internal/wire/vocabulary.h"
+
+namespace wick::emu::internal {
+
+// Names an object in a report.
+struct Subject {
+  const char* kind;
+  std::optional<u32> number{};
+};
+
+class Core {
+ public:
+  Core(AdapterConfig adapter_config, Bus& bus);
+
+  bool strict() const { return config.options.strict; }
+  bool checks() const { return is_checked_; }
+  // A delay of up to `limit` in strict mode, and none otherwise.
+  Time Jitter(Time limit);
+  void SetClock(Time time);
+  void AdvanceTo(Time time);
+  u64 ClockTicks() const { return ticks_; }
+
+  template <class... Args>
+  WICK_COLD void Violation(Subject subject, const absl::FormatSpec<Args...>& rule,
+                           Args... args) const {
+    Emit(Report::Kind::kViolation, subject, absl::StrFormat(rule, args...));
+  }
+  // For what silicon does report, but only by an event that few programs read.
+  Report::Kind Overrun() const {
+    return config.options.check ? Report::Kind::kViolation : Report::Kind::kFailedWork;
+  }
+  WICK_COLD void Emit(Report::Kind kind, Subject subject, std::string rule) const;
+
+  // Stops the firmware and the data path until a reset.
+  void Halt(fw::HealthSyndrome cause);
+  void Restart();
+  bool halted() const { return halted_; }
+  fw::HealthSyndrome health() const { return health_; }
+  u32 HealthCounter() const;
+
+  const AdapterConfig config;
+  Time now{};
+  Random random;
+  TimerQueue timers;
+  Dma dma;
+  ConfigSpace pci;
+  AdapterCounters counters;
+  FaultSchedule faults{timers, ~config.seed ^ u64{config.node} << 40};
+  Watcher* monitor = nullptr;
+
+ private:
+  const bool is_checked_ = config.options.strict || config.options.check;
+  const u64 clock_hz_;
+  u64 ticks_ = 0;
+  bool halted_ = false;
+  Time halted_at_{};
+  fw::HealthSyndrome health_ = fw::HealthSyndrome::kNone;
+};
+
+}  // namespace wick::emu::internal

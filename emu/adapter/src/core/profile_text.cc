@@ -1,0 +1,166 @@
+// Profiles as text: "name = value" on each line.
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "wick/emu/profile.h"
+#include "wick/fw/decode.h"
+#include "wick/internal/net/link_rate.h"
+#include "wick/settings_text.h"
+#include "wick/status_macros.h"
+
+namespace wick::emu {
+namespace {
+
+constexpr uint32_t kProfileVersion = 1;
+
+template <class T>
+absl::Status TakeNumber(absl::string_view text, uint64_t low, uint64_t high, T& to) {
+  uint64_t value = text == "yes" || text == "true" ? 1 : 0;
+  const bool is_number = value == 1 || text == "no" || text == "false" ||
+                         (absl::ConsumePrefix(&text, "0x") ? absl::SimpleHexAtoi(text, &value)
+                                                           : absl::SimpleAtoi(text, &value));
+  if (!is_number || value < low || value > high) {
+    return absl::InvalidArgumentError(absl::StrFormat("must be a number from %d to %d", low, high));
+  }
+  to = static_cast<T>(value);
+  return absl::OkStatus();
+}
+
+absl::Status TakeFirmware(absl::string_view text, Profile& profile) {
+  const std::vector<absl::string_view> parts = absl::StrSplit(text, '.');
+  const bool is_good = parts.size() == 3 &&
+                       TakeNumber(parts[0], 0, 0xfffe, profile.firmware_major).ok() &&
+                       TakeNumber(parts[1], 0, 0xffff, profile.firmware_minor).ok() &&
+                       TakeNumber(parts[2], 0, 0xffff, profile.firmware_subminor).ok();
+  return is_good ? absl::OkStatus() : absl::InvalidArgumentError("must be like 20.37.1700");
+}
+
+absl::Status TakeLinkRate(const std::string& text, Profile& profile) {
+  const auto rate = wick::internal::mad::ParseRate(absl::StrReplaceAll(text, {{" ", ""}}));
+  if (!rate) {
+    return absl::InvalidArgumentError(
+        "must be a width of 1, 2, 4, 8 or 12 and a speed from SDR to NDR, like 4xHDR");
+  }
+  profile.link_rate = *rate;
+  return absl::OkStatus();
+}
+
+// The firmware's major version tells the chip, also of a function that poses as another.
+LinkRate UsualRate(const Profile& profile) {
+  for (const char* model : {"cx5", "cx7"}) {
+    const Profile known = *FindProfile(model);
+    if (known.firmware_major == profile.firmware_major) return known.link_rate;
+  }
+  return Profile().link_rate;
+}
+
+absl::Status TakeCapability(const std::string& key, absl::string_view text, Profile& profile) {
+  // These three also shape the model itself.
+  if (key == "general.log_max_qp") return TakeNumber(text, 10, 24, profile.log_max_qp);
+  if (key == "general.log_max_pd") return TakeNumber(text, 4, 24, profile.log_max_pd);
+  if (key == "general.device_frequency_khz")
+    return TakeNumber(text, 1000, 4'000'000, profile.clock_khz);
+  const fw::Field* field = fw::FindCapability(key).field;
+  if (field == nullptr) {
+    return absl::InvalidArgumentError(
+        "is not a setting; 'wick info --save-profile FILE' writes all that are");
+  }
+  return TakeNumber(text, 0, ~uint64_t{0} >> (64 - field->width), profile.capabilities[key]);
+}
+
+absl::Status TakeSetting(const std::string& key, const std::string& text, Profile& profile) {
+  constexpr size_t kLongestBoardId = 16;
+  const std::string lower = absl::AsciiStrToLower(text);
+  if (key == "wick_profile") {
+    uint32_t version = 0;
+    WICK_RETURN_IF_ERROR(TakeNumber(lower, 1, UINT32_MAX, version));
+    if (version <= kProfileVersion) return absl::OkStatus();
+    return absl::UnimplementedError(absl::StrFormat(
+        "is version %d, and this Wick reads up to version %d", version, kProfileVersion));
+  }
+  if (key == "name") {
+    profile.name = text;
+  } else if (key == "board_id") {
+    profile.board_id = text;
+    if (text.size() > kLongestBoardId)
+      return absl::InvalidArgumentError("must be of at most 16 letters");
+  } else if (key == "firmware") {
+    return TakeFirmware(lower, profile);
+  } else if (key == "link_rate") {
+    return TakeLinkRate(lower, profile);
+  } else if (key == "device_id") {
+    return TakeNumber(lower, 1, 0xfffe, profile.device_id);
+  } else if (key == "virtual_function") {
+    return TakeNumber(lower, 0, 1, profile.virtual_function);
+  } else if (key == "reserved_qps") {
+    return TakeNumber(lower, 0, 1000, profile.reserved_qps);
+  } else if (key == "completion_vectors") {
+    return TakeNumber(lower, 1, 63, profile.completion_vectors);
+  } else {
+    return TakeCapability(key, lower, profile);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Profile> ParseProfile(std::string_view text, std::string_view source) {
+  Profile profile;
+  std::set<std::string> seen;
+  for (const auto& [number, line] : wick::internal::LinesOf(text)) {
+    auto [key, value] =
+        std::pair<std::string, std::string>(absl::StrSplit(line, absl::MaxSplits('=', 1)));
+    absl::StripAsciiWhitespace(&key);
+    absl::StripAsciiWhitespace(&value);
+    absl::AsciiStrToLower(&key);
+    const absl::Status status =
+        line.find('=') == std::string::npos ? absl::InvalidArgumentError("must be 'name = value'")
+        : !seen.insert(key).second          ? absl::InvalidArgumentError("is given twice")
+                                            : TakeSetting(key, value, profile);
+    if (status.ok()) continue;
+    return absl::Status(status.code(),
+                        absl::StrFormat("%s:%d: '%s' %s", source, number, key, status.message()));
+  }
+  if (!seen.contains("link_rate")) profile.link_rate = UsualRate(profile);
+  if (seen.contains("wick_profile")) return profile;
+  return absl::InvalidArgumentError(
+      absl::StrFormat("%s lacks the line 'wick_profile = 1'", source));
+}
+
+std::string FormatProfile(const Profile& profile) {
+  const auto plain = [](const std::string& text) {
+    return absl::StrReplaceAll(text, {{"#", " "}, {"\n", " "}, {"\r", " "}});
+  };
+  std::string text = absl::StrFormat(
+      "# An adapter for --model. What is left out is as on a ConnectX-6.\n"
+      "wick_profile = %d\nname = %s\ndevice_id = %#06x\nfirmware = %d.%d.%04d\nboard_id = %s\n"
+      "virtual_function = %s\nreserved_qps = %d\ncompletion_vectors = %d\nlink_rate = %s\n\n"
+      "general.log_max_qp = %d\ngeneral.log_max_pd = %d\ngeneral.device_frequency_khz = %d\n",
+      kProfileVersion, plain(profile.name), profile.device_id, profile.firmware_major,
+      profile.firmware_minor, profile.firmware_subminor, plain(profile.board_id),
+      profile.virtual_function ? "yes" : "no", profile.reserved_qps, profile.completion_vectors,
+      wick::internal::mad::RateName(profile.link_rate), profile.log_max_qp, profile.log_max_pd,
+      profile.clock_khz);
+  for (const auto& [key, value] : profile.capabilities) {
+    absl::StrAppendFormat(&text, "%s = %d\n", key, value);
+  }
+  return text;
+}
+
+absl::StatusOr<Profile> LoadProfile(const std::string& model_or_path) {
+  absl::StatusOr<Profile> known = FindProfile(model_or_path);
+  if (known.ok()) return known;
+  const absl::StatusOr<std::string> text = wick::internal::ReadSmallFile(model_or_path);
+  if (absl::IsNotFound(text.status())) {
+    return absl::InvalidArgumentError(std::string(known.status().message()) +
+                                      ", or a profile's file");
+  }
+  return text.ok() ? ParseProfile(*text, model_or_path) : text.status();
+}
+
+}  // namespace wick::emu

@@ -1,0 +1,159 @@
+#include "ethernet/nic.h"
+
+#include "wick/emu/frame.h"
+#include "wick/internet.h"
+
+namespace wick::emu::internal {
+namespace {
+
+using wick::internal::IsGroupMac;
+using wick::internal::kFcsBytes;
+
+constexpr u16 kRoceV1Ethertype = 0x8915;
+
+constexpr Numbering NicNumbers(u32 first) { return {first, first + (1U << kLogMaxNicObjects)}; }
+
+void CountFrame(Nic::Counters::ByKind& totals, Bytes frame) {
+  const auto to = Load<Mac>(frame.data());
+  Port::Traffic& total = totals[to == wick::internal::kBroadcastMac ? Nic::Counters::kBroadcast
+                                : IsGroupMac(to)                    ? Nic::Counters::kMulticast
+                                                                    : Nic::Counters::kUnicast];
+  ++total.packets;
+  total.octets += frame.size();
+}
+
+}  // namespace
+
+Nic::Nic(Engine& engine)
+    : domains("transport domain", NicNumbers(0x10)),
+      tises("TIS", NicNumbers(0x20)),
+      send_queues("SQ", NicNumbers(kFirstRawQueue)),
+      receive_queues("RQ", NicNumbers(kFirstRawQueue + (1U << kLogMaxNicObjects))),
+      rqts("RQT", NicNumbers(0x30)),
+      tirs("TIR", NicNumbers(0x40)),
+      flow_counters("flow counter", NicNumbers(0x800)),
+      tables("flow table", NicNumbers(0x50)),
+      groups("flow group", NicNumbers(0x60)),
+      engine_(engine) {}
+
+bool Nic::OnDoorbell(const Uar& uar, u32 number, Bytes bytes) {
+  RawSendQueue* queue = send_queues.Find(number);
+  if (queue != nullptr) queue->OnDoorbell(uar, bytes);
+  return queue != nullptr;
+}
+
+void Nic::OnNopCopy(const Uar& uar, fw::ControlSegment copy) {
+  if (RawSendQueue* queue = send_queues.Find(copy.qpn())) queue->OnNopCopy(uar, copy);
+}
+
+void Nic::Receive(Bytes frame) {
+  if (engine_.core.halted() || engine_.port.state() != fw::PortState::kActive) return;
+  if (frame.size() < wick::internal::kShortestFrame) {
+    ++counters.runts;
+  } else if (frame.size() + kFcsBytes > engine_.port.ethernet_mtu) {
+    ++counters.too_long;
+  } else if (const FrameHeaders headers = Dissect(frame); !TakeAsRoce(frame, headers)) {
+    if (!Steer(root_, frame, headers, nullptr)) ++counters.missed;
+    CountFrame(counters.received, frame);
+  }
+}
+
+// RoCE for one of the port's own addresses never meets the flow tables.
+bool Nic::TakeAsRoce(Bytes frame, const FrameHeaders& headers) {
+  if (headers.fields.udp_dport() != kRoceUdpPort &&
+      headers.fields.ethertype() != kRoceV1Ethertype) {
+    return false;
+  }
+  const ParsedFrame parsed(LinkType::kRoce, frame);
+  if (parsed.verdict() != ParsedFrame::Verdict::kGood || IsMulticast(parsed.packet()) ||
+      !engine_.port.Accept(parsed.packet())) {
+    return false;
+  }
+  engine_.demultiplexer.Deliver(parsed.packet());
+  return true;
+}
+
+void Nic::Send(Bytes frame, const TransportDomain& sender) {
+  Port& port = engine_.port;
+  if (port.state() != fw::PortState::kActive) {
+    ++counters.sent_while_down;
+    return;
+  }
+  if (frame.size() + kFcsBytes > port.ethernet_mtu) {
+    ++counters.too_long_to_send;
+    return;
+  }
+  const auto to = Load<Mac>(frame.data());
+  const bool stays = to == port.mac() || std::ranges::count(unicast_addresses, to) != 0;
+  if (stays || IsGroupMac(to)) Steer(root_, frame, Dissect(frame), &sender);
+  CountFrame(stays ? counters.looped : counters.sent, frame);
+  const PlainFrame plain(frame);
+  stays ? port.link().LoopFrame(plain) : port.link().SendFrame(plain);
+}
+
+void Nic::MarkReady(RawSendQueue& queue) {
+  if (std::ranges::count(ready_, queue.number) == 0) ready_.push_back(queue.number);
+  engine_.scheduler.NoteSideWork();
+}
+
+bool Nic::Transmit() {
+  // A queue stays listed until its burst is over, since a host may cut that short.
+  for (size_t i = 0; i < ready_.size();) {
+    RawSendQueue* queue = send_queues.Find(ready_[i]);
+    if (queue != nullptr && !engine_.core.halted() && queue->Transmit()) {
+      ++i;
+    } else {
+      ready_.erase(ready_.begin() + static_cast<ptrdiff_t>(i));
+    }
+  }
+  for (const u32 number : failed_) receive_queues.Find(number)->Flush();
+  return !ready_.empty();
+}
+
+void Nic::WatchForFlushing(RawReceiveQueue& queue, bool watch) {
+  if (!watch) {
+    failed_.erase(queue.number);
+    return;
+  }
+  failed_.insert(queue.number);
+  engine_.scheduler.NoteSideWork();
+}
+
+void Nic::Sweep() {
+  for (const u32 number : failed_) {
+    if (receive_queues.Find(number)->HasWorkToFlush()) return engine_.scheduler.NoteSideWork();
+  }
+}
+
+void Nic::RaiseFatal(fw::QueueType type, u32 number) {
+  engine_.objects.events.Raise(
+      fw::Eqe().set_type(fw::EventType::kQpFatal).set_queue_type(type).set_number(number));
+}
+
+void Nic::SetRoot(const FlowTable* table) {
+  const bool changes = (table == nullptr) != (root_ == nullptr);
+  root_ = table;
+  if (changes) engine_.port.link().OnTakesFrames(table != nullptr);
+}
+
+u32 Nic::DestroyObjects() {
+  SetRoot(nullptr);
+  return ClearTables();
+}
+
+u32 Nic::ClearTables() {
+  root_ = nullptr;
+  failed_.clear();
+  tables.ForEach([](FlowTable& table) { table.miss = {}; });
+  u32 count = 0;
+  const auto clear = [&](auto& table) {
+    count += table.size();
+    table.ForEach([&](const Object& object) { table.Remove(object.number); });
+  };
+  std::apply([&](auto&... each) { (clear(each), ...); },
+             std::tie(groups, tables, flow_counters, tirs, rqts, receive_queues, send_queues, tises,
+                      domains));
+  return count;
+}
+
+}  // namespace wick::emu::internal

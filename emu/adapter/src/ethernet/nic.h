@@ -1,0 +1,70 @@
+// The Ethernet side of an adapter: its objects, and plain frames on their way in and out.
+#pragma once
+
+#include <set>
+
+#include "ethernet/steering.h"
+#include "transport/engine.h"
+
+namespace wick::emu::internal {
+
+inline constexpr u32 kLogMaxNicObjects = 13;  // Of each kind.
+
+class Nic final : public FrameSide {
+ public:
+  struct Counters {
+    enum Kind : u8 { kUnicast, kMulticast, kBroadcast };
+    using ByKind = std::array<Port::Traffic, 3>;
+
+    ByKind received, sent;  // On the cable.
+    ByKind looped;          // To an address of the port itself, so off the cable.
+    ByKind received_when_cleared, sent_when_cleared;
+    u64 runts = 0, too_long = 0, too_long_to_send = 0, sent_while_down = 0, missed = 0;
+  };
+
+  explicit Nic(Engine& engine);
+  Nic(const Nic&) = delete;
+  ~Nic() override { ClearTables(); }
+
+  void Receive(Bytes frame) override;
+  bool Transmit() override;
+  void Sweep() override;
+  bool OnDoorbell(const Uar& uar, u32 number, Bytes bytes) override;
+  void OnNopCopy(const Uar& uar, fw::ControlSegment copy) override;
+  u32 DestroyObjects() override;
+
+  void Send(Bytes frame, const TransportDomain& sender);
+
+  void MarkReady(RawSendQueue& queue);
+  // Has Sweep look at the queue, or no longer.
+  void WatchForFlushing(RawReceiveQueue& queue, bool watch);
+  void RaiseFatal(fw::QueueType type, u32 number);
+
+  const FlowTable* root() const { return root_; }
+  void SetRoot(const FlowTable* table);
+
+  TransportDomain default_domain;  // Number 0, which needs no allocating.
+  ObjectTable<TransportDomain> domains;
+  ObjectTable<Tis> tises;
+  ObjectTable<RawSendQueue> send_queues;
+  ObjectTable<RawReceiveQueue> receive_queues;
+  ObjectTable<Rqt> rqts;
+  ObjectTable<Tir> tirs;
+  ObjectTable<FlowCounter> flow_counters;
+  ObjectTable<FlowTable> tables;
+  ObjectTable<FlowGroup> groups;
+  std::vector<Mac> unicast_addresses;  // Besides the permanent one.
+  Counters counters;
+
+ private:
+  u32 ClearTables();
+  bool TakeAsRoce(Bytes frame, const FrameHeaders& headers);
+
+  Engine& engine_;
+  const FlowTable* root_ = nullptr;
+  // By number, since a queue may be destroyed while it is listed.
+  std::vector<u32> ready_;
+  std::set<u32> failed_;
+};
+
+}  // namespace wick::emu::internal

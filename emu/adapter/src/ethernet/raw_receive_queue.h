@@ -1,0 +1,61 @@
+// An Ethernet receive queue. A plain one gives each frame a WQE, and a striding one packs many
+// frames into each.
+#pragma once
+
+#include "ethernet/rss.h"
+#include "queues/receive_queue.h"
+#include "transport/failure.h"
+
+namespace wick::emu::internal {
+
+class Engine;
+class Nic;
+
+// A frame, and what steering has made of it.
+struct SteeredFrame {
+  Bytes bytes;
+  const FrameHeaders& headers;
+  u32 tag;
+  RssHash hash;
+};
+
+class RawReceiveQueue : public Object {
+ public:
+  // A queue without a PD can only count what it drops.
+  RawReceiveQueue(Engine& engine, Nic& nic, const fw::RqContext& created, Placement placement,
+                  Ref<Pd> pd, Ref<CompletionQueue> cq);
+
+  static bool IsStriding(const fw::WorkQueueContext& wq) {
+    return wq.wq_type() >= fw::WorkQueueType::kLinkedStriding;
+  }
+  // The field has four bits, and a sign.
+  static int LogStrides(const fw::WorkQueueContext& wq) {
+    return (wq.log_wqe_num_of_strides() + fw::kLogStridesBase) % 16;
+  }
+
+  void Enter(fw::QueueState state);
+  void Deliver(const SteeredFrame& frame);
+  bool HasWorkToFlush() const;
+  void Flush();
+  fw::RqContext Query() const;
+
+  fw::RqContext context;
+
+ private:
+  bool TakeWqe();
+  void Complete(fw::Cqe cqe, u32 bytes, u32 strides);
+  void Fail(const Failure& failure);
+
+  Engine& engine_;
+  Nic& nic_;
+  Placement placement_;
+  Ref<Pd> pd_;
+  Ref<CompletionQueue> cq_;
+  ReceiveQueue queue_;
+  u32 strides_ = 1, log_stride_bytes_ = 0, shift_ = 0;  // A plain WQE counts as one stride.
+  bool is_striding_;
+  u16 wqe_index_ = 0;
+  u32 strides_left_ = 0;  // Of the WQE in hand.
+};
+
+}  // namespace wick::emu::internal

@@ -1,0 +1,249 @@
+#include "wick/internal/adapter/capabilities.h"
+
+#include "ethernet/nic.h"
+#include "memory/memory_move.h"
+#include "transport/doorbells.h"
+#include "wick/fw/decode.h"
+
+namespace wick::emu::internal {
+namespace {
+
+fw::GeneralCaps Limits(const Profile& profile) {
+  return fw::GeneralCaps()
+      .set_log_max_qp(profile.log_max_qp)
+      .set_log_max_qp_sz(15)
+      .set_log_max_srq(23)
+      .set_log_max_rmp(23)
+      .set_log_max_srq_sz(15)
+      .set_log_max_wq_sz(15)
+      .set_log_max_cq(24)
+      .set_log_max_cq_sz(22)
+      .set_log_max_eq(8)
+      .set_log_max_eq_sz(22)
+      .set_max_num_eqs(profile.completion_vectors + 4)
+      .set_log_max_mkey(24)
+      .set_log_max_mrw_sz(64)
+      .set_log_max_klm_list_size(16)
+      .set_max_indirection(Keys::kMaxIndirection)
+      .set_log_max_pd(profile.log_max_pd)
+      .set_log_max_xrcd(24)
+      .set_log_max_uctx(16)
+      .set_log_max_umem(24)
+      .set_log_max_mcg(21)
+      .set_max_qp_mcg(240)
+      .set_max_qp_cnt(255)
+      .set_log_max_ra_req_qp(std::countr_zero(kMaxReadDepth))
+      .set_log_max_ra_res_qp(std::countr_zero(kMaxReadDepth))
+      .set_log_max_ra_req_dc(std::countr_zero(kMaxReadDepth))
+      .set_log_max_ra_res_dc(std::countr_zero(kMaxReadDepth))
+      .set_max_wqe_sz_sq_dc(fw::kMaxWqeBytes)
+      .set_cqe_compression_max_num(CompletionQueue::kLongestRun)
+      .set_log_dma_mmo_max_size(kLogMaxMoveBytes)
+      .set_log_max_msg(30)
+      .set_max_wqe_sz_sq(fw::kMaxWqeBytes)
+      .set_max_wqe_sz_rq(ReceiveWqe::kMaxBytes)
+      .set_local_ca_ack_delay(16)
+      .set_log_pg_sz(fw::kPageShift)
+      .set_uar_sz(std::countr_zero(Adapter::kBarBytes >> 20))
+      .set_log_bf_reg_size(kLogBlueFlameRegister)
+      .set_device_frequency_mhz(profile.clock_khz / 1000)
+      .set_device_frequency_khz(profile.clock_khz);
+}
+
+void AddEthernet(Capabilities& caps) {
+  constexpr u8 kLogRqtSize = 11;
+  caps.general.set_eth_net_offloads(true)
+      .set_nic_flow_table(true)
+      .set_striding_rq(true)
+      .set_ext_stride_num_range(true)
+      .set_umr_ptr_rlky(true)
+      .set_pad_tx_eth_packet(true)
+      .set_modify_rq_counter_set_id(true)
+      .set_nic_receive_steering_discard(true)
+      .set_log_max_transport_domain(kLogMaxNicObjects)
+      .set_log_max_rq(kLogMaxNicObjects)
+      .set_log_max_tis(kLogMaxNicObjects)
+      .set_log_max_tir(kLogMaxNicObjects)
+      .set_log_max_rqt(kLogMaxNicObjects)
+      .set_log_max_rqt_size(kLogRqtSize)
+      .set_max_flow_counter_15_0(1 << kLogMaxNicObjects)
+      .set_log_max_flow_counter_bulk(kLogMaxNicObjects)
+      .set_log_max_vlan_list(11)
+      .set_log_max_current_mc_list(11);
+  caps.ethernet.set_csum_cap(true)
+      .set_vlan_cap(true)
+      .set_wqe_vlan_insert(true)
+      .set_self_lb_en_modifiable(true)
+      .set_max_lso_cap(kLogLargestSend)
+      .set_wqe_inline_mode(fw::InlineRule::kNotRequired)
+      .set_rss_ind_tbl_cap(kLogRqtSize)
+      .set_reg_umr_sq(true);
+
+  // Every field that the layout lists is matched, under any mask.
+  fw::MatchSupport fields;
+  for (const fw::Field& field : fw::MatchSupport::kFields) {
+    fw::AsMutableBytes(fields)[field.first_bit / 8] |= 0x80 >> field.first_bit % 8;
+  }
+  caps.flow_tables.set_nic_rx_multi_path_tirs(true)
+      .set_nic_rx_multi_path_tirs_fts(true)
+      .set_receive(fw::FlowTableProperties()
+                       .set_ft_support(true)
+                       .set_flow_counter(true)
+                       .set_flow_modify_en(true)
+                       .set_modify_root(true)
+                       .set_identified_miss_table_mode(true)
+                       .set_flow_table_modify(true)
+                       .set_ignore_flow_level(true)
+                       .set_log_max_ft_size(24)
+                       .set_max_ft_level(255)
+                       .set_log_max_ft_num(kLogMaxNicObjects)
+                       .set_log_max_flow_counter(5)
+                       .set_log_max_destination(7)
+                       .set_log_max_flow(24)
+                       .set_ft_field_support(fields)
+                       .set_ft_field_bitmask_support(fields));
+}
+
+void AddEvents(Capabilities& caps) {
+  using enum fw::EventType;
+  u64 of_objects = 0;
+  for (const auto type :
+       {kCommunicationEstablished, kCqError, kQpFatal, kQpInvalidRequest, kQpAccessError, kSrqError,
+        kLastWqeReached, kSrqLimit, kDctDrained, kDctKeyViolation}) {
+    of_objects |= fw::EventBit(type);
+  }
+  caps.general.set_event_cap(true);
+  const auto words = [](u64 first) {
+    return fw::Peek<fw::ByteArray<32>>(fw::AsBytes(fw::Be64(first)));
+  };
+  caps.events.set_user_affiliated_events(words(of_objects))
+      .set_user_unaffiliated_events(words(fw::EventBit(kPortChange)));
+}
+
+}  // namespace
+
+Capabilities Capabilities::Maximum(const AdapterConfig& config) {
+  const bool ethernet = config.link == LinkType::kRoce;
+  Capabilities caps{Limits(config.options.profile)};
+  caps.general.set_num_ports(1)
+      .set_port_type(ethernet ? fw::PortType::kEthernet : fw::PortType::kInfiniBand)
+      .set_roce(ethernet)
+      .set_ib_virt(!ethernet)
+      .set_log_max_current_uc_list(ethernet ? 7 : 0)
+      .set_log_max_l2_table(ethernet && !config.options.profile.virtual_function ? 16 : 0)
+      .set_disable_link_up(true)
+      .set_stat_rate_support(1)
+      .set_cmdif_checksum(3)
+      .set_fast_teardown(true)
+      .set_rc(true)
+      .set_uc(true)
+      .set_ud(true)
+      .set_xrc(true)
+      .set_dct(true)
+      .set_dc_req_scat_data_cqe(true)
+      .set_device_memory(true)
+      .set_dma_mmo_sq(true)
+      .set_dump_fill_mkey(true)
+      .set_relaxed_ordering_write(true)
+      .set_relaxed_ordering_read(true)
+      .set_relaxed_ordering_write_umr(true)
+      .set_relaxed_ordering_read_umr(true)
+      .set_cqe_compression(true)
+      .set_cqe_compression_128(true)
+      .set_mini_cqe_resp_stride_index(true)
+      .set_cqe_128_always(true)
+      .set_atomic(true)
+      .set_bf(true)
+      .set_log_max_sq(kLogMaxNicObjects)
+      .set_pg(true)
+      .set_fixed_buffer_size(true)
+      .set_null_mkey(true)
+      .set_fl_rc_qp_when_roce_disabled(true)
+      .set_compact_address_vector(true)
+      .set_block_lb_mc(true)
+      .set_basic_cyclic_rcv_wqe(true)
+      .set_cqe_version(1)
+      .set_sctr_data_cqe(true)
+      .set_cq_oi(true)
+      .set_cq_resize(true)
+      .set_cq_moderation(true)
+      .set_imaicl(true)
+      .set_umr_extended_translation_offset(true)
+      .set_umem_uid_0(true)
+      .set_qkv(true)
+      .set_pkv(true)
+      .set_vport_counters(true)
+      .set_out_of_seq_cnt(true)
+      .set_retransmission_q_counters(true)
+      .set_enhanced_error_q_counters(true);
+  caps.atomic.set_result_in_host_order(1)
+      .set_host_order_supported(true)
+      .set_atomic_operations(fw::kAtomicCompareSwap | fw::kAtomicFetchAdd |
+                             fw::kAtomicMaskedCompareSwap | fw::kAtomicMaskedFetchAdd)
+      .set_atomic_size_qp(fw::kAtomicSize4 | fw::kAtomicSize8)
+      .set_atomic_size_dc(fw::kAtomicSize4 | fw::kAtomicSize8);
+  caps.device_memory.set_memic(true)
+      .set_log_min_memic_alloc_size(std::countr_zero(fw::kMemicUnit))
+      .set_log_max_memic_addr_alignment(std::countr_zero(fw::kPageSize / fw::kMemicUnit))
+      .set_memic_bar_start_addr(Adapter::kDeviceMemoryStart)
+      .set_memic_bar_size(Adapter::kBarBytes - Adapter::kDeviceMemoryStart)
+      .set_max_memic_size(DeviceMemory::kCapacity);
+  caps.paging.set_rc_send(true)
+      .set_rc_receive(true)
+      .set_rc_write(true)
+      .set_rc_read(true)
+      .set_rc_atomic(true)
+      .set_rc_srq_receive(true)
+      .set_ud_send(true)
+      .set_xrc_send(true)
+      .set_xrc_write(true)
+      .set_xrc_read(true)
+      .set_xrc_atomic(true)
+      .set_xrc_srq_receive(true)
+      .set_dc_send(true)
+      .set_dc_write(true)
+      .set_dc_read(true)
+      .set_dc_atomic(true)
+      .set_dc_srq_receive(true);
+  if (ethernet) {
+    AddEthernet(caps);
+    constexpr u8 kVersions =
+        1 << static_cast<u8>(fw::RoceVersion::kV1) | 1 << static_cast<u8>(fw::RoceVersion::kV2);
+    caps.roce.set_sw_r_roce_src_udp_port(true)
+        .set_fl_rc_qp_when_roce_disabled(true)
+        .set_fl_rc_qp_when_roce_enabled(true)
+        .set_l3_type(0b111)  // GRH, IPv4, IPv6.
+        .set_roce_version(config.options.profile.virtual_function ? kVersions & ~1 : kVersions)
+        .set_r_roce_dest_udp_port(kRoceUdpPort)
+        .set_r_roce_min_src_udp_port(kMinRoceSourcePort)
+        .set_r_roce_max_src_udp_port(0xffff)
+        .set_roce_address_table_size(kRoceTableSize);
+  }
+  AddEvents(caps);
+  caps.Limit(config.options.profile);
+  return caps;
+}
+
+MutableBytes Capabilities::Page(fw::CapabilityType type) {
+  using enum fw::CapabilityType;
+  switch (type) {
+    case kGeneral: return fw::AsMutableBytes(general);
+    case kAtomic: return fw::AsMutableBytes(atomic);
+    case kOnDemandPaging: return fw::AsMutableBytes(paging);
+    case kRoce: return fw::AsMutableBytes(roce);
+    case kDeviceMemory: return fw::AsMutableBytes(device_memory);
+    case kEthernet: return fw::AsMutableBytes(ethernet);
+    case kFlowTables: return fw::AsMutableBytes(flow_tables);
+    case kEvents: return fw::AsMutableBytes(events);
+  }
+  return {};
+}
+
+Capabilities Capabilities::Default(const AdapterConfig& config) {
+  Capabilities caps = Maximum(config);
+  caps.general.set_cmdif_checksum(1).set_disable_link_up(false);
+  caps.atomic.set_result_in_host_order(0);
+  return caps;
+}
+
+}  // namespace wick::emu::internal

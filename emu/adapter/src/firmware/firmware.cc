@@ -1,0 +1,100 @@
+#include "firmware/firmware.h"
+
+#include "ethernet/nic.h"
+#include "wick/fw/decode.h"
+
+namespace wick::emu::internal {
+namespace {
+
+const Handler* FindHandler(u16 opcode) {
+  for (const auto family :
+       {MemoryHandlers(), QpHandlers(), QueueHandlers(), DcHandlers(), PortHandlers(),
+        StartupHandlers(), EthernetHandlers(), SteeringHandlers()}) {
+    const auto found = std::ranges::find(family, opcode, &Handler::opcode);
+    if (found != family.end()) return &*found;
+  }
+  return nullptr;
+}
+
+bool IsProbe(Bytes input, std::string_view name, CommandStatus status) {
+  const auto header = Load<fw::CommandHeader>(input.data());
+  const bool reads_register =
+      header.opcode() == fw::AccessRegister::kOpcode && header.op_mod() == fw::kReadRegister;
+  // A query of an object that does not exist is the program's own mistake.
+  return status == CommandStatus::kBadOpcode ||
+         ((reads_register || name.starts_with("QUERY_")) && status == CommandStatus::kBadParameter);
+}
+
+}  // namespace
+
+Firmware::Firmware(Engine& adapter_engine)
+    : engine(adapter_engine),
+      core(engine.core),
+      port(engine.port),
+      maximum(Capabilities::Maximum(core.config)),
+      caps(Capabilities::Default(core.config)),
+      pages(engine) {
+  if (port.is_ethernet()) MakeNic();
+}
+
+Nic& Firmware::MakeNic() {
+  if (nic == nullptr) {
+    auto made = std::make_unique<Nic>(engine);
+    nic = made.get();
+    engine.objects.frames = std::move(made);
+  }
+  return *nic;
+}
+
+bool Firmware::Execute(Bytes input, MutableBytes output, CommandStatus injected) {
+  engine.scheduler.EndRuns();
+  if (core.monitor != nullptr) core.monitor->BeforeCommand(input);
+  try {
+    Require(injected == CommandStatus::kOk, injected, "a fault was injected");
+    if (!Dispatch(input, output)) return false;
+  } catch (Refusal& refusal) {
+    ++core.counters.refused_commands;
+    std::ranges::fill(output, 0);
+    Store(output.data(),
+          fw::ReplyHeader().set_status(refusal.status).set_syndrome(refusal.syndrome));
+    const std::string name = fw::CommandName(Load<fw::CommandHeader>(input.data()).opcode());
+    // Declining pages is the firmware's own whim, so there is nothing to explain.
+    if (refusal.status != CommandStatus::kResourceBusy && core.config.report) {
+      core.config.report({Report::Kind::kRefusedCommand, core.config.node, name,
+                          std::move(refusal.rule), IsProbe(input, name, refusal.status)});
+    }
+  }
+  ++core.counters.commands;
+  if (core.monitor != nullptr) core.monitor->AfterCommand(input, output);
+  return true;
+}
+
+bool Firmware::Dispatch(Bytes input, MutableBytes output) {
+  const auto header = Load<fw::CommandHeader>(input.data());
+  const Handler* handler = FindHandler(header.opcode());
+  Require(handler != nullptr, CommandStatus::kBadOpcode, "the model does not implement it");
+  Require(input.size() >= handler->input_bytes, CommandStatus::kBadInputLength,
+          "its input has %d bytes, but needs %d", input.size(), handler->input_bytes);
+  Require(output.size() >= handler->output_bytes, CommandStatus::kBadOutputLength,
+          "its output has %d bytes, but needs %d", output.size(), handler->output_bytes);
+  Require(handler->when == When::kAlways || phase != Phase::kDisabled,
+          CommandStatus::kBadSystemState, "ENABLE_HCA must come first");
+  Require(handler->when < When::kRunning || phase == Phase::kRunning,
+          CommandStatus::kBadSystemState, "it needs INIT_HCA, and must precede TEARDOWN_HCA");
+  const u16 uid = header.uid();
+  RequireParameter(
+      uid == 0 || uid == fw::kSharedUid || engine.objects.user_contexts.Find(uid) != nullptr,
+      "user context %#x does not exist", uid);
+
+  if (handler->when == When::kRunningAndCreates) {
+    const FirmwarePages::Supply supply = pages.PrepareForObject();
+    if (supply == FirmwarePages::Supply::kAwaited) return false;
+    Require(supply == FirmwarePages::Supply::kEnough, CommandStatus::kNoResources,
+            "it needs more firmware pages, and the driver has none to give");
+  }
+  handler->run(*this, input, output);
+  if (phase == Phase::kRunning && handler->when == When::kRunning) pages.OfferSurplus();
+  return true;
+}
+
+}  // namespace wick::emu::internal

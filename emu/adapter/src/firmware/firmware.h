@@ -1,0 +1,78 @@
+// The firmware's state, and the dispatch of commands to their handlers.
+#pragma once
+
+#include "firmware/call.h"
+#include "firmware/pages.h"
+#include "transport/engine.h"
+#include "wick/internal/adapter/capabilities.h"
+
+namespace wick::emu::internal {
+
+class Nic;
+
+// How far start-up has come.
+enum class Phase : u8 { kDisabled, kEnabled, kRunning, kTornDown };
+
+class Firmware {
+ public:
+  explicit Firmware(Engine& adapter_engine);
+
+  // Fills `output`, which starts out zero. False if the command waits for pages: run it again
+  // after each MANAGE_PAGES. A status other than kOk is given in place of running it.
+  [[nodiscard]] bool Execute(Bytes input, MutableBytes output, fw::CommandStatus injected);
+
+  // Gives the function its Ethernet side, unless it has one.
+  Nic& MakeNic();
+
+  Engine& engine;
+  Core& core;
+  Port& port;
+  Nic* nic = nullptr;  // On InfiniBand, null until a send queue is wanted.
+  Phase phase = Phase::kDisabled;
+  u16 issi = 0;
+  const Capabilities maximum;
+  Capabilities caps;
+  FirmwarePages pages;
+  bool refuse_fast_teardown = false;
+  bool fast_teardown_prepared = false;
+
+ private:
+  bool Dispatch(Bytes input, MutableBytes output);
+};
+
+// When a command may run, and whether it needs room for a new object.
+enum class When : u8 { kAlways, kOnceEnabled, kRunning, kRunningAndCreates };
+
+struct Handler {
+  u16 opcode;
+  When when;
+  u32 input_bytes;
+  u32 output_bytes;
+  void (*run)(Firmware&, Bytes input, MutableBytes output);
+};
+
+// Makes a Handler of `void Function(Firmware&, const Command&, Command::Reply&, Call&)`.
+template <class Command, auto kFunction>
+constexpr Handler Handle(When when = When::kRunning) {
+  using Reply = typename Command::Reply;
+  return {Command::kOpcode, when, sizeof(Command), sizeof(Reply),
+          [](Firmware& firmware, Bytes input, MutableBytes output) {
+            const auto command = Load<Command>(input.data());
+            Call call{command.uid(), input.subspan(sizeof(Command)), output.subspan(sizeof(Reply))};
+            Reply reply;
+            kFunction(firmware, command, reply, call);
+            Store(output.data(), reply);
+          }};
+}
+
+// Each family of commands has a file.
+std::span<const Handler> StartupHandlers();
+std::span<const Handler> MemoryHandlers();
+std::span<const Handler> QueueHandlers();
+std::span<const Handler> QpHandlers();
+std::span<const Handler> DcHandlers();
+std::span<const Handler> PortHandlers();
+std::span<const Handler> EthernetHandlers();
+std::span<const Handler> SteeringHandlers();
+
+}  // namespace wick::emu::internal

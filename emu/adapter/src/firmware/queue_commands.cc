@@ -1,0 +1,243 @@
+// Commands for event queues, completion queues and shared receive queues.
+#include "firmware/firmware.h"
+#include "firmware/ring_placement.h"
+
+namespace wick::emu::internal {
+namespace {
+
+using namespace fw;
+
+// Silicon never initialises a ring, so it would read stale entries as new ones.
+template <class Entry, class IsPreset>
+void CheckPreset(Firmware& firmware, const char* command, const PagedBuffer& ring, u32 entries,
+                 u32 stride, IsPreset is_preset) {
+  if (!firmware.core.strict()) return;
+  for (const u32 index : {0U, entries / 2, entries - 1}) {
+    const u8* entry =
+        firmware.core.dma.Map(ring.AddressOf(u64{index + 1} * stride - sizeof(Entry)), true);
+    if (entry == nullptr || !is_preset(Load<Entry>(entry))) {
+      firmware.core.Violation({command}, "entry %d of the ring is not %s", index,
+                              entry == nullptr ? "mapped for DMA" : "marked as the adapter's");
+      return;
+    }
+  }
+}
+
+void NewEq(Firmware& firmware, const CreateEq& in, CreateEq::Reply& out, Call& call) {
+  Engine& engine = firmware.engine;
+  const EqContext context = in.eqc();
+  RequireAtMost("log_eq_size", context.log_eq_size(), firmware.caps.general.log_max_eq_sz());
+  RequireAtMost("intr", context.intr(), firmware.core.pci.vectors() - 1);
+  Call::RequireRoom(engine.objects.events.queues, firmware.caps.general.max_num_eqs());
+  Ref<Uar> uar = call.Use(engine.objects.uars, context.uar_page());
+  Placement placement = PlaceRing(
+      firmware, call,
+      {sizeof(Eqe) << context.log_eq_size(), context.log_page_size(), context.page_offset()});
+  CheckPreset<Eqe>(firmware, "CREATE_EQ", placement.ring, 1U << context.log_eq_size(), sizeof(Eqe),
+                   [](const Eqe& entry) { return entry.owner(); });
+  EventQueue& eq = engine.objects.events.Add(std::make_unique<EventQueue>(
+      firmware.core, context, in.event_bitmask(), std::move(placement.ring), std::move(uar)));
+  eq.uid = call.uid;
+  out.set_eq_number(eq.number);
+}
+
+void GetEq(Firmware& firmware, const QueryEq& in, QueryEq::Reply& out, Call& call) {
+  const EventQueue& eq = call.Find(firmware.engine.objects.events.queues, in.eq_number());
+  out.set_eqc(eq.Query()).set_event_bitmask(eq.mask());
+}
+
+void FreeEq(Firmware& firmware, const DestroyEq& in, DestroyEq::Reply&, Call& call) {
+  firmware.engine.objects.events.Remove(
+      call.FindUnused(firmware.engine.objects.events.queues, in.eq_number()));
+}
+
+template <class Command>
+RingDescription CqRing(const Firmware& firmware, const Command& in) {
+  const CqContext context = in.cqc();
+  RequireAtMost("log_cq_size", context.log_cq_size(), firmware.caps.general.log_max_cq_sz());
+  RequireAtMost("cqe_sz", context.cqe_sz(), kCqeSize128Padded);
+  return {u64{CqeBytes(context.cqe_sz())} << context.log_cq_size(),
+          context.log_page_size(),
+          context.page_offset(),
+          in.cq_umem_valid(),
+          in.cq_umem_id(),
+          in.cq_umem_offset()};
+}
+
+// An entry's two halves are written through one mapping, so they must share a page.
+void CheckEntryAlignment(const Placement& placement, u32 entry_bytes) {
+  RequireParameter(placement.ring.AddressOf(0) % entry_bytes == 0,
+                   "the ring is not aligned to its entries of %d bytes", entry_bytes);
+}
+
+void CheckCompression(const Firmware& firmware, const CqContext& context) {
+  const MiniCqeFormat format = context.mini_cqe_res_format();
+  const bool is_offered =
+      format <= MiniCqeFormat::kChecksum || (format == MiniCqeFormat::kChecksumAndStride &&
+                                             firmware.caps.general.mini_cqe_resp_stride_index());
+  RequireParameter(is_offered && context.cqe_compression_layout() == 0,
+                   "that cqe_compression_layout or mini_cqe_res_format is not offered");
+}
+
+void NewCq(Firmware& firmware, const CreateCq& in, CreateCq::Reply& out, Call& call) {
+  Engine& engine = firmware.engine;
+  const CqContext context = in.cqc();
+  RequireParameter(!context.cc(), "collapsed CQs are not offered");
+  RequireParameter(context.status() == 0, "status is the adapter's to set");
+  if (context.cqe_comp_en()) CheckCompression(firmware, context);
+  const RingDescription ring = CqRing(firmware, in);
+  Placement placement =
+      PlaceQueue(firmware, call, ring,
+                 {context.dbr_addr(), 8, context.dbr_umem_valid(), context.dbr_umem_id()});
+  CheckEntryAlignment(placement, CqeBytes(context.cqe_sz()));
+  CheckPreset<Cqe>(firmware, "CREATE_CQ", placement.ring, 1U << context.log_cq_size(),
+                   CqeBytes(context.cqe_sz()), [](const Cqe& entry) {
+                     return entry.opcode() == CqeOpcode::kInvalid || entry.owner();
+                   });
+  auto cq = std::make_unique<CompletionQueue>(
+      firmware.core, engine.objects.events, context, std::move(placement),
+      call.Use(engine.objects.events.queues, context.c_eqn()),
+      call.Use(engine.objects.uars, context.uar_page()),
+      std::bind_front(&Scheduler::NoteOpenRun, &engine.scheduler));
+  out.set_cqn(call.Add(engine.objects.cqs, std::move(cq)).number);
+}
+
+void GetCq(Firmware& firmware, const QueryCq& in, QueryCq::Reply& out, Call& call) {
+  out.set_cqc(call.Find(firmware.engine.objects.cqs, in.cqn()).Query());
+}
+
+void ChangeCq(Firmware& firmware, const ModifyCq& in, ModifyCq::Reply&, Call& call) {
+  CompletionQueue& cq = call.Find(firmware.engine.objects.cqs, in.cqn());
+  const CqContext context = in.cqc();
+  if (in.op_mod() == kModerateCq) {
+    RequireParameter(
+        (in.field_select() & ~(kSelectCqPeriod | kSelectCqCount | kSelectCqOverrun)) == 0,
+        "field_select %#x names a field that cannot change", in.field_select());
+    return cq.Moderate(context, in.field_select());
+  }
+  Require(in.op_mod() == kResizeCq, CommandStatus::kBadOpcode, "it has no op_mod %d", in.op_mod());
+  const RingDescription ring = CqRing(firmware, in);
+  RequireParameter(CqeBytes(context.cqe_sz()) == cq.entry_bytes(), "cqe_sz cannot change");
+  Placement placement = PlaceRing(firmware, call, ring);
+  CheckEntryAlignment(placement, cq.entry_bytes());
+  Require(cq.Resize(context, std::move(placement)), CommandStatus::kTooManyCqes,
+          "the entries not yet polled do not fit");
+}
+
+void FreeCq(Firmware& firmware, const DestroyCq& in, DestroyCq::Reply&, Call& call) {
+  call.Destroy(firmware.engine.objects.cqs, in.cqn());
+}
+
+std::unique_ptr<SharedReceiveQueue> MakeSrq(Firmware& firmware, const Call& call,
+                                            const ReceiveQueue::Shape& shape, RingDescription ring,
+                                            const RecordDescription& record) {
+  RequireAtMost("the log of its size", shape.log_size, firmware.caps.general.log_max_srq_sz());
+  RequireAtMost("its stride", 1U << shape.log_stride, firmware.caps.general.max_wqe_sz_rq());
+  RequireParameter(shape.log_stride >= 4, "its stride is under 16 bytes");
+  ring.bytes = u64{1} << (shape.log_size + shape.log_stride);
+  return std::make_unique<SharedReceiveQueue>(firmware.core.dma,
+                                              PlaceQueue(firmware, call, ring, record), shape);
+}
+
+SharedReceiveQueue& FindSrq(Firmware& firmware, const Call& call, u32 number, bool xrc) {
+  SharedReceiveQueue& srq = call.Find(firmware.engine.objects.srqs, number);
+  Require(static_cast<bool>(srq.xrcd) == xrc, CommandStatus::kBadResource, "SRQ %#x is %s", number,
+          xrc ? "an RMP, not an XRC SRQ" : "an XRC SRQ, not an RMP");
+  return srq;
+}
+
+void NewRmp(Firmware& firmware, const CreateRmp& in, CreateRmp::Reply& out, Call& call) {
+  const WorkQueueContext wq = in.ctx().wq();
+  RequireParameter(in.ctx().state() == RmpState::kReady, "its state must be ready");
+  RequireParameter(wq.wq_type() <= WorkQueueType::kCyclic && !wq.wq_signature(),
+                   "striding and signed queues are not offered");
+  const bool linked = wq.wq_type() == WorkQueueType::kLinkedList;
+  auto srq = MakeSrq(
+      firmware, call,
+      {wq.log_wq_sz(), wq.log_wq_stride(), linked || !in.ctx().basic_cyclic_rcv_wqe(), linked},
+      {0, wq.log_wq_pg_sz(), wq.page_offset(), wq.wq_umem_valid(), wq.wq_umem_id(),
+       wq.wq_umem_offset()},
+      {wq.dbr_addr(), 4, wq.dbr_umem_valid(), wq.dbr_umem_id()});
+  srq->pd = call.Use(firmware.engine.objects.pds, wq.pd());
+  srq->limit = wq.lwm();
+  srq->rmp_context = in.ctx();
+  out.set_rmpn(call.Add(firmware.engine.objects.srqs, std::move(srq)).number);
+}
+
+void Arm(SharedReceiveQueue& srq, u16 limit) {
+  RequireAtMost("lwm", limit, srq.queue.size());
+  srq.limit = limit;
+}
+
+void ChangeRmp(Firmware& firmware, const ModifyRmp& in, ModifyRmp::Reply&, Call& call) {
+  SharedReceiveQueue& srq = FindSrq(firmware, call, in.rmpn(), false);
+  RequireParameter(in.rmp_state() == RmpState::kReady && in.ctx().state() == RmpState::kReady,
+                   "both its present and its next state must be ready");
+  if (in.select_lwm()) Arm(srq, in.ctx().wq().lwm());
+}
+
+void GetRmp(Firmware& firmware, const QueryRmp& in, QueryRmp::Reply& out, Call& call) {
+  const SharedReceiveQueue& srq = FindSrq(firmware, call, in.rmpn(), false);
+  RmpContext context = srq.rmp_context;
+  out.set_ctx(context.set_wq(context.wq().set_lwm(srq.limit).set_hw_counter(srq.queue.consumed())));
+}
+
+void FreeRmp(Firmware& firmware, const DestroyRmp& in, DestroyRmp::Reply&, Call& call) {
+  call.Destroy(firmware.engine.objects.srqs, FindSrq(firmware, call, in.rmpn(), false).number);
+}
+
+void NewXrcSrq(Firmware& firmware, const CreateXrcSrq& in, CreateXrcSrq::Reply& out, Call& call) {
+  Engine& engine = firmware.engine;
+  const XrcSrqContext context = in.ctx();
+  RequireParameter(!context.wq_signature(), "signed XRC SRQs are not offered");
+  auto srq = MakeSrq(
+      firmware, call,
+      {context.log_xrc_srq_size(), static_cast<u8>(context.log_rq_stride() + 4), true, true},
+      {0, context.log_page_size(), context.page_offset(), in.xrc_srq_umem_valid(),
+       in.xrc_srq_umem_id(), in.xrc_srq_umem_offset()},
+      {context.dbr_addr(), 4, context.dbr_umem_valid(), context.dbr_umem_id()});
+  srq->pd = call.Use(engine.objects.pds, context.pd());
+  srq->xrcd = call.Use(engine.objects.xrcds, context.xrcd());
+  srq->cq = call.Use(engine.objects.cqs, context.cqn());
+  srq->user_index = context.user_index();
+  srq->limit = context.lwm();
+  srq->xrc_context = context;
+  out.set_xrc_srqn(call.Add(engine.objects.srqs, std::move(srq)).number);
+}
+
+void ArmXrc(Firmware& firmware, const ArmXrcSrq& in, ArmXrcSrq::Reply&, Call& call) {
+  Arm(FindSrq(firmware, call, in.xrc_srqn(), true), in.lwm());
+}
+
+void GetXrcSrq(Firmware& firmware, const QueryXrcSrq& in, QueryXrcSrq::Reply& out, Call& call) {
+  const SharedReceiveQueue& srq = FindSrq(firmware, call, in.xrc_srqn(), true);
+  out.set_ctx(XrcSrqContext(srq.xrc_context).set_lwm(srq.limit).set_wqe_cnt(srq.queue.consumed()));
+}
+
+void FreeXrcSrq(Firmware& firmware, const DestroyXrcSrq& in, DestroyXrcSrq::Reply&, Call& call) {
+  call.Destroy(firmware.engine.objects.srqs, FindSrq(firmware, call, in.xrc_srqn(), true).number);
+}
+
+constexpr Handler kQueueHandlers[] = {
+    Handle<CreateEq, NewEq>(),
+    Handle<QueryEq, GetEq>(),
+    Handle<DestroyEq, FreeEq>(),
+    Handle<CreateCq, NewCq>(When::kRunningAndCreates),
+    Handle<QueryCq, GetCq>(),
+    Handle<ModifyCq, ChangeCq>(),
+    Handle<DestroyCq, FreeCq>(),
+    Handle<CreateRmp, NewRmp>(When::kRunningAndCreates),
+    Handle<ModifyRmp, ChangeRmp>(),
+    Handle<QueryRmp, GetRmp>(),
+    Handle<DestroyRmp, FreeRmp>(),
+    Handle<CreateXrcSrq, NewXrcSrq>(When::kRunningAndCreates),
+    Handle<ArmXrcSrq, ArmXrc>(),
+    Handle<QueryXrcSrq, GetXrcSrq>(),
+    Handle<DestroyXrcSrq, FreeXrcSrq>(),
+};
+
+}  // namespace
+
+std::span<const Handler> QueueHandlers() { return kQueueHandlers; }
+
+}  // namespace wick::emu::internal

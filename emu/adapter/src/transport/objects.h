@@ -1,0 +1,38 @@
+// The tables of the objects that a function's commands have made.
+#pragma once
+
+#include <map>
+
+#include "transport/frame_side.h"
+#include "transport/qp.h"
+
+namespace wick::emu::internal {
+
+struct Objects {
+  Objects(Core& core, const Port& port);
+  ~Objects();
+
+  // Destroys all but the QPs, which must have gone. Gives how many there were.
+  u32 Clear();
+
+  // Each table comes after those that its objects use, so that it is destroyed before them.
+  ObjectTable<Object> user_contexts;
+  ObjectTable<Object> counter_sets;
+  ObjectTable<Uar> uars;
+  ObjectTable<Pd> pds;
+  ObjectTable<Xrcd> xrcds;
+  ObjectTable<Umem> umems;
+  DeviceMemory device_memory;
+  Keys keys;
+  Events events;
+  ObjectTable<CompletionQueue> cqs;
+  ObjectTable<SharedReceiveQueue> srqs;
+  OpenPageFaults page_faults;
+  OpenReplies::Rooms spare_reply_rooms;
+  ObjectTable<Qp> qps;
+  std::map<Gid, std::vector<Ref<Qp>>> multicast_groups;
+  std::unique_ptr<FrameSide> frames;    // On InfiniBand, null until a send queue is wanted.
+  std::array<Qp*, 2> management_qps{};  // Those that packets call QP 0 and QP 1.
+};
+
+}  // namespace wick::emu::internal

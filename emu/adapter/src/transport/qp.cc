@@ -1,0 +1,212 @@
+#include "transport/qp.h"
+
+#include "transport/dc_target.h"
+#include "transport/engine.h"
+
+namespace wick::emu::internal {
+namespace {
+
+using fw::QpState;
+using fw::ServiceType;
+
+// As timed on a ConnectX-6.
+constexpr Time kFirstFlushDelay = 60us;
+constexpr Time kFlushInterval = 9350ns;
+
+// The specification allows a wait of one to four times 4.096 us * 2^exponent. The factors make
+// eight waits add up to what a ConnectX-6 was timed at.
+Time AckTimeout(u32 exponent, bool floor) {
+  constexpr u32 kFloor = 16;
+  if (exponent == 0) return Time::zero();
+  if (floor) return Time(int64_t{4096} << std::max(exponent, kFloor)) * 12 / 7;
+  return Time(int64_t{4096} << exponent) * 15 / 14;
+}
+
+}  // namespace
+
+Qp::Qp(Engine& engine, const fw::QpContext& created, QpResources resources)
+    : service(created.st()),
+      wire_service(WireServiceOf(service)),
+      counters(engine.queue_counters.data()),
+      uses(std::move(resources)),
+      requester(engine, *this,
+                SendQueue(engine.core.dma, uses.placement, ReceiveRingBytes(created),
+                          SendRingBytes(created) / fw::kBlockBytes)),
+      context(created),
+      responder(engine, *this),
+      engine_(engine),
+      flush_timer_(engine.core.timers, [this] { OnFlushTimer(); }) {
+  if (created.rq_type() == fw::ReceiveQueueType::kOwn) {
+    own_receives.emplace(
+        engine.core.dma, uses.placement,
+        ReceiveQueue::Shape{created.log_rq_size(), static_cast<u8>(created.log_rq_stride() + 4)});
+  }
+}
+
+Qp::~Qp() = default;
+
+u32 Qp::ReceiveRingBytes(const fw::QpContext& context) {
+  if (context.rq_type() != fw::ReceiveQueueType::kOwn) return 0;
+  return fw::kSegmentBytes << (context.log_rq_size() + context.log_rq_stride());
+}
+
+u32 Qp::SendRingBytes(const fw::QpContext& context) {
+  return context.no_sq() ? 0 : fw::kBlockBytes << context.log_sq_size();
+}
+
+void Qp::Enter(QpState next) {
+  const QpState previous = std::exchange(state, next);
+  const fw::AddressPath path = context.primary_address_path();
+  pkey = engine_.port.PkeyAt(path.pkey_index());
+  mtu_shift = std::max<u8>(context.mtu(), 1) + 7;
+  mtu_ = 1U << mtu_shift;
+  max_message = is_datagram() ? mtu_ : 1U << context.log_msg_max();
+  const bool manages = service == ServiceType::kQp0 || service == ServiceType::kQp1;
+  counters =
+      manages ? &engine_.management_counters : &engine_.queue_counters[context.counter_set_id()];
+  ack_timeout = AckTimeout(path.ack_timeout(), engine_.core.config.options.ack_timeout_floor);
+  if (next == QpState::kReset) requester.Reset();  // It may have a last word for its peer.
+  bth_ = Bth().set_migrated(true).set_pkey(pkey).set_dest_qpn(context.remote_qpn());
+  route_generation_ = 0;
+
+  if (next == QpState::kReset) {
+    flush_timer_.Cancel();  // Silicon, too, drops the flushes that it had not yet made.
+    engine_.WatchForLateReceives(*this, false);
+    responder.Reset();
+    if (own_receives) own_receives->Reset();
+  } else if (next == QpState::kRtr) {
+    responder.Start(context.next_rcv_psn());
+  } else if (next == QpState::kRts && previous == QpState::kRtr) {
+    requester.Start(context.next_send_psn());
+  } else if (next == QpState::kRts) {
+    engine_.scheduler.MarkReady(*this);
+  }
+}
+
+void Qp::Aim(fw::AddressPath path, u32 qpn) {
+  const fw::AddressPath before = context.primary_address_path();
+  path.set_pkey_index(before.pkey_index())
+      .set_ack_timeout(before.ack_timeout())
+      .set_vhca_port_num(before.vhca_port_num());
+  context.set_primary_address_path(path).set_remote_qpn(qpn);
+  bth_.set_dest_qpn(qpn);
+  route_generation_ = 0;
+  responder.PlacePromise();
+}
+
+std::string Qp::PeerName() const {
+  return service == ServiceType::kDci ? absl::StrFormat("DCT %#x", dc_header.dctn())
+                                      : absl::StrFormat("QP %#x", context.remote_qpn());
+}
+
+fw::QpContext Qp::Query() const {
+  fw::QpContext result = context;
+  requester.FillQuery(result);
+  responder.FillQuery(result);
+  if (own_receives) result.set_hw_rq_counter(own_receives->consumed());
+  return result.set_state(state);
+}
+
+void Qp::RebuildRoute() {
+  const fw::AddressPath path = context.primary_address_path();
+  const std::optional<Route> route = engine_.port.RouteFor(path);
+  route_generation_ = engine_.port.generation();
+  route_ = RouteHeader(route.value_or(Route{}));
+  way_ = !route                              ? Way::kNowhere
+         : path.fl()                         ? Way::kLoopback
+         : route->framing == Framing::kLocal ? Way::kLocal
+                                             : Way::kRouted;
+}
+
+void Qp::SendToPeer(TransportHeaders& headers, Packet& packet) {
+  if (headers.service() == Service::kDc) headers.dc = dc_header;
+  Port& port = engine_.port;
+  if (route_generation_ != port.generation()) [[unlikely]]
+    RebuildRoute();
+  if (way_ == Way::kLocal) [[likely]] {
+    route_.CopyLocalTo(packet);
+    WriteTransport(headers, packet);
+    return port.Send(packet, /*multicast=*/false);
+  }
+  route_.CopyTo(packet);
+  WriteTransport(headers, packet);
+  SendOtherwise(packet);
+}
+
+WICK_FLAT void Qp::SendOtherwise(Packet& packet) {
+  if (way_ == Way::kRouted) return engine_.port.Send(packet, /*multicast=*/false);
+  if (way_ == Way::kLoopback) return engine_.demultiplexer.Deliver(packet);
+  ++engine_.core.counters.discarded;
+}
+
+bool Qp::IsPeerStopped() const {
+  const std::optional<Packet> probe = ProbeOfPeer();
+  return probe && engine_.port.link().IsReceiverStopped(*probe);
+}
+
+std::optional<Packet> Qp::ProbeOfPeer() const {
+  if (way_ != Way::kLocal && way_ != Way::kRouted) return std::nullopt;
+  Packet packet{};
+  route_.CopyTo(packet);
+  TransportHeaders headers;
+  headers.bth = StartBth(wire_service, Operation::kSendOnly, 0);
+  headers.dc = dc_header;
+  WriteTransport(headers, packet);
+  return packet;
+}
+
+void Qp::FailSendQueue() {
+  if (is_reliable() || service == ServiceType::kUmr) {
+    Fail();
+  } else if (state == QpState::kRts) {
+    state = QpState::kSendError;
+    requester.Stop();
+    FlushSoon();
+  }
+}
+
+void Qp::Fail(fw::VendorSyndrome first_flush) {
+  if (state == QpState::kError) return;
+  state = QpState::kError;
+  next_flush_ = first_flush;
+  requester.Stop();
+  responder.Stop();
+  // One connection's failure is not its target's.
+  if (service == ServiceType::kDct) return responder.AbortReceive();
+  engine_.WatchForLateReceives(*this, true);
+  FlushSoon();
+  if (uses.srq) {
+    responder.FlushOne(fw::VendorSyndrome::kLaterFlush);
+    engine_.objects.events.Raise(fw::EventType::kLastWqeReached, number);
+  }
+}
+
+void Qp::FailWithEvent(fw::EventType event, const char* rule, Report::Kind kind) {
+  if (state == QpState::kError) return;
+  engine_.core.Emit(kind, {"QP", number}, rule);
+  engine_.objects.events.Raise(event, number);
+  Fail();
+}
+
+void Qp::OnCqFailed() { FailWithEvent(fw::EventType::kQpFatal, "its CQ has failed"); }
+
+bool Qp::HasWorkToFlush() {
+  return requester.HasWorkToFlush() || (state == QpState::kError && responder.HasWorkToFlush());
+}
+
+void Qp::FlushSoon() {
+  if (flush_timer_.armed()) return;
+  flush_at_ = engine_.core.now + kFirstFlushDelay;
+  flush_timer_.Arm(flush_at_);
+}
+
+void Qp::OnFlushTimer() {
+  if (engine_.core.halted() || (state != QpState::kError && state != QpState::kSendError)) return;
+  const fw::VendorSyndrome vendor = std::exchange(next_flush_, fw::VendorSyndrome::kLaterFlush);
+  if (requester.FlushOne(vendor) || (state == QpState::kError && responder.FlushOne(vendor))) {
+    // Counted from the last deadline, so that a host that comes late catches up at once.
+    flush_timer_.Arm(flush_at_ += kFlushInterval);
+  }
+}
+
+}  // namespace wick::emu::internal

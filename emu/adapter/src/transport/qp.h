@@ -1,0 +1,134 @@
+// A queue pair: its context, its two halves, and what happens when it fails.
+#pragma once
+
+#include "transport/port.h"
+#include "transport/requester.h"
+#include "transport/responder.h"
+
+namespace wick::emu::internal {
+
+inline constexpr int kBurstPackets = 16;
+
+class DcTarget;
+
+// The objects that a QP uses. Those that its type does not need are empty.
+struct QpResources {
+  Placement placement;
+  Ref<Pd> pd;
+  Ref<Uar> uar;
+  Ref<CompletionQueue> send_cq;
+  Ref<CompletionQueue> receive_cq;
+  Ref<SharedReceiveQueue> srq;
+  Ref<Xrcd> xrcd;
+};
+
+constexpr Service WireServiceOf(fw::ServiceType service) {
+  switch (service) {
+    case fw::ServiceType::kRc: return Service::kRc;
+    case fw::ServiceType::kUc: return Service::kUc;
+    case fw::ServiceType::kXrc: return Service::kXrc;
+    case fw::ServiceType::kDci:
+    case fw::ServiceType::kDct: return Service::kDc;
+    default: return Service::kUd;
+  }
+}
+constexpr bool IsReliable(Service service) {
+  return service == Service::kRc || service == Service::kXrc || service == Service::kDc;
+}
+
+class Qp : public Object {
+ public:
+  Qp(Engine& engine, const fw::QpContext& created, QpResources resources);
+  ~Qp();
+
+  // Bytes of ring that a context describes: the receive ring, then the send ring.
+  static u32 ReceiveRingBytes(const fw::QpContext& context);
+  static u32 SendRingBytes(const fw::QpContext& context);
+
+  // Call this after changing `context`.
+  void Enter(fw::QpState next);
+  // Gives a DC initiator, or a target's responder, its next peer.
+  void Aim(fw::AddressPath path, u32 qpn);
+  fw::QpContext Query() const;
+  // For reports.
+  std::string PeerName() const;
+
+  // Both start flushing. Only a failed send on an unreliable QP leaves receives working.
+  WICK_COLD void FailSendQueue();
+  WICK_COLD void Fail(fw::VendorSyndrome first_flush = fw::VendorSyndrome::kLaterFlush);
+  // Fails the QP where no CQE can say why.
+  WICK_COLD void FailWithEvent(fw::EventType event, const char* rule,
+                               Report::Kind kind = Report::Kind::kFailedWork);
+  WICK_COLD void FlushSoon();
+  bool HasWorkToFlush();
+
+  bool is_reliable() const { return IsReliable(wire_service); }
+  bool is_datagram() const { return wire_service == Service::kUd; }
+  bool can_receive() const {
+    if (state == fw::QpState::kRts) [[likely]]
+      return true;
+    return state >= fw::QpState::kRtr && state != fw::QpState::kError;
+  }
+  bool IsInPartition(u16 other) const {
+    constexpr u16 kFullMember = 0x8000;
+    return (other | (pkey & kFullMember)) == (pkey | kFullMember);
+  }
+  u32 mtu() const { return mtu_; }
+  u32 PacketsFor(u64 length) const {
+    return length <= mtu_ ? 1 : static_cast<u32>((length - 1) >> mtu_shift) + 1;
+  }
+
+  // Sends a packet, which has its payload, to the connected peer.
+  void SendToPeer(TransportHeaders& headers, Packet& packet);
+  WICK_COLD bool IsPeerStopped() const;
+  // An empty request to the peer, by which a link can tell who that is. Nothing, if it is not on
+  // the link.
+  std::optional<Packet> ProbeOfPeer() const;
+  // A BTH for the connected peer. `as` is the wire service, which the caller may know as a
+  // constant.
+  WICK_INLINE Bth StartBth(Service as, Operation operation, u32 psn) const {
+    return Bth(bth_).set_opcode(MakeOpcode(as, operation)).set_psn(psn);
+  }
+  WICK_INLINE void PushCqe(CompletionQueue& cq, fw::Cqe& cqe, Bytes scattered) {
+    if (!cq.Push(cqe, scattered)) [[unlikely]]
+      OnCqFailed();
+  }
+
+  fw::QpState state = fw::QpState::kReset;
+  const fw::ServiceType service;
+  const Service wire_service;
+  u8 mtu_shift = 8;
+  u16 pkey = 0;
+  u32 max_message = 0;
+  bool is_ready = false;  // In the scheduler's list of QPs with work.
+  Qp* next_ready = nullptr;
+  QueueCounters* counters;
+  Time ack_timeout{};  // Zero means none.
+  QpResources uses;
+  std::optional<ReceiveQueue> own_receives;
+  Requester requester;
+  fw::QpContext context;
+  Responder responder;
+  Dceth dc_header;                      // What its DC packets carry.
+  std::unique_ptr<DcTarget> dc_target;  // Set if this stands for one, and then it does no work.
+
+ private:
+  enum class Way : u8 { kLocal, kRouted, kLoopback, kNowhere };
+
+  WICK_COLD void RebuildRoute();
+  void SendOtherwise(Packet& packet);
+  void OnFlushTimer();
+  WICK_COLD void OnCqFailed();
+
+  Engine& engine_;
+  u32 mtu_ = 1 << 8;
+  Bth bth_;
+  u32 route_generation_ = 0;
+  Way way_ = Way::kNowhere;
+  RouteHeader route_;
+  fw::VendorSyndrome next_flush_ = fw::VendorSyndrome::kLaterFlush;
+  Time flush_at_{};
+  Timer flush_timer_;
+};
+
+}  // namespace wick::emu::internal

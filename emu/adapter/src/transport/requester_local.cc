@@ -1,0 +1,49 @@
+// Requests that put nothing on the wire.
+#include "memory/memory_move.h"
+#include "memory/umr.h"
+#include "transport/engine.h"
+#include "transport/requester.h"
+
+namespace wick::emu::internal {
+
+WICK_APART bool Requester::RunLocal(const SendWqe& wqe, const Summary& summary) {
+  if (summary.opcode == fw::WqeOpcode::kUmr && !RunUmr(wqe)) return false;
+  if (summary.opcode == fw::WqeOpcode::kMemoryMove && !RunMove(wqe)) return false;
+  next_ += summary.blocks;
+  --qp_.counters->sent;  // It is no message.
+  Complete(summary);
+  return true;
+}
+
+bool Requester::RunUmr(const SendWqe& wqe) {
+  const std::string rule =
+      ExecuteUmr({wqe.control.imm(), wqe.body(), qp_.uses.pd.get(), qp_.number, qp_.context.fre()},
+                 engine_.objects.keys, engine_.objects.pds, engine_.core.strict());
+  if (rule.empty()) return true;
+  Fail(next_, {fw::Syndrome::kWindowBind, fw::VendorSyndrome::kUmrRefused,
+               absl::StrFormat("UMR on key %#x: %s", wqe.control.imm(), rule)});
+  return false;
+}
+
+bool Requester::RunMove(const SendWqe& wqe) {
+  struct Body {
+    fw::DataSegment metadata, from, to;
+  };
+  if (wqe.control.opmod() != fw::kMoveByDma || wqe.body().size() != sizeof(Body)) {
+    FailMalformed(next_, "a memory move needs opmod 1 and ds 4");
+    return false;
+  }
+  const auto body = fw::Load<Body>(wqe.body().data());
+  const u64 length = SegmentLength(body.from.byte_count());
+  const u64 limit = std::min(SegmentLength(body.to.byte_count()), u64{1} << kLogMaxMoveBytes);
+  if (length > limit) {
+    FailTooLong(next_, length, limit);
+    return false;
+  }
+  const KeyFault fault = MoveMemory(engine_.objects.keys, body.from, body.to, qp_.uses.pd.get(),
+                                    qp_.number, engine_.outgoing, engine_.incoming);
+  if (fault != KeyFault::kNone) FailOnKey(next_, fault);
+  return fault == KeyFault::kNone;
+}
+
+}  // namespace wick::emu::internal

@@ -1,0 +1,128 @@
+// The half of a QP that carries out the peer's requests and answers them.
+#pragma once
+
+#include "queues/receive_queue.h"
+#include "transport/failure.h"
+#include "transport/open_replies.h"
+#include "transport/page_faults.h"
+#include "wick/emu/transport_headers.h"
+#include "wick/internal/adapter/ack_promises.h"
+
+namespace wick::emu::internal {
+
+class Engine;
+class Qp;
+
+class Responder {
+ public:
+  Responder(Engine& engine, Qp& qp);
+
+  void Start(u32 psn);
+  // Call it when the QP has a new peer.
+  void PlacePromise();
+  // Before the QP is failed, reset or destroyed on purpose. Silicon's ACK would have left long ago.
+  void SendOwedAck();
+  void Reset();
+  // Drops what it owed the peer when the QP enters the error state.
+  void Stop();
+
+  void OnRequest(const Packet& packet, const TransportHeaders& headers);
+  WICK_APART void OnDatagram(const Packet& packet, const TransportHeaders& headers);
+
+  bool has_output() const { return !replies_.empty() || ack_ != Ack::kNone; }
+  bool is_idle() const { return !has_output() && message_kind_ == 0; }
+  // Sends a burst. True if more may follow at once.
+  bool Transmit();
+
+  // Completes the oldest receive as flushed. False if there is none.
+  bool FlushOne(fw::VendorSyndrome vendor);
+  bool HasWorkToFlush();
+  // Gives back a receive that a DC connection took, and will not fill.
+  void AbortReceive();
+
+  void FillQuery(fw::QpContext& context) const;
+
+ private:
+  enum class Verdict : u8 {
+    kDone,
+    kNotReady,
+    kPageFault,
+    kInvalid,
+    kWrongSize,  // Invalid to the peer, and a violation of access to this side.
+    kDenied,
+    kLocalFault,
+    kUnanswered,  // The QP fails, and the peer is told nothing.
+  };
+  // The QP fails once it has sent one of the last two. kLastAck is for the earlier requests.
+  enum class Ack : u8 { kNone, kPositive, kNak, kFatalNak, kLastAck };
+
+  struct AtomicResult {
+    u64 original = 0;
+    u32 psn = ~0U;
+  };
+
+  // Requests: responder.cc.
+  Verdict Execute(const Packet& packet, const TransportHeaders& headers);
+  Verdict ExecuteSend(const Packet& packet, const TransportHeaders& headers);
+  Verdict ExecuteWrite(const Packet& packet, const TransportHeaders& headers);
+  Verdict WritePieces(const Packet& packet, bool takes_receive);
+  Verdict ExecuteRead(const TransportHeaders& headers);
+  // By value, so that its callers can keep their headers in registers.
+  WICK_APART Verdict ExecuteAtomic(const Packet& packet, TransportHeaders headers);
+  WICK_COLD Verdict Refuse(Verdict verdict, const char* rule);
+  WICK_COLD Verdict Deny(KeyFault fault);
+  WICK_COLD Verdict RefuseInvalidation();
+  WICK_COLD Verdict FaultOrDeny(KeyFault fault, const fw::Eqe& event);
+  WICK_COLD void OnVerdict(Verdict verdict);
+  WICK_COLD void OnOutOfOrder(const Packet& packet, int32_t ahead);
+  Access AccessFor(u8 right, Service service, u32 srqn) const;
+
+  // Receives: responder_receives.cc.
+  SharedReceiveQueue* SharedQueue(u32 srqn) const;
+  ReceiveQueue* Receives() const;
+  bool TakeReceive();
+  Verdict Scatter(u32 offset, std::span<const Bytes> payload, u32 size);
+  void CompleteReceive(fw::Cqe& cqe, Bytes scattered = {});
+  WICK_COLD void FailReceive(const Failure& failure);
+  fw::Cqe ReceiveCqe(const TransportHeaders& headers, u32 length) const;
+
+  // Answers: responder_replies.cc.
+  bool HasRoomForReply();
+  void QueueReply(const Reply& reply);
+  void RepeatReply(const TransportHeaders& headers);
+  void QueueNak(u8 syndrome, Ack kind);
+  WICK_FLAT void SendReplyPacket();
+  WICK_COLD void OnReplyFault(KeyFault fault, u32 size);
+  void SendAck(Service service);
+  void SendOtherAck();
+  u8 Credits() const;
+
+  Engine& engine_;
+  Qp& qp_;
+
+  std::atomic<u64> unread_promise_ = 0;  // Serves if the host has no place for them.
+  std::atomic<u64>* promise_ = &unread_promise_;
+  u64 promise_prefix_ = 0;
+  u32 expected_psn_ = 0;
+  u32 msn_ = 0;
+  u16 message_kind_ = 0;  // trait::kSend or kWrite in mid-message.
+  u32 srqn_ = 0;          // Of the message, on XRC.
+  u32 received_ = 0;      // Bytes of the message so far.
+  u64 write_address_ = 0;
+  u32 write_rkey_ = 0;
+  u32 write_length_ = 0;
+  std::optional<u16> receive_;  // Taken from its queue, and not yet completed.
+
+  Ack ack_ = Ack::kNone;
+  u8 nak_syndrome_ = 0;
+  bool nak_given_ = false;       // One NAK for each gap.
+  bool announced_ = false;       // The first packet in RTR raises an event.
+  bool receive_failed_ = false;  // A CQE has told of the failure, so no event need.
+  std::optional<fw::EventType> fatal_event_;
+  OpenReplies replies_;
+  PageFault page_fault_;
+  u32 atomic_count_ = 0;
+  std::array<AtomicResult, kMaxReadDepth> atomics_;  // The latest, in case the peer asks again.
+};
+
+}  // namespace wick::emu::internal

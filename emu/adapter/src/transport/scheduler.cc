@@ -1,0 +1,80 @@
+#include "transport/scheduler.h"
+
+namespace wick::emu::internal {
+
+WICK_FLAT bool Scheduler::Transmit(u32 turns) {
+  for (; ready_head_ != nullptr && turns > 0; --turns) {
+    Qp& qp = *ready_head_;
+    ready_head_ = qp.next_ready;
+    if (ready_head_ == nullptr) ready_tail_ = &ready_head_;
+    qp.is_ready = false;
+    if (core_.halted()) continue;
+    const bool owes_more = qp.responder.has_output() && qp.responder.Transmit();
+    const bool has_more = qp.requester.Transmit() || owes_more;
+    if (full_way_) [[unlikely]] {
+      Hold(qp);
+    } else if (has_more) {
+      MarkReady(qp);
+    }
+  }
+  if (has_side_work_) [[unlikely]]
+    return DoSideWork();
+  announced_ = ready_head_ != nullptr;
+  return announced_;
+}
+
+bool Scheduler::DoSideWork() {
+  const bool has_more = frames_ && frames_->Transmit();
+  EndRuns();
+  has_side_work_ = has_more;
+  announced_ = has_more || ready_head_ != nullptr;
+  return announced_;
+}
+
+void Scheduler::NoteOpenRun(CompletionQueue& cq) {
+  open_runs_.push_back(&cq);
+  NoteSideWork();
+}
+
+void Scheduler::NoteSideWork() {
+  has_side_work_ = true;
+  if (!std::exchange(announced_, true)) port_.link().OnWork();
+}
+
+void Scheduler::EndRuns() {
+  for (CompletionQueue* cq : open_runs_) cq->EndRun();
+  open_runs_.clear();
+}
+
+void Scheduler::HoldSender(u32 way) {
+  full_way_ = way;
+  budget = 0;
+}
+
+void Scheduler::Hold(Qp& qp) {
+  if (!std::exchange(qp.is_ready, true)) held_[*full_way_].push_back(&qp);
+  full_way_.reset();
+}
+
+void Scheduler::ReleaseSenders(u32 way) {
+  if (full_way_ == way) full_way_.reset();
+  for (Qp* qp : held_[way]) {
+    qp->is_ready = false;
+    MarkReady(*qp);
+  }
+  held_[way].clear();
+}
+
+void Scheduler::Unlist(Qp& qp) {
+  for (auto& [way, qps_held] : held_) {
+    if (std::erase(qps_held, &qp) != 0) qp.is_ready = false;
+  }
+  if (qp.is_ready) {
+    Qp** link = &ready_head_;
+    while (*link != &qp) link = &(*link)->next_ready;
+    *link = qp.next_ready;
+    if (*link == nullptr) ready_tail_ = link;
+  }
+}
+
+}  // namespace wick::emu::internal

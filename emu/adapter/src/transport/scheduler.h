@@ -1,0 +1,63 @@
+// Decides whose turn it is to send: round-robin among the QPs that have work, a burst each.
+#pragma once
+
+#include <map>
+
+#include "transport/frame_side.h"
+#include "transport/qp.h"
+
+namespace wick::emu::internal {
+
+class Scheduler {
+ public:
+  Scheduler(const Core& core, Port& port, const std::unique_ptr<FrameSide>& frames)
+      : core_(core), port_(port), frames_(frames) {}
+  Scheduler(const Scheduler&) = delete;
+
+  WICK_INLINE void MarkReady(Qp& qp) {
+    if (qp.is_ready) return;
+    qp.is_ready = true;
+    qp.next_ready = nullptr;
+    *ready_tail_ = &qp;
+    ready_tail_ = &qp.next_ready;
+    if (!announced_) {
+      announced_ = true;
+      port_.link().OnWork();
+    }
+  }
+  // Takes a QP off the lists of those with work.
+  void Unlist(Qp& qp);
+  // Gives up to `turns` QPs a burst each. True if work remains.
+  bool Transmit(u32 turns);
+
+  // Ends the present burst, since the link's way to its receiver is full. The QP that was sending
+  // gets no turn until that way is released.
+  void HoldSender(u32 way);
+  void ReleaseSenders(u32 way);
+
+  // A CQ that compresses holds its completions back until the end of Transmit, or EndRuns.
+  void NoteOpenRun(CompletionQueue& cq);
+  WICK_APART void EndRuns();
+  // Has Transmit see to those CQs, and to the Ethernet queues.
+  void NoteSideWork();
+
+  int budget = 0;  // The packets left of the present burst.
+
+ private:
+  WICK_APART bool DoSideWork();
+  WICK_COLD void Hold(Qp& qp);
+
+  const Core& core_;
+  Port& port_;
+  const std::unique_ptr<FrameSide>& frames_;
+  Qp* ready_head_ = nullptr;
+  Qp** ready_tail_ = &ready_head_;
+  bool announced_ = false;  // The link has been told that there is work.
+  bool has_side_work_ = false;
+  std::optional<u32> full_way_;
+  // The QPs that wait for each way. They count as ready, so that nothing else wakes them.
+  std::map<u32, std::vector<Qp*>> held_;
+  std::vector<CompletionQueue*> open_runs_;
+};
+
+}  // namespace wick::emu::internal

@@ -1,0 +1,38 @@
+// A way to put the adapter on the PCI bus of a QEMU guest.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "real-time/real_time_node.h"
+
+namespace wick::emu::internal {
+
+// The adapter is function 0 of this slot, on bus 0.
+inline constexpr uint32_t kGuestSlot = 5;
+
+class QemuDevice {
+ public:
+  virtual ~QemuDevice() = default;
+
+  virtual RealTimeNode& node() = 0;
+  // What QEMU needs on its command line, and must inherit, for the adapter and its IOMMU.
+  virtual std::vector<std::string> Arguments() = 0;
+  virtual std::vector<int> Descriptors() = 0;
+  // As QemuHost::GuestAcpiTable.
+  virtual std::string AcpiTable() const { return {}; }
+  // Call it once QEMU has been started. It returns when QEMU exits or breaks the protocol.
+  virtual absl::Status Serve() = 0;
+};
+
+enum class ProxyIommu : uint8_t { kNone, kQemus, kStandIn };
+
+// By x-pci-proxy-dev, whose protocol is private to QEMU.
+absl::StatusOr<std::unique_ptr<QemuDevice>> CreateProxyDevice(const RealTimeOptions& options,
+                                                              ProxyIommu iommu);
+// By vfio-user-pci, which came in QEMU 10.1.
+absl::StatusOr<std::unique_ptr<QemuDevice>> CreateVfioUserDevice(const RealTimeOptions& options,
+                                                                 bool iommu);
+
+}  // namespace wick::emu::internal

@@ -1,0 +1,177 @@
+// A subnet's ports, tables and counters. They lie in one block of memory, which processes may
+// share, and most of which is never touched.
+#pragma once
+
+#include <atomic>
+#include <optional>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/functional/function_ref.h"
+#include "wick/emu/packet.h"
+#include "wick/emu/profile.h"
+#include "wick/emu/topology.h"
+#include "wick/internal/adapter/attachment.h"
+#include "wick/internal/net/link_rate.h"
+#include "wick/internal/wire/vocabulary.h"
+
+namespace wick::emu::internal {
+
+namespace mad = wick::internal::mad;
+
+inline constexpr u32 kNoPort = UINT32_MAX;
+inline constexpr u32 kSubnetLanes = 4, kArbitrationEntries = 8, kMaxHops = 64;
+inline constexpr u32 kSwitchPkeys = 32, kMulticastGroups = 1024;
+inline constexpr u8 kNoRoute = 0xff;
+
+enum class Tally : u8 {
+  kSentOctets,
+  kReceivedOctets,
+  kSentUnicast,
+  kReceivedUnicast,
+  kSentMulticast,
+  kReceivedMulticast,
+  kLinkDowned,
+  kReceiveErrors,
+  kRelayErrors,
+  kDiscards,
+  kSendConstraints,
+  kReceiveConstraints,
+  kSendWait,
+  kKeyViolations,
+  kPkeyViolations,
+  kQkeyViolations,
+  kCount,
+};
+
+struct SubnetPort {
+  struct Turn {
+    u8 lane, weight;  // The weight counts blocks of 64 bytes.
+  };
+  using Arbitration = std::array<Turn, kArbitrationEntries>;
+
+  std::atomic<u64>& operator[](Tally tally) { return tallies[static_cast<size_t>(tally)]; }
+  bool HasLid(u16 lid) const { return info.lid() != 0 && (lid ^ info.lid()) >> info.lmc() == 0; }
+  Gid gid() const;
+
+  u32 node, peer;
+  u8 number;
+  LinkRate cable;
+  bool takes_model_rate, is_cut;
+  u32 reregistrations;
+  u32 capability_owner;  // For a host, to note who last changed the mask.
+  u64 guid;
+  u64 pkeys_at;
+  mad::PortInfo info;
+  Arbitration low, high;
+  std::array<std::atomic<u64>, static_cast<size_t>(Tally::kCount)> tallies;
+};
+
+struct SubnetNode {
+  u32 number;                  // Zero for a switch.
+  u32 first_port, port_count;  // The first is port 0, which only a switch uses.
+  u16 device_id;
+  u64 guid;
+  u64 lane_maps_at, linear_at, multicast_at;
+  char name[64];
+  mad::Data description;
+  mad::SwitchInfo info;
+};
+
+// What decides a packet's way.
+struct Cargo {
+  static Cargo Of(const Packet& packet);
+
+  u16 dlid, pkey;
+  u8 level;
+  bool is_smp;
+  u32 payload, octets;
+  bool is_probe = false;  // Nothing is counted.
+};
+
+class Subnet {
+ public:
+  // The ports by which a packet leaves each node.
+  using Exits = absl::InlinedVector<u32, 6>;
+
+  static size_t BytesFor(const Topology& topology);
+  // The memory must be zero. Links are up afterwards, and their ports in Init.
+  Subnet(void* memory, const Topology& topology);
+  // Views one that exists.
+  explicit Subnet(void* memory);
+
+  Topology ToTopology() const;
+  // By a node's name, description or number.
+  absl::StatusOr<u32> FindPort(const std::string& node, u32 number) const;
+  u32 adapter_count() const { return header_->adapters; }
+  // The port that a node's programs use, which is its lowest wired one. Nodes count from 1.
+  u32 PortOfNode(u32 number) const { return hosts_[number - 1]; }
+  // The reverse. Zero for any other port.
+  u32 NodeOfPort(u32 port) const;
+  u32 PortOfLid(u16 lid) const;
+
+  SubnetNode& NodeAt(u32 port) const { return nodes[ports[port].node]; }
+  bool IsSwitch(u32 port) const { return NodeAt(port).number == 0; }
+  // The port that has the LID and the M_Key: on a switch, port 0.
+  u32 EndPort(u32 port) const { return IsSwitch(port) ? NodeAt(port).first_port : port; }
+  bool IsUp(u32 port) const { return ports[port].info.state() > fw::PortState::kDown; }
+
+  std::span<u16> Pkeys(u32 port) const;
+  // Sixteen lanes of four bits, by service level.
+  std::span<u8> LaneMap(u32 in, u32 out) const;
+  u8 LaneOf(u32 in, u32 out, u8 level) const;
+  std::span<u8> LinearTable(const SubnetNode& node) const;
+  // A bit for each port.
+  std::span<u16> MulticastMask(const SubnetNode& node, u32 group) const;
+
+  // Gives the adapter at this port its model's identity, and its links the model's rate unless the
+  // topology states one. The first model to come stands in for all that have not.
+  void FitAdapter(u32 port, const Profile& model);
+
+  // Brings a link up or down, as its cable and its two ports allow.
+  void Train(u32 port);
+
+  // Each of these counts the packet as dropped where it refuses it. `in` is the port by which it
+  // has entered the node, or on an adapter the same as `out`.
+  bool MayCross(u32 in, u32 out, const Cargo& cargo) const;
+  u32 NextPort(u32 in, const Cargo& cargo, u32 hops) const;
+  Exits MulticastPorts(u32 in, const Cargo& cargo, u32 hops) const;
+  // Gives the end port at which a packet arrives, or kNoPort.
+  u32 Trace(u32 from, const Cargo& cargo, Exits& exits) const;
+
+  void Count(u32 exit, u64 packets, u64 octets, bool is_multicast = false) const;
+  // Both trace a packet and count it.
+  u32 Forward(u32 from, const Cargo& cargo) const;
+  void Spread(u32 from, const Cargo& cargo, absl::FunctionRef<void(u32 port)> arrive) const;
+
+  // Changes with any table or port.
+  const std::atomic<u32>& generation() const { return header_->generation; }
+  void NoteChange() const { ++header_->generation; }
+  // Where the built-in manager sits. With an external one it is kNoPort.
+  u32& manager_port() const { return header_->manager_port; }
+
+  std::span<SubnetNode> nodes;
+  std::span<SubnetPort> ports;
+
+ private:
+  struct Header {
+    alignas(64) std::atomic<u32> generation;
+    u32 nodes, ports, adapters, manager_port;
+    std::atomic<bool> has_model;
+  };
+  struct Plan;
+
+  template <class T>
+  std::span<T> At(u64 offset, size_t count) const {
+    return {reinterpret_cast<T*>(reinterpret_cast<u8*>(header_) + offset), count};
+  }
+  void Locate();
+  void AddPort(u32 index, const Topology::Port& wanted);
+  void SetCable(u32 port, LinkRate rate);
+  bool Drop(u32 port, Tally why, const Cargo& cargo) const;
+  bool IsInPartition(u32 port, u16 pkey) const;
+
+  Header* header_;
+  std::span<u32> hosts_;
+};
+
+}  // namespace wick::emu::internal

@@ -1,0 +1,167 @@
+// The memory that all members of a fabric share: who is where, and how to wake them.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <map>
+
+#include "wick/emu/adapter.h"
+#include "wick/emu/route.h"
+#include "wick/emu/transport_headers.h"
+#include "wick/fw/bar.h"
+#include "wick/internal/adapter/ack_promises.h"
+#include "wick/node_address.h"
+
+namespace wick::emu::internal {
+
+using wick::internal::kSharedNodes;
+
+inline constexpr uint32_t kMaxMembers = 256;
+// Each process of a node has one block of the QP numbers.
+inline constexpr uint32_t kLogBlockQps = 17;
+inline constexpr uint32_t kBlocks = 1 << (24 - kLogBlockQps);
+static_assert(1 << kLogBlockQps <= AckPromises::kPlaces);
+
+// Names a member. Its low byte is its seat, and the rest is never the same twice. Zero is nobody.
+using MemberId = uint32_t;
+
+struct LinkCounters {
+  struct Traffic {
+    void operator-=(const Traffic& before) { packets -= before.packets, octets -= before.octets; }
+    uint64_t packets = 0, octets = 0;
+  };
+  Traffic sent[2], received[2];  // Unicast, then multicast.
+  uint64_t discarded = 0;        // Datagrams for which a receiver had no room.
+  uint64_t bad_frames = 0;
+  // Plain Ethernet, which the others leave out: unicast, multicast, then broadcast.
+  Traffic frames_sent[3]{}, frames_received[3]{};
+};
+
+// What programs have set on a node's network device. All zero is the state in which it starts.
+struct alignas(uint64_t) InterfaceSettings {
+  bool operator==(const InterfaceSettings&) const = default;
+
+  uint32_t mtu;  // Zero until it is set.
+  bool is_down, is_promiscuous, takes_all_multicast;
+};
+
+struct Totals {
+  Totals& operator+=(const Totals& other) {
+    using Words = std::array<uint64_t, sizeof(Totals) / sizeof(uint64_t)>;
+    auto sum = std::bit_cast<Words>(*this);
+    const auto more = std::bit_cast<Words>(other);
+    for (size_t i = 0; i < sum.size(); ++i) sum[i] += more[i];
+    return *this = std::bit_cast<Totals>(sum);
+  }
+
+  // By the files that Linux has for them under a port.
+  std::map<std::string, uint64_t> ByName() const;
+
+  LinkCounters link{};
+  QueueCounters queues{};
+  uint64_t page_faults = 0, page_faults_resumed = 0;
+};
+
+// The service fills a seat in before it sets the id. From then on only the member writes to it,
+// except where noted.
+struct alignas(fw::kPageSize) Seat {
+  enum Attention : uint32_t { kPolled, kAsleep, kWoken };
+
+  // Wakes the member's helper, unless one of its threads is polling.
+  void Wake() {
+    if (attention.load(std::memory_order_relaxed) == kAsleep) Nudge();
+  }
+  // Wakes it regardless.
+  void Nudge();
+  // For the helper. Returns at once unless the attention is still `expected`.
+  void Sleep(uint32_t expected, Time limit);
+  void Publish(const AdapterCounters& now) {
+    qps.store(now.qps, std::memory_order_relaxed);
+    page_faults.store(now.page_faults, std::memory_order_relaxed);
+    page_faults_resumed.store(now.page_faults_resumed, std::memory_order_relaxed);
+  }
+  // For the service, after it has sent a message or changed the directory.
+  void Announce() {
+    ++news;
+    Nudge();
+  }
+
+  std::atomic<uint32_t> attention;  // A futex.
+  std::atomic<uint32_t> news;
+
+  alignas(64) std::atomic<MemberId> id;
+  uint32_t capture;  // Members that have the same one write to the same file.
+  bool is_guest, is_uplink;
+  std::atomic<bool> has_groups, takes_frames;
+  std::atomic<uint32_t> node;
+
+  alignas(64) std::atomic<Time> heartbeat;
+  std::atomic<uint64_t> qps, page_faults, page_faults_resumed;
+  std::atomic<uint64_t> bad_frames;  // Counted by whoever damaged them.
+  // What an uplink has learnt of the stations behind it: an IPv4 address, and a MAC address.
+  struct Neighbour {
+    std::atomic<uint32_t> address;
+    Mac mac;
+  };
+  std::array<Neighbour, 64> neighbours;
+
+  alignas(64) LinkCounters counters;
+  CounterSets counter_sets;
+};
+
+// The node behind which each Ethernet address was last heard. One that has lost its place to
+// another is flooded again.
+class Stations {
+ public:
+  void Learn(const Mac& mac, uint32_t node) {
+    const uint64_t key = KeyOf(mac);
+    if (PlaceOf(key).load(std::memory_order_relaxed) != (key | node)) PlaceOf(key) = key | node;
+  }
+  // Zero if it is unknown.
+  uint32_t Find(const Mac& mac) {
+    const uint64_t key = KeyOf(mac), rest = PlaceOf(key).load(std::memory_order_relaxed) ^ key;
+    return rest <= UINT16_MAX ? rest : 0;
+  }
+
+ private:
+  static uint64_t KeyOf(const Mac& mac) {
+    uint64_t key = 0;
+    for (const uint8_t byte : mac) key = (key | byte) << 8;
+    return key << 8;
+  }
+  std::atomic<uint64_t>& PlaceOf(uint64_t key) { return places_[key % places_.size()]; }
+
+  std::array<std::atomic<uint64_t>, 1021> places_;
+};
+
+struct Directory {
+  void AnnounceTo(uint32_t node) {
+    for (uint32_t block = 0; node <= kSharedNodes && block < kBlocks; ++block) {
+      if (const MemberId id = owners[node][block]) SeatOf(id).Announce();
+    }
+  }
+  Seat& SeatOf(MemberId id) { return seats[id % kMaxMembers]; }
+  bool Has(MemberId id) { return id != 0 && SeatOf(id).id.load(std::memory_order_acquire) == id; }
+  // The fabric's clock, which is real.
+  Time Now() const { return std::chrono::steady_clock::now() - started; }
+
+  LinkType link;
+  std::chrono::steady_clock::time_point started;
+  std::atomic<uint32_t> members;
+  std::atomic<uint32_t> seats_in_use;  // None from here on is.
+  // Who has each block of each node's QP numbers.
+  std::array<std::array<std::atomic<MemberId>, kBlocks>, kSharedNodes + 1> owners;
+  // By node. Only the service writes them.
+  std::array<std::atomic<InterfaceSettings>, kSharedNodes + 1> interfaces;
+  std::array<std::atomic<bool>, kSharedNodes + 1> was_used;  // By a run, a process or a guest.
+  Stations stations;
+  std::array<Seat, kMaxMembers> seats;
+};
+
+// On Ethernet. Zero if it is for no node.
+inline uint32_t DestinationNode(const Packet& packet) {
+  const uint32_t node = wick::internal::NodeOfMac(DestinationMac(packet));
+  return node <= kSharedNodes ? node : 0;
+}
+
+}  // namespace wick::emu::internal

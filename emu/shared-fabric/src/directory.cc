@@ -1,0 +1,62 @@
+#include "wick/internal/shared_fabric/directory.h"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+namespace wick::emu::internal {
+
+std::map<std::string, uint64_t> Totals::ByName() const {
+  std::map<std::string, uint64_t> all = {
+      // Data is counted in units of four bytes.
+      {"counters/port_xmit_data", (link.sent[0].octets + link.sent[1].octets) / 4},
+      {"counters/port_rcv_data", (link.received[0].octets + link.received[1].octets) / 4},
+      {"counters/port_xmit_packets", link.sent[0].packets + link.sent[1].packets},
+      {"counters/port_rcv_packets", link.received[0].packets + link.received[1].packets},
+      {"counters/unicast_xmit_packets", link.sent[0].packets},
+      {"counters/unicast_rcv_packets", link.received[0].packets},
+      {"counters/multicast_xmit_packets", link.sent[1].packets},
+      {"counters/multicast_rcv_packets", link.received[1].packets},
+      {"counters/port_xmit_discards", link.discarded},
+      {"counters/port_rcv_errors", link.bad_frames},
+      {"hw_counters/rx_write_requests", queues.writes},
+      {"hw_counters/rx_read_requests", queues.reads},
+      {"hw_counters/rx_atomic_requests", queues.atomics},
+      {"hw_counters/out_of_buffer", queues.out_of_buffer},
+      {"hw_counters/out_of_sequence", queues.out_of_sequence},
+      {"hw_counters/duplicate_request", queues.duplicates},
+      {"hw_counters/rnr_nak_retry_err", queues.rnr_naks},
+      {"hw_counters/packet_seq_err", queues.sequence_naks},
+      {"hw_counters/implied_nak_seq_err", queues.implied_naks},
+      {"hw_counters/local_ack_timeout_err", queues.timeouts},
+      {"hw_counters/req_cqe_error", queues.request_errors},
+      {"hw_counters/req_cqe_flush_error", queues.request_flushes},
+      {"hw_counters/req_remote_invalid_request", queues.remote_invalid},
+      {"hw_counters/req_remote_access_errors", queues.remote_denied},
+      {"hw_counters/resp_cqe_error", queues.receive_errors},
+      {"hw_counters/resp_cqe_flush_error", queues.receive_flushes},
+      {"hw_counters/resp_local_length_error", queues.receive_too_long},
+      {"hw_counters/resp_remote_access_errors", queues.denied}};
+  // Faults of a cable or a switch, which the model does not have.
+  for (const char* name :
+       {"VL15_dropped", "excessive_buffer_overrun_errors", "link_downed", "link_error_recovery",
+        "local_link_integrity_errors", "port_rcv_constraint_errors",
+        "port_rcv_remote_physical_errors", "port_rcv_switch_relay_errors",
+        "port_xmit_constraint_errors", "port_xmit_wait", "symbol_error"}) {
+    all[std::string("counters/") + name] = 0;
+  }
+  return all;
+}
+
+// std::atomic's own wait is private to a process, and has no time limit.
+void Seat::Nudge() {
+  if (attention.exchange(kWoken) != kWoken) syscall(SYS_futex, &attention, FUTEX_WAKE, 1);
+}
+
+void Seat::Sleep(uint32_t expected, Time limit) {
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(limit);
+  const timespec timeout = {seconds.count(), (limit - seconds).count()};
+  syscall(SYS_futex, &attention, FUTEX_WAIT, expected, &timeout);
+}
+
+}  // namespace wick::emu::internal

@@ -1,0 +1,414 @@
+#include "wick/internal/shared_fabric/member.h"
+
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include <thread>
+
+#include "spare_descriptor.h"
+#include "wick/cm_messages.h"
+#include "wick/emu/frame.h"
+#include "wick/status_macros.h"
+
+namespace wick::emu::internal {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Time kCheckupInterval = 100ms;
+// A member whose helper has not run for this long is taken to be stopped.
+constexpr Time kStoppedAfter = 50ms;
+// Enough for a farewell to each QP of a process.
+constexpr size_t kMostWaitingForAdapter = size_t{1} << kLogBlockQps;
+
+template <class Shared>
+absl::StatusOr<Shared*> Map(const UniqueFd& memory) {
+  void* shared = mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
+  if (shared == MAP_FAILED) {
+    return absl::ErrnoToStatus(errno, "cannot map the fabric's shared memory");
+  }
+  madvise(shared, sizeof(Shared), MADV_DONTFORK);
+  return static_cast<Shared*>(shared);
+}
+
+}  // namespace
+
+// Where packets go once the faults have had their say.
+class Member::Impaired final : public Trunk {
+ public:
+  explicit Impaired(Member& member) : member_(member) {}
+  void Send(const Packet& packet) override { member_.Route(packet); }
+  void SendFrame(const Packet& frame) override { member_.RouteFrame(frame); }
+  bool IsReceiverStopped(const Packet& /*packet*/) override { return false; }
+  void CountBadFrame(const Packet& as_sent) override { member_.CountBadFrame(as_sent); }
+
+ private:
+  Member& member_;
+};
+
+absl::StatusOr<std::unique_ptr<Member>> Member::Join(const std::string& folder,
+                                                     const message::Join& request,
+                                                     ReportSink report) {
+  using Reply = message::Join::Reply;
+  WICK_ASSIGN_OR_RETURN(ServiceClient service, ServiceClient::Connect(folder));
+  WICK_ASSIGN_OR_RETURN(Message seated, service.Exchange(Message::Of(request)));
+  if (seated.fds.size() < 3) {
+    return absl::ResourceExhaustedError("too many files are open; see 'ulimit -n'");
+  }
+  WICK_ASSIGN_OR_RETURN(Directory * directory, Map<Directory>(seated.fds[0]));
+  const auto reply = seated.Body<Reply>();
+  std::unique_ptr<Member> member(new Member(std::move(service), *directory, request.node, reply));
+  member->inbox_ = PrivateFd(std::move(seated.fds[1]));
+  WICK_ASSIGN_OR_RETURN(member->ack_promises_, Map<AckPromises>(seated.fds[2]));
+  if (seated.fds.size() > 3) member->capture_ = PrivateFd(std::move(seated.fds[3]));
+  member->report_ = std::move(report);
+
+  WICK_ASSIGN_OR_RETURN(auto subnet, SharedSubnet::Map(member->service_));
+  if (subnet) {
+    member->cable_ = std::make_unique<SubnetCable>(
+        std::move(subnet), request.node, reply.id,
+        Management::Hosts{std::bind_front(&Member::PassManagement, member.get()),
+                          std::bind_front(&Directory::AnnounceTo, &member->directory_)});
+  }
+
+  const auto offer = [&inbox = member->inbox_](MemberId reader, UniqueFd memory) {
+    Message offered = Message::Of(message::NewRing{reader});
+    offered.fds.push_back(std::move(memory));
+    return SendMessage(inbox.get(), offered);
+  };
+  WICK_ASSIGN_OR_RETURN(member->peers_, Peers::Create(member->directory_, reply.id, offer));
+  member->peers_->on_failure = std::bind_front(&Member::Complain, member.get());
+  WICK_RETURN_IF_ERROR(member->Impair(TextOf(seated.Tail<Reply>())));
+  return member;
+}
+
+Member::Member(ServiceClient service, Directory& directory, uint32_t node,
+               const message::Join::Reply& reply)
+    : service_(std::move(service)),
+      directory_(directory),
+      seat_(directory.SeatOf(reply.id)),
+      id_(reply.id),
+      node_(node),
+      block_(reply.block),
+      seed_(reply.seed) {
+  seat_.node = node;
+  seat_.takes_frames = false;
+}
+
+Member::~Member() {
+  if (ack_promises_ != nullptr) munmap(ack_promises_, sizeof(AckPromises));
+  munmap(&directory_, sizeof(Directory));
+}
+
+absl::Status Member::Impair(const std::string& faults) {
+  if (!wire_ && (!faults.empty() || capture_.valid())) {
+    impaired_ = std::make_unique<Impaired>(*this);
+    wire_ = std::make_unique<Fabric>(FabricOptions{.link = directory_.link, .seed = seed_});
+    wire_->ConnectTrunk(*impaired_);
+    wire_->AdvanceTo(directory_.Now());
+    if (capture_.valid()) wire_->AddTap([this](Time, Bytes frame) { Capture(frame); });
+    faults_.Attach(*wire_);
+  }
+  if (faults.empty()) return absl::OkStatus();
+  WICK_ASSIGN_OR_RETURN(const std::vector<Fault> parsed, ParseFaults(faults));
+  faults_.Add(parsed);
+  firings_told_.resize(faults_.size());
+  return absl::OkStatus();
+}
+
+// The first is told at once, since the program may be about to abort.
+void Member::CountViolation() {
+  if (++violations_ == 1) PublishTally(message::Tally::kViolations, ++violations_told_);
+}
+
+void Member::PublishTally(const std::string& name, uint64_t more) const {
+  if (more != 0)
+    SendMessage(inbox_.get(), Message::Of(message::Tally{more}, TextBytes(name))).IgnoreError();
+}
+
+void Member::Complain(const absl::Status& status) {
+  report_({Report::Kind::kViolation, node_, "the link", std::string(status.message())});
+}
+
+MemberId Member::OwnerOf(const Packet& packet) const {
+  return OwnerAt(cable_ ? cable_->Probe(packet) : DestinationNode(packet), packet);
+}
+
+inline MemberId Member::OwnerAt(uint32_t node, const Packet& packet) const {
+  const uint32_t block = DestinationNumber(packet) >> kLogBlockQps;
+  return directory_.owners[node][block].load(std::memory_order_acquire);
+}
+
+inline void Member::SendTo(MemberId reader, const Packet& packet) {
+  const bool is_datagram = (ReadBth(packet).opcode() & 0xe0) == static_cast<uint8_t>(Service::kUd);
+  const Peers::Outcome outcome = peers_->Send(reader, packet, is_datagram);
+  if (outcome == Peers::Outcome::kSent) [[likely]]
+    return;
+  if (outcome == Peers::Outcome::kDropped) {
+    ++seat_.counters.discarded;
+  } else if (!is_datagram) {
+    adapter_->HoldSender(reader % kMaxMembers);
+  }
+}
+
+[[gnu::noinline]] void Member::CarryOnWire(const Packet& packet) {
+  TouchPayload(packet);
+  wire_->Carry(node_, packet);
+}
+
+void Member::Route(const Packet& packet) {
+  if (ReadBth(packet).dest_qpn() <= wick::internal::cm::kManagementQpn || IsMulticast(packet))
+      [[unlikely]] {
+    return RouteOtherwise(packet);
+  }
+  const MemberId owner = OwnerAt(cable_ ? cable_->Cross(packet) : DestinationNode(packet), packet);
+  if (owner != 0) [[likely]]
+    return SendTo(owner, packet);
+  if (!cable_) RouteOtherwise(packet);
+}
+
+// With a node, it has crossed the subnet already.
+[[gnu::noinline]] void Member::PassManagement(uint32_t node, const Packet& packet) {
+  if (node == node_) {
+    const auto mad = fw::Load<mad::Mad>(packet.payload[0].data());
+    if (mad::IsResponse(mad) &&
+        (seat_.is_guest || mad.agent() >> wick::internal::cm::kProcessShift == block_)) {
+      Arrive(0, packet);
+      return adapter_->Receive(packet);
+    }
+  }
+  TouchPayload(packet);
+  // Tick notices if the service has gone.
+  SendMessage(inbox_.get(),
+              Message::Of(message::Management{.node = node}, StoredPacket(packet).bytes()))
+      .IgnoreError();
+}
+
+[[gnu::noinline]] void Member::RouteOtherwise(const Packet& packet) {
+  const uint32_t qpn = ReadBth(packet).dest_qpn();
+  if (qpn == wick::internal::cm::kManagementQpn) return PassManagement(0, packet);
+  if (cable_ && qpn == 0) return cable_->management.Carry(cable_->attachment.index, packet);
+  if (!cable_ && DestinationNode(packet) != 0) return;
+  const auto reached = cable_ ? cable_->Spread(packet) : std::bitset<kSharedNodes + 1>().set();
+  for (uint32_t i = 0; i < directory_.seats_in_use; ++i) {
+    const Seat& seat = directory_.seats[i];
+    const MemberId id = seat.id;
+    // A guest's own switch has shown the packet to all behind it.
+    const bool wants =
+        seat.is_uplink || (IsMulticast(packet) && seat.has_groups && reached[seat.node]);
+    if (id != 0 && wants && !(id == id_ && seat.is_guest)) SendTo(id, packet);
+  }
+}
+
+void Member::RouteFrame(const Packet& frame) {
+  directory_.stations.Learn(SourceMac(frame), node_);
+  uint32_t node = DestinationNode(frame);
+  if (node == 0 && !IsMulticast(frame)) node = directory_.stations.Find(DestinationMac(frame));
+  SendFrameTo(node, frame);
+}
+
+void Member::SendFrameTo(uint32_t node, const Packet& frame) {
+  if (frame.payload_size > PlainFrame::kMaxBytes) return;
+  for (const Seat& seat : std::span(directory_.seats).first(directory_.seats_in_use)) {
+    const MemberId id = seat.id;
+    if (id == 0 || id == id_ || !(seat.takes_frames || seat.is_uplink) ||
+        (node != 0 && seat.node != node)) {
+      continue;
+    }
+    if (peers_->Send(id, frame, /*droppable=*/true) == Peers::Outcome::kDropped) {
+      ++seat_.counters.discarded;
+    }
+  }
+}
+
+bool Member::HasOwnStack(uint32_t node) {
+  const MemberId owner = directory_.owners[node][0];
+  return owner != 0 && directory_.SeatOf(owner).is_guest && directory_.SeatOf(owner).takes_frames;
+}
+
+bool Member::IsReceiverStopped(const Packet& packet) {
+  const MemberId owner = OwnerOf(packet);
+  return directory_.Has(owner) && peers_->HasUnread(owner) &&
+         directory_.Now() - directory_.SeatOf(owner).heartbeat.load() > kStoppedAfter;
+}
+
+void Member::CountBadFrame(const Packet& as_sent) {
+  if (const MemberId owner = OwnerOf(as_sent)) ++directory_.SeatOf(owner).bad_frames;
+}
+
+void Member::Drain() {
+  peers_->Drain([this](MemberId seat) {
+    if (adapter_ != nullptr) adapter_->ReleaseSenders(seat);
+  });
+}
+
+void Member::ReadNews(absl::FunctionRef<void(const Packet&)> take) {
+  news_read_ = seat_.news.load();
+  SyncPort();
+  ReadInbox();
+  // If `take` does not return, its message stays the next.
+  for (; CanPassOn(); for_adapter_.pop_front()) {
+    const Message& news = for_adapter_.front();
+    if (news.kind == message::Kind::kLastAcks) {
+      RedeemLastAcks(news, take);
+      continue;
+    }
+    SyncPort();
+    VisitRecord(news.Tail<message::Management>(), [&](const Packet& packet) {
+      Arrive(news.Body<message::Management>().sender, packet);
+      take(packet);
+    });
+  }
+  peers_->ForgetTheDead();
+  peers_->Unpark();
+}
+
+// A message stays in the inbox until it has been dealt with, so that a shortage loses none.
+void Member::ReadInbox() {
+  while (!is_lost_) {
+    absl::StatusOr<Message> news = ReceiveMessage(inbox_.get(), MSG_DONTWAIT | MSG_PEEK);
+    if (absl::IsDeadlineExceeded(news.status()) || absl::IsResourceExhausted(news.status())) return;
+    if (!news.ok()) {
+      is_lost_ = true;
+      return on_lost();
+    }
+    switch (news->kind) {
+      case message::Kind::kRing:
+        if (const absl::Status taken = TakeRing(*news); !taken.ok()) {
+          if (!std::exchange(has_complained_of_ring_, true)) Complain(taken);
+          if (absl::IsResourceExhausted(taken)) return;  // Until the next checkup.
+        }
+        break;
+      case message::Kind::kManagement:
+      case message::Kind::kLastAcks: for_adapter_.push_back(*std::move(news)); break;
+      case message::Kind::kFaults: {
+        const std::string faults = TextOf(news->Tail<message::Faults>());
+        faults.empty() ? faults_.Clear()
+                       : Impair(faults).IgnoreError();  // The service has checked them.
+        break;
+      }
+      case message::Kind::kWhoHas: on_who_has(news->Body<message::WhoHas>()); break;
+      case message::Kind::kInterface: on_interface_change(); break;
+      case message::Kind::kCensus: on_census(*std::move(news)); break;
+      default: break;
+    }
+    SkipMessage(inbox_.get());
+  }
+}
+
+absl::Status Member::TakeRing(const Message& peeked) {
+  const auto add = [this](const Message& offer) {
+    if (!offer.fds.empty()) {
+      return peers_->AddInlet(offer.Body<message::NewRing>().peer, offer.fds[0]);
+    }
+    return offer.has_lost_fds
+               ? absl::ResourceExhaustedError("too many files are open to take a peer's ring")
+               : absl::DataLossError("the fabric's service had no descriptor for a peer's ring");
+  };
+  if (!peeked.has_lost_fds) return add(peeked);
+  return WithSpareDescriptor([&] {
+    const absl::StatusOr<Message> offer = ReceiveMessage(inbox_.get(), MSG_DONTWAIT | MSG_PEEK);
+    return offer.ok() ? add(*offer) : offer.status();
+  });
+}
+
+bool Member::CanPassOn() const {
+  return !for_adapter_.empty() && (adapter_ == nullptr || !adapter_->IsManagementQpFull() ||
+                                   for_adapter_.size() > kMostWaitingForAdapter);
+}
+
+void Member::RedeemLastAcks(const Message& news, absl::FunctionRef<void(const Packet&)> take) {
+  if (adapter_ == nullptr) return;
+  const auto dead = news.Body<message::LastAcks>();
+  // The answers that it did send come before these.
+  peers_->ReceiveRestOf(dead.member, [&](const Packet& packet) {
+    Arrive(dead.member, packet);
+    take(packet);
+  });
+  const auto is_to_the_dead = [this, &dead](const Packet& packet) {
+    return DestinationNumber(packet) >> kLogBlockQps == dead.block &&
+           (cable_ ? cable_->Probe(packet) : DestinationNode(packet)) == dead.node;
+  };
+  const Bytes promises = news.Tail<message::LastAcks>();
+  for (size_t at = 0; at + sizeof(AckPromise) <= promises.size(); at += sizeof(AckPromise)) {
+    adapter_->Redeem(fw::Load<AckPromise>(&promises[at]), is_to_the_dead);
+  }
+}
+
+void Member::Tick(Time now) {
+  seat_.heartbeat.store(now, std::memory_order_relaxed);
+  if (wire_) wire_->AdvanceTo(now);
+  if (CanPassOn()) --news_read_;
+  if (now < next_checkup_) return;
+  // A service that is killed announces nothing.
+  next_checkup_ = now + kCheckupInterval;
+  --news_read_;
+  peers_->ParkTheIdle();
+  PublishCounters();
+}
+
+void Member::SyncPort() {
+  if (adapter_ != nullptr) adapter_->SyncPort();
+}
+
+void Member::PublishCounters() {
+  SyncPort();
+  if (cable_) cable_->PublishCounters();
+  PublishTally(message::Tally::kViolations,
+               violations_ - std::exchange(violations_told_, violations_));
+  for (size_t i = 0; i < faults_.size(); ++i) {
+    const uint64_t fired = faults_.times_fired(i);
+    PublishTally(faults_.text(i), fired - std::exchange(firings_told_[i], fired));
+  }
+}
+
+void Member::Capture(Bytes frame) const {
+  TEMP_FAILURE_RETRY(send(capture_.get(), frame.data(), frame.size(), MSG_NOSIGNAL));
+}
+
+// The sender has seen to it if it has the same capture.
+void Member::CaptureArrival(MemberId sender, const Packet& packet) const {
+  if (sender == 0 || directory_.SeatOf(sender).capture != seat_.capture) {
+    Capture(ToFrame(packet));
+  }
+}
+
+void Member::AddNeighbour(uint32_t address, const Mac& mac) {
+  auto* known = std::ranges::find_if(
+      seat_.neighbours, [&](const Seat::Neighbour& each) { return each.address == address; });
+  if (known == seat_.neighbours.end()) {
+    known = &seat_.neighbours[next_neighbour_++ % seat_.neighbours.size()];
+  }
+  known->mac = mac;
+  known->address = address;
+}
+
+bool Member::FindNode(uint32_t node) const {
+  if (node > kSharedNodes) return false;
+  for (int look = 0; look < 200 && !directory_.was_used[node]; ++look) {
+    std::this_thread::sleep_for(5ms);
+  }
+  return directory_.was_used[node];
+}
+
+std::optional<Mac> Member::FindNeighbour(uint32_t address) const {
+  constexpr int kLooks = 400, kLooksPerRequest = 100;
+  for (int look = 0; look < kLooks; ++look) {
+    bool has_uplink = false;
+    for (const Seat& seat : std::span(directory_.seats).first(directory_.seats_in_use)) {
+      if (seat.id == 0 || !seat.is_uplink) continue;
+      has_uplink = true;
+      for (const Seat::Neighbour& each : seat.neighbours) {
+        if (each.address == address) return each.mac;
+      }
+    }
+    if (!has_uplink) break;
+    if (look % kLooksPerRequest == 0) {
+      SendMessage(inbox_.get(), Message::Of(message::WhoHas{node_, address})).IgnoreError();
+    }
+    std::this_thread::sleep_for(5ms);
+  }
+  return std::nullopt;
+}
+
+}  // namespace wick::emu::internal

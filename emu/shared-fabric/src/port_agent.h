@@ -1,0 +1,51 @@
+// What the processes of a node share of their port: rdma_cm's port numbers, QP 0 and QP 1.
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "wick/cm_messages.h"
+#include "wick/internal/shared_fabric/directory.h"
+#include "wick/internal/shared_fabric/ring.h"
+
+namespace wick::emu::internal {
+
+class PortAgent {
+ public:
+  // `from` is zero for the agent's own packets.
+  using Deliver = std::function<void(MemberId to, MemberId from, const Packet&)>;
+
+  // Puts one of the agent's own packets on the wire.
+  using Send = std::function<void(const Packet&)>;
+
+  PortAgent(Directory& directory, Deliver deliver, Send send)
+      : directory_(directory), deliver_(std::move(deliver)), send_(std::move(send)) {}
+
+  bool Claim(MemberId member, uint32_t node, uint64_t service);
+  void Release(MemberId member, uint32_t node, uint64_t service);
+  // Steers a packet that has come to a node, or answers it if it is for nobody.
+  void Carry(MemberId from, uint32_t node, const Packet& packet);
+  // Frees a member's ports, and ends its connections. It must have left the directory.
+  void Bury(MemberId member);
+
+ private:
+  using Header = wick::internal::cm::Header;
+
+  struct Connection {
+    StoredPacket from_peer;  // Its request or reply.
+    uint32_t local_id;       // Zero until this side has answered a request.
+  };
+
+  void NoteSent(MemberId from, const Header& header);
+  void NoteReceived(MemberId to, const Header& header, const Packet& packet);
+  std::vector<MemberId> Addressees(MemberId from, uint32_t node, const Header& header) const;
+  void Answer(const Packet& asked, const wick::internal::cm::Mad& mad);
+
+  Directory& directory_;
+  Deliver deliver_;
+  Send send_;
+  std::map<std::pair<uint32_t, uint64_t>, MemberId> ports_;         // By node and service.
+  std::map<MemberId, std::map<uint32_t, Connection>> connections_;  // Then by the peer's id.
+};
+
+}  // namespace wick::emu::internal

@@ -1,0 +1,434 @@
+#include "service.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <thread>
+
+#include "wick/status_macros.h"
+
+namespace wick::emu::internal {
+namespace {
+
+using message::Kind;
+
+// Beyond this, its peers' management packets for a member that does not read are dropped. The
+// service's own are not, since nobody would send those again.
+constexpr size_t kMaxUndelivered = 8192;
+
+template <class T>
+Message Done(const T& reply, Bytes tail = {}) {
+  return Message::Of(Kind::kDone, reply, tail);
+}
+
+UniqueFd Duplicate(const UniqueFd& fd) { return UniqueFd(fcntl(fd.get(), F_DUPFD_CLOEXEC, 0)); }
+
+short EventsNow(const UniqueFd& fd) {
+  pollfd polled = {fd.get(), POLLIN, 0};
+  poll(&polled, 1, 0);
+  return polled.revents;
+}
+
+}  // namespace
+
+FabricService::FabricService(UniqueFd listener, LinkType link, const SubnetService::Options& subnet,
+                             Retire retire)
+    : listener_(std::move(listener)),
+      link_(link),
+      retire_(std::move(retire)),
+      roster_(Roster::Create(link)),
+      runs_{{0, {}}} {
+  if (!roster_.ok()) return;
+  agent_.emplace((*roster_)->directory(),
+                 [this](MemberId to, MemberId from, const Packet& packet) {
+                   Post(to, Message::Of(message::Management{from}, StoredPacket(packet).bytes()));
+                 },
+                 [this](const Packet& packet) { CarryManagement(0, 0, packet); });
+  if (link != LinkType::kInfiniBand) return;
+  auto made = SubnetService::Create(subnet, (*roster_)->directory(), *agent_);
+  if (made.ok()) {
+    subnet_ = *std::move(made);
+  } else {
+    roster_ = made.status();
+  }
+}
+
+// `node` is the sender's, or zero for the port agent's own.
+void FabricService::CarryManagement(MemberId from, uint32_t node, const Packet& packet) {
+  subnet_ ? subnet_->Carry(from, node, packet)
+          : agent_->Carry(from, DestinationNode(packet), packet);
+}
+
+FabricService::~FabricService() = default;
+
+void FabricService::Run() {
+  while (!StopIfUnused()) {
+    WaitAndServe();
+    DropTheDeparted();
+  }
+}
+
+void FabricService::WaitAndServe() {
+  std::vector<pollfd> polled = {{listener_.get(), POLLIN, 0}};
+  for (const User& user : users_) {
+    const short wanted = user.undelivered.empty() ? POLLIN : POLLIN | POLLOUT;
+    polled.insert(polled.end(), {{user.socket.get(), POLLIN, 0}, {user.inbox.get(), wanted, 0}});
+  }
+  std::vector<Capture*> captures;
+  for (const auto& [number, run] : runs_) {
+    if (run.capture && std::ranges::count(captures, run.capture.get()) == 0) {
+      captures.push_back(run.capture.get());
+      polled.push_back({run.capture->ours.get(), POLLIN, 0});
+    }
+  }
+  if (poll(polled.data(), polled.size(), -1) <= 0) return;
+  for (Capture* capture : captures) WriteFrames(*capture);
+  const pollfd* next = &polled[1];
+  for (User& user : users_) {
+    if (next[1].revents != 0) {
+      ReadInbox(user);
+      Deliver(user);
+    }
+    if (next[0].revents != 0 && !user.has_left && !is_stopped_) ServeRequest(user);
+    next += 2;
+  }
+  if (polled[0].revents != 0) Accept();
+}
+
+void FabricService::Accept() {
+  User user;
+  user.socket = UniqueFd(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  if (!user.socket.valid() && errno == EMFILE) {
+    // Only a user who leaves can make room.
+    is_stopped_ = users_.empty() && retire_([] { return true; });
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  if (user.socket.valid() && IsSameUser(user.socket.get(), user.pid)) {
+    users_.push_back(std::move(user));
+  }
+}
+
+void FabricService::DropTheDeparted() {
+  for (User& user : users_) {
+    if (user.has_left && user.entry != nullptr) Unseat(user);
+  }
+  if (users_.remove_if([](const User& user) { return user.has_left; }) != 0) ForgetEndedRuns();
+}
+
+void FabricService::ForgetEndedRuns() {
+  std::set<uint32_t> in_use = {0};
+  for (const User& user : users_) {
+    in_use.insert(user.run);
+    if (user.entry != nullptr) in_use.insert(user.entry->joined.run);
+  }
+  std::erase_if(runs_, [&](const auto& run) {
+    if (in_use.contains(run.first)) return false;
+    if (run.second.capture) WriteFrames(*run.second.capture);
+    (*roster_)->ForgetRun(run.first);
+    faults_.ForgetRun(run.first);
+    return true;
+  });
+}
+
+bool FabricService::StopIfUnused() {
+  const auto is_unused = [this] { return std::ranges::all_of(users_, &User::has_left); };
+  if (!is_stopped_ && !persists_ && is_unused()) {
+    is_stopped_ = retire_([this] { return EventsNow(listener_) == 0; });
+  }
+  return is_stopped_;
+}
+
+void FabricService::ServeRequest(User& user) {
+  const absl::StatusOr<Message> request = ReceiveMessage(user.socket.get());
+  if (absl::IsDeadlineExceeded(request.status())) return;
+  absl::StatusOr<Message> reply = request.ok() ? Answer(user, *request) : request.status();
+  if (!reply.ok()) {
+    const absl::Status& refusal = reply.status();
+    reply = Message::Of(Kind::kRefusal, refusal.code(), TextBytes(std::string(refusal.message())));
+  }
+  if (!SendMessage(user.socket.get(), *reply).ok() || !request.ok()) user.has_left = true;
+}
+
+absl::StatusOr<Message> FabricService::Answer(User& user, const Message& request) {
+  WICK_RETURN_IF_ERROR(roster_.status());
+  Roster& roster = **roster_;
+  // One who has exited before this was asked must not be in the answer's way.
+  for (User& other : users_) {
+    if (&other == &user || (EventsNow(other.socket) & POLLHUP) == 0) continue;
+    other.has_left = true;
+    if (other.entry != nullptr) Unseat(other);
+  }
+  switch (request.kind) {
+    case Kind::kDescribe: {
+      const std::vector<message::MemberInfo> members = roster.Members();
+      const bool has_outsiders = std::ranges::any_of(
+          users_, [](const User& each) { return each.pid == 0 && !each.has_left; });
+      return Done(message::Describe::Reply{link_, persists_, static_cast<uint32_t>(getpid()),
+                                           roster.nodes_used, has_outsiders},
+                  {reinterpret_cast<const uint8_t*>(members.data()),
+                   members.size() * sizeof(message::MemberInfo)});
+    }
+    case Kind::kBeginRun: return BeginRun(user, request);
+    case Kind::kJoin: return Join(user, request.Body<message::Join>());
+    case Kind::kCount: return Done(roster.Count(request.Body<message::Count>()));
+    case Kind::kMapSubnet: {
+      Message reply = Done(message::MapSubnet::Reply{subnet_ != nullptr});
+      if (subnet_) reply.fds.push_back(Duplicate(subnet_->subnet().memory));
+      return reply;
+    }
+    case Kind::kSetLink:
+      if (!subnet_) return absl::FailedPreconditionError("only InfiniBand has links to change");
+      WICK_RETURN_IF_ERROR(subnet_->SetLink(TextOf(request.Tail<message::SetLink>()),
+                                            request.Body<message::SetLink>()));
+      return Done(message::Done{});
+    case Kind::kFaults: return GiveFaults(TextOf(request.Tail<message::Faults>()));
+    case Kind::kInterface: return ChangeInterface(request.Body<message::Interface>());
+    case Kind::kCensus: return StartCensus(request);
+    case Kind::kReadTallies:
+      for (User& each : users_) ReadInbox(each);
+      return Done(message::Done{},
+                  TextBytes(faults_.Tallies(request.Body<message::ReadTallies>().run)));
+    case Kind::kLeave: return Leave(user);
+    case Kind::kDown: is_stopped_ = retire_([] { return true; }); return Leave(user);
+    default: break;
+  }
+  if (user.entry == nullptr) return absl::FailedPreconditionError("that needs a member");
+  const uint32_t node = user.entry->joined.node;
+  if (request.kind == Kind::kClaim) {
+    const uint64_t service = request.Body<message::Claim>().service;
+    return Done(message::Claim::Reply{agent_->Claim(user.entry->id, node, service)});
+  }
+  if (request.kind == Kind::kRelease) {
+    // What it sent from that port comes first.
+    ReadInbox(user);
+    const uint64_t service = request.Body<message::Release>().service;
+    agent_->Release(user.entry->id, node, service);
+    user.entry->listening.erase(service);
+  } else if (request.kind == Kind::kListen) {
+    user.entry->listening.insert(request.Body<message::Listen>().service);
+  } else if (request.kind == Kind::kReport) {
+    user.entry->reported = request.Body<message::Report>().totals;
+  } else {
+    return absl::UnimplementedError("the service does not know that request");
+  }
+  return Done(message::Done{});
+}
+
+absl::StatusOr<Message> FabricService::BeginRun(User& user, const Message& request) {
+  const auto wanted = request.Body<message::BeginRun>();
+  const std::string text = TextOf(request.Tail<message::BeginRun>());
+  const size_t zero = std::min(text.find('\0'), text.size());
+  const std::string faults = text.substr(0, zero);
+  const std::string path = text.substr(std::min(zero + 1, text.size()));
+  const uint32_t number = ++last_run_;
+  RunOptions run = runs_[0];
+  if (!faults.empty()) run = {wanted.seed, faults, run.capture};
+  // Two writers would spoil one file.
+  const auto sharer = std::ranges::find_if(runs_, [&](const auto& other) {
+    return other.second.capture && other.second.capture->path == path;
+  });
+  if (sharer != runs_.end()) {
+    run.capture = sharer->second.capture;
+  } else if (!path.empty()) {
+    WICK_ASSIGN_OR_RETURN(auto writer, CaptureWriter::Create(path, link_));
+    WICK_ASSIGN_OR_RETURN(auto ends, MakeSocketPair());
+    run.capture = std::make_shared<Capture>(
+        Capture{number, std::move(writer), std::move(ends.first), std::move(ends.second), path});
+  }
+  if (wanted.persists != 0) {
+    persists_ = true;
+    runs_[0] = run;
+  }
+  runs_[number] = std::move(run);
+  user.run = number;
+  return Done(message::BeginRun::Reply{number});
+}
+
+absl::StatusOr<Message> FabricService::Join(User& user, const message::Join& request) {
+  if (user.entry != nullptr) return absl::FailedPreconditionError("it has joined already");
+  if (request.run > last_run_) {
+    return absl::NotFoundError("the fabric has been restarted since this run began");
+  }
+  if (subnet_ && request.role != message::Role::kOnOwnAdapter)
+    WICK_RETURN_IF_ERROR(subnet_->subnet().CheckNode(request.node));
+  // A child may outlive its run.
+  const RunOptions& run = runs_.try_emplace(request.run, runs_[0]).first->second;
+  WICK_ASSIGN_OR_RETURN(auto inbox, MakeSocketPair());
+  WICK_ASSIGN_OR_RETURN(user.ack_promises,
+                        wick::internal::MakeMemoryFile("wick-acks", sizeof(AckPromises)));
+  WICK_ASSIGN_OR_RETURN(user.entry,
+                        (*roster_)->Add(request, user.pid, run.capture ? run.capture->number : 0));
+  user.inbox = std::move(inbox.first);
+  const Roster::Entry& entry = *user.entry;
+  Message reply = Done(message::Join::Reply{entry.id, entry.block, run.seed + entry.id},
+                       TextBytes(faults_.FaultsFor(run.faults)));
+  reply.fds.push_back(Duplicate((*roster_)->memory()));
+  reply.fds.push_back(std::move(inbox.second));
+  reply.fds.push_back(Duplicate(user.ack_promises));
+  if (run.capture) reply.fds.push_back(Duplicate(run.capture->theirs));
+  return reply;
+}
+
+absl::StatusOr<Message> FabricService::Leave(User& user) {
+  user.has_left = true;
+  absl::Status written;
+  RunOptions& run = runs_[user.run];
+  if (run.capture) {
+    WriteFrames(*run.capture);
+    written = run.capture->writer->Flush();
+    // Frames of a child that has outlived the run are not captured.
+    if (run.capture != runs_[0].capture) run.capture.reset();
+  }
+  const bool was_last = StopIfUnused();
+  return Done(message::Leave::Reply{was_last}, TextBytes(std::string(written.message())));
+}
+
+absl::StatusOr<Message> FabricService::GiveFaults(const std::string& spec) {
+  WICK_RETURN_IF_ERROR(faults_.Give(spec));
+  for (auto& [number, run] : runs_) {
+    if (spec.empty()) run.faults.clear();
+  }
+  for (const User& user : users_) {
+    if (user.entry != nullptr && user.entry->id != 0)
+      Post(user.entry->id, Message::Of(message::Faults{}, TextBytes(spec)));
+  }
+  return Done(message::Done{});
+}
+
+std::vector<const Roster::Entry*> FabricService::ProcessesOf(uint32_t node) const {
+  std::vector<const Roster::Entry*> found;
+  for (const User& user : users_) {
+    if (user.entry != nullptr && user.entry->joined.node == node &&
+        user.entry->joined.role == message::Role::kProcess) {
+      found.push_back(user.entry);
+    }
+  }
+  return found;
+}
+
+absl::StatusOr<Message> FabricService::ChangeInterface(const message::Interface& change) {
+  if (change.node > kSharedNodes) return absl::InvalidArgumentError("there is no such node");
+  (*roster_)->directory().was_used[change.node] = true;
+  std::atomic<InterfaceSettings>& shared = (*roster_)->directory().interfaces[change.node];
+  const InterfaceSettings before = shared;
+  const InterfaceSettings after = {change.mtu.value_or(before.mtu),
+                                   change.is_down.value_or(before.is_down),
+                                   change.is_promiscuous.value_or(before.is_promiscuous),
+                                   change.takes_all_multicast.value_or(before.takes_all_multicast)};
+  if (after != before) {
+    shared = after;
+    for (const Roster::Entry* each : ProcessesOf(change.node)) Post(each->id, Message::Of(change));
+  }
+  return Done(after);
+}
+
+absl::StatusOr<Message> FabricService::StartCensus(const Message& request) {
+  if (request.fds.empty()) return absl::ResourceExhaustedError("the service has too many files");
+  const uint32_t node = request.Body<message::Census>().node;
+  std::vector<uint32_t> asked;
+  for (const Roster::Entry* each : ProcessesOf(node)) {
+    Message question = Message::Of(message::Census{node, each->pid});
+    question.fds.push_back(Duplicate(request.fds[0]));
+    Post(each->id, std::move(question));
+    asked.push_back(each->pid);
+  }
+  return Done(message::Done{},
+              {reinterpret_cast<const uint8_t*>(asked.data()), asked.size() * sizeof(uint32_t)});
+}
+
+void FabricService::Unseat(User& user) {
+  ReadInbox(user);
+  const MemberId id = user.entry->id;
+  if (subnet_ && id != 0) subnet_->Bury(id, user.entry->joined.node);
+  // Before its peers hear of the disconnection, and flush what is not acknowledged.
+  if (id != 0) PassOnLastAcks(user);
+  (*roster_)->Remove(*std::exchange(user.entry, nullptr));
+  agent_->Bury(id);
+}
+
+void FabricService::PassOnLastAcks(const User& dead) {
+  const message::LastAcks news = {dead.entry->id, dead.entry->joined.node, dead.entry->block};
+  const int file = dead.ack_promises.get();
+  // A piece fits one message. Holes are passed over, and most of the file is one.
+  std::array<AckPromise, 1024> piece;
+  for (off_t at = 0; (at = lseek(file, at, SEEK_DATA)) >= 0; at += sizeof(piece)) {
+    piece = {};
+    if (pread(file, piece.data(), sizeof(piece), at) < 0) return;
+    const size_t count = std::ranges::remove(piece, 0, &AckPromise::word).begin() - piece.begin();
+    const Bytes tail = fw::AsBytes(piece).first(count * sizeof(AckPromise));
+    for (const User& user : users_) {
+      if (tail.empty() || user.has_left || user.entry == nullptr || user.entry->id == 0) continue;
+      Post(user.entry->id, Message::Of(news, tail));
+    }
+  }
+}
+
+void FabricService::ReadInbox(User& user) {
+  while (user.entry != nullptr && user.inbox.valid()) {
+    absl::StatusOr<Message> sent = ReceiveMessage(user.inbox.get(), MSG_DONTWAIT);
+    if (!sent.ok()) {
+      if (!absl::IsDeadlineExceeded(sent.status())) user.inbox = {};
+      return;
+    }
+    const MemberId from = user.entry->id;
+    if (sent->kind == Kind::kManagement) {
+      StoredPacket(sent->Tail<message::Management>()).Visit([&](const Packet& packet) {
+        const uint32_t to = sent->Body<message::Management>().node;
+        if (to == 0) CarryManagement(from, user.entry->joined.node, packet);
+        if (to != 0 && to <= kSharedNodes) agent_->Carry(from, to, packet);
+      });
+    } else if (sent->kind == Kind::kRing) {
+      Message passed = Message::Of(message::NewRing{from});
+      passed.fds = std::move(sent->fds);
+      Post(sent->Body<message::NewRing>().peer, std::move(passed));
+    } else if (sent->kind == Kind::kTally) {
+      faults_.Add(user.entry->joined.run, TextOf(sent->Tail<message::Tally>()),
+                  sent->Body<message::Tally>().more);
+    } else if (sent->kind == Kind::kWhoHas) {
+      for (const User& other : users_) {
+        if (other.entry != nullptr && other.entry->joined.role == message::Role::kGuestWithUplink) {
+          Post(other.entry->id, Message::Of(sent->Body<message::WhoHas>()));
+        }
+      }
+    }
+  }
+}
+
+void FabricService::Post(MemberId to, Message message) {
+  for (User& user : users_) {
+    if (user.entry == nullptr || user.entry->id != to) continue;
+    if (message.kind == Kind::kManagement && message.Body<message::Management>().sender != 0 &&
+        user.undelivered.size() >= kMaxUndelivered) {
+      return;
+    }
+    user.undelivered.push_back(std::move(message));
+    return Deliver(user);
+  }
+}
+
+void FabricService::Deliver(User& user) {
+  if (user.undelivered.empty() || user.entry == nullptr) return;
+  for (; !user.undelivered.empty(); user.undelivered.pop_front()) {
+    const absl::Status sent = SendMessage(user.inbox.get(), user.undelivered.front(), MSG_DONTWAIT);
+    if (!sent.ok() && !absl::IsUnavailable(sent) && user.inbox.valid()) break;
+  }
+  (*roster_)->directory().SeatOf(user.entry->id).Announce();
+}
+
+void FabricService::WriteFrames(Capture& capture) {
+  // More than a socket holds, and few enough to let other users in.
+  constexpr int kMaxFrames = 1024;
+  uint8_t frame[PlainFrame::kMaxBytes];
+  int count = 0;
+  for (; count < kMaxFrames; ++count) {
+    const ssize_t size = recv(capture.ours.get(), frame, sizeof(frame), MSG_DONTWAIT);
+    if (size <= 0) break;
+    capture.writer->Write(std::chrono::system_clock::now().time_since_epoch(),
+                          {frame, static_cast<size_t>(size)});
+  }
+  // A failure is remembered, and told when the run leaves.
+  if (count != 0) capture.writer->Flush().IgnoreError();
+}
+
+}  // namespace wick::emu::internal

@@ -1,0 +1,39 @@
+// The service's part in an InfiniBand subnet: it makes it, and carries all packets for QP 1.
+#pragma once
+
+#include "port_agent.h"
+#include "wick/internal/network/management.h"
+#include "wick/internal/shared_fabric/shared_subnet.h"
+
+namespace wick::emu::internal {
+
+class SubnetService {
+ public:
+  struct Options {
+    std::string topology;  // As Topology::Load takes it. Empty for one switch.
+    bool has_manager = true;
+  };
+
+  static absl::StatusOr<std::unique_ptr<SubnetService>> Create(const Options& options,
+                                                               Directory& directory,
+                                                               PortAgent& agent);
+
+  // `node` is the sender's. If it is zero, the packet's SLID says where it starts.
+  void Carry(MemberId from, u32 node, const Packet& packet);
+  absl::Status SetLink(const std::string& node, const message::SetLink& request);
+  // Takes back the services that a member had announced on its port.
+  void Bury(MemberId member, u32 node);
+
+  const SharedSubnet& subnet() const { return *subnet_; }
+
+ private:
+  SubnetService(std::unique_ptr<SharedSubnet> subnet, Directory& directory, PortAgent& agent);
+
+  std::unique_ptr<SharedSubnet> subnet_;
+  Management management_;
+  // To tell a member's packet from an agent's answer to it.
+  const Packet* carried_ = nullptr;
+  MemberId sender_ = 0;
+};
+
+}  // namespace wick::emu::internal

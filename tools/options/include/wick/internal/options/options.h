@@ -1,0 +1,80 @@
+// What the command line asks for, checked and in the libraries' terms.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "wick/devices.h"
+#include "wick/emu/virtual_host.h"
+#include "wick/internal/options/watching.h"
+#include "wick/internal/shared_fabric/launcher.h"
+
+namespace wick::tool {
+
+using Json = nlohmann::ordered_json;
+
+using emu::internal::LinkName;
+using emu::internal::LinkNamed;
+using emu::internal::SharedFabric;
+namespace message = emu::internal::message;
+
+struct EmulatorOptions : emu::internal::FabricWishes {
+  std::string model;
+  bool model_was_given = false;
+  emu::Profile profile;
+  bool strict = true;
+  std::vector<emu::Fault> faults;  // Those of `fault_spec`.
+};
+
+struct CommonOptions {
+  std::string device;  // As the user spelt it.
+  DeviceName::Kind kind = DeviceName::Kind::kEmulated;
+  std::optional<Gid> roce_address{};
+  EmulatorOptions emulator{};
+  bool json = false;
+  Checking check = Checking::kErrors;
+  std::string trace{};
+  bool trace_payload = false;
+  bool verbose = false;
+  bool without_kindnesses = false;  // --strict, which is not the adapter's strict mode.
+};
+
+struct InfoOptions {
+  std::optional<std::string> save_profile;
+  uint32_t boot_seconds = 20;
+};
+
+struct DecodeOptions {
+  std::string file = "-";
+  std::vector<std::string> kinds;
+  std::optional<uint16_t> node, command;
+  std::optional<uint32_t> qp;
+  bool errors = false, all_fields = false;
+};
+
+struct CompareOptions {
+  std::vector<std::string> traces{};
+  std::optional<std::string> waivers;
+  bool all = false;
+};
+
+struct PokeOptions {
+  std::string name;
+  std::vector<std::string> fields;
+  std::optional<std::string> hex;
+  std::optional<size_t> bytes;
+  bool write = false;
+};
+
+struct SelftestOptions {
+  std::optional<std::string> payload;
+  std::optional<std::string> listen;
+  std::optional<std::string> connect;
+};
+
+struct PlayOptions {
+  std::string file;
+  uint32_t node = 1;
+  emu::ReplayOptions replay;
+};
+
+}  // namespace wick::tool

@@ -1,0 +1,39 @@
+#include "wick/internal/options/trace_settings.h"
+
+#include "absl/strings/numbers.h"
+#include "wick/status_macros.h"
+
+namespace wick::tool {
+
+absl::StatusOr<std::shared_ptr<trace::Writer>> StartTrace(const CommonOptions& options) {
+  if (options.trace.empty()) return nullptr;
+  const EmulatorOptions& emulator = options.emulator;
+  trace::Settings settings = {{"device", options.device}};
+  if (options.kind == DeviceName::Kind::kEmulated) {
+    settings.insert({{"model", emulator.model},
+                     {"profile", emu::FormatProfile(emulator.profile)},
+                     {"link", LinkName(emulator.link)},
+                     {"seed", std::to_string(emulator.seed)},
+                     {"strict", emulator.strict ? "yes" : "no"},
+                     {"faults", emulator.fault_spec}});
+  }
+  return trace::Writer::Create(options.trace, settings, options.trace_payload);
+}
+
+absl::Status AdoptSettings(trace::Settings settings, EmulatorOptions& options) {
+  if (settings.contains("profile") && !options.model_was_given) {
+    WICK_ASSIGN_OR_RETURN(options.profile,
+                          emu::ParseProfile(settings["profile"], "the trace's profile"));
+  }
+  if (!settings["faults"].empty()) {
+    WICK_ASSIGN_OR_RETURN(options.faults, emu::ParseFaults(settings["faults"]));
+  }
+  if (settings.contains("seed") && !absl::SimpleAtoi(settings["seed"], &options.seed)) {
+    return absl::DataLossError("the trace's seed is damaged");
+  }
+  options.link = LinkNamed(settings["link"]);
+  options.strict = settings["strict"] == "yes";
+  return absl::OkStatus();
+}
+
+}  // namespace wick::tool

@@ -1,0 +1,20 @@
+// Runs a command and its children with RDMA devices that the shim stands behind.
+#pragma once
+
+#include "wick/internal/options/options.h"
+
+namespace wick::tool {
+
+struct RunOptions {
+  std::vector<std::string> command;
+  std::string fabric;  // Empty for a private one.
+  std::vector<uint32_t> nodes = {1};
+  bool quiet = false;
+  bool expect_traffic = false;
+  bool isolate = false;
+};
+
+// Gives the command's exit status, or 128 plus the signal that ended it.
+absl::StatusOr<int> RunCommand(const CommonOptions& common, const RunOptions& options);
+
+}  // namespace wick::tool

@@ -1,0 +1,150 @@
+#include "description.h"
+
+#include "wick/internal/adapter/capabilities.h"
+#include "wick/internal/objects/hardware_of.h"
+#include "wick/internal/shared_fabric/shared_subnet.h"
+#include "wick/internal/view/device_flags.h"
+#include "wick/internal/view/port_files.h"
+#include "wick/link_modes.h"
+#include "wick/status_macros.h"
+
+namespace wick::tool {
+namespace {
+
+// Far above the host's own, and low enough for the programs that keep one in 15 bits.
+constexpr uint32_t kFirstInterfaceIndex = 30000;
+
+struct Findings {
+  DeviceInfo info;
+  fw::GeneralCaps caps;
+  AdapterFacts facts;
+};
+
+absl::StatusOr<Findings> ExamineEmulated(const emu::Profile& profile,
+                                         emu::internal::SharedSubnet* subnet, uint32_t node) {
+  const bool ethernet = subnet == nullptr;
+  const emu::LinkType link = ethernet ? emu::LinkType::kRoce : emu::LinkType::kInfiniBand;
+  Findings found{
+      .info = {},
+      .caps = emu::internal::Capabilities::Default({.options = {profile}, .link = link}).general,
+      .facts = {profile.device_id,
+                profile.name + " (Wick emulator)",
+                {.ethernet = ethernet,
+                 .state = fw::PortState::kActive,
+                 .gid = NodeGid(node),
+                 .mac = internal::NodeMac(node)},
+                emu::PortRate(profile, link)}};
+  found.info.firmware = absl::StrFormat("%d.%d.%04d", profile.firmware_major,
+                                        profile.firmware_minor, profile.firmware_subminor);
+  found.info.board_id = profile.board_id;
+  found.info.node_guid = internal::NodeGuid(node);
+  if (ethernet) return found;
+  WICK_RETURN_IF_ERROR(subnet->CheckNode(node));
+  const uint32_t place = subnet->PortOfNode(node);
+  // Programs read the port's rate in sysfs without opening the device.
+  subnet->FitAdapter(place, profile);
+  found.info.node_guid = subnet->NodeAt(place).guid;
+  found.facts.port.gid = internal::LinkLocalGid(subnet->ports[place].guid);
+  return found;
+}
+
+absl::StatusOr<Findings> ExamineReal(const CommonOptions& common) {
+  WICK_ASSIGN_OR_RETURN(
+      const Device device,
+      OpenDevice(common.device, {.roce_address = common.roce_address, .blueflame = false}));
+  WICK_ASSIGN_OR_RETURN(const PortInfo port, shim::WaitForLink(device));
+  if (port.ethernet && !IsIpv4(port.gid)) {
+    return absl::InvalidArgumentError("wick run takes only an IPv4 --address");
+  }
+  const internal::Hardware& hardware = internal::HardwareOf(device);
+  const auto question = fw::Ptys().set_local_port(1).set_proto_mask(
+      port.ethernet ? fw::kProtocolEthernet : fw::kProtocolInfiniBand);
+  WICK_ASSIGN_OR_RETURN(
+      const auto link,
+      internal::CallForItem<fw::Ptys>(
+          *hardware.channel,
+          fw::AccessRegister().set_register_id(fw::RegisterId::kPtys).set_op_mod(fw::kReadRegister),
+          fw::AsBytes(question)));
+  // What Linux shows for a link whose mode it does not know: 4X QDR.
+  constexpr internal::mad::LinkRate kUnknownRate = {.width = 4, .speed = 2};
+  return Findings{device.info(),
+                  hardware.caps,
+                  {device.info().device_id, device.info().model, port,
+                   internal::OperatingRate(link).value_or(kUnknownRate)}};
+}
+
+template <size_t N>
+void CopyText(char (&to)[N], const std::string& text) {
+  text.copy(to, N - 1);
+}
+
+void DescribeAdapter(const Findings& found, uint32_t index, uint32_t node,
+                     shim::Settings::Adapter& adapter) {
+  const PortInfo& port = found.facts.port;
+  adapter.node = node;
+  adapter.address = Ipv4Of(port.ethernet ? port.gid : NodeGid(node));
+  // Programs tell the kinds apart by the prefixes that udev gives them.
+  CopyText(adapter.interface,
+           absl::StrFormat("%s" WICK_INTERFACE_STEM "%d", port.ethernet ? "en" : "ib", index));
+  adapter.is_ethernet = port.ethernet;
+  adapter.is_virtual_function = found.info.virtual_function;
+  std::ranges::copy(port.mac, adapter.mac);
+  adapter.megabits = static_cast<uint32_t>(found.facts.rate.signal_gbps() * 1000);
+  adapter.node_guid = found.info.node_guid;
+  adapter.device_flags = shim::DeviceFlags(found.caps);
+  CopyText(adapter.firmware, found.info.firmware);
+  CopyText(adapter.board_id, found.info.board_id);
+  std::ranges::copy(port.gid, adapter.found.gid);
+  adapter.found.lid = port.lid;
+  adapter.found.manager_lid = port.manager_lid;
+  adapter.found.state = static_cast<uint8_t>(port.state);
+}
+
+uint32_t FreeInterfaceIndex(uint32_t count) {
+  uint32_t first = kFirstInterfaceIndex;
+  char name[IFNAMSIZ];
+  for (uint32_t next = first; next < first + count; ++next) {
+    if (if_indextoname(next, name) != nullptr) first = next + 1;
+  }
+  return first;
+}
+
+}  // namespace
+
+absl::StatusOr<RunDescription> DescribeRun(const SharedFabric& fabric, const CommonOptions& common,
+                                           const RunOptions& options,
+                                           const fs::path& kernel_library) {
+  WICK_ASSIGN_OR_RETURN(const auto subnet, emu::internal::SharedSubnet::Map(fabric.service()));
+  RunDescription run{{}, common.emulator.profile, {}};
+  shim::Settings& settings = run.settings;
+  settings.version = shim::Settings::kVersion;
+  settings.adapter_count = options.nodes.size();
+  settings.interface_index = FreeInterfaceIndex(settings.adapter_count);
+  settings.isolated_run = options.isolate ? fabric.run() : 0;
+  settings.profile_hash = std::hash<std::string>()(emu::FormatProfile(run.profile));
+  sched_getaffinity(0, sizeof(settings.cpus), &settings.cpus);
+  settings.is_silent = common.check == Checking::kOff;
+  settings.is_verbose = common.verbose;
+  settings.is_strict = common.without_kindnesses;
+  settings.checks = common.check >= Checking::kWarn;
+  settings.traces_payloads = common.trace_payload;
+  if (!common.trace.empty()) CopyText(settings.trace, fs::absolute(common.trace));
+  CopyText(settings.kernel_library, kernel_library);
+  const bool is_real = common.kind != DeviceName::Kind::kEmulated;
+  if (is_real) CopyText(settings.vfio_address, common.device.substr(common.device.find(':') + 1));
+
+  for (uint32_t i = 0; i < settings.adapter_count; ++i) {
+    uint32_t node = options.nodes[i];
+    WICK_ASSIGN_OR_RETURN(
+        const Findings found,
+        is_real ? ExamineReal(common) : ExamineEmulated(run.profile, subnet.get(), node));
+    // A guest's adapter is an emulated one, which has a node already.
+    const auto own = static_cast<uint32_t>(found.info.node_guid & 0xffffff);
+    if (is_real && found.info.emulated && own <= internal::kSharedNodes) node = own;
+    DescribeAdapter(found, i, node, settings.adapters[i]);
+    run.adapters.push_back(found.facts);
+  }
+  return run;
+}
+
+}  // namespace wick::tool

@@ -1,0 +1,44 @@
+// Runs a command in a QEMU guest that has an emulated adapter on its PCI bus.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "wick/emu/adapter.h"
+#include "wick/emu/faults.h"
+#include "wick/internal/options/watching.h"
+
+namespace wick::tool {
+
+struct VmOptions {
+  // Which of the guest's drivers gets the adapter. kNone leaves it unbound.
+  enum class Bind : uint8_t { kMlx5, kVfio, kNone };
+
+  std::vector<std::string> command;  // Never empty.
+  Bind bind = Bind::kMlx5;
+  std::string kernel;  // An unpacked kernel package. Empty means find one.
+  bool has_adapter = true;
+  // Gives the guest an ordinary NIC on the adapter's Ethernet fabric.
+  bool outside_nic = false;
+  bool show_kernel_log = false;
+  uint32_t memory_mib = 1024;
+
+  uint32_t node = 1;
+  emu::LinkType link = emu::LinkType::kInfiniBand;
+  emu::AdapterOptions adapter;
+  bool subnet_manager = true;
+  uint64_t seed = 1;
+  Checking check = Checking::kErrors;
+  bool without_kindnesses = false;
+  std::vector<emu::Fault> faults;
+  std::string pcap;
+  // To be a node of a fabric across processes: that fabric's folder, and a run begun on it.
+  std::string shared_fabric;
+  uint32_t run = 0;
+};
+
+// Gives the command's exit status, or 128 plus the signal that ended it or this process.
+absl::StatusOr<int> RunVm(const VmOptions& options);
+
+}  // namespace wick::tool

@@ -1,0 +1,75 @@
+#include "guest_adapter.h"
+
+#include "absl/strings/str_format.h"
+#include "wick/status_macros.h"
+#include "wick/trace.h"
+
+namespace wick::tool {
+namespace {
+
+constexpr size_t kMaxShownReports = 20, kMaxHeldReports = 40;
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<GuestAdapter>> GuestAdapter::Create(const VmOptions& options,
+                                                                   emu::QemuAttachment attachment) {
+  std::unique_ptr<GuestAdapter> adapter(new GuestAdapter(options));
+  const auto on_report = std::bind_front(&GuestAdapter::OnReport, adapter.get());
+  WICK_ASSIGN_OR_RETURN(adapter->host_,
+                        emu::QemuHost::Create({.fabric = {.link = options.link,
+                                                          .seed = options.seed,
+                                                          .subnet_manager = options.subnet_manager,
+                                                          .report = on_report},
+                                               .node = options.node,
+                                               .adapter = options.adapter,
+                                               .iommu = options.bind == VmOptions::Bind::kVfio,
+                                               .outside_nic = options.outside_nic,
+                                               .shared_fabric = options.shared_fabric,
+                                               .run = options.run,
+                                               .attachment = attachment}));
+  emu::Fabric& fabric = adapter->host_->fabric();
+  adapter->faults_.Add(options.faults);
+  adapter->faults_.Attach(fabric);
+  adapter->faults_.Attach(options.node, adapter->host_->adapter());
+  if (!options.pcap.empty()) {
+    WICK_ASSIGN_OR_RETURN(adapter->capture_,
+                          emu::CaptureWriter::Create(options.pcap, options.link));
+    fabric.AddTap(std::bind_front(&emu::CaptureWriter::Write, adapter->capture_.get()));
+  }
+  return adapter;
+}
+
+void GuestAdapter::Start(std::function<void()> on_failure) {
+  thread_ = std::jthread([this, on_failure = std::move(on_failure)] {
+    served_ = host_->Serve();
+    if (!served_.ok()) on_failure();
+  });
+}
+
+absl::Status GuestAdapter::Finish() {
+  thread_.join();
+  if (capture_) served_.Update(capture_->Flush());
+  if (options_.adapter.trace) served_.Update(options_.adapter.trace->Flush());
+  if (faults_.size() != 0)
+    absl::FPrintF(stderr, "wick: %s\n", DescribeFaults(options_.seed, CountFaults(faults_)));
+  return served_;
+}
+
+void GuestAdapter::OnReport(const emu::Report& report) {
+  using enum emu::Report::Kind;
+  if (options_.check == Checking::kOff) return;
+  if (report.kind == kViolation) ++violations_;
+  // Linux asks for much that no adapter need have, so refusals are worth little unless it fails.
+  const bool is_wanted = report.kind == kFailedWork ||
+                         (report.kind != kRefusedCommand && options_.check >= Checking::kWarn);
+  if (options_.show_kernel_log || (is_wanted && ++shown_ <= kMaxShownReports))
+    return emu::PrintReport(report);
+  if (held_reports_.size() == kMaxHeldReports) held_reports_.pop_front();
+  held_reports_.push_back(report);
+}
+
+void GuestAdapter::PrintHeldReports() const {
+  for (const emu::Report& report : held_reports_) emu::PrintReport(report);
+}
+
+}  // namespace wick::tool

@@ -1,0 +1,203 @@
+#include "argument_checks.h"
+
+#include <filesystem>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "wick/fw/decode.h"
+#include "wick/internal/contract/contract.h"
+#include "wick/internal/shared_fabric/launcher.h"
+#include "wick/status_macros.h"
+
+namespace wick::tool {
+namespace {
+
+using Command = Invocation::Command;
+
+absl::Status CheckEmulator(const Arguments& arguments, EmulatorOptions& options) {
+  WICK_ASSIGN_OR_RETURN(options.profile, emu::LoadProfile(arguments.model));
+  options.model = arguments.model;
+  options.model_was_given = arguments.has_model;
+  if (arguments.pose) WICK_RETURN_IF_ERROR(emu::Pose(*arguments.pose, options.profile));
+  const auto port_type = options.profile.capabilities.find("general.port_type");
+  const bool is_ethernet =
+      arguments.link ? arguments.link == "roce"
+                     : port_type != options.profile.capabilities.end() && port_type->second != 0;
+  options.link = is_ethernet ? emu::LinkType::kRoce : emu::LinkType::kInfiniBand;
+  options.strict = arguments.out.command != Command::kRun && arguments.out.command != Command::kVm;
+  options.link_was_given = arguments.link.has_value();
+  options.subnet_manager = arguments.manager == "builtin";
+  if (arguments.out.command == Command::kFabricUp && options.link != emu::LinkType::kInfiniBand &&
+      (arguments.topology || !options.subnet_manager)) {
+    return absl::InvalidArgumentError("--topology and --sm external need --link ib");
+  }
+  if (arguments.topology) {
+    WICK_ASSIGN_OR_RETURN(options.topology, emu::Topology::Load(*arguments.topology));
+  }
+  if (!absl::SimpleAtoi(arguments.seed, &options.seed)) {
+    return absl::InvalidArgumentError("--seed takes a whole number from 0 up, not '" +
+                                      arguments.seed + "'");
+  }
+  options.fault_spec = absl::StrJoin(arguments.faults, ",");
+  if (!arguments.faults.empty()) {
+    WICK_ASSIGN_OR_RETURN(options.faults, emu::ParseFaults(options.fault_spec));
+  }
+  options.pcap = arguments.pcap.value_or("");
+  return absl::OkStatus();
+}
+
+absl::Status CheckOutputs(const Arguments& arguments) {
+  using File = std::pair<std::string, std::optional<std::string>>;
+  const Invocation& out = arguments.out;
+  std::vector<File> others = {{"the payload", out.selftest.payload},
+                              {"the waivers", out.compare.waivers}};
+  if (!emu::FindProfile(arguments.model).ok()) others.emplace_back("the model", arguments.model);
+  for (const auto& [option, path] :
+       {File("--pcap", arguments.pcap), File("--trace", arguments.trace),
+        File("--save-profile", out.info.save_profile)}) {
+    if (!path) continue;
+    if (path->empty()) return absl::InvalidArgumentError(option + " needs a file");
+    for (const auto& [what, other] : others) {
+      if (std::error_code ignored;
+          other && (*other == *path || std::filesystem::equivalent(*path, *other, ignored))) {
+        return absl::InvalidArgumentError(
+            absl::StrFormat("%s names %s, which it would overwrite", option, what));
+      }
+    }
+    others.emplace_back("the file of " + option, path);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckWorkbench(const Arguments& arguments) {
+  Invocation& out = arguments.out;
+  out.common.trace = arguments.trace.value_or("");
+  const Checking usual = out.common.without_kindnesses ? Checking::kWarn : Checking::kErrors;
+  out.common.check = !arguments.check            ? usual
+                     : arguments.check == "off"  ? Checking::kOff
+                     : arguments.check == "warn" ? Checking::kWarn
+                                                 : Checking::kFatal;
+  out.lockstep = arguments.against.has_value();
+  if (arguments.decoded_command &&
+      !(out.decode.command = fw::FindOpcode(absl::AsciiStrToUpper(*arguments.decoded_command)))) {
+    return absl::InvalidArgumentError("no command is called '" + *arguments.decoded_command + "'");
+  }
+  if (out.command == Command::kFabricFault && arguments.faults.empty() && !arguments.clears) {
+    return absl::InvalidArgumentError("give a fault, as in drop=0.01, or --clear");
+  }
+  if (out.command == Command::kCmd && out.poke.name.empty() && !out.poke.hex) {
+    return absl::InvalidArgumentError("give a command's name, such as QUERY_ADAPTER, or --hex");
+  }
+  return CheckOutputs(arguments);
+}
+
+absl::Status CheckDevice(const Arguments& arguments, CommonOptions& options) {
+  WICK_ASSIGN_OR_RETURN(const DeviceName name, DeviceName::Parse(options.device));
+  options.kind = name.kind;
+  if (arguments.address && !(options.roce_address = ParseGid(*arguments.address))) {
+    return absl::InvalidArgumentError("'" + *arguments.address +
+                                      "' is not an IPv4 or IPv6 address");
+  }
+  const bool emulated = name.kind == DeviceName::Kind::kEmulated;
+  if (emulated && !name.address.empty()) {
+    return absl::InvalidArgumentError("the settings in " + options.device +
+                                      " are for programs; give wick --device emu and its options");
+  }
+  if (!emulated && !arguments.emulator_option.empty()) {
+    return absl::InvalidArgumentError(arguments.emulator_option +
+                                      " applies only to --device emu, not " + options.device);
+  }
+  if (emulated && (arguments.out.selftest.listen || arguments.out.selftest.connect)) {
+    return absl::InvalidArgumentError(
+        "--listen and --connect need a vfio: or devx: device; emu lives in one process");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckVm(const Arguments& arguments, VmOptions& vm) {
+  const EmulatorOptions& emulator = arguments.out.common.emulator;
+  if (arguments.out.fabric && (arguments.no_adapter || !emulator.subnet_manager)) {
+    return absl::InvalidArgumentError("--fabric cannot go with --no-adapter or --sm external");
+  }
+  vm.command = arguments.command;
+  vm.bind = arguments.bind == "mlx5"   ? VmOptions::Bind::kMlx5
+            : arguments.bind == "vfio" ? VmOptions::Bind::kVfio
+                                       : VmOptions::Bind::kNone;
+  vm.has_adapter = !arguments.no_adapter;
+  vm.link = emulator.link;
+  vm.adapter.profile = emulator.profile;
+  vm.subnet_manager = emulator.subnet_manager;
+  vm.seed = emulator.seed;
+  vm.faults = emulator.faults;
+  vm.pcap = emulator.pcap;
+  vm.check = arguments.out.common.check;
+  vm.without_kindnesses = arguments.out.common.without_kindnesses;
+  arguments.out.common.device = "emu";
+  return absl::OkStatus();
+}
+
+absl::Status CheckRun(const Arguments& arguments, RunOptions& run) {
+  CommonOptions& common = arguments.out.common;
+  // The shim has no use for the kernel's device, which is what a guest names by default.
+  if (!arguments.has_device && common.device.starts_with("devx:")) common.device = "emu";
+  WICK_RETURN_IF_ERROR(CheckDevice(arguments, common));
+  if (common.kind == DeviceName::Kind::kDevx) {
+    return absl::InvalidArgumentError(
+        "wick run stands in for the kernel, so it takes emu or vfio:; programs can use " +
+        common.device + " by themselves");
+  }
+  if (common.kind == DeviceName::Kind::kEmulated && common.roce_address) {
+    return absl::InvalidArgumentError("--address applies only to vfio:; node N has 198.18.0.N");
+  }
+  run.command = arguments.command;
+  run.fabric = arguments.out.fabric.value_or("");
+  run.nodes.clear();
+  for (const absl::string_view word : absl::StrSplit(arguments.nodes, ',')) {
+    uint32_t node = 0;
+    if (!absl::SimpleAtoi(word, &node) || node == 0 || node > internal::kSharedNodes) {
+      return absl::InvalidArgumentError(
+          absl::StrFormat("there is no node '%s'; the fabric's nodes go from 1 to %d", word,
+                          internal::kSharedNodes));
+    }
+    if (std::ranges::count(run.nodes, node) != 0 || run.nodes.size() == shim::kMaxAdapters) {
+      return absl::InvalidArgumentError(
+          absl::StrFormat("--node takes up to %d different nodes", shim::kMaxAdapters));
+    }
+    run.nodes.push_back(node);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckAll(const Arguments& arguments) {
+  Invocation& out = arguments.out;
+  WICK_RETURN_IF_ERROR(CheckWorkbench(arguments));
+  WICK_RETURN_IF_ERROR(CheckEmulator(arguments, out.common.emulator));
+  if (out.fabric && out.command != Command::kFabricServe) {
+    WICK_RETURN_IF_ERROR(emu::internal::CheckFabricName(*out.fabric));
+  }
+  if ((out.command == Command::kVm || out.command == Command::kRun) && arguments.command.empty()) {
+    return absl::InvalidArgumentError("give a command after --, as in: wick " +
+                                      arguments.command_name + " -- ibv_devinfo");
+  }
+  if (out.status_format != "summary" && !out.fabric) {
+    return absl::InvalidArgumentError("--format " + out.status_format + " needs a fabric's name");
+  }
+  WICK_ASSIGN_OR_RETURN(out.play.replay.pace, emu::ParsePace(arguments.pace));
+  switch (out.command) {
+    case Command::kVm: return CheckVm(arguments, out.vm);
+    case Command::kRun: return CheckRun(arguments, out.run);
+    case Command::kSelftest:
+    case Command::kReplay:
+    case Command::kCmd:
+    case Command::kReg:
+    case Command::kInfo: return CheckDevice(arguments, out.common);
+    default: out.common.device = "emu"; return absl::OkStatus();
+  }
+}
+
+}  // namespace wick::tool

@@ -1,0 +1,361 @@
+#include "arguments.h"
+
+#include <CLI/CLI.hpp>
+
+#include "argument_checks.h"
+#include "wick/emu/fabric.h"
+#include "wick/node_address.h"
+
+namespace wick::tool {
+namespace {
+
+using Command = Invocation::Command;
+
+CLI::IsMember OneOf(std::vector<std::string> names) {
+  return CLI::IsMember(std::move(names), CLI::ignore_case);
+}
+
+CLI::App& AddCommand(CLI::App& parent, Command kind, const char* name, const char* help,
+                     Arguments& arguments) {
+  CLI::App& command = *parent.add_subcommand(name, help);
+  command.callback([&, kind] {
+    arguments.out.command = kind;
+    arguments.command_name = command.get_name();
+    const auto has = [&](const char* option) {
+      return command.get_option_no_throw(option) != nullptr && command.count(option) != 0;
+    };
+    arguments.has_device = has("--device");
+    arguments.has_model = has("--model");
+    for (const CLI::App* group : command.get_subcommands(
+             [](const CLI::App* each) { return each->get_group() == "Emulator"; })) {
+      for (const CLI::Option* option : group->get_options()) {
+        if (option->count() != 0 && arguments.emulator_option.empty())
+          arguments.emulator_option = option->get_name();
+      }
+    }
+  });
+  return command;
+}
+
+CLI::App& AddWireOptions(CLI::App& command, Arguments& arguments) {
+  CLI::App& group = *command.add_option_group("Emulator");
+  group.add_option("--link", arguments.link, "InfiniBand or RoCEv2; the default is ib")
+      ->transform(OneOf({"ib", "roce"}));
+  group.add_option("--pcap", arguments.pcap, "Capture the wire to this file")->type_name("FILE");
+  group
+      .add_option("--fault", arguments.faults,
+                  "Faults, as in drop=0.01,corrupt@5:opcode=ack,flap:at=1s")
+      ->type_name("SPEC")
+      ->allow_extra_args(false);
+  group.add_option("--seed", arguments.seed, "Fixes every random choice")
+      ->type_name("N")
+      ->capture_default_str();
+  return group;
+}
+
+void AddModelOption(CLI::App& group, Arguments& arguments) {
+  group.add_option("--model", arguments.model, "The adapter: cx5, cx6, cx7 or a profile's file")
+      ->capture_default_str();
+}
+
+CLI::App& AddAdapterOptions(CLI::App& command, Arguments& arguments) {
+  CLI::Option* trace =
+      command
+          .add_option("--trace", arguments.trace, "Record commands, events and work in this file")
+          ->type_name("FILE");
+  command
+      .add_flag("--trace-payload", arguments.out.common.trace_payload,
+                "Record the bytes that are sent too")
+      ->needs(trace);
+  CLI::App& group = AddWireOptions(command, arguments);
+  AddModelOption(group, arguments);
+  group
+      .add_option(
+          "--check", arguments.check,
+          "Watch for what silicon punishes in silence; without it, only failures are explained")
+      ->transform(OneOf({"off", "warn", "fatal"}));
+  return group;
+}
+
+void AddManagerOption(CLI::App& group, Arguments& arguments) {
+  group.add_option("--sm", arguments.manager, "With external, InfiniBand ports wait in Init")
+      ->transform(OneOf({"builtin", "external"}))
+      ->capture_default_str();
+}
+
+void AddEmulatorOptions(CLI::App& command, Arguments& arguments) {
+  CLI::App& group = AddAdapterOptions(command, arguments);
+  group.add_option("--pose", arguments.pose, "Another PCI identity: vf, or a device id");
+  AddManagerOption(group, arguments);
+}
+
+void AddDeviceOptions(CLI::App& command, Arguments& arguments) {
+  command.add_option(
+      "--device", arguments.out.common.device,
+      "emu, vfio:0000:03:00.0 or devx:mlx5_0; the default is $WICK_DEVICE, else emu");
+  command.add_option("--address", arguments.address, "The port's IP address on RoCE");
+}
+
+void AddJson(CLI::App& command, Arguments& arguments) {
+  command.add_flag("--json", arguments.out.common.json, "Print one JSON object");
+}
+
+CLI::App& AddDeviceCommand(CLI::App& app, Command kind, const char* name, const char* help,
+                           Arguments& arguments) {
+  CLI::App& command = AddCommand(app, kind, name, help, arguments);
+  AddDeviceOptions(command, arguments);
+  AddJson(command, arguments);
+  AddEmulatorOptions(command, arguments);
+  return command;
+}
+
+CLI::Option* AddWaivers(CLI::App& command, Arguments& arguments) {
+  return command
+      .add_option("--waivers", arguments.out.compare.waivers, "Differences that are known")
+      ->type_name("FILE");
+}
+
+void AddSelftest(CLI::App& app, Arguments& arguments) {
+  CLI::App& command =
+      AddDeviceCommand(app, Command::kSelftest, "selftest",
+                       "Bring an adapter up in stages, then verify and time traffic", arguments);
+  SelftestOptions& options = arguments.out.selftest;
+  command.add_option("--payload", options.payload, "Also stream this file over RC and compare it")
+      ->type_name("FILE");
+  CLI::Option* listen =
+      command
+          .add_option("--listen", options.listen, "Wait for a peer at [HOST:]PORT, or at a path")
+          ->type_name("PLACE");
+  command.add_option("--connect", options.connect, "Join the peer at HOST:PORT, or at a path")
+      ->type_name("PLACE")
+      ->excludes(listen);
+  CLI::Option* against = command
+                             .add_option("--against", arguments.against,
+                                         "Repeat it all on the model, and report what differs")
+                             ->transform(OneOf({"emu"}))
+                             ->excludes("--listen", "--connect");
+  AddWaivers(command, arguments)->needs(against);
+}
+
+void AddInfo(CLI::App& app, Arguments& arguments) {
+  CLI::App& command =
+      AddDeviceCommand(app, Command::kInfo, "info",
+                       "Show an adapter's identity, limits, port and health", arguments);
+  command.add_option("--save-profile", arguments.out.info.save_profile, "Write a file for --model")
+      ->type_name("FILE");
+  command
+      .add_option("--boot-timeout", arguments.out.info.boot_seconds,
+                  "How long the firmware may take to start")
+      ->type_name("SECONDS")
+      ->capture_default_str();
+}
+
+void AddDecode(CLI::App& app, Arguments& arguments) {
+  CLI::App& command =
+      AddCommand(app, Command::kDecode, "decode",
+                 "Explain a trace, a capture, or a pasted dump or error line", arguments);
+  DecodeOptions& options = arguments.out.decode;
+  command.add_option("FILE", options.file, "The default is standard input");
+  AddJson(command, arguments);
+  command.add_flag("--all-fields", options.all_fields, "Show the fields that are zero too");
+  CLI::App& filters = *command.add_option_group("Filters", "Of a trace's records");
+  filters.add_option("--kind", options.kinds)
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->transform(OneOf({"start", "command", "event", "doorbell", "send", "receive", "completion",
+                         "table", "payload"}));
+  filters.add_option("--node", options.node);
+  filters.add_option("--qp", options.qp, "Those about this queue");
+  filters.add_option("--command", arguments.decoded_command, "Such as CREATE_QP");
+  filters.add_flag("--errors", options.errors, "Refused commands and error completions");
+}
+
+void AddComparisons(CLI::App& app, Arguments& arguments) {
+  const auto add = [&](Command kind, const char* name, const char* help, int traces) -> CLI::App& {
+    CLI::App& command = AddCommand(app, kind, name, help, arguments);
+    command.add_option("TRACE", arguments.out.compare.traces)->expected(traces)->required();
+    command.add_flag("--all", arguments.out.compare.all, "Go on after the first difference");
+    AddWaivers(command, arguments);
+    AddJson(command, arguments);
+    return command;
+  };
+  add(Command::kDiff, "diff", "Compare two traces", 2);
+  CLI::App& replay =
+      add(Command::kReplay, "replay", "Run a trace again on a device, and compare", 1);
+  AddDeviceOptions(replay, arguments);
+  AddModelOption(*replay.add_option_group("Emulator", "The default is as the trace has it"),
+                 arguments);
+}
+
+void AddPokes(CLI::App& app, Arguments& arguments) {
+  PokeOptions& options = arguments.out.poke;
+  const auto add = [&](Command kind, const char* name, const char* help,
+                       const char* example) -> CLI::App& {
+    CLI::App& command = AddDeviceCommand(app, kind, name, help, arguments);
+    command.add_option("NAME", options.name, example)->required(kind == Command::kReg);
+    command.add_option("FIELDS", options.fields, "Each as FIELD=VALUE");
+    command.add_option("--hex", options.hex, "Its bytes, to which the fields are added");
+    command.add_option("--bytes", options.bytes, "The size of the reply")
+        ->check(CLI::Range(8, 1 << 20));
+    return command;
+  };
+  add(Command::kCmd, "cmd", "Send one command, and decode its reply",
+      "Such as QUERY_HCA_CAP, or an opcode");
+  add(Command::kReg, "reg", "Read or write one register", "Such as PAOS, or an id")
+      .add_flag("--write", options.write, "Write it");
+}
+
+void AddFabricOption(CLI::App& command, Arguments& arguments) {
+  command
+      .add_option("--fabric", arguments.out.fabric,
+                  "Meet other commands on the fabric of this name")
+      ->type_name("NAME");
+}
+
+void AddStrict(CLI::App& command, Arguments& arguments) {
+  command.add_flag("--strict", arguments.out.common.without_kindnesses,
+                   "Show none of the kindnesses that silicon would not; --check defaults to warn");
+}
+
+void AddVm(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = AddCommand(app, Command::kVm, "vm",
+                                 "Run a command in a guest with an emulated adapter", arguments);
+  VmOptions& vm = arguments.out.vm;
+  command.add_option("--bind", arguments.bind, "The guest's driver for the adapter")
+      ->transform(OneOf({"mlx5", "vfio", "none"}))
+      ->capture_default_str();
+  command.add_option("--kernel", vm.kernel, "An unpacked kernel package")->type_name("DIR");
+  AddFabricOption(command, arguments);
+  command.add_option("--node", vm.node, "Decides the adapter's LID, GUID and addresses")
+      ->check(CLI::Range(1U, emu::Fabric::kMaxNodes));
+  command.add_option("--memory", vm.memory_mib, "The guest's memory")
+      ->type_name("MIB")
+      ->check(CLI::Range(256U, 1U << 20))
+      ->capture_default_str();
+  command.add_flag("--outside-nic", vm.outside_nic,
+                   "Add an ordinary NIC on the adapter's Ethernet");
+  command.add_flag("--no-adapter", arguments.no_adapter, "Boot the same guest without the adapter");
+  command.add_flag("--kernel-log", vm.show_kernel_log,
+                   "Show the kernel's log and the model's reports");
+  AddStrict(command, arguments);
+  command.footer("The command follows --, as in: wick vm -- ibv_devinfo -v");
+  AddEmulatorOptions(command, arguments);
+}
+
+void AddRun(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = AddCommand(app, Command::kRun, "run",
+                                 "Run a verbs program and its children with an mlx5_0", arguments);
+  RunOptions& run = arguments.out.run;
+  AddDeviceOptions(command, arguments);
+  command.add_flag("--quiet", run.quiet, "Leave the closing line out");
+  command.add_flag("--verbose", arguments.out.common.verbose,
+                   "Print each call that is refused, with the reason");
+  command.add_flag("--isolate", run.isolate,
+                   "Show the device's files as real ones, for programs that bypass libc");
+  command.add_flag("--expect-traffic", run.expect_traffic, "Fail if no message moved");
+  AddStrict(command, arguments);
+  command.footer("The command follows --, as in: wick run -- ibv_devinfo -v");
+  CLI::App& group = AddAdapterOptions(command, arguments);
+  AddFabricOption(group, arguments);
+  group.add_option("--node", arguments.nodes, "The node of mlx5_0, then those of mlx5_1 and so on")
+      ->type_name("N[,N]")
+      ->capture_default_str();
+}
+
+void AddPlay(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = AddCommand(app, Command::kPlay, "play",
+                                 "Play a capture into an Ethernet port of a fabric", arguments);
+  PlayOptions& play = arguments.out.play;
+  command.add_option("FILE", play.file, "In pcap or pcapng")->required();
+  command.add_option("--fabric", arguments.out.fabric, "The fabric, which must be up")
+      ->type_name("NAME")
+      ->required();
+  command.add_option("--node", play.node, "The node that receives")
+      ->check(CLI::Range(1U, internal::kSharedNodes))
+      ->capture_default_str();
+  command.add_option("--pace", arguments.pace, "The capture's own, or as fast as it is taken")
+      ->transform(OneOf({"captured", "full"}))
+      ->capture_default_str();
+  command.add_flag("--pad", play.replay.pad, "Pad frames of under 60 bytes");
+  command.add_flag("--mend-checksums", play.replay.mend_checksums,
+                   "Fill in IP, UDP and TCP checksums that offloading has left stale");
+  AddJson(command, arguments);
+  command.footer("To play into a program that opens emu, set WICK_DEVICE=emu:play=FILE");
+}
+
+void AddFabric(CLI::App& app, Arguments& arguments) {
+  CLI::App& fabric = *app.add_subcommand("fabric", "Manage the fabrics that commands share");
+  fabric.require_subcommand(1);
+  const auto add = [&](Command kind, const char* name, const char* help) -> CLI::App& {
+    CLI::App& command = AddCommand(fabric, kind, name, help, arguments);
+    command.add_option("NAME", arguments.out.fabric, "The fabric")
+        ->required(kind != Command::kFabricStatus);
+    AddJson(command, arguments);
+    return command;
+  };
+  CLI::App& up =
+      AddWireOptions(add(Command::kFabricUp, "up", "Start one that stays until 'down'"), arguments);
+  up.add_option("--topology", arguments.topology,
+                "star:N, fat-tree:N, or a file of ibsim or ibnetdiscover")
+      ->type_name("T");
+  AddManagerOption(up, arguments);
+  add(Command::kFabricStatus, "status",
+      "Show the nodes, processes, QPs and counters of one, or of all")
+      .add_option("--format", arguments.out.status_format,
+                  "Or else its topology, as a file or for Graphviz")
+      ->transform(OneOf({"summary", "topology", "dot"}))
+      ->capture_default_str();
+  CLI::App& link = add(Command::kFabricLink, "link", "Cut the cable in a port, or mend it");
+  link.add_option("NODE", arguments.out.link.node, "A name from the topology, or a node's number")
+      ->required();
+  link.add_option("PORT", arguments.out.link.port, "The port's number")->required();
+  link.add_option("STATE", arguments.out.link.state)->transform(OneOf({"up", "down"}))->required();
+  CLI::App& fault = add(Command::kFabricFault, "fault", "Give faults to all that are on it");
+  fault.add_flag("--clear", arguments.clears, "End all its faults")
+      ->excludes(fault.add_option("SPEC", arguments.faults, "As for --fault"));
+  add(Command::kFabricDown, "down", "End one, which fails the devices that are on it");
+  AddManagerOption(AddWireOptions(*add(Command::kFabricServe, "serve", "").group(""), arguments),
+                   arguments);
+}
+
+}  // namespace
+
+absl::Status ParseArguments(std::span<char*> words, Invocation& invocation) {
+  Arguments arguments{invocation};
+  invocation.common.device = DeviceName::Default();
+  CLI::App app("Wick: a user-space driver for mlx5 adapters, and an emulator of them", "wick");
+  app.set_version_flag("--version", "wick " WICK_VERSION);
+  app.require_subcommand(0, 1);
+  AddSelftest(app, arguments);
+  AddInfo(app, arguments);
+  AddRun(app, arguments);
+  AddVm(app, arguments);
+  AddPlay(app, arguments);
+  AddFabric(app, arguments);
+  AddDecode(app, arguments);
+  AddComparisons(app, arguments);
+  AddPokes(app, arguments);
+
+  // The user's command is cut off here, so that the parser cannot alter its words.
+  if (const std::string_view first = words.size() > 1 ? words[1] : "";
+      first == "vm" || first == "run") {
+    const auto dashes = std::ranges::find(words, std::string_view("--"));
+    if (dashes != words.end()) arguments.command.assign(dashes + 1, words.end());
+    words = {words.begin(), dashes};
+  }
+  try {
+    app.parse(static_cast<int>(words.size()), words.data());
+    if (arguments.command_name.empty())
+      throw CLI::RequiredError("A command (such as selftest, info, run or vm)");
+  } catch (const CLI::Success& help) {
+    app.exit(help);
+    invocation = {};
+    return absl::OkStatus();
+  } catch (const CLI::ParseError& error) {
+    invocation.common.json = std::ranges::find(words, std::string_view("--json")) != words.end();
+    return absl::InvalidArgumentError(std::string(error.what()) + "; see 'wick --help'");
+  }
+  return CheckAll(arguments);
+}
+
+}  // namespace wick::tool

@@ -1,0 +1,54 @@
+// Parses the command line, and checks it.
+#pragma once
+
+#include "wick/internal/options/options.h"
+#include "wick/internal/run/run.h"
+#include "wick/internal/vm/vm.h"
+
+namespace wick::tool {
+
+struct Invocation {
+  enum class Command : uint8_t {
+    kNothing,  // Help or the version has been printed.
+    kSelftest,
+    kInfo,
+    kVm,
+    kRun,
+    kPlay,
+    kFabricUp,
+    kFabricStatus,
+    kFabricLink,
+    kFabricDown,
+    kFabricServe,
+    kFabricFault,
+    kDecode,
+    kDiff,
+    kReplay,
+    kCmd,
+    kReg,
+  };
+
+  Command command = Command::kNothing;
+  CommonOptions common;
+  SelftestOptions selftest;
+  bool lockstep = false;
+  InfoOptions info;
+  DecodeOptions decode;
+  CompareOptions compare;
+  PokeOptions poke;
+  VmOptions vm;
+  RunOptions run;
+  PlayOptions play;
+  std::optional<std::string> fabric;
+  std::string status_format = "summary";
+  struct {
+    std::string node;
+    uint32_t port = 0;
+    std::string state;
+  } link;
+};
+
+// On wrong usage, `device` and `json` are still set.
+absl::Status ParseArguments(std::span<char*> words, Invocation& invocation);
+
+}  // namespace wick::tool

@@ -1,0 +1,147 @@
+// The wick command: runs what the command line asks for, and turns results into output and an exit
+// status.
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "arguments.h"
+#include "fabric_commands.h"
+#include "wick/internal/options/trace_settings.h"
+#include "wick/internal/shared_fabric/launcher.h"
+#include "wick/internal/workbench/commands.h"
+#include "wick/status_macros.h"
+
+namespace wick::tool {
+namespace {
+
+constexpr int kFailed = 1, kWrongUsage = 2;
+
+// Prints the outcome, and gives the exit status. The command may have begun the object itself.
+int Conclude(const absl::Status& status, int on_error, bool json, Json& result,
+             bool json_is_open = false) {
+  result["ok"] = status.ok();
+  if (!status.ok()) {
+    result["error"] = std::string(status.message());
+    std::cerr << "wick: " << status.message() << '\n';
+  }
+  if (json)
+    std::cout
+        << result.dump(2, ' ', false, Json::error_handler_t::replace).substr(json_is_open ? 1 : 0)
+        << '\n';
+  if (!std::cout.flush() || fflush(stdout) != 0 || ferror(stdout) != 0) {
+    std::cerr << "wick: cannot write to standard output\n";
+    return kFailed;
+  }
+  return status.ok() ? 0 : on_error;
+}
+
+absl::StatusOr<int> RunTracedVm(CommonOptions common, VmOptions vm) {
+  common.emulator.link = vm.link;
+  WICK_ASSIGN_OR_RETURN(vm.adapter.trace, StartTrace(common));
+  return RunVm(vm);
+}
+
+absl::StatusOr<int> RunGuest(const Invocation& invocation) {
+  if (!invocation.fabric) return RunTracedVm(invocation.common, invocation.vm);
+  // The guest's own switch applies its faults and capture, to both directions.
+  EmulatorOptions wire = invocation.common.emulator;
+  wire.fault_spec = wire.pcap = "";
+  internal::OpenClosedStreams(0);
+  WICK_ASSIGN_OR_RETURN(SharedFabric fabric, SharedFabric::Join(*invocation.fabric, wire));
+  VmOptions vm = invocation.vm;
+  vm.link = fabric.link();
+  vm.shared_fabric = fabric.folder();
+  vm.run = fabric.run();
+  absl::StatusOr<int> status = RunTracedVm(invocation.common, vm);
+  const absl::Status left = fabric.Leave();
+  if (status.value_or(1) == 0) WICK_RETURN_IF_ERROR(left);
+  return status;
+}
+
+absl::Status BringFabricDown(const std::string& name) {
+  WICK_ASSIGN_OR_RETURN(SharedFabric fabric, SharedFabric::Find(name));
+  return fabric.BringDown();
+}
+
+absl::Status SetLink(const std::string& name, const Invocation& invocation) {
+  WICK_ASSIGN_OR_RETURN(const SharedFabric fabric, SharedFabric::Find(name));
+  const auto& [node, port, state] = invocation.link;
+  return fabric.service()
+      .Call(message::SetLink{port, state == "up"}, emu::internal::TextBytes(node))
+      .status();
+}
+
+absl::Status GiveFaults(const std::string& name, const std::string& spec) {
+  WICK_ASSIGN_OR_RETURN(const SharedFabric fabric, SharedFabric::Find(name));
+  return fabric.service().Call(message::Faults{}, emu::internal::TextBytes(spec)).status();
+}
+
+void ListUnhonoured(const EmulatorOptions& emulator, Json& result) {
+  for (const std::string& each : emu::ListUnhonoured(emulator.profile, emulator.link)) {
+    std::cerr << "wick: the model cannot honour " << emulator.model << ": " << each << '\n';
+    result["unhonoured"].push_back(each);
+  }
+}
+
+absl::Status RunOwnCommand(const Invocation& invocation, Json& result, bool& json_is_open) {
+  using enum Invocation::Command;
+  const CommonOptions& common = invocation.common;
+  const std::string fabric = invocation.fabric.value_or("");
+  switch (invocation.command) {
+    case kSelftest:
+      return invocation.lockstep
+                 ? RunLockstep(common, invocation.selftest, invocation.compare, result)
+                 : RunSelftest(common, invocation.selftest, result);
+    case kInfo: return RunInfo(common, invocation.info, result);
+    case kDecode: return RunDecode(invocation.decode, common.json, json_is_open);
+    case kDiff: return RunDiff(invocation.compare, common.json, result);
+    case kReplay: return RunReplay(common, invocation.compare, result);
+    case kCmd: return RunCmd(common, invocation.poke, result);
+    case kReg: return RunReg(common, invocation.poke, result);
+    case kFabricFault: return GiveFaults(fabric, common.emulator.fault_spec);
+    case kPlay: return RunPlay(fabric, invocation.play, common.json, result);
+    case kFabricUp: return SharedFabric::BringUp(fabric, common.emulator);
+    case kFabricStatus:
+      return invocation.status_format == "summary"
+                 ? RunFabricStatus(invocation.fabric, common.json, result)
+                 : RunFabricTopology(fabric, invocation.status_format == "dot", common.json,
+                                     result);
+    case kFabricLink: return SetLink(fabric, invocation);
+    case kFabricDown: return BringFabricDown(fabric);
+    case kFabricServe: return emu::internal::ServeFabric(fabric, common.emulator);
+    default: return absl::OkStatus();
+  }
+}
+
+int Main(std::span<char*> words) {
+  using enum Invocation::Command;
+  Invocation invocation;
+  const absl::Status usage = ParseArguments(words, invocation);
+  const bool json = invocation.common.json;
+  Json result = {{"device", invocation.common.device}, {"ok", false}};
+  if (!usage.ok()) return Conclude(usage, kWrongUsage, json, result);
+  if (!invocation.run.quiet) ListUnhonoured(invocation.common.emulator, result);
+  if (invocation.command != kVm && invocation.command != kRun) {
+    bool json_is_open = false;
+    const absl::Status status = RunOwnCommand(invocation, result, json_is_open);
+    // For these two, failing means that the runs differ.
+    const bool could_not_compare =
+        (invocation.command == kDiff || invocation.command == kReplay) && !absl::IsAborted(status);
+    return Conclude(status, could_not_compare ? kWrongUsage : kFailed, json, result, json_is_open);
+  }
+  const absl::StatusOr<int> status = invocation.command == kVm
+                                         ? RunGuest(invocation)
+                                         : RunCommand(invocation.common, invocation.run);
+  return status.ok() ? *status : Conclude(status.status(), kFailed, false, result);
+}
+
+}  // namespace
+}  // namespace wick::tool
+
+int main(int argc, char** argv) {
+  try {
+    return wick::tool::Main({argv, static_cast<size_t>(argc)});
+  } catch (const std::exception& error) {
+    std::cerr << "wick: " << error.what() << '\n';
+    return wick::tool::kFailed;
+  }
+}

@@ -1,0 +1,73 @@
+#include "adapters.h"
+
+#include "wick/internal/channel/control_channel.h"
+#include "wick/internal/channel/vfio_setup.h"
+#include "wick/internal/options/trace_settings.h"
+
+namespace wick::tool {
+
+absl::StatusOr<std::unique_ptr<Adapters>> Adapters::Create(const CommonOptions& options) {
+  std::unique_ptr<Adapters> adapters(new Adapters(options));
+  WICK_ASSIGN_OR_RETURN(adapters->trace_, StartTrace(options));
+  if (options.kind != DeviceName::Kind::kEmulated) return adapters;
+
+  const EmulatorOptions& emulator = options.emulator;
+  const auto report = [self = adapters.get()](const emu::Report& each) {
+    if (self->options_.check == Checking::kOff) return;
+    emu::PrintReport(each);
+    if (each.kind == emu::Report::Kind::kViolation && !self->violation_) {
+      self->violation_ = each.ToString();
+    }
+  };
+  adapters->host_ =
+      emu::VirtualHost::Create({emulator.link, emulator.seed, emulator.subnet_manager, report});
+  emu::Fabric& fabric = adapters->host_->fabric();
+  adapters->faults_.Add(emulator.faults);
+  adapters->faults_.Attach(fabric);
+  if (!emulator.pcap.empty()) {
+    WICK_ASSIGN_OR_RETURN(adapters->capture_,
+                          emu::CaptureWriter::Create(emulator.pcap, emulator.link));
+    fabric.AddTap([capture = adapters->capture_.get()](emu::Time time, Bytes frame) {
+      capture->Write(time, frame);
+    });
+  }
+  return adapters;
+}
+
+absl::StatusOr<std::unique_ptr<PciFunction>> Adapters::OpenFunction(uint32_t node,
+                                                                    DeviceOptions& options) {
+  if (!host_)
+    return internal::OpenVfioFunction(DeviceName::Parse(options_.device)->address, {}, options);
+  if (node == 0 || node > emu::Fabric::kMaxNodes)
+    return absl::InvalidArgumentError("there is no node " + std::to_string(node));
+  while (nodes_ < node) {
+    nodes_ = host_->AddNode({.adapter = {.profile = options_.emulator.profile,
+                                         .strict = options_.emulator.strict,
+                                         .check = options_.check >= Checking::kWarn,
+                                         .trace = trace_}});
+  }
+  WICK_ASSIGN_OR_RETURN(auto function, host_->Open(node));
+  if (opened_.insert(node).second) faults_.Attach(node, host_->adapter(node));
+  return function;
+}
+
+absl::StatusOr<Device> Adapters::Open(DeviceOptions options) {
+  options.roce_address = options_.roce_address;
+  if (!host_) options.trace = trace_;
+  if (options_.kind == DeviceName::Kind::kDevx) return OpenDevice(options_.device, options);
+  // The next node takes the next address.
+  if (options.roce_address) options.roce_address->back() += nodes_;
+  auto function = OpenFunction(nodes_ + 1, options);
+  WICK_RETURN_IF_ERROR(host_ ? function.status()
+                             : internal::FinishStage(options, "VFIO", function.status()));
+  function_ = function->get();
+  return Device::Open(*std::move(function), options);
+}
+
+absl::Status Adapters::Finish() {
+  if (violation_) return absl::InternalError("the driver broke a rule: " + *violation_);
+  if (trace_) WICK_RETURN_IF_ERROR(trace_->Flush());
+  return capture_ ? capture_->Flush() : absl::OkStatus();
+}
+
+}  // namespace wick::tool

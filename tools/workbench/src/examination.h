@@ -1,0 +1,14 @@
+// What wick info reads from a device for itself.
+#pragma once
+
+#include "wick/internal/options/options.h"
+
+namespace wick::tool {
+
+// The PCIe link, the cable and the chip. What the firmware refuses is "unknown".
+Json DescribePhysicalLayer(const Device& device, bool is_ethernet);
+// Needs no firmware.
+void DescribeInitSegment(PciFunction& function, Json& result);
+absl::Status SaveProfile(const Device& device, const std::string& path);
+
+}  // namespace wick::tool

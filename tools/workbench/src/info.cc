@@ -1,0 +1,107 @@
+// wick info: identity, limits, port and health.
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "adapters.h"
+#include "examination.h"
+#include "wick/gid.h"
+#include "wick/internal/workbench/commands.h"
+
+namespace wick::tool {
+namespace {
+
+Json DescribePort(const PortInfo& port) {
+  Json result = {{"link", port.ethernet ? "roce" : "ib"},
+                 {"state", ToString(port.state)},
+                 {"mtu", port.mtu},
+                 {"gid", FormatGid(port.gid)}};
+  if (port.ethernet) {
+    result["mac"] = FormatMac(port.mac);
+  } else {
+    result["lid"] = port.lid;
+    result["sm_lid"] = port.manager_lid;
+  }
+  return result;
+}
+
+void Describe(const DeviceInfo& info, Json& result) {
+  result["identity"] = {{"model", info.model},
+                        {"emulated", info.emulated},
+                        {"vendor_id", absl::StrFormat("%#06x", info.vendor_id)},
+                        {"device_id", absl::StrFormat("%#06x", info.device_id)},
+                        {"virtual_function", info.virtual_function},
+                        {"firmware", info.firmware},
+                        {"board_id", info.board_id},
+                        {"node_guid", absl::StrFormat("%#018x", info.node_guid)}};
+  result["capabilities"] = {{"max_qps", info.max_qps},
+                            {"max_send_blocks", info.max_send_blocks},
+                            {"max_receive_depth", info.max_receive_depth},
+                            {"max_srq_depth", info.max_srq_depth},
+                            {"max_cq_depth", info.max_cq_depth},
+                            {"max_send_wqe_bytes", info.max_send_wqe_bytes},
+                            {"max_read_depth", info.max_read_depth},
+                            {"max_message_bytes", info.max_message_bytes},
+                            {"atomics", info.atomics},
+                            {"clock_khz", info.clock_khz},
+                            {"blueflame", info.blueflame},
+                            {"doorbells", info.doorbells},
+                            {"paging", info.paging},
+                            {"implicit_paging", info.implicit_paging},
+                            {"tracks_remapping", info.tracks_remapping},
+                            {"paging_notes", info.paging_notes}};
+}
+
+void Print(const Json& object, int indent) {
+  for (const auto& [key, value] : object.items()) {
+    const std::string label = std::string(indent, ' ') + absl::StrReplaceAll(key, {{"_", " "}});
+    if (value.is_object()) {
+      absl::PrintF("%s\n", label);
+      Print(value, indent + 2);
+    } else if (value.is_boolean()) {
+      absl::PrintF("%-22s %s\n", label, value.get<bool>() ? "yes" : "no");
+    } else {
+      absl::PrintF("%-22s %s\n", label,
+                   value.is_string() ? value.get<std::string>() : value.dump());
+    }
+  }
+}
+
+absl::Status Examine(Adapters& adapters, const CommonOptions& common, const InfoOptions& options,
+                     Json& result) {
+  const auto on_failure = [&](std::string_view stage) {
+    result["failed_stage"] = stage;
+    if (adapters.function() != nullptr) DescribeInitSegment(*adapters.function(), result);
+  };
+  WICK_ASSIGN_OR_RETURN(const Device device,
+                        adapters.Open({.boot_timeout = absl::Seconds(options.boot_seconds),
+                                       .on_failed_stage = on_failure}));
+  Describe(device.info(), result);
+  // A port that has just been switched on needs a moment, unless the kernel has had it all along.
+  if (common.kind != DeviceName::Kind::kDevx) device.WaitForPort(absl::Seconds(3)).IgnoreError();
+  const absl::StatusOr<PortInfo> port = device.QueryPort();
+  if (port.ok()) result["port"] = DescribePort(*port);
+  if (port.ok()) result["physical"] = DescribePhysicalLayer(device, port->ethernet);
+  absl::Status health = device.Progress();
+  result["health"] = health.ok() ? "good" : std::string(health.message());
+  health.Update(port.status());
+  if (health.ok() && options.save_profile) return SaveProfile(device, *options.save_profile);
+  return health;
+}
+
+}  // namespace
+
+absl::Status RunInfo(const CommonOptions& common, const InfoOptions& options, Json& result) {
+  WICK_ASSIGN_OR_RETURN(const auto adapters, Adapters::Create(common));
+  absl::Status status = Examine(*adapters, common, options, result);
+  if (!common.json && (result.contains("identity") || result.contains("init_segment"))) {
+    Json shown = result;
+    shown.erase("ok");
+    shown.erase("unhonoured");
+    Print(shown, 0);
+  }
+  status.Update(adapters->Finish());
+  return status;
+}
+
+}  // namespace wick::tool

@@ -1,0 +1,219 @@
+// wick selftest: the order of its stages, and how they are shown.
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_format.h"
+#include "adapters.h"
+#include "selftest/rendezvous.h"
+#include "selftest/traffic.h"
+#include "wick/gid.h"
+#include "wick/internal/workbench/commands.h"
+#include "wick/unique_fd.h"
+
+namespace wick::tool {
+namespace {
+
+class Selftest {
+ public:
+  Selftest(const CommonOptions& common, const SelftestOptions& options, Json& result)
+      : common_(common), options_(options), result_(result) {
+    result_["stages"] = Json::array();
+  }
+
+  absl::Status Run() {
+    WICK_RETURN_IF_ERROR(OpenPayload());
+    WICK_ASSIGN_OR_RETURN(const auto adapters, Adapters::Create(common_));
+    absl::Status status = RunStages(*adapters);
+    if (status.ok()) status = Stage("teardown", adapters->Finish());
+    if (!common_.emulator.faults.empty()) {
+      const FaultCounts counts = adapters->faults_fired();
+      uint64_t total = 0;
+      for (const auto& [fault, count] : counts) total += count;
+      result_.update(
+          {{"seed", common_.emulator.seed}, {"faults_fired", total}, {"faults", counts}});
+      Say("Faults: " + DescribeFaults(common_.emulator.seed, counts));
+    }
+    WICK_RETURN_IF_ERROR(status);
+    ShowTimings();
+    Say("Self-test passed.");
+    return status;
+  }
+
+ private:
+  void Say(const std::string& line) const {
+    if (common_.json) return;
+    absl::PrintF("%s\n", line);
+    fflush(stdout);
+  }
+
+  void Record(const std::string& name, bool ok, const std::string& detail = "") {
+    Json& stage = result_["stages"].emplace_back(Json{{"name", name}, {"ok", ok}});
+    if (node_ != 0) stage["node"] = node_;
+    if (!ok) result_["failed_stage"] = name;
+    Say(absl::StrFormat("  %-6s %s%s", ok ? "ok" : "FAILED", name,
+                        detail.empty() ? "" : ": " + detail));
+  }
+
+  absl::Status Stage(const std::string& name, const absl::Status& status,
+                     const std::string& detail = "") {
+    Record(name, status.ok(), detail);
+    if (status.ok()) return status;
+    return {status.code(), absl::StrFormat("stage '%s' failed: %s", name, status.message())};
+  }
+
+  absl::Status OpenPayload() {
+    if (!options_.payload) return absl::OkStatus();
+    const std::string what = "cannot read the payload '" + *options_.payload + "'";
+    payload_ = internal::UniqueFd(open(options_.payload->c_str(), O_RDONLY | O_CLOEXEC));
+    struct stat file {};
+    if (!payload_.valid() || fstat(payload_.get(), &file) != 0)
+      return absl::ErrnoToStatus(errno, what);
+    payload_size_ = file.st_size;
+    return absl::ErrnoToStatus(S_ISDIR(file.st_mode) ? EISDIR : 0, what);
+  }
+
+  absl::StatusOr<Device> BringUp(Adapters& adapters, int node) {
+    node_ = node;
+    Say(absl::StrFormat("Bringing up %s%s", common_.device,
+                        emulated_pair() ? absl::StrFormat(", node %d", node) : ""));
+    DeviceOptions options;
+    options.paging_budget = kSelftestPagingBudget;
+    options.on_stage = [this](std::string_view stage) { Record(std::string(stage), true); };
+    options.on_failed_stage = [this](std::string_view stage) { Record(std::string(stage), false); };
+    WICK_ASSIGN_OR_RETURN(Device device, adapters.Open(options));
+    const absl::StatusOr<PortInfo> port = device.WaitForPort();
+    std::string detail;
+    if (port.ok()) {
+      detail = port->ethernet ? "RoCEv2, " + FormatGid(port->gid)
+                              : absl::StrFormat("InfiniBand, LID %d", port->lid);
+      result_["link"] = port->ethernet ? "roce" : "ib";
+    }
+    WICK_RETURN_IF_ERROR(Stage("port active", port.status(), detail));
+    const DeviceInfo& info = device.info();
+    Say(absl::StrFormat("         %s%s, firmware %s; doorbells are %s",
+                        info.emulated ? "emulated " : "", info.model, info.firmware,
+                        info.doorbells));
+    result_["model"] = info.model;
+    result_["device_id"] = info.device_id;
+    result_["emulated"] = emulated_ = info.emulated;
+    result_["blueflame"] = info.blueflame;
+    node_ = 0;
+    return device;
+  }
+
+  bool emulated_pair() const { return common_.kind == DeviceName::Kind::kEmulated; }
+  const std::optional<std::string>& place() const {
+    return options_.listen ? options_.listen : options_.connect;
+  }
+
+  absl::Status CreateSides(const Device& first, const Device& second, Pair& pair) const {
+    WICK_ASSIGN_OR_RETURN(pair.sides.emplace_back(), Side::Create(first, options_.connect ? 1 : 0));
+    if (place()) return absl::OkStatus();
+    WICK_ASSIGN_OR_RETURN(pair.sides.emplace_back(), Side::Create(second, 1));
+    return absl::OkStatus();
+  }
+
+  absl::Status Connect(Pair& pair) const {
+    WICK_ASSIGN_OR_RETURN(const Side::Card mine, pair.sides.front()->MakeCard());
+    WICK_ASSIGN_OR_RETURN(Side::Card theirs, pair.sides.back()->MakeCard());
+    WICK_RETURN_IF_ERROR(place() ? Swap(*place(), options_.listen.has_value(), fw::AsBytes(mine),
+                                        fw::AsMutableBytes(theirs))
+                                 : pair.sides.back()->Connect(mine));
+    WICK_RETURN_IF_ERROR(pair.sides.front()->Connect(theirs));
+    return pair.Run([](Side&) { return absl::OkStatus(); });
+  }
+
+  absl::Status Payload(Pair& pair) {
+    // A distant peer may have one, though this end has not.
+    if (!options_.payload && !place()) return absl::OkStatus();
+    const bool shows_progress = isatty(STDERR_FILENO) != 0;
+    const auto result = StreamPayload(pair, payload_.get(), [&](uint64_t bytes) {
+      if (!shows_progress) return;
+      absl::FPrintF(
+          stderr, "\r         payload: %d MiB%s", bytes >> 20,
+          payload_size_ > 0 ? absl::StrFormat(", %d%%", bytes * 100 / payload_size_) : "");
+    });
+    if (shows_progress) fputs("\r\033[K", stderr);
+    if (!result.ok()) return Stage("payload", result.status());
+    if (!options_.payload && result->bytes == 0) return absl::OkStatus();
+    const std::string crc = absl::StrFormat("%08x", result->crc32);
+    result_["payload"] = {{"bytes", result->bytes}, {"crc32", crc}};
+    return Stage("payload", {},
+                 absl::StrFormat("%d bytes arrived intact, CRC-32 %s", result->bytes, crc));
+  }
+
+  absl::Status Paging(const Device& device) {
+    if (!device.info().paging) {
+      Say("  -      paging: " + device.info().paging_notes);
+      return absl::OkStatus();
+    }
+    const absl::StatusOr<PagingResult> paged = TestPaging(device);
+    if (!paged.ok()) return Stage("paging", paged.status());
+    const PagingCounters& counters = paged->counters;
+    result_["paging"] = {{"faults", counters.faults},
+                         {"pages_mapped", counters.pages_mapped},
+                         {"pages_evicted", counters.pages_evicted},
+                         {"budget_bytes", kSelftestPagingBudget},
+                         {"locked_bytes", paged->locked_bytes},
+                         {"tracks_remapping", device.info().tracks_remapping}};
+    return Stage("paging", {},
+                 absl::StrFormat("%d faults mapped %d pages, and %d were evicted", counters.faults,
+                                 counters.pages_mapped, counters.pages_evicted));
+  }
+
+  absl::Status RunStages(Adapters& adapters) {
+    WICK_ASSIGN_OR_RETURN(const Device first, BringUp(adapters, 1));
+    WICK_ASSIGN_OR_RETURN(const Device second,
+                          emulated_pair() ? BringUp(adapters, 2) : first.Share());
+    Say(emulated_pair() ? "Traffic between the two"
+        : place()       ? "Traffic with the peer at " + *place()
+                        : "Traffic in loopback");
+    Pair pair;
+    WICK_RETURN_IF_ERROR(Stage("queues and keys", CreateSides(first, second, pair)));
+    WICK_RETURN_IF_ERROR(Stage("connect", Connect(pair)));
+    for (const TrafficStage& stage : TrafficStages()) {
+      WICK_RETURN_IF_ERROR(Stage(stage.name, stage.run(pair)));
+    }
+    WICK_RETURN_IF_ERROR(Payload(pair));
+    const absl::StatusOr<Timings> timings = MeasureTimings(pair);
+    WICK_RETURN_IF_ERROR(Stage("timed writes", timings.ok() ? pair.Part() : timings.status()));
+    timings_ = *timings;
+    WICK_RETURN_IF_ERROR(Paging(first));
+    absl::Status health = first.Progress();
+    health.Update(second.Progress());
+    return Stage("health", health);
+  }
+
+  void ShowTimings() {
+    const auto rounded = [](double value) { return std::round(value * 100) / 100; };
+    result_["timings"] = {{"emulated", emulated_},
+                          {"write_8_bytes_ns", rounded(timings_.write_8_bytes_ns)},
+                          {"write_64_kib_gbps", rounded(timings_.write_64_kib_gbps)}};
+    Say(emulated_ ? "Timings (emulated: they measure this host, not an adapter)" : "Timings");
+    Say(absl::StrFormat("  8-byte write, post to completion  %10.0f ns",
+                        timings_.write_8_bytes_ns));
+    Say(absl::StrFormat("  64 KiB writes                     %10.2f Gb/s",
+                        timings_.write_64_kib_gbps));
+  }
+
+  const CommonOptions& common_;
+  const SelftestOptions& options_;
+  Json& result_;
+  internal::UniqueFd payload_;
+  uint64_t payload_size_ = 0;  // Zero for a pipe.
+  int node_ = 0;               // The one being brought up.
+  bool emulated_ = false;
+  Timings timings_;
+};
+
+}  // namespace
+
+absl::Status RunSelftest(const CommonOptions& common, const SelftestOptions& options,
+                         Json& result) {
+  return Selftest(common, options, result).Run();
+}
+
+}  // namespace wick::tool

@@ -1,0 +1,70 @@
+// Where an adapter comes from, the emulator or VFIO, and what its node's other processes share.
+#pragma once
+
+#include <mutex>
+
+#include "absl/functional/function_ref.h"
+#include "wick/driver/device.h"
+#include "wick/internal/contract/contract.h"
+#include "wick/node_address.h"
+
+namespace wick::shim {
+
+class Backend {
+ public:
+  // What programs have set on the node's network device.
+  struct PortWishes {
+    bool operator==(const PortWishes&) const = default;
+    uint32_t mtu;
+    bool is_up;
+  };
+  using ObjectLister = absl::FunctionRef<std::vector<uint8_t>(uint32_t pid)>;
+
+  // Throws its errno.
+  static std::unique_ptr<Backend> Open(const Run& run, uint32_t index,
+                                       const DeviceOptions& options);
+  // As KernelCalls'.
+  static void OnMemoryFault(const void* address);
+
+  virtual ~Backend() = default;
+
+  const Device& device() const { return *device_; }
+
+  // For the helper thread, without the kernel's lock. True if the device may have events.
+  // It may end at the first packet, if asked to.
+  virtual bool Wait(absl::Duration limit, bool until_input) = 0;
+  // Any thread may end that wait.
+  virtual void Wake() = 0;
+  // Tells the fabric of counters that it cannot read for itself.
+  virtual void PublishCounters() {}
+  virtual void BeforeExit() = 0;
+  // Keeps the threads that post and poll off the backend's descriptors.
+  virtual std::unique_lock<std::mutex> Pause() { return {}; }
+  virtual bool IsLost() const { return false; }
+  // Nothing for a real adapter, whose port stays as the driver has set it.
+  virtual std::optional<PortWishes> port_wishes() const { return std::nullopt; }
+  // Sends this process's objects to each `rdma resource` that has asked since the last call.
+  virtual void AnswerCensus(ObjectLister /*list*/) {}
+
+  // Whether device memory can be moved to pages that the program maps, and the call that does it.
+  virtual bool can_place_device_memory() const { return false; }
+  virtual void PlaceDeviceMemory(uint64_t /*bar_offset*/, uint8_t* /*bytes*/) {}
+
+  // A port of rdma_cm. False if another process of the node has it.
+  virtual bool ClaimService(uint64_t /*service*/) { return true; }
+  virtual void NoteListening(uint64_t /*service*/) {}
+  virtual void ReleaseService(uint64_t /*service*/) {}
+  // Which of the node's processes this is.
+  virtual uint8_t process_number() const { return 0; }
+  // Of an emulated node's InfiniBand port. Zero if there is no such node.
+  virtual uint64_t FindPortGuid(uint32_t node) const { return internal::NodeGuid(node); }
+  // Whether an emulated node answers for its addresses. It may wait a second.
+  virtual bool FindNode(uint32_t /*node*/) const { return true; }
+  // Looks for an IPv4 station that is no node.
+  virtual std::optional<Mac> FindNeighbour(uint32_t /*address*/) { return std::nullopt; }
+
+ protected:
+  std::optional<Device> device_;
+};
+
+}  // namespace wick::shim

@@ -1,0 +1,139 @@
+// A program's UAR pages are plain memory, in which doorbells overwrite each other. What it meant is
+// recovered from the doorbell records, and rung on the adapter's real page.
+#pragma once
+
+#include <set>
+
+#include "wick/driver/internal/barriers.h"
+#include "wick/internal/core/hca.h"
+#include "wick/mutex.h"
+
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
+
+namespace wick::shim {
+
+class Bell {
+ public:
+  // Rings if the program has rung since. Any thread may call it. True if it did.
+  virtual bool Relay() = 0;
+  WICK_INLINE void NoteHook() { is_hooked_.store(true, std::memory_order_relaxed); }
+  bool is_hooked() const { return is_hooked_.load(std::memory_order_relaxed); }
+
+ protected:
+  ~Bell() = default;
+
+  // Held from reading the record until ringing. A thread that was held up between the two would
+  // otherwise ring a doorbell so old that it looks like one of the future.
+  internal::Mutex ringing_;
+
+ private:
+  std::atomic<bool> is_hooked_ = false;
+};
+
+// A page that the program rings, and the adapter's page behind it.
+class RelayedPage {
+ public:
+  // With no `shadow`, as where another process takes its writes, every scan looks at the bells.
+  RelayedPage(Hca& hca, uint16_t uid, uint8_t* shadow);
+  RelayedPage(const RelayedPage&) = delete;
+  ~RelayedPage();
+
+  uint32_t index() const { return index_; }
+  // The bell is then relayed also if no hook sees it rung.
+  void Watch(Bell& bell) { bells_.insert(&bell); }
+  void Forget(Bell& bell);
+
+  WICK_INLINE void Ring(uint32_t offset, uint64_t value) const {
+    internal::DmaWriteBarrier();  // The page is uncached, so nothing overtakes the records.
+    internal::StoreOnce(page_ + offset, value);
+    if (observer_ != nullptr) observer_->OnDoorbell(index_, offset, fw::AsBytes(value));
+  }
+
+  // Looks at some of the bells, if the page has been written to. True if one that no hook
+  // serves had to be relayed.
+  bool Scan();
+
+ private:
+  bool TakeWrites();
+
+  Hca& hca_;
+  uint8_t* shadow_;
+  std::unique_ptr<internal::DoorbellPage> allocation_;
+  uint8_t* page_;
+  uint32_t index_;
+  DataPathObserver* observer_;
+  std::set<Bell*> bells_;
+  Bell* next_ = nullptr;
+  size_t bells_to_scan_ = 0;
+};
+
+class SendBell final : public Bell {
+ public:
+  SendBell(RelayedPage& page, uint32_t qpn, Bytes ring, uint32_t* record)
+      : page_(page), qpn_(qpn), ring_(ring), record_(record) {}
+  SendBell(const SendBell&) = delete;
+  ~SendBell() { page_.Forget(*this); }
+
+  bool Relay() override;
+  // A scan may find a post before its hook relays it. The record orders the two, but libmlx5
+  // writes that out of ThreadSanitizer's sight.
+  WICK_INLINE void BeforePost() {
+#ifdef __SANITIZE_THREAD__
+    __tsan_release(this);
+#endif
+  }
+  // Around each command that moves the QP, whose doorbells count only once it may send.
+  void BeforeTransition(uint16_t opcode);
+  void AfterTransition(uint16_t opcode);
+
+ private:
+  uint64_t FindLastWqe(uint16_t end) const;
+
+  RelayedPage& page_;
+  const uint32_t qpn_;
+  const Bytes ring_;
+  uint32_t* const record_;
+  std::atomic<uint16_t> rung_ = 0;
+  bool is_watched_ = false;
+};
+
+class ArmBell final : public Bell {
+ public:
+  ArmBell(RelayedPage& page, uint32_t cqn, uint32_t* record);
+  ArmBell(const ArmBell&) = delete;
+  ~ArmBell() { page_.Forget(*this); }
+
+  bool Relay() override;
+
+ private:
+  RelayedPage& page_;
+  const uint32_t cqn_;
+  uint32_t* const record_;
+  std::atomic<uint32_t> rung_;
+};
+
+// Finds the doorbells of programs that write them without libibverbs' calls.
+class DoorbellWatcher {
+ public:
+  explicit DoorbellWatcher(Backend& backend) : backend_(backend) {}
+
+  // While there are no queues, nothing can be rung.
+  void AddQueue();
+  void RemoveQueue() { --queues_; }
+  // Gives how long the next scan may wait.
+  absl::Duration Scan(absl::Time now);
+  // Whether a packet that comes should bring the next scan forward, since it may be answered.
+  bool expects_answers() const { return due_ < alert_until_; }
+
+  std::vector<RelayedPage*> pages;
+
+ private:
+  Backend& backend_;
+  size_t queues_ = 0;
+  absl::Duration interval_;
+  absl::Time due_, alert_until_;
+};
+
+}  // namespace wick::shim

@@ -1,0 +1,297 @@
+// Verbs that steer frames: by the specifications of libibverbs, or by the matchers of mlx5dv.
+#include <netinet/in.h>
+
+#include "wick/fw/decode.h"
+#include "wick/internal/uverbs/devx_objects.h"
+#include "wick/internal/uverbs/raw_packet.h"
+
+namespace wick::shim {
+namespace {
+
+using internal::FlowRule;
+
+// As in Linux, multicast rules come after all others, and the defaults after those.
+constexpr uint8_t kLastFlowPriority = 15, kMulticastPriority = 16, kDefaultPriority = 17;
+
+struct Matcher final : Object {
+  using Object::Object;
+
+  fw::HeaderMatch mask;
+  uint16_t priority = 0;
+};
+
+struct Flow final : Object {
+  using Object::Object;
+
+  std::vector<std::shared_ptr<Object>> parents;
+  std::vector<std::unique_ptr<internal::Resource>> rules;
+};
+
+// ib_uverbs_create_flow, without the array of no size at its end.
+struct FlowRequest {
+  uint32_t comp_mask, qp_handle, type;
+  uint16_t size, priority;
+  uint8_t specs, reserved[2], port;
+  uint32_t flags;
+};
+
+struct SpecHeader {
+  uint32_t type;
+  uint16_t size, reserved;
+};
+
+void SetProtocol(fw::HeaderMatch& side, uint8_t protocol) {
+  if (protocol == 0) return;
+  Require(side.ip_protocol() == 0 || side.ip_protocol() == protocol || protocol == 0xff,
+          "two specifications name different IP protocols");
+  side.set_ip_protocol(protocol);
+}
+
+// Each fills in a value, or a mask.
+void AddFilter(const ib_uverbs_flow_eth_filter& filter, fw::HeaderMatch& side) {
+  side.set_dmac(fw::Load<Mac>(filter.dst_mac))
+      .set_smac(fw::Load<Mac>(filter.src_mac))
+      .set_ethertype(fw::Be16(filter.ether_type))
+      .set_vlan_tci(fw::Be16(filter.vlan_tag));
+}
+
+void AddFilter(const ib_uverbs_flow_ipv4_filter& filter, fw::HeaderMatch& side) {
+  Require(filter.ttl == 0 && filter.flags == 0, EOPNOTSUPP,
+          "matching on the TTL or the IP flags is not offered");
+  Gid source{}, destination{};
+  fw::Store(&source[12], filter.src_ip);
+  fw::Store(&destination[12], filter.dst_ip);
+  side.set_source_ip(source).set_destination_ip(destination).set_traffic_class(filter.tos);
+  SetProtocol(side, filter.proto);
+}
+
+void AddFilter(const ib_uverbs_flow_ipv6_filter& filter, fw::HeaderMatch& side) {
+  Require(filter.hop_limit == 0, EOPNOTSUPP, "matching on the hop limit is not offered");
+  side.set_source_ip(fw::Load<Gid>(filter.src_ip))
+      .set_destination_ip(fw::Load<Gid>(filter.dst_ip))
+      .set_traffic_class(filter.traffic_class)
+      .set_ipv6_flow_label(fw::Be32(filter.flow_label));
+  SetProtocol(side, filter.next_hdr);
+}
+
+// A value and then its mask, of which either may be of an older, shorter kind.
+template <class Filter>
+std::pair<Filter, Filter> ReadFilters(Bytes body) {
+  const size_t half = body.size() / 2, known = std::min(half, sizeof(Filter));
+  Require(body.size() % 2 == 0 && std::ranges::all_of(body.last(half - known), std::logical_not()),
+          "a specification has an odd size, or masks unknown fields");
+  Filter value{}, mask{};
+  for (size_t i = 0; i < known; ++i) {
+    fw::AsMutableBytes(mask)[i] = body[half + i];
+    fw::AsMutableBytes(value)[i] = body[i] & body[half + i];
+  }
+  return {value, mask};
+}
+
+template <class Filter>
+void AddFilters(Bytes body, FlowRule& rule) {
+  const auto [value, mask] = ReadFilters<Filter>(body);
+  AddFilter(value, rule.value);
+  AddFilter(mask, rule.mask);
+}
+
+void AddPorts(uint32_t type, Bytes body, FlowRule& rule) {
+  const auto add = [&](const ib_uverbs_flow_tcp_udp_filter& filter, fw::HeaderMatch& side) {
+    const uint16_t from = fw::Be16(filter.src_port), to = fw::Be16(filter.dst_port);
+    type == IBV_FLOW_SPEC_TCP ? side.set_tcp_sport(from).set_tcp_dport(to)
+                              : side.set_udp_sport(from).set_udp_dport(to);
+  };
+  const auto [value, mask] = ReadFilters<ib_uverbs_flow_tcp_udp_filter>(body);
+  add(value, rule.value);
+  add(mask, rule.mask);
+  SetProtocol(rule.value, type == IBV_FLOW_SPEC_TCP ? IPPROTO_TCP : IPPROTO_UDP);
+  SetProtocol(rule.mask, 0xff);
+}
+
+void AddSpec(uint32_t type, Bytes body, FlowRule& rule) {
+  switch (type) {
+    case IBV_FLOW_SPEC_ETH:
+      AddFilters<ib_uverbs_flow_eth_filter>(body, rule);
+      rule.value.set_cvlan_tag(rule.mask.set_cvlan_tag(rule.mask.vlan_tci() != 0).cvlan_tag());
+      return;
+    case IBV_FLOW_SPEC_IPV4:
+    case IBV_FLOW_SPEC_IPV6:
+      rule.mask.set_ip_version(0xf);
+      rule.value.set_ip_version(type == IBV_FLOW_SPEC_IPV4 ? 4 : 6);
+      return type == IBV_FLOW_SPEC_IPV4 ? AddFilters<ib_uverbs_flow_ipv4_filter>(body, rule)
+                                        : AddFilters<ib_uverbs_flow_ipv6_filter>(body, rule);
+    case IBV_FLOW_SPEC_TCP:
+    case IBV_FLOW_SPEC_UDP: return AddPorts(type, body, rule);
+    case IBV_FLOW_SPEC_ACTION_TAG:
+      Require(body.size() >= sizeof(uint32_t) && fw::Load<uint32_t>(body.data()) <= 0xffffff,
+              "a flow tag has 24 bits");
+      rule.tag = fw::Load<uint32_t>(body.data());
+      return;
+    case IBV_FLOW_SPEC_ACTION_DROP: rule.tir = {}; return;
+    default: Refuse(EOPNOTSUPP, "flow specifications of type %#x are not offered", type);
+  }
+}
+
+void AddSpecs(const Request& request, const FlowRequest& in, FlowRule& rule) {
+  std::vector<uint8_t> input(sizeof(in) + in.size);
+  Require(request.SizeOf(UVERBS_ATTR_CORE_IN) >= input.size(), ENOSPC,
+          "the input ends before its specifications do");
+  request.Read(UVERBS_ATTR_CORE_IN, input);
+  Bytes rest = Bytes(input).subspan(sizeof(in));
+  for (int i = 0; i < in.specs; ++i) {
+    Require(rest.size() >= sizeof(SpecHeader), "there are fewer specifications than counted");
+    const auto header = fw::Load<SpecHeader>(rest.data());
+    Require(header.size >= sizeof(header) && header.size <= rest.size(),
+            "a specification cannot have %d bytes", header.size);
+    AddSpec(header.type, rest.first(header.size).subspan(sizeof(header)), rule);
+    rest = rest.subspan(header.size);
+  }
+  Require(rest.empty(), "bytes follow the last specification");
+}
+
+bool IsForMulticast(const FlowRule& rule) {
+  const auto wanted = std::bit_cast<fw::HeaderMatch>(fw::Masked(rule.value, rule.mask));
+  return (wanted.dmac()[0] & 1) != 0 ||
+         (wanted.ip_version() == 4 && wanted.destination_ip()[12] >> 4 == 0xe);
+}
+
+FlowRule::Target TirOf(const Qp& qp) {
+  const RawPacketParts* raw = qp.pair->raw.get();
+  Require(raw != nullptr && raw->tir, "the destination is not a raw-packet QP that receives");
+  return {raw->tir.get(), raw->tirn};
+}
+
+void Install(Flow& flow, const FlowRule& rule) {
+  auto installed = flow.hca.channel.Steer(rule);
+  Require(!absl::IsAlreadyExists(installed.status()), EEXIST, "%s", installed.status().message());
+  flow.rules.push_back(Check(std::move(installed)));
+}
+
+void CheckPriority(uint16_t priority) {
+  Require(priority <= kLastFlowPriority, ENOMEM, "priority %d is above the last, %d", priority,
+          kLastFlowPriority);
+}
+
+uint8_t PriorityOf(const FlowRule& rule, uint8_t wanted) {
+  return IsForMulticast(rule) ? kMulticastPriority : wanted;
+}
+
+void NewFlow(Request& request, const FlowRequest& in, ib_uverbs_create_flow_resp& out) {
+  const bool is_default =
+      in.type == IBV_FLOW_ATTR_ALL_DEFAULT || in.type == IBV_FLOW_ATTR_MC_DEFAULT;
+  Require(in.comp_mask == 0 && in.port == 1 && in.flags < IBV_FLOW_ATTR_FLAGS_EGRESS << 1,
+          "its comp_mask, port or flags are unknown");
+  Require(!is_default || in.flags == 0, "a default flow takes no flags");
+  const auto qp = request.Find<Qp>(in.qp_handle);
+  Require(qp->pair->raw || qp->pair->type == IB_UVERBS_QPT_UD,
+          "a flow leads to a raw-packet or a UD QP");
+  CheckPriority(in.priority);
+  Require(in.flags % 2 == 0, "its lowest flag is reserved");
+  RequireRawPackets(request.hca);
+  Require(in.flags == 0 && in.type < IBV_FLOW_ATTR_SNIFFER && qp->pair->raw, EOPNOTSUPP,
+          "flows that sniff, do not trap, steer what is sent or lead to a UD QP are not offered");
+  const auto flow = std::make_shared<Flow>(request.hca);
+  flow->parents = {qp};
+  FlowRule rule = {.value = {}, .mask = {}, .priority = kDefaultPriority, .tir = TirOf(*qp)};
+  if (in.type == IBV_FLOW_ATTR_NORMAL) {
+    AddSpecs(request, in, rule);
+    rule.priority = PriorityOf(rule, in.priority);
+  } else {
+    rule.mask.set_dmac({1});
+    if (in.type == IBV_FLOW_ATTR_ALL_DEFAULT) Install(*flow, rule);
+    rule.value.set_dmac({1});
+  }
+  Install(*flow, rule);
+  out.flow_handle = request.Add(flow);
+}
+
+void FreeFlow(Request& request) {
+  request.Remove<Flow>(request.Value(UVERBS_ATTR_DESTROY_FLOW_HANDLE));
+}
+
+using MatcherMask = fw::ByteArray<0x200>;
+
+bool NamesOnlyOfferedFields(MatcherMask mask) {
+  for (const fw::Field& field : fw::HeaderMatch::kFields) fw::SetValue(field, mask, 0);
+  return mask == MatcherMask{};
+}
+
+void NewMatcher(Request& request) {
+  RequireRawPackets(request.hca);
+  Require(request.InPart<uint64_t>(MLX5_IB_ATTR_FLOW_MATCHER_FT_TYPE) ==
+                  MLX5_IB_UAPI_FLOW_TABLE_TYPE_NIC_RX &&
+              request.InPart<uint64_t>(MLX5_IB_ATTR_FLOW_MATCHER_FLOW_FLAGS) == 0,
+          EOPNOTSUPP, "only receive flow tables are offered");
+  const auto mask = request.InPart<MatcherMask>(MLX5_IB_ATTR_FLOW_MATCHER_MATCH_MASK, 1);
+  Require(NamesOnlyOfferedFields(mask), EOPNOTSUPP,
+          "matching on tunnels, inner headers or metadata is not offered");
+  const auto matcher = std::make_shared<Matcher>(request.hca);
+  matcher->mask = fw::Load<fw::HeaderMatch>(mask.data());
+  matcher->priority = request.In<uint16_t>(MLX5_IB_ATTR_FLOW_MATCHER_FLOW_TYPE);
+  request.SetValue(MLX5_IB_ATTR_FLOW_MATCHER_CREATE_HANDLE, request.Add(matcher));
+}
+
+void FreeMatcher(Request& request) {
+  request.Remove<Matcher>(request.Value(MLX5_IB_ATTR_FLOW_MATCHER_DESTROY_HANDLE));
+}
+
+void NewMatchedFlow(Request& request) {
+  const auto matcher = request.ObjectIn<Matcher>(MLX5_IB_ATTR_CREATE_FLOW_MATCHER);
+  const auto flags = request.InPart<uint64_t>(MLX5_IB_ATTR_CREATE_FLOW_FLAGS);
+  Require((flags & ~MLX5_IB_ATTR_CREATE_FLOW_FLAGS_DROP) == 0 &&
+              !request.Has(MLX5_IB_ATTR_CREATE_FLOW_ARR_FLOW_ACTIONS),
+          EOPNOTSUPP,
+          "actions that rewrite packets, or pass them to the next table, are not offered");
+  const auto flow = std::make_shared<Flow>(request.hca);
+  flow->parents = {matcher};
+  const auto use = [&](const std::shared_ptr<DevxObject>& object, uint16_t creator) {
+    Require(object->id().creator == creator, EOPNOTSUPP,
+            "a rule can use no DevX object but a TIR and a flow counter");
+    flow->parents.push_back(object);
+    return FlowRule::Target{object->on_adapter(), object->id().number};
+  };
+  FlowRule rule = {request.InPart<fw::HeaderMatch>(MLX5_IB_ATTR_CREATE_FLOW_MATCH_VALUE, 1),
+                   matcher->mask};
+  CheckPriority(matcher->priority);
+  rule.priority = PriorityOf(rule, matcher->priority);
+  rule.tag = request.InOr<uint32_t>(MLX5_IB_ATTR_CREATE_FLOW_TAG, 0);
+  if (request.Has(MLX5_IB_ATTR_CREATE_FLOW_DEST_QP)) {
+    const auto qp = request.ObjectIn<Qp>(MLX5_IB_ATTR_CREATE_FLOW_DEST_QP);
+    flow->parents.push_back(qp);
+    rule.tir = TirOf(*qp);
+  } else if (request.Has(MLX5_IB_ATTR_CREATE_FLOW_DEST_DEVX)) {
+    rule.tir = use(request.ObjectIn<DevxObject>(MLX5_IB_ATTR_CREATE_FLOW_DEST_DEVX),
+                   fw::CreateTir::kOpcode);
+  }
+  if (request.Has(MLX5_IB_ATTR_CREATE_FLOW_ARR_COUNTERS_DEVX)) {
+    const auto handle = request.In<uint32_t>(MLX5_IB_ATTR_CREATE_FLOW_ARR_COUNTERS_DEVX);
+    rule.counter = use(request.Find<DevxObject>(handle), fw::AllocFlowCounter::kOpcode);
+  }
+  Require(rule.drops() == (flags != 0), "a rule must either have a destination or drop");
+  Require(rule.tag <= 0xffffff, "a flow tag has 24 bits");
+  Install(*flow, rule);
+  request.SetValue(MLX5_IB_ATTR_CREATE_FLOW_HANDLE, request.Add(flow));
+}
+
+void FreeMatchedFlow(Request& request) {
+  request.Remove<Flow>(request.Value(MLX5_IB_ATTR_DESTROY_FLOW_HANDLE));
+}
+
+constexpr Method kFlowMethods[] = {
+    {UVERBS_OBJECT_FLOW, UVERBS_METHOD_FLOW_DESTROY, 1, 0, FreeFlow, Needs::kContext},
+    {UVERBS_OBJECT_FLOW, MLX5_IB_METHOD_CREATE_FLOW, 0, 10, NewMatchedFlow},
+    {UVERBS_OBJECT_FLOW, MLX5_IB_METHOD_DESTROY_FLOW, 0, 1, FreeMatchedFlow, Needs::kContext},
+    {MLX5_IB_OBJECT_FLOW_MATCHER, MLX5_IB_METHOD_FLOW_MATCHER_CREATE, 0, 6, NewMatcher},
+    {MLX5_IB_OBJECT_FLOW_MATCHER, MLX5_IB_METHOD_FLOW_MATCHER_DESTROY, 0, 1, FreeMatcher,
+     Needs::kContext},
+};
+
+constexpr Command kFlowCommands[] = {
+    Handle<NewFlow>(IB_USER_VERBS_EX_CMD_CREATE_FLOW | IB_USER_VERBS_CMD_FLAG_EXTENDED),
+};
+
+}  // namespace
+
+Verbs FlowVerbs() { return {kFlowMethods, kFlowCommands}; }
+
+}  // namespace wick::shim

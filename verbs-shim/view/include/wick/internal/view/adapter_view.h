@@ -1,0 +1,72 @@
+// An adapter as Linux describes it to a process that has not opened it: its port, its network
+// device and its counters. All comes from the run's settings and the fabric, so the launcher and
+// every process of the run see the same.
+#pragma once
+
+#include "wick/internal/contract/contract.h"
+#include "wick/internal/shared_fabric/shared_subnet.h"
+#include "wick/mad.h"
+
+namespace wick::shim {
+
+// What an Ethernet port's MTU counts beyond its network device's: the header, a VLAN tag and the
+// FCS.
+inline constexpr uint32_t kEthernetOverhead = 22;
+// Room for a RoCE packet with 4,096 bytes of payload.
+inline constexpr uint32_t kDefaultEthernetMtu = 4200;
+inline constexpr uint32_t kSmallestMtu = 68;
+// IFF_LOWER_UP, which is in a kernel header that clashes with libc's.
+inline constexpr uint32_t kLowerUp = 1 << 16;
+inline constexpr char kDriverName[] = "mlx5_core";
+
+using InterfaceChange = emu::internal::message::Interface;
+
+std::string DeviceName(uint32_t index);
+std::string PciAddress(uint32_t index);
+
+// Any thread may use it.
+class AdapterView {
+ public:
+  // What the processes of a node have said of their objects.
+  struct Census {
+    std::vector<uint8_t> lists;    // One after another.
+    std::vector<uint32_t> silent;  // The processes that did not answer in time.
+  };
+
+  AdapterView(const Settings& run_settings, uint32_t adapter_index, std::string fabric_folder)
+      : run(run_settings),
+        settings(run.adapters[adapter_index]),
+        index(adapter_index),
+        fabric_(std::move(fabric_folder)) {}
+  AdapterView(const Run& this_run, uint32_t adapter_index);
+
+  uint32_t interface_index() const { return run.interface_index + index; }
+  uint32_t largest_mtu() const;
+  uint32_t queue_length() const { return settings.is_ethernet ? 1000 : 256; }
+
+  // On Ethernet it has only the states and the capabilities.
+  absl::StatusOr<internal::mad::PortInfo> ReadPort() const;
+  absl::StatusOr<Interface> ReadInterface() const;
+  // In megabits a second.
+  absl::StatusOr<uint32_t> ReadSpeed() const;
+  absl::StatusOr<emu::internal::Totals> ReadCounters() const;
+  // Null on Ethernet, and for a real adapter.
+  absl::StatusOr<emu::internal::SharedSubnet*> Subnet() const;
+
+  // It fills in the node.
+  absl::Status ChangeInterface(InterfaceChange change) const;
+  // Waits for the helper thread of each process, so the caller must not hold the kernel's lock.
+  absl::StatusOr<Census> TakeCensus() const;
+
+  const Settings& run;
+  const Settings::Adapter& settings;
+  const uint32_t index;
+
+ private:
+  template <class Request>
+  absl::StatusOr<typename Request::Reply> Ask(const Request& request) const;
+
+  std::string fabric_;
+};
+
+}  // namespace wick::shim

@@ -1,0 +1,182 @@
+#include "wick/internal/view/adapter_view.h"
+
+#include <net/if_arp.h>
+#include <poll.h>
+#include <rdma/ib_user_ioctl_verbs.h>
+
+#include <filesystem>
+
+#include "absl/strings/str_format.h"
+#include "absl/time/clock.h"
+#include "wick/status_macros.h"
+
+namespace wick::shim {
+namespace {
+
+using emu::internal::InterfaceSettings;
+using emu::internal::Message;
+using emu::internal::ServiceClient;
+using emu::internal::SharedSubnet;
+namespace message = emu::internal::message;
+namespace mad = internal::mad;
+
+constexpr uint32_t kLargestEthernetMtu = 10000 - kEthernetOverhead;
+// IPoIB in datagram mode: the broadcast group's MTU, or at most the port's, less its own header.
+constexpr uint32_t kDefaultIpoibMtu = 2048 - 4, kLargestIpoibMtu = 4096 - 4;
+// The interface carries no packets, so it names a QP number that no QP has.
+constexpr uint8_t kIpoibQpn = 2;
+constexpr uint8_t kIpoibBroadcast[] = {0x00, 0xff, 0xff, 0xff, 0xff, 0x12, 0x40, 0x1b, 0xff, 0xff,
+                                       0,    0,    0,    0,    0,    0,    0xff, 0xff, 0xff, 0xff};
+constexpr absl::Duration kCensusPatience = absl::Seconds(3);
+
+void AppendFile(const internal::UniqueFd& file, std::vector<uint8_t>& to) {
+  const size_t start = to.size();
+  to.resize(start + std::max<off_t>(lseek(file.get(), 0, SEEK_END), 0));
+  to.resize(start +
+            std::max<ssize_t>(pread(file.get(), to.data() + start, to.size() - start, 0), 0));
+}
+
+}  // namespace
+
+std::string DeviceName(uint32_t index) { return absl::StrFormat("mlx5_%d", index); }
+
+std::string PciAddress(uint32_t index) {
+  return absl::StrFormat(WICK_PCI_DOMAIN ":00:%02x.0", index + 1);
+}
+
+AdapterView::AdapterView(const Run& this_run, uint32_t adapter_index)
+    : AdapterView(*this_run.settings, adapter_index,
+                  std::filesystem::path(this_run.tree).parent_path()) {}
+
+// A connection for each question leaves nothing for a fork or a close to spoil.
+template <class Request>
+absl::StatusOr<typename Request::Reply> AdapterView::Ask(const Request& request) const {
+  WICK_ASSIGN_OR_RETURN(const ServiceClient service, ServiceClient::Connect(fabric_));
+  return service.Call(request);
+}
+
+uint32_t AdapterView::largest_mtu() const {
+  return settings.is_ethernet ? kLargestEthernetMtu : kLargestIpoibMtu;
+}
+
+absl::StatusOr<SharedSubnet*> AdapterView::Subnet() const {
+  // A process has one fabric, and libibumad reads over a hundred of a port's files at a time.
+  static std::atomic<SharedSubnet*> mapped = nullptr;
+  if (settings.is_ethernet || run.has_real_adapter()) return nullptr;
+  if (mapped != nullptr) return mapped.load();
+  WICK_ASSIGN_OR_RETURN(const ServiceClient service, ServiceClient::Connect(fabric_));
+  WICK_ASSIGN_OR_RETURN(auto subnet, SharedSubnet::Map(service));
+  SharedSubnet* first = nullptr;
+  return mapped.compare_exchange_strong(first, subnet.get()) ? subnet.release() : first;
+}
+
+absl::StatusOr<mad::PortInfo> AdapterView::ReadPort() const {
+  WICK_ASSIGN_OR_RETURN(SharedSubnet* const subnet, Subnet());
+  if (subnet != nullptr) return subnet->ports[subnet->PortOfNode(settings.node)].info;
+  auto state = static_cast<fw::PortState>(settings.found.state);
+  if (!run.has_real_adapter()) {
+    WICK_ASSIGN_OR_RETURN(const InterfaceSettings set, Ask(InterfaceChange{settings.node}));
+    state = set.is_down ? fw::PortState::kDown : fw::PortState::kActive;
+  }
+  const uint32_t capabilities = settings.is_ethernet
+                                    ? IB_UVERBS_PCF_IP_BASED_GIDS
+                                    : IB_UVERBS_PCF_SYS_IMAGE_GUID_SUP | IB_UVERBS_PCF_SL_MAP_SUP;
+  return mad::PortInfo()
+      .set_state(state)
+      .set_physical_state(state == fw::PortState::kDown ? mad::kDisabled : mad::kLinkUp)
+      .set_capability_mask(capabilities)
+      .set_lid(settings.found.lid)
+      .set_manager_lid(settings.found.manager_lid)
+      .set_gid_prefix(fw::Be64(fw::Load<uint64_t>(settings.found.gid)));
+}
+
+absl::StatusOr<Interface> AdapterView::ReadInterface() const {
+  WICK_ASSIGN_OR_RETURN(const InterfaceSettings set, Ask(InterfaceChange{settings.node}));
+  WICK_ASSIGN_OR_RETURN(const mad::PortInfo port, ReadPort());
+  const bool has_carrier = !set.is_down && port.state() == fw::PortState::kActive;
+  Interface interface {};
+  interface.flags = IFF_BROADCAST | IFF_MULTICAST | (set.is_down ? 0 : IFF_UP) |
+                    (has_carrier ? IFF_RUNNING | kLowerUp : 0) |
+                    (set.is_promiscuous ? IFF_PROMISC : 0) |
+                    (set.takes_all_multicast ? IFF_ALLMULTI : 0);
+  interface.mtu = set.mtu != 0           ? set.mtu
+                  : settings.is_ethernet ? kDefaultEthernetMtu
+                                         : kDefaultIpoibMtu;
+  if (settings.is_ethernet) {
+    interface.hardware_type = ARPHRD_ETHER;
+    interface.address_size = sizeof(settings.mac);
+    std::ranges::copy(settings.mac, interface.address);
+    std::fill_n(interface.broadcast, sizeof(settings.mac), 0xff);
+    return interface;
+  }
+  // RFC 4391, section 9.1.1: a byte of flags, a QP number and the port's GID.
+  interface.hardware_type = ARPHRD_INFINIBAND;
+  interface.address_size = Interface::kLongestAddress;
+  interface.address[3] = kIpoibQpn;
+  std::ranges::copy(settings.found.gid, &interface.address[4]);
+  fw::Store(&interface.address[4], fw::Be64(port.gid_prefix()));
+  std::ranges::copy(kIpoibBroadcast, interface.broadcast);
+  return interface;
+}
+
+absl::StatusOr<uint32_t> AdapterView::ReadSpeed() const {
+  if (settings.is_ethernet || run.has_real_adapter()) return settings.megabits;
+  WICK_ASSIGN_OR_RETURN(const mad::PortInfo port, ReadPort());
+  return static_cast<uint32_t>(mad::LinkRate::Of(port).signal_gbps() * 1000);
+}
+
+absl::StatusOr<emu::internal::Totals> AdapterView::ReadCounters() const {
+  WICK_ASSIGN_OR_RETURN(const auto count, Ask(message::Count{settings.node, 0}));
+  return count.totals;
+}
+
+absl::Status AdapterView::ChangeInterface(InterfaceChange change) const {
+  if (change.mtu && (*change.mtu < kSmallestMtu || *change.mtu > largest_mtu())) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "the MTU of %s goes from %d to %d", settings.interface, kSmallestMtu, largest_mtu()));
+  }
+  if (run.has_real_adapter() &&
+      (change.is_down == true ||
+       (change.mtu &&
+        change.mtu != (settings.is_ethernet ? kDefaultEthernetMtu : kDefaultIpoibMtu)))) {
+    return absl::UnimplementedError("a real adapter's port stays as Wick's driver has set it");
+  }
+  change.node = settings.node;
+  return Ask(change).status();
+}
+
+absl::StatusOr<AdapterView::Census> AdapterView::TakeCensus() const {
+  if (run.has_real_adapter()) {
+    return absl::UnimplementedError("only the owner of a real adapter knows its objects");
+  }
+  WICK_ASSIGN_OR_RETURN(auto ends, emu::internal::MakeSocketPair());
+  WICK_ASSIGN_OR_RETURN(const ServiceClient service, ServiceClient::Connect(fabric_));
+  Message request = Message::Of(message::Census{settings.node});
+  request.fds.push_back(std::move(ends.second));
+  WICK_ASSIGN_OR_RETURN(const Message asked, service.Exchange(request));
+  request.fds.clear();
+
+  Census census;
+  const Bytes pids = asked.Tail<message::Done>();
+  for (size_t at = 0; at < pids.size(); at += sizeof(uint32_t)) {
+    census.silent.push_back(fw::Load<uint32_t>(&pids[at]));
+  }
+  const absl::Time deadline = absl::Now() + kCensusPatience;
+  while (!census.silent.empty()) {
+    pollfd polled = {ends.first.get(), POLLIN, 0};
+    const timespec left = absl::ToTimespec(std::max(deadline - absl::Now(), absl::ZeroDuration()));
+    const int ready = ppoll(&polled, 1, &left, nullptr);
+    if (ready < 0 && errno == EINTR) continue;
+    if (ready <= 0) break;
+    const absl::StatusOr<Message> answer = emu::internal::ReceiveMessage(ends.first.get());
+    // All who are left have exited, and so have no objects.
+    if (absl::IsUnavailable(answer.status())) return Census{std::move(census.lists), {}};
+    WICK_RETURN_IF_ERROR(answer.status());
+    if (answer->fds.empty()) return absl::ResourceExhaustedError("too many files are open");
+    std::erase(census.silent, answer->Body<message::Census>().pid);
+    AppendFile(answer->fds[0], census.lists);
+  }
+  return census;
+}
+
+}  // namespace wick::shim
