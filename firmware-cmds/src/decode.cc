@@ -1,6 +1,7 @@
 #include "wick/fw/decode.h"
 
 #include <algorithm>
+#include <vector>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
@@ -12,13 +13,10 @@
 #include "wick/fw/ethernet.h"
 #include "wick/fw/steering.h"
 #include "wick/fw/wqe.h"
+#include "wick/internal/firmware_cmds/command_table.h"
 
 namespace wick::fw {
 namespace {
-
-template <class... Commands>
-constexpr std::array<CommandLayouts, sizeof...(Commands)> kCommandTable = {
-    CommandLayouts{Commands::kOpcode, &Commands::kLayout, &Commands::Reply::kLayout}...};
 
 template <class... Layouts>
 constexpr std::array<const Layout*, sizeof...(Layouts)> kLayoutTable = {&Layouts::kLayout...};
@@ -59,25 +57,25 @@ std::string DescribeExchange(Bytes input, Bytes bytes, bool is_reply) {
 }  // namespace
 
 std::span<const CommandLayouts> AllCommands() {
-  return kCommandTable<
-      QueryHcaCap, QueryAdapter, InitHca, TeardownHca, EnableHca, DisableHca, QueryPages,
-      ManagePages, SetHcaCap, QueryIssi, SetIssi, Nop, AllocPd, DeallocPd, AllocUar, DeallocUar,
-      AllocXrcd, DeallocXrcd, CreateUctx, DestroyUctx, CreateMkey, QueryMkey, DestroyMkey,
-      QuerySpecialContexts, PageFaultResume, CreateUmem, DestroyUmem, CreateEq, DestroyEq, QueryEq,
-      CreateCq, DestroyCq, QueryCq, ModifyCq, CreateQp, DestroyQp, Rst2InitQp, Init2RtrQp,
-      Rtr2RtsQp, Rts2RtsQp, SqErr2RtsQp, Init2InitQp, QpToError, QpToReset, QueryQp, AttachToMcg,
-      DetachFromMcg, CreateRmp, ModifyRmp, DestroyRmp, QueryRmp, CreateXrcSrq, DestroyXrcSrq,
-      QueryXrcSrq, ArmXrcSrq, AccessRegister, MadIfc, QueryVportState, QueryNicVportContext,
-      ModifyNicVportContext, QueryRoceAddress, SetRoceAddress, QueryHcaVportContext,
-      ModifyHcaVportContext, QueryHcaVportGid, QueryHcaVportPkey, SetL2TableEntry,
-      AllocTransportDomain, DeallocTransportDomain, CreateTis, DestroyTis, QueryTis, CreateSq,
-      ModifySq, DestroySq, QuerySq, CreateRq, ModifyRq, DestroyRq, QueryRq, CreateRqt, ModifyRqt,
-      DestroyRqt, CreateTir, ModifyTir, DestroyTir, QueryTir, DeleteL2TableEntry, QueryVnicEnv,
-      SetFlowTableRoot, CreateFlowTable, DestroyFlowTable, ModifyFlowTable, CreateFlowGroup,
-      DestroyFlowGroup, SetFlowTableEntry, DeleteFlowTableEntry, AllocFlowCounter,
-      DeallocFlowCounter, QueryFlowCounter, QueryVportCounter, AllocQCounter, DeallocQCounter,
-      QueryQCounter, AllocMemic, DeallocMemic, CreateDct, DestroyDct, DrainDct, QueryDct, ArmDct,
-      QueryLag>;
+  static const auto& commands = *[] {
+    auto* all = new std::vector<CommandLayouts>;
+    for (const internal::CommandFacts& each : internal::CommandTable()) {
+      if (each.input != nullptr) all->push_back({each.opcode, each.input, each.output});
+    }
+    return all;
+  }();
+  return commands;
+}
+
+std::span<const NamedCommand> NamedCommands() {
+  static const auto& commands = *[] {
+    auto* all = new std::vector<NamedCommand>;
+    for (const internal::CommandFacts& each : internal::CommandTable()) {
+      if (each.input == nullptr) all->push_back({each.opcode, each.name});
+    }
+    return all;
+  }();
+  return commands;
 }
 
 std::span<const Layout* const> AllLayouts() {
@@ -103,18 +101,14 @@ const CommandLayouts* FindCommand(u16 opcode) {
 }
 
 std::string CommandName(u16 opcode) {
-  if (const CommandLayouts* command = FindCommand(opcode)) return std::string(command->input->name);
-  const auto named = std::ranges::find(NamedCommands(), opcode, &NamedCommand::opcode);
-  return named != NamedCommands().end() ? std::string(named->name)
-                                        : absl::StrFormat("opcode %#x", opcode);
+  const internal::CommandFacts* facts = internal::FactsOf(opcode);
+  return facts != nullptr ? std::string(facts->name) : absl::StrFormat("opcode %#x", opcode);
 }
 
 std::optional<u16> FindOpcode(std::string_view name) {
-  for (const CommandLayouts& command : AllCommands()) {
-    if (command.input->name == name) return command.opcode;
-  }
-  const auto named = std::ranges::find(NamedCommands(), name, &NamedCommand::name);
-  return named != NamedCommands().end() ? std::optional(named->opcode) : std::nullopt;
+  const auto table = internal::CommandTable();
+  const auto found = std::ranges::find(table, name, &internal::CommandFacts::name);
+  return found != table.end() ? std::optional(found->opcode) : std::nullopt;
 }
 
 std::span<const NamedRegister> AllRegisters() {

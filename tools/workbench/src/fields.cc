@@ -1,9 +1,7 @@
 #include "wick/internal/workbench/fields.h"
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_split.h"
 #include "wick/fw/bar.h"
 #include "wick/fw/decode.h"
 #include "wick/fw/ethernet.h"
@@ -13,53 +11,9 @@
 namespace wick::tool {
 namespace {
 
+using fw::internal::Sense;
+using fw::internal::SenseOf;
 using trace::Kind;
-
-struct Sense {
-  Meaning meaning = Meaning::kPlain;
-  bool is_whole_key = false, is_remote = false;
-};
-
-Sense SenseOf(std::string_view name) {
-  using enum Meaning;
-  static const auto& senses = *[] {
-    const std::pair<Sense, const char*> rows[] = {
-        {{kIncidental},
-         "dbr_addr start_addr addr raddr va rdma_va timestamp page_offset owner signature "
-         "log_page_size log_wq_pg_sz translations_octword_size translations_octword_actual_size "
-         "num_of_mtt wq_umem_offset cq_umem_offset mkey_umem_offset xrc_srq_umem_offset xlt_offset "
-         "xlt_offset_47_16 mkey_7_0 next_send_psn next_rcv_psn last_acked_psn udp_sport flow_label "
-         "consumer_counter cqe_comp_en token wqe_token wq_number fault_queue"},
-        {{kPd}, "pd"},
-        {{kUar}, "uar uar_page"},
-        {{kEq}, "eq_number c_eqn eqn"},
-        {{kCq}, "cqn cqn_snd cqn_rcv failed_cqn"},
-        {{kQueue}, "qpn dctn sqn rqn inline_rqn"},
-        {{kQueue, false, true}, "remote_qpn dqp source_qpn"},
-        {{kSrq}, "rmpn xrc_srqn srqn_rmpn_xrqn srqn_xrqn"},
-        {{kKey}, "mkey_index"},
-        {{kKey, true}, "lkey memkey r_key"},
-        {{kKey, true, true}, "rkey"},
-        {{kUmem}, "umem_id dbr_umem_id wq_umem_id cq_umem_id mkey_umem_id xrc_srq_umem_id"},
-        {{kUserContext}, "uid target_uid"},
-        {{kXrcd}, "xrcd"},
-        {{kCounterSet}, "counter_set_id"},
-        {{kTransportDomain}, "transport_domain"},
-        {{kTis}, "tisn tis_num_0"},
-        {{kTir}, "tirn"},
-        {{kQueueTable}, "rqtn indirect_table"},
-        {{kFlowTable}, "table_id table_miss_id"},
-        {{kFlowGroup}, "group_id"},
-        {{kFlowCounter}, "flow_counter_id"}};
-    auto* all = new absl::flat_hash_map<absl::string_view, Sense>;
-    for (const auto& [sense, names] : rows) {
-      for (const absl::string_view each : absl::StrSplit(names, ' ')) (*all)[each] = sense;
-    }
-    return all;
-  }();
-  const auto found = senses.find(absl::string_view(name.data(), name.size()));
-  return found != senses.end() ? found->second : Sense{};
-}
 
 // `list` has a space on both sides of each name.
 bool IsIn(std::string_view list, std::string_view name) {

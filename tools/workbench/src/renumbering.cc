@@ -7,10 +7,11 @@ namespace wick::tool {
 
 std::optional<NamedField> NewNumberIn(const trace::Record& record) {
   if (record.kind != trace::Kind::kCommand || record.output()[0] != 0) return std::nullopt;
-  const std::string name = TitleOf(record);
-  if (!name.starts_with("CREATE_") && !name.starts_with("ALLOC_")) return std::nullopt;
+  const fw::internal::CommandFacts* facts = fw::internal::FactsOf(record.input());
+  if (facts == nullptr || facts->role != fw::internal::CommandFacts::Role::kCreates)
+    return std::nullopt;
   for (const NamedField& each : FieldsOf(record)) {
-    if (each.part == "reply" && each.meaning >= Meaning::kPd) return each;
+    if (each.part == "reply" && each.field.name == facts->number.name) return each;
   }
   return std::nullopt;
 }

@@ -82,7 +82,7 @@ void DevxObject::NoteReplacements(Bytes input) {
 
 void DevxObject::Create(Bytes input, MutableBytes output) {
   const uint16_t opcode = devx::OpcodeOf(input);
-  if (internal::PciChannel::CanCreate(opcode)) {
+  if (fw::internal::HasDestruction(opcode)) {
     auto made = hca.channel.Create(input, output);
     CheckCommand(made.status(), output);
     object_ = *std::move(made);

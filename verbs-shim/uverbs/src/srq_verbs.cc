@@ -89,8 +89,7 @@ constexpr Command kSrqCommands[] = {
 }  // namespace
 
 Srq::~Srq() {
-  if (!object) return;
-  hca.srqs.erase(number);
+  if (object) hca.srqs.erase(number);
 }
 
 void Srq::OnEvent(const fw::Eqe& event) {

@@ -2,38 +2,8 @@
 
 #include <sys/eventfd.h>
 
-#include "wick/fw/ethernet.h"
-
 namespace wick::internal {
 namespace {
-
-// Each of these replies with its object's number where its destroy command takes it.
-std::optional<uint16_t> DestroyOpcode(uint16_t create) {
-  using namespace fw;
-  switch (create) {
-    case AllocPd::kOpcode: return DeallocPd::kOpcode;
-    case AllocUar::kOpcode: return DeallocUar::kOpcode;
-    case AllocQCounter::kOpcode: return DeallocQCounter::kOpcode;
-    case CreateMkey::kOpcode: return DestroyMkey::kOpcode;
-    case CreateEq::kOpcode: return DestroyEq::kOpcode;
-    case CreateCq::kOpcode: return DestroyCq::kOpcode;
-    case CreateQp::kOpcode: return DestroyQp::kOpcode;
-    case CreateRmp::kOpcode: return DestroyRmp::kOpcode;
-    case AllocXrcd::kOpcode: return DeallocXrcd::kOpcode;
-    case CreateXrcSrq::kOpcode: return DestroyXrcSrq::kOpcode;
-    case CreateDct::kOpcode: return DestroyDct::kOpcode;
-    case CreateUmem::kOpcode: return DestroyUmem::kOpcode;
-    case CreateUctx::kOpcode: return DestroyUctx::kOpcode;
-    case AllocTransportDomain::kOpcode: return DeallocTransportDomain::kOpcode;
-    case CreateTis::kOpcode: return DestroyTis::kOpcode;
-    case CreateTir::kOpcode: return DestroyTir::kOpcode;
-    case CreateSq::kOpcode: return DestroySq::kOpcode;
-    case CreateRq::kOpcode: return DestroyRq::kOpcode;
-    case CreateRqt::kOpcode: return DestroyRqt::kOpcode;
-    case AllocFlowCounter::kOpcode: return DeallocFlowCounter::kOpcode;
-    default: return std::nullopt;
-  }
-}
 
 template <class Base>
 struct Backed : Base {
@@ -45,9 +15,9 @@ struct Backed : Base {
 
 class PciChannel::Object final : public FirmwareObject {
  public:
-  Object(PciChannel& channel, const fw::DeallocPd& destroy)
+  Object(PciChannel& channel, const fw::internal::Destruction& destroy)
       : channel_(channel), destroy_(destroy) {}
-  ~Object() override { channel_.Destroy(fw::AsBytes(destroy_)); }
+  ~Object() override { channel_.Destroy(destroy_); }
 
   absl::Status Modify(Bytes in, MutableBytes out) override { return channel_.Execute(in, out); }
   absl::Status Query(Bytes in, MutableBytes out) override { return channel_.Execute(in, out); }
@@ -56,7 +26,7 @@ class PciChannel::Object final : public FirmwareObject {
 
  private:
   PciChannel& channel_;
-  fw::DeallocPd destroy_;
+  fw::internal::Destruction destroy_;
 };
 
 PciChannel::PciChannel(std::unique_ptr<PciFunction> function, DeviceOptions options)
@@ -150,18 +120,12 @@ absl::Status PciChannel::Progress() {
   return failure_;
 }
 
-bool PciChannel::CanCreate(uint16_t opcode) { return DestroyOpcode(opcode).has_value(); }
-
 ControlChannel::Made<FirmwareObject> PciChannel::Create(Bytes input, MutableBytes output) {
-  const auto header = fw::Load<fw::CommandHeader>(input.data());
-  const auto destroy = DestroyOpcode(header.opcode());
-  if (!destroy) return absl::InvalidArgumentError("the command creates no object");
+  if (!fw::internal::HasDestruction(fw::Load<fw::CommandHeader>(input.data()).opcode())) {
+    return absl::InvalidArgumentError("the command creates no object");
+  }
   WICK_RETURN_IF_ERROR(Execute(input, output));
-  const auto command = fw::DeallocFlowCounter()
-                           .set_opcode(*destroy)
-                           .set_uid(header.uid())
-                           .set_flow_counter_id(CreatedNumber(input, output));
-  return std::make_unique<Object>(*this, std::bit_cast<fw::DeallocPd>(command));
+  return std::make_unique<Object>(*this, fw::internal::DestructionOf(input, output));
 }
 
 absl::Status PciChannel::Drain(const fw::DestroyDct& target) {

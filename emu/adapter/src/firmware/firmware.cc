@@ -2,6 +2,7 @@
 
 #include "ethernet/nic.h"
 #include "wick/fw/decode.h"
+#include "wick/internal/firmware_cmds/command_table.h"
 
 namespace wick::emu::internal {
 namespace {
@@ -72,11 +73,13 @@ bool Firmware::Execute(Bytes input, MutableBytes output, CommandStatus injected)
 bool Firmware::Dispatch(Bytes input, MutableBytes output) {
   const auto header = Load<fw::CommandHeader>(input.data());
   const Handler* handler = FindHandler(header.opcode());
-  Require(handler != nullptr, CommandStatus::kBadOpcode, "the model does not implement it");
-  Require(input.size() >= handler->input_bytes, CommandStatus::kBadInputLength,
-          "its input has %d bytes, but needs %d", input.size(), handler->input_bytes);
-  Require(output.size() >= handler->output_bytes, CommandStatus::kBadOutputLength,
-          "its output has %d bytes, but needs %d", output.size(), handler->output_bytes);
+  const fw::internal::CommandFacts* facts = fw::internal::FactsOf(header.opcode());
+  Require(handler != nullptr && facts != nullptr && facts->input != nullptr,
+          CommandStatus::kBadOpcode, "the model does not implement it");
+  Require(input.size() >= facts->input->size, CommandStatus::kBadInputLength,
+          "its input has %d bytes, but needs %d", input.size(), facts->input->size);
+  Require(output.size() >= facts->output->size, CommandStatus::kBadOutputLength,
+          "its output has %d bytes, but needs %d", output.size(), facts->output->size);
   Require(handler->when == When::kAlways || phase != Phase::kDisabled,
           CommandStatus::kBadSystemState, "ENABLE_HCA must come first");
   Require(handler->when < When::kRunning || phase == Phase::kRunning,

@@ -46,17 +46,15 @@ enum class When : u8 { kAlways, kOnceEnabled, kRunning, kRunningAndCreates };
 struct Handler {
   u16 opcode;
   When when;
-  u32 input_bytes;
-  u32 output_bytes;
   void (*run)(Firmware&, Bytes input, MutableBytes output);
 };
 
-// Makes a Handler of `void Function(Firmware&, const Command&, Command::Reply&, Call&)`.
+// Makes a Handler of `void Function(Firmware&, const Command&, Command::Reply&, Call&)`. It is
+// never run unless the command has a row in the table of commands.
 template <class Command, auto kFunction>
 constexpr Handler Handle(When when = When::kRunning) {
   using Reply = typename Command::Reply;
-  return {Command::kOpcode, when, sizeof(Command), sizeof(Reply),
-          [](Firmware& firmware, Bytes input, MutableBytes output) {
+  return {Command::kOpcode, when, [](Firmware& firmware, Bytes input, MutableBytes output) {
             const auto command = Load<Command>(input.data());
             Call call{command.uid(), input.subspan(sizeof(Command)), output.subspan(sizeof(Reply))};
             Reply reply;

@@ -12,6 +12,7 @@
 #include "wick/fw/bar.h"
 #include "wick/fw/cqe.h"
 #include "wick/fw/steering.h"
+#include "wick/internal/firmware_cmds/command_table.h"
 #include "wick/pci_function.h"
 #include "wick/status_macros.h"
 
@@ -138,13 +139,7 @@ class ControlChannel {
 // The error that a reply carries, if any. It names the command, the status and what to try.
 absl::Status CheckReply(Bytes input, Bytes output);
 
-// Every command that makes an object replies with its number in the same place. Only a flow
-// counter's has all 32 bits.
-inline uint32_t CreatedNumber(Bytes input, Bytes output) {
-  return fw::Load<fw::CommandHeader>(input.data()).opcode() == fw::AllocFlowCounter::kOpcode
-             ? fw::Load<fw::AllocFlowCounter::Reply>(output.data()).flow_counter_id()
-             : fw::Load<fw::AllocPd::Reply>(output.data()).pd();
-}
+using fw::internal::CreatedNumber;
 
 // A command with the list that follows it.
 template <class Command>

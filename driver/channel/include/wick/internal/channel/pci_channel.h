@@ -59,8 +59,6 @@ class PciChannel final : public ControlChannel {
   }
 
   // For callers who bring their own rings, addresses and user contexts.
-  // Whether Create knows how to destroy what this command makes.
-  static bool CanCreate(uint16_t opcode);
   // These two make the object in a user context.
   Made<Domain> AllocateDomainFor(uint16_t uid);
   Made<DoorbellPage> AllocateDoorbellFor(uint16_t uid, bool write_combining);

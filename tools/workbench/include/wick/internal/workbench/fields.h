@@ -4,33 +4,12 @@
 #include <string>
 #include <vector>
 
+#include "wick/internal/firmware_cmds/command_table.h"
 #include "wick/trace.h"
 
 namespace wick::tool {
 
-// What a field's value is. All from kPd on are numbers that the adapter gave out.
-enum class Meaning : uint8_t {
-  kPlain,
-  kIncidental,  // An address, a time, or what follows from those. Equal runs differ in it.
-  kPd,
-  kUar,
-  kEq,
-  kCq,
-  kQueue,  // A QP, DCT, SQ or RQ.
-  kSrq,
-  kKey,  // Its index, without its low byte.
-  kUmem,
-  kUserContext,
-  kXrcd,
-  kCounterSet,
-  kTransportDomain,
-  kTis,
-  kTir,
-  kQueueTable,
-  kFlowTable,
-  kFlowGroup,
-  kFlowCounter,
-};
+using fw::internal::Meaning;
 
 struct NamedField {
   // Such as "reply.qpc.mtu".

@@ -1,0 +1,347 @@
+#include "wick/internal/firmware_cmds/command_table.h"
+
+#include "field_paths.h"
+#include "wick/fw/decode.h"
+#include "wick/fw/ethernet.h"
+#include "wick/fw/steering.h"
+
+namespace wick::fw::internal {
+namespace {
+
+using Role = CommandFacts::Role;
+using Users = CommandFacts::Users;
+using enum Role;
+using enum Users;
+
+template <class Command, class Creator>
+consteval Parent Names(std::string_view path, bool (*is_named)(Bytes) = nullptr) {
+  return {Creator::kOpcode, FieldAt(Command::kLayout, path), is_named};
+}
+
+consteval Parent Replaceable(Parent parent) {
+  parent.is_replaceable = true;
+  return parent;
+}
+
+template <class Command>
+consteval CommandFacts Plain(Users users, Role role = kOther, u16 creator = 0, Field number = {},
+                             std::span<const Parent> parents = {}) {
+  return {Command::kOpcode,
+          Command::kLayout.name,
+          &Command::kLayout,
+          &Command::Reply::kLayout,
+          users,
+          role,
+          creator,
+          number,
+          parents};
+}
+
+template <class Command>
+consteval CommandFacts Creates(Users users, std::string_view number,
+                               std::span<const Parent> parents = {}) {
+  return Plain<Command>(users, kCreates, Command::kOpcode, FieldAt(Command::Reply::kLayout, number),
+                        parents);
+}
+
+template <class Command>
+consteval CommandFacts CreatesUnnumbered(std::span<const Parent> parents = {}) {
+  return Plain<Command>(kWithDevx, kCreates, Command::kOpcode, {}, parents);
+}
+
+template <class Command, class Creator>
+consteval CommandFacts Modifies(Users users, std::string_view number,
+                                std::span<const Parent> parents = {}) {
+  return Plain<Command>(users, kModifies, Creator::kOpcode, FieldAt(Command::kLayout, number),
+                        parents);
+}
+
+template <class Command, class Creator>
+consteval CommandFacts Queries(Users users, std::string_view number) {
+  return Plain<Command>(users, kQueries, Creator::kOpcode, FieldAt(Command::kLayout, number));
+}
+
+// Linux sends it for a program, when that lets go of the object.
+template <class Command, class Creator>
+consteval CommandFacts Destroys(std::string_view number) {
+  static_assert(sizeof(Command) == sizeof(Destruction));
+  return Plain<Command>(kNone, kDestroys, Creator::kOpcode, FieldAt(Command::kLayout, number));
+}
+
+// The object's number is the low 24 bits of the dword at this offset.
+consteval CommandFacts ByName(u16 opcode, std::string_view name, Users users, Role role = kOther,
+                              u16 creator = 0, u32 offset = 0x08) {
+  return {opcode, name, nullptr, nullptr, users, role, creator, {"", offset * 8 + 8, 24, nullptr}};
+}
+
+bool LiesInUmem(Bytes input) { return Peek<CreateMkey>(input).mkey_umem_valid(); }
+bool Resizes(Bytes input) { return Peek<ModifyCq>(input).op_mod() == kResizeCq; }
+bool SharesReceives(Bytes input) {
+  return Peek<CreateQp>(input).qpc().rq_type() == ReceiveQueueType::kShared;
+}
+bool IsXrc(Bytes input) { return Peek<CreateQp>(input).qpc().st() == ServiceType::kXrc; }
+bool Hashes(Bytes input) { return Peek<CreateTir>(input).ctx().disp_type() != 0; }
+bool IsDirect(Bytes input) { return !Hashes(input); }
+
+// clang-format off
+constexpr Parent kOfKey[] = {
+    Names<CreateMkey, AllocPd>("mkc.pd"),
+    Names<CreateMkey, CreateUmem>("mkey_umem_id", LiesInUmem)};
+constexpr Parent kOfCq[] = {
+    Names<CreateCq, AllocUar>("cqc.uar_page"),
+    Names<CreateCq, CreateUmem>("cqc.dbr_umem_id"),
+    Replaceable(Names<CreateCq, CreateUmem>("cq_umem_id"))};
+constexpr Parent kOfResizedCq[] = {
+    Replaceable(Names<ModifyCq, CreateUmem>("cq_umem_id", Resizes))};
+constexpr Parent kOfQp[] = {
+    Names<CreateQp, AllocPd>("qpc.pd"),
+    Names<CreateQp, AllocUar>("qpc.uar_page"),
+    Names<CreateQp, CreateCq>("qpc.cqn_snd"),
+    Names<CreateQp, CreateCq>("qpc.cqn_rcv"),
+    Names<CreateQp, CreateRmp>("qpc.srqn_rmpn_xrqn", SharesReceives),
+    Names<CreateQp, AllocXrcd>("qpc.xrcd", IsXrc),
+    Names<CreateQp, CreateUmem>("wq_umem_id"),
+    Names<CreateQp, CreateUmem>("qpc.dbr_umem_id")};
+constexpr Parent kOfMembership[] = {
+    Names<AttachToMcg, CreateQp>("qpn")};
+constexpr Parent kOfDct[] = {
+    Names<CreateDct, AllocPd>("dctc.pd"),
+    Names<CreateDct, CreateCq>("dctc.cqn"),
+    Names<CreateDct, CreateRmp>("dctc.srqn_xrqn")};
+constexpr Parent kOfRmp[] = {
+    Names<CreateRmp, AllocPd>("ctx.wq.pd"),
+    Names<CreateRmp, CreateUmem>("ctx.wq.wq_umem_id"),
+    Names<CreateRmp, CreateUmem>("ctx.wq.dbr_umem_id")};
+constexpr Parent kOfXrcSrq[] = {
+    Names<CreateXrcSrq, AllocPd>("ctx.pd"),
+    Names<CreateXrcSrq, AllocXrcd>("ctx.xrcd"),
+    Names<CreateXrcSrq, CreateCq>("ctx.cqn"),
+    Names<CreateXrcSrq, CreateUmem>("xrc_srq_umem_id"),
+    Names<CreateXrcSrq, CreateUmem>("ctx.dbr_umem_id")};
+constexpr Parent kOfSq[] = {
+    Names<CreateSq, AllocPd>("ctx.wq.pd"),
+    Names<CreateSq, CreateUmem>("ctx.wq.wq_umem_id"),
+    Names<CreateSq, CreateUmem>("ctx.wq.dbr_umem_id"),
+    Names<CreateSq, AllocUar>("ctx.wq.uar_page"),
+    Names<CreateSq, CreateCq>("ctx.cqn"),
+    Names<CreateSq, CreateTis>("ctx.tis_num_0")};
+constexpr Parent kOfRq[] = {
+    Names<CreateRq, AllocPd>("ctx.wq.pd"),
+    Names<CreateRq, CreateUmem>("ctx.wq.wq_umem_id"),
+    Names<CreateRq, CreateUmem>("ctx.wq.dbr_umem_id"),
+    Names<CreateRq, CreateCq>("ctx.cqn")};
+constexpr Parent kOfTis[] = {
+    Names<CreateTis, AllocTransportDomain>("ctx.transport_domain")};
+constexpr Parent kOfTir[] = {
+    Names<CreateTir, AllocTransportDomain>("ctx.transport_domain"),
+    Names<CreateTir, CreateRq>("ctx.inline_rqn", IsDirect),
+    Names<CreateTir, CreateRqt>("ctx.indirect_table", Hashes)};
+
+constexpr CommandFacts kTable[] = {
+    // Start-up, the port and memory.
+    Plain<QueryHcaCap>(kAll),
+    Plain<QueryHcaVportContext>(kAll),
+    Plain<Nop>(kWithDevx),
+    Plain<QueryAdapter>(kWithDevx),
+    Plain<QueryIssi>(kWithDevx),
+    Plain<QueryLag>(kWithDevx),
+    Plain<QueryVportState>(kWithDevx),
+    Plain<QueryNicVportContext>(kWithDevx),
+    Plain<QueryRoceAddress>(kWithDevx),
+    Plain<QueryVportCounter>(kWithDevx),
+    Plain<QueryVnicEnv>(kWithDevx),
+    Plain<InitHca>(kNone),
+    Plain<TeardownHca>(kNone),
+    Plain<EnableHca>(kNone),
+    Plain<DisableHca>(kNone),
+    Plain<QueryPages>(kNone),
+    Plain<ManagePages>(kNone),
+    Plain<SetHcaCap>(kNone),
+    Plain<SetIssi>(kNone),
+    Plain<QuerySpecialContexts>(kNone),
+    Plain<PageFaultResume>(kNone),
+    Plain<AllocMemic>(kNone),
+    Plain<DeallocMemic>(kNone),
+    Plain<AccessRegister>(kNone),
+    Plain<MadIfc>(kNone),
+    Plain<ModifyNicVportContext>(kNone),
+    Plain<SetRoceAddress>(kNone),
+    Plain<ModifyHcaVportContext>(kNone),
+    Plain<QueryHcaVportGid>(kNone),
+    Plain<QueryHcaVportPkey>(kNone),
+
+    Creates<AllocPd>(kWithDevx, "pd"),
+    Destroys<DeallocPd, AllocPd>("pd"),
+
+    Creates<AllocUar>(kNone, "uar"),
+    Destroys<DeallocUar, AllocUar>("uar"),
+
+    Creates<AllocXrcd>(kWithDevx, "xrcd"),
+    Destroys<DeallocXrcd, AllocXrcd>("xrcd"),
+
+    Creates<CreateUctx>(kNone, "uid"),
+    Destroys<DestroyUctx, CreateUctx>("target_uid"),
+
+    Creates<CreateUmem>(kNone, "umem_id"),
+    Destroys<DestroyUmem, CreateUmem>("umem_id"),
+
+    Creates<AllocQCounter>(kWithDevx, "counter_set_id"),
+    Queries<QueryQCounter, AllocQCounter>(kWithDevx, "counter_set_id"),
+    Destroys<DeallocQCounter, AllocQCounter>("counter_set_id"),
+
+    Creates<CreateMkey>(kWithDevx, "mkey_index", kOfKey),
+    Queries<QueryMkey, CreateMkey>(kWithDevx, "mkey_index"),
+    Destroys<DestroyMkey, CreateMkey>("mkey_index"),
+
+    Creates<CreateEq>(kNone, "eq_number"),
+    Queries<QueryEq, CreateEq>(kNone, "eq_number"),
+    Destroys<DestroyEq, CreateEq>("eq_number"),
+
+    Creates<CreateCq>(kWithDevx, "cqn", kOfCq),
+    Modifies<ModifyCq, CreateCq>(kWithDevx, "cqn", kOfResizedCq),
+    Queries<QueryCq, CreateCq>(kWithDevx, "cqn"),
+    Destroys<DestroyCq, CreateCq>("cqn"),
+
+    Creates<CreateQp>(kWithDevx, "qpn", kOfQp),
+    Modifies<Rst2InitQp, CreateQp>(kWithDevx, "qpn"),
+    Modifies<Init2InitQp, CreateQp>(kWithDevx, "qpn"),
+    Modifies<Init2RtrQp, CreateQp>(kWithDevx, "qpn"),
+    Modifies<Rtr2RtsQp, CreateQp>(kWithDevx, "qpn"),
+    Modifies<Rts2RtsQp, CreateQp>(kWithDevx, "qpn"),
+    Modifies<SqErr2RtsQp, CreateQp>(kWithDevx, "qpn"),
+    Modifies<QpToError, CreateQp>(kWithDevx, "qpn"),
+    Modifies<QpToReset, CreateQp>(kWithDevx, "qpn"),
+    Queries<QueryQp, CreateQp>(kWithDevx, "qpn"),
+    Destroys<DestroyQp, CreateQp>("qpn"),
+
+    Creates<CreateDct>(kWithDevx, "dctn", kOfDct),
+    Modifies<ArmDct, CreateDct>(kWithDevx, "dctn"),
+    Modifies<DrainDct, CreateDct>(kNone, "dctn"),
+    Queries<QueryDct, CreateDct>(kWithDevx, "dctn"),
+    Destroys<DestroyDct, CreateDct>("dctn"),
+
+    Creates<CreateRmp>(kWithDevx, "rmpn", kOfRmp),
+    Modifies<ModifyRmp, CreateRmp>(kWithDevx, "rmpn"),
+    Queries<QueryRmp, CreateRmp>(kWithDevx, "rmpn"),
+    Destroys<DestroyRmp, CreateRmp>("rmpn"),
+
+    Creates<CreateXrcSrq>(kWithDevx, "xrc_srqn", kOfXrcSrq),
+    Modifies<ArmXrcSrq, CreateXrcSrq>(kWithDevx, "xrc_srqn"),
+    Queries<QueryXrcSrq, CreateXrcSrq>(kWithDevx, "xrc_srqn"),
+    Destroys<DestroyXrcSrq, CreateXrcSrq>("xrc_srqn"),
+
+    Creates<AllocTransportDomain>(kWithDevx, "transport_domain"),
+    Destroys<DeallocTransportDomain, AllocTransportDomain>("transport_domain"),
+
+    Creates<CreateTis>(kWithDevx, "tisn", kOfTis),
+    Queries<QueryTis, CreateTis>(kWithDevx, "tisn"),
+    Destroys<DestroyTis, CreateTis>("tisn"),
+    ByName(0x913, "MODIFY_TIS", kWithDevx, kModifies, CreateTis::kOpcode),
+
+    Creates<CreateSq>(kWithDevx, "sqn", kOfSq),
+    Modifies<ModifySq, CreateSq>(kWithDevx, "sqn"),
+    Queries<QuerySq, CreateSq>(kWithDevx, "sqn"),
+    Destroys<DestroySq, CreateSq>("sqn"),
+
+    Creates<CreateRq>(kWithDevx, "rqn", kOfRq),
+    Modifies<ModifyRq, CreateRq>(kWithDevx, "rqn"),
+    Queries<QueryRq, CreateRq>(kWithDevx, "rqn"),
+    Destroys<DestroyRq, CreateRq>("rqn"),
+    ByName(0x703, "ARM_RQ", kWithDevx, kModifies, CreateRq::kOpcode),
+
+    Creates<CreateRqt>(kWithDevx, "rqtn"),
+    Modifies<ModifyRqt, CreateRqt>(kWithDevx, "rqtn"),
+    Destroys<DestroyRqt, CreateRqt>("rqtn"),
+    ByName(0x919, "QUERY_RQT", kWithDevx, kQueries, CreateRqt::kOpcode),
+
+    Creates<CreateTir>(kWithDevx, "tirn", kOfTir),
+    Modifies<ModifyTir, CreateTir>(kWithDevx, "tirn"),
+    Queries<QueryTir, CreateTir>(kWithDevx, "tirn"),
+    Destroys<DestroyTir, CreateTir>("tirn"),
+
+    Creates<AllocFlowCounter>(kWithDevx, "flow_counter_id"),
+    Queries<QueryFlowCounter, AllocFlowCounter>(kWithDevx, "flow_counter_id"),
+    Destroys<DeallocFlowCounter, AllocFlowCounter>("flow_counter_id"),
+
+    // To destroy one of these takes more than its number, if it has one.
+    Creates<CreateFlowTable>(kWithDevx, "table_id"),
+    Modifies<ModifyFlowTable, CreateFlowTable>(kWithDevx, "table_id"),
+    ByName(0x932, "QUERY_FLOW_TABLE", kWithDevx, kQueries, CreateFlowTable::kOpcode, 0x14),
+    Creates<CreateFlowGroup>(kWithDevx, "group_id"),
+    ByName(0x935, "QUERY_FLOW_GROUP", kWithDevx, kQueries, CreateFlowGroup::kOpcode, 0x18),
+    CreatesUnnumbered<AttachToMcg>(kOfMembership),
+    CreatesUnnumbered<SetFlowTableEntry>(),
+    CreatesUnnumbered<SetL2TableEntry>(),
+    Plain<SetFlowTableRoot>(kNone),
+    Plain<DestroyFlowTable>(kNone),
+    Plain<DestroyFlowGroup>(kNone),
+    Plain<DetachFromMcg>(kNone),
+    Plain<DeleteFlowTableEntry>(kNone),
+    Plain<DeleteL2TableEntry>(kNone),
+
+    // The model lacks these, but programs send them, and a report must name them.
+    ByName(0x600, "CREATE_PSV", kWithDevx, kCreates, 0x600),
+    ByName(0x827, "ADD_VXLAN_UDP_DPORT", kWithDevx, kCreates, 0x827),
+    ByName(0x93d, "ALLOC_PACKET_REFORMAT_CONTEXT", kWithDevx, kCreates, 0x93d),
+    ByName(0x940, "ALLOC_MODIFY_HEADER_CONTEXT", kWithDevx, kCreates, 0x940),
+    ByName(0x700, "CREATE_SRQ", kWithDevx, kCreates, 0x700),
+    ByName(0x702, "QUERY_SRQ", kWithDevx, kQueries, 0x700),
+    ByName(0x717, "CREATE_XRQ", kWithDevx, kCreates, 0x717),
+    ByName(0x71a, "ARM_XRQ", kWithDevx, kModifies, 0x717),
+    ByName(0x72a, "MODIFY_XRQ", kWithDevx, kModifies, 0x717),
+    ByName(0x719, "QUERY_XRQ", kWithDevx, kQueries, 0x717),
+    ByName(0x782, "CREATE_SCHEDULING_ELEMENT", kWithDevx, kCreates, 0x782),
+    ByName(0x785, "MODIFY_SCHEDULING_ELEMENT", kWithDevx, kModifies, 0x782, 0x0c),
+    ByName(0x784, "QUERY_SCHEDULING_ELEMENT", kWithDevx, kQueries, 0x782, 0x0c),
+    ByName(0xa00, "CREATE_GENERAL_OBJECT", kWithDevx, kCreates, 0xa00),
+    ByName(0xa01, "MODIFY_GENERAL_OBJECT", kWithDevx, kModifies, 0xa00),
+    ByName(0xa02, "QUERY_GENERAL_OBJECT", kWithDevx, kQueries, 0xa00),
+    ByName(0x740, "QUERY_ESW_FUNCTIONS", kAll),
+    ByName(0x752, "QUERY_ESW_VPORT_CONTEXT", kAll),
+    ByName(0x80a, "GET_DROPPED_PACKET_LOG", kWithDevx),
+    ByName(0x822, "QUERY_CONG_STATUS", kWithDevx),
+    ByName(0x824, "QUERY_CONG_PARAMS", kWithDevx),
+    ByName(0x826, "QUERY_CONG_STATISTICS", kWithDevx),
+    ByName(0xb00, "SYNC_STEERING", kWithDevx),
+};
+// clang-format on
+
+const CommandFacts* DestroyerOf(u16 creator) {
+  const auto* found = std::ranges::find_if(kTable, [&](const CommandFacts& each) {
+    return each.role == kDestroys && each.creator == creator;
+  });
+  return found != std::end(kTable) ? found : nullptr;
+}
+
+}  // namespace
+
+std::span<const CommandFacts> CommandTable() { return kTable; }
+
+const CommandFacts* FactsOf(u16 opcode) {
+  const auto* found = std::ranges::find(kTable, opcode, &CommandFacts::opcode);
+  return found != std::end(kTable) ? found : nullptr;
+}
+
+const CommandFacts* FactsOf(Bytes input) { return FactsOf(Peek<CommandHeader>(input).opcode()); }
+
+std::optional<u32> NumberIn(const Field& field, Bytes bytes) {
+  if (field.first_bit + field.width > bytes.size() * 8) return std::nullopt;
+  return ValueOf(field, bytes);
+}
+
+u32 CreatedNumber(Bytes input, Bytes output) {
+  return NumberIn(FactsOf(input)->number, output).value_or(0);
+}
+
+bool HasDestruction(u16 creator) { return DestroyerOf(creator) != nullptr; }
+
+Destruction DestructionOf(Bytes input, Bytes output) {
+  const auto creation = Peek<CommandHeader>(input);
+  const CommandFacts& destroyer = *DestroyerOf(creation.opcode());
+  Destruction command{};
+  Poke(command, CommandHeader().set_opcode(destroyer.opcode).set_uid(creation.uid()));
+  SetValue(destroyer.number, command, CreatedNumber(input, output));
+  return command;
+}
+
+}  // namespace wick::fw::internal

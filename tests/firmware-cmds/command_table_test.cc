@@ -1,0 +1,46 @@
+// What the table of commands says of objects, against the layouts' own accessors.
+#include "wick/internal/firmware_cmds/command_table.h"
+
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "wick/fw/ethernet.h"
+#include "wick/fw/steering.h"
+
+namespace wick::fw::internal {
+namespace {
+
+TEST(CommandTable, NamesEachOpcodeOnceAndEachObjectsCreator) {
+  std::set<u16> opcodes;
+  for (const CommandFacts& each : CommandTable()) {
+    EXPECT_TRUE(opcodes.insert(each.opcode).second) << each.name;
+    if (each.role == CommandFacts::Role::kOther) continue;
+    ASSERT_NE(FactsOf(each.creator), nullptr) << each.name;
+    EXPECT_EQ(FactsOf(each.creator)->role, CommandFacts::Role::kCreates) << each.name;
+  }
+}
+
+TEST(CommandTable, ADestructionHasTheWholeNumberAndTheUserContext) {
+  const auto counter =
+      DestructionOf(AsBytes(AllocFlowCounter().set_uid(7)),
+                    AsBytes(AllocFlowCounter::Reply().set_flow_counter_id(0xab123456)));
+  EXPECT_EQ(counter, std::bit_cast<Destruction>(
+                         DeallocFlowCounter().set_uid(7).set_flow_counter_id(0xab123456)));
+  const auto context =
+      DestructionOf(AsBytes(CreateUctx()), AsBytes(CreateUctx::Reply().set_uid(0x1234)));
+  EXPECT_EQ(context, std::bit_cast<Destruction>(DestroyUctx().set_target_uid(0x1234)));
+  EXPECT_FALSE(HasDestruction(CreateFlowTable::kOpcode));
+}
+
+TEST(CommandTable, FindsAParentInANestedContext) {
+  const auto command = CreateSq().set_ctx(SqContext().set_wq(WorkQueueContext().set_pd(0x42)));
+  const Parent& first = FactsOf(CreateSq::kOpcode)->parents.front();
+  EXPECT_EQ(first.creator, AllocPd::kOpcode);
+  EXPECT_EQ(NumberIn(first.number, AsBytes(command)), 0x42);
+  EXPECT_EQ(NumberIn(first.number, AsBytes(command).first(16)), std::nullopt);
+}
+
+}  // namespace
+
+}  // namespace wick::fw::internal
