@@ -1,5 +1,6 @@
 // What an adapter guarantees of bytes, acknowledgements and events, whatever its processes do.
 #include <gtest/gtest.h>
+#include <malloc.h>
 #include <poll.h>
 #include <sys/resource.h>
 
@@ -188,15 +189,23 @@ void ExchangeFirstMessages(bool is_sender_starved, bool is_receiver_starved) {
 TEST(Shortage, ASenderNeedsNoDescriptor) { ExchangeFirstMessages(true, false); }
 TEST(Shortage, NeitherEndNeedsADescriptor) { ExchangeFirstMessages(true, true); }
 
-TEST(Shortage, ALinkOutlastsAWantOfAddressSpace) {
-  Child receiver([](const Line& line) {
+// The first message to a process comes while it can map nothing, and perhaps allocate nothing.
+void ReceiveInWantOfMemory(bool is_heap_full) {
+  Child receiver([&](const Line& line) {
+    if (is_heap_full) mallopt(M_ARENA_MAX, 1);  // So that the shim's threads have no other.
     const End end(Adapter::kLast);
     line.Join(end.qp.get());
     PostReceive(end.qp.get(), end.Slice(0, 8));
     rlimit limit = {0, RLIM_INFINITY};
     Must(setrlimit(RLIMIT_AS, &limit), "setrlimit");
+    // Each block holds the address of the one before, so that none is lost.
+    void* hoard = nullptr;
+    while (void* block = is_heap_full ? malloc(256) : nullptr) {
+      *static_cast<void**>(block) = std::exchange(hoard, block);
+    }
     line.Meet();
     std::this_thread::sleep_for(150ms);
+    while (hoard != nullptr) free(std::exchange(hoard, *static_cast<void**>(hoard)));
     limit.rlim_cur = RLIM_INFINITY;
     Must(setrlimit(RLIMIT_AS, &limit), "setrlimit");
     EXPECT_EQ(Wait(end.cq.get()).status, IBV_WC_SUCCESS);
@@ -208,6 +217,9 @@ TEST(Shortage, ALinkOutlastsAWantOfAddressSpace) {
   EXPECT_EQ(Wait(end.cq.get()).status, IBV_WC_SUCCESS);
   EXPECT_EQ(receiver.Status(), 0);
 }
+
+TEST(Shortage, ALinkOutlastsAWantOfAddressSpace) { ReceiveInWantOfMemory(false); }
+TEST(Shortage, ALinkOutlastsAFullHeap) { ReceiveInWantOfMemory(true); }
 
 class Events : public testing::Test {
  protected:

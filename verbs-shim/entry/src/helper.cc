@@ -35,7 +35,11 @@ void Helper::Run() {
   thread_ = std::this_thread::get_id();
   bool expects_answers = false;
   for (absl::Duration nap = absl::ZeroDuration();;) {
-    const bool may_have_events = hca_.backend().Wait(nap, expects_answers);
+    bool may_have_events = true;
+    CatchErrno([&] {
+      may_have_events = hca_.backend().Wait(nap, expects_answers);
+      return 0;
+    });
     const std::lock_guard guard(hca_.kernel.mutex);
     const internal::Lock driver_guard(hca_.hardware.mutex);
     nap = absl::Milliseconds(1);

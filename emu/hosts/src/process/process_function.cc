@@ -135,7 +135,13 @@ template <class Action>
     OnWork();
   }
   current_guard = &guard;
-  action();
+  try {
+    action();
+  } catch (const std::bad_alloc&) {
+    // Input stays where it is until it has been dealt with, so a later call takes it up again.
+    adapter_.RestartWork();
+    OnWork();
+  }
   current_guard = nullptr;
   if (guard.address != nullptr) [[unlikely]]
     iommu.RestoreWithheld();
