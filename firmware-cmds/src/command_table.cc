@@ -10,21 +10,21 @@ namespace {
 
 using Role = CommandFacts::Role;
 using Users = CommandFacts::Users;
-using enum Role;
-using enum Users;
+using enum CommandFacts::Role;
+using enum CommandFacts::Users;
 
 template <class Command, class Creator>
-consteval Parent Names(std::string_view path, bool (*is_named)(Bytes) = nullptr) {
+constexpr Parent Names(std::string_view path, bool (*is_named)(Bytes) = nullptr) {
   return {Creator::kOpcode, FieldAt(Command::kLayout, path), is_named};
 }
 
-consteval Parent Replaceable(Parent parent) {
+constexpr Parent Replaceable(Parent parent) {
   parent.is_replaceable = true;
   return parent;
 }
 
 template <class Command>
-consteval CommandFacts Plain(Users users, Role role = kOther, u16 creator = 0, Field number = {},
+constexpr CommandFacts Plain(Users users, Role role = kOther, u16 creator = 0, Field number = {},
                              std::span<const Parent> parents = {}) {
   return {Command::kOpcode,
           Command::kLayout.name,
@@ -38,38 +38,38 @@ consteval CommandFacts Plain(Users users, Role role = kOther, u16 creator = 0, F
 }
 
 template <class Command>
-consteval CommandFacts Creates(Users users, std::string_view number,
+constexpr CommandFacts Creates(Users users, std::string_view number,
                                std::span<const Parent> parents = {}) {
   return Plain<Command>(users, kCreates, Command::kOpcode, FieldAt(Command::Reply::kLayout, number),
                         parents);
 }
 
 template <class Command>
-consteval CommandFacts CreatesUnnumbered(std::span<const Parent> parents = {}) {
+constexpr CommandFacts CreatesUnnumbered(std::span<const Parent> parents = {}) {
   return Plain<Command>(kWithDevx, kCreates, Command::kOpcode, {}, parents);
 }
 
 template <class Command, class Creator>
-consteval CommandFacts Modifies(Users users, std::string_view number,
+constexpr CommandFacts Modifies(Users users, std::string_view number,
                                 std::span<const Parent> parents = {}) {
   return Plain<Command>(users, kModifies, Creator::kOpcode, FieldAt(Command::kLayout, number),
                         parents);
 }
 
 template <class Command, class Creator>
-consteval CommandFacts Queries(Users users, std::string_view number) {
+constexpr CommandFacts Queries(Users users, std::string_view number) {
   return Plain<Command>(users, kQueries, Creator::kOpcode, FieldAt(Command::kLayout, number));
 }
 
 // Linux sends it for a program, when that lets go of the object.
 template <class Command, class Creator>
-consteval CommandFacts Destroys(std::string_view number) {
+constexpr CommandFacts Destroys(std::string_view number) {
   static_assert(sizeof(Command) == sizeof(Destruction));
   return Plain<Command>(kNone, kDestroys, Creator::kOpcode, FieldAt(Command::kLayout, number));
 }
 
 // The object's number is the low 24 bits of the dword at this offset.
-consteval CommandFacts ByName(u16 opcode, std::string_view name, Users users, Role role = kOther,
+constexpr CommandFacts ByName(u16 opcode, std::string_view name, Users users, Role role = kOther,
                               u16 creator = 0, u32 offset = 0x08) {
   return {opcode, name, nullptr, nullptr, users, role, creator, {"", offset * 8 + 8, 24, nullptr}};
 }

@@ -355,7 +355,8 @@ void FabricService::PassOnLastAcks(const User& dead) {
   for (off_t at = 0; (at = lseek(file, at, SEEK_DATA)) >= 0; at += sizeof(piece)) {
     piece = {};
     if (pread(file, piece.data(), sizeof(piece), at) < 0) return;
-    const size_t count = std::ranges::remove(piece, 0, &AckPromise::word).begin() - piece.begin();
+    const auto is_none = [](AckPromise each) { return each.word == 0; };
+    const size_t count = std::remove_if(piece.begin(), piece.end(), is_none) - piece.begin();
     const Bytes tail = fw::AsBytes(piece).first(count * sizeof(AckPromise));
     for (const User& user : users_) {
       if (tail.empty() || user.has_left || user.entry == nullptr || user.entry->id == 0) continue;
