@@ -8,6 +8,7 @@ wick_unit_tests(
   recorded_behaviour_test.cc
   recorded_commands_test.cc
   recorded_completions_test.cc
+  ring_test.cc
   switches_test.cc
   topology_test.cc
   transport_test.cc
@@ -19,3 +20,5 @@ wick_unit_tests(
 if(TARGET property_tests)
   target_sources(property_tests PRIVATE rc_property_test.cc)
 endif()
+
+wick_python_test(wake_up_test.py NEEDS spin)
