@@ -9,7 +9,7 @@
 
 namespace wick {
 
-// ::ffff:a.b.c.d, from an address in host byte order.
+// The IPv4-mapped IPv6 address of one that is given in host byte order.
 inline Gid Ipv4Gid(uint32_t address) {
   Gid gid{};
   gid[10] = gid[11] = 0xff;
