@@ -89,6 +89,7 @@ void Observer::Observe(Call& call) {
     std::ranges::copy(bytes_before_, world_.memory.at());
   }
   completions_.clear();
+  std::erase_if(to_query_, [this](uint32_t number) { return receives_[number] <= 0; });
   NoteBytes(call);
 }
 
@@ -109,7 +110,7 @@ void Observer::AwaitFlushes(Call& call) {
   const auto deadline = std::chrono::steady_clock::now() + kPatience;
   bool has_flushed = false;
   for (ibv_qp* qp : world_.qps.all()) {
-    if (qp == nullptr || receives_[qp->qp_num] <= 0) continue;
+    if (qp == nullptr || !to_query_.contains(qp->qp_num)) continue;
     ibv_qp_attr found{};
     ibv_qp_init_attr made{};
     Must(ibv_query_qp(qp, &found, IBV_QP_STATE, &made), "ibv_query_qp");

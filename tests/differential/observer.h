@@ -19,8 +19,14 @@ class Observer {
   void Observe(Call& call);
 
   // A failed QP takes its time to flush its receives, so those of each are counted.
-  void OnReceivePosted(const ibv_qp& qp) { ++receives_[qp.qp_num]; }
-  void OnEmptied(const ibv_qp& qp) { receives_.erase(qp.qp_num); }
+  void OnReceivePosted(const ibv_qp& qp) {
+    ++receives_[qp.qp_num];
+    to_query_.insert(qp.qp_num);
+  }
+  void OnEmptied(const ibv_qp& qp) {
+    receives_.erase(qp.qp_num);
+    to_query_.erase(qp.qp_num);
+  }
 
  private:
   void SendMarker();
@@ -37,6 +43,10 @@ class Observer {
   std::vector<ibv_wc> completions_;
   std::multiset<std::string> events_;
   std::map<uint32_t, int> receives_;  // By the number of the QP.
+  // The QPs that had receives during this call. A query tells the kernel that a QP has failed,
+  // which changes its later answers. So whether there is one must not depend on when a flush was
+  // polled.
+  std::set<uint32_t> to_query_;
 
   // The marker is a message that raises an event of each sort. Events of a sort keep their order,
   // so once its own have come, all earlier ones have. No timing decides what is seen.
