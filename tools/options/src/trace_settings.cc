@@ -5,14 +5,15 @@
 
 namespace wick::tool {
 
-absl::StatusOr<std::shared_ptr<trace::Writer>> StartTrace(const CommonOptions& options) {
+absl::StatusOr<std::shared_ptr<trace::Writer>> StartTrace(const CommonOptions& options,
+                                                          emu::LinkType link) {
   if (options.trace.empty()) return nullptr;
   const EmulatorOptions& emulator = options.emulator;
   trace::Settings settings = {{"device", options.device}};
   if (options.kind == DeviceName::Kind::kEmulated) {
     settings.insert({{"model", emulator.model},
                      {"profile", emu::FormatProfile(emulator.profile)},
-                     {"link", LinkName(emulator.link)},
+                     {"link", LinkName(link)},
                      {"seed", std::to_string(emulator.seed)},
                      {"strict", emulator.strict ? "yes" : "no"},
                      {"faults", emulator.fault_spec}});

@@ -165,9 +165,7 @@ absl::StatusOr<int> RunCommand(const CommonOptions& common, const RunOptions& op
   WICK_ASSIGN_OR_RETURN(SharedFabric fabric, SharedFabric::Join(options.fabric, common.emulator));
   WICK_ASSIGN_OR_RETURN(const RunDescription run, DescribeRun(fabric, common, options, kernel));
   WICK_ASSIGN_OR_RETURN(const fs::path tree, MakeTree(fabric.folder(), run));
-  CommonOptions as_run = common;
-  as_run.emulator.link = fabric.link();
-  WICK_RETURN_IF_ERROR(StartTrace(as_run).status());
+  WICK_RETURN_IF_ERROR(StartTrace(common, fabric.link()).status());
   WICK_RETURN_IF_ERROR(SetEnvironment(tree, fabric.run()));
   WICK_ASSIGN_OR_RETURN(const int status, RunToEnd(options, run.settings, tree));
   // The fabric may stay, and no later run has a use for these.

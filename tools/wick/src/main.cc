@@ -34,9 +34,8 @@ int Conclude(const absl::Status& status, int on_error, bool json, Json& result,
   return status.ok() ? 0 : on_error;
 }
 
-absl::StatusOr<int> RunTracedVm(CommonOptions common, VmOptions vm) {
-  common.emulator.link = vm.link;
-  WICK_ASSIGN_OR_RETURN(vm.adapter.trace, StartTrace(common));
+absl::StatusOr<int> RunTracedVm(const CommonOptions& common, VmOptions vm) {
+  WICK_ASSIGN_OR_RETURN(vm.adapter.trace, StartTrace(common, vm.link));
   return RunVm(vm);
 }
 

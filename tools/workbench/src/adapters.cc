@@ -8,7 +8,7 @@ namespace wick::tool {
 
 absl::StatusOr<std::unique_ptr<Adapters>> Adapters::Create(const CommonOptions& options) {
   std::unique_ptr<Adapters> adapters(new Adapters(options));
-  WICK_ASSIGN_OR_RETURN(adapters->trace_, StartTrace(options));
+  WICK_ASSIGN_OR_RETURN(adapters->trace_, StartTrace(options, options.emulator.link));
   if (options.kind != DeviceName::Kind::kEmulated) return adapters;
 
   const EmulatorOptions& emulator = options.emulator;

@@ -6,8 +6,9 @@
 
 namespace wick::tool {
 
-// Null if none was asked for.
-absl::StatusOr<std::shared_ptr<trace::Writer>> StartTrace(const CommonOptions& options);
+// Null if none was asked for. The link is the one in use, which a shared fabric may have decided.
+absl::StatusOr<std::shared_ptr<trace::Writer>> StartTrace(const CommonOptions& options,
+                                                          emu::LinkType link);
 // A model that the user has given stays.
 absl::Status AdoptSettings(trace::Settings settings, EmulatorOptions& options);
 
