@@ -48,6 +48,15 @@ absl::Status CheckOffered(bool is_offered, std::string_view feature) {
   return absl::UnimplementedError(absl::StrFormat("the adapter does not offer %s", feature));
 }
 
+absl::Status CompletionError(fw::Syndrome syndrome, fw::VendorSyndrome vendor_syndrome) {
+  const auto [name, hint] = fw::Explain(syndrome);
+  return {
+      syndrome == fw::Syndrome::kFlushed ? absl::StatusCode::kCancelled
+                                         : absl::StatusCode::kAborted,
+      absl::StrFormat("%s (syndrome %#x, vendor syndrome %#x); %s", name,
+                      static_cast<uint8_t>(syndrome), static_cast<uint8_t>(vendor_syndrome), hint)};
+}
+
 absl::Status Annotate(const absl::Status& status, std::string_view context) {
   if (status.ok()) return status;
   return {status.code(), absl::StrFormat("%s: %s", context, status.message())};

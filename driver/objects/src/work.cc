@@ -2,7 +2,7 @@
 #include "wick/driver/work.h"
 
 #include "absl/strings/str_format.h"
-#include "wick/fw/decode.h"
+#include "wick/internal/channel/control_channel.h"
 
 namespace wick {
 namespace {
@@ -55,12 +55,8 @@ absl::Status ToStatus(PostResult result) {
 
 absl::Status Completion::status() const {
   if (ok()) return absl::OkStatus();
-  const auto [name, hint] = fw::Explain(syndrome);
-  return {syndrome == fw::Syndrome::kFlushed ? absl::StatusCode::kCancelled
-                                             : absl::StatusCode::kAborted,
-          absl::StrFormat("%s %d on QP %#x failed: %s (syndrome %#x, vendor syndrome %#x); %s",
-                          NameOf(kind), id, qpn, name, static_cast<uint8_t>(syndrome),
-                          static_cast<uint8_t>(vendor_syndrome), hint)};
+  return internal::Annotate(internal::CompletionError(syndrome, vendor_syndrome),
+                            absl::StrFormat("%s %d on QP %#x failed", NameOf(kind), id, qpn));
 }
 
 }  // namespace wick

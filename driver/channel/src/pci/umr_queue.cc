@@ -1,9 +1,7 @@
 #include "wick/internal/channel/umr_queue.h"
 
-#include "absl/strings/str_format.h"
 #include "wick/driver/internal/barriers.h"
 #include "wick/fw/bar.h"
-#include "wick/fw/decode.h"
 #include "wick/internal/channel/pci_channel.h"
 #include "wick/internal/channel/ring_pool.h"
 
@@ -166,10 +164,7 @@ absl::Status UmrQueue::Apply(const Change& change) {
   // A failed request breaks the QP.
   stuck_ = Run(channel_, fw::QpToReset().set_qpn(qpn_));
   if (stuck_.ok()) stuck_ = Start();
-  const auto [name, hint] = fw::Explain(cqe->syndrome());
-  return absl::AbortedError(absl::StrFormat(
-      "cannot change a key: %s (syndrome %#x, vendor syndrome %#x); %s", name,
-      static_cast<uint8_t>(cqe->syndrome()), static_cast<uint8_t>(cqe->vendor_syndrome()), hint));
+  return Annotate(CompletionError(cqe->syndrome(), cqe->vendor_syndrome()), "cannot change a key");
 }
 
 }  // namespace wick::internal

@@ -189,6 +189,8 @@ absl::Status CheckOffered(bool is_offered, std::string_view feature);
 
 // Fails unless a requested size lies in a range.
 absl::Status CheckRange(std::string_view name, uint64_t value, uint64_t low, uint64_t high);
+// Of a work request that the adapter failed or flushed.
+absl::Status CompletionError(fw::Syndrome syndrome, fw::VendorSyndrome vendor_syndrome);
 // Prefixes an error's message.
 absl::Status Annotate(const absl::Status& status, std::string_view context);
 void Warn(const DeviceOptions& options, std::string_view warning);
