@@ -11,16 +11,14 @@ void NewChannel(Request& request, const ib_uverbs_create_comp_channel&,
   out.fd = request.hca.kernel.Install(file, std::move(theirs));
 }
 
-// Pins a ring for at least `depth` completions, and describes it.
+// Pins a ring for at least `depth` completions, and gives the context its shape.
 std::unique_ptr<DmaMemory> PinRing(const Hca& hca, uint64_t address, uint32_t depth,
                                    uint32_t entry_bytes, fw::CqContext& context) {
   Require(depth <= hca.info().max_cq_depth && (entry_bytes == 64 || entry_bytes == 128),
           "a CQ has at most %d entries, of 64 or 128 bytes", hca.info().max_cq_depth);
   const uint32_t entries = std::bit_ceil(depth + 1);
   auto ring = hca.Pin(address, size_t{entries} * entry_bytes, 64);
-  context.set_log_cq_size(internal::Log2(entries))
-      .set_cqe_sz(entry_bytes / 128)
-      .set_page_offset(PageOffset(*ring));
+  context.set_log_cq_size(internal::Log2(entries)).set_cqe_sz(entry_bytes / 128);
   return ring;
 }
 
@@ -105,6 +103,8 @@ void ResizeCq(Request& request, const ib_uverbs_resize_cq& in, ib_uverbs_resize_
           "the size is zero, or a reserved field is set");
   fw::CqContext context;
   auto ring = PinRing(request.hca, wanted.buf_addr, in.cqe, wanted.cqe_size, context);
+  const auto place = internal::QueuePlace::Of(ring.get(), 0);
+  context.set_page_offset(place.page_offset);
   // The size, the page size and the offset.
   constexpr uint32_t kSelectRing = 7;
   const absl::Status resized = internal::Run(request.hca.channel,
@@ -114,7 +114,7 @@ void ResizeCq(Request& request, const ib_uverbs_resize_cq& in, ib_uverbs_resize_
                                                  .set_cqn(cq->number)
                                                  .set_field_select(kSelectRing)
                                                  .set_cqc(context),
-                                             internal::ListBytes(Hca::PagesOf(ring.get())));
+                                             internal::ListBytes(place.pages));
   Require(resized.ok(), "%s", resized.message());
   cq->memory.ring = std::move(ring);
   out.cqe = (1U << context.log_cq_size()) - 1;

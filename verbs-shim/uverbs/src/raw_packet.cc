@@ -85,6 +85,11 @@ void CreateSender(const Request& request, const mlx5_ib_create_qp& wanted, Queue
       hca.Pin(wanted.sq_buf_addr, size_t{wanted.sq_wqe_count} * fw::kBlockBytes, fw::kBlockBytes);
   const auto tis = fw::TisContext().set_transport_domain(raw.domain->number);
   raw.tisn = hca.Create(fw::CreateTis().set_uid(qp.uid).set_ctx(tis), raw.tis).tisn();
+  const auto queue =
+      WorkQueueOf(internal::QueuePlace::Of(raw.send_ring.get(), qp.memory.record->iova),
+                  fw::WorkQueueType::kCyclic, qp.pd->domain->number, wanted.sq_wqe_count,
+                  fw::kBlockBytes)
+          .set_uar_page(qp.uar->page.index());
   const auto context = fw::SqContext()
                            .set_flush_in_error_en(true)
                            .set_ts_format(hca.caps().sq_ts_format() != 0 ? 1 : 0)
@@ -92,14 +97,7 @@ void CreateSender(const Request& request, const mlx5_ib_create_qp& wanted, Queue
                            .set_cqn(qp.send_cq->number)
                            .set_tis_lst_sz(1)
                            .set_tis_num_0(raw.tisn)
-                           .set_wq(fw::WorkQueueContext()
-                                       .set_wq_type(fw::WorkQueueType::kCyclic)
-                                       .set_pd(qp.pd->domain->number)
-                                       .set_uar_page(qp.uar->page.index())
-                                       .set_dbr_addr(qp.memory.record->iova)
-                                       .set_page_offset(PageOffset(*raw.send_ring))
-                                       .set_log_wq_stride(internal::Log2(fw::kBlockBytes))
-                                       .set_log_wq_sz(internal::Log2(wanted.sq_wqe_count)));
+                           .set_wq(queue);
   raw.sender = std::make_unique<RawQueue>(hca, qp, fw::CreateSq().set_uid(qp.uid).set_ctx(context),
                                           *raw.send_ring);
   qp.number = raw.sender->number();
@@ -195,13 +193,8 @@ fw::RqContext PlaceReceiveRing(Hca& hca, uint64_t address, uint32_t entries, uin
       .set_flush_in_error_en(true)
       .set_ts_format(hca.caps().rq_ts_format() != 0 ? 1 : 0)
       .set_counter_set_id(hca.hardware.counter_set_id)
-      .set_wq(fw::WorkQueueContext()
-                  .set_wq_type(fw::WorkQueueType::kCyclic)
-                  .set_pd(pd.domain->number)
-                  .set_dbr_addr(memory.record->iova)
-                  .set_page_offset(PageOffset(*memory.ring))
-                  .set_log_wq_stride(log_stride)
-                  .set_log_wq_sz(internal::Log2(entries)));
+      .set_wq(WorkQueueOf(memory.place(), fw::WorkQueueType::kCyclic, pd.domain->number, entries,
+                          1U << log_stride));
 }
 
 uint16_t AsQpTransition(fw::QueueState state) {

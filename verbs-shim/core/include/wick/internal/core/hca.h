@@ -109,9 +109,4 @@ class Hca {
   bool has_failed_ = false;
 };
 
-// A ring's offset in its first page, as contexts give it.
-inline uint8_t PageOffset(const DmaMemory& ring) {
-  return internal::QueuePlace::Of(&ring, 0).page_offset;
-}
-
 }  // namespace wick::shim
