@@ -22,10 +22,9 @@ fw::AddressPath InfiniBandPath(uint16_t lid, uint8_t service_level,
 
 fw::AddressPath RocePath(const Mac& mac, uint8_t priority, const GlobalRoute& global,
                          std::optional<uint16_t> udp_source_port) {
-  constexpr int kEcnBits = 2;
   auto path = PathWith(global).set_rmac(mac).set_eth_prio(priority);
   if (!udp_source_port) return path;
-  return path.set_dscp(global.traffic_class >> kEcnBits).set_udp_sport(*udp_source_port);
+  return path.set_dscp(DscpOf(global.traffic_class)).set_udp_sport(*udp_source_port);
 }
 
 fw::AddressVector VectorOf(const fw::AddressPath& path, bool ethernet) {

@@ -56,7 +56,7 @@ absl::StatusOr<DcTarget> DcTarget::Create(const Pd& pd, const Cq& cq, const Srq&
                      .set_my_addr_index(port.gid_index)
                      .set_hop_limit(options.path.hop_limit)
                      .set_tclass(options.path.traffic_class)
-                     .set_dscp(options.path.traffic_class >> 2)
+                     .set_dscp(internal::DscpOf(options.path.traffic_class))
                      .set_eth_prio(port.ethernet ? options.path.service_level : 0);
   const Access access = options.remote_access;
   internal::Grant({Allows(access, Access::kRemoteWrite), Allows(access, Access::kRemoteRead),

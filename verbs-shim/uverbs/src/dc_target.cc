@@ -42,11 +42,7 @@ void ModifyDcTarget(Request& request, const ib_uverbs_modify_qp& in, QueuePair& 
   if (qp.state == IBV_QPS_RESET) {
     Require(in.qp_state == IBV_QPS_INIT && in.attr_mask == kTargetToInit && in.port_num == 1,
             "from RESET, a DC target goes to INIT, with port 1, a P_Key index and access flags");
-    const uint32_t access = in.qp_access_flags;
-    internal::Grant({.writes = (access & IBV_ACCESS_REMOTE_WRITE) != 0,
-                     .reads = (access & IBV_ACCESS_REMOTE_READ) != 0,
-                     .atomics = (access & IBV_ACCESS_REMOTE_ATOMIC) != 0},
-                    qp.dc_target->set_pkey_index(in.pkey_index));
+    SetRemoteRights(in.qp_access_flags, qp.dc_target->set_pkey_index(in.pkey_index));
   } else {
     Require(
         qp.state == IBV_QPS_INIT && in.qp_state == IBV_QPS_RTR && in.attr_mask == kTargetToRtr,

@@ -142,10 +142,7 @@ void CheckValues(const Hca& hca, const ib_uverbs_modify_qp& in) {
 // Sets the remote rights, and gives the optional parameters that they are.
 uint32_t SetRights(const QueuePair& qp, uint32_t access, uint8_t depth, fw::QpContext& context) {
   const bool serves = depth != 0 && qp.type != IB_UVERBS_QPT_UC;
-  internal::Grant({.writes = (access & IBV_ACCESS_REMOTE_WRITE) != 0,
-                   .reads = serves && (access & IBV_ACCESS_REMOTE_READ) != 0,
-                   .atomics = serves && (access & IBV_ACCESS_REMOTE_ATOMIC) != 0},
-                  context);
+  SetRemoteRights(serves ? access : access & IBV_ACCESS_REMOTE_WRITE, context);
   if (qp.type == IB_UVERBS_QPT_UC) return fw::optional::kRemoteWrite;
   return fw::optional::kRemoteWrite | fw::optional::kRemoteRead | fw::optional::kRemoteAtomic;
 }

@@ -13,6 +13,9 @@ inline constexpr uint8_t kLogAckEvery = 8;
 // 256 bytes is 1, and 4,096 is 5.
 inline uint8_t MtuCode(uint32_t mtu) { return Log2(mtu) - 7; }
 
+// The two lowest bits of a traffic class are ECN.
+inline uint8_t DscpOf(uint8_t traffic_class) { return traffic_class >> 2; }
+
 struct RemoteRights {
   bool writes = false, reads = false, atomics = false;
 };

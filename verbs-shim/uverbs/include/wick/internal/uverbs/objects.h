@@ -216,6 +216,15 @@ struct Qp final : Object {
   std::optional<HookEntry<Qp>> hook;
 };
 
+// For the context of a QP or a DC target, from the access flags of verbs.
+template <class Context>
+void SetRemoteRights(uint32_t access, Context& context) {
+  internal::Grant({.writes = (access & IBV_ACCESS_REMOTE_WRITE) != 0,
+                   .reads = (access & IBV_ACCESS_REMOTE_READ) != 0,
+                   .atomics = (access & IBV_ACCESS_REMOTE_ATOMIC) != 0},
+                  context);
+}
+
 // Of the context of a QP or a DC target, as verbs give them.
 template <class Context>
 uint32_t RemoteRights(const Context& context) {
