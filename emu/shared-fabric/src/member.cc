@@ -14,6 +14,7 @@ namespace wick::emu::internal {
 namespace {
 
 using namespace std::chrono_literals;
+using wick::internal::Mapping;
 
 constexpr Time kCheckupInterval = 100ms;
 // A member whose helper has not run for this long is taken to be stopped.
@@ -21,14 +22,11 @@ constexpr Time kStoppedAfter = 50ms;
 // Enough for a farewell to each QP of a process.
 constexpr size_t kMostWaitingForAdapter = size_t{1} << kLogBlockQps;
 
-template <class Shared>
-absl::StatusOr<Shared*> Map(const UniqueFd& memory) {
-  void* shared = mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
-  if (shared == MAP_FAILED) {
-    return absl::ErrnoToStatus(errno, "cannot map the fabric's shared memory");
-  }
-  madvise(shared, sizeof(Shared), MADV_DONTFORK);
-  return static_cast<Shared*>(shared);
+absl::StatusOr<Mapping> MapWithoutChildren(const UniqueFd& memory, size_t size) {
+  WICK_ASSIGN_OR_RETURN(Mapping mapping,
+                        Mapping::Shared(memory.get(), 0, size, "the fabric's shared memory"));
+  madvise(mapping.bytes(), size, MADV_DONTFORK);
+  return mapping;
 }
 
 }  // namespace
@@ -55,11 +53,13 @@ absl::StatusOr<std::unique_ptr<Member>> Member::Join(const std::string& folder,
   if (seated.fds.size() < 3) {
     return absl::ResourceExhaustedError("too many files are open; see 'ulimit -n'");
   }
-  WICK_ASSIGN_OR_RETURN(Directory * directory, Map<Directory>(seated.fds[0]));
+  WICK_ASSIGN_OR_RETURN(Mapping directory, MapWithoutChildren(seated.fds[0], sizeof(Directory)));
   const auto reply = seated.Body<Reply>();
-  std::unique_ptr<Member> member(new Member(std::move(service), *directory, request.node, reply));
+  std::unique_ptr<Member> member(
+      new Member(std::move(service), std::move(directory), request.node, reply));
   member->inbox_ = PrivateFd(std::move(seated.fds[1]));
-  WICK_ASSIGN_OR_RETURN(member->ack_promises_, Map<AckPromises>(seated.fds[2]));
+  WICK_ASSIGN_OR_RETURN(member->ack_promises_,
+                        MapWithoutChildren(seated.fds[2], sizeof(AckPromises)));
   if (seated.fds.size() > 3) member->capture_ = PrivateFd(std::move(seated.fds[3]));
   member->report_ = std::move(report);
 
@@ -82,11 +82,12 @@ absl::StatusOr<std::unique_ptr<Member>> Member::Join(const std::string& folder,
   return member;
 }
 
-Member::Member(ServiceClient service, Directory& directory, uint32_t node,
+Member::Member(ServiceClient service, Mapping directory, uint32_t node,
                const message::Join::Reply& reply)
     : service_(std::move(service)),
-      directory_(directory),
-      seat_(directory.SeatOf(reply.id)),
+      directory_mapping_(std::move(directory)),
+      directory_(*reinterpret_cast<Directory*>(directory_mapping_.bytes())),
+      seat_(directory_.SeatOf(reply.id)),
       id_(reply.id),
       node_(node),
       block_(reply.block),
@@ -95,10 +96,7 @@ Member::Member(ServiceClient service, Directory& directory, uint32_t node,
   seat_.takes_frames = false;
 }
 
-Member::~Member() {
-  if (ack_promises_ != nullptr) munmap(ack_promises_, sizeof(AckPromises));
-  munmap(&directory_, sizeof(Directory));
-}
+Member::~Member() = default;
 
 absl::Status Member::Impair(const std::string& faults) {
   if (!wire_ && (!faults.empty() || capture_.valid())) {

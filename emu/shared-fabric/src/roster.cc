@@ -1,7 +1,6 @@
 #include "roster.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 
 #include <fstream>
 
@@ -24,18 +23,14 @@ off_t SeatOffset(uint32_t index) {
 absl::StatusOr<std::unique_ptr<Roster>> Roster::Create(LinkType link) {
   WICK_ASSIGN_OR_RETURN(UniqueFd memory, wick::internal::MakeMemoryFile(
                                              "wick-fabric", sizeof(Directory), SeatOffset(0)));
-  void* shared =
-      mmap(nullptr, sizeof(Directory), PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
-  if (shared == MAP_FAILED) {
-    return absl::ErrnoToStatus(errno, "cannot map the fabric's shared memory");
-  }
-  Directory& directory = *static_cast<Directory*>(shared);
-  directory.link = link;
-  directory.started = std::chrono::steady_clock::now();
-  return std::unique_ptr<Roster>(new Roster(std::move(memory), directory));
+  WICK_ASSIGN_OR_RETURN(auto mapping,
+                        wick::internal::Mapping::Shared(memory.get(), 0, sizeof(Directory),
+                                                        "the fabric's shared memory"));
+  std::unique_ptr<Roster> roster(new Roster(std::move(memory), std::move(mapping)));
+  roster->directory_.link = link;
+  roster->directory_.started = std::chrono::steady_clock::now();
+  return roster;
 }
-
-Roster::~Roster() { munmap(&directory_, sizeof(Directory)); }
 
 absl::StatusOr<uint32_t> Roster::FindBlock(const message::Join& request) {
   const uint32_t node = request.node;

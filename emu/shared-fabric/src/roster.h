@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "wick/internal/os/mapping.h"
 #include "wick/internal/shared_fabric/messages.h"
 
 namespace wick::emu::internal {
@@ -20,7 +21,6 @@ class Roster {
   };
 
   static absl::StatusOr<std::unique_ptr<Roster>> Create(LinkType link);
-  ~Roster();
 
   // The entry stays where it is until it is removed.
   absl::StatusOr<Entry*> Add(const message::Join& request, uint32_t pid, uint32_t capture);
@@ -39,14 +39,17 @@ class Roster {
   std::bitset<kSharedNodes + 1> nodes_used;
 
  private:
-  Roster(UniqueFd memory, Directory& directory)
-      : memory_(std::move(memory)), directory_(directory) {}
+  Roster(UniqueFd memory, wick::internal::Mapping mapping)
+      : memory_(std::move(memory)),
+        mapping_(std::move(mapping)),
+        directory_(*reinterpret_cast<Directory*>(mapping_.bytes())) {}
 
   absl::StatusOr<uint32_t> FindBlock(const message::Join& request);
   absl::Status TakeSeat(Entry& entry, uint32_t capture);
   Totals TotalsOf(const Entry& entry) const;
 
   UniqueFd memory_;
+  wick::internal::Mapping mapping_;
   Directory& directory_;
   std::map<uint64_t, Entry> entries_;  // In the order of joining.
   uint64_t joins_ = 0;

@@ -1,6 +1,5 @@
 #include "wick/internal/shared_fabric/shared_subnet.h"
 
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "absl/strings/str_format.h"
@@ -9,12 +8,10 @@
 namespace wick::emu::internal {
 namespace {
 
-absl::StatusOr<MutableBytes> MapSubnetFile(const UniqueFd& memory) {
+absl::StatusOr<wick::internal::Mapping> MapSubnetFile(const UniqueFd& memory) {
   struct stat file {};
   fstat(memory.get(), &file);
-  void* mapped = mmap(nullptr, file.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
-  if (mapped == MAP_FAILED) return absl::ErrnoToStatus(errno, "cannot map the subnet's tables");
-  return MutableBytes(static_cast<u8*>(mapped), file.st_size);
+  return wick::internal::Mapping::Shared(memory.get(), 0, file.st_size, "the subnet's tables");
 }
 
 }  // namespace
@@ -22,8 +19,8 @@ absl::StatusOr<MutableBytes> MapSubnetFile(const UniqueFd& memory) {
 absl::StatusOr<std::unique_ptr<SharedSubnet>> SharedSubnet::Create(const Topology& topology) {
   WICK_ASSIGN_OR_RETURN(UniqueFd memory,
                         wick::internal::MakeMemoryFile("wick-subnet", BytesFor(topology), 1));
-  WICK_ASSIGN_OR_RETURN(const MutableBytes mapping, MapSubnetFile(memory));
-  std::unique_ptr<SharedSubnet> subnet(new SharedSubnet(mapping, topology));
+  WICK_ASSIGN_OR_RETURN(auto mapping, MapSubnetFile(memory));
+  std::unique_ptr<SharedSubnet> subnet(new SharedSubnet(std::move(mapping), topology));
   subnet->memory = std::move(memory);
   return subnet;
 }
@@ -33,11 +30,9 @@ absl::StatusOr<std::unique_ptr<SharedSubnet>> SharedSubnet::Map(const ServiceCli
   if (!reply.Body<message::MapSubnet::Reply>().exists) return nullptr;
   if (reply.fds.empty())
     return absl::ResourceExhaustedError("too many files are open; see 'ulimit -n'");
-  WICK_ASSIGN_OR_RETURN(const MutableBytes mapping, MapSubnetFile(reply.fds[0]));
-  return std::unique_ptr<SharedSubnet>(new SharedSubnet(mapping));
+  WICK_ASSIGN_OR_RETURN(auto mapping, MapSubnetFile(reply.fds[0]));
+  return std::unique_ptr<SharedSubnet>(new SharedSubnet(std::move(mapping)));
 }
-
-SharedSubnet::~SharedSubnet() { munmap(mapping_.data(), mapping_.size()); }
 
 absl::Status SharedSubnet::CheckNode(u32 node) const {
   if (node <= adapter_count()) return absl::OkStatus();

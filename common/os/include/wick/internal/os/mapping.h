@@ -16,7 +16,9 @@ class Mapping {
   static absl::StatusOr<Mapping> Anonymous(size_t size);
   // The same on a NUMA node, and from 1 MiB up on huge pages, as far as the host has either.
   static absl::StatusOr<Mapping> ForDevice(size_t size, std::optional<int> numa_node);
-  static absl::StatusOr<Mapping> Shared(int fd, uint64_t offset, size_t size);
+  // `what` names it in the error.
+  static absl::StatusOr<Mapping> Shared(int fd, uint64_t offset, size_t size,
+                                        std::string_view what = "the device's registers");
 
   Mapping(Mapping&& other) noexcept
       : bytes_(std::exchange(other.bytes_, nullptr)), size_(other.size_) {}

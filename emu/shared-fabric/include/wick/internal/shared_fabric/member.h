@@ -3,6 +3,7 @@
 #pragma once
 
 #include "wick/emu/fabric.h"
+#include "wick/internal/os/mapping.h"
 #include "wick/internal/shared_fabric/peers.h"
 #include "wick/internal/shared_fabric/subnet_cable.h"
 
@@ -78,7 +79,9 @@ class Member final : public Trunk {
 
   Directory& directory() const { return directory_; }
   Seat& seat() const { return seat_; }
-  AckPromises& ack_promises() const { return *ack_promises_; }
+  AckPromises& ack_promises() const {
+    return *reinterpret_cast<AckPromises*>(ack_promises_.bytes());
+  }
   Peers& peers() const { return *peers_; }
   const ServiceClient& service() const { return service_; }
   // Null on Ethernet.
@@ -89,7 +92,7 @@ class Member final : public Trunk {
  private:
   class Impaired;
 
-  Member(ServiceClient service, Directory& directory, uint32_t node,
+  Member(ServiceClient service, wick::internal::Mapping directory, uint32_t node,
          const message::Join::Reply& reply);
 
   WICK_INLINE static void Count(LinkCounters::Traffic (&totals)[2], const Packet& packet) {
@@ -137,9 +140,9 @@ class Member final : public Trunk {
   void Complain(const absl::Status& status);
 
   ServiceClient service_;
+  wick::internal::Mapping directory_mapping_, ack_promises_;
   Directory& directory_;
   Seat& seat_;
-  AckPromises* ack_promises_ = nullptr;
   const MemberId id_;
   const uint32_t node_, block_;
   const uint64_t seed_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "wick/internal/network/subnet.h"
+#include "wick/internal/os/mapping.h"
 #include "wick/internal/shared_fabric/messages.h"
 
 namespace wick::emu::internal {
@@ -11,7 +12,6 @@ class SharedSubnet final : public Subnet {
   static absl::StatusOr<std::unique_ptr<SharedSubnet>> Create(const Topology& topology);
   // Asks the service for it. Null if the fabric is Ethernet.
   static absl::StatusOr<std::unique_ptr<SharedSubnet>> Map(const ServiceClient& service);
-  ~SharedSubnet();
 
   absl::Status CheckNode(u32 node) const;
 
@@ -19,10 +19,10 @@ class SharedSubnet final : public Subnet {
 
  private:
   template <class... Args>
-  explicit SharedSubnet(MutableBytes mapping, const Args&... args)
-      : Subnet(mapping.data(), args...), mapping_(mapping) {}
+  explicit SharedSubnet(wick::internal::Mapping mapping, const Args&... args)
+      : Subnet(mapping.bytes(), args...), mapping_(std::move(mapping)) {}
 
-  MutableBytes mapping_;
+  wick::internal::Mapping mapping_;
 };
 
 }  // namespace wick::emu::internal
