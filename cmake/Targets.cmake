@@ -28,7 +28,6 @@ function(wick_part part)
     message(FATAL_ERROR "${part} is not in cmake/parts.txt")
   endif()
   separate_arguments(line)
-  list(REMOVE_ITEM line "")
   wick_targets_of(uses ${line})
   list(POP_FRONT uses target)
 

@@ -22,12 +22,11 @@ absl::Status ManagementQueue::PostReceive(const Sge& buffer, uint64_t id) {
   return ToStatus(qp_->rings.receive.Post({&buffer, 1}, id));
 }
 
-bool ManagementQueue::Send(const fw::AddressVector& to, Bytes message) {
+void ManagementQueue::Send(const fw::AddressVector& to, Bytes message) {
   while (send_cq_.Poll()) {
   }
-  return ToStatus(qp_->rings.send.Post(fw::WqeOpcode::kSend, kCanSendTo,
-                                       Inline(message.data(), message.size()), {}, to))
-      .ok();
+  (void)qp_->rings.send.Post(fw::WqeOpcode::kSend, kCanSendTo,
+                             Inline(message.data(), message.size()), {}, to);
 }
 
 void ManagementQueue::OnEvent(const fw::Eqe& event) { qp_->device->Dispatch(event); }

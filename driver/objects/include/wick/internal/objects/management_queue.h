@@ -12,8 +12,8 @@ class ManagementQueue {
                                                 QpOptions options);
 
   absl::Status PostReceive(const Sge& buffer, uint64_t id);
-  // False if the send queue is full.
-  bool Send(const fw::AddressVector& to, Bytes message);
+  // If the send queue is full, the message is lost, as on a wire.
+  void Send(const fw::AddressVector& to, Bytes message);
   // For a caller who has diverted the device's events: one about `receive_cq`.
   void OnEvent(const fw::Eqe& event);
 
