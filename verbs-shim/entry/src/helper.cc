@@ -98,7 +98,7 @@ void Helper::Dispatch(const fw::Eqe& event) {
   if (type == kPortChange) {
     for (const Subscription& each : verbs_.port_subscriptions) each.Deliver(hca_.kernel, event);
     const auto change = static_cast<fw::PortChange>(event.sub_type());
-    // IPoIB's carrier follows its hca_.port.
+    // IPoIB's carrier follows its port.
     if (!hca_.port.is_ethernet() && change < fw::PortChange::kLid) announced_.reset();
     return Broadcast(1, change == fw::PortChange::kActive       ? IBV_EVENT_PORT_ACTIVE
                         : change == fw::PortChange::kLid        ? IBV_EVENT_LID_CHANGE
