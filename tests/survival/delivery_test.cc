@@ -97,7 +97,8 @@ TEST_P(Death, EachOfThousandsOfQpsHasAcknowledgedWhatWasPolled) {
   };
   const Child receiver([&](const Line& line) {
     const End end(Adapter::kLast);
-    const auto cq = end.adapter.MakeCq(nullptr, kQps);
+    // The sender does not wait for this thread to poll, so all rounds must fit.
+    const auto cq = end.adapter.MakeCq(nullptr, kRounds * kQps);
     const auto qps = join_all(line, end, cq.get());
     for (size_t round = 0; round < kRounds; ++round) {
       for (const auto& qp : qps) PostReceive(qp.get(), end.Slice(0, 8));
