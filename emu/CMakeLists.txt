@@ -8,7 +8,6 @@ set(data_path
   adapter/src/transport/demultiplexer.cc
   adapter/src/transport/doorbells.cc
   adapter/src/transport/engine.cc
-  adapter/src/transport/port.cc
   adapter/src/transport/qp.cc
   adapter/src/transport/requester.cc
   adapter/src/transport/requester_responses.cc
@@ -16,6 +15,7 @@ set(data_path
   adapter/src/transport/responder_receives.cc
   adapter/src/transport/responder_replies.cc
   adapter/src/transport/scheduler.cc
+  adapter/src/transport/vport.cc
   hosts/src/virtual/virtual_host.cc
   network/src/fabric/fabric.cc
   wire/src/route.cc

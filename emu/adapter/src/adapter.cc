@@ -9,8 +9,8 @@ namespace internal {
 
 // All that a reset throws away.
 struct Function {
-  Function(internal::Core& core, internal::Port& port)
-      : engine(core, port), doorbells(engine), firmware(engine), init_segment(firmware) {
+  Function(internal::Core& core, internal::Vport& vport)
+      : engine(core, vport), doorbells(engine), firmware(engine), init_segment(firmware) {
     if (core.config.options.check || core.config.options.trace) monitor.emplace(engine);
   }
 
@@ -38,7 +38,10 @@ bool IsMsix(uint64_t offset) {
 
 struct Adapter::Parts {
   Parts(AdapterConfig config, Bus& bus, Link& link)
-      : core(std::move(config), bus), port(core, link), function(std::in_place, core, port) {
+      : core(std::move(config), bus),
+        port(core.card().port(core.config.port)),
+        vport(core, port, link),
+        function(std::in_place, core, vport) {
     port.on_change = [this](fw::PortChange change) {
       function->engine.objects.events.Raise(fw::Eqe()
                                                 .set_type(fw::EventType::kPortChange)
@@ -46,6 +49,8 @@ struct Adapter::Parts {
                                                 .set_port(1));
     };
   }
+
+  ~Parts() { port.on_change = nullptr; }
 
   void WriteRegisters(uint64_t offset, Bytes bytes);
   void WriteSlowly(uint64_t offset, Bytes bytes);
@@ -59,7 +64,8 @@ struct Adapter::Parts {
   }
 
   internal::Core core;
-  internal::Port port;
+  internal::Port& port;
+  internal::Vport vport;
   std::optional<Function> function;
   bool decodes = false;
   bool rings_directly = false;
@@ -163,10 +169,11 @@ void Adapter::Reset() {
   parts_->dma_broken = false;
   parts_->UpdateBusState();
   parts_->port.Reset();
-  parts_->port.link().OnTakesFrames(false);
+  parts_->vport.Reset();
+  parts_->vport.link().OnTakesFrames(false);
   parts_->core.Restart();
   parts_->core.counters.firmware_pages = 0;
-  parts_->function.emplace(parts_->core, parts_->port);
+  parts_->function.emplace(parts_->core, parts_->vport);
   if (parts_->never_boots) parts_->function->init_segment.NeverFinishInitializing();
 }
 
@@ -235,17 +242,20 @@ void Adapter::SyncPort() { parts_->port.Sync(); }
 Mac Adapter::mac() const { return parts_->port.mac(); }
 
 std::optional<Mac> Adapter::FindMac(const Gid& address) const {
-  const fw::RoceAddress* found = parts_->port.FindRoceAddress(address);
+  const fw::RoceAddress* found = parts_->vport.FindRoceAddress(address);
   return found != nullptr ? std::optional(found->source_mac()) : std::nullopt;
 }
 
 void Adapter::AdvanceTo(Time now) {
   parts_->core.AdvanceTo(now);
+  parts_->port.AdvanceTo(parts_->core.now);
   parts_->function->engine.SweepFailedQps();
   if (parts_->core.monitor != nullptr) parts_->core.monitor->Flush(/*all=*/false);
 }
 
-Time Adapter::NextDeadline() { return parts_->core.timers.NextDeadline(); }
+Time Adapter::NextDeadline() {
+  return std::min(parts_->core.timers.NextDeadline(), parts_->port.NextDeadline());
+}
 
 size_t Adapter::Inject(const DeviceFault& fault) {
   return parts_->core.faults.Add(fault, parts_->core.now,
@@ -291,9 +301,9 @@ void Adapter::Parts::Strike(const DeviceFault& fault, bool is_over) {
 
 AdapterCounters Adapter::counters() const {
   AdapterCounters counters = parts_->core.counters;
-  const internal::Port::Counters& port = parts_->port.counters;
-  counters.packets_sent = port.sent[0].packets + port.sent[1].packets;
-  counters.packets_received = port.received[0].packets + port.received[1].packets;
+  const internal::Vport::Counters& vport = parts_->vport.counters;
+  counters.packets_sent = vport.sent[0].packets + vport.sent[1].packets;
+  counters.packets_received = vport.received[0].packets + vport.received[1].packets;
   const internal::Engine& engine = parts_->function->engine;
   counters.qps = engine.objects.qps.size() -
                  std::ranges::count_if(engine.objects.management_qps, std::identity());

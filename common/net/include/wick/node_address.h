@@ -8,7 +8,12 @@ namespace wick::internal {
 // A fabric across processes has no more, since each takes one address of 127.0.0.0/24.
 inline constexpr uint32_t kSharedNodes = 254;
 
-// Both lie under the vendor's OUI.
+// Names a port within a fabric. A node's ports count from zero, across all its cards, so the id of
+// its first port is its own number.
+constexpr uint32_t PortId(uint32_t node, uint32_t index) { return index << 16 | node; }
+constexpr uint32_t NodeOfPortId(uint32_t port_id) { return port_id & 0xffff; }
+
+// Both lie under the vendor's OUI. Given a port's id in place of a node, they give that port's.
 constexpr uint64_t NodeGuid(uint32_t node) { return 0x0002c90300000000 | node; }
 constexpr Mac NodeMac(uint32_t node) {
   return {0x00,
@@ -19,13 +24,19 @@ constexpr Mac NodeMac(uint32_t node) {
           static_cast<uint8_t>(node)};
 }
 
-// Zero for another's address.
-inline uint32_t NodeOfMac(const Mac& mac) {
-  const uint32_t node = mac[3] << 16 | mac[4] << 8 | mac[5];
-  return mac[0] == 0x00 && mac[1] == 0x02 && mac[2] == 0xc9 ? node : 0;
+// Zero for an address that is not of this plan.
+inline uint32_t PortIdOfMac(const Mac& mac) {
+  const uint32_t id = mac[3] << 16 | mac[4] << 8 | mac[5];
+  return mac[0] == 0x00 && mac[1] == 0x02 && mac[2] == 0xc9 ? id : 0;
 }
 
-// The same for a node's IPv4 address.
+// The node whose first port has the address, or zero.
+inline uint32_t NodeOfMac(const Mac& mac) {
+  const uint32_t id = PortIdOfMac(mac);
+  return id == NodeOfPortId(id) ? id : 0;
+}
+
+// The node that has this IPv4 address, or zero.
 inline uint32_t NodeOfGid(const Gid& gid) {
   const uint32_t node = gid.back();
   return node <= kSharedNodes && gid == NodeGid(node) ? node : 0;

@@ -12,10 +12,21 @@ std::string Report::ToString() const {
 void PrintReport(const Report& report) { absl::FPrintF(stderr, "wick: %s\n", report.ToString()); }
 
 namespace internal {
+namespace {
+
+AdapterConfig OnCard(AdapterConfig config) {
+  if (!config.card) {
+    config.card = std::make_shared<Card>(config.options.profile, config.link,
+                                         std::array{PlannedIdentity(config.node)});
+  }
+  return config;
+}
+
+}  // namespace
 
 Core::Core(AdapterConfig adapter_config, Bus& bus)
-    : config(std::move(adapter_config)),
-      random(config.seed ^ u64{config.node} << 40),
+    : config(OnCard(std::move(adapter_config))),
+      random(config.seed ^ Salt()),
       dma(bus),
       pci(config, bus),
       clock_hz_(std::llround(config.options.profile.clock_khz *

@@ -1,4 +1,4 @@
-// What every part of an adapter shares, and what outlives a reset.
+// What every part of a PCI function shares, and what outlives its reset.
 #pragma once
 
 #include <string>
@@ -10,6 +10,7 @@
 #include "core/watcher.h"
 #include "wick/emu/adapter.h"
 #include "wick/fw/codes.h"
+#include "wick/internal/adapter/card.h"
 #include "wick/internal/adapter/config_space.h"
 #include "wick/internal/adapter/random.h"
 #include "wick/internal/wire/vocabulary.h"
@@ -26,6 +27,7 @@ class Core {
  public:
   Core(AdapterConfig adapter_config, Bus& bus);
 
+  Card& card() const { return *config.card; }
   bool strict() const { return config.options.strict; }
   bool checks() const { return is_checked_; }
   // A delay of up to `limit` in strict mode, and none otherwise.
@@ -59,10 +61,15 @@ class Core {
   Dma dma;
   ConfigSpace pci;
   AdapterCounters counters;
-  FaultSchedule faults{timers, ~config.seed ^ u64{config.node} << 40};
+  FaultSchedule faults{timers, ~config.seed ^ Salt()};
   Watcher* monitor = nullptr;
 
  private:
+  // Gives each function of a fabric random numbers of its own.
+  u64 Salt() const {
+    return u64{config.node} << 40 ^ u64 { config.port } << 32;
+  }
+
   const bool is_checked_ = config.options.strict || config.options.check;
   const u64 clock_hz_;
   u64 ticks_ = 0;

@@ -15,9 +15,9 @@ constexpr Numbering NicNumbers(u32 first) { return {first, first + (1U << kLogMa
 
 void CountFrame(Nic::Counters::ByKind& totals, Bytes frame) {
   const auto to = Load<Mac>(frame.data());
-  Port::Traffic& total = totals[to == wick::internal::kBroadcastMac ? Nic::Counters::kBroadcast
-                                : IsGroupMac(to)                    ? Nic::Counters::kMulticast
-                                                                    : Nic::Counters::kUnicast];
+  Vport::Traffic& total = totals[to == wick::internal::kBroadcastMac ? Nic::Counters::kBroadcast
+                                 : IsGroupMac(to)                    ? Nic::Counters::kMulticast
+                                                                     : Nic::Counters::kUnicast];
   ++total.packets;
   total.octets += frame.size();
 }
@@ -66,7 +66,7 @@ bool Nic::TakeAsRoce(Bytes frame, const FrameHeaders& headers) {
   }
   const ParsedFrame parsed(LinkType::kRoce, frame);
   if (parsed.verdict() != ParsedFrame::Verdict::kGood || IsMulticast(parsed.packet()) ||
-      !engine_.port.Accept(parsed.packet())) {
+      !engine_.vport.Accept(parsed.packet())) {
     return false;
   }
   engine_.demultiplexer.Deliver(parsed.packet());
@@ -88,7 +88,8 @@ void Nic::Send(Bytes frame, const TransportDomain& sender) {
   if (stays || IsGroupMac(to)) Steer(root_, frame, Dissect(frame), &sender);
   CountFrame(stays ? counters.looped : counters.sent, frame);
   const PlainFrame plain(frame);
-  stays ? port.link().LoopFrame(plain) : port.link().SendFrame(plain);
+  Link& link = engine_.vport.link();
+  stays ? link.LoopFrame(plain) : link.SendFrame(plain);
 }
 
 void Nic::MarkReady(RawSendQueue& queue) {
@@ -133,7 +134,7 @@ void Nic::RaiseFatal(fw::QueueType type, u32 number) {
 void Nic::SetRoot(const FlowTable* table) {
   const bool changes = (table == nullptr) != (root_ == nullptr);
   root_ = table;
-  if (changes) engine_.port.link().OnTakesFrames(table != nullptr);
+  if (changes) engine_.vport.link().OnTakesFrames(table != nullptr);
 }
 
 u32 Nic::DestroyObjects() {

@@ -14,7 +14,7 @@ class Nic final : public FrameSide {
  public:
   struct Counters {
     enum Kind : u8 { kUnicast, kMulticast, kBroadcast };
-    using ByKind = std::array<Port::Traffic, 3>;
+    using ByKind = std::array<Vport::Traffic, 3>;
 
     ByKind received, sent;  // On the cable.
     ByKind looped;          // To an address of the port itself, so off the cable.

@@ -14,8 +14,8 @@ inline Nic& NicOf(const Firmware& firmware) {
 
 fw::EthernetPpcnt ReadEthernetCounters(const Firmware& firmware, fw::EthernetPpcnt asked);
 // Gives what `total` has gained on `cleared`. With `clear`, the next reading counts from here.
-fw::TrafficCounter TrafficSinceCleared(bool clear, const Port::Traffic& total,
-                                       Port::Traffic& cleared);
+fw::TrafficCounter TrafficSinceCleared(bool clear, const Vport::Traffic& total,
+                                       Vport::Traffic& cleared);
 void AddEthernetTraffic(Nic& nic, bool clear, fw::QueryVportCounter::Reply& reply);
 
 }  // namespace wick::emu::internal

@@ -6,10 +6,11 @@ namespace wick::emu::internal {
 namespace {
 
 // All that crossed the cable one way, RoCE and FCS included.
-Port::Traffic OnCable(const Nic::Counters::ByKind& frames, std::span<const Port::Traffic> roce) {
-  Port::Traffic total;
-  for (const std::span<const Port::Traffic> part : {std::span<const Port::Traffic>(frames), roce}) {
-    for (const Port::Traffic& each : part) {
+Vport::Traffic OnCable(const Nic::Counters::ByKind& frames, std::span<const Vport::Traffic> roce) {
+  Vport::Traffic total;
+  for (const std::span<const Vport::Traffic> part :
+       {std::span<const Vport::Traffic>(frames), roce}) {
+    for (const Vport::Traffic& each : part) {
       total.packets += each.packets;
       total.octets += each.octets + each.packets * wick::internal::kFcsBytes;
     }
@@ -22,9 +23,9 @@ Port::Traffic OnCable(const Nic::Counters::ByKind& frames, std::span<const Port:
 fw::EthernetPpcnt ReadEthernetCounters(const Firmware& firmware, fw::EthernetPpcnt asked) {
   using enum Nic::Counters::Kind;
   const Nic::Counters& frames = NicOf(firmware).counters;
-  const Port::Counters& roce = firmware.port.counters;
-  const Port::Traffic sent = OnCable(frames.sent, roce.sent);
-  const Port::Traffic received = OnCable(frames.received, roce.received);
+  const Vport::Counters& roce = firmware.vport.counters;
+  const Vport::Traffic sent = OnCable(frames.sent, roce.sent);
+  const Vport::Traffic received = OnCable(frames.received, roce.received);
   switch (asked.grp()) {
     case fw::kIeee8023Group:
       return asked.set_ieee_802_3(
@@ -56,8 +57,8 @@ fw::EthernetPpcnt ReadEthernetCounters(const Firmware& firmware, fw::EthernetPpc
   }
 }
 
-fw::TrafficCounter TrafficSinceCleared(bool clear, const Port::Traffic& total,
-                                       Port::Traffic& cleared) {
+fw::TrafficCounter TrafficSinceCleared(bool clear, const Vport::Traffic& total,
+                                       Vport::Traffic& cleared) {
   const auto value = fw::TrafficCounter()
                          .set_packets(total.packets - cleared.packets)
                          .set_octets(total.octets - cleared.octets);
@@ -69,7 +70,7 @@ void AddEthernetTraffic(Nic& nic, bool clear, fw::QueryVportCounter::Reply& repl
   using enum Nic::Counters::Kind;
   Nic::Counters& counters = nic.counters;
   const auto read = [&](Nic::Counters::Kind kind, bool sent) {
-    Port::Traffic total = (sent ? counters.sent : counters.received)[kind];
+    Vport::Traffic total = (sent ? counters.sent : counters.received)[kind];
     total.packets += counters.looped[kind].packets;
     total.octets += counters.looped[kind].octets;
     return TrafficSinceCleared(

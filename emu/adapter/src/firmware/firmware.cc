@@ -32,6 +32,7 @@ Firmware::Firmware(Engine& adapter_engine)
     : engine(adapter_engine),
       core(engine.core),
       port(engine.port),
+      vport(engine.vport),
       maximum(Capabilities::Maximum(core.config)),
       caps(Capabilities::Default(core.config)),
       pages(engine) {

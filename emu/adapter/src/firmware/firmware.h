@@ -27,6 +27,7 @@ class Firmware {
   Engine& engine;
   Core& core;
   Port& port;
+  Vport& vport;
   Nic* nic = nullptr;  // On InfiniBand, null until a send queue is wanted.
   Phase phase = Phase::kDisabled;
   u16 issi = 0;

@@ -3,18 +3,18 @@
 namespace wick::emu::internal {
 namespace {
 
-mad::NodeInfo DescribeLoneNode(const Port& port, const Profile& profile) {
+mad::NodeInfo DescribeLoneNode(const Card& card, const Port& port) {
   constexpr u8 kChannelAdapter = 1;
   return mad::NodeInfo()
       .set_base_version(1)
       .set_class_version(1)
       .set_node_type(kChannelAdapter)
       .set_ports(1)
-      .set_system_guid(port.guid())
+      .set_system_guid(card.system_image_guid())
       .set_node_guid(port.guid())
       .set_port_guid(port.guid())
       .set_partitions(kPkeyTableSize)
-      .set_device_id(profile.device_id)
+      .set_device_id(card.model().device_id)
       .set_local_port(1)
       .set_vendor_id(port.guid() >> 40);
 }
@@ -40,7 +40,7 @@ mad::PortInfo DescribePort(const Port& port) {
 }
 
 // Gives the management status.
-u16 Answer(mad::Mad& smp, Port& port, const Profile& profile) {
+u16 Answer(mad::Mad& smp, const Card& card, Port& port) {
   const auto reply = [&](const auto& attribute) {
     fw::ByteArray<64> data{};
     Store(data.data(), attribute);
@@ -63,7 +63,7 @@ u16 Answer(mad::Mad& smp, Port& port, const Profile& profile) {
   }
   switch (smp.attribute()) {
     case mad::kNodeDescription: return reply(port.description);
-    case mad::kNodeInfo: return reply(DescribeLoneNode(port, profile));
+    case mad::kNodeInfo: return reply(DescribeLoneNode(card, port));
     case mad::kPortInfo:
       return smp.modifier() % 256 > 1 ? u16{mad::kBadValue} : reply(DescribePort(port));
     case mad::kGuidInfo:
@@ -77,8 +77,8 @@ u16 Answer(mad::Mad& smp, Port& port, const Profile& profile) {
 
 }  // namespace
 
-mad::Mad AnswerManagement(mad::Mad request, Port& port, const Profile& profile) {
-  const u16 status = Answer(request, port, profile);
+mad::Mad AnswerManagement(mad::Mad request, const Card& card, Port& port) {
+  const u16 status = Answer(request, card, port);
   return request.set_status(status).set_method(mad::kGet | mad::kResponse);
 }
 

@@ -29,9 +29,8 @@ void Manage(Firmware& firmware, const MadIfc& in, MadIfc::Reply& out, Call&) {
   constexpr u16 kIgnoresKey = 1;
   const auto request = std::bit_cast<mad::Mad>(in.mad());
   Port& port = firmware.port;
-  const auto answer = port.is_attached()
-                          ? port.AskAgent(request, (in.op_mod() & kIgnoresKey) == 0)
-                          : AnswerManagement(request, port, firmware.core.config.options.profile);
+  const auto answer = port.is_attached() ? port.AskAgent(request, (in.op_mod() & kIgnoresKey) == 0)
+                                         : AnswerManagement(request, firmware.core.card(), port);
   RequireParameter(answer.has_value(), "the M_Key is wrong, or the datagram takes no answer");
   out.set_response_mad_packet(std::bit_cast<ByteArray<mad::kBytes>>(answer.value_or(request)));
 }
@@ -49,7 +48,7 @@ void GetHcaVport(Firmware& firmware, const QueryHcaVportContext& in,
                                 .set_port_physical_state(port.physical_state())
                                 .set_port_state(port.state())
                                 .set_vport_state(port.state())
-                                .set_system_image_guid(port.node_guid())
+                                .set_system_image_guid(firmware.core.card().system_image_guid())
                                 .set_port_guid(port.guid())
                                 .set_node_guid(port.node_guid())
                                 .set_lmc(port.lmc())
@@ -111,9 +110,9 @@ void GetNicVport(Firmware& firmware, const QueryNicVportContext&, QueryNicVportC
                  Call&) {
   const Port& port = firmware.port;
   out.set_nic_vport_context(NicVportContext()
-                                .set_roce_en(port.roce_enabled)
-                                .set_mtu(port.vport_mtu)
-                                .set_system_image_guid(port.guid())
+                                .set_roce_en(firmware.vport.roce_enabled)
+                                .set_mtu(firmware.vport.mtu)
+                                .set_system_image_guid(firmware.core.card().system_image_guid())
                                 .set_port_guid(port.guid())
                                 .set_node_guid(port.guid())
                                 .set_permanent_address(port.mac()));
@@ -137,8 +136,8 @@ void ChangeNicVport(Firmware& firmware, const ModifyNicVportContext& in,
     for (Mac& address : addresses) address = call.TakeItem<MacEntry>().mac_addr();
     if (type == kUnicastList) NicOf(firmware).unicast_addresses = std::move(addresses);
   }
-  if (select.mtu()) firmware.port.vport_mtu = context.mtu();
-  if (select.roce_en()) firmware.port.roce_enabled = context.roce_en();
+  if (select.mtu()) firmware.vport.mtu = context.mtu();
+  if (select.roce_en()) firmware.vport.roce_enabled = context.roce_en();
 }
 
 template <class Command>
@@ -168,13 +167,13 @@ void SetAddress(Firmware& firmware, const SetRoceAddress& in, SetRoceAddress::Re
                          IsIpv4(gid) == (address.roce_l3_type() == RoceL3::kIpv4),
                      "roce_l3_type does not fit the address %s", FormatGid(gid));
   }
-  firmware.port.SetRoceAddress(in.roce_address_index(), address);
+  firmware.vport.SetRoceAddress(in.roce_address_index(), address);
 }
 
 void GetAddress(Firmware& firmware, const QueryRoceAddress& in, QueryRoceAddress::Reply& out,
                 Call&) {
   RequireRoceIndex(firmware, in.roce_address_index());
-  if (const RoceAddress* address = firmware.port.RoceAddressAt(in.roce_address_index())) {
+  if (const RoceAddress* address = firmware.vport.RoceAddressAt(in.roce_address_index())) {
     out.set_roce_address(*address);
   }
 }
@@ -182,7 +181,7 @@ void GetAddress(Firmware& firmware, const QueryRoceAddress& in, QueryRoceAddress
 void GetTraffic(Firmware& firmware, const QueryVportCounter& in, QueryVportCounter::Reply& out,
                 Call&) {
   RequireOwnPort(in);
-  Port::Counters& counters = firmware.port.counters;
+  Vport::Counters& counters = firmware.vport.counters;
   const auto read = std::bind_front(TrafficSinceCleared, in.clear());
   out.set_received_ib_unicast(read(counters.received[0], counters.received_when_cleared[0]))
       .set_received_ib_multicast(read(counters.received[1], counters.received_when_cleared[1]))

@@ -151,8 +151,9 @@ void CheckPath(const Firmware& firmware, const AddressPath& path) {
         "rlid %#x is not a unicast LID", path.rlid());
     return;
   }
-  RequireParameter(port.roce_enabled, "RoCE is off; set roce_en in the NIC vport context");
-  const RoceAddress* source = port.RoceAddressAt(path.src_addr_index());
+  RequireParameter(firmware.vport.roce_enabled,
+                   "RoCE is off; set roce_en in the NIC vport context");
+  const RoceAddress* source = firmware.vport.RoceAddressAt(path.src_addr_index());
   RequireParameter(source != nullptr, "entry %d of the RoCE address table is empty",
                    path.src_addr_index());
   RequireParameter(
@@ -255,7 +256,7 @@ void Attach(Firmware& firmware, const AttachToMcg& in, AttachToMcg::Reply&, Call
   Require(members.size() < firmware.caps.general.max_qp_mcg(), CommandStatus::kExceedsLimit,
           "the group has its %d QPs already", members.size());
   members.emplace_back(qp);
-  firmware.port.link().OnMulticastJoin();
+  firmware.vport.link().OnMulticastJoin();
 }
 
 void Detach(Firmware& firmware, const DetachFromMcg& in, DetachFromMcg::Reply&, Call& call) {

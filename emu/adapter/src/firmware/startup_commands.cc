@@ -139,7 +139,9 @@ void Init(Firmware& firmware, const InitHca&, InitHca::Reply&, Call&) {
   firmware.engine.atomic_results_in_host_order = firmware.caps.atomic.result_in_host_order() != 0;
   if (firmware.caps.general.disable_link_up()) return firmware.port.SwitchOn(false);
   const AdapterOptions& options = firmware.core.config.options;
-  firmware.port.SwitchOnAfter(options.profile.virtual_function ? Time{} : options.link_training);
+  if (options.profile.virtual_function || options.link_training == Time{})
+    return firmware.port.SwitchOn(true);
+  firmware.port.TrainUntil(firmware.core.now + options.link_training);
 }
 
 void Teardown(Firmware& firmware, const TeardownHca& in, TeardownHca::Reply& out, Call&) {
@@ -157,6 +159,7 @@ void Teardown(Firmware& firmware, const TeardownHca& in, TeardownHca::Reply& out
   }
   firmware.phase = Phase::kTornDown;
   firmware.port.Reset();
+  firmware.vport.Reset();
 }
 
 void DescribeAdapter(Firmware& firmware, const QueryAdapter&, QueryAdapter::Reply& out, Call&) {

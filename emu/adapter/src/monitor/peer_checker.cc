@@ -13,7 +13,7 @@ std::string PeerChecker::NameOf(u32 qpn, const fw::AddressPath& path, bool is_ow
   is_own |= path.fl();
   if (!port.is_ethernet())
     return absl::StrFormat("QP %#x at LID %d", qpn, is_own ? port.lid() : path.rlid());
-  const fw::RoceAddress* source = port.RoceAddressAt(path.src_addr_index());
+  const fw::RoceAddress* source = engine_.vport.RoceAddressAt(path.src_addr_index());
   const Gid own = source != nullptr ? source->source_l3_address() : Gid{};
   return absl::StrFormat("QP %#x at %s", qpn, FormatGid(is_own ? own : path.rgid_rip()));
 }

@@ -3,6 +3,7 @@
 #include <linux/pci_regs.h>
 
 #include "wick/fw/bar.h"
+#include "wick/internal/adapter/card.h"
 
 namespace wick::emu::internal {
 namespace {
@@ -14,6 +15,7 @@ constexpr uint32_t kGateway = 0xc0, kGatewayBytes = 0x18;
 constexpr uint32_t kGatewaySpace = kGateway + 4, kGatewayTicket = kGateway + 8;
 constexpr uint32_t kGatewayLock = kGateway + 12;
 constexpr uint32_t kInfiniBandClass = 0x020700, kEthernetClass = 0x020000;
+constexpr uint32_t kMultiFunction = 0x80;
 
 }  // namespace
 
@@ -25,6 +27,7 @@ ConfigSpace::ConfigSpace(const AdapterConfig& config, Bus& bus)
   Define(PCI_STATUS, 2, PCI_STATUS_CAP_LIST);
   Define(PCI_CLASS_PROG, 3, config.link == LinkType::kRoce ? kEthernetClass : kInfiniBandClass);
   Define(PCI_CACHE_LINE_SIZE, 1, 0, 0xff);
+  Define(PCI_HEADER_TYPE, 1, config.card && config.card->port_count() > 1 ? kMultiFunction : 0);
   Define(PCI_BASE_ADDRESS_0, 4, PCI_BASE_ADDRESS_MEM_TYPE_64 | PCI_BASE_ADDRESS_MEM_PREFETCH,
          ~(Adapter::kBarBytes - 1));
   Define(PCI_BASE_ADDRESS_1, 4, 0, ~0U);

@@ -33,7 +33,7 @@ fw::AddressPath DcTarget::PathBack(const Packet& packet) const {
       .set_eth_prio(context_.eth_prio())
       .set_rmac(route.smac)
       .set_rgid_rip(route.sgid)
-      .set_src_addr_index(engine_.port.is_ethernet() ? engine_.port.RoceIndexOf(packet).value_or(0)
+      .set_src_addr_index(engine_.port.is_ethernet() ? engine_.vport.RoceIndexOf(packet).value_or(0)
                                                      : 0)
       .set_udp_sport(route.udp_source_port)
       .set_hop_limit(context_.hop_limit())

@@ -14,7 +14,7 @@ WICK_INLINE void Demultiplexer::DeliverTo(Qp& qp, const Packet& packet,
                                           const TransportHeaders& headers) {
   if (!qp.can_receive() || headers.service() != qp.wire_service) return;
   if (!qp.IsInPartition(headers.bth.pkey()) && qp.service != fw::ServiceType::kQp0) [[unlikely]] {
-    ++port_.counters.pkey_violations;
+    ++vport_.port().counters.pkey_violations;
   } else if (headers.traits() & trait::kResponse) {
     qp.requester.OnResponse(packet, headers);
   } else if (headers.service() == Service::kUd) {
@@ -88,8 +88,8 @@ void Demultiplexer::Deliver(const Packet& packet) {
 
 void Demultiplexer::ReceiveOther(const Packet& packet) {
   if (IsPlain(packet)) [[unlikely]] {
-    if (port_.is_ethernet()) objects_.frames->Receive(FrameOf(packet));
-  } else if (port_.Accept(packet)) {
+    if (vport_.port().is_ethernet()) objects_.frames->Receive(FrameOf(packet));
+  } else if (vport_.Accept(packet)) {
     Deliver(packet);
   }
 }
@@ -98,8 +98,8 @@ void Demultiplexer::DeliverToGroup(const Packet& packet, const TransportHeaders&
   const Route route = ParseRoute(packet);
   const auto group = objects_.multicast_groups.find(route.dgid);
   if (group == objects_.multicast_groups.end()) return;
-  const bool from_here = port_.is_ethernet() ? port_.FindRoceAddress(route.sgid) != nullptr
-                                             : route.slid == port_.lid();
+  const bool from_here = vport_.port().is_ethernet() ? vport_.FindRoceAddress(route.sgid) != nullptr
+                                                     : route.slid == vport_.port().lid();
   for (const Ref<Qp>& member : group->second) {
     const bool is_echo = from_here && member->number == headers.source_qpn;
     if (!is_echo || !member->context.block_lb_mc()) DeliverTo(*member, packet, headers);

@@ -8,13 +8,13 @@ namespace wick::emu::internal {
 
 class Demultiplexer {
  public:
-  Demultiplexer(const Core& core, Port& port, Objects& objects)
-      : core_(core), port_(port), objects_(objects) {}
+  Demultiplexer(const Core& core, Vport& vport, Objects& objects)
+      : core_(core), vport_(vport), objects_(objects) {}
 
   void Receive(const Packet& packet) {
-    port_.AcceptLocal(packet) ? Deliver(packet) : ReceiveOther(packet);
+    vport_.AcceptLocal(packet) ? Deliver(packet) : ReceiveOther(packet);
   }
-  // Takes a packet that the port has accepted, or that was looped back.
+  // Takes a packet that the vport has accepted, or that was looped back.
   void Deliver(const Packet& packet);
 
  private:
@@ -28,7 +28,7 @@ class Demultiplexer {
   void DeliverToGroup(const Packet& packet, const TransportHeaders& headers);
 
   const Core& core_;
-  Port& port_;
+  Vport& vport_;
   Objects& objects_;
 };
 

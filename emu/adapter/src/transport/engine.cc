@@ -2,12 +2,13 @@
 
 namespace wick::emu::internal {
 
-Engine::Engine(Core& adapter_core, Port& adapter_port)
-    : core(adapter_core),
-      port(adapter_port),
-      scheduler(core, port, objects.frames),
+Engine::Engine(Core& function_core, Vport& function_vport)
+    : core(function_core),
+      port(function_vport.port()),
+      vport(function_vport),
+      scheduler(core, vport, objects.frames),
       objects(core, port),
-      demultiplexer(core, port, objects),
+      demultiplexer(core, vport, objects),
       own_counter_sets(core.config.counter_sets ? nullptr : std::make_unique<CounterSets>()),
       queue_counters(own_counter_sets ? *own_counter_sets : *core.config.counter_sets) {}
 

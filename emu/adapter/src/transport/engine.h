@@ -12,7 +12,7 @@ namespace wick::emu::internal {
 
 class Engine {
  public:
-  Engine(Core& adapter_core, Port& adapter_port);
+  Engine(Core& function_core, Vport& function_vport);
 
   // After a call was cut short in mid-DMA: what was being sent is sent again.
   void RestartWork();
@@ -27,6 +27,7 @@ class Engine {
 
   Core& core;
   Port& port;
+  Vport& vport;
   Scheduler scheduler;  // It outlives the QPs, which take themselves off its lists.
   Objects objects;
   Demultiplexer demultiplexer;

@@ -109,7 +109,7 @@ fw::QpContext Qp::Query() const {
 
 void Qp::RebuildRoute() {
   const fw::AddressPath path = context.primary_address_path();
-  const std::optional<Route> route = engine_.port.RouteFor(path);
+  const std::optional<Route> route = engine_.vport.RouteFor(path);
   route_generation_ = engine_.port.generation();
   route_ = RouteHeader(route.value_or(Route{}));
   way_ = !route                              ? Way::kNowhere
@@ -120,13 +120,12 @@ void Qp::RebuildRoute() {
 
 void Qp::SendToPeer(TransportHeaders& headers, Packet& packet) {
   if (headers.service() == Service::kDc) headers.dc = dc_header;
-  Port& port = engine_.port;
-  if (route_generation_ != port.generation()) [[unlikely]]
+  if (route_generation_ != engine_.port.generation()) [[unlikely]]
     RebuildRoute();
   if (way_ == Way::kLocal) [[likely]] {
     route_.CopyLocalTo(packet);
     WriteTransport(headers, packet);
-    return port.Send(packet, /*multicast=*/false);
+    return engine_.vport.Send(packet, /*multicast=*/false);
   }
   route_.CopyTo(packet);
   WriteTransport(headers, packet);
@@ -134,14 +133,14 @@ void Qp::SendToPeer(TransportHeaders& headers, Packet& packet) {
 }
 
 WICK_FLAT void Qp::SendOtherwise(Packet& packet) {
-  if (way_ == Way::kRouted) return engine_.port.Send(packet, /*multicast=*/false);
+  if (way_ == Way::kRouted) return engine_.vport.Send(packet, /*multicast=*/false);
   if (way_ == Way::kLoopback) return engine_.demultiplexer.Deliver(packet);
   ++engine_.core.counters.discarded;
 }
 
 bool Qp::IsPeerStopped() const {
   const std::optional<Packet> probe = ProbeOfPeer();
-  return probe && engine_.port.link().IsReceiverStopped(*probe);
+  return probe && engine_.vport.link().IsReceiverStopped(*probe);
 }
 
 std::optional<Packet> Qp::ProbeOfPeer() const {

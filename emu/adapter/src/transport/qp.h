@@ -1,9 +1,9 @@
 // A queue pair: its context, its two halves, and what happens when it fails.
 #pragma once
 
-#include "transport/port.h"
 #include "transport/requester.h"
 #include "transport/responder.h"
+#include "transport/vport.h"
 
 namespace wick::emu::internal {
 

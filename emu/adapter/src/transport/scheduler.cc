@@ -38,7 +38,7 @@ void Scheduler::NoteOpenRun(CompletionQueue& cq) {
 
 void Scheduler::NoteSideWork() {
   has_side_work_ = true;
-  if (!std::exchange(announced_, true)) port_.link().OnWork();
+  if (!std::exchange(announced_, true)) vport_.link().OnWork();
 }
 
 void Scheduler::EndRuns() {

@@ -10,8 +10,8 @@ namespace wick::emu::internal {
 
 class Scheduler {
  public:
-  Scheduler(const Core& core, Port& port, const std::unique_ptr<FrameSide>& frames)
-      : core_(core), port_(port), frames_(frames) {}
+  Scheduler(const Core& core, Vport& vport, const std::unique_ptr<FrameSide>& frames)
+      : core_(core), vport_(vport), frames_(frames) {}
   Scheduler(const Scheduler&) = delete;
 
   WICK_INLINE void MarkReady(Qp& qp) {
@@ -22,7 +22,7 @@ class Scheduler {
     ready_tail_ = &qp.next_ready;
     if (!announced_) {
       announced_ = true;
-      port_.link().OnWork();
+      vport_.link().OnWork();
     }
   }
   // Takes a QP off the lists of those with work.
@@ -48,7 +48,7 @@ class Scheduler {
   WICK_COLD void Hold(Qp& qp);
 
   const Core& core_;
-  Port& port_;
+  Vport& vport_;
   const std::unique_ptr<FrameSide>& frames_;
   Qp* ready_head_ = nullptr;
   Qp** ready_tail_ = &ready_head_;

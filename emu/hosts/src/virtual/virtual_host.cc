@@ -41,11 +41,9 @@ class VirtualHost::Lock {
 
 class VirtualHost::Slot final : public internal::Slot {
  public:
-  Slot(Fabric& fabric, uint32_t node, const FunctionOptions& function_options)
+  explicit Slot(const FunctionOptions& function_options)
       : internal::Slot(function_options.max_mappings, function_options.memlock_bytes),
-        options(function_options) {
-    adapter = &fabric.AddAdapter(node, options.adapter, *this);
-  }
+        options(function_options) {}
 
   const FunctionOptions options;
 };
@@ -134,18 +132,38 @@ VirtualHost::VirtualHost(FabricOptions options)
 VirtualHost::~VirtualHost() = default;
 
 uint32_t VirtualHost::AddNode(const FunctionOptions& options) {
+  return AddNodeWithPorts(1, options).value();
+}
+
+absl::StatusOr<uint32_t> VirtualHost::AddNodeWithPorts(uint32_t ports,
+                                                       const FunctionOptions& options) {
   const std::lock_guard guard(*lock_);
   const auto node = static_cast<uint32_t>(slots_.size() + 1);
-  slots_.push_back(std::make_unique<Slot>(*fabric_, node, options));
+  std::vector<std::unique_ptr<Slot>> slots;
+  std::vector<Bus*> buses;
+  while (buses.size() < ports) {
+    buses.push_back(slots.emplace_back(std::make_unique<Slot>(options)).get());
+  }
+  WICK_ASSIGN_OR_RETURN(const auto functions, fabric_->AddCard(node, options.adapter, buses));
+  for (uint32_t i = 0; i < ports; ++i) slots[i]->adapter = functions[i];
+  slots_.push_back(std::move(slots));
   return node;
 }
 
 absl::StatusOr<std::unique_ptr<PciFunction>> VirtualHost::Open(uint32_t node) {
+  return OpenFunction(node, 0);
+}
+
+absl::StatusOr<std::unique_ptr<PciFunction>> VirtualHost::OpenFunction(uint32_t node,
+                                                                       uint32_t function) {
   const std::lock_guard guard(*lock_);
   if (node == 0 || node > slots_.size()) {
     return absl::NotFoundError(absl::StrFormat("the fabric has no node %d", node));
   }
-  Slot& slot = *slots_[node - 1];
+  if (function >= slots_[node - 1].size()) {
+    return absl::NotFoundError(absl::StrFormat("node %d has no function %d", node, function));
+  }
+  Slot& slot = *slots_[node - 1][function];
   if (slot.interrupt.valid()) {
     return absl::UnavailableError(absl::StrFormat("node %d has an owner already", node));
   }
@@ -153,7 +171,7 @@ absl::StatusOr<std::unique_ptr<PciFunction>> VirtualHost::Open(uint32_t node) {
   return std::make_unique<Function>(shared_from_this(), slot);
 }
 
-Adapter& VirtualHost::adapter(uint32_t node) { return *slots_.at(node - 1)->adapter; }
+Adapter& VirtualHost::adapter(uint32_t node) { return *slots_.at(node - 1).front()->adapter; }
 
 Time VirtualHost::now() const {
   const std::lock_guard guard(*lock_);

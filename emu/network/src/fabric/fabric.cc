@@ -8,6 +8,7 @@
 #include "wick/arp.h"
 #include "wick/emu/frame.h"
 #include "wick/emu/route.h"
+#include "wick/internal/adapter/card.h"
 #include "wick/internal/adapter/connection_book.h"
 #include "wick/internet.h"
 #include "wick/node_address.h"
@@ -15,7 +16,11 @@
 namespace wick::emu {
 namespace {
 
+using wick::internal::NodeOfPortId;
+using wick::internal::PortId;
+
 constexpr uint32_t kTurnsPerRound = 4;
+constexpr size_t kMaxPortsOfNode = 16;
 constexpr uint32_t kOutside = 0;
 constexpr size_t kMaxStations = 1 << 16;
 
@@ -31,36 +36,30 @@ struct Fabric::Wire {
   std::map<Mac, uint32_t> stations;  // Where each was last heard: a node, outside or the trunk.
 };
 
-// An adapter with its cable and switch port.
-class Fabric::Node final : public Link {
+// A port of a card with its physical function, and the port of the switch that it is cabled to.
+class Fabric::Cable final : public Link {
  public:
-  Node(Fabric& owner, uint32_t node, const AdapterOptions& options, Bus& bus)
+  Cable(Fabric& owner, uint32_t port_id, const AdapterConfig& config, Bus& bus)
       : fabric(owner),
-        number(node),
-        strict(options.strict),
-        adapter({.options = options,
-                 .link = owner.options_.link,
-                 .node = node,
-                 .seed = owner.options_.seed,
-                 .report = owner.options_.report,
-                 .connections = owner.wire_->connections},
-                bus, *this),
+        id(port_id),
+        strict(config.options.strict),
+        adapter(config, bus, *this),
         mac(adapter.mac()) {}
 
   void Send(const Packet& packet) override {
     if (fabric.watched_) [[unlikely]]
-      return fabric.Carry(number, packet);
-    if (Node* destination = fabric.Destination(packet)) [[likely]] {
+      return fabric.Carry(id, packet);
+    if (Cable* destination = fabric.Destination(packet)) [[likely]] {
       return destination->adapter.Receive(packet);
     }
-    fabric.Deliver(number, packet);
+    fabric.Deliver(id, packet);
   }
 
   void SendFrame(const PlainFrame& frame) override {
-    if (const auto answer = fabric.AnswerArp(number, FrameOf(frame))) {
+    if (const auto answer = fabric.AnswerArp(id, FrameOf(frame))) {
       return adapter.Receive(PlainFrame(*answer));
     }
-    fabric.Carry(number, frame);
+    fabric.Carry(id, frame);
   }
   void OnTakesFrames(bool takes) override {
     takes_frames = takes;
@@ -80,13 +79,14 @@ class Fabric::Node final : public Link {
   }
 
   Fabric& fabric;
-  const uint32_t number;
+  const uint32_t id;  // See PortId.
   const bool strict;
   uint16_t lid = 0;
   Time activate_at = kNever;
   bool takes_frames = false;
   bool is_ready = false;
-  Node* next_ready = nullptr;
+  Cable* next_ready = nullptr;
+  Cable* next_of_node = nullptr;
   Adapter adapter;
   const Mac mac;
 };
@@ -99,50 +99,95 @@ Fabric::Fabric(FabricOptions options)
 Fabric::~Fabric() = default;
 
 Adapter& Fabric::AddAdapter(uint32_t node, const AdapterOptions& options, Bus& bus) {
-  Node& added = *nodes_.emplace_back(std::make_unique<Node>(*this, node, options, bus));
-  added.adapter.AdvanceTo(now_);
-  if (node >= by_number_.size()) by_number_.resize(node + 1);
-  by_number_[node] = &added;
-  if (switches_) {
-    switches_->Attach(node, added.adapter);
-    return added.adapter;
+  return *AddCard(node, options, std::array{&bus}).value().front();
+}
+
+absl::StatusOr<std::vector<Adapter*>> Fabric::AddCard(uint32_t node, const AdapterOptions& options,
+                                                      std::span<Bus* const> buses) {
+  if (buses.empty() || buses.size() > internal::Card::kMaxPorts) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("a card has one port or two, not %d", buses.size()));
   }
-  // Another node may have been moved to this one's usual LID.
-  for (auto lid = static_cast<uint16_t>(node); link() == LinkType::kInfiniBand; ++lid) {
-    if (SetLid(node, lid).ok()) break;
+  uint32_t first = 0;
+  for (const Cable* each = FirstOf(node); each != nullptr; each = each->next_of_node) ++first;
+  const size_t most = switches_ ? 1 : kMaxPortsOfNode;
+  if (first + buses.size() > most) {
+    return absl::FailedPreconditionError(
+        absl::StrFormat("node %d would have %d ports, and this fabric cables at most %d", node,
+                        first + buses.size(), most));
   }
-  return added.adapter;
+
+  std::vector<internal::PortIdentity> identities;
+  for (uint32_t i = 0; i < buses.size(); ++i) {
+    identities.push_back(internal::PlannedIdentity(PortId(node, first + i)));
+  }
+  AdapterConfig config = {
+      .options = options,
+      .link = link(),
+      .node = node,
+      .seed = options_.seed,
+      .report = options_.report,
+      .connections = wire_->connections,
+      .card = std::make_shared<internal::Card>(options.profile, link(), identities)};
+  std::vector<Adapter*> functions;
+  for (; config.port < buses.size(); ++config.port) {
+    config.process = static_cast<uint16_t>(first + config.port);
+    Cable& cable = *cables_.emplace_back(std::make_unique<Cable>(
+        *this, PortId(node, first + config.port), config, *buses[config.port]));
+    Plug(cable);
+    functions.push_back(&cable.adapter);
+  }
+  return functions;
+}
+
+void Fabric::Plug(Cable& cable) {
+  const uint32_t node = NodeOfPortId(cable.id);
+  cable.adapter.AdvanceTo(now_);
+  if (node >= by_node_.size()) by_node_.resize(node + 1);
+  Cable** last = &by_node_[node];
+  while (*last != nullptr) last = &(*last)->next_of_node;
+  *last = &cable;
+  if (switches_) return switches_->Attach(node, cable.adapter);
+  if (link() != LinkType::kInfiniBand) return;
+  // A first port takes its node's number, or the next that is free. Other ports count down from the
+  // top, where they take no later node's LID.
+  const int step = cable.id == node ? 1 : -1;
+  auto lid = static_cast<uint16_t>(cable.id == node ? node : kMaxNodes);
+  for (int tries = 0; tries <= UINT16_MAX && !MoveToLid(cable, lid).ok(); ++tries) lid += step;
 }
 
 absl::Status Fabric::SetLid(uint32_t node, uint16_t lid) {
-  const auto found = std::ranges::find(nodes_, node, [](const auto& each) { return each->number; });
-  if (found == nodes_.end()) return absl::NotFoundError(absl::StrFormat("no node %d exists", node));
+  Cable* const cable = FirstOf(node);
+  if (cable == nullptr) return absl::NotFoundError(absl::StrFormat("no node %d exists", node));
+  return MoveToLid(*cable, lid);
+}
+
+absl::Status Fabric::MoveToLid(Cable& cable, uint16_t lid) {
   if (switches_) return absl::FailedPreconditionError("a topology's LIDs are fixed");
   if (link() != LinkType::kInfiniBand || lid == 0 || lid >= kManagerLid) {
     return absl::InvalidArgumentError(
         absl::StrFormat("%#x is not a LID that a port can have", lid));
   }
-  Node& moved = **found;
   // ConnectTrunk empties the table, so it may lack the old LID too.
-  by_lid_.resize(std::max<size_t>(by_lid_.size(), std::max(lid, moved.lid) + 1));
-  if (by_lid_[lid] != nullptr && by_lid_[lid] != &moved) {
+  by_lid_.resize(std::max<size_t>(by_lid_.size(), std::max(lid, cable.lid) + 1));
+  if (by_lid_[lid] != nullptr && by_lid_[lid] != &cable) {
     return absl::AlreadyExistsError(
-        absl::StrFormat("node %d has LID %#x", by_lid_[lid]->number, lid));
+        absl::StrFormat("node %d has LID %#x", NodeOfPortId(by_lid_[lid]->id), lid));
   }
-  by_lid_[moved.lid] = nullptr;
-  by_lid_[lid] = &moved;
-  moved.lid = lid;
-  if (options_.subnet_manager && moved.activate_at == kNever) {
-    moved.adapter.ConfigurePort(lid, kManagerLid, fw::PortState::kActive);
+  by_lid_[cable.lid] = nullptr;
+  by_lid_[lid] = &cable;
+  cable.lid = lid;
+  if (options_.subnet_manager && cable.activate_at == kNever) {
+    cable.adapter.ConfigurePort(lid, kManagerLid, fw::PortState::kActive);
   }
   return absl::OkStatus();
 }
 
-void Fabric::OnCarrier(Node& node, bool up) {
-  node.activate_at = kNever;
+void Fabric::OnCarrier(Cable& cable, bool up) {
+  cable.activate_at = kNever;
   if (!up || switches_ || (link() == LinkType::kInfiniBand && !options_.subnet_manager)) return;
-  const uint32_t micros = node.strict ? wire_->random.Between(1, 2'000'000) : 0;
-  node.activate_at = now_ + std::chrono::microseconds(micros);
+  const uint32_t micros = cable.strict ? wire_->random.Between(1, 2'000'000) : 0;
+  cable.activate_at = now_ + std::chrono::microseconds(micros);
 }
 
 size_t Fabric::AddFault(PacketFault fault) {
@@ -169,9 +214,9 @@ std::optional<std::vector<uint8_t>> Fabric::AnswerArp(uint32_t source, Bytes fra
       node != 0 && node != source && trunk_ != nullptr && !trunk_->HasOwnStack(node)) {
     mac = wick::internal::NodeMac(node);
   }
-  for (const auto& node : nodes_) {
-    const std::optional<Mac> own = node->adapter.FindMac(*address);
-    if (own) mac = node->takes_frames || node->number == source ? std::nullopt : own;
+  for (const auto& cable : cables_) {
+    const std::optional<Mac> own = cable->adapter.FindMac(*address);
+    if (own) mac = cable->takes_frames || cable->id == source ? std::nullopt : own;
   }
   if (!mac) return std::nullopt;
   return wick::internal::ArpAnswer(frame, *mac);
@@ -179,7 +224,7 @@ std::optional<std::vector<uint8_t>> Fabric::AnswerArp(uint32_t source, Bytes fra
 
 bool Fabric::HasAddress(const Gid& address) const {
   return std::ranges::any_of(
-      nodes_, [&](const auto& node) { return node->adapter.FindMac(address).has_value(); });
+      cables_, [&](const auto& cable) { return cable->adapter.FindMac(address).has_value(); });
 }
 
 void Fabric::FromOutside(Bytes frame) {
@@ -191,7 +236,7 @@ void Fabric::FromOutside(Bytes frame) {
   if (parsed.verdict() == ParsedFrame::Verdict::kGood) {
     Carry(kOutside, parsed.packet());
   } else if (parsed.verdict() != ParsedFrame::Verdict::kNotRdma) {
-    if (Node* destination = Destination(parsed.packet())) destination->adapter.CountBadFrame();
+    if (Cable* destination = Destination(parsed.packet())) destination->adapter.CountBadFrame();
   } else if (frame.size() >= wick::internal::kEthernetHeaderBytes) {
     // A virtual NIC leaves the padding to a cable that it does not have.
     std::vector<uint8_t> padded(frame.begin(), frame.end());
@@ -203,41 +248,44 @@ void Fabric::FromOutside(Bytes frame) {
 void Fabric::SwitchFrame(uint32_t source, const Packet& frame) {
   std::map<Mac, uint32_t>& stations = wire_->stations;
   // Without adapters, this is only a stretch of cable.
-  if (!nodes_.empty() && !wick::internal::IsGroupMac(SourceMac(frame))) {
+  if (!cables_.empty() && !wick::internal::IsGroupMac(SourceMac(frame))) {
     if (stations.size() == kMaxStations) stations.clear();
     stations[SourceMac(frame)] = source;
   }
   std::optional<uint32_t> only;
-  if (const Node* node = Destination(frame)) {
-    only = node->number;
+  if (const Cable* cable = Destination(frame)) {
+    only = cable->id;
   } else if (const auto found = stations.find(DestinationMac(frame)); found != stations.end()) {
     only = found->second;
   }
   const auto leads_to = [&](uint32_t port) {
     return port != source && only.value_or(port) == port;
   };
-  for (const auto& node : nodes_) {
-    if (leads_to(node->number)) node->adapter.Receive(frame);
+  for (const auto& cable : cables_) {
+    if (leads_to(cable->id)) cable->adapter.Receive(frame);
   }
   if (outside_ && leads_to(kOutside)) outside_(now_, FrameOf(frame));
   if (trunk_ != nullptr && leads_to(kFromTrunk)) trunk_->SendFrame(frame);
 }
 
-inline Fabric::Node* Fabric::Destination(const Packet& packet) const {
+inline Fabric::Cable* Fabric::Destination(const Packet& packet) const {
   if (LinkOf(packet.framing) == LinkType::kInfiniBand) {
     const uint16_t lid = DestinationLid(packet);
     return lid < by_lid_.size() ? by_lid_[lid] : nullptr;
   }
-  // An adapter's address ends with its node's number.
+  // A port's address ends with its node's number.
   const Mac mac = DestinationMac(packet);
-  const size_t number = mac[4] << 8 | mac[5];
-  Node* node = number < by_number_.size() ? by_number_[number] : nullptr;
-  return node != nullptr && std::memcmp(&node->mac, &mac, sizeof(mac)) == 0 ? node : nullptr;
+  Cable* cable = FirstOf(mac[4] << 8 | mac[5]);
+  while (cable != nullptr && std::memcmp(&cable->mac, &mac, sizeof(mac)) != 0) {
+    cable = cable->next_of_node;
+  }
+  return cable;
 }
 
 [[gnu::noinline]] void Fabric::Carry(uint32_t source, const Packet& packet) {
   using enum PacketFault::Action;
-  const PacketFault* fault = wire_->faults.Choose(source, packet);
+  const PacketFault* fault =
+      wire_->faults.Choose(source == kFromTrunk ? source : NodeOfPortId(source), packet);
   std::vector<uint8_t> frame;
   if (!taps_.empty() || (fault != nullptr && fault->action != kDrop)) frame = ToFrame(packet);
   for (const FrameSink& tap : taps_) tap(now_, frame);
@@ -254,9 +302,9 @@ inline Fabric::Node* Fabric::Destination(const Packet& packet) const {
     DeliverFrame(source, frame, packet);
   } else if (fault->action == kCorrupt && IsPlain(packet)) {
     // Its FCS no longer fits.
-    for (const auto& node : nodes_) {
-      if (node.get() == Destination(packet) || (IsMulticast(packet) && node->number != source)) {
-        node->adapter.CountBadFrame();
+    for (const auto& cable : cables_) {
+      if (cable.get() == Destination(packet) || (IsMulticast(packet) && cable->id != source)) {
+        cable->adapter.CountBadFrame();
       }
     }
   } else if (fault->action == kCorrupt) {
@@ -269,13 +317,13 @@ inline Fabric::Node* Fabric::Destination(const Packet& packet) const {
 
 [[gnu::noinline]] void Fabric::Deliver(uint32_t source, const Packet& packet) {
   if (IsPlain(packet)) return SwitchFrame(source, packet);
-  if (Node* destination = Destination(packet)) return destination->adapter.Receive(packet);
+  if (Cable* destination = Destination(packet)) return destination->adapter.Receive(packet);
   if (switches_) return switches_->Send(source, packet);
   const bool has_lids = link() == LinkType::kInfiniBand;
   const bool is_directed =
       has_lids && DestinationLid(packet) == wick::internal::mad::kPermissiveLid;
   if ((IsMulticast(packet) && !is_directed) || (has_lids && source == kFromTrunk)) {
-    for (const auto& node : nodes_) node->adapter.Receive(packet);
+    for (const auto& cable : cables_) cable->adapter.Receive(packet);
   }
   if (outside_ && source != kOutside) outside_(now_, ToFrame(packet));
   if (trunk_ != nullptr && source != kFromTrunk) trunk_->Send(packet);
@@ -286,7 +334,7 @@ void Fabric::DeliverFrame(uint32_t source, Bytes frame, const Packet& as_sent) {
   const ParsedFrame parsed(link(), frame);
   if (parsed.verdict() == ParsedFrame::Verdict::kGood) {
     Deliver(source, parsed.packet());
-  } else if (Node* destination = Destination(as_sent)) {
+  } else if (Cable* destination = Destination(as_sent)) {
     destination->adapter.CountBadFrame();
   } else if (outside_ && source != kOutside) {
     outside_(now_, frame);
@@ -303,11 +351,11 @@ void Fabric::DeliverFrame(uint32_t source, Bytes frame, const Packet& as_sent) {
 
 bool Fabric::Run(uint32_t rounds) {
   for (; ready_head_ != nullptr && rounds > 0; --rounds) {
-    Node& node = *ready_head_;
-    ready_head_ = node.next_ready;
+    Cable& cable = *ready_head_;
+    ready_head_ = cable.next_ready;
     if (ready_head_ == nullptr) ready_tail_ = &ready_head_;
-    node.is_ready = false;
-    if (node.adapter.Transmit(kTurnsPerRound)) node.OnWork();
+    cable.is_ready = false;
+    if (cable.adapter.Transmit(kTurnsPerRound)) cable.OnWork();
     if (watched_) [[unlikely]]
       ReleaseHeld();
   }
@@ -317,15 +365,15 @@ bool Fabric::Run(uint32_t rounds) {
 void Fabric::AdvanceTo(Time now) {
   now_ = std::max(now_, now);
   if (switches_) {
-    for (const auto& node : nodes_) node->adapter.SetClock(now_);
+    for (const auto& cable : cables_) cable->adapter.SetClock(now_);
     switches_->AdvanceTo(now_);
   }
-  for (const auto& node : nodes_) {
-    node->adapter.AdvanceTo(now_);
-    if (node->activate_at <= now_) {
-      node->activate_at = kNever;
-      node->adapter.ConfigurePort(node->lid, node->lid != 0 ? kManagerLid : 0,
-                                  fw::PortState::kActive);
+  for (const auto& cable : cables_) {
+    cable->adapter.AdvanceTo(now_);
+    if (cable->activate_at <= now_) {
+      cable->activate_at = kNever;
+      cable->adapter.ConfigurePort(cable->lid, cable->lid != 0 ? kManagerLid : 0,
+                                   fw::PortState::kActive);
     }
   }
   ReleaseHeld();
@@ -334,8 +382,8 @@ void Fabric::AdvanceTo(Time now) {
 Time Fabric::NextDeadline() {
   Time next = wire_->faults.NextDeadline();
   if (switches_) next = std::min(next, switches_->NextDeadline());
-  for (const auto& node : nodes_) {
-    next = std::min({next, node->activate_at, node->adapter.NextDeadline()});
+  for (const auto& cable : cables_) {
+    next = std::min({next, cable->activate_at, cable->adapter.NextDeadline()});
   }
   return next;
 }

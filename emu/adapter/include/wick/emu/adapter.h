@@ -1,5 +1,5 @@
-// One emulated PCI function with its port. It has no thread, clock or socket: a host feeds it
-// bus accesses, packets and time, one call at a time.
+// One emulated PCI function, on a port of a card. It has no thread, clock or socket: a host feeds
+// it bus accesses, packets and time, one call at a time.
 #pragma once
 
 #include <array>
@@ -18,6 +18,7 @@ class Writer;
 
 namespace wick::emu {
 namespace internal {
+class Card;
 class ConnectionBook;
 struct AckPromise;
 struct AckPromises;
@@ -82,7 +83,7 @@ using CounterSets = std::array<QueueCounters, 256>;
 struct AdapterConfig {
   AdapterOptions options{};
   LinkType link = LinkType::kInfiniBand;
-  uint32_t node = 1;  // Decides the GUID and the MAC address.
+  uint32_t node = 1;  // The host that it is plugged into, as reports and traces name it.
   uint64_t seed = 1;
   ReportSink report{};
   // For functions that share a port: this one's QP numbers, and a place where others can read its
@@ -97,6 +98,10 @@ struct AdapterConfig {
   // How long an arming waits before it raises a second event for the one completion of the last.
   // It stands in for the time that interrupts take, in which a program polls that completion.
   Time repeated_event_delay{};
+  // Its card, and which of that card's ports it serves, counting from zero. Without a card it gets
+  // one of a single port, whose GUID and MAC address follow from `node`.
+  std::shared_ptr<internal::Card> card{};
+  uint32_t port = 0;
 };
 
 // Totals since the adapter was made.

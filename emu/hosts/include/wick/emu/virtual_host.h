@@ -29,9 +29,13 @@ class VirtualHost : public std::enable_shared_from_this<VirtualHost> {
 
   // Adds the next node, counting from 1, and gives its number.
   uint32_t AddNode(const FunctionOptions& options = {});
-  // As VFIO does, this resets the function, and so does closing it. It has one owner at a time,
-  // and keeps the host alive.
+  // The same, but the node's card has that many ports, and a function for each.
+  absl::StatusOr<uint32_t> AddNodeWithPorts(uint32_t ports, const FunctionOptions& options = {});
+  // Opens a node's first function. As VFIO does, this resets the function, and so does closing it.
+  // It has one owner at a time, and keeps the host alive.
   absl::StatusOr<std::unique_ptr<PciFunction>> Open(uint32_t node);
+  // The same for any of its functions. They count from zero.
+  absl::StatusOr<std::unique_ptr<PciFunction>> OpenFunction(uint32_t node, uint32_t function);
 
   // Plays a capture straight into a node's Ethernet port, from the next time that a poll finds
   // nothing or RunFor or RunUntilIdle is called. Such a poll lets only one frame in, so a program
@@ -74,7 +78,7 @@ class VirtualHost : public std::enable_shared_from_this<VirtualHost> {
   std::unique_ptr<Lock> lock_;
   Time now_{};
   Time idle_step_;
-  std::vector<std::unique_ptr<Slot>> slots_;
+  std::vector<std::vector<std::unique_ptr<Slot>>> slots_;  // By node, then by function.
   std::unique_ptr<Fabric> fabric_;
   std::unique_ptr<Outside> outside_;  // Null until there is a replay or a TAP device.
 };

@@ -15,7 +15,7 @@ namespace wick::emu {
 struct FabricOptions {
   LinkType link = LinkType::kInfiniBand;
   uint64_t seed = 1;
-  // Without it, InfiniBand ports stay in Init. With it, node N gets LID N.
+  // Without it, InfiniBand ports stay in Init. With it, node N's first port gets LID N.
   bool subnet_manager = true;
   ReportSink report{};
   // On InfiniBand, in place of the one switch that takes no time.
@@ -53,7 +53,11 @@ class Fabric {
   // Nodes go from 1 to kMaxNodes, and `node` must be free. The bus must outlive the fabric. The
   // adapter lasts as long as the fabric does.
   Adapter& AddAdapter(uint32_t node, const AdapterOptions& options, Bus& bus);
-  // Moves an InfiniBand port to another LID, as a subnet manager may.
+  // Adds a card with a port for each bus, each port on a cable of its own, and gives the ports'
+  // physical functions. The node may have other cards. A topology cables one port of each node.
+  absl::StatusOr<std::vector<Adapter*>> AddCard(uint32_t node, const AdapterOptions& options,
+                                                std::span<Bus* const> buses);
+  // Moves a node's first InfiniBand port to another LID, as a subnet manager may.
   absl::Status SetLid(uint32_t node, uint16_t lid);
 
   // Gives a handle for `times_fired`.
@@ -95,7 +99,7 @@ class Fabric {
   LinkType link() const { return options_.link; }
 
  private:
-  class Node;
+  class Cable;
   struct Wire;
 
   void Deliver(uint32_t source, const Packet& packet);
@@ -103,15 +107,18 @@ class Fabric {
   void ReleaseHeld();
   void SwitchFrame(uint32_t source, const Packet& frame);
   std::optional<std::vector<uint8_t>> AnswerArp(uint32_t source, Bytes frame) const;
-  Node* Destination(const Packet& packet) const;
-  void OnCarrier(Node& node, bool up);
+  Cable* FirstOf(uint32_t node) const { return node < by_node_.size() ? by_node_[node] : nullptr; }
+  Cable* Destination(const Packet& packet) const;
+  void Plug(Cable& cable);
+  absl::Status MoveToLid(Cable& cable, uint16_t lid);
+  void OnCarrier(Cable& cable, bool up);
 
   FabricOptions options_;
   Time now_{};
-  std::vector<std::unique_ptr<Node>> nodes_;
-  std::vector<Node*> by_number_, by_lid_;
-  Node* ready_head_ = nullptr;
-  Node** ready_tail_ = &ready_head_;
+  std::vector<std::unique_ptr<Cable>> cables_;
+  std::vector<Cable*> by_node_, by_lid_;
+  Cable* ready_head_ = nullptr;
+  Cable** ready_tail_ = &ready_head_;
   bool watched_ = false;  // Some tap or fault must see each packet.
   std::vector<FrameSink> taps_;
   FrameSink outside_;

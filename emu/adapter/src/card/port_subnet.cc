@@ -1,12 +1,14 @@
 // How a port follows its place in a subnet, which others may change at any time.
-#include "transport/port.h"
+#include <utility>
+
+#include "card/port.h"
 #include "wick/internal/net/link_rate.h"
 
 namespace wick::emu::internal {
 
 void Port::Attach(Attachment& attachment) {
   attachment_ = &attachment;
-  attachment.Fit(core_.config.options.profile);
+  attachment.Fit(model_);
   const Attachment::View view = attachment.Read();
   guid_ = view.port_guid;
   reregistrations_ = view.reregistrations;
@@ -21,7 +23,7 @@ mad::PortInfo Port::DescribeLink() const {
     mad::PortInfo info = attachment_->Read().info;
     return info.set_capability_mask(info.capability_mask() & ~mad::kSoftwareCapabilities);
   }
-  const LinkRate rate = core_.config.options.profile.link_rate;
+  const LinkRate rate = model_.link_rate;
   mad::PortInfo info;
   OfferRate(rate, info);
   return info.set_capability_mask(kLoneCapabilities).set_capability_mask2(RateCapabilities(rate));
