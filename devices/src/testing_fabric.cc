@@ -41,7 +41,8 @@ Fabric::Fabric(const FabricOptions& options)
     if (print) emu::PrintReport(report);
     reports->push_back(report);
   };
-  emu::FabricOptions fabric = {.link = options.link, .seed = options.seed, .report = keep};
+  emu::FabricOptions fabric = {
+      .link = options.link, .seed = options.seed, .report = keep, .timed = options.timed};
   if (!options.topology.empty()) {
     if (options.link != emu::LinkType::kInfiniBand)
       throw Error(absl::InvalidArgumentError("a topology needs InfiniBand"));

@@ -4,6 +4,7 @@ wick_unit_tests(
   compression_test.cc
   dc_test.cc
   doorbell_merger_test.cc
+  forwarding_test.cc
   page_faults_test.cc
   queues_test.cc
   recorded_behaviour_test.cc

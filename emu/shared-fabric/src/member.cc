@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+#include <bitset>
 #include <thread>
 
 #include "spare_descriptor.h"
@@ -30,19 +31,6 @@ absl::StatusOr<Mapping> MapWithoutChildren(const UniqueFd& memory, size_t size) 
 }
 
 }  // namespace
-
-// Where packets go once the faults have had their say.
-class Member::Impaired final : public Trunk {
- public:
-  explicit Impaired(Member& member) : member_(member) {}
-  void Send(const Packet& packet) override { member_.Route(packet); }
-  void SendFrame(const Packet& frame) override { member_.RouteFrame(frame); }
-  bool IsReceiverStopped(const Packet& /*packet*/) override { return false; }
-  void CountBadFrame(const Packet& as_sent) override { member_.CountBadFrame(as_sent); }
-
- private:
-  Member& member_;
-};
 
 absl::StatusOr<std::unique_ptr<Member>> Member::Join(const std::string& folder,
                                                      const message::Join& request,
@@ -100,10 +88,9 @@ Member::~Member() = default;
 
 absl::Status Member::Impair(const std::string& faults) {
   if (!wire_ && (!faults.empty() || capture_.valid())) {
-    impaired_ = std::make_unique<Impaired>(*this);
-    wire_ = std::make_unique<Fabric>(FabricOptions{.link = directory_.link, .seed = seed_});
-    wire_->ConnectTrunk(*impaired_);
-    wire_->AdvanceTo(directory_.Now());
+    FarEnd& far_end = *this;
+    wire_ = std::make_unique<Wire>(directory_.link, seed_, far_end);
+    wire_->SetClock(directory_.Now());
     if (capture_.valid()) wire_->AddTap([this](Time, Bytes frame) { Capture(frame); });
     faults_.Attach(*wire_);
   }
@@ -128,9 +115,11 @@ void Member::Complain(const absl::Status& status) {
   report_({Report::Kind::kViolation, node_, "the link", std::string(status.message())});
 }
 
-MemberId Member::OwnerOf(const Packet& packet) const {
-  return OwnerAt(cable_ ? cable_->Probe(packet) : DestinationNode(packet), packet);
+uint32_t Member::NodeOf(const Packet& packet) const {
+  return cable_ ? cable_->routes.Probe(packet) : DestinationNode(packet);
 }
+
+MemberId Member::OwnerOf(const Packet& packet) const { return OwnerAt(NodeOf(packet), packet); }
 
 inline MemberId Member::OwnerAt(uint32_t node, const Packet& packet) const {
   const uint32_t block = DestinationNumber(packet) >> kLogBlockQps;
@@ -151,7 +140,15 @@ inline void Member::SendTo(MemberId reader, const Packet& packet) {
 
 [[gnu::noinline]] void Member::CarryOnWire(const Packet& packet) {
   TouchPayload(packet);
-  wire_->Carry(node_, packet);
+  wire_->Carry(node_, node_, packet);
+}
+
+void Member::Forward(uint32_t /*source*/, const Packet& packet) {
+  IsPlain(packet) ? RouteFrame(packet) : Route(packet);
+}
+
+void Member::ForwardDamaged(uint32_t /*source*/, Bytes /*frame*/, const Packet& as_sent) {
+  if (!IsPlain(as_sent)) CountBadFrame(as_sent);
 }
 
 void Member::Route(const Packet& packet) {
@@ -159,7 +156,8 @@ void Member::Route(const Packet& packet) {
       [[unlikely]] {
     return RouteOtherwise(packet);
   }
-  const MemberId owner = OwnerAt(cable_ ? cable_->Cross(packet) : DestinationNode(packet), packet);
+  const MemberId owner =
+      OwnerAt(cable_ ? cable_->routes.Cross(packet) : DestinationNode(packet), packet);
   if (owner != 0) [[likely]]
     return SendTo(owner, packet);
   if (!cable_) RouteOtherwise(packet);
@@ -187,7 +185,12 @@ void Member::Route(const Packet& packet) {
   if (qpn == wick::internal::cm::kManagementQpn) return PassManagement(0, packet);
   if (cable_ && qpn == 0) return cable_->management.Carry(cable_->attachment.index, packet);
   if (!cable_ && DestinationNode(packet) != 0) return;
-  const auto reached = cable_ ? cable_->Spread(packet) : std::bitset<kSharedNodes + 1>().set();
+  std::bitset<kSharedNodes + 1> reached;
+  if (cable_) {
+    cable_->routes.Spread(packet, [&](uint32_t node) { reached.set(node); });
+  } else {
+    reached.set();
+  }
   for (uint32_t i = 0; i < directory_.seats_in_use; ++i) {
     const Seat& seat = directory_.seats[i];
     const MemberId id = seat.id;
@@ -199,10 +202,8 @@ void Member::Route(const Packet& packet) {
 }
 
 void Member::RouteFrame(const Packet& frame) {
-  directory_.stations.Learn(SourceMac(frame), node_);
-  uint32_t node = DestinationNode(frame);
-  if (node == 0 && !IsMulticast(frame)) node = directory_.stations.Find(DestinationMac(frame));
-  SendFrameTo(node, frame);
+  const auto is_node = [](uint32_t port_id) { return port_id <= kSharedNodes; };
+  SendFrameTo(directory_.ethernet.Forward(node_, frame, is_node).value_or(0), frame);
 }
 
 void Member::SendFrameTo(uint32_t node, const Packet& frame) {
@@ -324,8 +325,7 @@ void Member::RedeemLastAcks(const Message& news, absl::FunctionRef<void(const Pa
     take(packet);
   });
   const auto is_to_the_dead = [this, &dead](const Packet& packet) {
-    return DestinationNumber(packet) >> kLogBlockQps == dead.block &&
-           (cable_ ? cable_->Probe(packet) : DestinationNode(packet)) == dead.node;
+    return DestinationNumber(packet) >> kLogBlockQps == dead.block && NodeOf(packet) == dead.node;
   };
   const Bytes promises = news.Tail<message::LastAcks>();
   for (size_t at = 0; at + sizeof(AckPromise) <= promises.size(); at += sizeof(AckPromise)) {
@@ -335,7 +335,10 @@ void Member::RedeemLastAcks(const Message& news, absl::FunctionRef<void(const Pa
 
 void Member::Tick(Time now) {
   seat_.heartbeat.store(now, std::memory_order_relaxed);
-  if (wire_) wire_->AdvanceTo(now);
+  if (wire_) {
+    wire_->SetClock(now);
+    wire_->ReleaseHeld();
+  }
   if (CanPassOn()) --news_read_;
   if (now < next_checkup_) return;
   // A service that is killed announces nothing.
@@ -351,7 +354,7 @@ void Member::SyncPort() {
 
 void Member::PublishCounters() {
   SyncPort();
-  if (cable_) cable_->PublishCounters();
+  if (cable_) cable_->routes.PublishCounters();
   PublishTally(message::Tally::kViolations,
                violations_ - std::exchange(violations_told_, violations_));
   for (size_t i = 0; i < faults_.size(); ++i) {

@@ -1,15 +1,15 @@
 #include "wick/emu/fabric.h"
 
-#include <map>
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "fabric/fault_injector.h"
 #include "wick/arp.h"
 #include "wick/emu/frame.h"
 #include "wick/emu/route.h"
 #include "wick/internal/adapter/card.h"
 #include "wick/internal/adapter/connection_book.h"
+#include "wick/internal/network/ethernet_switch.h"
+#include "wick/internal/network/wire.h"
 #include "wick/internet.h"
 #include "wick/node_address.h"
 
@@ -22,18 +22,26 @@ using wick::internal::PortId;
 constexpr uint32_t kTurnsPerRound = 4;
 constexpr size_t kMaxPortsOfNode = 16;
 constexpr uint32_t kOutside = 0;
-constexpr size_t kMaxStations = 1 << 16;
 
 }  // namespace
 
-struct Fabric::Wire {
-  explicit Wire(uint64_t seed) : faults(seed), random(~seed) {}
+struct Fabric::Parts final : internal::Wire::FarEnd {
+  explicit Parts(Fabric& owner)
+      : fabric(owner),
+        wire(owner.link(), owner.options_.seed, *this),
+        random(~owner.options_.seed) {}
 
-  internal::FaultInjector faults;
+  void Forward(uint32_t source, const Packet& packet) override { fabric.Deliver(source, packet); }
+  void ForwardDamaged(uint32_t source, Bytes frame, const Packet& as_sent) override {
+    fabric.DeliverDamaged(source, frame, as_sent);
+  }
+
+  Fabric& fabric;
+  internal::Wire wire;
   internal::Random random;
   std::shared_ptr<internal::ConnectionBook> connections =
       std::make_shared<internal::ConnectionBook>();
-  std::map<Mac, uint32_t> stations;  // Where each was last heard: a node, outside or the trunk.
+  internal::EthernetSwitch ethernet;
 };
 
 // A port of a card with its physical function, and the port of the switch that it is cabled to.
@@ -41,13 +49,14 @@ class Fabric::Cable final : public Link {
  public:
   Cable(Fabric& owner, uint32_t port_id, const AdapterConfig& config, Bus& bus)
       : fabric(owner),
+        wire(owner.wire()),
         id(port_id),
         strict(config.options.strict),
         adapter(config, bus, *this),
         mac(adapter.mac()) {}
 
   void Send(const Packet& packet) override {
-    if (fabric.watched_) [[unlikely]]
+    if (wire.is_watched()) [[unlikely]]
       return fabric.Carry(id, packet);
     if (Cable* destination = fabric.Destination(packet)) [[likely]] {
       return destination->adapter.Receive(packet);
@@ -79,6 +88,7 @@ class Fabric::Cable final : public Link {
   }
 
   Fabric& fabric;
+  const internal::Wire& wire;
   const uint32_t id;  // See PortId.
   const bool strict;
   uint16_t lid = 0;
@@ -92,8 +102,8 @@ class Fabric::Cable final : public Link {
 };
 
 Fabric::Fabric(FabricOptions options)
-    : options_(std::move(options)), wire_(std::make_unique<Wire>(options_.seed)) {
-  if (options_.topology) switches_ = std::make_unique<Switches>(*options_.topology);
+    : options_(std::move(options)), parts_(std::make_unique<Parts>(*this)) {
+  if (options_.topology) switches_ = std::make_unique<Switches>(*options_.topology, options_.timed);
 }
 
 Fabric::~Fabric() = default;
@@ -127,7 +137,7 @@ absl::StatusOr<std::vector<Adapter*>> Fabric::AddCard(uint32_t node, const Adapt
       .node = node,
       .seed = options_.seed,
       .report = options_.report,
-      .connections = wire_->connections,
+      .connections = parts_->connections,
       .card = std::make_shared<internal::Card>(options.profile, link(), identities)};
   std::vector<Adapter*> functions;
   for (; config.port < buses.size(); ++config.port) {
@@ -186,23 +196,16 @@ absl::Status Fabric::MoveToLid(Cable& cable, uint16_t lid) {
 void Fabric::OnCarrier(Cable& cable, bool up) {
   cable.activate_at = kNever;
   if (!up || switches_ || (link() == LinkType::kInfiniBand && !options_.subnet_manager)) return;
-  const uint32_t micros = cable.strict ? wire_->random.Between(1, 2'000'000) : 0;
+  const uint32_t micros = cable.strict ? parts_->random.Between(1, 2'000'000) : 0;
   cable.activate_at = now_ + std::chrono::microseconds(micros);
 }
 
-size_t Fabric::AddFault(PacketFault fault) {
-  watched_ = true;
-  return wire_->faults.Add(std::move(fault));
-}
+internal::Wire& Fabric::wire() const { return parts_->wire; }
 
-void Fabric::ClearFaults() { wire_->faults.Clear(); }
-
-uint64_t Fabric::times_fired(size_t fault) const { return wire_->faults.times_fired(fault); }
-
-void Fabric::AddTap(FrameSink tap) {
-  watched_ = true;
-  taps_.push_back(std::move(tap));
-}
+size_t Fabric::AddFault(PacketFault fault) { return wire().AddFault(std::move(fault)); }
+void Fabric::ClearFaults() { wire().ClearFaults(); }
+uint64_t Fabric::times_fired(size_t fault) const { return wire().times_fired(fault); }
+void Fabric::AddTap(FrameSink tap) { wire().AddTap(std::move(tap)); }
 
 void Fabric::ConnectOutside(FrameSink sink) { outside_ = std::move(sink); }
 
@@ -246,26 +249,16 @@ void Fabric::FromOutside(Bytes frame) {
 }
 
 void Fabric::SwitchFrame(uint32_t source, const Packet& frame) {
-  std::map<Mac, uint32_t>& stations = wire_->stations;
-  // Without adapters, this is only a stretch of cable.
-  if (!cables_.empty() && !wick::internal::IsGroupMac(SourceMac(frame))) {
-    if (stations.size() == kMaxStations) stations.clear();
-    stations[SourceMac(frame)] = source;
-  }
-  std::optional<uint32_t> only;
-  if (const Cable* cable = Destination(frame)) {
-    only = cable->id;
-  } else if (const auto found = stations.find(DestinationMac(frame)); found != stations.end()) {
-    only = found->second;
-  }
-  const auto leads_to = [&](uint32_t port) {
-    return port != source && only.value_or(port) == port;
-  };
+  constexpr uint32_t kTrunkPort = internal::EthernetSwitch::kLastPort;
+  const uint32_t in = source == kFromTrunk ? kTrunkPort : source;
+  const std::optional<uint32_t> only = parts_->ethernet.Forward(
+      in, frame, [&](uint32_t /*port_id*/) { return Destination(frame) != nullptr; });
+  const auto leads_to = [&](uint32_t port) { return port != in && only.value_or(port) == port; };
   for (const auto& cable : cables_) {
     if (leads_to(cable->id)) cable->adapter.Receive(frame);
   }
   if (outside_ && leads_to(kOutside)) outside_(now_, FrameOf(frame));
-  if (trunk_ != nullptr && leads_to(kFromTrunk)) trunk_->SendFrame(frame);
+  if (trunk_ != nullptr && leads_to(kTrunkPort)) trunk_->SendFrame(frame);
 }
 
 inline Fabric::Cable* Fabric::Destination(const Packet& packet) const {
@@ -283,36 +276,7 @@ inline Fabric::Cable* Fabric::Destination(const Packet& packet) const {
 }
 
 [[gnu::noinline]] void Fabric::Carry(uint32_t source, const Packet& packet) {
-  using enum PacketFault::Action;
-  const PacketFault* fault =
-      wire_->faults.Choose(source == kFromTrunk ? source : NodeOfPortId(source), packet);
-  std::vector<uint8_t> frame;
-  if (!taps_.empty() || (fault != nullptr && fault->action != kDrop)) frame = ToFrame(packet);
-  for (const FrameSink& tap : taps_) tap(now_, frame);
-
-  if (fault == nullptr) {
-    Deliver(source, packet);
-  } else if (fault->action == kDelay || fault->action == kReorder) {
-    Packet route = packet;
-    route.payload = {};
-    return wire_->faults.Hold(now_ + fault->delay,
-                              {std::move(frame), route, source, fault->action == kReorder});
-  } else if (fault->action == kDuplicate) {
-    DeliverFrame(source, frame, packet);
-    DeliverFrame(source, frame, packet);
-  } else if (fault->action == kCorrupt && IsPlain(packet)) {
-    // Its FCS no longer fits.
-    for (const auto& cable : cables_) {
-      if (cable.get() == Destination(packet) || (IsMulticast(packet) && cable->id != source)) {
-        cable->adapter.CountBadFrame();
-      }
-    }
-  } else if (fault->action == kCorrupt) {
-    wire_->faults.Corrupt(packet, frame);
-    DeliverFrame(source, frame, packet);
-  }
-  // Delivered after this round rather than here, where its receiver may be in mid-transmission.
-  wire_->faults.ReleaseOvertaken(source, now_);
+  wire().Carry(source == kFromTrunk ? source : NodeOfPortId(source), source, packet);
 }
 
 [[gnu::noinline]] void Fabric::Deliver(uint32_t source, const Packet& packet) {
@@ -329,23 +293,19 @@ inline Fabric::Cable* Fabric::Destination(const Packet& packet) const {
   if (trunk_ != nullptr && source != kFromTrunk) trunk_->Send(packet);
 }
 
-void Fabric::DeliverFrame(uint32_t source, Bytes frame, const Packet& as_sent) {
-  if (IsPlain(as_sent)) return SwitchFrame(source, PlainFrame(frame));
-  const ParsedFrame parsed(link(), frame);
-  if (parsed.verdict() == ParsedFrame::Verdict::kGood) {
-    Deliver(source, parsed.packet());
+void Fabric::DeliverDamaged(uint32_t source, Bytes frame, const Packet& as_sent) {
+  if (IsPlain(as_sent) && IsMulticast(as_sent)) {
+    for (const auto& cable : cables_) {
+      if (cable->id != source) cable->adapter.CountBadFrame();
+    }
   } else if (Cable* destination = Destination(as_sent)) {
     destination->adapter.CountBadFrame();
+  } else if (IsPlain(as_sent)) {
+    return;  // Passed on without its FCS, it would look whole.
   } else if (outside_ && source != kOutside) {
     outside_(now_, frame);
   } else if (trunk_ != nullptr && source != kFromTrunk) {
     trunk_->CountBadFrame(as_sent);
-  }
-}
-
-[[gnu::noinline]] void Fabric::ReleaseHeld() {
-  while (const auto held = wire_->faults.TakeDue(now_)) {
-    DeliverFrame(held->source, held->frame, held->as_sent);
   }
 }
 
@@ -356,14 +316,15 @@ bool Fabric::Run(uint32_t rounds) {
     if (ready_head_ == nullptr) ready_tail_ = &ready_head_;
     cable.is_ready = false;
     if (cable.adapter.Transmit(kTurnsPerRound)) cable.OnWork();
-    if (watched_) [[unlikely]]
-      ReleaseHeld();
+    if (cable.wire.is_watched()) [[unlikely]]
+      wire().ReleaseHeld();
   }
   return has_work();
 }
 
 void Fabric::AdvanceTo(Time now) {
   now_ = std::max(now_, now);
+  wire().SetClock(now_);
   if (switches_) {
     for (const auto& cable : cables_) cable->adapter.SetClock(now_);
     switches_->AdvanceTo(now_);
@@ -376,11 +337,11 @@ void Fabric::AdvanceTo(Time now) {
                                    fw::PortState::kActive);
     }
   }
-  ReleaseHeld();
+  wire().ReleaseHeld();
 }
 
 Time Fabric::NextDeadline() {
-  Time next = wire_->faults.NextDeadline();
+  Time next = wire().NextDeadline();
   if (switches_) next = std::min(next, switches_->NextDeadline());
   for (const auto& cable : cables_) {
     next = std::min({next, cable->activate_at, cable->adapter.NextDeadline()});

@@ -1,4 +1,4 @@
-#include "fabric/fault_injector.h"
+#include "wick/internal/network/fault_injector.h"
 
 #include <algorithm>
 

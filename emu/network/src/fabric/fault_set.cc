@@ -1,9 +1,10 @@
 #include "wick/emu/fabric.h"
 #include "wick/emu/faults.h"
+#include "wick/internal/network/wire.h"
 
 namespace wick::emu {
 
-void FaultSet::Give(Entry& entry, Fabric& wire) {
+void FaultSet::Give(Entry& entry, internal::Wire& wire) {
   const auto* fault = std::get_if<PacketFault>(&entry.fault.what);
   if (fault == nullptr || entry.is_cleared) return;
   entry.counters.emplace_back(
@@ -25,7 +26,9 @@ void FaultSet::Add(const std::vector<Fault>& faults) {
   }
 }
 
-void FaultSet::Attach(Fabric& wire) {
+void FaultSet::Attach(Fabric& wire) { Attach(wire.wire()); }
+
+void FaultSet::Attach(internal::Wire& wire) {
   wire_ = &wire;
   for (Entry& entry : entries_) Give(entry, wire);
 }

@@ -84,6 +84,9 @@ absl::StatusOr<std::vector<Fault>> ParseFaults(std::string_view spec);
 
 class Adapter;
 class Fabric;
+namespace internal {
+class Wire;
+}
 
 // Gives faults to a wire and to adapters, whichever come first, and counts them. What is attached
 // must outlive its use. Its calls reach into what is attached, so none may come while that works.
@@ -91,6 +94,7 @@ class FaultSet {
  public:
   void Add(const std::vector<Fault>& faults);
   void Attach(Fabric& wire);
+  void Attach(internal::Wire& wire);
   void Attach(uint32_t node, Adapter& adapter);
   // Also ends those that were injected otherwise. The counts stay.
   void Clear();
@@ -106,11 +110,11 @@ class FaultSet {
     std::vector<std::function<uint64_t()>> counters{};
   };
 
-  static void Give(Entry& entry, Fabric& wire);
+  static void Give(Entry& entry, internal::Wire& wire);
   static void Give(Entry& entry, uint32_t node, Adapter& adapter);
 
   std::vector<Entry> entries_;
-  Fabric* wire_ = nullptr;
+  internal::Wire* wire_ = nullptr;
   std::vector<std::pair<uint32_t, Adapter*>> adapters_;
 };
 

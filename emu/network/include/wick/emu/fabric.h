@@ -20,18 +20,21 @@ struct FabricOptions {
   ReportSink report{};
   // On InfiniBand, in place of the one switch that takes no time.
   std::optional<Topology> topology{};
+  // Whether the topology's links and switches take time. If not, a packet crosses them at once, as
+  // it does in a fabric across processes.
+  bool timed = true;
 };
 
 // The way from a fabric's switch to a larger fabric.
 class Trunk {
  public:
   virtual void Send(const Packet& packet) = 0;
-  // As Link's.
+  // Whether the packet's receiver stands still with packets unread, as in a debugger.
   virtual bool IsReceiverStopped(const Packet& packet) = 0;
   // The packet was damaged, so its receiver would have counted it and thrown it away.
   virtual void CountBadFrame(const Packet& as_sent) = 0;
   virtual void SendFrame(const Packet& frame) = 0;
-  // As Link's.
+  // An adapter here has got its first flow table, or lost its last.
   virtual void OnTakesFrames(bool /*takes*/) {}
   // Whether a node beyond the trunk answers ARP by itself.
   virtual bool HasOwnStack(uint32_t /*node*/) { return false; }
@@ -100,11 +103,12 @@ class Fabric {
 
  private:
   class Cable;
-  struct Wire;
+  struct Parts;
+  friend class FaultSet;
 
+  internal::Wire& wire() const;
   void Deliver(uint32_t source, const Packet& packet);
-  void DeliverFrame(uint32_t source, Bytes frame, const Packet& as_sent);
-  void ReleaseHeld();
+  void DeliverDamaged(uint32_t source, Bytes frame, const Packet& as_sent);
   void SwitchFrame(uint32_t source, const Packet& frame);
   std::optional<std::vector<uint8_t>> AnswerArp(uint32_t source, Bytes frame) const;
   Cable* FirstOf(uint32_t node) const { return node < by_node_.size() ? by_node_[node] : nullptr; }
@@ -119,11 +123,9 @@ class Fabric {
   std::vector<Cable*> by_node_, by_lid_;
   Cable* ready_head_ = nullptr;
   Cable** ready_tail_ = &ready_head_;
-  bool watched_ = false;  // Some tap or fault must see each packet.
-  std::vector<FrameSink> taps_;
   FrameSink outside_;
   Trunk* trunk_ = nullptr;
-  std::unique_ptr<Wire> wire_;
+  std::unique_ptr<Parts> parts_;
   std::unique_ptr<Switches> switches_;
 };
 

@@ -19,6 +19,8 @@ class Switches {
 
   // The topology is not kept, and not checked: it must be as Load or Parse gives one.
   explicit Switches(const Topology& topology);
+  // Unless they are timed, a packet crosses them at once, and lanes have no weights or credits.
+  Switches(const Topology& topology, bool timed);
   ~Switches();
 
   // Cuts the cable in a port, or mends it. The manager routes around it at once.

@@ -10,6 +10,7 @@
 #include "wick/emu/transport_headers.h"
 #include "wick/fw/bar.h"
 #include "wick/internal/adapter/ack_promises.h"
+#include "wick/internal/network/ethernet_switch.h"
 #include "wick/node_address.h"
 
 namespace wick::emu::internal {
@@ -109,31 +110,6 @@ struct alignas(fw::kPageSize) Seat {
   CounterSets counter_sets;
 };
 
-// The node behind which each Ethernet address was last heard. One that has lost its place to
-// another is flooded again.
-class Stations {
- public:
-  void Learn(const Mac& mac, uint32_t node) {
-    const uint64_t key = KeyOf(mac);
-    if (PlaceOf(key).load(std::memory_order_relaxed) != (key | node)) PlaceOf(key) = key | node;
-  }
-  // Zero if it is unknown.
-  uint32_t Find(const Mac& mac) {
-    const uint64_t key = KeyOf(mac), rest = PlaceOf(key).load(std::memory_order_relaxed) ^ key;
-    return rest <= UINT16_MAX ? rest : 0;
-  }
-
- private:
-  static uint64_t KeyOf(const Mac& mac) {
-    uint64_t key = 0;
-    for (const uint8_t byte : mac) key = (key | byte) << 8;
-    return key << 8;
-  }
-  std::atomic<uint64_t>& PlaceOf(uint64_t key) { return places_[key % places_.size()]; }
-
-  std::array<std::atomic<uint64_t>, 1021> places_;
-};
-
 struct Directory {
   void AnnounceTo(uint32_t node) {
     for (uint32_t block = 0; node <= kSharedNodes && block < kBlocks; ++block) {
@@ -154,7 +130,7 @@ struct Directory {
   // By node. Only the service writes them.
   std::array<std::atomic<InterfaceSettings>, kSharedNodes + 1> interfaces;
   std::array<std::atomic<bool>, kSharedNodes + 1> was_used;  // By a run, a process or a guest.
-  Stations stations;
+  EthernetSwitch ethernet;                                   // Each of its ports is a node.
   std::array<Seat, kMaxMembers> seats;
 };
 

@@ -3,13 +3,14 @@
 #pragma once
 
 #include "wick/emu/fabric.h"
+#include "wick/internal/network/wire.h"
 #include "wick/internal/os/mapping.h"
 #include "wick/internal/shared_fabric/peers.h"
 #include "wick/internal/shared_fabric/subnet_cable.h"
 
 namespace wick::emu::internal {
 
-class Member final : public Trunk {
+class Member final : public Trunk, private Wire::FarEnd {
  public:
   // `folder` is the fabric's.
   static absl::StatusOr<std::unique_ptr<Member>> Join(const std::string& folder,
@@ -90,8 +91,6 @@ class Member final : public Trunk {
   uint64_t seed() const { return seed_; }
 
  private:
-  class Impaired;
-
   Member(ServiceClient service, wick::internal::Mapping directory, uint32_t node,
          const message::Join::Reply& reply);
 
@@ -121,11 +120,15 @@ class Member final : public Trunk {
   absl::Status Impair(const std::string& faults);
   void PublishTally(const std::string& name, uint64_t more) const;
   void CarryOnWire(const Packet& packet);
+  void Forward(uint32_t source, const Packet& packet) override;
+  void ForwardDamaged(uint32_t source, Bytes frame, const Packet& as_sent) override;
   void Route(const Packet& packet);
   void RouteOtherwise(const Packet& packet);
   void PassManagement(uint32_t node, const Packet& packet);
   void RouteFrame(const Packet& frame);
   void SendTo(MemberId reader, const Packet& packet);
+  // The node that a unicast packet would reach, or zero.
+  uint32_t NodeOf(const Packet& packet) const;
   MemberId OwnerOf(const Packet& packet) const;
   MemberId OwnerAt(uint32_t node, const Packet& packet) const;
   void ReadNews(absl::FunctionRef<void(const Packet&)> take);
@@ -151,8 +154,7 @@ class Member final : public Trunk {
   Adapter* adapter_ = nullptr;
   std::unique_ptr<Peers> peers_;
   std::unique_ptr<SubnetCable> cable_;  // Null on Ethernet.
-  std::unique_ptr<Impaired> impaired_;
-  std::unique_ptr<Fabric> wire_;  // Null if nothing need see packets.
+  std::unique_ptr<Wire> wire_;          // Null until there is a capture or a fault.
   FaultSet faults_;
   std::vector<uint64_t> firings_told_;
   uint64_t violations_ = 0, violations_told_ = 0;

@@ -4,11 +4,12 @@
 
 #include <deque>
 
-#include "subnet/lane_arbiter.h"
+#include "forwarding/lane_arbiter.h"
 #include "wick/emu/route.h"
 #include "wick/emu/transport_headers.h"
 #include "wick/internal/network/manager.h"
 #include "wick/internal/network/subnet_attachment.h"
+#include "wick/internal/network/subnet_routes.h"
 #include "wick/internal/wire/record.h"
 #include "wick/status_macros.h"
 
@@ -20,8 +21,9 @@ using internal::Tally;
 
 class Switches::Model {
  public:
-  explicit Model(const Topology& topology)
+  Model(const Topology& topology, bool is_timed)
       : memory_(std::calloc(internal::Subnet::BytesFor(topology) + kAlignment, 1), std::free),
+        is_timed_(is_timed),
         subnet(Aligned(memory_.get()), topology),
         management(subnet, {std::bind_front(&Model::Deliver, this), [this](uint32_t node) {
                               if (hosts_.contains(node)) hosts_.at(node).adapter.SyncPort();
@@ -34,15 +36,21 @@ class Switches::Model {
     const auto host =
         hosts_.emplace(node, Host{adapter, {subnet, management, subnet.PortOfNode(node)}});
     adapter.AttachPort(host.first->second.attachment);
+    if (!is_timed_)
+      routes_.try_emplace(node, subnet, subnet.PortOfNode(node), subnet.adapter_count());
   }
 
   void Send(uint32_t node, const Packet& packet) {
     if (!hosts_.contains(node)) return;
     const uint32_t port = subnet.PortOfNode(node);
-    if (ReadBth(packet).dest_qpn() <= 1) return management.Carry(port, packet);
+    if (ReadBth(packet).dest_qpn() <= 1) {
+      PublishCounters();  // It may be a question to a performance agent.
+      return management.Carry(port, packet);
+    }
     const auto cargo = internal::Cargo::Of(packet);
     // The management lane is for QP 0 alone, and MayCross would not check such a packet's lane.
     if (cargo.is_smp) return;
+    if (!is_timed_) return SendAtOnce(routes_.at(node), packet);
     if (subnet.ports[port].HasLid(cargo.dlid)) return Deliver(node, packet);
     if (IsMulticast(packet)) Deliver(node, packet);
     if (!subnet.MayCross(port, port, cargo)) return;
@@ -52,6 +60,10 @@ class Switches::Model {
       outputs_[port].lanes[lane].holds_senders = true;
       hosts_.at(node).adapter.HoldSender(lane);
     }
+  }
+
+  void PublishCounters() {
+    for (auto& [node, routes] : routes_) routes.PublishCounters();
   }
 
   void AdvanceTo(Time now) {
@@ -108,6 +120,11 @@ class Switches::Model {
   void Deliver(uint32_t node, const Packet& packet) {
     if (const auto host = hosts_.find(node); host != hosts_.end())
       host->second.adapter.Receive(packet);
+  }
+
+  void SendAtOnce(internal::SubnetRoutes& routes, const Packet& packet) {
+    if (!IsMulticast(packet)) return Deliver(routes.Cross(packet), packet);
+    routes.Spread(packet, [&](uint32_t node) { Deliver(node, packet); });
   }
 
   auto After(Picoseconds delay, std::function<void()> action) {
@@ -207,10 +224,12 @@ class Switches::Model {
   }
 
   std::unique_ptr<void, void (*)(void*)> memory_;
+  const bool is_timed_;
   bool is_ending_ = false;
   Picoseconds now_{};
   std::map<uint32_t, Host> hosts_;
-  std::map<uint32_t, Output> outputs_;  // Of the ports that have been used.
+  std::map<uint32_t, internal::SubnetRoutes> routes_;  // By node, unless it is timed.
+  std::map<uint32_t, Output> outputs_;                 // Of the ports that have been used.
   std::multimap<Picoseconds, std::function<void()>> events_;
 
  public:
@@ -218,13 +237,16 @@ class Switches::Model {
     is_ending_ = true;
     events_.clear();
     outputs_.clear();
+    routes_.clear();
   }
 
   internal::Subnet subnet;
   internal::Management management;
 };
 
-Switches::Switches(const Topology& topology) : model_(std::make_unique<Model>(topology)) {}
+Switches::Switches(const Topology& topology) : Switches(topology, /*timed=*/true) {}
+Switches::Switches(const Topology& topology, bool timed)
+    : model_(std::make_unique<Model>(topology, timed)) {}
 Switches::~Switches() = default;
 
 void Switches::Attach(uint32_t node, Adapter& adapter) { model_->Attach(node, adapter); }
@@ -253,11 +275,13 @@ absl::Status Switches::SetRoute(const Place& place, uint16_t lid) {
     return absl::InvalidArgumentError("a route needs a switch and a unicast LID");
   }
   subnet.LinearTable(subnet.NodeAt(port))[lid] = ~place.port;
+  subnet.NoteChange();
   return absl::OkStatus();
 }
 
 absl::StatusOr<std::map<std::string, uint64_t>> Switches::Counters(const Place& place) const {
   WICK_ASSIGN_OR_RETURN(const uint32_t index, model_->subnet.FindPort(place.node, place.port));
+  model_->PublishCounters();
   internal::SubnetPort& port = model_->subnet.ports[index];
   using enum Tally;
   return std::map<std::string, uint64_t>{

@@ -1,0 +1,55 @@
+// The stretch between senders and their switch, where taps see packets and faults strike them. It
+// has no clock: its owner gives it the time.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "wick/internal/network/fault_injector.h"
+
+namespace wick::emu::internal {
+
+class Wire {
+ public:
+  // The switch. `source` is whatever Carry was given.
+  struct FarEnd {
+    virtual void Forward(uint32_t source, const Packet& packet) = 0;
+    // The frame's CRC is wrong, so its receiver would count it and throw it away.
+    virtual void ForwardDamaged(uint32_t source, Bytes frame, const Packet& as_sent) = 0;
+
+   protected:
+    ~FarEnd() = default;
+  };
+  using Tap = std::function<void(Time, Bytes frame)>;
+
+  Wire(LinkType link, uint64_t seed, FarEnd& far_end)
+      : link_(link), far_end_(far_end), faults_(seed) {}
+
+  // Gives a handle for `times_fired`.
+  size_t AddFault(PacketFault fault);
+  void ClearFaults() { faults_.Clear(); }
+  uint64_t times_fired(size_t fault) const { return faults_.times_fired(fault); }
+  void AddTap(Tap tap);
+  // Until there is a tap or a fault, a sender may go straight to the far end.
+  bool is_watched() const { return is_watched_; }
+
+  // Faults tell senders apart by their node, and the far end by their source.
+  void Carry(uint32_t node, uint32_t source, const Packet& packet);
+  void SetClock(Time now) { now_ = std::max(now_, now); }
+  // Lets go of the packets that faults have held for long enough. Call it between transmissions,
+  // since they may be for an adapter that has just sent.
+  void ReleaseHeld();
+  Time NextDeadline() const { return faults_.NextDeadline(); }
+
+ private:
+  void ForwardFrame(uint32_t source, Bytes frame, const Packet& as_sent);
+
+  bool is_watched_ = false;
+  const LinkType link_;
+  FarEnd& far_end_;
+  Time now_{};
+  FaultInjector faults_;
+  std::vector<Tap> taps_;
+};
+
+}  // namespace wick::emu::internal
