@@ -1,4 +1,5 @@
 wick_unit_tests(
+  attention_test.cc
   card_test.cc
   command_interface_test.cc
   compression_test.cc

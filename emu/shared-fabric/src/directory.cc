@@ -1,9 +1,5 @@
 #include "wick/internal/shared_fabric/directory.h"
 
-#include <linux/futex.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 namespace wick::emu::internal {
 
 std::map<std::string, uint64_t> Totals::ByName() const {
@@ -46,17 +42,6 @@ std::map<std::string, uint64_t> Totals::ByName() const {
     all[std::string("counters/") + name] = 0;
   }
   return all;
-}
-
-// std::atomic's own wait is private to a process, and has no time limit.
-void Seat::Nudge() {
-  if (attention.exchange(kWoken) != kWoken) syscall(SYS_futex, &attention, FUTEX_WAKE, 1);
-}
-
-void Seat::Sleep(uint32_t expected, Time limit) {
-  const auto seconds = std::chrono::floor<std::chrono::seconds>(limit);
-  const timespec timeout = {seconds.count(), (limit - seconds).count()};
-  syscall(SYS_futex, &attention, FUTEX_WAIT, expected, &timeout);
 }
 
 }  // namespace wick::emu::internal

@@ -138,7 +138,7 @@ void Peers::ReceiveRestOf(MemberId writer, absl::FunctionRef<void(const Packet&)
 void Peers::Finish() {
   for (Inlet& inlet : std::span(inlets_).first(inlet_count_.load(std::memory_order_relaxed))) {
     if (std::exchange(inlet.was_read, false) && inlet.reader.Release()) {
-      directory_.SeatOf(inlet.writer).Wake();
+      directory_.SeatOf(inlet.writer).attention.WakeIfAsleep();
     }
   }
   if (written_.empty()) return;
@@ -148,8 +148,9 @@ void Peers::Finish() {
   for (Outlet* outlet : written_) {
     outlet->was_written = false;
     Seat& reader = directory_.SeatOf(outlet->reader);
-    outlet->writer.ring().is_parked.load(std::memory_order_relaxed) ? reader.Announce()
-                                                                    : reader.Wake();
+    outlet->writer.ring().is_parked.load(std::memory_order_relaxed)
+        ? reader.Announce()
+        : reader.attention.WakeIfAsleep();
     outlet->writer.PrepareForMore();
     if (!std::exchange(outlet->is_watched, true)) watched_.push_back(outlet);
   }
@@ -162,7 +163,7 @@ void Peers::NudgeStragglers(bool all) {
     const bool stands_still = std::exchange(outlet->tail_seen, tail) == tail || all;
     if (outlet->writer.unread() != 0) {
       if (!stands_still) return false;
-      directory_.SeatOf(outlet->reader).Nudge();
+      directory_.SeatOf(outlet->reader).attention.Wake();
     }
     outlet->is_watched = false;
     outlet->tail_seen = 0;

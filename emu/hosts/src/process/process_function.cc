@@ -112,7 +112,7 @@ void ProcessFunction::Interrupt(uint64_t address, uint32_t data) {
 
 void ProcessFunction::Wake() {
   wants_caller_ = true;
-  seat_.Nudge();
+  seat_.attention.Wake();
 }
 
 void ProcessFunction::OnMemoryFault(const void* address) {
@@ -202,13 +202,13 @@ void ProcessFunction::BeforeRegister() {
 void ProcessFunction::AfterRegisterWrite() {
   member_->Finish();
   seat_.Publish(adapter_.counters());
-  if (has_work_.load(kRelaxed)) seat_.Wake();
+  if (has_work_.load(kRelaxed)) seat_.attention.WakeIfAsleep();
 }
 
 void ProcessFunction::OnDoorbell(uint32_t uar, uint32_t offset, Bytes bytes) {
   const uint64_t bar_offset = uint64_t{uar} * fw::kPageSize + offset;
   const Holding lock(mutex);
-  if (seat_.attention.load(kRelaxed) == Seat::kPolled &&
+  if (seat_.attention.state() == Attention::kPolled &&
       merger_.Hold(bar_offset, bytes, polls_.load(kRelaxed)))
     return OnWork();
   Ring(bar_offset, bytes);
@@ -228,23 +228,21 @@ void ProcessFunction::OnDoorbell(uint32_t uar, uint32_t offset, Bytes bytes) {
   idle_polls_.store(0, kRelaxed);
   if (bar_offset % fw::kPageSize == fw::uar::kArmCq) [[unlikely]] {
     quiet_until_poll_.store(polls_.load(kRelaxed) + kPollsAfterArming, kRelaxed);
-    uint32_t polled = Seat::kPolled;
-    seat_.attention.compare_exchange_strong(polled, Seat::kAsleep);
+    seat_.attention.OnArm();
     member_->peers().NudgeStragglers(/*all=*/true);
-    if (IsBusy()) seat_.Wake();
+    if (IsBusy()) seat_.attention.WakeIfAsleep();
   } else {
     answers_at_once_ = std::exchange(has_fresh_input_, false);
-    if (has_work_.load(kRelaxed)) seat_.Wake();
+    if (has_work_.load(kRelaxed)) seat_.attention.WakeIfAsleep();
   }
 }
 
 bool ProcessFunction::OnEmptyPoll() {
   const uint32_t polls = polls_.load(kRelaxed) + 1;
   polls_.store(polls, kRelaxed);
-  if (seat_.attention.load(kRelaxed) == Seat::kAsleep &&
+  if (seat_.attention.state() == Attention::kAsleep &&
       quiet_until_poll_.load(kRelaxed) - polls > kPollsAfterArming) [[unlikely]] {
-    uint32_t asleep = Seat::kAsleep;
-    seat_.attention.compare_exchange_strong(asleep, Seat::kPolled);
+    seat_.attention.OnPoll();
   }
   const uint32_t idle = idle_polls_.load(kRelaxed) + 1;
   const bool ticks = idle % kIdlePollsPerTick == 0;
@@ -262,7 +260,7 @@ bool ProcessFunction::OnEmptyPoll() {
   } else if (ticks) {
     member_->peers().NudgeStragglers(/*all=*/false);
   }
-  if (IsBusy()) seat_.Wake();
+  if (IsBusy()) seat_.attention.WakeIfAsleep();
   return true;
 }
 
@@ -283,17 +281,14 @@ void ProcessFunction::Sleep(Time limit) {
   const uint32_t polls = polls_.load(kRelaxed);
   const bool is_polled = std::exchange(polls_seen_, polls) != polls &&
                          quiet_until_poll_.load(kRelaxed) - polls > kPollsAfterArming;
-  uint32_t awake = Seat::kPolled;
-  if (is_polled) return seat_.Sleep(Seat::kPolled, std::min(limit, kNap));
-  if (seat_.attention.compare_exchange_strong(awake, Seat::kAsleep) || awake == Seat::kAsleep) {
-    if (!IsBusy()) seat_.Sleep(Seat::kAsleep, limit);
-  }
+  if (is_polled) return seat_.attention.Nap(std::min(limit, kNap));
+  seat_.attention.Sleep(limit, [this] { return IsBusy(); });
 }
 
 bool ProcessFunction::Serve(Time limit, bool until_input) {
   const Time end = directory_.Now() + limit;
   for (;;) {
-    seat_.attention.store(Seat::kPolled);
+    seat_.attention.OnRound();
     if (wants_caller_.exchange(false)) return true;
     Time next_timer{};
     bool had_input = false;

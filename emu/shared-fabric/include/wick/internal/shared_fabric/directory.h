@@ -11,6 +11,7 @@
 #include "wick/fw/bar.h"
 #include "wick/internal/adapter/ack_promises.h"
 #include "wick/internal/network/ethernet_switch.h"
+#include "wick/internal/shared_fabric/attention.h"
 #include "wick/node_address.h"
 
 namespace wick::emu::internal {
@@ -66,16 +67,6 @@ struct Totals {
 // The service fills a seat in before it sets the id. From then on only the member writes to it,
 // except where noted.
 struct alignas(fw::kPageSize) Seat {
-  enum Attention : uint32_t { kPolled, kAsleep, kWoken };
-
-  // Wakes the member's helper, unless one of its threads is polling.
-  void Wake() {
-    if (attention.load(std::memory_order_relaxed) == kAsleep) Nudge();
-  }
-  // Wakes it regardless.
-  void Nudge();
-  // For the helper. Returns at once unless the attention is still `expected`.
-  void Sleep(uint32_t expected, Time limit);
   void Publish(const AdapterCounters& now) {
     qps.store(now.qps, std::memory_order_relaxed);
     page_faults.store(now.page_faults, std::memory_order_relaxed);
@@ -84,10 +75,10 @@ struct alignas(fw::kPageSize) Seat {
   // For the service, after it has sent a message or changed the directory.
   void Announce() {
     ++news;
-    Nudge();
+    attention.Wake();
   }
 
-  std::atomic<uint32_t> attention;  // A futex.
+  Attention attention;
   std::atomic<uint32_t> news;
 
   alignas(64) std::atomic<MemberId> id;
