@@ -8,6 +8,7 @@ wick_unit_tests(
   forwarding_test.cc
   page_faults_test.cc
   queues_test.cc
+  rate_limit_test.cc
   recorded_behaviour_test.cc
   recorded_commands_test.cc
   recorded_completions_test.cc

@@ -199,6 +199,13 @@ void Adapter::ReleaseSenders(uint32_t way) {
   parts_->function->engine.scheduler.ReleaseSenders(way);
 }
 
+bool Adapter::LimitRate(uint32_t qpn, uint64_t bits_per_second) {
+  internal::Engine& engine = parts_->function->engine;
+  internal::Qp* qp = engine.objects.qps.Find(qpn);
+  if (qp != nullptr) engine.scheduler.LimitRate(*qp, bits_per_second);
+  return qp != nullptr;
+}
+
 void Adapter::RestartWork() {
   ForgetTranslations();
   parts_->function->engine.RestartWork();

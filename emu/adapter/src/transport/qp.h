@@ -1,6 +1,7 @@
 // A queue pair: its context, its two halves, and what happens when it fails.
 #pragma once
 
+#include "transport/pacer.h"
 #include "transport/requester.h"
 #include "transport/responder.h"
 #include "transport/vport.h"
@@ -101,6 +102,9 @@ class Qp : public Object {
   u16 pkey = 0;
   u32 max_message = 0;
   bool is_ready = false;  // In the scheduler's list of QPs with work.
+  // The packets that a turn may send. It is zero under a rate limit, where the scheduler gives them
+  // out one by one.
+  u8 burst = kBurstPackets;
   Qp* next_ready = nullptr;
   QueueCounters* counters;
   Time ack_timeout{};  // Zero means none.
@@ -110,6 +114,7 @@ class Qp : public Object {
   fw::QpContext context;
   Responder responder;
   Dceth dc_header;                      // What its DC packets carry.
+  std::unique_ptr<Pacer> pacer;         // Null without a rate limit.
   std::unique_ptr<DcTarget> dc_target;  // Set if this stands for one, and then it does no work.
 
  private:

@@ -242,7 +242,7 @@ bool Requester::HasWorkToSend() {
 }
 
 WICK_FLAT bool Requester::SendBurst() {
-  int& budget = engine_.scheduler.budget = kBurstPackets;
+  int& budget = engine_.scheduler.budget = qp_.burst;
   WqeBytes buffer;
   do {
     if (budget <= 0) return true;

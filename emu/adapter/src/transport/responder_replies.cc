@@ -150,7 +150,7 @@ void Responder::SendReplyPacket() {
 
 bool Responder::Transmit() {
   if (!replies_.empty()) {
-    for (engine_.scheduler.budget = kBurstPackets; !replies_.empty(); --engine_.scheduler.budget) {
+    for (engine_.scheduler.budget = qp_.burst; !replies_.empty(); --engine_.scheduler.budget) {
       if (engine_.scheduler.budget <= 0) return true;
       SendReplyPacket();
     }

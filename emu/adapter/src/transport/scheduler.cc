@@ -2,6 +2,11 @@
 
 namespace wick::emu::internal {
 
+WICK_INLINE bool Scheduler::GiveTurn(Qp& qp) {
+  const bool owes_more = qp.responder.has_output() && qp.responder.Transmit();
+  return qp.requester.Transmit() || owes_more;
+}
+
 WICK_FLAT bool Scheduler::Transmit(u32 turns) {
   for (; ready_head_ != nullptr && turns > 0; --turns) {
     Qp& qp = *ready_head_;
@@ -9,18 +14,43 @@ WICK_FLAT bool Scheduler::Transmit(u32 turns) {
     if (ready_head_ == nullptr) ready_tail_ = &ready_head_;
     qp.is_ready = false;
     if (core_.halted()) continue;
-    const bool owes_more = qp.responder.has_output() && qp.responder.Transmit();
-    const bool has_more = qp.requester.Transmit() || owes_more;
+    const bool has_more = GiveTurn(qp);
     if (full_way_) [[unlikely]] {
       Hold(qp);
     } else if (has_more) {
-      MarkReady(qp);
+      qp.pacer ? GivePacedTurn(qp) : MarkReady(qp);
     }
   }
   if (has_side_work_) [[unlikely]]
     return DoSideWork();
   announced_ = ready_head_ != nullptr;
   return announced_;
+}
+
+void Scheduler::GivePacedTurn(Qp& qp) {
+  qp.burst = 0;  // A fault in mid-DMA may have cut the last turn short.
+  if (!qp.pacer->MaySend(core_.now)) return;
+  const u64 before = vport_.octets_sent();
+  qp.burst = 1;
+  const bool has_more = GiveTurn(qp);
+  qp.burst = 0;
+  qp.pacer->Charge(core_.now, vport_.octets_sent() - before, has_more);
+  if (full_way_) {
+    Hold(qp);
+  } else if (has_more) {
+    MarkReady(qp);
+  }
+}
+
+void Scheduler::LimitRate(Qp& qp, u64 bits_per_second) {
+  if (bits_per_second == 0) {
+    qp.pacer.reset();
+  } else {
+    if (!qp.pacer) qp.pacer = std::make_unique<Pacer>(core_.timers, [this, &qp] { MarkReady(qp); });
+    qp.pacer->set_rate(bits_per_second);
+  }
+  qp.burst = qp.pacer ? 0 : kBurstPackets;
+  MarkReady(qp);
 }
 
 bool Scheduler::DoSideWork() {

@@ -10,7 +10,7 @@ namespace wick::emu::internal {
 
 class Scheduler {
  public:
-  Scheduler(const Core& core, Vport& vport, const std::unique_ptr<FrameSide>& frames)
+  Scheduler(Core& core, Vport& vport, const std::unique_ptr<FrameSide>& frames)
       : core_(core), vport_(vport), frames_(frames) {}
   Scheduler(const Scheduler&) = delete;
 
@@ -30,6 +30,10 @@ class Scheduler {
   // Gives up to `turns` QPs a burst each. True if work remains.
   bool Transmit(u32 turns);
 
+  // Spaces the QP's requests and responses so that they take at most this rate, headers included.
+  // Zero lifts the limit.
+  void LimitRate(Qp& qp, u64 bits_per_second);
+
   // Ends the present burst, since the link's way to its receiver is full. The QP that was sending
   // gets no turn until that way is released.
   void HoldSender(u32 way);
@@ -44,10 +48,13 @@ class Scheduler {
   int budget = 0;  // The packets left of the present burst.
 
  private:
+  // True if the QP has more to send.
+  static bool GiveTurn(Qp& qp);
   WICK_APART bool DoSideWork();
+  WICK_APART void GivePacedTurn(Qp& qp);
   WICK_COLD void Hold(Qp& qp);
 
-  const Core& core_;
+  Core& core_;
   Vport& vport_;
   const std::unique_ptr<FrameSide>& frames_;
   Qp* ready_head_ = nullptr;

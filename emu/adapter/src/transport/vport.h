@@ -64,6 +64,7 @@ class Vport {
   }
   bool Accept(const Packet& packet);
 
+  u64 octets_sent() const { return counters.sent[0].octets + counters.sent[1].octets; }
   Port& port() const { return port_; }
   Link& link() { return link_; }
 

@@ -161,6 +161,9 @@ class Adapter {
   // was sending then waits for the second, with the same number.
   void HoldSender(uint32_t way);
   void ReleaseSenders(uint32_t way);
+  // Holds what a QP sends to a rate, headers included, as congestion control would. Zero lifts the
+  // limit. False if there is no such QP.
+  bool LimitRate(uint32_t qpn, uint64_t bits_per_second);
   // For a host that has cut a call short in mid-DMA. What was being sent is sent again.
   void RestartWork();
   // Takes a dead peer's promise as its ACK, if `is_to_the_dead` says so of a packet of that QP.
