@@ -7,7 +7,8 @@ add_subdirectory(support)
 
 wick_test(unit_tests LINKS wick::emu)
 if(TARGET unit_tests)
-  target_include_directories(unit_tests PRIVATE ${PROJECT_SOURCE_DIR}/emu/hosts/src)
+  target_include_directories(unit_tests PRIVATE
+    ${PROJECT_SOURCE_DIR}/emu/adapter/src ${PROJECT_SOURCE_DIR}/emu/hosts/src)
   target_compile_definitions(unit_tests PRIVATE WICK_SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/samples")
 endif()
 

@@ -174,7 +174,9 @@ WICK_APART KeyFault Keys::Resolve(u32 key, u64 address, u32 length, const Access
   KeyFault fault = CheckKey(mkey, address, length, access);
   if (fault == KeyFault::kNone) [[likely]] {
     if (mkey->mode >= fw::AccessMode::kKlm) [[unlikely]] {
-      fault = ResolveIndirect(*mkey, address - mkey->start, length, access, out, depth);
+      const u64 offset = address - mkey->start;
+      fault = mkey->transform ? ResolveTransformed(*mkey, {offset, length}, access, out, depth)
+                              : ResolveIndirect(*mkey, offset, length, access, out, depth);
     } else {
       fault = ResolveDirect(dma_, *mkey, address, length, access.right & right::kAnyWrite, out);
     }
@@ -196,6 +198,20 @@ KeyFault Keys::ResolveDumpFill(u32 length, bool write, SpanList& out) {
     piece = std::min(length, fw::kPageSize);
     out.Append(write ? dump_.data() : kZeros, piece);
   }
+  return KeyFault::kNone;
+}
+
+// The memory is resolved now, so that a fault shows before any byte has moved.
+WICK_APART KeyFault Keys::ResolveTransformed(const Mkey& mkey, Transform::Range range,
+                                             const Access& access, SpanList& out, u32 depth) {
+  if (access.right == right::kAtomic) return KeyFault::kNoRight;
+  const Transform::Range in_memory = mkey.transform->InMemory(range);
+  Stage& stage = out.NewStage();
+  const KeyFault fault =
+      ResolveIndirect(mkey, in_memory.offset, in_memory.length, access, stage.Open(), depth);
+  if (fault != KeyFault::kNone) return fault;
+  const Bytes staged = stage.Load(*mkey.transform, range, access.right & right::kAnyWrite);
+  out.Append(staged.data(), staged.size());
   return KeyFault::kNone;
 }
 

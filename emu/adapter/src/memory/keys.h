@@ -4,10 +4,11 @@
 #include "core/core.h"
 #include "core/object_table.h"
 #include "memory/device_memory.h"
+#include "memory/span_list.h"
 #include "memory/sparse_table.h"
+#include "memory/transform.h"
 #include "wick/fw/contexts.h"
 #include "wick/fw/wqe.h"
-#include "wick/internal/wire/span_list.h"
 
 namespace wick::emu::internal {
 
@@ -67,6 +68,8 @@ struct Mkey : Object {
   // A key on device memory counts its addresses from zero, at this offset in the block.
   Ref<DeviceMemoryBlock> device_memory;
   u32 device_offset = 0;
+  // Only an indirect key may have one. Its length and addresses are then those of the wire.
+  std::unique_ptr<Transform> transform;
 };
 
 enum class KeyFault : u8 {
@@ -132,6 +135,8 @@ class Keys {
 
  private:
   WICK_COLD KeyFault ResolveDumpFill(u32 length, bool write, SpanList& out);
+  KeyFault ResolveTransformed(const Mkey& mkey, Transform::Range range, const Access& access,
+                              SpanList& out, u32 depth);
   KeyFault ResolveIndirect(const Mkey& mkey, u64 offset, u32 length, Access access, SpanList& out,
                            u32 depth);
   KeyFault ResolveFixedSize(const Mkey& mkey, u64 offset, u32 length, const Access& access,

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "wick/emu/packet.h"
-#include "wick/internal/wire/span_list.h"
+#include "wick/internal/wire/pieces.h"
 
 namespace wick::emu::internal {
 

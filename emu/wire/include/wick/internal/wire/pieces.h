@@ -1,0 +1,27 @@
+// A payload that lies in several pieces of memory.
+#pragma once
+
+#include <algorithm>
+#include <span>
+
+#include "wick/fw/layout.h"
+
+namespace wick::emu::internal {
+
+// Reads from each of their pages.
+inline void TouchPieces(std::span<const Bytes> pieces) {
+  constexpr size_t kPageBytes = 4096;
+  for (const Bytes piece : pieces) {
+    if (piece.empty()) continue;
+    const volatile uint8_t* bytes = piece.data();
+    for (size_t at = 0; at < piece.size(); at += kPageBytes) static_cast<void>(+bytes[at]);
+    static_cast<void>(+bytes[piece.size() - 1]);
+  }
+}
+
+// Copies them into one piece.
+inline void Flatten(std::span<const Bytes> source, uint8_t* to) {
+  for (const Bytes piece : source) to = std::ranges::copy(piece, to).out;
+}
+
+}  // namespace wick::emu::internal
