@@ -2,8 +2,6 @@
 
 #include "field_paths.h"
 #include "wick/fw/decode.h"
-#include "wick/fw/ethernet.h"
-#include "wick/fw/steering.h"
 
 namespace wick::fw::internal {
 namespace {
@@ -15,7 +13,7 @@ using enum CommandFacts::Users;
 
 template <class Command, class Creator>
 constexpr Parent Names(std::string_view path, bool (*is_named)(Bytes) = nullptr) {
-  return {Creator::kOpcode, FieldAt(Command::kLayout, path), is_named};
+  return {CodeOf<Creator>(), FieldAt(Command::kLayout, path), is_named};
 }
 
 constexpr Parent Replaceable(Parent parent) {
@@ -24,9 +22,9 @@ constexpr Parent Replaceable(Parent parent) {
 }
 
 template <class Command>
-constexpr CommandFacts Plain(Users users, Role role = kOther, u16 creator = 0, Field number = {},
+constexpr CommandFacts Plain(Users users, Role role = kOther, Code creator = 0, Field number = {},
                              std::span<const Parent> parents = {}) {
-  return {Command::kOpcode,
+  return {CodeOf<Command>(),
           Command::kLayout.name,
           &Command::kLayout,
           &Command::Reply::kLayout,
@@ -40,37 +38,45 @@ constexpr CommandFacts Plain(Users users, Role role = kOther, u16 creator = 0, F
 template <class Command>
 constexpr CommandFacts Creates(Users users, std::string_view number,
                                std::span<const Parent> parents = {}) {
-  return Plain<Command>(users, kCreates, Command::kOpcode, FieldAt(Command::Reply::kLayout, number),
-                        parents);
+  CommandFacts facts = Plain<Command>(users, kCreates, CodeOf<Command>(),
+                                      FieldAt(Command::Reply::kLayout, number), parents);
+  facts.meaning = Meaning{facts.code};
+  return facts;
+}
+
+// For an object whose numbers come from another kind's range.
+constexpr CommandFacts Among(Meaning range, CommandFacts creation) {
+  creation.meaning = range;
+  return creation;
 }
 
 template <class Command>
 constexpr CommandFacts CreatesUnnumbered(std::span<const Parent> parents = {}) {
-  return Plain<Command>(kWithDevx, kCreates, Command::kOpcode, {}, parents);
+  return Plain<Command>(kWithDevx, kCreates, CodeOf<Command>(), {}, parents);
 }
 
 template <class Command, class Creator>
 constexpr CommandFacts Modifies(Users users, std::string_view number,
                                 std::span<const Parent> parents = {}) {
-  return Plain<Command>(users, kModifies, Creator::kOpcode, FieldAt(Command::kLayout, number),
+  return Plain<Command>(users, kModifies, CodeOf<Creator>(), FieldAt(Command::kLayout, number),
                         parents);
 }
 
 template <class Command, class Creator>
 constexpr CommandFacts Queries(Users users, std::string_view number) {
-  return Plain<Command>(users, kQueries, Creator::kOpcode, FieldAt(Command::kLayout, number));
+  return Plain<Command>(users, kQueries, CodeOf<Creator>(), FieldAt(Command::kLayout, number));
 }
 
 // Linux sends it for a program, when that lets go of the object.
 template <class Command, class Creator>
 constexpr CommandFacts Destroys(std::string_view number) {
   static_assert(sizeof(Command) == sizeof(Destruction));
-  return Plain<Command>(kNone, kDestroys, Creator::kOpcode, FieldAt(Command::kLayout, number));
+  return Plain<Command>(kNone, kDestroys, CodeOf<Creator>(), FieldAt(Command::kLayout, number));
 }
 
 // The object's number is the low 24 bits of the dword at this offset.
 constexpr CommandFacts ByName(u16 opcode, std::string_view name, Users users, Role role = kOther,
-                              u16 creator = 0, u32 offset = 0x08) {
+                              Code creator = 0, u32 offset = 0x08) {
   return {opcode, name, nullptr, nullptr, users, role, creator, {"", offset * 8 + 8, 24, nullptr}};
 }
 
@@ -214,7 +220,7 @@ constexpr CommandFacts kTable[] = {
     Queries<QueryQp, CreateQp>(kWithDevx, "qpn"),
     Destroys<DestroyQp, CreateQp>("qpn"),
 
-    Creates<CreateDct>(kWithDevx, "dctn", kOfDct),
+    Among(Meaning::kQueue, Creates<CreateDct>(kWithDevx, "dctn", kOfDct)),
     Modifies<ArmDct, CreateDct>(kWithDevx, "dctn"),
     Modifies<DrainDct, CreateDct>(kNone, "dctn"),
     Queries<QueryDct, CreateDct>(kWithDevx, "dctn"),
@@ -225,7 +231,7 @@ constexpr CommandFacts kTable[] = {
     Queries<QueryRmp, CreateRmp>(kWithDevx, "rmpn"),
     Destroys<DestroyRmp, CreateRmp>("rmpn"),
 
-    Creates<CreateXrcSrq>(kWithDevx, "xrc_srqn", kOfXrcSrq),
+    Among(Meaning::kSrq, Creates<CreateXrcSrq>(kWithDevx, "xrc_srqn", kOfXrcSrq)),
     Modifies<ArmXrcSrq, CreateXrcSrq>(kWithDevx, "xrc_srqn"),
     Queries<QueryXrcSrq, CreateXrcSrq>(kWithDevx, "xrc_srqn"),
     Destroys<DestroyXrcSrq, CreateXrcSrq>("xrc_srqn"),
@@ -238,12 +244,12 @@ constexpr CommandFacts kTable[] = {
     Destroys<DestroyTis, CreateTis>("tisn"),
     ByName(0x913, "MODIFY_TIS", kWithDevx, kModifies, CreateTis::kOpcode),
 
-    Creates<CreateSq>(kWithDevx, "sqn", kOfSq),
+    Among(Meaning::kQueue, Creates<CreateSq>(kWithDevx, "sqn", kOfSq)),
     Modifies<ModifySq, CreateSq>(kWithDevx, "sqn"),
     Queries<QuerySq, CreateSq>(kWithDevx, "sqn"),
     Destroys<DestroySq, CreateSq>("sqn"),
 
-    Creates<CreateRq>(kWithDevx, "rqn", kOfRq),
+    Among(Meaning::kQueue, Creates<CreateRq>(kWithDevx, "rqn", kOfRq)),
     Modifies<ModifyRq, CreateRq>(kWithDevx, "rqn"),
     Queries<QueryRq, CreateRq>(kWithDevx, "rqn"),
     Destroys<DestroyRq, CreateRq>("rqn"),
@@ -296,6 +302,7 @@ constexpr CommandFacts kTable[] = {
     ByName(0xa00, "CREATE_GENERAL_OBJECT", kWithDevx, kCreates, 0xa00),
     ByName(0xa01, "MODIFY_GENERAL_OBJECT", kWithDevx, kModifies, 0xa00),
     ByName(0xa02, "QUERY_GENERAL_OBJECT", kWithDevx, kQueries, 0xa00),
+    ByName(0xa03, "DESTROY_GENERAL_OBJECT", kNone),
     ByName(0x740, "QUERY_ESW_FUNCTIONS", kAll),
     ByName(0x752, "QUERY_ESW_VPORT_CONTEXT", kAll),
     ByName(0x80a, "GET_DROPPED_PACKET_LOG", kWithDevx),
@@ -306,7 +313,7 @@ constexpr CommandFacts kTable[] = {
 };
 // clang-format on
 
-const CommandFacts* DestroyerOf(u16 creator) {
+const CommandFacts* DestroyerOf(Code creator) {
   const auto* found = std::ranges::find_if(kTable, [&](const CommandFacts& each) {
     return each.role == kDestroys && each.creator == creator;
   });
@@ -317,12 +324,38 @@ const CommandFacts* DestroyerOf(u16 creator) {
 
 std::span<const CommandFacts> CommandTable() { return kTable; }
 
-const CommandFacts* FactsOf(u16 opcode) {
-  const auto* found = std::ranges::find(kTable, opcode, &CommandFacts::opcode);
+Code CodeOf(Bytes input) {
+  const auto header = Peek<CommandHeader>(input);
+  const bool is_general =
+      header.opcode() >= kCreateGeneralObject && header.opcode() <= kDestroyGeneralObject;
+  return (is_general ? Code{header.op_mod()} << 16 : 0) | header.opcode();
+}
+
+const CommandFacts* FactsOf(Code code) {
+  const auto* found = std::ranges::find(kTable, code, &CommandFacts::code);
   return found != std::end(kTable) ? found : nullptr;
 }
 
-const CommandFacts* FactsOf(Bytes input) { return FactsOf(Peek<CommandHeader>(input).opcode()); }
+const CommandFacts* FactsOf(Bytes input) {
+  const CommandFacts* exact = FactsOf(CodeOf(input));
+  return exact != nullptr ? exact : FactsOf(Peek<CommandHeader>(input).opcode());
+}
+
+std::string NameOf(Bytes input) {
+  const CommandFacts* facts = FactsOf(input);
+  return facts != nullptr ? std::string(facts->name)
+                          : CommandName(Peek<CommandHeader>(input).opcode());
+}
+
+const Layout& InputLayoutOf(Bytes input) {
+  const CommandFacts* facts = FactsOf(input);
+  return facts != nullptr && facts->input != nullptr ? *facts->input : CommandHeader::kLayout;
+}
+
+const Layout& OutputLayoutOf(Bytes input) {
+  const CommandFacts* facts = FactsOf(input);
+  return facts != nullptr && facts->output != nullptr ? *facts->output : ReplyHeader::kLayout;
+}
 
 std::optional<u32> NumberIn(const Field& field, Bytes bytes) {
   if (field.first_bit + field.width > bytes.size() * 8) return std::nullopt;
@@ -333,13 +366,15 @@ u32 CreatedNumber(Bytes input, Bytes output) {
   return NumberIn(FactsOf(input)->number, output).value_or(0);
 }
 
-bool HasDestruction(u16 creator) { return DestroyerOf(creator) != nullptr; }
+bool HasDestruction(Code creator) { return DestroyerOf(creator) != nullptr; }
 
 Destruction DestructionOf(Bytes input, Bytes output) {
-  const auto creation = Peek<CommandHeader>(input);
-  const CommandFacts& destroyer = *DestroyerOf(creation.opcode());
+  const CommandFacts& destroyer = *DestroyerOf(CodeOf(input));
   Destruction command{};
-  Poke(command, CommandHeader().set_opcode(destroyer.opcode).set_uid(creation.uid()));
+  Poke(command, CommandHeader()
+                    .set_opcode(destroyer.opcode())
+                    .set_op_mod(destroyer.object_type())
+                    .set_uid(Peek<CommandHeader>(input).uid()));
   SetValue(destroyer.number, command, CreatedNumber(input, output));
   return command;
 }

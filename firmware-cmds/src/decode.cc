@@ -40,12 +40,9 @@ std::string DescribeValue(const Field& field, Bytes bytes) {
 
 std::string DescribeExchange(Bytes input, Bytes bytes, bool is_reply) {
   if (input.size() < sizeof(CommandHeader)) return "(too short for a command)";
-  const u16 opcode = Load<CommandHeader>(input.data()).opcode();
-  const CommandLayouts* command = FindCommand(opcode);
-  Layout layout = is_reply ? ReplyHeader::kLayout : CommandHeader::kLayout;
-  if (command != nullptr) layout = *(is_reply ? command->output : command->input);
+  Layout layout = is_reply ? internal::OutputLayoutOf(input) : internal::InputLayoutOf(input);
   if (!is_reply) layout.fields = layout.fields.subspan(1);  // The name gives the opcode.
-  std::string text = CommandName(opcode) + Describe(layout, bytes);
+  std::string text = internal::NameOf(input) + Describe(layout, bytes);
   const Layout* trailing = TrailingLayout(input);
   if (trailing != nullptr && bytes.size() > layout.size) {
     absl::StrAppend(&text, " ", std::string(trailing->name),
@@ -60,7 +57,8 @@ std::span<const CommandLayouts> AllCommands() {
   static const auto& commands = *[] {
     auto* all = new std::vector<CommandLayouts>;
     for (const internal::CommandFacts& each : internal::CommandTable()) {
-      if (each.input != nullptr) all->push_back({each.opcode, each.input, each.output});
+      if (each.input == nullptr || each.object_type() != 0) continue;
+      all->push_back({each.opcode(), each.input, each.output});
     }
     return all;
   }();
@@ -71,7 +69,7 @@ std::span<const NamedCommand> NamedCommands() {
   static const auto& commands = *[] {
     auto* all = new std::vector<NamedCommand>;
     for (const internal::CommandFacts& each : internal::CommandTable()) {
-      if (each.input == nullptr) all->push_back({each.opcode, each.name});
+      if (each.input == nullptr) all->push_back({each.opcode(), each.name});
     }
     return all;
   }();
@@ -108,7 +106,7 @@ std::string CommandName(u16 opcode) {
 std::optional<u16> FindOpcode(std::string_view name) {
   const auto table = internal::CommandTable();
   const auto found = std::ranges::find(table, name, &internal::CommandFacts::name);
-  return found != table.end() ? std::optional(found->opcode) : std::nullopt;
+  return found != table.end() ? std::optional(found->opcode()) : std::nullopt;
 }
 
 std::span<const NamedRegister> AllRegisters() {

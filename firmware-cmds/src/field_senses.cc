@@ -4,8 +4,6 @@
 #include "field_paths.h"
 #include "wick/fw/bar.h"
 #include "wick/fw/cqe.h"
-#include "wick/fw/ethernet.h"
-#include "wick/fw/steering.h"
 #include "wick/internal/firmware_cmds/command_table.h"
 
 namespace wick::fw::internal {
@@ -17,11 +15,26 @@ consteval std::string_view NameIn(std::string_view name) {
   return FieldAt(AnyLayout::kLayout, name).name;
 }
 
+using Senses = std::unordered_map<std::string_view, Sense>;
+
+// Adds each field that the table of commands names as an object's number, or as its parent's.
+const Senses& WithThoseOfTheTable(Senses others) {
+  auto& senses = *new Senses(std::move(others));
+  const auto add = [&](const Field& field, Code creator) {
+    if (!field.name.empty()) senses.try_emplace(field.name, Sense{FactsOf(creator)->meaning});
+  };
+  for (const CommandFacts& command : CommandTable()) {
+    add(command.number, command.creator);
+    for (const Parent& parent : command.parents) add(parent.number, parent.creator);
+  }
+  return senses;
+}
+
 }  // namespace
 
 Sense SenseOf(std::string_view field_name) {
   using enum Meaning;
-  static const auto& senses = *new std::unordered_map<std::string_view, Sense>{
+  static const auto& senses = WithThoseOfTheTable({
       {NameIn<CqContext>("dbr_addr"), {kIncidental}},
       {NameIn<MkeyContext>("start_addr"), {kIncidental}},
       {NameIn<DataSegment>("addr"), {kIncidental}},
@@ -55,54 +68,19 @@ Sense SenseOf(std::string_view field_name) {
       {NameIn<Eqe>("wqe_token"), {kIncidental}},
       {NameIn<PageFaultResume>("wq_number"), {kIncidental}},
       {NameIn<Eqe>("fault_queue"), {kIncidental}},
-      {NameIn<DctContext>("pd"), {kPd}},
-      {NameIn<AllocUar::Reply>("uar"), {kUar}},
-      {NameIn<CqContext>("uar_page"), {kUar}},
-      {NameIn<CreateEq::Reply>("eq_number"), {kEq}},
+      // Numbers of objects, in fields that the table of commands does not name.
       {NameIn<CqContext>("c_eqn"), {kEq}},
       {NameIn<EqDoorbell>("eqn"), {kEq}},
-      {NameIn<DctContext>("cqn"), {kCq}},
-      {NameIn<QpContext>("cqn_snd"), {kCq}},
-      {NameIn<QpContext>("cqn_rcv"), {kCq}},
       {NameIn<Eqe>("failed_cqn"), {kCq}},
-      {NameIn<ControlSegment>("qpn"), {kQueue}},
-      {NameIn<ArmDct>("dctn"), {kQueue}},
-      {NameIn<CreateSq::Reply>("sqn"), {kQueue}},
-      {NameIn<CreateRq::Reply>("rqn"), {kQueue}},
-      {NameIn<TirContext>("inline_rqn"), {kQueue}},
       {NameIn<QpContext>("remote_qpn"), {kQueue, false, true}},
       {NameIn<AddressVector>("dqp"), {kQueue, false, true}},
       {NameIn<Cqe>("source_qpn"), {kQueue, false, true}},
-      {NameIn<CreateRmp::Reply>("rmpn"), {kSrq}},
-      {NameIn<ArmXrcSrq>("xrc_srqn"), {kSrq}},
-      {NameIn<QpContext>("srqn_rmpn_xrqn"), {kSrq}},
-      {NameIn<DctContext>("srqn_xrqn"), {kSrq}},
-      {NameIn<CreateMkey::Reply>("mkey_index"), {kKey}},
       {NameIn<DataSegment>("lkey"), {kKey, true}},
       {NameIn<RepeatEntry>("memkey"), {kKey, true}},
       {NameIn<Eqe>("r_key"), {kKey, true}},
       {NameIn<RemoteSegment>("rkey"), {kKey, true, true}},
-      {NameIn<CreateUmem::Reply>("umem_id"), {kUmem}},
-      {NameIn<CqContext>("dbr_umem_id"), {kUmem}},
-      {NameIn<WorkQueueContext>("wq_umem_id"), {kUmem}},
-      {NameIn<CreateCq>("cq_umem_id"), {kUmem}},
-      {NameIn<CreateMkey>("mkey_umem_id"), {kUmem}},
-      {NameIn<CreateXrcSrq>("xrc_srq_umem_id"), {kUmem}},
-      {NameIn<CommandHeader>("uid"), {kUserContext}},
-      {NameIn<DestroyUctx>("target_uid"), {kUserContext}},
-      {NameIn<QpContext>("xrcd"), {kXrcd}},
-      {NameIn<DctContext>("counter_set_id"), {kCounterSet}},
-      {NameIn<TirContext>("transport_domain"), {kTransportDomain}},
-      {NameIn<CreateTis::Reply>("tisn"), {kTis}},
-      {NameIn<SqContext>("tis_num_0"), {kTis}},
-      {NameIn<CreateTir::Reply>("tirn"), {kTir}},
-      {NameIn<CreateRqt::Reply>("rqtn"), {kQueueTable}},
-      {NameIn<TirContext>("indirect_table"), {kQueueTable}},
-      {NameIn<CreateFlowTable::Reply>("table_id"), {kFlowTable}},
       {NameIn<FlowTableContext>("table_miss_id"), {kFlowTable}},
-      {NameIn<FlowContext>("group_id"), {kFlowGroup}},
-      {NameIn<AllocFlowCounter::Reply>("flow_counter_id"), {kFlowCounter}},
-  };
+  });
   const auto found = senses.find(field_name);
   return found != senses.end() ? found->second : Sense{};
 }

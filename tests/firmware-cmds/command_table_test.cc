@@ -11,10 +11,10 @@
 namespace wick::fw::internal {
 namespace {
 
-TEST(CommandTable, NamesEachOpcodeOnceAndEachObjectsCreator) {
-  std::set<u16> opcodes;
+TEST(CommandTable, NamesEachCommandOnceAndEachObjectsCreator) {
+  std::set<Code> codes;
   for (const CommandFacts& each : CommandTable()) {
-    EXPECT_TRUE(opcodes.insert(each.opcode).second) << each.name;
+    EXPECT_TRUE(codes.insert(each.code).second) << each.name;
     if (each.role == CommandFacts::Role::kOther) continue;
     ASSERT_NE(FactsOf(each.creator), nullptr) << each.name;
     EXPECT_EQ(FactsOf(each.creator)->role, CommandFacts::Role::kCreates) << each.name;
@@ -31,6 +31,16 @@ TEST(CommandTable, ADestructionHasTheWholeNumberAndTheUserContext) {
       DestructionOf(AsBytes(CreateUctx()), AsBytes(CreateUctx::Reply().set_uid(0x1234)));
   EXPECT_EQ(context, std::bit_cast<Destruction>(DestroyUctx().set_target_uid(0x1234)));
   EXPECT_FALSE(HasDestruction(CreateFlowTable::kOpcode));
+}
+
+TEST(CommandTable, GivesEachFieldThatHoldsANumberItsKind) {
+  EXPECT_EQ(SenseOf("pd").meaning, Meaning{AllocPd::kOpcode});
+  EXPECT_EQ(SenseOf("cqn_rcv").meaning, Meaning::kCq);
+  EXPECT_EQ(SenseOf("xrc_srqn").meaning, Meaning::kSrq);
+  for (const char* name : {"qpn", "dctn", "sqn", "inline_rqn"}) {
+    EXPECT_EQ(SenseOf(name).meaning, Meaning::kQueue) << name;
+  }
+  EXPECT_EQ(SenseOf("mtu").meaning, Meaning::kPlain);
 }
 
 TEST(CommandTable, FindsAParentInANestedContext) {

@@ -8,6 +8,7 @@
 #include "wick/fw/decode.h"
 #include "wick/fw/ethernet.h"
 #include "wick/fw/steering.h"
+#include "wick/internal/firmware_cmds/command_table.h"
 
 namespace wick::fw {
 namespace {
@@ -217,6 +218,14 @@ json Dump() {
     dump["opcodes"][name] = command.opcode;
     dump["layouts"][name + " in"] = Fields(*command.input);
     dump["layouts"][name + " out"] = Fields(*command.output);
+  }
+  for (const internal::CommandFacts& command : internal::CommandTable()) {
+    if (command.object_type() == 0) continue;
+    const std::string name(command.name);
+    dump["layouts"][name + " in"] = Fields(*command.input);
+    dump["layouts"][name + " out"] = Fields(*command.output);
+    dump["constants"][name + " type"] = {"MLX5_OBJ_TYPE_" + name.substr(name.find('_') + 1),
+                                         command.object_type()};
   }
   for (const auto& [opcode, name] : NamedCommands()) dump["opcodes"][std::string(name)] = opcode;
   return dump;

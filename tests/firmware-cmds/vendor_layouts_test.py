@@ -12,6 +12,9 @@ import vendor_names as names
 from vendor_headers import Vendor
 
 OUR_HEADERS = Path(__file__).parents[2] / "firmware-cmds/include/wick/fw"
+SOURCES = "".join(path.read_text() for path in OUR_HEADERS.glob("*.h"))
+# Each one's name, and that of the field for its number.
+GENERAL_OBJECTS = dict(re.findall(r"^WICK_GENERAL_OBJECT\(\w+, (\w+), \w+, (\w+)", SOURCES, re.M))
 # Every command starts alike, though the vendor leaves `uid` unnamed in some.
 HEADER_FIELDS = {"opcode": "alloc_pd_in", "uid": "alloc_pd_in", "op_mod": "alloc_pd_in",
                  "status": "alloc_pd_out", "syndrome": "alloc_pd_out"}
@@ -22,6 +25,9 @@ def bit_struct_place(layout, field):
     if " " in layout:
         command, direction = layout.split()
         struct = f"{names.BIT_STRUCTS.get(command, command.lower())}_{direction}"
+        if number := GENERAL_OBJECTS.get(command.partition("_")[2]):
+            struct = f"general_obj_{direction}_cmd_hdr"
+            member = "obj_id" if field == number else member
         if member is None:
             struct = HEADER_FIELDS.get(field, struct)
     else:
@@ -82,7 +88,6 @@ class VendorLayouts(unittest.TestCase):
         cls.vendor = Vendor(os.environ["WICK_PACKAGES"])
         cls.ours = json.loads(subprocess.check_output([os.environ["WICK_DUMP_LAYOUTS"]]))
         cls.places = ask_vendor(cls.vendor, cls.ours)
-        cls.sources = "".join(path.read_text() for path in OUR_HEADERS.glob("*.h"))
 
     def test_every_field_has_the_vendors_offset_and_width(self):
         self.assertEqual(mismatches(self.ours, self.places), [])
@@ -116,12 +121,13 @@ class VendorLayouts(unittest.TestCase):
         self.assertEqual(list(registers.values()), [first // 8 for first, _ in places])
 
     def test_nothing_in_our_headers_escapes_the_comparison(self):
-        layouts = set(re.findall(r"^WICK_LAYOUT\((\w+)", self.sources, re.M))
-        commands = re.findall(r"^WICK_(?:COMMAND|FW_QP_TRANSITION)\(\w+, (\w+)", self.sources, re.M)
+        layouts = set(re.findall(r"^WICK_LAYOUT\((\w+)", SOURCES, re.M))
+        commands = re.findall(r"^WICK_(?:COMMAND|FW_QP_TRANSITION)\(\w+, (\w+)", SOURCES, re.M)
+        commands += [f"{verb}_{name}" for verb in ("CREATE", "DESTROY") for name in GENERAL_OBJECTS]
         layouts |= {f"{name} {direction}" for name in commands for direction in ("in", "out")}
         self.assertEqual(layouts, set(self.ours["layouts"]))
         for enum in ("WqeOpcode", "CqeOpcode", "EventType", "CommandStatus", "RegisterId"):
-            body = re.search(rf"enum class {enum}\b.*?\{{(.*?)\}}", self.sources, re.S)[1]
+            body = re.search(rf"enum class {enum}\b.*?\{{(.*?)\}}", SOURCES, re.S)[1]
             for name in re.findall(r"(k\w+) =", body):
                 self.assertIn(f"{enum}::{name}", self.ours["constants"])
 

@@ -6,16 +6,17 @@
 #include "wick/fw/cqe.h"
 #include "wick/fw/decode.h"
 #include "wick/fw/ethernet.h"
+#include "wick/internal/firmware_cmds/command_table.h"
 #include "wick/trace.h"
 
 namespace wick::internal {
 
 using namespace fw;
 
-// One command, and what comes of it.
-class WatchedQueues::Lesson {
+// Reads the rings out of one command that makes or moves them.
+class WatchedQueues::RingReader {
  public:
-  Lesson(WatchedQueues& queues, Bytes input, uint32_t number)
+  RingReader(WatchedQueues& queues, Bytes input, uint32_t number)
       : queues_(queues), input_(input), number_(number) {}
 
   void OfQp() {
@@ -136,24 +137,29 @@ class WatchedQueues::Lesson {
 };
 
 std::vector<WatchedRing*> WatchedQueues::Learn(Bytes input, Bytes output) {
-  const auto header = Peek<DeallocPd>(input);
-  const u32 named = header.pd();
-  const bool resizes = header.opcode() == ModifyCq::kOpcode && header.op_mod() == kResizeCq;
-  Lesson lesson(*this, input, resizes ? named : Peek<AllocPd::Reply>(output).pd());
+  using Role = fw::internal::CommandFacts::Role;
+  const fw::internal::CommandFacts* facts = fw::internal::FactsOf(input);
+  if (facts == nullptr) return {};
+  const u32 named =
+      fw::internal::NumberIn(facts->number, facts->role == Role::kCreates ? output : input)
+          .value_or(0);
+  if (facts->role == Role::kDestroys) Forget(facts->creator, named);
+  const auto header = Peek<CommandHeader>(input);
+  RingReader reader(*this, input, named);
   switch (header.opcode()) {
-    case CreateQp::kOpcode: lesson.OfQp(); break;
-    case CreateCq::kOpcode: lesson.OfCq<CreateCq>(); break;
-    case CreateEq::kOpcode: lesson.OfEq(); break;
-    case CreateXrcSrq::kOpcode: lesson.OfXrcSrq(); break;
-    case CreateUmem::kOpcode: lesson.OfUmem(); break;
+    case CreateQp::kOpcode: reader.OfQp(); break;
+    case CreateCq::kOpcode: reader.OfCq<CreateCq>(); break;
+    case CreateEq::kOpcode: reader.OfEq(); break;
+    case CreateXrcSrq::kOpcode: reader.OfXrcSrq(); break;
+    case CreateUmem::kOpcode: reader.OfUmem(); break;
     case CreateRmp::kOpcode:
-      lesson.OfWorkQueue<CreateRmp>(shared_receives, trace::kOfSharedQueue, kReceiveRecord);
+      reader.OfWorkQueue<CreateRmp>(shared_receives, trace::kOfSharedQueue, kReceiveRecord);
       break;
     case CreateSq::kOpcode:
-      lesson.OfWorkQueue<CreateSq>(sends, trace::kOfEthernetQueue, kSendRecord);
+      reader.OfWorkQueue<CreateSq>(sends, trace::kOfEthernetQueue, kSendRecord);
       break;
     case CreateRq::kOpcode:
-      lesson.OfWorkQueue<CreateRq>(receives, trace::kOfEthernetQueue, kReceiveRecord);
+      reader.OfWorkQueue<CreateRq>(receives, trace::kOfEthernetQueue, kReceiveRecord);
       if (const auto cq = completions.find(Peek<CreateRq>(input).ctx().cqn());
           cq != completions.end()) {
         cq->second.flags = trace::kOfEthernetQueue;
@@ -164,29 +170,25 @@ std::vector<WatchedRing*> WatchedQueues::Learn(Bytes input, Bytes output) {
         if (const auto found = rings->find(named); found != rings->end()) found->second.done = 0;
       }
       break;
-    case DestroyQp::kOpcode: Forget(CreateQp::kOpcode, named); break;
-    case DestroyCq::kOpcode: Forget(CreateCq::kOpcode, named); break;
-    case DestroySq::kOpcode: Forget(CreateSq::kOpcode, named); break;
-    case DestroyRq::kOpcode: Forget(CreateRq::kOpcode, named); break;
-    case DestroyRmp::kOpcode:
-    case DestroyXrcSrq::kOpcode: Forget(CreateRmp::kOpcode, named); break;
-    case DestroyEq::kOpcode: events.erase(named); break;
-    case DestroyUmem::kOpcode: umems.erase(named); break;
     case TeardownHca::kOpcode:
       for (Rings* rings : {&sends, &receives, &shared_receives, &completions, &events}) {
         rings->clear();
       }
       break;
-    default:
-      if (resizes) lesson.OfCq<ModifyCq>();
+    case ModifyCq::kOpcode:
+      if (header.op_mod() == kResizeCq) reader.OfCq<ModifyCq>();
+      break;
+    default: break;
   }
-  return lesson.made;
+  return reader.made;
 }
 
-void WatchedQueues::Forget(uint16_t creator, uint32_t number) {
+void WatchedQueues::Forget(uint32_t creator, uint32_t number) {
   if (creator == CreateQp::kOpcode || creator == CreateSq::kOpcode) sends.erase(number);
   if (creator == CreateQp::kOpcode || creator == CreateRq::kOpcode) receives.erase(number);
   if (creator == CreateCq::kOpcode) completions.erase(number);
+  if (creator == CreateEq::kOpcode) events.erase(number);
+  if (creator == CreateUmem::kOpcode) umems.erase(number);
   if (creator == CreateRmp::kOpcode || creator == CreateXrcSrq::kOpcode) {
     shared_receives.erase(number);
   }

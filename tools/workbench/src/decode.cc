@@ -170,8 +170,9 @@ class Decoder {
     const auto& kinds = options_.kinds;
     return (kinds.empty() || std::ranges::count(kinds, NameOf(record.kind)) != 0) &&
            options_.node.value_or(record.node) == record.node &&
-           (!options_.command || (record.kind == Kind::kCommand &&
-                                  TitleOf(record) == fw::CommandName(*options_.command))) &&
+           (!options_.command ||
+            (record.kind == Kind::kCommand &&
+             fw::Peek<fw::CommandHeader>(record.body).opcode() == *options_.command)) &&
            (!options_.errors || FailureIn(record)) &&
            (!options_.qp || IsAbout(record, *options_.qp));
   }

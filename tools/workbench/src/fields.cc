@@ -77,9 +77,8 @@ class Lister {
 
   void OfCommand() {
     const auto header = At<fw::AccessRegister>();
-    const fw::CommandLayouts* known = fw::FindCommand(header.opcode());
-    const fw::Layout& input = known != nullptr ? *known->input : fw::CommandHeader::kLayout;
-    const fw::Layout& output = known != nullptr ? *known->output : fw::ReplyHeader::kLayout;
+    const fw::Layout& input = fw::internal::InputLayoutOf(record_.input());
+    const fw::Layout& output = fw::internal::OutputLayoutOf(record_.input());
     const fw::Layout* trailing = fw::TrailingLayout(record_.input());
     end_ = record_.queue;
     Add("", input, 0);
@@ -260,7 +259,7 @@ std::string_view NameOf(Kind kind) {
 std::string TitleOf(const trace::Record& record) {
   const Bytes body = record.body;
   switch (record.kind) {
-    case Kind::kCommand: return fw::CommandName(fw::Peek<fw::CommandHeader>(body).opcode());
+    case Kind::kCommand: return fw::internal::NameOf(body);
     case Kind::kEvent: return fw::NameOf(fw::Peek<fw::Eqe>(body).type());
     case Kind::kDoorbell: return absl::StrFormat("on UAR %#x at %#x", record.queue, record.index);
     case Kind::kSend:

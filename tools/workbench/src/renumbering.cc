@@ -37,7 +37,7 @@ uint32_t Renumbering::FindKey(uint32_t function, uint32_t key, bool is_remote) c
 void Renumbering::Apply(trace::Record& record) const {
   const uint32_t function = FunctionOf(record);
   for (const NamedField& each : FieldsOf(record)) {
-    if (each.meaning < Meaning::kPd) continue;
+    if (!IsObjectNumber(each.meaning)) continue;
     const auto value = static_cast<uint32_t>(each.ValueIn(record.body));
     fw::SetValue(each.field, record.body,
                  each.is_whole_key ? FindKey(function, value, each.is_remote)

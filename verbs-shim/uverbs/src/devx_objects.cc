@@ -61,7 +61,7 @@ DevxObject::DevxObject(Hca& adapter, Bytes input, MutableBytes output)
       parents_(Hold(hca, devx::NamedBy(input))),
       replaceable_parents_(Hold(hca, devx::ReplaceableIn(input))) {
   Create(input, output);
-  id_ = {devx::OpcodeOf(input), internal::CreatedNumber(input, output)};
+  id_ = {fw::internal::CodeOf(input), internal::CreatedNumber(input, output)};
   if (id_.creator == fw::CreateQp::kOpcode) WatchQp(devx::Peek<fw::CreateQp>(input));
   if (id_.creator == fw::CreateSq::kOpcode) WatchSq(devx::Peek<fw::CreateSq>(input).ctx().wq());
   if (id_.creator == fw::CreateCq::kOpcode) WatchCq(devx::Peek<fw::CreateCq>(input).cqc());
@@ -82,7 +82,7 @@ void DevxObject::NoteReplacements(Bytes input) {
 
 void DevxObject::Create(Bytes input, MutableBytes output) {
   const uint16_t opcode = devx::OpcodeOf(input);
-  if (fw::internal::HasDestruction(opcode)) {
+  if (fw::internal::HasDestruction(fw::internal::CodeOf(input))) {
     auto made = hca.channel.Create(input, output);
     CheckCommand(made.status(), output);
     object_ = *std::move(made);

@@ -23,7 +23,10 @@ ObjectId SubjectOf(Role role, Bytes input) {
   const CommandFacts* facts = Allowed(role, input);
   const auto number =
       facts != nullptr ? fw::internal::NumberIn(facts->number, input) : std::nullopt;
-  return number ? ObjectId{facts->creator, *number} : ObjectId{};
+  if (!number) return {};
+  // A general object's type is part of its name, whether or not the table knows that type.
+  const fw::internal::Code type = fw::internal::CodeOf(input) & ~fw::internal::Code{UINT16_MAX};
+  return {facts->creator | type, *number};
 }
 
 std::vector<ObjectId> ParentsIn(Bytes input, bool replaceable) {

@@ -121,7 +121,7 @@ absl::Status PciChannel::Progress() {
 }
 
 ControlChannel::Made<FirmwareObject> PciChannel::Create(Bytes input, MutableBytes output) {
-  if (!fw::internal::HasDestruction(fw::Load<fw::CommandHeader>(input.data()).opcode())) {
+  if (!fw::internal::HasDestruction(fw::internal::CodeOf(input))) {
     return absl::InvalidArgumentError("the command creates no object");
   }
   WICK_RETURN_IF_ERROR(Execute(input, output));

@@ -1,6 +1,7 @@
 #include "wick/internal/adapter/capabilities.h"
 
 #include "ethernet/nic.h"
+#include "firmware/firmware.h"
 #include "memory/memory_move.h"
 #include "transport/doorbells.h"
 #include "wick/fw/decode.h"
@@ -135,6 +136,7 @@ Capabilities Capabilities::Maximum(const AdapterConfig& config) {
       .set_stat_rate_support(1)
       .set_cmdif_checksum(3)
       .set_fast_teardown(true)
+      .set_general_obj_types(HandledObjectTypes())
       .set_rc(true)
       .set_uc(true)
       .set_ud(true)

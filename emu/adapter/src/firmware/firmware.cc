@@ -2,16 +2,18 @@
 
 #include "ethernet/nic.h"
 #include "wick/fw/decode.h"
-#include "wick/internal/firmware_cmds/command_table.h"
 
 namespace wick::emu::internal {
 namespace {
 
-const Handler* FindHandler(u16 opcode) {
-  for (const auto family :
-       {MemoryHandlers(), QpHandlers(), QueueHandlers(), DcHandlers(), PortHandlers(),
-        StartupHandlers(), EthernetHandlers(), SteeringHandlers()}) {
-    const auto found = std::ranges::find(family, opcode, &Handler::opcode);
+auto Families() {
+  return std::array{MemoryHandlers(), QpHandlers(),      QueueHandlers(),    DcHandlers(),
+                    PortHandlers(),   StartupHandlers(), EthernetHandlers(), SteeringHandlers()};
+}
+
+const Handler* FindHandler(fw::internal::Code code) {
+  for (const auto family : Families()) {
+    const auto found = std::ranges::find(family, code, &Handler::code);
     if (found != family.end()) return &*found;
   }
   return nullptr;
@@ -27,6 +29,17 @@ bool IsProbe(Bytes input, std::string_view name, CommandStatus status) {
 }
 
 }  // namespace
+
+u64 HandledObjectTypes() {
+  u64 types = 0;
+  for (const auto family : Families()) {
+    for (const Handler& handler : family) {
+      const u16 type = fw::internal::FactsOf(handler.code)->object_type();
+      if (type != 0 && type < 64) types |= u64{1} << type;
+    }
+  }
+  return types;
+}
 
 Firmware::Firmware(Engine& adapter_engine)
     : engine(adapter_engine),
@@ -59,7 +72,7 @@ bool Firmware::Execute(Bytes input, MutableBytes output, CommandStatus injected)
     std::ranges::fill(output, 0);
     Store(output.data(),
           fw::ReplyHeader().set_status(refusal.status).set_syndrome(refusal.syndrome));
-    const std::string name = fw::CommandName(Load<fw::CommandHeader>(input.data()).opcode());
+    const std::string name = fw::internal::NameOf(input);
     // Declining pages is the firmware's own whim, so there is nothing to explain.
     if (refusal.status != CommandStatus::kResourceBusy && core.config.report) {
       core.config.report({Report::Kind::kRefusedCommand, core.config.node, name,
@@ -73,8 +86,8 @@ bool Firmware::Execute(Bytes input, MutableBytes output, CommandStatus injected)
 
 bool Firmware::Dispatch(Bytes input, MutableBytes output) {
   const auto header = Load<fw::CommandHeader>(input.data());
-  const Handler* handler = FindHandler(header.opcode());
-  const fw::internal::CommandFacts* facts = fw::internal::FactsOf(header.opcode());
+  const Handler* handler = FindHandler(fw::internal::CodeOf(input));
+  const fw::internal::CommandFacts* facts = fw::internal::FactsOf(input);
   Require(handler != nullptr && facts != nullptr && facts->input != nullptr,
           CommandStatus::kBadOpcode, "the model does not implement it");
   Require(input.size() >= facts->input->size, CommandStatus::kBadInputLength,

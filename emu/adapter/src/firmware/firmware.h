@@ -5,6 +5,7 @@
 #include "firmware/pages.h"
 #include "transport/engine.h"
 #include "wick/internal/adapter/capabilities.h"
+#include "wick/internal/firmware_cmds/command_table.h"
 
 namespace wick::emu::internal {
 
@@ -45,17 +46,18 @@ class Firmware {
 enum class When : u8 { kAlways, kOnceEnabled, kRunning, kRunningAndCreates };
 
 struct Handler {
-  u16 opcode;
+  fw::internal::Code code;
   When when;
   void (*run)(Firmware&, Bytes input, MutableBytes output);
 };
 
-// Makes a Handler of `void Function(Firmware&, const Command&, Command::Reply&, Call&)`. It is
-// never run unless the command has a row in the table of commands.
+// Makes a Handler of `void Function(Firmware&, const Command&, Command::Reply&, Call&)`. The
+// command must have a row in the table of commands.
 template <class Command, auto kFunction>
 constexpr Handler Handle(When when = When::kRunning) {
   using Reply = typename Command::Reply;
-  return {Command::kOpcode, when, [](Firmware& firmware, Bytes input, MutableBytes output) {
+  return {fw::internal::CodeOf<Command>(), when,
+          [](Firmware& firmware, Bytes input, MutableBytes output) {
             const auto command = Load<Command>(input.data());
             Call call{command.uid(), input.subspan(sizeof(Command)), output.subspan(sizeof(Reply))};
             Reply reply;
@@ -63,6 +65,9 @@ constexpr Handler Handle(When when = When::kRunning) {
             Store(output.data(), reply);
           }};
 }
+
+// A bit for each type of general object that has a handler.
+u64 HandledObjectTypes();
 
 // Each family of commands has a file.
 std::span<const Handler> StartupHandlers();

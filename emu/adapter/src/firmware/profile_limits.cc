@@ -22,8 +22,9 @@ u64 Nearest(std::string_view name, u64 wanted, u64 most) {
     return most;
   }
   if (IsAmong(name, {"local_ca_ack_delay", "device_frequency_mhz"})) return wanted;
-  const bool is_set = IsAmong(name, {"atomic_operations", "atomic_size_qp", "atomic_size_dc",
-                                     "roce_version", "l3_type", "stat_rate_support"});
+  const bool is_set =
+      IsAmong(name, {"atomic_operations", "atomic_size_qp", "atomic_size_dc", "roce_version",
+                     "l3_type", "stat_rate_support", "general_obj_types"});
   return is_set ? wanted & most : std::min(wanted, most);
 }
 

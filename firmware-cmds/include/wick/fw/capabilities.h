@@ -133,6 +133,7 @@ WICK_LAYOUT(GeneralCaps, 0x100,
   (u8,       log_max_vlan_list,               0x7c, 20, 16)
   (u8,       log_max_current_mc_list,         0x7c, 12, 8)
   (u8,       log_max_current_uc_list,         0x7c, 4, 0)
+  (u64,      general_obj_types,               0x80)
   (u8,       sq_ts_format,                    0x88, 31, 30)
   (u8,       rq_ts_format,                    0x88, 29, 28)
   (u8,       log_max_uctx,                    0x8c, 28, 24)

@@ -23,6 +23,21 @@
     struct Reply { WICK_FW_BODY(#NAME, out_bytes, WICK_FW_OUTPUT_HEADER out_rows) }; \
   }
 
+// Newer kinds of object share four opcodes, and op_mod holds their type. This states Create##Name
+// and Destroy##Name. `number` names the field for the object's number.
+#define WICK_GENERAL_OBJECT(Name, NAME, type, number, in_bytes, in_rows)                         \
+  WICK_FW_TYPED_COMMAND(Create##Name, CREATE_##NAME, kCreateGeneralObject, type,                 \
+    in_bytes, (u8, log_obj_range, 0x0c, 28, 24) in_rows, 0x10, (u32, number, 0x08));             \
+  WICK_FW_TYPED_COMMAND(Destroy##Name, DESTROY_##NAME, kDestroyGeneralObject, type,              \
+    0x10, (u32, number, 0x08), 0x10, )
+#define WICK_FW_TYPED_COMMAND(Name, NAME, code, type, in_bytes, in_rows, out_bytes, out_rows)    \
+  struct Name {                                                                                  \
+    static constexpr u16 kOpcode = code, kObjectType = type;                                     \
+    WICK_FW_BODY(#NAME, in_bytes, WICK_FW_INPUT_HEADER in_rows)                                  \
+    Name() { set_opcode(kOpcode).set_op_mod(kObjectType); }                                      \
+    struct Reply { WICK_FW_BODY(#NAME, out_bytes, WICK_FW_OUTPUT_HEADER out_rows) };             \
+  }
+
 #define WICK_FW_QP_ROW (u32, qpn, 0x08, 23, 0)
 #define WICK_FW_QP_TRANSITION(Name, NAME, code)                                           \
   WICK_COMMAND(Name, NAME, code,                                                          \
@@ -34,6 +49,8 @@ namespace wick::fw {
 
 WICK_LAYOUT(CommandHeader, 8, WICK_FW_INPUT_HEADER);
 WICK_LAYOUT(ReplyHeader, 8, WICK_FW_OUTPUT_HEADER);
+
+inline constexpr u16 kCreateGeneralObject = 0xa00, kDestroyGeneralObject = 0xa03;
 
 // Values of op_mod, and of other selectors.
 inline constexpr u16 kBootPages = 1, kInitPages = 2, kRuntimePages = 3;

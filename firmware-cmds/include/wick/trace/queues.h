@@ -42,8 +42,8 @@ class WatchedQueues {
 
   // Of a command that has succeeded. Gives the rings that it has made or moved.
   std::vector<WatchedRing*> Learn(Bytes input, Bytes output);
-  // `creator` is the opcode that made the object.
-  void Forget(uint16_t creator, uint32_t number);
+  // `creator` is the code of the command that made the object.
+  void Forget(uint32_t creator, uint32_t number);
 
   // Turns a command's address into the kind that the rings are to have.
   std::function<uint64_t(uint64_t)> translate = std::identity();
@@ -51,7 +51,7 @@ class WatchedQueues {
   Rings sends, receives, shared_receives, completions, events;
 
  private:
-  class Lesson;
+  class RingReader;
 };
 
 }  // namespace wick::internal

@@ -12,12 +12,12 @@ namespace wick::shim {
 using internal::DmaMemory;
 using internal::FirmwareObject;
 
-// An object as commands name it: by the opcode that made it, and its number.
+// An object as commands name it: by the Code of the command that made it, and its number.
 struct ObjectId {
   explicit operator bool() const { return creator != 0; }
   bool operator==(const ObjectId&) const = default;
 
-  uint16_t creator = 0;
+  uint32_t creator = 0;
   uint32_t number = 0;
 };
 
