@@ -220,6 +220,9 @@ constexpr CommandFacts kTable[] = {
     Queries<QueryQp, CreateQp>(kWithDevx, "qpn"),
     Destroys<DestroyQp, CreateQp>("qpn"),
 
+    Among(Meaning::kQueue, Creates<CreateReservedQpn>(kWithDevx, "reserved_qpn")),
+    Destroys<DestroyReservedQpn, CreateReservedQpn>("reserved_qpn"),
+
     Among(Meaning::kQueue, Creates<CreateDct>(kWithDevx, "dctn", kOfDct)),
     Modifies<ArmDct, CreateDct>(kWithDevx, "dctn"),
     Modifies<DrainDct, CreateDct>(kNone, "dctn"),

@@ -13,6 +13,7 @@ wick_unit_tests(
   recorded_behaviour_test.cc
   recorded_commands_test.cc
   recorded_completions_test.cc
+  reserved_qpn_test.cc
   ring_test.cc
   switches_test.cc
   topology_test.cc

@@ -166,8 +166,10 @@ REGROUPED = {
 # These have gained a high bit there, which counts only under a capability that no model has.
 WIDENED = [("MkeyContext", "log_page_size")]
 
-# From Linux 6.5 on, in driver.h.
-LATER_CONSTANTS = {"MLX5_REG_MTMP": 0x900a}
+LATER_CONSTANTS = {
+    "MLX5_REG_MTMP": 0x900a,  # From Linux 6.5 on, in driver.h.
+    "MLX5_OBJ_TYPE_RESERVED_QPN": 0x2c,  # In rdma-core's and UCX's own headers, which are private.
+}
 
 
 def whole(*names):

@@ -139,6 +139,15 @@ class Devx : public testing::Test {
   uint32_t eqn = 0;
 };
 
+TEST_F(Devx, ReservedQpNumbersDifferAndGoBack) {
+  uint32_t first = 0, second = 0;
+  ASSERT_EQ(mlx5dv_reserved_qpn_alloc(context, &first), 0);
+  ASSERT_EQ(mlx5dv_reserved_qpn_alloc(context, &second), 0);
+  EXPECT_NE(first, second);
+  EXPECT_EQ(mlx5dv_reserved_qpn_dealloc(context, first), 0);
+  EXPECT_EQ(mlx5dv_reserved_qpn_dealloc(context, second), 0);
+}
+
 TEST_F(Devx, DoorbellsThatAProgramRingsItselfAreServed) {
   const Made pd = Make(adapter, fw::AllocPd()), cq = Make(adapter, CqCommand());
   const Made qp = MakeQp(pd.number, cq.number);

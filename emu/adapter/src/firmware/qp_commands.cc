@@ -37,10 +37,12 @@ std::optional<size_t> ManagementNumber(ServiceType service) {
   return std::nullopt;
 }
 
-// DC targets have numbers among the QPs'.
+// DC targets and reserved numbers stand in the table of QPs too, with a DC target's service type.
 Qp& FindQp(const Firmware& firmware, const Call& call, u32 number) {
   Qp& qp = call.Find(firmware.engine.objects.qps, number);
   Require(!qp.dc_target, CommandStatus::kBadResource, "%#x is a DCT, not a QP", number);
+  Require(qp.service != ServiceType::kDct, CommandStatus::kBadResource,
+          "%#x is a reserved number, not a QP", number);
   return qp;
 }
 
@@ -109,6 +111,25 @@ void FreeQp(Firmware& firmware, const DestroyQp& in, DestroyQp::Reply&, Call& ca
   Qp& qp = call.FindUnused(firmware.engine.objects.qps, FindQp(firmware, call, in.qpn()).number);
   qp.responder.SendOwedAck();
   firmware.engine.RemoveQp(qp);
+}
+
+void ReserveNumber(Firmware& firmware, const CreateReservedQpn& in, CreateReservedQpn::Reply& out,
+                   Call& call) {
+  RequireAtMost("log_obj_range", in.log_obj_range(), 0);
+  const auto inert =
+      QpContext().set_st(ServiceType::kDct).set_no_sq(true).set_rq_type(ReceiveQueueType::kNone);
+  out.set_reserved_qpn(call.Add(firmware.engine.objects.qps,
+                                std::make_unique<Qp>(firmware.engine, inert, QpResources()),
+                                u64{1} << firmware.caps.general.log_max_qp())
+                           .number);
+}
+
+void FreeNumber(Firmware& firmware, const DestroyReservedQpn& in, DestroyReservedQpn::Reply&,
+                Call& call) {
+  Qp& holder = call.Find(firmware.engine.objects.qps, in.reserved_qpn());
+  Require(holder.service == ServiceType::kDct && !holder.dc_target, CommandStatus::kBadResource,
+          "%#x is in use, and not a reserved number", holder.number);
+  firmware.engine.RemoveQp(holder);
 }
 
 // Copies the parts of a context that an optional-parameter mask names, after checking them.
@@ -272,6 +293,8 @@ void Detach(Firmware& firmware, const DetachFromMcg& in, DetachFromMcg::Reply&, 
 constexpr Handler kQpHandlers[] = {
     Handle<CreateQp, NewQp>(When::kRunningAndCreates),
     Handle<DestroyQp, FreeQp>(),
+    Handle<CreateReservedQpn, ReserveNumber>(When::kRunningAndCreates),
+    Handle<DestroyReservedQpn, FreeNumber>(),
     HandleTransition<Rst2InitQp, QpState::kReset, QpState::kInit, SetUpInit>(),
     HandleTransition<Init2InitQp, QpState::kInit, QpState::kInit>(),
     HandleTransition<Init2RtrQp, QpState::kInit, QpState::kRtr, SetUpReceive>(),

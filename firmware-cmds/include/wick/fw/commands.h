@@ -190,6 +190,8 @@ WICK_COMMAND(AttachToMcg, ATTACH_TO_MCG, 0x806,
 WICK_COMMAND(DetachFromMcg, DETACH_FROM_MCG, 0x807,
   0x20, WICK_FW_QP_ROW (Gid, multicast_gid, 0x10),
   0x10, );
+// A number that no QP will get, for a connection that needs one without a QP.
+WICK_GENERAL_OBJECT(ReservedQpn, RESERVED_QPN, 0x2c, reserved_qpn, 0x20, );
 
 // DC targets.
 WICK_COMMAND(CreateDct, CREATE_DCT, 0x710,
