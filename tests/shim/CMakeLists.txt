@@ -1,3 +1,8 @@
+wick_unit_tests(connection_test.cc ${PROJECT_SOURCE_DIR}/verbs-shim/cm/src/connection.cc)
+if(TARGET unit_tests)
+  target_include_directories(unit_tests PRIVATE ${PROJECT_SOURCE_DIR}/verbs-shim/cm/include)
+endif()
+
 # These use only rdma-core's libraries. They run under wick run, and in a guest.
 add_library(plain_verbs STATIC mischief.cc verbs.cc)
 target_include_directories(plain_verbs PUBLIC ..)

@@ -24,7 +24,7 @@ cm::Mad Farewell(const cm::Header& from_peer, uint32_t local_id) {
   const uint32_t qpn = from_peer.kind() == cm::Kind::kRequest
                            ? std::bit_cast<cm::Request>(from_peer).qpn()
                            : reply.qpn() | reply.xrc_qpn();
-  return std::bit_cast<cm::Mad>(cm::Disconnect()
+  return std::bit_cast<cm::Mad>(cm::Dreq()
                                     .set_transaction(local_id)
                                     .set_local_id(local_id)
                                     .set_remote_id(from_peer.local_id())
@@ -49,7 +49,7 @@ void PortAgent::NoteSent(MemberId from, const Header& header) {
   if (found == own->second.end()) return;
   if (header.kind() == cm::Kind::kReply) {
     found->second.local_id = header.local_id();
-  } else if (header.kind() == cm::Kind::kReject || header.kind() == cm::Kind::kDisconnected) {
+  } else if (header.kind() == cm::Kind::kReject || header.kind() == cm::Kind::kDrep) {
     own->second.erase(found);
   }
 }
@@ -59,7 +59,7 @@ void PortAgent::NoteReceived(MemberId to, const Header& header, const Packet& pa
   if (kind == cm::Kind::kRequest || kind == cm::Kind::kReply) {
     const uint32_t local_id = kind == cm::Kind::kReply ? header.remote_id() : 0;
     connections_[to].try_emplace(header.local_id(), Connection{StoredPacket(packet), local_id});
-  } else if (kind == cm::Kind::kReject || kind == cm::Kind::kDisconnected) {
+  } else if (kind == cm::Kind::kReject || kind == cm::Kind::kDrep) {
     connections_[to].erase(header.local_id());
   }
 }
@@ -78,7 +78,7 @@ std::vector<MemberId> PortAgent::Addressees(MemberId from, uint32_t node,
     }
   } else if (owners[0] != 0 && directory_.SeatOf(owners[0]).is_guest) {
     add(owners[0]);
-  } else if (kind == cm::Kind::kRequest || kind == cm::Kind::kLookup) {
+  } else if (kind == cm::Kind::kRequest || kind == cm::Kind::kSidrRequest) {
     if (const auto port = ports_.find({node, header.service_id()}); port != ports_.end()) {
       add(port->second);
     }
@@ -86,7 +86,7 @@ std::vector<MemberId> PortAgent::Addressees(MemberId from, uint32_t node,
     // Each process picks its own from the other classes. A rejecter may not have learnt the id.
     for (const auto& owner : owners) add(owner);
   } else {
-    const uint32_t id = kind == cm::Kind::kLookupReply ? header.local_id() : header.remote_id();
+    const uint32_t id = kind == cm::Kind::kSidrReply ? header.local_id() : header.remote_id();
     add(owners[(id >> cm::kProcessShift) % kBlocks]);
   }
   return found;

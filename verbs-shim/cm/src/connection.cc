@@ -1,427 +1,245 @@
-// An id's side of the CM protocol: connecting, looking a UD service up, and disconnecting.
-#include "wick/internal/adapter/kindnesses.h"
-#include "wick/internal/cm/cm_file.h"
-#include "wick/internal/cm/manager.h"
+#include "wick/internal/cm/connection.h"
+
+#include <algorithm>
 
 namespace wick::shim::cm {
 namespace {
 
-// Time-outs are of 4.096 us * 2^n. Linux waits four times as long, for a fabric that may be large.
-constexpr uint8_t kAnswerTimeout = 18, kReceiptTimeout = 24, kMaxRetries = 15;
-constexpr uint8_t kXrcTransport = 1, kLargestCount = 7;
+using State = Connection::State;
 
-absl::Duration Timeout(uint8_t exponent) { return absl::Nanoseconds(int64_t{4096} << exponent); }
+// How soon it asks again, after it has ignored a rejection.
+constexpr absl::Duration kListenerPatience = absl::Milliseconds(50);
 
-// The exponent of twice a packet's lifetime. A path has six bits for it, and a time-out only five.
-uint8_t RoundTrip(const Path& path) { return std::min(path.packet_lifetime + 1, 31); }
-
-template <class Wire>
-using PrivateDataOf = decltype(Wire().private_data());
-
-// Fills a message's private data with a header and the program's bytes.
-template <class Wire>
-PrivateDataOf<Wire> Pack(Bytes header, Bytes data) {
-  PrivateDataOf<Wire> packed{};
-  Require(header.size() + data.size() <= packed.size(),
-          "the private data has %d bytes, and there is room for %d", data.size(),
-          packed.size() - header.size());
-  std::ranges::copy(data, std::ranges::copy(header, packed.begin()).out);
-  return packed;
+bool IsAmong(State state, std::initializer_list<State> states) {
+  return std::ranges::count(states, state) != 0;
 }
 
-Bytes PrivateData(const abi::rdma_ucm_conn_param& parameters) {
-  return {parameters.private_data, parameters.private_data_len};
+bool IsXrc(const wire::Request& request) {
+  return request.transport() != wire::TransportType::kRc &&
+         request.transport() != wire::TransportType::kUc;
 }
 
-// The program gets all that the message has room for, as from Linux.
-abi::Parameters WithData(bool is_datagram, Bytes data) {
-  abi::Parameters parameters{};
-  std::ranges::copy(data, is_datagram ? parameters.ud.private_data : parameters.conn.private_data);
-  (is_datagram ? parameters.ud.private_data_len : parameters.conn.private_data_len) = data.size();
-  return parameters;
-}
-
-Gid FromHeader(const Gid& field, bool is_v4) { return is_v4 ? Ipv4Gid(Ipv4Of(field)) : field; }
-
-Gid ToHeader(Gid ip) {
-  if (IsIpv4(ip)) ip[10] = ip[11] = 0;
-  return ip;
+template <class Message>
+Message WithPrivateData(Message message, Bytes data) {
+  auto field = message.private_data();
+  std::copy_n(data.begin(), std::min(data.size(), field.size()), field.begin());
+  return message.set_private_data(field);
 }
 
 }  // namespace
 
+bool Connection::is_being_set_up() const {
+  return awaits_answer() || IsAmong(state_, {State::kRequestReceived, State::kReplyReceived});
+}
+
+bool Connection::has_peer() const {
+  return IsAmong(state_, {State::kRequestReceived, State::kReplySent, State::kReplyReceived,
+                          State::kEstablished});
+}
+
+bool Connection::has_ended() const {
+  return IsAmong(state_, {State::kDreqReceived, State::kTimeWait, State::kClosed});
+}
+
 template <class Message>
-void Id::Send(Message message) {
+Connection::Actions Connection::Send(Message message) {
   message.set_transaction(transaction_);
   if constexpr (requires { message.set_remote_id(0); }) message.set_remote_id(peer_id_);
-  const bool names_asker = std::is_same_v<Message, wire::LookupReply>;
-  last_sent_ = std::bit_cast<wire::Mad>(message.set_local_id(names_asker ? peer_id_ : local_id_));
-  manager_.ManagementQpOf(*hca_).Send(path_, last_sent_);
+  const bool names_asker = std::is_same_v<Message, wire::SidrReply>;
+  last_sent_ =
+      std::bit_cast<wire::Mad>(message.set_local_id(names_asker ? peer_id_ : terms_.local_id));
+  return {last_sent_};
 }
 
 template <class Message>
-void Id::SendUntilAnswered(State state, const Message& message) {
-  Send(message);
-  Enter(state);
+Connection::Actions Connection::SendUntilAnswered(State state, const Message& message,
+                                                  absl::Time now) {
+  Enter(state, now + Timeout(kAnswerTimeout));
   retries_left_ = kMaxRetries;
-  deadline_ = manager_.Now() + Timeout(kAnswerTimeout);
+  return Send(message);
 }
 
-void Id::Enter(State state) {
+void Connection::Enter(State state, absl::Time deadline) {
   state_ = state;
-  // Long enough for the connection's last packets to have left the fabric.
-  deadline_ = state == State::kTimeWait ? manager_.Now() + Timeout(RoundTrip(path_))
-                                        : absl::InfiniteFuture();
+  deadline_ = deadline;
 }
 
-Id::~Id() {
-  try {
-    if (state_ == State::kEstablished || state_ == State::kDisconnectReceived) Disconnect();
-    if (state_ >= State::kRequestSent && state_ <= State::kReplyReceived) {
-      Close({}, state_ == State::kRequestSent ? wire::Reason::kTimeout : wire::Reason::kConsumer);
-    }
-  } catch (const Errno&) {
-    // The peer will time out.
-  }
-  ReleasePort();
-  manager_.Forget(local_id_);
+Connection::Actions Connection::Connect(const wire::Request& request, absl::Time now) {
+  transaction_ = terms_.local_id;
+  is_xrc_ = IsXrc(request);
+  qpn_ = request.qpn();
+  return SendUntilAnswered(State::kRequestSent, request, now);
 }
 
-wire::IpHeader Id::MakeIpHeader() const {
-  const Gid destination = WireAddress(*hca_, peer_.ip);
-  const bool is_v4 = IsIpv4(destination);
-  return wire::IpHeader()
-      .set_ip_version(is_v4 ? 4 : 6)
-      .set_source_port(local_.port)
-      .set_source(ToHeader(OwnAddress(*hca_, is_v4 ? AF_INET : AF_INET6)))
-      .set_destination(ToHeader(destination));
+Connection::Actions Connection::Resolve(const wire::SidrRequest& request, absl::Time now) {
+  transaction_ = terms_.local_id;
+  is_sidr_ = true;
+  return SendUntilAnswered(State::kRequestSent, request, now);
 }
 
-wire::Request Id::MakeRequest(const abi::rdma_ucm_conn_param& parameters) const {
-  const bool is_xrc = qp_type_ == IBV_QPT_XRC_SEND, is_routed = path_.hop_limit > 1;
-  return wire::Request()
-      .set_service_id(Service(peer_.port))
-      .set_guid(hca_->info().node_guid)
-      .set_qpn(parameters.qp_num)
-      .set_responder_resources(parameters.responder_resources)
-      .set_initiator_depth(parameters.initiator_depth)
-      .set_remote_timeout(kAnswerTimeout)
-      .set_local_timeout(kAnswerTimeout)
-      .set_transport(is_xrc                   ? wire::TransportType::kExtended
-                     : qp_type_ == IBV_QPT_UC ? wire::TransportType::kUc
-                                              : wire::TransportType::kRc)
-      .set_extended_transport(is_xrc ? kXrcTransport : 0)
-      .set_flow_control(parameters.flow_control != 0)
-      .set_psn(psn_)
-      .set_retry_count(agreed_.retry_count)
-      .set_rnr_retry(std::min(parameters.rnr_retry_count, kLargestCount))
-      .set_pkey(kDefaultPkey)
-      .set_mtu(path_.mtu)
-      .set_max_retries(kMaxRetries)
-      .set_srq(parameters.srq != 0)
-      .set_local_lid(is_routed ? mad::kPermissiveLid : path_.slid)
-      .set_remote_lid(is_routed ? mad::kPermissiveLid : path_.dlid)
-      .set_local_gid(path_.sgid)
-      .set_remote_gid(path_.dgid)
-      .set_flow_label(path_.flow_label)
-      .set_rate(path_.rate)
-      .set_traffic_class(path_.traffic_class)
-      .set_hop_limit(path_.hop_limit)
-      .set_service_level(path_.service_level)
-      .set_subnet_local(!is_routed)
-      .set_ack_timeout(agreed_.ack_timeout)
-      .set_private_data(Pack<wire::Request>(fw::AsBytes(MakeIpHeader()), PrivateData(parameters)));
-}
-
-void Id::Connect(const abi::rdma_ucm_conn_param& parameters) {
-  Require(state_ == State::kRouteResolved && parameters.valid != 0,
-          "connecting needs parameters, and an id whose route is resolved");
-  const size_t most_data =
-      (is_datagram() ? sizeof(PrivateDataOf<wire::Lookup>) : sizeof(PrivateDataOf<wire::Request>)) -
-      sizeof(wire::IpHeader);
-  Require(parameters.private_data_len <= most_data, "a request takes %d bytes of private data",
-          most_data);
-  if (local_id_ == 0) local_id_ = manager_.NewConnection(*hca_, *this);
-  transaction_ = local_id_;
-  if (is_datagram()) {
-    return SendUntilAnswered(State::kRequestSent,
-                             wire::Lookup()
-                                 .set_pkey(kDefaultPkey)
-                                 .set_service_id(Service(peer_.port))
-                                 .set_private_data(Pack<wire::Lookup>(fw::AsBytes(MakeIpHeader()),
-                                                                      PrivateData(parameters))));
-  }
-  qpn_ = parameters.qp_num;
-  agreed_ = {.responder_resources = parameters.responder_resources,
-             .initiator_depth = parameters.initiator_depth,
-             .retry_count = std::min(parameters.retry_count, kLargestCount),
-             .ack_timeout = RoundTrip(path_)};
-  SendUntilAnswered(State::kRequestSent, MakeRequest(parameters));
-}
-
-template <class Message>
-abi::Parameters Id::DescribeOffer(const Message& message, Bytes private_data) const {
-  abi::Parameters parameters = WithData(false, private_data);
-  parameters.conn.qp_num = agreed_.peer_qpn;
-  parameters.conn.responder_resources = agreed_.responder_resources;
-  parameters.conn.initiator_depth = agreed_.initiator_depth;
-  parameters.conn.rnr_retry_count = agreed_.rnr_retry;
-  parameters.conn.flow_control = message.flow_control();
-  parameters.conn.srq = message.srq();
-  return parameters;
-}
-
-abi::Parameters Id::TakeRequest(const wire::Request& request) {
-  qp_type_ = request.transport() == wire::TransportType::kRc   ? IBV_QPT_RC
-             : request.transport() == wire::TransportType::kUc ? IBV_QPT_UC
-                                                               : IBV_QPT_XRC_RECV;
-  agreed_ = {request.qpn(),
-             request.psn(),
-             request.initiator_depth(),
-             request.responder_resources(),
-             request.retry_count(),
-             request.rnr_retry(),
-             request.ack_timeout()};
-  path_.dgid = request.local_gid();
-  path_.mtu = request.mtu();
-  path_.flow_label = request.flow_label();
-  path_.traffic_class = request.traffic_class();
-  path_.service_level = request.service_level();
-  if (path_.is_global) path_.hop_limit = request.hop_limit();
-  path_.packet_lifetime = std::max<uint8_t>(request.ack_timeout(), 1) - 1;
-  has_route_ = true;
-
-  const auto data = request.private_data();
-  abi::Parameters parameters = DescribeOffer(request, Bytes(data).subspan(sizeof(wire::IpHeader)));
-  parameters.conn.retry_count = agreed_.retry_count;
-  return parameters;
-}
-
-void Id::OnRequest(Id& listener, Hca& hca, const wire::Header& request, const Path& way_back) {
-  const wire::IpHeader header = IpHeaderOf(request);
-  const bool is_v4 = header.ip_version() == 4;
-  const sa_family_t family = is_v4 ? AF_INET : AF_INET6;
-  hca_ = &hca;
-  path_ = way_back;
-  local_ = listener.local_;
-  if (local_.is_any()) local_ = {family, FromHeader(header.destination(), is_v4), local_.port};
-  peer_ = {local_.family, FromHeader(header.source(), is_v4), header.source_port()};
-  ack_timeout_ = listener.ack_timeout_;
-  local_id_ = manager_.NewConnection(hca, *this);
+void Connection::TakeRequest(const wire::Header& request) {
   peer_id_ = request.local_id();
   transaction_ = request.transaction();
+  is_sidr_ = request.kind() == wire::Kind::kSidrRequest;
+  if (!is_sidr_) {
+    is_xrc_ = IsXrc(std::bit_cast<wire::Request>(request));
+    peer_qpn_ = std::bit_cast<wire::Request>(request).qpn();
+  }
   Enter(State::kRequestReceived);
-
-  abi::Parameters parameters;
-  if (request.kind() == wire::Kind::kLookup) {
-    qp_type_ = IBV_QPT_UD;
-    const auto data = std::bit_cast<wire::Lookup>(request).private_data();
-    parameters = WithData(true, Bytes(data).subspan(sizeof(header)));
-  } else {
-    parameters = TakeRequest(std::bit_cast<wire::Request>(request));
-  }
-  --listener.backlog;
-  file->Post({{listener.uid, handle, RDMA_CM_EVENT_CONNECT_REQUEST, 0, parameters, 0, {}},
-              listener.handle});
 }
 
-void Id::Accept(const abi::rdma_ucm_conn_param& parameters) {
-  if (parameters.valid == 0 && state_ == State::kReplyReceived) {
-    Send(wire::Ready());
-    return Enter(State::kEstablished);
-  }
-  Require(state_ == State::kRequestReceived && parameters.valid != 0,
-          "accepting needs parameters, and an id that has a request waiting");
-  // As in Linux, an acceptance that cannot be sent rejects the request.
-  const size_t most_data =
-      is_datagram() ? sizeof(PrivateDataOf<wire::LookupReply>) : sizeof(PrivateDataOf<wire::Reply>);
-  if (parameters.private_data_len > most_data) Close({}, wire::Reason::kConsumer);
-  qpn_ = parameters.qp_num;
-  if (is_datagram()) {
-    if (parameters.qkey != 0) qkey_ = parameters.qkey;
-    Send(wire::LookupReply()
-             .set_qpn(qpn_)
-             .set_qkey(qkey_)
-             .set_service_id(Service(local_.port))
-             .set_private_data(Pack<wire::LookupReply>({}, PrivateData(parameters))));
-    return Enter(State::kClosed);
-  }
-  const bool is_xrc = qp_type_ == IBV_QPT_XRC_RECV;
-  const auto reply = wire::Reply()
-                         .set_qpn(is_xrc ? 0 : qpn_)
-                         .set_xrc_qpn(is_xrc ? qpn_ : 0)
-                         .set_psn(psn_)
-                         .set_responder_resources(parameters.responder_resources)
-                         .set_initiator_depth(parameters.initiator_depth)
-                         .set_ack_delay(hca_->caps().local_ca_ack_delay())
-                         .set_flow_control(parameters.flow_control != 0)
-                         .set_rnr_retry(std::min(parameters.rnr_retry_count, kLargestCount))
-                         .set_srq(parameters.srq != 0)
-                         .set_guid(hca_->info().node_guid)
-                         .set_private_data(Pack<wire::Reply>({}, PrivateData(parameters)));
-  agreed_.responder_resources = parameters.responder_resources;
-  agreed_.initiator_depth = parameters.initiator_depth;
-  SendUntilAnswered(State::kReplySent, reply);
+Connection::Actions Connection::Accept(const wire::Reply& reply, absl::Time now) {
+  qpn_ = is_xrc_ ? reply.xrc_qpn() : reply.qpn();
+  return SendUntilAnswered(State::kReplySent, reply, now);
 }
 
-void Id::Reject(wire::Reason reason, Bytes private_data) {
-  Require(state_ >= State::kRequestSent && state_ <= State::kReplyReceived,
-          "no connection is being set up on the id");
-  Close(private_data, reason);
-}
-
-void Id::Close(Bytes private_data, wire::Reason reason) {
-  if (!is_datagram()) {
-    auto reject =
-        wire::Reject().set_reason(reason).set_private_data(Pack<wire::Reject>({}, private_data));
-    reject.set_about(state_ == State::kRequestReceived ? wire::About::kRequest
-                     : state_ == State::kReplyReceived ? wire::About::kReply
-                                                       : wire::About::kOther);
-    if (reason == wire::Reason::kTimeout) {
-      reject.set_detail_bytes(sizeof(uint64_t)).set_guid(hca_->info().node_guid);
-    }
-    Send(reject);
-  } else if (state_ == State::kRequestReceived) {
-    Send(wire::LookupReply()
-             .set_status(wire::LookupStatus::kRejected)
-             .set_private_data(Pack<wire::LookupReply>({}, private_data)));
-  }
+Connection::Actions Connection::Answer(const wire::SidrReply& reply) {
   Enter(State::kClosed);
+  return Send(reply);
 }
 
-// It starts a disconnection, or answers the peer's.
-void Id::Disconnect() {
-  Require(local_id_ != 0 || state_ == State::kListening, "the id was never connected");
-  if (state_ == State::kDisconnectReceived) {
-    Send(wire::Disconnected());
-    return Enter(State::kTimeWait);
-  }
-  if (state_ != State::kEstablished) return;
-  transaction_ = uint64_t{1} << 32 | local_id_;
-  SendUntilAnswered(State::kDisconnecting, wire::Disconnect().set_remote_qpn(agreed_.peer_qpn));
-}
-
-void Id::Establish() {
-  Require(state_ != State::kEstablished, EISCONN, "the connection is established already");
-  Require(state_ == State::kReplySent, "the id has accepted no request");
+Connection::Actions Connection::Confirm() {
   Enter(State::kEstablished);
-  Notify(RDMA_CM_EVENT_ESTABLISHED);
+  return Send(wire::Rtu());
 }
 
-void Id::OnReply(const wire::Reply& reply) {
-  peer_id_ = reply.local_id();
-  agreed_.peer_qpn = qp_type_ == IBV_QPT_XRC_SEND ? reply.xrc_qpn() : reply.qpn();
-  agreed_.peer_psn = reply.psn();
-  agreed_.responder_resources = reply.initiator_depth();
-  agreed_.initiator_depth = reply.responder_resources();
-  agreed_.rnr_retry = reply.rnr_retry();
-  Enter(State::kReplyReceived);
-  Notify(RDMA_CM_EVENT_CONNECT_RESPONSE, 0, DescribeOffer(reply, reply.private_data()));
+Connection::Actions Connection::Establish() {
+  Enter(State::kEstablished);
+  return {.news = News::kEstablished};
 }
 
-// Whether to ask again after an answer that nobody listens, which is a kindness.
-bool Id::WaitsForListener() {
-  const int patience =
-      manager_.kernel().run.settings->is_strict ? 0 : emu::internal::kindness::kIgnoredRejections;
-  if (state_ != State::kRequestSent || ++refusals_ > patience) return false;
-  deadline_ = manager_.Now() + absl::Milliseconds(50);
-  return true;
-}
-
-void Id::OnLookupReply(const wire::LookupReply& reply) {
-  if (reply.status() == wire::LookupStatus::kUnsupported && WaitsForListener()) return;
+Connection::Actions Connection::Reject(wire::Reason reason, Bytes private_data) {
+  const State before = state_;
   Enter(State::kClosed);
-  abi::Parameters parameters = WithData(true, reply.private_data());
-  if (reply.status() != wire::LookupStatus::kFound) {
-    return Notify(RDMA_CM_EVENT_UNREACHABLE, static_cast<int>(reply.status()), parameters);
+  if (is_sidr_) {
+    if (before != State::kRequestReceived) return {};
+    return Send(
+        WithPrivateData(wire::SidrReply().set_status(wire::SidrStatus::kRejected), private_data));
   }
-  parameters.ud.qp_num = reply.qpn();
-  parameters.ud.qkey = reply.qkey();
-  parameters.ud.ah_attr = path_.ToAddress();
-  Notify(RDMA_CM_EVENT_ESTABLISHED, 0, parameters);
+  auto reject = WithPrivateData(wire::Reject().set_reason(reason), private_data);
+  reject.set_about(before == State::kRequestReceived ? wire::About::kRequest
+                   : before == State::kReplyReceived ? wire::About::kReply
+                                                     : wire::About::kOther);
+  if (reason == wire::Reason::kTimeout)
+    reject.set_detail_bytes(sizeof(uint64_t)).set_guid(terms_.guid);
+  return Send(reject);
 }
 
-void Id::OnDisconnect(const wire::Header& message) {
-  if (std::bit_cast<wire::Disconnect>(message).remote_qpn() != qpn_) return;
-  transaction_ = message.transaction();
-  if (state_ == State::kDisconnectReceived) return;
-  // As in Linux, the peer waits until the program disconnects too, or destroys the id.
-  const bool is_news = state_ >= State::kReplySent && state_ <= State::kEstablished;
-  if (!is_news) Send(wire::Disconnected());
-  if (!is_news && state_ != State::kDisconnecting) return;
-  Enter(is_news ? State::kDisconnectReceived : State::kTimeWait);
-  Notify(RDMA_CM_EVENT_DISCONNECTED);
+Connection::Actions Connection::Disconnect(absl::Time now) {
+  if (state_ == State::kDreqReceived) {
+    EnterTimeWait(now);
+    return Send(wire::Drep());
+  }
+  if (state_ != State::kEstablished) return {};
+  transaction_ = uint64_t{1} << 32 | terms_.local_id;  // Not that of the request.
+  return SendUntilAnswered(State::kDreqSent, wire::Dreq().set_remote_qpn(peer_qpn_), now);
 }
 
-bool Id::IsFrom(const wire::Header& message, const Path& way_back) const {
-  return peer_id_ == message.local_id() && path_.dlid == way_back.dlid &&
-         (path_.dlid != 0 || path_.dgid == way_back.dgid);
+Connection::Actions Connection::Abandon(absl::Time now) {
+  if (!is_being_set_up()) return Disconnect(now);
+  return Reject(state_ == State::kRequestSent ? wire::Reason::kTimeout : wire::Reason::kConsumer,
+                {});
 }
 
-void Id::OnMessage(const wire::Header& message) {
+Connection::News Connection::Abort() {
+  const News news = awaits_answer()                                            ? News::kUnreachable
+                    : IsAmong(state_, {State::kEstablished, State::kDreqSent}) ? News::kDisconnected
+                                                                               : News::kNone;
+  Enter(State::kClosed);
+  return news;
+}
+
+Connection::Actions Connection::OnMessage(const wire::Header& message, absl::Time now) {
   using enum wire::Kind;
-  const wire::Kind kind = message.kind();
-  const bool is_waiting = state_ == State::kRequestSent || state_ == State::kReplySent;
-  const bool is_repeated =
-      kind == kRequest || kind == kLookup || (kind == kReply && state_ != State::kRequestSent);
-  if (is_repeated) {
-    // The program has yet to answer, or else its answer was lost.
-    if (state_ != State::kRequestReceived && state_ != State::kReplyReceived) {
-      manager_.ManagementQpOf(*hca_).Send(path_, last_sent_);
-    } else if (kind != kLookup) {
-      Send(wire::Receipt()
-               .set_about(kind == kRequest ? wire::About::kRequest : wire::About::kReply)
-               .set_timeout(kReceiptTimeout));
-    }
-  } else if (kind == kReply && !is_datagram()) {
-    OnReply(std::bit_cast<wire::Reply>(message));
-  } else if (kind == kLookupReply && is_datagram() && state_ == State::kRequestSent) {
-    OnLookupReply(std::bit_cast<wire::LookupReply>(message));
-  } else if (kind == kReady && state_ == State::kReplySent) {
-    Establish();
-  } else if (kind == kReceipt && is_waiting) {
-    deadline_ = manager_.Now() + Timeout(std::bit_cast<wire::Receipt>(message).timeout());
-  } else if (kind == kReject && state_ <= State::kDisconnecting) {
-    const auto reject = std::bit_cast<wire::Reject>(message);
-    if (reject.reason() == wire::Reason::kInvalidService && WaitsForListener()) return;
-    Enter(State::kClosed);
-    Notify(RDMA_CM_EVENT_REJECTED, static_cast<int>(reject.reason()),
-           WithData(false, reject.private_data()));
-  } else if (kind == kDisconnect) {
-    OnDisconnect(message);
-  } else if (kind == kDisconnected && state_ == State::kDisconnecting) {
-    Enter(State::kTimeWait);
-    Notify(RDMA_CM_EVENT_DISCONNECTED);
+  switch (message.kind()) {
+    case kRequest:
+    case kSidrRequest: return OnRepeat(message.kind());
+    case kReply:
+      if (state_ != State::kRequestSent) return OnRepeat(kReply);
+      return is_sidr_ ? Actions() : OnReply(std::bit_cast<wire::Reply>(message));
+    case kSidrReply:
+      if (!is_sidr_ || state_ != State::kRequestSent) return {};
+      return OnLastAnswer(
+          std::bit_cast<wire::SidrReply>(message).status() == wire::SidrStatus::kUnsupported,
+          News::kSidrReply, now);
+    case kReject:
+      if (has_ended()) return {};
+      return OnLastAnswer(
+          std::bit_cast<wire::Reject>(message).reason() == wire::Reason::kInvalidService,
+          News::kRejection, now);
+    case kRtu: return state_ == State::kReplySent ? Establish() : Actions();
+    case kMra:
+      if (awaits_answer()) deadline_ = now + Timeout(std::bit_cast<wire::Mra>(message).timeout());
+      return {};
+    case kDreq: return OnDreq(std::bit_cast<wire::Dreq>(message), now);
+    case kDrep:
+      if (state_ != State::kDreqSent) return {};
+      EnterTimeWait(now);
+      return {.news = News::kDisconnected};
   }
+  return {};
 }
 
-void Id::OnTimer(absl::Time now) {
-  if (now < deadline_) return;
+// The peer has sent a request or a reply again. Either the program has yet to answer, and an MRA
+// asks for patience, or the answer was lost.
+Connection::Actions Connection::OnRepeat(wire::Kind kind) {
+  if (!IsAmong(state_, {State::kRequestReceived, State::kReplyReceived})) return {last_sent_};
+  if (kind == wire::Kind::kSidrRequest) return {};
+  return Send(
+      wire::Mra()
+          .set_about(kind == wire::Kind::kRequest ? wire::About::kRequest : wire::About::kReply)
+          .set_timeout(kMraTimeout));
+}
+
+Connection::Actions Connection::OnReply(const wire::Reply& reply) {
+  peer_id_ = reply.local_id();
+  peer_qpn_ = is_xrc_ ? reply.xrc_qpn() : reply.qpn();
+  Enter(State::kReplyReceived);
+  return {.news = News::kReply};
+}
+
+Connection::Actions Connection::OnLastAnswer(bool nobody_listens, News news, absl::Time now) {
+  if (nobody_listens && state_ == State::kRequestSent && terms_.ignored_rejections-- > 0) {
+    deadline_ = now + kListenerPatience;
+    return {};
+  }
+  Enter(State::kClosed);
+  return {.news = news};
+}
+
+Connection::Actions Connection::OnDreq(const wire::Dreq& dreq, absl::Time now) {
+  if (dreq.remote_qpn() != qpn_) return {};
+  transaction_ = dreq.transaction();
+  if (state_ == State::kDreqReceived) return {};
+  // As in Linux, the peer waits until the program disconnects too, or destroys the id.
+  if (IsAmong(state_, {State::kReplySent, State::kReplyReceived, State::kEstablished})) {
+    Enter(State::kDreqReceived);
+    return {.news = News::kDisconnected};
+  }
+  Actions actions = Send(wire::Drep());
+  if (state_ == State::kDreqSent) {
+    EnterTimeWait(now);
+    actions.news = News::kDisconnected;
+  }
+  return actions;
+}
+
+Connection::Actions Connection::OnTimer(absl::Time now) {
+  if (now < deadline_) return {};
   if (state_ == State::kTimeWait) {
     Enter(State::kClosed);
-    Notify(RDMA_CM_EVENT_TIMEWAIT_EXIT);
-  } else if (retries_left_-- > 0) {
-    deadline_ = now + Timeout(kAnswerTimeout);
-    manager_.ManagementQpOf(*hca_).Send(path_, last_sent_);
-  } else if (state_ == State::kDisconnecting) {
-    Enter(State::kTimeWait);
-    Notify(RDMA_CM_EVENT_DISCONNECTED, -ETIMEDOUT);
-  } else {
-    Enter(State::kClosed);
-    Notify(RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
+    return {.news = News::kTimeWaitOver};
   }
-}
-
-void Id::OnFailure(const Hca& hca) {
-  if (hca_ != &hca && std::ranges::count(claimed_, &hca) == 0) return;
-  // Few programs act on the removal of a device, but all act on these.
-  if (state_ == State::kEstablished || state_ == State::kDisconnecting) {
-    Notify(RDMA_CM_EVENT_DISCONNECTED, -ENETDOWN);
-  } else if (state_ == State::kRequestSent || state_ == State::kReplySent) {
-    Notify(RDMA_CM_EVENT_UNREACHABLE, -ENETDOWN);
+  if (retries_left_-- > 0) {
+    deadline_ = now + Timeout(kAnswerTimeout);
+    return {last_sent_};
+  }
+  if (state_ == State::kDreqSent) {
+    EnterTimeWait(now);
+    return {.news = News::kDisconnectedUnanswered};
   }
   Enter(State::kClosed);
-  Notify(RDMA_CM_EVENT_DEVICE_REMOVAL);
+  return {.news = News::kUnreachable};
 }
 
 }  // namespace wick::shim::cm

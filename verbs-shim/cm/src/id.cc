@@ -189,7 +189,9 @@ abi::rdma_ucm_query_route_resp Id::DescribeRoute() const {
 
 ib_uverbs_qp_attr Id::QpAttributes(uint32_t state) const {
   Require(hca_ != nullptr, "the id is bound to no device");
-  Require(is_datagram() || (state_ != State::kListening && state_ <= State::kEstablished),
+  const bool is_ending =
+      connection_.has_ended() || connection_.state() == Connection::State::kDreqSent;
+  Require(is_datagram() || (state_ != State::kListening && !is_ending),
           "the id listens, or its connection has ended");
   ib_uverbs_qp_attr out{};
   out.qp_state = state;
@@ -205,15 +207,14 @@ ib_uverbs_qp_attr Id::QpAttributes(uint32_t state) const {
     }
     return out;
   }
-  Require(state_ >= State::kRequestReceived && state_ <= State::kEstablished,
-          "the id has no peer yet");
+  Require(connection_.has_peer(), "the id has no peer yet");
   if (state == IBV_QPS_RTR) {
     out.qp_attr_mask = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
                        IBV_QP_RQ_PSN |
                        (is_target ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0);
     out.ah_attr = path_.ToAddress();
     out.path_mtu = path_.mtu;
-    out.dest_qp_num = agreed_.peer_qpn;
+    out.dest_qp_num = connection_.peer_qpn();
     out.rq_psn = psn_;
     out.max_dest_rd_atomic = agreed_.responder_resources;
     return out;

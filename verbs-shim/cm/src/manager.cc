@@ -5,8 +5,9 @@
 namespace wick::shim::cm {
 
 wire::IpHeader IpHeaderOf(const wire::Header& request) {
-  if (request.kind() == wire::Kind::kLookup) {
-    return fw::Load<wire::IpHeader>(std::bit_cast<wire::Lookup>(request).private_data().data());
+  if (request.kind() == wire::Kind::kSidrRequest) {
+    return fw::Load<wire::IpHeader>(
+        std::bit_cast<wire::SidrRequest>(request).private_data().data());
   }
   return fw::Load<wire::IpHeader>(std::bit_cast<wire::Request>(request).private_data().data());
 }
@@ -86,13 +87,13 @@ ManagementQp& Manager::ManagementQpOf(Hca& hca) {
 Id* Manager::FindConnection(const wire::Header& message, const Path& way_back) const {
   using enum wire::Kind;
   const wire::Kind kind = message.kind();
-  if (kind == kRequest || kind == kLookup || (kind == kReject && message.remote_id() == 0)) {
+  if (kind == kRequest || kind == kSidrRequest || (kind == kReject && message.remote_id() == 0)) {
     const auto found = std::ranges::find_if(
         connections_, [&](const auto& each) { return each.second->IsFrom(message, way_back); });
     return found != connections_.end() ? found->second : nullptr;
   }
   const auto found =
-      connections_.find(kind == kLookupReply ? message.local_id() : message.remote_id());
+      connections_.find(kind == kSidrReply ? message.local_id() : message.remote_id());
   return found != connections_.end() ? found->second : nullptr;
 }
 
@@ -117,7 +118,8 @@ bool Manager::OnMessage(Hca& hca, const wire::Header& message, const Path& way_b
     id->OnMessage(message);
     return true;
   }
-  const bool asks = message.kind() == wire::Kind::kRequest || message.kind() == wire::Kind::kLookup;
+  const bool asks =
+      message.kind() == wire::Kind::kRequest || message.kind() == wire::Kind::kSidrRequest;
   return asks && OnRequest(hca, message, way_back);
 }
 

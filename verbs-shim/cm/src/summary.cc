@@ -15,10 +15,7 @@ std::optional<Id::Summary> Id::SummaryOn(const Hca& hca) const {
       case State::kResolvingRoute: return kRouteQuery;
       case State::kRouteResolved: return kRouteResolved;
       case State::kListening: return kListen;
-      case State::kDisconnectReceived:
-      case State::kTimeWait:
-      case State::kClosed: return kDisconnect;
-      default: return kConnect;
+      default: return connection_.has_ended() ? kDisconnect : kConnect;
     }
   };
   return Summary{handle, state(), port_space_, qp_type_, qpn_, local_, peer_};

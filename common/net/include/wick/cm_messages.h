@@ -20,17 +20,17 @@ using Mad = ByteArray<kMadBytes>;
 
 enum class Kind : u16 {
   kRequest = 0x10,
-  kReceipt = 0x11,
+  kMra = 0x11,  // Message receipt acknowledgement: the answer will take longer.
   kReject = 0x12,
   kReply = 0x13,
-  kReady = 0x14,
-  kDisconnect = 0x15,
-  kDisconnected = 0x16,
-  kLookup = 0x17,
-  kLookupReply = 0x18,
+  kRtu = 0x14,   // Ready to use.
+  kDreq = 0x15,  // The request to disconnect, and its reply.
+  kDrep = 0x16,
+  kSidrRequest = 0x17,  // Service id resolution, which finds the QP of a UD service.
+  kSidrReply = 0x18,
 };
 
-// What a rejection or a receipt is about.
+// What a rejection or an MRA is about.
 enum class About : u8 { kRequest = 0, kReply = 1, kOther = 2 };
 enum class Reason : u16 {
   kTimeout = 4,
@@ -40,7 +40,7 @@ enum class Reason : u16 {
   kConsumer = 28,
   kVendorOption = 35,
 };
-enum class LookupStatus : u8 { kFound = 0, kUnsupported = 1, kRejected = 2 };
+enum class SidrStatus : u8 { kFound = 0, kUnsupported = 1, kRejected = 2 };
 enum class TransportType : u8 { kRc = 0, kUc = 1, kExtended = 3 };
 
 // The top byte of a communication id says which process of a node made it.
@@ -62,7 +62,7 @@ inline constexpr u32 kProcessShift = 24;
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
-// All but requests and lookups have the receiver's id there.
+// All but requests and SIDR messages have the receiver's id there.
 WICK_LAYOUT(Header, kMadBytes, WICK_CM_HEADER_ROWS
   (u32, remote_id,  0x1c)
   (u64, service_id, 0x20));
@@ -98,7 +98,7 @@ WICK_CM_MESSAGE(Request,
   (u8,            ack_timeout,         0x74, 7, 3)
   (ByteArray<92>, private_data,        0xa4));
 
-WICK_CM_MESSAGE(Receipt,
+WICK_CM_MESSAGE(Mra,
   (u32,   remote_id, 0x1c)
   (About, about,     0x20, 31, 30)
   (u8,    timeout,   0x20, 23, 19));
@@ -125,24 +125,25 @@ WICK_CM_MESSAGE(Reply,
   (u64,            guid,                0x34)
   (ByteArray<196>, private_data,        0x3c));
 
-WICK_CM_MESSAGE(Ready, (u32, remote_id, 0x1c));
-WICK_CM_MESSAGE(Disconnect, (u32, remote_id, 0x1c) (u32, remote_qpn, 0x20, 31, 8));
-WICK_CM_MESSAGE(Disconnected, (u32, remote_id, 0x1c));
+WICK_CM_MESSAGE(Rtu, (u32, remote_id, 0x1c));
+WICK_CM_MESSAGE(Dreq, (u32, remote_id, 0x1c) (u32, remote_qpn, 0x20, 31, 8));
+WICK_CM_MESSAGE(Drep, (u32, remote_id, 0x1c));
 
-// The lookup of a UD service. Both carry the asker's id.
-WICK_CM_MESSAGE(Lookup,
+// Both SIDR messages carry the id of the side that asks.
+WICK_CM_MESSAGE(SidrRequest,
   (u16,            pkey,         0x1c, 31, 16)
   (u64,            service_id,   0x20)
   (ByteArray<216>, private_data, 0x28));
 
-WICK_CM_MESSAGE(LookupReply,
-  (LookupStatus,   status,       0x1c, 31, 24)
+WICK_CM_MESSAGE(SidrReply,
+  (SidrStatus,   status,       0x1c, 31, 24)
   (u32,            qpn,          0x20, 31, 8)
   (u64,            service_id,   0x24)
   (u32,            qkey,         0x2c)
   (ByteArray<136>, private_data, 0x78));
 
-// Starts the private data of rdma_cm's requests and lookups. IPv4 takes an address's last bytes.
+// Starts the private data of rdma_cm's requests of both kinds. An IPv4 address takes the last
+// four bytes of its field.
 WICK_LAYOUT(IpHeader, 36,
   (u8,  version,     0x00, 31, 24)
   (u8,  ip_version,  0x00, 23, 20)
@@ -170,13 +171,13 @@ inline std::optional<Mad> AnswerUnwanted(const Header& asked) {
                         .set_remote_id(asked.local_id())
                         .set_about(About::kReply)
                         .set_reason(Reason::kInvalidId));
-    case Kind::kDisconnect:
-      return answer(Disconnected().set_local_id(asked.remote_id()).set_remote_id(asked.local_id()));
-    case Kind::kLookup:
-      return answer(LookupReply()
+    case Kind::kDreq:
+      return answer(Drep().set_local_id(asked.remote_id()).set_remote_id(asked.local_id()));
+    case Kind::kSidrRequest:
+      return answer(SidrReply()
                         .set_local_id(asked.local_id())
                         .set_service_id(asked.service_id())
-                        .set_status(LookupStatus::kUnsupported));
+                        .set_status(SidrStatus::kUnsupported));
     default: return std::nullopt;
   }
 }

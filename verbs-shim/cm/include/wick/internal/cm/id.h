@@ -1,11 +1,13 @@
-// One rdma_cm_id. Its addresses and ports are in id.cc, its messages in connection.cc, and its
-// questions to the subnet in administrator.cc.
+// One rdma_cm_id. Its addresses and ports are in id.cc, what its messages say in
+// id_connection.cc, and its questions to the subnet in administrator.cc.
 #pragma once
 
 #include <rdma/rdma_cma.h>
 
+#include "absl/functional/function_ref.h"
 #include "wick/internal/cm/abi.h"
 #include "wick/internal/cm/addresses.h"
+#include "wick/internal/cm/connection.h"
 #include "wick/internal/mad/management_port.h"
 
 namespace wick::shim::cm {
@@ -83,20 +85,13 @@ class Id {
     kResolvingRoute,
     kRouteResolved,
     kListening,
-    kRequestSent,
-    kRequestReceived,
-    kReplySent,
-    kReplyReceived,
-    kEstablished,
-    kDisconnecting,
-    kDisconnectReceived,
-    kTimeWait,
-    kClosed,
+    kConnection,  // From here on, `connection_` has the state.
+    kRemoved,     // Its adapter has failed.
   };
 
   // What the two sides have told each other of their QPs.
   struct Agreement {
-    uint32_t peer_qpn = 0, peer_psn = 0;
+    uint32_t peer_psn = 0;
     uint8_t responder_resources = 0, initiator_depth = 0;
     uint8_t retry_count = 0, rnr_retry = 0;
     uint8_t ack_timeout = 0;
@@ -117,21 +112,17 @@ class Id {
 
   wire::IpHeader MakeIpHeader() const;
   wire::Request MakeRequest(const abi::rdma_ucm_conn_param& parameters) const;
-  template <class Message>
-  void Send(Message message);
-  // Sends it again until the state changes, or the retries run out.
-  template <class Message>
-  void SendUntilAnswered(State state, const Message& message);
-  void Enter(State state);
-  void Close(Bytes private_data, wire::Reason reason);
+  Connection NewConnection() const;
+  // Takes a step that the program has asked for. If its message cannot be sent, nothing changes.
+  void Command(absl::FunctionRef<Connection::Actions(Connection&)> step);
+  // `cause` is the message that has led to the actions, if one has.
+  void Perform(const Connection::Actions& actions, const wire::Header& cause = {});
   // The peer's request or reply as the program gets it, once it is in `agreed_`.
   template <class Message>
   abi::Parameters DescribeOffer(const Message& message, Bytes private_data) const;
-  abi::Parameters TakeRequest(const wire::Request& request);
+  void TakeTerms(const wire::Request& request);
   void OnReply(const wire::Reply& reply);
-  bool WaitsForListener();
-  void OnLookupReply(const wire::LookupReply& reply);
-  void OnDisconnect(const wire::Header& message);
+  void OnSidrReply(const wire::SidrReply& reply);
 
   Manager& manager_;
   const uint16_t port_space_;
@@ -145,14 +136,11 @@ class Id {
   std::optional<uint8_t> type_of_service_, ack_timeout_;
   uint32_t qkey_;
 
-  uint32_t local_id_ = 0, peer_id_ = 0;
-  uint64_t transaction_ = 0;
+  uint32_t local_id_ = 0;
   const uint32_t psn_;
   uint32_t qpn_ = 0;
   Agreement agreed_;
-  wire::Mad last_sent_{};
-  uint8_t retries_left_ = 0, refusals_ = 0;
-  absl::Time deadline_ = absl::InfiniteFuture();
+  Connection connection_{{}};  // Idle until the id is in kConnection.
 };
 
 }  // namespace wick::shim::cm

@@ -52,7 +52,7 @@ class Manager {
 
 inline Manager& ManagerOf(Kernel& kernel) { return kernel.layers.Get<Manager>(kernel); }
 
-// Of a request or a lookup.
+// Of a request of either kind.
 wire::IpHeader IpHeaderOf(const wire::Header& request);
 
 }  // namespace wick::shim::cm
