@@ -7,10 +7,10 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
-#include <csignal>
 #include <fstream>
 
 #include "wick/internal/hw/pin_cache.h"
+#include "wick/internal/os/signals.h"
 
 namespace wick::internal {
 namespace {
@@ -48,15 +48,12 @@ RemapTracker::RemapTracker(PinCache& cache, std::recursive_mutex& mutex, UniqueF
                            UniqueFd stop)
     : cache_(cache), mutex_(mutex), events_(std::move(events)), stop_(std::move(stop)) {
   // A handler that ran on the reader could remap, and then wait for itself.
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const SignalsBlocked blocked;
   reader_ = std::thread(&RemapTracker::Read, this);
   worker_ = std::thread(&RemapTracker::Work, this);
   for (std::thread* each : {&reader_, &worker_}) {
     pthread_setname_np(each->native_handle(), "wick-remap");
   }
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
 RemapTracker::~RemapTracker() {

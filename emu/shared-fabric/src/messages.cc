@@ -111,14 +111,6 @@ void SkipMessage(int socket) {
   }
 }
 
-absl::StatusOr<std::pair<UniqueFd, UniqueFd>> MakeSocketPair() {
-  int ends[2];
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot create a socket");
-  }
-  return std::pair(UniqueFd(ends[0]), UniqueFd(ends[1]));
-}
-
 bool IsSameUser(int socket, uint32_t& pid) {
   ucred peer{};
   socklen_t size = sizeof(peer);

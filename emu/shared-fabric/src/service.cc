@@ -6,6 +6,7 @@
 
 #include <thread>
 
+#include "wick/internal/os/sockets.h"
 #include "wick/status_macros.h"
 
 namespace wick::emu::internal {
@@ -232,7 +233,7 @@ absl::StatusOr<Message> FabricService::BeginRun(User& user, const Message& reque
     run.capture = sharer->second.capture;
   } else if (!path.empty()) {
     WICK_ASSIGN_OR_RETURN(auto writer, CaptureWriter::Create(path, link_));
-    WICK_ASSIGN_OR_RETURN(auto ends, MakeSocketPair());
+    WICK_ASSIGN_OR_RETURN(auto ends, wick::internal::MakeSocketPair(SOCK_SEQPACKET));
     run.capture = std::make_shared<Capture>(
         Capture{number, std::move(writer), std::move(ends.first), std::move(ends.second), path});
   }
@@ -254,7 +255,7 @@ absl::StatusOr<Message> FabricService::Join(User& user, const message::Join& req
     WICK_RETURN_IF_ERROR(subnet_->subnet().CheckNode(request.node));
   // A child may outlive its run.
   const RunOptions& run = runs_.try_emplace(request.run, runs_[0]).first->second;
-  WICK_ASSIGN_OR_RETURN(auto inbox, MakeSocketPair());
+  WICK_ASSIGN_OR_RETURN(auto inbox, wick::internal::MakeSocketPair(SOCK_SEQPACKET));
   WICK_ASSIGN_OR_RETURN(user.ack_promises,
                         wick::internal::MakeMemoryFile("wick-acks", sizeof(AckPromises)));
   WICK_ASSIGN_OR_RETURN(user.entry,

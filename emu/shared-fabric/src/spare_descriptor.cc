@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include <csignal>
+#include "wick/internal/os/signals.h"
 
 namespace wick::emu::internal {
 
@@ -22,13 +22,10 @@ absl::Status WithSpareDescriptor(absl::FunctionRef<absl::Status()> work) {
     return nullptr;
   };
   // The program's handlers must not run where its descriptors are only copies.
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const wick::internal::SignalsBlocked blocked;
   if (pthread_t thread{}; pthread_create(&thread, nullptr, retry, &attempt) == 0) {
     pthread_join(thread, nullptr);
   }
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return attempt.status;
 }
 

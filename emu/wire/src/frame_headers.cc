@@ -98,10 +98,12 @@ u32 TransportChecksumAt(const FrameHeaders& headers) {
 
 u16 TransportSum(Bytes frame, const FrameHeaders& headers) {
   const Bytes covered = frame.subspan(headers.transport, headers.end - headers.transport);
-  const u64 pseudo_header = u64{InternetSum(headers.fields.source_ip())} +
-                            InternetSum(headers.fields.destination_ip()) +
-                            headers.fields.ip_protocol() + covered.size();
-  return InternetSum(covered, pseudo_header);
+  // The rest of the pseudo-header.
+  const u32 protocol_and_length[] = {fw::Be32(headers.fields.ip_protocol()),
+                                     fw::Be32(covered.size())};
+  const u16 addresses =
+      InternetSum(headers.fields.source_ip(), InternetSum(headers.fields.destination_ip()));
+  return InternetSum(covered, InternetSum(fw::AsBytes(protocol_and_length), addresses));
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include "wick/emu/route.h"
 
-#include "wick/gid.h"
+#include "wick/internet.h"
 
 namespace wick::emu {
 namespace {
@@ -69,13 +69,6 @@ constexpr uint32_t NetworkBytes(Framing framing) {
   if (framing == Framing::kLocal) return 0;
   return (framing == Framing::kRoceIpv4 ? sizeof(Ipv4) : sizeof(Grh)) +
          (HasUdp(framing) ? sizeof(Udp) : 0);
-}
-
-uint16_t Checksum(const Ipv4& header) {
-  uint64_t sum = 0;
-  for (const uint32_t word : header.w) sum += word;
-  while (sum > 0xffff) sum = (sum & 0xffff) + (sum >> 16);
-  return fw::Be16(static_cast<uint16_t>(~sum));
 }
 
 std::optional<Framing> FramingOf(uint16_t ethertype) {
@@ -166,7 +159,7 @@ RouteHeader::RouteHeader(const Route& route) : framing(route.framing) {
   }
   if (packet.framing == Framing::kRoceIpv4) {
     auto ip = Load<Ipv4>(network).set_total_length(sizeof(Ipv4) + length).set_checksum(0);
-    Store(network, ip.set_checksum(Checksum(ip)));
+    Store(network, ip.set_checksum(~wick::internal::InternetSum(fw::AsBytes(ip))));
   } else {
     Store(network, Load<Grh>(network).set_payload_length(length));
   }

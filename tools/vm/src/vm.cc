@@ -1,7 +1,6 @@
 #include "wick/internal/vm/vm.h"
 
 #include <fcntl.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "absl/strings/str_format.h"
@@ -9,6 +8,7 @@
 #include "qemu_command.h"
 #include "qemu_release.h"
 #include "wick/internal/adapter/kindnesses.h"
+#include "wick/internal/os/sockets.h"
 #include "wick/status_macros.h"
 
 namespace wick::tool {
@@ -30,12 +30,7 @@ absl::Status CheckOptions(const VmOptions& options) {
 
 absl::Status Connect(PortEnds& ours, PortEnds& qemus) {
   for (int port = 0; port < kPortCount; ++port) {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
-      return absl::ErrnoToStatus(errno, "cannot create a socket for QEMU");
-    }
-    ours[port] = internal::UniqueFd(ends[0]);
-    qemus[port] = internal::UniqueFd(ends[1]);
+    WICK_ASSIGN_OR_RETURN(std::tie(ours[port], qemus[port]), internal::MakeSocketPair(SOCK_STREAM));
   }
   return absl::OkStatus();
 }

@@ -9,6 +9,7 @@
 #include <filesystem>
 
 #include "wick/internal/contract/contract.h"
+#include "wick/internal/os/sockets.h"
 
 namespace wick::shim {
 
@@ -19,10 +20,10 @@ Inode InodeOf(int fd) {
 }
 
 SocketFile::SocketFile(mode_t mode, UniqueFd& theirs) {
-  int ends[2];
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) Fail(errno);
-  theirs = UniqueFd(ends[0]);
-  ours_ = PrivateFd(UniqueFd(ends[1]));
+  auto ends = internal::MakeSocketPair(SOCK_SEQPACKET);
+  if (!ends.ok()) Fail(errno);
+  theirs = std::move(ends->first);
+  ours_ = std::move(ends->second);
   if (fchmod(theirs.get(), mode) != 0) Fail(errno);
 }
 

@@ -10,7 +10,7 @@
 #include <fstream>
 #include <thread>
 
-#include "absl/cleanup/cleanup.h"
+#include "wick/internal/os/signals.h"
 
 namespace wick::shim {
 namespace {
@@ -54,12 +54,8 @@ size_t CountThreadsOfOthers() {
 }  // namespace
 
 void StartHelperThread(const Run& run, std::function<void()> work) {
-  sigset_t held, before;
-  sigfillset(&held);
-  sigdelset(&held, SIGSEGV);
-  sigdelset(&held, SIGBUS);
-  pthread_sigmask(SIG_SETMASK, &held, &before);
-  const absl::Cleanup restore = [&] { pthread_sigmask(SIG_SETMASK, &before, nullptr); };
+  // The adapter's DMA may fault on this thread too.
+  const internal::SignalsBlocked blocked({SIGSEGV, SIGBUS});
   std::thread helper([&run, work = std::move(work)] {
     run.bypass_wrappers();
     pthread_setname_np(pthread_self(), "wick-helper");

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
+#include "wick/internal/os/sockets.h"
 #include "wick/status_macros.h"
 
 namespace wick::shim {
@@ -149,7 +150,7 @@ absl::StatusOr<AdapterView::Census> AdapterView::TakeCensus() const {
   if (run.has_real_adapter()) {
     return absl::UnimplementedError("only the owner of a real adapter knows its objects");
   }
-  WICK_ASSIGN_OR_RETURN(auto ends, emu::internal::MakeSocketPair());
+  WICK_ASSIGN_OR_RETURN(auto ends, wick::internal::MakeSocketPair(SOCK_SEQPACKET));
   WICK_ASSIGN_OR_RETURN(const ServiceClient service, ServiceClient::Connect(fabric_));
   Message request = Message::Of(message::Census{settings.node});
   request.fds.push_back(std::move(ends.second));

@@ -33,11 +33,15 @@ inline Mac GroupMac(const Gid& group) {
 }
 
 // The ones' complement sum of RFC 1071. It is 0xffff over a header with a correct checksum.
-inline uint16_t InternetSum(Bytes bytes, uint64_t sum = 0) {
-  for (; bytes.size() >= 4; bytes = bytes.subspan(4)) sum += Get32(bytes.data());
-  for (size_t i = 0; i < bytes.size(); ++i) sum += bytes[i] << (i % 2 == 0 ? 8 : 0);
+WICK_INLINE uint16_t InternetSum(Bytes bytes, uint16_t start = 0) {
+  // The sum is the same in either byte order, so only its result is swapped.
+  uint64_t sum = fw::Be16(start);
+  size_t at = 0;
+#pragma GCC unroll 5
+  for (; at + 4 <= bytes.size(); at += 4) sum += fw::Load<uint32_t>(&bytes[at]);
+  for (; at < bytes.size(); ++at) sum += bytes[at] << at % 2 * 8;
   while (sum > 0xffff) sum = (sum & 0xffff) + (sum >> 16);
-  return static_cast<uint16_t>(sum);
+  return fw::Be16(static_cast<uint16_t>(sum));
 }
 
 }  // namespace wick::internal

@@ -2,14 +2,14 @@
 
 #include <sys/socket.h>
 
+#include "wick/internal/os/sockets.h"
+#include "wick/status_macros.h"
+
 namespace wick::emu::internal {
 
 absl::StatusOr<Channel> Channel::Create() {
-  int ends[2];
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot create a socket for QEMU");
-  }
-  return Channel(ends[0], ends[1]);
+  WICK_ASSIGN_OR_RETURN(auto ends, wick::internal::MakeSocketPair(SOCK_STREAM));
+  return Channel(std::move(ends.first), std::move(ends.second));
 }
 
 void Channel::Send(std::string_view bytes) {

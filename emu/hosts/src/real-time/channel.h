@@ -46,7 +46,8 @@ class Channel {
   std::string& received() { return received_; }
 
  private:
-  Channel(int ours, int qemus) : ours_(ours), qemus_(qemus) {}
+  Channel(wick::internal::UniqueFd ours, wick::internal::UniqueFd qemus)
+      : ours_(std::move(ours)), qemus_(std::move(qemus)) {}
 
   wick::internal::UniqueFd ours_;
   wick::internal::UniqueFd qemus_;

@@ -276,8 +276,6 @@ absl::StatusOr<Message> ReceiveMessage(int socket, int flags = 0);
 // Drops the message that MSG_PEEK has shown.
 void SkipMessage(int socket);
 
-absl::StatusOr<std::pair<UniqueFd, UniqueFd>> MakeSocketPair();
-
 // A user's connection to the service. One thread at a time may use it.
 class ServiceClient {
  public:

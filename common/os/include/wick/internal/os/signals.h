@@ -1,0 +1,27 @@
+// Blocking signals for a while.
+#pragma once
+
+#include <csignal>
+#include <initializer_list>
+
+namespace wick::internal {
+
+// Blocks all signals in the calling thread, but for those that are spared. A thread that starts
+// meanwhile keeps that mask, so none of the program's handlers will run on it.
+class SignalsBlocked {
+ public:
+  explicit SignalsBlocked(std::initializer_list<int> spared = {}) {
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (const int signal : spared) sigdelset(&blocked, signal);
+    pthread_sigmask(SIG_SETMASK, &blocked, &before_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_;
+};
+
+}  // namespace wick::internal
