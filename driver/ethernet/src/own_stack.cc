@@ -62,7 +62,7 @@ class OwnStack final : public HostStack {
           fw::AccessRegister()
               .set_register_id(fw::RegisterId::kPpcnt)
               .set_op_mod(fw::kReadRegister),
-          fw::AsBytes(fw::EthernetPpcnt().set_local_port(1).set_grp(group)));
+          fw::AsBytes(fw::EthernetPpcnt().set_local_port(fw::kOwnPort).set_grp(group)));
     };
     WICK_ASSIGN_OR_RETURN(const auto ieee, read(fw::kIeee8023Group));
     WICK_ASSIGN_OR_RETURN(const auto interface, read(fw::kRfc2863Group));

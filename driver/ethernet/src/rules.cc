@@ -36,7 +36,7 @@ absl::StatusOr<uint16_t> FamilyOf(const Match& match) {
 
 absl::StatusOr<FlowRule> Translate(const Match& match, const RuleOptions& options) {
   WICK_RETURN_IF_ERROR(CheckRange("the rule's priority", options.priority, 0, kLastPriority));
-  WICK_RETURN_IF_ERROR(CheckRange("the rule's tag", options.tag, 0, 0xffffff));
+  WICK_RETURN_IF_ERROR(CheckRange("the rule's tag", options.tag, 0, fw::kLargestFlowTag));
   WICK_RETURN_IF_ERROR(CheckRange("the VLAN id", match.vlan.value, 0, 0xfff));
   if ((match.source_port.mask | match.destination_port.mask) != 0 && !HasPorts(match)) {
     return absl::InvalidArgumentError("a match on a port needs the protocol, TCP or UDP");

@@ -4,7 +4,7 @@ namespace wick::internal {
 namespace {
 
 fw::AddressPath PathWith(const std::optional<GlobalRoute>& global) {
-  auto path = fw::AddressPath().set_vhca_port_num(1);
+  auto path = fw::AddressPath().set_vhca_port_num(fw::kOwnPort);
   if (!global) return path;
   return path.set_src_addr_index(global->source_index)
       .set_rgid_rip(global->destination)

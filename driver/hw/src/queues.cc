@@ -155,7 +155,7 @@ absl::StatusOr<NewObject> CreateSrqAt(Hardware& hardware, uint16_t uid, const Qu
 }
 
 absl::StatusOr<NewObject> CreateDcTarget(Hardware& hardware, uint16_t uid, fw::DctContext context) {
-  context.set_port(1).set_counter_set_id(hardware.counter_set_id);
+  context.set_port(fw::kOwnPort).set_counter_set_id(hardware.counter_set_id);
   return CreateSubscribed(hardware, fw::CreateDct().set_uid(uid).set_dctc(context), {},
                           {fw::EventType::kDctKeyViolation});
 }

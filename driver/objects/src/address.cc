@@ -56,7 +56,7 @@ absl::StatusOr<QpAddress> QpAddress::FromBytes(Bytes bytes) {
 absl::StatusOr<fw::AddressPath> internal::MakePath(const DeviceState& device, const PortInfo& port,
                                                    const QpAddress& peer,
                                                    const PathOptions& options, uint32_t flow) {
-  WICK_RETURN_IF_ERROR(CheckRange("the peer's QP number", peer.qpn, 0, 0xffffff));
+  WICK_RETURN_IF_ERROR(CheckRange("the peer's QP number", peer.qpn, 0, fw::kQueueNumberMask));
   WICK_RETURN_IF_ERROR(
       CheckRange("service_level", options.service_level, 0, port.ethernet ? 7 : 15));
   if (peer.ethernet != port.ethernet) {

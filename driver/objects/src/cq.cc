@@ -57,7 +57,7 @@ void CompletionRing::Forget(uint32_t user_index) {
   consumed_ += dropped;
   recent_word_ = ~0U;
   DmaWriteBarrier();
-  StoreOnce(record_, fw::Be32(consumed_ & 0xffffff));
+  StoreOnce(record_, fw::Be32(consumed_ & fw::kRingIndexMask));
 }
 
 CqState::~CqState() {

@@ -54,7 +54,8 @@ absl::Status DeviceState::OpenDoorbell(Doorbell& doorbell, bool for_copies) {
 void DeviceState::Dispatch(const fw::Eqe& event) {
   const fw::EventType type = event.type();
   const bool is_cq_error = type == fw::EventType::kCqError;
-  const uint32_t number = (is_cq_error ? event.failed_cqn() : event.number()) & 0xffffff;
+  const uint32_t number =
+      (is_cq_error ? event.failed_cqn() : event.number()) & fw::kQueueNumberMask;
   if (type == fw::EventType::kCompletion || is_cq_error) {
     const auto found = cqs.find(number);
     if (found == cqs.end()) return;

@@ -151,7 +151,7 @@ absl::StatusOr<std::shared_ptr<QpState>> CreateQp(QpParents parents, const QpOpt
   }
   if (options.transport == Transport::kDc)
     WICK_RETURN_IF_ERROR(CheckOffered(device->info.dc, "DC"));
-  WICK_RETURN_IF_ERROR(CheckRange("psn", options.psn.value_or(0), 0, 0xffffff));
+  WICK_RETURN_IF_ERROR(CheckRange("psn", options.psn.value_or(0), 0, fw::kLargestPsn));
   WICK_ASSIGN_OR_RETURN(const Shape shape, ShapeOf(options, parents.srq != nullptr, device->info));
 
   const Lock lock(device->mutex);

@@ -17,7 +17,7 @@ absl::Status CheckConnection(const QpAddress& peer, const ConnectOptions& option
   WICK_RETURN_IF_ERROR(CheckRange("retry_count", options.retry_count, 0, 7));
   WICK_RETURN_IF_ERROR(CheckRange("rnr_retry", options.rnr_retry, 0, 7));
   WICK_RETURN_IF_ERROR(CheckRange("min_rnr_timer", options.min_rnr_timer, 0, 31));
-  WICK_RETURN_IF_ERROR(CheckRange("the peer's PSN", peer.psn, 0, 0xffffff));
+  WICK_RETURN_IF_ERROR(CheckRange("the peer's PSN", peer.psn, 0, fw::kLargestPsn));
   return internal::CheckMtu(mtu, port_mtu);
 }
 
@@ -46,9 +46,9 @@ absl::Status internal::CheckMtu(uint32_t mtu, uint32_t port_mtu) {
 
 absl::Status internal::QpState::Initialize() {
   // Differs with each connection, so that a stray packet of an old one does not fit.
-  psn = options.psn.value_or((number + ++device->connections * 0x9e3779) & 0xffffff);
+  psn = options.psn.value_or((number + ++device->connections * 0x9e3779) & fw::kLargestPsn);
   auto context = RightsOf(*this)
-                     .set_primary_address_path(fw::AddressPath().set_vhca_port_num(1))
+                     .set_primary_address_path(fw::AddressPath().set_vhca_port_num(fw::kOwnPort))
                      .set_counter_set_id(device->counter_set_id);
   if (options.transport == Transport::kUd) context.set_q_key(options.qkey);
   WICK_RETURN_IF_ERROR(Modify(fw::Rst2InitQp().set_qpn(number).set_qpc(context)));
@@ -79,7 +79,7 @@ absl::Status internal::QpState::Connect(const QpAddress& peer, const ConnectOpti
   WICK_ASSIGN_OR_RETURN(const PortInfo port, device->channel->QueryPort());
   const uint32_t mtu = how.mtu != 0 ? how.mtu : std::min(port.mtu, peer.mtu);
   WICK_RETURN_IF_ERROR(CheckConnection(peer, how, mtu, port.mtu));
-  auto path = fw::AddressPath().set_fl(true).set_vhca_port_num(1);
+  auto path = fw::AddressPath().set_fl(true).set_vhca_port_num(fw::kOwnPort);
   if (options.transport == Transport::kDc) {
     path.set_fl(false);  // Each request has its own.
   } else if (!how.loopback) {

@@ -46,7 +46,7 @@ struct Adapter::Parts {
       function->engine.objects.events.Raise(fw::Eqe()
                                                 .set_type(fw::EventType::kPortChange)
                                                 .set_sub_type(static_cast<uint8_t>(change))
-                                                .set_port(1));
+                                                .set_port(fw::kOwnPort));
     };
   }
 

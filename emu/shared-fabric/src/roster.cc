@@ -66,7 +66,7 @@ absl::Status Roster::TakeSeat(Entry& entry, uint32_t capture) {
       fallocate(memory_.get(), 0, SeatOffset(index), sizeof(Seat)) != 0) {
     return absl::ErrnoToStatus(errno, "cannot get shared memory for another process");
   }
-  entry.id = static_cast<MemberId>((joins_ % 0xffffff + 1) * kMaxMembers + index);
+  entry.id = static_cast<MemberId>((joins_ % (UINT32_MAX / kMaxMembers) + 1) * kMaxMembers + index);
   Seat& seat = directory_.seats[index];
   seat.capture = capture;
   seat.has_groups = seat.is_guest = IsGuest(entry.joined.role);

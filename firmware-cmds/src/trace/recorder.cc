@@ -222,7 +222,7 @@ void Recorder::LookForAllReceives() {
 void Recorder::LookAtAllRings(bool only_polled) {
   LookForAllReceives();
   for (auto& [cqn, ring] : queues.completions) {
-    RecordCompletions(cqn, ring, only_polled ? Unrecorded(ring, 0xffffff) : ring.entries);
+    RecordCompletions(cqn, ring, only_polled ? Unrecorded(ring, fw::kRingIndexMask) : ring.entries);
   }
 }
 

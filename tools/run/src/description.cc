@@ -57,8 +57,10 @@ absl::StatusOr<Findings> ExamineReal(const CommonOptions& common) {
     return absl::InvalidArgumentError("wick run takes only an IPv4 --address");
   }
   const internal::Hardware& hardware = internal::HardwareOf(device);
-  const auto question = fw::Ptys().set_local_port(1).set_proto_mask(
-      port.ethernet ? fw::kProtocolEthernet : fw::kProtocolInfiniBand);
+  const auto question =
+      fw::Ptys()
+          .set_local_port(fw::kOwnPort)
+          .set_proto_mask(port.ethernet ? fw::kProtocolEthernet : fw::kProtocolInfiniBand);
   WICK_ASSIGN_OR_RETURN(
       const auto link,
       internal::CallForItem<fw::Ptys>(

@@ -29,7 +29,7 @@ std::optional<Register> ReadRegister(const Device& device, fw::RegisterId id, Re
 std::optional<fw::Ptys> ReadLink(const Device& device, bool is_ethernet) {
   const uint8_t protocol = is_ethernet ? fw::kProtocolEthernet : fw::kProtocolInfiniBand;
   return ReadRegister(device, fw::RegisterId::kPtys,
-                      fw::Ptys().set_local_port(1).set_proto_mask(protocol));
+                      fw::Ptys().set_local_port(fw::kOwnPort).set_proto_mask(protocol));
 }
 
 // DevX may read no register, but the kernel's driver then shows the rate, as "200 Gb/sec (4X HDR)".
@@ -144,7 +144,7 @@ Json DescribePhysicalLayer(const Device& device, bool is_ethernet) {
                                        : absl::StrFormat("%dx %s", rate->width,
                                                          emu::LinkRate::kSpeedNames[rate->speed]);
   }
-  if (const auto mode = ReadRegister(device, kPplm, fw::Pplm().set_local_port(1))) {
+  if (const auto mode = ReadRegister(device, kPplm, fw::Pplm().set_local_port(fw::kOwnPort))) {
     result["fec"] =
         NameOfBit(mode->fec_mode_active(), {"off", "Firecode", "RS(528,514)", "RS(271,257)", "", "",
                                             "", "RS(544,514)", "", "RS(272,257)"});
@@ -160,8 +160,9 @@ Json DescribePhysicalLayer(const Device& device, bool is_ethernet) {
     result["temperature_celsius"] =
         static_cast<int16_t>(sensor->temperature()) / double{fw::kTemperatureStepsPerDegree};
   }
-  if (const auto set = ReadRegister(
-          device, kPpcnt, fw::Ppcnt().set_local_port(1).set_grp(fw::kPhysicalLayerGroup))) {
+  if (const auto set =
+          ReadRegister(device, kPpcnt,
+                       fw::Ppcnt().set_local_port(fw::kOwnPort).set_grp(fw::kPhysicalLayerGroup))) {
     const auto counters =
         fw::Peek<fw::PhysicalCounters>(fw::AsBytes(*set).subspan(fw::kPpcntSetOffset));
     result["symbol_errors"] =
@@ -183,7 +184,7 @@ void DescribeInitSegment(PciFunction& function, Json& result) {
       {"initializing", ReadAs<fw::Initializing>(function, fw::reg::kInitializing).busy()},
       {"interface_state", static_cast<int>(queue.state())},
       {"command_slots", 1 << queue.log_slots()},
-      {"health_counter", function.ReadRegister(fw::reg::kHealthCounter) & 0xffffff}};
+      {"health_counter", function.ReadRegister(fw::reg::kHealthCounter) & fw::kHealthCounterMask}};
   fw::HealthBuffer health;
   for (uint32_t i = 0; i < std::size(health.w); ++i)
     health.w[i] = fw::Be32(function.ReadRegister(fw::reg::kHealthBuffer + i * 4));

@@ -19,7 +19,8 @@ constexpr uint64_t kChunkBytes = 1 << 20, kMostChunks = 60'000;
 constexpr absl::Duration kCommandPatience = absl::Seconds(60);
 
 uint32_t TokenOf(const fw::Eqe& fault) {
-  return fault.sub_type() == fw::kWqeFault ? fault.wqe_token() & 0xffffff : fault.fault_queue();
+  return fault.sub_type() == fw::kWqeFault ? fault.wqe_token() & fw::kQueueNumberMask
+                                           : fault.fault_queue();
 }
 
 template <class Entry>
@@ -95,7 +96,7 @@ void ReplayedFunction::Write(const WatchedRing& ring, uint32_t index, Bytes byte
 void ReplayedFunction::SetRecord(const WatchedRing& ring) {
   internal::DmaWriteBarrier();
   if (uint8_t* record = At(ring.record & ~uint64_t{3}))
-    internal::StoreOnce(record, fw::Be32(ring.done & 0xffffff));
+    internal::StoreOnce(record, fw::Be32(ring.done & fw::kRingIndexMask));
 }
 
 absl::StatusOr<uint8_t*> ReplayedFunction::Uar(uint32_t index) {

@@ -5,7 +5,7 @@
 namespace wick::shim::cm {
 namespace {
 
-constexpr uint32_t kAdministratorRetries = 7, kGroupQpn = 0xffffff;
+constexpr uint32_t kAdministratorRetries = 7;
 constexpr absl::Duration kAdministratorPatience = absl::Milliseconds(500);
 
 template <class Record>
@@ -73,7 +73,7 @@ void Id::AskForPath() {
 void Id::NotifyJoined(const Path& path, uint64_t group_uid, uint32_t group_handle, int error) {
   if (!file->HasGroup(group_handle)) return;
   abi::Parameters parameters{};
-  parameters.ud.qp_num = kGroupQpn;
+  parameters.ud.qp_num = fw::kMulticastQpn;
   parameters.ud.qkey = qkey_;
   parameters.ud.ah_attr = path.ToAddress();
   const auto type = error == 0 ? RDMA_CM_EVENT_MULTICAST_JOIN : RDMA_CM_EVENT_MULTICAST_ERROR;

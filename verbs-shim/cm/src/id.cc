@@ -19,7 +19,7 @@ Id::Id(Manager& manager, CmFile& owner, uint32_t id_handle, uint16_t port_space,
       port_space_(port_space),
       qp_type_(qp_type),
       qkey_(RDMA_UDP_QKEY),
-      psn_(manager.Random() & 0xffffff) {}
+      psn_(manager.Random() & fw::kLargestPsn) {}
 
 void Id::Notify(rdma_cm_event_type type, int status, const abi::Parameters& parameters) {
   if (uid == 0) return;
@@ -181,7 +181,7 @@ abi::rdma_ucm_query_route_resp Id::DescribeRoute() const {
   if (hca_ == nullptr) return route;
   route.node_guid = fw::Be64(hca_->info().node_guid);
   route.ibdev_index = hca_->index;
-  route.port_num = 1;
+  route.port_num = fw::kOwnPort;
   route.num_paths = has_route_ ? 1 : 0;
   route.ib_route[0] = path_.ToRecord();
   return route;
@@ -195,7 +195,7 @@ ib_uverbs_qp_attr Id::QpAttributes(uint32_t state) const {
           "the id listens, or its connection has ended");
   ib_uverbs_qp_attr out{};
   out.qp_state = state;
-  out.port_num = 1;
+  out.port_num = fw::kOwnPort;
   const bool is_target = qp_type_ == IBV_QPT_RC || qp_type_ == IBV_QPT_XRC_RECV;
   if (is_datagram() || local_id_ == 0 || state == IBV_QPS_INIT) {
     out.qp_attr_mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |

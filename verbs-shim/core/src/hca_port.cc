@@ -53,7 +53,7 @@ void Port::FollowInterface() const {
   const auto write = [&](fw::RegisterId id, auto value) {
     Check(internal::CallForItem<decltype(value)>(
         channel, fw::AccessRegister().set_register_id(id).set_op_mod(fw::kWriteRegister),
-        fw::AsBytes(value.set_local_port(1))));
+        fw::AsBytes(value.set_local_port(fw::kOwnPort))));
   };
   const uint16_t mtu = wishes->mtu + kEthernetOverhead;
   write(fw::RegisterId::kPmtu, fw::Pmtu().set_admin_mtu(mtu));
@@ -86,7 +86,7 @@ std::optional<Mac> Port::FindMac(const Gid& gid) const {
 }
 
 fw::AddressPath Port::Resolve(const ib_uverbs_ah_attr& address, uint32_t flow) const {
-  Require(address.port_num == 1, "the address names port %d, but there is only port 1",
+  Require(address.port_num == fw::kOwnPort, "the address names port %d, but there is only port 1",
           address.port_num);
   Require(address.is_global || !(is_ethernet() || at_open_.grh_required),
           "on this port an address needs a GRH; set is_global");

@@ -116,7 +116,7 @@ class Lister {
       context = hca_.Call(fw::QueryQp().set_qpn(qp.number)).qpc();
       state = VerbsState(context.state());
     }
-    if (qp.state != IBV_QPS_RESET) entry.Put<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX, 1);
+    if (qp.state != IBV_QPS_RESET) entry.Put<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX, fw::kOwnPort);
     entry.Put<uint32_t>(RDMA_NLDEV_ATTR_RES_LQPN, qp.number);
     if (qp.pd) entry.Put<uint32_t>(RDMA_NLDEV_ATTR_RES_PDN, numbers_[qp.pd.get()]);
     const bool is_connected = qp.type == IB_UVERBS_QPT_RC || qp.type == IB_UVERBS_QPT_UC;
@@ -137,7 +137,7 @@ class Lister {
                         .Put<uint32_t>(RDMA_NLDEV_ATTR_RES_PS, id.port_space)
                         .Put<uint8_t>(RDMA_NLDEV_ATTR_RES_STATE, static_cast<uint8_t>(id.state))
                         .Put<uint32_t>(RDMA_NLDEV_ATTR_RES_CM_IDN, Unique(id.handle));
-    if (!id.local.is_any()) entry.Put<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX, 1);
+    if (!id.local.is_any()) entry.Put<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX, fw::kOwnPort);
     if (id.qpn != 0) {
       entry.Put<uint32_t>(RDMA_NLDEV_ATTR_RES_LQPN, id.qpn)
           .Put<uint8_t>(RDMA_NLDEV_ATTR_RES_TYPE, id.qp_type);

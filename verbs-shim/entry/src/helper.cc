@@ -111,7 +111,7 @@ void Helper::Dispatch(const fw::Eqe& event) {
                             : type == kSrqLimit || type == kSrqError ? hca_.srqs
                                                                      : hca_.qps;
   const auto found =
-      sinks.find((type == kCqError ? event.failed_cqn() : event.number()) & 0xffffff);
+      sinks.find((type == kCqError ? event.failed_cqn() : event.number()) & fw::kQueueNumberMask);
   if (found != sinks.end()) found->second->OnEvent(event);
 }
 

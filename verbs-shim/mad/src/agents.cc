@@ -17,7 +17,7 @@ bool IsSameExchange(const mad::Mad& a, const mad::Mad& b) {
 
 mad::Mad AskOwnPort(const Hca& hca, const mad::Mad& request) {
   constexpr uint16_t kIgnoreKeys = 3;
-  const auto command = fw::MadIfc().set_op_mod(kIgnoreKeys).set_port(1);
+  const auto command = fw::MadIfc().set_op_mod(kIgnoreKeys).set_port(fw::kOwnPort);
   return std::bit_cast<mad::Mad>(
       hca.Call(fw::MadIfc(command).set_mad(std::bit_cast<wire::Mad>(request)))
           .response_mad_packet());
@@ -48,8 +48,8 @@ uint32_t MadAgents::Register(Agent agent) {
     subnet_ = std::make_unique<ManagementQp>(hca_, 0, std::bind_front(&MadAgents::Receive, this));
   }
   // Every process of a node sees the node's answers, and knows its own by this.
-  const uint32_t number =
-      uint32_t{hca_.backend().process_number()} << 24 | (++registrations_ & 0xffffff);
+  const uint32_t number = uint32_t{hca_.backend().process_number()} << wire::kProcessShift |
+                          ++registrations_ % (1 << wire::kProcessShift);
   agents_[number] = std::move(agent);
   return number;
 }

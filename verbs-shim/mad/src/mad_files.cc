@@ -161,10 +161,11 @@ ManagerFile::~ManagerFile() {
 }
 
 void ManagerFile::SetFlag(bool is_manager) const {
-  hca_.Call(fw::ModifyHcaVportContext().set_port_num(1).set_hca_vport_context(
-      fw::HcaVportContext()
-          .set_cap_mask1_field_select(mad::kIsManager)
-          .set_cap_mask1(is_manager ? mad::kIsManager : 0)));
+  hca_.Call(fw::ModifyHcaVportContext()
+                .set_port_num(fw::kOwnPort)
+                .set_hca_vport_context(fw::HcaVportContext()
+                                           .set_cap_mask1_field_select(mad::kIsManager)
+                                           .set_cap_mask1(is_manager ? mad::kIsManager : 0)));
 }
 
 }  // namespace wick::shim

@@ -11,7 +11,7 @@ ib_uverbs_ah_attr Path::ToAddress() const {
   ib_uverbs_ah_attr address{};
   address.dlid = dlid;
   address.sl = service_level;
-  address.port_num = 1;
+  address.port_num = fw::kOwnPort;
   address.is_global = is_global;
   if (!is_global) return address;
   address.grh = {{}, flow_label, gid_index, hop_limit, traffic_class, 0};

@@ -23,7 +23,7 @@ Datagram ResourcesOfNode(const AdapterView& view) {
   for (const uint8_t type : {kSubnetQpType, kGeneralServicesQpType}) {
     if (type == kSubnetQpType && view.settings.is_ethernet) continue;
     AppendEntry(Builder(RDMA_NLDEV_ATTR_RES_QP_ENTRY)
-                    .Put<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX, 1)
+                    .Put<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX, fw::kOwnPort)
                     .Put<uint32_t>(RDMA_NLDEV_ATTR_RES_LQPN, type == kSubnetQpType ? 0 : 1)
                     .Put<uint32_t>(RDMA_NLDEV_ATTR_RES_SQ_PSN, 0)
                     .Put<uint8_t>(RDMA_NLDEV_ATTR_RES_TYPE, type)

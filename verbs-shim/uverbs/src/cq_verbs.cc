@@ -17,7 +17,7 @@ std::unique_ptr<DmaMemory> PinRing(const Hca& hca, uint64_t address, uint32_t de
   Require(depth <= hca.info().max_cq_depth && (entry_bytes == 64 || entry_bytes == 128),
           "a CQ has at most %d entries, of 64 or 128 bytes", hca.info().max_cq_depth);
   const uint32_t entries = std::bit_ceil(depth + 1);
-  auto ring = hca.Pin(address, size_t{entries} * entry_bytes, 64);
+  auto ring = hca.Pin(address, size_t{entries} * entry_bytes, sizeof(fw::Cqe));
   context.set_log_cq_size(internal::Log2(entries)).set_cqe_sz(entry_bytes / 128);
   return ring;
 }
@@ -74,7 +74,7 @@ void NewCq(Request& request) {
   fw::CqContext context;
   cq->memory = {PinRing(hca, wanted.buf_addr, request.In<uint32_t>(UVERBS_ATTR_CREATE_CQ_CQE),
                         wanted.cqe_size, context),
-                hca.Pin(wanted.db_addr, 8, 4)};
+                hca.PinRecord(wanted.db_addr)};
   ChooseFormat(hca, wanted, context);
   context.set_oi((flags & IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN) != 0);
   const internal::Ownership owner = {request.context.uid, cq->uar->page.index()};
@@ -136,7 +136,7 @@ void ModerateCq(Request& request, const ib_uverbs_ex_modify_cq& in, NoReply&) {
 
 constexpr Method kCqMethods[] = {
     {UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_CREATE, UVERBS_ATTR_CREATE_CQ_EVENT_FD + 1, 2, NewCq},
-    {UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_DESTROY, 2, 0, FreeCq, Needs::kContext},
+    {UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_DESTROY, {.core = 2}, FreeCq, Needs::kContext},
 };
 
 constexpr Command kCqCommands[] = {

@@ -25,7 +25,6 @@ void CreateTarget(Request& request, const ib_uverbs_modify_qp& in, QueuePair& qp
 }  // namespace
 
 void PrepareDcTarget(const mlx5_ib_create_qp& wanted, QueuePair& qp) {
-  constexpr uint8_t kScatter64 = 2;
   Require(qp.srq != nullptr, "a DC target needs an SRQ");
   const bool scatters =
       (wanted.flags & MLX5_QP_FLAG_SCATTER_CQE) != 0 && qp.receive_cq->entry_bytes == 128;
@@ -35,13 +34,14 @@ void PrepareDcTarget(const mlx5_ib_create_qp& wanted, QueuePair& qp) {
                      .set_cqn(qp.receive_cq->number)
                      .set_dc_access_key(wanted.access_key)
                      .set_user_index(wanted.uidx)
-                     .set_cs_res(scatters ? kScatter64 : 0);
+                     .set_cs_res(scatters ? fw::kScatterReceive64 : 0);
 }
 
 void ModifyDcTarget(Request& request, const ib_uverbs_modify_qp& in, QueuePair& qp) {
   if (qp.state == IBV_QPS_RESET) {
-    Require(in.qp_state == IBV_QPS_INIT && in.attr_mask == kTargetToInit && in.port_num == 1,
-            "from RESET, a DC target goes to INIT, with port 1, a P_Key index and access flags");
+    Require(
+        in.qp_state == IBV_QPS_INIT && in.attr_mask == kTargetToInit && in.port_num == fw::kOwnPort,
+        "from RESET, a DC target goes to INIT, with port 1, a P_Key index and access flags");
     SetRemoteRights(in.qp_access_flags, qp.dc_target->set_pkey_index(in.pkey_index));
   } else {
     Require(

@@ -60,10 +60,10 @@ void NewDmMr(Request& request) {
 }
 
 constexpr Method kDeviceMemoryMethods[] = {
-    {UVERBS_OBJECT_DM, UVERBS_METHOD_DM_ALLOC, 3, 3, NewDm},
-    {UVERBS_OBJECT_DM, UVERBS_METHOD_DM_FREE, 1, 0, FreeDm, Needs::kContext},
-    {UVERBS_OBJECT_DM, MLX5_IB_METHOD_DM_QUERY, 0, 4, QueryDm},
-    {UVERBS_OBJECT_MR, UVERBS_METHOD_DM_MR_REG, 8, 0, NewDmMr},
+    {UVERBS_OBJECT_DM, UVERBS_METHOD_DM_ALLOC, {.core = 3, .driver = 3}, NewDm},
+    {UVERBS_OBJECT_DM, UVERBS_METHOD_DM_FREE, {.core = 1}, FreeDm, Needs::kContext},
+    {UVERBS_OBJECT_DM, MLX5_IB_METHOD_DM_QUERY, {.driver = 4}, QueryDm},
+    {UVERBS_OBJECT_MR, UVERBS_METHOD_DM_MR_REG, {.core = 8}, NewDmMr},
 };
 
 }  // namespace

@@ -191,7 +191,7 @@ void DescribeInfiniBand(const Hca& hca, ib_uverbs_query_port_resp& out) {
 
 void QueryPort(Request& request, const ib_uverbs_query_port& in, ib_uverbs_query_port_resp& out) {
   constexpr uint8_t kLinkUp = 5, kDisabled = 3;
-  Require(in.port_num == 1, "the adapter has only port 1");
+  Require(in.port_num == fw::kOwnPort, "the adapter has only port 1");
   const Hca& hca = request.hca;
   const PortInfo port = hca.port.Query();
   out.state = static_cast<uint8_t>(port.state);
@@ -220,7 +220,7 @@ void QueryPortFully(Request& request) {
   Require(request.SizeOf(UVERBS_ATTR_QUERY_PORT_RESP) >= sizeof(ib_uverbs_query_port_resp),
           "the reply has no room");
   ib_uverbs_query_port in{};
-  in.port_num = 1;
+  in.port_num = fw::kOwnPort;
   ib_uverbs_query_port_resp_ex out{};
   QueryPort(request, in, out.legacy_resp);
   if (!request.hca.port.is_ethernet()) {
@@ -289,16 +289,20 @@ void QuerySwitchPort(Request& request) {
 }
 
 constexpr Method kDeviceMethods[] = {
-    {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT, 2, 2, GetContext, Needs::kNothing},
-    {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_CONTEXT, 2, 1, QueryContext},
-    {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_PORT, 2, 0, QueryPortFully},
-    {UVERBS_OBJECT_DEVICE, kQueryPortSpeed, 2, 0, QueryPortSpeed},
-    {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_ENTRY, 4, 0, QueryGid},
-    {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_TABLE, 4, 0, QueryGids},
-    {UVERBS_OBJECT_DEVICE, MLX5_IB_METHOD_QUERY_PORT, 0, 2, QuerySwitchPort},
-    {UVERBS_OBJECT_ASYNC_EVENT, UVERBS_METHOD_ASYNC_EVENT_ALLOC, 1, 0, NewAsyncFile},
-    {MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_ALLOC, 0, 5, NewUar},
-    {MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_DESTROY, 0, 1, FreeUar, Needs::kContext},
+    {UVERBS_OBJECT_DEVICE,
+     UVERBS_METHOD_GET_CONTEXT,
+     {.core = 2, .driver = 2},
+     GetContext,
+     Needs::kNothing},
+    {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_CONTEXT, {.core = 2, .driver = 1}, QueryContext},
+    {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_PORT, {.core = 2}, QueryPortFully},
+    {UVERBS_OBJECT_DEVICE, kQueryPortSpeed, {.core = 2}, QueryPortSpeed},
+    {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_ENTRY, {.core = 4}, QueryGid},
+    {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_TABLE, {.core = 4}, QueryGids},
+    {UVERBS_OBJECT_DEVICE, MLX5_IB_METHOD_QUERY_PORT, {.driver = 2}, QuerySwitchPort},
+    {UVERBS_OBJECT_ASYNC_EVENT, UVERBS_METHOD_ASYNC_EVENT_ALLOC, {.core = 1}, NewAsyncFile},
+    {MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_ALLOC, {.driver = 5}, NewUar},
+    {MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_DESTROY, {.driver = 1}, FreeUar, Needs::kContext},
 };
 
 constexpr Command kDeviceCommands[] = {

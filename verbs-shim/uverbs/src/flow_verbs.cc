@@ -123,8 +123,9 @@ void AddSpec(uint32_t type, Bytes body, FlowRule& rule) {
     case IBV_FLOW_SPEC_TCP:
     case IBV_FLOW_SPEC_UDP: return AddPorts(type, body, rule);
     case IBV_FLOW_SPEC_ACTION_TAG:
-      Require(body.size() >= sizeof(uint32_t) && fw::Load<uint32_t>(body.data()) <= 0xffffff,
-              "a flow tag has 24 bits");
+      Require(
+          body.size() >= sizeof(uint32_t) && fw::Load<uint32_t>(body.data()) <= fw::kLargestFlowTag,
+          "a flow tag has 24 bits");
       rule.tag = fw::Load<uint32_t>(body.data());
       return;
     case IBV_FLOW_SPEC_ACTION_DROP: rule.tir = {}; return;
@@ -179,8 +180,9 @@ uint8_t PriorityOf(const FlowRule& rule, uint8_t wanted) {
 void NewFlow(Request& request, const FlowRequest& in, ib_uverbs_create_flow_resp& out) {
   const bool is_default =
       in.type == IBV_FLOW_ATTR_ALL_DEFAULT || in.type == IBV_FLOW_ATTR_MC_DEFAULT;
-  Require(in.comp_mask == 0 && in.port == 1 && in.flags < IBV_FLOW_ATTR_FLAGS_EGRESS << 1,
-          "its comp_mask, port or flags are unknown");
+  Require(
+      in.comp_mask == 0 && in.port == fw::kOwnPort && in.flags < IBV_FLOW_ATTR_FLAGS_EGRESS << 1,
+      "its comp_mask, port or flags are unknown");
   Require(!is_default || in.flags == 0, "a default flow takes no flags");
   const auto qp = request.Find<Qp>(in.qp_handle);
   Require(qp->pair->raw || qp->pair->type == IB_UVERBS_QPT_UD,
@@ -268,7 +270,7 @@ void NewMatchedFlow(Request& request) {
     rule.counter = use(request.Find<DevxObject>(handle), fw::AllocFlowCounter::kOpcode);
   }
   Require(rule.drops() == (flags != 0), "a rule must either have a destination or drop");
-  Require(rule.tag <= 0xffffff, "a flow tag has 24 bits");
+  Require(rule.tag <= fw::kLargestFlowTag, "a flow tag has 24 bits");
   Install(*flow, rule);
   request.SetValue(MLX5_IB_ATTR_CREATE_FLOW_HANDLE, request.Add(flow));
 }
@@ -278,11 +280,18 @@ void FreeMatchedFlow(Request& request) {
 }
 
 constexpr Method kFlowMethods[] = {
-    {UVERBS_OBJECT_FLOW, UVERBS_METHOD_FLOW_DESTROY, 1, 0, FreeFlow, Needs::kContext},
-    {UVERBS_OBJECT_FLOW, MLX5_IB_METHOD_CREATE_FLOW, 0, 10, NewMatchedFlow},
-    {UVERBS_OBJECT_FLOW, MLX5_IB_METHOD_DESTROY_FLOW, 0, 1, FreeMatchedFlow, Needs::kContext},
-    {MLX5_IB_OBJECT_FLOW_MATCHER, MLX5_IB_METHOD_FLOW_MATCHER_CREATE, 0, 6, NewMatcher},
-    {MLX5_IB_OBJECT_FLOW_MATCHER, MLX5_IB_METHOD_FLOW_MATCHER_DESTROY, 0, 1, FreeMatcher,
+    {UVERBS_OBJECT_FLOW, UVERBS_METHOD_FLOW_DESTROY, {.core = 1}, FreeFlow, Needs::kContext},
+    {UVERBS_OBJECT_FLOW, MLX5_IB_METHOD_CREATE_FLOW, {.driver = 10}, NewMatchedFlow},
+    {UVERBS_OBJECT_FLOW,
+     MLX5_IB_METHOD_DESTROY_FLOW,
+     {.driver = 1},
+     FreeMatchedFlow,
+     Needs::kContext},
+    {MLX5_IB_OBJECT_FLOW_MATCHER, MLX5_IB_METHOD_FLOW_MATCHER_CREATE, {.driver = 6}, NewMatcher},
+    {MLX5_IB_OBJECT_FLOW_MATCHER,
+     MLX5_IB_METHOD_FLOW_MATCHER_DESTROY,
+     {.driver = 1},
+     FreeMatcher,
      Needs::kContext},
 };
 

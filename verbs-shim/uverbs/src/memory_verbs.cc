@@ -162,9 +162,9 @@ void FreeMw(Request& request, const ib_uverbs_dealloc_mw& in, NoReply&) {
 }
 
 constexpr Method kMemoryMethods[] = {
-    {UVERBS_OBJECT_PD, MLX5_IB_METHOD_PD_QUERY, 0, 2, QueryPd},
-    {UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR, 4, 0, Advise},
-    {UVERBS_OBJECT_MR, UVERBS_METHOD_QUERY_MR, 5, 0, QueryMr},
+    {UVERBS_OBJECT_PD, MLX5_IB_METHOD_PD_QUERY, {.driver = 2}, QueryPd},
+    {UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR, {.core = 4}, Advise},
+    {UVERBS_OBJECT_MR, UVERBS_METHOD_QUERY_MR, {.core = 5}, QueryMr},
 };
 
 constexpr Command kMemoryCommands[] = {

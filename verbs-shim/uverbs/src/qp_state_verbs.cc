@@ -121,7 +121,7 @@ void CheckValues(const Hca& hca, const ib_uverbs_modify_qp& in) {
     Refuse(EINVAL, "%s is %d, but must be from %d to %d", AttributeNames(attribute), value, low,
            high);
   };
-  within(IBV_QP_PORT, in.port_num, 1, 1);
+  within(IBV_QP_PORT, in.port_num, fw::kOwnPort, fw::kOwnPort);
   within(IBV_QP_PKEY_INDEX, in.pkey_index, 0, hca.port.pkey_table_size() - 1);
   within(IBV_QP_PATH_MTU, in.path_mtu, IBV_MTU_256, IBV_MTU_4096);
   within(IBV_QP_MAX_QP_RD_ATOMIC, in.max_rd_atomic, 0, hca.info().max_read_depth);
@@ -151,7 +151,7 @@ fw::AddressPath PathFor(const QueuePair& qp, const ib_uverbs_modify_qp& in) {
   // Each of a DC initiator's requests has its own.
   return in.attr_mask & IBV_QP_AV && qp.type != IB_UVERBS_QPT_DRIVER
              ? qp.hca.port.Resolve(AddressOf(in.dest), FlowOf(qp.number, in.dest_qp_num))
-             : fw::AddressPath().set_vhca_port_num(1);
+             : fw::AddressPath().set_vhca_port_num(fw::kOwnPort);
 }
 
 fw::QpContext ContextFor(const QueuePair& qp, const ib_uverbs_modify_qp& in, fw::AddressPath path) {
@@ -270,7 +270,7 @@ void QueryQp(Request& request, const ib_uverbs_query_qp& in, ib_uverbs_query_qp_
   out.sq_sig_all = qp.signals_all;
   if (qp.raw) {
     out.qp_state = out.cur_qp_state = QueryRawPacketQp(qp);
-    out.port_num = 1;
+    out.port_num = fw::kOwnPort;
     return;
   }
   const fw::QpContext context = request.hca.Call(fw::QueryQp().set_qpn(qp.number)).qpc();

@@ -66,7 +66,7 @@ void PlaceRings(const mlx5_ib_create_qp& wanted, QueuePair& qp, fw::QpContext& c
   qp.cap.max_recv_wr = receive_bytes == 0 ? 0 : wanted.rq_wqe_count;
   qp.cap.max_recv_sge = receive_bytes == 0 ? 0 : (1U << wanted.rq_wqe_shift) / fw::kSegmentBytes;
   const size_t send_bytes = size_t{wanted.sq_wqe_count} * fw::kBlockBytes;
-  qp.memory.record = qp.hca.Pin(wanted.db_addr, 8, 4);
+  qp.memory.record = qp.hca.PinRecord(wanted.db_addr);
   context.set_no_sq(send_bytes == 0)
       .set_log_sq_size(send_bytes == 0 ? 0 : internal::Log2(wanted.sq_wqe_count));
   if (receive_bytes + send_bytes == 0) return;
@@ -77,12 +77,14 @@ void PlaceRings(const mlx5_ib_create_qp& wanted, QueuePair& qp, fw::QpContext& c
 void AllowScatter(uint32_t flags, const QueuePair& qp, fw::QpContext& context) {
   if ((flags & MLX5_QP_FLAG_SCATTER_CQE) == 0 || !qp.hca.caps().sctr_data_cqe()) return;
   if (qp.type == IB_UVERBS_QPT_RC || qp.type == IB_UVERBS_QPT_UC) {
-    context.set_cs_res(qp.receive_cq->entry_bytes == 128 ? 2 : 1);
+    context.set_cs_res(qp.receive_cq->entry_bytes == 128 ? fw::kScatterReceive64
+                                                         : fw::kScatterReceive32);
   }
   const bool reads = qp.type == IB_UVERBS_QPT_RC ||
                      (qp.type == IB_UVERBS_QPT_DRIVER && qp.hca.caps().dc_req_scat_data_cqe());
   if (reads && (qp.signals_all || flags & MLX5_QP_FLAG_ALLOW_SCATTER_CQE)) {
-    context.set_cs_req(qp.send_cq->entry_bytes == 128 ? 0x22 : 0x11);
+    context.set_cs_req(qp.send_cq->entry_bytes == 128 ? fw::kScatterRequest64
+                                                      : fw::kScatterRequest32);
   }
 }
 
@@ -191,7 +193,7 @@ void FreeQp(Request& request) {
 
 constexpr Method kQpMethods[] = {
     {UVERBS_OBJECT_QP, UVERBS_METHOD_QP_CREATE, UVERBS_ATTR_CREATE_QP_RESP_QP_NUM + 1, 2, NewQp},
-    {UVERBS_OBJECT_QP, UVERBS_METHOD_QP_DESTROY, 2, 0, FreeQp, Needs::kContext},
+    {UVERBS_OBJECT_QP, UVERBS_METHOD_QP_DESTROY, {.core = 2}, FreeQp, Needs::kContext},
 };
 
 }  // namespace

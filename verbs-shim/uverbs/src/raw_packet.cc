@@ -222,7 +222,7 @@ mlx5_ib_create_qp_resp CreateRawPacketQp(Request& request, uint64_t flags, Queue
             "flags %#x are not offered for raw packets", wanted.flags & ~kKnownFlags);
     Require(wanted.uidx <= fw::kNoUserIndex && (wanted.sq_wqe_count | qp.cap.max_recv_wr) != 0,
             "it needs a user index of 24 bits, and at least one ring");
-    qp.memory.record = qp.hca.Pin(wanted.db_addr, 8, 4);
+    qp.memory.record = qp.hca.PinRecord(wanted.db_addr);
     // It takes the number of its SQ, if it has one.
     if (qp.cap.max_recv_wr != 0) CreateReceiver(request, wanted, flags, qp);
     if (wanted.sq_wqe_count != 0) CreateSender(request, wanted, qp);
@@ -248,7 +248,8 @@ void ModifyRawPacketQp(QueuePair& qp, const ib_uverbs_modify_qp& in) {
   const bool starts = from == IBV_QPS_RESET && to == IBV_QPS_INIT;
   const bool stops = to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET);
   const bool goes_on = to <= IBV_QPS_RTS && (to == from + 1 || (to == from && to != IBV_QPS_RTR));
-  Require((stops || goes_on) && (starts ? mask == IBV_QP_PORT && in.port_num == 1 : mask == 0),
+  Require((stops || goes_on) &&
+              (starts ? mask == IBV_QP_PORT && in.port_num == fw::kOwnPort : mask == 0),
           "a raw-packet QP cannot go from state %d to %d with attributes %#x",
           static_cast<int>(from), static_cast<int>(to), mask);
   const fw::QueueState state = !stops              ? fw::QueueState::kReady

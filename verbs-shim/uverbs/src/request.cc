@@ -93,9 +93,7 @@ void Request::RunCommand(uint64_t number) {
 void Request::CheckAttributes(const Method& method) const {
   for (const ib_uverbs_attr& attribute : attributes_) {
     const uint16_t space = attribute.attr_id >> UVERBS_ID_NS_SHIFT;
-    const uint16_t known = space == 0   ? method.core_attributes
-                           : space == 1 ? method.driver_attributes
-                                        : 0;
+    const uint16_t known = space == 0 ? method.known.core : space == 1 ? method.known.driver : 0;
     if ((attribute.attr_id & ~UVERBS_ID_NS_MASK) >= known) {
       Require((attribute.flags & UVERBS_ATTR_F_MANDATORY) == 0, EPROTONOSUPPORT,
               "Wick does not implement its attribute %#x", attribute.attr_id);

@@ -26,8 +26,8 @@ void NewSrq(Request& request) {
                                       request.In<uint64_t>(UVERBS_ATTR_CREATE_SRQ_USER_HANDLE));
   srq->max_wr = entries - 1;
   srq->max_sge = sges;
-  srq->memory = {hca.Pin(wanted.buf_addr, size_t{entries} * stride, 64),
-                 hca.Pin(wanted.db_addr, 4, 4)};
+  srq->memory = {hca.Pin(wanted.buf_addr, size_t{entries} * stride, fw::kBlockBytes),
+                 hca.PinRecord(wanted.db_addr, /*words=*/1)};
   internal::SrqShape shape = {srq->pd->domain->number, entries, stride};
   if (type == IB_UVERBS_SRQT_XRC) {
     srq->xrcd = request.ObjectIn<Xrcd>(UVERBS_ATTR_CREATE_SRQ_XRCD_HANDLE);
@@ -78,7 +78,7 @@ void QuerySrq(Request& request, const ib_uverbs_query_srq& in, ib_uverbs_query_s
 constexpr Method kSrqMethods[] = {
     {UVERBS_OBJECT_SRQ, UVERBS_METHOD_SRQ_CREATE, UVERBS_ATTR_CREATE_SRQ_RESP_SRQ_NUM + 1, 2,
      NewSrq},
-    {UVERBS_OBJECT_SRQ, UVERBS_METHOD_SRQ_DESTROY, 2, 0, FreeSrq, Needs::kContext},
+    {UVERBS_OBJECT_SRQ, UVERBS_METHOD_SRQ_DESTROY, {.core = 2}, FreeSrq, Needs::kContext},
 };
 
 constexpr Command kSrqCommands[] = {

@@ -40,7 +40,7 @@ void NewWq(Request& request) {
   wq->cq = request.ObjectIn<Cq>(UVERBS_ATTR_CREATE_WQ_CQ_HANDLE);
   wq->events = request.AsyncNotifier(UVERBS_ATTR_CREATE_WQ_EVENT_FD,
                                      request.In<uint64_t>(UVERBS_ATTR_CREATE_WQ_USER_HANDLE));
-  wq->memory.record = hca.Pin(wanted.db_addr, 8, 4);
+  wq->memory.record = hca.PinRecord(wanted.db_addr);
   auto context = PlaceReceiveRing(hca, wanted.buf_addr, wanted.rq_wqe_count, wanted.rq_wqe_shift,
                                   *wq->pd, wq->memory)
                      .set_vsd(flags == 0)
@@ -124,8 +124,11 @@ void FreeTableByCommand(Request& request, const ib_uverbs_ex_destroy_rwq_ind_tab
 
 constexpr Method kWqMethods[] = {
     {UVERBS_OBJECT_WQ, UVERBS_METHOD_WQ_CREATE, UVERBS_ATTR_CREATE_WQ_RESP_WQ_NUM + 1, 2, NewWq},
-    {UVERBS_OBJECT_WQ, UVERBS_METHOD_WQ_DESTROY, 2, 0, FreeWq, Needs::kContext},
-    {UVERBS_OBJECT_RWQ_IND_TBL, UVERBS_METHOD_RWQ_IND_TBL_DESTROY, 1, 0, FreeTable,
+    {UVERBS_OBJECT_WQ, UVERBS_METHOD_WQ_DESTROY, {.core = 2}, FreeWq, Needs::kContext},
+    {UVERBS_OBJECT_RWQ_IND_TBL,
+     UVERBS_METHOD_RWQ_IND_TBL_DESTROY,
+     {.core = 1},
+     FreeTable,
      Needs::kContext},
 };
 

@@ -17,7 +17,8 @@ using fw::u8;
 inline constexpr u32 kBytes = 256, kHeaderBytes = 24, kRmppHeaderEnd = 36, kRecordsStart = 56;
 inline constexpr u32 kGeneralQkey = 0x80010000;
 inline constexpr u16 kPermissiveLid = 0xffff;
-inline constexpr u32 kIsManager = 1 << 1;  // In a port's capability mask.
+inline constexpr u8 kMtu256 = 1, kMtu2048 = 4, kMtu4096 = 5;  // The codes of MTUs.
+inline constexpr u32 kIsManager = 1 << 1;                     // In a port's capability mask.
 // Services that software announces: subnet manager, CM, SNMP, device management, vendor classes.
 inline constexpr u32 kSoftwareCapabilities = kIsManager | 1 << 16 | 1 << 17 | 1 << 19 | 1 << 20;
 

@@ -22,8 +22,10 @@ absl::StatusOr<Attribute> GetAttribute(ControlChannel& channel, mad::Attribute i
                            .set_method(mad::kGet)
                            .set_attribute(id)
                            .set_modifier(id == mad::kPortInfo ? 1 : 0);
-  const auto command =
-      fw::MadIfc().set_op_mod(kIgnoreKeys).set_port(1).set_mad(std::bit_cast<MadBytes>(request));
+  const auto command = fw::MadIfc()
+                           .set_op_mod(kIgnoreKeys)
+                           .set_port(fw::kOwnPort)
+                           .set_mad(std::bit_cast<MadBytes>(request));
   WICK_ASSIGN_OR_RETURN(const auto reply, Call(channel, command));
   return mad::Recast<Attribute>(std::bit_cast<mad::Mad>(reply.response_mad_packet()).data());
 }
@@ -33,7 +35,7 @@ absl::StatusOr<Register> AccessPort(ControlChannel& channel, fw::RegisterId id, 
                                     Register value = {}) {
   return CallForItem<Register>(channel,
                                fw::AccessRegister().set_register_id(id).set_op_mod(direction),
-                               fw::AsBytes(value.set_local_port(1)));
+                               fw::AsBytes(value.set_local_port(fw::kOwnPort)));
 }
 
 absl::Status QueryByManagement(ControlChannel& channel, PortInfo& port) {

@@ -74,13 +74,14 @@ absl::Status UmrQueue::CreateObjects() {
 
 absl::Status UmrQueue::Start() {
   constexpr uint8_t kSmallestMtu = 1, kLogLargestMessage = 8;
-  const auto context = fw::QpContext()
-                           .set_st(fw::ServiceType::kUmr)
-                           .set_pm_state(fw::kPathMigrated)
-                           .set_pd(domain_->number)
-                           .set_mtu(kSmallestMtu)
-                           .set_log_msg_max(kLogLargestMessage)
-                           .set_primary_address_path(fw::AddressPath().set_vhca_port_num(1));
+  const auto context =
+      fw::QpContext()
+          .set_st(fw::ServiceType::kUmr)
+          .set_pm_state(fw::kPathMigrated)
+          .set_pd(domain_->number)
+          .set_mtu(kSmallestMtu)
+          .set_log_msg_max(kLogLargestMessage)
+          .set_primary_address_path(fw::AddressPath().set_vhca_port_num(fw::kOwnPort));
   posted_ = 0;
   StoreOnce(memory_->bytes + kQpRecord + fw::kSendRecord * sizeof(uint32_t), uint32_t{0});
   WICK_RETURN_IF_ERROR(Run(channel_, fw::Rst2InitQp().set_qpn(qpn_).set_qpc(context)));
@@ -150,7 +151,7 @@ absl::StatusOr<fw::Cqe> UmrQueue::AwaitCompletion() {
   }
   DmaReadBarrier();
   const auto cqe = fw::Load<fw::Cqe>(entry);
-  StoreOnce(memory_->bytes + kCqRecord, fw::Be32(++consumed_ & 0xffffff));
+  StoreOnce(memory_->bytes + kCqRecord, fw::Be32(++consumed_ & fw::kRingIndexMask));
   return cqe;
 }
 

@@ -66,7 +66,7 @@ void Core::Restart() {
 }
 
 u32 Core::HealthCounter() const {
-  return static_cast<u32>((halted_ ? halted_at_ : now) / 1ms + 1) & 0xffffff;
+  return static_cast<u32>((halted_ ? halted_at_ : now) / 1ms + 1) & fw::kHealthCounterMask;
 }
 
 }  // namespace internal

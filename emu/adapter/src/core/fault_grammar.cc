@@ -88,7 +88,7 @@ absl::Status ReadKey(Text key, Text value, PacketFault& fault) {
     return ReadTime(key, value, fault.delay);
   if (key == "qp") {
     uint32_t qpn = 0;
-    WICK_RETURN_IF_ERROR(ReadWhole(key, value, 0, 0xffffff, qpn));
+    WICK_RETURN_IF_ERROR(ReadWhole(key, value, 0, fw::kQueueNumberMask, qpn));
     Narrow(fault, [qpn](const PacketInfo& packet) { return packet.headers.bth.dest_qpn() == qpn; });
   } else if (key == "opcode") {
     WICK_ASSIGN_OR_RETURN(const PacketFilter filter, ReadOpcode(value));

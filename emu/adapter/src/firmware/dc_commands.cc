@@ -35,15 +35,15 @@ QpContext ResponderContext(const Firmware& firmware, const DctContext& target) {
 }
 
 void NewDct(Firmware& firmware, const CreateDct& in, CreateDct::Reply& out, Call& call) {
-  constexpr u8 kMtu4096 = 5, kScatter64 = 2;
   Engine& engine = firmware.engine;
   const DctContext context =
       in.dctc().set_state(DctState::kActive).set_dc_access_key_violation_count(0);
-  RequireParameter(context.port() == 1, "port is %d, but the function has only port 1",
+  RequireParameter(context.port() == kOwnPort, "port is %d, but the function has only port 1",
                    context.port());
-  RequireParameter(context.mtu() >= 1 && context.mtu() <= kMtu4096, "mtu %d is not 1 to 5",
-                   context.mtu());
-  RequireParameter(context.cs_res() == 0 || context.cs_res() == kScatter64, "cs_res is not 0 or 2");
+  RequireParameter(context.mtu() >= mad::kMtu256 && context.mtu() <= mad::kMtu4096,
+                   "mtu %d is not 1 to 5", context.mtu());
+  RequireParameter(context.cs_res() == 0 || context.cs_res() == kScatterReceive64,
+                   "cs_res is not 0 or 2");
   RequireAtMost("pkey_index", context.pkey_index(),
                 firmware.port.is_ethernet() ? 0 : kPkeyTableSize - 1);
   if (context.counter_set_id() != 0)

@@ -15,22 +15,21 @@ mad::NodeInfo DescribeLoneNode(const Card& card, const Port& port) {
       .set_port_guid(port.guid())
       .set_partitions(kPkeyTableSize)
       .set_device_id(card.model().device_id)
-      .set_local_port(1)
+      .set_local_port(fw::kOwnPort)
       .set_vendor_id(port.guid() >> 40);
 }
 
 mad::PortInfo DescribePort(const Port& port) {
-  constexpr u8 kMtu4096 = 5;
   mad::PortInfo link = port.DescribeLink();
   return link.set_gid_prefix(fw::Be64(Load<u64>(port.GidAt(0).data())))
       .set_lid(port.lid())
       .set_manager_lid(port.manager_lid())
       .set_capability_mask(link.capability_mask() | port.capability_mask)
-      .set_local_port(1)
+      .set_local_port(fw::kOwnPort)
       .set_state(port.state())
       .set_physical_state(port.physical_state())
-      .set_neighbor_mtu(kMtu4096)
-      .set_mtu_capability(kMtu4096)
+      .set_neighbor_mtu(mad::kMtu4096)
+      .set_mtu_capability(mad::kMtu4096)
       .set_lanes(kFourDataLanes)
       .set_lanes_in_use(kFourDataLanes)
       .set_pkey_violations(port.counters.pkey_violations)

@@ -15,7 +15,7 @@ using mad::kSoftwareCapabilities;
 template <class Command>
 void RequireOwnPort(const Command& in) {
   RequireParameter(!in.other_vport(), "the function manages no other vport");
-  RequireAtMost("port_num", in.port_num(), 1);
+  RequireAtMost("port_num", in.port_num(), kOwnPort);
 }
 
 void RequireLink(const Firmware& firmware, LinkType link) {
@@ -25,7 +25,8 @@ void RequireLink(const Firmware& firmware, LinkType link) {
 
 void Manage(Firmware& firmware, const MadIfc& in, MadIfc::Reply& out, Call&) {
   RequireLink(firmware, LinkType::kInfiniBand);
-  RequireParameter(in.port() == 1, "port is %d, but the function has only port 1", in.port());
+  RequireParameter(in.port() == kOwnPort, "port is %d, but the function has only port 1",
+                   in.port());
   constexpr u16 kIgnoresKey = 1;
   const auto request = std::bit_cast<mad::Mad>(in.mad());
   Port& port = firmware.port;

@@ -9,7 +9,7 @@ namespace {
 using namespace fw;
 
 using wick::internal::cm::kManagementQkey;
-constexpr u8 kLargestMtu = 5, kRealTimeStamps = 2;
+constexpr u8 kRealTimeStamps = 2;
 
 // Bits that the headers of Linux 6.1 leave reserved, and that real firmware is known to check.
 // clang-format off
@@ -138,9 +138,10 @@ void ApplyOptional(const Firmware& firmware, u32 mask, const QpContext& from, Qp
   const AddressPath given = from.primary_address_path();
   AddressPath path = to.primary_address_path();
   if (mask & optional::kPort) {
-    Require(given.vhca_port_num() == 1, {CommandStatus::kBadParameter, syndrome::kBadPortNumber},
+    Require(given.vhca_port_num() == kOwnPort,
+            {CommandStatus::kBadParameter, syndrome::kBadPortNumber},
             "vhca_port_num is %d, but the function has only port 1", given.vhca_port_num());
-    path.set_vhca_port_num(1);
+    path.set_vhca_port_num(kOwnPort);
   }
   if (mask & optional::kPkeyIndex) {
     RequireAtMost("pkey_index", given.pkey_index(),
@@ -198,8 +199,8 @@ void SetUpReceive(Firmware& firmware, const Call&, const QpContext& from, QpCont
   Require(!reserved.ordering_force() && !reserved.ordering_1(),
           {CommandStatus::kBadParameter, syndrome::kOrderingUnsupported},
           "data-placement ordering is set, but not offered");
-  RequireParameter(from.mtu() >= 1 && from.mtu() <= kLargestMtu, "mtu %d is not 1 to 5",
-                   from.mtu());
+  RequireParameter(from.mtu() >= mad::kMtu256 && from.mtu() <= mad::kMtu4096,
+                   "mtu %d is not 1 to 5", from.mtu());
   RequireAtMost("log_msg_max", from.log_msg_max(), caps.log_max_msg());
   RequireParameter(from.log_msg_max() != 0 || !firmware.core.strict(), "log_msg_max is not set");
   to.set_mtu(from.mtu()).set_log_msg_max(from.log_msg_max());
@@ -209,7 +210,7 @@ void SetUpReceive(Firmware& firmware, const Call&, const QpContext& from, QpCont
   AddressPath path = from.primary_address_path();
   CheckPath(firmware, path);
   to.set_primary_address_path(
-        path.set_pkey_index(to.primary_address_path().pkey_index()).set_vhca_port_num(1))
+        path.set_pkey_index(to.primary_address_path().pkey_index()).set_vhca_port_num(kOwnPort))
       .set_remote_qpn(from.remote_qpn())
       .set_next_rcv_psn(from.next_rcv_psn())
       .set_log_rra_max(from.log_rra_max())

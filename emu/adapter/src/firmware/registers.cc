@@ -16,7 +16,7 @@ constexpr u8 kDataLanes = 4;  // PVLC counts them, where PortInfo has a code.
 template <class Register>
 Register PortRegister(const Call& call, u32 recorded_syndrome = 0) {
   const auto value = call.ListItem<Register>();
-  Require(value.local_port() == 1, {CommandStatus::kBadParameter, recorded_syndrome},
+  Require(value.local_port() == kOwnPort, {CommandStatus::kBadParameter, recorded_syndrome},
           "%s names local_port %d, but the function has only port 1", Register::kLayout.name,
           value.local_port());
   return value;

@@ -62,7 +62,7 @@ u32 CompletionQueue::Widen(u32 consumer_index) const {
 
 u32 CompletionQueue::Unpolled() {
   if (u32 record = 0; core_.dma.ReadRecord(placement_.record, record)) consumed_ = Widen(record);
-  return (produced_ - consumed_) & kIndexMask;
+  return (produced_ - consumed_) & fw::kRingIndexMask;
 }
 
 // A run stops at the end of the ring. DPDK's vector receive path relies on that: it walks a run's
@@ -159,8 +159,8 @@ bool CompletionQueue::IsAheadOfRecord(const fw::CqDoorbell& doorbell) {
   if (!core_.dma.ReadRecord(placement_.record + 4, word)) return true;
   const fw::CqDoorbell record = {{fw::Be32(word)}};
   if (core_.strict()) return record.w[0] != doorbell.w[0];
-  const bool has_older_index =
-      ((record.consumer_index() - doorbell.consumer_index()) & kIndexMask) > kIndexMask / 2;
+  const bool has_older_index = ((record.consumer_index() - doorbell.consumer_index()) &
+                                fw::kRingIndexMask) > fw::kRingIndexMask / 2;
   return has_older_index || ((doorbell.sequence() - record.sequence()) & 3) == 1;
 }
 
@@ -199,7 +199,7 @@ void CompletionQueue::RepeatIfUnpolled() {
 }
 
 void CompletionQueue::NotifyIfDue() {
-  const u32 fresh = (produced_ - armed_at_) & kIndexMask;
+  const u32 fresh = (produced_ - armed_at_) & fw::kRingIndexMask;
   const bool solicited = produced_ - solicited_up_to_ < fresh;
   if (fresh == 0 || (armed_ == Armed::kSolicited && !solicited)) return;
   if (context_.cq_period() == 0 || fresh >= context_.cq_max_count()) {
@@ -243,8 +243,8 @@ bool CompletionQueue::Resize(const fw::CqContext& context, Placement placement) 
 fw::CqContext CompletionQueue::Query() {
   Unpolled();
   return fw::CqContext(context_)
-      .set_consumer_counter(consumed_ & kIndexMask)
-      .set_producer_counter(produced_ & kIndexMask);
+      .set_consumer_counter(consumed_ & fw::kRingIndexMask)
+      .set_producer_counter(produced_ & fw::kRingIndexMask);
 }
 
 }  // namespace wick::emu::internal

@@ -15,7 +15,7 @@ class CompletionQueue : public Object {
   // `scattered` is a payload that rides in the entry: in its first half if the CQE's format says
   // so, and otherwise wherever it fits. False if the CQ has failed.
   [[nodiscard]] WICK_INLINE bool Push(fw::Cqe& cqe, Bytes scattered = {}) {
-    u8* slot = ((produced_ - consumed_) & kIndexMask) < room_ ? Slot(produced_) : nullptr;
+    u8* slot = ((produced_ - consumed_) & fw::kRingIndexMask) < room_ ? Slot(produced_) : nullptr;
     if (slot == nullptr) [[unlikely]]
       return PushSlowly(cqe, scattered);
     Write(slot, cqe, scattered);
@@ -34,7 +34,6 @@ class CompletionQueue : public Object {
   fw::CqContext Query();
 
  private:
-  static constexpr u32 kIndexMask = 0xffffff;
   enum class Armed : u8 { kNo, kSolicited, kAny };
 
   // The 64 bytes of the next entry that hold the CQE.

@@ -31,7 +31,7 @@ void EventQueue::OnDoorbell(const Uar& uar, u32 consumer_index, bool arm) {
                     uar_->number);
     return;
   }
-  if (((consumer_index - consumed_) & 0xffffff) > unread()) {
+  if (((consumer_index - consumed_) & fw::kRingIndexMask) > unread()) {
     core_.Violation({"EQ", number}, "the consumer index %#x is outside %#x..%#x", consumer_index,
                     consumed_, produced_);
     return;

@@ -25,7 +25,7 @@ class EventQueue : public Object {
   fw::EqContext Query() const;
 
  private:
-  u32 unread() const { return (produced_ - consumed_) & 0xffffff; }
+  u32 unread() const { return (produced_ - consumed_) & fw::kRingIndexMask; }
   void InterruptIfDue();
 
   Core& core_;

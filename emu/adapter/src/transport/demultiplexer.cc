@@ -4,11 +4,6 @@
 #include "wick/emu/frame.h"
 
 namespace wick::emu::internal {
-namespace {
-
-constexpr u32 kMulticastQpn = 0xffffff;
-
-}  // namespace
 
 WICK_INLINE void Demultiplexer::DeliverTo(Qp& qp, const Packet& packet,
                                           const TransportHeaders& headers) {
@@ -43,7 +38,7 @@ WICK_INLINE void Demultiplexer::DeliverAs(uint8_t opcode, const Packet& packet) 
                                                                    : objects_.qps.Find(qpn))
       [[likely]] {
     DeliverTo(*qp, packet, headers);
-  } else if (is_datagram && qpn == kMulticastQpn && packet.framing != Framing::kLocal) {
+  } else if (is_datagram && qpn == fw::kMulticastQpn && packet.framing != Framing::kLocal) {
     DeliverToGroup(packet, headers);
   }
 }

@@ -31,7 +31,8 @@ bool PageFault::Raise(fw::Eqe event, u32 psn) {
   if (was_refused(psn) || !engine_.objects.events.Wanted(fw::EventType::kPageFault)) return false;
   OpenPageFaults& open = engine_.objects.page_faults;
   do {
-    open.last_token = open.last_token % 0xffffff + 1;
+    constexpr u32 kLargestToken = 0xffffff;
+    open.last_token = open.last_token % kLargestToken + 1;
   } while (!open.by_token.emplace(open.last_token, this).second);
   token_ = open.last_token;
   event.sub_type() == fw::kWqeFault ? event.set_wqe_token(token_) : event.set_fault_queue(token_);

@@ -356,7 +356,7 @@ WICK_INLINE bool Requester::SendConnected(const SendWqe& wqe, const Summary& sum
                     .set_solicited(last && control.solicited())
                     .set_ack_request(wants_ack && reliable);
   headers.immediate = control.imm();
-  if (service == Service::kXrc) headers.xrc_srqn = wqe.xrc_srqn() & 0xffffff;
+  if (service == Service::kXrc) headers.xrc_srqn = wqe.xrc_srqn() & fw::kQueueNumberMask;
   if (wqe.kind != trait::kSend) {
     headers.address = wqe.remote().raddr() + offset;
     headers.rkey = wqe.remote().rkey();

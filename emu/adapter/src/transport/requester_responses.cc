@@ -9,7 +9,6 @@ using fw::Syndrome;
 using fw::VendorSyndrome;
 
 constexpr u8 kEndlessRnrRetries = 7;
-constexpr u8 kScatterRequest32 = 0x11, kScatterRequest64 = 0x22;
 
 // 0.01, 0.02, 0.03, 0.04, 0.06, 0.08 ms and so on up to 491.52 ms. Code 0 is the longest.
 Time RnrDelay(u32 code) {
@@ -117,9 +116,9 @@ void Requester::OnData(const Packet& packet) {
   }
 
   const u8 mode = qp_.context.cs_req();
-  const u32 room = mode == kScatterRequest64   ? qp_.uses.send_cq->entry_bytes() / 2
-                   : mode == kScatterRequest32 ? 32
-                                               : 0;
+  const u32 room = mode == fw::kScatterRequest64   ? qp_.uses.send_cq->entry_bytes() / 2
+                   : mode == fw::kScatterRequest32 ? 32
+                                                   : 0;
   u8 small[64];
   Bytes scattered;
   if (summary.signaled && summary.length <= room) {

@@ -6,7 +6,6 @@ namespace wick::emu::internal {
 namespace {
 
 constexpr u32 kMaxMessageBytes = 1U << 31;
-constexpr u8 kScatterReceive32 = 1, kScatterReceive64 = 2;
 
 }  // namespace
 
@@ -174,9 +173,9 @@ Responder::Verdict Responder::ExecuteSend(const Packet& packet, const TransportH
   // A DC receive needs the CQE's first half for its sender, so it rides only in a 128-byte entry.
   const bool is_dc = headers.service() == Service::kDc;
   const u32 room = !may_ride || (is_dc && qp_.uses.receive_cq->entry_bytes() == sizeof(fw::Cqe)) ? 0
-                   : mode == kScatterReceive64 ? qp_.uses.receive_cq->entry_bytes() / 2
-                   : mode == kScatterReceive32 ? 32
-                                               : 0;
+                   : mode == fw::kScatterReceive64 ? qp_.uses.receive_cq->entry_bytes() / 2
+                   : mode == fw::kScatterReceive32 ? 32
+                                                   : 0;
   u8 small[64];
   Bytes scattered;
   if ((traits & trait::kOnly) == trait::kOnly && size <= room) {

@@ -9,7 +9,7 @@ namespace {
 
 namespace component = mad::component;
 
-constexpr u8 kLinkScope = 2, kPacketLifetime = 15, kMtu2048 = 4, kLargestMtuCode = 5;
+constexpr u8 kLinkScope = 2, kPacketLifetime = 15;
 constexpr size_t kMaxTransfers = 256, kMaxRecords = 1 << 16;
 // RFC 4391's, of the default partition.
 constexpr Gid kBroadcastGroup = {0xff, 0x12, 0x40, 0x1b, 0xff, 0xff, 0,    0,
@@ -38,8 +38,10 @@ std::optional<T> IfGiven(const mad::Mad& request, u64 component, T value) {
 }  // namespace
 
 Administrator::Administrator(Subnet& subnet) : subnet_(subnet) {
-  AddGroup(
-      mad::MemberRecord().set_mgid(kBroadcastGroup).set_qkey(kBroadcastQkey).set_mtu(kMtu2048));
+  AddGroup(mad::MemberRecord()
+               .set_mgid(kBroadcastGroup)
+               .set_qkey(kBroadcastQkey)
+               .set_mtu(mad::kMtu2048));
 }
 
 std::vector<mad::Mad> Administrator::Answer(u16 slid, const mad::Mad& request) {
@@ -151,7 +153,7 @@ void Administrator::FindPaths(u16 slid, const mad::Mad& request, Records& found)
       if (subnet_.Trace(from, {far.info.lid(), 0xffff, 0, false, 0, 0, true}, exits) != targets[i])
         continue;
       double gbps = LinkRate::Of(near.info).signal_gbps();
-      u8 mtu = kLargestMtuCode;
+      u8 mtu = mad::kMtu4096;
       for (const u32 exit : exits) {
         gbps = std::min(gbps, LinkRate::Of(subnet_.ports[exit].info).signal_gbps());
         mtu = std::min(mtu, subnet_.ports[exit].info.neighbor_mtu());
@@ -201,7 +203,7 @@ Administrator::Group* Administrator::AddGroup(mad::MemberRecord record) {
       .set_join_state(0)
       .set_pkey(0xffff)
       .set_scope(kLinkScope)
-      .set_mtu(mad::kExactly | (mtu != 0 ? mtu : kLargestMtuCode))
+      .set_mtu(mad::kExactly | (mtu != 0 ? mtu : mad::kMtu4096))
       .set_rate(mad::kExactly | RateCode(10))
       .set_lifetime(mad::kExactly | kPacketLifetime);
   return &(groups_[record.mgid()] = {record});

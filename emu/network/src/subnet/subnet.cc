@@ -119,7 +119,7 @@ void Subnet::AddPort(u32 index, const Topology::Port& wanted) {
   // Traps, lane maps, a system GUID, extended speeds, a second mask and notice of changes to this.
   constexpr u32 kCapabilities = 1 << 3 | 1 << 6 | 1 << 11 | 1 << 14 | 1 << 15 | 1 << 22;
   constexpr u32 kCanReregister = 1 << 25;
-  constexpr u8 kMtu4096 = 5, kFourLanes = 3, kTimeout = 18, kResponseTime = 16, kWeight = 64;
+  constexpr u8 kFourLanes = 3, kTimeout = 18, kResponseTime = 16, kWeight = 64;
   SubnetPort& port = ports[index];
   const bool is_end = EndPort(index) == index, is_inner = port.number == 0;
   // A port that has no cable still needs a GUID of its own.
@@ -131,8 +131,8 @@ void Subnet::AddPort(u32 index, const Topology::Port& wanted) {
       .set_state(is_inner ? fw::PortState::kActive : fw::PortState::kDown)
       .set_physical_state(is_inner ? mad::kLinkUp : mad::kPolling)
       .set_state_when_down(mad::kPolling)
-      .set_neighbor_mtu(kMtu4096)
-      .set_mtu_capability(kMtu4096)
+      .set_neighbor_mtu(mad::kMtu4096)
+      .set_mtu_capability(mad::kMtu4096)
       .set_lanes(kFourLanes)
       .set_lanes_in_use(kFourLanes)
       .set_high_entries(kArbitrationEntries)

@@ -8,6 +8,16 @@
 
 namespace wick::fw {
 
+// Each PCI function has one port, and calls it port 1, whichever of its card's ports that is.
+inline constexpr u8 kOwnPort = 1;
+
+// These have 24 bits: the numbers of QPs, CQs and SRQs; PSNs; the indexes of a CQ or an EQ; the
+// tags that flow rules give; and the health counter.
+inline constexpr u32 kQueueNumberMask = 0xffffff, kLargestPsn = 0xffffff, kRingIndexMask = 0xffffff;
+inline constexpr u32 kLargestFlowTag = 0xffffff, kHealthCounterMask = 0xffffff;
+// What a multicast packet has in place of its QP's number.
+inline constexpr u32 kMulticastQpn = 0xffffff;
+
 // Whether the firmware could read a command at all.
 enum class DeliveryStatus : u8 {
   kOk = 0x0,

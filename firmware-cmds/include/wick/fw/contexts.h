@@ -45,6 +45,9 @@ inline constexpr u32 kCounterSet = 1 << 25;
 inline constexpr u8 kPathMigrated = 3;
 inline constexpr u8 kAtomicMode8Bytes = 3;  // Masked ones too, and those of 4 bytes.
 inline constexpr u8 kCqeSize64 = 0, kCqeSize128 = 1, kCqeSize128Padded = 2;
+// For cs_res and cs_req: how many bytes of a receive, or of a read's answer, may ride in the CQE.
+inline constexpr u8 kScatterReceive32 = 1, kScatterReceive64 = 2;
+inline constexpr u8 kScatterRequest32 = 0x11, kScatterRequest64 = 0x22;
 inline constexpr u32 kNoQpn = 0xffffff;        // An mkey that any QP of its PD may use.
 inline constexpr u32 kNoUserIndex = 0xffffff;  // CQEs then name the SRQ instead.
 inline constexpr u16 kSharedUid = 0xffff;

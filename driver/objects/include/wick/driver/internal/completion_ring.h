@@ -43,7 +43,7 @@ class CompletionRing {
     }
     consumed_ = index + 1;
     DmaReadBarrier();  // The adapter may overwrite the entry as soon as the record passes it.
-    StoreOnce(record_, fw::Be32((index + 1) & 0xffffff));
+    StoreOnce(record_, fw::Be32((index + 1) & fw::kRingIndexMask));
     return true;
   }
 

@@ -6,6 +6,8 @@
 #include <atomic>
 #include <cstdint>
 
+#include "wick/fw/codes.h"
+
 namespace wick::emu::internal {
 
 // One word, so that no death leaves half of it. Zero is none.
@@ -15,8 +17,8 @@ struct AckPromise {
     return uint64_t{connection} << 48 | uint64_t{requester_qpn} << 24;
   }
 
-  uint32_t requester_qpn() const { return word >> 24 & 0xffffff; }
-  uint32_t psn() const { return word & 0xffffff; }
+  uint32_t requester_qpn() const { return word >> 24 & fw::kQueueNumberMask; }
+  uint32_t psn() const { return word & fw::kLargestPsn; }
   bool IsOn(uint32_t connection) const { return word >> 48 == (connection & 0xffff); }
 
   uint64_t word;

@@ -71,7 +71,7 @@ class Hca {
   Register ReadRegister(fw::RegisterId id, Register index) const {
     return Check(internal::CallForItem<Register>(
         channel, fw::AccessRegister().set_register_id(id).set_op_mod(fw::kReadRegister),
-        fw::AsBytes(index.set_local_port(1))));
+        fw::AsBytes(index.set_local_port(fw::kOwnPort))));
   }
   // Lets a DevX command that names the object keep it.
   void Number(ObjectId id, const std::shared_ptr<void>& object) { numbered_[KeyOf(id)] = object; }
@@ -87,6 +87,9 @@ class Hca {
   }
   // Of a program's ring or doorbell record.
   std::unique_ptr<DmaMemory> Pin(uint64_t address, size_t size, size_t alignment) const;
+  std::unique_ptr<DmaMemory> PinRecord(uint64_t address, size_t words = 2) const {
+    return Pin(address, words * sizeof(uint32_t), alignof(uint32_t));
+  }
 
   Kernel& kernel;
   const uint32_t index;

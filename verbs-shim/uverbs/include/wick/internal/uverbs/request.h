@@ -17,10 +17,14 @@ enum class Needs : uint8_t {
   kWorkingContext,
 };
 
+// How many attributes a method knows, of the core's and of the driver's.
+struct KnownAttributes {
+  uint16_t core = 0, driver = 0;
+};
+
 struct Method {
   uint16_t object, method;
-  // How many attributes it knows, of the core's and of the driver's.
-  uint16_t core_attributes, driver_attributes;
+  KnownAttributes known;
   void (*run)(Request&);
   Needs needs = Needs::kWorkingContext;
 };
