@@ -15,14 +15,12 @@ import sys
 import tempfile
 from pathlib import Path
 
+from wick_testing.guest import IPOIB
+
 Known = collections.namedtuple("Known", "effect call ours linuxs reason")
 MOST_CALLS = 100
 
 # rdma_cm needs a network device. `wick vm` sets one up only on Ethernet.
-IPOIB = """modprobe ib_ipoib
-    link=$(ls /sys/class/infiniband/mlx5_0/device/net)
-    ip address add 198.18.0.1/16 dev $link; ip link set $link up
-    timeout 30 sh -c "until ip link show $link | grep -q LOWER_UP; do sleep 0.1; done" """
 
 
 def read_known():

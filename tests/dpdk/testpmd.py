@@ -3,11 +3,8 @@
 import os
 import re
 import subprocess
-import sys
-from pathlib import Path
 
-sys.path.append(str(Path(__file__).parents[1] / "shim"))
-from harness import ShimTest, wait_for  # noqa: E402
+from wick_testing.shim import ShimTest, wait_for
 
 FUNCTION = "7763:00:01.0"
 PROMPT = "testpmd> "

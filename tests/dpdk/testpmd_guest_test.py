@@ -3,13 +3,13 @@
 import unittest
 
 from testpmd import DpdkTest, command_line
-from guests_test import GuestTest  # testpmd puts its folder on the path.
+from wick_testing.fabric import FabricGuestTest
 
 # The kernel's own multicast frames would come back to testpmd, and be counted.
 QUIET_KERNEL = 'echo 1 >/proc/sys/net/ipv6/conf/all/disable_ipv6; exec "$@"'
 
 
-class Guest(DpdkTest, GuestTest):
+class Guest(DpdkTest, FabricGuestTest):
     def test_it_receives_with_the_drivers_defaults(self):
         self.environment["XDG_CACHE_HOME"] = str(self.prefix / "cache")
         receiver = self.start_testpmd(

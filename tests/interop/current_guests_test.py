@@ -10,7 +10,7 @@ import re
 import unittest
 from pathlib import Path
 
-from guest import GuestTest
+from wick_testing.guest import GuestTest
 
 GUESTS = Path(os.environ["WICK_PACKAGES"]).parent / "guests"
 IS_DEBIAN_12 = platform.freedesktop_os_release()["VERSION_CODENAME"] == "bookworm"

@@ -3,7 +3,7 @@
 import unittest
 from pathlib import Path
 
-from guest import GuestTest, suite_results
+from wick_testing.guest import GuestTest, suite_results
 
 MARKET = f"/usr/bin/python3 -B {Path(__file__).with_name('market.py').resolve()}"
 # The ordinary NIC stands for another machine.

@@ -1,14 +1,10 @@
 """Linux's drivers and rdma-core judge the adapter, and mlx5_ib judges our driver's DevX path."""
 
 import re
-import sys
 import unittest
-from pathlib import Path
 
-from guest import KILL, GuestTest
-
-sys.path.append(str(Path(__file__).parent.parent / "support"))
-import pyverbs_suite  # noqa: E402
+from wick_testing import pyverbs_suite
+from wick_testing.guest import KILL, GuestTest
 
 PINGPONGS = {"rc": "-c", "uc": "-c", "ud": "-c -s 1024", "srq": "-c", "xsrq": ""}
 BANDWIDTHS = ("send", "write", "read", "atomic")

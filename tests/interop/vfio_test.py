@@ -4,7 +4,7 @@ import json
 import re
 import unittest
 
-from guest import KILL, GuestTest, suite_results
+from wick_testing.guest import KILL, GuestTest, suite_results
 
 FUNCTION = "0000:00:05.0"
 SYSFS = f"/sys/bus/pci/devices/{FUNCTION}"

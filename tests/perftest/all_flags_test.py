@@ -1,13 +1,10 @@
 """Each flag with each program that has it works under `wick run`, or else fails in a guest too."""
 
-import sys
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 
-from flags import HERE, LINKS, cases, fails_on_linux, outcomes
-
-sys.path.append(str(HERE.parent / "differential"))
-from differential import IPOIB  # noqa: E402
+from flags import LINKS, cases, fails_on_linux, outcomes
+from wick_testing.guest import IPOIB
 
 
 def check(link):

@@ -3,12 +3,10 @@
 import csv
 import json
 import re
-import sys
 import unittest
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).parent.parent / "shim"))
-from harness import ShimTest  # noqa: E402
+from wick_testing.shim import ShimTest
 
 PORT = "/sys/class/infiniband/mlx5_0/ports/1"
 # The speed's name, the link's Gb/s, verbs' code for the speed, and PortInfo's CapabilityMask2.

@@ -1,13 +1,10 @@
 """rdma-core's own tests, unmodified, under wick run."""
 
-import sys
 import unittest
-from pathlib import Path
 
-sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("interop", "shim", "support")]
-import pyverbs_suite  # noqa: E402
-from guest import unpack_suite  # noqa: E402
-from harness import ShimTest  # noqa: E402
+from wick_testing import pyverbs_suite
+from wick_testing.guest import unpack_suite
+from wick_testing.shim import ShimTest
 
 # So that a longer list of skips cannot hide a loss. By rdma-core's release.
 LEAST_PASSED = {"44": {"ib": 170, "roce": 190}, "56": {"ib": 180, "roce": 203}}

@@ -7,7 +7,7 @@ import signal
 import unittest
 from xml.etree import ElementTree
 
-from harness import ShimTest, free_port, wait_for
+from wick_testing.shim import ShimTest, free_port, wait_for
 
 FUNCTION = "7763:00:01.0"
 

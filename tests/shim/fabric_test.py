@@ -7,7 +7,7 @@ import time
 import unittest
 from pathlib import Path
 
-from harness import ShimTest, StreamTest, wait_for
+from wick_testing.shim import ShimTest, StreamTest, wait_for
 
 
 class Peers(StreamTest):

@@ -3,16 +3,12 @@
 import filecmp
 import os
 import re
-import shutil
-import sys
 import unittest
-from pathlib import Path
 
-from harness import ShimTest, free_port, wait_for
-
-sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("interop", "tools")]
-from feed_handler_test import pcap  # noqa: E402
-from guest import suite_results, unpack_suite  # noqa: E402
+from wick_testing.captures import pcap
+from wick_testing.fabric import FabricGuestTest
+from wick_testing.guest import suite_results, unpack_suite
+from wick_testing.shim import free_port, wait_for
 
 SOFT_ROCE_ADDRESS = "198.18.255.254"
 
@@ -24,24 +20,7 @@ def perftest_pair(command):
         {command} -p {port} 127.0.0.1; wait $server"""
 
 
-class GuestTest(ShimTest):
-    @classmethod
-    def setUpClass(cls):
-        super().setUpClass()
-        packages = Path(os.environ["WICK_KERNEL"])
-        modules = "lib/modules" if (packages / "lib/modules").exists() else "usr/lib/modules"
-        for part in ("boot", modules):
-            shutil.copytree(packages / part, cls.prefix / "kernel" / part, symlinks=True)
-        (cls.prefix / "cache").mkdir()
-        (cls.prefix / "cache").chmod(0o777)
-
-    def guest(self, node, script, *options, **streams):
-        self.environment["XDG_CACHE_HOME"] = str(self.prefix / "cache")
-        return self.start("wick", "vm", "--kernel", self.prefix / "kernel", "--fabric", "test",
-                          "--node", node, *options, "--", "sh", "-ec", script, **streams)
-
-
-class Guests(GuestTest):
+class Guests(FabricGuestTest):
     def test_rping_both_ways_with_soft_roce_and_linuxs_cm(self):
         server = self.on_node(1, "rping -s -a 198.18.0.1 -V -C 10", "--link", "roce")
         self.wait_for_listener(server)

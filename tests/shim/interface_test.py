@@ -4,7 +4,7 @@ import json
 import textwrap
 import unittest
 
-from harness import ShimTest, wait_for
+from wick_testing.shim import ShimTest, wait_for
 
 ROCE = ("--link", "roce")
 # Prints the interface as libc and the socket ioctls describe it.

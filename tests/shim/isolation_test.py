@@ -6,7 +6,7 @@ import shutil
 import unittest
 import urllib.request
 
-from harness import ShimTest, free_port, is_listening, wait_for
+from wick_testing.shim import ShimTest, free_port, is_listening, wait_for
 
 EXPORTER = "prometheus-node-exporter"
 

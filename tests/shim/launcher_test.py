@@ -3,7 +3,7 @@
 import signal
 import unittest
 
-from harness import ShimTest, wait_for
+from wick_testing.shim import ShimTest, wait_for
 
 PORT = "/sys/class/infiniband/mlx5_0/ports/1"
 

@@ -2,7 +2,7 @@
 
 import unittest
 
-from harness import ShimTest, free_port, wait_for
+from wick_testing.shim import ShimTest, free_port, wait_for
 
 PERFTESTS = [f"ib_{verb}_{what}" for verb in ("send", "write", "read", "atomic")
              for what in ("bw", "lat")]

@@ -1,16 +1,11 @@
 """Raw-packet QPs, flows and RSS under `wick run`, and the cost of the trading path beside them."""
 
-import sys
 import unittest
-from pathlib import Path
 
-from harness import BUILD, ShimTest, wait_for
-
-sys.path += [str(Path(__file__).parents[2] / folder)
-             for folder in ("tests/interop", "tests/tools", "bench")]
-from feed_handler_test import pcap  # noqa: E402
-from guest import suite_results, unpack_suite  # noqa: E402
-from trading import measure_costs  # noqa: E402
+from trading import measure_costs
+from wick_testing.captures import pcap
+from wick_testing.guest import suite_results, unpack_suite
+from wick_testing.shim import BUILD, ShimTest, wait_for
 
 MAC = "00:02:c9:00:00:{:02x}"
 

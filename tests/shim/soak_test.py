@@ -10,7 +10,7 @@ import time
 import unittest
 from pathlib import Path
 
-from harness import StreamTest
+from wick_testing.shim import StreamTest
 
 SECONDS = int(os.environ.get("WICK_SOAK_SECONDS", 12))
 SLACK_KIB, SLACK_DESCRIPTORS = 3072, 4

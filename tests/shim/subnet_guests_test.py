@@ -3,9 +3,8 @@
 import re
 import unittest
 
-import guests_test
-import subnet_test
-from harness import wait_for
+from wick_testing.fabric import FabricGuestTest, SubnetTest
+from wick_testing.shim import wait_for
 
 IPOIB = """modprobe ib_ipoib
     link=$(ls /sys/class/infiniband/mlx5_0/device/net)
@@ -43,7 +42,7 @@ INITIATOR = IPOIB.format(16) + """
     echo READ"""
 
 
-class SubnetGuests(guests_test.GuestTest, subnet_test.SubnetTest):
+class SubnetGuests(FabricGuestTest, SubnetTest):
     def test_opensm_on_vfio_brings_the_subnet_up(self):
         self.up("fat-tree:16", "--sm", "external")
         guest = self.guest(2, """export OSM_CACHE_DIR=/dev/shm OSM_TMP_DIR=/dev/shm

@@ -6,7 +6,8 @@ import signal
 import unittest
 from pathlib import Path
 
-from harness import ShimTest, free_port, wait_for
+from wick_testing.fabric import SubnetTest, fields_of
+from wick_testing.shim import wait_for
 
 EXAMPLES = Path(os.environ["WICK_PACKAGES"], "usr/share/doc/ibsim-utils/net-examples")
 SAMPLE = Path(__file__).parent.parent / "samples/two-switches.topology"
@@ -23,58 +24,6 @@ def links_of(text):
         elif link := re.match(r'\[(\d+)\].*?"(.*?)"\[(\d+)\]', line):
             links.append((name, *link.groups()))
     return {frozenset({(described[a], i), (described[b], j)}) for a, i, b, j in links}
-
-
-def fields_of(text):
-    return dict(re.findall(r"(?m)^(\w+):\.+(.*)$", text))
-
-
-class SubnetTest(ShimTest):
-    def up(self, topology, *options):
-        self.wick("fabric", "up", "test", "--topology", topology, *options)
-
-    def tool(self, command, node=1, status=0):
-        return self.on_node(node, command, "--quiet").finish(status).out
-
-    def port_file(self, node, name):
-        return self.tool(f"cat /sys/class/infiniband/mlx5_0/ports/1/{name}", node).strip()
-
-    def lid(self, node):
-        return int(self.port_file(node, "lid"), 16)
-
-    def opensm(self, node, *options, config=""):
-        home = self.folder / f"opensm{node}"
-        home.mkdir(exist_ok=True)
-        home.chmod(0o777)
-        (home / "conf").write_text(config)
-        job = self.on_node(node, ["env", f"OSM_CACHE_DIR={home}", f"OSM_TMP_DIR={home}", "opensm",
-                                  "-F", home / "conf", "-f", home / "log", "-e", "-d2", *options])
-        job.log = lambda: (home / "log").read_text() if (home / "log").exists() else ""
-        return job
-
-    def managed(self, *options, config=""):
-        self.up("fat-tree:16", "--sm", "external")
-        manager = self.opensm(2, *options, config=config)
-        wait_for(lambda: "SUBNET UP" in manager.log(), "OpenSM")
-        return manager
-
-    def perftest(self, command, server=1, client=16):
-        port = free_port()
-        first = self.on_node(server, f"{command} -F -p {port}")
-        self.wait_for_listener(first, port=port)
-        return first, self.on_node(client, f"{command} -F -p {port} 127.0.0.1")
-
-    def exits(self, source, target):
-        """The description of each node on the way, and the port by which it is left."""
-        trace = self.tool(f"ibtracert {self.lid(source)} {self.lid(target)}")
-        return list(zip(re.findall(r'"(\w+)"', trace), re.findall(r"(?m)^\[(\d+)\] ->", trace)))
-
-    def counters(self, options="-x"):
-        """Of every wired port, by its node's description and its number."""
-        ports = re.findall(r"(?m)^\w\w +(\d+) +(\d+) .*\( '(\w+)'", self.tool("ibnetdiscover -p"))
-        script = "".join(f"perfquery {options} {lid} {port};" for lid, port, _ in ports)
-        answers = self.tool(["sh", "-ec", script]).split("# Port")[1:]
-        return {(name, port): fields_of(text) for (_, port, name), text in zip(ports, answers)}
 
 
 class Topologies(SubnetTest):

@@ -4,7 +4,7 @@ import os
 import re
 import unittest
 
-from harness import ShimTest, free_port
+from wick_testing.shim import ShimTest, free_port
 
 SIZES = (8, 3000, 1 << 20)
 BATCH = [(test, size) for test in ("tag_lat", "tag_bw", "ucp_put_bw", "ucp_get")

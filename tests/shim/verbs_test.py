@@ -2,7 +2,7 @@
 
 import unittest
 
-from harness import ShimTest
+from wick_testing.shim import ShimTest
 
 
 class Verbs(ShimTest):

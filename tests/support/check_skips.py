@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
-from unittest_output import outcomes, verdict
+from wick_testing.unittest_output import outcomes, verdict
 
 EXPECTED = Path(__file__).with_name("expected-skips.tsv")
 UNREADABLE = "its skips cannot be read; was it run with -v, and its whole output kept?"

@@ -3,12 +3,9 @@
 import os
 import re
 import subprocess
-import sys
 import unittest
-from pathlib import Path
 
-sys.path.append(str(Path(__file__).parents[1] / "shim"))
-from harness import ShimTest, wait_for  # noqa: E402
+from wick_testing.shim import ShimTest, wait_for
 
 CONTAINER = ["unshare", "--map-current-user", "--pid", "--fork", "--kill-child", "--mount-proc"]
 

@@ -1,4 +1,3 @@
 wick_python_test(cli_test.py NEEDS tshark)
 wick_python_test(feed_handler_test.py)
 wick_python_test(layers_test.py)
-wick_python_test(manual_test.py)

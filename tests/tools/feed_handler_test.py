@@ -9,8 +9,9 @@ import tempfile
 import unittest
 from pathlib import Path
 
+from wick_testing.captures import OPENING, pcap
+
 HANDLER = Path(os.environ["WICK"]).with_name("feed_handler")
-OPENING = 1_700_000_000
 
 
 def frame(feed, sequence, price, count=1):
@@ -34,14 +35,6 @@ def session():
         if sequence == 42:
             frames += [frame(2, 40, 90), frame(3, 43, 90)]
     return frames + [frame(1, 101, 0, count=0xffff)]
-
-
-def pcap(frames, order="<", nanos=False, link=1):
-    data = struct.pack(order + "IHHQII", 0xa1b23c4d if nanos else 0xa1b2c3d4, 2, 4, 0, 65535, link)
-    for index, each in enumerate(frames):
-        fraction = index * 50 * (1000 if nanos else 1)
-        data += struct.pack(order + "4I", OPENING, fraction, len(each), len(each)) + each
-    return data
 
 
 def pcapng(frames, order):

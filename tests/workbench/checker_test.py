@@ -4,7 +4,8 @@ import re
 import signal
 import unittest
 
-from common import WorkbenchTest, harness
+from wick_testing import shim
+from wick_testing.workbench import WorkbenchTest
 
 FATAL, WARNING, EXPLAINED = "fatal", "a warning", "an error completion"
 BUGS = {
@@ -58,7 +59,7 @@ class Checker(WorkbenchTest):
         self.assertEqual(self.run_bug("changed-last-word", "mended", check=fatal), "")
 
     def test_peers_in_separate_runs_are_compared(self):
-        port = harness.free_port()
+        port = shim.free_port()
         server = self.on_node(1, f"ibv_rc_pingpong -p {port} -s 64 -n 1 -m 512", "--check=warn")
         self.wait_for_listener(server, port=port)
         client = self.on_node(2, f"ibv_rc_pingpong -p {port} -s 64 -n 1 127.0.0.1",
@@ -100,17 +101,17 @@ class Faults(WorkbenchTest):
                       status=1).err)
         watcher = self.start("wick", "run", "--fault", "fatal:at=200ms", "--", "stdbuf", "-oL",
                              "ibv_asyncwatch")
-        harness.wait_for(lambda: "IBV_EVENT_DEVICE_FATAL" in watcher.out, "the fatal event")
+        shim.wait_for(lambda: "IBV_EVENT_DEVICE_FATAL" in watcher.out, "the fatal event")
 
     def test_a_live_fabric_takes_the_same_faults(self):
         self.wick("fabric", "up", "test")
         watcher = self.on_node(3, "stdbuf -oL ibv_asyncwatch")
-        harness.wait_for(lambda: "async event FD" in watcher.out, "the watcher")
+        shim.wait_for(lambda: "async event FD" in watcher.out, "the watcher")
         self.wick("fabric", "fault", "test", "flap:node=3:for=50ms,duplicate=0.5")
-        harness.wait_for(lambda: re.search("PORT_ERR(.|\n)*PORT_ACTIVE", watcher.out), "the flap")
+        shim.wait_for(lambda: re.search("PORT_ERR(.|\n)*PORT_ACTIVE", watcher.out), "the flap")
 
         def duplicates_after_traffic():
-            port = harness.free_port()
+            port = shim.free_port()
             self.pair(f"ibv_rc_pingpong -p {port} -n 50",
                       f"ibv_rc_pingpong -p {port} -n 50 127.0.0.1", port=port)
             return self.status()["faults"]["duplicate=0.5"]
@@ -134,11 +135,11 @@ class Traces(WorkbenchTest):
         self.assertEqual(self.json("replay", "trace")["replayed"]["completions"], 400)
 
     def test_a_killed_process_leaves_a_readable_trace(self):
-        port = harness.free_port()
+        port = shim.free_port()
         server = self.on_node(1, f"ibv_rc_pingpong -p {port} -n 1000000000", "--trace", "trace")
         self.wait_for_listener(server, port=port)
         self.on_node(2, f"ibv_rc_pingpong -p {port} -n 1000000000 127.0.0.1")
-        harness.wait_for(lambda: (self.folder / "trace").stat().st_size > 1 << 20, "traffic")
+        shim.wait_for(lambda: (self.folder / "trace").stat().st_size > 1 << 20, "traffic")
         server.send(signal.SIGKILL)
         self.assertIn(" completion ", self.wick("decode", "trace", status=None).out)
 

@@ -6,7 +6,7 @@ import re
 import struct
 import unittest
 
-from common import SAMPLES, TESTS, WorkbenchTest, ways_of_saving
+from wick_testing.workbench import SAMPLES, TESTS, WorkbenchTest, ways_of_saving
 
 ZEROS = "00000000 00000000 00000000 00000000"
 DUMP = f"mlx5: host: got completion with error:\n{ZEROS}\n{ZEROS}\n{ZEROS}\n%s\n"

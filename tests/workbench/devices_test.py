@@ -2,7 +2,7 @@
 
 import unittest
 
-from common import SAMPLES, WorkbenchTest, ways_of_saving
+from wick_testing.workbench import SAMPLES, WorkbenchTest, ways_of_saving
 
 
 class Poking(WorkbenchTest):

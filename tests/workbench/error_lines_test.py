@@ -2,7 +2,7 @@
 
 import unittest
 
-from common import WorkbenchTest
+from wick_testing.workbench import WorkbenchTest
 
 ROWS = ["00000000 00000000 00000000 00000000"] * 3 + ["00000000 92005204 0a000118 000311d2"]
 

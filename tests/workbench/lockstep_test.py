@@ -7,7 +7,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from common import GuestTest, guest
+from wick_testing.guest import WICK, GuestTest
 
 DEVIATIONS = {"general.log_max_cq_sz = 20": "QUERY_HCA_CAP reply.log_max_cq_sz",
               "atomic.atomic_size_dc = 8": "QUERY_HCA_CAP reply.atomic_size_dc",
@@ -59,8 +59,8 @@ class Guests(unittest.TestCase):
 
     def wick(self, *words, status=0):
         done = subprocess.run(
-            [guest.WICK, *words], cwd=self.folder, timeout=600, text=True,
-            env={**os.environ, "PATH": f"{guest.WICK.parent}:{os.environ['PATH']}"},
+            [WICK, *words], cwd=self.folder, timeout=600, text=True,
+            env={**os.environ, "PATH": f"{WICK.parent}:{os.environ['PATH']}"},
             stdin=subprocess.DEVNULL, capture_output=True)
         self.assertEqual(done.returncode, status, done.stdout[-3000:] + done.stderr[-3000:])
         return done.stdout

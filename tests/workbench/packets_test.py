@@ -4,7 +4,7 @@ import gzip
 import subprocess
 import unittest
 
-from common import WorkbenchTest
+from wick_testing.workbench import WorkbenchTest
 
 
 class Packets(WorkbenchTest):

@@ -3,7 +3,7 @@
 import shutil
 import unittest
 
-from common import TESTS, WorkbenchTest
+from wick_testing.workbench import TESTS, WorkbenchTest
 
 # For each case of refused_calls.py: the errno, the call that is named, and words of the reason.
 MISTAKES = {

@@ -2,7 +2,7 @@
 
 import unittest
 
-from common import harness, WorkbenchTest
+from wick_testing.workbench import WorkbenchTest
 
 
 class Comparisons(WorkbenchTest):
@@ -30,9 +30,9 @@ class Comparisons(WorkbenchTest):
         self.wick("selftest", "--trace", "refused", "--fault", "fail:command=CREATE_CQ", status=1)
         self.wick("replay", "refused")
 
-    def test_a_general_object_is_decoded_and_its_number_seen_through(self):
-        for node in "12":
-            self.wick("run", "--node", "1", "--trace", node, "--", harness.BUILD / "tests/shim/verbs_tests",
+    def test_a_general_object_is_decoded_and_replayed(self):
+        for seed in "12":
+            self.wick("run", "--seed", seed, "--trace", seed, "--", "verbs_tests",
                       "--gtest_filter=Devx.Reserved*")
         decoded = self.wick("decode", "1", "--command", "DESTROY_GENERAL_OBJECT").out
         self.assertRegex(decoded, "DESTROY_RESERVED_QPN.*reserved_qpn")

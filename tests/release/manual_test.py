@@ -2,18 +2,15 @@
 
 import os
 import re
-import sys
 import unittest
 from pathlib import Path
 
-TESTS = Path(__file__).resolve().parents[1]
-sys.path.append(str(TESTS / "release"))
-from commands import flags_of  # noqa: E402
+from commands import flags_of
 
 
 class Manual(unittest.TestCase):
     def test_the_page_of_the_command_line(self):
-        page = (TESTS.parent / "docs/cli.md").read_text()
+        page = (Path(__file__).resolve().parents[2] / "docs/cli.md").read_text()
         listed = {name: set() for name in re.findall(r"(?m)^\| `wick (fabric \w+|\w+)", page)}
         for flag, commands in re.findall(r"(?m)^\| `(--[\w-]+)[^`]*` \| ([^|]+) \|", page):
             for command in commands.split(", "):

@@ -1,20 +1,15 @@
-"""What the workbench's tests share with those of the shim and the guests."""
+"""Runs the workbench's commands, on files that a test writes."""
 
 import json
-import sys
 from pathlib import Path
 
-TESTS = Path(__file__).resolve().parent.parent
-sys.path += [str(TESTS / "shim"), str(TESTS / "interop")]
+from wick_testing.shim import ShimTest, free_port
 
-import guest  # noqa: E402
-import harness  # noqa: E402
-
-GuestTest = guest.GuestTest
+TESTS = Path(__file__).resolve().parents[2]
 SAMPLES = TESTS / "samples"
 
 
-class WorkbenchTest(harness.ShimTest):
+class WorkbenchTest(ShimTest):
     def json(self, *words, status=0):
         result = json.loads(self.wick(*words, "--json", status=status).out)
         self.assertEqual(result["ok"], status == 0)
@@ -27,7 +22,7 @@ class WorkbenchTest(harness.ShimTest):
 
     def stock_pair(self, command, *options):
         """Runs a program that takes -p PORT as a server and its client, in one run."""
-        port = harness.free_port()
+        port = free_port()
         script = (f"{command} -p {port} -d mlx5_0 & "
                   f"until ss -Hltn | grep -q :{port}; do sleep 0.05; done; "
                   f"{command} -p {port} -d mlx5_1 127.0.0.1 && wait $!")

@@ -31,6 +31,12 @@ kill -9 $victim
 wait $victim || true
 """
 
+# Gives an InfiniBand guest the address by which rdma_cm finds its port.
+IPOIB = """modprobe ib_ipoib
+    link=$(ls /sys/class/infiniband/mlx5_0/device/net)
+    ip address add 198.18.0.1/16 dev $link; ip link set $link up
+    timeout 30 sh -c "until ip link show $link | grep -q LOWER_UP; do sleep 0.1; done" """
+
 RUNNER = """
 for script in *.step; do
   timeout -k 5 600 sh -e "$script" >"$script.out" 2>&1 </dev/null

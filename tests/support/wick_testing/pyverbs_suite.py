@@ -5,10 +5,10 @@ import subprocess
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from unittest_output import outcomes, verdict
+from wick_testing.unittest_output import outcomes, verdict
 
 COMMAND = "/usr/bin/python3 -B tests/run_tests.py --dev mlx5_0 -v"
-SKIPS = Path(__file__).with_name("pyverbs-skips.txt")
+SKIPS = Path(__file__).parents[1] / "pyverbs-skips.txt"
 RELEASES, LINKS, WAYS = {"44", "56"}, {"ib", "roce"}, {"run", "vm"}
 OPTIONAL, FAILING = "maybe", "fails"
 
