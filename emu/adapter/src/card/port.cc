@@ -35,6 +35,7 @@ void Port::SwitchOn(bool on) {
   is_to_be_on_ = on;
   if (cables_out_ != 0 || on == std::exchange(is_on_, on)) return;
   state_ = on ? fw::PortState::kInit : fw::PortState::kDown;
+  ++generation_;
   if (!on) {
     ++counters.link_downed;
     Announce(fw::PortChange::kDown);

@@ -66,7 +66,7 @@ class Port {
   bool is_attached() const { return attachment_ != nullptr; }
   std::optional<mad::Mad> AskAgent(const mad::Mad& request, bool checks_key);
 
-  // Changes whenever routes that were built before may be out of date.
+  // Changes with the state, and whenever routes that were built before may be out of date.
   u32 generation() const { return generation_; }
   void OutdateRoutes() { ++generation_; }
 

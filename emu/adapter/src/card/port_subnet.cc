@@ -68,7 +68,7 @@ void Port::Sync(bool even_if_unchanged) {
   lmc_ = info.lmc();
   manager_lid_ = info.manager_lid();
   physical_state_ = info.physical_state();
-  if (has_new_lid || has_new_gid) ++generation_;
+  if (has_new_lid || has_new_gid || info.state() != state_) ++generation_;
   if (!is_on_) return;
 
   using enum fw::PortChange;

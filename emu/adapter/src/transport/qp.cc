@@ -67,7 +67,7 @@ void Qp::Enter(QpState next) {
   ack_timeout = AckTimeout(path.ack_timeout(), engine_.core.config.options.ack_timeout_floor);
   if (next == QpState::kReset) requester.Reset();  // It may have a last word for its peer.
   bth_ = Bth().set_migrated(true).set_pkey(pkey).set_dest_qpn(context.remote_qpn());
-  route_generation_ = 0;
+  route_generation_ = short_cut_generation_ = 0;
 
   if (next == QpState::kReset) {
     flush_timer_.Cancel();  // Silicon, too, drops the flushes that it had not yet made.
@@ -90,7 +90,7 @@ void Qp::Aim(fw::AddressPath path, u32 qpn) {
       .set_vhca_port_num(before.vhca_port_num());
   context.set_primary_address_path(path).set_remote_qpn(qpn);
   bth_.set_dest_qpn(qpn);
-  route_generation_ = 0;
+  route_generation_ = short_cut_generation_ = 0;
   responder.PlacePromise();
 }
 
@@ -112,28 +112,29 @@ void Qp::RebuildRoute() {
   const std::optional<Route> route = engine_.vport.RouteFor(path);
   route_generation_ = engine_.port.generation();
   route_ = RouteHeader(route.value_or(Route{}));
-  way_ = !route                              ? Way::kNowhere
-         : path.fl()                         ? Way::kLoopback
-         : route->framing == Framing::kLocal ? Way::kLocal
-                                             : Way::kRouted;
+  way_ = !route ? Way::kNowhere : path.fl() ? Way::kLoopback : Way::kLink;
+  const bool has_short_cut = way_ == Way::kLink && route->framing == Framing::kLocal &&
+                             engine_.port.state() == fw::PortState::kActive;
+  short_cut_generation_ = has_short_cut ? route_generation_ : 0;
 }
 
 void Qp::SendToPeer(TransportHeaders& headers, Packet& packet) {
   if (headers.service() == Service::kDc) headers.dc = dc_header;
-  if (route_generation_ != engine_.port.generation()) [[unlikely]]
-    RebuildRoute();
-  if (way_ == Way::kLocal) [[likely]] {
+  const u32 generation = engine_.port.generation();
+  if (short_cut_generation_ == generation) [[likely]] {
     route_.CopyLocalTo(packet);
     WriteTransport(headers, packet);
-    return engine_.vport.Send(packet, /*multicast=*/false);
+    return engine_.vport.SendLocal(packet);
   }
+  if (route_generation_ != generation) [[unlikely]]
+    RebuildRoute();
   route_.CopyTo(packet);
   WriteTransport(headers, packet);
   SendOtherwise(packet);
 }
 
 WICK_FLAT void Qp::SendOtherwise(Packet& packet) {
-  if (way_ == Way::kRouted) return engine_.vport.Send(packet, /*multicast=*/false);
+  if (way_ == Way::kLink) return engine_.vport.Send(packet, /*multicast=*/false);
   if (way_ == Way::kLoopback) return engine_.demultiplexer.Deliver(packet);
   ++engine_.core.counters.discarded;
 }
@@ -144,7 +145,7 @@ bool Qp::IsPeerStopped() const {
 }
 
 std::optional<Packet> Qp::ProbeOfPeer() const {
-  if (way_ != Way::kLocal && way_ != Way::kRouted) return std::nullopt;
+  if (way_ != Way::kLink) return std::nullopt;
   Packet packet{};
   route_.CopyTo(packet);
   TransportHeaders headers;

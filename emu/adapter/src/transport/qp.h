@@ -118,7 +118,7 @@ class Qp : public Object {
   std::unique_ptr<DcTarget> dc_target;  // Set if this stands for one, and then it does no work.
 
  private:
-  enum class Way : u8 { kLocal, kRouted, kLoopback, kNowhere };
+  enum class Way : u8 { kLink, kLoopback, kNowhere };
 
   WICK_COLD void RebuildRoute();
   void SendOtherwise(Packet& packet);
@@ -128,7 +128,9 @@ class Qp : public Object {
   Engine& engine_;
   u32 mtu_ = 1 << 8;
   Bth bth_;
-  u32 route_generation_ = 0;
+  // The port's generation when the route was built. The second is zero unless Vport::SendLocal will
+  // do.
+  u32 route_generation_ = 0, short_cut_generation_ = 0;
   Way way_ = Way::kNowhere;
   RouteHeader route_;
   fw::VendorSyndrome next_flush_ = fw::VendorSyndrome::kLaterFlush;

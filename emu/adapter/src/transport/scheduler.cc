@@ -15,11 +15,8 @@ WICK_FLAT bool Scheduler::Transmit(u32 turns) {
     qp.is_ready = false;
     if (core_.halted()) continue;
     const bool has_more = GiveTurn(qp);
-    if (full_way_) [[unlikely]] {
-      Hold(qp);
-    } else if (has_more) {
-      qp.pacer ? GivePacedTurn(qp) : MarkReady(qp);
-    }
+    if (has_more || full_way_) [[unlikely]]
+      Requeue(qp);
   }
   if (has_side_work_) [[unlikely]]
     return DoSideWork();
@@ -27,19 +24,24 @@ WICK_FLAT bool Scheduler::Transmit(u32 turns) {
   return announced_;
 }
 
-void Scheduler::GivePacedTurn(Qp& qp) {
+void Scheduler::Requeue(Qp& qp) {
+  const bool may_go_on = !qp.pacer || full_way_ || GivePacedTurn(qp);
+  if (full_way_) {
+    Hold(qp);
+  } else if (may_go_on) {
+    MarkReady(qp);
+  }
+}
+
+bool Scheduler::GivePacedTurn(Qp& qp) {
   qp.burst = 0;  // A fault in mid-DMA may have cut the last turn short.
-  if (!qp.pacer->MaySend(core_.now)) return;
+  if (!qp.pacer->MaySend(core_.now)) return false;
   const u64 before = vport_.octets_sent();
   qp.burst = 1;
   const bool has_more = GiveTurn(qp);
   qp.burst = 0;
   qp.pacer->Charge(core_.now, vport_.octets_sent() - before, has_more);
-  if (full_way_) {
-    Hold(qp);
-  } else if (has_more) {
-    MarkReady(qp);
-  }
+  return has_more;
 }
 
 void Scheduler::LimitRate(Qp& qp, u64 bits_per_second) {

@@ -51,7 +51,10 @@ class Scheduler {
   // True if the QP has more to send.
   static bool GiveTurn(Qp& qp);
   WICK_APART bool DoSideWork();
-  WICK_APART void GivePacedTurn(Qp& qp);
+  // For a QP whose turn has ended with more to send, or at a full way.
+  WICK_APART void Requeue(Qp& qp);
+  // Sends one packet if the pacer allows. False if the QP is idle, or waits for its pacer's timer.
+  bool GivePacedTurn(Qp& qp);
   WICK_COLD void Hold(Qp& qp);
 
   Core& core_;

@@ -51,6 +51,12 @@ class Vport {
     Count(counters.sent[multicast ? 1 : 0], packet);
     link_.Send(packet);
   }
+  // A short cut for a unicast InfiniBand packet with no GRH. The port must be active.
+  WICK_INLINE void SendLocal(Packet& packet) {
+    SealRoute(packet);
+    Count(counters.sent[0], packet);
+    link_.Send(packet);
+  }
 
   // Each counts the packet if it is for this vport. AcceptLocal knows only InfiniBand packets that
   // have no GRH and name the base LID, which are the commonest.

@@ -89,7 +89,7 @@ class VirtualHost::Function final : public internal::SlotFunction<Lock>, DataPat
     if (host_->has_tap()) adapter_.SetClock(host_->outside_->RealNow());
   }
 
-  void OnDoorbell(uint32_t uar, uint32_t offset, Bytes bytes) override {
+  [[gnu::flatten]] void OnDoorbell(uint32_t uar, uint32_t offset, Bytes bytes) override {
     const std::lock_guard guard(lock_);
     uint64_t at = uint64_t{uar} * fw::kPageSize + offset;
     host_->idle_step_ = kFirstIdleStep;
