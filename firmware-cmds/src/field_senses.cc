@@ -9,7 +9,7 @@
 namespace wick::fw::internal {
 namespace {
 
-// Any one layout that has the field vouches for its spelling.
+// Checks a field's spelling when compiling, against any one layout that has the field.
 template <class AnyLayout>
 consteval std::string_view NameIn(std::string_view name) {
   return FieldAt(AnyLayout::kLayout, name).name;

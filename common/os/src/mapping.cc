@@ -38,7 +38,7 @@ absl::StatusOr<Mapping> Mapping::OnHugePages(size_t size) {
     madvise(reserved, size, MADV_DONTFORK);
     return Mapping(reserved, size);
   }
-  // Transparent ones need an aligned range.
+  // Transparent huge pages need an aligned range.
   WICK_ASSIGN_OR_RETURN(Mapping pages, Anonymous(size + kHugePageBytes));
   const size_t before = -reinterpret_cast<uintptr_t>(pages.bytes_) % kHugePageBytes;
   if (before != 0) munmap(pages.bytes_, before);
@@ -55,7 +55,8 @@ absl::StatusOr<Mapping> Mapping::ForDevice(size_t size, std::optional<int> numa_
   std::array<uint64_t, 16> nodes{};
   if (const size_t node = numa_node.value_or(-1); node < nodes.size() * 64) {
     nodes[node / 64] = uint64_t{1} << node % 64;
-    // Only a wish, which a container or a kernel without NUMA refuses.
+    // The result is ignored: the node is only a wish, which a container or a kernel without NUMA
+    // refuses.
     syscall(SYS_mbind, pages.bytes_, pages.size_, MPOL_PREFERRED, nodes.data(),
             nodes.size() * 64 + 1, 0);
   }

@@ -15,13 +15,13 @@
 namespace wick::internal {
 namespace {
 
-// The kernel's table of descriptors is as long as the highest one.
+// Hidden descriptors start no higher, since the kernel's table is as long as the highest one.
 constexpr rlim_t kHighestFloor = 4096;
 
 std::atomic<bool> is_hiding = false;
 Mutex mutex;
 
-// The keys of the registry, for those who cannot take its lock.
+// A bit for each hidden descriptor, for signal handlers, which cannot take the registry's lock.
 std::array<std::atomic<uint64_t>, (1 << 20) / 64> marks;
 std::atomic<unsigned> marks_end = 0;
 

@@ -60,7 +60,7 @@ class Endpoint {
   // The messages that have arrived since the last call. It does not wait.
   std::vector<std::string> Received();
 
-  // The next completion that is not of the three calls above, or of those if it failed.
+  // The next completion. Those of Send and PostReceives are passed over, unless they have failed.
   Completion Wait(absl::Duration timeout = absl::Seconds(120));
 
   // Packets that this endpoint's adapter has sent a second time. Needs a Fabric.
@@ -99,7 +99,7 @@ class Endpoint {
   Device device_;
 
  public:
-  Qp qp;  // Last, so that it stops before its buffers go.
+  Qp qp;  // The last member, so that the QP is destroyed before its buffers are.
 };
 
 void Connect(Endpoint& a, Endpoint& b, const ConnectOptions& options = {});
@@ -164,7 +164,8 @@ class Fabric {
   Completion Wait(Cq& cq, absl::Duration timeout = absl::Seconds(120));
   absl::Duration elapsed() const { return absl::FromChrono(host_->now()); }
 
-  // What the model has had to explain, and the part of it that silicon would not have reported.
+  // All that the model has had to explain. Violations() has only what silicon would not have
+  // reported.
   const std::vector<emu::Report>& reports() const { return *reports_; }
   std::vector<std::string> Violations() const;
 

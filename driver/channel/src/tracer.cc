@@ -62,7 +62,7 @@ void Tracer::OnDoorbell(uint32_t uar, uint32_t offset, Bytes bytes) {
     // The device may have completed this very work by now, which must not come first.
     const std::lock_guard guard(mutex_);
     LookAtAllRings(/*only_polled=*/true);
-    // Those of a send are in the UAR, which cannot be read back.
+    // A send's doorbell bytes lie in the UAR, which cannot be read back, so its ring is searched.
     offset >= fw::uar::kBlueFlame ? LookForSends(uar, offset)
                                   : Recorder::OnDoorbell(uar, offset, bytes);
   }

@@ -11,7 +11,7 @@
 
 namespace wick {
 
-// The adapter has vouched for every header on the way.
+// It checks no bounds, since the CQE says that the adapter found every header sound.
 const uint8_t* Frame::FindUdp() const {
   const uint8_t* at = bytes_ + ETH_HLEN;
   while (internal::Get16(at - 2) == ETH_P_8021Q || internal::Get16(at - 2) == ETH_P_8021AD) {

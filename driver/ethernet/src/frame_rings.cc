@@ -96,7 +96,8 @@ bool FrameSendRing::MakeRoom() {
       allowed_ += room_ = count;
     }
   }
-  DmaReadBarrier();  // The adapter has done with those places only now.
+  // The adapter has finished with those places only once their CQE has been seen.
+  DmaReadBarrier();
   PlanQuickFirings();
   return room_ != 0;
 }

@@ -12,14 +12,15 @@ class HostStack : public Child {
 
   // The port is a member until the result is destroyed.
   virtual ControlChannel::Made<Resource> Join(uint32_t group) = 0;
-  // Those whose names end in _phy.
+  // Fills in the counters whose names end in _phy.
   virtual absl::Status ReadCounters(EthernetCounters& counters) = 0;
   virtual absl::Status AskFor(uint32_t neighbour) = 0;
   virtual std::optional<Mac> FindNeighbour(uint32_t neighbour) = 0;
   virtual absl::Status Serve(absl::Duration wait) = 0;
 };
 
-// The first does the work itself, and the second leaves it to the kernel's network device.
+// CreateOwnStack speaks ARP and IGMP itself. CreateKernelStack leaves them to the kernel's network
+// device.
 absl::StatusOr<std::shared_ptr<HostStack>> CreateOwnStack(
     const std::shared_ptr<EthernetPortState>& port, const EthernetOptions& options);
 absl::StatusOr<std::shared_ptr<HostStack>> CreateKernelStack(const EthernetPortState& port);

@@ -55,7 +55,8 @@ class OwnStack final : public HostStack {
   }
 
   absl::Status ReadCounters(EthernetCounters& counters) override {
-    if (device->info.virtual_function) return absl::OkStatus();  // The cable is not its own.
+    // A virtual function may not read the physical port's counters.
+    if (device->info.virtual_function) return absl::OkStatus();
     const auto read = [&](uint8_t group) {
       return CallForItem<fw::EthernetPpcnt>(
           *device->channel,

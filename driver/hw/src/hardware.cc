@@ -30,7 +30,7 @@ absl::Status Describe(ControlChannel& channel, const fw::GeneralCaps& caps, Devi
   info.dc = caps.dct();
   info.xrc = caps.xrc();
   if (caps.dma_mmo_sq()) {
-    // Zero stands for 2 GiB, which is more than a buffer's length can say.
+    // A logarithm of zero stands for 2 GiB, which is more than a buffer's length can say.
     const uint32_t log_size = caps.log_dma_mmo_max_size();
     info.max_copy_bytes = log_size != 0 ? 1U << log_size : INT32_MAX;
   }

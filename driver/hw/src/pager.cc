@@ -278,7 +278,7 @@ absl::Status Pager::MapForFault(const std::vector<Extent>& buffers, uint64_t pac
   if (buffers.empty()) return absl::InvalidArgumentError("the WQE has no buffer there");
   const std::pair<uint32_t, uint64_t> place = {buffers[0].key, buffers[0].start};
   const uint64_t window = std::min(cache_.budget_bytes() / kBudgetShares, kLargestWindow);
-  // Its pages were evicted before it could use them.
+  // A fault that has come before, with the budget full, lost its pages before it could use them.
   const bool is_repeated = std::ranges::count(recent_faults_, place) != 0 &&
                            cache_.counters.pinned_bytes + window > cache_.budget_bytes();
   if (recent_faults_.size() == kRecentFaults) recent_faults_.pop_front();
@@ -315,7 +315,8 @@ absl::Status Pager::Resolve(const fw::Eqe& fault) {
   if (fault.sub_type() == fw::kWqeFault) {
     const auto& queues = kind == type::kSharedReceive ? device_.srq_rings_ : device_.qp_rings_;
     const auto queue = queues.find(fault.fault_queue());
-    if (queue == queues.end()) return absl::OkStatus();  // It has been destroyed since.
+    // The queue has been destroyed since it faulted.
+    if (queue == queues.end()) return absl::OkStatus();
     buffers = BuffersOf(fault, queue->second);
     resume.set_token(fault.wqe_token());
   } else {
@@ -344,7 +345,7 @@ absl::Status Pager::Resolve(const fw::Eqe& fault) {
 }
 
 absl::Status Pager::Serve() {
-  // Those that come meanwhile wait for the next call, so that this one ends.
+  // Faults that come meanwhile wait for the next call, so that this call ends.
   for (const fw::Eqe& fault : channel_.TakePageFaults()) WICK_RETURN_IF_ERROR(Resolve(fault));
   if (advice_.empty()) return absl::OkStatus();
   Follow(advice_.front(), kAdvicePerServe).IgnoreError();

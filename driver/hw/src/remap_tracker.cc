@@ -91,7 +91,8 @@ void RemapTracker::Read() {
     pollfd polled[] = {{events_.get(), POLLIN, 0}, {stop_.get(), POLLIN, 0}};
     if (poll(polled, std::size(polled), -1) <= 0) continue;
     if (polled[1].revents != 0) break;
-    while (suspended_.try_acquire()) continue;  // An answer that came too late.
+    // Drops answers that came after their wait had been given up.
+    while (suspended_.try_acquire()) continue;
     asked_.release();
     if (!stopping_) static_cast<void>(suspended_.try_acquire_for(kPatience));
     for (uffd_msg event{}; read(events_.get(), &event, sizeof(event)) == sizeof(event);) {
@@ -103,7 +104,7 @@ void RemapTracker::Read() {
     }
     read_.release();
   }
-  // Before the thread's own memory is given back.
+  // Closed here, so that freeing this thread's own stack raises no event that nobody would read.
   events_ = {};
 }
 
@@ -126,7 +127,8 @@ void RemapTracker::Work() {
 void RemapTracker::ApplyRanges() {
   for (; ranges_applied_ != ranges_read_; ++ranges_applied_) {
     Range range = ranges_[ranges_applied_ % kMaxRanges];
-    if (ranges_read_ - ranges_applied_ >= kMaxRanges) range = {0, ~uint64_t{0}};  // Some were lost.
+    // The list of ranges has overflowed, so some were lost.
+    if (ranges_read_ - ranges_applied_ >= kMaxRanges) range = {0, ~uint64_t{0}};
     cache_.Invalidate(range.first, range.end - range.first).IgnoreError();
     // What is left of a mapping stays registered, and is looked at again when it is next used.
     std::erase_if(seen_, [&](const auto& each) {

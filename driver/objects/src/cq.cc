@@ -42,7 +42,7 @@ void CompletionRing::Forget(uint32_t user_index) {
     DmaReadBarrier();
     if (Entry(end).format() == fw::CqeFormat::kCompressed) Expand(end);
   }
-  // The entries that stay slide towards the newest, over those that go.
+  // The entries that stay are moved towards the newest end, to close the gaps of those that go.
   uint32_t dropped = 0;
   for (uint32_t index = end; index-- != consumed_;) {
     fw::Cqe cqe = Entry(index);

@@ -160,7 +160,8 @@ absl::StatusOr<std::shared_ptr<QpState>> CreateQp(QpParents parents, const QpOpt
   }
   if (!parents.uar && traits.abilities != 0 && device->info.blueflame &&
       device->own_doorbells < kMaxOwnDoorbells) {
-    parents.uar = CreateUar(device).value_or(nullptr);  // The shared page will do otherwise.
+    // If no page is left, the QP uses the device's shared one.
+    parents.uar = CreateUar(device).value_or(nullptr);
   }
   Doorbell& doorbell = parents.uar ? parents.uar->doorbell : device->shared_doorbell;
   auto qp = MakeState<QpState>(device);

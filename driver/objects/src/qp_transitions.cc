@@ -81,7 +81,7 @@ absl::Status internal::QpState::Connect(const QpAddress& peer, const ConnectOpti
   WICK_RETURN_IF_ERROR(CheckConnection(peer, how, mtu, port.mtu));
   auto path = fw::AddressPath().set_fl(true).set_vhca_port_num(fw::kOwnPort);
   if (options.transport == Transport::kDc) {
-    path.set_fl(false);  // Each request has its own.
+    path.set_fl(false);  // A DC initiator has no path here, since each request brings its own.
   } else if (!how.loopback) {
     WICK_ASSIGN_OR_RETURN(path, MakePath(*device, port, peer, how.path, number * peer.qpn));
   }
@@ -146,7 +146,7 @@ absl::Status Qp::Connect(const QpAddress& peer, const ConnectOptions& options) {
 
 absl::Status Qp::Fail() {
   const Lock lock(state_->device->mutex);
-  Ring();  // What has not been rung for could not be flushed.
+  Ring();  // The adapter flushes only the requests that a doorbell has announced.
   return state_->Modify(fw::QpToError().set_qpn(state_->number));
 }
 

@@ -281,7 +281,7 @@ void Adapter::Parts::Strike(const DeviceFault& fault, bool is_over) {
   switch (fault.kind) {
     case kFailCommand:
     case kHangCommand:
-    case kLateCommand: break;  // The command queue asks for these.
+    case kLateCommand: break;  // The command queue looks these up for itself.
     case kFlapLink: port.PullCable(!is_over); break;
     case kStallHealth: core.Halt(fw::HealthSyndrome::kNone); break;
     case kTripHealth:

@@ -12,7 +12,8 @@ class FaultLedger {
  public:
   // An empty `spec` ends those given before.
   absl::Status Give(const std::string& spec);
-  // For a new member. Faults that strike at a time were only for those who were there.
+  // The faults for a new member. Those that strike at a set time were only for the members of that
+  // moment.
   std::string FaultsFor(const std::string& of_its_run) const;
 
   void Add(uint32_t run, const std::string& name, uint64_t more) { tallies_[{run, name}] += more; }

@@ -97,7 +97,7 @@ std::vector<std::string> Sweep(const fs::path& runtime) {
 // The service gets its own session, and none of this process's streams or signal settings.
 absl::StatusOr<pid_t> SpawnService(const fs::path& folder, const FabricWishes& wishes,
                                    const UniqueFd& listener, const UniqueFd& lock) {
-  // Above those that they are about to be given.
+  // The copy's number is above those that the child's descriptors are about to be given.
   const UniqueFd high_lock(fcntl(lock.get(), F_DUPFD_CLOEXEC, kFolderLockFd + 1));
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
@@ -240,7 +240,8 @@ absl::StatusOr<SharedFabric::Tallies> SharedFabric::ReadTallies(uint32_t run) co
   return tallies;
 }
 
-// The service would end with this PID namespace, which may end with this command.
+// Waits for the fabric's other users, since the service would end with this PID namespace, which
+// may end with this command.
 void SharedFabric::AwaitOutsiders() const {
   sigset_t endings;
   sigemptyset(&endings);

@@ -20,7 +20,7 @@ using wick::internal::Mapping;
 constexpr Time kCheckupInterval = 100ms;
 // A member whose helper has not run for this long is taken to be stopped.
 constexpr Time kStoppedAfter = 50ms;
-// Enough for a farewell to each QP of a process.
+// Enough for a DREQ to each QP of a process.
 constexpr size_t kMostWaitingForAdapter = size_t{1} << kLogBlockQps;
 
 absl::StatusOr<Mapping> MapWithoutChildren(const UniqueFd& memory, size_t size) {
@@ -101,7 +101,7 @@ absl::Status Member::Impair(const std::string& faults) {
   return absl::OkStatus();
 }
 
-// The first is told at once, since the program may be about to abort.
+// The first violation is published at once, since the program may be about to abort.
 void Member::CountViolation() {
   if (++violations_ == 1) PublishTally(message::Tally::kViolations, ++violations_told_);
 }
@@ -163,7 +163,8 @@ void Member::Route(const Packet& packet) {
   if (!cable_) RouteOtherwise(packet);
 }
 
-// With a node, it has crossed the subnet already.
+// Passes a packet for QP 0 or QP 1 to the service. A `node` other than zero says that it has
+// crossed the subnet already.
 [[gnu::noinline]] void Member::PassManagement(uint32_t node, const Packet& packet) {
   if (node == node_) {
     const auto mad = fw::Load<mad::Mad>(packet.payload[0].data());
@@ -319,7 +320,7 @@ bool Member::CanPassOn() const {
 void Member::RedeemLastAcks(const Message& news, absl::FunctionRef<void(const Packet&)> take) {
   if (adapter_ == nullptr) return;
   const auto dead = news.Body<message::LastAcks>();
-  // The answers that it did send come before these.
+  // The answers that the dead member did send come before its promised ACKs.
   peers_->ReceiveRestOf(dead.member, [&](const Packet& packet) {
     Arrive(dead.member, packet);
     take(packet);
@@ -341,7 +342,7 @@ void Member::Tick(Time now) {
   }
   if (CanPassOn()) --news_read_;
   if (now < next_checkup_) return;
-  // A service that is killed announces nothing.
+  // A service that is killed announces nothing, so the inbox is read at each checkup too.
   next_checkup_ = now + kCheckupInterval;
   --news_read_;
   peers_->ParkTheIdle();
@@ -367,7 +368,7 @@ void Member::Capture(Bytes frame) const {
   TEMP_FAILURE_RETRY(send(capture_.get(), frame.data(), frame.size(), MSG_NOSIGNAL));
 }
 
-// The sender has seen to it if it has the same capture.
+// A packet is not captured on arrival if its sender writes to the same capture.
 void Member::CaptureArrival(MemberId sender, const Packet& packet) const {
   if (sender == 0 || directory_.SeatOf(sender).capture != seat_.capture) {
     Capture(ToFrame(packet));

@@ -205,7 +205,7 @@ void Peers::ParkTheIdle() {
     if (!std::exchange(inlet.is_lively, false))
       inlet.reader.ring().is_parked = inlet.is_parked = true;
   }
-  Unpark();  // A writer may have looked just before.
+  Unpark();  // A writer may have published just before it could see that its ring is parked.
 }
 
 void Peers::Unpark() {

@@ -83,7 +83,8 @@ std::vector<MemberId> PortAgent::Addressees(MemberId from, uint32_t node,
       add(port->second);
     }
   } else if (!cm::IsMessage(header) || (kind == cm::Kind::kReject && header.remote_id() == 0)) {
-    // Each process picks its own from the other classes. A rejecter may not have learnt the id.
+    // These go to every process: MADs of other classes, of which each picks its own, and rejections
+    // from a peer that had not learnt our id.
     for (const auto& owner : owners) add(owner);
   } else {
     const uint32_t id = kind == cm::Kind::kSidrReply ? header.local_id() : header.remote_id();

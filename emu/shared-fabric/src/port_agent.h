@@ -32,7 +32,7 @@ class PortAgent {
   using Header = wick::internal::cm::Header;
 
   struct Connection {
-    StoredPacket from_peer;  // Its request or reply.
+    StoredPacket from_peer;  // The peer's request or reply.
     uint32_t local_id;       // Zero until this side has answered a request.
   };
 
@@ -44,8 +44,9 @@ class PortAgent {
   Directory& directory_;
   Deliver deliver_;
   Send send_;
-  std::map<std::pair<uint32_t, uint64_t>, MemberId> ports_;         // By node and service.
-  std::map<MemberId, std::map<uint32_t, Connection>> connections_;  // Then by the peer's id.
+  std::map<std::pair<uint32_t, uint64_t>, MemberId> ports_;  // By node and service.
+  // By member, and then by the peer's communication id.
+  std::map<MemberId, std::map<uint32_t, Connection>> connections_;
 };
 
 }  // namespace wick::emu::internal

@@ -19,7 +19,7 @@ uint32_t RingWriter::unread() const {
     return false;
   }
   const uint32_t next = head_ + record.bytes();
-  // Forgotten meanwhile, since a memory fault may abandon the copy half done.
+  // The mark is reset during the copy, since a memory fault may abandon the copy half done.
   const uint32_t cleared_to = std::exchange(cleared_to_, 0);
   std::atomic_signal_fence(std::memory_order_seq_cst);
   if (next >= cleared_to) ring_->WordAt(next).store(0, std::memory_order_relaxed);
@@ -35,7 +35,8 @@ uint32_t RingWriter::unread() const {
 }
 
 void RingWriter::WriteLarge(Record record, const Packet& packet) {
-  // A stream's next records are of this size too. Each would else wait for its first line.
+  // A stream's next records will be of this size too. Claiming their first cache lines now saves
+  // each a wait.
   for (const uint32_t ahead : {2, 3}) {
     const uint32_t at = head_ + ahead * record.bytes();
     if (at < end_) PayloadCopier::Claim(ring_->At(at));
@@ -53,7 +54,8 @@ void RingWriter::WriteLarge(Record record, const Packet& packet) {
   }
 }
 
-// Done in advance, this keeps the line after a small record out of both cores' way.
+// Marks the lines ahead as empty. Done in advance, that spares both cores a store to the line after
+// each small record.
 void RingWriter::ClearAhead() {
   const uint32_t end = std::min(head_ + kClearedLines * Record::kLine, end_);
   for (uint32_t at = cleared_to_; at < end; at += Record::kLine) {

@@ -101,7 +101,7 @@ void FabricService::Accept() {
   User user;
   user.socket = UniqueFd(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
   if (!user.socket.valid() && errno == EMFILE) {
-    // Only a user who leaves can make room.
+    // Out of descriptors. Only a user who leaves can make room, so with no users the service stops.
     is_stopped_ = users_.empty() && retire_([] { return true; });
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
@@ -154,7 +154,7 @@ void FabricService::ServeRequest(User& user) {
 absl::StatusOr<Message> FabricService::Answer(User& user, const Message& request) {
   WICK_RETURN_IF_ERROR(roster_.status());
   Roster& roster = **roster_;
-  // One who has exited before this was asked must not be in the answer's way.
+  // Users who have exited are removed first, so that the answer does not count them.
   for (User& other : users_) {
     if (&other == &user || (EventsNow(other.socket) & POLLHUP) == 0) continue;
     other.has_left = true;
@@ -201,7 +201,7 @@ absl::StatusOr<Message> FabricService::Answer(User& user, const Message& request
     return Done(message::Claim::Reply{agent_->Claim(user.entry->id, node, service)});
   }
   if (request.kind == Kind::kRelease) {
-    // What it sent from that port comes first.
+    // The messages that it sent from that port are read before the port is freed.
     ReadInbox(user);
     const uint64_t service = request.Body<message::Release>().service;
     agent_->Release(user.entry->id, node, service);
@@ -342,7 +342,7 @@ void FabricService::Unseat(User& user) {
   ReadInbox(user);
   const MemberId id = user.entry->id;
   if (subnet_ && id != 0) subnet_->Bury(id, user.entry->joined.node);
-  // Before its peers hear of the disconnection, and flush what is not acknowledged.
+  // Its ACKs go out before its peers hear of the disconnection, and flush what is not acknowledged.
   if (id != 0) PassOnLastAcks(user);
   (*roster_)->Remove(*std::exchange(user.entry, nullptr));
   agent_->Bury(id);
@@ -351,7 +351,7 @@ void FabricService::Unseat(User& user) {
 void FabricService::PassOnLastAcks(const User& dead) {
   const message::LastAcks news = {dead.entry->id, dead.entry->joined.node, dead.entry->block};
   const int file = dead.ack_promises.get();
-  // A piece fits one message. Holes are passed over, and most of the file is one.
+  // Each piece fits one message. Most of the file is a hole, which is passed over.
   std::array<AckPromise, 1024> piece;
   for (off_t at = 0; (at = lseek(file, at, SEEK_DATA)) >= 0; at += sizeof(piece)) {
     piece = {};

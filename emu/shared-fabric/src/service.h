@@ -42,7 +42,7 @@ class FabricService {
   struct User {
     UniqueFd socket, inbox, ack_promises;
     uint32_t pid = 0;
-    uint32_t run = 0;  // That it began.
+    uint32_t run = 0;  // The run that this user began.
     Roster::Entry* entry = nullptr;
     std::deque<Message> undelivered;
     bool has_left = false;
@@ -62,7 +62,7 @@ class FabricService {
   absl::StatusOr<Message> GiveFaults(const std::string& spec);
   absl::StatusOr<Message> ChangeInterface(const message::Interface& change);
   absl::StatusOr<Message> StartCensus(const Message& request);
-  // Those on the fabric's adapters, so no guest.
+  // The members of a node that are processes on the fabric's adapters, which leaves guests out.
   std::vector<const Roster::Entry*> ProcessesOf(uint32_t node) const;
   void ReadInbox(User& user);
   void CarryManagement(MemberId from, uint32_t node, const Packet& packet);

@@ -31,7 +31,7 @@ class SubnetService {
 
   std::unique_ptr<SharedSubnet> subnet_;
   Management management_;
-  // To tell a member's packet from an agent's answer to it.
+  // The packet that is being carried, to tell it from an agent's answer to it.
   const Packet* carried_ = nullptr;
   MemberId sender_ = 0;
 };

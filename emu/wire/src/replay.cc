@@ -45,7 +45,7 @@ void Replay::Read() {
   if (!has_frame_) return;
   captured_ = next.time;
   frame_.assign(next.bytes.begin(), next.bytes.end());
-  // Any size above the limit is as good as another.
+  // Any size above the limit is refused alike, so there is no need to allocate more.
   const size_t whole = std::min<size_t>(next.size_on_wire, PlainFrame::kMaxBytes);
   is_cut_short_ = next.size_on_wire > frame_.size();
   const size_t least = options_.pad ? wick::internal::kShortestFrame : 0;

@@ -100,7 +100,8 @@ void Recorder::OnCompletion(uint32_t cqn, fw::Cqe cqe) {
   if (is_error) Flush();  // The program may be about to abort.
 }
 
-// By its doorbell record. None, if that makes no sense.
+// How many entries the ring's doorbell record counts beyond those recorded. Zero if that makes no
+// sense.
 uint32_t Recorder::Unrecorded(const WatchedRing& ring, uint32_t counter_mask) {
   const uint8_t* record = ring.record % 4 == 0 ? MemoryAt(ring.record) : nullptr;
   if (record == nullptr) return 0;
@@ -202,8 +203,9 @@ void Recorder::RecordCompletions(uint32_t cqn, WatchedRing& ring, uint32_t most)
   }
 }
 
-// Another thread may have rung, and have yet to say so. But a send that follows the completed one
-// must stay behind the completion, or a replay would reuse a buffer that is still being read.
+// Records the send that a completion is for, since another thread may have rung for it and have yet
+// to say so. Later sends stay behind the completion, or a replay would reuse a buffer that is still
+// being read.
 void Recorder::RecordCauseOf(const fw::Cqe& cqe) {
   const auto sends = queues.sends.find(cqe.qpn());
   if (sends == queues.sends.end()) return;

@@ -140,7 +140,7 @@ absl::StatusOr<RunDescription> DescribeRun(const SharedFabric& fabric, const Com
     WICK_ASSIGN_OR_RETURN(
         const Findings found,
         is_real ? ExamineReal(common) : ExamineEmulated(run.profile, subnet.get(), node));
-    // A guest's adapter is an emulated one, which has a node already.
+    // Inside a guest, the "real" adapter is an emulated one, whose GUID gives its node.
     const auto own = static_cast<uint32_t>(found.info.node_guid & 0xffffff);
     if (is_real && found.info.emulated && own <= internal::kSharedNodes) node = own;
     DescribeAdapter(found, i, node, settings.adapters[i]);

@@ -127,7 +127,8 @@ void LiveFileWriter::Refresh() {
           open((tree_ / shim::FunctionFolder(i) / name).c_str(), O_WRONLY | O_CLOEXEC));
       if (pwrite(file.get(), text.data(), text.size(), 0) < 0 ||
           ftruncate(file.get(), static_cast<off_t>(text.size())) != 0) {
-        written_[i].erase(name);  // So that it is tried again.
+        // The file is forgotten, so that the next refresh writes it again.
+        written_[i].erase(name);
       }
     }
   }

@@ -38,7 +38,8 @@ void Enable(ConfigSpace& config, uint32_t bar) {
   write(ConfigSpace::kMsixCapability + PCI_MSIX_FLAGS, 2, PCI_MSIX_FLAGS_ENABLE);
 }
 
-// A line for each BAR and for the ROM: its start, its end, and Linux's flags.
+// The text of sysfs's `resource`: a line for each BAR and for the ROM, with its start, its end and
+// Linux's flags.
 std::string Resources(const ConfigSpace& config) {
   constexpr uint64_t kMemory = 0x200, kPrefetchable = 0x2000, kAlignedBySize = 0x40000;
   constexpr uint64_t kWide = 0x100000;

@@ -135,7 +135,7 @@ class AdapterWriter {
          {"type", StrCat(interface.hardware_type)},
          {"uevent", StrFormat("INTERFACE=%s\nIFINDEX=%s", adapter_.interface, index)}});
     if (!adapter_.is_ethernet) tree_.Files(folder, {{"mode", "datagram"}, {"pkey", "0xffff"}});
-    // They count what passes through the kernel's own stack, which here is nothing.
+    // The statistics count what passes through the kernel's own stack, which here is nothing.
     for (const char* way : {"statistics/rx_", "statistics/tx_"}) {
       for (const char* what : {"bytes", "packets", "dropped", "errors"}) {
         tree_.File(folder / StrCat(way, what), "0");

@@ -59,7 +59,8 @@ void GuestAdapter::OnReport(const emu::Report& report) {
   using enum emu::Report::Kind;
   if (options_.check == Checking::kOff) return;
   if (report.kind == kViolation) ++violations_;
-  // Linux asks for much that no adapter need have, so refusals are worth little unless it fails.
+  // Linux asks for much that no adapter need have, so refused commands are held back unless the
+  // guest fails.
   const bool is_wanted = report.kind == kFailedWork ||
                          (report.kind != kRefusedCommand && options_.check >= Checking::kWarn);
   if (options_.show_kernel_log || (is_wanted && ++shown_ <= kMaxShownReports))

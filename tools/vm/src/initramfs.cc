@@ -87,7 +87,8 @@ std::string Job(const VmOptions& options, const WorkingFolder& folder) {
   std::string job = absl::StrCat(Assignment("folder", folder.path),
                                  Assignment("mask", absl::StrFormat("%03o", mask)), "set --");
   for (const std::string& entry : Environment(options)) absl::StrAppend(&job, " ", Quoted(entry));
-  // env would take such a name for a variable, so a program that changes nothing goes between.
+  // env would take a command with '=' in its name for a variable, so a program that changes nothing
+  // goes between.
   if (absl::StrContains(options.command[0], '=')) job += " /usr/bin/nice -n 0 --";
   for (const std::string& word : options.command) absl::StrAppend(&job, " ", Quoted(word));
   return job + "\n";
@@ -151,7 +152,7 @@ absl::StatusOr<WorkingFolder> WorkingFolder::Current() {
   std::error_code error;
   const fs::path path = fs::current_path(error);
   if (error) return absl::ErrnoToStatus(error.value(), "cannot find the working folder");
-  // Sharing one of these would hide what the guest needs of its own.
+  // Sharing one of these folders would hide what the guest needs of its own.
   const std::string prefix = path / "";
   const bool hides_guest = prefix == "/" || prefix == "/dev/" || prefix.starts_with("/proc/") ||
                            prefix.starts_with("/sys/");

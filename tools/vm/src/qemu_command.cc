@@ -24,7 +24,8 @@ uint64_t ReadTimeStamp() {
 #endif
 }
 
-// The guest reads the host's time-stamp counter. On a busy host it fails to find its rate.
+// The guest is told the rate of the host's time-stamp counter, which it fails to measure on a busy
+// host.
 uint64_t TimeStampKhz() {
   const auto start = std::chrono::steady_clock::now();
   const uint64_t first = ReadTimeStamp();

@@ -68,7 +68,8 @@ absl::StatusOr<int> Session::Run(HeldSignals& signals) {
     for (const Port port : {kStdin, kStdout, kStderr}) {
       if (ready[port].revents != 0) relayed.Update(Advance(port));
     }
-    // Before the error, since a reader that has gone gives both that and SIGPIPE.
+    // Signals are checked before the error, since a reader that has gone gives both an error and
+    // SIGPIPE.
     if (ready.back().revents != 0 || !relayed.ok()) {
       if (const auto signal = signals.Take()) return internal::kSignalStatusBase + *signal;
     }

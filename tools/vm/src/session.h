@@ -26,7 +26,7 @@ class Session {
   // Gives the command's exit status, or 128 plus a signal that came first.
   absl::StatusOr<int> Run(HeldSignals& signals);
 
-  // Until this ends, nothing has run and standard input is unread.
+  // While the guest boots, nothing has run and standard input is unread.
   bool is_booting() const { return reports_.empty(); }
 
   // The end of what was logged and not yet shown.

@@ -66,7 +66,7 @@ absl::StatusOr<int> RunGuest(const VmOptions& options, const Programs& programs,
 
   Session session(std::move(our_ports), options.show_kernel_log);
   absl::StatusOr<int> result = session.Run(signals);
-  // The guest has written out what it shares, and the rest of it is thrown away.
+  // The guest has written out the files that it shares, and needs no orderly shutdown.
   qemu.Kill();
   const absl::Status served = adapter ? adapter->Finish() : absl::OkStatus();
   const int end = qemu.Wait();

@@ -41,7 +41,8 @@ absl::StatusOr<int> RunTracedVm(const CommonOptions& common, VmOptions vm) {
 
 absl::StatusOr<int> RunGuest(const Invocation& invocation) {
   if (!invocation.fabric) return RunTracedVm(invocation.common, invocation.vm);
-  // The guest's own switch applies its faults and capture, to both directions.
+  // The guest's own switch applies its faults and capture in both directions, so the shared fabric
+  // must not.
   EmulatorOptions wire = invocation.common.emulator;
   wire.fault_spec = wire.pcap = "";
   internal::OpenClosedStreams(0);
@@ -122,7 +123,7 @@ int Main(std::span<char*> words) {
   if (invocation.command != kVm && invocation.command != kRun) {
     bool json_is_open = false;
     const absl::Status status = RunOwnCommand(invocation, result, json_is_open);
-    // For these two, failing means that the runs differ.
+    // For diff and replay, status 1 means that the runs differ, so other failures get status 2.
     const bool could_not_compare =
         (invocation.command == kDiff || invocation.command == kReplay) && !absl::IsAborted(status);
     return Conclude(status, could_not_compare ? kWrongUsage : kFailed, json, result, json_is_open);

@@ -26,7 +26,8 @@ bool AnyListener(Member& member, uint32_t node,
                              });
 }
 
-// Not on the receiver's node, which a guest would not share.
+// Joins on the highest node that will have it. The receiver's node may belong to a guest, which
+// shares its node with nobody.
 absl::StatusOr<std::unique_ptr<Member>> JoinAnywhere(const SharedFabric& fabric) {
   for (uint32_t node = emu::internal::kSharedNodes;; --node) {
     auto member =

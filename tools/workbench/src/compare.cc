@@ -118,7 +118,7 @@ absl::Status RefuseDevx() {
       "vfio:");
 }
 
-// A trace of a real device has it only in the capabilities.
+// A trace of a real device tells its link type only in the capabilities.
 const char* LinkIn(trace::Reader& reader) {
   for (trace::Record record; reader.Next(record);) {
     if (record.kind != trace::Kind::kCommand ||

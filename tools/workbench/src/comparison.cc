@@ -113,7 +113,8 @@ void Comparison::Compare(const Entry& first, const Entry& second) {
   const size_t before = differences.size();
   for (size_t i = 0; i < std::max(ours.size(), theirs.size()); ++i) {
     if (i >= std::min(ours.size(), theirs.size()) || ours[i].field.name != theirs[i].field.name) {
-      // Their shapes part here, which a field before will usually have explained.
+      // The two records have different fields from here on, which an earlier difference will
+      // usually have explained.
       const auto name = [i](const auto& all) { return i < all.size() ? all[i].Path() : "nothing"; };
       if (differences.size() == before) differ("next field", name(ours), name(theirs));
       return;

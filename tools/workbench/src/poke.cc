@@ -133,7 +133,7 @@ absl::Status Exchange(const CommonOptions& common, trace::Record record, size_t 
     absl::PrintF("%03x: %s\n", at / 2,
                  absl::StrJoin(absl::StrSplit(hex.substr(at, 32), absl::ByLength(8)), " "));
   }
-  // What the command made goes with the device, and is no mistake.
+  // The object that the command made goes with the device, and is not reported as a leak.
   adapters->Finish().IgnoreError();
   return status;
 }
@@ -193,7 +193,7 @@ absl::Status RunReg(const CommonOptions& common, const PokeOptions& options, Jso
   Draft draft(fw::AsBytes(head),
               sizeof(head) +
                   options.bytes.value_or(is_known ? known->layout->size : kUnknownRegisterBytes));
-  draft.Set("local_port=1", sizeof(head)).IgnoreError();  // Where it has one.
+  draft.Set("local_port=1", sizeof(head)).IgnoreError();  // Only some registers have this field.
   if (options.hex) WICK_RETURN_IF_ERROR(draft.PutHex(sizeof(head), *options.hex));
   for (const std::string& setting : options.fields)
     WICK_RETURN_IF_ERROR(draft.Set(setting, sizeof(head)));

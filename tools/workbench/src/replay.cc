@@ -78,7 +78,8 @@ class Replayer {
       : options_(options), counts_(counts) {}
 
   absl::Status Run(TimeOrder& records) {
-    // A fault that is to fail must first come, so such a trace is followed to the letter.
+    // A page fault that failed must happen again, so the pages of such a trace are unmapped just as
+    // they were.
     keeps_pages_ = !records.has_failed_faults;
     for (Record record; goes_on_ && records.Next(record);) {
       const bool rings = record.kind == Kind::kDoorbell && record.index >= fw::uar::kBlueFlame;
@@ -144,7 +145,7 @@ class Replayer {
     for (const Difference& each : std::exchange(comparison_.differences, {})) Report(each);
   }
 
-  // Nothing after it could be compared.
+  // The replay lacks this record, so nothing after it can be compared.
   absl::Status Lacks(const Record& record, std::string subject, std::string found) {
     Report({record.number, record.node, std::move(subject), "", "there", std::move(found)});
     goes_on_ = false;
@@ -182,8 +183,8 @@ class Replayer {
     return record;
   }
 
-  // A receive is recorded only once the adapter looks for it, but was posted before the doorbell,
-  // unless it takes the place of one that has completed since.
+  // A trace has a receive only from when the adapter looked for it. So it is posted before the
+  // batch's doorbell, unless it takes the place of one that has completed since.
   void PostEarly(std::vector<Record>& batch) {
     std::set<std::pair<uint16_t, uint32_t>> used;
     std::erase_if(batch, [&](const Record& record) {

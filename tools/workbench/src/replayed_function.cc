@@ -214,7 +214,8 @@ void ReplayedFunction::PrepareRings(Bytes input) {
     for (uint32_t i = 0; i < ring->entries; ++i) {
       uint8_t* last = At(ring->AddressOf(i) + ring->stride - 1);
       if (last == nullptr) break;
-      if (is_written_by_adapter) *last = 0xf1;  // Invalid, and not of the first lap.
+      // Marks the entry as invalid, with the owner bit of the second lap.
+      if (is_written_by_adapter) *last = 0xf1;
     }
   }
   for (const auto& [number, umem] : trial.umems) {

@@ -62,7 +62,7 @@ CmFile::CmFile(Kernel& kernel, UniqueFd& theirs)
 
 CmFile::~CmFile() { manager_.DestroyAllOf(*this); }
 
-// A token for each event, so that edge-triggered epoll sees each.
+// Each event puts a token in the socket, so that edge-triggered epoll sees each.
 void CmFile::Post(const Event& event) {
   events_.push_back(event);
   if (TrySend(fw::AsBytes('!'))) ++tokens_;
@@ -160,7 +160,8 @@ void CmFile::CreateId(const Command& command) {
   const bool is_datagram = in.ps == ::RDMA_PS_UDP || in.ps == ::RDMA_PS_IPOIB;
   Require(is_datagram || in.ps == ::RDMA_PS_TCP || in.ps == ::RDMA_PS_IB,
           "port space %#x is unknown", in.ps);
-  command.Reply(in.response, rdma_ucm_create_id_resp{});  // Before there is anything to undo.
+  // An empty reply first, so that a bad pointer fails before there is anything to undo.
+  command.Reply(in.response, rdma_ucm_create_id_resp{});
   Id& id = manager_.Create(*this, in.ps,
                            is_datagram              ? uint8_t{IBV_QPT_UD}
                            : in.ps == ::RDMA_PS_TCP ? uint8_t{IBV_QPT_RC}

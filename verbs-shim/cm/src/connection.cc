@@ -131,7 +131,8 @@ Connection::Actions Connection::Disconnect(absl::Time now) {
     return Send(wire::Drep());
   }
   if (state_ != State::kEstablished) return {};
-  transaction_ = uint64_t{1} << 32 | terms_.local_id;  // Not that of the request.
+  // The DREQ starts a transaction of its own, apart from the request's.
+  transaction_ = uint64_t{1} << 32 | terms_.local_id;
   return SendUntilAnswered(State::kDreqSent, wire::Dreq().set_remote_qpn(peer_qpn_), now);
 }
 

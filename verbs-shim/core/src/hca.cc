@@ -6,7 +6,7 @@ namespace wick::shim {
 namespace {
 
 DeviceOptions OptionsFor(const Settings& settings, uint32_t index) {
-  // The program's doorbells reach the adapter as plain ones.
+  // BlueFlame is off, since the program's doorbells are relayed to the adapter as plain ones.
   return {.roce_address = Ipv4Gid(settings.adapters[index].address),
           .blueflame = false,
           // The emulator's DMA goes by address, so it follows a remapping by itself.

@@ -39,7 +39,7 @@ void KeepRunnable(pthread_t helper, const cpu_set_t& cpus) {
   pthread_setschedparam(helper, policy, &own);
 }
 
-// Wick's, and the kernel's workers for io_uring.
+// Counts the threads that are not the program's: Wick's own, and the kernel's workers for io_uring.
 size_t CountThreadsOfOthers() {
   size_t count = 0;
   std::error_code error;
@@ -69,7 +69,7 @@ void StartHelperThread(const Run& run, std::function<void()> work) {
 }
 
 void ExitIfOnlyHelpersAreLeft() {
-  // Only a main thread that has exited has no program.
+  // /proc/self/exe is missing only once the main thread has exited.
   if (char first = 0; readlink("/proc/self/exe", &first, 1) >= 0 || errno != ENOENT) return;
   const size_t others = CountThreadsOfOthers();
   // The folder has two links of its own, and one for each thread, the dead main one included.

@@ -208,8 +208,9 @@ class Calls final : public KernelCalls {
   void OnMemoryFault(const void* address) override { Backend::OnMemoryFault(address); }
 };
 
-// It fails if a signal handler has interrupted this thread in a post or a poll, and the lock's
-// holder waits for that to end. Its callers go on either way, which Clang's analysis cannot follow.
+// Takes the kernel's lock, but gives up if that takes too long. That happens if a signal handler
+// has interrupted this thread in a post or a poll, and the lock's holder waits for that to end. Its
+// callers go on either way, which Clang's analysis cannot follow.
 bool LockWithin(absl::Duration patience) {
   const timespec deadline = absl::ToTimespec(absl::Now() + patience);
   return pthread_mutex_timedlock(mutex.native_handle(), &deadline) == 0;
@@ -227,7 +228,8 @@ void AfterForkInParent() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   if (has_locked_for_fork) mutex.unlock();
 }
 
-// The helper threads are gone and the adapters are the parent's, so all is left where it lies.
+// The helper threads are gone and the adapters are the parent's, so the child abandons all state
+// without destroying it.
 void AfterForkInChild() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   PrivateFd::CloseParentsDescriptors();
   owner_of_descriptors = getpid();

@@ -47,7 +47,8 @@ uint32_t MadAgents::Register(Agent agent) {
     Require(!hca_.port.is_ethernet(), EPROTONOSUPPORT, "an Ethernet port has no subnet management");
     subnet_ = std::make_unique<ManagementQp>(hca_, 0, std::bind_front(&MadAgents::Receive, this));
   }
-  // Every process of a node sees the node's answers, and knows its own by this.
+  // Every process of a node sees all the node's answers, and knows its own by the process number in
+  // the transaction id.
   const uint32_t number = uint32_t{hca_.backend().process_number()} << wire::kProcessShift |
                           ++registrations_ % (1 << wire::kProcessShift);
   agents_[number] = std::move(agent);
@@ -189,7 +190,8 @@ void MadAgents::OnSegment(uint32_t agent, const mad::Mad& segment, const Message
                      .set_is_last(false)
                      .set_segment(incoming.received)
                      .set_length_or_window(incoming.window));
-  // The rest stays a while, to answer segments that come again.
+  // The transfer's record stays a while after its bytes have gone, to answer segments that come
+  // again.
   if (is_next && incoming.is_whole)
     Complete(agent, {from.path, from.qpn, from.qkey, std::move(bytes)});
 }
@@ -217,7 +219,7 @@ void MadAgents::FireTimers(absl::Time now) {
     subnet_->Listen();
   }
   std::erase_if(incoming_, [&](const auto& each) { return each.second.deadline <= now; });
-  // Each step may change the list.
+  // Searches afresh each time, since each step may change the list.
   for (;;) {
     const auto due =
         std::ranges::find_if(outgoing_, [&](const auto& each) { return each.deadline <= now; });

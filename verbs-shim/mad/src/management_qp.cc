@@ -24,7 +24,9 @@ ManagementQp::ManagementQp(Hca& hca, uint32_t number, Receiver receiver)
 }
 
 void ManagementQp::PostReceive(uint32_t index) {
-  buffers_[index].grh[0] = 0;  // An IPv4 header leaves the first half as it was.
+  // An IPv4 header fills only the second half of the GRH's place, so the first must not look like
+  // IPv6.
+  buffers_[index].grh[0] = 0;
   const Sge buffer = mr_.Slice(index * sizeof(Buffer), sizeof(Buffer));
   Check(queue_.PostReceive(buffer, index));
 }

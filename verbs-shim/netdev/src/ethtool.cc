@@ -8,7 +8,7 @@
 namespace wick::shim {
 namespace {
 
-// Under the names that Linux's driver gives them.
+// The counters, under the names that Linux's driver gives them.
 using Statistics = std::vector<std::pair<std::string, uint64_t>>;
 
 using Traffic = std::span<const emu::internal::LinkCounters::Traffic>;

@@ -38,7 +38,8 @@ uint16_t DevlinkFamily() {
 
 bool FindFamily(const Attributes& given, Reply& reply) {
   const std::string name = given.Text(CTRL_ATTR_FAMILY_NAME);
-  // As on a kernel without that family, ethtool then uses ioctls, for the host's devices too.
+  // The ethtool family is hidden. ethtool then uses ioctls, as on an older kernel, for the host's
+  // devices too.
   if (name == ETHTOOL_GENL_NAME) Answer(ENOENT);
   if (name != DEVLINK_GENL_NAME || DevlinkFamily() != kSpareFamily) return false;
   reply.Add(Builder(GENL_ID_CTRL, genlmsghdr{CTRL_CMD_NEWFAMILY, 2, 0})
@@ -97,7 +98,7 @@ void AnswerDevlink(const AdapterView& view, uint8_t command, const Attributes& g
               "the adapter's only parameter is %s", std::string(kRoceParameter));
       return reply.Add(DescribeRoceParameter(view));
     default:
-      // Its other lists are empty.
+      // devlink's other lists, such as ports, are empty.
       Require(reply.is_dump(), EOPNOTSUPP, "the adapter lacks devlink's command %d", command);
   }
 }

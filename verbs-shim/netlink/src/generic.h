@@ -6,7 +6,8 @@
 
 namespace wick::shim::netlink {
 
-// As AnswerRoute.
+// True if the request is about one of the adapters, and so must not reach the real kernel.
+// Otherwise `reply` may have gained entries that go before those of the kernel's own dump.
 bool AnswerGeneric(const Run& run, const nlmsghdr& request, Reply& reply);
 
 }  // namespace wick::shim::netlink

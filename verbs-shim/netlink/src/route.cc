@@ -31,7 +31,8 @@ uint32_t InterfaceNamedBy(const Run& run, const nlmsghdr& request) {
   const auto attribute = [&](size_t fixed_bytes, uint16_t type) {
     return Attributes(request, fixed_bytes).Find<uint32_t>(type).value_or(0);
   };
-  // The headers of links, addresses, neighbours, queueing and statistics have it in one place.
+  // The headers of links, addresses, neighbours, queueing and statistics all have the interface's
+  // index in the same place.
   const uint32_t in_header = FixedHeader<ifinfomsg>(request).ifi_index;
   switch (SubjectOf(request)) {
     case RTM_NEWLINK:
@@ -76,7 +77,7 @@ Builder DescribeLink(const AdapterView& view, const Interface& interface) {
       .PutBytes(IFLA_ADDRESS, address)
       .PutBytes(IFLA_BROADCAST, {interface.broadcast, interface.address_size})
       .PutBytes(IFLA_PERM_ADDRESS, address)
-      // They count what passes through the kernel's own stack, which here is nothing.
+      // The statistics count what passes through the kernel's own stack, which here is nothing.
       .Put<rtnl_link_stats64>(IFLA_STATS64, {})
       .Put<rtnl_link_stats>(IFLA_STATS, {})
       .PutText(IFLA_PARENT_DEV_NAME, PciAddress(view.index))

@@ -124,7 +124,8 @@ bool Describe(uint32_t adapter, NodeInterfaces::Entry& entry) {
   return true;
 }
 
-// Only ours has its first name in that place.
+// A list that getifaddrs got from us keeps its first name inside its first entry, and libc's does
+// not.
 bool IsOurList(const ifaddrs* list) {
   return list != nullptr &&
          list->ifa_name == reinterpret_cast<const NodeInterfaces::Entry*>(list)->name;
@@ -170,7 +171,7 @@ WICK_WRAPPER(void, freeifaddrs, ifaddrs* list) {
   free(ours);
 }
 
-// libc makes the ioctls behind these past the wrappers.
+// libc implements these by ioctls that do not pass through the wrappers.
 WICK_WRAPPER(unsigned, if_nametoindex, const char* name) {
   const int adapter = AdapterNamed(name);
   return adapter != kNoAdapter ? CurrentSettings()->interface_index + adapter
@@ -207,7 +208,8 @@ WICK_WRAPPER(int, setsockopt, int fd, int level, int name, const void* value, so
       AdapterNamed(static_cast<const char*>(value), size) != kNoAdapter) {
     return WICK_NEXT(setsockopt)(fd, level, name, "lo", sizeof("lo"));
   }
-  // The socket behind it would get the events of the host's interfaces.
+  // The real socket behind NETLINK_RDMA is one of NETLINK_ROUTE, and would get the events of the
+  // host's interfaces.
   if (level == SOL_NETLINK && name == NETLINK_ADD_MEMBERSHIP && IsRdmaNetlink(fd)) {
     return AsLibc(-EINVAL);
   }

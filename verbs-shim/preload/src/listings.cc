@@ -83,7 +83,7 @@ WICK_WRAPPER(void, rewinddir, DIR* stream) {
   WICK_NEXT(rewinddir)(stream);
 }
 
-// libc's own reads folders past the wrappers.
+// libc's own scandir reads folders without passing through the wrappers.
 WICK_WRAPPER(int, scandir, const char* path, dirent*** list, int (*keep)(const dirent*),
              int (*order)(const void*, const void*)) {
   if (Tree() == nullptr || !IsUnderSysOrDev(path)) {
@@ -117,7 +117,8 @@ WICK_WRAPPER(int, scandir64, const char* path, dirent*** list, int (*keep)(const
   return Wrapped_scandir(path, list, keep, order);
 }
 
-// It too opens folders past the wrappers, unless it is given functions for that.
+// libc's glob opens folders without passing through the wrappers, unless it is given functions for
+// that.
 WICK_WRAPPER(int, glob, const char* pattern, int flags, void* on_error, glob_t* found) {
   if (pattern != nullptr && Tree() != nullptr && IsUnderSysOrDev(pattern) &&
       (flags & GLOB_ALTDIRFUNC) == 0) {

@@ -53,7 +53,8 @@ FILE* OpenStream(const char* original, const char* mode, Open open) {
       return nullptr;
     }
     FILE* stream = open(path);
-    // Devices are not streams, so only live files are substituted, in place.
+    // A device is never opened as a stream, so only a live file's descriptor is replaced, under the
+    // same number.
     if (stream != nullptr && (path != original || path[0] != '/' || IsUnderSysOrDev(path))) {
       Substitute(fileno(stream), O_PATH);
     }

@@ -34,7 +34,8 @@ void OnFault(int signal, siginfo_t* info, void* context) {
   const struct sigaction action = ProgramsAction(signal);
   if (action.sa_handler == SIG_IGN && is_sent) return;
   if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) {
-    // A fault comes again when this returns, and then ends the process.
+    // With the default action restored, the fault comes again when this returns, and ends the
+    // process.
     const struct sigaction fatal = {};
     WICK_NEXT(sigaction)(signal, &fatal, nullptr);
     if (is_sent) raise(signal);

@@ -108,7 +108,7 @@ void QueryDevice(Request& request, const ib_uverbs_query_device&,
   out.max_pkeys = kInfiniBandPkeys;
   out.local_ca_ack_delay = caps.local_ca_ack_delay();
   out.phys_port_cnt = 1;
-  // It is how a program that has made no CQ gets to read a fresh clock.
+  // Querying the device is how a program that has made no CQ gets a fresh clock page.
   VerbsOf(request.hca).clock.Update();
 }
 
@@ -281,7 +281,7 @@ void QueryGids(Request& request) {
   request.Out(UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES, count);
 }
 
-// All that it could tell is about a switch in the adapter.
+// The query only tells of a switch in the adapter, and the model has none.
 void QuerySwitchPort(Request& request) {
   Require(request.In<uint32_t>(MLX5_IB_ATTR_QUERY_PORT_PORT_NUM) == 1,
           "the adapter has only port 1");

@@ -26,7 +26,7 @@ uint32_t* RecordInUmem(const Hca& hca, uint32_t umem, uint64_t offset) {
   return reinterpret_cast<uint32_t*>(PlaceInUmem(hca, umem, offset));
 }
 
-// Keeps them from being destroyed.
+// Holds the objects, which keeps them from being destroyed.
 std::vector<std::shared_ptr<void>> Hold(const Hca& hca, const std::vector<ObjectId>& named) {
   std::vector<std::shared_ptr<void>> held;
   held.reserve(named.size());

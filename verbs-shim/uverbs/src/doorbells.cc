@@ -72,7 +72,7 @@ uint64_t SendBell::FindLastWqe(uint16_t end) const {
       return fw::Load<uint64_t>(control.w);
     }
   }
-  // It is malformed, which the adapter will report.
+  // No WQE ends there, so the ring is malformed, which the adapter will report.
   return fw::Load<uint64_t>(fw::ControlSegment().set_index(end - 1).set_qpn(qpn_).set_ds(1).w);
 }
 
@@ -90,7 +90,7 @@ bool SendBell::Relay() {
   return true;
 }
 
-// What has been rung for must be flushed too.
+// Work that the program has rung for is relayed first, so that the transition flushes it too.
 void SendBell::BeforeTransition(uint16_t opcode) {
   if (opcode == fw::QpToError::kOpcode && is_watched_) Relay();
 }
@@ -99,7 +99,7 @@ void SendBell::AfterTransition(uint16_t opcode) {
   if (opcode == fw::QpToReset::kOpcode) {
     is_watched_ = false;
     page_.Forget(*this);
-    *record_ = 0;  // Some programs start a QP over without clearing it.
+    *record_ = 0;  // Some programs start a QP over without clearing its doorbell record.
     rung_ = 0;
   } else if (opcode == fw::Rtr2RtsQp::kOpcode || opcode == fw::QpToError::kOpcode) {
     is_watched_ = true;
@@ -107,8 +107,8 @@ void SendBell::AfterTransition(uint16_t opcode) {
   }
 }
 
-// The first arming writes zero, so the record starts out as no arming leaves it. After that, an
-// arming that leaves the record as it was asks for nothing new.
+// An arming is seen as a change of the record. The first arming writes zero, so the record starts
+// out as all ones, which no arming writes.
 ArmBell::ArmBell(RelayedPage& page, uint32_t cqn, uint32_t* record)
     : page_(page), cqn_(cqn), record_(record), rung_(*record = ~0U) {
   page.Watch(*this);

@@ -6,7 +6,7 @@
 namespace wick::shim {
 namespace {
 
-// The provider's, which are the same in all its contexts.
+// libmlx5's own functions, which are the same in all its contexts.
 ibv_context_ops provider;
 decltype(verbs_context::query_rt_values) provider_query_rt_values = nullptr;
 

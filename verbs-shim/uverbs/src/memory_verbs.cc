@@ -83,7 +83,7 @@ void ChangeMr(Request& request, const ib_uverbs_rereg_mr& in, ib_uverbs_rereg_mr
       IB_UVERBS_ACCESS_REMOTE_ATOMIC;
   const bool gets_new_key = ((shape.access ^ mr->shape.access) & ~kChangedInPlace) != 0;
   try {
-    // In place first, since that is what a bound window refuses.
+    // The region is changed in place first, since that is the step that a bound window makes fail.
     Register(*mr, shape);
     // As in Linux, so that a program which keeps the old key fails here too.
     if (gets_new_key) {

@@ -148,7 +148,7 @@ uint32_t SetRights(const QueuePair& qp, uint32_t access, uint8_t depth, fw::QpCo
 }
 
 fw::AddressPath PathFor(const QueuePair& qp, const ib_uverbs_modify_qp& in) {
-  // Each of a DC initiator's requests has its own.
+  // A DC initiator has no path here, since each request brings its own.
   return in.attr_mask & IBV_QP_AV && qp.type != IB_UVERBS_QPT_DRIVER
              ? qp.hca.port.Resolve(AddressOf(in.dest), FlowOf(qp.number, in.dest_qp_num))
              : fw::AddressPath().set_vhca_port_num(fw::kOwnPort);

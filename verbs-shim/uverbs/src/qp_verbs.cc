@@ -219,7 +219,7 @@ void QueuePair::Enlist(uint32_t given_number) {
 void QueuePair::OnEvent(const fw::Eqe& event) {
   using enum fw::EventType;
   const fw::EventType cause = event.type();
-  if (dc_target) return;  // Verbs have no events for one.
+  if (dc_target) return;  // Verbs have no events for a DC target.
   const ibv_event_type translated = cause == kCommunicationEstablished ? IBV_EVENT_COMM_EST
                                     : cause == kLastWqeReached   ? IBV_EVENT_QP_LAST_WQE_REACHED
                                     : cause == kQpInvalidRequest ? IBV_EVENT_QP_REQ_ERR

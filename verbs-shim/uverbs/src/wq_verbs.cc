@@ -117,7 +117,8 @@ void FreeTable(Request& request) {
   request.Remove<IndirectionTable>(request.Value(UVERBS_ATTR_DESTROY_RWQ_IND_TBL_HANDLE));
 }
 
-// libibverbs takes this way once it has destroyed an address handle by a command.
+// libibverbs uses this older command, and not the method, once it has destroyed an address handle
+// by a command.
 void FreeTableByCommand(Request& request, const ib_uverbs_ex_destroy_rwq_ind_table& in, NoReply&) {
   request.Remove<IndirectionTable>(in.ind_tbl_handle);
 }

@@ -49,7 +49,7 @@ AdapterView::AdapterView(const Run& this_run, uint32_t adapter_index)
     : AdapterView(*this_run.settings, adapter_index,
                   std::filesystem::path(this_run.tree).parent_path()) {}
 
-// A connection for each question leaves nothing for a fork or a close to spoil.
+// Each question gets a connection of its own, which leaves nothing for a fork or a close to spoil.
 template <class Request>
 absl::StatusOr<typename Request::Reply> AdapterView::Ask(const Request& request) const {
   WICK_ASSIGN_OR_RETURN(const ServiceClient service, ServiceClient::Connect(fabric_));
@@ -61,7 +61,8 @@ uint32_t AdapterView::largest_mtu() const {
 }
 
 absl::StatusOr<SharedSubnet*> AdapterView::Subnet() const {
-  // A process has one fabric, and libibumad reads over a hundred of a port's files at a time.
+  // The subnet stays mapped, since libibumad reads over a hundred of a port's files at a time. A
+  // process has only one fabric.
   static std::atomic<SharedSubnet*> mapped = nullptr;
   if (settings.is_ethernet || run.has_real_adapter()) return nullptr;
   if (mapped != nullptr) return mapped.load();

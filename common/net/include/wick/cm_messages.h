@@ -62,7 +62,7 @@ inline constexpr u32 kProcessShift = 24;
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
-// All but requests and SIDR messages have the receiver's id there.
+// The fields that all messages share. In requests and SIDR messages, remote_id means nothing.
 WICK_LAYOUT(Header, kMadBytes, WICK_CM_HEADER_ROWS
   (u32, remote_id,  0x1c)
   (u64, service_id, 0x20));
@@ -108,7 +108,7 @@ WICK_CM_MESSAGE(Reject,
   (About,          about,        0x20, 31, 30)
   (u8,             detail_bytes, 0x20, 23, 17)
   (Reason,         reason,       0x20, 15, 0)
-  (u64,            guid,         0x24)  // The detail of a time-out.
+  (u64,            guid,         0x24)  // A rejection for a time-out names the rejecting node.
   (ByteArray<148>, private_data, 0x6c));
 
 WICK_CM_MESSAGE(Reply,

@@ -26,7 +26,7 @@ inline Mac GroupMac(uint32_t group) {
   Put32(&mac[2], 0x5e000000 | (group & 0x7fffff));
   return mac;
 }
-// That of a group of either family.
+// The Ethernet address of an IPv4 or IPv6 group.
 inline Mac GroupMac(const Gid& group) {
   return IsIpv4(group) ? GroupMac(Ipv4Of(group))
                        : Mac{0x33, 0x33, group[12], group[13], group[14], group[15]};

@@ -30,7 +30,7 @@ enum Method : u8 {
   kTrapRepress = 7,
   kGetTable = 0x12,
   kDelete = 0x15,
-  kResponse = 0x80,  // A bit.
+  kResponse = 0x80,  // A bit that is added to a request's method.
 };
 enum Status : u16 {
   kFine = 0,
@@ -99,7 +99,7 @@ WICK_LAYOUT(Mad, kBytes,
   (u32,  length_or_window, 0x20)
   (u32,  oui,              0x24, 23, 0)
   // Administration.
-  (u16,  record_words,     0x2c, 31, 16)  // Of eight bytes.
+  (u16,  record_words,     0x2c, 31, 16)  // In units of eight bytes.
   (u64,  components,       0x30)
   (ByteArray<200>, record, kRecordsStart));
 
@@ -188,7 +188,7 @@ WICK_LAYOUT(NodeRecord, 112,
   (NodeInfo, info,        0x04)
   (Data,     description, 0x2c));
 
-// The MTU, rate and lifetime of both records have a selector in their top two bits.
+// In PathRecord and MemberRecord, the MTU, rate and lifetime have a selector in their top two bits.
 WICK_LAYOUT(PathRecord, 64,
   (u64,  service_id, 0x00)
   (Gid,  dgid,       0x08)
@@ -244,7 +244,7 @@ inline bool IsResponse(const Mad& mad) {
   return (mad.method() & kResponse) != 0 || mad.method() == kTrapRepress;
 }
 
-// A message of many packets repeats its headers in each.
+// Where a class's data starts. A message of many packets (RMPP) repeats all before that in each.
 inline u32 DataStart(u8 kind) { return kind == kAdministration ? kRecordsStart : 40; }
 
 inline u32 SegmentsOf(Bytes whole) {
@@ -275,7 +275,8 @@ inline Mad SegmentOf(Bytes whole, u32 number) {
 // How a link runs.
 struct LinkRate {
   static constexpr const char* kSpeedNames[] = {"SDR", "DDR", "QDR", "FDR", "EDR", "HDR", "NDR"};
-  static constexpr u8 kPlainSpeeds = 3, kWidths[] = {1, 4, 8, 12, 2};  // By PortInfo's bits.
+  // The widths are in the order of their bits in PortInfo.
+  static constexpr u8 kPlainSpeeds = 3, kWidths[] = {1, 4, 8, 12, 2};
 
   static LinkRate Of(const PortInfo& port) {
     const auto top = [](u8 mask) { return static_cast<u8>(std::bit_width(mask | 1U) - 1); };
@@ -284,7 +285,7 @@ struct LinkRate {
             static_cast<u8>(port.extended_speed() != 0 ? kPlainSpeeds + top(port.extended_speed())
                                                        : top(port.speed_active()))};
   }
-  // As it is advertised, and what is left of that after line coding.
+  // The signal's rate is the one that is advertised. The data's is what line coding leaves of it.
   double signal_gbps() const {
     return width * std::array{2.5, 5., 10., 14., 25., 50., 100.}[speed];
   }

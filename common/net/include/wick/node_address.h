@@ -5,7 +5,7 @@
 
 namespace wick::internal {
 
-// A fabric across processes has no more, since each takes one address of 127.0.0.0/24.
+// The most nodes of a fabric across processes, since each takes one address of 127.0.0.0/24.
 inline constexpr uint32_t kSharedNodes = 254;
 
 // Names a port within a fabric. A node's ports count from zero, across all its cards, so the id of
@@ -13,7 +13,7 @@ inline constexpr uint32_t kSharedNodes = 254;
 constexpr uint32_t PortId(uint32_t node, uint32_t index) { return index << 16 | node; }
 constexpr uint32_t NodeOfPortId(uint32_t port_id) { return port_id & 0xffff; }
 
-// Both lie under the vendor's OUI. Given a port's id in place of a node, they give that port's.
+// A node's GUID and MAC address, under the vendor's OUI. Given a PortId, they give that port's.
 constexpr uint64_t NodeGuid(uint32_t node) { return 0x0002c90300000000 | node; }
 constexpr Mac NodeMac(uint32_t node) {
   return {0x00,

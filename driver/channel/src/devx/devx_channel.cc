@@ -137,7 +137,8 @@ class DevxChannel final : public ControlChannel {
     WICK_ASSIGN_OR_RETURN(
         auto region, MakeRegion(domain, address, size, FlagsOf(access) | IBV_ACCESS_ON_DEMAND));
     region->prefetch = std::bind_front(Advise, PdOf(domain), region->lkey);
-    // A fault in a WQE would never be resumed, so a request that names the region must fail.
+    // The kernel would never resume a fault in one of our WQEs. So the region gets a bad lkey, and
+    // a request that names it fails in place of hanging.
     region->lkey = ~0U;
     return region;
   }
@@ -214,7 +215,7 @@ class DevxChannel final : public ControlChannel {
 
   Made<DoorbellPage> AllocateDoorbell(bool write_combining) override {
     auto page = std::make_unique<Holding<DoorbellPage, mlx5dv_devx_uar, mlx5dv_devx_free_uar>>();
-    // The kernel refuses the first kind if its own test of write combining failed.
+    // The kernel refuses a BlueFlame page if its own test of write combining failed.
     if (write_combining)
       page->held.reset(mlx5dv_devx_alloc_uar(context_.get(), MLX5DV_UAR_ALLOC_TYPE_BF));
     page->write_combining = page->held != nullptr;
@@ -340,7 +341,7 @@ class DevxChannel final : public ControlChannel {
   template <class Function, class Handle>
   absl::Status Send(Function function, Handle* handle, Bytes in, MutableBytes out) {
     return Traced(tracer_.get(), in, out, [&] {
-      std::ranges::fill(out, 0);  // The kernel leaves it alone when it refuses.
+      std::ranges::fill(out, 0);  // The kernel does not write the output when it refuses a command.
       return Explain(function(handle, in.data(), in.size(), out.data(), out.size()), in, out);
     });
   }

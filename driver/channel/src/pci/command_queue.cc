@@ -29,7 +29,7 @@ uint64_t WriteChain(const DmaMemory* memory, size_t first, size_t count, Bytes d
                        .set_block_number(i)
                        .set_token(token);
     control.set_ctrl_signature(fw::Signature(fw::AsBytes(control)));
-    // The control part now XORs to 0xff, so the last signature need only cancel the data.
+    // The control part now XORs to 0xff, so the block's own signature need only cancel the data.
     control.set_signature(~fw::Signature({block, fw::kMailboxDataBytes}));
     fw::Store(block + fw::kMailboxDataBytes, control);
   }

@@ -23,7 +23,8 @@ absl::Duration AdvertisedTimeout(PciFunction& function, uint32_t offset, absl::D
   return word == 0 ? otherwise : std::max(otherwise, (word & 0xfffff) * units[word >> 29 & 3]);
 }
 
-// Later firmware offers a second kind of page fault there, which must stay off.
+// Keeps only the fields that Wick's layout knows. Later firmware offers a second kind of page fault
+// in the paging capabilities, which must stay off.
 template <class Layout>
 Layout KnownPart(Bytes page) {
   Layout known;
@@ -179,7 +180,7 @@ absl::Status PciChannel::CreateEventQueues() {
     mask |= fw::EventBit(type);
   }
   WICK_ASSIGN_OR_RETURN(event_page_, AllocateDoorbell(false));
-  // This one comes first: from now on any command may need pages.
+  // The asynchronous queue comes first, since any command from now on may ask for pages through it.
   WICK_ASSIGN_OR_RETURN(async_queue_,
                         EventQueue::Create(*this, *event_page_, kLogAsyncEvents, mask));
   WICK_ASSIGN_OR_RETURN(completion_queue_,

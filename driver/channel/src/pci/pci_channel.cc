@@ -62,7 +62,8 @@ absl::Status PciChannel::Fail(absl::Status cause) {
 absl::Status PciChannel::Execute(Bytes input, MutableBytes output) {
   absl::Status status = ExecuteIn(CommandQueue::Lane::kOrdinary, input, output);
   ServePages();
-  // The wait may have taken their interrupt, and no key should change in the middle of a call.
+  // The wait may have consumed the interrupt of a page fault. Faults are left to Progress, so that
+  // no key changes in the middle of a call.
   RenewRequestForProgress();
   return status;
 }
@@ -149,7 +150,7 @@ void PciChannel::Destroy(Bytes command) {
   fw::DeallocPd::Reply reply;
   if (status.ok()) status = Execute(command, fw::AsMutableBytes(reply));
   if (status.ok()) return;
-  // One warning is enough: what the object used will now fail to be destroyed too.
+  // One warning is enough, since the objects that this one uses will now fail to be destroyed too.
   if (!std::exchange(destroy_failed_, true) && failure_.ok()) {
     Warn(options_,
          std::string(status.message()) + "; its memory stays mapped until the device closes");

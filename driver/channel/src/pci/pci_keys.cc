@@ -9,7 +9,7 @@ constexpr uint32_t kLargestPageShift = 30;
 struct PinnedRegion : Region {
   std::unique_ptr<DmaSpace::Lease> lease;
   bool is_relaxed = false;
-  size_t capacity = 0;  // Of its table, in words.
+  size_t capacity = 0;  // The size of the key's table, in words.
   std::unique_ptr<FirmwareObject> object;
 };
 

@@ -199,7 +199,8 @@ class VfioFunction final : public PciFunction {
       }
       return absl::OkStatus();
     }
-    sysfs_uncached_ = {};  // Lockdown, or a kernel whose VFIO claims the BAR at open.
+    // Mapping through sysfs fails under lockdown, or where VFIO claims the BAR at open.
+    sysfs_uncached_ = {};
     WICK_ASSIGN_OR_RETURN(init_segment_, MapUncached(0, kInitSegmentBytes));
     return absl::OkStatus();
   }

@@ -17,7 +17,8 @@ void Port::Attach(Attachment& attachment) {
 }
 
 mad::PortInfo Port::DescribeLink() const {
-  // Lane maps, a system GUID, extended speeds and a second mask.
+  // The capability bits of a port with no subnet: lane maps, a system GUID, extended speeds and a
+  // second mask.
   constexpr u32 kLoneCapabilities = 1 << 6 | 1 << 11 | 1 << 14 | 1 << 15;
   if (attachment_ != nullptr) {
     mad::PortInfo info = attachment_->Read().info;

@@ -23,7 +23,8 @@ class Dma {
     return entry.bytes + address % fw::kPageSize;
   }
 
-  // A stream of payload pushes the cache's own entries out of the processor's.
+  // Prefetches the next page's translation, which a stream of payload will have pushed out of the
+  // processor's cache.
   WICK_INLINE void ExpectPageAfter(uint64_t address) const {
     __builtin_prefetch(&cache_[((address >> fw::kPageShift) + 1) % kCacheEntries]);
   }
@@ -75,7 +76,8 @@ class Dma {
   Bus& bus_;
   bool enabled_ = false;
   std::array<Entry, kCacheEntries> cache_;
-  std::array<uint16_t, kCacheEntries> filled_{};  // So that forgetting costs what was used.
+  // The entries in use, so that Forget need not clear the whole cache.
+  std::array<uint16_t, kCacheEntries> filled_{};
   size_t filled_count_ = 0;
 };
 
@@ -94,7 +96,7 @@ class PagedBuffer {
 
  private:
   std::vector<uint64_t> pages_;  // Empty if they are contiguous.
-  uint64_t start_ = 0;           // In that case, the first address.
+  uint64_t start_ = 0;           // The first address, if the pages are contiguous.
   uint32_t page_shift_ = 0;
 };
 

@@ -59,7 +59,8 @@ class ObjectTable {
   bool full() const { return size_ == numbering_.end - numbering_.first; }
 
   T* Find(uint32_t number) const {
-    // A branch that the processor predicts, in place of three loads that wait for each other.
+    // Remembers the last object. That trades three dependent loads for a branch that the processor
+    // predicts.
     if (number == recent_number_) [[likely]] {
       if (recent_ == nullptr) __builtin_unreachable();
       return recent_;

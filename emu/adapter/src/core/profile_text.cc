@@ -60,7 +60,7 @@ LinkRate UsualRate(const Profile& profile) {
 }
 
 absl::Status TakeCapability(const std::string& key, absl::string_view text, Profile& profile) {
-  // These three also shape the model itself.
+  // These three capabilities also set members of the profile, which the model reads directly.
   if (key == "general.log_max_qp") return TakeNumber(text, 10, 24, profile.log_max_qp);
   if (key == "general.log_max_pd") return TakeNumber(text, 4, 24, profile.log_max_pd);
   if (key == "general.device_frequency_khz")

@@ -8,7 +8,7 @@
 
 namespace wick::emu::internal {
 
-inline constexpr u32 kLogMaxNicObjects = 13;  // Of each kind.
+inline constexpr u32 kLogMaxNicObjects = 13;  // The limit for each kind of object.
 
 class Nic final : public FrameSide {
  public:

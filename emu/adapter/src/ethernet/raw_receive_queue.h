@@ -28,7 +28,7 @@ class RawReceiveQueue : public Object {
   static bool IsStriding(const fw::WorkQueueContext& wq) {
     return wq.wq_type() >= fw::WorkQueueType::kLinkedStriding;
   }
-  // The field has four bits, and a sign.
+  // The context's field is a signed number of four bits.
   static int LogStrides(const fw::WorkQueueContext& wq) {
     return (wq.log_wqe_num_of_strides() + fw::kLogStridesBase) % 16;
   }

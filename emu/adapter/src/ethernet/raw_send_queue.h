@@ -23,10 +23,10 @@ struct Tis : Object {
 
 struct RawSendResources {
   Placement placement;
-  Ref<Pd> pd;  // A queue without one runs only NOPs.
+  Ref<Pd> pd;  // A queue without a PD runs only NOPs.
   Ref<Uar> uar;
   Ref<CompletionQueue> cq;
-  Ref<Tis> tis;  // A queue without one sends no frames.
+  Ref<Tis> tis;  // A queue without a TIS sends no frames.
 };
 
 class RawSendQueue : public Object {

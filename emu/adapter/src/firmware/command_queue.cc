@@ -110,7 +110,8 @@ void CommandQueue::Accept(Slot& slot) {
     return;
   }
   slot.busy = true;
-  // Decided now, so that the command that creates the EQ is not announced on it.
+  // How to announce completion is decided now, so that the command that creates the EQ is not
+  // announced on it.
   slot.by_event = firmware_.engine.objects.events.Wanted(fw::EventType::kCommandDone);
   const Time delay = DrawFault(slot);
   if (delay == Time::zero()) {

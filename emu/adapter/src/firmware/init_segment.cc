@@ -83,7 +83,7 @@ void InitSegment::WriteQueueLow(u32 value) {
     return;
   }
   if (value % fw::kPageSize != 0) core_.Violation(kSubject, "the queue is not aligned to 4 KiB");
-  // A compiler may swap the two stores of rdma-core's VFIO driver.
+  // Only strict mode minds, since a compiler may swap these two stores in rdma-core's VFIO driver.
   if (!std::exchange(high_is_fresh_, false) && core_.strict()) {
     core_.Violation(kSubject, "the queue's low address came before its high one");
   }

@@ -124,7 +124,8 @@ void ResumeAfterFault(Firmware& firmware, const PageFaultResume& in, PageFaultRe
                       Call&) {
   const auto& open = firmware.engine.objects.page_faults.by_token;
   const auto found = open.find(in.token());
-  if (found == open.end()) return;  // Its QP has failed or gone since, which a handler cannot know.
+  // The fault's QP has failed or gone since, which the driver cannot know, so this is no error.
+  if (found == open.end()) return;
   const char* rule = found->second->Resume(in);
   if (rule != nullptr) Refuse(CommandStatus::kBadParameter, "%s", rule);
   ++firmware.core.counters.page_faults_resumed;

@@ -13,7 +13,7 @@ bool IsAmong(std::string_view name, std::initializer_list<std::string_view> name
 
 // The nearest to what is wanted that the model can be.
 u64 Nearest(std::string_view name, u64 wanted, u64 most) {
-  // They say how the model works, and not how much it does.
+  // These say how the model works and not how much it does, so a profile cannot change them.
   if (IsAmong(name, {"port_type", "roce", "num_ports", "cmdif_checksum", "cqe_version",
                      "log_bf_reg_size", "uar_sz", "log_pg_sz", "log_uar_page_sz", "gid_table_size",
                      "pkey_table_size", "result_in_host_order", "r_roce_dest_udp_port",

@@ -11,7 +11,7 @@ namespace {
 using namespace fw;
 
 constexpr u32 kReedSolomon = 1 << 2, kDegrees = 45;
-constexpr u8 kDataLanes = 4;  // PVLC counts them, where PortInfo has a code.
+constexpr u8 kDataLanes = 4;  // PVLC gives the number of lanes, where PortInfo has a code for it.
 
 template <class Register>
 Register PortRegister(const Call& call, u32 recorded_syndrome = 0) {

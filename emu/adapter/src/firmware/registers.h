@@ -4,7 +4,7 @@
 
 namespace wick::emu::internal {
 
-// ACCESS_REG.
+// Handles ACCESS_REG.
 void AccessOneRegister(Firmware& firmware, const fw::AccessRegister& in, fw::AccessRegister::Reply&,
                        Call& call);
 

@@ -38,7 +38,7 @@ struct Mkey : Object {
   fw::MkeyContext ToContext() const;
   // Copies big-endian entries to a position counted in 16-byte units.
   void StoreEntries(u64 octword, Bytes entries);
-  // Sets straight_rights if the table allows. Those two clear it.
+  // Sets straight_rights, if the table's pages are contiguous. Apply and StoreEntries clear it.
   void Straighten();
   WICK_INLINE u64 WordAt(u64 index) const {
     return index < table.size() ? table[index] : far_table.At(index);
@@ -51,16 +51,20 @@ struct Mkey : Object {
   u32 qpn = fw::kNoQpn;
   u8 variant = 0;
   u8 rights = 0;
-  u8 straight_rights = 0;  // For these, its pages follow each other from bus_start on.
+  // An access with one of these rights may skip the table, since the pages follow each other from
+  // bus_start on.
+  u8 straight_rights = 0;
   u8 page_shift = 0;
   fw::AccessMode mode = fw::AccessMode::kMtt;
   bool free = false;
   bool length64 = false;
   bool umr_enabled = false;
-  bool was_born_free = false;  // So its pages come and go, by UMR.
+  // Such a key gets and loses its pages by UMR, as an on-demand one does.
+  bool was_born_free = false;
   bool remote_invalidate = false;
-  bool relaxed_write = false, relaxed_read = false;  // They allow what the model never does.
-  u32 capacity = 0;                                  // In 16-byte units.
+  // Only stored, since the model never reorders its accesses.
+  bool relaxed_write = false, relaxed_read = false;
+  u32 capacity = 0;  // In 16-byte units.
   // One word for each MTT entry, or two for each indirect one. Entries never written are absent.
   std::vector<u64> table;
   SparseTable far_table;

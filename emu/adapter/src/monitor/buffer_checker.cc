@@ -21,7 +21,7 @@ bool Names(SegmentList list, u32 key) {
   return false;
 }
 
-// Takes a copy, to walk the receives that are left.
+// Whether a posted receive names the key. The queue is a copy, since walking it uses it up.
 bool HasReceiveOf(ReceiveQueue queue, u32 key) {
   ReceiveWqe wqe;
   for (u32 left = std::min<u32>(queue.Available(), queue.size()); left > 0; --left) {
@@ -120,7 +120,9 @@ void BufferChecker::BeforeDestroying(const Mkey& key) const {
       core.Violation({"key", lkey}, "it was deregistered while send WQE %d of QP %#x was in flight",
                      *index, qp.number);
     } else if (qp.is_datagram()) {
-      return;  // It cannot know when the last datagram has come. UCX frees such receives first.
+      // A program cannot know when the last datagram has come, and UCX frees such receives' memory
+      // first.
+      return;
     } else if ((qp.own_receives && HasReceiveOf(*qp.own_receives, lkey)) ||
                (shared != nullptr && std::exchange(last_shared, shared) != shared &&
                 HasReceiveOf(shared->queue, lkey))) {

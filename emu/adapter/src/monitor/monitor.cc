@@ -100,7 +100,7 @@ void Monitor::CheckCompletion(const Qp& qp, const fw::Cqe& cqe) {
 
 void Monitor::BeforeCompletion(const fw::Cqe& cqe) {
   const Qp* qp = engine_.objects.qps.Find(cqe.qpn());
-  // A frame's CQE has its flow tag in that place.
+  // A frame's CQE has its flow tag where others have a QP's number, so the match may be chance.
   if (qp != nullptr && qp->context.user_index() != cqe.user_index() && !qp->uses.srq) qp = nullptr;
   if (buffers_ && qp != nullptr) CheckCompletion(*qp, cqe);
   if (!tracer_ || cqe.opcode() == fw::CqeOpcode::kRequest ||

@@ -31,7 +31,7 @@ void PeerChecker::OnChange(u32 qpn) {
   peer.copy(ours.peer, sizeof(ours.peer) - 1);
   const std::string& name = names_[qpn] = NameOf(qpn, path, true);
   book_.Write(name, ours);
-  // Each reads after it has written, so at least one of the two sees the other.
+  // Each side reads the book after it has written to it, so at least one of the two sees the other.
   const auto theirs = book_.Read(peer);
   if (theirs && theirs->peer == name && qp->state != fw::QpState::kError)
     Compare(*qp, ours, *theirs);
@@ -47,7 +47,8 @@ void PeerChecker::Compare(const Qp& qp, const ConnectionBook::Page& ours,
     core.Violation(subject, "its path MTU is %d, but that of its peer, %s, is %d", qp.mtu(), peer,
                    128 << theirs.context.mtu());
   }
-  // What it has just set: how it receives, or else how it sends.
+  // Checks the direction that the QP has just set up: how it receives at RTR, and how it sends at
+  // RTS.
   const fw::QpContext& sender = (is_new ? theirs : ours).context;
   const fw::QpContext& receiver = (is_new ? ours : theirs).context;
   const bool is_xrc_initiator = receiver.st() == fw::ServiceType::kXrc && !receiver.no_sq();

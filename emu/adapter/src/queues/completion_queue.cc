@@ -153,7 +153,8 @@ void CompletionQueue::Fail(fw::CqError error, const char* rule) {
       fw::Eqe().set_type(fw::EventType::kCqError).set_failed_cqn(number).set_cq_error(error));
 }
 
-// A doorbell may take so long that the record is already that of the next.
+// Whether the doorbell came before its arm record was written. Outside strict mode the record may
+// be that of a later arming, since a doorbell may be slow.
 bool CompletionQueue::IsAheadOfRecord(const fw::CqDoorbell& doorbell) {
   u32 word = 0;
   if (!core_.dma.ReadRecord(placement_.record + 4, word)) return true;
@@ -173,7 +174,8 @@ void CompletionQueue::OnDoorbell(const Uar& uar, const fw::CqDoorbell& doorbell)
   if (core_.checks() && IsAheadOfRecord(doorbell)) {
     core_.Violation({"CQ", number}, "armed before its arm record was written");
   }
-  // The same sequence number again means that software has yet to see the event for it.
+  // An arming with the sequence number of the last event means that software has yet to see that
+  // event.
   if (sequence_fired_ && doorbell.sequence() == sequence_) {
     if (core_.strict()) {
       core_.Violation({"CQ", number}, "armed with sequence number %d, which has fired already",

@@ -6,7 +6,7 @@ u16 ReceiveQueue::Take() {
   ++consumed_;
   const u16 index = head_++;
   if (shape_.linked) {
-    // If this fails, so will the fetch, which reports it.
+    // A failure to map is ignored here, since the fetch will meet it too, and report it.
     if (const u8* entry = dma_.Map(placement_.ring.AddressOf(OffsetOf(index)), false)) {
       head_ = Load<fw::NextSegment>(entry).next_wqe_index() & (size() - 1);
     }

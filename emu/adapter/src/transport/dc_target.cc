@@ -8,7 +8,7 @@ namespace {
 constexpr Time kDrainInterval = 100us;
 // An initiator may die in mid-message.
 constexpr Time kLongestDrain = 100ms;
-// Initiators number connections by their clock, so this is about 16 s.
+// Initiators number connections by their clock in microseconds, so this is about 16 s.
 constexpr u32 kRecentIds = 1 << 24;
 
 }  // namespace

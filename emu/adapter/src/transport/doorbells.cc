@@ -71,7 +71,8 @@ WICK_INLINE void Doorbells::FinishCopy(Qp& qp) {
   // Linux tests write combining with NOPs that differ from the ring's on purpose.
   if (engine_.core.checks() && control.opcode() != fw::WqeOpcode::kNop) [[unlikely]]
     CompareCopy(qp);
-  // A copy that comes too early or too late is dropped, and the ring serves instead.
+  // A BlueFlame copy that comes too early or too late is dropped, and the WQE is read from the
+  // ring.
   if (qp.state == fw::QpState::kRts && qp.requester.next_index() == control.index()) {
     copy.qp = &qp;
     copy.index = control.index();
@@ -96,7 +97,8 @@ WICK_INLINE void Doorbells::WriteBlueFlame(Uar& uar, u64 bar_offset, Bytes bytes
     copy_ = {bar_offset, 0, is_wanted && needed <= kHalfBytes ? needed : 0};
     buffer.qp = nullptr;
   } else if (bar_offset != copy_.next_offset) {
-    // Pieces of two copies have mixed, or this one lost its start. The ring serves for both.
+    // Pieces of two BlueFlame copies have mixed, or this one lost its start. Both WQEs are read
+    // from the ring.
     if (engine_.core.strict()) {
       engine_.core.Violation({"UAR", uar.number}, "a BlueFlame store at %#x continues no copy",
                              bar_offset % fw::kPageSize);
@@ -118,7 +120,7 @@ WICK_FLAT void Doorbells::Write(u64 bar_offset, Bytes bytes) {
       [[unlikely]] {
     WriteOther(uar, bar_offset, bytes);
   } else if (bytes.size() == fw::kBlockBytes && bar_offset % kHalfBytes == 0) {
-    // The usual case, told to the compiler.
+    // A separate call for the usual size, so that the compiler can specialise it.
     WriteBlueFlame(*uar, bar_offset / kHalfBytes * kHalfBytes, bytes.first(fw::kBlockBytes));
   } else {
     WriteBlueFlame(*uar, bar_offset, bytes);

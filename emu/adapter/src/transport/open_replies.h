@@ -12,7 +12,7 @@ namespace wick::emu::internal {
 inline constexpr uint32_t kMaxReadDepth = 16;
 
 struct Reply {
-  uint64_t address = 0;  // An atomic's result, instead.
+  uint64_t address = 0;  // For an atomic, this holds the result.
   uint32_t rkey = 0;
   uint32_t length = 0;
   uint32_t psn = 0;
@@ -23,7 +23,8 @@ struct Reply {
   bool is_duplicate = false;
 };
 
-// Few QPs have any at one time, so each borrows its room from the adapter while it does.
+// The reads and atomics that a responder has yet to answer. Few QPs have any at one time, so each
+// borrows its room from the adapter while it does.
 class OpenReplies {
  public:
   using Rooms = std::forward_list<std::array<Reply, kMaxReadDepth>>;
@@ -61,7 +62,7 @@ class OpenReplies {
   }
 
   uint32_t size_ = 0;
-  Rooms room_;  // One, unless this is empty.
+  Rooms room_;  // Holds one room while there are replies, and otherwise none.
   Rooms& spare_;
 };
 

@@ -65,7 +65,8 @@ void Qp::Enter(QpState next) {
   counters =
       manages ? &engine_.management_counters : &engine_.queue_counters[context.counter_set_id()];
   ack_timeout = AckTimeout(path.ack_timeout(), engine_.core.config.options.ack_timeout_floor);
-  if (next == QpState::kReset) requester.Reset();  // It may have a last word for its peer.
+  // A DC initiator sends its disconnect here, by the old route.
+  if (next == QpState::kReset) requester.Reset();
   bth_ = Bth().set_migrated(true).set_pkey(pkey).set_dest_qpn(context.remote_qpn());
   route_generation_ = short_cut_generation_ = 0;
 
@@ -171,7 +172,7 @@ void Qp::Fail(fw::VendorSyndrome first_flush) {
   next_flush_ = first_flush;
   requester.Stop();
   responder.Stop();
-  // One connection's failure is not its target's.
+  // The failure of one DC connection does not fail its target.
   if (service == ServiceType::kDct) return responder.AbortReceive();
   engine_.WatchForLateReceives(*this, true);
   FlushSoon();

@@ -113,9 +113,10 @@ class Qp : public Object {
   Requester requester;
   fw::QpContext context;
   Responder responder;
-  Dceth dc_header;                      // What its DC packets carry.
-  std::unique_ptr<Pacer> pacer;         // Null without a rate limit.
-  std::unique_ptr<DcTarget> dc_target;  // Set if this stands for one, and then it does no work.
+  Dceth dc_header;               // What its DC packets carry.
+  std::unique_ptr<Pacer> pacer;  // Null without a rate limit.
+  // Set if this entry only holds a DC target's number. It then does no work as a QP.
+  std::unique_ptr<DcTarget> dc_target;
 
  private:
   enum class Way : u8 { kLink, kLoopback, kNowhere };

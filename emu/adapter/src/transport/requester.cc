@@ -202,7 +202,8 @@ bool Requester::Advance(SendWqe wqe, int& budget) {
     --budget;
     return wqe.kind == 0 ? RunLocal(wqe, summary) : SendDatagram(wqe, summary);
   }
-  if (summary.packets == 1) {  // The usual case, told to the compiler.
+  // A message of one packet is the usual case, and gets a path that the compiler can specialise.
+  if (summary.packets == 1) {
     --budget;
     Summary single = summary;
     single.packets = 1;
@@ -210,7 +211,7 @@ bool Requester::Advance(SendWqe wqe, int& budget) {
   }
   for (const u16 index = next_; next_ == index && budget > 0; --budget) {
     const u32 done = (next_psn_ - next_wqe_psn_) & kPsnMask;
-    // So is a packet in mid-message.
+    // A middle packet has no extended header, so it gets a specialised path too.
     const bool is_middle = done != 0 && done + 1 != summary.packets && !summary.awaits_data;
     if (!(is_middle ? SendConnected(wqe, summary, done, true)
                     : SendConnected(wqe, summary, done, false)))
@@ -404,7 +405,7 @@ void Requester::Complete(const Summary& summary, Bytes scattered) {
       .set_wqe_counter(index);
   oldest_ += summary.blocks;
   ++qp_.counters->sent;
-  oldest_summary_.packets = 0;  // May be `summary` itself.
+  oldest_summary_.packets = 0;  // This may change `summary`, which can refer to the same object.
   if (signaled) qp_.PushCqe(*qp_.uses.send_cq, cqe, scattered);
 }
 

@@ -120,9 +120,12 @@ class Requester {
   u8 retries_ = 0;        // Since the last progress.
   u8 rnr_retries_ = 0;
   bool in_rnr_wait_ = false;
-  // The oldest request goes alone, lest the faults of later ones keep its own from being raised.
+  // While the oldest request waits for a page, it is sent alone. Otherwise the faults of later
+  // requests could keep its own from being raised.
   bool response_faulted_ = false;
-  bool rewound_ = false;  // Until progress, gaps in the responses are old news.
+  // The requester has gone back. Until there is progress, a gap in the responses starts no new
+  // retry.
+  bool rewound_ = false;
   PageFault page_fault_;
   Timer timer_;
 

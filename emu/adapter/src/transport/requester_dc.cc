@@ -55,7 +55,8 @@ WICK_COLD void Requester::OnLinkAnswer(const Packet& packet) {
     retries_ = 0;
   } else if (headers.syndrome == aeth::kNotConnected && link_ == DcLink::kConnected &&
              retries_ == 0 && unacked_psn_ == oldest_psn_) {
-    // After a retry, the request might have been carried out already.
+    // The target has dropped the connection, so connect again. That is safe only before any retry,
+    // after which the request might have been carried out already.
     link_ = DcLink::kNone;
     Rewind();
   } else {

@@ -10,7 +10,7 @@ WICK_APART bool Requester::RunLocal(const SendWqe& wqe, const Summary& summary) 
   if (summary.opcode == fw::WqeOpcode::kUmr && !RunUmr(wqe)) return false;
   if (summary.opcode == fw::WqeOpcode::kMemoryMove && !RunMove(wqe)) return false;
   next_ += summary.blocks;
-  --qp_.counters->sent;  // It is no message.
+  --qp_.counters->sent;  // Complete counts a message as sent, and local work is none.
   Complete(summary);
   return true;
 }

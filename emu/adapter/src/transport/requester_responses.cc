@@ -136,7 +136,7 @@ void Requester::OnData(const Packet& packet) {
       // The response is discarded, and asked for again after the resume.
       if (!in_rnr_wait_) timer_.Cancel();
       rewound_ = response_faulted_ = true;
-      retries_ = 0;  // The peer is there.
+      retries_ = 0;  // An answer shows that the peer is alive.
       return Rewind();
     }
     if (fault != KeyFault::kNone) return FailOnKey(oldest_, fault);
@@ -164,7 +164,7 @@ void Requester::OnNak(u8 nak, u32 psn) {
                             absl::StrFormat("%s had no receive posted on any of %d tries",
                                             qp_.PeerName(), limit + 1)});
     }
-    retries_ = 0;  // The peer is there.
+    retries_ = 0;  // An answer shows that the peer is alive.
     in_rnr_wait_ = true;
     Rewind();
     return timer_.Arm(engine_.core.now + RnrDelay(nak & 0x1f));
@@ -215,7 +215,7 @@ void Requester::Retry() {
 }
 
 void Requester::Restart() {
-  // One that has sent all that it has cannot have been cut short.
+  // A requester that has sent all its WQEs cannot have been cut short in one.
   if (next_ != posted_) Rewind();
 }
 

@@ -105,7 +105,7 @@ WICK_FLAT Responder::Verdict Responder::WritePieces(const Packet& packet, bool t
       const Verdict verdict =
           FaultOrDeny(fault, PageFault::InRange(true, write_rkey_, write_address_, write_length_,
                                                 received_, packet.payload_size));
-      // The immediate's receive is used up all the same.
+      // A refused write with an immediate value still uses up its receive.
       if (verdict == Verdict::kDenied && takes_receive && qp_.is_reliable() && TakeReceive()) {
         FailReceive({fw::Syndrome::kLocalAccess, fw::VendorSyndrome::kNone,
                      engine_.objects.keys.DescribeLastFault(fault)});

@@ -18,9 +18,10 @@ class Responder {
   Responder(Engine& engine, Qp& qp);
 
   void Start(u32 psn);
-  // Call it when the QP has a new peer.
+  // Finds the place where owed ACKs are noted. Call it when the QP has a new peer.
   void PlacePromise();
-  // Before the QP is failed, reset or destroyed on purpose. Silicon's ACK would have left long ago.
+  // Call it before the QP is failed, reset or destroyed on purpose. Silicon would have sent that
+  // ACK long ago.
   void SendOwedAck();
   void Reset();
   // Drops what it owed the peer when the QP enters the error state.
@@ -48,12 +49,14 @@ class Responder {
     kNotReady,
     kPageFault,
     kInvalid,
-    kWrongSize,  // Invalid to the peer, and a violation of access to this side.
+    // The peer gets the NAK for an invalid request, and this side the event for an access error.
+    kWrongSize,
     kDenied,
     kLocalFault,
     kUnanswered,  // The QP fails, and the peer is told nothing.
   };
-  // The QP fails once it has sent one of the last two. kLastAck is for the earlier requests.
+  // The QP fails once it has sent kFatalNak or kLastAck. The latter acknowledges only the earlier
+  // requests.
   enum class Ack : u8 { kNone, kPositive, kNak, kFatalNak, kLastAck };
 
   struct AtomicResult {
@@ -100,7 +103,8 @@ class Responder {
   Engine& engine_;
   Qp& qp_;
 
-  std::atomic<u64> unread_promise_ = 0;  // Serves if the host has no place for them.
+  // Stands in for the place of owed ACKs, if the host has none.
+  std::atomic<u64> unread_promise_ = 0;
   std::atomic<u64>* promise_ = &unread_promise_;
   u64 promise_prefix_ = 0;
   u32 expected_psn_ = 0;
@@ -115,9 +119,9 @@ class Responder {
 
   Ack ack_ = Ack::kNone;
   u8 nak_syndrome_ = 0;
-  bool nak_given_ = false;       // One NAK for each gap.
+  bool nak_given_ = false;       // Only one NAK is sent for each gap in the PSNs.
   bool announced_ = false;       // The first packet in RTR raises an event.
-  bool receive_failed_ = false;  // A CQE has told of the failure, so no event need.
+  bool receive_failed_ = false;  // A CQE has told of the failure, so no event is needed.
   std::optional<fw::EventType> fatal_event_;
   OpenReplies replies_;
   PageFault page_fault_;

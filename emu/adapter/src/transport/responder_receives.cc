@@ -17,7 +17,8 @@ ReceiveQueue* Responder::Receives() const {
 }
 
 bool Responder::TakeReceive() {
-  if (receive_) return true;  // In mid-message, or left over from one that UC gave up on.
+  // A receive is held already: in mid-message, or left over from a message that UC gave up on.
+  if (receive_) return true;
   ReceiveQueue* queue = Receives();
   const u16 available = queue != nullptr ? queue->Available() : 0;
   if (available == 0) return false;
@@ -87,7 +88,7 @@ void Responder::CompleteReceive(fw::Cqe& cqe, Bytes scattered) {
   receive_.reset();
   const SharedReceiveQueue* srq = SharedQueue(srqn_);
   const bool is_xrc = qp_.wire_service == Service::kXrc;
-  if (is_xrc && srq == nullptr) return;  // Destroyed in mid-message.
+  if (is_xrc && srq == nullptr) return;  // The SRQ was destroyed in mid-message.
   const u32 user_index = is_xrc ? srq->user_index : qp_.context.user_index();
   cqe.set_user_index(user_index != fw::kNoUserIndex ? user_index
                      : srq != nullptr               ? srq->number

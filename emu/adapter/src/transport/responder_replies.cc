@@ -20,7 +20,8 @@ WICK_INLINE u8 Responder::Credits() const {
 
 bool Responder::HasRoomForReply() {
   if (replies_.size() >> qp_.context.log_rra_max() == 0) return true;
-  // A peer that keeps to the limit no longer needs what it once asked for twice.
+  // A peer that keeps to the limit has had its answer to a request that it sent twice, so the
+  // second answer can go.
   const auto open = replies_.all();
   const auto stale = std::ranges::find_if(open, &Reply::is_duplicate);
   if (stale == open.end()) return false;
@@ -51,7 +52,8 @@ void Responder::RepeatReply(const TransportHeaders& headers) {
   }
 
   const auto open = replies_.all();
-  if (std::ranges::find(open, psn, &Reply::psn) != open.end()) return;  // It is on its way.
+  // That reply is queued already.
+  if (std::ranges::find(open, psn, &Reply::psn) != open.end()) return;
   // The peer has gone back, and will ask again for all that follows.
   while (!replies_.empty()) {
     Reply& newest = replies_.newest();
@@ -104,7 +106,7 @@ void Responder::OnReplyFault(KeyFault fault, u32 size) {
     packet.payload_size = 0;
     return qp_.SendToPeer(headers, packet);
   }
-  // The peer of a duplicate may well have finished with the key.
+  // A duplicate read may name a key that its owner has freed since, which is no error.
   if (reply.is_duplicate && !page_fault_.was_refused(reply.psn)) return;
   expected_psn_ = reply.psn;
   replies_.Clear();
@@ -125,7 +127,7 @@ void Responder::SendReplyPacket() {
                       AccessFor(right::kRemoteRead, qp_.wire_service, reply.srqn), payload);
   if (fault != KeyFault::kNone) [[unlikely]]
     return OnReplyFault(fault, size);
-  payload.Touch();  // If the host must cut this short, it does so before the reply has moved on.
+  payload.Touch();  // A memory fault must strike here, before the reply's state has moved on.
 
   using enum Operation;
   const Operation operation = reply.is_atomic ? kAtomicAck

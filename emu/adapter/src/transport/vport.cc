@@ -111,7 +111,7 @@ bool Vport::IsAddressedHere(const Packet& packet) const {
     return (DestinationLid(packet) ^ port_.lid()) >> port_.lmc() == 0;
   };
   if (packet.framing == Framing::kLocal) return has_own_lid();
-  if (IsMulticast(packet)) return true;  // The table of groups has the last word.
+  if (IsMulticast(packet)) return true;  // The demultiplexer checks whether any QP has joined.
   if (!port_.is_ethernet()) return has_own_lid() && DestinationGid(packet) == port_.GidAt(0);
   return roce_enabled && RoceIndexOf(packet);
 }

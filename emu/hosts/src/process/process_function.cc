@@ -14,7 +14,8 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 
 constexpr uint32_t kTurnsPerEntry = 4;
 constexpr uint32_t kMaxTimersPutOff = 4;
-// A thread that has found nothing this often sees to timers and to peers that have not read.
+// After this many polls that find nothing, a thread fires timers, and wakes peers that have not
+// read their packets.
 constexpr uint32_t kIdlePollsPerTick = 1024;
 // A program that has armed a CQ polls a few times more, and then sleeps.
 constexpr uint32_t kPollsAfterArming = 256;
@@ -169,7 +170,7 @@ bool ProcessFunction::Work(bool fires_timers) {
     had_input = member_->Receive([this](const Packet& packet) { adapter_.Receive(packet); });
     if (fires_timers) {
       member_->Tick(now);
-      // A steady stream may put them off only so long.
+      // A steady stream of input may put the timers off only so long.
       if (!had_input || ++timers_put_off_ > kMaxTimersPutOff) {
         timers_put_off_ = 0;
         adapter_.AdvanceTo(now);
@@ -182,8 +183,8 @@ bool ProcessFunction::Work(bool fires_timers) {
   return had_input;
 }
 
-// The sender still counts the packets as unread. So if no answer comes, and nobody here polls, it
-// wakes the helper.
+// Takes packets, but holds their ACKs back to travel with the program's answer. The sender still
+// counts the packets as unread, so if no answer comes and nobody here polls, it wakes the helper.
 void ProcessFunction::TakeInput() {
   adapter_.SetClock(clock_.Now());
   Guarded([&] { member_->Receive([this](const Packet& packet) { adapter_.Receive(packet); }); });

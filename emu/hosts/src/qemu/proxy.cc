@@ -93,7 +93,7 @@ absl::Status Dispatch(ProxyMessage& message, Channel& channel, ProxiedDevice& de
   Reply reply = {.value = 0};
   switch (message.header.command) {
     case Command::kMemoryMap: return SetMemoryMap(message, device);
-    // They serve INTx under KVM. The adapter has only MSI-X.
+    // These descriptors serve INTx under KVM. The adapter has only MSI-X.
     case Command::kInterruptDescriptors: return absl::OkStatus();
     case Command::kConfigWrite: device.ConfigWrite(config.offset, config.size, config.value); break;
     case Command::kConfigRead: reply.value = device.ConfigRead(config.offset, config.size); break;

@@ -11,7 +11,7 @@
 namespace wick::emu::internal {
 namespace {
 
-// Anything else would have QEMU store to an address of the guest's choosing.
+// An MSI to any other address would have QEMU store to a place of the guest's choosing.
 bool IsPlainMsi(uint64_t address) { return (address & ~uint64_t{0xff00c}) == 0xfee00000; }
 
 // A BAR is aligned to its size. The adapter's own copy of its address is lost in a reset.

@@ -20,7 +20,7 @@ class QemuDevice {
   // What QEMU needs on its command line, and must inherit, for the adapter and its IOMMU.
   virtual std::vector<std::string> Arguments() = 0;
   virtual std::vector<int> Descriptors() = 0;
-  // As QemuHost::GuestAcpiTable.
+  // The table that the guest must be given, or nothing. See QemuHost::GuestAcpiTable.
   virtual std::string AcpiTable() const { return {}; }
   // Call it once QEMU has been started. It returns when QEMU exits or breaks the protocol.
   virtual absl::Status Serve() = 0;

@@ -24,7 +24,7 @@ class Channel {
 
   int fd() const { return ours_.get(); }
   int qemu_fd() const { return qemus_.get(); }
-  // Until then, QEMU's exit cannot be seen.
+  // Until our copy of QEMU's end is closed, QEMU's exit cannot be seen.
   void CloseQemuEnd() { qemus_ = {}; }
 
   void Send(std::string_view bytes);
@@ -53,7 +53,7 @@ class Channel {
   wick::internal::UniqueFd qemus_;
   std::string received_;
   std::string unsent_;
-  size_t sent_ = 0;  // Of `unsent_`, which is trimmed only now and then.
+  size_t sent_ = 0;  // How much of `unsent_` has gone. The string is trimmed only now and then.
 };
 
 }  // namespace wick::emu::internal

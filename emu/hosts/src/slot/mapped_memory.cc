@@ -47,7 +47,8 @@ std::optional<MappedArea> ReadNextArea(FILE* maps) {
 
 absl::Status CheckMapped(const void* address, size_t size, bool writable) {
   const auto populate = [&] { return wick::internal::Populate(address, size, writable); };
-  // Far quicker for a few pages, which pinning would have brought in too.
+  // For a few pages, touching them is far quicker than reading the maps. Pinning would bring them
+  // in too.
   constexpr size_t kFewBytes = 64 << 10;
   if (size <= kFewBytes && populate()) return absl::OkStatus();
   // /proc/self has no mappings once the main thread has exited.

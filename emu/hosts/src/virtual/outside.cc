@@ -66,7 +66,8 @@ bool VirtualHost::Outside::PlayFrame(Time now) {
 }
 
 bool VirtualHost::Outside::IsQuiet() {
-  // So that a program which polls several queues in turn gets round to the one that has a frame.
+  // The clock jumps only after this many empty polls, so that a program which polls several queues
+  // in turn gets round to the one that has a frame.
   constexpr uint32_t kPollsBeforeJump = 16;
   const auto is_virtual = [](const Player& each) {
     return each.replay->options().pace == Pace::kVirtual;

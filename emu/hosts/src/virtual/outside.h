@@ -21,10 +21,10 @@ struct VirtualHost::Outside {
   Time StartPlayers(Time now);
   // When the next captured frame is due.
   Time NextFrame() const;
-  // Lets it in. False if it is not yet due.
+  // Lets the next captured frame in. False if it is not yet due.
   bool PlayFrame(Time now);
-  // For each poll that finds nothing. True once so many have since the last frame or doorbell that
-  // the program only waits, and the clock may jump.
+  // Call it for each poll that finds nothing. True once there have been so many since the last
+  // frame or doorbell that the program only waits, and the clock may jump.
   bool IsQuiet();
   // Holds the virtual clock back, for those who play at the captured pace.
   void AwaitRealTime(Time time) const;

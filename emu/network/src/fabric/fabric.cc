@@ -241,7 +241,7 @@ void Fabric::FromOutside(Bytes frame) {
   } else if (parsed.verdict() != ParsedFrame::Verdict::kNotRdma) {
     if (Cable* destination = Destination(parsed.packet())) destination->adapter.CountBadFrame();
   } else if (frame.size() >= wick::internal::kEthernetHeaderBytes) {
-    // A virtual NIC leaves the padding to a cable that it does not have.
+    // A virtual NIC does not pad short frames, as a real one does.
     std::vector<uint8_t> padded(frame.begin(), frame.end());
     padded.resize(std::max<size_t>(frame.size(), wick::internal::kShortestFrame));
     Carry(kOutside, PlainFrame(padded));

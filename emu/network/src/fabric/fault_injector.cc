@@ -33,7 +33,8 @@ const PacketFault* FaultInjector::Choose(uint32_t source, const Packet& packet) 
 }
 
 void FaultInjector::Corrupt(const Packet& packet, MutableBytes frame) {
-  // From the destination QP on. Some bits before that are masked out of the CRC.
+  // The bit lies at or after the destination QP, since some bits before that are masked out of the
+  // CRC.
   const uint32_t first = packet.transport_offset + 5;
   frame[random_.Between(first, packet.header_size + packet.payload_size - 1)] ^=
       1 << random_.Between(0, 7);

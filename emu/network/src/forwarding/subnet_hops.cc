@@ -24,7 +24,8 @@ bool Subnet::IsInPartition(u32 port, u16 pkey) const {
          });
 }
 
-// Maps are kept as their difference from the first, which spreads the levels over the lanes.
+// A lane map is stored XORed with the default one, so that untouched memory spreads the service
+// levels over the lanes.
 u8 Subnet::LaneOf(u32 in, u32 out, u8 level) const {
   return ((LaneMap(in, out)[level / 2] >> (level % 2 == 0 ? 4 : 0)) & 0xf) ^ level % kSubnetLanes;
 }
@@ -114,7 +115,7 @@ u32 Subnet::Forward(u32 from, const Cargo& cargo) const {
 
 void Subnet::Spread(u32 from, const Cargo& cargo, absl::FunctionRef<void(u32)> arrive) const {
   if (!MayCross(from, from, cargo)) return;
-  Exits reached;  // Switches. A packet that comes to one again is in a loop.
+  Exits reached;  // The switches that it has passed. A packet that comes to one again is in a loop.
   for (Exits pending = {from}; !pending.empty();) {
     const u32 exit = pending.back(), at = ports[exit].peer;
     pending.pop_back();

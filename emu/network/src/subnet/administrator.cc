@@ -68,7 +68,7 @@ std::vector<mad::Mad> Administrator::Answer(u16 slid, const mad::Mad& request) {
     whole.resize(mad::kBytes);
     return {fw::Load<mad::Mad>(whole.data())};
   }
-  // Some askers never finish.
+  // A client may never finish its transfer, so the table is bounded.
   if (transfers_.size() == kMaxTransfers) transfers_.erase(transfers_.begin());
   Transfer& transfer = transfers_[{slid, request.transaction()}] = {std::move(whole)};
   return {mad::SegmentOf(transfer.whole, 1)};
@@ -95,7 +95,7 @@ u16 Administrator::Find(u16 slid, const mad::Mad& request, Records& found) {
     return mad::kBadAttribute;
   switch (request.attribute()) {
     case mad::kClassPortInfo:
-      // Versions; then that it has multicast; then its time.
+      // ClassPortInfo: the versions, the capability of multicast, and the response time.
       found.push_back(RecordBytes(std::array<u8, 72>{1, 2, 0x02, 0, 0, 0, 0, 16}));
       break;
     case mad::kNodeRecord: FindNodes(request, found); break;

@@ -41,7 +41,8 @@ constexpr CounterField kWideCounters[] = {
 u16 AccessCounters(const Subnet& subnet, u32 port, mad::Mad& mad) {
   const MutableBytes data = fw::AsMutableBytes(mad).subspan(kCountersStart);
   if (mad.attribute() == mad::kClassPortInfo) {
-    // Versions; then that it sums all ports, and has wide counters and PortXmitWait; then its time.
+    // ClassPortInfo: the versions; the capabilities of summing all ports, of wide counters and of
+    // PortXmitWait; and the response time.
     std::ranges::fill(data, 0);
     fw::Store(data.data(), std::array<u8, 8>{1, 1, 0x13, 0, 0, 0, 0, 18});
     return mad::kFine;

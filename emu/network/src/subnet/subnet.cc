@@ -116,7 +116,8 @@ Subnet::Subnet(void* memory, const Topology& topology) : header_(static_cast<Hea
 }
 
 void Subnet::AddPort(u32 index, const Topology::Port& wanted) {
-  // Traps, lane maps, a system GUID, extended speeds, a second mask and notice of changes to this.
+  // The capability bits: traps, lane maps, a system GUID, extended speeds, a second mask, and
+  // notices of changes to the mask.
   constexpr u32 kCapabilities = 1 << 3 | 1 << 6 | 1 << 11 | 1 << 14 | 1 << 15 | 1 << 22;
   constexpr u32 kCanReregister = 1 << 25;
   constexpr u8 kFourLanes = 3, kTimeout = 18, kResponseTime = 16, kWeight = 64;

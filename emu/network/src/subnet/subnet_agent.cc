@@ -27,7 +27,7 @@ u16 AccessWords(mad::Mad& smp, At at) {
   return Give(smp, words);
 }
 
-// The same for a table that is kept as its difference from `first`.
+// Reads or writes a block of a table that is stored as its difference from `first`.
 template <class First>
 u16 AccessBytes(mad::Mad& smp, std::span<u8> table, First first) {
   mad::Data data = IsSet(smp) ? smp.data() : mad::Data{};
@@ -103,7 +103,7 @@ u16 Management::Access(u32 port, mad::Mad& smp) {
   constexpr u16 kVendorPortInfo = 0xff90;
   switch (smp.attribute()) {
     case mad::kPortInfo: return AccessPort(port, smp);
-    // It holds FDR10, which no port has.
+    // The vendor's PortInfo only tells of FDR10, which no port here has.
     case kVendorPortInfo: return Give(smp, mad::Data{});
     case mad::kPkeyTable: {
       const u32 owner = chosen(modifier >> 16), first = (modifier & 0xffff) * kBlockPkeys;

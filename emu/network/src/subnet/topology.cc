@@ -114,7 +114,7 @@ void internal::AssignGuids(Topology& topology) {
   for (Topology::Node& node : topology.nodes) {
     const uint32_t number = node.is_switch ? kSwitchGuids + ++switches : ++adapters;
     if (node.guid == 0) node.guid = take(wick::internal::NodeGuid(number));
-    // The first wired port has the node's own, unless another has been given it.
+    // The first wired port gets the node's own GUID, unless another port has been given it.
     bool is_free = std::ranges::count(node.ports, node.guid, &Topology::Port::guid) == 0;
     for (Topology::Port& port : node.ports) {
       if (node.is_switch) port.guid = node.guid;

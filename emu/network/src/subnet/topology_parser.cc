@@ -120,7 +120,7 @@ class TopologyParser {
     std::optional<LinkRate> rate;
   };
 
-  // One of each kind is told, since a large dump may have thousands.
+  // Only one warning of each kind is printed, since a large dump may have thousands.
   struct Warning {
     std::string first;
     size_t count = 0;
@@ -242,7 +242,7 @@ class TopologyParser {
     return PortId(index, *port);
   }
 
-  // Of a link's comment, in which it follows the description.
+  // Reads the rate from a link's comment, in which it follows the description.
   absl::StatusOr<std::optional<LinkRate>> ReadRate(absl::string_view comment) {
     comment.remove_prefix(comment.rfind('"') + 1);
     std::optional<LinkRate> rate;

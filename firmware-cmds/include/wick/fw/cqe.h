@@ -110,13 +110,14 @@ WICK_LAYOUT(Cqe, 0x40,
   (bool,           filler,             0x2c, 31)  // It has no frame, and only uses strides up.
   (u16,            strides,            0x2c, 30, 16));
 
-// One completion of a compressed run. The run's first CQE has all else, and its length as byte_cnt.
-// Eight of these fill the run's second entry, and then its 8th, 16th and so on, counted from 0.
-// A run never passes the end of the ring.
+// One completion of a compressed run. The run's first CQE has the fields that all share, and the
+// run's length as byte_cnt. Eight mini CQEs fill the run's second entry, and then its entries 8, 16
+// and so on, counted from 0. A run never passes the end of the ring.
 WICK_LAYOUT(MiniCqe, 8,
   (u16,       wqe_counter, 0, 31, 16)  // These two are a request's only.
   (WqeOpcode, wqe_opcode,  0, 15, 8)
-  (u32,       rss_hash,    0)  // A frame's has one of these, as the CQ asks.
+  // The mini CQE of a frame has the hash or the checksum, as the CQ asks.
+  (u32,       rss_hash,    0)
   (u16,       checksum,    0, 31, 16)
   (u16,       stride,      0, 15, 0)  // Beside the checksum, if the CQ asks for both.
   (u32,       byte_cnt,    4));

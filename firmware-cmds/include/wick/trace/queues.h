@@ -40,7 +40,7 @@ class WatchedQueues {
  public:
   using Rings = std::unordered_map<uint32_t, WatchedRing>;
 
-  // Of a command that has succeeded. Gives the rings that it has made or moved.
+  // Takes a command that has succeeded. Gives the rings that it has made or moved.
   std::vector<WatchedRing*> Learn(Bytes input, Bytes output);
   // `creator` is the code of the command that made the object.
   void Forget(uint32_t creator, uint32_t number);

@@ -16,13 +16,14 @@ class Recorder {
   void OnCommand(Bytes input, Bytes output);
   void OnEvent(const fw::Eqe& event);
   void OnDoorbell(uint32_t uar, uint32_t offset, Bytes bytes);
-  // For one who knows only that a send doorbell was rung there.
+  // Records new sends, for a caller who knows only that a send doorbell was rung at this place.
   void LookForSends(uint32_t uar, uint32_t offset);
   void OnCompletion(uint32_t cqn, fw::Cqe cqe);
   // Records all that have been posted to the queue since the last look.
   void LookForReceives(uint32_t queue, bool is_shared);
   void LookForAllReceives();
-  // For one who is told of neither receives nor completions.
+  // Records what is new in every ring, for a caller who is told of neither receives nor
+  // completions.
   void LookAtAllRings(bool only_polled = false);
   void Flush() { writer_->Flush().IgnoreError(); }
 

@@ -51,7 +51,7 @@ absl::StatusOr<PayloadResult> StreamPayload(Pair& pair, int fd,
                                                  piece.size(), arrived.bytes));
     }
     arrived.bytes += piece.size();
-    // So that a piece like the last cannot pass without being written.
+    // Spoils the buffer, so that a piece equal to the last cannot pass without being written.
     std::ranges::fill(piece, static_cast<uint8_t>(~piece[0]));
     return absl::OkStatus();
   };

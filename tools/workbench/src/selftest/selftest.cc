@@ -127,7 +127,7 @@ class Selftest {
   }
 
   absl::Status Payload(Pair& pair) {
-    // A distant peer may have one, though this end has not.
+    // A distant peer may have a payload, even if this end has none.
     if (!options_.payload && !place()) return absl::OkStatus();
     const bool shows_progress = isatty(STDERR_FILENO) != 0;
     const auto result = StreamPayload(pair, payload_.get(), [&](uint64_t bytes) {

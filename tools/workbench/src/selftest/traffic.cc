@@ -21,7 +21,8 @@ absl::Status Steps(Pair& pair, std::initializer_list<Pair::Step> steps) {
   return absl::OkStatus();
 }
 
-// Leaves this end's own pattern where the peer's should arrive, one byte further than it should.
+// Fills the place where the peer's bytes should arrive with this end's own, and zeroes the byte
+// after it, so that too few bytes or too many will show.
 void Prepare(Side& side, uint32_t size, uint32_t salt) {
   side.Fill(kOut, size, salt);
   side.Fill(kIn, size, salt);

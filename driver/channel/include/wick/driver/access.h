@@ -13,7 +13,7 @@ enum class Access : uint8_t {
   kRemoteRead = 4,
   kRemoteAtomic = 8,
   kAll = 15,
-  // No right, but leave for the adapter's accesses to pass each other on PCIe, if it can.
+  // Not a right: it lets the adapter's accesses pass each other on PCIe, if the adapter can.
   kRelaxedOrdering = 16,
 };
 

@@ -53,7 +53,7 @@ struct DeviceInfo {
   uint64_t node_guid = 0;
 
   uint32_t max_qps = 0;
-  uint32_t max_send_blocks = 0;  // Of 64 bytes, in one ring.
+  uint32_t max_send_blocks = 0;  // The most blocks of 64 bytes in one send ring.
   uint32_t max_receive_depth = 0;
   uint32_t max_srq_depth = 0;
   uint32_t max_cq_depth = 0;
@@ -72,7 +72,7 @@ struct DeviceInfo {
   uint32_t device_memory_bytes = 0;
   uint32_t max_copy_bytes = 0;  // For Qp::Copy.
   bool blueflame = false;
-  std::string doorbells;  // How they are rung, and why.
+  std::string doorbells;  // How doorbells are rung on this host, and why.
 
   bool paging = false;
   bool implicit_paging = false;
@@ -100,7 +100,7 @@ struct PagingCounters {
   uint64_t pages_mapped = 0;
   uint64_t pages_evicted = 0;
   uint64_t pages_invalidated = 0;
-  uint64_t pinned_bytes = 0;  // Now.
+  uint64_t pinned_bytes = 0;  // At this moment, and not a total.
   absl::Duration time_in_faults;
   absl::Duration longest_fault;
 };

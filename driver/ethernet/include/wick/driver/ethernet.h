@@ -20,7 +20,7 @@ struct EthernetOptions {
   uint8_t tap_prefix_length = 24;
 };
 
-// Under the names that `ethtool -S` gives them. The first counts this port's RxQueues alone.
+// Under the names that `ethtool -S` gives them. The first member counts only this port's RxQueues.
 struct EthernetCounters {
   uint64_t rx_out_of_buffer = 0;
   uint64_t rx_steer_missed_packets = 0;

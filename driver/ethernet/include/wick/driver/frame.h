@@ -29,7 +29,7 @@ class Frame {
   WICK_INLINE bool ip_ok() const { return cqe_->l3_ok(); }
   WICK_INLINE bool transport_ok() const { return cqe_->l4_ok(); }
 
-  // Empty unless it is UDP, and both of those hold.
+  // Empty unless the frame is UDP, and ip_ok() and transport_ok() are both true.
   WICK_INLINE Bytes udp_payload() const {
     if (!ip_ok() || !transport_ok() || cqe_->transport_kind() != fw::TransportKind::kUdp) return {};
     constexpr uint32_t kPlainIpv4 = 0x080045, kUdpStart = 34;

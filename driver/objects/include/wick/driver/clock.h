@@ -33,7 +33,8 @@ class Clock {
   absl::StatusOr<Sample> TakeSample() const;
 
   Device device_;
-  Sample latest_, older_, oldest_;  // The rate is measured from the oldest.
+  // The clock's rate is measured from the oldest sample to the latest.
+  Sample latest_, older_, oldest_;
   double nanos_per_tick_ = 0;
   int64_t trusted_ticks_ = 0;
 };

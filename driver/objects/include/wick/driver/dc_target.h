@@ -7,11 +7,11 @@
 namespace wick {
 
 struct DcTargetOptions {
-  uint64_t access_key = 0;  // An initiator with another gets no answer.
+  uint64_t access_key = 0;  // An initiator that gives another key gets no answer.
   Access remote_access = Access::kAll;
   uint32_t mtu = 0;  // Initiators must have the same. The default is the port's.
   uint32_t min_rnr_timer = 12;
-  PathOptions path{};  // Of its answers.
+  PathOptions path{};  // The path of the target's answers.
 };
 
 // Takes requests from any number of DC initiators. Destroying it lets the messages that have begun

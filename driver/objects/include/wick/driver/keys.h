@@ -35,8 +35,10 @@ class IndirectKey : public internal::Handle<internal::KeyState> {
 class MemoryWindow : public internal::Handle<internal::KeyState> {
  public:
   enum class Type : uint8_t {
-    kAnyQp = 1,  // Of the PD. It can be bound again at any time.
-    kOneQp = 2,  // The one that bound it. Either end must invalidate it before the next binding.
+    kAnyQp = 1,  // Any QP of the PD may use the window. It can be bound again at any time.
+    // Only the QP that bound the window may use it. Either end must invalidate it before the next
+    // binding.
+    kOneQp = 2,
   };
   static absl::StatusOr<MemoryWindow> Create(const Pd& pd, Type type);
 

@@ -50,7 +50,7 @@ class Mr : public internal::Handle<internal::MrState> {
   }
   Sge All() const { return Slice(0, size_); }
   RemoteAddress Remote(size_t offset = 0) const { return {address_ + offset, rkey_}; }
-  // The same by address.
+  // A slice by its address, in place of its offset.
   Sge At(const void* address, size_t length) const { return Slice(OffsetOf(address), length); }
   RemoteAddress RemoteAt(const void* address) const { return Remote(OffsetOf(address)); }
 

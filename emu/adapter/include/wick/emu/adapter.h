@@ -90,13 +90,14 @@ struct AdapterConfig {
   // counters, which must start out zero and outlive the adapter.
   uint32_t first_qp = 0x100, qp_limit = 0xffffff;
   CounterSets* counter_sets = nullptr;
-  uint16_t process = 0;  // Tells them apart in a trace.
+  uint16_t process = 0;  // Tells the functions of one node apart in a trace.
   // Where the checkers of one fabric meet.
   std::shared_ptr<internal::ConnectionBook> connections{};
   // For a host that may die: where the ACKs that it owes are noted. It must outlive the adapter.
   internal::AckPromises* ack_promises = nullptr;
-  // How long an arming waits before it raises a second event for the one completion of the last.
-  // It stands in for the time that interrupts take, in which a program polls that completion.
+  // If a CQ is armed again while the one completion of its last event is still unpolled, the second
+  // event waits this long. That stands in for the time that interrupts take, in which a program
+  // polls the completion.
   Time repeated_event_delay{};
   // Its card, and which of that card's ports it serves, counting from zero. Without a card it gets
   // one of a single port, whose GUID and MAC address follow from `node`.
@@ -149,7 +150,7 @@ class Adapter {
   void PlaceDeviceMemory(uint64_t bar_offset, uint8_t* bytes);
   void Reset();
   void ForgetTranslations();
-  // Forgets them too, and reports a range that the firmware still needs.
+  // Forgets the translations, and reports a range that the firmware still needs.
   void OnUnmap(uint64_t address, uint64_t size);
 
   // The wire side.
@@ -157,8 +158,9 @@ class Adapter {
   void CountBadFrame();
   // Gives up to `turns` QPs a burst each. True if work remains.
   bool Transmit(uint32_t turns);
-  // A link calls the first from within Send, when its way to one receiver is full. The QP that
-  // was sending then waits for the second, with the same number.
+  // A link calls HoldSender from within Send, when its queue to one receiver is full. `way` is its
+  // number for that queue. The QP that was sending then waits for ReleaseSenders with the same
+  // number.
   void HoldSender(uint32_t way);
   void ReleaseSenders(uint32_t way);
   // Holds what a QP sends to a rate, headers included, as congestion control would. Zero lifts the
@@ -166,7 +168,8 @@ class Adapter {
   bool LimitRate(uint32_t qpn, uint64_t bits_per_second);
   // For a host that has cut a call short in mid-DMA. What was being sent is sent again.
   void RestartWork();
-  // Takes a dead peer's promise as its ACK, if `is_to_the_dead` says so of a packet of that QP.
+  // Takes the ACK that a dead peer had promised. It applies only if `is_to_the_dead` is true of a
+  // packet from the QP that the promise names.
   void Redeem(const internal::AckPromise& promise,
               const std::function<bool(const Packet&)>& is_to_the_dead);
   // Whether QP 1 would drop a datagram now, because all its receives are used.

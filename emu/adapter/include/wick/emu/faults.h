@@ -59,12 +59,12 @@ struct DeviceFault {
   std::optional<uint16_t> opcode{};  // Narrows a fault on a command.
   Time delay = std::chrono::seconds(90);
 
-  // Of a fault on commands, as a PacketFault's.
+  // For a fault on commands, these three mean what they do in a PacketFault.
   double probability = 1;
   uint64_t skip = 0;
   uint64_t count = 1;
   fw::CommandStatus status = fw::CommandStatus::kInternalError;
-  // Any other strikes this long after it is injected.
+  // A fault that is not on commands strikes this long after it is injected.
   Time after{};
 
   bool hits_commands() const {

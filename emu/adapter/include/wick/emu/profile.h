@@ -24,7 +24,7 @@ struct Profile {
   uint16_t firmware_subminor = 1700;
   std::string board_id = "MT_0000000594";
   uint8_t log_max_qp = 17;
-  uint16_t reserved_qps = 309;  // Of the maximum, how many cannot be created.
+  uint16_t reserved_qps = 309;  // How many of the 2^log_max_qp QPs cannot be created.
   uint8_t log_max_pd = 23;
   uint32_t clock_khz = 156250;
   uint8_t completion_vectors = 63;
@@ -43,7 +43,7 @@ LinkRate PortRate(const Profile& profile, LinkType link);
 // Takes "cx5", "cx6" or "cx7".
 absl::StatusOr<Profile> FindProfile(std::string_view model);
 
-// The same, or else the path of a profile's file. docs/workbench.md has the format.
+// Takes a built-in model's name, or the path of a profile's file. docs/workbench.md has the format.
 absl::StatusOr<Profile> LoadProfile(const std::string& model_or_path);
 // `source` names the text in an error.
 absl::StatusOr<Profile> ParseProfile(std::string_view text, std::string_view source);

@@ -64,7 +64,7 @@ class VirtualHost : public std::enable_shared_from_this<VirtualHost> {
   // Stops early once `stop` is true. The lock must be held.
   void RunUntil(Time deadline, const bool& stop, uint64_t most_frames = UINT64_MAX);
 
-  // All below need the lock too.
+  // All the private functions below need the lock.
   Time NextDeadline();
   // Gives the time from which a wait counts: now, or that of the first frame of a new replay.
   Time StartPlayers();

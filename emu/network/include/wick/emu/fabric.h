@@ -80,8 +80,8 @@ class Fabric {
   bool HasAddress(const Gid& address) const;
   const ReportSink& report() const { return options_.report; }
 
-  // Packets for no adapter here also go to the trunk, which must outlive the fabric's work.
-  // On InfiniBand all do, since the LIDs are then the larger fabric's to give.
+  // Packets for no adapter here also go to the trunk, which must outlive the fabric's work. On
+  // InfiniBand all packets go there, since the larger fabric then gives out the LIDs.
   void ConnectTrunk(Trunk& trunk) {
     trunk_ = &trunk;
     by_lid_.clear();

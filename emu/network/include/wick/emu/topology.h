@@ -19,7 +19,7 @@ struct Topology {
     uint32_t peer = kUnwired;  // An index of `nodes`.
     uint8_t peer_port = 0;
     LinkRate rate{};
-    uint64_t guid = 0;  // A switch's ports have the switch's.
+    uint64_t guid = 0;  // A switch's ports all have the switch's GUID.
     // No rate was stated, so the link runs at that of the adapters' model, and not at `rate`.
     bool takes_model_rate = false;
     bool operator==(const Port&) const = default;
@@ -36,7 +36,8 @@ struct Topology {
   static absl::StatusOr<Topology> Load(const std::string& source);
   // Reads the format of ibsim and ibnetdiscover. Errors start with `file` and a line number.
   static absl::StatusOr<Topology> Parse(std::string_view text, const std::string& file);
-  // The same. Both of the above write their warnings to standard error.
+  // Parses as above, but gives the warnings to the caller. Load and the other Parse write them to
+  // standard error.
   static absl::StatusOr<Topology> Parse(std::string_view text, const std::string& file,
                                         const std::function<void(const std::string&)>& warn);
 

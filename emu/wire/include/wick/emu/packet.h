@@ -77,7 +77,8 @@ class Link {
   virtual void OnCarrier(bool up) = 0;
   // A QP has joined a multicast group.
   virtual void OnMulticastJoin() {}
-  // As Send. The second is for a frame to the port itself, which other functions may share.
+  // Sends a plain frame, and may deliver it at once. LoopFrame is for a frame to the port itself,
+  // which other functions may share.
   virtual void SendFrame(const PlainFrame& frame) = 0;
   virtual void LoopFrame(const PlainFrame& /*frame*/) {}
   // The adapter has got its first flow table, or lost its last.

@@ -20,9 +20,10 @@ absl::StatusOr<Pace> ParsePace(std::string_view name);
 
 struct ReplayOptions {
   Pace pace = Pace::kVirtual;
-  // A capture from a sender holds short frames without their padding. Otherwise they are runts.
+  // Pads short frames, which a capture from their sender holds unpadded. Otherwise they are runts.
   bool pad = false;
-  // A host that leaves checksums to its adapter captures frames before they are filled in.
+  // Fills in checksums. A host that leaves them to its adapter captures frames before they are
+  // filled in.
   bool mend_checksums = false;
 };
 
@@ -46,7 +47,7 @@ class Replay {
   const ReplayOptions& options() const { return options_; }
   bool has_ended() const { return !has_frame_; }
   uint64_t frames_played() const { return played_; }
-  // Those that the capture holds only the start of. They are filled up with zeros.
+  // How many frames the capture holds only the start of. They are filled up with zeros.
   uint64_t frames_cut_short() const { return cut_short_; }
   // Of those played, how many were captured with a wrong IP, UDP or TCP checksum.
   uint64_t stale_checksums() const { return stale_; }

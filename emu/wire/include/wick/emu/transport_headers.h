@@ -160,7 +160,8 @@ inline constexpr uint8_t kConnectedFlags[8] = {0x10};
 
 // A field after `bth` means something only if the opcode brings its header.
 struct TransportHeaders {
-  // Member by member. Otherwise GCC clears it with a string instruction, which is slow to start.
+  // Initialises member by member. Otherwise GCC clears the whole with a string instruction, which
+  // is slow to start.
   WICK_INLINE TransportHeaders() {}  // NOLINT(modernize-use-equals-default)
 
   uint32_t traits() const { return trait::kOf[bth.opcode()]; }
@@ -235,7 +236,8 @@ WICK_INLINE void WriteTransport(const TransportHeaders& headers, Packet& packet)
   Bth bth = headers.bth;
   uint8_t* const start = packet.header + packet.transport_offset;
   bth.set_pad(-packet.payload_size & 3);
-  // In the pieces that a receiver loads, which would otherwise stall.
+  // Stored in the same pieces that a receiver loads, since a load that spans two stores would
+  // stall.
   fw::Store(start, uint64_t{bth.w[1]} << 32 | bth.w[0]);
   fw::Store(start + 8, bth.w[2]);
   internal::HeaderWriter writer{start + sizeof(Bth)};

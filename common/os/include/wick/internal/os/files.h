@@ -24,7 +24,8 @@ absl::StatusOr<UniqueFd> MemoryFile(std::string_view bytes = {});
 // The name under which a process that holds the descriptor can open its file anew.
 std::string PathOf(const UniqueFd& file);
 
-// A closed stream's number would otherwise go to one of the launcher's own files.
+// Opens /dev/null on each standard stream that is closed, whose number would otherwise go to one of
+// the launcher's own files.
 void OpenClosedStreams(int flags);
 
 // A private folder that is removed with all that it holds.

@@ -14,7 +14,7 @@ class Mapping {
   // Zeroed pages that a child process does not inherit: its copy-on-write could otherwise take
   // them from under the device.
   static absl::StatusOr<Mapping> Anonymous(size_t size);
-  // The same on a NUMA node, and from 1 MiB up on huge pages, as far as the host has either.
+  // Anonymous pages on a NUMA node, and from 1 MiB up on huge pages, as far as the host has either.
   static absl::StatusOr<Mapping> ForDevice(size_t size, std::optional<int> numa_node);
   // `what` names it in the error.
   static absl::StatusOr<Mapping> Shared(int fd, uint64_t offset, size_t size,
@@ -40,7 +40,7 @@ class Mapping {
   size_t size_ = 0;
 };
 
-// Of the device with this folder in sysfs.
+// The NUMA node of the device with this folder in sysfs.
 std::optional<int> NumaNodeOf(const std::string& folder);
 
 // Says what to do when pinning fails for want of locked memory.

@@ -7,11 +7,12 @@ namespace wick::internal {
 
 #if defined(__x86_64__)
 
-// Stores to memory, before a later store that tells the device of them.
+// Orders stores to memory before a later store that tells the device of them.
 WICK_INLINE void DmaWriteBarrier() { asm volatile("" ::: "memory"); }
-// A load of an owner bit, before loads of what it guards and stores that hand an entry back.
+// Orders the load of an owner bit before loads of what it guards, and before stores that hand an
+// entry back.
 WICK_INLINE void DmaReadBarrier() { asm volatile("" ::: "memory"); }
-// Stores to memory, before stores to a register that may be mapped write-combining.
+// Orders stores to memory before stores to a register that may be mapped write-combining.
 WICK_INLINE void MmioWriteBarrier() { asm volatile("sfence" ::: "memory"); }
 // Pushes stores out of this core's write-combining buffer.
 WICK_INLINE void MmioFlush() { asm volatile("sfence" ::: "memory"); }

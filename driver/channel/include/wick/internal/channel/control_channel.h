@@ -96,7 +96,8 @@ class ControlChannel {
   virtual Made<Domain> AllocateDomain() = 0;
   virtual Made<Region> Register(const Domain& domain, const void* address, size_t size,
                                 Access access) = 0;
-  // For a channel whose page faults go to the kernel. All of memory is null and SIZE_MAX.
+  // Registers an on-demand region, on a channel whose page faults go to the kernel. A null address
+  // with SIZE_MAX stands for all of memory.
   virtual Made<Region> RegisterPaged(const Domain& /*domain*/, const void* /*address*/,
                                      size_t /*size*/, Access /*access*/) {
     return absl::UnimplementedError("no kernel serves this device's page faults");
@@ -189,7 +190,7 @@ absl::Status CheckOffered(bool is_offered, std::string_view feature);
 
 // Fails unless a requested size lies in a range.
 absl::Status CheckRange(std::string_view name, uint64_t value, uint64_t low, uint64_t high);
-// Of a work request that the adapter failed or flushed.
+// The error of a work request that the adapter failed or flushed.
 absl::Status CompletionError(fw::Syndrome syndrome, fw::VendorSyndrome vendor_syndrome);
 // Prefixes an error's message.
 absl::Status Annotate(const absl::Status& status, std::string_view context);

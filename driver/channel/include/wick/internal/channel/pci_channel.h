@@ -62,7 +62,8 @@ class PciChannel final : public ControlChannel {
   // These two make the object in a user context.
   Made<Domain> AllocateDomainFor(uint16_t uid);
   Made<DoorbellPage> AllocateDoorbellFor(uint16_t uid, bool write_combining);
-  // Keys call the first byte `start`, which must have the same place in its page.
+  // Registers a region whose keys address its first byte as `start`. That must have the same offset
+  // in its page as `address`.
   Made<Region> RegisterAs(const Domain& domain, const void* address, size_t size, Access access,
                           uint64_t start);
   // Makes such a region or changes it, and keeps its keys if its table has room. A failure changes
@@ -89,7 +90,7 @@ class PciChannel final : public ControlChannel {
   }
   // Makes event_fd readable until TakePageFaults.
   void AskForProgress();
-  // After a wait, which may have swallowed that request or a page fault's.
+  // Call it after a wait, which may have consumed the signal of AskForProgress or of a page fault.
   void RenewRequestForProgress() const;
 
  private:

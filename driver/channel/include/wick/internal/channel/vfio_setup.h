@@ -16,7 +16,7 @@ struct VfioTarget {
 
 absl::StatusOr<VfioTarget> FindVfioTarget(std::string_view address, const VfioPaths& paths);
 absl::Status GroupNotViable(const VfioTarget& target);
-// For a failed open of the container or the group.
+// The error for a failed open of VFIO's container or group.
 absl::Status CannotOpen(const std::filesystem::path& node, int error, const VfioTarget& target);
 
 // Fills in the NUMA node.

@@ -19,7 +19,7 @@ class FrameCompletions {
     return (last & kOpcodeAndOwner) ==
            (static_cast<uint8_t>(opcode) << 4 | ((index & entries_) != 0 ? 1 : 0));
   }
-  // The same, with a second look once an emulated adapter has had its turn.
+  // Also looks a second time, once an emulated adapter has had its turn.
   WICK_INLINE bool Gets(uint32_t index, fw::CqeOpcode opcode) const {
     return Has(index, opcode) ||
            (observer_ != nullptr && observer_->OnEmptyPoll() && Has(index, opcode));
@@ -39,7 +39,9 @@ struct FrameReceiveRing {
   WICK_INLINE bool Poll(Frame& frame) {
     const uint32_t index = consumed;
     if (!completions.Gets(index, fw::CqeOpcode::kSend)) return false;
-    DmaReadBarrier();  // The frame is valid only now, and the one that is given back is done with.
+    // The barrier orders the owner bit before the frame's bytes, and the reading of the old buffer
+    // before its return to the adapter.
+    DmaReadBarrier();
     frame = {buffers + size_t{index & completions.mask()} * stride, &completions.At(index)};
     consumed = index + 1;
     StoreOnce(record, fw::Be32((index + lead) & 0xffff));

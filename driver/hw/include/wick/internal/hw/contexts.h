@@ -44,7 +44,7 @@ fw::AddressPath RocePath(const Mac& mac, uint8_t priority, const GlobalRoute& gl
 // The same path as a datagram gives it. The caller adds the peer's QP and its key.
 fw::AddressVector VectorOf(const fw::AddressPath& path, bool ethernet);
 
-// Objects that an XRC QP's context must name, although it never uses them.
+// A context of an XRC QP must name these objects, although it never uses them.
 struct XrcStandIns {
   uint32_t srq, cq, domain, pd;
   uint64_t record;  // The address of a doorbell record.

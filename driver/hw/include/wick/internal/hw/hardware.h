@@ -24,7 +24,7 @@ class Hardware {
  public:
   using RingsByNumber = absl::flat_hash_map<uint32_t, QueueRings>;
 
-  // `same_as_pci` is that channel too, if it owns its PCI function, and otherwise null.
+  // `same_as_pci` points to the same channel if that owns its PCI function, and is otherwise null.
   Hardware(std::unique_ptr<ControlChannel> opened, PciChannel* same_as_pci,
            DeviceOptions device_options);
   ~Hardware();

@@ -23,11 +23,11 @@ std::optional<std::vector<Extent>> BuffersOf(const fw::Eqe& fault, const QueueRi
 // Every call needs the device's lock.
 class Pager {
  public:
-  // Sets `paging` and what follows it.
+  // Fills in what the device's info says of paging.
   static absl::Status Describe(Hardware& device);
-  // The device's, which is started the first time.
+  // The device's pager, which is started by the first call.
   static absl::StatusOr<Pager*> Of(Hardware& device);
-  // Null until then.
+  // The device's pager, or null if it has not been started.
   static Pager* Find(const Hardware& device) { return device.pager_.get(); }
   ~Pager();
 

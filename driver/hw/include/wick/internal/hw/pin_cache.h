@@ -37,7 +37,7 @@ class PageTable {
   struct Chunk {
     std::array<uint64_t, kChunkPages> entries{};  // As the adapter has them.
     uint16_t pinned = 0, pinned_writable = 0;     // A bit for each page.
-    uint64_t round = 0;                           // Of its latest use.
+    uint64_t round = 0;                           // The round in which it was last used.
     std::vector<std::unique_ptr<DmaSpace::Lease>> leases;
     std::list<std::pair<PageTable*, uint64_t>>::iterator age;
   };

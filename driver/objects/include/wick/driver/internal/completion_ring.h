@@ -24,7 +24,7 @@ class CompletionRing {
     const uint32_t index = consumed_;
     const fw::Cqe& cqe = Entry(index);
     const uint32_t last = LastWord(cqe, index);
-    // Nothing but a request's success, uncompressed, leaves these bits clear.
+    // The usual case: a new, uncompressed CQE of a successful request has all these bits clear.
     if ((last & Word(fw::Cqe()
                          .set_owner(true)
                          .set_format(fw::CqeFormat::kCompressed)
@@ -74,7 +74,8 @@ class CompletionRing {
     return LoadOnce<uint32_t>(&entry.w[kLastWord]) ^ (index & entries_) * owner_scale_;
   }
 
-  // A branch that the processor predicts, in place of a load that it would have to wait for.
+  // Remembers the last QP. That trades a load, which the processor would wait for, for a branch
+  // that it predicts.
   WICK_INLINE QpRings& QpOf(const fw::Cqe& cqe) {
     if (cqe.w[kUserIndexWord] != recent_word_) [[unlikely]] {
       recent_word_ = cqe.w[kUserIndexWord];

@@ -10,7 +10,8 @@
 
 namespace wick::internal {
 
-// What a request needs of its QP. The first three are shifted for a request that names its target.
+// What a request needs of its QP. A request that names its target (UD, XRC or DC) needs the first
+// three bits at a shifted place.
 enum Ability : uint16_t {
   kCanSend = 1,
   kCanWrite = 2,
@@ -121,7 +122,8 @@ class SendRing {
       EndBatch();
       RingFor(cursor, next, false);
     }
-    // After the doorbell, so that its fences do not wait for these stores.
+    // The bookkeeping comes after the doorbell, so that the doorbell's fences do not wait for these
+    // stores.
     position_ = (position + (uint64_t{fw::BlocksFor(size)} << 32 | 1)) & ~kCountCarry;
     slots_[block] = {options.id, position};
     return PostResult::kOk;
@@ -153,7 +155,7 @@ class SendRing {
   static constexpr uint64_t kCountCarry = 1 << 16;
   struct Slot {
     uint64_t id;
-    uint64_t position;  // Before the request was posted.
+    uint64_t position;  // `position_` as it was before the request was posted.
   };
 
   WICK_INLINE uint32_t head() const { return static_cast<uint32_t>(position_ >> 32); }
@@ -270,8 +272,9 @@ class SendRing {
                                             : PostResult::kNotConnected;
   }
 
-  // Worked out only when the queue seems full, so that a poll need not wait for the slot's load.
-  // The slot is intact, since no post has yet used the room that its completion made.
+  // The count of posts at which the queue is full. It is worked out only when the queue seems full,
+  // so that a poll need not wait for the slot's load. The slot is intact, since no post has yet
+  // used the room that its completion made.
   uint16_t PostedWhenFull() const {
     if (completed_block_ == kNoBlock) return posted_when_full_;
     return static_cast<uint16_t>(slots_[completed_block_ & block_mask_].position + 1 +
@@ -320,7 +323,8 @@ class SendRing {
   uint32_t* record_ = nullptr;
   DoorbellRegister* doorbell_ = nullptr;
 
-  uint64_t position_ = 0;                // The next free block, above the count of requests posted.
+  // The high half is the next free block. The low half counts the requests posted.
+  uint64_t position_ = 0;
   std::optional<uint32_t> last_unrung_;  // The block of a batch's last WQE.
   uint32_t copy_limit_ = 0;  // The longest WQE to copy. Zero in a batch, which is never copied.
   uint16_t posted_when_full_ = 0;        // In requests.

@@ -7,7 +7,7 @@
 namespace wick::internal {
 
 Hardware& HardwareOf(const Device& device);
-// They exist for as long as somebody holds them. It needs the device's lock.
+// Makes the stand-ins, or shares those that exist. The caller must hold the device's lock.
 absl::StatusOr<std::shared_ptr<const XrcStandIns>> HoldXrcStandIns(const Device& device);
 
 }  // namespace wick::internal

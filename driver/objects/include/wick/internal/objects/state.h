@@ -44,7 +44,7 @@ struct DeviceState : Hardware {
   uint32_t next_user_index = 0;
   uint32_t connections = 0;
   std::weak_ptr<SrqState> xrc_placeholder;
-  // Those that the adapter did not confirm as destroyed, and that may yet complete.
+  // The rings of QPs that the adapter did not confirm as destroyed, and that may yet complete.
   std::deque<QpRings> undestroyed_qps;
 
   absl::flat_hash_map<uint32_t, CqState*> cqs;
@@ -111,10 +111,10 @@ struct Queue : Child {
     number = made->number;
     return absl::OkStatus();
   }
-  // Describes them for an RQ or SQ.
+  // Describes the ring and the record, for an RQ or SQ.
   fw::WorkQueueContext RingContext(fw::WorkQueueType type, uint32_t pd, uint32_t entries,
                                    uint32_t stride) const;
-  // Sends a command that describes them.
+  // Sends a command that describes the ring and the record.
   template <class Command>
   absl::StatusOr<typename Command::Reply> Create(const Command& command,
                                                  std::initializer_list<fw::EventType> events) {
@@ -152,7 +152,7 @@ struct CqState : Queue {
 
   // Creates it on the adapter, once it has its ring and record.
   absl::Status Start(uint32_t entries, fw::CqContext context);
-  // As Cq's. `consumed` is how many entries have been polled.
+  // Asks for one event, as Cq::Arm does. `consumed` is how many entries have been polled.
   void Arm(uint32_t consumed, bool solicited_only);
   absl::StatusOr<int> EventFd();
   absl::StatusOr<bool> TakeEvent();
@@ -188,7 +188,7 @@ struct SrqState : Queue {
 
 // The index by which completions find `rings`.
 absl::StatusOr<uint32_t> TakeUserIndex(DeviceState& device, QpRings& rings);
-// Once their object has been destroyed. Its completions on these CQs are dropped.
+// Frees the index of a QP or SRQ that has been destroyed, and drops its completions on these CQs.
 void ReleaseUserIndex(DeviceState& device, uint32_t index, QpRings& rings,
                       std::initializer_list<CqState*> cqs);
 

@@ -10,7 +10,7 @@
 
 namespace wick::emu::internal {
 
-// One word, so that no death leaves half of it. Zero is none.
+// An ACK that a responder owes. It is one word, so that no death leaves half of it. Zero is none.
 struct AckPromise {
   // `connection` is the responder's QP number, or on DC the initiator's id of the connection.
   static constexpr uint64_t Prefix(uint32_t connection, uint32_t requester_qpn) {
@@ -28,7 +28,7 @@ struct AckPromise {
 struct AckPromises {
   static constexpr uint32_t kPlaces = 1 << 17;
 
-  // By the low bits of the number, so the host must give its adapter no wider a range.
+  // Indexed by the low bits of a QP's number, so the host must give its adapter no wider a range.
   std::array<std::atomic<uint64_t>, kPlaces> of_qps;
   // A DC target's responders all have its number, so they take these in turn.
   std::array<std::atomic<uint64_t>, kPlaces> of_dc_responders;

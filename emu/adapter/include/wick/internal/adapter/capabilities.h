@@ -16,7 +16,7 @@ struct Capabilities {
 
   // Empty for a page that the model lacks.
   MutableBytes Page(fw::CapabilityType type);
-  // Gives what it could not have as the profile asks.
+  // Lowers the capabilities to the profile's, and lists those that could not be as it asks.
   std::vector<std::string> Limit(const Profile& profile);
 
   fw::GeneralCaps general;

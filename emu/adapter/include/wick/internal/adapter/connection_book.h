@@ -13,7 +13,7 @@ class ConnectionBook {
  public:
   struct Page {
     fw::QpContext context;
-    char peer[64];  // As its own page is named.
+    char peer[64];  // The name of the peer's page.
   };
 
   virtual ~ConnectionBook() = default;

@@ -5,7 +5,8 @@
 
 namespace wick::emu::internal {
 
-// For a gamble that a program's habits may spoil. Each loss sits out more turns than the last.
+// Exponential back-off for an optimisation that may not pay, such as spinning for input. Each
+// failure skips it for longer.
 class Backoff {
  public:
   Backoff(uint32_t growth, uint32_t longest) : growth_(growth), longest_(longest) {}

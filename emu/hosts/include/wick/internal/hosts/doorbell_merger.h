@@ -23,7 +23,7 @@ class DoorbellMerger {
     return true;
   }
 
-  // Takes note of one that is rung, which must follow Release.
+  // Takes note of a doorbell that was rung without being held. Call Release first.
   WICK_INLINE void Pass(uint64_t bar_offset, Bytes bytes, uint32_t polls, Time now) {
     const bool continues = Continues(bar_offset, bytes, polls) && now - passed_at_ < kLongestWait;
     streak_ = continues && backoff_.TakeTurn() ? std::min(streak_ + 1, kLeastStreak) : 0;
@@ -38,7 +38,8 @@ class DoorbellMerger {
   template <class Ringer>
   WICK_INLINE void Release(uint32_t polls, Time now, Ringer ring) {
     if (std::exchange(held_count_, 0) == 0) return;
-    // A program that waits in some other way than by polling must not wait for its own posts.
+    // A doorbell that was held this long shows that the program waits in some other way than by
+    // polling. Merging then backs off, so that it does not wait for its own posts.
     if (now - passed_at_ > kLongestWait) {
       backoff_.Lose();
       streak_ = 0;

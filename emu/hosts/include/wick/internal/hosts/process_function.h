@@ -32,8 +32,8 @@ class ProcessFunction final : private ProcessSlot,
   };
   static absl::StatusOr<std::unique_ptr<ProcessFunction>> Open(const Options& options);
 
-  // Returns once there is an interrupt, Wake has been called, or the time is up. False for the
-  // last, and if it ends at the first packet because it was asked to.
+  // The helper's work. Gives true once there is an interrupt, or Wake has been called. Gives false
+  // when the time is up, or with `until_input` at the first packet.
   bool Serve(Time limit, bool until_input) ABSL_LOCKS_EXCLUDED(mutex);
   void Wake();
   // Gives packets that wait in this process a while to leave, as it is about to exit.
@@ -48,7 +48,7 @@ class ProcessFunction final : private ProcessSlot,
 
   // Whether the fabric's service has gone, which fails every QP.
   bool is_lost() const { return is_lost_; }
-  // As Adapter's.
+  // Forwards to Adapter::PlaceDeviceMemory, under the function's lock.
   void PlaceDeviceMemory(uint64_t bar_offset, uint8_t* bytes);
   const Member& member() const { return *member_; }
   // Serve returns when these change, and when a question of a census has come.
@@ -108,7 +108,7 @@ class ProcessFunction final : private ProcessSlot,
   // Pollers may lose each other's counts, which does no harm.
   std::atomic<uint32_t> polls_ = 0, idle_polls_ = 0, quiet_until_poll_ = 0;
 
-  // The helper's own.
+  // Only the helper thread uses these.
   uint32_t polls_seen_ = 0;
   Backoff spins_{/*growth=*/2, /*longest=*/1024};
 };

@@ -13,7 +13,8 @@ class QuickClock {
       : directory_(directory), first_(Read()), latest_(first_) {}
 
   WICK_INLINE Time Now() {
-    // A counter that has gone back, as on another core, is far ahead by this sum.
+    // The difference is unsigned. So a counter that has gone back, as it may on another core, looks
+    // far ahead, and the clock is corrected.
     const uint64_t ticks = Ticks() - latest_.ticks;
     if (ticks >= trusted_ticks_) [[unlikely]]
       return Correct();

@@ -26,7 +26,7 @@ class Slot : public Bus {
   // Both reset the function, as VFIO does.
   absl::Status Open();
   void Close();
-  // Then sets it up as a kernel would: memory decoding, and one vector.
+  // Resets the function, and then sets it up as a kernel would: memory decoding, and one vector.
   void Reset();
   absl::StatusOr<uint8_t*> UarPage(uint32_t index);
 

@@ -12,7 +12,8 @@ class FaultInjector {
  public:
   struct Held {
     std::vector<uint8_t> frame;
-    Packet as_sent;  // For its route: corruption may have hit the frame's own.
+    // The packet's route as it was sent, since corruption may have hit the frame's own.
+    Packet as_sent;
     uint32_t source;
     bool until_next;
   };
@@ -30,7 +31,7 @@ class FaultInjector {
   void Corrupt(const Packet& packet, MutableBytes frame);
 
   void Hold(Time until, Held held) { held_.emplace(until, std::move(held)); }
-  // Makes due what waited for this sender's next packet.
+  // Makes due the packets that were held until this sender's next one.
   void ReleaseOvertaken(uint32_t source, Time now);
   std::optional<Held> TakeDue(Time now);
   Time NextDeadline() const { return held_.empty() ? kNever : held_.begin()->first; }

@@ -105,7 +105,7 @@ class Subnet {
   u32 adapter_count() const { return header_->adapters; }
   // The port that a node's programs use, which is its lowest wired one. Nodes count from 1.
   u32 PortOfNode(u32 number) const { return hosts_[number - 1]; }
-  // The reverse. Zero for any other port.
+  // The node whose programs use this port. Zero for any other port.
   u32 NodeOfPort(u32 port) const;
   u32 PortOfLid(u16 lid) const;
 

@@ -35,7 +35,8 @@ struct LinkCounters {
   Traffic sent[2], received[2];  // Unicast, then multicast.
   uint64_t discarded = 0;        // Datagrams for which a receiver had no room.
   uint64_t bad_frames = 0;
-  // Plain Ethernet, which the others leave out: unicast, multicast, then broadcast.
+  // Plain Ethernet frames, which `sent` and `received` leave out: unicast, multicast, then
+  // broadcast.
   Traffic frames_sent[3]{}, frames_received[3]{};
 };
 
@@ -115,13 +116,14 @@ struct Directory {
   LinkType link;
   std::chrono::steady_clock::time_point started;
   std::atomic<uint32_t> members;
-  std::atomic<uint32_t> seats_in_use;  // None from here on is.
+  std::atomic<uint32_t> seats_in_use;  // No seat from this index on is in use.
   // Who has each block of each node's QP numbers.
   std::array<std::array<std::atomic<MemberId>, kBlocks>, kSharedNodes + 1> owners;
   // By node. Only the service writes them.
   std::array<std::atomic<InterfaceSettings>, kSharedNodes + 1> interfaces;
-  std::array<std::atomic<bool>, kSharedNodes + 1> was_used;  // By a run, a process or a guest.
-  EthernetSwitch ethernet;                                   // Each of its ports is a node.
+  // Whether a run, a process or a guest has ever used each node.
+  std::array<std::atomic<bool>, kSharedNodes + 1> was_used;
+  EthernetSwitch ethernet;  // Each of its ports is a node.
   std::array<Seat, kMaxMembers> seats;
 };
 

@@ -26,7 +26,7 @@ struct FabricWishes {
   std::string pcap;
 };
 
-// A command's hold on a fabric, which lasts at least as long.
+// A command's hold on a fabric. The fabric lasts at least as long as the hold.
 class SharedFabric {
  public:
   // Each starts the service if there is none. An empty name makes a fabric that nobody else finds.

@@ -23,7 +23,7 @@ class Member final : public Trunk, private Wire::FarEnd {
     adapter_ = &adapter;
     if (cable_) adapter.AttachPort(cable_->attachment);
   }
-  // Once the adapter has had its first reset, which would undo some of them.
+  // Call it after the adapter's first reset, which would undo some faults.
   void StartDeviceFaults() { faults_.Attach(node_, *adapter_); }
   void CountViolation();
   // Brings the fabric's counters up to date, which Tick does ten times a second.
@@ -37,7 +37,8 @@ class Member final : public Trunk, private Wire::FarEnd {
     CountFrame(seat_.counters.frames_sent, frame);
     wire_ ? CarryOnWire(frame) : RouteFrame(frame);
   }
-  // Past the switch, to all on a node that take frames. Zero stands for every node.
+  // Sends a frame without the switch, to all members of a node that take frames. Zero stands for
+  // every node.
   void SendFrameTo(uint32_t node, const Packet& frame);
   void OnTakesFrames(bool takes) override { seat_.takes_frames = takes; }
   bool HasOwnStack(uint32_t node) override;
@@ -66,7 +67,7 @@ class Member final : public Trunk, private Wire::FarEnd {
   WICK_INLINE bool HasInput() const { return peers_->HasInput() || has_news(); }
   // Asks the stations behind the uplinks, and waits a while for an answer.
   std::optional<Mac> FindNeighbour(uint32_t address) const;
-  // Whether anything has run on a node. It waits as long for one that is just starting.
+  // Whether anything has run on a node. It waits up to a second for one that is just starting.
   bool FindNode(uint32_t node) const;
 
   // For an uplink: tells the fabric of a station, and is asked to look for one.

@@ -52,7 +52,7 @@ struct Done {};
 struct MemberInfo {
   uint32_t node, pid, qps;
   uint16_t is_guest;
-  uint16_t listens;  // On this port of rdma_cm, among any others. Zero for none.
+  uint16_t listens;  // One of the rdma_cm ports on which it listens. Zero for none.
   char name[16];
 };
 
@@ -98,7 +98,7 @@ struct Join {
   };
 };
 
-// Of all members there have been, of one node or else one run.
+// Asks for the totals of all members, past and present, of one node or else of one run.
 struct Count {
   static constexpr Kind kKind = Kind::kCount;
   uint32_t node, run;

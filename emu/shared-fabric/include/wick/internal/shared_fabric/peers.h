@@ -87,7 +87,8 @@ class Peers {
   static constexpr size_t kAlwaysPolled = 4;
 
   struct Outlet {
-    MemberId ready_for = 0;  // Zero while packets wait, so that none overtakes them.
+    // The reader's id, or zero while packets wait, so that no new packet overtakes them.
+    MemberId ready_for = 0;
     MemberId reader = 0;
     RingWriter writer;
     bool was_written = false;  // Since Finish.

@@ -88,7 +88,8 @@ class RingWriter {
   uint32_t head_ = Ring::kStart;
   uint32_t end_ = Ring::kFirstBytes;  // Of the room that is known to be free.
   uint32_t size_ = Ring::kFirstBytes;
-  uint32_t cleared_to_ = 0;  // Each line from the head up to here starts with "empty".
+  // Each cache line from the head up to here starts with the word that says "empty".
+  uint32_t cleared_to_ = 0;
   // The first record whose payload was streamed keeps back those after it, so that all share one
   // fence.
   uint32_t withheld_at_ = 0;
@@ -136,7 +137,8 @@ class RingReader {
   WICK_INLINE std::atomic<uint64_t>* next_word() const { return &ring_->WordAt(tail_); }
 
  private:
-  // Not before it is written, which would take its lines from the writer.
+  // A record is prefetched only once it is written. Sooner would take its cache lines from the
+  // writer.
   WICK_INLINE void PrefetchRecord(uint32_t at) const {
     const auto record = std::bit_cast<Record>(ring_->WordAt(at).load(std::memory_order_relaxed));
     if (record.state != Record::State::kPacket) return;

@@ -8,7 +8,7 @@
 
 namespace wick::emu::internal {
 
-// Reads from each of their pages.
+// Reads a byte from each page of the pieces, so that a memory fault strikes now.
 inline void TouchPieces(std::span<const Bytes> pieces) {
   constexpr size_t kPageBytes = 4096;
   for (const Bytes piece : pieces) {
@@ -19,7 +19,7 @@ inline void TouchPieces(std::span<const Bytes> pieces) {
   }
 }
 
-// Copies them into one piece.
+// Copies the pieces into one.
 inline void Flatten(std::span<const Bytes> source, uint8_t* to) {
   for (const Bytes piece : source) to = std::ranges::copy(piece, to).out;
 }

@@ -14,14 +14,15 @@ struct Difference {
   // "record 7, node 1: QUERY_HCA_CAP reply.log_max_qp is 0x11, against 0x12"
   std::string ToString() const;
 
-  uint64_t record;  // Of the first run, unless only the second has one.
+  uint64_t record;  // The record's number in the first run, unless only the second run has it.
   uint16_t node;
   std::string subject;  // A command's name, or a kind of record.
   std::string field;    // Empty if one run lacks the record.
   std::string first, second;
 };
 
-// Tests of write combining make these from a BlueFlame copy, which a trace does not have.
+// Whether it completes a NOP. Tests of write combining signal those in a BlueFlame copy, which a
+// trace does not have.
 bool IsOfNop(const fw::Cqe& cqe);
 // False for what varies with timing alone: the firmware's pages, interrupts, and polls of a port
 // that is not yet up.

@@ -27,7 +27,8 @@ bool IsHostAddress(const Gid& ip);
 // What the adapter's peers call an address that may be a loopback one or the host's.
 Gid WireAddress(const Hca& hca, const Gid& ip);
 
-// Nothing if the wire address cannot be reached. On InfiniBand, both lack the other end's LID.
+// FindPath gives nothing if the address cannot be reached. On InfiniBand, the paths of both
+// functions lack the other end's LID.
 std::optional<Path> FindPath(const Hca& hca, const Gid& ip);
 Path GroupPath(const Hca& hca, const Address& group, bool is_udp);
 

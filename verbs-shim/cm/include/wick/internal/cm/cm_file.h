@@ -38,7 +38,8 @@ class CmFile final : public SocketFile {
   void JoinGroup(const Command& command);
   void LeaveGroup(const Command& command);
   void Migrate(const Command& command);
-  // Only the program's descriptor can take a token out of the socket.
+  // Keeps as many tokens in the socket as there are events. Only the program's descriptor can take
+  // one out.
   void MatchTokens(int fd);
 
   Kernel& kernel_;

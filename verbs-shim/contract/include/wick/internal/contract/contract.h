@@ -75,7 +75,8 @@ struct Settings {
 
 // Files say by their mode what they stand for, so that a copy of a descriptor is known too, and
 // without a lock.
-inline constexpr mode_t kDeviceMode = S_ISVTX | 0666;  // Its size ends in its minor number.
+// A device. The file's size ends in its minor number.
+inline constexpr mode_t kDeviceMode = S_ISVTX | 0666;
 inline constexpr mode_t kEventsMode = S_ISVTX | 0600;  // A socket that delivers events.
 inline constexpr mode_t kLiveMode = S_ISVTX | 0644;    // Its text is made when it is opened.
 // A socket of NETLINK_ROUTE that stands for one of NETLINK_RDMA.
@@ -108,7 +109,7 @@ class KernelCalls {
   virtual int Ioctl(int fd, const struct stat& file, unsigned long request, void* argument) = 0;
   // Never blocks. It gives EAGAIN where a kernel would wait, until the descriptor is readable.
   virtual ssize_t Write(int fd, const struct stat& file, const void* bytes, size_t size) = 0;
-  // The same, for umad. Any other device gives ENOTTY, and is read directly.
+  // Reads umad without blocking. Any other device gives ENOTTY, and is read directly.
   virtual ssize_t Read(int fd, const struct stat& file, void* bytes, size_t size) = 0;
   // One descriptor of the file has been closed.
   virtual void AfterClose(const struct stat& file) = 0;

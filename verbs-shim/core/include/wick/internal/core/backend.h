@@ -23,7 +23,7 @@ class Backend {
   // Throws its errno.
   static std::unique_ptr<Backend> Open(const Run& run, uint32_t index,
                                        const DeviceOptions& options);
-  // As KernelCalls'.
+  // For a signal handler. It does not return if the fault is the adapter's.
   static void OnMemoryFault(const void* address);
 
   virtual ~Backend() = default;

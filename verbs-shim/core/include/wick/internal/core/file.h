@@ -17,7 +17,7 @@ namespace wick::shim {
 using wick::internal::PrivateFd;
 using wick::internal::UniqueFd;
 
-// Every copy of a descriptor has the same.
+// Every copy of a descriptor has the same inode.
 using Inode = std::pair<dev_t, ino_t>;
 inline Inode InodeOf(const struct stat& file) { return {file.st_dev, file.st_ino}; }
 Inode InodeOf(int fd);
@@ -32,7 +32,7 @@ class File {
   virtual void Write(int /*fd*/, uint64_t /*bytes*/, size_t /*size*/) { Fail(EINVAL); }
 };
 
-// One of which the program holds the other end.
+// A file that is a pair of sockets, of which the program holds one end.
 class SocketFile : public File {
  public:
   bool IsReleased() const override;

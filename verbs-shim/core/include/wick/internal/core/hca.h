@@ -39,7 +39,7 @@ class Hca {
   Backend& backend() const { return *backend_; }
   const DeviceInfo& info() const { return hardware.info; }
   const fw::GeneralCaps& caps() const { return hardware.caps; }
-  // Only if regions can follow the program's remapping unasked.
+  // True only if regions can follow the program's remapping without being told.
   bool has_paging() const;
   // Zero where a program could not map it.
   uint32_t device_memory_bytes() const {
@@ -85,7 +85,7 @@ class Hca {
   static std::vector<uint64_t> PagesOf(const DmaMemory* ring) {
     return internal::QueuePlace::Of(ring, 0).pages;
   }
-  // Of a program's ring or doorbell record.
+  // Pins a program's ring or doorbell record.
   std::unique_ptr<DmaMemory> Pin(uint64_t address, size_t size, size_t alignment) const;
   std::unique_ptr<DmaMemory> PinRecord(uint64_t address, size_t words = 2) const {
     return Pin(address, words * sizeof(uint32_t), alignof(uint32_t));

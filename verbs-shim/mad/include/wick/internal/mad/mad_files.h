@@ -16,8 +16,8 @@ class MadFile final : public SocketFile {
   ~MadFile() override;
 
   void Control(uint32_t request, uint64_t argument);
-  // Gives a bell if an answer has come at once. The caller rings it once it has let go of the
-  // kernel's lock, so that the reader does not wake only to wait for that.
+  // If an answer has come at once, gives the bell that wakes its reader. The caller rings it once
+  // it has let go of the kernel's lock, so that the reader does not wake only to wait for that.
   Bell Send(uint64_t bytes, size_t size);
   static void Ring(const Bell& bell);
   size_t Read(int fd, uint64_t bytes, size_t size);

@@ -19,7 +19,7 @@ struct Path {
   bool is_global = false;
   uint8_t service_level = 0, traffic_class = 0, hop_limit = 0;
   uint8_t mtu = 0;    // In the specification's code.
-  uint8_t rate = 16;  // The same. This is 100 Gb/s.
+  uint8_t rate = 16;  // In the specification's code, in which 16 is 100 Gb/s.
   // Of 4.096 us * 2^n. It makes ACK time-outs as short as an adapter allows.
   uint8_t packet_lifetime = 15;
 };

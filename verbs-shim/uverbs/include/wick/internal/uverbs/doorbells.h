@@ -35,7 +35,8 @@ class Bell {
 // A page that the program rings, and the adapter's page behind it.
 class RelayedPage {
  public:
-  // With no `shadow`, as where another process takes its writes, every scan looks at the bells.
+  // `shadow` is the page as the program writes it. It is null if another process takes those
+  // writes, and then every scan looks at the bells.
   RelayedPage(Hca& hca, uint16_t uid, uint8_t* shadow);
   RelayedPage(const RelayedPage&) = delete;
   ~RelayedPage();
@@ -46,7 +47,8 @@ class RelayedPage {
   void Forget(Bell& bell);
 
   WICK_INLINE void Ring(uint32_t offset, uint64_t value) const {
-    internal::DmaWriteBarrier();  // The page is uncached, so nothing overtakes the records.
+    // This barrier is enough: the page is uncached, so the doorbell cannot overtake the records.
+    internal::DmaWriteBarrier();
     internal::StoreOnce(page_ + offset, value);
     if (observer_ != nullptr) observer_->OnDoorbell(index_, offset, fw::AsBytes(value));
   }

@@ -139,7 +139,8 @@ struct Cq final : Object, EventSink {
   std::optional<ArmBell> bell;
   Notifier completions, errors;
   DataPathObserver* observer = nullptr;
-  decltype(ibv_cq_ex::start_poll) start_poll = nullptr;  // The provider's, behind the hook.
+  // libmlx5's own function, which the hook calls.
+  decltype(ibv_cq_ex::start_poll) start_poll = nullptr;
   std::optional<HookEntry<Cq>> hook;
 };
 
@@ -166,7 +167,7 @@ struct QueuePair final : EventSink {
   explicit QueuePair(Hca& adapter) : hca(adapter) {}
   QueuePair(const QueuePair&) = delete;
   ~QueuePair();
-  // Once the adapter has made it.
+  // Call it once the adapter has made the QP.
   void Enlist(uint32_t given_number);
   void OnEvent(const fw::Eqe& event) override;
 
@@ -182,7 +183,7 @@ struct QueuePair final : EventSink {
   std::shared_ptr<RawPacketParts> raw;  // In place of the object, for a raw-packet QP.
   uint32_t number = 0;
   uint16_t uid = 0;
-  ib_uverbs_qp_type type{};  // Both ends of DC have the driver's.
+  ib_uverbs_qp_type type{};  // DC initiators and targets both have IB_UVERBS_QPT_DRIVER.
   std::optional<fw::DctContext> dc_target;
   ib_uverbs_qp_cap cap{};
   bool signals_all = false;
@@ -210,7 +211,7 @@ struct Qp final : Object {
   const std::shared_ptr<Xrcd> xrcd;
   const std::shared_ptr<QueuePair> pair;
   Notifier events;
-  // The provider's, behind the hooks.
+  // libmlx5's own functions, which the hooks call.
   decltype(ibv_qp_ex::wr_start) wr_start = nullptr;
   decltype(ibv_qp_ex::wr_complete) wr_complete = nullptr;
   std::optional<HookEntry<Qp>> hook;

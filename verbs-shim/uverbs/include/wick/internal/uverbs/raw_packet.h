@@ -74,7 +74,7 @@ void RequireRawPackets(const Hca& hca);
 // For a ring of a raw-packet QP or of a work queue, which it pins. The caller adds the rest.
 fw::RqContext PlaceReceiveRing(Hca& hca, uint64_t address, uint32_t entries, uint32_t log_stride,
                                const Pd& pd, QueueMemory& memory);
-// The transition of a QP that a SendBell takes this for.
+// The QP transition that a raw queue's new state stands for, as a SendBell needs it.
 uint16_t AsQpTransition(fw::QueueState state);
 
 // The QP has its type and limits already.

@@ -32,7 +32,7 @@ struct Method {
 // An older command, which comes inside the method INVOKE_WRITE.
 struct Command {
   uint32_t number;
-  uint16_t input_bytes, output_bytes;  // The least.
+  uint16_t input_bytes, output_bytes;  // The least that the command takes.
   void (*run)(Request&);
   Needs needs;
 };
@@ -179,11 +179,11 @@ Verbs WqVerbs();
 Verbs FlowVerbs();
 
 mlx5_ib_alloc_ucontext_resp DescribeContext(const Hca& hca);
-// All share one event queue.
+// How many completion vectors a context shows. They all share one event queue.
 uint32_t CompletionVectors();
-// Of moderation, in microseconds.
+// The longest period of a CQ's moderation, in microseconds.
 inline constexpr uint16_t kLongestCqPeriod = 4095;
-// Of a region's rights.
+// Refuses a region's rights if they are unknown, or do not go together.
 void CheckAccess(const Hca& hca, uint32_t access);
 
 }  // namespace wick::shim
