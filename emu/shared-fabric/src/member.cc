@@ -340,11 +340,11 @@ void Member::Tick(Time now) {
     wire_->SetClock(now);
     wire_->ReleaseHeld();
   }
-  if (CanPassOn()) --news_read_;
+  if (CanPassOn()) ReadInboxSoon();
   if (now < next_checkup_) return;
   // A service that is killed announces nothing, so the inbox is read at each checkup too.
   next_checkup_ = now + kCheckupInterval;
-  --news_read_;
+  ReadInboxSoon();
   peers_->ParkTheIdle();
   PublishCounters();
 }

@@ -127,7 +127,7 @@ void PortAgent::Answer(const Packet& asked, const cm::Mad& mad) {
   send_(packet);
 }
 
-void PortAgent::Bury(MemberId member) {
+void PortAgent::CleanUpAfter(MemberId member) {
   std::erase_if(ports_, [&](const auto& port) { return port.second == member; });
   const auto left = connections_.extract(member);
   if (left.empty()) return;

@@ -26,7 +26,7 @@ class PortAgent {
   // Steers a packet that has come to a node, or answers it if it is for nobody.
   void Carry(MemberId from, uint32_t node, const Packet& packet);
   // Frees a member's ports, and ends its connections. It must have left the directory.
-  void Bury(MemberId member);
+  void CleanUpAfter(MemberId member);
 
  private:
   using Header = wick::internal::cm::Header;

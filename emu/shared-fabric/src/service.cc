@@ -341,11 +341,11 @@ absl::StatusOr<Message> FabricService::StartCensus(const Message& request) {
 void FabricService::Unseat(User& user) {
   ReadInbox(user);
   const MemberId id = user.entry->id;
-  if (subnet_ && id != 0) subnet_->Bury(id, user.entry->joined.node);
+  if (subnet_ && id != 0) subnet_->CleanUpAfter(id, user.entry->joined.node);
   // Its ACKs go out before its peers hear of the disconnection, and flush what is not acknowledged.
   if (id != 0) PassOnLastAcks(user);
   (*roster_)->Remove(*std::exchange(user.entry, nullptr));
-  agent_->Bury(id);
+  agent_->CleanUpAfter(id);
 }
 
 void FabricService::PassOnLastAcks(const User& dead) {

@@ -42,7 +42,7 @@ absl::Status SubnetService::SetLink(const std::string& node, const message::SetL
   return absl::OkStatus();
 }
 
-void SubnetService::Bury(MemberId member, u32 node) {
+void SubnetService::CleanUpAfter(MemberId member, u32 node) {
   const u32 index = subnet_->PortOfNode(node);
   const SubnetPort& port = subnet_->ports[index];
   if (port.capability_owner == member) {

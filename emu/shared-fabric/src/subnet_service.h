@@ -22,7 +22,7 @@ class SubnetService {
   void Carry(MemberId from, u32 node, const Packet& packet);
   absl::Status SetLink(const std::string& node, const message::SetLink& request);
   // Takes back the services that a member had announced on its port.
-  void Bury(MemberId member, u32 node);
+  void CleanUpAfter(MemberId member, u32 node);
 
   const SharedSubnet& subnet() const { return *subnet_; }
 

@@ -118,6 +118,8 @@ class Member final : public Trunk, private Wire::FarEnd {
     return seat_.news.load(std::memory_order_relaxed) != news_read_.load(std::memory_order_relaxed);
   }
 
+  // Makes has_news true, as if the service had announced something.
+  void ReadInboxSoon() { --news_read_; }
   absl::Status Impair(const std::string& faults);
   void PublishTally(const std::string& name, uint64_t more) const;
   void CarryOnWire(const Packet& packet);
