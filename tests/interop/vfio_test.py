@@ -12,6 +12,14 @@ GROUP = f"/dev/vfio/$(basename $(readlink {SYSFS}/iommu_group))"
 # rdma-core's test parses only the first 8 bytes of each 64-byte event entry. Scapy 2.6 refuses so
 # short a packet, whatever the adapter, so the zeros that Scapy 2.5 assumed are added.
 PAD_EVENTS = "sed -i 's/length=8, byteorder/length=64, byteorder/' tests/test_mlx5_vfio.py"
+# rdma-core's driver never raises the link, so it shows whether the link rose by itself.
+PORT_STATE = f"""/usr/bin/python3 -B - <<END
+from pyverbs.providers.mlx5.mlx5_vfio import Mlx5VfioAttr, Mlx5VfioContext
+from tests.mlx5_prm_structs import QueryHcaVportContextIn as In, QueryHcaVportContextOut as Out
+context = Mlx5VfioContext(attr=Mlx5VfioAttr(pci_name="{FUNCTION}"))
+reply = Out(context.devx_general_cmd(In(port_num=1), len(Out())))
+print("port state", reply.hca_vport_context.port_state)
+END"""
 SOFT_ROCE = """
 modprobe -a crc32_generic rdma_rxe
 rdma link add rxe0 type rxe netdev eth0
@@ -41,6 +49,7 @@ class PhysicalFunction(GuestTest):
         "rdma-core": f"""
             {PAD_EVENTS}
             /usr/bin/python3 -B tests/run_tests.py -v -k test_mlx5_vfio --pci-dev {FUNCTION}""",
+        "port state": PORT_STATE,
         "dmesg": "dmesg",
         "mlx5_core": f"""
             echo {FUNCTION} >{SYSFS}/driver/unbind
@@ -72,12 +81,23 @@ class PhysicalFunction(GuestTest):
     def test_rdma_cores_own_vfio_driver(self):
         self.assertEqual(suite_results(self.output("rdma-core")), {"passed": 2})
 
+    def test_the_link_is_down_at_first(self):
+        self.expect("port state", "port state 1")
+
     def test_bad_set_ups_name_cause_and_cure(self):
         self.expect("owner", "has an owner already", "fuser", status=1)
         self.expect("permission", "no permission to open /dev/vfio/", "chown", status=1)
         self.expect("memlock", "memlock limit of 64 KiB", "ulimit -l", status=1)
         self.expect("other vendor", "another vendor's device (0x1af4)", "lspci", status=1)
         self.expect("mlx5_core", "bound to mlx5_core", "driverctl", status=1)
+
+
+class Strict(GuestTest):
+    OPTIONS = ["--bind", "vfio", "--strict"]
+    STEPS = {"port state": PORT_STATE}
+
+    def test_the_link_is_up_at_once(self):
+        self.expect("port state", "port state 4")
 
 
 class WithoutAnIommu(GuestTest):

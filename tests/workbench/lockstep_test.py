@@ -41,6 +41,15 @@ class Lockstep(GuestTest):
         self.expect("clone", "pcie width", "Self-test passed")
 
 
+class StrictGuest(GuestTest):
+    OPTIONS = ["--strict"]
+    STEPS = {"bug": "classic_bugs changed-last-word"}
+
+    def test_a_change_to_the_last_word_of_a_write_is_reported(self):
+        self.output("bug")
+        self.assertIn("the buffer of send WQE 1 changed while it was in flight", self.log)
+
+
 class LinuxUnderTheChecker(GuestTest):
     OPTIONS = ["--check=fatal"]
     STEPS = {"rc": "pair 'ibv_rc_pingpong -e -n 50' ibv_rc_pingpong -e -n 50 127.0.0.1",
