@@ -68,7 +68,7 @@ TEST_P(TwoPorts, MoveDataOnBothAtOnce) {
   ExpectArrival(second);
   for (const Device& device : nodes_[0]) {
     const auto sent = Do(ChannelOf(device), fw::QueryVportCounter()).transmitted_ib_unicast();
-    EXPECT_NEAR(sent.octets(), kBytes, kBytes / 10);
+    EXPECT_NEAR(sent.octets(), kBytes, kBytes * 0.1);
   }
   EXPECT_THAT(fabric_.Violations(), IsEmpty());
 }

@@ -13,9 +13,9 @@ GROUP = f"/dev/vfio/$(basename $(readlink {SYSFS}/iommu_group))"
 # short a packet, whatever the adapter, so the zeros that Scapy 2.5 assumed are added.
 PAD_EVENTS = "sed -i 's/length=8, byteorder/length=64, byteorder/' tests/test_mlx5_vfio.py"
 # rdma-core's driver never raises the link, so it shows whether the link rose by itself.
-PORT_STATE = f"""/usr/bin/python3 -B - <<END
+PORT_STATE = f"""PYTHONPATH=tests /usr/bin/python3 -B - <<END
 from pyverbs.providers.mlx5.mlx5_vfio import Mlx5VfioAttr, Mlx5VfioContext
-from tests.mlx5_prm_structs import QueryHcaVportContextIn as In, QueryHcaVportContextOut as Out
+from mlx5_prm_structs import QueryHcaVportContextIn as In, QueryHcaVportContextOut as Out
 context = Mlx5VfioContext(attr=Mlx5VfioAttr(pci_name="{FUNCTION}"))
 reply = Out(context.devx_general_cmd(In(port_num=1), len(Out())))
 print("port state", reply.hca_vport_context.port_state)

@@ -55,7 +55,7 @@ size_t CountThreadsOfOthers() {
 
 void StartHelperThread(const Run& run, std::function<void()> work) {
   // The adapter's DMA may fault on this thread too.
-  const internal::SignalsBlocked blocked({SIGSEGV, SIGBUS});
+  const internal::SignalsBlocked blocked(SIGSEGV, SIGBUS);
   std::thread helper([&run, work = std::move(work)] {
     run.bypass_wrappers();
     pthread_setname_np(pthread_self(), "wick-helper");

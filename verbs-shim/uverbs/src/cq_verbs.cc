@@ -135,7 +135,10 @@ void ModerateCq(Request& request, const ib_uverbs_ex_modify_cq& in, NoReply&) {
 }
 
 constexpr Method kCqMethods[] = {
-    {UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_CREATE, UVERBS_ATTR_CREATE_CQ_EVENT_FD + 1, 2, NewCq},
+    {UVERBS_OBJECT_CQ,
+     UVERBS_METHOD_CQ_CREATE,
+     {.core = UVERBS_ATTR_CREATE_CQ_EVENT_FD + 1, .driver = 2},
+     NewCq},
     {UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_DESTROY, {.core = 2}, FreeCq, Needs::kContext},
 };
 

@@ -192,7 +192,10 @@ void FreeQp(Request& request) {
 }
 
 constexpr Method kQpMethods[] = {
-    {UVERBS_OBJECT_QP, UVERBS_METHOD_QP_CREATE, UVERBS_ATTR_CREATE_QP_RESP_QP_NUM + 1, 2, NewQp},
+    {UVERBS_OBJECT_QP,
+     UVERBS_METHOD_QP_CREATE,
+     {.core = UVERBS_ATTR_CREATE_QP_RESP_QP_NUM + 1, .driver = 2},
+     NewQp},
     {UVERBS_OBJECT_QP, UVERBS_METHOD_QP_DESTROY, {.core = 2}, FreeQp, Needs::kContext},
 };
 

@@ -5,9 +5,11 @@
 namespace wick::shim {
 namespace {
 
-constexpr Method kInvokeWrite = {
-    UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE, UVERBS_ATTR_WRITE_CMD + 1, 2, nullptr,
-    Needs::kNothing};
+constexpr Method kInvokeWrite = {UVERBS_OBJECT_DEVICE,
+                                 UVERBS_METHOD_INVOKE_WRITE,
+                                 {.core = UVERBS_ATTR_WRITE_CMD + 1, .driver = 2},
+                                 nullptr,
+                                 Needs::kNothing};
 
 template <class Row, class Matches>
 const Row* FindRow(std::span<const Row> Verbs::*table, Matches matches) {

@@ -76,7 +76,9 @@ void QuerySrq(Request& request, const ib_uverbs_query_srq& in, ib_uverbs_query_s
 }
 
 constexpr Method kSrqMethods[] = {
-    {UVERBS_OBJECT_SRQ, UVERBS_METHOD_SRQ_CREATE, UVERBS_ATTR_CREATE_SRQ_RESP_SRQ_NUM + 1, 2,
+    {UVERBS_OBJECT_SRQ,
+     UVERBS_METHOD_SRQ_CREATE,
+     {.core = UVERBS_ATTR_CREATE_SRQ_RESP_SRQ_NUM + 1, .driver = 2},
      NewSrq},
     {UVERBS_OBJECT_SRQ, UVERBS_METHOD_SRQ_DESTROY, {.core = 2}, FreeSrq, Needs::kContext},
 };

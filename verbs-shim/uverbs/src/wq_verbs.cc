@@ -124,7 +124,10 @@ void FreeTableByCommand(Request& request, const ib_uverbs_ex_destroy_rwq_ind_tab
 }
 
 constexpr Method kWqMethods[] = {
-    {UVERBS_OBJECT_WQ, UVERBS_METHOD_WQ_CREATE, UVERBS_ATTR_CREATE_WQ_RESP_WQ_NUM + 1, 2, NewWq},
+    {UVERBS_OBJECT_WQ,
+     UVERBS_METHOD_WQ_CREATE,
+     {.core = UVERBS_ATTR_CREATE_WQ_RESP_WQ_NUM + 1, .driver = 2},
+     NewWq},
     {UVERBS_OBJECT_WQ, UVERBS_METHOD_WQ_DESTROY, {.core = 2}, FreeWq, Needs::kContext},
     {UVERBS_OBJECT_RWQ_IND_TBL,
      UVERBS_METHOD_RWQ_IND_TBL_DESTROY,

@@ -1,8 +1,8 @@
 // Blocking signals for a while.
 #pragma once
 
+#include <concepts>
 #include <csignal>
-#include <initializer_list>
 
 namespace wick::internal {
 
@@ -10,10 +10,10 @@ namespace wick::internal {
 // meanwhile keeps that mask, so none of the program's handlers will run on it.
 class SignalsBlocked {
  public:
-  explicit SignalsBlocked(std::initializer_list<int> spared = {}) {
+  explicit SignalsBlocked(std::same_as<int> auto... spared) {
     sigset_t blocked;
     sigfillset(&blocked);
-    for (const int signal : spared) sigdelset(&blocked, signal);
+    (sigdelset(&blocked, spared), ...);
     pthread_sigmask(SIG_SETMASK, &blocked, &before_);
   }
   SignalsBlocked(const SignalsBlocked&) = delete;
