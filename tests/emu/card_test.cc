@@ -2,6 +2,7 @@
 #include <linux/pci_regs.h>
 
 #include <list>
+#include <set>
 
 #include "support/raw.h"
 
@@ -26,8 +27,7 @@ class TwoPorts : public ::testing::TestWithParam<emu::LinkType> {
     for (auto& functions : nodes_) {
       const uint32_t node = Must(fabric_.host().AddNodeWithPorts(2, options));
       for (uint32_t i = 0; i < 2; ++i) {
-        functions.push_back(Must(Device::Open(Must(fabric_.host().OpenFunction(node, i)),
-                                              {.roce_address = NodeGid(10 * i + node)})));
+        functions.push_back(Must(Device::Open(Must(fabric_.host().OpenFunction(node, i)), {})));
         Must(functions.back().WaitForPort());
       }
     }
@@ -80,6 +80,16 @@ TEST_P(TwoPorts, EachReachesEitherPortOfItsPeer) {
   }
 }
 
+TEST_P(TwoPorts, ReachEachOtherOverTheFabricDespiteLoss) {
+  Rail rail{Endpoint(nodes_[0][0]), Endpoint(nodes_[0][1])};
+  Connect(rail.sender, rail.receiver);
+  FillRandom(rail.sender.memory, 1);
+  const auto loss = fabric_.Inject("drop=0.02");
+  Start(rail);
+  ExpectArrival(rail);
+  EXPECT_GT(loss.times_fired(), 0);
+}
+
 TEST_P(TwoPorts, ShareASystemImageGuidAndNoOtherAddress) {
   const auto context = [&](uint32_t node, uint32_t port) {
     return Do(ChannelOf(nodes_[node][port]), fw::QueryNicVportContext()).nic_vport_context();
@@ -88,6 +98,11 @@ TEST_P(TwoPorts, ShareASystemImageGuidAndNoOtherAddress) {
   EXPECT_NE(context(0, 0).system_image_guid(), context(1, 0).system_image_guid());
   EXPECT_NE(context(0, 0).node_guid(), context(0, 1).node_guid());
   EXPECT_NE(context(0, 0).permanent_address(), context(0, 1).permanent_address());
+  std::set<Gid> gids;
+  for (auto& functions : nodes_) {
+    for (Device& device : functions) gids.insert(Must(device.WaitForPort()).gid);
+  }
+  EXPECT_EQ(gids.size(), 4);
   EXPECT_EQ(fabric_.adapter(1).ConfigRead(PCI_HEADER_TYPE, 1), 0x80);
 }
 

@@ -16,18 +16,26 @@ constexpr uint32_t NodeOfPortId(uint32_t port_id) { return port_id & 0xffff; }
 // A node's GUID and MAC address, under the vendor's OUI. Given a PortId, they give that port's.
 constexpr uint64_t NodeGuid(uint32_t node) { return 0x0002c90300000000 | node; }
 constexpr Mac NodeMac(uint32_t node) {
+  // The driver takes its default IP address from the last two bytes, so these must differ between
+  // a node's ports too. Later ports count down from the top, away from other nodes' first ports.
+  const auto index = static_cast<uint8_t>(node >> 16);
   return {0x00,
           0x02,
           0xc9,
-          static_cast<uint8_t>(node >> 16),
-          static_cast<uint8_t>(node >> 8),
+          index,
+          static_cast<uint8_t>((node >> 8) - index),
           static_cast<uint8_t>(node)};
+}
+
+// The node that has the address if it is of this plan, which is not checked.
+inline uint32_t PresumedNodeOfMac(const Mac& mac) {
+  return static_cast<uint8_t>(mac[4] + mac[3]) << 8 | mac[5];
 }
 
 // Zero for an address that is not of this plan.
 inline uint32_t PortIdOfMac(const Mac& mac) {
-  const uint32_t id = mac[3] << 16 | mac[4] << 8 | mac[5];
-  return mac[0] == 0x00 && mac[1] == 0x02 && mac[2] == 0xc9 ? id : 0;
+  const uint32_t id = PortId(PresumedNodeOfMac(mac), mac[3]);
+  return NodeMac(id) == mac ? id : 0;
 }
 
 // The node whose first port has the address, or zero.

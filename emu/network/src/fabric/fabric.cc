@@ -266,9 +266,8 @@ inline Fabric::Cable* Fabric::Destination(const Packet& packet) const {
     const uint16_t lid = DestinationLid(packet);
     return lid < by_lid_.size() ? by_lid_[lid] : nullptr;
   }
-  // A port's address ends with its node's number.
   const Mac mac = DestinationMac(packet);
-  Cable* cable = FirstOf(mac[4] << 8 | mac[5]);
+  Cable* cable = FirstOf(wick::internal::PresumedNodeOfMac(mac));
   while (cable != nullptr && std::memcmp(&cable->mac, &mac, sizeof(mac)) != 0) {
     cable = cable->next_of_node;
   }
