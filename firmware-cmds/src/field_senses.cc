@@ -18,8 +18,7 @@ consteval std::string_view NameIn(std::string_view name) {
 using Senses = std::unordered_map<std::string_view, Sense>;
 
 // Adds each field that the table of commands names as an object's number, or as its parent's.
-const Senses& WithThoseOfTheTable(Senses others) {
-  auto& senses = *new Senses(std::move(others));
+Senses WithThoseOfTheTable(Senses senses) {
   const auto add = [&](const Field& field, Code creator) {
     if (!field.name.empty()) senses.try_emplace(field.name, Sense{FactsOf(creator)->meaning});
   };
@@ -34,7 +33,7 @@ const Senses& WithThoseOfTheTable(Senses others) {
 
 Sense SenseOf(std::string_view field_name) {
   using enum Meaning;
-  static const auto& senses = WithThoseOfTheTable({
+  static const auto& senses = *new Senses(WithThoseOfTheTable({
       {NameIn<CqContext>("dbr_addr"), {kIncidental}},
       {NameIn<MkeyContext>("start_addr"), {kIncidental}},
       {NameIn<DataSegment>("addr"), {kIncidental}},
@@ -80,7 +79,7 @@ Sense SenseOf(std::string_view field_name) {
       {NameIn<Eqe>("r_key"), {kKey, true}},
       {NameIn<RemoteSegment>("rkey"), {kKey, true, true}},
       {NameIn<FlowTableContext>("table_miss_id"), {kFlowTable}},
-  });
+  }));
   const auto found = senses.find(field_name);
   return found != senses.end() ? found->second : Sense{};
 }
