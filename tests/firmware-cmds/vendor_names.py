@@ -161,6 +161,7 @@ REGROUPED = {
         **{f"^{name}": f"page_fault_info.trans_page_fault_info.{name}"
            for name in ("error", "page_fault_type", "wq_number")}},
     "cmd_hca_cap": {"relaxed_ordering_read$": "relaxed_ordering_read_pci_enabled"},
+    "general_obj_in_cmd_hdr": {"^log_obj_range": "op_param.create.log_obj_range"},
     "mlx5_eqe": {"bytes_committed": "wqe.bytes_committed"},
 }
 # These have gained a high bit there, which counts only under a capability that no model has.
