@@ -11,6 +11,7 @@ set(data_path
   adapter/src/transport/qp.cc
   adapter/src/transport/requester.cc
   adapter/src/transport/requester_responses.cc
+  adapter/src/transport/requester_short.cc
   adapter/src/transport/responder.cc
   adapter/src/transport/responder_receives.cc
   adapter/src/transport/responder_replies.cc
@@ -46,6 +47,8 @@ if(WICK_UNITY)
   set_target_properties(wick_data_paths PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   set_source_files_properties(${data_path} PROPERTIES UNITY_GROUP data_path)
   set_source_files_properties(${shared_data_path} PROPERTIES UNITY_GROUP shared_data_path)
+  # Packing neighbouring counters into vectors takes more instructions than it saves.
+  target_compile_options(wick_data_paths PRIVATE -fno-tree-slp-vectorize)
   target_include_directories(wick_data_paths PRIVATE adapter/src hosts/src network/src)
   target_link_libraries(wick_data_paths PRIVATE wick_part_emu_hosts)
   target_sources(wick_emu PRIVATE $<TARGET_OBJECTS:wick_data_paths>)

@@ -15,6 +15,7 @@ wick_unit_tests(
   recorded_completions_test.cc
   reserved_qpn_test.cc
   ring_test.cc
+  short_wqe_test.cc
   switches_test.cc
   topology_test.cc
   transport_test.cc

@@ -60,6 +60,7 @@ struct Adapter::Parts {
   void UpdateBusState() {
     decodes = !vanished && core.pci.memory_enabled();
     rings_directly = decodes && core.monitor == nullptr;
+    sends_at_once = rings_directly && !core.strict();
     core.dma.set_enabled(!vanished && !dma_broken && core.pci.bus_master());
   }
 
@@ -69,6 +70,7 @@ struct Adapter::Parts {
   std::optional<Function> function;
   bool decodes = false;
   bool rings_directly = false;
+  bool sends_at_once = false;
   bool vanished = false;
   bool dma_broken = false;
   bool never_boots = false;
@@ -126,6 +128,11 @@ void Adapter::BarWrite(uint64_t offset, Bytes bytes) {
       [[unlikely]]
     return parts_->WriteSlowly(offset, bytes);
   if (!parts_->core.halted()) parts_->function->doorbells.Write(offset, bytes);
+}
+
+WICK_FLAT bool Adapter::SendAtOnce(uint64_t offset, Bytes bytes) {
+  return bytes.size() == fw::kBlockBytes && parts_->sends_at_once && !parts_->core.halted() &&
+         parts_->function->doorbells.SendAtOnce(offset, bytes.data());
 }
 
 WICK_APART void Adapter::Parts::WriteSlowly(uint64_t offset, Bytes bytes) {

@@ -20,7 +20,9 @@ class Dma {
     if ((write ? entry.writable_page : entry.readable_page) != page) [[unlikely]] {
       return MapUncached(address, write);
     }
-    return entry.bytes + address % fw::kPageSize;
+    uint8_t* const bytes = entry.bytes + address % fw::kPageSize;
+    if (bytes == nullptr) __builtin_unreachable();  // Spares the caller its own test.
+    return bytes;
   }
 
   // Prefetches the next page's translation, which a stream of payload will have pushed out of the

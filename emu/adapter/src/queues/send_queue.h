@@ -56,12 +56,19 @@ class SendQueue {
     return true;
   }
 
+  // Null on a DMA fault.
+  WICK_INLINE const u8* BlockAt(u32 index) const { return dma_.Map(AddressOf(index), false); }
+  // How many blocks follow that one in the host's memory as they do in the ring.
+  WICK_INLINE u32 BlocksAfter(u32 index) const {
+    const u32 in_page = ~AddressOf(index) % fw::kPageSize / fw::kBlockBytes;
+    return std::min(in_page, ~index & (blocks_ - 1));
+  }
+
   // Copies the WQE that starts at a block. False on a DMA fault.
   [[nodiscard]] WICK_INLINE bool Fetch(u16 index, WqeBytes& wqe) const {
     u32 block = 0;
     do {
-      const u64 position = offset_ + u64{(index + block) & (blocks_ - 1)} * fw::kBlockBytes;
-      const u8* from = dma_.Map(placement_.ring.AddressOf(position), false);
+      const u8* from = BlockAt(index + block);
       if (from == nullptr) [[unlikely]]
         return false;
       std::memcpy(wqe.bytes + size_t{block} * fw::kBlockBytes, from, fw::kBlockBytes);
@@ -71,6 +78,10 @@ class SendQueue {
 
  private:
   static constexpr u32 kMaxBlocks = fw::kMaxWqeBytes / fw::kBlockBytes;
+
+  WICK_INLINE u64 AddressOf(u32 index) const {
+    return placement_.ring.AddressOf(offset_ + u64{index & (blocks_ - 1)} * fw::kBlockBytes);
+  }
 
   Dma& dma_;
   const Placement& placement_;

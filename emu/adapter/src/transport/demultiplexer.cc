@@ -5,12 +5,34 @@
 
 namespace wick::emu::internal {
 
-WICK_INLINE void Demultiplexer::DeliverTo(Qp& qp, const Packet& packet,
-                                          const TransportHeaders& headers) {
-  if (!qp.can_receive() || headers.service() != qp.wire_service) return;
+WICK_INLINE u64 Demultiplexer::AddressWordsOf(const Packet& packet) {
+  return Load<u64>(packet.header + packet.transport_offset) >> 16;
+}
+
+WICK_INLINE Qp* Demultiplexer::Predict(const Packet& packet) const {
+  if (AddressWordsOf(packet) != predicted_words_ || core_.halted()) return nullptr;
+  if (predicted_qp_ == nullptr) __builtin_unreachable();
+  return predicted_qp_;
+}
+
+WICK_INLINE bool Demultiplexer::Admit(Qp& qp, const Packet& packet,
+                                      const TransportHeaders& headers) {
+  if (!qp.can_receive() || headers.service() != qp.wire_service) return false;
   if (!qp.IsInPartition(headers.bth.pkey()) && qp.service != fw::ServiceType::kQp0) [[unlikely]] {
     ++vport_.port().counters.pkey_violations;
-  } else if (headers.traits() & trait::kResponse) {
+    return false;
+  }
+  if (headers.service() == Service::kRc) {
+    predicted_words_ = AddressWordsOf(packet);
+    predicted_qp_ = &qp;
+  }
+  return true;
+}
+
+WICK_INLINE void Demultiplexer::DeliverTo(Qp& qp, const Packet& packet,
+                                          const TransportHeaders& headers) {
+  if (!Admit(qp, packet, headers)) return;
+  if (headers.traits() & trait::kResponse) {
     qp.requester.OnResponse(packet, headers);
   } else if (headers.service() == Service::kUd) {
     qp.responder.OnDatagram(packet, headers);
@@ -48,6 +70,18 @@ void Demultiplexer::DeliverOnly(const Packet& packet) {
   DeliverAs(MakeOpcode(kService, kOperation), packet);
 }
 
+void Demultiplexer::DeliverWriteOnly(const Packet& packet) {
+  Qp* qp = Predict(packet);
+  if (qp == nullptr || !qp->responder.TakeExpectedWrite(packet)) [[unlikely]]
+    DeliverOnly<Service::kRc, Operation::kWriteOnly>(packet);
+}
+
+void Demultiplexer::DeliverAck(const Packet& packet) {
+  Qp* qp = Predict(packet);
+  if (qp == nullptr || !qp->requester.TakeExpectedAck(packet)) [[unlikely]]
+    DeliverOnly<Service::kRc, Operation::kAck>(packet);
+}
+
 WICK_APART void Demultiplexer::DeliverAny(const Packet& packet) {
   DeliverAs(ReadBth(packet).opcode(), packet);
 }
@@ -73,8 +107,8 @@ void Demultiplexer::Deliver(const Packet& packet) {
   using enum Operation;
   static_assert(MakeOpcode(Service::kRc, kAck) == static_cast<u8>(kAck));
   switch (static_cast<Operation>(packet.header[packet.transport_offset])) {
-    case kAck: return DeliverOnly<Service::kRc, kAck>(packet);
-    case kWriteOnly: return DeliverOnly<Service::kRc, kWriteOnly>(packet);
+    case kAck: return DeliverAck(packet);
+    case kWriteOnly: return DeliverWriteOnly(packet);
     case kWriteMiddle: return DeliverOnly<Service::kRc, kWriteMiddle>(packet);
     case kSendOnly: return DeliverOnly<Service::kRc, kSendOnly>(packet);
     default: return DeliverOther(packet);

@@ -127,6 +127,16 @@ WICK_FLAT void Doorbells::Write(u64 bar_offset, Bytes bytes) {
   }
 }
 
+bool Doorbells::SendAtOnce(u64 bar_offset, const u8* block) {
+  Qp* qp = engine_.objects.qps.Find(Load<fw::ControlSegment>(block).qpn());
+  // The start of either half of any BlueFlame register, on the QP's own page.
+  constexpr u64 kAnyHalf = fw::kPageSize - fw::uar::kBlueFlame - kHalfBytes;
+  return qp != nullptr && qp->uses.uar && !awaits_piece() &&
+         (bar_offset & ~kAnyHalf) ==
+             u64{qp->uses.uar->number} * fw::kPageSize + fw::uar::kBlueFlame &&
+         engine_.scheduler.SendAtOnce(*qp, block);
+}
+
 WICK_APART void Doorbells::WriteOther(const Uar* uar, u64 bar_offset, Bytes bytes) {
   const Core& core = engine_.core;
   const auto index = static_cast<u32>(bar_offset / fw::kPageSize);

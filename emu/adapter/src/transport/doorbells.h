@@ -12,6 +12,8 @@ class Doorbells {
   explicit Doorbells(Engine& engine) : engine_(engine) {}
 
   void Write(u64 bar_offset, Bytes bytes);
+  // See Adapter::SendAtOnce.
+  bool SendAtOnce(u64 bar_offset, const u8* block);
   bool awaits_piece() const { return copy_.received < copy_.needed; }
 
  private:

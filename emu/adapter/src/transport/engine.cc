@@ -52,6 +52,7 @@ void Engine::RestartWork() {
 void Engine::RemoveQp(Qp& qp) {
   qp.requester.Stop();
   scheduler.Unlist(qp);
+  demultiplexer.ForgetPrediction();
   std::ranges::replace(objects.management_qps, &qp, static_cast<Qp*>(nullptr));
   failed_qps_.erase(qp.number);
   objects.qps.Remove(qp.number);

@@ -56,6 +56,7 @@ u32 Qp::SendRingBytes(const fw::QpContext& context) {
 
 void Qp::Enter(QpState next) {
   const QpState previous = std::exchange(state, next);
+  engine_.demultiplexer.ForgetPrediction();
   const fw::AddressPath path = context.primary_address_path();
   pkey = engine_.port.PkeyAt(path.pkey_index());
   mtu_shift = std::max<u8>(context.mtu(), 1) + 7;
@@ -68,7 +69,7 @@ void Qp::Enter(QpState next) {
   // A DC initiator sends its disconnect here, by the old route.
   if (next == QpState::kReset) requester.Reset();
   bth_ = Bth().set_migrated(true).set_pkey(pkey).set_dest_qpn(context.remote_qpn());
-  route_generation_ = short_cut_generation_ = 0;
+  built_in_ = {};
 
   if (next == QpState::kReset) {
     flush_timer_.Cancel();  // Silicon, too, drops the flushes that it had not yet made.
@@ -78,7 +79,7 @@ void Qp::Enter(QpState next) {
   } else if (next == QpState::kRtr) {
     responder.Start(context.next_rcv_psn());
   } else if (next == QpState::kRts && previous == QpState::kRtr) {
-    requester.Start(context.next_send_psn());
+    requester.Open(context.next_send_psn());
   } else if (next == QpState::kRts) {
     engine_.scheduler.MarkReady(*this);
   }
@@ -91,7 +92,7 @@ void Qp::Aim(fw::AddressPath path, u32 qpn) {
       .set_vhca_port_num(before.vhca_port_num());
   context.set_primary_address_path(path).set_remote_qpn(qpn);
   bth_.set_dest_qpn(qpn);
-  route_generation_ = short_cut_generation_ = 0;
+  built_in_ = {};
   responder.PlacePromise();
 }
 
@@ -111,28 +112,38 @@ fw::QpContext Qp::Query() const {
 void Qp::RebuildRoute() {
   const fw::AddressPath path = context.primary_address_path();
   const std::optional<Route> route = engine_.vport.RouteFor(path);
-  route_generation_ = engine_.port.generation();
+  built_in_ = {.route = engine_.port.generation()};
   route_ = RouteHeader(route.value_or(Route{}));
   way_ = !route ? Way::kNowhere : path.fl() ? Way::kLoopback : Way::kLink;
-  const bool has_short_cut = way_ == Way::kLink && route->framing == Framing::kLocal &&
-                             engine_.port.state() == fw::PortState::kActive;
-  short_cut_generation_ = has_short_cut ? route_generation_ : 0;
+  if (way_ != Way::kLink || engine_.port.state() != fw::PortState::kActive) return;
+  if (route_.framing == Framing::kLocal) built_in_.local = built_in_.route;
+  if (ipv4_template::Fits(route_)) {
+    built_in_.ipv4 = built_in_.route;
+    ipv4_sum_ = ipv4_template::SumOf(route_);
+  }
 }
 
 void Qp::SendToPeer(TransportHeaders& headers, Packet& packet) {
   if (headers.service() == Service::kDc) headers.dc = dc_header;
   const u32 generation = engine_.port.generation();
-  if (short_cut_generation_ == generation) [[likely]] {
+  if (built_in_.local == generation) [[likely]] {
     route_.CopyLocalTo(packet);
     WriteTransport(headers, packet);
     return engine_.vport.SendLocal(packet);
   }
-  if (route_generation_ != generation) [[unlikely]]
+  if (built_in_.ipv4 == generation) [[likely]] {
+    ipv4_template::Start(route_, packet);
+    WriteTransport(headers, packet);
+    return engine_.vport.SendIpv4(packet, ipv4_sum_);
+  }
+  if (built_in_.route != generation) [[unlikely]]
     RebuildRoute();
   route_.CopyTo(packet);
   WriteTransport(headers, packet);
   SendOtherwise(packet);
 }
+
+void Qp::SendLikeLast(Packet& packet) { engine_.vport.SendLikeLast(packet, ipv4_sum_); }
 
 WICK_FLAT void Qp::SendOtherwise(Packet& packet) {
   if (way_ == Way::kLink) return engine_.vport.Send(packet, /*multicast=*/false);
@@ -169,6 +180,7 @@ void Qp::FailSendQueue() {
 void Qp::Fail(fw::VendorSyndrome first_flush) {
   if (state == QpState::kError) return;
   state = QpState::kError;
+  engine_.demultiplexer.ForgetPrediction();
   next_flush_ = first_flush;
   requester.Stop();
   responder.Stop();

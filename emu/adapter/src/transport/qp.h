@@ -81,6 +81,10 @@ class Qp : public Object {
 
   // Sends a packet, which has its payload, to the connected peer.
   void SendToPeer(TransportHeaders& headers, Packet& packet);
+  // With a short cut, a packet that SendToPeer has just sent can go again with other contents of
+  // the same size.
+  bool has_short_cut() const { return (built_in_.local | built_in_.ipv4) != 0; }
+  void SendLikeLast(Packet& packet);
   WICK_COLD bool IsPeerStopped() const;
   // An empty request to the peer, by which a link can tell who that is. Nothing, if it is not on
   // the link.
@@ -129,10 +133,13 @@ class Qp : public Object {
   Engine& engine_;
   u32 mtu_ = 1 << 8;
   Bth bth_;
-  // The port's generation when the route was built. The second is zero unless Vport::SendLocal will
-  // do.
-  u32 route_generation_ = 0, short_cut_generation_ = 0;
+  // The port's generation when the route was built. The last two are zero unless Vport's short cut
+  // of that name will do.
+  struct Generations {
+    u32 route = 0, local = 0, ipv4 = 0;
+  } built_in_;
   Way way_ = Way::kNowhere;
+  u16 ipv4_sum_ = 0;
   RouteHeader route_;
   fw::VendorSyndrome next_flush_ = fw::VendorSyndrome::kLaterFlush;
   Time flush_at_{};

@@ -9,7 +9,6 @@ using fw::Syndrome;
 using fw::VendorSyndrome;
 using fw::WqeOpcode;
 
-constexpr u32 kPsnWindow = 1 << 23;
 constexpr u32 kUseOwnQkey = 1U << 31;
 
 WICK_INLINE Operation OperationFor(WqeOpcode opcode, bool first, bool last) {
@@ -45,6 +44,12 @@ Requester::Requester(Engine& engine, Qp& qp, SendQueue queue)
 
 void Requester::Start(u32 psn) {
   oldest_psn_ = unacked_psn_ = next_psn_ = unsent_psn_ = next_wqe_psn_ = psn;
+}
+
+void Requester::Open(u32 psn) {
+  Start(psn);
+  const bool has_short_wqes = qp_.service == fw::ServiceType::kRc && qp_.max_message >= qp_.mtu();
+  short_word_ = has_short_wqes ? u64{fw::ControlSegment().set_qpn(qp_.number).w[1]} << 32 : 0;
 }
 
 void Requester::Reset() {
@@ -237,13 +242,14 @@ WICK_FLAT bool Requester::AdvanceOther(const u8* bytes, int& budget) {
              : AdvanceAny(bytes, budget);
 }
 
-bool Requester::HasWorkToSend() {
-  return HasPostedWork() && qp_.state == fw::QpState::kRts && !in_rnr_wait_ &&
-         !page_fault_.is_open();
+bool Requester::IsFreeToSend() const {
+  return qp_.state == fw::QpState::kRts && !in_rnr_wait_ && !page_fault_.is_open();
 }
 
+bool Requester::HasWorkToSend() { return HasPostedWork() && IsFreeToSend(); }
+
 WICK_FLAT bool Requester::SendBurst() {
-  int& budget = engine_.scheduler.budget = qp_.burst;
+  int& budget = engine_.scheduler.budget;
   WqeBytes buffer;
   do {
     if (budget <= 0) return true;
@@ -261,7 +267,12 @@ WICK_FLAT bool Requester::SendBurst() {
   return false;
 }
 
-bool Requester::Transmit() { return HasWorkToSend() && SendBurst(); }
+bool Requester::Transmit() {
+  if (!HasWorkToSend()) return false;
+  engine_.scheduler.budget = qp_.burst;
+  if (MaySendShort()) SendShortRun();
+  return HasWorkToSend() && SendBurst();
+}
 
 // `piece` is room for the usual payload, which is one piece of memory.
 WICK_INLINE bool Requester::Gather(const SendWqe& wqe, u32 offset, u32 size, Bytes& piece,
@@ -388,21 +399,29 @@ WICK_INLINE bool Requester::SendConnected(const SendWqe& wqe, const Summary& sum
   }
   if (!reliable) {
     if (last) Start(next_psn_), Complete(summary);
-  } else if (!timer_.armed() && qp_.ack_timeout != Time::zero()) {
-    timer_.Arm(engine_.core.now + qp_.ack_timeout);
+  } else {
+    AwaitAnswer();
   }
   return true;
 }
 
-void Requester::Complete(const Summary& summary, Bytes scattered) {
-  const u16 index = oldest_;
-  const bool signaled = summary.signaled;
-  fw::Cqe cqe;
-  cqe.set_user_index(qp_.context.user_index())
+void Requester::AwaitAnswer() {
+  if (!timer_.armed() && qp_.ack_timeout != Time::zero()) {
+    timer_.Arm(engine_.core.now + qp_.ack_timeout);
+  }
+}
+
+fw::Cqe Requester::CqeOf(const Summary& summary) const {
+  return fw::Cqe()
+      .set_user_index(qp_.context.user_index())
       .set_byte_cnt(summary.length)
       .set_wqe_opcode(summary.opcode)
-      .set_qpn(qp_.number)
-      .set_wqe_counter(index);
+      .set_qpn(qp_.number);
+}
+
+void Requester::Complete(const Summary& summary, Bytes scattered) {
+  const bool signaled = summary.signaled;
+  fw::Cqe cqe = CqeOf(summary).set_wqe_counter(oldest_);
   oldest_ += summary.blocks;
   ++qp_.counters->sent;
   oldest_summary_.packets = 0;  // This may change `summary`, which can refer to the same object.

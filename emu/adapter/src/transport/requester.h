@@ -1,7 +1,7 @@
 // The half of a QP that turns WQEs into packets, and completes them when the peer has answered.
 #pragma once
 
-#include "queues/send_queue.h"
+#include "queues/short_wqe.h"
 #include "transport/failure.h"
 #include "transport/page_faults.h"
 
@@ -14,7 +14,8 @@ class Requester {
  public:
   Requester(Engine& engine, Qp& qp, SendQueue queue);
 
-  void Start(u32 psn);
+  // For the move to RTS.
+  void Open(u32 psn);
   void Reset();
   // Empties the pipeline when the QP enters an error state.
   void Stop();
@@ -25,7 +26,13 @@ class Requester {
   void OnDoorbell(u16 end);
   // Sends a burst. True if more may follow at once.
   bool Transmit();
+  // Does what a doorbell and Transmit would, if a BlueFlame copy holds a short WQE and nothing else
+  // waits. If it gives false, nothing has changed.
+  bool SendAtOnce(const u8* copy);
   void OnResponse(const Packet& packet, const TransportHeaders& headers);
+  // Does what OnResponse would with an RC QP's ACK, if that is for its only open WQE. If it gives
+  // false, nothing has changed.
+  bool TakeExpectedAck(const Packet& packet);
 
   // Completes the oldest WQE as flushed. False if there is none.
   bool FlushOne(fw::VendorSyndrome vendor);
@@ -38,6 +45,8 @@ class Requester {
   void FillQuery(fw::QpContext& context) const;
 
  private:
+  static constexpr u32 kPsnWindow = 1 << 23;
+
   // What completing a WQE takes. Like silicon, the model keeps this for one WQE only, and reads
   // the others from the ring again.
   struct Summary {
@@ -50,10 +59,12 @@ class Requester {
   };
 
   // Sending: requester.cc.
+  void Start(u32 psn);
   bool HasPostedWork();
   const u8* Fetch(u16 index, WqeBytes& buffer);
   bool Check(u16 index, SendWqe& wqe);
   bool Load(u16 index, WqeBytes& buffer, SendWqe& wqe);
+  bool IsFreeToSend() const;
   bool HasWorkToSend();
   bool SendBurst();
   // Each takes the WQE at next_ as far as the budget allows. False if it must wait, or has failed.
@@ -71,12 +82,35 @@ class Requester {
   bool SendConnected(const SendWqe& wqe, const Summary& summary, u32 done, bool is_middle);
   bool Gather(const SendWqe& wqe, u32 offset, u32 size, Bytes& piece, Packet& packet);
   bool GatherPieces(SegmentList data, u32 offset, Packet& packet);
+  void AwaitAnswer();
+  // All but the WQE's index.
+  fw::Cqe CqeOf(const Summary& summary) const;
   void Complete(const Summary& summary, Bytes scattered = {});
   WICK_COLD void Fail(u16 index, const Failure& failure);
   WICK_COLD void FailMalformed(u16 index, const char* rule);
   WICK_COLD void FailTooLong(u16 index, u64 length, u64 limit);
   WICK_COLD void FailOnKey(u16 index, KeyFault fault);
   void CompleteInError(fw::Syndrome syndrome, fw::VendorSyndrome vendor);
+
+  // Short WQEs, which skip the decoder: requester_short.cc.
+  bool MaySendShort() const;
+  template <fw::WqeOpcode kOpcode>
+  bool Match(ShortWqe<kOpcode>& wqe, const u8* block, u16 index) const;
+  template <fw::WqeOpcode kOpcode>
+  static Summary Summarize(const ShortWqe<kOpcode>& wqe);
+  template <fw::WqeOpcode kOpcode>
+  const u8* FindPayload(const ShortWqe<kOpcode>& wqe);
+  bool AfterShortPacket();
+  // Each deals with the block's WQE, and with those like it in up to `more` blocks that follow. It
+  // gives false, with nothing changed, unless the first is short.
+  template <fw::WqeOpcode kOpcode>
+  bool SendShortAs(const u8* block, u32 more);
+  bool SendShort(const u8* block, u32 more);
+  template <fw::WqeOpcode kOpcode>
+  bool CompleteShortAs(const u8* block, u32 more);
+  // Each stops at the first WQE that is not short.
+  WICK_FLAT void SendShortRun();
+  void CompleteShortRun(u32 before_psn);
 
   // DC: requester_dc.cc.
   WICK_INLINE bool IsConnectedTo(const fw::AddressVector& vector) const {
@@ -89,7 +123,8 @@ class Requester {
   void OnLinkAnswer(const Packet& packet);
 
   // Responses and retries: requester_responses.cc.
-  bool KnowOldest();
+  bool CompleteOldestBefore(u32 psn);
+  WICK_FLAT void CompleteRunBefore(u32 psn);
   bool AcknowledgeBefore(u32 psn);
   WICK_FLAT bool RereadOldest();
   WICK_APART void OnData(const Packet& packet);
@@ -103,6 +138,9 @@ class Requester {
   Engine& engine_;
   Qp& qp_;
   SendQueue queue_;
+  // The first eight bytes of a control segment, with the QP's number alone. Zero on a QP that has
+  // no short WQEs.
+  u64 short_word_ = 0;
 
   // Ring positions, in blocks: oldest_ <= next_ <= posted_.
   u16 oldest_ = 0;

@@ -27,8 +27,6 @@ bool Requester::RereadOldest() {
   return true;
 }
 
-WICK_INLINE bool Requester::KnowOldest() { return oldest_summary_.packets != 0 || RereadOldest(); }
-
 WICK_INLINE void Requester::OnProgress() {
   retries_ = rnr_retries_ = 0;
   rewound_ = in_rnr_wait_ = false;
@@ -43,20 +41,33 @@ WICK_INLINE void Requester::OnProgress() {
   if (next_ != posted_) engine_.scheduler.MarkReady(qp_);
 }
 
+// Completes the oldest WQE if it ends before the PSN. False if no later one can be completed.
+WICK_INLINE bool Requester::CompleteOldestBefore(u32 psn) {
+  if (oldest_summary_.awaits_data) return false;
+  const u32 end = PsnAdd(oldest_psn_, oldest_summary_.packets);
+  if (PsnDistance(psn, end) < 0) {
+    unacked_psn_ = psn;
+    return false;
+  }
+  oldest_psn_ = unacked_psn_ = end;
+  Complete(oldest_summary_);
+  return end != psn;
+}
+
+// For WQEs whose summaries were not kept.
+void Requester::CompleteRunBefore(u32 psn) {
+  do {
+    CompleteShortRun(psn);
+  } while (qp_.state == fw::QpState::kRts && unacked_psn_ != psn && RereadOldest() &&
+           CompleteOldestBefore(psn));
+}
+
 // Completes the sends and writes before a PSN. False if something else must be answered first,
 // or if the QP has failed.
 WICK_INLINE bool Requester::AcknowledgeBefore(u32 psn) {
   const u32 before = unacked_psn_;
-  while (unacked_psn_ != psn && KnowOldest() && !oldest_summary_.awaits_data) {
-    const u32 end = PsnAdd(oldest_psn_, oldest_summary_.packets);
-    if (PsnDistance(psn, end) < 0) {
-      unacked_psn_ = psn;
-      break;
-    }
-    oldest_psn_ = unacked_psn_ = end;
-    Complete(oldest_summary_);
-    if (qp_.state != fw::QpState::kRts) [[unlikely]]
-      return false;
+  if (before != psn && (oldest_summary_.packets == 0 || CompleteOldestBefore(psn))) {
+    CompleteRunBefore(psn);
   }
   if (qp_.state != fw::QpState::kRts) [[unlikely]]
     return false;
@@ -65,6 +76,22 @@ WICK_INLINE bool Requester::AcknowledgeBefore(u32 psn) {
     return true;
   OnLostResponse();
   return false;
+}
+
+bool Requester::TakeExpectedAck(const Packet& packet) {
+  TransportHeaders headers;
+  headers.bth = ReadBth(packet).set_opcode(MakeOpcode(Service::kRc, Operation::kAck));
+  ReadExtendedHeaders(packet, headers);
+  const u32 end = PsnAdd(headers.bth.psn(), 1);
+  if ((headers.syndrome & aeth::kKindMask) != aeth::kAck || end != unsent_psn_ ||
+      oldest_summary_.packets == 0 || end != PsnAdd(oldest_psn_, oldest_summary_.packets) ||
+      oldest_summary_.awaits_data || qp_.state != fw::QpState::kRts) {
+    return false;
+  }
+  oldest_psn_ = unacked_psn_ = end;
+  Complete(oldest_summary_);
+  if (qp_.state == fw::QpState::kRts) OnProgress();
+  return true;
 }
 
 void Requester::OnResponse(const Packet& packet, const TransportHeaders& headers) {

@@ -242,6 +242,42 @@ WICK_INLINE Responder::Verdict Responder::Execute(const Packet& packet,
   return kind == trait::kRead ? ExecuteRead(headers) : ExecuteAtomic(packet, headers);
 }
 
+// It must come before the request takes effect.
+WICK_INLINE void Responder::PromiseAck() {
+  promise_->store(promise_prefix_ | expected_psn_, std::memory_order_relaxed);
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+}
+
+WICK_INLINE void Responder::Acknowledge() {
+  ack_ = Ack::kPositive;
+  engine_.scheduler.MarkReady(qp_);
+}
+
+bool Responder::TakeExpectedWrite(const Packet& packet) {
+  TransportHeaders headers;
+  headers.bth = ReadBth(packet).set_opcode(MakeOpcode(Service::kRc, Operation::kWriteOnly));
+  ReadExtendedHeaders(packet, headers);
+  const u32 size = packet.payload_size;
+  // Each NAK that is owed sets nak_given_.
+  if (headers.bth.w[2] != Bth().set_ack_request(true).set_psn(expected_psn_).w[2] ||
+      message_kind_ != 0 || nak_given_ || page_fault_.is_open() || !qp_.context.rwe() ||
+      (qp_.state == fw::QpState::kRtr && !announced_) || size != headers.length ||
+      size > qp_.mtu() || packet.payload.size() != 1) {
+    return false;
+  }
+  u8* const target = engine_.objects.keys.ResolveInPage(
+      headers.rkey, headers.address, size, AccessFor(right::kRemoteWrite, Service::kRc, 0));
+  if (target == nullptr) return false;
+  PromiseAck();
+  CopyInOrder(target, packet.payload[0].data(), size);
+  expected_psn_ = PsnAdd(expected_psn_, 1);
+  msn_ = PsnAdd(msn_, 1);
+  ++qp_.counters->writes;
+  ++qp_.counters->received;
+  Acknowledge();
+  return true;
+}
+
 void Responder::OnRequest(const Packet& packet, const TransportHeaders& headers) {
   if (ack_ >= Ack::kFatalNak) [[unlikely]]
     return;
@@ -253,8 +289,7 @@ void Responder::OnRequest(const Packet& packet, const TransportHeaders& headers)
   if (IsReliable(headers.service())) {
     if (ahead != 0) [[unlikely]]
       return OnOutOfOrder(packet, ahead);
-    promise_->store(promise_prefix_ | expected_psn_, std::memory_order_relaxed);
-    std::atomic_signal_fence(std::memory_order_seq_cst);
+    PromiseAck();
   } else if (traits & trait::kFirst) {
     // UC gives up on a broken message, and starts afresh with the next.
     message_kind_ = 0;
@@ -278,8 +313,7 @@ void Responder::OnRequest(const Packet& packet, const TransportHeaders& headers)
   if (traits & (trait::kRead | trait::kAtomic)) {
     ack_ = Ack::kNone;  // The response acknowledges all that came before it.
   } else if (IsReliable(headers.service()) && (headers.bth.ack_request() || ack_ == Ack::kNak)) {
-    ack_ = Ack::kPositive;
-    engine_.scheduler.MarkReady(qp_);
+    Acknowledge();
   }
 }
 
@@ -321,8 +355,7 @@ void Responder::OnOutOfOrder(const Packet& packet, int32_t ahead) {
   ++qp_.counters->duplicates;
   if (headers.traits() & (trait::kRead | trait::kAtomic)) return RepeatReply(headers);
   if (ack_ == Ack::kNone && headers.bth.ack_request()) {
-    ack_ = Ack::kPositive;
-    engine_.scheduler.MarkReady(qp_);
+    Acknowledge();
   }
 }
 

@@ -28,6 +28,9 @@ class Responder {
   void Stop();
 
   void OnRequest(const Packet& packet, const TransportHeaders& headers);
+  // Does what OnRequest would with an RC QP's write of one packet, if it is the next in order and
+  // all is well. If it gives false, nothing has changed.
+  bool TakeExpectedWrite(const Packet& packet);
   WICK_APART void OnDatagram(const Packet& packet, const TransportHeaders& headers);
 
   bool has_output() const { return !replies_.empty() || ack_ != Ack::kNone; }
@@ -65,6 +68,8 @@ class Responder {
   };
 
   // Requests: responder.cc.
+  void PromiseAck();
+  void Acknowledge();
   Verdict Execute(const Packet& packet, const TransportHeaders& headers);
   Verdict ExecuteSend(const Packet& packet, const TransportHeaders& headers);
   Verdict ExecuteWrite(const Packet& packet, const TransportHeaders& headers);

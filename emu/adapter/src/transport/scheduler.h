@@ -30,6 +30,14 @@ class Scheduler {
   // Gives up to `turns` QPs a burst each. True if work remains.
   bool Transmit(u32 turns);
 
+  // Lets a BlueFlame copy skip the queue, if that is empty. See Requester::SendAtOnce.
+  WICK_INLINE bool SendAtOnce(Qp& qp, const u8* copy) {
+    if (announced_ || qp.is_ready || qp.pacer || !qp.requester.SendAtOnce(copy)) return false;
+    if (full_way_) [[unlikely]]
+      Requeue(qp);
+    return true;
+  }
+
   // Spaces the QP's requests and responses so that they take at most this rate, headers included.
   // Zero lifts the limit.
   void LimitRate(Qp& qp, u64 bits_per_second);

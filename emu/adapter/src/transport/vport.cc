@@ -39,6 +39,7 @@ Vport::~Vport() { port_.on_carrier = nullptr; }
 
 void Vport::Reset() {
   roce_table_.clear();
+  first_ipv4_ = {};
   roce_enabled = false;
   mtu = kDefaultEthernetMtu;
 }
@@ -52,7 +53,19 @@ const fw::RoceAddress* Vport::RoceAddressAt(u32 index) const {
 void Vport::SetRoceAddress(u32 index, const fw::RoceAddress& address) {
   if (index >= roce_table_.size()) roce_table_.resize(index + 1);
   roce_table_[index] = address;
+  FindFirstIpv4();
   port_.OutdateRoutes();
+}
+
+void Vport::FindFirstIpv4() {
+  const auto found = std::ranges::find_if(roce_table_, [](const fw::RoceAddress& each) {
+    return FramingOf(each) == Framing::kRoceIpv4 && IsIpv4(each.source_l3_address()) &&
+           !wick::internal::IsGroupMac(each.source_mac());
+  });
+  first_ipv4_ = {};
+  if (found == roce_table_.end() || !port_.is_ethernet()) return;
+  first_ipv4_ = {.address = fw::Be32(Ipv4Of(found->source_l3_address())), .mac = 0};
+  Store(&fw::AsMutableBytes(first_ipv4_.mac)[sizeof(u64) - sizeof(Mac)], found->source_mac());
 }
 
 const fw::RoceAddress* Vport::FindRoceAddress(const Gid& gid) const {

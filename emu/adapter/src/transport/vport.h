@@ -6,6 +6,7 @@
 #include "core/core.h"
 #include "wick/emu/route.h"
 #include "wick/fw/contexts.h"
+#include "wick/internal/wire/ipv4_template.h"
 
 namespace wick::emu::internal {
 
@@ -51,20 +52,31 @@ class Vport {
     Count(counters.sent[multicast ? 1 : 0], packet);
     link_.Send(packet);
   }
-  // A short cut for a unicast InfiniBand packet with no GRH. The port must be active.
+  // Short cuts for unicast packets: on InfiniBand with no GRH, and on RoCE by an ipv4_template. The
+  // port must be active.
   WICK_INLINE void SendLocal(Packet& packet) {
     SealRoute(packet);
     Count(counters.sent[0], packet);
     link_.Send(packet);
   }
+  WICK_INLINE void SendIpv4(Packet& packet, uint16_t route_sum) {
+    ipv4_template::Seal(packet, route_sum, next_ip_id_++);
+    Count(counters.sent[0], packet);
+    link_.Send(packet);
+  }
+  // Sends the packet that either has just sent, now with other contents of the same size.
+  WICK_INLINE void SendLikeLast(Packet& packet, uint16_t route_sum) {
+    if (packet.framing != Framing::kLocal) ipv4_template::Seal(packet, route_sum, next_ip_id_++);
+    Count(counters.sent[0], packet);
+    link_.SendLikeLast(packet);
+  }
 
-  // Each counts the packet if it is for this vport. AcceptLocal knows only InfiniBand packets that
-  // have no GRH and name the base LID, which are the commonest.
-  WICK_INLINE bool AcceptLocal(const Packet& packet) {
-    if (packet.framing != Framing::kLocal || DestinationLid(packet) != port_.lid() ||
-        port_.state() != fw::PortState::kActive) {
-      return false;
-    }
+  // Each counts the packet if it is for this vport. AcceptCommon knows only the packets of those
+  // short cuts, to the base LID or the first IPv4 address.
+  WICK_INLINE bool AcceptCommon(const Packet& packet) {
+    const bool is_here = packet.framing == Framing::kLocal ? DestinationLid(packet) == port_.lid()
+                                                           : IsToFirstIpv4(packet);
+    if (!is_here || port_.state() != fw::PortState::kActive) return false;
     Count(counters.received[0], packet);
     return true;
   }
@@ -84,6 +96,13 @@ class Vport {
     total.octets += packet.size;
   }
 
+  WICK_INLINE bool IsToFirstIpv4(const Packet& packet) const {
+    return ipv4_template::Fits(packet) &&
+           Load<u32>(packet.header + ipv4_template::kDestinationOffset) == first_ipv4_.address &&
+           Load<u64>(packet.header) << 16 == first_ipv4_.mac && roce_enabled;
+  }
+  void FindFirstIpv4();
+
   WICK_COLD void SendWhileInactive(const Packet& packet);
   bool PassesAsSmp(const Packet& packet) const;
   bool IsAddressedHere(const Packet& packet) const;
@@ -92,6 +111,11 @@ class Vport {
   Port& port_;
   Link& link_;
   u16 next_ip_id_ = 0;
+  // The table's first RoCEv2 address of IPv4, as IsToFirstIpv4 loads it from a packet.
+  struct Ipv4Entry {
+    u32 address = 0;
+    u64 mac = 1;  // No packet's has the low bits set.
+  } first_ipv4_;
   std::vector<fw::RoceAddress> roce_table_;  // Only as long as the highest index set.
 };
 

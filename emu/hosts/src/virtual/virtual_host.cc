@@ -100,8 +100,12 @@ class VirtualHost::Function final : public internal::SlotFunction<Lock>, DataPat
   }
 
   WICK_INLINE void Write(uint64_t offset, Bytes bytes) {
-    adapter_.BarWrite(offset, bytes);
-    if (runs_at_doorbell_) host_->fabric_->Run();
+    if (!runs_at_doorbell_) return adapter_.BarWrite(offset, bytes);
+    Fabric& fabric = *host_->fabric_;
+    if (fabric.has_work() || fabric.is_watched() || !adapter_.SendAtOnce(offset, bytes)) {
+      adapter_.BarWrite(offset, bytes);
+    }
+    fabric.Run();
   }
 
   bool OnEmptyPoll() override {

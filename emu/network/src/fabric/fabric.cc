@@ -58,8 +58,25 @@ class Fabric::Cable final : public Link {
   void Send(const Packet& packet) override {
     if (wire.is_watched()) [[unlikely]]
       return fabric.Carry(id, packet);
+    if (LinkOf(packet.framing) == LinkType::kRoce) {
+      return MacWordOf(packet) == recent_mac ? recent->adapter.Receive(packet)
+                                             : SendToNewMac(packet);
+    }
     if (Cable* destination = fabric.Destination(packet)) [[likely]] {
       return destination->adapter.Receive(packet);
+    }
+    fabric.Deliver(id, packet);
+  }
+
+  // The destination's address in the upper six bytes.
+  static uint64_t MacWordOf(const Packet& packet) {
+    return fw::Load<uint64_t>(packet.header) << 16;
+  }
+
+  [[gnu::noinline]] void SendToNewMac(const Packet& packet) {
+    if (Cable* destination = fabric.Destination(packet)) {
+      recent_mac = MacWordOf(packet);
+      recent = destination;
     }
     fabric.Deliver(id, packet);
   }
@@ -97,6 +114,9 @@ class Fabric::Cable final : public Link {
   bool is_ready = false;
   Cable* next_ready = nullptr;
   Cable* next_of_node = nullptr;
+  // Where the last RoCE packet went. A cable keeps its address for good.
+  uint64_t recent_mac = 1;
+  Cable* recent = nullptr;
   Adapter adapter;
   const Mac mac;
 };
@@ -201,6 +221,8 @@ void Fabric::OnCarrier(Cable& cable, bool up) {
 }
 
 internal::Wire& Fabric::wire() const { return parts_->wire; }
+
+bool Fabric::is_watched() const { return wire().is_watched(); }
 
 size_t Fabric::AddFault(PacketFault fault) { return wire().AddFault(std::move(fault)); }
 void Fabric::ClearFaults() { wire().ClearFaults(); }

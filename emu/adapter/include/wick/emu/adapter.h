@@ -142,6 +142,10 @@ class Adapter {
   uint64_t bar_address() const;
   void BarRead(uint64_t offset, MutableBytes bytes);
   void BarWrite(uint64_t offset, Bytes bytes);
+  // For a host that would call Transmit straight after a BlueFlame copy. If the adapter is idle and
+  // the WQE makes one packet, this does the work of both. If not, it does nothing and gives false.
+  // The bytes must be aligned to eight.
+  bool SendAtOnce(uint64_t offset, Bytes bytes);
   // Whether the last write may be the start of a BlueFlame copy that comes in pieces.
   bool awaits_blueflame_piece() const;
   // The bytes behind a range of allocated device memory, or null. A host may move a whole block to

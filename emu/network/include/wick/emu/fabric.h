@@ -91,6 +91,8 @@ class Fabric {
   void Carry(uint32_t source, const Packet& packet);
 
   bool has_work() const { return ready_head_ != nullptr; }
+  // Whether it has a tap or a fault. A fault may hold packets back until the end of a turn in Run.
+  bool is_watched() const;
   // Lets adapters transmit, for at most `rounds` turns at the link. True if work remains.
   bool Run(uint32_t rounds = UINT32_MAX);
   // Fires what is due. Run should follow.

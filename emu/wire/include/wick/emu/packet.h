@@ -71,6 +71,9 @@ class Link {
  public:
   // May deliver at once, even to the sender. It never asks the sender to transmit.
   virtual void Send(const Packet& packet) = 0;
+  // For the later packets of a connection's burst, which have the size and the destination of the
+  // last one sent. So the link need not find their way again.
+  virtual void SendLikeLast(const Packet& packet) { Send(packet); }
   // The adapter was idle and now wants Transmit to be called.
   virtual void OnWork() = 0;
   // The adapter switched its port on or off.

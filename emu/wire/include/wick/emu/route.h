@@ -55,10 +55,14 @@ struct RouteHeader {
   uint8_t size = 0;
 };
 
+// With the padding and the ICRC.
+WICK_INLINE uint32_t SealedSize(const Packet& packet) {
+  return packet.header_size + ((packet.payload_size + 3) & ~3U) + 4;
+}
 // Fills in the lengths and checksums, once the packet has its transport headers and payload.
 void SealNetworkHeader(Packet& packet);
 WICK_INLINE void SealRoute(Packet& packet) {
-  packet.size = packet.header_size + ((packet.payload_size + 3) & ~3U) + 4;
+  packet.size = SealedSize(packet);
   if (LinkOf(packet.framing) == LinkType::kInfiniBand) {
     fw::Store(packet.header + 4, fw::Be16(static_cast<uint16_t>(packet.size / 4)));
   }

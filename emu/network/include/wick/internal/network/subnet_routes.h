@@ -24,9 +24,12 @@ class SubnetRoutes {
         packet.payload_size > route.largest_payload) [[unlikely]] {
       return Walk(route, packet);
     }
-    ++route.packets;
-    route.octets += packet.size;
+    route.Count(packet);
     return route.node;
+  }
+  // Counts a packet like the one that has just crossed and arrived.
+  WICK_INLINE void CrossAgain(const Packet& packet) {
+    routes_[DestinationLid(packet) % routes_.size()].Count(packet);
   }
   // Gives the node at which a unicast packet would arrive, or zero. Nothing is counted.
   u32 Probe(const Packet& packet) const;
@@ -36,6 +39,8 @@ class SubnetRoutes {
 
  private:
   struct Known {
+    WICK_INLINE void Count(const Packet& packet) { ++packets, octets += packet.size; }
+
     u64 key = 0;
     u32 generation = 0, largest_payload = 0, node = 0;
     u64 packets = 0, octets = 0;

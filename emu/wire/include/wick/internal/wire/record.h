@@ -42,7 +42,10 @@ struct Record {
   WICK_INLINE void WriteBody(const Packet& packet, uint8_t* at) const {
     CopyHeader(at + sizeof(Record), packet.header);
     at += payload_offset();
-    for (const Bytes piece : packet.payload) at = std::copy(piece.begin(), piece.end(), at);
+    if (payload_size == sizeof(uint64_t) && packet.payload.size() == 1) {
+      return fw::Store(at, fw::Load<uint64_t>(packet.payload[0].data()));
+    }
+    Flatten(packet.payload, at);
   }
 
   // The packet views `payload`, which views the record's bytes.
@@ -67,7 +70,8 @@ struct Record {
 
   State state;
   Framing framing;
-  uint8_t network_offset, transport_offset, header_size, unused;
+  uint8_t network_offset, transport_offset, header_size;
+  uint8_t lines_ready;  // In a ring: at least so many lines, from this one on, are written.
   uint16_t payload_size;
 
  private:
