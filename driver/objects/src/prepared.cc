@@ -35,19 +35,19 @@ PostResult SendRing::Fire(const PreparedWqe& wqe, uint64_t id) {
   if ((abilities_ & kCanWrite) == 0) return WhyNot(kCanWrite);
   if (wqe.payload_size > limits_.max_inline) return PostResult::kInlineTooLong;
   if (!HasRoom()) return PostResult::kQueueFull;
-  const RingPlace place = {ring_, block_mask_, head(), doorbell_word_, record_, doorbell_};
+  const RingPlace place = {
+      ring_, static_cast<uint32_t>(block_mask_), head_, doorbell_word_, record_, doorbell_};
   LaunchWqe(wqe, place);
   EndBatch();
-  slots_[place.head & block_mask_] = {id, position_};
-  position_ = (position_ + (uint64_t{wqe.blocks} << 32 | 1)) & ~kCountCarry;
+  Advance(place.head & block_mask_, static_cast<uint16_t>(place.head + wqe.blocks), posted_, id);
   return PostResult::kOk;
 }
 
 PostResult SendRing::Warm(const PreparedWqe& wqe) {
-  const std::tuple before = {position_, last_unrung_, copy_limit_};
+  const std::tuple before = {head_, posted_, last_unrung_, copy_limit_};
   const Rehearsal rehearsal(record_, doorbell_);
   const PostResult result = Fire(wqe, 0);
-  std::tie(position_, last_unrung_, copy_limit_) = before;
+  std::tie(head_, posted_, last_unrung_, copy_limit_) = before;
   return result;
 }
 

@@ -32,19 +32,16 @@ class CompletionRing {
       DmaReadBarrier();  // The rest of the entry is valid only once the owner bit is.
       TakeRequest(cqe, WithLastWord(last).wqe_counter(), completion);
       TakeResult(cqe, completion);
-    } else {
-      if (!IsReady(index)) {
-        if (observer_ == nullptr || !observer_->OnEmptyPoll() || !IsReady(index)) return false;
-      }
-      DmaReadBarrier();
-      if (cqe.format() == fw::CqeFormat::kCompressed) [[unlikely]]
-        Expand(index);
-      Take(cqe, completion);
+      return Consume(index);
     }
-    consumed_ = index + 1;
-    DmaReadBarrier();  // The adapter may overwrite the entry as soon as the record passes it.
-    StoreOnce(record_, fw::Be32((index + 1) & fw::kRingIndexMask));
-    return true;
+    if (!IsReady(index)) {
+      if (observer_ == nullptr || !observer_->OnEmptyPoll() || !IsReady(index)) return false;
+    }
+    DmaReadBarrier();
+    if (cqe.format() == fw::CqeFormat::kCompressed) [[unlikely]]
+      Expand(index);
+    Take(cqe, completion);
+    return Consume(index);
   }
 
   uint32_t consumed() const { return consumed_; }
@@ -60,6 +57,14 @@ class CompletionRing {
   static constexpr size_t kUserIndexWord = 0x20 / 4, kLastWord = sizeof(fw::Cqe) / 4 - 1;
 
   WICK_INLINE fw::Cqe& Entry(uint32_t index) const { return ring_[index & mask_]; }
+
+  // Always true.
+  WICK_INLINE bool Consume(uint32_t index) {
+    consumed_ = index + 1;
+    DmaReadBarrier();  // The adapter may overwrite the entry as soon as the record passes it.
+    StoreOnce(record_, fw::Be32((index + 1) & fw::kRingIndexMask));
+    return true;
+  }
 
   // Turns the compressed run that starts at an entry into ordinary entries, in their places.
   void Expand(uint32_t index);

@@ -59,7 +59,7 @@ class SendRing {
   SendRing(MutableBytes ring, uint32_t* record, DoorbellRegister* doorbell, uint32_t qpn,
            const Limits& limits)
       : ring_(ring.data()),
-        block_mask_(static_cast<uint32_t>(ring.size() / fw::kBlockBytes - 1)),
+        block_mask_(ring.size() / fw::kBlockBytes - 1),
         doorbell_word_(FirstWord(fw::ControlSegment().set_qpn(qpn))),
         record_(record),
         doorbell_(doorbell),
@@ -72,7 +72,7 @@ class SendRing {
   void Open() { abilities_ = limits_.abilities; }
   void Reset() {
     abilities_ = 0;
-    position_ = 0;
+    head_ = posted_ = 0;
     completed_block_ = kNoBlock;
     posted_when_full_ = limits_.depth;
     EndBatch();
@@ -84,8 +84,8 @@ class SendRing {
                               const PostOptions& options, const Segments&... segments) {
     if ((abilities_ & needs) == 0) [[unlikely]]
       return WhyNot(needs);
-    const uint64_t position = position_;
-    const uint32_t head = this->head();
+    const uint16_t posted = posted_;
+    const uint32_t head = head_;
     if (!HasRoom()) [[unlikely]]
       return PostResult::kQueueFull;
     if (const PostResult result = Check(payload); result != PostResult::kOk) [[unlikely]] {
@@ -98,20 +98,19 @@ class SendRing {
         [[unlikely]] {
       return PostResult::kRequestTooLong;
     }
-    const uint32_t block = head & block_mask_;
-    const uint64_t doorbell =
-        doorbell_word_ |
-        FirstWord(
-            fw::ControlSegment().set_index(head).set_opcode(opcode.code).set_opmod(opcode.opmod));
+    const size_t block = head & block_mask_;
+    const uint64_t place = doorbell_word_ | IndexWord(head);
     Cursor cursor = CursorAt(block);
     (cursor.Put(segments), ...);
     cursor.PutPayload(payload);
     const uint32_t size = cursor.size / fw::kSegmentBytes;
     const fw::ControlSegment flags = ControlFlags(options);
-    fw::Store(cursor.At(0), doorbell | FirstWord(fw::ControlSegment().set_ds(size)));
+    const auto kind =
+        fw::ControlSegment().set_opcode(opcode.code).set_opmod(opcode.opmod).set_ds(size);
+    fw::Store(cursor.At(0), place | FirstWord(kind));
     fw::Store(cursor.At(8), uint64_t{flags.w[3]} << 32 | flags.w[2]);
 
-    const uint32_t next = head + fw::BlocksFor(size);
+    const uint32_t next = static_cast<uint16_t>(head + fw::BlocksFor(size));
 
     if (options.more) {
       last_unrung_ = block;
@@ -124,8 +123,7 @@ class SendRing {
     }
     // The bookkeeping comes after the doorbell, so that the doorbell's fences do not wait for these
     // stores.
-    position_ = (position + (uint64_t{fw::BlocksFor(size)} << 32 | 1)) & ~kCountCarry;
-    slots_[block] = {options.id, position};
+    Advance(block, next, posted, options.id);
     return PostResult::kOk;
   }
 
@@ -137,7 +135,7 @@ class SendRing {
     if (!last_unrung_) return;
     const Cursor last = CursorAt(*last_unrung_);
     EndBatch();
-    RingFor(last, head(), false);
+    RingFor(last, head_, false);
   }
 
   // Frees the request that starts at a block, and all before it. Gives its id.
@@ -146,27 +144,30 @@ class SendRing {
     return slots_[block & block_mask_].id;
   }
 
-  uint32_t room() const { return static_cast<uint16_t>(PostedWhenFull() - posted()); }
+  uint32_t room() const { return static_cast<uint16_t>(PostedWhenFull() - posted_); }
 
  private:
   static constexpr uint32_t kNoBlock = ~0U;
 
-  // Requests are counted modulo 2^16, which is twice the deepest queue.
-  static constexpr uint64_t kCountCarry = 1 << 16;
   struct Slot {
     uint64_t id;
-    uint64_t position;  // `position_` as it was before the request was posted.
+    uint16_t posted;  // `posted_` as it was before the request.
   };
 
-  WICK_INLINE uint32_t head() const { return static_cast<uint32_t>(position_ >> 32); }
-  WICK_INLINE uint16_t posted() const { return static_cast<uint16_t>(position_); }
+  WICK_INLINE void Advance(size_t block, uint32_t next, uint16_t posted, uint64_t id) {
+    Slot& slot = slots_[block];
+    slot.id = id;
+    slot.posted = posted;
+    head_ = next;
+    posted_ = posted + 1;
+  }
 
   WICK_INLINE bool HasRoom() {
-    if (posted() != posted_when_full_) [[likely]]
+    if (posted_ != posted_when_full_) [[likely]]
       return true;
     posted_when_full_ = PostedWhenFull();
     completed_block_ = kNoBlock;
-    return posted() != posted_when_full_;
+    return posted_ != posted_when_full_;
   }
 
   // A WQE being written. It holds copies of the ring's fields, which stores could otherwise alias.
@@ -177,12 +178,18 @@ class SendRing {
     }
 
     // Whole words, so that the BlueFlame copy's loads can be forwarded from them.
+    WICK_INLINE void PutWord(uint32_t first, uint32_t second) {
+      uint64_t word = uint64_t{second} << 32 | first;
+      // Otherwise GCC builds the word from its halves once more, for that copy.
+      if (!__builtin_constant_p(word)) asm("" : "+r"(word));
+      fw::Store(At(size), word);
+      size += 8;
+    }
     template <class Segment>
     WICK_INLINE void Put(const Segment& segment) {
 #pragma GCC unroll 8
-      for (size_t i = 0; i < sizeof(segment) / 8; ++i, size += 8) {
-        fw::Store(At(size), uint64_t{segment.w[2 * i + 1]} << 32 | segment.w[2 * i]);
-      }
+      for (size_t i = 0; i < sizeof(segment) / 8; ++i)
+        PutWord(segment.w[2 * i], segment.w[2 * i + 1]);
     }
 
     // An empty buffer is left out, since a count of zero would mean 2 GiB.
@@ -220,13 +227,12 @@ class SendRing {
 
     // For a short payload of a size known when compiling: whole words, as in Put.
     WICK_INLINE void PutWords(fw::InlineHeader header, const uint8_t* data, uint32_t count) {
-      const auto dword = [&](uint32_t at) -> uint64_t {
+      const auto dword = [&](uint32_t at) -> uint32_t {
         return at == 0 ? header.w[0] : at <= count ? fw::Load<uint32_t>(data + at - 4) : 0;
       };
 #pragma GCC unroll 10
-      for (uint32_t at = 0; at < fw::InlineSegments(count) * fw::kSegmentBytes;
-           at += 8, size += 8) {
-        fw::Store(At(size), dword(at + 4) << 32 | dword(at));
+      for (uint32_t at = 0; at < fw::InlineSegments(count) * fw::kSegmentBytes; at += 8) {
+        PutWord(dword(at), dword(at + 4));
       }
     }
 
@@ -236,13 +242,15 @@ class SendRing {
     uint32_t size = sizeof(fw::ControlSegment);
   };
 
-  WICK_INLINE Cursor CursorAt(uint32_t block) const {
-    return {ring_, (block_mask_ + 1) * fw::kBlockBytes - 1,
-            ring_ + size_t{block} * fw::kBlockBytes};
+  WICK_INLINE Cursor CursorAt(size_t block) const {
+    return {ring_, static_cast<uint32_t>((block_mask_ + 1) * fw::kBlockBytes - 1),
+            ring_ + block * fw::kBlockBytes};
   }
   WICK_INLINE static uint64_t FirstWord(const fw::ControlSegment& control) {
     return uint64_t{control.w[1]} << 32 | control.w[0];
   }
+  // FirstWord of a control segment with this index alone, in fewer instructions.
+  WICK_INLINE static uint64_t IndexWord(uint16_t index) { return fw::Be64(uint64_t{index} << 40); }
   WICK_INLINE void EndBatch() {
     last_unrung_.reset();
     copy_limit_ = doorbell_->max_copy_bytes;
@@ -277,8 +285,7 @@ class SendRing {
   // used the room that its completion made.
   uint16_t PostedWhenFull() const {
     if (completed_block_ == kNoBlock) return posted_when_full_;
-    return static_cast<uint16_t>(slots_[completed_block_ & block_mask_].position + 1 +
-                                 limits_.depth);
+    return static_cast<uint16_t>(slots_[completed_block_ & block_mask_].posted + 1 + limits_.depth);
   }
 
   // Rings for the WQE at the cursor, the last of those up to `head`.
@@ -294,7 +301,7 @@ class SendRing {
     }
 
     DmaWriteBarrier();  // The adapter may fetch the WQE as soon as the record counts it.
-    StoreOnce(record, fw::Be32(head & 0xffff));
+    StoreOnce(record, fw::Be32(head));
     MmioWriteBarrier();  // A write-combined doorbell could otherwise overtake the record.
     uint32_t written = 0;
     if (copy) {
@@ -318,16 +325,16 @@ class SendRing {
   }
 
   uint8_t* ring_ = nullptr;
-  uint32_t block_mask_ = 0;
+  size_t block_mask_ = 0;
   uint64_t doorbell_word_ = 0;  // With the QP's number alone.
   uint32_t* record_ = nullptr;
   DoorbellRegister* doorbell_ = nullptr;
 
-  // The high half is the next free block. The low half counts the requests posted.
-  uint64_t position_ = 0;
+  uint16_t head_ = 0;                    // The next free block.
   std::optional<uint32_t> last_unrung_;  // The block of a batch's last WQE.
   uint32_t copy_limit_ = 0;  // The longest WQE to copy. Zero in a batch, which is never copied.
-  uint16_t posted_when_full_ = 0;        // In requests.
+  // Requests are counted modulo 2^16, which is twice the deepest queue.
+  uint16_t posted_ = 0, posted_when_full_ = 0;
   uint32_t completed_block_ = kNoBlock;  // The latest since posted_when_full_ was set.
   uint16_t abilities_ = 0;               // None until the QP is ready to send.
   Limits limits_;
