@@ -3,6 +3,9 @@
 import os
 import re
 import subprocess
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
 
 from wick_testing.shim import ShimTest, wait_for
 
@@ -54,6 +57,16 @@ class Testpmd:
 
     def wait_for_frames(self, count):
         wait_for(lambda: self.counters()["RX-packets"] >= count, f"{count} frames", self.seconds)
+
+    def helpers_share(self):
+        """Of the time on a CPU that all the job's threads have had."""
+        nanos = Counter()
+        for task in Path("/proc").glob("[0-9]*/task/[0-9]*"):
+            with suppress(OSError):
+                if os.getpgid(int(task.name)) == self.job.process.pid:
+                    name = (task / "comm").read_text().strip()
+                    nanos[name] += int((task / "schedstat").read_text().split()[0])
+        return nanos["wick-helper"] / nanos.total()
 
     def quit(self):
         """Gives the lines that Wick printed."""

@@ -15,6 +15,8 @@ class Streams(DpdkTest):
         receiver, sender = self.dpdk_on(1, LONG_RINGS), self.dpdk_on(2, LONG_RINGS)
         self.assertIn("Vector", receiver.ask("show rxq info 0 0"))
         self.stream(sender, receiver, 1_000_000)
+        for program in (receiver, sender):
+            self.assertLess(program.helpers_share(), 0.25, "the bursts leave the work to a helper")
         self.expect_healthy_end(sender, receiver)
 
     def test_each_receive_path_goes_past_the_wrap_of_16_bits(self):

@@ -205,6 +205,8 @@ class Calls final : public KernelCalls {
     });
   }
 
+  bool Progress() override { return DoorbellWatcher::PollAll(); }
+
   void OnMemoryFault(const void* address) override { Backend::OnMemoryFault(address); }
 };
 
@@ -234,6 +236,7 @@ void AfterForkInChild() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   PrivateFd::CloseParentsDescriptors();
   owner_of_descriptors = getpid();
   DisarmInheritedHooks();
+  DoorbellWatcher::ForgetInherited();
   static auto& abandoned = *new std::vector<Kernel*>;  // So that no leak checker reports them.
   abandoned.push_back(std::exchange(kernel, nullptr));
   if (has_locked_for_fork) {

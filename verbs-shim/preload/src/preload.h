@@ -38,6 +38,11 @@ uint32_t RunNumber();
 
 // Null until the program has asked for something of a device.
 KernelCalls* LoadedKernel();
+// What wick_progress does. Where no device is open it does nothing.
+inline bool LetAdaptersWork() {
+  KernelCalls* kernel = LoadedKernel();
+  return kernel != nullptr && kernel->Progress();
+}
 
 // Enters the stand-in kernel, which is loaded if need be. It is no cancellation point, and as in a
 // real call, signals wait until it is over.

@@ -73,6 +73,9 @@ uint32_t RunNumber() { return run.number; }
 
 KernelCalls* LoadedKernel() { return kernel.load(std::memory_order_acquire); }
 
+// For programs that ring doorbells and poll CQEs by themselves. docs/run.md describes it.
+extern "C" [[gnu::visibility("default")]] int wick_progress() { return LetAdaptersWork() ? 1 : 0; }
+
 SystemCall::SystemCall() {
   sigset_t held;
   sigfillset(&held);

@@ -6,11 +6,6 @@ namespace wick::shim {
 namespace {
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
-constexpr absl::Duration kShortestScan = absl::Microseconds(8),
-                         kLongestScan = absl::Milliseconds(1);
-// For a program whose doorbells have all passed a hook.
-constexpr absl::Duration kLongestIdleScan = absl::Milliseconds(4);
-constexpr absl::Duration kAlertTime = absl::Seconds(1);
 // So that a scan's cost does not grow with the number of idle queues.
 constexpr size_t kBellsPerScan = 256;
 
@@ -21,44 +16,58 @@ uint32_t LoadRecord(uint32_t* record) {
 }  // namespace
 
 RelayedPage::RelayedPage(Hca& hca, uint16_t uid, uint8_t* shadow)
-    : hca_(hca),
+    : watcher_(VerbsOf(hca).doorbells),
       shadow_(shadow),
       allocation_(Check(hca.channel.AllocateDoorbellFor(uid, /*write_combining=*/false))),
       page_(allocation_->page),
       index_(allocation_->index),
       observer_(hca.channel.observer()) {
-  VerbsOf(hca).doorbells.pages.push_back(this);
+  watcher_.Add(*this);
 }
 
-RelayedPage::~RelayedPage() { std::erase(VerbsOf(hca_).doorbells.pages, this); }
+RelayedPage::~RelayedPage() { watcher_.Remove(*this); }
 
-void RelayedPage::Forget(Bell& bell) { bells_.erase(&bell); }
+void RelayedPage::Watch(Bell& bell) {
+  if (bell.is_watched()) return;
+  const internal::Holding lock(watcher_.mutex);
+  bells_.push_back(&bell);
+  bell.place_ = bells_.size() - 1;
+  if (bells_to_scan_ != 0) bells_to_scan_ = bells_.size();
+}
+
+void RelayedPage::Forget(Bell& bell) {
+  if (!bell.place_) return;
+  const internal::Holding lock(watcher_.mutex);
+  bells_.back()->place_ = bell.place_;
+  bells_[*bell.place_] = bells_.back();
+  bells_.pop_back();
+  bell.place_.reset();
+  // The bell that has moved may have skipped its turn.
+  if (bells_to_scan_ != 0) bells_to_scan_ = bells_.size();
+}
 
 // No doorbell is zero, since each holds its queue's number.
-bool RelayedPage::TakeWrites() {
-  if (shadow_ == nullptr) return true;
-  const auto take = [this](uint32_t offset) {
-    std::atomic_ref word(*reinterpret_cast<uint64_t*>(shadow_ + offset));
-    return word.load(kRelaxed) != 0 && word.exchange(0) != 0;
-  };
-  bool written = take(fw::uar::kArmCq);
-  for (uint32_t at = fw::uar::kBlueFlame; at < fw::kPageSize; at += fw::uar::kBlueFlameHalf) {
-    written |= take(at);
-  }
-  return written;
+WICK_INLINE bool RelayedPage::TakeWrite(uint32_t offset) {
+  std::atomic_ref word(*reinterpret_cast<uint64_t*>(shadow_ + offset));
+  return word.load(kRelaxed) != 0 && word.exchange(0) != 0;
 }
 
-bool RelayedPage::Scan() {
-  if (bells_.empty()) return false;
-  if (TakeWrites()) bells_to_scan_ = bells_.size();
-  bool found = false;
-  auto bell = bells_.upper_bound(next_);
-  for (size_t i = 0; i < kBellsPerScan && bells_to_scan_ != 0; ++i, ++bell, --bells_to_scan_) {
-    if (bell == bells_.end()) bell = bells_.begin();
-    next_ = *bell;
-    found |= next_->Relay() && !next_->is_hooked();
+void RelayedPage::Scan(Finds& finds) {
+  if (bells_.empty()) return;
+  bool was_written = shadow_ == nullptr;
+  if (shadow_ != nullptr) {
+    was_written = TakeWrite(fw::uar::kArmCq);
+    finds.arming |= was_written;
+#pragma GCC unroll 8
+    for (uint32_t at = fw::uar::kBlueFlame; at < fw::kPageSize; at += fw::uar::kBlueFlameHalf) {
+      was_written |= TakeWrite(at);
+    }
   }
-  return found;
+  if (was_written) bells_to_scan_ = bells_.size();
+  for (size_t i = 0; i < kBellsPerScan && bells_to_scan_ != 0; ++i, --bells_to_scan_) {
+    if (++next_ >= bells_.size()) next_ = 0;
+    finds.any |= bells_[next_]->Relay() && !bells_[next_]->is_hooked();
+  }
 }
 
 // A doorbell is the start of the last WQE, which is the one that ends where the record says.
@@ -92,17 +101,15 @@ bool SendBell::Relay() {
 
 // Work that the program has rung for is relayed first, so that the transition flushes it too.
 void SendBell::BeforeTransition(uint16_t opcode) {
-  if (opcode == fw::QpToError::kOpcode && is_watched_) Relay();
+  if (opcode == fw::QpToError::kOpcode && is_watched()) Relay();
 }
 
 void SendBell::AfterTransition(uint16_t opcode) {
   if (opcode == fw::QpToReset::kOpcode) {
-    is_watched_ = false;
     page_.Forget(*this);
     *record_ = 0;  // Some programs start a QP over without clearing its doorbell record.
     rung_ = 0;
   } else if (opcode == fw::Rtr2RtsQp::kOpcode || opcode == fw::QpToError::kOpcode) {
-    is_watched_ = true;
     page_.Watch(*this);
   }
 }
@@ -122,23 +129,6 @@ bool ArmBell::Relay() {
   if (rung_.exchange(doorbell.w[0]) == doorbell.w[0]) return false;
   page_.Ring(fw::uar::kArmCq, fw::Load<uint64_t>(doorbell.set_cqn(cqn_).w));
   return true;
-}
-
-// The helper must now look in often, also on behalf of a thread that stops polling.
-void DoorbellWatcher::AddQueue() {
-  if (queues_++ == 0) backend_.Wake();
-}
-
-absl::Duration DoorbellWatcher::Scan(absl::Time now) {
-  if (queues_ == 0) return absl::InfiniteDuration();
-  bool found = false;
-  for (RelayedPage* page : pages) found |= page->Scan();
-  if (found) alert_until_ = now + kAlertTime;
-  const bool is_busy = found || (now < due_ && expects_answers());
-  const absl::Duration longest = alert_until_ != absl::Time() ? kLongestScan : kLongestIdleScan;
-  interval_ = is_busy ? kShortestScan : std::clamp(interval_ * 2, kShortestScan, longest);
-  due_ = now + interval_;
-  return interval_;
 }
 
 }  // namespace wick::shim

@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "devx/kernel_steering.h"
+#include "devx/shim_progress.h"
 #include "wick/fw/bar.h"
 #include "wick/fw/decode.h"
 #include "wick/gid.h"
@@ -77,7 +78,8 @@ class DevxChannel final : public ControlChannel {
   explicit DevxChannel(DeviceOptions options) : options_(std::move(options)) {
     if (!options_.trace) return;
     tracer_ = std::make_unique<Tracer>(
-        options_.trace, nullptr, [] { return absl::ToUnixNanos(MonotonicNow()); }, std::identity());
+        options_.trace, shim_.get(), [] { return absl::ToUnixNanos(MonotonicNow()); },
+        std::identity());
   }
 
   absl::Status Open(const std::string& name) {
@@ -275,7 +277,9 @@ class DevxChannel final : public ControlChannel {
 
   bool write_combining_is_tested() const override { return true; }
   uint32_t completion_eqn() const override { return eqn_; }
-  DataPathObserver* observer() const override { return tracer_.get(); }
+  DataPathObserver* observer() const override {
+    return tracer_ ? static_cast<DataPathObserver*>(tracer_.get()) : shim_.get();
+  }
 
   absl::Status Progress() override {
     constexpr size_t kHeader = sizeof(mlx5dv_devx_async_event_hdr);
@@ -419,6 +423,7 @@ class DevxChannel final : public ControlChannel {
   }
 
   const DeviceOptions options_;
+  const std::unique_ptr<ShimProgress> shim_ = ShimProgress::Find();
   std::unique_ptr<Tracer> tracer_;
   Owned<ibv_context, ibv_close_device> context_;
   Owned<mlx5dv_devx_event_channel, mlx5dv_devx_destroy_event_channel> events_;

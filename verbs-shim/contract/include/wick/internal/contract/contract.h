@@ -38,7 +38,7 @@ inline constexpr const char* kOwnedPaths[] = {
 inline constexpr uint32_t kPrefixBits = 16, kNetworkMask = ~0U << (32 - kPrefixBits);
 
 struct Settings {
-  static constexpr uint32_t kVersion = 6;
+  static constexpr uint32_t kVersion = 7;
   // What can be said of an adapter without opening it.
   struct Adapter {
     uint32_t node;
@@ -126,6 +126,9 @@ class KernelCalls {
   virtual ssize_t SendNetlink(int fd, bool is_rdma, const msghdr& message) = 0;
   // For a socket whose next message is a token. Gives ENOTTY if that stood for nothing.
   virtual ssize_t ReceiveNetlink(int fd, msghdr& message, int flags) = 0;
+  // Relays the doorbells that have been rung, and lets each open adapter work. It never takes the
+  // kernel's lock. True if completions may have come.
+  virtual bool Progress() = 0;
   // From a signal handler. It does not return if the fault is the adapter's.
   virtual void OnMemoryFault(const void* address) = 0;
 

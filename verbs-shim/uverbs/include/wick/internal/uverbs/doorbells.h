@@ -2,7 +2,7 @@
 // recovered from the doorbell records, and rung on the adapter's real page.
 #pragma once
 
-#include <set>
+#include <vector>
 
 #include "wick/driver/internal/barriers.h"
 #include "wick/internal/core/hca.h"
@@ -14,11 +14,14 @@
 
 namespace wick::shim {
 
+class DoorbellWatcher;
+
 class Bell {
  public:
   // Rings if the program has rung since. Any thread may call it. True if it did.
   virtual bool Relay() = 0;
   WICK_INLINE void NoteHook() { is_hooked_.store(true, std::memory_order_relaxed); }
+  bool is_watched() const { return place_.has_value(); }
   bool is_hooked() const { return is_hooked_.load(std::memory_order_relaxed); }
 
  protected:
@@ -29,7 +32,10 @@ class Bell {
   internal::Mutex ringing_;
 
  private:
+  friend class RelayedPage;
+
   std::atomic<bool> is_hooked_ = false;
+  std::optional<size_t> place_;  // In its page's list, while that watches it.
 };
 
 // A page that the program rings, and the adapter's page behind it.
@@ -43,7 +49,7 @@ class RelayedPage {
 
   uint32_t index() const { return index_; }
   // The bell is then relayed also if no hook sees it rung.
-  void Watch(Bell& bell) { bells_.insert(&bell); }
+  void Watch(Bell& bell);
   void Forget(Bell& bell);
 
   WICK_INLINE void Ring(uint32_t offset, uint64_t value) const {
@@ -53,22 +59,24 @@ class RelayedPage {
     if (observer_ != nullptr) observer_->OnDoorbell(index_, offset, fw::AsBytes(value));
   }
 
-  // Looks at some of the bells, if the page has been written to. True if one that no hook
-  // serves had to be relayed.
-  bool Scan();
+  struct Finds {
+    bool any = false;     // A bell that no hook serves had to be relayed.
+    bool arming = false;  // A CQ had been armed.
+  };
+  // Looks at some of the bells, if the page has been written to. It needs the watcher's lock.
+  void Scan(Finds& finds);
 
  private:
-  bool TakeWrites();
+  bool TakeWrite(uint32_t offset);
 
-  Hca& hca_;
+  DoorbellWatcher& watcher_;
   uint8_t* shadow_;
   std::unique_ptr<internal::DoorbellPage> allocation_;
   uint8_t* page_;
   uint32_t index_;
   DataPathObserver* observer_;
-  std::set<Bell*> bells_;
-  Bell* next_ = nullptr;
-  size_t bells_to_scan_ = 0;
+  std::vector<Bell*> bells_;
+  size_t next_ = 0, bells_to_scan_ = 0;
 };
 
 class SendBell final : public Bell {
@@ -98,7 +106,6 @@ class SendBell final : public Bell {
   const Bytes ring_;
   uint32_t* const record_;
   std::atomic<uint16_t> rung_ = 0;
-  bool is_watched_ = false;
 };
 
 class ArmBell final : public Bell {
@@ -114,28 +121,6 @@ class ArmBell final : public Bell {
   const uint32_t cqn_;
   uint32_t* const record_;
   std::atomic<uint32_t> rung_;
-};
-
-// Finds the doorbells of programs that write them without libibverbs' calls.
-class DoorbellWatcher {
- public:
-  explicit DoorbellWatcher(Backend& backend) : backend_(backend) {}
-
-  // While there are no queues, nothing can be rung.
-  void AddQueue();
-  void RemoveQueue() { --queues_; }
-  // Gives how long the next scan may wait.
-  absl::Duration Scan(absl::Time now);
-  // Whether a packet that comes should bring the next scan forward, since it may be answered.
-  bool expects_answers() const { return due_ < alert_until_; }
-
-  std::vector<RelayedPage*> pages;
-
- private:
-  Backend& backend_;
-  size_t queues_ = 0;
-  absl::Duration interval_;
-  absl::Time due_, alert_until_;
 };
 
 }  // namespace wick::shim

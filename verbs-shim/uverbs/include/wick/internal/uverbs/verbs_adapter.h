@@ -3,12 +3,13 @@
 
 #include "wick/internal/uverbs/clock_pages.h"
 #include "wick/internal/uverbs/devx_objects.h"
+#include "wick/internal/uverbs/doorbell_watcher.h"
 #include "wick/internal/uverbs/xrc.h"
 
 namespace wick::shim {
 
 struct VerbsAdapter {
-  explicit VerbsAdapter(const Hca& hca) : doorbells(hca.backend()), clock(hca), xrc(hca) {}
+  explicit VerbsAdapter(const Hca& hca) : doorbells(hca), clock(hca), xrc(hca) {}
 
   DoorbellWatcher doorbells;
   ClockPages clock;
