@@ -4,45 +4,25 @@
 
 #include "absl/strings/str_format.h"
 #include "wick/emu/virtual_host.h"
+#include "wick/internal/devices/emulator_settings.h"
 
 namespace wick {
 namespace {
 
-struct EmulatorSettings {
-  std::optional<std::string> tap, capture;
-  emu::ReplayOptions replay;
-};
-
-absl::StatusOr<EmulatorSettings> ParseSettings(std::string_view text) {
-  EmulatorSettings settings;
-  while (!text.empty()) {
-    const std::string_view item =
-        text.substr(0, text.starts_with("play=") ? text.npos : text.find(','));
-    const std::string_view value = item.substr(item.find('=') + 1);
-    text.remove_prefix(std::min(item.size() + 1, text.size()));
-    if (item.starts_with("play=")) {
-      settings.capture = value;
-    } else if (item.starts_with("tap=")) {
-      settings.tap = value;
-    } else if (item.starts_with("pace=")) {
-      WICK_ASSIGN_OR_RETURN(settings.replay.pace, emu::ParsePace(value));
-    } else if (item == "pad") {
-      settings.replay.pad = true;
-    } else if (item == "mend-checksums") {
-      settings.replay.mend_checksums = true;
-    } else if (item != "roce") {
-      return absl::InvalidArgumentError(
-          absl::StrFormat("emu has no setting '%s'; it takes roce, tap=NAME, pace=PACE, pad, "
-                          "mend-checksums and play=FILE",
-                          item));
-    }
-  }
-  return settings;
+absl::StatusOr<Device> OpenOnFabric(const emu::internal::FabricSeat& seat, emu::LinkType link,
+                                    const DeviceOptions& options) {
+  emu::internal::FabricWishes wishes;
+  wishes.link = link;
+  wishes.link_was_given = link == emu::LinkType::kRoce;
+  wishes.is_asked_by_wick = false;
+  WICK_ASSIGN_OR_RETURN(auto function, JoinFabric(seat, wishes, {}, emu::PrintReport));
+  return Device::Open(std::move(function), options);
 }
 
 absl::StatusOr<Device> OpenEmulated(std::string_view text, const DeviceOptions& options) {
-  WICK_ASSIGN_OR_RETURN(const EmulatorSettings settings, ParseSettings(text));
-  const auto link = text.empty() ? emu::LinkType::kInfiniBand : emu::LinkType::kRoce;
+  WICK_ASSIGN_OR_RETURN(const auto settings, internal::EmulatorSettings::Parse(text));
+  const auto link = settings.is_ethernet ? emu::LinkType::kRoce : emu::LinkType::kInfiniBand;
+  if (settings.seat) return OpenOnFabric(*settings.seat, link, options);
   const auto host = emu::VirtualHost::Create({.link = link, .report = emu::PrintReport});
   const uint32_t node = host->AddNode();
   if (settings.tap) WICK_RETURN_IF_ERROR(host->AttachTap(*settings.tap));

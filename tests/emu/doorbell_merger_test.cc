@@ -39,9 +39,17 @@ class MergedDoorbells : public ::testing::Test {
 };
 
 TEST_F(MergedDoorbells, AStreamGoesInBatchesAndAPollEndsOne) {
-  Post(30);
+  Post(45);
   Poll();
-  EXPECT_THAT(rung_, ElementsAre(1, 2, 3, 4, 5, 20, 21, 30));
+  EXPECT_THAT(rung_, ElementsAre(1, 2, 3, 4, 5, 36, 37, 45));
+}
+
+TEST_F(MergedDoorbells, AStreamGoesOnAfterAPollButItsFirstPostNeverWaits) {
+  Post(20), Poll();
+  Post(20), Poll();
+  Post(1), Poll();
+  Post(3);
+  EXPECT_THAT(rung_, ElementsAre(1, 2, 3, 4, 5, 20, 21, 40, 41, 42, 43, 44));
 }
 
 TEST_F(MergedDoorbells, AnotherQpKeepsItsPlace) {

@@ -16,8 +16,10 @@ class Rings : public ::testing::Test {
  protected:
   // Its length and its bytes follow from its number.
   static std::vector<uint8_t> FrameNumbered(uint32_t number) {
-    constexpr size_t kSizes[] = {14, 14, 40, 300, 1500, 4096, 9000};
-    std::vector<uint8_t> frame(kSizes[std::minstd_rand(number + 1)() % std::size(kSizes)]);
+    constexpr size_t kSizes[] = {14, 64, 40, 150, 300, 1500, 4096, 9000};
+    // Every other hundred has only the short ones, which the writer gathers.
+    const size_t choices = number / 100 % 2 == 0 ? std::size(kSizes) : 4;
+    std::vector<uint8_t> frame(kSizes[std::minstd_rand(number + 1)() % choices]);
     std::iota(frame.begin(), frame.end(), number);
     fw::Store(frame.data(), number);
     return frame;
@@ -44,6 +46,20 @@ class Rings : public ::testing::Test {
   RingReader reader_{ring_};
   uint32_t spare_ = Ring::kBytes, written_ = 0, read_ = 0;
 };
+
+TEST_F(Rings, PacketsThatArePublishedTogetherArriveWholeAndInOrder) {
+  std::minstd_rand random;
+  while (read_ < 20'000) {
+    for (uint32_t left = random() % 100; left != 0; --left) {
+      written_ += writer_.Write(PlainFrame(FrameNumbered(written_)), spare_) ? 1 : 0;
+    }
+    writer_.Publish();
+    writer_.PrepareForMore();
+    while (ReadNext()) continue;
+    reader_.Release();
+    ASSERT_EQ(read_, written_);
+  }
+}
 
 TEST_F(Rings, AFullOneRefusesPacketsUntilItsReaderGivesRoomBack) {
   spare_ = 0;

@@ -11,6 +11,7 @@ wick_program(verbs_tests abi_test.cc cm_test.cc devx_test.cc paging_test.cc proc
   LINKS plain_verbs wick::firmware_cmds GTest::gtest_main)
 wick_program(verbs_peer streams.cc verbs_peer.cc LINKS plain_verbs)
 wick_python_test(verbs_test.py NEEDS verbs_tests)
+wick_python_test(own_api_test.py NEEDS device_tests)
 
 if(NOT CMAKE_CROSSCOMPILING)
   pkg_check_modules(MPI QUIET IMPORTED_TARGET ompi-c)
@@ -24,6 +25,7 @@ wick_python_test(interface_test.py LABEL stock NEEDS ethtool ibv_devinfo ip rpin
 wick_python_test(isolation_test.py LABEL stock NEEDS busybox prometheus-node-exporter unshare)
 wick_python_test(fabric_test.py LABEL stock NEEDS ibv_devinfo rping tshark)
 wick_python_test(launcher_test.py LABEL stock NEEDS busybox ibv_devinfo verbs_tests)
+wick_python_test(polling_test.py LABEL stock NEEDS ib_send_lat taskset ucx_perftest)
 wick_python_test(programs_test.py LABEL stock
   NEEDS fi_pingpong ib_write_bw ibv_devinfo qperf rping python:pyverbs ${WICK_PACKAGES})
 wick_python_test(raw_packet_test.py LABEL stock NEEDS raw_ethernet_bw python:pyverbs valgrind)

@@ -45,6 +45,14 @@ class Guests(FabricGuestTest):
         crcs = re.findall(r'"crc32": "(\w+)"', output)
         self.assertEqual((len(crcs), len(set(crcs)), output.count('"device": "vfio:')), (2, 1, 2))
 
+    def test_a_guest_passes_the_selftest_with_a_process_that_has_no_shim(self):
+        jobs = [self.guest(1, "wick selftest --json --listen ./meeting", "--bind", "vfio"),
+                self.start(*"wick selftest --json --device emu:fabric=test,node=2 --connect "
+                           "./meeting --payload /bin/sh".split())]
+        output = "".join(job.finish(seconds=400).out for job in jobs)
+        crcs = re.findall(r'"crc32": "(\w+)"', output)
+        self.assertEqual((len(crcs), len(set(crcs))), (2, 1))
+
     def test_two_guests_on_ethernet_ping_move_a_file_and_rping(self):
         (self.folder / "sent").write_bytes(os.urandom(3 << 20))
         warnings = "! dmesg --level emerg,alert,crit,err,warn | grep 'mlx5\\|eth0'"

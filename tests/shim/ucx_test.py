@@ -1,6 +1,5 @@
 """UCX, which builds its own queues and WQEs, and Open MPI on top of it."""
 
-import os
 import re
 import unittest
 
@@ -17,10 +16,7 @@ MPIRUN = ("mpirun --oversubscribe --bind-to none --mca pml ucx --mca osc ucx --m
 class Ucx(ShimTest):
     def setUp(self):
         super().setUp()
-        # Debian 13's ucx_perftest takes itself for a rank of MPI unless its input is a terminal.
-        _, self.input = terminal = os.openpty()
-        for end in terminal:
-            self.addCleanup(os.close, end)
+        self.use_terminal_as_input()
 
     def bytes_sent(self):
         return 4 * sum(self.node_status(node)["counters"].get("port_xmit_data", 0)

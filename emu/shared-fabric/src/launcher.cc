@@ -17,6 +17,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "service.h"
+#include "wick/internal/os/executables.h"
 #include "wick/status_macros.h"
 
 namespace wick::emu::internal {
@@ -94,9 +95,17 @@ std::vector<std::string> Sweep(const fs::path& runtime) {
   return names;
 }
 
+absl::StatusOr<fs::path> FindServiceProgram(const FabricWishes& wishes) {
+  if (wishes.is_asked_by_wick) return fs::read_symlink("/proc/self/exe");
+  if (const auto found = wick::internal::FindCommand("wick")) return fs::absolute(*found);
+  return absl::NotFoundError(
+      "it is not up, and there is no wick on PATH to start it; run 'wick fabric up NAME' first");
+}
+
 // The service gets its own session, and none of this process's streams or signal settings.
-absl::StatusOr<pid_t> SpawnService(const fs::path& folder, const FabricWishes& wishes,
-                                   const UniqueFd& listener, const UniqueFd& lock) {
+absl::StatusOr<pid_t> SpawnService(const fs::path& program, const fs::path& folder,
+                                   const FabricWishes& wishes, const UniqueFd& listener,
+                                   const UniqueFd& lock) {
   // The copy's number is above those that the child's descriptors are about to be given.
   const UniqueFd high_lock(fcntl(lock.get(), F_DUPFD_CLOEXEC, kFolderLockFd + 1));
   posix_spawn_file_actions_t files;
@@ -116,8 +125,7 @@ absl::StatusOr<pid_t> SpawnService(const fs::path& folder, const FabricWishes& w
   posix_spawnattr_setsigdefault(&attributes, &signals);
   posix_spawnattr_setflags(&attributes,
                            POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-  const fs::path self = fs::read_symlink("/proc/self/exe");
-  const char* words[] = {self.c_str(),
+  const char* words[] = {program.c_str(),
                          "fabric",
                          "serve",
                          "--link",
@@ -166,6 +174,7 @@ absl::StatusOr<SharedFabric> SharedFabric::Start(const std::string& name,
   absl::StatusOr<ServiceClient> service = ServiceClient::Connect(folder);
   pid_t started = 0;
   if (absl::IsNotFound(service.status())) {
+    WICK_ASSIGN_OR_RETURN(const fs::path program, FindServiceProgram(wishes));
     // A service that is being killed may still hold its old folder.
     std::error_code ignored;
     fs::remove_all(folder, ignored);
@@ -177,7 +186,8 @@ absl::StatusOr<SharedFabric> SharedFabric::Start(const std::string& name,
     WICK_ASSIGN_OR_RETURN(const UniqueFd listener, ServiceClient::Listen(folder));
     service = ServiceClient::Connect(folder);
     WICK_RETURN_IF_ERROR(service.status());
-    WICK_ASSIGN_OR_RETURN(started, SpawnService(folder, wishes, listener, TryLock(folder)));
+    WICK_ASSIGN_OR_RETURN(started,
+                          SpawnService(program, folder, wishes, listener, TryLock(folder)));
   } else if (service.ok() && persists) {
     return absl::AlreadyExistsError("it is up already; 'wick fabric down' ends it");
   }
@@ -189,9 +199,9 @@ absl::StatusOr<SharedFabric> SharedFabric::Start(const std::string& name,
   WICK_ASSIGN_OR_RETURN(const auto description, fabric.service_.Call(message::Describe{}));
   fabric.link_ = description.link;
   if (wishes.link_was_given && wishes.link != description.link) {
-    return absl::FailedPreconditionError(
-        absl::StrFormat("its link is %s, not %s; drop --link, or choose another name",
-                        LinkName(description.link), LinkName(wishes.link)));
+    return absl::FailedPreconditionError(absl::StrFormat(
+        "its link is %s, not %s; drop %s, or choose another name", LinkName(description.link),
+        LinkName(wishes.link), wishes.is_asked_by_wick ? "--link" : "the setting roce"));
   }
   const std::string tail =
       wishes.fault_spec + '\0' + (wishes.pcap.empty() ? "" : fs::absolute(wishes.pcap).string());

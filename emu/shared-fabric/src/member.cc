@@ -127,7 +127,10 @@ inline MemberId Member::OwnerAt(uint32_t node, const Packet& packet) const {
 }
 
 inline void Member::SendTo(MemberId reader, const Packet& packet) {
-  const bool is_datagram = (ReadBth(packet).opcode() & 0xe0) == static_cast<uint8_t>(Service::kUd);
+  SendTo(reader, packet, (ReadBth(packet).opcode() & 0xe0) == static_cast<uint8_t>(Service::kUd));
+}
+
+inline void Member::SendTo(MemberId reader, const Packet& packet, bool is_datagram) {
   const Peers::Outcome outcome = peers_->Send(reader, packet, is_datagram);
   if (outcome == Peers::Outcome::kSent) [[likely]]
     return;
@@ -159,8 +162,17 @@ void Member::Route(const Packet& packet) {
   const MemberId owner =
       OwnerAt(cable_ ? cable_->routes.Cross(packet) : DestinationNode(packet), packet);
   if (owner != 0) [[likely]]
-    return SendTo(owner, packet);
+    return SendTo(last_reader_ = owner, packet);
   if (!cable_) RouteOtherwise(packet);
+}
+
+bool Member::SendLikeLast(const Packet& packet) {
+  if (last_reader_ == 0 || wire_) return false;
+  ++seat_.counters.sent[0].packets;
+  seat_.counters.sent[0].octets += packet.size;
+  if (cable_) cable_->routes.CrossAgain(packet);
+  SendTo(last_reader_, packet, /*is_datagram=*/false);
+  return true;
 }
 
 // Passes a packet for QP 0 or QP 1 to the service. A `node` other than zero says that it has

@@ -77,9 +77,6 @@ bool PayloadCopier::Copy(Bytes from, uint8_t* to, const uint8_t* next, bool may_
 
 void PayloadCopier::Settle() { _mm_sfence(); }
 
-// Without -mprfchw, __builtin_prefetch would fetch it only for reading.
-void PayloadCopier::Claim(const uint8_t* line) { asm volatile("prefetchw %0" : : "m"(*line)); }
-
 #else
 
 bool PayloadCopier::Copy(Bytes from, uint8_t* to, const uint8_t* /*next*/, bool /*may_stream*/) {
@@ -88,8 +85,6 @@ bool PayloadCopier::Copy(Bytes from, uint8_t* to, const uint8_t* /*next*/, bool 
 }
 
 void PayloadCopier::Settle() {}
-
-void PayloadCopier::Claim(const uint8_t* line) { __builtin_prefetch(line, 1); }
 
 #endif
 

@@ -139,6 +139,7 @@ void Peers::Finish() {
   for (Inlet& inlet : std::span(inlets_).first(inlet_count_.load(std::memory_order_relaxed))) {
     if (std::exchange(inlet.was_read, false) && inlet.reader.Release()) {
       directory_.SeatOf(inlet.writer).attention.WakeIfAsleep();
+      directory_.PollerOf(inlet.writer).Call();
     }
   }
   if (written_.empty()) return;
@@ -151,6 +152,7 @@ void Peers::Finish() {
     outlet->writer.ring().is_parked.load(std::memory_order_relaxed)
         ? reader.Announce()
         : reader.attention.WakeIfAsleep();
+    directory_.PollerOf(outlet->reader).Call();
     outlet->writer.PrepareForMore();
     if (!std::exchange(outlet->is_watched, true)) watched_.push_back(outlet);
   }

@@ -61,6 +61,9 @@ void RingWriter::ClearAhead() {
   for (uint32_t at = cleared_to_; at < end; at += Record::kLine) {
     ring_->WordAt(at).store(0, std::memory_order_relaxed);
   }
+  // Claims the lines for the next time. They cross side by side, which stores would not.
+  const uint32_t claimed_to = std::min(end + (end - std::min(cleared_to_, end)), end_);
+  for (uint32_t at = end; at < claimed_to; at += Record::kLine) PayloadCopier::Claim(ring_->At(at));
   cleared_to_ = std::max(cleared_to_, end);
 }
 

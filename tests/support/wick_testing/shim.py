@@ -90,6 +90,7 @@ class Job:
 
 class ShimTest(unittest.TestCase):
     input = subprocess.DEVNULL
+    more_programs = ()
 
     @classmethod
     def setUpClass(cls):
@@ -99,7 +100,7 @@ class ShimTest(unittest.TestCase):
         shutil.copytree(BUILD / "lib/wick", cls.prefix / "lib/wick")
         (cls.prefix / "bin").mkdir()
         for name in ("wick", "verbs_tests", "verbs_peer", "classic_bugs", "mpi_program",
-                     "survival_tests"):
+                     "survival_tests", *cls.more_programs):
             if (BUILD / "bin" / name).exists():
                 shutil.copy(BUILD / "bin" / name, cls.prefix / "bin")
 
@@ -110,6 +111,12 @@ class ShimTest(unittest.TestCase):
         self.environment = {"PATH": f"{self.prefix}/bin:/usr/sbin:/usr/bin:/sbin:/bin",
                             "HOME": str(self.folder), "WICK_RUNTIME_DIR": str(self.runtime)}
         self.addCleanup(self.end_services)
+
+    def use_terminal_as_input(self):
+        """Debian 13's ucx_perftest takes itself for a rank of MPI unless its input is one."""
+        _, self.input = terminal = os.openpty()
+        for end in terminal:
+            self.addCleanup(os.close, end)
 
     def services(self):
         found = []

@@ -9,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "wick/fw/decode.h"
 #include "wick/internal/contract/contract.h"
+#include "wick/internal/devices/emulator_settings.h"
 #include "wick/internal/shared_fabric/launcher.h"
 #include "wick/status_macros.h"
 
@@ -94,6 +95,31 @@ absl::Status CheckWorkbench(const Arguments& arguments) {
   return CheckOutputs(arguments);
 }
 
+absl::Status CheckSeat(const Arguments& arguments, const std::string& text,
+                       CommonOptions& options) {
+  using enum Invocation::Command;
+  WICK_ASSIGN_OR_RETURN(const auto settings, internal::EmulatorSettings::Parse(text));
+  if (!settings.seat) {
+    return absl::InvalidArgumentError("the settings in " + options.device +
+                                      " are for programs; give wick --device emu and its options");
+  }
+  const Invocation& out = arguments.out;
+  if (out.command == kRun) {
+    return absl::InvalidArgumentError("wick run takes --fabric and --node, not " + options.device);
+  }
+  if (out.command == kReplay || out.lockstep) {
+    return absl::InvalidArgumentError("a comparison needs an adapter to itself, not " +
+                                      options.device);
+  }
+  options.seat = settings.seat;
+  options.emulator.strict = false;
+  if (settings.is_ethernet) {
+    options.emulator.link = emu::LinkType::kRoce;
+    options.emulator.link_was_given = true;
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckDevice(const Arguments& arguments, CommonOptions& options) {
   WICK_ASSIGN_OR_RETURN(const DeviceName name, DeviceName::Parse(options.device));
   options.kind = name.kind;
@@ -103,16 +129,17 @@ absl::Status CheckDevice(const Arguments& arguments, CommonOptions& options) {
   }
   const bool emulated = name.kind == DeviceName::Kind::kEmulated;
   if (emulated && !name.address.empty()) {
-    return absl::InvalidArgumentError("the settings in " + options.device +
-                                      " are for programs; give wick --device emu and its options");
+    WICK_RETURN_IF_ERROR(CheckSeat(arguments, name.address, options));
   }
   if (!emulated && !arguments.emulator_option.empty()) {
     return absl::InvalidArgumentError(arguments.emulator_option +
                                       " applies only to --device emu, not " + options.device);
   }
-  if (emulated && (arguments.out.selftest.listen || arguments.out.selftest.connect)) {
+  if (options.is_in_process() &&
+      (arguments.out.selftest.listen || arguments.out.selftest.connect)) {
     return absl::InvalidArgumentError(
-        "--listen and --connect need a vfio: or devx: device; emu lives in one process");
+        "--listen and --connect need a vfio: or devx: device, or emu:fabric=NAME,node=N; emu "
+        "lives in one process");
   }
   return absl::OkStatus();
 }

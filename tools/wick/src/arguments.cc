@@ -92,7 +92,8 @@ void AddEmulatorOptions(CLI::App& command, Arguments& arguments) {
 void AddDeviceOptions(CLI::App& command, Arguments& arguments) {
   command.add_option(
       "--device", arguments.out.common.device,
-      "emu, vfio:0000:03:00.0 or devx:mlx5_0; the default is $WICK_DEVICE, else emu");
+      "emu, emu:fabric=NAME,node=N, vfio:0000:03:00.0 or devx:mlx5_0; the default is "
+      "$WICK_DEVICE, else emu");
   command.add_option("--address", arguments.address, "The port's IP address on RoCE");
 }
 

@@ -9,16 +9,10 @@ namespace wick::tool {
 absl::StatusOr<std::unique_ptr<Adapters>> Adapters::Create(const CommonOptions& options) {
   std::unique_ptr<Adapters> adapters(new Adapters(options));
   WICK_ASSIGN_OR_RETURN(adapters->trace_, StartTrace(options, options.emulator.link));
-  if (options.kind != DeviceName::Kind::kEmulated) return adapters;
+  if (!options.is_in_process()) return adapters;
 
   const EmulatorOptions& emulator = options.emulator;
-  const auto report = [self = adapters.get()](const emu::Report& each) {
-    if (self->options_.check == Checking::kOff) return;
-    emu::PrintReport(each);
-    if (each.kind == emu::Report::Kind::kViolation && !self->violation_) {
-      self->violation_ = each.ToString();
-    }
-  };
+  const auto report = std::bind_front(&Adapters::Report, adapters.get());
   adapters->host_ =
       emu::VirtualHost::Create({emulator.link, emulator.seed, emulator.subnet_manager, report});
   emu::Fabric& fabric = adapters->host_->fabric();
@@ -34,18 +28,27 @@ absl::StatusOr<std::unique_ptr<Adapters>> Adapters::Create(const CommonOptions& 
   return adapters;
 }
 
+void Adapters::Report(const emu::Report& report) {
+  if (options_.check == Checking::kOff) return;
+  emu::PrintReport(report);
+  if (report.kind == emu::Report::Kind::kViolation && !violation_) violation_ = report.ToString();
+}
+
 absl::StatusOr<std::unique_ptr<PciFunction>> Adapters::OpenFunction(uint32_t node,
                                                                     DeviceOptions& options) {
+  const emu::AdapterOptions adapter = {.profile = options_.emulator.profile,
+                                       .strict = options_.emulator.strict,
+                                       .check = options_.check >= Checking::kWarn,
+                                       .trace = trace_};
+  if (options_.seat) {
+    return JoinFabric(*options_.seat, options_.emulator, adapter,
+                      std::bind_front(&Adapters::Report, this));
+  }
   if (!host_)
     return internal::OpenVfioFunction(DeviceName::Parse(options_.device)->address, {}, options);
   if (node == 0 || node > emu::Fabric::kMaxNodes)
     return absl::InvalidArgumentError("there is no node " + std::to_string(node));
-  while (nodes_ < node) {
-    nodes_ = host_->AddNode({.adapter = {.profile = options_.emulator.profile,
-                                         .strict = options_.emulator.strict,
-                                         .check = options_.check >= Checking::kWarn,
-                                         .trace = trace_}});
-  }
+  while (nodes_ < node) nodes_ = host_->AddNode({.adapter = adapter});
   WICK_ASSIGN_OR_RETURN(auto function, host_->Open(node));
   if (opened_.insert(node).second) faults_.Attach(node, host_->adapter(node));
   return function;
@@ -53,13 +56,14 @@ absl::StatusOr<std::unique_ptr<PciFunction>> Adapters::OpenFunction(uint32_t nod
 
 absl::StatusOr<Device> Adapters::Open(DeviceOptions options) {
   options.roce_address = options_.roce_address;
-  if (!host_) options.trace = trace_;
+  const bool is_emulated = options_.kind == DeviceName::Kind::kEmulated;
+  if (!is_emulated) options.trace = trace_;
   if (options_.kind == DeviceName::Kind::kDevx) return OpenDevice(options_.device, options);
   // The next node takes the next address.
   if (options.roce_address) options.roce_address->back() += nodes_;
   auto function = OpenFunction(nodes_ + 1, options);
-  WICK_RETURN_IF_ERROR(host_ ? function.status()
-                             : internal::FinishStage(options, "VFIO", function.status()));
+  WICK_RETURN_IF_ERROR(is_emulated ? function.status()
+                                   : internal::FinishStage(options, "VFIO", function.status()));
   function_ = function->get();
   return Device::Open(*std::move(function), options);
 }

@@ -1,4 +1,5 @@
-// Opens the adapters that the options name: real ones, or emulated ones on a fabric of their own.
+// Opens the adapters that the options name: real ones, or emulated ones on a fabric of their own
+// or on a shared one.
 #pragma once
 
 #include <set>
@@ -26,6 +27,8 @@ class Adapters {
 
  private:
   explicit Adapters(const CommonOptions& options) : options_(options) {}
+
+  void Report(const emu::Report& report);
 
   const CommonOptions& options_;
   std::optional<std::string> violation_;

@@ -17,6 +17,10 @@ constexpr uint32_t kMaxTimersPutOff = 4;
 // After this many polls that find nothing, a thread fires timers, and wakes peers that have not
 // read their packets.
 constexpr uint32_t kIdlePollsPerTick = 1024;
+// Fewer may only mean that the program looks at other CQs in between.
+constexpr uint32_t kIdlePollsBeforeGivingWay = 8;
+// Between a message and its answer, a program may poll this often in vain.
+constexpr uint32_t kPollsBeforeAnswer = 2;
 // A program that has armed a CQ polls a few times more, and then sleeps.
 constexpr uint32_t kPollsAfterArming = 256;
 // The longest that a packet waits if the polling stops just before it comes.
@@ -58,15 +62,22 @@ AdapterConfig ConfigFor(const ProcessFunction::Options& options, Member& member)
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<ProcessFunction>> ProcessFunction::Open(const Options& options) {
-  WICK_ASSIGN_OR_RETURN(
-      auto member,
-      Member::Join(options.folder, {options.run, options.node, message::Role::kProcess},
-                   options.report));
+  WICK_ASSIGN_OR_RETURN(auto member, TakeSeat(options));
   std::unique_ptr<ProcessFunction> function(new ProcessFunction(std::move(member), options));
-  WICK_RETURN_IF_ERROR(function->Slot::Open());
-  function->adapter_.SetClock(function->clock_.Now());
-  function->member_->StartDeviceFaults();
+  WICK_RETURN_IF_ERROR(function->Start());
   return function;
+}
+
+absl::StatusOr<std::unique_ptr<Member>> ProcessFunction::TakeSeat(const Options& options) {
+  return Member::Join(options.folder, {options.run, options.node, message::Role::kProcess},
+                      options.report);
+}
+
+absl::Status ProcessFunction::Start() {
+  WICK_RETURN_IF_ERROR(Slot::Open());
+  adapter_.SetClock(clock_.Now());
+  member_->StartDeviceFaults();
+  return absl::OkStatus();
 }
 
 ProcessFunction::ProcessFunction(std::unique_ptr<Member> member, const Options& options)
@@ -100,6 +111,10 @@ std::vector<Message> ProcessFunction::TakeCensusQuestions() {
 }
 
 void ProcessFunction::Send(const Packet& packet) { member_->Send(packet); }
+
+void ProcessFunction::SendLikeLast(const Packet& packet) {
+  if (!member_->SendLikeLast(packet)) ProcessFunction::Send(packet);
+}
 
 void ProcessFunction::OnCarrier(bool up) {
   if (up && directory_.link == LinkType::kRoce)
@@ -221,7 +236,9 @@ void ProcessFunction::OnDoorbell(uint32_t uar, uint32_t offset, Bytes bytes) {
   Guarded([&] {
     mutex.AssumeHeld();
     RingHeld(now);
-    adapter_.BarWrite(bar_offset, bytes);
+    if (has_work_.load(kRelaxed) || !adapter_.SendAtOnce(bar_offset, bytes)) {
+      adapter_.BarWrite(bar_offset, bytes);
+    }
     Transmit();
   });
   member_->Finish();
@@ -248,13 +265,18 @@ bool ProcessFunction::OnEmptyPoll() {
   const uint32_t idle = idle_polls_.load(kRelaxed) + 1;
   const bool ticks = idle % kIdlePollsPerTick == 0;
   idle_polls_.store(idle, kRelaxed);
-  if (!ticks && !IsBusy() && !member_->peers().has_backlog()) return false;
+  if (idle % kIdlePollsBeforeGivingWay == 0) core_sharing_.GiveWayIfNeeded(ticks);
+  const bool is_busy = IsBusy();
+  if (!ticks && !is_busy && !member_->peers().has_backlog()) return false;
   if (!mutex.try_lock()) return false;
   const Holding lock(mutex, std::adopt_lock);
-  if (answers_at_once_ && !ticks && !has_work_.load(kRelaxed) && !member_->peers().has_backlog()) {
-    idle_polls_.store(0, kRelaxed);
-    TakeInput();
-    return true;
+  if (answers_at_once_ && !ticks && !member_->peers().has_backlog()) {
+    if (!has_work_.load(kRelaxed)) {
+      idle_polls_.store(0, kRelaxed);
+      TakeInput();
+      return true;
+    }
+    if (has_fresh_input_ && idle <= kPollsBeforeAnswer) return false;
   }
   if (Work(ticks)) {
     idle_polls_.store(0, kRelaxed);
@@ -262,7 +284,8 @@ bool ProcessFunction::OnEmptyPoll() {
     member_->peers().NudgeStragglers(/*all=*/false);
   }
   if (IsBusy()) seat_.attention.WakeIfAsleep();
-  return true;
+  // Some programs poll until nothing happens, which a stopped peer's full ring must not prevent.
+  return is_busy || ticks;
 }
 
 // Spinning pays only if the sender runs meanwhile, so only if a core is free.

@@ -104,7 +104,7 @@ class Selftest {
     return device;
   }
 
-  bool emulated_pair() const { return common_.kind == DeviceName::Kind::kEmulated; }
+  bool emulated_pair() const { return common_.is_in_process(); }
   const std::optional<std::string>& place() const {
     return options_.listen ? options_.listen : options_.connect;
   }

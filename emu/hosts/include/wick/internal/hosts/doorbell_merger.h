@@ -25,7 +25,10 @@ class DoorbellMerger {
 
   // Takes note of a doorbell that was rung without being held. Call Release first.
   WICK_INLINE void Pass(uint64_t bar_offset, Bytes bytes, uint32_t polls, Time now) {
-    const bool continues = Continues(bar_offset, bytes, polls) && now - passed_at_ < kLongestWait;
+    // A stream that has been merged up to a poll goes on after it.
+    const bool resumes = polls != polls_ && std::exchange(has_merged_, false);
+    const bool continues =
+        Continues(bar_offset, bytes, resumes ? polls_ : polls) && now - passed_at_ < kLongestWait;
     streak_ = continues && backoff_.TakeTurn() ? std::min(streak_ + 1, kLeastStreak) : 0;
     bar_offset_ = bar_offset;
     qpn_ = QpOf(bar_offset, bytes);
@@ -37,7 +40,8 @@ class DoorbellMerger {
   // Gives the latest doorbell, which stands for all that were held, to `ring`.
   template <class Ringer>
   WICK_INLINE void Release(uint32_t polls, Time now, Ringer ring) {
-    if (std::exchange(held_count_, 0) == 0) return;
+    if (held_count_ == 0) return;
+    has_merged_ |= std::exchange(held_count_, 0) >= kLeastStreak;
     // A doorbell that was held this long shows that the program waits in some other way than by
     // polling. Merging then backs off, so that it does not wait for its own posts.
     if (now - passed_at_ > kLongestWait) {
@@ -50,24 +54,25 @@ class DoorbellMerger {
   }
 
  private:
-  static constexpr uint32_t kLeastStreak = 4, kMostHeld = 15;
+  static constexpr uint32_t kLeastStreak = 4, kMostHeld = 31;
   static constexpr Time kLongestWait = std::chrono::microseconds(20);
 
-  // Nothing unless it is a plain send doorbell.
+  // Nothing unless it is a send doorbell. A BlueFlame copy starts with one, and may be dropped.
   WICK_INLINE static std::optional<uint32_t> QpOf(uint64_t bar_offset, Bytes bytes) {
-    if (bytes.size() != sizeof(uint64_t) || bar_offset % fw::kPageSize < fw::uar::kBlueFlame)
-      return std::nullopt;
+    if (bar_offset % fw::kPageSize < fw::uar::kBlueFlame) return std::nullopt;
     fw::ControlSegment control;
     std::memcpy(control.w, bytes.data(), sizeof(uint64_t));
     return control.qpn();
   }
   WICK_INLINE bool Continues(uint64_t bar_offset, Bytes bytes, uint32_t polls) const {
-    return polls == polls_ && bar_offset == bar_offset_ && qpn_ && QpOf(bar_offset, bytes) == qpn_;
+    return polls == polls_ && (bar_offset ^ bar_offset_) < fw::kPageSize && qpn_ &&
+           QpOf(bar_offset, bytes) == qpn_;
   }
 
   uint64_t bar_offset_ = 0, held_ = 0;
   std::optional<uint32_t> qpn_;
   uint32_t polls_ = 0, streak_ = 0, held_count_ = 0;
+  bool has_merged_ = false;
   Time passed_at_{};
   Backoff backoff_{/*growth=*/32, /*longest=*/1 << 20};
 };

@@ -4,6 +4,7 @@
 
 #include <setjmp.h>
 
+#include "wick/internal/hosts/core_sharing.h"
 #include "wick/internal/hosts/doorbell_merger.h"
 #include "wick/internal/hosts/quick_clock.h"
 #include "wick/internal/hosts/slot.h"
@@ -18,10 +19,10 @@ struct ProcessSlot : Slot {
   wick::internal::Mutex mutex;
 };
 
-class ProcessFunction final : private ProcessSlot,
-                              public SlotFunction<wick::internal::Mutex>,
-                              private DataPathObserver,
-                              private Link {
+class ProcessFunction : private ProcessSlot,
+                        public SlotFunction<wick::internal::Mutex>,
+                        private DataPathObserver,
+                        private Link {
  public:
   struct Options {
     std::string folder;  // The fabric's.
@@ -59,16 +60,20 @@ class ProcessFunction final : private ProcessSlot,
   void WaitUntil(absl::Time deadline, int wake_fd) override;
   DataPathObserver* observer() override { return this; }
 
- private:
+ protected:
+  static absl::StatusOr<std::unique_ptr<Member>> TakeSeat(const Options& options);
   ProcessFunction(std::unique_ptr<Member> member, const Options& options);
+  absl::Status Start();
 
+ private:
   void Interrupt(uint64_t address, uint32_t data) override;
   void BeforeRegister() override ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
   void AfterRegisterWrite() override ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
   void OnDoorbell(uint32_t uar, uint32_t offset, Bytes bytes) override;
   bool OnEmptyPoll() override;
 
-  [[gnu::flatten]] void Send(const Packet& packet) override;
+  [[gnu::flatten, gnu::noinline]] void Send(const Packet& packet) override;
+  [[gnu::flatten]] void SendLikeLast(const Packet& packet) override;
   bool IsReceiverStopped(const Packet& packet) override {
     return member_->IsReceiverStopped(packet);
   }
@@ -97,6 +102,7 @@ class ProcessFunction final : private ProcessSlot,
   const uint32_t node_;
   Adapter adapter_;
   QuickClock clock_{directory_};
+  CoreSharing core_sharing_{*member_};
   DoorbellMerger merger_ ABSL_GUARDED_BY(mutex);
   uint32_t timers_put_off_ ABSL_GUARDED_BY(mutex) = 0;
   // While a program answers each message at once, the ACK waits to travel with the answer.

@@ -31,8 +31,10 @@ class Attention {
   void OnPoll() { Change(kAsleep, kPolled); }
   void OnArm() { Change(kPolled, kAsleep); }
 
-  // For the helper, before it looks for input.
-  void OnRound() { word_.store(kPolled); }
+  // For the helper, before it looks for input. A needless store would take the line from senders.
+  void OnRound() {
+    if (word_.load() != kPolled) word_.store(kPolled);
+  }
   // Waits while other threads poll, so that senders need not wake anybody.
   void Nap(Time limit) { Wait(kPolled, limit); }
   // Waits until it is woken. `has_input` is its last look, which it takes once senders can see that

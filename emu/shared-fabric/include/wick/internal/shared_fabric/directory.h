@@ -12,6 +12,7 @@
 #include "wick/internal/adapter/ack_promises.h"
 #include "wick/internal/network/ethernet_switch.h"
 #include "wick/internal/shared_fabric/attention.h"
+#include "wick/internal/shared_fabric/poller.h"
 #include "wick/node_address.h"
 
 namespace wick::emu::internal {
@@ -109,6 +110,7 @@ struct Directory {
     }
   }
   Seat& SeatOf(MemberId id) { return seats[id % kMaxMembers]; }
+  Poller& PollerOf(MemberId id) { return pollers[id % kMaxMembers]; }
   bool Has(MemberId id) { return id != 0 && SeatOf(id).id.load(std::memory_order_acquire) == id; }
   // The fabric's clock, which is real.
   Time Now() const { return std::chrono::steady_clock::now() - started; }
@@ -124,6 +126,8 @@ struct Directory {
   // Whether a run, a process or a guest has ever used each node.
   std::array<std::atomic<bool>, kSharedNodes + 1> was_used;
   EthernetSwitch ethernet;  // Each of its ports is a node.
+  // By seat. They lie together, since an idle poller reads them all.
+  alignas(64) std::array<Poller, kMaxMembers> pollers;
   std::array<Seat, kMaxMembers> seats;
 };
 

@@ -15,11 +15,12 @@ inline LinkType LinkNamed(std::string_view name) {
 
 // What a command asks of a fabric that it starts or joins.
 struct FabricWishes {
-  // These three count only if the fabric is started now.
+  // These four count only if the fabric is started now.
   LinkType link = LinkType::kInfiniBand;
   bool subnet_manager = true;
   std::optional<Topology> topology;
-  bool link_was_given = false;  // Then a fabric with another link is an error.
+  bool is_asked_by_wick = true;  // Any other program has the wick on its PATH run the service.
+  bool link_was_given = false;   // Then a fabric with another link is an error.
   // These three hold for the command's own processes.
   uint64_t seed = 1;
   std::string fault_spec;

@@ -31,8 +31,11 @@ class Member final : public Trunk, private Wire::FarEnd {
 
   void Send(const Packet& packet) override {
     Count(seat_.counters.sent, packet);
+    last_reader_ = 0;
     wire_ ? CarryOnWire(packet) : Route(packet);
   }
+  // As Link's. False, with nothing sent, if the last packet did not go straight into a ring.
+  bool SendLikeLast(const Packet& packet);
   void SendFrame(const Packet& frame) override {
     CountFrame(seat_.counters.frames_sent, frame);
     wire_ ? CarryOnWire(frame) : RouteFrame(frame);
@@ -88,6 +91,7 @@ class Member final : public Trunk, private Wire::FarEnd {
   const ServiceClient& service() const { return service_; }
   // Null on Ethernet.
   const Subnet* subnet() const { return cable_ ? cable_->subnet.get() : nullptr; }
+  MemberId id() const { return id_; }
   uint32_t block() const { return block_; }
   uint64_t seed() const { return seed_; }
 
@@ -130,6 +134,7 @@ class Member final : public Trunk, private Wire::FarEnd {
   void PassManagement(uint32_t node, const Packet& packet);
   void RouteFrame(const Packet& frame);
   void SendTo(MemberId reader, const Packet& packet);
+  void SendTo(MemberId reader, const Packet& packet, bool is_datagram);
   // The node that a unicast packet would reach, or zero.
   uint32_t NodeOf(const Packet& packet) const;
   MemberId OwnerOf(const Packet& packet) const;
@@ -158,6 +163,7 @@ class Member final : public Trunk, private Wire::FarEnd {
   std::unique_ptr<Peers> peers_;
   std::unique_ptr<SubnetCable> cable_;  // Null on Ethernet.
   std::unique_ptr<Wire> wire_;          // Null until there is a capture or a fault.
+  MemberId last_reader_ = 0;
   FaultSet faults_;
   std::vector<uint64_t> firings_told_;
   uint64_t violations_ = 0, violations_told_ = 0;

@@ -15,7 +15,7 @@ using wick::internal::PrivateFd;
 using wick::internal::UniqueFd;
 
 // Every message starts with it. Raise it when a message, the directory or the rings change.
-inline constexpr uint32_t kFabricVersion = 9;
+inline constexpr uint32_t kFabricVersion = 10;
 
 namespace message {
 

@@ -19,7 +19,14 @@ class PayloadCopier {
   bool Copy(Bytes from, uint8_t* to, const uint8_t* next, bool may_stream);
   static void Settle();
   // Starts to take a line from the reader's cache, so that a later store need not wait.
-  static void Claim(const uint8_t* line);
+  WICK_INLINE static void Claim(const uint8_t* line) {
+#ifdef __x86_64__
+    // Without -mprfchw, __builtin_prefetch would fetch it only for reading.
+    asm volatile("prefetchw %0" : : "m"(*line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+  }
 
  private:
   uint32_t copies_ = 0;

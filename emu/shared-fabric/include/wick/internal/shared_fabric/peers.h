@@ -83,7 +83,7 @@ class Peers {
   std::function<void(const absl::Status&)> on_failure;
 
  private:
-  static constexpr int kBatch = 16;
+  static constexpr int kBatch = 32;
   static constexpr size_t kAlwaysPolled = 4;
 
   struct Outlet {

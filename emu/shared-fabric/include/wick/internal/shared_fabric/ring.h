@@ -36,15 +36,19 @@ class RingWriter {
   // False if there is no room. `spare` is the memory by which rings may still grow.
   WICK_INLINE bool Write(const Packet& packet, uint32_t& spare) {
     const Record record = Record::For(packet);
-    if (record.bytes() != Record::kLine || staged_count_ == staged_.size() ||
-        head_ + Record::kLine >= cleared_to_) {
-      return WriteNow(packet, spare);
+    const uint32_t bytes = record.bytes();
+    if (bytes > kLongestStaged || head_ + bytes >= cleared_to_) return WriteNow(packet, spare);
+    if (staged_bytes_ + bytes > staged_.size()) Unstage();
+    // The reader's prefetcher may have taken the line. The first two it would take again.
+    if (staged_bytes_ >= 2 * Record::kLine) {
+      for (uint32_t at = 0; at < bytes; at += Record::kLine)
+        PayloadCopier::Claim(ring_->At(head_ + at));
     }
-    uint8_t* line = staged_[staged_count_].data();
+    uint8_t* line = &staged_[staged_bytes_];
     fw::Store(line, record);
     record.WriteBody(packet, line);
-    ++staged_count_;
-    head_ += Record::kLine;
+    staged_bytes_ += bytes;
+    head_ += bytes;
     return true;
   }
   // Lets the reader see all that has been written.
@@ -65,7 +69,8 @@ class RingWriter {
   uint32_t unread() const;
 
  private:
-  static constexpr uint32_t kClearedLines = 64;
+  static constexpr uint32_t kStagedLines = 32, kLongestStaged = 3 * Record::kLine;
+  static constexpr uint32_t kClearedLines = 4 * kStagedLines;
 
   bool WriteNow(const Packet& packet, uint32_t& spare);
   bool MakeRoom(uint32_t bytes, uint32_t& spare);
@@ -74,14 +79,23 @@ class RingWriter {
   WICK_INLINE void Announce(uint32_t at, Record record) {
     ring_->WordAt(at).store(std::bit_cast<uint64_t>(record), std::memory_order_release);
   }
+  // The reader finds the later records only through the first, which therefore goes in last.
   WICK_INLINE void Unstage() {
-    for (uint32_t at = head_; staged_count_ != 0;) {
-      const uint8_t* line = staged_[--staged_count_].data();
-      at -= Record::kLine;
-      std::memcpy(ring_->At(at + sizeof(Record)), line + sizeof(Record),
-                  Record::kLine - sizeof(Record));
-      Announce(at, fw::Load<Record>(line));
+    if (staged_bytes_ == 0) return;
+    const uint32_t first = head_ - staged_bytes_;
+    auto record = fw::Load<Record>(staged_.data());
+    if (staged_bytes_ > Record::kLine) {
+      // So that the two lines that the reader polls cross side by side.
+      PayloadCopier::Claim(ring_->At(first));
+      PayloadCopier::Claim(ring_->At(first + Record::kLine));
     }
+    record.lines_ready = staged_bytes_ / Record::kLine;
+    while ((staged_bytes_ -= Record::kLine) != 0) {
+      std::memcpy(ring_->At(first + staged_bytes_), &staged_[staged_bytes_], Record::kLine);
+    }
+    std::memcpy(ring_->At(first + sizeof(Record)), &staged_[sizeof(Record)],
+                Record::kLine - sizeof(Record));
+    Announce(first, record);
   }
 
   Ring* ring_ = nullptr;
@@ -95,10 +109,10 @@ class RingWriter {
   uint32_t withheld_at_ = 0;
   Record withheld_{};
   PayloadCopier copier_;
-  // The records of one line that precede the head. A store to a line that the reader polls stalls
-  // the writer, so they go in together.
-  uint32_t staged_count_ = 0;
-  std::array<std::array<uint8_t, Record::kLine>, 16> staged_{};
+  // The short records that precede the head. A store to a line that the reader polls stalls the
+  // writer, so they go in together.
+  uint32_t staged_bytes_ = 0;
+  std::array<uint8_t, size_t{kStagedLines} * Record::kLine> staged_{};
   bool was_full_ = false;
 };
 
@@ -117,6 +131,10 @@ class RingReader {
     }
     const uint32_t next = tail_ + record.bytes();
     if (!record.is_sound() || next >= Ring::kBytes) return false;
+    // Each record's place follows from the last, so otherwise they would cross one by one.
+    for (uint32_t line = 1; line < record.lines_ready; ++line) {
+      __builtin_prefetch(ring_->At(tail_ + line * Record::kLine));
+    }
     if (record.payload_size >= PayloadCopier::kLeastBytes) PrefetchRecord(next);
     Packet packet;
     Bytes payload;

@@ -5,6 +5,7 @@
 
 #include "wick/devices.h"
 #include "wick/emu/virtual_host.h"
+#include "wick/internal/hosts/joined_function.h"
 #include "wick/internal/options/watching.h"
 #include "wick/internal/shared_fabric/launcher.h"
 
@@ -26,8 +27,12 @@ struct EmulatorOptions : emu::internal::FabricWishes {
 };
 
 struct CommonOptions {
+  // Whether the whole fabric is this command's own, on the virtual clock.
+  bool is_in_process() const { return kind == DeviceName::Kind::kEmulated && !seat; }
+
   std::string device;  // As the user spelt it.
   DeviceName::Kind kind = DeviceName::Kind::kEmulated;
+  std::optional<emu::internal::FabricSeat> seat{};  // From emu:fabric=NAME,node=N.
   std::optional<Gid> roce_address{};
   EmulatorOptions emulator{};
   bool json = false;
