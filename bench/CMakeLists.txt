@@ -19,6 +19,12 @@ wick_program(trading_bench trading_bench.cc allocations.cc LINKS wick::testing v
 wick_program(libmlx5_trading_bench libmlx5_trading_bench.cc idle_libmlx5.cc allocations.cc
   LINKS plain_verbs PkgConfig::WICK_RDMA valgrind_header)
 wick_program(scale scale.cc LINKS wick::testing)
+wick_program(two_processes two_processes.cc LINKS wick::testing absl::str_format)
+if(NOT CMAKE_CROSSCOMPILING)
+  pkg_check_modules(MPI QUIET IMPORTED_TARGET ompi-c)
+  wick_program(all_reduce all_reduce.cc LINKS PkgConfig::MPI)
+  set_source_files_properties(all_reduce.cc PROPERTIES COMPILE_DEFINITIONS OMPI_SKIP_MPICXX)
+endif()
 wick_program(idle_cost idle_cost.cc LINKS plain_verbs)
 wick_program(wake_latency wake_latency.cc LINKS Threads::Threads)
 wick_program(registration registration.cc LINKS plain_verbs)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 PAIRS = 15
 MESSAGE_RATE = 4  # The column of perftest's.
+UCX_LATENCY, UCX_RATE = 3, -1  # The columns of ucx_perftest's.
 Row = tuple[str, str, str, str]
 
 
@@ -52,6 +53,14 @@ def ucx(options: str, setting: str = "UCX_TLS=sm") -> list[float]:
     return run_pair(server, client)
 
 
+def ucx_latency() -> float:
+    return ucx("-t tag_lat -s 8 -n 200000")[UCX_LATENCY]
+
+
+def ucx_rate() -> float:
+    return ucx("-t tag_bw -s 8 -n 2000000")[UCX_RATE] / 1e6
+
+
 def compare(work: str, unit: str, ours: Callable[[], float], peer: str,
             theirs: Callable[[], float]) -> Row:
     pairs = [(ours(), theirs()) for _ in range(PAIRS)]
@@ -67,17 +76,16 @@ def numbers_from(*command: str | Path) -> list[float]:
 
 def measure_across_processes(binaries: Path) -> list[Row]:
     # Where each tool prints its mean.
-    latency, bandwidth, ucx_latency, ucx_bandwidth = 5, 3, 3, 5
-    short_latency = "-t tag_lat -s 8 -n 2000 -w 200"
+    latency, bandwidth, ucx_bandwidth = 5, 3, 5
     gigabits_per_mebibyte = 8 * 2**20 / 1e9
     share, memory = numbers_from(binaries / "wick", "run", "--", binaries / "idle_cost")
     return [
         compare("`ib_send_lat`, 8 bytes", "µs",
                 lambda: perftest(binaries, "ib_send_lat -s 8 -n 200000")[latency],
-                "UCX `tag_lat`", lambda: ucx("-t tag_lat -s 8 -n 200000")[ucx_latency]),
+                "UCX `tag_lat`", ucx_latency),
         compare("`ib_write_bw`, 8 bytes", "M/s",
                 lambda: perftest(binaries, "ib_write_bw -N -s 8 -n 500000")[MESSAGE_RATE],
-                "UCX `tag_bw`", lambda: ucx("-t tag_bw -s 8 -n 500000")[-1] / 1e6),
+                "UCX `tag_bw`", ucx_rate),
         compare("`ib_write_bw`, 64 KiB", "Gb/s",
                 lambda: perftest(binaries, "ib_write_bw --report_gbits -N -n 20000")[bandwidth],
                 "UCX `tag_bw`",
@@ -85,10 +93,5 @@ def measure_across_processes(binaries: Path) -> list[Row]:
         compare("`ib_write_lat`, 8 bytes", "µs",
                 lambda: perftest(binaries, "ib_write_lat -s 8 -n 5000")[latency],
                 "a futex wake-up", lambda: numbers_from(binaries / "wake_latency")[0]),
-        compare("UCX `tag_lat` on `rc_x`, 8 bytes", "µs",
-                lambda: on_two_nodes(binaries, "env UCX_TLS=rc_x ucx_perftest -f "
-                                     + short_latency)[ucx_latency],
-                "on loopback TCP",
-                lambda: ucx(short_latency, "UCX_TLS=tcp UCX_NET_DEVICES=lo")[ucx_latency]),
         ("An open, idle device", f"{share:.1f}% of a core, {memory:.1f} MiB", "", ""),
     ]

@@ -23,6 +23,7 @@ const std::map<std::string, bool (*)(int)> kWorkloads = {
     {"idle_floor", Count<IdleFloor>},
     {"idle_post", Count<IdlePost>},
     {"large_write", Count<LargeWrite>},
+    {"small_burst", Count<SmallBurst>},
     {"small_write", Count<SmallWrite>},
     {"small_write_roce", Count<SmallWrite, emu::LinkType::kRoce>},
 };

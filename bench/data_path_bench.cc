@@ -28,6 +28,7 @@ BENCHMARK(Measure<PagedWrite>)->Name("paged_write");
 BENCHMARK(Measure<PagedWrite, PagedWrite::kFaulting>)->Name("cold_faulting");
 BENCHMARK(Measure<PagedWrite, PagedWrite::kPrefetching>)->Name("cold_prefetching");
 BENCHMARK(Measure<LargeWrite, emu::LinkType::kRoce>)->Name("large_write_roce");
+BENCHMARK(Measure<SmallBurst>)->Name("small_burst");
 BENCHMARK(Measure<SmallWrite>)->Name("small_write");
 BENCHMARK(Measure<SmallWrite, emu::LinkType::kRoce>)->Name("small_write_roce");
 

@@ -7,16 +7,20 @@ import statistics
 import subprocess
 import tempfile
 import time
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from across_processes import measure_across_processes, numbers_from
+from dpdk import measure_dpdk
+from pollers import measure_pollers
 from subnet import measure_subnet
 from trading import measure_trading
 from workbench import measure_workbench
 
 ROUNDS = 15
 STEPS = 10_000
+BURST = 32  # As in workloads.h.
 BOOTS = 3
 SCALE_RUNS = 5
 
@@ -46,6 +50,7 @@ def time_workloads(binaries: Path) -> tuple[list[dict[str, float]], int]:
     return rounds, allocations
 
 
+@cache
 def count_instructions(binaries: Path, workload: str) -> int:
     with tempfile.NamedTemporaryFile("r") as profile:
         subprocess.run(["valgrind", "--quiet", "--tool=callgrind", "--collect-atstart=no",
@@ -97,7 +102,15 @@ def measure_data_path(binaries: Path) -> list[tuple[str, str, str, str]]:
                      ratio("large_copy", "large_write" + suffix)))
         rows.append((f"An 8-byte RC write through both adapters, {link}",
                      cost("small_write" + suffix), "", ""))
+    burst, alone, roce = (count_instructions(binaries, name)
+                          for name in ("small_burst", "small_write", "small_write_roce"))
     rows += [
+        (f"Each of a burst of {BURST} such writes, InfiniBand",
+         f"{nanos('small_burst') / BURST:.1f} ns, {burst / BURST:.0f} instructions", "", ""),
+        ("RoCEv2: instructions of an 8-byte write", f"{roce:,}", f"InfiniBand, {alone:,}",
+         f"{roce / alone:.2f} times"),
+        ("RoCEv2: 64 KiB writes", rate("large_write_roce"), "InfiniBand, " + rate("large_write"),
+         ratio("large_write", "large_write_roce")),
         ("64 KiB DC writes", rate("dc_write"), "RC, " + rate("large_write"),
          ratio("large_write", "dc_write")),
         ("64 KiB RC writes between resident on-demand pages", rate("paged_write"),
@@ -135,6 +148,7 @@ def main() -> None:
     parser.add_argument("--kernel", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--no-guests", action="store_true", help="leave out the boot times")
     parts = {"data-path": measure_data_path, "processes": measure_across_processes,
+             "pollers": measure_pollers, "dpdk": measure_dpdk,
              "scale": measure_scale, "workbench": measure_workbench, "trading": measure_trading,
              "subnet": measure_subnet}
     parser.add_argument("--only", nargs="+", choices=[*parts, "guests"], help="run these parts")

@@ -35,6 +35,30 @@ struct SmallWrite : Adapters {
   uint64_t value = 0;
 };
 
+// The same for a burst of such writes under one doorbell. Each has its own completion.
+struct SmallBurst : Adapters {
+  static constexpr int kWrites = 32;
+
+  WICK_INLINE bool Step() {
+    const uint64_t first = value;
+    bool ok = true;
+    for (uint64_t id = first; id != first + kWrites; ++id) {
+      const uint64_t word = id;
+      ok &= pair.first.qp.Write(Inline(&word, 8), target, {.id = id, .more = true}) ==
+            PostResult::kOk;
+    }
+    pair.first.qp.Ring();
+    for (uint64_t id = first; id != first + kWrites; ++id) {
+      Completion completion;
+      ok &= pair.first.cq.Poll(completion) && completion.ok() && completion.id == id;
+    }
+    value += kWrites;
+    return ok;
+  }
+
+  uint64_t value = 0;
+};
+
 // Page-aligned, as is the baseline's copy.
 inline size_t PageStart(const testing::Endpoint& endpoint) {
   return -reinterpret_cast<uintptr_t>(endpoint.memory.data()) % kMtu;
