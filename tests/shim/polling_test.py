@@ -47,9 +47,10 @@ class Polling(ShimTest):
         self.assertEqual(self.wick("run", "--", PYTHON, "-c", code).out, "0\n")
 
     # At a time slice for each message, these would take many minutes.
-    def test_two_pollers_share_one_core(self):
+    def test_pollers_share_one_core(self):
         self.environment.update(UCX_TLS="rc_x")
-        for program in ("ib_send_lat -F -n 200000", "ucx_perftest -t tag_lat -n 200000"):
+        for program in ("ib_send_lat -F -n 200000", "ucx_perftest -t tag_lat -n 200000",
+                        "ucx_perftest -t tag_lat -T 2 -M multi -n 50000"):
             with self.subTest(program):
                 port = free_port()
                 command = f"{ONE_CORE} {program} -p {port}"

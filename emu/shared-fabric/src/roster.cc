@@ -106,7 +106,7 @@ void Roster::Remove(const Entry& entry) {
     for (auto& owner : directory_.owners[entry.joined.node]) {
       if (owner == entry.id) owner = 0;
     }
-    directory_.PollerOf(entry.id).state = Poller::kAbsent;
+    directory_.PollerOf(entry.id).state = Poller::kBusy;
     directory_.SeatOf(entry.id).id = 0;
     --directory_.members;
   }

@@ -17,8 +17,6 @@ constexpr uint32_t kMaxTimersPutOff = 4;
 // After this many polls that find nothing, a thread fires timers, and wakes peers that have not
 // read their packets.
 constexpr uint32_t kIdlePollsPerTick = 1024;
-// Fewer may only mean that the program looks at other CQs in between.
-constexpr uint32_t kIdlePollsBeforeGivingWay = 8;
 // Between a message and its answer, a program may poll this often in vain.
 constexpr uint32_t kPollsBeforeAnswer = 2;
 // A program that has armed a CQ polls a few times more, and then sleeps.
@@ -265,7 +263,7 @@ bool ProcessFunction::OnEmptyPoll() {
   const uint32_t idle = idle_polls_.load(kRelaxed) + 1;
   const bool ticks = idle % kIdlePollsPerTick == 0;
   idle_polls_.store(idle, kRelaxed);
-  if (idle % kIdlePollsBeforeGivingWay == 0) core_sharing_.GiveWayIfNeeded(ticks);
+  core_sharing_.AfterIdlePoll(idle);
   const bool is_busy = IsBusy();
   if (!ticks && !is_busy && !member_->peers().has_backlog()) return false;
   if (!mutex.try_lock()) return false;

@@ -11,12 +11,21 @@ class CoreSharing {
  public:
   explicit CoreSharing(const Member& member);
 
-  // For a thread that has polled in vain. After a long wait it also gives way to peers that seem to
-  // be idle, since they may be waiting for something other than packets.
-  void GiveWayIfNeeded(bool has_waited_long);
+  // For a thread that has polled in vain so many times in a row.
+  void AfterIdlePoll(uint32_t count) {
+    if (count % kPollsPerLook == 0) GiveWayIfNeeded(count % kPollsPerLongWait == 0);
+  }
 
  private:
-  bool IsCoreWanted(uint16_t core, uint32_t thread, bool has_waited_long) const;
+  // Fewer may only mean that the program looks at other CQs in between.
+  static constexpr uint32_t kPollsPerLook = 8;
+  // After so many it also gives way to pollers that are not known to have work. They may have been
+  // preempted in the middle of it, or wait for something other than packets.
+  static constexpr uint32_t kPollsPerLongWait = 64;
+
+  void GiveWayIfNeeded(bool has_waited_long);
+  bool IsSharedWithPollers(uint16_t core) const;
+  bool HasCalledPeer(uint16_t core) const;
 
   const Member& member_;
   Directory& directory_;

@@ -128,6 +128,7 @@ struct Directory {
   EthernetSwitch ethernet;  // Each of its ports is a node.
   // By seat. They lie together, since an idle poller reads them all.
   alignas(64) std::array<Poller, kMaxMembers> pollers;
+  std::array<CoreUse, 256> cores;  // By the core's number, modulo their count.
   std::array<Seat, kMaxMembers> seats;
 };
 

@@ -1,16 +1,18 @@
-// Where a member's thread last polled, and whether it needs that core. Members read each other's,
-// so that one with nothing to do can give way to one that has work.
+// What members tell each other of their polling threads, so that one with nothing to do can give
+// its core to one that has work.
 #pragma once
 
 #include <atomic>
 #include <cstdint>
 
+#include "wick/emu/time.h"
+
 namespace wick::emu::internal {
 
+// One for each member.
 struct Poller {
   enum State : uint8_t {
-    kAbsent,   // No thread has polled.
-    kRunning,  // Unless it has since been preempted, or has blocked.
+    kBusy,     // Or not polling at all.
     kYielded,  // It found nothing to do, and gave its core up.
     kCalled,   // Something has come for it since.
   };
@@ -23,9 +25,14 @@ struct Poller {
     }
   }
 
-  std::atomic<uint32_t> thread;  // Tells apart a peer and another adapter of the same thread.
-  std::atomic<uint16_t> core;
+  std::atomic<uint16_t> core;  // The one that it gave up.
   std::atomic<State> state;
+};
+
+// One for each core, whose threads alone use it.
+struct alignas(64) CoreUse {
+  std::atomic<uint32_t> last_thread;
+  std::atomic<Time> changed_hands_at;
 };
 
 }  // namespace wick::emu::internal
