@@ -248,7 +248,7 @@ void ProcessFunction::OnDoorbell(uint32_t uar, uint32_t offset, Bytes bytes) {
     member_->peers().NudgeStragglers(/*all=*/true);
     if (IsBusy()) seat_.attention.WakeIfAsleep();
   } else {
-    answers_at_once_ = std::exchange(has_fresh_input_, false);
+    answers_at_once_ = std::exchange(has_fresh_input_, false) && !member_->last_sent_to_itself();
     if (has_work_.load(kRelaxed)) seat_.attention.WakeIfAsleep();
   }
 }

@@ -92,6 +92,7 @@ class Member final : public Trunk, private Wire::FarEnd {
   // Null on Ethernet.
   const Subnet* subnet() const { return cable_ ? cable_->subnet.get() : nullptr; }
   MemberId id() const { return id_; }
+  bool last_sent_to_itself() const { return last_reader_ == id_; }
   uint32_t block() const { return block_; }
   uint64_t seed() const { return seed_; }
 
