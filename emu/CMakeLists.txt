@@ -27,8 +27,16 @@ set(shared_data_path
   shared-fabric/src/peers.cc
   shared-fabric/src/ring.cc
 )
+set(frame_path
+  adapter/src/ethernet/nic.cc
+  adapter/src/ethernet/raw_receive_queue.cc
+  adapter/src/ethernet/raw_send_queue.cc
+  adapter/src/ethernet/rss.cc
+  adapter/src/ethernet/steering.cc
+  wire/src/frame_headers.cc
+)
 if(WICK_UNITY)
-  set(folded ${data_path} ${shared_data_path})
+  set(folded ${data_path} ${shared_data_path} ${frame_path})
 endif()
 
 wick_part(emu/wire WITHOUT ${folded} LINKS PkgConfig::WICK_WIRE)
@@ -47,6 +55,7 @@ if(WICK_UNITY)
   set_target_properties(wick_data_paths PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   set_source_files_properties(${data_path} PROPERTIES UNITY_GROUP data_path)
   set_source_files_properties(${shared_data_path} PROPERTIES UNITY_GROUP shared_data_path)
+  set_source_files_properties(${frame_path} PROPERTIES UNITY_GROUP frame_path)
   # Packing neighbouring counters into vectors takes more instructions than it saves.
   target_compile_options(wick_data_paths PRIVATE -fno-tree-slp-vectorize)
   target_include_directories(wick_data_paths PRIVATE adapter/src hosts/src network/src)

@@ -115,7 +115,7 @@ PostResult FrameSendRing::Send(Bytes frame, Checksums checksums) {
   Sge rest;
   if (frame.size() > kLongestInlineFrame) {
     uint8_t* buffer = buffers_.bytes + (sent() & completions_.mask()) * buffers_.stride;
-    std::ranges::copy(frame.subspan(kInlineHeadBytes), buffer);
+    std::copy(frame.begin() + kInlineHeadBytes, frame.end(), buffer);
     rest = {reinterpret_cast<uintptr_t>(buffer),
             static_cast<uint32_t>(frame.size() - kInlineHeadBytes), buffers_.lkey};
   }

@@ -64,7 +64,7 @@ std::vector<uint8_t> ToFrame(const Packet& packet) {
   const bool has_vcrc = LinkOf(packet.framing) == LinkType::kInfiniBand;
   std::vector<uint8_t> frame(end + (has_vcrc ? kVcrcBytes : 0));
   auto at = std::copy_n(packet.header, packet.header_size, frame.begin());
-  for (const Bytes piece : packet.payload) at = std::ranges::copy(piece, at).out;
+  for (const Bytes piece : packet.payload) at = std::copy(piece.begin(), piece.end(), at);
   fw::Store(&frame[end - kIcrcBytes], Icrc(packet, Bytes(frame).first(end - kIcrcBytes)));
   if (has_vcrc) fw::Store(&frame[end], Vcrc(Bytes(frame).first(end)));
   return frame;

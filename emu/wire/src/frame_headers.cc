@@ -111,7 +111,11 @@ u16 TransportSum(Bytes frame, const FrameHeaders& headers) {
 bool FrameHeaders::is_tcp() const { return transport != 0 && fields.ip_protocol() == IPPROTO_TCP; }
 
 FrameHeaders Dissect(Bytes frame) {
-  FrameHeaders headers;
+  // Copied, out of the compiler's sight, since it would clear so many bytes with a slow `rep stos`.
+  static constexpr FrameHeaders kBlank;
+  const FrameHeaders* blank = &kBlank;
+  asm("" : "+r"(blank));
+  FrameHeaders headers = *blank;
   fw::HeaderMatch& fields = headers.fields;
   fields.set_dmac(Load<Mac>(frame.data())).set_smac(Load<Mac>(&frame[sizeof(Mac)]));
   u32 at = ETH_HLEN;

@@ -46,7 +46,7 @@ void Nic::OnNopCopy(const Uar& uar, fw::ControlSegment copy) {
   if (RawSendQueue* queue = send_queues.Find(copy.qpn())) queue->OnNopCopy(uar, copy);
 }
 
-void Nic::Receive(Bytes frame) {
+WICK_FLAT void Nic::Receive(Bytes frame) {
   if (engine_.core.halted() || engine_.port.state() != fw::PortState::kActive) return;
   if (frame.size() < wick::internal::kShortestFrame) {
     ++counters.runts;

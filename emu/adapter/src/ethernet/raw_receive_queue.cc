@@ -62,7 +62,7 @@ RawReceiveQueue::RawReceiveQueue(Engine& engine, Nic& nic, const fw::RqContext& 
   shift_ = created.wq().two_byte_shift_en() ? 2 : 0;
 }
 
-void RawReceiveQueue::Enter(fw::QueueState state) {
+WICK_APART void RawReceiveQueue::Enter(fw::QueueState state) {
   context.set_state(state);
   if (state == fw::QueueState::kReset) {
     queue_.Reset();
@@ -92,7 +92,7 @@ void RawReceiveQueue::Complete(fw::Cqe cqe, u32 bytes, u32 strides) {
   }
 }
 
-void RawReceiveQueue::Fail(const Failure& failure) {
+WICK_APART void RawReceiveQueue::Fail(const Failure& failure) {
   if (failure.syndrome != fw::Syndrome::kFlushed) {
     engine_.core.Emit(Report::Kind::kFailedWork, {"RQ", number}, failure.rule);
     Enter(fw::QueueState::kError);
@@ -106,17 +106,42 @@ void RawReceiveQueue::Fail(const Failure& failure) {
            0, strides_left_);
 }
 
+KeyFault RawReceiveQueue::Place(std::span<const Bytes> pieces, u32 size) {
+  ReceiveWqe wqe;
+  if (!queue_.Fetch(wqe_index_, wqe)) return KeyFault::kRingNotMapped;
+  Keys& keys = engine_.objects.keys;
+  const Access access = {pd_.get(), number, right::kLocalWrite};
+  const u64 offset = (u64{strides_ - strides_left_} << log_stride_bytes_) + shift_;
+  // Most frames go whole into one page of the first buffer.
+  if (pieces.size() == 1 && wqe.segments.count != 0) {
+    const auto first = Load<fw::DataSegment>(wqe.segments.bytes);
+    const bool fits =
+        first.lkey() != fw::kEndOfListKey && offset + size <= SegmentLength(first.byte_count());
+    if (u8* to = fits ? keys.ResolveInPage(first.lkey(), first.addr() + offset, size, access)
+                      : nullptr) {
+      CopyInOrder(to, pieces[0].data(), size);
+      return KeyFault::kNone;
+    }
+  }
+  SpanList& buffer = engine_.incoming;
+  buffer.Clear();
+  const KeyFault fault = keys.Resolve(wqe.segments, offset, size, access, buffer);
+  if (fault == KeyFault::kNone) buffer.Fill(pieces);
+  return fault;
+}
+
 void RawReceiveQueue::Deliver(const SteeredFrame& frame) {
   if (context.state() != fw::QueueState::kReady) return;
   QueueCounters& counters = engine_.queue_counters[context.counter_set_id()];
   fw::Cqe cqe = CqeFor(frame);
-  const size_t macs = 2 * sizeof(Mac);
-  Bytes pieces[] = {frame.bytes.first(macs), frame.bytes.subspan(macs)};
-  if (frame.headers.fields.cvlan_tag() && !context.vsd()) {
+  const bool strips = frame.headers.fields.cvlan_tag() && !context.vsd();
+  Bytes pieces[] = {frame.bytes, {}};
+  if (strips) {
     cqe.set_vlan_stripped(true).set_vlan_tci(frame.headers.fields.vlan_tci());
-    pieces[1] = pieces[1].subspan(kVlanTagBytes);
+    pieces[0] = frame.bytes.first(2 * sizeof(Mac));
+    pieces[1] = frame.bytes.subspan(2 * sizeof(Mac) + kVlanTagBytes);
   }
-  const auto size = static_cast<u32>(macs + pieces[1].size());
+  const auto size = static_cast<u32>(pieces[0].size() + pieces[1].size());
   const u32 strides = is_striding_ ? ((shift_ + size - 1) >> log_stride_bytes_) + 1 : 1;
 
   // A frame never spans two WQEs, so a filler uses up the strides that are too few.
@@ -128,22 +153,12 @@ void RawReceiveQueue::Deliver(const SteeredFrame& frame) {
     return;
   }
 
-  ReceiveWqe wqe;
-  KeyFault fault = strides > strides_               ? KeyFault::kListTooShort
-                   : !queue_.Fetch(wqe_index_, wqe) ? KeyFault::kRingNotMapped
-                                                    : KeyFault::kNone;
-  SpanList& buffer = engine_.incoming;
-  buffer.Clear();
-  if (fault == KeyFault::kNone) {
-    const u64 offset = (u64{strides_ - strides_left_} << log_stride_bytes_) + shift_;
-    fault = engine_.objects.keys.Resolve(wqe.segments, offset, size,
-                                         {pd_.get(), number, right::kLocalWrite}, buffer);
-  }
+  const KeyFault fault =
+      strides > strides_ ? KeyFault::kListTooShort : Place({pieces, strips ? 2U : 1U}, size);
   if (fault != KeyFault::kNone) {
     ++counters.receive_errors;
     return Fail(ReceiveKeyFailure(engine_.objects.keys, fault));
   }
-  buffer.Fill(pieces);
   Complete(cqe, size, strides);
   ++counters.received;
 }

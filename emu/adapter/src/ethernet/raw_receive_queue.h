@@ -43,6 +43,8 @@ class RawReceiveQueue : public Object {
 
  private:
   bool TakeWqe();
+  // Writes a frame to the WQE in hand.
+  KeyFault Place(std::span<const Bytes> pieces, u32 size);
   void Complete(fw::Cqe cqe, u32 bytes, u32 strides);
   void Fail(const Failure& failure);
 

@@ -125,7 +125,12 @@ RawSendQueue::Outcome RawSendQueue::Execute(const WqeBytes& wqe) {
   if (Outcome failure = Gather(wqe)) return failure;
   const auto options = Load<fw::EthernetSegment>(wqe.bytes + fw::kSegmentBytes);
   if (opcode == fw::WqeOpcode::kLargeSend) return SendInSegments(options);
-  SendOne(gathered_, Dissect(gathered_), options);
+  if (options.l3_checksum() || options.l4_checksum()) {
+    const FrameHeaders headers = Dissect(gathered_);
+    if (options.l3_checksum()) FillNetworkChecksum(gathered_, headers);
+    if (options.l4_checksum()) FillTransportChecksum(gathered_, headers);
+  }
+  SendOne(gathered_);
   return {};
 }
 
@@ -172,16 +177,15 @@ RawSendQueue::Outcome RawSendQueue::SendInSegments(fw::EthernetSegment options) 
     segment_.assign(gathered_.begin(), gathered_.begin() + head);
     segment_.insert(segment_.end(), piece.begin(), piece.end());
     FitHeadersToSegment(segment_, headers, index++, offset, offset + piece.size() == data.size());
-    SendOne(segment_, headers, options.set_l3_checksum(true).set_l4_checksum(true));
+    FillNetworkChecksum(segment_, headers);
+    FillTransportChecksum(segment_, headers);
+    SendOne(segment_);
     offset += piece.size();
   } while (offset < data.size());
   return {};
 }
 
-void RawSendQueue::SendOne(std::vector<u8>& frame, const FrameHeaders& headers,
-                           fw::EthernetSegment options) {
-  if (options.l3_checksum()) FillNetworkChecksum(frame, headers);
-  if (options.l4_checksum()) FillTransportChecksum(frame, headers);
+void RawSendQueue::SendOne(std::vector<u8>& frame) {
   frame.resize(std::max<size_t>(frame.size(), wick::internal::kShortestFrame));
   nic_.Send(frame, *uses_.tis->domain);
   ++engine_.queue_counters[0].sent;

@@ -50,7 +50,7 @@ class RawSendQueue : public Object {
   Outcome Execute(const WqeBytes& wqe);
   Outcome Gather(const WqeBytes& wqe);
   Outcome SendInSegments(fw::EthernetSegment options);
-  void SendOne(std::vector<u8>& frame, const FrameHeaders& headers, fw::EthernetSegment options);
+  void SendOne(std::vector<u8>& frame);
   void Complete(fw::ControlSegment control, const Outcome& outcome);
   void FailWithEvent(const char* rule);
 

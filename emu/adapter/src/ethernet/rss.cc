@@ -1,5 +1,6 @@
 #include "ethernet/rss.h"
 
+#include <bit>
 #include <numeric>
 
 #include "wick/internet.h"
@@ -36,8 +37,8 @@ u32 Toeplitz(const fw::ByteArray<40>& key, Bytes input) {
   u64 window = wick::internal::Get32(key.data());
   for (size_t i = 0; i < input.size(); ++i) {
     window = window << 8 | key[i + 4];
-    for (int bit = 0; bit < 8; ++bit) {
-      if (input[i] & 0x80 >> bit) hash ^= static_cast<u32>(window >> (8 - bit));
+    for (u32 bits = input[i]; bits != 0; bits &= bits - 1) {
+      hash ^= static_cast<u32>(window >> (std::countr_zero(bits) + 1));
     }
   }
   return hash;

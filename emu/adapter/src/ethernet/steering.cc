@@ -18,6 +18,13 @@ void DeliverToTir(const Tir& tir, SteeredFrame frame, const TransportDomain* sen
 }  // namespace
 
 const FlowEntry* FlowTable::Match(const fw::HeaderMatch& fields) const {
+  if (!recent_ || std::memcmp(recent_->first.data(), fields.w, sizeof(fields.w)) != 0) {
+    recent_ = {fw::WordsOf(fields), Search(fields)};
+  }
+  return recent_->second;
+}
+
+WICK_APART const FlowEntry* FlowTable::Search(const fw::HeaderMatch& fields) const {
   for (const auto& [first, group] : groups) {
     const auto found = group->by_value.find(fw::Masked(fields, group->mask));
     if (found != group->by_value.end()) return found->second;

@@ -36,22 +36,37 @@ struct FlowEntry {
   std::vector<Ref<FlowCounter>> counters;
 };
 
+// Any order will do, and memcmp's is the quickest.
+struct BytewiseLess {
+  bool operator()(const fw::MatchWords& left, const fw::MatchWords& right) const {
+    return std::memcmp(left.data(), right.data(), sizeof(left)) < 0;
+  }
+};
+
 struct FlowGroup : Object {
   Ref<FlowTable> table;
   u32 first = 0, last = 0;
   fw::HeaderMatch mask;
   std::map<u32, FlowEntry> entries;  // By index.
-  std::map<fw::MatchWords, const FlowEntry*> by_value;
+  std::map<fw::MatchWords, const FlowEntry*, BytewiseLess> by_value;
 };
 
 struct FlowTable : Object {
   const FlowEntry* Match(const fw::HeaderMatch& fields) const;
+  // Call it when an entry comes or goes.
+  void ForgetRecent() { recent_.reset(); }
   // Null if no group has the index.
   FlowGroup* GroupOf(u32 index) const;
 
   u8 level = 0, log_size = 0;
   Ref<FlowTable> miss;
   std::map<u32, FlowGroup*> groups;  // By first index.
+
+ private:
+  const FlowEntry* Search(const fw::HeaderMatch& fields) const;
+
+  // Frames come in trains of one flow, so the last answer is kept.
+  mutable std::optional<std::pair<fw::MatchWords, const FlowEntry*>> recent_;
 };
 
 // Takes a frame through the tables to its queues. `sender` is set if it has looped back. False if

@@ -170,6 +170,7 @@ void SetEntry(Firmware& firmware, const SetFlowTableEntry& in, SetFlowTableEntry
             CommandStatus::kBadResourceState, "the group has an entry with that index or value");
     const FlowEntry& entry = group->entries[index] = std::move(wanted);
     group->by_value[entry.value] = &entry;
+    group->table->ForgetRecent();
     return;
   }
   Require(found != group->entries.end(), CommandStatus::kBadResource, "entry %d does not exist",
@@ -192,6 +193,7 @@ void FreeEntry(Firmware& firmware, const DeleteFlowTableEntry& in, DeleteFlowTab
           "entry %d does not exist", in.flow_index());
   group->by_value.erase(group->entries[in.flow_index()].value);
   group->entries.erase(in.flow_index());
+  group->table->ForgetRecent();
 }
 
 void NewFlowCounter(Firmware& firmware, const AllocFlowCounter& in, AllocFlowCounter::Reply& out,

@@ -23,7 +23,8 @@ bool MayFollow(fw::Cqe last, const fw::Cqe& next) {
   } else {
     last.set_wqe_counter(last.wqe_counter() + 1);
   }
-  return std::ranges::equal(last.set_byte_cnt(next.byte_cnt()).w, next.w);
+  // Word by word, since memcmp's wider loads would wait for the stores above.
+  return std::ranges::equal(last.set_byte_cnt(next.byte_cnt()).w, next.w, std::equal_to<u32>());
 }
 
 fw::MiniCqe MiniOf(const fw::Cqe& cqe, fw::MiniCqeFormat format) {

@@ -354,9 +354,7 @@ void Responder::OnOutOfOrder(const Packet& packet, int32_t ahead) {
   }
   ++qp_.counters->duplicates;
   if (headers.traits() & (trait::kRead | trait::kAtomic)) return RepeatReply(headers);
-  if (ack_ == Ack::kNone && headers.bth.ack_request()) {
-    Acknowledge();
-  }
+  if (ack_ == Ack::kNone && headers.bth.ack_request()) Acknowledge();
 }
 
 }  // namespace wick::emu::internal

@@ -33,9 +33,7 @@ class EthernetSwitch {
   static constexpr uint64_t kEntries = 4093;
 
   static uint64_t NumberOf(const Mac& mac) {
-    uint64_t number = 0;
-    for (const uint8_t byte : mac) number = number << 8 | byte;
-    return number;
+    return uint64_t{wick::internal::Get32(mac.data())} << 16 | wick::internal::Get16(&mac[4]);
   }
   static uint64_t TagOf(uint64_t number) { return (number / kEntries + 1) * (kLastPort + 1); }
 

@@ -21,7 +21,8 @@ inline void TouchPieces(std::span<const Bytes> pieces) {
 
 // Copies the pieces into one.
 inline void Flatten(std::span<const Bytes> source, uint8_t* to) {
-  for (const Bytes piece : source) to = std::ranges::copy(piece, to).out;
+  // GCC 12 makes a loop of single bytes from ranges::copy.
+  for (const Bytes piece : source) to = std::copy(piece.begin(), piece.end(), to);
 }
 
 }  // namespace wick::emu::internal
