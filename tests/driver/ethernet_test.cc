@@ -113,6 +113,19 @@ TEST_F(Ethernet, PrioritiesDropsAndCounters) {
   EXPECT_ERROR(rest.QueryCounters(), "without `counted`");
 }
 
+TEST_F(Ethernet, AFlowInProgressFollowsEachChangeOfTheRules) {
+  const Rule all = Steer({}, {.tag = 1, .priority = 7});
+  // It keeps the group alive, so that only entries come and go.
+  const Rule other = Steer({.protocol = IpProtocol::kUdp, .destination_port = 8}, {.tag = 3});
+  EXPECT_EQ(Deliver(Datagram(7)).tag(), 1);
+  {
+    const Rule own = Steer({.protocol = IpProtocol::kUdp, .destination_port = 7}, {.tag = 2});
+    EXPECT_EQ(Deliver(Datagram(7)).tag(), 2);
+  }
+  EXPECT_EQ(Deliver(Datagram(7)).tag(), 1);
+  EXPECT_EQ(Deliver(Datagram(8)).tag(), 3);
+}
+
 TEST_F(Ethernet, ImpossibleRequestsAreRefused) {
   EXPECT_ERROR(Rule::Steer(b.port, {.source_port = 1}, b.rx), "needs the protocol");
   EXPECT_ERROR(Rule::Steer(b.port, {.ethertype = 0x0806, .source_ip = Ip("1.2.3.4")}, b.rx),
