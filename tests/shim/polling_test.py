@@ -17,11 +17,11 @@ class Polling(ShimTest):
         super().setUp()
         self.use_terminal_as_input()
 
-    def sleeps_in(self, server, client):
-        """How often a thread of the two programs, or of their fabric, went to sleep."""
+    def sleeps_in(self, program):
+        """How often a thread of its server, its client or their fabric, went to sleep."""
         before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_nvcsw
         port = free_port()
-        self.pair(f"{server} -p {port}", f"{client} 127.0.0.1 -p {port}", port=port)
+        self.pair(f"{program} -p {port}", f"{program} 127.0.0.1 -p {port}", port=port)
         return resource.getrusage(resource.RUSAGE_CHILDREN).ru_nvcsw - before
 
     def test_no_helper_wakes_for_each_message_of_ucp_or_uct(self):
@@ -29,8 +29,7 @@ class Polling(ShimTest):
                                 ("rc_x", "am_lat -x rc_mlx5 -d mlx5_0:1")):
             with self.subTest(transport=transport, test=test):
                 self.environment.update(UCX_TLS=transport)
-                self.assertLess(self.sleeps_in("ucx_perftest", f"ucx_perftest -n 50000 -t {test}"),
-                                50000)
+                self.assertLess(self.sleeps_in(f"ucx_perftest -n 50000 -t {test}"), 50000)
 
     def test_a_ucx_that_is_loaded_privately_with_several_threads_and_adapters(self):
         script = shutil.copy(Path(__file__).with_name("ucx_by_dlopen.py"), self.folder)
