@@ -2,13 +2,15 @@ wick_part(driver/channel LINKS PkgConfig::WICK_RDMA)
 wick_part(driver/hw LINKS absl::flat_hash_map)
 wick_part(driver/objects)
 wick_part(driver/ethernet)
+wick_part(driver/open)
 
-wick_library(driver PARTS driver/channel driver/hw driver/objects driver/ethernet)
+wick_library(driver PARTS driver/channel driver/hw driver/objects driver/ethernet driver/open)
 target_link_libraries(wick_driver
   PUBLIC wick::firmware_cmds
   PRIVATE absl::flat_hash_map absl::str_format absl::strings PkgConfig::WICK_RDMA Threads::Threads)
 
 # Apart, so that the shim links no rdma-core: the system's would clash with a program's own copy.
 set_source_files_properties(
-  channel/src/devx/devx_channel.cc channel/src/devx/kernel_steering.cc objects/src/open_devx.cc
+  channel/src/devx/devx_channel.cc channel/src/devx/kernel_port.cc
+  channel/src/devx/kernel_steering.cc open/src/open_devx.cc
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

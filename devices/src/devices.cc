@@ -10,21 +10,26 @@ namespace wick {
 namespace {
 
 absl::StatusOr<Device> OpenOnFabric(const emu::internal::FabricSeat& seat, emu::LinkType link,
+                                    const emu::AdapterOptions& adapter,
                                     const DeviceOptions& options) {
   emu::internal::FabricWishes wishes;
   wishes.link = link;
   wishes.link_was_given = link == emu::LinkType::kRoce;
   wishes.is_asked_by_wick = false;
-  WICK_ASSIGN_OR_RETURN(auto function, JoinFabric(seat, wishes, {}, emu::PrintReport));
+  WICK_ASSIGN_OR_RETURN(auto function, JoinFabric(seat, wishes, adapter, emu::PrintReport));
   return Device::Open(std::move(function), options);
 }
 
 absl::StatusOr<Device> OpenEmulated(std::string_view text, const DeviceOptions& options) {
   WICK_ASSIGN_OR_RETURN(const auto settings, internal::EmulatorSettings::Parse(text));
-  const auto link = settings.is_ethernet ? emu::LinkType::kRoce : emu::LinkType::kInfiniBand;
-  if (settings.seat) return OpenOnFabric(*settings.seat, link, options);
+  emu::AdapterOptions adapter;
+  if (settings.model) {
+    WICK_ASSIGN_OR_RETURN(adapter.profile, emu::LoadProfile(*settings.model));
+  }
+  const auto link = settings.is_ethernet ? emu::LinkType::kRoce : emu::OwnLink(adapter.profile);
+  if (settings.seat) return OpenOnFabric(*settings.seat, link, adapter, options);
   const auto host = emu::VirtualHost::Create({.link = link, .report = emu::PrintReport});
-  const uint32_t node = host->AddNode();
+  const uint32_t node = host->AddNode({adapter});
   if (settings.tap) WICK_RETURN_IF_ERROR(host->AttachTap(*settings.tap));
   WICK_ASSIGN_OR_RETURN(auto function, host->Open(node));
   WICK_ASSIGN_OR_RETURN(Device device, Device::Open(std::move(function), options));

@@ -34,8 +34,8 @@ absl::Status SetLoneSetting(std::string_view item, std::string_view value,
     settings.replay.mend_checksums = true;
   } else {
     return absl::InvalidArgumentError(
-        absl::StrFormat("emu has no setting '%s'; it takes roce, fabric=NAME, node=N, tap=NAME, "
-                        "pace=PACE, pad, mend-checksums and play=FILE",
+        absl::StrFormat("emu has no setting '%s'; it takes roce, model=NAME, fabric=NAME, node=N, "
+                        "tap=NAME, pace=PACE, pad, mend-checksums and play=FILE",
                         item));
   }
   return absl::OkStatus();
@@ -55,6 +55,8 @@ absl::StatusOr<EmulatorSettings> EmulatorSettings::Parse(std::string_view text) 
       fabric = value;
     } else if (item.starts_with("node=")) {
       node = value;
+    } else if (item.starts_with("model=")) {
+      settings.model = value;
     } else {
       settings.is_ethernet = true;
       if (item == "roce") continue;

@@ -41,8 +41,14 @@ Fabric::Fabric(const FabricOptions& options)
     if (print) emu::PrintReport(report);
     reports->push_back(report);
   };
-  emu::FabricOptions fabric = {
-      .link = options.link, .seed = options.seed, .report = keep, .timed = options.timed};
+  emu::FabricOptions fabric = {.link = options.link,
+                               .seed = options.seed,
+                               .report = keep,
+                               .timed = options.timed,
+                               .ethernet = options.ethernet};
+  if (options.ethernet != emu::EthernetNetwork() && options.link != emu::LinkType::kRoce) {
+    throw Error(absl::InvalidArgumentError("a switch's MTU and a router need Ethernet"));
+  }
   if (!options.topology.empty()) {
     if (options.link != emu::LinkType::kInfiniBand)
       throw Error(absl::InvalidArgumentError("a topology needs InfiniBand"));

@@ -93,6 +93,7 @@ Explanation Explain(VendorSyndrome syndrome) {
     case kRemoteAccess: return {"remote access", "wrong rkey, or a range outside the region"};
     case kRemoteOperation: return {"remote operation", "the peer could not finish the request"};
     case kRemoteInvalidRequest: return {"remote invalid request", "the peer forbids the operation"};
+    case kPageFault: return {"page fault", "a shared receive met an absent page; post it again"};
     case kMalformedReceive: return {"malformed receive", "a receive WQE makes no sense"};
     case kFirstFlush: return {"first flush", "software moved the QP to the error state"};
     case kLaterFlush: return {"later flush", "the QP was already in error"};

@@ -80,16 +80,17 @@ std::span<const Layout* const> AllLayouts() {
   return kLayoutTable<
       FirmwareRevision, InterfaceRevision, CommandQueueLow, Initializing, HealthBuffer,
       CommandEntry, MailboxControl, CqDoorbell, EqDoorbell, CommandHeader, ReplyHeader, GeneralCaps,
-      PagingCaps, AtomicCaps, RoceCaps, AddressPath, QpContext, MkeyContext, CqContext, EqContext,
-      WorkQueueContext, RmpContext, XrcSrqContext, UmemContext, HcaVportContext, NicVportContext,
-      NicVportSelect, MacEntry, RoceAddress, TrafficCounter, Paos, Pmtu, Ptys, Pvlc,
-      InfiniBandPortCounters, Ppcnt, NodeDescription, HostEndianness, EthernetCaps, EthernetSegment,
-      SqContext, RqContext, TisContext, HashFields, TirContext, RqtContext, Ieee8023Counters,
-      Rfc2863Counters, Rfc2819Counters, EthernetPpcnt, Pfcc, MatchSupport, FlowTableProperties,
-      FlowTableCaps, HeaderMatch, FlowTableContext, FlowContext, FlowDestination, FlowCounterEntry,
-      ControlSegment, RemoteSegment, AtomicSegment, DataSegment, InlineHeader, XrcSegment,
-      AddressVector, UmrSegment, NextSegment, Cqe, Eqe, DctContext, DeviceMemoryCaps, MiniCqe,
-      RepeatBlock, RepeatEntry, EventCaps, Mpein, Pplm, Pmaos, Mtmp, PhysicalCounters>;
+      PagingCaps, AtomicCaps, RoceCaps, AddressPath, QpContext, QpExtension, MkeyContext, CqContext,
+      EqContext, WorkQueueContext, RmpContext, XrcSrqContext, UmemContext, HcaVportContext,
+      NicVportContext, NicVportSelect, MacEntry, RoceAddress, TrafficCounter, Paos, Pmtu, Ptys,
+      Pvlc, InfiniBandPortCounters, Ppcnt, NodeDescription, HostEndianness, EthernetCaps,
+      EthernetSegment, SqContext, RqContext, TisContext, HashFields, TirContext, RqtContext,
+      Ieee8023Counters, Rfc2863Counters, Rfc2819Counters, EthernetPpcnt, Pfcc, MatchSupport,
+      FlowTableProperties, FlowTableCaps, HeaderMatch, FlowTableContext, FlowContext,
+      FlowDestination, FlowCounterEntry, ControlSegment, RemoteSegment, AtomicSegment, DataSegment,
+      InlineHeader, XrcSegment, AddressVector, UmrSegment, NextSegment, Cqe, Eqe, DctContext,
+      DeviceMemoryCaps, MiniCqe, RepeatBlock, RepeatEntry, EventCaps, Mpein, Pplm, Pmaos, Mtmp,
+      PhysicalCounters>;
 }
 
 const CommandLayouts* FindCommand(u16 opcode) {

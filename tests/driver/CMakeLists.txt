@@ -1,6 +1,9 @@
 wick_unit_tests(
+  capabilities_test.cc
   device_faults_test.cc
   ethernet_test.cc
+  networks_test.cc
+  paging_cost_test.cc
   paging_test.cc
   replay_test.cc
   startup_test.cc
@@ -17,7 +20,7 @@ wick_test(device_tests
 
 wick_test(own_port_test own_port_test.cc)  # Runs on any device that has an Ethernet port.
 
-wick_test(property_tests paging_property_test.cc LINKS rapidcheck)
+wick_test(property_tests capability_property_test.cc paging_property_test.cc LINKS rapidcheck)
 if(TARGET property_tests)
   set_target_properties(property_tests PROPERTIES UNITY_BUILD OFF)
 endif()

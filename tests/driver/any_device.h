@@ -5,12 +5,20 @@
 
 namespace wick::testing {
 
+// For what some adapters lack. tests/support/profile-skips.tsv has those of the shipped profiles.
+#define SKIP_UNLESS(is_offered) \
+  if (!(is_offered)) GTEST_SKIP() << "it needs " #is_offered
+
 class AnyDevice : public ::testing::Test {
  protected:
   // One device serves all, since a real one is slow to boot.
   static void SetUpTestSuite() {
-    if (DeviceName::Default() == "emu") {
-      fabric_.emplace();
+    constexpr std::string_view kOfModel = "emu:model=";
+    if (const std::string name = DeviceName::Default();
+        name == "emu" || name.starts_with(kOfModel)) {
+      const std::string model = name == "emu" ? "cx6" : name.substr(kOfModel.size());
+      fabric_.emplace(
+          FabricOptions{.link = emu::OwnLink(Must(emu::LoadProfile(model))), .model = model});
       device_ = fabric_->AddDevice().Share();
     } else {
       device_ = Must(OpenDevice());
@@ -28,6 +36,7 @@ class AnyDevice : public ::testing::Test {
   }
 
   void SetUp() override {
+    SKIP_UNLESS(!Must(device().QueryPort()).roce_is_off);
     while (device().NextEvent()) continue;
   }
   void TearDown() override { EXPECT_OK(device().Progress()); }

@@ -2,6 +2,7 @@
 // whatever the device may still write.
 #include <poll.h>
 
+#include "support/function_proxy.h"
 #include "support/support.h"
 #include "wick/fw/commands.h"
 
@@ -10,45 +11,27 @@ namespace {
 
 using enum emu::DeviceFault::Kind;
 
-// Passes everything on, and keeps a log of what bears on the safety of memory.
-class WatchedFunction final : public PciFunction {
+// Keeps a log of what bears on the safety of memory.
+class WatchedFunction final : public FunctionProxy {
  public:
   WatchedFunction(std::unique_ptr<PciFunction> inner, std::vector<std::string>& log)
-      : inner_(std::move(inner)), log_(log) {}
+      : FunctionProxy(std::move(inner)), log_(log) {}
   ~WatchedFunction() override { log_.emplace_back("close"); }
 
   absl::Status UnmapDma(uint64_t iova, size_t size) override {
     log_.emplace_back("unmap");
-    return inner_->UnmapDma(iova, size);
+    return FunctionProxy::UnmapDma(iova, size);
   }
   absl::Status Reset() override {
     log_.emplace_back("reset");
-    return inner_->Reset();
+    return FunctionProxy::Reset();
   }
   void WriteRegister(uint32_t offset, uint32_t value) override {
     if (offset == 0x14 && (value & 0x700) != 0) log_.emplace_back("disable");
-    inner_->WriteRegister(offset, value);
+    FunctionProxy::WriteRegister(offset, value);
   }
-
-  uint32_t ReadConfig(uint32_t offset) override { return inner_->ReadConfig(offset); }
-  void WriteConfig(uint32_t offset, uint32_t value) override { inner_->WriteConfig(offset, value); }
-  uint32_t ReadRegister(uint32_t offset) override { return inner_->ReadRegister(offset); }
-  absl::StatusOr<UarMapping> MapUar(uint32_t index, bool wc) override {
-    return inner_->MapUar(index, wc);
-  }
-  std::vector<IovaRange> IovaRanges() override { return inner_->IovaRanges(); }
-  absl::Status MapDma(void* address, size_t size, uint64_t iova, bool writable) override {
-    return inner_->MapDma(address, size, iova, writable);
-  }
-  int interrupt_fd() override { return inner_->interrupt_fd(); }
-  absl::Time Now() override { return inner_->Now(); }
-  void WaitUntil(absl::Time deadline, int wake_fd) override {
-    inner_->WaitUntil(deadline, wake_fd);
-  }
-  DataPathObserver* observer() override { return inner_->observer(); }
 
  private:
-  std::unique_ptr<PciFunction> inner_;
   std::vector<std::string>& log_;
 };
 

@@ -7,7 +7,7 @@
 namespace wick::testing {
 namespace {
 
-constexpr size_t kPage = 4096, kMiB = 1 << 20, kGiB = size_t{1} << 30;
+constexpr size_t kPage = 4096;
 
 size_t ResidentBytes() {
   size_t pages = 0;
@@ -76,6 +76,35 @@ TEST(Paging, AFaultFollowsAnInterleavedKey) {
     EXPECT_EQ(std::memcmp(rig.memory.at(cycle * 3 * kPage), sent, 100), 0);
     EXPECT_EQ(std::memcmp(rig.memory.at(8 * kMiB + cycle * 5 * kPage), sent + 100, 28), 0);
   }
+}
+
+TEST(Paging, ASharedQueueLosesNoBufferToAFault) {
+  constexpr uint64_t kMessages = 40, kDepth = 4, kSlot = 32 * kPage;
+  Rig rig;
+  Srq srq = Must(Srq::Create(rig.far.pd, {.depth = kDepth}));
+  Qp qp = Must(Qp::Create(rig.far.pd, rig.far.cq, rig.far.cq, {.srq = &srq}));
+  Endpoint peer(rig.fabric.device(1));
+  Must(qp.Connect(Must(peer.qp.Address())));
+  Must(peer.qp.Connect(Must(qp.Address())));
+  const auto post = [&](uint64_t id) {
+    Must(srq.Receive(rig.region.Slice(id * kSlot, kSlot), id));
+  };
+  for (uint64_t id = 0; id < kDepth; ++id) post(id);
+  std::set<uint64_t> used;
+  for (uint64_t message = 0; message < kMessages; ++message) {
+    // The longer ones take a second fault, in mid-message.
+    const size_t size = message % 2 == 0 ? 100 : kSlot;
+    FillRandom({peer.memory.data(), size}, message);
+    Must(peer.qp.Send(peer.mr.Slice(0, size)));
+    const Completion received = rig.fabric.Wait(rig.far.cq);
+    ASSERT_EQ(ErrorOf(received.status()), "");
+    EXPECT_TRUE(used.insert(received.id).second);
+    EXPECT_EQ(std::memcmp(rig.memory.at(received.id * kSlot), peer.memory.data(), size), 0);
+    EXPECT_OK(rig.fabric.Wait(peer.cq).status());
+    post(kDepth + message);
+  }
+  EXPECT_GE(rig.counters().faults, kMessages / 2);
+  EXPECT_THAT(rig.fabric.Violations(), IsEmpty());
 }
 
 TEST(Paging, AGibibyteOfASparseRegionFitsThroughASmallBudget) {

@@ -7,6 +7,8 @@
 
 namespace wick::testing {
 
+inline constexpr size_t kKiB = 1024, kMiB = 1024 * kKiB, kGiB = 1024 * kMiB;
+
 class SparseMemory {
  public:
   explicit SparseMemory(size_t size) : size_(size), bytes_(Map(nullptr, size, 0)) {}

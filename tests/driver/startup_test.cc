@@ -76,7 +76,7 @@ TEST(Startup, AFunctionCanBeOpenedAgainButNotTwiceAtOnce) {
 TEST(Doorbells, BlueFlameIsUsedOnlyWhereItsTestPasses) {
   for (const auto& [wanted, mapped, fragments, reason] :
        {std::tuple{true, true, false, "BlueFlame: the write-combining test passed"},
-        {true, true, true, "plain: the write-combining test failed"},
+        {true, true, true, "plain: the write-combining test failed: .*newer kernels.*devx:.*"},
         {true, false, false, "plain: the host gave no write-combining mapping"},
         {false, true, false, "plain: BlueFlame was turned off"}}) {
     Fabric fabric;
@@ -84,7 +84,7 @@ TEST(Doorbells, BlueFlameIsUsedOnlyWhereItsTestPasses) {
     function.write_combining = mapped;
     function.fragments_copies = fragments;
     const DeviceInfo& info = fabric.AddDevice({.blueflame = wanted}, function).info();
-    EXPECT_EQ(info.doorbells, reason);
+    EXPECT_THAT(info.doorbells, ::testing::MatchesRegex(reason));
     auto [alice, bob] = fabric.ConnectedPair();
     const uint64_t before = fabric.adapter(1).counters().blueflame_wqes;
     ExpectAWriteWorks(alice, bob);

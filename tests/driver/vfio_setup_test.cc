@@ -71,6 +71,18 @@ TEST_F(VfioSetup, BoundToTheKernelsDriverOrToNone) {
   EXPECT_THAT(Error(), HasSubstr("bound to no driver"));
 }
 
+TEST_F(VfioSetup, TheVariantDriverForVirtualFunctionsWillDo) {
+  AddFunction(kAddress, "mlx5_vfio_pci");
+  EXPECT_OK(internal::FindVfioTarget(kAddress, paths));
+}
+
+TEST_F(VfioSetup, AKernelThatHasOnlyIommufd) {
+  fs::create_directory(root / "dev/vfio/devices");
+  EXPECT_THAT(Error(), AllOf(HasSubstr("only through iommufd"), HasSubstr("CONFIG_VFIO_GROUP")));
+  for (const char* node : {"dev/vfio/vfio", "dev/vfio/12"}) std::ofstream(root / node) << "";
+  EXPECT_OK(internal::FindVfioTarget(kAddress, paths));
+}
+
 TEST_F(VfioSetup, NoVfioModule) {
   EXPECT_THAT(Error(),
               AllOf(HasSubstr("vfio/vfio does not exist"), HasSubstr("modprobe vfio-pci")));

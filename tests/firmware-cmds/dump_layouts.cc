@@ -210,6 +210,8 @@ json Dump() {
                  {"cmd_q_init_to", reg::kInitTimeout},
                  {"internal_timer_h", reg::kClockHigh},
                  {"internal_timer_l", reg::kClockLow},
+                 {"real_time_h", reg::kRealTimeSeconds},
+                 {"real_time_l", reg::kRealTimeNanos},
                  {"health_counter", reg::kHealthCounter}}}};
   for (const Layout* layout : AllLayouts())
     dump["layouts"][std::string(layout->name)] = Fields(*layout);

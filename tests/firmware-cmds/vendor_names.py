@@ -53,6 +53,7 @@ MEMBERS = {
     "PagingCaps": {f"{service}_{work}": f"{service}_odp_caps.{work}"
                    for service in ("rc", "ud", "xrc", "dc")
                    for work in ("send", "receive", "write", "read", "atomic", "srq_receive")},
+    "EventCaps": {"object_events": "user_affiliated_events[0]"},
     "AddressPath": {"rmac": "rmac_47_32..rmac_31_0"},
     "CqContext": {"c_eqn": "c_eqn_or_apu_element"},
     "XrcSrqContext": {"dbr_addr": "db_record_addr_h..reserved_at_17e"},
@@ -134,7 +135,10 @@ FROM_DRIVERS = {
     "WorkQueueContext": {"dbr_umem_id": [0x140, 32], "wq_umem_id": [0x160, 32],
                          "wq_umem_offset": [0x180, 64]},
     # libmlx5's own mlx5_ifc.h.
-    "GeneralCaps": {"log_dma_mmo_max_size": [0x6b, 5], "dma_mmo_sq": [0x153, 1]},
+    "GeneralCaps": {"log_dma_mmo_max_size": [0x6b, 5], "dma_mmo_sq": [0x153, 1],
+                    "dma_mmo_qp": [0x748, 1]},
+    "INIT2INIT_QP in": {"qpc_ext": [0x40, 1], "opt_param_mask_95_32": [0x840, 64]},
+    "QpExtension": {"mmo": [2, 1]},
     # Inferred: the reserved bits beside each valid bit have the shape that CREATE_CQ's have.
     "MODIFY_CQ in": {"cq_umem_offset": [0x280, 64], "cq_umem_id": [0x2c0, 32]},
     "CREATE_XRC_SRQ in": {"xrc_srq_umem_offset": [0x280, 64], "xrc_srq_umem_id": [0x2c0, 32]},

@@ -3,6 +3,13 @@ wick_unit_tests(vfio_user_test.cc)
 # Needs a guest's Soft-RoCE, so only vfio_test.py runs it.
 wick_program(soft_roce_test soft_roce_test.cc LINKS test_support PkgConfig::WICK_RDMA)
 
+wick_program(objects_by_driver objects_by_driver.cc LINKS test_support)
+wick_program(objects_by_verbs objects_by_verbs.cc LINKS plain_verbs)
+
+wick_python_test(commands_test.py LABEL guest judge
+  NEEDS objects_by_driver objects_by_verbs ucx_perftest ${WICK_PACKAGES}/usr/src)
+wick_python_test(profile_guests_test.py LABEL guest judge NEEDS device_tests own_port_test)
+wick_python_test(routed_guests_test.py LABEL guest)
 wick_python_test(current_guests_test.py LABEL guest judge NEEDS ibv_devinfo)
 wick_python_test(ethernet_test.py LABEL guest NEEDS ethtool own_port_test python:pyverbs)
 wick_python_test(linux_drivers_test.py LABEL guest NEEDS device_tests ibv_devinfo python:pyverbs)

@@ -76,7 +76,8 @@ class PhysicalFunction(GuestTest):
         self.expect("verbs owner", "has an owner already", status=1)
 
     def test_without_sysfs_it_falls_back_to_plain_doorbells(self):
-        self.expect("unprivileged", "plain: the host gave no write-combining mapping", "passed.")
+        self.expect("unprivileged", "plain: the host gave no write-combining mapping",
+                    "which this user cannot open", "passed.")
 
     def test_rdma_cores_own_vfio_driver(self):
         self.assertEqual(suite_results(self.output("rdma-core")), {"passed": 2})

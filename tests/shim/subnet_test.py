@@ -213,6 +213,26 @@ class OpenSm(SubnetTest):
             job.finish()
         self.assertIn("Failed status 12", self.perftest(command)[1].finish(1).err)
 
+    def test_our_driver_takes_a_partition_of_which_it_is_a_full_member(self):
+        (self.folder / "partitions").write_text(
+            "Default=0x7fff: ALL=limited, SELF=full;\n"
+            "Red=0x1: 0x2c90300000001=full, 0x2c90300000005=full;\n")
+        self.managed("-P", "partitions")
+
+        def selftests(*options):
+            own = ("wick", "selftest", "--device", "emu:fabric=test,node=1", *options)
+            on_devx = ["wick", "selftest", "--device", "devx:mlx5_0", *options]
+            return (self.start(*own, "--listen", "./meeting"),
+                    self.on_node(5, [*on_devx, "--connect", "./meeting"]))
+
+        for options in ((), ("--pkey", "1")):
+            for job in selftests(*options):
+                job.finish()
+        for job in selftests("--pkey", "0x7fff"):
+            self.assertIn("both ends are limited members", job.finish(1).err)
+        job = self.wick("selftest", "--device", "emu:fabric=test,node=1", "--pkey", "2", status=1)
+        self.assertIn("not in partition 0x0002", job.err)
+
     def test_switches_keep_partitions_apart(self):
         self.check_partitions("both")
         leaf = re.search(r'"leaf1".* lid (\d+)', self.tool("ibswitches", 2))[1]

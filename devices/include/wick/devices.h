@@ -27,6 +27,7 @@ struct DeviceName {
 //   pace=PACE   of the capture: virtual, captured or full
 //   pad         pads the capture's short frames
 //   play=FILE   plays this capture into it. It comes last, so the name may hold commas.
+// The setting model=NAME takes what --model does, and gives that adapter with its own kind of port.
 // "emu:fabric=NAME,node=N" gives node N's adapter on a fabric across processes, with the real clock
 // and a helper thread. A fabric that is not up is started by the wick on PATH, on Ethernet if the
 // setting roce is given. A forked child must neither use nor destroy the device.

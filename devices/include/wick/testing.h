@@ -117,7 +117,8 @@ struct FabricOptions {
   std::string topology{};
   bool check = false;  // As --check=warn. Violations() then has what it finds.
   std::string trace{};
-  bool timed = true;  // If not, packets cross the topology at once.
+  bool timed = true;                // If not, packets cross the topology at once.
+  emu::EthernetNetwork ethernet{};  // A switch's MTU and a router, on RoCE.
 };
 
 // Emulated adapters and the network between them. Devices and endpoints keep the emulator alive, so

@@ -48,6 +48,13 @@ absl::Status CheckOffered(bool is_offered, std::string_view feature) {
   return absl::UnimplementedError(absl::StrFormat("the adapter does not offer %s", feature));
 }
 
+absl::Status CheckCapability(std::string_view name, uint64_t value, uint64_t least,
+                             std::string_view feature) {
+  if (value >= least) return absl::OkStatus();
+  return CheckOffered(false, absl::StrFormat("%s: its %s is %d, and at least %d is needed", feature,
+                                             name, value, least));
+}
+
 absl::Status CompletionError(fw::Syndrome syndrome, fw::VendorSyndrome vendor_syndrome) {
   const auto [name, hint] = fw::Explain(syndrome);
   return {

@@ -20,9 +20,11 @@ struct NumberedObject {
 struct EthernetPortState : Child {
   PortInfo info;
   uint32_t max_frame = 0;
-  fw::EthernetCaps caps;
+  uint8_t inline_mode = fw::kInlineNothing;
+  bool names_inline_mode = false;  // In each send queue's context.
   std::shared_ptr<PdState> pd;
-  NumberedObject domain, tis, counter_set;
+  NumberedObject domain, tis;
+  NewObject counter_set;  // It may have no object.
 };
 
 // All that a queue shares with the adapter lies in one piece of memory, and so on few huge pages.
@@ -56,6 +58,9 @@ struct RuleState : Child {
   NumberedObject rqt, tir, counter;
   std::unique_ptr<Resource> installed, membership;
 };
+
+absl::StatusOr<std::shared_ptr<EthernetPortState>> CreateEthernetPort(
+    const std::shared_ptr<DeviceState>& device);
 
 // The host stack's own queue hears nothing that the port itself sends, and is not counted.
 enum class QueueOwner : uint8_t { kProgram, kHostStack };

@@ -9,7 +9,6 @@ namespace {
 
 constexpr uint32_t kBlocksPerFrame = PreparedWqe::kMaxBytes / fw::kBlockBytes;
 constexpr uint32_t kLineBytes = 64;
-constexpr uint8_t kInlineL2 = 1;
 
 uint32_t LargestRing(const DeviceState& device) {
   return 1U << std::min<int>(device.caps.log_max_wq_sz(), 15);
@@ -72,17 +71,18 @@ absl::StatusOr<std::shared_ptr<RxQueueState>> CreateRxQueue(
             .set_lkey(queue->region->lkey)
             .set_addr(reinterpret_cast<uintptr_t>(queue->buffers) + i * queue->buffer_stride));
   }
-  queue->ring = {.completions = {queue->cq->ring->bytes(), entries,
-                                 is_programs ? device->channel->observer() : nullptr},
+  DataPathObserver* const observer = is_programs ? device->channel->observer() : nullptr;
+  queue->ring = {.completions = {queue->cq->ring->bytes(), entries, observer},
                  .lead = entries - options.kept_frames + 1,
                  .stride = queue->buffer_stride,
                  .buffers = queue->buffers,
-                 .record = work.record->words() + fw::kReceiveRecord};
+                 .record = work.record->words() + fw::kReceiveRecord,
+                 .idle_bits = observer == nullptr ? FrameCompletions::kOwnerBit : uint8_t{0}};
   StoreOnce(queue->ring.record, fw::Be32(queue->ring.lead));
 
   auto context = fw::RqContext()
                      .set_vsd(true)
-                     .set_ts_format(device->caps.rq_ts_format() != 0 ? 1 : 0)
+                     .set_ts_format(device->stamps.receive_queue)
                      .set_cqn(queue->cq->number)
                      .set_counter_set_id(is_programs ? port->counter_set.number : 0)
                      .set_wq(queue->RingContext(entries, sizeof(fw::DataSegment)));
@@ -106,6 +106,8 @@ absl::StatusOr<std::shared_ptr<RxQueueState>> CreateRxQueue(
 absl::StatusOr<std::shared_ptr<TxQueueState>> CreateTxQueue(
     const std::shared_ptr<EthernetPortState>& port, const TxQueueOptions& options) {
   const std::shared_ptr<DeviceState>& device = port->device;
+  WICK_CHECK_CAPABILITY(device->caps, log_max_sq, 1, "send queues");
+  WICK_CHECK_CAPABILITY(device->caps, max_wqe_sz_sq, PreparedWqe::kMaxBytes, "prepared frames");
   WICK_RETURN_IF_ERROR(
       CheckRange("the queue's depth", options.depth, 2, LargestRing(*device) / kBlocksPerFrame));
   const uint32_t entries = std::bit_ceil(options.depth), blocks = entries * kBlocksPerFrame;
@@ -116,12 +118,11 @@ absl::StatusOr<std::shared_ptr<TxQueueState>> CreateTxQueue(
   WICK_RETURN_IF_ERROR(queue->Allocate(entries, PreparedWqe::kMaxBytes));
   Doorbell& doorbell = queue->uar->doorbell;
   Queue& work = queue->work;
-  const bool names_inline_mode = port->caps.wqe_inline_mode() == fw::InlineRule::kByVport;
   const auto context =
       fw::SqContext()
           .set_flush_in_error_en(true)
-          .set_min_wqe_inline_mode(names_inline_mode ? kInlineL2 : 0)
-          .set_ts_format(device->caps.sq_ts_format() != 0 ? 1 : 0)
+          .set_min_wqe_inline_mode(port->names_inline_mode ? port->inline_mode : 0)
+          .set_ts_format(device->stamps.send_queue)
           .set_cqn(queue->cq->number)
           .set_tis_lst_sz(1)
           .set_tis_num_0(port->tis.number)
@@ -138,7 +139,8 @@ absl::StatusOr<std::shared_ptr<TxQueueState>> CreateTxQueue(
                      fw::Load<uint64_t>(fw::ControlSegment().set_qpn(work.number).w),
                      work.record->words() + fw::kSendRecord, &doorbell.send},
                     {queue->cq->ring->bytes(), entries, device->channel->observer()},
-                    {queue->buffers, queue->buffer_stride, port->max_frame, queue->region->lkey});
+                    {queue->buffers, queue->buffer_stride, port->max_frame, queue->region->lkey,
+                     FrameSendRing::HeadBytesFor(port->inline_mode)});
   return queue;
 }
 

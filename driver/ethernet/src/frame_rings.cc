@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_format.h"
 #include "ethernet_state.h"
+#include "wick/fw/ethernet.h"
 
 namespace wick {
 namespace internal {
@@ -11,8 +12,6 @@ constexpr uint32_t kFrameOffset = sizeof(fw::ControlSegment) + fw::kInlineFrameO
 static_assert(kFrameOffset + PreparedFrame::kMaxBytes == PreparedWqe::kMaxBytes);
 // The most that one BlueFlame copy carries.
 constexpr uint32_t kLongestInlineFrame = fw::uar::kBlueFlameHalf - kFrameOffset;
-// Some adapters need the Ethernet header and a VLAN tag in the WQE itself.
-constexpr uint32_t kInlineHeadBytes = kEthernetHeaderBytes + kVlanTagBytes;
 
 // `head` goes in the WQE, and `rest`, if it is not empty, is pointed to.
 void BuildFrameWqe(Bytes head, const Sge& rest, Checksums checksums, PreparedWqe& wqe) {
@@ -42,12 +41,22 @@ FrameCompletions::FrameCompletions(uint8_t* ring, uint32_t entries, DataPathObse
     : ring_(reinterpret_cast<fw::Cqe*>(ring)),
       entries_(entries),
       mask_(entries - 1),
-      observer_(observer) {}
+      observer_(observer) {
+  // So that the owner bit alone tells that an entry is not new, on the first lap too.
+  std::fill_n(reinterpret_cast<fw::Cqe*>(ring), entries,
+              fw::Cqe().set_opcode(fw::CqeOpcode::kInvalid).set_owner(true));
+}
+
+bool FrameCompletions::HasOversize(uint32_t index) const {
+  if (!Has(index, fw::CqeOpcode::kReceiveError)) return false;
+  DmaReadBarrier();
+  return At(index).syndrome() == fw::Syndrome::kLocalLength;
+}
 
 absl::Status FrameCompletions::status(uint32_t index) const {
   using enum fw::CqeOpcode;
   for (uint32_t at = index; at - index < entries_; ++at) {
-    if (Has(at, kRequest) || Has(at, kSend)) continue;
+    if (Has(at, kRequest) || Has(at, kSend) || HasOversize(at)) continue;
     if (!Has(at, kRequestError) && !Has(at, kReceiveError)) break;
     DmaReadBarrier();
     const auto [name, hint] = fw::Explain(At(at).syndrome());
@@ -57,6 +66,21 @@ absl::Status FrameCompletions::status(uint32_t index) const {
         At(at).syndrome() == fw::Syndrome::kLocalLength ? "has the port's MTU grown?" : hint));
   }
   return absl::OkStatus();
+}
+
+bool FrameReceiveRing::LookAgain() {
+  for (; !completions.Gets(consumed, fw::CqeOpcode::kSend); ++oversize_frames) {
+    if (!completions.HasOversize(consumed)) return false;
+    DmaReadBarrier();
+    StoreOnce(record, fw::Be32((consumed++ + lead) & 0xffff));
+  }
+  return true;
+}
+
+uint32_t FrameSendRing::HeadBytesFor(uint8_t inline_mode) {
+  // All that fits beside a pointer covers IP and TCP headers with any options.
+  return inline_mode <= fw::kInlineL2 ? kEthernetHeaderBytes + kVlanTagBytes
+                                      : kLongestInlineFrame - sizeof(fw::DataSegment);
 }
 
 PostResult FrameSendRing::Fire(const PreparedWqe& wqe) {
@@ -115,9 +139,9 @@ PostResult FrameSendRing::Send(Bytes frame, Checksums checksums) {
   Sge rest;
   if (frame.size() > kLongestInlineFrame) {
     uint8_t* buffer = buffers_.bytes + (sent() & completions_.mask()) * buffers_.stride;
-    std::copy(frame.begin() + kInlineHeadBytes, frame.end(), buffer);
+    std::copy(frame.begin() + buffers_.head_bytes, frame.end(), buffer);
     rest = {reinterpret_cast<uintptr_t>(buffer),
-            static_cast<uint32_t>(frame.size() - kInlineHeadBytes), buffers_.lkey};
+            static_cast<uint32_t>(frame.size() - buffers_.head_bytes), buffers_.lkey};
   }
   PreparedWqe wqe;
   BuildFrameWqe(frame.first(frame.size() - rest.length), rest, checksums, wqe);

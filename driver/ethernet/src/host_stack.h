@@ -5,7 +5,7 @@
 
 namespace wick::internal {
 
-// Every call but Serve needs the device's lock.
+// Every call but Serve and Resolve needs the device's lock.
 class HostStack : public Child {
  public:
   virtual ~HostStack() = default;
@@ -17,6 +17,10 @@ class HostStack : public Child {
   virtual absl::Status AskFor(uint32_t neighbour) = 0;
   virtual std::optional<Mac> FindNeighbour(uint32_t neighbour) = 0;
   virtual absl::Status Serve(absl::Duration wait) = 0;
+  // Serves without waiting, and has any further frame make the device's event_fd readable.
+  virtual absl::Status ServeAndArm() { return absl::OkStatus(); }
+
+  absl::StatusOr<Mac> Resolve(uint32_t address, absl::Duration timeout);
 };
 
 // CreateOwnStack speaks ARP and IGMP itself. CreateKernelStack leaves them to the kernel's network

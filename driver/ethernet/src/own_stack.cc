@@ -30,9 +30,10 @@ class OwnStack final : public HostStack {
     WICK_ASSIGN_OR_RETURN(sender_, CreateTxQueue(port, {kSlowDepth}));
     WICK_ASSIGN_OR_RETURN(wake_fd_, receiver_->cq->EventFd());
     WICK_RETURN_IF_ERROR(ListGroups());
-    if (!options.tap.empty()) return StartTap(options);
+    // Every stack of a device has this same rule, so that each gets a copy.
     WICK_RETURN_IF_ERROR(
         Take(fw::HeaderMatch().set_ethertype(ETH_P_ARP), fw::HeaderMatch().set_ethertype(0xffff)));
+    if (!options.tap.empty()) return StartTap(options);
     return Take(fw::HeaderMatch().set_ethertype(ETH_P_IP).set_ip_protocol(IPPROTO_IGMP),
                 fw::HeaderMatch().set_ethertype(0xffff).set_ip_protocol(0xff));
   }
@@ -106,6 +107,12 @@ class OwnStack final : public HostStack {
     return Work(/*will_sleep=*/false).status();
   }
 
+  absl::Status ServeAndArm() override {
+    WICK_RETURN_IF_ERROR(Work(/*will_sleep=*/false).status());
+    Arm();
+    return absl::OkStatus();
+  }
+
  private:
   struct Question {
     absl::Time asked_at;
@@ -135,6 +142,8 @@ class OwnStack final : public HostStack {
   absl::Status ListGroups() {
     std::set<Mac> macs = {kBroadcastMac, GroupMac(INADDR_ALLHOSTS_GROUP)};
     for (const uint32_t group : igmp_->groups()) macs.insert(GroupMac(group));
+    WICK_CHECK_CAPABILITY(device->caps, log_max_current_mc_list, Log2(macs.size()),
+                          "so many groups");
     std::vector<uint64_t> list;
     list.reserve(macs.size());
     for (const Mac& mac : macs) {
@@ -163,6 +172,11 @@ class OwnStack final : public HostStack {
     }
   }
 
+  void Arm() {
+    if (std::exchange(is_armed_, true)) return;
+    receiver_->cq->Arm(receiver_->ring.consumed, /*solicited_only=*/false);
+  }
+
   // True if there was anything to do.
   absl::StatusOr<bool> Work(bool will_sleep) {
     const Lock lock(device->mutex);
@@ -184,9 +198,7 @@ class OwnStack final : public HostStack {
     }
     igmp_->Tick(now);
     WICK_RETURN_IF_ERROR(ring.completions.status(ring.consumed));
-    if (will_sleep && received + sent == 0 && !std::exchange(is_armed_, true)) {
-      cq.Arm(ring.consumed, /*solicited_only=*/false);
-    }
+    if (will_sleep && received + sent == 0) Arm();
     return received + sent != 0;
   }
 

@@ -74,6 +74,8 @@ absl::Status CreateSpreadingTir(const EthernetPortState& port, const Match& matc
   ControlChannel& channel = *port.device->channel;
   const size_t count = state.queues.size();
   std::vector<uint32_t> numbers(std::has_single_bit(count) ? count : kUnevenTableSize);
+  WICK_CHECK_CAPABILITY(port.device->caps, log_max_rqt_size, Log2(numbers.size()),
+                        "spreading over these queues");
   for (size_t i = 0; i < numbers.size(); ++i) {
     numbers[i] = fw::Be32(state.queues[i % count]->work.number);
   }

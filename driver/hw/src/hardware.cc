@@ -1,10 +1,25 @@
 #include "wick/internal/hw/hardware.h"
 
 #include "wick/internal/channel/adapter_models.h"
+#include "wick/internal/channel/port_rules.h"
 #include "wick/internal/hw/pager.h"
 
 namespace wick::internal {
 namespace {
+
+uint32_t WholeBlocks(uint32_t wqe_bytes) {
+  return std::min(wqe_bytes, fw::kMaxWqeBytes) / fw::kBlockBytes * fw::kBlockBytes;
+}
+
+// Every adapter on record has far more, and the arithmetic of rings counts on this much.
+absl::Status CheckLeastLimits(const fw::GeneralCaps& caps) {
+  WICK_CHECK_CAPABILITY(caps, max_wqe_sz_sq, uint64_t{2} * fw::kBlockBytes, "long enough requests");
+  WICK_CHECK_CAPABILITY(caps, max_wqe_sz_rq, uint64_t{2} * fw::kSegmentBytes,
+                        "long enough receives");
+  WICK_CHECK_CAPABILITY(caps, log_max_qp_sz, 2, "long enough rings");
+  WICK_CHECK_CAPABILITY(caps, log_max_msg, Log2(kLargestPathMtu), "messages of a whole packet");
+  return absl::OkStatus();
+}
 
 absl::Status Describe(ControlChannel& channel, const fw::GeneralCaps& caps, DeviceInfo& info) {
   channel.Identify(info);
@@ -22,14 +37,19 @@ absl::Status Describe(ControlChannel& channel, const fw::GeneralCaps& caps, Devi
   info.max_send_blocks = info.max_receive_depth = 1U << std::min<int>(caps.log_max_qp_sz(), 15);
   info.max_srq_depth = (1U << std::min<int>(caps.log_max_srq_sz(), 15)) - 1;
   info.max_cq_depth = (1U << caps.log_max_cq_sz()) - 1;
-  info.max_send_wqe_bytes = std::min<uint32_t>(caps.max_wqe_sz_sq(), fw::kMaxWqeBytes);
-  info.max_receive_wqe_bytes = caps.max_wqe_sz_rq();
+  info.max_dc_wqe_bytes = WholeBlocks(caps.max_wqe_sz_sq_dc());
+  info.max_send_wqe_bytes = WholeBlocks(caps.max_wqe_sz_sq());
+  info.max_receive_wqe_bytes = std::bit_floor(caps.max_wqe_sz_rq());
   info.max_read_depth = 1U << std::min(caps.log_max_ra_req_qp(), caps.log_max_ra_res_qp());
   info.max_message_bytes = 1U << std::min<int>(caps.log_max_msg(), 30);
   info.clock_khz = caps.device_frequency_khz();
-  info.dc = caps.dct();
+  info.rc = caps.rc();
+  info.uc = caps.uc();
+  info.ud = caps.ud();
+  info.indirect_keys = !caps.umr_indirect_mkey_disabled();
+  info.dc = caps.dct() && info.max_dc_wqe_bytes >= 2 * fw::kBlockBytes;
   info.xrc = caps.xrc();
-  if (caps.dma_mmo_sq()) {
+  if (caps.dma_mmo_sq() || caps.dma_mmo_qp()) {
     // A logarithm of zero stands for 2 GiB, which is more than a buffer's length can say.
     const uint32_t log_size = caps.log_dma_mmo_max_size();
     info.max_copy_bytes = log_size != 0 ? 1U << log_size : INT32_MAX;
@@ -66,23 +86,34 @@ absl::Status Hardware::Examine() {
   if (caps.cqe_version() != 1) {
     return absl::UnimplementedError("the adapter lacks version 1 CQEs; update its firmware");
   }
+  WICK_RETURN_IF_ERROR(CheckLeastLimits(caps));
   if (caps.roce()) {
     WICK_ASSIGN_OR_RETURN(roce_caps, QueryCaps<fw::RoceCaps>(*channel, fw::CapabilityType::kRoce));
   }
   WICK_RETURN_IF_ERROR(Describe(*channel, caps, info));
+  WICK_ASSIGN_OR_RETURN(stamps, QueryTimestampFormats(*channel, caps));
+  info.real_time_stamps = stamps.is_real_time;
   WICK_RETURN_IF_ERROR(Pager::Describe(*this));
-  if (caps.max_qp_cnt() != 0) {
-    fw::AllocQCounter::Reply reply;
-    WICK_ASSIGN_OR_RETURN(
-        counter_set, channel->Create(fw::AsBytes(fw::AllocQCounter()), fw::AsMutableBytes(reply)));
-    counter_set_id = reply.counter_set_id();
-  }
+  WICK_ASSIGN_OR_RETURN(NewObject counters, AllocateCounterSet());
+  counter_set = std::move(counters.object);
+  counter_set_id = counters.number;
   return absl::OkStatus();
+}
+
+absl::StatusOr<NewObject> Hardware::AllocateCounterSet() const {
+  if (caps.max_qp_cnt() == 0) return NewObject{};
+  fw::AllocQCounter::Reply reply;
+  auto set = channel->Create(fw::AsBytes(fw::AllocQCounter()), fw::AsMutableBytes(reply));
+  if (set.ok()) return NewObject{*std::move(set), reply.counter_set_id()};
+  if (!absl::IsResourceExhausted(set.status())) return set.status();
+  Warn(options, std::string(set.status().message()) + "; going on without queue counters");
+  return NewObject{};
 }
 
 absl::Status Hardware::Progress() {
   const Lock lock(mutex);
   WICK_RETURN_IF_ERROR(channel->Progress());
+  if (on_progress) WICK_RETURN_IF_ERROR(on_progress());
   return pager_ ? pager_->Serve() : absl::OkStatus();
 }
 

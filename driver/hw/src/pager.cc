@@ -15,6 +15,15 @@ constexpr uint64_t kAdvicePerServe = 4 << 20;
 constexpr size_t kRecentFaults = 256;
 constexpr int kMaxIndirection = 4;
 
+absl::Status CheckPagingIsOffered(const fw::GeneralCaps& caps, const fw::PagingCaps& paging) {
+  WICK_RETURN_IF_ERROR(CheckOffered(caps.pg(), "page faults"));
+  WICK_RETURN_IF_ERROR(
+      CheckOffered(paging.rc_send() && paging.rc_receive() && paging.rc_write() && paging.rc_read(),
+                   "page faults in each of RC's sends, receives, writes and reads"));
+  WICK_RETURN_IF_ERROR(CheckOffered(caps.umr_extended_translation_offset(), "large table updates"));
+  return UmrQueue::CheckOffered(caps);
+}
+
 PinCache::Intent IntentOf(const PrefetchOptions& options) {
   const bool writes = options.advice == PrefetchOptions::Advice::kWrite;
   return {.needs_write = writes,
@@ -128,10 +137,12 @@ absl::Status Pager::Describe(Hardware& device) {
         device.paging_caps,
         QueryCaps<fw::PagingCaps>(*device.channel, fw::CapabilityType::kOnDemandPaging));
   }
-  info.paging = caps.pg() && caps.umr_extended_translation_offset();
-  info.implicit_paging = info.paging && caps.fixed_buffer_size() && caps.null_mkey();
+  const absl::Status offered = CheckPagingIsOffered(caps, device.paging_caps);
+  info.paging = offered.ok();
+  info.implicit_paging = info.paging && caps.fixed_buffer_size() && caps.null_mkey() &&
+                         !caps.umr_indirect_mkey_disabled();
   if (!info.paging) {
-    info.paging_notes = "none: the adapter lacks page faults, or large table updates";
+    info.paging_notes = "none: " + std::string(offered.message());
     return absl::OkStatus();
   }
   const absl::Status tracking = device.options.track_remapping
@@ -177,7 +188,8 @@ ControlChannel::Made<Region> Pager::Register(const PageTable::Shape& shape) {
 
 ControlChannel::Made<Region> Pager::RegisterImplicit(uint32_t pd, Access access) {
   if (!device_.info.implicit_paging) {
-    return absl::UnimplementedError("the adapter lacks the null key that implicit regions need");
+    return absl::UnimplementedError(
+        "the adapter lacks the null key or the indirect keys that implicit regions need");
   }
   auto region = std::make_unique<PagedRegion>(
       *this, PageTable::Shape{pd, 0, 0, uint64_t{1} << kLogAddressSpace, access});

@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <ranges>
+
 #include "absl/strings/str_format.h"
 #include "wick/populate.h"
 
@@ -9,6 +11,7 @@ namespace wick::internal {
 namespace {
 
 constexpr uint64_t kRights = fw::kMttReadable | fw::kMttWritable;
+constexpr std::array<uint64_t, kChunkPages> kAbsentChunk{};
 
 uint16_t PageBits(uint64_t first, uint64_t count) { return ((1U << count) - 1) << first; }
 
@@ -66,13 +69,14 @@ absl::Status PinCache::Map(PageTable& table, uint64_t start, uint64_t length,
   if (length == 0) return absl::OkStatus();
   const uint64_t base = table.shape_.start >> fw::kPageShift;
   const uint64_t end = ((start + length - 1) >> fw::kPageShift) - base + 1;
-  for (uint64_t page = (start >> fw::kPageShift) - base; page < end;) {
+  absl::Status status;
+  for (uint64_t page = (start >> fw::kPageShift) - base; page < end && status.ok();) {
     const uint64_t count = std::min(end - page, kChunkPages - page % kChunkPages);
-    WICK_RETURN_IF_ERROR(
-        MapChunk(table, page / kChunkPages, PageBits(page % kChunkPages, count), intent));
+    status = MapChunk(table, page / kChunkPages, PageBits(page % kChunkPages, count), intent);
     page += count;
   }
-  return absl::OkStatus();
+  WICK_RETURN_IF_ERROR(umr.Flush());
+  return status;
 }
 
 PinCache::Chunk& PinCache::Touch(PageTable& table, uint64_t index) {
@@ -131,7 +135,7 @@ absl::Status PinCache::MapChunk(PageTable& table, uint64_t index, uint16_t neede
   if (chunk.pinned == 0) {
     pinned.Update(Drop(table, index));
   } else if (chunk.entries != before && !is_suspended_) {
-    pinned.Update(umr.Apply({table.key_, index * kChunkPages, chunk.entries}));
+    pinned.Update(umr.Queue(table.key_, index * kChunkPages, chunk.entries));
   }
   return pinned;
 }
@@ -204,10 +208,9 @@ absl::Status PinCache::EvictAll() {
 
 // If the entries cannot be made absent, the pages stay pinned.
 absl::Status PinCache::Drop(PageTable& table, uint64_t index) {
-  constexpr std::array<uint64_t, kChunkPages> kAbsent{};
   const Chunk& chunk = table.chunks_.at(index);
   if (chunk.pinned != 0 && !is_suspended_) {
-    WICK_RETURN_IF_ERROR(umr.Apply({table.key_, index * kChunkPages, kAbsent}));
+    WICK_RETURN_IF_ERROR(umr.Apply({table.key_, index * kChunkPages, kAbsentChunk}));
   }
   Forget(chunk);
   table.chunks_.erase(index);
@@ -227,21 +230,34 @@ absl::Status PinCache::Invalidate(uint64_t address, uint64_t size) {
     if (last < table->first_page_) continue;
     const uint64_t from = (first - std::min(first, table->first_page_)) / kChunkPages;
     const uint64_t to = (last - table->first_page_) / kChunkPages;
-    for (auto next = table->chunks_.lower_bound(from);
-         next != table->chunks_.end() && next->first <= to;) {
-      counters.pages_invalidated += std::popcount(next->second.pinned);
-      WICK_RETURN_IF_ERROR(Drop(*table, (next++)->first));
+    const auto begin = table->chunks_.lower_bound(from), end = table->chunks_.upper_bound(to);
+    if (!is_suspended_) WICK_RETURN_IF_ERROR(Rewrite(*table, begin, end, /*as_absent=*/true));
+    for (const auto& [index, chunk] : std::ranges::subrange(begin, end)) {
+      counters.pages_invalidated += std::popcount(chunk.pinned);
+      Forget(chunk);
     }
+    table->chunks_.erase(begin, end);
   }
   return absl::OkStatus();
 }
 
+absl::Status PinCache::Rewrite(const PageTable& table, ChunkIterator begin, ChunkIterator end,
+                               bool as_absent) {
+  // What lies between two chunks is absent, so one request can cover many.
+  uint64_t next = 0;
+  for (const auto& [index, chunk] : std::ranges::subrange(begin, end)) {
+    const uint64_t absent_before = index - std::exchange(next, index + 1);
+    WICK_RETURN_IF_ERROR(umr.Queue(table.key_, index * kChunkPages,
+                                   as_absent ? kAbsentChunk : chunk.entries,
+                                   absent_before * kChunkPages));
+  }
+  return umr.Flush();
+}
+
 absl::Status PinCache::Suspend(bool suspended) {
-  constexpr std::array<uint64_t, kChunkPages> kAbsent{};
   if (std::exchange(is_suspended_, suspended) == suspended) return absl::OkStatus();
-  for (const auto& [table, index] : by_age_) {
-    WICK_RETURN_IF_ERROR(umr.Apply({table->key_, index * kChunkPages,
-                                    suspended ? kAbsent : table->chunks_.at(index).entries}));
+  for (const PageTable* table : tables_) {
+    WICK_RETURN_IF_ERROR(Rewrite(*table, table->chunks_.begin(), table->chunks_.end(), suspended));
   }
   return absl::OkStatus();
 }

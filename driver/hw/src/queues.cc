@@ -126,12 +126,9 @@ absl::StatusOr<NewObject> CreateCqAt(Hardware& hardware, Ownership owner, const 
 absl::StatusOr<NewObject> CreateQpAt(Hardware& hardware, Ownership owner, const QueuePlace& place,
                                      fw::QpContext context) {
   using enum fw::EventType;
-  // Where the adapter has a choice of timestamps, 1 asks for its default.
-  const bool has_choice =
-      hardware.caps.sq_ts_format() != 0 || hardware.roce_caps.qp_ts_format() != 0;
   Locate(place, context)
       .set_pm_state(fw::kPathMigrated)
-      .set_ts_format(has_choice ? 1 : 0)
+      .set_ts_format(hardware.stamps.qp)
       .set_uar_page(owner.uar);
   const auto command = fw::CreateQp()
                            .set_uid(owner.uid)

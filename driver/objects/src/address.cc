@@ -2,7 +2,9 @@
 
 #include "absl/strings/str_format.h"
 #include "wick/gid.h"
+#include "wick/internal/channel/port_rules.h"
 #include "wick/internal/objects/qp_state.h"
+#include "wick/internet.h"
 
 namespace wick {
 namespace {
@@ -22,8 +24,30 @@ WICK_LAYOUT(AddressBytes, sizeof(QpAddress::Wire),
   (uint16_t, mtu,          0x10, 31, 16)
   (uint16_t, lid,          0x10, 15, 0)
   (Mac,      mac,          0x14)
+  (uint16_t, pkey,         0x1c, 15, 0)
   (Gid,      gid,          0x20));
 // clang-format on
+
+absl::Status CheckPartitions(uint16_t own, uint16_t peers) {
+  using internal::PartitionOf;
+  if (own == 0 || peers == 0) return absl::OkStatus();
+  if (PartitionOf(own) != PartitionOf(peers)) {
+    return absl::FailedPreconditionError(absl::StrFormat(
+        "this end uses P_Key %#06x and the peer %#06x; give both one partition, with --pkey or "
+        "DeviceOptions::pkey",
+        own, peers));
+  }
+  if ((own | peers) & internal::kFullMember) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrFormat(
+      "both ends are limited members of partition %#06x, and so may not talk to each other", own));
+}
+
+absl::StatusOr<Mac> NextHop(internal::DeviceState& device, const PortInfo& port,
+                            const QpAddress& peer) {
+  if (peer.gid == port.gid || internal::IsGroup(peer.gid)) return peer.mac;
+  if (device.gateway) return device.gateway->Resolve();
+  return device.channel->FindNextHop(port, peer.gid).value_or(peer.mac);
+}
 
 }  // namespace
 
@@ -39,6 +63,7 @@ QpAddress::Wire QpAddress::ToBytes() const {
                                  .set_mtu(mtu)
                                  .set_lid(lid)
                                  .set_mac(mac)
+                                 .set_pkey(pkey)
                                  .set_gid(gid));
 }
 
@@ -49,11 +74,12 @@ absl::StatusOr<QpAddress> QpAddress::FromBytes(Bytes bytes) {
   }
   const auto wire = fw::Load<AddressBytes>(bytes.data());
   if (wire.magic() != kMagic) return absl::InvalidArgumentError("these bytes are not a QP address");
-  return QpAddress{wire.qpn(),      wire.psn(),          wire.qkey(), wire.mtu(), wire.read_depth(),
-                   wire.ethernet(), wire.grh_required(), wire.lid(),  wire.gid(), wire.mac()};
+  return QpAddress{wire.qpn(),        wire.psn(),      wire.qkey(),         wire.mtu(),
+                   wire.read_depth(), wire.ethernet(), wire.grh_required(), wire.lid(),
+                   wire.gid(),        wire.mac(),      wire.pkey()};
 }
 
-absl::StatusOr<fw::AddressPath> internal::MakePath(const DeviceState& device, const PortInfo& port,
+absl::StatusOr<fw::AddressPath> internal::MakePath(DeviceState& device, const PortInfo& port,
                                                    const QpAddress& peer,
                                                    const PathOptions& options, uint32_t flow) {
   WICK_RETURN_IF_ERROR(CheckRange("the peer's QP number", peer.qpn, 0, fw::kQueueNumberMask));
@@ -68,6 +94,7 @@ absl::StatusOr<fw::AddressPath> internal::MakePath(const DeviceState& device, co
       return absl::InvalidArgumentError(absl::StrFormat(
           "the peer's LID is %#x; take its address after Device::WaitForPort", peer.lid));
     }
+    WICK_RETURN_IF_ERROR(CheckPartitions(port.pkey, peer.pkey));
     const bool is_global = port.grh_required || peer.grh_required || options.global;
     return InfiniBandPath(peer.lid, options.service_level,
                           is_global ? std::optional(global) : std::nullopt);
@@ -77,12 +104,14 @@ absl::StatusOr<fw::AddressPath> internal::MakePath(const DeviceState& device, co
                                                       FormatGid(port.gid), FormatGid(peer.gid)));
   }
   const uint32_t lowest = std::max<uint32_t>(device.roce_caps.r_roce_min_src_udp_port(), 0xc000);
-  return RocePath(peer.mac, options.service_level, global, lowest + flow % (0x10000 - lowest));
+  WICK_ASSIGN_OR_RETURN(const Mac next_hop, NextHop(device, port, peer));
+  return RocePath(next_hop, options.service_level, global, lowest + flow % (0x10000 - lowest));
 }
 
 absl::StatusOr<AddressHandle> AddressHandle::Create(const Device& device, const QpAddress& peer,
                                                     const PathOptions& options) {
-  WICK_ASSIGN_OR_RETURN(const PortInfo port, device.QueryPort());
+  const internal::Lock lock(StateOf(device)->mutex);
+  WICK_ASSIGN_OR_RETURN(const PortInfo port, internal::RdmaPortOf(*StateOf(device)));
   WICK_ASSIGN_OR_RETURN(const fw::AddressPath path,
                         internal::MakePath(*StateOf(device), port, peer, options, peer.qpn));
   return AddressHandle(
@@ -95,9 +124,24 @@ absl::StatusOr<DcHandle> DcHandle::Create(const Device& device, const QpAddress&
   return DcHandle(fw::AddressVector(path.vector()).set_dc_key(access_key));
 }
 
+absl::StatusOr<PortInfo> internal::RdmaPortOf(DeviceState& device) {
+  WICK_ASSIGN_OR_RETURN(const PortInfo port, device.KnownPort());
+  if (port.roce_is_off) {
+    return absl::UnimplementedError(
+        "RoCE is turned off on this function, which leaves only raw Ethernet; turn it on with "
+        "'mstconfig set ROCE_CONTROL=2', or with devlink's enable_roce");
+  }
+  if (device.options.pkey && port.pkey == 0) {
+    return absl::FailedPreconditionError(absl::StrFormat(
+        "the port is not in partition %#06x; the subnet manager puts it there, before it is active",
+        *device.options.pkey));
+  }
+  return port;
+}
+
 absl::StatusOr<QpAddress> internal::AddressOf(DeviceState& device, uint32_t qpn) {
   const Lock lock(device.mutex);
-  WICK_ASSIGN_OR_RETURN(const PortInfo port, device.channel->QueryPort());
+  WICK_ASSIGN_OR_RETURN(const PortInfo port, RdmaPortOf(device));
   return QpAddress{.qpn = qpn,
                    .mtu = port.mtu,
                    .read_depth = static_cast<uint8_t>(std::min(device.info.max_read_depth, 128U)),
@@ -105,7 +149,8 @@ absl::StatusOr<QpAddress> internal::AddressOf(DeviceState& device, uint32_t qpn)
                    .grh_required = port.grh_required,
                    .lid = port.lid,
                    .gid = port.gid,
-                   .mac = port.mac};
+                   .mac = port.mac,
+                   .pkey = port.pkey};
 }
 
 }  // namespace wick

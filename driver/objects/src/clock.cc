@@ -14,13 +14,22 @@ constexpr int64_t kBaselineNanos = 1'000'000'000;
 }  // namespace
 
 absl::StatusOr<Clock> Clock::Create(const Device& device) {
-  WICK_RETURN_IF_ERROR(internal::CheckOffered(device.info().clock_khz != 0, "a clock"));
+  const internal::TimestampFormats& stamps = StateOf(device)->stamps;
+  WICK_RETURN_IF_ERROR(
+      internal::CheckOffered(device.info().clock_khz != 0 || stamps.is_real_time, "a clock"));
+  WICK_RETURN_IF_ERROR(internal::CheckOffered(
+      !stamps.is_mixed,
+      "one clock for all queues: some stamp only in ticks, and some in real time"));
   Clock clock(device.Share());
   WICK_ASSIGN_OR_RETURN(clock.latest_, clock.TakeSample());
   clock.oldest_ = clock.older_ = clock.latest_;
-  clock.nanos_per_tick_ = 1e6 / device.info().clock_khz;
+  clock.nanos_per_tick_ = clock.NominalNanosPerTick();
   clock.trusted_ticks_ = static_cast<int64_t>(kLeastTrustNanos / clock.nanos_per_tick_);
   return clock;
+}
+
+double Clock::NominalNanosPerTick() const {
+  return is_real_time_ ? 1 : 1e6 / device_.info().clock_khz;
 }
 
 int64_t Clock::NowNanos() const {
@@ -38,12 +47,12 @@ absl::StatusOr<Clock::Sample> Clock::TakeSample() const {
   int64_t shortest = INT64_MAX;
   for (int tries = 0; tries < 3; ++tries) {
     const int64_t before = absl::ToUnixNanos(device_.Now());
-    WICK_ASSIGN_OR_RETURN(const uint64_t ticks, device.channel->ReadTicks());
+    WICK_ASSIGN_OR_RETURN(const uint64_t stamp, device.channel->ReadTimestamp(is_real_time_));
     const int64_t taken = absl::ToUnixNanos(device_.Now()) - before;
     const int64_t wall = NowNanos();
     if (taken >= shortest) continue;
     shortest = taken;
-    best = {ticks, before + taken / 2, wall - taken / 2};
+    best = {TicksOf(stamp), before + taken / 2, wall - taken / 2};
   }
   return best;
 }
@@ -54,7 +63,7 @@ void Clock::Sync() {
   latest_ = *sample;
   const int64_t baseline = latest_.steady_nanos - oldest_.steady_nanos;
   if (baseline >= kLeastTrustNanos / 2 && latest_.ticks > oldest_.ticks) {
-    const double nominal = 1e6 / device_.info().clock_khz;
+    const double nominal = NominalNanosPerTick();
     nanos_per_tick_ = std::clamp(
         static_cast<double>(baseline) / static_cast<double>(latest_.ticks - oldest_.ticks),
         nominal * (1 - kLargestDrift), nominal * (1 + kLargestDrift));

@@ -81,6 +81,7 @@ absl::StatusOr<std::shared_ptr<CqState>> CreateCq(const std::shared_ptr<DeviceSt
 }
 
 absl::Status CqState::Start(uint32_t entries, fw::CqContext context) {
+  WICK_CHECK_CAPABILITY(device->caps, log_max_cq_sz, Log2(entries), "so long a CQ");
   completions = CompletionRing(ring->bytes(), entries, record->words(), device->qps(),
                                device->channel->observer());
   const Ownership owner = {.uar = device->shared_doorbell.page->index};
@@ -126,7 +127,7 @@ absl::StatusOr<bool> CqState::TakeEvent() {
   return std::exchange(has_event, false);
 }
 
-absl::Status CqState::Await(absl::Duration timeout, uint32_t consumed,
+absl::Status CqState::Await(absl::Duration timeout, const uint32_t& consumed,
                             absl::FunctionRef<bool()> is_done) {
   // Long enough to sleep in, and short enough to keep an eye on the device's health.
   constexpr absl::Duration kSlice = absl::Milliseconds(100);

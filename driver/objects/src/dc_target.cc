@@ -31,7 +31,7 @@ absl::StatusOr<DcTarget> DcTarget::Create(const Pd& pd, const Cq& cq, const Srq&
     return absl::InvalidArgumentError("a DC target cannot take an SRQ that was made for XRC");
   }
   const internal::Lock lock(device->mutex);
-  WICK_ASSIGN_OR_RETURN(const PortInfo port, device->channel->QueryPort());
+  WICK_ASSIGN_OR_RETURN(const PortInfo port, RdmaPortOf(*device));
   const uint32_t mtu = options.mtu != 0 ? options.mtu : port.mtu;
   WICK_RETURN_IF_ERROR(internal::CheckMtu(mtu, port.mtu));
   WICK_RETURN_IF_ERROR(CheckRange("min_rnr_timer", options.min_rnr_timer, 0, 31));
@@ -53,6 +53,7 @@ absl::StatusOr<DcTarget> DcTarget::Create(const Pd& pd, const Cq& cq, const Srq&
                      .set_dc_access_key(options.access_key)
                      .set_min_rnr_nak(options.min_rnr_timer)
                      .set_mtu(internal::MtuCode(mtu))
+                     .set_pkey_index(port.pkey_index)
                      .set_my_addr_index(port.gid_index)
                      .set_hop_limit(options.path.hop_limit)
                      .set_tclass(options.path.traffic_class)

@@ -3,8 +3,6 @@
 #include <sys/eventfd.h>
 
 #include "absl/strings/str_format.h"
-#include "wick/internal/channel/pci_channel.h"
-#include "wick/internal/channel/vfio_setup.h"
 #include "wick/internal/objects/hardware_of.h"
 #include "wick/internal/objects/state.h"
 #include "write_combining.h"
@@ -23,6 +21,8 @@ DeviceState::~DeviceState() {
     eventfd_write(stop.get(), 1);
     thread.join();
   }
+  on_progress = nullptr;
+  gateway.reset();
   StopPaging();
   // The channel outlives the members that these two use.
   channel->on_event = [](const fw::Eqe&) {};
@@ -72,11 +72,27 @@ void DeviceState::Dispatch(const fw::Eqe& event) {
                             ? "overran: more work was outstanding than its depth"
                             : "took a DMA fault"));
   }
+  if (type == fw::EventType::kPortChange) known_port_expiry = absl::InfinitePast();
   if (events.size() == kMaxEvents) events.pop_front();
   events.push_back(type == fw::EventType::kPortChange
                        ? Event{type, 0, static_cast<fw::PortChange>(event.sub_type())}
                        : Event{type, number});
   waker.Signal();
+}
+
+absl::StatusOr<PortInfo> DeviceState::QueryPort() {
+  known_port.reset();
+  // Set first, since an event may come while the commands run.
+  known_port_expiry = channel->Now() + absl::Seconds(1);
+  WICK_ASSIGN_OR_RETURN(const PortInfo port, channel->QueryPort());
+  if (port.state == fw::PortState::kActive) known_port = port;
+  return port;
+}
+
+absl::StatusOr<PortInfo> DeviceState::KnownPort() {
+  WICK_RETURN_IF_ERROR(channel->Progress());
+  if (known_port && channel->Now() < known_port_expiry) return *known_port;
+  return QueryPort();
 }
 
 void DeviceState::WakeEveryone() {
@@ -102,7 +118,6 @@ absl::StatusOr<std::shared_ptr<DeviceState>> StartDevice(std::unique_ptr<Control
   auto state = std::make_shared<DeviceState>(std::move(channel), pci, options);
   WICK_RETURN_IF_ERROR(FinishStage(options, "limits and counters", state->Start()));
   WICK_RETURN_IF_ERROR(FinishStage(options, "doorbells", ChooseDoorbells(state)));
-  if (options.progress_thread) state->StartProgressThread();
   return state;
 }
 
@@ -144,29 +159,11 @@ Hardware& HardwareOf(const Device& device) { return *StateOf(device); }
 
 }  // namespace internal
 
-absl::StatusOr<Device> Device::Open(std::unique_ptr<PciFunction> function,
-                                    const DeviceOptions& options) {
-  if (!function) return absl::InvalidArgumentError("the PCI function is null");
-  auto channel = std::make_unique<internal::PciChannel>(std::move(function), options);
-  WICK_RETURN_IF_ERROR(channel->Boot());
-  internal::PciChannel* const pci = channel.get();
-  WICK_ASSIGN_OR_RETURN(auto state, internal::StartDevice(std::move(channel), pci, options));
-  return Device(std::move(state));
-}
-
-absl::StatusOr<Device> Device::OpenVfio(std::string_view address, const DeviceOptions& options,
-                                        const VfioPaths& paths) {
-  DeviceOptions placed = options;
-  auto function = internal::OpenVfioFunction(address, paths, placed);
-  WICK_RETURN_IF_ERROR(internal::FinishStage(options, "VFIO", function.status()));
-  return Open(*std::move(function), placed);
-}
-
 const DeviceInfo& Device::info() const { return state_->info; }
 
 absl::StatusOr<PortInfo> Device::QueryPort() const {
   const internal::Lock lock(state_->mutex);
-  return state_->channel->QueryPort();
+  return state_->QueryPort();
 }
 
 absl::StatusOr<PortInfo> Device::WaitForPort(absl::Duration timeout) const {
@@ -188,7 +185,8 @@ absl::StatusOr<PortInfo> Device::WaitForPort(absl::Duration timeout) const {
 
 absl::StatusOr<TransportCounters> Device::QueryCounters() const {
   const internal::Lock lock(state_->mutex);
-  if (!state_->counter_set) return absl::UnimplementedError("the adapter has no counter sets");
+  if (!state_->counter_set)
+    return absl::UnimplementedError("the adapter had no counter set to give");
   fw::QueryQCounter::Reply reply;
   WICK_RETURN_IF_ERROR(state_->counter_set->Query(
       fw::AsBytes(fw::QueryQCounter().set_counter_set_id(state_->counter_set_id)),

@@ -1,6 +1,7 @@
 // Indirect keys and windows, and the requests that act on local memory.
 #include "wick/driver/keys.h"
 
+#include "wick/internal/channel/umr_queue.h"
 #include "wick/internal/objects/qp_state.h"
 
 namespace wick {
@@ -16,14 +17,17 @@ namespace {
 using internal::kEntriesPerUnit;
 constexpr size_t kMostEntries =
     (fw::kMaxWqeBytes - KeyRequestBytes(0) + fw::kBlockBytes) / fw::kSegmentBytes;
-constexpr uint64_t kMappingMask = fw::umr_mask::kFree | fw::umr_mask::kLength |
-                                  fw::umr_mask::kStartAddress | fw::umr_mask::kLocalWrite |
-                                  fw::umr_mask::kRemoteRead | fw::umr_mask::kRemoteWrite |
-                                  fw::umr_mask::kAtomic;
+constexpr uint64_t kMappingMask =
+    fw::umr_mask::kFree | fw::umr_mask::kLength | fw::umr_mask::kStartAddress;
 
 absl::StatusOr<std::shared_ptr<internal::KeyState>> CreateFreeKey(const Pd& pd, uint32_t entries,
                                                                   bool peer_may_invalidate) {
   const auto& device = StateOf(pd)->device;
+  WICK_RETURN_IF_ERROR(
+      internal::CheckOffered(device->info.indirect_keys, "indirect keys or windows"));
+  WICK_CHECK_CAPABILITY(device->caps, log_max_klm_list_size,
+                        internal::Log2(std::max<uint32_t>(entries, kEntriesPerUnit)),
+                        "a key of so many pieces");
   const internal::Lock lock(device->mutex);
   auto state = internal::MakeState<internal::KeyState>(device);
   state->pd = StateOf(pd);
@@ -43,6 +47,23 @@ fw::MkeyContext MappedContext(Access access, uint64_t start, uint64_t length) {
       .set_a(Allows(access, Access::kRemoteAtomic))
       .set_start_addr(start)
       .set_len(length);
+}
+
+// The adapter wants 64 bytes that are aligned to their size.
+absl::StatusOr<Sge> AlignedScratch(const Sge& given, internal::PdState& pd) {
+  const uint64_t skipped = -given.address % fw::kBlockBytes;
+  if (skipped + fw::kBlockBytes <= given.length) {
+    return Sge{given.address + skipped, fw::kBlockBytes, given.lkey};
+  }
+  const internal::Lock lock(pd.device->mutex);
+  if (!pd.scratch_region) {
+    WICK_ASSIGN_OR_RETURN(pd.scratch, pd.device->rings.AllocateRecord());
+    WICK_ASSIGN_OR_RETURN(pd.scratch_region,
+                          pd.device->channel->Register(*pd.domain, pd.scratch->bytes(),
+                                                       fw::kBlockBytes, Access::kLocalWrite));
+  }
+  return Sge{reinterpret_cast<uintptr_t>(pd.scratch->bytes()), fw::kBlockBytes,
+             pd.scratch_region->lkey};
 }
 
 fw::DataSegment SegmentOf(const Sge& sge) {
@@ -71,6 +92,12 @@ absl::StatusOr<MemoryWindow> MemoryWindow::Create(const Pd& pd, Type type) {
 
 PostResult Qp::ChangeKey(uint32_t key, fw::UmrSegment umr, const fw::MkeyContext& context,
                          std::span<const fw::DataSegment> entries, PostOptions options) {
+  if (!context.free()) {
+    const uint64_t rights = internal::RightsMask(state_->device->caps);
+    if (context.a() && state_->device->caps.umr_modify_atomic_disabled())
+      return PostResult::kNotOffered;
+    umr.set_mkey_mask(umr.mkey_mask() | rights);
+  }
   const size_t count = (entries.size() + kEntriesPerUnit - 1) / kEntriesPerUnit * kEntriesPerUnit;
   struct Body {
     fw::UmrSegment umr;
@@ -152,12 +179,15 @@ PostResult Qp::Invalidate(uint32_t key, const PostOptions& options) {
 
 PostResult Qp::Copy(const Sge& from, const Sge& to, const Sge& scratch,
                     const PostOptions& options) {
+  if (state_->device->info.max_copy_bytes == 0) return PostResult::kNotOffered;
   if (from.length == 0 || from.length > std::min(to.length, state_->device->info.max_copy_bytes) ||
       scratch.length < fw::kBlockBytes) {
     return PostResult::kBadLength;
   }
+  const absl::StatusOr<Sge> aligned = AlignedScratch(scratch, *state_->parents.pd);
+  if (!aligned.ok()) return PostResult::kNoScratch;
   return Post({fw::WqeOpcode::kMemoryMove, fw::kMoveByDma}, internal::kCanCopy,
-              Sge{to.address, from.length, to.lkey}, options, SegmentOf(scratch).set_byte_count(0),
+              Sge{to.address, from.length, to.lkey}, options, SegmentOf(*aligned).set_byte_count(0),
               SegmentOf(from));
 }
 

@@ -21,9 +21,12 @@ void LaunchAnyWqe(const PreparedWqe& wqe, const RingPlace& place) {
   uint8_t* const target = doorbell.half();
   const uint32_t size = wqe.blocks * fw::kBlockBytes;
   const uint32_t written = size <= doorbell.max_copy_bytes ? size : sizeof(first);
-  StoreOnce(target, first);
-  for (uint32_t at = sizeof(first); at < written; at += sizeof(first)) {
-    StoreOnce(target + at, fw::Load<uint64_t>(wqe.bytes + at));
+  if (written == sizeof(first)) {
+    StoreOnce(target, first);
+  } else {
+    for (uint32_t block = 0; block < wqe.blocks; ++block) {
+      CopyBlockToRegister(target + size_t{block} * fw::kBlockBytes, slot(block));
+    }
   }
   MmioFlush();  // The doorbell could otherwise linger in this core's write-combining buffer.
   doorbell.TurnFrom(target);

@@ -31,6 +31,16 @@ const TransportTraits& TraitsOf(Transport transport) {
   return kTraits[static_cast<size_t>(transport)];
 }
 
+absl::Status CheckTransportIsOffered(Transport transport, const DeviceInfo& info) {
+  switch (transport) {
+    case Transport::kRc: return CheckOffered(info.rc, "RC");
+    case Transport::kUc: return CheckOffered(info.uc, "UC");
+    case Transport::kUd: return CheckOffered(info.ud, "UD");
+    case Transport::kDc: return CheckOffered(info.dc, "DC");
+    default: return CheckOffered(info.xrc, "XRC");
+  }
+}
+
 struct Shape {
   uint32_t receive_entries = 0;
   uint32_t receive_stride = 0;
@@ -45,15 +55,16 @@ absl::StatusOr<Shape> ShapeOf(const QpOptions& options, bool shares_receives,
                               const DeviceInfo& info) {
   const TransportTraits& traits = TraitsOf(options.transport);
   const uint32_t header = sizeof(fw::ControlSegment) + traits.header_bytes;
-  const uint32_t room = info.max_send_wqe_bytes - header;
+  const uint32_t max_wqe_bytes =
+      options.transport == Transport::kDc ? info.max_dc_wqe_bytes : info.max_send_wqe_bytes;
+  const uint32_t room = max_wqe_bytes - header;
   WICK_RETURN_IF_ERROR(
       CheckRange("max_inline", options.max_inline, 0, room - sizeof(fw::InlineHeader)));
   // A read's list must fit 512 bytes, whatever the largest WQE.
   const uint32_t sge_room = std::min(room, 512 - header);
   WICK_RETURN_IF_ERROR(
       CheckRange("max_send_sges", options.max_send_sges, 1, sge_room / fw::kSegmentBytes));
-  WICK_RETURN_IF_ERROR(
-      CheckRange("request_bytes", options.request_bytes, 0, info.max_send_wqe_bytes));
+  WICK_RETURN_IF_ERROR(CheckRange("request_bytes", options.request_bytes, 0, max_wqe_bytes));
   constexpr uint32_t kAtomicSegments = 2;
   const uint32_t payload_segments =
       std::max({options.max_send_sges, fw::InlineSegments(options.max_inline),
@@ -149,12 +160,12 @@ absl::StatusOr<std::shared_ptr<QpState>> CreateQp(QpParents parents, const QpOpt
     return absl::InvalidArgumentError(
         "only an RC, UC or UD QP takes an SRQ, and not one made for XRC");
   }
-  if (options.transport == Transport::kDc)
-    WICK_RETURN_IF_ERROR(CheckOffered(device->info.dc, "DC"));
+  WICK_RETURN_IF_ERROR(CheckTransportIsOffered(options.transport, device->info));
   WICK_RETURN_IF_ERROR(CheckRange("psn", options.psn.value_or(0), 0, fw::kLargestPsn));
   WICK_ASSIGN_OR_RETURN(const Shape shape, ShapeOf(options, parents.srq != nullptr, device->info));
 
   const Lock lock(device->mutex);
+  WICK_ASSIGN_OR_RETURN(const PortInfo port, RdmaPortOf(*device));
   if (traits.service == fw::ServiceType::kXrc) {
     WICK_ASSIGN_OR_RETURN(parents.xrc_placeholder, XrcPlaceholder(device));
   }
@@ -167,10 +178,7 @@ absl::StatusOr<std::shared_ptr<QpState>> CreateQp(QpParents parents, const QpOpt
   auto qp = MakeState<QpState>(device);
   qp->parents = std::move(parents);
   qp->options = options;
-  if (options.transport == Transport::kUd) {
-    WICK_ASSIGN_OR_RETURN(const PortInfo port, device->channel->QueryPort());
-    qp->datagram_mtu = port.mtu;
-  }
+  qp->datagram_mtu = port.mtu;
   WICK_RETURN_IF_ERROR(qp->Allocate(shape.receive_bytes() + shape.send_bytes()));
   WICK_ASSIGN_OR_RETURN(qp->user_index, TakeUserIndex(*device, qp->rings));
 
@@ -187,7 +195,7 @@ absl::StatusOr<std::shared_ptr<QpState>> CreateQp(QpParents parents, const QpOpt
         ReceiveRing(qp->ring->bytes(), shape.receive_entries, shape.receive_stride,
                     qp->record->words() + fw::kReceiveRecord, options.receive_depth);
   }
-  WICK_RETURN_IF_ERROR(qp->Initialize());
+  WICK_RETURN_IF_ERROR(qp->Initialize(port));
   return qp;
 }
 

@@ -1,15 +1,15 @@
 // Moves a QP between its states.
 #include "absl/strings/str_format.h"
+#include "wick/internal/channel/port_rules.h"
 #include "wick/internal/objects/qp_state.h"
 
 namespace wick {
 namespace {
 
 using internal::CheckRange;
+using internal::kLargestPathMtu;
 using internal::Lock;
 using internal::Log2;
-
-constexpr uint32_t kSmallestMtu = 256, kLargestMtu = 4096;
 
 absl::Status CheckConnection(const QpAddress& peer, const ConnectOptions& options, uint32_t mtu,
                              uint32_t port_mtu) {
@@ -35,31 +35,72 @@ fw::QpContext RightsOf(const internal::QpState& qp) {
       context);
 }
 
+// With dma_mmo_qp, a QP copies only once it has been told that it may.
+absl::Status EnableCopies(internal::QpState& qp) {
+  const Transport transport = qp.options.transport;
+  if (!qp.device->caps.dma_mmo_qp() ||
+      (transport != Transport::kRc && transport != Transport::kDc)) {
+    return absl::OkStatus();
+  }
+  const auto command =
+      fw::Init2InitQp().set_qpn(qp.number).set_qpc_ext(true).set_opt_param_mask_95_32(
+          fw::optional::kMemoryMoves);
+  fw::Init2InitQp::Reply reply;
+  return qp.object->Modify(
+      internal::WithList(command, fw::AsBytes(fw::QpExtension().set_mmo(true))),
+      fw::AsMutableBytes(reply));
+}
+
+absl::StatusOr<fw::AddressPath> PathFor(internal::QpState& qp, const PortInfo& port,
+                                        const QpAddress& peer, const ConnectOptions& how) {
+  internal::DeviceState& device = *qp.device;
+  auto bare = fw::AddressPath().set_vhca_port_num(fw::kOwnPort);
+  if (qp.options.transport == Transport::kDc) {
+    // Each request brings the rest of its path.
+    const uint8_t level = how.path.service_level;
+    WICK_RETURN_IF_ERROR(CheckRange("service_level", level, 0, port.ethernet ? 7 : 15));
+    return port.ethernet ? bare.set_eth_prio(level) : bare.set_sl(level);
+  }
+  if (!how.loopback) return MakePath(device, port, peer, how.path, qp.number * peer.qpn);
+  if (port.ethernet ? device.roce_caps.fl_rc_qp_when_roce_enabled()
+                    : device.caps.fl_rc_qp_when_roce_disabled()) {
+    return bare.set_fl(true);
+  }
+  WICK_RETURN_IF_ERROR(internal::CheckOffered(port.state == fw::PortState::kActive,
+                                              "loopback while its port is not active"));
+  WICK_ASSIGN_OR_RETURN(const QpAddress own, AddressOf(device, peer.qpn));
+  return MakePath(device, port, own, how.path, qp.number * peer.qpn);
+}
+
 }  // namespace
 
 absl::Status internal::CheckMtu(uint32_t mtu, uint32_t port_mtu) {
   WICK_RETURN_IF_ERROR(
-      CheckRange("the path MTU", mtu, kSmallestMtu, std::min(port_mtu, kLargestMtu)));
+      CheckRange("the path MTU", mtu, kSmallestPathMtu, std::min(port_mtu, kLargestPathMtu)));
   if (std::has_single_bit(mtu)) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrFormat("the path MTU %d is not a power of two", mtu));
 }
 
-absl::Status internal::QpState::Initialize() {
+absl::Status internal::QpState::Initialize(const PortInfo& port) {
   // Differs with each connection, so that a stray packet of an old one does not fit.
   psn = options.psn.value_or((number + ++device->connections * 0x9e3779) & fw::kLargestPsn);
-  auto context = RightsOf(*this)
-                     .set_primary_address_path(fw::AddressPath().set_vhca_port_num(fw::kOwnPort))
-                     .set_counter_set_id(device->counter_set_id);
+  pkey_index = parents.management ? 0 : port.pkey_index;
+  const auto path = fw::AddressPath().set_vhca_port_num(fw::kOwnPort).set_pkey_index(pkey_index);
+  auto context =
+      RightsOf(*this).set_primary_address_path(path).set_counter_set_id(device->counter_set_id);
   if (options.transport == Transport::kUd) context.set_q_key(options.qkey);
   WICK_RETURN_IF_ERROR(Modify(fw::Rst2InitQp().set_qpn(number).set_qpc(context)));
+  WICK_RETURN_IF_ERROR(EnableCopies(*this));
   if (options.transport == Transport::kDc) {
     const auto depth =
         static_cast<uint8_t>(1U << std::min<int>(device->caps.log_max_ra_req_dc(), 7));
-    return Connect({.mtu = kLargestMtu, .read_depth = depth}, options.dc);
+    return Connect({.mtu = kLargestPathMtu, .read_depth = depth}, options.dc);
   }
   if (options.transport != Transport::kUd) return absl::OkStatus();
 
-  context.set_mtu(MtuCode(kLargestMtu)).set_log_msg_max(Log2(kLargestMtu)).set_next_send_psn(psn);
+  context.set_mtu(MtuCode(kLargestPathMtu))
+      .set_log_msg_max(Log2(kLargestPathMtu))
+      .set_next_send_psn(psn);
   WICK_RETURN_IF_ERROR(Modify(fw::Init2RtrQp().set_qpn(number).set_qpc(context)));
   WICK_RETURN_IF_ERROR(Modify(fw::Rtr2RtsQp().set_qpn(number).set_qpc(context)));
   rings.send.Open();
@@ -72,20 +113,18 @@ absl::Status internal::QpState::Reset() {
   rings.send.Reset();
   rings.receive.Reset();
   record->words()[fw::kReceiveRecord] = record->words()[fw::kSendRecord] = 0;
-  return Initialize();
+  WICK_ASSIGN_OR_RETURN(const PortInfo port, RdmaPortOf(*device));
+  return Initialize(port);
 }
 
 absl::Status internal::QpState::Connect(const QpAddress& peer, const ConnectOptions& how) {
-  WICK_ASSIGN_OR_RETURN(const PortInfo port, device->channel->QueryPort());
+  WICK_ASSIGN_OR_RETURN(const PortInfo port, RdmaPortOf(*device));
   const uint32_t mtu = how.mtu != 0 ? how.mtu : std::min(port.mtu, peer.mtu);
   WICK_RETURN_IF_ERROR(CheckConnection(peer, how, mtu, port.mtu));
-  auto path = fw::AddressPath().set_fl(true).set_vhca_port_num(fw::kOwnPort);
-  if (options.transport == Transport::kDc) {
-    path.set_fl(false);  // A DC initiator has no path here, since each request brings its own.
-  } else if (!how.loopback) {
-    WICK_ASSIGN_OR_RETURN(path, MakePath(*device, port, peer, how.path, number * peer.qpn));
-  }
-
+  WICK_ASSIGN_OR_RETURN(fw::AddressPath path, PathFor(*this, port, peer, how));
+  // The subnet manager may have filled the table in since the QP was made.
+  const bool has_new_pkey = std::exchange(pkey_index, port.pkey_index) != port.pkey_index;
+  if (has_new_pkey) path.set_pkey_index(pkey_index);
   const bool reliable = is_reliable();
   auto context = RightsOf(*this)
                      .set_mtu(MtuCode(mtu))
@@ -95,11 +134,14 @@ absl::Status internal::QpState::Connect(const QpAddress& peer, const ConnectOpti
                      .set_primary_address_path(path);
   uint32_t optional = fw::optional::kRemoteWrite;
   if (options.transport == Transport::kDc) {
-    optional = 0;
+    // An initiator's own masked atomics need the mode too, and it comes only with that right.
+    Grant({.atomics = device->info.atomics}, context);
+    optional = device->info.atomics ? fw::optional::kRemoteAtomic : 0;
   } else if (reliable) {
     context.set_log_rra_max(Log2(device->info.max_read_depth)).set_min_rnr_nak(how.min_rnr_timer);
     optional |= fw::optional::kRemoteRead | fw::optional::kRemoteAtomic;
   }
+  if (has_new_pkey) optional |= fw::optional::kPkeyIndex;
   WICK_RETURN_IF_ERROR(
       Modify(fw::Init2RtrQp().set_qpn(number).set_opt_param_mask(optional).set_qpc(context)));
 

@@ -20,7 +20,9 @@ absl::StatusOr<std::shared_ptr<SrqState>> CreateSrq(std::shared_ptr<PdState> pd,
   WICK_RETURN_IF_ERROR(CheckRange("the SRQ's depth", options.depth, 1, info.max_srq_depth));
   WICK_RETURN_IF_ERROR(CheckRange("the SRQ's max_sges", options.max_sges, 1,
                                   info.max_receive_wqe_bytes / fw::kSegmentBytes - 1));
-  const uint32_t entries = std::bit_ceil(options.depth + 1);
+  // An entry that took a page fault must rest for a while, which needs spare ones.
+  const uint32_t spare = info.paging ? options.depth : 1;
+  const uint32_t entries = std::min(std::bit_ceil(options.depth + spare), info.max_srq_depth + 1);
   const uint32_t stride = std::bit_ceil((options.max_sges + 1) * fw::kSegmentBytes);
 
   const Lock lock(device->mutex);
@@ -55,6 +57,15 @@ absl::StatusOr<std::shared_ptr<XrcDomainState>> CreateXrcDomain(
 }
 
 }  // namespace
+
+void SharedRing::PostLastAgain() {
+  constexpr size_t kHeader = sizeof(fw::NextSegment);
+  std::memcpy(Entry(head_) + kHeader, Entry(tail_) + kHeader, stride_ - kHeader);
+  ids_[head_] = ids_[tail_];
+  head_ = fw::Load<fw::NextSegment>(Entry(head_)).next_wqe_index();
+  DmaWriteBarrier();  // The adapter may fetch the entry as soon as the record counts it.
+  StoreOnce(record_, fw::Be32(++posted_ & 0xffff));
+}
 
 SrqState::~SrqState() {
   object.reset();

@@ -47,6 +47,12 @@ absl::Status ToStatus(PostResult result) {
     case PostResult::kBadFrameLength:
       return absl::InvalidArgumentError(
           "the frame lacks an Ethernet header, or is longer than the port's MTU allows");
+    case PostResult::kNotOffered:
+      return absl::UnimplementedError(
+          "the adapter does not offer copies, or lets no request give a key the right to atomics");
+    case PostResult::kNoScratch:
+      return absl::ResourceExhaustedError(
+          "the scratch buffer holds no 64 aligned bytes, and no other could be registered");
     case PostResult::kNoReceiveQueue:
       return absl::FailedPreconditionError("the QP has no receive queue of its own");
   }

@@ -125,18 +125,21 @@ absl::StatusOr<pid_t> SpawnService(const fs::path& program, const fs::path& fold
   posix_spawnattr_setsigdefault(&attributes, &signals);
   posix_spawnattr_setflags(&attributes,
                            POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-  const char* words[] = {program.c_str(),
-                         "fabric",
-                         "serve",
-                         "--link",
-                         LinkName(wishes.link),
-                         "--sm",
-                         wishes.subnet_manager ? "builtin" : "external",
-                         folder.c_str(),
-                         nullptr};
+  const std::string switch_mtu = "--switch-mtu=" + std::to_string(wishes.ethernet.switch_mtu);
+  std::vector<const char*> words = {program.c_str(),
+                                    "fabric",
+                                    "serve",
+                                    "--link",
+                                    LinkName(wishes.link),
+                                    "--sm",
+                                    wishes.subnet_manager ? "builtin" : "external",
+                                    folder.c_str()};
+  if (wishes.ethernet.switch_mtu != 0) words.push_back(switch_mtu.c_str());
+  if (wishes.ethernet.has_router) words.push_back("--router");
+  words.push_back(nullptr);
   pid_t pid = 0;
   const int error =
-      posix_spawn(&pid, words[0], &files, &attributes, const_cast<char**>(words), environ);
+      posix_spawn(&pid, words[0], &files, &attributes, const_cast<char**>(words.data()), environ);
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
   if (error != 0) return absl::ErrnoToStatus(error, "cannot start the fabric's service");
@@ -198,6 +201,7 @@ absl::StatusOr<SharedFabric> SharedFabric::Start(const std::string& name,
   fabric.started_ = started;
   WICK_ASSIGN_OR_RETURN(const auto description, fabric.service_.Call(message::Describe{}));
   fabric.link_ = description.link;
+  fabric.has_router_ = description.has_router;
   if (wishes.link_was_given && wishes.link != description.link) {
     return absl::FailedPreconditionError(absl::StrFormat(
         "its link is %s, not %s; drop %s, or choose another name", LinkName(description.link),
@@ -314,7 +318,7 @@ absl::Status ServeFabric(const fs::path& folder, const FabricWishes& wishes) {
   const fs::path topology = folder / kTopologyFile;
   // Never destroyed, so that its users see it hang up only once the process has ended.
   static auto& service =
-      *new FabricService(UniqueFd(STDIN_FILENO), wishes.link,
+      *new FabricService(UniqueFd(STDIN_FILENO), wishes.link, wishes.ethernet,
                          {fs::exists(topology) ? topology : "", wishes.subnet_manager}, retire);
   malloc_trim(0);  // Reading a large topology takes more than keeping it.
   service.Run();

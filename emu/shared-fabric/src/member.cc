@@ -87,9 +87,9 @@ Member::Member(ServiceClient service, Mapping directory, uint32_t node,
 Member::~Member() = default;
 
 absl::Status Member::Impair(const std::string& faults) {
-  if (!wire_ && (!faults.empty() || capture_.valid())) {
+  if (!wire_ && (!faults.empty() || capture_.valid() || directory_.network != EthernetNetwork())) {
     FarEnd& far_end = *this;
-    wire_ = std::make_unique<Wire>(directory_.link, seed_, far_end);
+    wire_ = std::make_unique<Wire>(directory_.link, directory_.network, seed_, far_end);
     wire_->SetClock(directory_.Now());
     if (capture_.valid()) wire_->AddTap([this](Time, Bytes frame) { Capture(frame); });
     faults_.Attach(*wire_);
@@ -153,6 +153,8 @@ void Member::Forward(uint32_t /*source*/, const Packet& packet) {
 void Member::ForwardDamaged(uint32_t /*source*/, Bytes /*frame*/, const Packet& as_sent) {
   if (!IsPlain(as_sent)) CountBadFrame(as_sent);
 }
+
+void Member::Return(uint32_t /*source*/, const Packet& frame) { adapter_->Receive(frame); }
 
 void Member::Route(const Packet& packet) {
   if (ReadBth(packet).dest_qpn() <= wick::internal::cm::kManagementQpn || IsMulticast(packet))

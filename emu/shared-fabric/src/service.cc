@@ -33,14 +33,16 @@ short EventsNow(const UniqueFd& fd) {
 
 }  // namespace
 
-FabricService::FabricService(UniqueFd listener, LinkType link, const SubnetService::Options& subnet,
-                             Retire retire)
+FabricService::FabricService(UniqueFd listener, LinkType link, const EthernetNetwork& network,
+                             const SubnetService::Options& subnet, Retire retire)
     : listener_(std::move(listener)),
       link_(link),
+      has_router_(network.has_router),
       retire_(std::move(retire)),
       roster_(Roster::Create(link)),
       runs_{{0, {}}} {
   if (!roster_.ok()) return;
+  (*roster_)->directory().network = network;
   agent_.emplace((*roster_)->directory(),
                  [this](MemberId to, MemberId from, const Packet& packet) {
                    Post(to, Message::Of(message::Management{from}, StoredPacket(packet).bytes()));
@@ -165,10 +167,11 @@ absl::StatusOr<Message> FabricService::Answer(User& user, const Message& request
       const std::vector<message::MemberInfo> members = roster.Members();
       const bool has_outsiders = std::ranges::any_of(
           users_, [](const User& each) { return each.pid == 0 && !each.has_left; });
-      return Done(message::Describe::Reply{link_, persists_, static_cast<uint32_t>(getpid()),
-                                           roster.nodes_used, has_outsiders},
-                  {reinterpret_cast<const uint8_t*>(members.data()),
-                   members.size() * sizeof(message::MemberInfo)});
+      return Done(
+          message::Describe::Reply{link_, has_router_, persists_, static_cast<uint32_t>(getpid()),
+                                   roster.nodes_used, has_outsiders},
+          {reinterpret_cast<const uint8_t*>(members.data()),
+           members.size() * sizeof(message::MemberInfo)});
     }
     case Kind::kBeginRun: return BeginRun(user, request);
     case Kind::kJoin: return Join(user, request.Body<message::Join>());

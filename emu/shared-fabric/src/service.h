@@ -19,8 +19,8 @@ class FabricService {
   // gives that question's answer, and if that is yes, takes the socket's name away.
   using Retire = std::function<bool(const std::function<bool()>& may_stop)>;
 
-  FabricService(UniqueFd listener, LinkType link, const SubnetService::Options& subnet,
-                Retire retire);
+  FabricService(UniqueFd listener, LinkType link, const EthernetNetwork& network,
+                const SubnetService::Options& subnet, Retire retire);
   ~FabricService();
 
   // Returns when the last user has gone, or on request.
@@ -73,6 +73,7 @@ class FabricService {
 
   UniqueFd listener_;
   LinkType link_;
+  const bool has_router_;
   Retire retire_;
   absl::StatusOr<std::unique_ptr<Roster>> roster_;  // If this failed, each request is told why.
   std::optional<PortAgent> agent_;

@@ -6,6 +6,7 @@
 
 #include "wick/emu/route.h"
 #include "wick/emu/transport_headers.h"
+#include "wick/internal/wire/pieces.h"
 
 namespace wick::emu {
 namespace {
@@ -63,8 +64,7 @@ std::vector<uint8_t> ToFrame(const Packet& packet) {
   const uint32_t end = packet.size;
   const bool has_vcrc = LinkOf(packet.framing) == LinkType::kInfiniBand;
   std::vector<uint8_t> frame(end + (has_vcrc ? kVcrcBytes : 0));
-  auto at = std::copy_n(packet.header, packet.header_size, frame.begin());
-  for (const Bytes piece : packet.payload) at = std::copy(piece.begin(), piece.end(), at);
+  internal::Flatten(packet.payload, std::copy_n(packet.header, packet.header_size, frame.data()));
   fw::Store(&frame[end - kIcrcBytes], Icrc(packet, Bytes(frame).first(end - kIcrcBytes)));
   if (has_vcrc) fw::Store(&frame[end], Vcrc(Bytes(frame).first(end)));
   return frame;

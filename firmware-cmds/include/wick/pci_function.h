@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -19,6 +20,7 @@ struct IovaRange {
 struct UarMapping {
   uint8_t* page;
   bool write_combining;
+  std::string_view why_uncached{};  // If the wish for it was not met. The text must last.
 };
 
 // One PCI function, owned by one driver. Opening it leaves it reset, with bus mastering off.

@@ -17,6 +17,9 @@ absl::StatusOr<std::shared_ptr<trace::Writer>> StartTrace(const CommonOptions& o
                      {"seed", std::to_string(emulator.seed)},
                      {"strict", emulator.strict ? "yes" : "no"},
                      {"faults", emulator.fault_spec}});
+    if (emulator.ethernet.switch_mtu != 0)
+      settings["switch_mtu"] = std::to_string(emulator.ethernet.switch_mtu);
+    if (emulator.ethernet.has_router) settings["router"] = "yes";
   }
   return trace::Writer::Create(options.trace, settings, options.trace_payload);
 }
@@ -32,6 +35,11 @@ absl::Status AdoptSettings(trace::Settings settings, EmulatorOptions& options) {
   if (settings.contains("seed") && !absl::SimpleAtoi(settings["seed"], &options.seed)) {
     return absl::DataLossError("the trace's seed is damaged");
   }
+  if (settings.contains("switch_mtu") &&
+      !absl::SimpleAtoi(settings["switch_mtu"], &options.ethernet.switch_mtu)) {
+    return absl::DataLossError("the trace's switch_mtu is damaged");
+  }
+  options.ethernet.has_router = settings["router"] == "yes";
   options.link = LinkNamed(settings["link"]);
   options.strict = settings["strict"] == "yes";
   return absl::OkStatus();

@@ -3,6 +3,7 @@
 #include "wick/internal/adapter/capabilities.h"
 #include "wick/internal/objects/hardware_of.h"
 #include "wick/internal/shared_fabric/shared_subnet.h"
+#include "wick/internal/view/adapter_view.h"
 #include "wick/internal/view/device_flags.h"
 #include "wick/internal/view/port_files.h"
 #include "wick/link_modes.h"
@@ -51,7 +52,8 @@ absl::StatusOr<Findings> ExamineEmulated(const emu::Profile& profile,
 absl::StatusOr<Findings> ExamineReal(const CommonOptions& common) {
   WICK_ASSIGN_OR_RETURN(
       const Device device,
-      OpenDevice(common.device, {.roce_address = common.roce_address, .blueflame = false}));
+      OpenDevice(common.device,
+                 {.roce_address = common.roce_address, .blueflame = false, .mtu = common.mtu}));
   WICK_ASSIGN_OR_RETURN(const PortInfo port, shim::WaitForLink(device));
   if (port.ethernet && !IsIpv4(port.gid)) {
     return absl::InvalidArgumentError("wick run takes only an IPv4 --address");
@@ -143,7 +145,14 @@ absl::StatusOr<RunDescription> DescribeRun(const SharedFabric& fabric, const Com
     // Inside a guest, the "real" adapter is an emulated one, whose GUID gives its node.
     const auto own = static_cast<uint32_t>(found.info.node_guid & 0xffffff);
     if (is_real && found.info.emulated && own <= internal::kSharedNodes) node = own;
+    if (found.facts.port.ethernet && !found.caps.roce()) {
+      return absl::UnimplementedError("wick run needs RoCE, which is turned off on this adapter");
+    }
+    if (common.mtu && !found.facts.port.ethernet) {
+      return absl::InvalidArgumentError("for wick run, --mtu needs an Ethernet port");
+    }
     DescribeAdapter(found, i, node, settings.adapters[i]);
+    settings.adapters[i].mtu = common.mtu.value_or(shim::kDefaultEthernetMtu);
     run.adapters.push_back(found.facts);
   }
   return run;

@@ -73,8 +73,9 @@ bind_adapter() {
       [ -e "$device/infiniband/mlx5_0" ] || fail "has no mlx5_0: its drivers refused the adapter"
       if [ -n "$adapter_address" ]; then
         nic=$(ls "$device/net")
-        must ip link set "$nic" mtu 4200 up
+        must ip link set "$nic" mtu "$adapter_mtu" up
         must ip address add "$adapter_address" dev "$nic"
+        [ -z "$router" ] || must ip route add 198.18.0.0/24 via "$router"
       fi
       ;;
     vfio)

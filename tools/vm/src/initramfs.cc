@@ -42,6 +42,9 @@ std::vector<std::string> AdapterModules(Bind bind) {
   return {};
 }
 
+// Room for a RoCE packet with 4,096 bytes of payload.
+constexpr uint32_t kAdapterMtu = 4200;
+
 // What boot.sh reads.
 std::string Settings(const VmOptions& options, const KernelCache& cache,
                      const WorkingFolder& folder) {
@@ -50,16 +53,19 @@ std::string Settings(const VmOptions& options, const KernelCache& cache,
   const char* bind = options.bind == Bind::kMlx5   ? "mlx5"
                      : options.bind == Bind::kVfio ? "vfio"
                                                    : "none";
-  return absl::StrCat(Assignment("module_index", cache.module_index()),
-                      Assignment("module_tree", cache.kernel().modules),
-                      Assignment("shared_folder", folder.shared ? folder.path : ""),
-                      Assignment("bind", bind),
-                      Assignment("pci_address", std::string(emu::QemuHost::kPciAddress)),
-                      Assignment("outside_address", options.outside_nic ? kOutsideAddress : ""),
-                      Assignment("adapter_address", options.link == emu::LinkType::kRoce
-                                                        ? FormatGid(NodeGid(options.node)) + "/16"
-                                                        : ""),
-                      Assignment("host_name", host.nodename));
+  return absl::StrCat(
+      Assignment("module_index", cache.module_index()),
+      Assignment("module_tree", cache.kernel().modules),
+      Assignment("shared_folder", folder.shared ? folder.path : ""), Assignment("bind", bind),
+      Assignment("pci_address", std::string(emu::QemuHost::kPciAddress)),
+      Assignment("outside_address", options.outside_nic ? kOutsideAddress : ""),
+      Assignment("adapter_address", options.link == emu::LinkType::kRoce
+                                        ? FormatGid(NodeGid(options.node)) + "/16"
+                                        : ""),
+      Assignment("adapter_mtu", absl::StrCat(options.mtu.value_or(kAdapterMtu))),
+      Assignment("router",
+                 options.has_router ? FormatGid(emu::EthernetNetwork::RouterAddress()) : ""),
+      Assignment("host_name", host.nodename));
 }
 
 std::vector<std::string> Environment(const VmOptions& options) {

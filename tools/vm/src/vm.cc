@@ -22,6 +22,9 @@ absl::Status CheckOptions(const VmOptions& options) {
     return absl::InvalidArgumentError(
         "--outside-nic needs the adapter's fabric; drop --no-adapter");
   }
+  if (options.mtu && options.link != emu::LinkType::kRoce) {
+    return absl::InvalidArgumentError("--mtu needs an Ethernet port; add --link roce");
+  }
   if (options.outside_nic && options.link != emu::LinkType::kRoce) {
     return absl::InvalidArgumentError("--outside-nic needs an Ethernet fabric; add --link roce");
   }

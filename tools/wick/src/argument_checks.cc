@@ -23,17 +23,16 @@ absl::Status CheckEmulator(const Arguments& arguments, EmulatorOptions& options)
   options.model = arguments.model;
   options.model_was_given = arguments.has_model;
   if (arguments.pose) WICK_RETURN_IF_ERROR(emu::Pose(*arguments.pose, options.profile));
-  const auto port_type = options.profile.capabilities.find("general.port_type");
-  const bool is_ethernet =
-      arguments.link ? arguments.link == "roce"
-                     : port_type != options.profile.capabilities.end() && port_type->second != 0;
-  options.link = is_ethernet ? emu::LinkType::kRoce : emu::LinkType::kInfiniBand;
+  options.link = arguments.link ? LinkNamed(*arguments.link) : emu::OwnLink(options.profile);
   options.strict = arguments.out.command != Command::kRun && arguments.out.command != Command::kVm;
   options.link_was_given = arguments.link.has_value();
   options.subnet_manager = arguments.manager == "builtin";
   if (arguments.out.command == Command::kFabricUp && options.link != emu::LinkType::kInfiniBand &&
       (arguments.topology || !options.subnet_manager)) {
     return absl::InvalidArgumentError("--topology and --sm external need --link ib");
+  }
+  if (options.ethernet != emu::EthernetNetwork() && options.link != emu::LinkType::kRoce) {
+    return absl::InvalidArgumentError("--switch-mtu and --router need --link roce");
   }
   if (arguments.topology) {
     WICK_ASSIGN_OR_RETURN(options.topology, emu::Topology::Load(*arguments.topology));
@@ -99,7 +98,7 @@ absl::Status CheckSeat(const Arguments& arguments, const std::string& text,
                        CommonOptions& options) {
   using enum Invocation::Command;
   WICK_ASSIGN_OR_RETURN(const auto settings, internal::EmulatorSettings::Parse(text));
-  if (!settings.seat) {
+  if (!settings.seat || settings.model) {
     return absl::InvalidArgumentError("the settings in " + options.device +
                                       " are for programs; give wick --device emu and its options");
   }
@@ -110,6 +109,9 @@ absl::Status CheckSeat(const Arguments& arguments, const std::string& text,
   if (out.command == kReplay || out.lockstep) {
     return absl::InvalidArgumentError("a comparison needs an adapter to itself, not " +
                                       options.device);
+  }
+  if (options.emulator.ethernet != emu::EthernetNetwork()) {
+    return absl::InvalidArgumentError("give --switch-mtu and --router to 'wick fabric up'");
   }
   options.seat = settings.seat;
   options.emulator.strict = false;
@@ -123,9 +125,11 @@ absl::Status CheckSeat(const Arguments& arguments, const std::string& text,
 absl::Status CheckDevice(const Arguments& arguments, CommonOptions& options) {
   WICK_ASSIGN_OR_RETURN(const DeviceName name, DeviceName::Parse(options.device));
   options.kind = name.kind;
-  if (arguments.address && !(options.roce_address = ParseGid(*arguments.address))) {
-    return absl::InvalidArgumentError("'" + *arguments.address +
-                                      "' is not an IPv4 or IPv6 address");
+  for (const auto& [text, address] : {std::tie(arguments.address, options.roce_address),
+                                      std::tie(arguments.gateway, options.gateway)}) {
+    if (text && !(address = ParseGid(*text))) {
+      return absl::InvalidArgumentError("'" + *text + "' is not an IPv4 or IPv6 address");
+    }
   }
   const bool emulated = name.kind == DeviceName::Kind::kEmulated;
   if (emulated && !name.address.empty()) {
@@ -149,6 +153,10 @@ absl::Status CheckVm(const Arguments& arguments, VmOptions& vm) {
   if (arguments.out.fabric && (arguments.no_adapter || !emulator.subnet_manager)) {
     return absl::InvalidArgumentError("--fabric cannot go with --no-adapter or --sm external");
   }
+  if (arguments.out.common.mtu && arguments.bind != "mlx5") {
+    return absl::InvalidArgumentError("--mtu sets a network device, and so needs --bind mlx5");
+  }
+  vm.mtu = arguments.out.common.mtu;
   vm.command = arguments.command;
   vm.bind = arguments.bind == "mlx5"   ? VmOptions::Bind::kMlx5
             : arguments.bind == "vfio" ? VmOptions::Bind::kVfio

@@ -9,7 +9,7 @@ namespace wick::tool {
 struct Arguments {
   Invocation& out;
   std::string model = "cx6", manager = "builtin", seed = "1", bind = "mlx5", nodes = "1";
-  std::optional<std::string> link{}, pose{}, pcap{}, address{}, topology{};
+  std::optional<std::string> link{}, pose{}, pcap{}, address{}, gateway{}, topology{};
   std::vector<std::string> faults{}, command{};
   std::string pace = "captured";
   std::optional<std::string> check{}, trace{}, against{}, decoded_command{};

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "absl/strings/str_join.h"
 #include "argument_checks.h"
 #include "wick/emu/fabric.h"
 #include "wick/node_address.h"
@@ -10,6 +11,8 @@ namespace wick::tool {
 namespace {
 
 using Command = Invocation::Command;
+
+constexpr uint32_t kSmallestMtu = 256, kLargestMtu = 9978;
 
 CLI::IsMember OneOf(std::vector<std::string> names) {
   return CLI::IsMember(std::move(names), CLI::ignore_case);
@@ -54,7 +57,10 @@ CLI::App& AddWireOptions(CLI::App& command, Arguments& arguments) {
 }
 
 void AddModelOption(CLI::App& group, Arguments& arguments) {
-  group.add_option("--model", arguments.model, "The adapter: cx5, cx6, cx7 or a profile's file")
+  group
+      .add_option(
+          "--model", arguments.model,
+          "The adapter: " + absl::StrJoin(emu::ProfileNames(), ", ") + ", or a profile's file")
       ->capture_default_str();
 }
 
@@ -83,10 +89,26 @@ void AddManagerOption(CLI::App& group, Arguments& arguments) {
       ->capture_default_str();
 }
 
-void AddEmulatorOptions(CLI::App& command, Arguments& arguments) {
+void AddNetworkOptions(CLI::App& group, Arguments& arguments) {
+  emu::EthernetNetwork& network = arguments.out.common.emulator.ethernet;
+  group.add_option("--switch-mtu", network.switch_mtu, "The Ethernet switch drops longer frames")
+      ->type_name("BYTES")
+      ->check(CLI::Range(kSmallestMtu, kLargestMtu));
+  group.add_flag("--router", network.has_router,
+                 "Put an IPv4 router, 198.18.255.1, between all nodes");
+}
+
+void AddMtuOption(CLI::App& command, Arguments& arguments) {
+  command.add_option("--mtu", arguments.out.common.mtu, "The port's MTU, such as 1500")
+      ->type_name("BYTES")
+      ->check(CLI::Range(kSmallestMtu, kLargestMtu));
+}
+
+CLI::App& AddEmulatorOptions(CLI::App& command, Arguments& arguments) {
   CLI::App& group = AddAdapterOptions(command, arguments);
   group.add_option("--pose", arguments.pose, "Another PCI identity: vf, or a device id");
   AddManagerOption(group, arguments);
+  return group;
 }
 
 void AddDeviceOptions(CLI::App& command, Arguments& arguments) {
@@ -105,8 +127,15 @@ CLI::App& AddDeviceCommand(CLI::App& app, Command kind, const char* name, const 
                            Arguments& arguments) {
   CLI::App& command = AddCommand(app, kind, name, help, arguments);
   AddDeviceOptions(command, arguments);
+  AddMtuOption(command, arguments);
+  command
+      .add_option("--gateway", arguments.gateway, "The router to other RoCE ports; not for devx:")
+      ->type_name("IP");
+  command.add_option("--pkey", arguments.out.common.pkey,
+                     "The InfiniBand partition, such as 0x8001");
   AddJson(command, arguments);
-  AddEmulatorOptions(command, arguments);
+  CLI::App& emulator = AddEmulatorOptions(command, arguments);
+  if (kind == Command::kSelftest) AddNetworkOptions(emulator, arguments);
   return command;
 }
 
@@ -136,6 +165,11 @@ void AddSelftest(CLI::App& app, Arguments& arguments) {
                              ->transform(OneOf({"emu"}))
                              ->excludes("--listen", "--connect");
   AddWaivers(command, arguments)->needs(against);
+  command
+      .add_option("--report", options.report,
+                  "Run every stage that can run, and leave all that a bug report needs here")
+      ->type_name("FOLDER")
+      ->excludes(against, "--trace");
 }
 
 void AddInfo(CLI::App& app, Arguments& arguments) {
@@ -238,6 +272,7 @@ void AddVm(CLI::App& app, Arguments& arguments) {
   command.add_flag("--no-adapter", arguments.no_adapter, "Boot the same guest without the adapter");
   command.add_flag("--kernel-log", vm.show_kernel_log,
                    "Show the kernel's log and the model's reports");
+  AddMtuOption(command, arguments);
   AddStrict(command, arguments);
   command.footer("The command follows --, as in: wick vm -- ibv_devinfo -v");
   AddEmulatorOptions(command, arguments);
@@ -248,6 +283,7 @@ void AddRun(CLI::App& app, Arguments& arguments) {
                                  "Run a verbs program and its children with an mlx5_0", arguments);
   RunOptions& run = arguments.out.run;
   AddDeviceOptions(command, arguments);
+  AddMtuOption(command, arguments);
   command.add_flag("--quiet", run.quiet, "Leave the closing line out");
   command.add_flag("--verbose", arguments.out.common.verbose,
                    "Print each call that is refused, with the reason");
@@ -300,6 +336,7 @@ void AddFabric(CLI::App& app, Arguments& arguments) {
                 "star:N, fat-tree:N, or a file of ibsim or ibnetdiscover")
       ->type_name("T");
   AddManagerOption(up, arguments);
+  AddNetworkOptions(up, arguments);
   add(Command::kFabricStatus, "status",
       "Show the nodes, processes, QPs and counters of one, or of all")
       .add_option("--format", arguments.out.status_format,
@@ -315,8 +352,9 @@ void AddFabric(CLI::App& app, Arguments& arguments) {
   fault.add_flag("--clear", arguments.clears, "End all its faults")
       ->excludes(fault.add_option("SPEC", arguments.faults, "As for --fault"));
   add(Command::kFabricDown, "down", "End one, which fails the devices that are on it");
-  AddManagerOption(AddWireOptions(*add(Command::kFabricServe, "serve", "").group(""), arguments),
-                   arguments);
+  CLI::App& serve = AddWireOptions(*add(Command::kFabricServe, "serve", "").group(""), arguments);
+  AddManagerOption(serve, arguments);
+  AddNetworkOptions(serve, arguments);
 }
 
 }  // namespace

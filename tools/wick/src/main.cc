@@ -49,6 +49,7 @@ absl::StatusOr<int> RunGuest(const Invocation& invocation) {
   WICK_ASSIGN_OR_RETURN(SharedFabric fabric, SharedFabric::Join(*invocation.fabric, wire));
   VmOptions vm = invocation.vm;
   vm.link = fabric.link();
+  vm.has_router = fabric.has_router();
   vm.shared_fabric = fabric.folder();
   vm.run = fabric.run();
   absl::StatusOr<int> status = RunTracedVm(invocation.common, vm);
@@ -88,6 +89,7 @@ absl::Status RunOwnCommand(const Invocation& invocation, Json& result, bool& jso
   const std::string fabric = invocation.fabric.value_or("");
   switch (invocation.command) {
     case kSelftest:
+      if (invocation.selftest.report) return RunReport(common, invocation.selftest, result);
       return invocation.lockstep
                  ? RunLockstep(common, invocation.selftest, invocation.compare, result)
                  : RunSelftest(common, invocation.selftest, result);

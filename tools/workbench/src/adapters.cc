@@ -13,8 +13,11 @@ absl::StatusOr<std::unique_ptr<Adapters>> Adapters::Create(const CommonOptions& 
 
   const EmulatorOptions& emulator = options.emulator;
   const auto report = std::bind_front(&Adapters::Report, adapters.get());
-  adapters->host_ =
-      emu::VirtualHost::Create({emulator.link, emulator.seed, emulator.subnet_manager, report});
+  adapters->host_ = emu::VirtualHost::Create({.link = emulator.link,
+                                              .seed = emulator.seed,
+                                              .subnet_manager = emulator.subnet_manager,
+                                              .report = report,
+                                              .ethernet = emulator.ethernet});
   emu::Fabric& fabric = adapters->host_->fabric();
   adapters->faults_.Add(emulator.faults);
   adapters->faults_.Attach(fabric);
@@ -56,6 +59,9 @@ absl::StatusOr<std::unique_ptr<PciFunction>> Adapters::OpenFunction(uint32_t nod
 
 absl::StatusOr<Device> Adapters::Open(DeviceOptions options) {
   options.roce_address = options_.roce_address;
+  options.gateway = options_.gateway;
+  options.mtu = options_.mtu;
+  options.pkey = options_.pkey;
   const bool is_emulated = options_.kind == DeviceName::Kind::kEmulated;
   if (!is_emulated) options.trace = trace_;
   if (options_.kind == DeviceName::Kind::kDevx) return OpenDevice(options_.device, options);

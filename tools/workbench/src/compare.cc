@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "adapters.h"
+#include "lockstep.h"
 #include "replay.h"
 #include "wick/fw/commands.h"
 #include "wick/fw/decode.h"
@@ -56,6 +57,7 @@ class Verdict {
     return wants_more();
   }
   bool wants_more() const { return all_ || found_.empty(); }
+  const std::vector<Difference>& found() const { return found_; }
 
   absl::Status Conclude(const char* first, const char* second, bool json, Json& result) const {
     result["differences"] = Json::array();
@@ -112,12 +114,6 @@ void SayAgreed(const char* who, const Verdict& verdict, const Json& result) {
                counts["completions"].get<uint64_t>(), verdict.Aside());
 }
 
-absl::Status RefuseDevx() {
-  return absl::UnimplementedError(
-      "on devx: the kernel sends commands that Wick does not see, so a run cannot be repeated; use "
-      "vfio:");
-}
-
 // A trace of a real device tells its link type only in the capabilities.
 const char* LinkIn(trace::Reader& reader) {
   for (trace::Record record; reader.Next(record);) {
@@ -135,7 +131,7 @@ const char* LinkIn(trace::Reader& reader) {
 
 // The stock model that has the device's PCI id, or else the default one.
 emu::Profile ModelFor(const Json& selftest) {
-  for (const char* name : {"cx5", "cx6", "cx7"}) {
+  for (const std::string& name : emu::ProfileNames()) {
     for (const bool is_virtual : {false, true}) {
       emu::Profile profile = *emu::FindProfile(name);
       if (is_virtual) emu::Pose("vf", profile).IgnoreError();
@@ -145,7 +141,37 @@ emu::Profile ModelFor(const Json& selftest) {
   return {};
 }
 
+CommonOptions OptionsOfModel(const CommonOptions& common, const emu::Profile& profile,
+                             emu::LinkType link) {
+  CommonOptions model = {.device = "emu", .json = common.json};
+  if (common.kind == DeviceName::Kind::kEmulated) model.emulator = common.emulator;
+  model.emulator.strict = common.kind == DeviceName::Kind::kEmulated;
+  model.emulator.faults.clear();
+  model.emulator.pcap.clear();
+  model.emulator.profile = profile;
+  model.emulator.link = link;
+  model.check = Checking::kOff;
+  return model;
+}
+
 }  // namespace
+
+absl::Status RefuseDevx() {
+  return absl::UnimplementedError(
+      "on devx: the kernel sends commands that Wick does not see, so a run cannot be repeated; use "
+      "vfio:");
+}
+
+absl::StatusOr<std::vector<Difference>> FindDifferences(const CommonOptions& traced,
+                                                        const emu::Profile& model,
+                                                        emu::LinkType link) {
+  WICK_ASSIGN_OR_RETURN(Verdict verdict, Verdict::Create({.waivers = {}, .all = true}));
+  Json counts;
+  const absl::Status status =
+      ReplayOn(OptionsOfModel(traced, model, link), traced.trace, verdict, counts);
+  if (verdict.found().empty()) WICK_RETURN_IF_ERROR(status);
+  return verdict.found();
+}
 
 absl::Status RunDiff(const CompareOptions& options, bool json, Json& result) {
   WICK_ASSIGN_OR_RETURN(Verdict verdict, Verdict::Create(options));
@@ -203,14 +229,8 @@ absl::Status RunLockstep(const CommonOptions& common, const SelftestOptions& sel
   absl::Status status = RunSelftest(traced, selftest, result);
   if (!result.contains("device_id")) return status;
 
-  CommonOptions model = {.device = "emu", .json = common.json};
-  if (common.kind == DeviceName::Kind::kEmulated) model.emulator = common.emulator;
-  model.emulator.strict = common.kind == DeviceName::Kind::kEmulated;
-  model.emulator.faults.clear();
-  model.emulator.pcap.clear();
-  model.emulator.profile = ModelFor(result);
-  model.emulator.link = LinkNamed(result.value("link", "ib"));
-  model.check = Checking::kOff;
+  const CommonOptions model =
+      OptionsOfModel(common, ModelFor(result), LinkNamed(result.value("link", "ib")));
   if (!common.json) absl::PrintF("Lockstep with an emulated %s\n", model.emulator.profile.name);
   status.Update(ReplayOn(model, traced.trace, verdict, result));
   WICK_RETURN_IF_ERROR(verdict.Conclude("the device", "the model", common.json, result));

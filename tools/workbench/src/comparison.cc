@@ -13,6 +13,7 @@ using trace::Kind;
 bool IsPortQuery(const trace::Record& record) {
   const auto command = fw::Peek<fw::AccessRegister>(record.input());
   return command.opcode() == fw::QueryHcaVportGid::kOpcode ||
+         command.opcode() == fw::QueryHcaVportPkey::kOpcode ||
          (command.opcode() == fw::AccessRegister::kOpcode &&
           command.op_mod() == fw::kReadRegister && command.register_id() == fw::RegisterId::kPmtu);
 }

@@ -213,6 +213,17 @@ absl::Status SaveProfile(const Device& device, const std::string& path) {
   const auto link = ReadLink(device, port.ethernet);
   profile.link_rate = (link ? FastestRate(*link) : RateInSysfs(device)).value_or(profile.link_rate);
 
+  if (port.ethernet) {
+    WICK_ASSIGN_OR_RETURN(const auto vport, internal::Call(device, fw::QueryNicVportContext()));
+    if (const uint8_t mode = vport.nic_vport_context().min_wqe_inline_mode();
+        mode != fw::kInlineNothing) {
+      profile.vport_inline_mode = std::min(mode, fw::kInlineTransport);
+    }
+    // A physical function's MTU is only what its driver has set.
+    if (info.virtual_function)
+      profile.port_mtu = std::max<uint32_t>(port.ethernet_mtu, profile.port_mtu);
+  }
+
   fw::GeneralCaps general;
   for (const fw::CapabilityPage& page : fw::AllCapabilityPages()) {
     if (!OffersPage(general, page.type)) continue;
@@ -228,7 +239,9 @@ absl::Status SaveProfile(const Device& device, const std::string& path) {
   }
   profile.log_max_qp = general.log_max_qp();
   profile.log_max_pd = general.log_max_pd();
-  profile.clock_khz = info.clock_khz;
+  // Older firmware gives only MHz.
+  profile.clock_khz =
+      info.clock_khz != 0 ? info.clock_khz : std::max(general.device_frequency_mhz(), 1U) * 1000;
   for (const char* key :
        {"general.log_max_qp", "general.log_max_pd", "general.device_frequency_khz"})
     profile.capabilities.erase(key);

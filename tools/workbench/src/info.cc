@@ -18,9 +18,12 @@ Json DescribePort(const PortInfo& port) {
                  {"gid", FormatGid(port.gid)}};
   if (port.ethernet) {
     result["mac"] = FormatMac(port.mac);
+    result["ethernet_mtu"] = port.ethernet_mtu;
+    result["roce"] = !port.roce_is_off;
   } else {
     result["lid"] = port.lid;
     result["sm_lid"] = port.manager_lid;
+    result["pkey"] = absl::StrFormat("%#06x", port.pkey);
   }
   return result;
 }
@@ -43,7 +46,9 @@ void Describe(const DeviceInfo& info, Json& result) {
                             {"max_read_depth", info.max_read_depth},
                             {"max_message_bytes", info.max_message_bytes},
                             {"atomics", info.atomics},
+                            {"dc", info.dc},
                             {"clock_khz", info.clock_khz},
+                            {"real_time_stamps", info.real_time_stamps},
                             {"blueflame", info.blueflame},
                             {"doorbells", info.doorbells},
                             {"paging", info.paging},

@@ -64,7 +64,8 @@ emu::QueueCounters CountersOf(const fw::QueryQCounter::Reply& set) {
 
 class EmulatedBackend final : public Backend {
  public:
-  EmulatedBackend(const Run& run, uint32_t index, const DeviceOptions& options) {
+  EmulatedBackend(const Run& run, uint32_t index, const DeviceOptions& options)
+      : first_mtu_(run.settings->adapters[index].mtu) {
     const emu::AdapterOptions adapter = {
         .profile = OrExplain(emu::LoadProfile(std::string(run.tree) + "/" + kProfileFile)),
         .check = run.settings->checks,
@@ -87,7 +88,7 @@ class EmulatedBackend final : public Backend {
 
   std::optional<PortWishes> port_wishes() const override {
     const emu::internal::InterfaceSettings set = function_->interface_settings();
-    return PortWishes{set.mtu != 0 ? set.mtu : kDefaultEthernetMtu, !set.is_down};
+    return PortWishes{set.mtu != 0 ? set.mtu : first_mtu_, !set.is_down};
   }
 
   void AnswerCensus(ObjectLister list) override {
@@ -122,12 +123,14 @@ class EmulatedBackend final : public Backend {
     const emu::internal::Subnet& subnet = *function_->member().subnet();
     return node <= subnet.adapter_count() ? subnet.ports[subnet.PortOfNode(node)].guid : 0;
   }
+  bool has_router() const override { return function_->member().has_router(); }
   bool FindNode(uint32_t node) const override { return function_->member().FindNode(node); }
   std::optional<Mac> FindNeighbour(uint32_t address) override {
     return function_->member().FindNeighbour(address);
   }
 
  private:
+  const uint32_t first_mtu_;
   ProcessFunction* function_;
 };
 

@@ -1,18 +1,24 @@
 #include "wick/internal/core/hca.h"
 
 #include "wick/internal/objects/hardware_of.h"
+#include "wick/internal/view/adapter_view.h"
 
 namespace wick::shim {
 namespace {
 
 DeviceOptions OptionsFor(const Settings& settings, uint32_t index) {
+  const Settings::Adapter& adapter = settings.adapters[index];
+  // An emulated port follows its network device instead.
+  const bool sets_mtu =
+      settings.has_real_adapter() && adapter.is_ethernet && adapter.mtu != kDefaultEthernetMtu;
   // BlueFlame is off, since the program's doorbells are relayed to the adapter as plain ones.
-  return {.roce_address = Ipv4Gid(settings.adapters[index].address),
+  return {.roce_address = Ipv4Gid(adapter.address),
           .blueflame = false,
           // The emulator's DMA goes by address, so it follows a remapping by itself.
           .track_remapping = settings.has_real_adapter(),
           .established_events = true,
-          .on_warning = Say};
+          .on_warning = Say,
+          .mtu = sets_mtu ? std::optional(adapter.mtu) : std::nullopt};
 }
 
 internal::PciChannel& OwnedFunctionOf(const internal::Hardware& hardware) {

@@ -2,6 +2,8 @@
 
 #include <netinet/ip.h>
 
+#include "wick/emu/ethernet_network.h"
+#include "wick/internal/channel/port_rules.h"
 #include "wick/internal/core/errors.h"
 #include "wick/internal/objects/hardware_of.h"
 #include "wick/internal/view/adapter_view.h"
@@ -31,8 +33,12 @@ Port::Port(Backend& backend, const Settings::Adapter& settings)
                            .set_roce_version(is_v2 ? fw::RoceVersion::kV2 : fw::RoceVersion::kV1)
                            .set_roce_l3_type(is_v2 && !IsIpv4(gids_[i].gid) ? fw::RoceL3::kIpv6
                                                                             : fw::RoceL3::kIpv4);
-    Check(internal::Run(*internal::HardwareOf(backend.device()).channel,
-                        fw::SetRoceAddress().set_roce_address_index(i).set_roce_address(entry)));
+    const internal::Hardware& hardware = internal::HardwareOf(backend.device());
+    Check(
+        internal::Run(*hardware.channel, fw::SetRoceAddress()
+                                             .set_roce_address_index(i)
+                                             .set_vhca_port_num(internal::VhcaPortOf(hardware.caps))
+                                             .set_roce_address(entry)));
   }
 }
 
@@ -51,11 +57,12 @@ void Port::FollowInterface() const {
   if (!is_ethernet() || wishes == std::exchange(followed_, wishes)) return;
   internal::ControlChannel& channel = *internal::HardwareOf(backend_.device()).channel;
   const auto write = [&](fw::RegisterId id, auto value) {
+    if (backend_.device().info().virtual_function) return;  // The link is not its own.
     Check(internal::CallForItem<decltype(value)>(
         channel, fw::AccessRegister().set_register_id(id).set_op_mod(fw::kWriteRegister),
         fw::AsBytes(value.set_local_port(fw::kOwnPort))));
   };
-  const uint16_t mtu = wishes->mtu + kEthernetOverhead;
+  const uint16_t mtu = wishes->mtu + internal::kFrameOverhead;
   write(fw::RegisterId::kPmtu, fw::Pmtu().set_admin_mtu(mtu));
   Check(internal::Run(channel, fw::ModifyNicVportContext()
                                    .set_field_select(fw::NicVportSelect().set_mtu(true))
@@ -80,6 +87,7 @@ std::optional<Mac> Port::FindMac(const Gid& gid) const {
     return node == 0 || backend_.FindNode(node) ? found : std::nullopt;
   }
   if (Ipv4Of(gid) == address_) return mac();
+  if (backend_.has_router()) return emu::EthernetNetwork::kRouterMac;
   const uint32_t node = has_nodes ? internal::NodeOfGid(gid) : 0;
   if (node == 0) return backend_.FindNeighbour(Ipv4Of(gid));
   return backend_.FindNode(node) ? std::optional(internal::NodeMac(node)) : std::nullopt;

@@ -15,9 +15,13 @@ void ClockPages::Update() {
   constexpr uint32_t kShift = 23, kCounterBits = 41;
   if (pages_.empty() || hca_.info().clock_khz == 0) return;
   const uint64_t cycles = hca_.channel.ReadClock();
+  const uint64_t real_time = hca_.info().real_time_stamps ? hca_.channel.ReadClock(true) : 0;
   const uint64_t nanos = std::chrono::system_clock::now().time_since_epoch().count();
   for (const Pages& pages : pages_) {
     internal::StoreOnce(pages.counter, fw::Be64(cycles));
+    internal::StoreOnce(reinterpret_cast<uint8_t*>(pages.counter) +
+                            (fw::reg::kRealTimeSeconds - fw::reg::kClockHigh),
+                        fw::Be64(real_time));
     // Readers try again while the sign is odd, or if it has changed.
     std::atomic_ref sign(pages.info->sign);
     sign += MLX5_IB_CLOCK_INFO_KERNEL_UPDATING;

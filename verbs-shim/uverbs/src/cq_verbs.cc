@@ -54,6 +54,8 @@ void NewCq(Request& request) {
   const uint64_t flags =
       request.Flags(UVERBS_ATTR_CREATE_CQ_FLAGS,
                     IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION | IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN);
+  Require((flags & IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION) == 0 || !hca.info().real_time_stamps,
+          EOPNOTSUPP, "the adapter stamps only in real time, and not in ticks");
   Require(request.In<uint32_t>(UVERBS_ATTR_CREATE_CQ_COMP_VECTOR) < CompletionVectors(),
           "there is no such completion vector");
   const auto wanted = request.DriverIn<mlx5_ib_create_cq>(offsetof(mlx5_ib_create_cq, reserved0));

@@ -92,7 +92,7 @@ void CreateSender(const Request& request, const mlx5_ib_create_qp& wanted, Queue
           .set_uar_page(qp.uar->page.index());
   const auto context = fw::SqContext()
                            .set_flush_in_error_en(true)
-                           .set_ts_format(hca.caps().sq_ts_format() != 0 ? 1 : 0)
+                           .set_ts_format(hca.hardware.stamps.send_queue)
                            .set_user_index(wanted.uidx)
                            .set_cqn(qp.send_cq->number)
                            .set_tis_lst_sz(1)
@@ -191,7 +191,7 @@ fw::RqContext PlaceReceiveRing(Hca& hca, uint64_t address, uint32_t entries, uin
   memory.ring = hca.Pin(address, size_t{entries} << log_stride, fw::kBlockBytes);
   return fw::RqContext()
       .set_flush_in_error_en(true)
-      .set_ts_format(hca.caps().rq_ts_format() != 0 ? 1 : 0)
+      .set_ts_format(hca.hardware.stamps.receive_queue)
       .set_counter_set_id(hca.hardware.counter_set_id)
       .set_wq(WorkQueueOf(memory.place(), fw::WorkQueueType::kCyclic, pd.domain->number, entries,
                           1U << log_stride));
@@ -296,9 +296,15 @@ void DescribeRawPackets(const Hca& hca, ib_uverbs_ex_query_device_resp& core,
 
 uint8_t LeastInlineHeader(const Hca& hca) {
   if (!hca.caps().eth_net_offloads()) return MLX5_USER_INLINE_MODE_NA;
-  return EthernetCapsOf(hca).wqe_inline_mode() == fw::InlineRule::kNotRequired
-             ? MLX5_USER_INLINE_MODE_NONE
-             : MLX5_USER_INLINE_MODE_L2;
+  switch (EthernetCapsOf(hca).wqe_inline_mode()) {
+    case fw::InlineRule::kNotRequired: return MLX5_USER_INLINE_MODE_NONE;
+    case fw::InlineRule::kByVport:
+      return MLX5_USER_INLINE_MODE_NONE +
+             Check(internal::Call(hca.channel, fw::QueryNicVportContext()))
+                 .nic_vport_context()
+                 .min_wqe_inline_mode();
+    default: return MLX5_USER_INLINE_MODE_L2;
+  }
 }
 
 }  // namespace wick::shim

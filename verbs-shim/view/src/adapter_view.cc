@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "wick/internal/os/sockets.h"
+#include "wick/internet.h"
 #include "wick/status_macros.h"
 
 namespace wick::shim {
@@ -21,7 +22,7 @@ using emu::internal::SharedSubnet;
 namespace message = emu::internal::message;
 namespace mad = internal::mad;
 
-constexpr uint32_t kLargestEthernetMtu = 10000 - kEthernetOverhead;
+constexpr uint32_t kLargestEthernetMtu = 10000 - internal::kFrameOverhead;
 // IPoIB in datagram mode: the broadcast group's MTU, or at most the port's, less its own header.
 constexpr uint32_t kDefaultIpoibMtu = 2048 - 4, kLargestIpoibMtu = 4096 - 4;
 // The interface carries no packets, so it names a QP number that no QP has.
@@ -101,9 +102,7 @@ absl::StatusOr<Interface> AdapterView::ReadInterface() const {
                     (has_carrier ? IFF_RUNNING | kLowerUp : 0) |
                     (set.is_promiscuous ? IFF_PROMISC : 0) |
                     (set.takes_all_multicast ? IFF_ALLMULTI : 0);
-  interface.mtu = set.mtu != 0           ? set.mtu
-                  : settings.is_ethernet ? kDefaultEthernetMtu
-                                         : kDefaultIpoibMtu;
+  interface.mtu = set.mtu != 0 ? set.mtu : settings.is_ethernet ? settings.mtu : kDefaultIpoibMtu;
   if (settings.is_ethernet) {
     interface.hardware_type = ARPHRD_ETHER;
     interface.address_size = sizeof(settings.mac);
@@ -139,8 +138,7 @@ absl::Status AdapterView::ChangeInterface(InterfaceChange change) const {
   }
   if (run.has_real_adapter() &&
       (change.is_down == true ||
-       (change.mtu &&
-        change.mtu != (settings.is_ethernet ? kDefaultEthernetMtu : kDefaultIpoibMtu)))) {
+       (change.mtu && change.mtu != (settings.is_ethernet ? settings.mtu : kDefaultIpoibMtu)))) {
     return absl::UnimplementedError("a real adapter's port stays as Wick's driver has set it");
   }
   change.node = settings.node;

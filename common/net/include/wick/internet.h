@@ -8,6 +8,8 @@ namespace wick::internal {
 // No frame in Wick has an FCS, but the limits of a port count it.
 inline constexpr uint32_t kEthernetHeaderBytes = 14, kVlanTagBytes = 4, kFcsBytes = 4;
 inline constexpr uint32_t kShortestFrame = 60;
+// What a port's limit counts beyond its MTU as `ip link` gives that.
+inline constexpr uint32_t kFrameOverhead = kEthernetHeaderBytes + kVlanTagBytes + kFcsBytes;
 inline constexpr Mac kBroadcastMac = {0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
 
 inline bool IsGroupMac(const Mac& mac) { return (mac[0] & 1) != 0; }

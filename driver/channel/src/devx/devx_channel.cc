@@ -7,11 +7,15 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "devx/kernel_port.h"
 #include "devx/kernel_steering.h"
+#include "devx/owned.h"
 #include "devx/shim_progress.h"
+#include "wick/driver/internal/barriers.h"
 #include "wick/fw/bar.h"
 #include "wick/fw/decode.h"
 #include "wick/gid.h"
+#include "wick/internal/channel/timestamps.h"
 #include "wick/internal/channel/tracer.h"
 #include "wick/internal/os/mapping.h"
 #include "wick/internal/os/waiting.h"
@@ -19,18 +23,8 @@
 namespace wick::internal {
 namespace {
 
-constexpr uint8_t kPort = 1;
-
-// Owns what a C function made, and gives it to the one that frees it.
-template <auto kFree>
-struct Freer {
-  template <class T>
-  void operator()(T* object) const {
-    kFree(object);
-  }
-};
-template <class T, auto kFree>
-using Owned = std::unique_ptr<T, Freer<kFree>>;
+// Rings at offsets in a umem need its page size to be named, which came with this release.
+constexpr const char* kOldestKernel = "Linux 5.13";
 
 template <class Base, class T, auto kFree>
 struct Holding : Base {
@@ -94,7 +88,9 @@ class DevxChannel final : public ControlChannel {
     if (!events_) return absl::ErrnoToStatus(errno, "cannot create a DevX event channel");
     for (const int fd : {events_->fd, context_->async_fd}) fcntl(fd, F_SETFL, O_NONBLOCK);
     WICK_ASSIGN_OR_RETURN(any_event_, AnyOf({events_->fd, context_->async_fd}));
-    return absl::OkStatus();
+    WICK_RETURN_IF_ERROR(ListObjectEvents());
+    port_ = std::make_unique<KernelPort>(*this, *context_, options_);
+    return port_->CheckOptions();
   }
 
   absl::Status Execute(Bytes input, MutableBytes output) override {
@@ -209,6 +205,10 @@ class DevxChannel final : public ControlChannel {
     request.access = IBV_ACCESS_LOCAL_WRITE;
     request.pgsz_bitmap = fw::kPageSize;
     dma->held.reset(mlx5dv_devx_umem_reg_ex(context_.get(), &request));
+    if (!dma->held && errno == EPROTONOSUPPORT) {
+      return absl::UnimplementedError(
+          absl::StrFormat("the kernel's DevX is too old: Wick needs %s", kOldestKernel));
+    }
     if (!dma->held) return PinningError(size);
     dma->umem = dma->held->umem_id;
     if (tracer_) tracer_->AddUmem(*dma->umem, dma->bytes);
@@ -221,6 +221,8 @@ class DevxChannel final : public ControlChannel {
     if (write_combining)
       page->held.reset(mlx5dv_devx_alloc_uar(context_.get(), MLX5DV_UAR_ALLOC_TYPE_BF));
     page->write_combining = page->held != nullptr;
+    page->why_uncached =
+        "the kernel refuses a BlueFlame page, as it does if its own test has failed";
     if (!page->held)
       page->held.reset(mlx5dv_devx_alloc_uar(context_.get(), MLX5DV_UAR_ALLOC_TYPE_NC));
     if (!page->held) return absl::ErrnoToStatus(errno, "cannot allocate a UAR");
@@ -234,15 +236,28 @@ class DevxChannel final : public ControlChannel {
     const auto handle = [](const FlowRule::Target& target) {
       return target.object != nullptr ? static_cast<const Object*>(target.object)->get() : nullptr;
     };
-    return SteerThroughKernel(context_.get(), rule, handle(rule.tir), handle(rule.counter));
+    return steering_.Add(context_.get(), rule, handle(rule.tir), handle(rule.counter));
   }
 
-  absl::StatusOr<uint64_t> ReadTicks() override {
-    ibv_values_ex values = {IBV_VALUES_MASK_RAW_CLOCK, {}};
-    if (const int error = ibv_query_rt_values_ex(context_.get(), &values)) {
-      return absl::ErrnoToStatus(error, "the kernel does not map the adapter's clock");
+  absl::StatusOr<uint64_t> ReadTimestamp(bool real_time) override {
+    mlx5dv_context details{};
+    details.comp_mask = MLX5DV_CONTEXT_MASK_HCA_CORE_CLOCK;
+    if (mlx5dv_query_device(context_.get(), &details) != 0 || details.hca_core_clock == nullptr) {
+      return absl::UnimplementedError(
+          "the kernel does not map the adapter's clock, which it does only if its pages have 4 "
+          "KiB");
     }
-    return values.raw_clock.tv_nsec;
+    if (!real_time) {
+      ibv_values_ex values = {IBV_VALUES_MASK_RAW_CLOCK, {}};
+      const int error = ibv_query_rt_values_ex(context_.get(), &values);
+      if (error != 0) return absl::ErrnoToStatus(error, "cannot read the adapter's clock");
+      return values.raw_clock.tv_nsec;
+    }
+    // No call reads the real-time clock, but its registers lie in the same page.
+    const uint8_t* registers = static_cast<const uint8_t*>(details.hca_core_clock) +
+                               (fw::reg::kRealTimeSeconds - fw::reg::kClockHigh);
+    return ReadInHalves(
+        [&](uint32_t offset) { return fw::Be32(LoadOnce<uint32_t>(registers + offset)); });
   }
 
   bool MayReuseMemory() const override { return !destroy_failed_; }
@@ -254,25 +269,9 @@ class DevxChannel final : public ControlChannel {
     info.node_guid = fw::Be64(attributes_.node_guid);
   }
 
-  absl::StatusOr<PortInfo> QueryPort() override {
-    ibv_port_attr attributes{};
-    if (const int error = ibv_query_port(context_.get(), kPort, &attributes)) {
-      return absl::ErrnoToStatus(error, "cannot query the port");
-    }
-    PortInfo port{.ethernet = attributes.link_layer == IBV_LINK_LAYER_ETHERNET,
-                  .state = static_cast<fw::PortState>(attributes.state),
-                  .mtu = 128U << attributes.active_mtu,
-                  .lid = attributes.lid,
-                  .manager_lid = attributes.sm_lid,
-                  .grh_required = (attributes.flags & IBV_QPF_GRH_REQUIRED) != 0};
-    WICK_RETURN_IF_ERROR(ChooseGid(std::min(attributes.gid_tbl_len, 256), port));
-    if (port.ethernet) {
-      WICK_ASSIGN_OR_RETURN(
-          const auto entry,
-          Call(*this, fw::QueryRoceAddress().set_roce_address_index(port.gid_index)));
-      port.mac = entry.roce_address().source_mac();
-    }
-    return port;
+  absl::StatusOr<PortInfo> QueryPort() override { return port_->Query(); }
+  std::optional<Mac> FindNextHop(const PortInfo& port, const Gid& peer) override {
+    return port_->FindNextHop(port, peer);
   }
 
   bool write_combining_is_tested() const override { return true; }
@@ -328,7 +327,11 @@ class DevxChannel final : public ControlChannel {
     }
     absl::Status Subscribe(std::span<const fw::EventType> types) override {
       std::vector<uint16_t> numbers;
-      for (const fw::EventType type : types) numbers.push_back(static_cast<uint8_t>(type));
+      for (const fw::EventType type : types) {
+        if (channel_.object_events_ & fw::EventBit(type))
+          numbers.push_back(static_cast<uint8_t>(type));
+      }
+      if (numbers.empty()) return absl::OkStatus();
       return absl::ErrnoToStatus(
           mlx5dv_devx_subscribe_devx_event(channel_.events_.get(), object_,
                                            numbers.size() * sizeof(uint16_t), numbers.data(), 0),
@@ -352,9 +355,19 @@ class DevxChannel final : public ControlChannel {
 
   static absl::Status Refused(const std::string& name, int error) {
     return absl::FailedPreconditionError(absl::StrFormat(
-        "the kernel refused DevX on %s (%s): it needs Linux 4.18 and firmware with user contexts, "
+        "the kernel refused DevX on %s (%s): it needs %s and firmware with user contexts, "
         "which 'sudo mstconfig -d ADDRESS set UCTX_EN=1' and a reboot turn on",
-        name, std::generic_category().message(error)));
+        name, std::generic_category().message(error), kOldestKernel));
+  }
+
+  // The kernel refuses a subscription to any event that the firmware does not list.
+  absl::Status ListObjectEvents() {
+    using enum fw::CapabilityType;
+    WICK_ASSIGN_OR_RETURN(const auto caps, QueryCaps<fw::GeneralCaps>(*this, kGeneral));
+    if (!caps.event_cap()) return absl::OkStatus();
+    WICK_ASSIGN_OR_RETURN(const auto listed, QueryCaps<fw::EventCaps>(*this, kEvents));
+    object_events_ = listed.object_events() | fw::EventBit(fw::EventType::kCompletion);
+    return absl::OkStatus();
   }
 
   absl::Status OpenContext(const std::string& name) {
@@ -382,32 +395,9 @@ class DevxChannel final : public ControlChannel {
         name, others.empty() ? "none" : absl::StrJoin(others, ", ")));
   }
 
-  // On RoCE: the address asked for, else the first IPv4 one, else any, all of version 2.
-  absl::Status ChooseGid(int table_size, PortInfo& port) const {
-    bool found = false;
-    for (int index = 0; index < table_size; ++index) {
-      ibv_gid_entry entry{};
-      if (ibv_query_gid_ex(context_.get(), kPort, index, &entry, 0) != 0) continue;
-      const auto gid = fw::Load<Gid>(entry.gid.raw);
-      if (port.ethernet &&
-          (entry.gid_type != IBV_GID_TYPE_ROCE_V2 || options_.roce_address.value_or(gid) != gid)) {
-        continue;
-      }
-      if (!std::exchange(found, true) || IsIpv4(gid)) {
-        port.gid = gid;
-        port.gid_index = index;
-        port.interface_index = entry.ndev_ifindex;
-      }
-      if (!port.ethernet || IsIpv4(gid)) break;
-    }
-    if (found || !port.ethernet) return absl::OkStatus();
-    return absl::FailedPreconditionError(absl::StrFormat(
-        "the port has no RoCEv2 address%s; give its network device one with 'sudo ip address add'",
-        options_.roce_address ? " " + FormatGid(*options_.roce_address) : ""));
-  }
-
   void OnKernelEvent(ibv_event_type type) {
     const auto port_change = [this](fw::PortChange change) {
+      port_->ForgetSilentPeers();
       on_event(fw::Eqe()
                    .set_type(fw::EventType::kPortChange)
                    .set_sub_type(static_cast<uint8_t>(change)));
@@ -415,6 +405,8 @@ class DevxChannel final : public ControlChannel {
     if (type == IBV_EVENT_PORT_ACTIVE) port_change(fw::PortChange::kActive);
     if (type == IBV_EVENT_PORT_ERR) port_change(fw::PortChange::kDown);
     if (type == IBV_EVENT_LID_CHANGE) port_change(fw::PortChange::kLid);
+    if (type == IBV_EVENT_PKEY_CHANGE) port_change(fw::PortChange::kPkey);
+    if (type == IBV_EVENT_GID_CHANGE) port_change(fw::PortChange::kGuid);
     if (type == IBV_EVENT_DEVICE_FATAL && failure_.ok()) {
       failure_ =
           absl::UnavailableError("the kernel reports a fatal error on the device; see 'dmesg'");
@@ -427,6 +419,9 @@ class DevxChannel final : public ControlChannel {
   std::unique_ptr<Tracer> tracer_;
   Owned<ibv_context, ibv_close_device> context_;
   Owned<mlx5dv_devx_event_channel, mlx5dv_devx_destroy_event_channel> events_;
+  std::unique_ptr<KernelPort> port_;
+  KernelSteering steering_{options_};
+  uint64_t object_events_ = ~uint64_t{0};
   UniqueFd any_event_;
   ibv_device_attr attributes_{};
   uint32_t eqn_ = 0;

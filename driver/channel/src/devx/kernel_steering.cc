@@ -1,5 +1,8 @@
 #include "devx/kernel_steering.h"
 
+#include "absl/strings/str_format.h"
+#include "wick/internet.h"
+
 namespace wick::internal {
 namespace {
 
@@ -13,15 +16,22 @@ struct MatchParameters {
   fw::MatchWords words;
 };
 
-struct KernelRule final : Resource {
-  ~KernelRule() override {
-    if (flow != nullptr) ibv_destroy_flow(flow);
-    if (matcher != nullptr) mlx5dv_destroy_flow_matcher(matcher);
-  }
+// Linux puts such a rule behind all others, whatever its priority. It takes an IPv4 mask for a
+// group's only if that looks like a group's address itself, which a whole address's does not.
+bool IsOfGroups(const FlowRule& rule) {
+  const auto is_group = [](const Gid& ip) { return ip[12] >> 4 == 0xe; };
+  return (IsGroupMac(rule.value.dmac()) && IsGroupMac(rule.mask.dmac())) ||
+         (is_group(rule.value.destination_ip()) && is_group(rule.mask.destination_ip()));
+}
 
-  mlx5dv_flow_matcher* matcher = nullptr;
-  ibv_flow* flow = nullptr;
-};
+// Whether `first` should take some frames from `second`, and the kernel will not see to that.
+bool LosesItsPlace(const FlowRule& first, const FlowRule& second) {
+  const auto in_both = [&](const FlowRule& rule) {
+    return fw::Masked(std::bit_cast<fw::HeaderMatch>(fw::Masked(rule.value, first.mask)),
+                      second.mask);
+  };
+  return first.priority < second.priority && IsOfGroups(first) && in_both(first) == in_both(second);
+}
 
 absl::Status RuleRefused() {
   if (errno == EPERM) {
@@ -33,9 +43,33 @@ absl::Status RuleRefused() {
 
 }  // namespace
 
-ControlChannel::Made<Resource> SteerThroughKernel(ibv_context* context, const FlowRule& rule,
-                                                  mlx5dv_devx_obj* tir, mlx5dv_devx_obj* counter) {
-  auto made = std::make_unique<KernelRule>();
+struct KernelSteering::Installed final : Resource {
+  Installed(std::list<FlowRule>& all, const FlowRule& rule)
+      : rules(all), place(all.insert(all.end(), rule)) {}
+  ~Installed() override {
+    if (flow != nullptr) ibv_destroy_flow(flow);
+    if (matcher != nullptr) mlx5dv_destroy_flow_matcher(matcher);
+    rules.erase(place);
+  }
+
+  std::list<FlowRule>& rules;
+  const std::list<FlowRule>::iterator place;
+  mlx5dv_flow_matcher* matcher = nullptr;
+  ibv_flow* flow = nullptr;
+};
+
+ControlChannel::Made<Resource> KernelSteering::Add(ibv_context* context, const FlowRule& rule,
+                                                   mlx5dv_devx_obj* tir, mlx5dv_devx_obj* counter) {
+  const auto other = std::ranges::find_if(rules_, [&](const FlowRule& each) {
+    return LosesItsPlace(each, rule) || LosesItsPlace(rule, each);
+  });
+  if (other != rules_.end()) {
+    Warn(options_,
+         absl::StrFormat("rules of priorities %d and %d overlap, and the kernel puts the "
+                         "one for a group's MAC address last; match the group's IP address",
+                         other->priority, rule.priority));
+  }
+  auto made = std::make_unique<Installed>(rules_, rule);
   MatchParameters mask = {sizeof(fw::MatchWords), fw::WordsOf(rule.mask)};
   MatchParameters value = {sizeof(fw::MatchWords), fw::Masked(rule.value, rule.mask)};
   mlx5dv_flow_matcher_attr wanted{};

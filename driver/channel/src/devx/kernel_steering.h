@@ -3,12 +3,26 @@
 
 #include <infiniband/mlx5dv.h>
 
+#include <list>
+
 #include "wick/internal/channel/control_channel.h"
 
 namespace wick::internal {
 
-// `tir` and `counter` are the rule's, and either may be null.
-ControlChannel::Made<Resource> SteerThroughKernel(ibv_context* context, const FlowRule& rule,
-                                                  mlx5dv_devx_obj* tir, mlx5dv_devx_obj* counter);
+class KernelSteering {
+ public:
+  // The options must outlive it, and it must outlive its rules.
+  explicit KernelSteering(const DeviceOptions& options) : options_(options) {}
+
+  // `tir` and `counter` are the rule's, and either may be null.
+  ControlChannel::Made<Resource> Add(ibv_context* context, const FlowRule& rule,
+                                     mlx5dv_devx_obj* tir, mlx5dv_devx_obj* counter);
+
+ private:
+  struct Installed;
+
+  const DeviceOptions& options_;
+  std::list<FlowRule> rules_;
+};
 
 }  // namespace wick::internal

@@ -6,9 +6,11 @@
 namespace wick::internal {
 namespace {
 
-// Addresses start above 4 GiB, and are not reused until the space wraps, so that a truncated or
-// stale one faults.
+// Addresses start above 4 GiB, so that a truncated one faults.
 constexpr uint64_t kFirstIova = uint64_t{1} << 32;
+// A freed address rests until this much more has been freed, so that a stale one faults too. It
+// must then be used again, since the kernel keeps the IOMMU's tables for all that was ever mapped.
+constexpr uint64_t kQuarantineBytes = 64 << 20;
 constexpr size_t kLargestAlignment = 1 << 30;
 constexpr int kMappingsToTry = 8;
 
@@ -22,7 +24,7 @@ struct DmaSpace::BusMapping {
 
   ~BusMapping() {
     if (space.is_safe_() && space.function_.UnmapDma(iova, size).ok()) {
-      space.used_.erase(iova);
+      space.Quarantine(iova);
     } else if (owned.bytes() != nullptr) {
       space.parked_.push_back(std::move(owned));
     }
@@ -50,7 +52,29 @@ DmaSpace::DmaSpace(PciFunction& function, std::function<bool()> is_safe,
       is_safe_(std::move(is_safe)),
       parked_(parked),
       ranges_(function.IovaRanges()),
+      first_(kFirstIova),
       cursor_(kFirstIova) {}
+
+void DmaSpace::Quarantine(uint64_t iova) {
+  Use& use = used_.at(iova);
+  use.start = 0;
+  quarantine_.push_back(iova);
+  quarantined_bytes_ += use.size;
+  while (quarantined_bytes_ - used_.at(quarantine_.front()).size >= kQuarantineBytes) {
+    ReleaseOldest();
+  }
+}
+
+void DmaSpace::ReleaseOldest() {
+  const size_t size = used_.extract(quarantine_.front()).mapped().size;
+  quarantine_.pop_front();
+  quarantined_bytes_ -= size;
+  released_bytes_ += size;
+  // The search starts afresh only now and then, so that it seldom walks over all mappings.
+  if (released_bytes_ < kQuarantineBytes) return;
+  released_bytes_ = 0;
+  cursor_ = first_;
+}
 
 // The address agrees with the host's in as many low bits as the size warrants, so that a key can
 // describe the memory with a few large pages.
@@ -75,6 +99,10 @@ absl::StatusOr<std::shared_ptr<DmaSpace::BusMapping>> DmaSpace::MapPages(uintptr
                                                                          bool writable) {
   std::optional<uint64_t> iova = FindRoom(cursor_, start, size);
   if (!iova) iova = FindRoom(fw::kPageSize, start, size);
+  if (!iova) {
+    while (!quarantine_.empty()) ReleaseOldest();
+    iova = FindRoom(fw::kPageSize, start, size);
+  }
   if (!iova) {
     return absl::ResourceExhaustedError(
         absl::StrFormat("the IOMMU has no room for %d bytes", size));
@@ -112,7 +140,7 @@ uintptr_t DmaSpace::HostAddressOf(uint64_t iova) const {
   const auto after = used_.upper_bound(iova);
   if (after == used_.begin()) return 0;
   const auto& [first, use] = *std::prev(after);
-  return iova - first < use.size ? use.start + (iova - first) : 0;
+  return iova - first < use.size && use.start != 0 ? use.start + (iova - first) : 0;
 }
 
 absl::StatusOr<std::unique_ptr<DmaMemory>> DmaSpace::Allocate(size_t size,

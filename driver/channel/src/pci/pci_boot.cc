@@ -13,7 +13,8 @@ constexpr absl::Duration kReclaimTimeout = absl::Seconds(5);
 constexpr absl::Duration kFastTeardownTimeout = absl::Seconds(3);
 constexpr absl::Duration kPollInterval = absl::Milliseconds(2);
 constexpr uint8_t kMostLogQps = 18;
-constexpr uint32_t kLogAsyncEvents = 12, kLogCompletionEvents = 12;
+// Of an event queue's entries. An overrun is fatal, so a very short queue will not do.
+constexpr uint8_t kMostLogEvents = 12, kLeastLogEvents = 8;
 
 // The init segment's own figure for a time-out, if it gives one.
 absl::Duration AdvertisedTimeout(PciFunction& function, uint32_t offset, absl::Duration otherwise) {
@@ -42,6 +43,20 @@ absl::Status SetCaps(ControlChannel& channel, fw::CapabilityType type, Bytes pag
   return Run(channel, fw::SetHcaCap().set_op_mod(fw::CapabilityOpMod(type, false)), padded);
 }
 
+uint32_t LogEvents(const fw::GeneralCaps& caps) {
+  return std::min(caps.log_max_eq_sz(), kMostLogEvents);
+}
+
+// Until this is on, the adapter picks each path's UDP source port by itself.
+absl::Status TakeOverSourcePorts(ControlChannel& channel) {
+  constexpr auto kRoce = fw::CapabilityType::kRoce;
+  WICK_ASSIGN_OR_RETURN(const auto maximum, QueryCaps<fw::RoceCaps>(channel, kRoce, false));
+  WICK_ASSIGN_OR_RETURN(auto current, QueryCaps<fw::RoceCaps>(channel, kRoce));
+  if (current.sw_r_roce_src_udp_port() || !maximum.sw_r_roce_src_udp_port())
+    return absl::OkStatus();
+  return SetCaps(channel, kRoce, fw::AsBytes(current.set_sw_r_roce_src_udp_port(true)));
+}
+
 }  // namespace
 
 absl::Status PciChannel::Boot() {
@@ -56,9 +71,7 @@ absl::Status PciChannel::Boot() {
       {"initialise", [&] { return Initialize(); }},
       {"event queues", [&] { return CreateEventQueues(); }},
       {"port set-up",
-       [&] {
-         return port_.BringUp(*this, caps_, FindModel(pci_ids_ >> 16).virtual_function, options_);
-       }},
+       [&] { return port_.BringUp(*this, caps_, FindModel(pci_ids_ >> 16).virtual_function); }},
   };
   for (const auto& [name, run] : stages) WICK_RETURN_IF_ERROR(FinishStage(options_, name, run()));
   return absl::OkStatus();
@@ -149,10 +162,13 @@ absl::Status PciChannel::SetCapabilities() {
                              .set_cmdif_checksum(0)
                              .set_log_uar_page_sz(0)
                              .set_pkey_table_size(0)
+                             .set_dct(maximum.dct())
                              .set_log_max_qp(std::min(maximum.log_max_qp(), kMostLogQps)));
   WICK_RETURN_IF_ERROR(SetCaps(*this, CapabilityType::kGeneral, page));
+  if (fw::Load<fw::GeneralCaps>(page.data()).roce())
+    WICK_RETURN_IF_ERROR(TakeOverSourcePorts(*this));
   if (maximum.pg()) {
-    // Faults on SRQs and XRC are off until they are asked for.
+    // Faults on SRQs, XRC and DC are off until they are asked for.
     WICK_ASSIGN_OR_RETURN(const auto paging,
                           QueryCaps<Page>(*this, CapabilityType::kOnDemandPaging, false));
     WICK_RETURN_IF_ERROR(SetCaps(*this, CapabilityType::kOnDemandPaging,
@@ -171,26 +187,41 @@ absl::Status PciChannel::Initialize() {
   return absl::OkStatus();
 }
 
-absl::Status PciChannel::CreateEventQueues() {
+// Only those that Linux asks the same firmware for, since any other might be refused.
+absl::StatusOr<uint64_t> PciChannel::ChooseEvents() {
   using enum fw::EventType;
   uint64_t mask = options_.established_events ? fw::EventBit(kCommunicationEstablished) : 0;
-  for (const auto type :
-       {kPageRequest, kPortChange, kInternalError, kCqError, kQpFatal, kQpInvalidRequest,
-        kQpAccessError, kSrqError, kLastWqeReached, kSrqLimit, kDctDrained, kDctKeyViolation}) {
+  for (const auto type : {kPageRequest, kPortChange, kCqError, kQpFatal, kQpInvalidRequest,
+                          kQpAccessError, kSrqError, kLastWqeReached, kSrqLimit}) {
     mask |= fw::EventBit(type);
   }
+  if (!caps_.dct()) return mask;
+  mask |= fw::EventBit(kDctDrained);
+  if (!caps_.event_cap()) return mask;
+  WICK_ASSIGN_OR_RETURN(const auto listed,
+                        QueryCaps<fw::EventCaps>(*this, fw::CapabilityType::kEvents));
+  return mask | (listed.object_events() & fw::EventBit(kDctKeyViolation));
+}
+
+absl::Status PciChannel::CreateEventQueues() {
+  WICK_CHECK_CAPABILITY(caps_, log_max_eq_sz, kLeastLogEvents, "long enough event queues");
+  WICK_ASSIGN_OR_RETURN(const uint64_t mask, ChooseEvents());
   WICK_ASSIGN_OR_RETURN(event_page_, AllocateDoorbell(false));
   // The asynchronous queue comes first, since any command from now on may ask for pages through it.
-  WICK_ASSIGN_OR_RETURN(async_queue_,
-                        EventQueue::Create(*this, *event_page_, kLogAsyncEvents, mask));
-  WICK_ASSIGN_OR_RETURN(completion_queue_,
-                        EventQueue::Create(*this, *event_page_, kLogCompletionEvents, 0));
+  const auto create = [&](uint64_t events) {
+    return EventQueue::Create(*this, *event_page_, LogEvents(caps_), events);
+  };
+  // Linux does without this event, which tells of a failure before the health check would.
+  auto queue = create(mask | fw::EventBit(fw::EventType::kInternalError));
+  if (absl::IsInvalidArgument(queue.status())) queue = create(mask);
+  WICK_ASSIGN_OR_RETURN(async_queue_, std::move(queue));
+  WICK_ASSIGN_OR_RETURN(completion_queue_, create(0));
   return absl::OkStatus();
 }
 
 absl::Status PciChannel::ListenForPageFaults() {
   if (fault_queue_) return absl::OkStatus();
-  WICK_ASSIGN_OR_RETURN(fault_queue_, EventQueue::Create(*this, *event_page_, kLogAsyncEvents,
+  WICK_ASSIGN_OR_RETURN(fault_queue_, EventQueue::Create(*this, *event_page_, LogEvents(caps_),
                                                          fw::EventBit(fw::EventType::kPageFault)));
   return absl::OkStatus();
 }

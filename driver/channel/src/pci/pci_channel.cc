@@ -2,6 +2,8 @@
 
 #include <sys/eventfd.h>
 
+#include "wick/internal/channel/timestamps.h"
+
 namespace wick::internal {
 namespace {
 
@@ -15,9 +17,14 @@ struct Backed : Base {
 
 class PciChannel::Object final : public FirmwareObject {
  public:
-  Object(PciChannel& channel, const fw::internal::Destruction& destroy)
-      : channel_(channel), destroy_(destroy) {}
-  ~Object() override { channel_.Destroy(destroy_); }
+  Object(PciChannel& channel, uint16_t creator, const fw::internal::Destruction& destroy)
+      : channel_(channel), creator_(creator), destroy_(destroy) {
+    channel_.quotas_.OnCreated(creator_);
+  }
+  ~Object() override {
+    channel_.Destroy(destroy_);
+    channel_.quotas_.OnDestroyed(creator_);
+  }
 
   absl::Status Modify(Bytes in, MutableBytes out) override { return channel_.Execute(in, out); }
   absl::Status Query(Bytes in, MutableBytes out) override { return channel_.Execute(in, out); }
@@ -26,6 +33,7 @@ class PciChannel::Object final : public FirmwareObject {
 
  private:
   PciChannel& channel_;
+  uint16_t creator_;
   fw::internal::Destruction destroy_;
 };
 
@@ -125,8 +133,10 @@ ControlChannel::Made<FirmwareObject> PciChannel::Create(Bytes input, MutableByte
   if (!fw::internal::HasDestruction(fw::internal::CodeOf(input))) {
     return absl::InvalidArgumentError("the command creates no object");
   }
+  const uint16_t creator = fw::Peek<fw::CommandHeader>(input).opcode();
+  WICK_RETURN_IF_ERROR(quotas_.CheckRoom(creator));
   WICK_RETURN_IF_ERROR(Execute(input, output));
-  return std::make_unique<Object>(*this, fw::internal::DestructionOf(input, output));
+  return std::make_unique<Object>(*this, creator, fw::internal::DestructionOf(input, output));
 }
 
 absl::Status PciChannel::Drain(const fw::DestroyDct& target) {
@@ -175,18 +185,14 @@ ControlChannel::Made<DmaMemory> PciChannel::Pin(uint8_t* bytes, size_t size, boo
   return memory;
 }
 
-absl::StatusOr<uint64_t> PciChannel::ReadTicks() {
+absl::StatusOr<uint64_t> PciChannel::ReadTimestamp(bool real_time) {
   WICK_RETURN_IF_ERROR(failure_);
-  return ReadClock();
+  return ReadClock(real_time);
 }
 
-uint64_t PciChannel::ReadClock() const {
-  for (uint32_t high = function_->ReadRegister(fw::reg::kClockHigh);;) {
-    const uint32_t low = function_->ReadRegister(fw::reg::kClockLow);
-    // The low half may have wrapped in between.
-    const uint32_t before = std::exchange(high, function_->ReadRegister(fw::reg::kClockHigh));
-    if (before == high) return uint64_t{high} << 32 | low;
-  }
+uint64_t PciChannel::ReadClock(bool real_time) const {
+  const uint32_t first = real_time ? fw::reg::kRealTimeSeconds : fw::reg::kClockHigh;
+  return ReadInHalves([&](uint32_t offset) { return function_->ReadRegister(first + offset); });
 }
 
 ControlChannel::Made<DoorbellPage> PciChannel::AllocateDoorbellFor(uint16_t uid,
@@ -200,6 +206,7 @@ ControlChannel::Made<DoorbellPage> PciChannel::AllocateDoorbellFor(uint16_t uid,
   page->page = mapping.page;
   page->send_register = mapping.page + fw::uar::kBlueFlame;
   page->write_combining = mapping.write_combining;
+  page->why_uncached = mapping.why_uncached;
   return page;
 }
 

@@ -8,10 +8,15 @@ constexpr uint32_t kLargestPageShift = 30;
 
 struct PinnedRegion : Region {
   std::unique_ptr<DmaSpace::Lease> lease;
-  bool is_relaxed = false;
+  bool is_relaxed = false, allows_atomics = false;
   size_t capacity = 0;  // The size of the key's table, in words.
   std::unique_ptr<FirmwareObject> object;
 };
+
+absl::Status CheckRegionSize(const fw::GeneralCaps& caps, uint64_t size) {
+  return CheckCapability("log_max_mrw_sz", caps.log_max_mrw_sz(), std::bit_width(size - 1),
+                         "so large a region");
+}
 
 // The bus addresses are contiguous, so pages can be as large as their agreement with the key's.
 // Fills the range in, and gives the table in whole units.
@@ -49,15 +54,19 @@ fw::MkeyContext PciChannel::RegionContext(uint32_t pd, Access access) {
 ControlChannel::Made<Region> PciChannel::RegisterAs(const Domain& domain, const void* address,
                                                     size_t size, Access access, uint64_t start) {
   WICK_RETURN_IF_ERROR(failure_);
+  WICK_RETURN_IF_ERROR(CheckRegionSize(caps_, size));
   auto region = std::make_unique<PinnedRegion>();
   fw::MkeyContext context = RegionContext(domain.number, access);
   WICK_ASSIGN_OR_RETURN(region->lease, dma_.Map(address, size, context.lw()));
   std::vector<uint64_t> pages = DescribePages(region->lease->IovaOf(address), start, size, context);
-  std::ranges::transform(pages, pages.begin(), fw::Be64);
+  // Only an adapter that pages has rights in the entries that come with the command.
+  const uint64_t kept = caps_.pg() ? ~uint64_t{0} : ~(fw::kMttReadable | fw::kMttWritable);
+  for (uint64_t& page : pages) page = fw::Be64(page & kept);
+  region->allows_atomics = context.a();
   region->capacity = pages.size();
   region->is_relaxed = Allows(access, Access::kRelaxedOrdering);
   const auto command = fw::CreateMkey()
-                           .set_pg_access(true)
+                           .set_pg_access(caps_.pg())
                            .set_translations_octword_actual_size(pages.size() / 2)
                            .set_mkc(context.set_translations_octword_size(pages.size() / 2));
   fw::CreateMkey::Reply reply;
@@ -75,17 +84,21 @@ absl::Status PciChannel::Reregister(std::unique_ptr<Region>& region, const Domai
   const std::vector<uint64_t> pages = DescribePages(lease->IovaOf(address), start, size, context);
   auto* pinned = dynamic_cast<PinnedRegion*>(region.get());
   if (pinned == nullptr || pinned->is_relaxed != Allows(access, Access::kRelaxedOrdering) ||
-      pages.size() > std::min(pinned->capacity, UmrQueue::kMaxWords)) {
+      (pinned->allows_atomics != context.a() && caps_.umr_modify_atomic_disabled()) ||
+      pages.size() > std::min(pinned->capacity, UmrQueue::kMaxWords) ||
+      !UmrQueue::CheckOffered(caps_).ok()) {
     WICK_ASSIGN_OR_RETURN(region, RegisterAs(domain, address, size, access, start));
     return absl::OkStatus();
   }
   WICK_ASSIGN_OR_RETURN(UmrQueue * umr, Umr());
-  WICK_RETURN_IF_ERROR(umr->Apply({region->lkey, 0, pages, kRegionMask, context}));
+  WICK_RETURN_IF_ERROR(umr->Apply({region->lkey, 0, pages, RegionMask(caps_), context}));
+  pinned->allows_atomics = context.a();
   pinned->lease = std::move(lease);
   return absl::OkStatus();
 }
 
 ControlChannel::Made<Region> PciChannel::RegisterNull(const Domain& /*domain*/) {
+  WICK_CHECK_CAPABILITY(caps_, dump_fill_mkey, 1, "a null region");
   WICK_ASSIGN_OR_RETURN(const auto special, Call(*this, fw::QuerySpecialContexts()));
   auto region = std::make_unique<Region>();
   region->lkey = special.dump_fill_mkey();
@@ -97,10 +110,12 @@ ControlChannel::Made<Region> PciChannel::RegisterNull(const Domain& /*domain*/) 
 absl::StatusOr<uint32_t> PciChannel::CreateEmptyKey(fw::MkeyContext context, uint64_t words,
                                                     std::array<uint64_t, 2> empty,
                                                     std::unique_ptr<FirmwareObject>& object) {
+  WICK_RETURN_IF_ERROR(CheckRegionSize(caps_, context.length64() ? UINT64_MAX : context.len()));
   WICK_ASSIGN_OR_RETURN(UmrQueue * umr, Umr());
   const auto unused = fw::MkeyContext()
                           .set_free(true)
                           .set_umr_en(true)
+                          .set_a(context.a())  // Some adapters let no UMR change it.
                           .set_access_mode_1_0(context.access_mode_1_0())
                           .set_qpn(fw::kNoQpn)
                           .set_mkey_7_0(context.mkey_7_0())
@@ -117,8 +132,8 @@ absl::StatusOr<uint32_t> PciChannel::CreateEmptyKey(fw::MkeyContext context, uin
     WICK_RETURN_IF_ERROR(
         umr->Apply({key, done, std::span(filler).first(std::min(filler.size(), words - done))}));
   }
-  WICK_RETURN_IF_ERROR(
-      umr->Apply({.key = key, .mask = kRegionMask | fw::umr_mask::kFree, .context = context}));
+  WICK_RETURN_IF_ERROR(umr->Apply(
+      {.key = key, .mask = RegionMask(caps_) | fw::umr_mask::kFree, .context = context}));
   return key;
 }
 

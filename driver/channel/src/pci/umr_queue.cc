@@ -4,15 +4,22 @@
 #include "wick/fw/bar.h"
 #include "wick/internal/channel/pci_channel.h"
 #include "wick/internal/channel/ring_pool.h"
+#include "wick/internal/channel/timestamps.h"
 
 namespace wick::internal {
 namespace {
 
-constexpr uint32_t kLogBlocks = 4, kLogCqes = 1;
+constexpr uint32_t kLogBlocks = 6, kLogCqes = 5, kMostOutstanding = 16;
+constexpr uint8_t kLogLargestMessage = 8;
 // Each ring has a page, since a ring's offset in its page is coarse.
-constexpr size_t kSendRing = 0, kCqRing = fw::kPageSize, kQpRecord = kCqRing + 1024;
+constexpr size_t kSendRing = 0, kCqRing = fw::kPageSize,
+                 kQpRecord = kCqRing + (sizeof(fw::Cqe) << kLogCqes);
 constexpr size_t kCqRecord = kQpRecord + 64, kSource = size_t{2} * fw::kPageSize;
 constexpr size_t kSourceBytes = UmrQueue::kMaxWords * sizeof(uint64_t);
+// A request's words start on a multiple of this many.
+constexpr size_t kSourceAlignment = 2048 / sizeof(uint64_t);
+// Fetching this many more words costs about as much as one more request.
+constexpr uint64_t kLongestGap = 4096;
 constexpr absl::Duration kSpin = absl::Microseconds(200), kPatience = absl::Seconds(10);
 
 struct Wqe {
@@ -23,10 +30,22 @@ struct Wqe {
   uint8_t padding[48]{};
 };
 static_assert(sizeof(Wqe) % fw::kBlockBytes == 0);
+static_assert(sizeof(Wqe) * kMostOutstanding <= fw::kBlockBytes << kLogBlocks);
 
 }  // namespace
 
+absl::Status UmrQueue::CheckOffered(const fw::GeneralCaps& caps) {
+  constexpr std::string_view kFeature = "table updates by UMR";
+  WICK_CHECK_CAPABILITY(caps, log_max_qp_sz, kLogBlocks, kFeature);
+  WICK_CHECK_CAPABILITY(caps, log_max_cq_sz, kLogCqes, kFeature);
+  WICK_CHECK_CAPABILITY(caps, max_wqe_sz_sq, sizeof(Wqe), kFeature);
+  WICK_CHECK_CAPABILITY(caps, log_max_msg, kLogLargestMessage, kFeature);
+  return internal::CheckOffered(!caps.umr_modify_entity_size_disabled(),
+                                "table updates by UMR: it has umr_modify_entity_size_disabled");
+}
+
 absl::StatusOr<std::unique_ptr<UmrQueue>> UmrQueue::Create(PciChannel& channel) {
+  WICK_RETURN_IF_ERROR(CheckOffered(channel.caps()));
   std::unique_ptr<UmrQueue> queue(new UmrQueue(channel));
   WICK_RETURN_IF_ERROR(queue->CreateObjects());
   WICK_RETURN_IF_ERROR(queue->Start());
@@ -53,12 +72,14 @@ absl::Status UmrQueue::CreateObjects() {
                                                           .set_c_eqn(channel_.completion_eqn())
                                                           .set_dbr_addr(memory_->iova + kCqRecord)),
                                kCqRing, cq));
+  WICK_ASSIGN_OR_RETURN(const auto formats, QueryTimestampFormats(channel_, channel_.caps()));
   fw::CreateQp::Reply qp;
   WICK_ASSIGN_OR_RETURN(qp_,
                         create(fw::CreateQp().set_qpc(fw::QpContext()
                                                           .set_st(fw::ServiceType::kUmr)
                                                           .set_pm_state(fw::kPathMigrated)
                                                           .set_pd(domain_->number)
+                                                          .set_ts_format(formats.qp)
                                                           .set_fre(true)
                                                           .set_rlky(true)
                                                           .set_log_sq_size(kLogBlocks)
@@ -73,7 +94,7 @@ absl::Status UmrQueue::CreateObjects() {
 }
 
 absl::Status UmrQueue::Start() {
-  constexpr uint8_t kSmallestMtu = 1, kLogLargestMessage = 8;
+  constexpr uint8_t kSmallestMtu = 1;
   const auto context =
       fw::QpContext()
           .set_st(fw::ServiceType::kUmr)
@@ -89,12 +110,11 @@ absl::Status UmrQueue::Start() {
   return Run(channel_, fw::Rtr2RtsQp().set_qpn(qpn_).set_qpc(context));
 }
 
-void UmrQueue::Post(const Change& change) {
-  const size_t words = (change.words.size() + kWordsPerUnit - 1) / kWordsPerUnit * kWordsPerUnit;
-  for (size_t i = 0; i < words; ++i) {
-    fw::Store(memory_->bytes + kSource + i * sizeof(uint64_t),
-              i < change.words.size() ? fw::Be64(change.words[i]) : 0);
-  }
+void UmrQueue::Post() {
+  if (!open_) return;
+  const Change change = *std::exchange(open_, std::nullopt);
+  const size_t words = source_end_ - open_start_;
+  const uint8_t* source = memory_->bytes + kSource + open_start_ * sizeof(uint64_t);
   const uint32_t segments =
       (offsetof(Wqe, source) + (words != 0 ? sizeof(Wqe::source) : 0)) / fw::kSegmentBytes;
   const uint64_t offset = change.first_word / 2;
@@ -117,7 +137,7 @@ void UmrQueue::Post(const Change& change) {
                    fw::DataSegment()
                        .set_byte_count(words * sizeof(uint64_t))
                        .set_lkey(source_->lkey)
-                       .set_addr(reinterpret_cast<uintptr_t>(memory_->bytes + kSource))};
+                       .set_addr(reinterpret_cast<uintptr_t>(source))};
   for (uint32_t block = 0; block < fw::BlocksFor(segments); ++block, ++posted_) {
     std::memcpy(memory_->bytes + kSendRing + posted_ % (1 << kLogBlocks) * fw::kBlockBytes,
                 &fw::AsBytes(wqe)[block * fw::kBlockBytes], fw::kBlockBytes);
@@ -126,7 +146,7 @@ void UmrQueue::Post(const Change& change) {
   StoreOnce(memory_->bytes + kQpRecord + fw::kSendRecord * sizeof(uint32_t),
             fw::Be32(posted_ & 0xffff));
   MmioWriteBarrier();
-  const uint32_t half = fw::uar::kBlueFlame + consumed_ % 2 * fw::uar::kBlueFlameHalf;
+  const uint32_t half = fw::uar::kBlueFlame + requests_++ % 2 * fw::uar::kBlueFlameHalf;
   StoreOnce(page_->page + half, fw::Load<uint64_t>(&wqe));
   if (DataPathObserver* observer = channel_.observer()) {
     observer->OnDoorbell(page_->index, half, fw::AsBytes(wqe).first(sizeof(uint64_t)));
@@ -155,17 +175,63 @@ absl::StatusOr<fw::Cqe> UmrQueue::AwaitCompletion() {
   return cqe;
 }
 
-absl::Status UmrQueue::Apply(const Change& change) {
+absl::Status UmrQueue::Open(const Change& change, size_t words) {
   WICK_RETURN_IF_ERROR(stuck_);
-  Post(change);
-  const absl::StatusOr<fw::Cqe> cqe = AwaitCompletion();
-  channel_.RenewRequestForProgress();
-  if (!cqe.ok()) return stuck_ = cqe.status();
-  if (cqe->opcode() == fw::CqeOpcode::kRequest) return absl::OkStatus();
+  Post();
+  source_end_ = (source_end_ + kSourceAlignment - 1) / kSourceAlignment * kSourceAlignment;
+  if (requests_ - consumed_ == kMostOutstanding || source_end_ + words > kMaxWords) {
+    WICK_RETURN_IF_ERROR(Flush());
+  }
+  open_ = change;
+  open_start_ = source_end_;
+  return absl::OkStatus();
+}
+
+void UmrQueue::Append(std::span<const uint64_t> words, size_t zeros_before) {
+  auto* const source = reinterpret_cast<uint64_t*>(memory_->bytes + kSource);
+  uint64_t* end = std::fill_n(source + source_end_, zeros_before, 0);
+  end = std::ranges::transform(words, end, fw::Be64).out;
+  source_end_ = std::fill_n(end, -words.size() % kWordsPerUnit, 0) - source;
+}
+
+absl::Status UmrQueue::Apply(const Change& change) {
+  WICK_RETURN_IF_ERROR(Open(change, change.words.size()));
+  Append(change.words, 0);
+  return Flush();
+}
+
+absl::Status UmrQueue::Queue(uint32_t key, uint64_t first_word, std::span<const uint64_t> words,
+                             uint64_t zeros_before) {
+  // It wraps to a huge number if this change starts before the end of the last.
+  uint64_t gap = open_ && open_->key == key
+                     ? first_word - (open_->first_word + source_end_ - open_start_)
+                     : UINT64_MAX;
+  if (gap > std::min(zeros_before, kLongestGap) || source_end_ + gap + words.size() > kMaxWords) {
+    WICK_RETURN_IF_ERROR(Open({key, first_word}, words.size()));
+    gap = 0;
+  }
+  Append(words, gap);
+  return absl::OkStatus();
+}
+
+absl::Status UmrQueue::Flush() {
+  WICK_RETURN_IF_ERROR(stuck_);
+  Post();
+  source_end_ = 0;
+  absl::Status failure;
+  while (consumed_ != requests_) {
+    const absl::StatusOr<fw::Cqe> cqe = AwaitCompletion();
+    channel_.RenewRequestForProgress();
+    if (!cqe.ok()) return stuck_ = cqe.status();
+    if (cqe->opcode() != fw::CqeOpcode::kRequest) {
+      failure.Update(CompletionError(cqe->syndrome(), cqe->vendor_syndrome()));
+    }
+  }
+  if (failure.ok()) return failure;
   // A failed request breaks the QP.
   stuck_ = Run(channel_, fw::QpToReset().set_qpn(qpn_));
   if (stuck_.ok()) stuck_ = Start();
-  return Annotate(CompletionError(cqe->syndrome(), cqe->vendor_syndrome()), "cannot change a key");
+  return Annotate(failure, "cannot change a key");
 }
 
 }  // namespace wick::internal

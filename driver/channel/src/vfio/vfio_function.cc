@@ -64,7 +64,7 @@ class VfioFunction final : public PciFunction {
       }
     }
     WICK_ASSIGN_OR_RETURN(page, MapUncached(offset, fw::kPageSize));
-    return UarMapping{page.bytes(), false};
+    return UarMapping{page.bytes(), false, why_uncached_};
   }
 
   absl::StatusOr<uint8_t*> MapDeviceMemory(uint64_t offset, size_t size) override {
@@ -191,6 +191,10 @@ class VfioFunction final : public PciFunction {
   // can be mapped, each page comes from there with its own type, and VFIO's BAR is never touched.
   absl::Status MapRegisters(const VfioTarget& target) {
     sysfs_uncached_ = UniqueFd(open((target.folder / "resource0").c_str(), O_RDWR | O_CLOEXEC));
+    if (!sysfs_uncached_.valid()) {
+      why_uncached_ =
+          "it comes from the function's resource0 in sysfs, which this user cannot open";
+    }
     if (auto mapped = MapUncached(0, kInitSegmentBytes); mapped.ok()) {
       init_segment_ = *std::move(mapped);
       if (sysfs_uncached_.valid()) {
@@ -199,7 +203,9 @@ class VfioFunction final : public PciFunction {
       }
       return absl::OkStatus();
     }
-    // Mapping through sysfs fails under lockdown, or where VFIO claims the BAR at open.
+    why_uncached_ =
+        "sysfs refuses to map the BAR, as it does under lockdown, and on newer kernels, whose VFIO "
+        "claims the BAR when it is opened; a devx: device keeps BlueFlame";
     sysfs_uncached_ = {};
     WICK_ASSIGN_OR_RETURN(init_segment_, MapUncached(0, kInitSegmentBytes));
     return absl::OkStatus();
@@ -226,6 +232,8 @@ class VfioFunction final : public PciFunction {
 
   // Closed in reverse: the mappings, then the device, which resets it, and the container last.
   PrivateFd container_, group_, device_, interrupt_, sysfs_uncached_, sysfs_combining_;
+  std::string_view why_uncached_ =
+      "sysfs has no resource0_wc for the function, or refuses to map it";
   vfio_region_info config_{}, bar_{};
   Mapping init_segment_;
   std::map<uint32_t, Mapping> uars_;

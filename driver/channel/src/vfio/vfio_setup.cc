@@ -24,25 +24,36 @@ std::string FirstWord(const fs::path& file) {
   return word;
 }
 
+// The second is a variant for virtual functions, which adds migration.
+bool IsVfioDriver(std::string_view driver) {
+  return driver == "vfio-pci" || driver == "mlx5_vfio_pci";
+}
+
 std::string BindCommand(const std::string& address) {
   return absl::StrFormat("'sudo driverctl --nosave set-override %s vfio-pci'", address);
 }
 
 }  // namespace
 
-absl::StatusOr<VfioTarget> FindVfioTarget(std::string_view address, const VfioPaths& paths) {
-  VfioTarget target;
-  target.address = absl::AsciiStrToLower(std::string(address));
+std::optional<fs::path> PciFolderOf(std::string_view address, const VfioPaths& paths) {
+  std::string full = absl::AsciiStrToLower(std::string(address));
   const std::string hex = "[0-9a-f]", slot = hex + hex + ":" + hex + hex + ".[0-7]";
-  if (fnmatch(slot.c_str(), target.address.c_str(), 0) == 0) target.address.insert(0, "0000:");
-  if (fnmatch((hex + hex + hex + hex + "*:" + slot).c_str(), target.address.c_str(),
-              FNM_PATHNAME) != 0) {
+  if (fnmatch(slot.c_str(), full.c_str(), 0) == 0) full.insert(0, "0000:");
+  if (fnmatch((hex + hex + hex + hex + "*:" + slot).c_str(), full.c_str(), FNM_PATHNAME) != 0) {
+    return std::nullopt;
+  }
+  return fs::path(paths.sysfs) / "bus/pci/devices" / full;
+}
+
+absl::StatusOr<VfioTarget> FindVfioTarget(std::string_view address, const VfioPaths& paths) {
+  const std::optional<fs::path> folder = PciFolderOf(address, paths);
+  if (!folder) {
     return absl::InvalidArgumentError(absl::StrFormat(
         "'%s' is not a PCI address such as 0000:03:00.0; list adapters with 'lspci -Dd 15b3:'",
         address));
   }
+  VfioTarget target = {folder->filename(), *folder, ""};
   const char* name = target.address.c_str();
-  target.folder = fs::path(paths.sysfs) / "bus/pci/devices" / name;
   const std::string vendor = FirstWord(target.folder / "vendor");
   if (vendor.empty()) {
     return absl::NotFoundError(
@@ -60,11 +71,22 @@ absl::StatusOr<VfioTarget> FindVfioTarget(std::string_view address, const VfioPa
         name));
   }
   const std::string driver = LinkTarget(target.folder / "driver");
-  if (driver != "vfio-pci") {
+  if (!IsVfioDriver(driver)) {
     return absl::FailedPreconditionError(
         absl::StrFormat("%s is bound to %s, not vfio-pci; run %s%s", name,
                         driver.empty() ? "no driver" : driver, BindCommand(target.address),
                         driver == "mlx5_core" ? ", or leave it and use a devx: device" : ""));
+  }
+  // Such a kernel has neither groups nor containers, only nodes under devices/.
+  const fs::path nodes = fs::path(paths.dev) / "vfio";
+  if (std::error_code ignored;
+      fs::exists(nodes / "devices", ignored) &&
+      !(fs::exists(nodes / "vfio", ignored) && fs::exists(nodes / target.group, ignored))) {
+    return absl::UnimplementedError(absl::StrFormat(
+        "%s is offered only through iommufd and its own node in %s, which Wick does not use; it "
+        "needs %s and %s, from a kernel with CONFIG_VFIO_GROUP, or use a devx: device",
+        name, (nodes / "devices").string(), (nodes / "vfio").string(),
+        (nodes / target.group).string()));
   }
   return target;
 }
@@ -75,7 +97,7 @@ absl::Status GroupNotViable(const VfioTarget& target) {
   for (const auto& member : fs::directory_iterator(target.folder / "iommu_group/devices", error)) {
     const std::string name = member.path().filename(),
                       driver = LinkTarget(member.path() / "driver");
-    if (driver.empty() || driver == "vfio-pci" || driver == "pcieport" || driver == "pci-stub")
+    if (driver.empty() || IsVfioDriver(driver) || driver == "pcieport" || driver == "pci-stub")
       continue;
     absl::StrAppendFormat(&mend, "; %s is bound to %s, so run %s", name, driver, BindCommand(name));
   }

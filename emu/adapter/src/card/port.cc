@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "wick/internet.h"
+
 namespace wick::emu::internal {
 
 Port::Port(const Profile& model, LinkType link, const PortIdentity& identity)
@@ -60,7 +62,7 @@ void Port::Configure(u16 lid, u16 manager_lid, fw::PortState state) {
 
 void Port::Reset() {
   SwitchOn(false);
-  ethernet_mtu = kDefaultEthernetMtu;
+  ethernet_mtu = model_.port_mtu + wick::internal::kFrameOverhead;
   capability_mask = 0;
   description = {};
   const std::string text = model_.name + " (Wick emulator)";

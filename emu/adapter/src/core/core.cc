@@ -34,7 +34,9 @@ Core::Core(AdapterConfig adapter_config, Bus& bus)
 
 void Core::SetClock(Time time) {
   now = std::max(now, time);
-  ticks_ = now / 1s * clock_hz_ + (now % 1s).count() * clock_hz_ / 1'000'000'000;
+  const u64 seconds = now / 1s, nanos = (now % 1s).count();
+  ticks_ = seconds * clock_hz_ + nanos * clock_hz_ / 1'000'000'000;
+  real_time_ = seconds << 32 | nanos;
 }
 
 void Core::AdvanceTo(Time time) {

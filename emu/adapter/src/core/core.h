@@ -34,7 +34,9 @@ class Core {
   Time Jitter(Time limit);
   void SetClock(Time time);
   void AdvanceTo(Time time);
-  u64 ClockTicks() const { return ticks_; }
+  const u64& ClockTicks() const { return ticks_; }
+  // Seconds in the upper half, and nanoseconds in the lower.
+  const u64& RealTime() const { return real_time_; }
 
   template <class... Args>
   WICK_COLD void Violation(Subject subject, const absl::FormatSpec<Args...>& rule,
@@ -73,7 +75,7 @@ class Core {
 
   const bool is_checked_ = config.options.strict || config.options.check;
   const u64 clock_hz_;
-  u64 ticks_ = 0;
+  u64 ticks_ = 0, real_time_ = 0;
   bool halted_ = false;
   Time halted_at_{};
   fw::HealthSyndrome health_ = fw::HealthSyndrome::kNone;

@@ -7,33 +7,10 @@
 
 namespace wick::emu {
 
-absl::StatusOr<Profile> FindProfile(std::string_view model) {
-  constexpr uint8_t kEdr = 4, kNdr = 6;
-  const std::string name = absl::AsciiStrToLower(std::string(model));
-  if (name == "cx5") {
-    return Profile{.name = "ConnectX-5",
-                   .device_id = 0x1017,
-                   .firmware_major = 16,
-                   .firmware_minor = 23,
-                   .firmware_subminor = 1020,
-                   .board_id = "MT_0000000008",
-                   .log_max_qp = 18,
-                   .reserved_qps = 269,
-                   .log_max_pd = 24,
-                   .link_rate = {4, kEdr}};
-  }
-  if (name == "cx6") return Profile{};
-  if (name == "cx7") {
-    return Profile{.name = "ConnectX-7",
-                   .device_id = 0x1021,
-                   .firmware_major = 28,
-                   .firmware_minor = 39,
-                   .firmware_subminor = 2048,
-                   .board_id = "LNV0000000056",
-                   .link_rate = {4, kNdr}};
-  }
-  return absl::InvalidArgumentError(
-      absl::StrCat("unknown model '", std::string(model), "'; the models are cx5, cx6 and cx7"));
+LinkType OwnLink(const Profile& profile) {
+  const auto port_type = profile.capabilities.find("general.port_type");
+  const bool is_ethernet = port_type != profile.capabilities.end() && port_type->second != 0;
+  return is_ethernet ? LinkType::kRoce : LinkType::kInfiniBand;
 }
 
 LinkRate PortRate(const Profile& profile, LinkType link) {

@@ -101,6 +101,10 @@ absl::Status TakeSetting(const std::string& key, const std::string& text, Profil
     return TakeNumber(lower, 0, 1000, profile.reserved_qps);
   } else if (key == "completion_vectors") {
     return TakeNumber(lower, 1, 63, profile.completion_vectors);
+  } else if (key == "port_mtu") {
+    return TakeNumber(lower, 576, 9978, profile.port_mtu);
+  } else if (key == "vport_inline_mode") {
+    return TakeNumber(lower, 0, 3, profile.vport_inline_mode);
   } else {
     return TakeCapability(key, lower, profile);
   }
@@ -146,6 +150,12 @@ std::string FormatProfile(const Profile& profile) {
       profile.virtual_function ? "yes" : "no", profile.reserved_qps, profile.completion_vectors,
       wick::internal::mad::RateName(profile.link_rate), profile.log_max_qp, profile.log_max_pd,
       profile.clock_khz);
+  if (profile.port_mtu != Profile().port_mtu) {
+    absl::StrAppendFormat(&text, "port_mtu = %d\n", profile.port_mtu);
+  }
+  if (profile.vport_inline_mode != Profile().vport_inline_mode) {
+    absl::StrAppendFormat(&text, "vport_inline_mode = %d\n", profile.vport_inline_mode);
+  }
   for (const auto& [key, value] : profile.capabilities) {
     absl::StrAppendFormat(&text, "%s = %d\n", key, value);
   }

@@ -92,6 +92,14 @@ void Nic::Send(Bytes frame, const TransportDomain& sender) {
   stays ? link.LoopFrame(plain) : link.SendFrame(plain);
 }
 
+u8 Nic::inline_mode() const {
+  switch (engine_.caps.ethernet.wqe_inline_mode()) {
+    case fw::InlineRule::kL2: return fw::kInlineL2;
+    case fw::InlineRule::kByVport: return engine_.core.config.options.profile.vport_inline_mode;
+    default: return fw::kInlineNothing;
+  }
+}
+
 void Nic::MarkReady(RawSendQueue& queue) {
   if (std::ranges::count(ready_, queue.number) == 0) ready_.push_back(queue.number);
   engine_.scheduler.NoteSideWork();

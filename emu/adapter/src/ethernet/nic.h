@@ -35,6 +35,8 @@ class Nic final : public FrameSide {
 
   void Send(Bytes frame, const TransportDomain& sender);
 
+  // How far a frame's headers must be in its WQE, as a min_wqe_inline_mode.
+  u8 inline_mode() const;
   void MarkReady(RawSendQueue& queue);
   // Has Sweep look at the queue, or no longer.
   void WatchForFlushing(RawReceiveQueue& queue, bool watch);

@@ -95,7 +95,8 @@ void RawReceiveQueue::Complete(fw::Cqe cqe, u32 bytes, u32 strides) {
 WICK_APART void RawReceiveQueue::Fail(const Failure& failure) {
   if (failure.syndrome != fw::Syndrome::kFlushed) {
     engine_.core.Emit(Report::Kind::kFailedWork, {"RQ", number}, failure.rule);
-    Enter(fw::QueueState::kError);
+    // A frame that is too long costs only its own buffer.
+    if (failure.syndrome != fw::Syndrome::kLocalLength) Enter(fw::QueueState::kError);
   }
   ++engine_.core.counters.error_completions;
   Complete(fw::Cqe()

@@ -17,6 +17,14 @@ Failure BadFrameLength(std::string rule) {
   return {fw::Syndrome::kLocalLength, fw::VendorSyndrome::kMalformedSend, std::move(rule)};
 }
 
+u32 HeaderBytesFor(u8 inline_mode, Bytes frame) {
+  const FrameHeaders headers = Dissect(frame);
+  const bool is_tagged = headers.fields.cvlan_tag() || headers.fields.svlan_tag();
+  const u32 ethernet = ETH_HLEN + (is_tagged ? wick::internal::kVlanTagBytes : 0);
+  if (inline_mode == fw::kInlineL2 || headers.transport == 0) return ethernet;
+  return inline_mode == fw::kInlineIp ? headers.transport : headers.payload;
+}
+
 // Nothing if inline data runs past the list.
 std::optional<u64> ListLength(SegmentList list) {
   u64 length = 0;
@@ -114,8 +122,9 @@ RawSendQueue::Outcome RawSendQueue::Execute(const WqeBytes& wqe) {
   if (opcode == fw::WqeOpcode::kNop) return {};
   if (opcode == fw::WqeOpcode::kUmr && context.reg_umr()) {
     const Bytes body(wqe.bytes + fw::kSegmentBytes, size_t{control.ds() - 1U} * fw::kSegmentBytes);
-    std::string rule = ExecuteUmr({control.imm(), body, uses_.pd.get(), number, true},
-                                  engine_.objects.keys, engine_.objects.pds, engine_.core.strict());
+    std::string rule =
+        ExecuteUmr({control.imm(), body, uses_.pd.get(), number, true}, engine_.objects.keys,
+                   engine_.objects.pds, engine_.caps.general, engine_.core.strict());
     if (rule.empty()) return {};
     return Failure{fw::Syndrome::kWindowBind, fw::VendorSyndrome::kUmrRefused, std::move(rule)};
   }
@@ -155,6 +164,10 @@ RawSendQueue::Outcome RawSendQueue::Gather(const WqeBytes& wqe) {
   if (fault != KeyFault::kNone) return RequesterKeyFailure(engine_.objects.keys, fault);
   gathered_.resize(head + *length);
   Flatten(pieces.view(), gathered_.data());
+  if (const u8 mode = nic_.inline_mode();
+      mode != fw::kInlineNothing && head < HeaderBytesFor(mode, gathered_)) [[unlikely]] {
+    return MalformedFrame("it holds fewer of the frame's headers than the inline mode demands");
+  }
   if (options.insert_vlan()) {
     const u32 type = options.service_vlan() ? ETH_P_8021AD : ETH_P_8021Q;
     const u32 tag = fw::Be32(type << 16 | options.vlan_tci());

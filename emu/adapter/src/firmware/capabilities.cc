@@ -114,16 +114,14 @@ void AddEvents(Capabilities& caps) {
     of_objects |= fw::EventBit(type);
   }
   caps.general.set_event_cap(true);
-  const auto words = [](u64 first) {
-    return fw::Peek<fw::ByteArray<32>>(fw::AsBytes(fw::Be64(first)));
-  };
-  caps.events.set_user_affiliated_events(words(of_objects))
-      .set_user_unaffiliated_events(words(fw::EventBit(kPortChange)));
+  const u64 of_none = fw::Be64(fw::EventBit(kPortChange));
+  caps.events.set_object_events(of_objects)
+      .set_user_unaffiliated_events(fw::Peek<fw::ByteArray<32>>(fw::AsBytes(of_none)));
 }
 
 }  // namespace
 
-Capabilities Capabilities::Maximum(const AdapterConfig& config) {
+Capabilities Capabilities::Ceiling(const AdapterConfig& config) {
   const bool ethernet = config.link == LinkType::kRoce;
   Capabilities caps{Limits(config.options.profile)};
   caps.general.set_num_ports(1)
@@ -131,7 +129,8 @@ Capabilities Capabilities::Maximum(const AdapterConfig& config) {
       .set_roce(ethernet)
       .set_ib_virt(!ethernet)
       .set_log_max_current_uc_list(ethernet ? 7 : 0)
-      .set_log_max_l2_table(ethernet && !config.options.profile.virtual_function ? 16 : 0)
+      .set_log_max_l2_table(ethernet ? 16 : 0)
+      .set_num_vhca_ports(1)
       .set_disable_link_up(true)
       .set_stat_rate_support(1)
       .set_cmdif_checksum(3)
@@ -145,6 +144,12 @@ Capabilities Capabilities::Maximum(const AdapterConfig& config) {
       .set_dc_req_scat_data_cqe(true)
       .set_device_memory(true)
       .set_dma_mmo_sq(true)
+      .set_dma_mmo_qp(true)
+      .set_umr_modify_entity_size_disabled(true)
+      .set_umr_modify_atomic_disabled(true)
+      .set_umr_indirect_mkey_disabled(true)
+      .set_sq_ts_format(fw::kOffersBothClocks)
+      .set_rq_ts_format(fw::kOffersBothClocks)
       .set_dump_fill_mkey(true)
       .set_relaxed_ordering_write(true)
       .set_relaxed_ordering_read(true)
@@ -214,6 +219,7 @@ Capabilities Capabilities::Maximum(const AdapterConfig& config) {
     caps.roce.set_sw_r_roce_src_udp_port(true)
         .set_fl_rc_qp_when_roce_disabled(true)
         .set_fl_rc_qp_when_roce_enabled(true)
+        .set_qp_ts_format(fw::kOffersBothClocks)
         .set_l3_type(0b111)  // GRH, IPv4, IPv6.
         .set_roce_version(config.options.profile.virtual_function ? kVersions & ~1 : kVersions)
         .set_r_roce_dest_udp_port(kRoceUdpPort)
@@ -222,7 +228,15 @@ Capabilities Capabilities::Maximum(const AdapterConfig& config) {
         .set_roce_address_table_size(kRoceTableSize);
   }
   AddEvents(caps);
+  return caps;
+}
+
+Capabilities Capabilities::Maximum(const AdapterConfig& config) {
+  Capabilities caps = Ceiling(config);
   caps.Limit(config.options.profile);
+  // Linux adds each listed event to its own queue's mask, where DC's need DC.
+  if (!caps.general.dct())
+    caps.events.set_object_events(caps.events.object_events() & ~fw::kDcEvents);
   return caps;
 }
 
@@ -245,6 +259,17 @@ Capabilities Capabilities::Default(const AdapterConfig& config) {
   Capabilities caps = Maximum(config);
   caps.general.set_cmdif_checksum(1).set_disable_link_up(false);
   caps.atomic.set_result_in_host_order(0);
+  // Linux turns all of these on, so a driver cannot count on finding them so.
+  caps.general.set_dct(false);
+  caps.roce.set_sw_r_roce_src_udp_port(false);
+  const fw::PagingCaps most = caps.paging;
+  caps.paging = fw::PagingCaps()
+                    .set_rc_send(most.rc_send())
+                    .set_rc_receive(most.rc_receive())
+                    .set_rc_write(most.rc_write())
+                    .set_rc_read(most.rc_read())
+                    .set_rc_atomic(most.rc_atomic())
+                    .set_ud_send(most.ud_send());
   return caps;
 }
 

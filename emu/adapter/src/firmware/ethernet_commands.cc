@@ -45,7 +45,6 @@ Placement PlaceRawQueue(Firmware& firmware, const Call& call, const Context& con
   RequireParameter(context.state() == QueueState::kReset, "its state must be reset");
   RequireParameter(!context.hairpin() && !wq.wq_signature(),
                    "hairpin and signed queues are not offered");
-  RequireParameter(context.ts_format() <= 1, "only the free-running clock is offered");
   RequireAtMost("log_wq_sz", wq.log_wq_sz(), firmware.caps.general.log_max_wq_sz());
   return PlaceQueue(firmware, call,
                     {u64{1} << (wq.log_wq_sz() + wq.log_wq_stride()), wq.log_wq_pg_sz(),
@@ -86,6 +85,7 @@ void NewSq(Firmware& firmware, const CreateSq& in, CreateSq::Reply& out, Call& c
       call.Use(engine.objects.uars, wq.uar_page()), call.Use(engine.objects.cqs, context.cqn()),
       context.tis_lst_sz() != 0 ? call.Use(NicOf(firmware).tises, context.tis_num_0())
                                 : Ref<Tis>()};
+  uses.cq->ChooseClock(context.ts_format(), firmware.caps.general.sq_ts_format());
   auto queue = std::make_unique<RawSendQueue>(engine, firmware.MakeNic(), context, std::move(uses));
   out.set_sqn(call.Add(SendQueuesOf(firmware), std::move(queue)).number);
 }
@@ -129,6 +129,8 @@ void NewRq(Firmware& firmware, const CreateRq& in, CreateRq::Reply& out, Call& c
       engine, nic, context, PlaceRawQueue(firmware, call, context),
       wq.pd() != 0 ? call.Use(engine.objects.pds, wq.pd()) : Ref<Pd>(),
       call.Use(engine.objects.cqs, context.cqn()));
+  call.Find(engine.objects.cqs, context.cqn())
+      .ChooseClock(context.ts_format(), firmware.caps.general.rq_ts_format());
   out.set_rqn(call.Add(nic.receive_queues, std::move(queue)).number);
 }
 

@@ -47,7 +47,7 @@ Firmware::Firmware(Engine& adapter_engine)
       port(engine.port),
       vport(engine.vport),
       maximum(Capabilities::Maximum(core.config)),
-      caps(Capabilities::Default(core.config)),
+      caps(engine.caps),
       pages(engine) {
   if (port.is_ethernet()) MakeNic();
 }
@@ -86,8 +86,9 @@ bool Firmware::Execute(Bytes input, MutableBytes output, CommandStatus injected)
 
 bool Firmware::Dispatch(Bytes input, MutableBytes output) {
   const auto header = Load<fw::CommandHeader>(input.data());
-  const Handler* handler = FindHandler(fw::internal::CodeOf(input));
-  const fw::internal::CommandFacts* facts = fw::internal::FactsOf(input);
+  const fw::internal::Code code = fw::internal::CodeOf(input);
+  const Handler* handler = FindHandler(code);
+  const fw::internal::CommandFacts* facts = fw::internal::FactsOf(code);
   Require(handler != nullptr && facts != nullptr && facts->input != nullptr,
           CommandStatus::kBadOpcode, "the model does not implement it");
   Require(input.size() >= facts->input->size, CommandStatus::kBadInputLength,
@@ -103,6 +104,7 @@ bool Firmware::Dispatch(Bytes input, MutableBytes output) {
       uid == 0 || uid == fw::kSharedUid || engine.objects.user_contexts.Find(uid) != nullptr,
       "user context %#x does not exist", uid);
 
+  RequireOffered(*this, input);
   if (handler->when == When::kRunningAndCreates) {
     const FirmwarePages::Supply supply = pages.PrepareForObject();
     if (supply == FirmwarePages::Supply::kAwaited) return false;

@@ -33,7 +33,7 @@ class Firmware {
   Phase phase = Phase::kDisabled;
   u16 issi = 0;
   const Capabilities maximum;
-  Capabilities caps;
+  Capabilities& caps;
   FirmwarePages pages;
   bool refuse_fast_teardown = false;
   bool fast_teardown_prepared = false;
@@ -65,6 +65,9 @@ constexpr Handler Handle(When when = When::kRunning) {
             Store(output.data(), reply);
           }};
 }
+
+// Refuses a command that needs a capability which is off, or one more object than they allow.
+void RequireOffered(const Firmware& firmware, Bytes input);
 
 // A bit for each type of general object that has a handler.
 u64 HandledObjectTypes();

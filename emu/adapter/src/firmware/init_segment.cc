@@ -38,6 +38,8 @@ u32 InitSegment::Read(u32 offset) const {
     case fw::reg::kInitializing: return ValueOf(fw::Initializing().set_busy(initializing()));
     case fw::reg::kClockHigh: return static_cast<u32>(core_.ClockTicks() >> 32);
     case fw::reg::kClockLow: return static_cast<u32>(core_.ClockTicks());
+    case fw::reg::kRealTimeSeconds: return static_cast<u32>(core_.RealTime() >> 32);
+    case fw::reg::kRealTimeNanos: return static_cast<u32>(core_.RealTime());
     case fw::reg::kHealthCounter: return core_.HealthCounter();
     default: break;
   }

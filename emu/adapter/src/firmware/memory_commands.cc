@@ -115,9 +115,11 @@ void GetMkey(Firmware& firmware, const QueryMkey& in, QueryMkey::Reply& out, Cal
   for (size_t i = 0; i < words; ++i) call.AppendToReply(Be64(mkey.table[i]));
 }
 
-void GetSpecialKeys(Firmware&, const QuerySpecialContexts&, QuerySpecialContexts::Reply& out,
-                    Call&) {
-  out.set_null_mkey(kNullKey).set_dump_fill_mkey(kDumpFillKey);
+void GetSpecialKeys(Firmware& firmware, const QuerySpecialContexts&,
+                    QuerySpecialContexts::Reply& out, Call&) {
+  const GeneralCaps& caps = firmware.caps.general;
+  out.set_null_mkey(caps.null_mkey() ? kNullKey : 0)
+      .set_dump_fill_mkey(caps.dump_fill_mkey() ? kDumpFillKey : 0);
 }
 
 void ResumeAfterFault(Firmware& firmware, const PageFaultResume& in, PageFaultResume::Reply&,

@@ -110,13 +110,15 @@ void GetVportState(Firmware& firmware, const QueryVportState&, QueryVportState::
 void GetNicVport(Firmware& firmware, const QueryNicVportContext&, QueryNicVportContext::Reply& out,
                  Call&) {
   const Port& port = firmware.port;
-  out.set_nic_vport_context(NicVportContext()
-                                .set_roce_en(firmware.vport.roce_enabled)
-                                .set_mtu(firmware.vport.mtu)
-                                .set_system_image_guid(firmware.core.card().system_image_guid())
-                                .set_port_guid(port.guid())
-                                .set_node_guid(port.guid())
-                                .set_permanent_address(port.mac()));
+  out.set_nic_vport_context(
+      NicVportContext()
+          .set_roce_en(firmware.vport.roce_enabled)
+          .set_min_wqe_inline_mode(port.is_ethernet() ? firmware.nic->inline_mode() : 0)
+          .set_mtu(firmware.vport.mtu)
+          .set_system_image_guid(firmware.core.card().system_image_guid())
+          .set_port_guid(port.guid())
+          .set_node_guid(port.guid())
+          .set_permanent_address(port.mac()));
 }
 
 void ChangeNicVport(Firmware& firmware, const ModifyNicVportContext& in,
@@ -145,16 +147,12 @@ template <class Command>
 void ChangeL2Entry(Firmware& firmware, const Command& in, typename Command::Reply&, Call&) {
   const u32 log_size = firmware.caps.general.log_max_l2_table();
   Require(log_size != 0, CommandStatus::kBadOpcode, "the function has no L2 table");
+  Require(!firmware.core.config.options.profile.virtual_function, CommandStatus::kBadOpcode,
+          "only the manager of the embedded switch may write the L2 table");
   Require(in.table_index() >> log_size == 0, CommandStatus::kBadIndex, "table_index is too large");
 }
 
-void RequireRoceIndex(const Firmware& firmware, u16 index) {
-  RequireLink(firmware, LinkType::kRoce);
-  RequireAtMost("roce_address_index", index, kRoceTableSize - 1);
-}
-
 void SetAddress(Firmware& firmware, const SetRoceAddress& in, SetRoceAddress::Reply&, Call&) {
-  RequireRoceIndex(firmware, in.roce_address_index());
   const RoceAddress address = in.roce_address();
   if (const Gid gid = address.source_l3_address(); gid != Gid{}) {
     const auto version = static_cast<u8>(address.roce_version());
@@ -167,13 +165,16 @@ void SetAddress(Firmware& firmware, const SetRoceAddress& in, SetRoceAddress::Re
     RequireParameter(address.roce_version() == RoceVersion::kV1 ||
                          IsIpv4(gid) == (address.roce_l3_type() == RoceL3::kIpv4),
                      "roce_l3_type does not fit the address %s", FormatGid(gid));
+    RequireParameter(
+        address.roce_version() == RoceVersion::kV1 ||
+            (firmware.caps.roce.l3_type() & (IsIpv4(gid) ? kRoceIpv4 : kRoceIpv6)) != 0,
+        "l3_type does not offer that version of IP");
   }
   firmware.vport.SetRoceAddress(in.roce_address_index(), address);
 }
 
 void GetAddress(Firmware& firmware, const QueryRoceAddress& in, QueryRoceAddress::Reply& out,
                 Call&) {
-  RequireRoceIndex(firmware, in.roce_address_index());
   if (const RoceAddress* address = firmware.vport.RoceAddressAt(in.roce_address_index())) {
     out.set_roce_address(*address);
   }

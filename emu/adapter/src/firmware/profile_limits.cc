@@ -7,6 +7,19 @@ namespace wick::emu {
 namespace internal {
 namespace {
 
+// Where real adapters have less than the model can do. A profile that names one has its own value.
+constexpr std::pair<const char*, u64> kUsualValues[] = {
+    {"general.max_qp_cnt", 127},
+    {"general.max_wqe_sz_sq_dc", 256},
+    {"general.dma_mmo_qp", 0},
+    {"general.num_vhca_ports", 0},
+    {"general.umr_modify_entity_size_disabled", 0},
+    {"general.umr_modify_atomic_disabled", 0},
+    {"general.umr_indirect_mkey_disabled", 0},
+    {"general.sq_ts_format", fw::kOffersTicks},
+    {"general.rq_ts_format", fw::kOffersTicks},
+    {"roce.qp_ts_format", fw::kOffersTicks}};
+
 bool IsAmong(std::string_view name, std::initializer_list<std::string_view> names) {
   return std::ranges::count(names, name) != 0;
 }
@@ -14,17 +27,17 @@ bool IsAmong(std::string_view name, std::initializer_list<std::string_view> name
 // The nearest to what is wanted that the model can be.
 u64 Nearest(std::string_view name, u64 wanted, u64 most) {
   // These say how the model works and not how much it does, so a profile cannot change them.
-  if (IsAmong(name, {"port_type", "roce", "num_ports", "cmdif_checksum", "cqe_version",
-                     "log_bf_reg_size", "uar_sz", "log_pg_sz", "log_uar_page_sz", "gid_table_size",
-                     "pkey_table_size", "result_in_host_order", "r_roce_dest_udp_port",
-                     "r_roce_min_src_udp_port", "r_roce_max_src_udp_port", "memic_bar_start_addr",
-                     "memic_bar_size", "log_min_memic_alloc_size", "wqe_inline_mode"})) {
+  if (IsAmong(name, {"port_type", "num_ports", "cmdif_checksum", "cqe_version", "log_bf_reg_size",
+                     "uar_sz", "log_pg_sz", "log_uar_page_sz", "gid_table_size", "pkey_table_size",
+                     "result_in_host_order", "r_roce_dest_udp_port", "r_roce_min_src_udp_port",
+                     "r_roce_max_src_udp_port", "memic_bar_start_addr", "memic_bar_size",
+                     "log_min_memic_alloc_size"})) {
     return most;
   }
   if (IsAmong(name, {"local_ca_ack_delay", "device_frequency_mhz"})) return wanted;
   const bool is_set =
       IsAmong(name, {"atomic_operations", "atomic_size_qp", "atomic_size_dc", "roce_version",
-                     "l3_type", "stat_rate_support", "general_obj_types"});
+                     "l3_type", "stat_rate_support", "general_obj_types", "object_events"});
   return is_set ? wanted & most : std::min(wanted, most);
 }
 
@@ -32,10 +45,17 @@ u64 Nearest(std::string_view name, u64 wanted, u64 most) {
 
 std::vector<std::string> Capabilities::Limit(const Profile& profile) {
   std::vector<std::string> unhonoured;
-  for (const auto& [key, wanted] : profile.capabilities) {
+  auto values = profile.capabilities;
+  values.insert(std::begin(kUsualValues), std::end(kUsualValues));
+  // A profile of an InfiniBand port lacks RoCE for that reason alone.
+  const auto port_type = values.find("general.port_type");
+  const bool is_of_infiniband = port_type != values.end() && port_type->second == 0;
+  for (const auto& [key, wanted] : values) {
     const auto [type, field] = fw::FindCapability(key);
     if (field == nullptr) continue;
-    const u64 given = Nearest(field->name, wanted, fw::ValueOf(*field, Page(type)));
+    const u64 most = fw::ValueOf(*field, Page(type));
+    const u64 given =
+        is_of_infiniband && key == "general.roce" ? most : Nearest(field->name, wanted, most);
     fw::SetValue(*field, Page(type), given);
     if (given != wanted)
       unhonoured.push_back(absl::StrFormat("%s is %d, not %d", key, given, wanted));
@@ -46,9 +66,8 @@ std::vector<std::string> Capabilities::Limit(const Profile& profile) {
 }  // namespace internal
 
 std::vector<std::string> ListUnhonoured(const Profile& profile, LinkType link) {
-  AdapterConfig config = {.options = {.profile = profile}, .link = link};
-  config.options.profile.capabilities.clear();
-  return internal::Capabilities::Maximum(config).Limit(profile);
+  return internal::Capabilities::Ceiling({.options = {.profile = profile}, .link = link})
+      .Limit(profile);
 }
 
 }  // namespace wick::emu

@@ -9,7 +9,6 @@ namespace {
 using namespace fw;
 
 using wick::internal::cm::kManagementQkey;
-constexpr u8 kRealTimeStamps = 2;
 
 // Bits that the headers of Linux 6.1 leave reserved, and that real firmware is known to check.
 // clang-format off
@@ -58,7 +57,6 @@ void CheckShape(const Firmware& firmware, const Call& call, const QpContext& con
                        context.rq_type() == ReceiveQueueType::kNone,
                    "rq_type %d is not offered", static_cast<u8>(context.rq_type()));
   RequireParameter(!context.wq_signature(), "signed WQEs are not offered");
-  RequireParameter(context.ts_format() < kRealTimeStamps, "real-time timestamps are not offered");
   RequireAtMost("the receive stride", kSegmentBytes << context.log_rq_stride(),
                 caps.max_wqe_sz_rq());
   RequireParameter(
@@ -103,6 +101,9 @@ void NewQp(Firmware& firmware, const CreateQp& in, CreateQp::Reply& out, Call& c
     uses.srq = call.Use(engine.objects.srqs, context.srqn_rmpn_xrqn());
   }
   Qp& qp = call.Add(engine.objects.qps, std::make_unique<Qp>(engine, context, std::move(uses)));
+  for (CompletionQueue* cq : {qp.uses.send_cq.get(), qp.uses.receive_cq.get()}) {
+    if (cq != nullptr) cq->ChooseClock(context.ts_format(), firmware.caps.qp_ts_format());
+  }
   if (management) engine.objects.management_qps[*management] = &qp;
   out.set_qpn(qp.number);
 }
@@ -164,8 +165,14 @@ void ApplyOptional(const Firmware& firmware, u32 mask, const QpContext& from, Qp
 }
 
 void CheckPath(const Firmware& firmware, const AddressPath& path) {
-  if (path.fl()) return;
   const Port& port = firmware.port;
+  if (path.fl()) {
+    RequireParameter(firmware.vport.roce_enabled
+                         ? firmware.caps.roce.fl_rc_qp_when_roce_enabled()
+                         : firmware.caps.general.fl_rc_qp_when_roce_disabled(),
+                     "forced loopback is not offered");
+    return;
+  }
   if (!port.is_ethernet()) {
     if (path.grh()) RequireAtMost("src_addr_index", path.src_addr_index(), kGidTableSize - 1);
     RequireParameter(
@@ -204,6 +211,11 @@ void SetUpReceive(Firmware& firmware, const Call&, const QpContext& from, QpCont
   RequireAtMost("log_msg_max", from.log_msg_max(), caps.log_max_msg());
   RequireParameter(from.log_msg_max() != 0 || !firmware.core.strict(), "log_msg_max is not set");
   to.set_mtu(from.mtu()).set_log_msg_max(from.log_msg_max());
+  if (qp.service == ServiceType::kDci) {
+    const AddressPath given = from.primary_address_path();
+    to.set_primary_address_path(
+        to.primary_address_path().set_sl(given.sl()).set_eth_prio(given.eth_prio()));
+  }
   if (qp.is_datagram() || qp.service == ServiceType::kDci) return;
 
   RequireAtMost("log_rra_max", from.log_rra_max(), caps.log_max_ra_res_qp());
@@ -217,11 +229,14 @@ void SetUpReceive(Firmware& firmware, const Call&, const QpContext& from, QpCont
       .set_min_rnr_nak(from.min_rnr_nak());
 }
 
-void SetUpSend(Firmware& firmware, const Call&, const QpContext& from, QpContext& to, Qp&) {
+void SetUpSend(Firmware& firmware, const Call&, const QpContext& from, QpContext& to, Qp& qp) {
+  const GeneralCaps& caps = firmware.caps.general;
   Require(Load<ReservedQpBits>(&from).above_retry_count() == 0,
           {CommandStatus::kBadParameter, syndrome::kBadRetryCount},
           "retry_count spills over its three bits");
-  RequireAtMost("log_sra_max", from.log_sra_max(), firmware.caps.general.log_max_ra_req_qp());
+  RequireAtMost(
+      "log_sra_max", from.log_sra_max(),
+      qp.service == ServiceType::kDci ? caps.log_max_ra_req_dc() : caps.log_max_ra_req_qp());
   to.set_primary_address_path(
         to.primary_address_path().set_ack_timeout(from.primary_address_path().ack_timeout()))
       .set_log_ack_req_freq(from.log_ack_req_freq())
@@ -248,6 +263,15 @@ void Transition(Firmware& firmware, const Command& in, typename Command::Reply&,
 template <class Command, QpState kFrom, QpState kTo, auto kSetUp = SetUpNothing>
 constexpr Handler HandleTransition() {
   return Handle<Command, Transition<Command, kFrom, kTo, kSetUp>>();
+}
+
+void StayInInit(Firmware& firmware, const Init2InitQp& in, Init2InitQp::Reply& out, Call& call) {
+  const bool sets_moves = in.qpc_ext() && (in.opt_param_mask_95_32() & optional::kMemoryMoves) != 0;
+  const bool moves = sets_moves && call.ListItem<QpExtension>().mmo();
+  RequireParameter(!moves || firmware.caps.general.dma_mmo_qp(),
+                   "it needs the capability dma_mmo_qp");
+  Transition<Init2InitQp, QpState::kInit, QpState::kInit, SetUpNothing>(firmware, in, out, call);
+  if (sets_moves) FindQp(firmware, call, in.qpn()).is_enabled_for_moves = moves;
 }
 
 void ToError(Firmware& firmware, const QpToError& in, QpToError::Reply&, Call& call) {
@@ -297,7 +321,7 @@ constexpr Handler kQpHandlers[] = {
     Handle<CreateReservedQpn, ReserveNumber>(When::kRunningAndCreates),
     Handle<DestroyReservedQpn, FreeNumber>(),
     HandleTransition<Rst2InitQp, QpState::kReset, QpState::kInit, SetUpInit>(),
-    HandleTransition<Init2InitQp, QpState::kInit, QpState::kInit>(),
+    Handle<Init2InitQp, StayInInit>(),
     HandleTransition<Init2RtrQp, QpState::kInit, QpState::kRtr, SetUpReceive>(),
     HandleTransition<Rtr2RtsQp, QpState::kRtr, QpState::kRts, SetUpSend>(),
     HandleTransition<Rts2RtsQp, QpState::kRts, QpState::kRts>(),

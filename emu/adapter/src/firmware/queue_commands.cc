@@ -28,7 +28,7 @@ void NewEq(Firmware& firmware, const CreateEq& in, CreateEq::Reply& out, Call& c
   const EqContext context = in.eqc();
   RequireAtMost("log_eq_size", context.log_eq_size(), firmware.caps.general.log_max_eq_sz());
   RequireAtMost("intr", context.intr(), firmware.core.pci.vectors() - 1);
-  Call::RequireRoom(engine.objects.events.queues, firmware.caps.general.max_num_eqs());
+  Call::RequireRoom(engine.objects.events.queues, MostEventQueues(firmware.caps.general));
   Ref<Uar> uar = call.Use(engine.objects.uars, context.uar_page());
   Placement placement = PlaceRing(
       firmware, call,
@@ -99,6 +99,8 @@ void NewCq(Firmware& firmware, const CreateCq& in, CreateCq::Reply& out, Call& c
       call.Use(engine.objects.events.queues, context.c_eqn()),
       call.Use(engine.objects.uars, context.uar_page()),
       std::bind_front(&Scheduler::NoteOpenRun, &engine.scheduler));
+  cq->ChooseClock(kStampInTicks, firmware.caps.qp_ts_format());
+  cq->longest_run = firmware.caps.general.cqe_compression_max_num();
   out.set_cqn(call.Add(engine.objects.cqs, std::move(cq)).number);
 }
 

@@ -79,7 +79,8 @@ void GetCaps(Firmware& firmware, const QueryHcaCap& in, QueryHcaCap::Reply&, Cal
   Capabilities caps = current ? firmware.caps : firmware.maximum;
   // Real firmware settles some values only at INIT_HCA, so a driver must ask again.
   if (current && firmware.core.strict() && firmware.phase != Phase::kRunning) {
-    caps.general.set_max_wqe_sz_sq(kBlockBytes).set_device_frequency_khz(0);
+    caps.general.set_max_wqe_sz_sq(std::min<u16>(caps.general.max_wqe_sz_sq(), kBlockBytes))
+        .set_device_frequency_khz(0);
   }
   const Bytes page = caps.Page(static_cast<CapabilityType>(in.op_mod() >> 1));
   RequireParameter(!page.empty(), "capability type %#x is not advertised", in.op_mod() >> 1);
@@ -113,15 +114,24 @@ void SetCaps(Firmware& firmware, const SetHcaCap& in, SetHcaCap::Reply&, Call& c
                        wanted.log_max_qp());
       firmware.caps.general.set_log_max_qp(wanted.log_max_qp())
           .set_cmdif_checksum(wanted.cmdif_checksum())
-          .set_disable_link_up(wanted.disable_link_up());
+          .set_disable_link_up(wanted.disable_link_up())
+          .set_dct(wanted.dct());
       return;
     }
-    case CapabilityType::kAtomic:
-      firmware.caps.atomic.set_result_in_host_order(
-          WithinMaximum(call, firmware.maximum.atomic).result_in_host_order());
+    case CapabilityType::kAtomic: {
+      const u8 order = WithinMaximum(call, firmware.maximum.atomic).result_in_host_order();
+      RequireParameter(order == 0 || firmware.maximum.atomic.host_order_supported(),
+                       "results in the host's byte order are not offered");
+      firmware.caps.atomic.set_result_in_host_order(order);
       return;
-    case CapabilityType::kOnDemandPaging: WithinMaximum(call, firmware.maximum.paging); return;
-    case CapabilityType::kRoce: WithinMaximum(call, firmware.maximum.roce); return;
+    }
+    case CapabilityType::kOnDemandPaging:
+      firmware.caps.paging = WithinMaximum(call, firmware.maximum.paging);
+      return;
+    case CapabilityType::kRoce:
+      firmware.caps.roce.set_sw_r_roce_src_udp_port(
+          WithinMaximum(call, firmware.maximum.roce).sw_r_roce_src_udp_port());
+      return;
     case CapabilityType::kDeviceMemory: WithinMaximum(call, firmware.maximum.device_memory); return;
     case CapabilityType::kEthernet:
     case CapabilityType::kEvents:
@@ -137,6 +147,7 @@ void Init(Firmware& firmware, const InitHca&, InitHca::Reply&, Call&) {
   RequirePages(firmware, kInitPages);
   firmware.phase = Phase::kRunning;
   firmware.engine.atomic_results_in_host_order = firmware.caps.atomic.result_in_host_order() != 0;
+  firmware.vport.takes_source_ports = firmware.caps.roce.sw_r_roce_src_udp_port();
   if (firmware.caps.general.disable_link_up()) return firmware.port.SwitchOn(false);
   const AdapterOptions& options = firmware.core.config.options;
   if (options.profile.virtual_function || options.link_training == Time{})

@@ -7,6 +7,24 @@ constexpr u32 kOctwordsPerUnit = 4;  // Tables change in units of 64 bytes.
 constexpr u64 kSourceAlignment = 2048;
 constexpr size_t kFixedBytes = sizeof(fw::UmrSegment) + sizeof(fw::MkeyContext);
 
+const char* CheckOffered(const Mkey& mkey, const fw::UmrSegment& umr, const fw::GeneralCaps& caps) {
+  if ((umr.mkey_mask() & fw::umr_mask::kPageSize) && caps.umr_modify_entity_size_disabled()) {
+    return "it changes the page size, despite umr_modify_entity_size_disabled";
+  }
+  if ((umr.mkey_mask() & fw::umr_mask::kAtomic) && caps.umr_modify_atomic_disabled()) {
+    return "it changes the right to atomics, despite umr_modify_atomic_disabled";
+  }
+  if (mkey.mode >= fw::AccessMode::kKlm && umr.xlt_octowords() != 0 &&
+      caps.umr_indirect_mkey_disabled()) {
+    return "it changes an indirect key, despite umr_indirect_mkey_disabled";
+  }
+  if (umr.offset_valid() && umr.xlt_offset_47_16() != 0 &&
+      !caps.umr_extended_translation_offset()) {
+    return "its offset needs umr_extended_translation_offset";
+  }
+  return nullptr;
+}
+
 const char* CheckState(const Mkey& mkey, const fw::UmrSegment& umr, const UmrRequest& request) {
   const u64 mask = umr.mkey_mask();
   if (!mkey.umr_enabled) return "the key was created without umr_en";
@@ -28,7 +46,7 @@ const char* CheckState(const Mkey& mkey, const fw::UmrSegment& umr, const UmrReq
 }  // namespace
 
 std::string ExecuteUmr(const UmrRequest& request, Keys& keys, const ObjectTable<Pd>& pds,
-                       bool strict) {
+                       const fw::GeneralCaps& caps, bool strict) {
   if (request.body.size() < kFixedBytes) return "the WQE ends before its mkey context does";
   const auto umr = Load<fw::UmrSegment>(request.body.data());
   const auto context = Load<fw::MkeyContext>(&request.body[sizeof(umr)]);
@@ -39,6 +57,7 @@ std::string ExecuteUmr(const UmrRequest& request, Keys& keys, const ObjectTable<
       mask & fw::umr_mask::kKey ? keys.table.Find(request.key >> 8) : keys.Find(request.key);
   if (mkey == nullptr) return "no such key exists";
   if (const char* rule = CheckState(*mkey, umr, request)) return rule;
+  if (const char* rule = CheckOffered(*mkey, umr, caps)) return rule;
   Pd* pd = mask & fw::umr_mask::kPd ? pds.Find(context.pd()) : mkey->pd.get();
   if (pd == nullptr) return absl::StrFormat("PD %#x does not exist", context.pd());
   if ((mask & fw::umr_mask::kPageSize) && mkey->mode == fw::AccessMode::kMtt &&

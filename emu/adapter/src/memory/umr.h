@@ -4,6 +4,7 @@
 #include <string>
 
 #include "memory/keys.h"
+#include "wick/fw/capabilities.h"
 
 namespace wick::emu::internal {
 
@@ -17,6 +18,6 @@ struct UmrRequest {
 
 // Gives the rule that the request breaks, and then changes nothing. Empty on success.
 std::string ExecuteUmr(const UmrRequest& request, Keys& keys, const ObjectTable<Pd>& pds,
-                       bool strict);
+                       const fw::GeneralCaps& caps, bool strict);
 
 }  // namespace wick::emu::internal

@@ -1,5 +1,6 @@
 #include "queues/completion_queue.h"
 
+#include "wick/fw/capabilities.h"
 #include "wick/fw/commands.h"
 
 namespace wick::emu::internal {
@@ -55,6 +56,12 @@ CompletionQueue::CompletionQueue(Core& core, Events& events, const fw::CqContext
       repetition_(core.timers, [this] { RepeatIfUnpolled(); }),
       on_run_(std::move(on_run)) {}
 
+void CompletionQueue::ChooseClock(u8 asked, u8 offered) {
+  const bool is_real_time = offered == fw::kOffersRealTime ||
+                            (offered == fw::kOffersBothClocks && asked != fw::kStampInTicks);
+  clock_ = is_real_time ? &core_.RealTime() : &core_.ClockTicks();
+}
+
 // A consumer index has 24 bits, but DPDK counts in 16 and silicon takes that for no overrun. So
 // only the low 16 bits are compared, or as many as a larger ring needs.
 u32 CompletionQueue::Widen(u32 consumer_index) const {
@@ -69,7 +76,7 @@ u32 CompletionQueue::Unpolled() {
 // A run stops at the end of the ring. DPDK's vector receive path relies on that: it walks a run's
 // entries and buffers with no wrap-around.
 bool CompletionQueue::IsRunFull() const {
-  return run_.size() == kLongestRun || ((produced_ + run_.size()) & (size_ - 1)) == 0;
+  return run_.size() >= longest_run || ((produced_ + run_.size()) & (size_ - 1)) == 0;
 }
 
 bool CompletionQueue::PushSlowly(fw::Cqe cqe, Bytes scattered) {
@@ -121,7 +128,7 @@ void CompletionQueue::WriteCompressed() {
   Dma::Publish(Slot(produced_), run_[0]
                                     .set_format(fw::CqeFormat::kCompressed)
                                     .set_byte_cnt(count)
-                                    .set_timestamp(core_.ClockTicks())
+                                    .set_timestamp(*clock_)
                                     .set_owner(produced_ & size_));
   produced_ += count;
   core_.counters.compressed_completions += count;

@@ -30,6 +30,11 @@ class CompletionQueue : public Object {
   // False if the entries not yet polled would not fit.
   [[nodiscard]] bool Resize(const fw::CqContext& context, Placement placement);
 
+  // Takes a queue's ts_format and its capability. All of a CQ's entries follow the latest call.
+  void ChooseClock(u8 asked, u8 offered);
+
+  u32 longest_run = kLongestRun;
+
   u32 entry_bytes() const { return entry_bytes_; }
   fw::CqContext Query();
 
@@ -45,7 +50,7 @@ class CompletionQueue : public Object {
     if (!scattered.empty()) [[unlikely]]
       Scatter(scattered, slot, cqe);
     const bool is_error = cqe.opcode() >= fw::CqeOpcode::kRequestError;
-    if (!is_error) cqe.set_timestamp(core_.ClockTicks());
+    if (!is_error) cqe.set_timestamp(*clock_);
     Dma::Publish(slot, cqe.set_owner(produced_ & size_));
     ++produced_;
     if (is_error || cqe.solicited()) solicited_up_to_ = produced_;
@@ -67,6 +72,7 @@ class CompletionQueue : public Object {
   void RepeatIfUnpolled();
 
   Core& core_;
+  const u64* clock_ = &core_.ClockTicks();
   Placement placement_;
   u32 size_;
   // Zero if it compresses, is watched or has failed, which takes Push off its fast path.

@@ -40,7 +40,8 @@ WICK_COLD void Doorbells::CheckStrictly(Uar& uar, u32 offset, const Qp& qp,
                                         fw::ControlSegment doorbell) {
   const Core& core = engine_.core;
   const u32 half = (offset - fw::uar::kBlueFlame) / kHalfBytes;
-  if (std::exchange(uar.last_half[half / 2], half % 2) == static_cast<int>(half % 2)) {
+  if (std::exchange(uar.last_half[half / 2], half % 2) == static_cast<int>(half % 2) &&
+      engine_.caps.general.bf()) {
     core.Violation({"UAR", uar.number}, "the same half of a BlueFlame register was used twice");
   }
   if (awaits_piece() && copy_.received > kDoorbellBytes) {
@@ -57,6 +58,9 @@ WICK_COLD void Doorbells::CheckStrictly(Uar& uar, u32 offset, const Qp& qp,
 WICK_COLD void Doorbells::CompareCopy(const Qp& qp) const {
   const u8* copy = engine_.blueflame.bytes;
   const auto control = Load<fw::ControlSegment>(copy);
+  if (engine_.core.strict() && !engine_.caps.general.bf()) {
+    engine_.core.Violation({"QP", qp.number}, "a WQE was copied, but BlueFlame is not offered");
+  }
   WqeBytes wqe;
   if (qp.requester.queue().Fetch(control.index(), wqe) &&
       std::memcmp(wqe.bytes, copy, size_t{control.ds()} * fw::kSegmentBytes) != 0) {

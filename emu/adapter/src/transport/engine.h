@@ -7,6 +7,7 @@
 #include "transport/demultiplexer.h"
 #include "transport/objects.h"
 #include "transport/scheduler.h"
+#include "wick/internal/adapter/capabilities.h"
 
 namespace wick::emu::internal {
 
@@ -45,6 +46,7 @@ class Engine {
     alignas(64) u8 bytes[256];
   } blueflame;
   SpanList outgoing, incoming;  // Scratch room for the pieces of one packet's payload.
+  Capabilities caps = Capabilities::Default(core.config);  // Those in force.
 
  private:
   u32 last_dc_id_ = 0;

@@ -26,8 +26,28 @@ fw::Eqe PageFault::InRange(bool write, u32 rkey, u64 address, u32 length, u32 co
       .set_packet_length(packet_bytes);
 }
 
-bool PageFault::Raise(fw::Eqe event, u32 psn) {
+bool PageFault::IsOffered(u8 type, bool is_atomic) const {
+  const fw::PagingCaps& caps = engine_.caps.paging;
+  const Service service = qp_.wire_service;
+  const auto pick = [&](bool rc, bool xrc, bool dc) {
+    return service == Service::kXrc ? xrc : service == Service::kDc ? dc : rc;
+  };
+  if (service == Service::kUd) return caps.ud_send();
+  if (is_atomic) return pick(caps.rc_atomic(), caps.xrc_atomic(), caps.dc_atomic());
+  switch (type) {
+    case fw::fault_type::kSendOrWrite: return pick(caps.rc_send(), caps.xrc_send(), caps.dc_send());
+    case fw::fault_type::kReceive: return caps.rc_receive();
+    case fw::fault_type::kSharedReceive:
+      return pick(caps.rc_srq_receive(), caps.xrc_srq_receive(), caps.dc_srq_receive());
+    case fw::fault_type::kRemoteWrite:
+      return pick(caps.rc_write(), caps.xrc_write(), caps.dc_write());
+    default: return pick(caps.rc_read(), caps.xrc_read(), caps.dc_read());
+  }
+}
+
+bool PageFault::Raise(fw::Eqe event, u32 psn, bool is_atomic) {
   if (is_open()) return true;
+  if (!IsOffered(event.fault_type(), is_atomic)) return false;
   if (was_refused(psn) || !engine_.objects.events.Wanted(fw::EventType::kPageFault)) return false;
   OpenPageFaults& open = engine_.objects.page_faults;
   do {

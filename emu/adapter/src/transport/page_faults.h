@@ -25,9 +25,9 @@ class PageFault {
   static fw::Eqe InRange(bool write, u32 rkey, u64 address, u32 length, u32 committed,
                          u32 packet_bytes);
 
-  // True if the packet must wait. False if it must fail, because no EQ takes faults or because
-  // software has refused this one.
-  WICK_COLD bool Raise(fw::Eqe event, u32 psn);
+  // True if the packet must wait. False if it must fail, because no EQ takes faults, the
+  // capabilities have this kind off, or software has refused this one.
+  WICK_COLD bool Raise(fw::Eqe event, u32 psn, bool is_atomic = false);
   // Gives the rule that the command breaks, or null.
   const char* Resume(const fw::PageFaultResume& command);
   void Clear();
@@ -36,6 +36,8 @@ class PageFault {
   bool was_refused(u32 psn) const { return refused_ && psn == psn_; }
 
  private:
+  bool IsOffered(u8 type, bool is_atomic) const;
+
   Engine& engine_;
   Qp& qp_;
   u32 token_ = 0;

@@ -62,6 +62,10 @@ void Qp::Enter(QpState next) {
   mtu_shift = std::max<u8>(context.mtu(), 1) + 7;
   mtu_ = 1U << mtu_shift;
   max_message = is_datagram() ? mtu_ : 1U << context.log_msg_max();
+  const fw::GeneralCaps& caps = engine_.caps.general;
+  max_wqe_segments =
+      (service == ServiceType::kDci ? caps.max_wqe_sz_sq_dc() : caps.max_wqe_sz_sq()) /
+      fw::kSegmentBytes;
   const bool manages = service == ServiceType::kQp0 || service == ServiceType::kQp1;
   counters =
       manages ? &engine_.management_counters : &engine_.queue_counters[context.counter_set_id()];
@@ -75,6 +79,7 @@ void Qp::Enter(QpState next) {
     flush_timer_.Cancel();  // Silicon, too, drops the flushes that it had not yet made.
     engine_.WatchForLateReceives(*this, false);
     responder.Reset();
+    is_enabled_for_moves = false;
     if (own_receives) own_receives->Reset();
   } else if (next == QpState::kRtr) {
     responder.Start(context.next_rcv_psn());

@@ -105,7 +105,9 @@ class Qp : public Object {
   u8 mtu_shift = 8;
   u16 pkey = 0;
   u32 max_message = 0;
-  bool is_ready = false;  // In the scheduler's list of QPs with work.
+  u8 max_wqe_segments = 0;
+  bool is_enabled_for_moves = false;  // It counts on an adapter with dma_mmo_qp.
+  bool is_ready = false;              // In the scheduler's list of QPs with work.
   // The packets that a turn may send. It is zero under a rate limit, where the scheduler gives them
   // out one by one.
   u8 burst = kBurstPackets;

@@ -157,6 +157,13 @@ bool Requester::Check(u16 index, SendWqe& wqe) {
   if (rule == nullptr && wqe.blocks > static_cast<u16>(posted_ - index)) [[unlikely]] {
     rule = "it is longer than the doorbell record announces";
   }
+  if (rule == nullptr && wqe.control.ds() > qp_.max_wqe_segments) [[unlikely]] {
+    rule = "it is longer than max_wqe_sz_sq allows, or on DC max_wqe_sz_sq_dc";
+  }
+  if (wqe.service == fw::ServiceType::kDci && rule == nullptr && wqe.is_masked() &&
+      qp_.context.atomic_mode() < fw::kAtomicMode8Bytes) [[unlikely]] {
+    rule = "the DC initiator's atomic_mode does not allow masked atomics";
+  }
   if (rule != nullptr) [[unlikely]] {
     FailMalformed(index, rule);
     return false;

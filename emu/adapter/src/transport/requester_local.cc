@@ -16,9 +16,10 @@ WICK_APART bool Requester::RunLocal(const SendWqe& wqe, const Summary& summary) 
 }
 
 bool Requester::RunUmr(const SendWqe& wqe) {
-  const std::string rule =
-      ExecuteUmr({wqe.control.imm(), wqe.body(), qp_.uses.pd.get(), qp_.number, qp_.context.fre()},
-                 engine_.objects.keys, engine_.objects.pds, engine_.core.strict());
+  ++engine_.core.counters.umrs;
+  const std::string rule = ExecuteUmr(
+      {wqe.control.imm(), wqe.body(), qp_.uses.pd.get(), qp_.number, qp_.context.fre()},
+      engine_.objects.keys, engine_.objects.pds, engine_.caps.general, engine_.core.strict());
   if (rule.empty()) return true;
   Fail(next_, {fw::Syndrome::kWindowBind, fw::VendorSyndrome::kUmrRefused,
                absl::StrFormat("UMR on key %#x: %s", wqe.control.imm(), rule)});
@@ -33,7 +34,16 @@ bool Requester::RunMove(const SendWqe& wqe) {
     FailMalformed(next_, "a memory move needs opmod 1 and ds 4");
     return false;
   }
+  const fw::GeneralCaps& caps = engine_.caps.general;
+  if (caps.dma_mmo_qp() ? !qp_.is_enabled_for_moves : !caps.dma_mmo_sq()) {
+    FailMalformed(next_, "a memory move needs dma_mmo_sq, or with dma_mmo_qp, the QP's mmo bit");
+    return false;
+  }
   const auto body = fw::Load<Body>(wqe.body().data());
+  if (body.metadata.addr() % fw::kBlockBytes != 0) {
+    FailMalformed(next_, "a memory move's scratch buffer must be aligned to its 64 bytes");
+    return false;
+  }
   const u64 length = SegmentLength(body.from.byte_count());
   const u64 limit = std::min(SegmentLength(body.to.byte_count()), u64{1} << kLogMaxMoveBytes);
   if (length > limit) {

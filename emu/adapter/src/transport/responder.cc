@@ -88,9 +88,9 @@ Responder::Verdict Responder::RefuseInvalidation() {
   return Verdict::kUnanswered;
 }
 
-Responder::Verdict Responder::FaultOrDeny(KeyFault fault, const fw::Eqe& event) {
+Responder::Verdict Responder::FaultOrDeny(KeyFault fault, const fw::Eqe& event, bool is_atomic) {
   const bool waits = fault == KeyFault::kNoTranslation && qp_.is_reliable() &&
-                     page_fault_.Raise(event, expected_psn_);
+                     page_fault_.Raise(event, expected_psn_, is_atomic);
   return waits ? Verdict::kPageFault : Deny(fault);
 }
 

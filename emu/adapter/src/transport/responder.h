@@ -80,7 +80,7 @@ class Responder {
   WICK_COLD Verdict Refuse(Verdict verdict, const char* rule);
   WICK_COLD Verdict Deny(KeyFault fault);
   WICK_COLD Verdict RefuseInvalidation();
-  WICK_COLD Verdict FaultOrDeny(KeyFault fault, const fw::Eqe& event);
+  WICK_COLD Verdict FaultOrDeny(KeyFault fault, const fw::Eqe& event, bool is_atomic = false);
   WICK_COLD void OnVerdict(Verdict verdict);
   WICK_COLD void OnOutOfOrder(const Packet& packet, int32_t ahead);
   Access AccessFor(u8 right, Service service, u32 srqn) const;
@@ -92,6 +92,7 @@ class Responder {
   Verdict Scatter(u32 offset, std::span<const Bytes> payload, u32 size);
   void CompleteReceive(fw::Cqe& cqe, Bytes scattered = {});
   WICK_COLD void FailReceive(const Failure& failure);
+  WICK_COLD void GiveBackFaultedReceive();
   fw::Cqe ReceiveCqe(const TransportHeaders& headers, u32 length) const;
 
   // Answers: responder_replies.cc.

@@ -62,6 +62,15 @@ Responder::Verdict Responder::ExecuteAtomic(const Packet& packet, TransportHeade
   const auto operands = is_masked ? MaskedOperands(packet, headers) : PlainOperands(headers);
   if (!operands) return Refuse(Verdict::kInvalid, "a masked atomic must have 4 or 8 bytes");
   const u32 size = is_masked ? headers.length : sizeof(u64);
+  const fw::AtomicCaps& offered = engine_.caps.atomic;
+  const u16 operation = (operands->adds ? fw::kAtomicFetchAdd : fw::kAtomicCompareSwap)
+                        << (is_masked ? 2 : 0);
+  const u16 sizes =
+      headers.service() == Service::kDc ? offered.atomic_size_dc() : offered.atomic_size_qp();
+  if (!engine_.caps.general.atomic() || (offered.atomic_operations() & operation) == 0 ||
+      (sizes & size) == 0) {
+    return Refuse(Verdict::kInvalid, "the capabilities do not offer that atomic");
+  }
   if (headers.address % size != 0) {
     return Refuse(Verdict::kInvalid, "an atomic's address must be a multiple of its size");
   }
@@ -72,7 +81,8 @@ Responder::Verdict Responder::ExecuteAtomic(const Packet& packet, TransportHeade
                                    AccessFor(right::kAtomic, headers.service(), srqn_), target);
   if (fault != KeyFault::kNone) {
     return FaultOrDeny(fault,
-                       PageFault::InRange(true, headers.rkey, headers.address, size, 0, size));
+                       PageFault::InRange(true, headers.rkey, headers.address, size, 0, size),
+                       /*is_atomic=*/true);
   }
   auto* bytes = const_cast<u8*>(target.view()[0].data());
   if (target.view().size() != 1 || reinterpret_cast<uintptr_t>(bytes) % size != 0) {

@@ -56,6 +56,8 @@ Responder::Verdict Responder::Scatter(u32 offset, std::span<const Bytes> payload
       const u32 queue = srq != nullptr ? srq->number : qp_.number;
       if (page_fault_.Raise(PageFault::InWqe(type, queue, *receive_, offset, size),
                             expected_psn_)) {
+        // Only a message's first packet can start again in another buffer.
+        if (srq != nullptr && offset == 0) GiveBackFaultedReceive();
         return Verdict::kPageFault;
       }
     }
@@ -112,6 +114,14 @@ void Responder::FailReceive(const Failure& failure) {
                       .set_opcode(fw::CqeOpcode::kReceiveError)
                       .set_syndrome(failure.syndrome)
                       .set_vendor_syndrome(failure.vendor));
+}
+
+// A shared queue does not wait for one QP's page. Software posts the buffer again.
+void Responder::GiveBackFaultedReceive() {
+  CompleteReceive(fw::Cqe()
+                      .set_opcode(fw::CqeOpcode::kReceiveError)
+                      .set_syndrome(fw::Syndrome::kRemoteAborted)
+                      .set_vendor_syndrome(fw::VendorSyndrome::kPageFault));
 }
 
 bool Responder::HasWorkToFlush() {

@@ -96,7 +96,7 @@ std::optional<Route> Vport::RouteFor(const fw::AddressPath& path) const {
   if (source->vlan_valid()) route.vlan = source->vlan_id();
   if (route.framing != Framing::kRoceV1) {
     route.traffic_class = path.dscp() << 2 | kEcnCapable;
-    route.udp_source_port = path.udp_sport();
+    route.udp_source_port = takes_source_ports ? path.udp_sport() : kMinRoceSourcePort;
   }
   return route;
 }

@@ -88,6 +88,7 @@ class Vport {
 
   Counters counters;
   bool roce_enabled = false;
+  bool takes_source_ports = false;  // If not, a path's UDP source port is ignored.
   u16 mtu = kDefaultEthernetMtu;
 
  private:

@@ -21,19 +21,24 @@ using wick::internal::PortId;
 
 constexpr uint32_t kTurnsPerRound = 4;
 constexpr size_t kMaxPortsOfNode = 16;
-constexpr uint32_t kOutside = 0;
+constexpr uint32_t kOutside = 0, kRouterPort = internal::EthernetSwitch::kLastPort - 1;
 
 }  // namespace
 
 struct Fabric::Parts final : internal::Wire::FarEnd {
   explicit Parts(Fabric& owner)
       : fabric(owner),
-        wire(owner.link(), owner.options_.seed, *this),
+        wire(owner.link(),
+             owner.link() == LinkType::kRoce ? owner.options_.ethernet : EthernetNetwork(),
+             owner.options_.seed, *this),
         random(~owner.options_.seed) {}
 
   void Forward(uint32_t source, const Packet& packet) override { fabric.Deliver(source, packet); }
   void ForwardDamaged(uint32_t source, Bytes frame, const Packet& as_sent) override {
     fabric.DeliverDamaged(source, frame, as_sent);
+  }
+  void Return(uint32_t /*source*/, const Packet& frame) override {
+    fabric.SwitchFrame(kRouterPort, frame);
   }
 
   Fabric& fabric;
@@ -74,11 +79,11 @@ class Fabric::Cable final : public Link {
   }
 
   [[gnu::noinline]] void SendToNewMac(const Packet& packet) {
-    if (Cable* destination = fabric.Destination(packet)) {
-      recent_mac = MacWordOf(packet);
-      recent = destination;
-    }
-    fabric.Deliver(id, packet);
+    Cable* const destination = fabric.Destination(packet);
+    if (destination == nullptr) return fabric.Deliver(id, packet);
+    recent_mac = MacWordOf(packet);
+    recent = destination;
+    destination->adapter.Receive(packet);
   }
 
   void SendFrame(const PlainFrame& frame) override {
@@ -233,7 +238,7 @@ void Fabric::ConnectOutside(FrameSink sink) { outside_ = std::move(sink); }
 
 std::optional<std::vector<uint8_t>> Fabric::AnswerArp(uint32_t source, Bytes frame) const {
   const std::optional<Gid> address = wick::internal::ArpQuestion(frame);
-  if (!address) return std::nullopt;
+  if (!address || options_.ethernet.has_router) return std::nullopt;
   std::optional<Mac> mac;
   if (const uint32_t node = wick::internal::NodeOfGid(*address);
       node != 0 && node != source && trunk_ != nullptr && !trunk_->HasOwnStack(node)) {

@@ -1,6 +1,11 @@
 #include "wick/internal/network/wire.h"
 
+#include <linux/if_ether.h>
+
+#include "fabric/router.h"
 #include "wick/emu/frame.h"
+#include "wick/emu/route.h"
+#include "wick/internet.h"
 
 namespace wick::emu::internal {
 
@@ -22,7 +27,7 @@ void Wire::Carry(uint32_t node, uint32_t source, const Packet& packet) {
   for (const Tap& tap : taps_) tap(now_, frame);
 
   if (fault == nullptr) {
-    far_end_.Forward(source, packet);
+    Forward(source, packet);
   } else if (fault->action == kDelay || fault->action == kReorder) {
     Packet route = packet;
     route.payload = {};
@@ -39,10 +44,27 @@ void Wire::Carry(uint32_t node, uint32_t source, const Packet& packet) {
   faults_.ReleaseOvertaken(source, now_);
 }
 
+void Wire::Forward(uint32_t source, const Packet& packet) {
+  // What a port sends to itself never leaves it.
+  if (network_ == EthernetNetwork() || DestinationMac(packet) == SourceMac(packet)) {
+    return far_end_.Forward(source, packet);
+  }
+  std::vector<uint8_t> frame = ToFrame(packet);
+  const bool is_tagged = wick::internal::Get16(&frame[2 * sizeof(Mac)]) == ETH_P_8021Q;
+  const size_t header = ETH_HLEN + (is_tagged ? wick::internal::kVlanTagBytes : 0);
+  if (network_.switch_mtu != 0 && frame.size() > header + network_.switch_mtu) return;
+  if (!network_.has_router) return far_end_.Forward(source, packet);
+  if (const auto answer = AnswerForRouter(frame))
+    return far_end_.Return(source, PlainFrame(*answer));
+  if (!RouteInPlace(frame)) return;
+  if (IsPlain(packet)) return far_end_.Forward(source, PlainFrame(frame));
+  far_end_.Forward(source, ParsedFrame(link_, frame).packet());
+}
+
 void Wire::ForwardFrame(uint32_t source, Bytes frame, const Packet& as_sent) {
-  if (IsPlain(as_sent)) return far_end_.Forward(source, PlainFrame(frame));
+  if (IsPlain(as_sent)) return Forward(source, PlainFrame(frame));
   const ParsedFrame parsed(link_, frame);
-  parsed.verdict() == ParsedFrame::Verdict::kGood ? far_end_.Forward(source, parsed.packet())
+  parsed.verdict() == ParsedFrame::Verdict::kGood ? Forward(source, parsed.packet())
                                                   : far_end_.ForwardDamaged(source, frame, as_sent);
 }
 

@@ -32,6 +32,8 @@ inline constexpr u32 kInitTimeout = 0xffc;
 inline constexpr u32 kClockHigh = 0x1000;
 inline constexpr u32 kClockLow = 0x1004;
 inline constexpr u32 kHealthCounter = 0x1010;
+inline constexpr u32 kRealTimeSeconds = 0x1040;
+inline constexpr u32 kRealTimeNanos = 0x1044;
 }  // namespace reg
 
 // Byte offsets within a UAR page.

@@ -17,6 +17,14 @@ enum class CapabilityType : u16 {
 };
 enum class PortType : u8 { kInfiniBand = 0, kEthernet = 1 };
 
+// Which clocks a kind of queue can stamp with: the values of the capabilities named ts_format.
+inline constexpr u8 kOffersTicks = 0, kOffersRealTime = 1, kOffersBothClocks = 2;
+// What a queue's context asks for. The default is real time wherever that is offered.
+inline constexpr u8 kStampInTicks = 0, kStampByDefault = 1, kStampInRealTime = 2;
+
+// Bits of RoceCaps::l3_type.
+inline constexpr u8 kRoceIpv4 = 1 << 1, kRoceIpv6 = 1 << 2;
+
 inline constexpr u32 kCapabilityPageBytes = 0x1000;
 
 constexpr u16 CapabilityOpMod(CapabilityType type, bool current) {
@@ -82,6 +90,9 @@ WICK_LAYOUT(GeneralCaps, 0x100,
   (u8,       cqe_version,                     0x3c, 3, 0)
   (bool,     compact_address_vector,          0x40, 31)
   (bool,     striding_rq,                     0x40, 30)
+  (bool,     umr_modify_entity_size_disabled, 0x40, 24)
+  (bool,     umr_modify_atomic_disabled,      0x40, 23)
+  (bool,     umr_indirect_mkey_disabled,      0x40, 22)
   (bool,     dc_req_scat_data_cqe,            0x40, 19)
   (u8,       cmdif_checksum,                  0x40, 15, 14)
   (bool,     sctr_data_cqe,                   0x40, 10)
@@ -111,6 +122,7 @@ WICK_LAYOUT(GeneralCaps, 0x100,
   (u8,       log_bf_reg_size,                 0x4c, 20, 16)
   (u16,      max_wqe_sz_sq,                   0x50, 15, 0)
   (u16,      max_wqe_sz_rq,                   0x54, 15, 0)
+  (u16,      max_flow_counter_31_16,          0x58, 31, 16)
   (u16,      max_wqe_sz_sq_dc,                0x58, 15, 0)
   (u32,      max_qp_mcg,                      0x5c, 24, 0)
   (u8,       log_max_mcg,                     0x60, 7, 0)
@@ -148,7 +160,9 @@ WICK_LAYOUT(GeneralCaps, 0x100,
   (bool,     cqe_compression_128,             0xb4, 1)
   (bool,     cqe_compression,                 0xb4, 0)
   (u16,      cqe_compression_max_num,         0xb8, 15, 0)
-  (bool,     sw_owner_id,                     0xc0, 1));
+  (u8,       num_vhca_ports,                  0xc0, 15, 8)
+  (bool,     sw_owner_id,                     0xc0, 1)
+  (bool,     dma_mmo_qp,                      0xe8, 23));
 
 // Which operations may take a page fault.
 WICK_LAYOUT(PagingCaps, 0x100,
@@ -188,7 +202,8 @@ WICK_LAYOUT(DeviceMemoryCaps, 0x100,
 // The events that DevX programs may ask for, with a bit for each in big-endian words of 64.
 WICK_LAYOUT(EventCaps, 0x40,
   (ByteArray<32>, user_affiliated_events,   0x00)
-  (ByteArray<32>, user_unaffiliated_events, 0x20));
+  (ByteArray<32>, user_unaffiliated_events, 0x20)
+  (u64,           object_events,            0x00));  // The first word, which holds each EventType.
 
 WICK_LAYOUT(RoceCaps, 0x100,
   (bool, sw_r_roce_src_udp_port,      0x00, 27)
@@ -202,5 +217,14 @@ WICK_LAYOUT(RoceCaps, 0x100,
   (u16,  r_roce_min_src_udp_port,     0x18, 15, 0)
   (u16,  roce_address_table_size,     0x1c, 15, 0));
 // clang-format on
+
+inline u32 MostFlowCounters(const GeneralCaps& caps) {
+  return u32{caps.max_flow_counter_31_16()} << 16 | caps.max_flow_counter_15_0();
+}
+
+// Older firmware gives only the logarithm.
+inline u32 MostEventQueues(const GeneralCaps& caps) {
+  return caps.max_num_eqs() != 0 ? caps.max_num_eqs() : 1U << caps.log_max_eq();
+}
 
 }  // namespace wick::fw

@@ -88,6 +88,7 @@ enum class VendorSyndrome : u8 {
   kRemoteAccess = 0x88,
   kRemoteOperation = 0x89,
   kRemoteInvalidRequest = 0x8a,
+  kPageFault = 0x93,  // A shared receive met an absent page, and is to be posted again.
   kMalformedReceive = 0xd6,
   kFirstFlush = 0xf5,
   kLaterFlush = 0xf9,

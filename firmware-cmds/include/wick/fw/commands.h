@@ -180,7 +180,13 @@ WICK_FW_QP_TRANSITION(Init2RtrQp, INIT2RTR_QP, 0x503);
 WICK_FW_QP_TRANSITION(Rtr2RtsQp, RTR2RTS_QP, 0x504);
 WICK_FW_QP_TRANSITION(Rts2RtsQp, RTS2RTS_QP, 0x505);
 WICK_FW_QP_TRANSITION(SqErr2RtsQp, SQERR2RTS_QP, 0x506);
-WICK_FW_QP_TRANSITION(Init2InitQp, INIT2INIT_QP, 0x50e);
+WICK_COMMAND(Init2InitQp, INIT2INIT_QP, 0x50e,
+  0x110, WICK_FW_QP_ROW
+         (u32,       opt_param_mask,       0x10)
+         (QpContext, qpc,                  0x18)
+         (bool,      qpc_ext,              0x08, 31)  // A QpExtension follows.
+         (u64,       opt_param_mask_95_32, 0x108),
+  0x10, );
 WICK_COMMAND(QpToError, 2ERR_QP, 0x507, 0x10, WICK_FW_QP_ROW, 0x10, );
 WICK_COMMAND(QpToReset, 2RST_QP, 0x50a, 0x10, WICK_FW_QP_ROW, 0x10, );
 WICK_COMMAND(QueryQp, QUERY_QP, 0x50b, 0x10, WICK_FW_QP_ROW, 0x110, (QpContext, qpc, 0x18));
@@ -250,10 +256,12 @@ WICK_COMMAND(ModifyNicVportContext, MODIFY_NIC_VPORT_CONTEXT, 0x755,
   0x200, (NicVportSelect, field_select, 0x0c) (NicVportContext, nic_vport_context, 0x100),
   0x10, );
 WICK_COMMAND(QueryRoceAddress, QUERY_ROCE_ADDRESS, 0x760,
-  0x10, (u16, roce_address_index, 0x08, 31, 16),
+  0x10, (u16, roce_address_index, 0x08, 31, 16) (u8, vhca_port_num, 0x08, 3, 0),
   0x30, (RoceAddress, roce_address, 0x10));
 WICK_COMMAND(SetRoceAddress, SET_ROCE_ADDRESS, 0x761,
-  0x30, (u16, roce_address_index, 0x08, 31, 16) (RoceAddress, roce_address, 0x10),
+  0x30, (u16,         roce_address_index, 0x08, 31, 16)
+        (u8,          vhca_port_num,      0x08, 3, 0)
+        (RoceAddress, roce_address,       0x10),
   0x10, );
 WICK_COMMAND(QueryHcaVportContext, QUERY_HCA_VPORT_CONTEXT, 0x762,
   0x10, WICK_FW_VPORT_ROWS,

@@ -40,6 +40,7 @@ inline constexpr u32 kQkey = 1 << 5;
 inline constexpr u32 kRnrTimer = 1 << 6;
 inline constexpr u32 kPort = 1 << 16;
 inline constexpr u32 kCounterSet = 1 << 25;
+inline constexpr u64 kMemoryMoves = 1 << 3;  // Of opt_param_mask_95_32.
 }  // namespace optional
 
 inline constexpr u8 kPathMigrated = 3;
@@ -126,6 +127,9 @@ WICK_LAYOUT(QpContext, 0xe8,
   (u8,               cs_res,               0xc4, 7, 0)
   (bool,             dbr_umem_valid,       0xd0, 28)
   (u32,              dbr_umem_id,          0xe4));
+
+WICK_LAYOUT(QpExtension, 0xc0,
+  (bool, mmo, 0x00, 29));  // The QP may move memory.
 
 WICK_LAYOUT(DctContext, 0x40,
   (DctState, state,                         0x00, 27, 24)

@@ -148,5 +148,7 @@ WICK_LAYOUT(Eqe, 0x40,
 // clang-format on
 
 constexpr u64 EventBit(EventType type) { return u64{1} << static_cast<u8>(type); }
+inline constexpr u64 kDcEvents =
+    EventBit(EventType::kDctDrained) | EventBit(EventType::kDctKeyViolation);
 
 }  // namespace wick::fw

@@ -10,6 +10,8 @@ enum class QueueState : u8 { kReset = 0, kReady = 1, kError = 3 };
 enum class HashFunction : u8 { kNone = 0, kInvertedXor8 = 1, kToeplitz = 2 };
 // How much of a frame's head a WQE must hold itself.
 enum class InlineRule : u8 { kL2 = 0, kByVport = 1, kNotRequired = 2 };
+// The values of min_wqe_inline_mode: how far a frame's headers must be in the WQE itself.
+inline constexpr u8 kInlineNothing = 0, kInlineL2 = 1, kInlineIp = 2, kInlineTransport = 3;
 
 // Bits of HashFields::selected_fields.
 inline constexpr u32 kHashSourceAddress = 1, kHashDestinationAddress = 2;

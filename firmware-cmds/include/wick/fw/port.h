@@ -52,6 +52,7 @@ WICK_LAYOUT(HcaVportContext, 0x200,
 
 WICK_LAYOUT(NicVportContext, 0x100,
   (bool, roce_en,           0x00, 0)
+  (u8,   min_wqe_inline_mode, 0x00, 26, 24)
   (u16,  mtu,               0x24, 15, 0)
   (u64,  system_image_guid, 0x28)
   (u64,  port_guid,         0x30)

@@ -5,9 +5,12 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "adapters.h"
+#include "examination.h"
 #include "selftest/rendezvous.h"
+#include "selftest/report.h"
 #include "selftest/traffic.h"
 #include "wick/gid.h"
 #include "wick/internal/workbench/commands.h"
@@ -28,6 +31,7 @@ class Selftest {
     WICK_ASSIGN_OR_RETURN(const auto adapters, Adapters::Create(common_));
     absl::Status status = RunStages(*adapters);
     if (status.ok()) status = Stage("teardown", adapters->Finish());
+    if (!first_failure_.ok()) status = first_failure_;
     if (!common_.emulator.faults.empty()) {
       const FaultCounts counts = adapters->faults_fired();
       uint64_t total = 0;
@@ -37,7 +41,7 @@ class Selftest {
       Say("Faults: " + DescribeFaults(common_.emulator.seed, counts));
     }
     WICK_RETURN_IF_ERROR(status);
-    ShowTimings();
+    if (timings_) ShowTimings(*timings_);
     Say("Self-test passed.");
     return status;
   }
@@ -52,7 +56,7 @@ class Selftest {
   void Record(const std::string& name, bool ok, const std::string& detail = "") {
     Json& stage = result_["stages"].emplace_back(Json{{"name", name}, {"ok", ok}});
     if (node_ != 0) stage["node"] = node_;
-    if (!ok) result_["failed_stage"] = name;
+    if (!ok && !result_.contains("failed_stage")) result_["failed_stage"] = name;
     Say(absl::StrFormat("  %-6s %s%s", ok ? "ok" : "FAILED", name,
                         detail.empty() ? "" : ": " + detail));
   }
@@ -61,7 +65,21 @@ class Selftest {
                      const std::string& detail = "") {
     Record(name, status.ok(), detail);
     if (status.ok()) return status;
+    result_["stages"].back()["error"] = std::string(status.message());
     return {status.code(), absl::StrFormat("stage '%s' failed: %s", name, status.message())};
+  }
+
+  void Skip(const std::string& name, const std::string& reason) {
+    result_["skipped"].push_back({{"name", name}, {"reason", reason}});
+    Say(absl::StrFormat("  -      %s: %s", name, reason));
+  }
+
+  // For a report, a failure is kept for the end, and the next stage runs all the same.
+  absl::Status GoOn(const absl::Status& status) {
+    if (!options_.report || status.ok()) return status;
+    Say("         " + std::string(status.message()));
+    first_failure_.Update(status);
+    return absl::OkStatus();
   }
 
   absl::Status OpenPayload() {
@@ -82,16 +100,25 @@ class Selftest {
     DeviceOptions options;
     options.paging_budget = kSelftestPagingBudget;
     options.on_stage = [this](std::string_view stage) { Record(std::string(stage), true); };
-    options.on_failed_stage = [this](std::string_view stage) { Record(std::string(stage), false); };
+    options.on_failed_stage = [&](std::string_view stage) {
+      Record(std::string(stage), false);
+      if (adapters.function() != nullptr) DescribeInitSegment(*adapters.function(), result_);
+    };
     WICK_ASSIGN_OR_RETURN(Device device, adapters.Open(options));
     const absl::StatusOr<PortInfo> port = device.WaitForPort();
     std::string detail;
     if (port.ok()) {
-      detail = port->ethernet ? "RoCEv2, " + FormatGid(port->gid)
-                              : absl::StrFormat("InfiniBand, LID %d", port->lid);
-      result_["link"] = port->ethernet ? "roce" : "ib";
+      detail = port->roce_is_off ? "Ethernet, with RoCE off"
+               : port->ethernet  ? "RoCEv2, " + FormatGid(port->gid)
+                                 : absl::StrFormat("InfiniBand, LID %d", port->lid);
     }
-    WICK_RETURN_IF_ERROR(Stage("port active", port.status(), detail));
+    WICK_RETURN_IF_ERROR(GoOn(Stage("port active", port.status(), detail)));
+    WICK_ASSIGN_OR_RETURN(port_, port.ok() ? port : device.QueryPort());
+    result_["link"] = port_.ethernet ? "roce" : "ib";
+    if (options_.report && node == 1) {
+      WICK_RETURN_IF_ERROR(
+          GoOn(Stage("profile", SaveProfile(device, *options_.report + "/" + kReportedProfile))));
+    }
     const DeviceInfo& info = device.info();
     Say(absl::StrFormat("         %s%s, firmware %s; doorbells are %s",
                         info.emulated ? "emulated " : "", info.model, info.firmware,
@@ -146,8 +173,8 @@ class Selftest {
   }
 
   absl::Status Paging(const Device& device) {
-    if (!device.info().paging) {
-      Say("  -      paging: " + device.info().paging_notes);
+    if (const char* lack = WhyNoQps(device); lack != nullptr || !device.info().paging) {
+      Skip("paging", lack != nullptr ? lack : device.info().paging_notes);
       return absl::OkStatus();
     }
     const absl::StatusOr<PagingResult> paged = TestPaging(device);
@@ -164,39 +191,112 @@ class Selftest {
                                  counters.pages_mapped, counters.pages_evicted));
   }
 
-  absl::Status RunStages(Adapters& adapters) {
-    WICK_ASSIGN_OR_RETURN(const Device first, BringUp(adapters, 1));
-    WICK_ASSIGN_OR_RETURN(const Device second,
-                          emulated_pair() ? BringUp(adapters, 2) : first.Share());
+  const char* WhyNoQps(const Device& device) const {
+    return port_.roce_is_off   ? "RoCE is turned off"
+           : !device.info().rc ? "the adapter lacks RC"
+                               : nullptr;
+  }
+
+  absl::Status StartPair(const Device& first, const Device& second, Pair& pair) {
+    pair = {};
+    WICK_RETURN_IF_ERROR(Stage("queues and keys", CreateSides(first, second, pair)));
+    return Stage("connect", WithHint(Connect(pair), pair));
+  }
+
+  // Retries that run out on RoCE are seldom the adapter's fault.
+  absl::Status WithHint(const absl::Status& status, const Pair& pair) const {
+    constexpr uint32_t kStandardPathMtu = 1024;
+    const std::string lost(fw::Explain(fw::Syndrome::kRetriesExceeded).name);
+    if (!port_.ethernet || !absl::StrContains(status.message(), lost)) return status;
+    std::string hint;
+    if (pair.size_in_hand > kStandardPathMtu && pair.sides.front()->mtu > kStandardPathMtu) {
+      hint = absl::StrFormat(
+          "small messages passed and those of %d bytes did not, so a switch may drop long frames: "
+          "try --mtu 1500 at both ends",
+          pair.size_in_hand);
+    } else if (pair.size_in_hand == 0 && common_.kind != DeviceName::Kind::kDevx &&
+               !common_.gateway) {
+      hint = "if a router lies between the ends, name it with --gateway";
+    }
+    return hint.empty()
+               ? status
+               : absl::Status(status.code(), absl::StrFormat("%s; %s", status.message(), hint));
+  }
+
+  absl::Status TimedWrites(Pair& pair) {
+    const absl::StatusOr<Timings> timings = MeasureTimings(pair);
+    if (timings.ok()) timings_ = *timings;
+    return Stage("timed writes", timings.ok() ? pair.Part() : timings.status());
+  }
+
+  absl::Status Traffic(const Device& first, const Device& second) {
     Say(emulated_pair() ? "Traffic between the two"
         : place()       ? "Traffic with the peer at " + *place()
                         : "Traffic in loopback");
     Pair pair;
-    WICK_RETURN_IF_ERROR(Stage("queues and keys", CreateSides(first, second, pair)));
-    WICK_RETURN_IF_ERROR(Stage("connect", Connect(pair)));
+    WICK_RETURN_IF_ERROR(StartPair(first, second, pair));
+    // A failure breaks the QPs. A distant peer would not know to make new ones.
+    const auto recover = [&](const absl::Status& status) {
+      if (status.ok() || place()) return status;
+      WICK_RETURN_IF_ERROR(GoOn(status));
+      return StartPair(first, second, pair);
+    };
     for (const TrafficStage& stage : TrafficStages()) {
-      WICK_RETURN_IF_ERROR(Stage(stage.name, stage.run(pair)));
+      if (!stage.is_offered(*pair.sides.front())) {
+        Skip(stage.name, "an adapter lacks it");
+        continue;
+      }
+      pair.size_in_hand = 1;
+      const absl::Status status = stage.run(pair);
+      WICK_RETURN_IF_ERROR(recover(Stage(stage.name, WithHint(status, pair))));
     }
-    WICK_RETURN_IF_ERROR(Payload(pair));
-    const absl::StatusOr<Timings> timings = MeasureTimings(pair);
-    WICK_RETURN_IF_ERROR(Stage("timed writes", timings.ok() ? pair.Part() : timings.status()));
-    timings_ = *timings;
-    WICK_RETURN_IF_ERROR(Paging(first));
-    absl::Status health = first.Progress();
-    health.Update(second.Progress());
-    return Stage("health", health);
+    WICK_RETURN_IF_ERROR(recover(Payload(pair)));
+    return TimedWrites(pair);
   }
 
-  void ShowTimings() {
+  // It is the only traffic that some adapters have. Else it runs only for a report.
+  absl::Status Frames(const Device& first, const Device& second, bool is_needed) {
+    if (!port_.ethernet || !(is_needed || options_.report)) return absl::OkStatus();
+    // A frame to the peer's own MAC address would not pass a router.
+    const absl::Status status =
+        TestFrames(first, common_.emulator.ethernet.has_router ? first : second);
+    if (is_needed || !(absl::IsPermissionDenied(status) || absl::IsUnimplemented(status))) {
+      return Stage("raw Ethernet", status);
+    }
+    Skip("raw Ethernet", std::string(status.message()));
+    return absl::OkStatus();
+  }
+
+  absl::Status RunStages(Adapters& adapters) {
+    WICK_ASSIGN_OR_RETURN(const Device first, BringUp(adapters, 1));
+    WICK_ASSIGN_OR_RETURN(const Device second,
+                          emulated_pair() ? BringUp(adapters, 2) : first.Share());
+    const bool is_active = port_.state == fw::PortState::kActive;
+    const char* lack = is_active ? WhyNoQps(first) : "the port is not active";
+    // An Ethernet port has frames to fall back on, unless what was asked for needs QPs.
+    const bool skips =
+        lack != nullptr && (!is_active || (port_.ethernet && !place() && !options_.payload));
+    if (skips) {
+      Skip("RDMA traffic", lack);
+    } else {
+      WICK_RETURN_IF_ERROR(GoOn(Traffic(first, second)));
+    }
+    WICK_RETURN_IF_ERROR(GoOn(Paging(first)));
+    if (is_active) WICK_RETURN_IF_ERROR(GoOn(Frames(first, second, /*is_needed=*/skips)));
+    absl::Status health = first.Progress();
+    health.Update(second.Progress());
+    return GoOn(Stage("health", health));
+  }
+
+  void ShowTimings(const Timings& timings) {
     const auto rounded = [](double value) { return std::round(value * 100) / 100; };
     result_["timings"] = {{"emulated", emulated_},
-                          {"write_8_bytes_ns", rounded(timings_.write_8_bytes_ns)},
-                          {"write_64_kib_gbps", rounded(timings_.write_64_kib_gbps)}};
+                          {"write_8_bytes_ns", rounded(timings.write_8_bytes_ns)},
+                          {"write_64_kib_gbps", rounded(timings.write_64_kib_gbps)}};
     Say(emulated_ ? "Timings (emulated: they measure this host, not an adapter)" : "Timings");
-    Say(absl::StrFormat("  8-byte write, post to completion  %10.0f ns",
-                        timings_.write_8_bytes_ns));
+    Say(absl::StrFormat("  8-byte write, post to completion  %10.0f ns", timings.write_8_bytes_ns));
     Say(absl::StrFormat("  64 KiB writes                     %10.2f Gb/s",
-                        timings_.write_64_kib_gbps));
+                        timings.write_64_kib_gbps));
   }
 
   const CommonOptions& common_;
@@ -206,7 +306,9 @@ class Selftest {
   uint64_t payload_size_ = 0;  // Zero for a pipe.
   int node_ = 0;               // The one being brought up.
   bool emulated_ = false;
-  Timings timings_;
+  PortInfo port_;
+  std::optional<Timings> timings_;
+  absl::Status first_failure_;  // Of a run that went on after it.
 };
 
 }  // namespace

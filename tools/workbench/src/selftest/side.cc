@@ -49,34 +49,50 @@ absl::StatusOr<std::unique_ptr<Side>> Side::Create(const Device& device, int rol
   WICK_ASSIGN_OR_RETURN(Lane control, MakeLane(device, pd, Transport::kRc));
   WICK_ASSIGN_OR_RETURN(Lane rc, MakeLane(device, pd, Transport::kRc));
   WICK_ASSIGN_OR_RETURN(Lane shared, MakeLane(device, pd, Transport::kRc, &srq));
-  WICK_ASSIGN_OR_RETURN(Lane uc, MakeLane(device, pd, Transport::kUc));
-  WICK_ASSIGN_OR_RETURN(Lane ud, MakeLane(device, pd, Transport::kUd));
-  return std::make_unique<Side>(Side{
-      device.Share(), role, std::move(pages), memory, std::move(pd), std::move(mr), std::move(srq),
-      std::move(control), std::move(rc), std::move(shared), std::move(uc), std::move(ud)});
+  std::optional<Lane> uc, ud;
+  if (device.info().uc) {
+    WICK_ASSIGN_OR_RETURN(uc, MakeLane(device, pd, Transport::kUc));
+  }
+  if (device.info().ud) {
+    WICK_ASSIGN_OR_RETURN(ud, MakeLane(device, pd, Transport::kUd));
+  }
+  return std::make_unique<Side>(Side{device.Share(), role, std::move(pages), memory, std::move(pd),
+                                     std::move(mr), std::move(srq), std::move(control),
+                                     std::move(rc), std::move(shared), std::move(uc), std::move(ud),
+                                     device.info().atomics});
 }
 
 absl::StatusOr<Side::Card> Side::MakeCard() const {
-  Card card{{}, mr.Remote().address, mr.rkey()};
-  auto* next = card.qps.begin();
-  for (const Lane* lane : {&control, &rc, &shared, &uc, &ud}) {
-    WICK_ASSIGN_OR_RETURN(const QpAddress address, lane->qp.Address());
-    *next++ = address.ToBytes();
+  Card card{{}, mr.Remote().address, mr.rkey(), has_atomics ? 0U : 1U};
+  const Lane* const lanes[] = {&control, &rc, &shared, uc ? &*uc : nullptr, ud ? &*ud : nullptr};
+  for (size_t i = 0; i < std::size(lanes); ++i) {
+    if (lanes[i] == nullptr) continue;
+    WICK_ASSIGN_OR_RETURN(const QpAddress address, lanes[i]->qp.Address());
+    card.qps[i] = address.ToBytes();
   }
   return card;
 }
 
 absl::Status Side::Connect(const Card& peer) {
-  const auto* next = peer.qps.begin();
-  for (Lane* lane : {&control, &rc, &shared, &uc}) {
-    WICK_ASSIGN_OR_RETURN(const QpAddress address, QpAddress::FromBytes(*next++));
-    WICK_RETURN_IF_ERROR(lane->qp.Connect(address));
+  const auto& [of_control, of_rc, of_shared, of_uc, of_ud] = peer.qps;
+  const auto connect = [this](Lane& lane, const QpAddress::Wire& bytes) -> absl::Status {
+    WICK_ASSIGN_OR_RETURN(const QpAddress address, QpAddress::FromBytes(bytes));
+    WICK_ASSIGN_OR_RETURN(const QpAddress own, lane.qp.Address());
+    mtu = std::min(own.mtu, address.mtu);
+    return lane.qp.Connect(address);
+  };
+  WICK_RETURN_IF_ERROR(connect(control, of_control));
+  WICK_RETURN_IF_ERROR(connect(rc, of_rc));
+  WICK_RETURN_IF_ERROR(connect(shared, of_shared));
+  if (of_uc == QpAddress::Wire{}) uc.reset();
+  if (uc) WICK_RETURN_IF_ERROR(connect(*uc, of_uc));
+  if (of_ud == QpAddress::Wire{}) ud.reset();
+  if (ud) {
+    WICK_ASSIGN_OR_RETURN(const QpAddress address, QpAddress::FromBytes(of_ud));
+    WICK_ASSIGN_OR_RETURN(datagram_peer, AddressHandle::Create(device, address));
   }
-  WICK_ASSIGN_OR_RETURN(const QpAddress address, QpAddress::FromBytes(*next));
-  WICK_ASSIGN_OR_RETURN(datagram_peer, AddressHandle::Create(device, address));
-  WICK_ASSIGN_OR_RETURN(const PortInfo port, device.QueryPort());
-  mtu = std::min(port.mtu, address.mtu);
-  peer_memory = {peer.address, static_cast<uint32_t>(peer.rkey)};
+  has_atomics = has_atomics && peer.lacks_atomics == 0;
+  peer_memory = {peer.address, peer.rkey};
   return absl::OkStatus();
 }
 

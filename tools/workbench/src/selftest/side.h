@@ -27,9 +27,10 @@ class Side {
 
   // What the peer needs to know, as it goes over the wire.
   struct Card {
-    std::array<QpAddress::Wire, 5> qps;
+    std::array<QpAddress::Wire, 5> qps;  // Zeros for a lane that the adapter lacks.
     uint64_t address;
-    uint64_t rkey;
+    uint32_t rkey;
+    uint32_t lacks_atomics;
   };
 
   // The two ends have the roles 0 and 1, which make their data differ.
@@ -50,7 +51,10 @@ class Side {
   Pd pd;
   Mr mr;
   Srq srq;
-  Lane control, rc, shared, uc, ud;
+  Lane control, rc, shared;
+  // Once it is connected, these are there only if both ends have them.
+  std::optional<Lane> uc, ud;
+  bool has_atomics = false;
   std::optional<AddressHandle> datagram_peer{};
   RemoteAddress peer_memory{};
   uint32_t mtu = 0;
@@ -73,6 +77,7 @@ class Pair {
   absl::Status Part();
 
   std::vector<std::unique_ptr<Side>> sides;
+  uint32_t size_in_hand = 0;  // Of the messages of a stage that tries ever larger ones.
 
  private:
   absl::Status PostNotes();

@@ -47,6 +47,7 @@ absl::Status AwaitMessage(Lane& lane, uint32_t size, std::optional<uint32_t> imm
 
 absl::Status Sends(Pair& pair) {
   for (const uint32_t size : Sizes(*pair.sides[0])) {
+    pair.size_in_hand = size;
     const auto immediate = size % 2 != 0 ? std::optional(kImmediate) : std::nullopt;
     WICK_RETURN_IF_ERROR(Steps(
         pair,
@@ -74,6 +75,7 @@ absl::Status Sends(Pair& pair) {
 // For each size: prepares, lets `act` move the data, and verifies.
 absl::Status OneSided(Pair& pair, uint32_t salt, PostResult (*act)(Side&, uint32_t size)) {
   for (const uint32_t size : Sizes(*pair.sides[0])) {
+    pair.size_in_hand = size;
     WICK_RETURN_IF_ERROR(
         Steps(pair, {[&](Side& side) {
                        Prepare(side, size, size + salt);
@@ -126,7 +128,7 @@ absl::Status Atomics(Pair& pair) {
       pair,
       {[](Side& side) {
          fw::Store(&side.memory[kIn], kStart);
-         return Check(side.device.info().atomics, "the adapter offers no 8-byte atomics");
+         return absl::OkStatus();
        },
        [](Side& side) {
          const RemoteAddress word = side.peer_memory + kIn;
@@ -207,13 +209,13 @@ absl::Status SharedReceiveAndEvent(Pair& pair) {
 }
 
 // Loss is no fault on UC and UD, so each end sends until the other has the message.
-absl::Status Unreliable(Pair& pair, Lane Side::*lane, uint32_t size, uint32_t offset, uint32_t salt,
-                        PostResult (*send)(Side&, const Sge&)) {
+absl::Status Unreliable(Pair& pair, Lane& (*lane_of)(Side&), uint32_t size, uint32_t offset,
+                        uint32_t salt, PostResult (*send)(Side&, const Sge&)) {
   WICK_RETURN_IF_ERROR(pair.Run([&](Side& side) {
     Prepare(side, size + offset, salt);
     side.memory[kIn + offset + size] = 0;
     side.note = {};
-    return ToStatus((side.*lane).qp.Receive(side.mr.Slice(kIn, offset + size)));
+    return ToStatus(lane_of(side).qp.Receive(side.mr.Slice(kIn, offset + size)));
   }));
   const auto take = [&](Side& side, const Completion& completion) {
     WICK_RETURN_IF_ERROR(completion.status());
@@ -224,40 +226,43 @@ absl::Status Unreliable(Pair& pair, Lane Side::*lane, uint32_t size, uint32_t of
     return side.Expect(kIn + offset, size, salt);
   };
   for (int tries = 0; tries < kUnreliableTries; ++tries) {
-    WICK_RETURN_IF_ERROR(Steps(
-        pair, {[&](Side& side) {
-                 if (side.peer_note.first != 0) return absl::OkStatus();
-                 return ToStatus(send(side, side.mr.Slice(kOut, size)));
-               },
-               [&](Side& side) {
-                 for (;;) {
-                   const auto completion =
-                       (side.*lane).cq.Wait(absl::Milliseconds(side.note.first != 0 ? 0 : 20));
-                   if (absl::IsDeadlineExceeded(completion.status())) return absl::OkStatus();
-                   WICK_RETURN_IF_ERROR(completion.status());
-                   WICK_RETURN_IF_ERROR(take(side, *completion));
-                 }
-               }}));
+    WICK_RETURN_IF_ERROR(Steps(pair, {[&](Side& side) {
+                                        if (side.peer_note.first != 0) return absl::OkStatus();
+                                        return ToStatus(send(side, side.mr.Slice(kOut, size)));
+                                      },
+                                      [&](Side& side) {
+                                        for (;;) {
+                                          const auto completion = lane_of(side).cq.Wait(
+                                              absl::Milliseconds(side.note.first != 0 ? 0 : 20));
+                                          if (absl::IsDeadlineExceeded(completion.status()))
+                                            return absl::OkStatus();
+                                          WICK_RETURN_IF_ERROR(completion.status());
+                                          WICK_RETURN_IF_ERROR(take(side, *completion));
+                                        }
+                                      }}));
     if (pair.sides[0]->note.first != 0 && pair.sides[0]->peer_note.first != 0)
       return absl::OkStatus();
   }
   return absl::UnavailableError("every one of the messages was lost");
 }
 
+Lane& UcOf(Side& side) { return side.uc.value(); }
+Lane& UdOf(Side& side) { return side.ud.value(); }
+
 absl::Status UnreliableConnected(Pair& pair) {
   const uint32_t size = pair.sides[0]->mtu + 100;
-  WICK_RETURN_IF_ERROR(Unreliable(pair, &Side::uc, size, 0, 6, [](Side& side, const Sge& data) {
-    return side.uc.qp.Send(data);
+  WICK_RETURN_IF_ERROR(Unreliable(pair, UcOf, size, 0, 6, [](Side& side, const Sge& data) {
+    return UcOf(side).qp.Send(data);
   }));
-  return Unreliable(pair, &Side::uc, size, 0, 7, [](Side& side, const Sge& data) {
-    return side.uc.qp.Write(data, side.peer_memory + kIn, {.immediate = kImmediate});
+  return Unreliable(pair, UcOf, size, 0, 7, [](Side& side, const Sge& data) {
+    return UcOf(side).qp.Write(data, side.peer_memory + kIn, {.immediate = kImmediate});
   });
 }
 
 absl::Status Datagrams(Pair& pair) {
   return Unreliable(
-      pair, &Side::ud, pair.sides[0]->mtu, fw::kGrhBytes, 8,
-      [](Side& side, const Sge& data) { return side.ud.qp.SendTo(*side.datagram_peer, data); });
+      pair, UdOf, pair.sides[0]->mtu, fw::kGrhBytes, 8,
+      [](Side& side, const Sge& data) { return UdOf(side).qp.SendTo(*side.datagram_peer, data); });
 }
 
 constexpr TrafficStage kStages[] = {
@@ -265,11 +270,12 @@ constexpr TrafficStage kStages[] = {
     {"RC write", Writes},
     {"RC write with immediate", WriteWithImmediate},
     {"RC read", Reads},
-    {"RC atomics", Atomics},
+    {"RC atomics", Atomics, [](const Side& side) { return side.has_atomics; }},
     {"batch and fence", Batch},
     {"SRQ and CQ event", SharedReceiveAndEvent},
-    {"UC send and write", UnreliableConnected},
-    {"UD send", Datagrams},
+    {"UC send and write", UnreliableConnected,
+     [](const Side& side) { return side.uc.has_value(); }},
+    {"UD send", Datagrams, [](const Side& side) { return side.ud.has_value(); }},
 };
 
 }  // namespace

@@ -8,6 +8,7 @@ namespace wick::tool {
 struct TrafficStage {
   const char* name;
   absl::Status (*run)(Pair&);
+  bool (*is_offered)(const Side&) = [](const Side&) { return true; };
 };
 
 std::span<const TrafficStage> TrafficStages();
@@ -29,6 +30,9 @@ struct PagingResult {
 };
 // The device must have that budget.
 absl::StatusOr<PagingResult> TestPaging(const Device& device);
+
+// Sends frames from one Ethernet port to another, or to itself, and checks their timestamps.
+absl::Status TestFrames(const Device& sender, const Device& receiver);
 
 struct Timings {
   double write_8_bytes_ns = 0;  // From post to completion.

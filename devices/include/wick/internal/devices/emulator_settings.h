@@ -11,7 +11,7 @@ struct EmulatorSettings {
 
   bool is_ethernet = false;
   std::optional<emu::internal::FabricSeat> seat;
-  std::optional<std::string> tap, capture;
+  std::optional<std::string> model, tap, capture;
   emu::ReplayOptions replay;
 };
 

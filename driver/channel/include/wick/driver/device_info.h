@@ -40,6 +40,16 @@ struct DeviceOptions {
   std::function<void(std::string_view stage)> on_failed_stage{};
   // Told of trouble that no call can return, as in a destructor. The default prints it.
   std::function<void(std::string_view warning)> on_warning{};
+
+  // The port's MTU. On Ethernet it counts as `ip link` does, so 1500 gives paths of 1,024 bytes.
+  // The default is the port's own, or 4,192 on a physical function that Wick owns.
+  std::optional<uint32_t> mtu{};
+  // The IPv4 router through which all other RoCE ports are reached. Progress answers its ARP
+  // requests. It is not for DevX, where the kernel's routes decide.
+  std::optional<Gid> gateway{};
+  // The InfiniBand partition, with or without the bit for full membership. The default is the first
+  // in the port's table of which the port is a full member, or else the first.
+  std::optional<uint16_t> pkey{};
 };
 
 struct DeviceInfo {
@@ -78,6 +88,13 @@ struct DeviceInfo {
   bool implicit_paging = false;
   bool tracks_remapping = false;
   std::string paging_notes;  // How remapping is handled, or why there is no paging.
+
+  bool rc = false, uc = false, ud = false;
+  uint32_t max_dc_wqe_bytes = 0;
+  bool indirect_keys = false;  // And windows.
+  // The adapter has no ticks to give. Timestamps then hold seconds in their upper half, and
+  // nanoseconds in their lower. Clock reads either kind.
+  bool real_time_stamps = false;
 };
 
 struct PortInfo {
@@ -91,6 +108,11 @@ struct PortInfo {
   Gid gid{};
   Mac mac{};
   uint32_t interface_index = 0;  // Of the kernel's network device, if the port has one.
+
+  uint32_t ethernet_mtu = 0;  // As `ip link` counts it.
+  bool roce_is_off = false;   // Then there is only raw Ethernet.
+  // Of DeviceOptions::pkey, on InfiniBand. Zero if the port is not in that partition.
+  uint16_t pkey = 0, pkey_index = 0;
 };
 
 // Of all the device's on-demand regions. A page is 4 KiB.

@@ -61,7 +61,7 @@ class EthernetPort : public internal::Handle<internal::EthernetPortState> {
 
 struct RxQueueOptions {
   uint32_t depth = 1024;  // Rounded up to a power of two.
-  // A Frame is good until this many more have been polled.
+  // A Frame is good until this many more have been polled, or dropped as oversize.
   uint32_t kept_frames = 1;
 };
 
@@ -75,6 +75,8 @@ class RxQueue : public internal::Handle<internal::RxQueueState> {
   [[nodiscard]] WICK_INLINE bool Poll(Frame& frame) { return ring_->Poll(frame); }
   // Sleeps until there is a frame. Fails if the time runs out, or if the queue or the device does.
   absl::StatusOr<Frame> Wait(absl::Duration timeout);
+  // How many frames were dropped for being longer than a buffer, which the port's MTU sized.
+  uint64_t oversize_frames() const { return ring_->oversize_frames; }
   // A queue that has failed gives no more frames. This says why.
   absl::Status status() const { return ring_->completions.status(ring_->consumed); }
 

@@ -25,7 +25,8 @@ struct QpAddress {
   bool grh_required = false;
   uint16_t lid = 0;
   Gid gid{};
-  Mac mac{};  // To reach a peer through a router, put the router's here.
+  Mac mac{};  // It is used unless the kernel's routes, or DeviceOptions::gateway, give a next hop.
+  uint16_t pkey = 0;  // On InfiniBand. Zero if it is not known.
 };
 
 struct PathOptions {

@@ -11,7 +11,8 @@ class Clock {
   static absl::StatusOr<Clock> Create(const Device& device);
 
   // For a recent timestamp. It calls Sync when the last one is too old, at most 100 ms.
-  WICK_INLINE int64_t ToNanos(uint64_t ticks) {
+  WICK_INLINE int64_t ToNanos(uint64_t timestamp) {
+    const uint64_t ticks = TicksOf(timestamp);
     if (static_cast<int64_t>(ticks - latest_.ticks) > trusted_ticks_) [[unlikely]]
       Sync();
     const auto elapsed = static_cast<double>(static_cast<int64_t>(ticks - latest_.ticks));
@@ -31,12 +32,18 @@ class Clock {
 
   explicit Clock(Device device) : device_(std::move(device)) {}
   absl::StatusOr<Sample> TakeSample() const;
+  // The real-time clock's ticks are nanoseconds.
+  WICK_INLINE uint64_t TicksOf(uint64_t timestamp) const {
+    return is_real_time_ ? (timestamp >> 32) * 1'000'000'000 + (timestamp & UINT32_MAX) : timestamp;
+  }
+  double NominalNanosPerTick() const;
 
   Device device_;
   // The clock's rate is measured from the oldest sample to the latest.
   Sample latest_, older_, oldest_;
   double nanos_per_tick_ = 0;
   int64_t trusted_ticks_ = 0;
+  bool is_real_time_ = device_.info().real_time_stamps;
 };
 
 }  // namespace wick

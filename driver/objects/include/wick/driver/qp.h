@@ -42,7 +42,8 @@ struct QpOptions {
   // Makes room for requests of this size, if the limits above do not: see KeyRequestBytes.
   uint32_t request_bytes = 0;
   const XrcDomain* xrc_domain = nullptr;  // Of an XRC target.
-  ConnectOptions dc{};  // For all of a DC initiator's connections. Its path is not used.
+  // For all of a DC initiator's connections. Of its path, only the service level counts.
+  ConnectOptions dc{};
 };
 
 // A queue pair. It belongs to the thread that polls its CQs. Posting makes no allocation, lock or
@@ -96,6 +97,7 @@ class Qp : public internal::Handle<internal::QpState>, public Requests<Qp> {
   PostResult Invalidate(uint32_t key, const PostOptions& options = {});
 
   // Copies between local buffers, on an RC or DC QP. It may write 64 bytes of its own to `scratch`.
+  // Unless that holds 64 aligned bytes, the PD's first copy registers a buffer in its place.
   PostResult Copy(const Sge& from, const Sge& to, const Sge& scratch,
                   const PostOptions& options = {});
   // Any request at all: its segments follow the control segment, which this fills in.

@@ -49,7 +49,7 @@ struct PostOptions {
 // A refused post changes nothing.
 enum class [[nodiscard]] PostResult : uint8_t{
     kOk,        kQueueFull,      kNotConnected,   kWrongTransport, kTooManySges, kInlineTooLong,
-    kBadLength, kNoReceiveQueue, kRequestTooLong, kBadFrameLength,
+    kBadLength, kNoReceiveQueue, kRequestTooLong, kBadFrameLength, kNotOffered,  kNoScratch,
 };
 
 absl::Status ToStatus(PostResult result);
@@ -79,7 +79,7 @@ struct Completion {
   fw::VendorSyndrome vendor_syndrome = fw::VendorSyndrome::kNone;
 
   // The rest is set only on success.
-  uint64_t timestamp = 0;  // In ticks of DeviceInfo::clock_khz.
+  uint64_t timestamp = 0;  // In ticks of DeviceInfo::clock_khz, unless real_time_stamps is set.
   // Of a receive or a read. A datagram's counts the 40 bytes that precede its payload.
   uint32_t length = 0;
   std::optional<uint32_t> immediate{};

@@ -122,6 +122,7 @@ struct AdapterCounters {
   uint64_t compressed_completions = 0;
   uint64_t firmware_pages = 0;  // Held now.
   uint64_t qps = 0;             // That exist now, QP 0 and QP 1 aside.
+  uint64_t umrs = 0;            // Those on QPs.
 };
 
 // Any thread may call, but only one at a time. It calls its bus, its link and its report sink on

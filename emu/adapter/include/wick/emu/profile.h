@@ -30,17 +30,26 @@ struct Profile {
   uint8_t completion_vectors = 63;
   // A virtual function gets no firmware pages from its own driver, and cannot switch the link.
   bool virtual_function = false;
-  // Lowers capabilities, by names such as "general.log_max_cq_sz".
+  // Sets capabilities, as far as the model has them, by names such as "general.log_max_cq_sz".
   std::map<std::string, uint64_t> capabilities{};
   // The port's lanes and their speed: 4xHDR.
   LinkRate link_rate{};
+
+  // The MTU that an Ethernet port starts with. A virtual function cannot change it.
+  uint16_t port_mtu = 1500;
+  // The vport's min_wqe_inline_mode. It counts if "ethernet.wqe_inline_mode" is 1.
+  uint8_t vport_inline_mode = 1;
 };
 
 // The rate of the model's port. On Ethernet it is that of the nearest Ethernet mode, whose speed is
 // its signal_gbps(). On InfiniBand a topology may give a link another.
 LinkRate PortRate(const Profile& profile, LinkType link);
 
-// Takes "cx5", "cx6" or "cx7".
+// Ethernet if its "general.port_type" says so, and else InfiniBand.
+LinkType OwnLink(const Profile& profile);
+
+// The names that FindProfile takes: "cx5", "cx6", "cx7", and adapters as found in the field.
+std::vector<std::string> ProfileNames();
 absl::StatusOr<Profile> FindProfile(std::string_view model);
 
 // Takes a built-in model's name, or the path of a profile's file. docs/workbench.md has the format.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "wick/emu/adapter.h"
+#include "wick/emu/ethernet_network.h"
 #include "wick/emu/faults.h"
 #include "wick/emu/switches.h"
 
@@ -23,6 +24,7 @@ struct FabricOptions {
   // Whether the topology's links and switches take time. If not, a packet crosses them at once, as
   // it does in a fabric across processes.
   bool timed = true;
+  EthernetNetwork ethernet{};  // InfiniBand ignores it.
 };
 
 // The way from a fabric's switch to a larger fabric.

@@ -54,4 +54,20 @@ WICK_INLINE T LoadOnce(const void* from) {
 
 #endif
 
+// Copies 64 bytes to a BlueFlame register, in ascending order, which memcpy does not promise.
+WICK_INLINE void CopyBlockToRegister(uint8_t* to, const void* block) {
+#ifdef __aarch64__
+  // Arm processors combine stores only when they come as one instruction.
+  asm volatile("ld1 {v28.16b - v31.16b}, [%1]\n\tst1 {v28.16b - v31.16b}, [%0]"
+               :
+               : "r"(to), "r"(block)
+               : "v28", "v29", "v30", "v31", "memory");
+#else
+#pragma GCC unroll 8
+  for (uint32_t at = 0; at < 64; at += 8) {
+    StoreOnce(to + at, fw::Load<uint64_t>(static_cast<const uint8_t*>(block) + at));
+  }
+#endif
+}
+
 }  // namespace wick::internal

@@ -58,6 +58,7 @@ struct DoorbellPage : Resource {
   uint8_t* page = nullptr;
   uint8_t* send_register = nullptr;
   bool write_combining = false;
+  std::string_view why_uncached;  // If write combining was wanted, and the cause is known.
 };
 
 // A CQ, QP, SRQ or counter set.
@@ -116,10 +117,14 @@ class ControlChannel {
   // Fills in the PCI identity and the firmware's version.
   virtual void Identify(DeviceInfo& info) const = 0;
   virtual absl::StatusOr<PortInfo> QueryPort() = 0;
+  // The station to which the kernel would send a RoCE peer's packets. Nothing if none can say.
+  virtual std::optional<Mac> FindNextHop(const PortInfo& /*port*/, const Gid& /*peer*/) {
+    return std::nullopt;
+  }
   // Whether a write-combining mapping can be believed without a test.
   virtual bool write_combining_is_tested() const = 0;
-  // The clock behind timestamps.
-  virtual absl::StatusOr<uint64_t> ReadTicks() = 0;
+  // One of the two clocks behind timestamps, as a completion would give it.
+  virtual absl::StatusOr<uint64_t> ReadTimestamp(bool real_time) = 0;
   virtual uint32_t completion_eqn() const = 0;
   virtual DataPathObserver* observer() const = 0;
 
@@ -188,6 +193,11 @@ absl::StatusOr<Page> QueryCaps(Channel& channel, fw::CapabilityType type, bool c
 
 absl::Status CheckOffered(bool is_offered, std::string_view feature);
 
+// Fails, naming both, unless a capability has at least the value that a feature needs.
+absl::Status CheckCapability(std::string_view name, uint64_t value, uint64_t least,
+                             std::string_view feature);
+#define WICK_CHECK_CAPABILITY(page, name, least, feature) \
+  WICK_RETURN_IF_ERROR(::wick::internal::CheckCapability(#name, (page).name(), least, feature))
 // Fails unless a requested size lies in a range.
 absl::Status CheckRange(std::string_view name, uint64_t value, uint64_t low, uint64_t high);
 // The error of a work request that the adapter failed or flushed.

@@ -1,6 +1,7 @@
 // The bus addresses of one function: which are in use, and for what memory.
 #pragma once
 
+#include <deque>
 #include <map>
 
 #include "wick/internal/channel/control_channel.h"
@@ -46,11 +47,13 @@ class DmaSpace {
   // Zero if nothing is mapped there.
   uintptr_t HostAddressOf(uint64_t iova) const;
   // Leaves the addresses below to others, for as long as there is room above.
-  void StartAt(uint64_t iova) { cursor_ = iova; }
+  void StartAt(uint64_t iova) { cursor_ = first_ = iova; }
 
  private:
   absl::StatusOr<std::shared_ptr<BusMapping>> MapPages(uintptr_t start, size_t size, bool writable);
   std::optional<uint64_t> FindRoom(uint64_t from, uintptr_t start, size_t size) const;
+  void Quarantine(uint64_t iova);
+  void ReleaseOldest();
 
   PciFunction& function_;
   std::function<bool()> is_safe_;
@@ -58,10 +61,12 @@ class DmaSpace {
   std::vector<IovaRange> ranges_;
   struct Use {
     size_t size;
-    uintptr_t start;
+    uintptr_t start;  // Zero in quarantine.
   };
   std::map<uint64_t, Use> used_;
-  uint64_t cursor_;
+  std::deque<uint64_t> quarantine_;
+  uint64_t quarantined_bytes_ = 0, released_bytes_ = 0;
+  uint64_t first_, cursor_;
   Shareable shareable_;
 };
 

@@ -7,6 +7,7 @@
 #include "wick/internal/channel/event_queue.h"
 #include "wick/internal/channel/flow_table.h"
 #include "wick/internal/channel/health.h"
+#include "wick/internal/channel/object_quotas.h"
 #include "wick/internal/channel/page_supplier.h"
 #include "wick/internal/channel/port.h"
 #include "wick/internal/channel/tracer.h"
@@ -44,7 +45,7 @@ class PciChannel final : public ControlChannel {
   void Identify(DeviceInfo& info) const override;
   absl::StatusOr<PortInfo> QueryPort() override { return port_.Query(*this); }
   bool write_combining_is_tested() const override { return false; }
-  absl::StatusOr<uint64_t> ReadTicks() override;
+  absl::StatusOr<uint64_t> ReadTimestamp(bool real_time) override;
   uint32_t completion_eqn() const override { return completion_queue_->number(); }
   DataPathObserver* observer() const override {
     return tracer_ ? tracer_.get() : function_->observer();
@@ -72,7 +73,8 @@ class PciChannel final : public ControlChannel {
                           const void* address, size_t size, Access access, uint64_t start);
   // Maps the caller's memory for a ring.
   Made<DmaMemory> Pin(uint8_t* bytes, size_t size, bool writable = true);
-  uint64_t ReadClock() const;
+  uint64_t ReadClock(bool real_time = false) const;
+  const fw::GeneralCaps& caps() const { return caps_; }
 
   // For on-demand paging.
   DmaSpace& dma() { return dma_; }
@@ -104,6 +106,7 @@ class PciChannel final : public ControlChannel {
   absl::Status StartCommands();
   absl::Status Enable();
   absl::Status SetCapabilities();
+  absl::StatusOr<uint64_t> ChooseEvents();
   absl::Status Initialize();
   absl::Status CreateEventQueues();
   absl::Status TearDown();
@@ -128,6 +131,7 @@ class PciChannel final : public ControlChannel {
   uint32_t pci_ids_ = 0;
   std::string firmware_version_;
   fw::GeneralCaps caps_;
+  ObjectQuotas quotas_{caps_};
   uint8_t next_key_byte_ = 0;
   std::map<uint64_t, uint64_t> memic_ranges_;  // The starts and ends of those in use.
 
@@ -144,7 +148,7 @@ class PciChannel final : public ControlChannel {
   std::vector<fw::Eqe> page_faults_;
   bool wants_progress_ = false;
   std::unique_ptr<UmrQueue> umr_;
-  OwnedPort port_;
+  OwnedPort port_{options_};
   OwnFlowTable flow_table_{*this, [this](Bytes command) { Destroy(command); }};
 };
 

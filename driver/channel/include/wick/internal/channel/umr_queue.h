@@ -12,7 +12,7 @@ class UmrQueue {
  public:
   // Tables change in whole units of this many words, each 64 bits.
   static constexpr size_t kWordsPerUnit = 8;
-  static constexpr size_t kMaxWords = 2048;
+  static constexpr size_t kMaxWords = 1 << 16;
 
   struct Change {
     uint32_t key;
@@ -22,18 +22,29 @@ class UmrQueue {
     fw::MkeyContext context{};
   };
 
+  // Fails, naming the capability, if the adapter cannot give a key its pages by UMR.
+  static absl::Status CheckOffered(const fw::GeneralCaps& caps);
   // The channel must outlive it.
   static absl::StatusOr<std::unique_ptr<UmrQueue>> Create(PciChannel& channel);
 
   // Once it has returned, the adapter no longer uses what the key had before.
   absl::Status Apply(const Change& change);
+  // Notes a change of whole units of a key's table, which is made by the end of the next Flush or
+  // Apply. It shares a request with the last, if that is near and the words between are all zero.
+  // The caller vouches for `zeros_before` of them.
+  absl::Status Queue(uint32_t key, uint64_t first_word, std::span<const uint64_t> words,
+                     uint64_t zeros_before = 0);
+  absl::Status Flush();
 
  private:
   explicit UmrQueue(PciChannel& channel) : channel_(channel) {}
 
   absl::Status CreateObjects();
   absl::Status Start();
-  void Post(const Change& change);
+  // Starts a request, with room in the source buffer for this many words.
+  absl::Status Open(const Change& change, size_t words);
+  void Append(std::span<const uint64_t> words, size_t zeros_before);
+  void Post();
   absl::StatusOr<fw::Cqe> AwaitCompletion();
 
   PciChannel& channel_;
@@ -43,14 +54,23 @@ class UmrQueue {
   std::unique_ptr<Region> source_;
   std::unique_ptr<FirmwareObject> cq_, qp_;
   uint32_t qpn_ = 0;
-  uint32_t posted_ = 0, consumed_ = 0;
+  uint32_t posted_ = 0;  // Blocks.
+  uint32_t requests_ = 0, consumed_ = 0;
+  std::optional<Change> open_;  // Its words lie in the source buffer, between these two.
+  size_t open_start_ = 0, source_end_ = 0;
   absl::Status stuck_;
 };
 
+// The rights that a UMR may change on this adapter.
+inline uint64_t RightsMask(const fw::GeneralCaps& caps) {
+  return fw::umr_mask::kLocalWrite | fw::umr_mask::kRemoteRead | fw::umr_mask::kRemoteWrite |
+         (caps.atomic() && !caps.umr_modify_atomic_disabled() ? fw::umr_mask::kAtomic : 0);
+}
+
 // All that a key's context gives a region, but its key byte and its state.
-inline constexpr uint64_t kRegionMask =
-    fw::umr_mask::kLength | fw::umr_mask::kPageSize | fw::umr_mask::kStartAddress |
-    fw::umr_mask::kPd | fw::umr_mask::kLocalRead | fw::umr_mask::kLocalWrite |
-    fw::umr_mask::kRemoteRead | fw::umr_mask::kRemoteWrite | fw::umr_mask::kAtomic;
+inline uint64_t RegionMask(const fw::GeneralCaps& caps) {
+  return fw::umr_mask::kLength | fw::umr_mask::kPageSize | fw::umr_mask::kStartAddress |
+         fw::umr_mask::kPd | fw::umr_mask::kLocalRead | RightsMask(caps);
+}
 
 }  // namespace wick::internal

@@ -14,6 +14,8 @@ struct VfioTarget {
   std::string group;
 };
 
+// Where sysfs would have the function. Nothing if that is no PCI address.
+std::optional<std::filesystem::path> PciFolderOf(std::string_view address, const VfioPaths& paths);
 absl::StatusOr<VfioTarget> FindVfioTarget(std::string_view address, const VfioPaths& paths);
 absl::Status GroupNotViable(const VfioTarget& target);
 // The error for a failed open of VFIO's container or group.

@@ -13,12 +13,20 @@ class FrameCompletions {
   FrameCompletions(uint8_t* ring, uint32_t entries, DataPathObserver* observer);
 
   WICK_INLINE const fw::Cqe& At(uint32_t index) const { return ring_[index & mask_]; }
-  WICK_INLINE bool Has(uint32_t index, fw::CqeOpcode opcode) const {
-    constexpr uint8_t kOpcodeAndOwner = 0xf1;
+  static constexpr uint8_t kOwnerBit = 1;
+
+  // The bits of an entry's opcode and owner in which it differs from a new one with this opcode.
+  WICK_INLINE uint8_t Mismatch(uint32_t index, fw::CqeOpcode opcode) const {
+    constexpr uint8_t kOpcodeAndOwner = 0xf0 | kOwnerBit;
     const auto last = LoadOnce<uint8_t>(fw::AsBytes(At(index)).data() + sizeof(fw::Cqe) - 1);
-    return (last & kOpcodeAndOwner) ==
-           (static_cast<uint8_t>(opcode) << 4 | ((index & entries_) != 0 ? 1 : 0));
+    return (last & kOpcodeAndOwner) ^
+           (static_cast<uint8_t>(opcode) << 4 | ((index & entries_) != 0 ? kOwnerBit : 0));
   }
+  WICK_INLINE bool Has(uint32_t index, fw::CqeOpcode opcode) const {
+    return Mismatch(index, opcode) == 0;
+  }
+  // Whether the entry tells of a frame that did not fit its buffer. The queue goes on after that.
+  bool HasOversize(uint32_t index) const;
   // Also looks a second time, once an emulated adapter has had its turn.
   WICK_INLINE bool Gets(uint32_t index, fw::CqeOpcode opcode) const {
     return Has(index, opcode) ||
@@ -37,8 +45,10 @@ class FrameCompletions {
 // Its WQEs are written once. To post a buffer again is only to count it.
 struct FrameReceiveRing {
   WICK_INLINE bool Poll(Frame& frame) {
+    if (const uint8_t mismatch = completions.Mismatch(consumed, fw::CqeOpcode::kSend)) {
+      if ((mismatch & idle_bits) != 0 || !LookAgain()) return false;
+    }
     const uint32_t index = consumed;
-    if (!completions.Gets(index, fw::CqeOpcode::kSend)) return false;
     // The barrier orders the owner bit before the frame's bytes, and the reading of the old buffer
     // before its return to the adapter.
     DmaReadBarrier();
@@ -47,6 +57,8 @@ struct FrameReceiveRing {
     StoreOnce(record, fw::Be32((index + lead) & 0xffff));
     return true;
   }
+  // Gives an emulated adapter its turn, and drops oversize frames. True if a frame is next.
+  bool LookAgain();
 
   FrameCompletions completions;
   uint32_t consumed = 0;
@@ -54,6 +66,9 @@ struct FrameReceiveRing {
   uint32_t stride = 0;
   const uint8_t* buffers = nullptr;
   uint32_t* record = nullptr;
+  // A mismatch in these means that there is no more to do. None does on an emulated adapter.
+  uint8_t idle_bits = 0;
+  uint64_t oversize_frames = 0;
 };
 
 // Every send is signalled, so the CQE of the nth is the nth.
@@ -63,7 +78,11 @@ class FrameSendRing {
   struct Buffers {
     uint8_t* bytes = nullptr;
     uint32_t stride = 0, max_frame = 0, lkey = 0;
+    uint32_t head_bytes = 0;  // How much of such a frame goes in the WQE all the same.
   };
+
+  // The head_bytes that a min_wqe_inline_mode needs.
+  static uint32_t HeadBytesFor(uint8_t inline_mode);
 
   FrameSendRing() = default;
   FrameSendRing(const RingPlace& place, const FrameCompletions& completions, const Buffers& buffers)

@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "wick/internal/channel/control_channel.h"
+#include "wick/internal/channel/timestamps.h"
 
 namespace wick::internal {
 
@@ -18,6 +19,12 @@ struct QueueRings {
   fw::ServiceType service{};
   Bytes send{}, receive{};
   uint32_t receive_stride = 0;
+};
+
+// Destroying `object` destroys it on the adapter.
+struct NewObject {
+  std::unique_ptr<FirmwareObject> object;
+  uint32_t number = 0;
 };
 
 class Hardware {
@@ -38,6 +45,8 @@ class Hardware {
   }
   // Whether a prefetch waits for Progress to carry it out.
   bool has_prefetch_waiting() const;
+  // Sets are few, and shared with the kernel. If none is left, this warns and gives no object.
+  absl::StatusOr<NewObject> AllocateCounterSet() const;
 
   std::recursive_mutex mutex;  // Guards the channel, and all that is made through it.
   const DeviceOptions options;
@@ -46,10 +55,12 @@ class Hardware {
   fw::GeneralCaps caps;
   fw::RoceCaps roce_caps;
   fw::PagingCaps paging_caps;
+  TimestampFormats stamps;
   DeviceInfo info;
 
-  std::unique_ptr<FirmwareObject> counter_set;  // Null if the adapter has none.
+  std::unique_ptr<FirmwareObject> counter_set;  // Null if the adapter has none to give.
   uint8_t counter_set_id = 0;
+  std::function<absl::Status()> on_progress;  // More for Progress to do, if it is set.
 
  protected:
   // Reads the capabilities, and allocates the counter set.

@@ -88,6 +88,7 @@ class PinCache {
  private:
   friend class PageTable;
   using Chunk = PageTable::Chunk;
+  using ChunkIterator = std::map<uint64_t, Chunk>::const_iterator;
 
   absl::Status MapChunk(PageTable& table, uint64_t index, uint16_t needed, const Intent& intent);
   bool IsStale(PageTable& table, uint64_t index, uint16_t needed, bool needs_write);
@@ -96,6 +97,9 @@ class PinCache {
   Chunk& Touch(PageTable& table, uint64_t index);
   absl::Status EvictOne();
   absl::Status Drop(PageTable& table, uint64_t index);
+  // Writes the entries of these chunks to the key's table, and waits for that.
+  absl::Status Rewrite(const PageTable& table, ChunkIterator begin, ChunkIterator end,
+                       bool as_absent);
   void Forget(const Chunk& chunk);
 
   const uint64_t budget_pages_;

@@ -27,12 +27,6 @@ struct Ownership {
   uint32_t uar = 0;
 };
 
-// It is subscribed to the events of its kind. Destroying `object` destroys it on the adapter.
-struct NewObject {
-  std::unique_ptr<FirmwareObject> object;
-  uint32_t number = 0;
-};
-
 struct SrqShape {
   struct Xrc {
     uint32_t domain, cq, user_index;
@@ -41,8 +35,9 @@ struct SrqShape {
   std::optional<Xrc> xrc{};
 };
 
-// Each adds to the context all that follows from the adapter, the owner and the place. The handler
-// of page faults can read the WQEs of a QP or an SRQ for as long as it exists.
+// Each adds to the context all that follows from the adapter, the owner and the place, and
+// subscribes to the events of its kind. The handler of page faults can read the WQEs of a QP or an
+// SRQ for as long as it exists.
 absl::StatusOr<NewObject> CreateCqAt(Hardware& hardware, Ownership owner, const QueuePlace& place,
                                      fw::CqContext context);
 // The ring holds the receive queue and then the send queue, of the sizes that the context gives.

@@ -21,30 +21,32 @@ class CompletionRing {
                  DataPathObserver* observer);
 
   WICK_INLINE bool Poll(Completion& completion) {
-    const uint32_t index = consumed_;
-    const fw::Cqe& cqe = Entry(index);
-    const uint32_t last = LastWord(cqe, index);
-    // The usual case: a new, uncompressed CQE of a successful request has all these bits clear.
-    if ((last & Word(fw::Cqe()
-                         .set_owner(true)
-                         .set_format(fw::CqeFormat::kCompressed)
-                         .set_opcode(fw::CqeOpcode::kInvalid))) == 0) [[likely]] {
-      DmaReadBarrier();  // The rest of the entry is valid only once the owner bit is.
-      TakeRequest(cqe, WithLastWord(last).wqe_counter(), completion);
-      TakeResult(cqe, completion);
-      return Consume(index);
+    for (;;) {
+      const uint32_t index = consumed_;
+      const fw::Cqe& cqe = Entry(index);
+      const uint32_t last = LastWord(cqe, index);
+      // The usual case: a new, uncompressed CQE of a successful request has all these bits clear.
+      if ((last & Word(fw::Cqe()
+                           .set_owner(true)
+                           .set_format(fw::CqeFormat::kCompressed)
+                           .set_opcode(fw::CqeOpcode::kInvalid))) == 0) [[likely]] {
+        DmaReadBarrier();  // The rest of the entry is valid only once the owner bit is.
+        TakeRequest(cqe, WithLastWord(last).wqe_counter(), completion);
+        TakeResult(cqe, completion);
+        return Consume(index);
+      }
+      if (!IsReady(index)) {
+        if (observer_ == nullptr || !observer_->OnEmptyPoll() || !IsReady(index)) return false;
+      }
+      DmaReadBarrier();
+      if (cqe.format() == fw::CqeFormat::kCompressed) [[unlikely]]
+        Expand(index);
+      if (Take(cqe, completion)) return Consume(index);
+      Consume(index);
     }
-    if (!IsReady(index)) {
-      if (observer_ == nullptr || !observer_->OnEmptyPoll() || !IsReady(index)) return false;
-    }
-    DmaReadBarrier();
-    if (cqe.format() == fw::CqeFormat::kCompressed) [[unlikely]]
-      Expand(index);
-    Take(cqe, completion);
-    return Consume(index);
   }
 
-  uint32_t consumed() const { return consumed_; }
+  const uint32_t& consumed() const { return consumed_; }
   WICK_INLINE bool IsReady(uint32_t index) const {
     const fw::Cqe last = WithLastWord(LastWord(Entry(index), index));
     return !last.owner() && last.opcode() != fw::CqeOpcode::kInvalid;
@@ -132,7 +134,8 @@ class CompletionRing {
     completion.length = cqe.byte_cnt();
   }
 
-  WICK_INLINE void Take(const fw::Cqe& cqe, Completion& completion) {
+  // False for an entry that is not for the program to see.
+  WICK_INLINE bool Take(const fw::Cqe& cqe, Completion& completion) {
     using enum fw::CqeOpcode;
     const fw::CqeOpcode opcode = cqe.opcode();
     if (opcode == kRequest || opcode == kRequestError) [[unlikely]] {
@@ -140,10 +143,20 @@ class CompletionRing {
     } else {
       TakeReceive(cqe, completion);
     }
-    if (opcode < kRequestError) [[likely]]
-      return TakeResult(cqe, completion);
+    if (opcode < kRequestError) [[likely]] {
+      TakeResult(cqe, completion);
+      return true;
+    }
     completion.syndrome = cqe.syndrome();
     completion.vendor_syndrome = cqe.vendor_syndrome();
+    // A shared queue gives back a buffer that took a page fault, and the sender tries again.
+    if (cqe.vendor_syndrome() != fw::VendorSyndrome::kPageFault ||
+        cqe.syndrome() != fw::Syndrome::kRemoteAborted || opcode != kReceiveError ||
+        recent_->shared == nullptr) {
+      return true;
+    }
+    recent_->shared->PostLastAgain();
+    return false;
   }
 
   fw::Cqe* ring_ = nullptr;

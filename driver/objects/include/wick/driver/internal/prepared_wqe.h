@@ -74,8 +74,14 @@ WICK_INLINE void LaunchShortWqe(const PreparedWqe& wqe, const RingPlace& place) 
   DmaWriteBarrier();  // The adapter may fetch the WQE as soon as the record counts it.
   StoreOnce(place.record, fw::Be32((place.head + kBlocks) & 0xffff));
   MmioWriteBarrier();  // A write-combined doorbell could otherwise overtake the record.
+#ifdef __aarch64__
+  for (uint32_t at = 0; at < kBlocks * fw::kBlockBytes; at += fw::kBlockBytes) {
+    CopyBlockToRegister(target + at, slot + at / sizeof(Lane));
+  }
+#else
 #pragma GCC unroll 8
   for (uint32_t i = 0; i < kLanes; ++i) reinterpret_cast<volatile Lane*>(target)[i] = lanes[i];
+#endif
   MmioFlush();  // The doorbell could otherwise linger in this core's write-combining buffer.
   place.doorbell->TurnFrom(target);
   place.doorbell->Announce(target, kBlocks * fw::kBlockBytes);

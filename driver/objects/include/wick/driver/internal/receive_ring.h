@@ -90,6 +90,9 @@ class SharedRing : public ReceiveEntries {
     ++completed_;
     return ids_[index];
   }
+  // Posts the buffers of the receive that has just completed once more, in another entry. Their old
+  // one is now the last to be reused, so the handler of a page fault has time to read it.
+  [[gnu::cold]] void PostLastAgain();
 
  private:
   void Link(uint32_t from, uint32_t to) {

@@ -305,15 +305,9 @@ class SendRing {
     MmioWriteBarrier();  // A write-combined doorbell could otherwise overtake the record.
     uint32_t written = 0;
     if (copy) {
-      // Ascending 8-byte stores, which memcpy does not promise.
-#pragma GCC unroll 8
-      for (uint32_t at = 0; at < fw::kBlockBytes; at += 8) StoreOnce(target + at, first[at / 8]);
+      CopyBlockToRegister(target, first);
       for (written = fw::kBlockBytes; written < wqe.size; written += fw::kBlockBytes) {
-        const uint8_t* block = wqe.At(written);
-#pragma GCC unroll 8
-        for (uint32_t at = 0; at < fw::kBlockBytes; at += 8) {
-          StoreOnce(target + written + at, fw::Load<uint64_t>(block + at));
-        }
+        CopyBlockToRegister(target + written, wqe.At(written));
       }
     } else {
       StoreOnce(target, first[0]);

@@ -22,7 +22,7 @@ struct QpState : Queue {
   ~QpState();
 
   // From RESET to INIT, and a UD or DC QP on to RTS.
-  absl::Status Initialize();
+  absl::Status Initialize(const PortInfo& port);
   // From INIT to RTS.
   absl::Status Connect(const QpAddress& peer, const ConnectOptions& how);
   absl::Status Reset();
@@ -36,6 +36,7 @@ struct QpState : Queue {
   std::optional<uint32_t> user_index;
   uint32_t psn = 0;
   uint32_t datagram_mtu = 0;
+  uint16_t pkey_index = 0;
   QpRings rings;
 };
 
@@ -51,11 +52,13 @@ absl::StatusOr<std::shared_ptr<SrqState>> XrcPlaceholder(
 
 XrcStandIns StandInsOf(const SrqState& placeholder);
 
+// The device's port, unless QPs cannot use it as the device's options ask.
+absl::StatusOr<PortInfo> RdmaPortOf(DeviceState& device);
 // With the port's part filled in.
 absl::StatusOr<QpAddress> AddressOf(DeviceState& device, uint32_t qpn);
 absl::Status CheckMtu(uint32_t mtu, uint32_t port_mtu);
 // The path from a port to a peer. `flow` spreads connections over RoCEv2's source ports.
-absl::StatusOr<fw::AddressPath> MakePath(const DeviceState& device, const PortInfo& port,
+absl::StatusOr<fw::AddressPath> MakePath(DeviceState& device, const PortInfo& port,
                                          const QpAddress& peer, const PathOptions& options,
                                          uint32_t flow);
 

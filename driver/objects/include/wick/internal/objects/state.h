@@ -22,6 +22,13 @@ struct Doorbell {
   DoorbellRegister send;
 };
 
+// The router of DeviceOptions::gateway.
+class Gateway {
+ public:
+  virtual ~Gateway() = default;
+  virtual absl::StatusOr<Mac> Resolve() = 0;
+};
+
 struct DeviceState : Hardware {
   using Hardware::Hardware;
   ~DeviceState();
@@ -31,6 +38,10 @@ struct DeviceState : Hardware {
   void Dispatch(const fw::Eqe& event);
   void WakeEveryone();
   void StartProgressThread();
+  absl::StatusOr<PortInfo> QueryPort();
+  // The same, but an active port is asked again only after an event, or once a second has passed:
+  // the kernel tells nobody of a new MTU.
+  absl::StatusOr<PortInfo> KnownPort();
 
   RingPool rings{*channel};
   // Arms CQs, and rings for the QPs that have no page of their own.
@@ -43,6 +54,9 @@ struct DeviceState : Hardware {
   std::vector<uint32_t> free_user_indexes;
   uint32_t next_user_index = 0;
   uint32_t connections = 0;
+  std::optional<PortInfo> known_port;
+  absl::Time known_port_expiry;      // In the past after a port event.
+  std::unique_ptr<Gateway> gateway;  // Null without one.
   std::weak_ptr<SrqState> xrc_placeholder;
   // The rings of QPs that the adapter did not confirm as destroyed, and that may yet complete.
   std::deque<QpRings> undestroyed_qps;
@@ -79,6 +93,9 @@ std::shared_ptr<State> MakeState(const std::shared_ptr<DeviceState>& device) {
 
 struct PdState : Child {
   std::unique_ptr<Domain> domain;
+  // For copies whose own scratch buffer will not do. Null until there is one.
+  std::unique_ptr<RingPool::Block> scratch;
+  std::unique_ptr<Region> scratch_region;
 };
 
 struct DeviceMemoryState : Child {
@@ -156,8 +173,9 @@ struct CqState : Queue {
   void Arm(uint32_t consumed, bool solicited_only);
   absl::StatusOr<int> EventFd();
   absl::StatusOr<bool> TakeEvent();
-  // Sleeps until `is_done` is true.
-  absl::Status Await(absl::Duration timeout, uint32_t consumed, absl::FunctionRef<bool()> is_done);
+  // Sleeps until `is_done` is true. That may move `consumed` on, past entries that it hides.
+  absl::Status Await(absl::Duration timeout, const uint32_t& consumed,
+                     absl::FunctionRef<bool()> is_done);
 
   CompletionRing completions;
   uint32_t events_seen = 0;  // Gives the sequence number of the next arming.

@@ -10,14 +10,22 @@
 namespace wick::emu::internal {
 
 struct Capabilities {
+  // All that the model can do, before a profile has had its say.
+  static Capabilities Ceiling(const AdapterConfig& config);
   static Capabilities Maximum(const AdapterConfig& config);
   // What is in force until the driver sets something else.
   static Capabilities Default(const AdapterConfig& config);
 
   // Empty for a page that the model lacks.
   MutableBytes Page(fw::CapabilityType type);
-  // Lowers the capabilities to the profile's, and lists those that could not be as it asks.
+  // Lowers the ceiling to the profile's values, or else to a real adapter's. Lists those that could
+  // not be as the profile asks.
   std::vector<std::string> Limit(const Profile& profile);
+
+  // The clocks that QPs can stamp with.
+  uint8_t qp_ts_format() const {
+    return general.roce() ? roce.qp_ts_format() : general.sq_ts_format();
+  }
 
   fw::GeneralCaps general;
   fw::AtomicCaps atomic{};

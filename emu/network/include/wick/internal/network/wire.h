@@ -1,10 +1,11 @@
-// The stretch between senders and their switch, where taps see packets and faults strike them. It
-// has no clock: its owner gives it the time.
+// The stretch between senders and their switch, where taps see packets, faults strike them, and
+// an EthernetNetwork has its say. It has no clock: its owner gives it the time.
 #pragma once
 
 #include <functional>
 #include <vector>
 
+#include "wick/emu/ethernet_network.h"
 #include "wick/internal/network/fault_injector.h"
 
 namespace wick::emu::internal {
@@ -16,21 +17,27 @@ class Wire {
     virtual void Forward(uint32_t source, const Packet& packet) = 0;
     // The frame's CRC is wrong, so its receiver would count it and throw it away.
     virtual void ForwardDamaged(uint32_t source, Bytes frame, const Packet& as_sent) = 0;
+    // The router has answered the sender.
+    virtual void Return(uint32_t source, const Packet& frame) = 0;
 
    protected:
     ~FarEnd() = default;
   };
   using Tap = std::function<void(Time, Bytes frame)>;
 
-  Wire(LinkType link, uint64_t seed, FarEnd& far_end)
-      : link_(link), far_end_(far_end), faults_(seed) {}
+  Wire(LinkType link, const EthernetNetwork& network, uint64_t seed, FarEnd& far_end)
+      : is_watched_(network != EthernetNetwork()),
+        link_(link),
+        network_(network),
+        far_end_(far_end),
+        faults_(seed) {}
 
   // Gives a handle for `times_fired`.
   size_t AddFault(PacketFault fault);
   void ClearFaults() { faults_.Clear(); }
   uint64_t times_fired(size_t fault) const { return faults_.times_fired(fault); }
   void AddTap(Tap tap);
-  // Until there is a tap or a fault, a sender may go straight to the far end.
+  // Without a tap, a fault, an MTU or a router, a sender may go straight to the far end.
   bool is_watched() const { return is_watched_; }
 
   // Faults tell senders apart by their node, and the far end by their source.
@@ -42,10 +49,12 @@ class Wire {
   Time NextDeadline() const { return faults_.NextDeadline(); }
 
  private:
+  void Forward(uint32_t source, const Packet& packet);
   void ForwardFrame(uint32_t source, Bytes frame, const Packet& as_sent);
 
-  bool is_watched_ = false;
+  bool is_watched_;
   const LinkType link_;
+  const EthernetNetwork network_;
   FarEnd& far_end_;
   Time now_{};
   FaultInjector faults_;

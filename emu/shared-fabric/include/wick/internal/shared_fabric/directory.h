@@ -6,6 +6,7 @@
 #include <map>
 
 #include "wick/emu/adapter.h"
+#include "wick/emu/ethernet_network.h"
 #include "wick/emu/route.h"
 #include "wick/emu/transport_headers.h"
 #include "wick/fw/bar.h"
@@ -116,6 +117,7 @@ struct Directory {
   Time Now() const { return std::chrono::steady_clock::now() - started; }
 
   LinkType link;
+  EthernetNetwork network;
   std::chrono::steady_clock::time_point started;
   std::atomic<uint32_t> members;
   std::atomic<uint32_t> seats_in_use;  // No seat from this index on is in use.

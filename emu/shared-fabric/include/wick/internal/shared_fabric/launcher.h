@@ -1,6 +1,7 @@
 // Finds the fabric of a name, or starts its service.
 #pragma once
 
+#include "wick/emu/ethernet_network.h"
 #include "wick/emu/topology.h"
 #include "wick/internal/os/files.h"
 #include "wick/internal/shared_fabric/messages.h"
@@ -15,10 +16,11 @@ inline LinkType LinkNamed(std::string_view name) {
 
 // What a command asks of a fabric that it starts or joins.
 struct FabricWishes {
-  // These four count only if the fabric is started now.
+  // These five count only if the fabric is started now.
   LinkType link = LinkType::kInfiniBand;
   bool subnet_manager = true;
   std::optional<Topology> topology;
+  EthernetNetwork ethernet;
   bool is_asked_by_wick = true;  // Any other program has the wick on its PATH run the service.
   bool link_was_given = false;   // Then a fabric with another link is an error.
   // These three hold for the command's own processes.
@@ -53,6 +55,7 @@ class SharedFabric {
   const fs::path& folder() const { return folder_; }
   uint32_t run() const { return run_; }
   LinkType link() const { return link_; }
+  bool has_router() const { return has_router_; }
   const ServiceClient& service() const { return service_; }
 
  private:
@@ -67,6 +70,7 @@ class SharedFabric {
   fs::path folder_;
   ServiceClient service_;
   LinkType link_{};
+  bool has_router_ = false;
   uint32_t run_ = 0;
   pid_t started_ = 0;  // The service, if this process started it.
 };

@@ -66,10 +66,11 @@ class Member final : public Trunk, private Wire::FarEnd {
   void Tick(Time now);
   Time NextDeadline() { return wire_ ? wire_->NextDeadline() : kNever; }
 
-  // Any thread may call these three.
+  // Any thread may call these four.
   WICK_INLINE bool HasInput() const { return peers_->HasInput() || has_news(); }
   // Asks the stations behind the uplinks, and waits a while for an answer.
   std::optional<Mac> FindNeighbour(uint32_t address) const;
+  bool has_router() const { return directory_.network.has_router; }
   // Whether anything has run on a node. It waits up to a second for one that is just starting.
   bool FindNode(uint32_t node) const;
 
@@ -130,6 +131,7 @@ class Member final : public Trunk, private Wire::FarEnd {
   void CarryOnWire(const Packet& packet);
   void Forward(uint32_t source, const Packet& packet) override;
   void ForwardDamaged(uint32_t source, Bytes frame, const Packet& as_sent) override;
+  void Return(uint32_t source, const Packet& frame) override;
   void Route(const Packet& packet);
   void RouteOtherwise(const Packet& packet);
   void PassManagement(uint32_t node, const Packet& packet);
@@ -163,7 +165,7 @@ class Member final : public Trunk, private Wire::FarEnd {
   Adapter* adapter_ = nullptr;
   std::unique_ptr<Peers> peers_;
   std::unique_ptr<SubnetCable> cable_;  // Null on Ethernet.
-  std::unique_ptr<Wire> wire_;          // Null until there is a capture or a fault.
+  std::unique_ptr<Wire> wire_;          // Null while packets can go straight to their readers.
   MemberId last_reader_ = 0;
   FaultSet faults_;
   std::vector<uint64_t> firings_told_;

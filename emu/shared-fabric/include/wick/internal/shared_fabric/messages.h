@@ -60,6 +60,7 @@ struct Describe {
   static constexpr Kind kKind = Kind::kDescribe;
   struct Reply {  // A list of MemberInfo follows.
     LinkType link;
+    bool has_router;
     bool persistent;
     uint32_t pid;
     std::bitset<kSharedNodes + 1> nodes_used;  // By members past and present.

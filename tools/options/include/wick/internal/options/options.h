@@ -33,7 +33,9 @@ struct CommonOptions {
   std::string device;  // As the user spelt it.
   DeviceName::Kind kind = DeviceName::Kind::kEmulated;
   std::optional<emu::internal::FabricSeat> seat{};  // From emu:fabric=NAME,node=N.
-  std::optional<Gid> roce_address{};
+  std::optional<Gid> roce_address{}, gateway{};
+  std::optional<uint32_t> mtu{};
+  std::optional<uint16_t> pkey{};
   EmulatorOptions emulator{};
   bool json = false;
   Checking check = Checking::kErrors;
@@ -74,6 +76,7 @@ struct SelftestOptions {
   std::optional<std::string> payload;
   std::optional<std::string> listen;
   std::optional<std::string> connect;
+  std::optional<std::string> report;  // A folder.
 };
 
 struct PlayOptions {

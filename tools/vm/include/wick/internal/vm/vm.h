@@ -26,6 +26,8 @@ struct VmOptions {
 
   uint32_t node = 1;
   emu::LinkType link = emu::LinkType::kInfiniBand;
+  std::optional<uint32_t> mtu;  // Of the adapter's network device.
+  bool has_router = false;      // Between the nodes of the shared fabric.
   emu::AdapterOptions adapter;
   bool subnet_manager = true;
   uint64_t seed = 1;

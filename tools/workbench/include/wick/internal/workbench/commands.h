@@ -15,6 +15,8 @@ absl::Status RunReplay(const CommonOptions& common, const CompareOptions& option
 // The self-test, and then all that it did again on the model.
 absl::Status RunLockstep(const CommonOptions& common, const SelftestOptions& selftest,
                          const CompareOptions& options, Json& result);
+// The self-test, leaving a folder for a bug report.
+absl::Status RunReport(const CommonOptions& common, const SelftestOptions& selftest, Json& result);
 absl::Status RunCmd(const CommonOptions& common, const PokeOptions& options, Json& result);
 absl::Status RunReg(const CommonOptions& common, const PokeOptions& options, Json& result);
 

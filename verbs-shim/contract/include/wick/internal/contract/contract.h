@@ -38,7 +38,7 @@ inline constexpr const char* kOwnedPaths[] = {
 inline constexpr uint32_t kPrefixBits = 16, kNetworkMask = ~0U << (32 - kPrefixBits);
 
 struct Settings {
-  static constexpr uint32_t kVersion = 7;
+  static constexpr uint32_t kVersion = 8;
   // What can be said of an adapter without opening it.
   struct Adapter {
     uint32_t node;
@@ -47,6 +47,7 @@ struct Settings {
     bool is_ethernet, is_virtual_function;
     uint8_t mac[6];
     uint32_t megabits;  // The speed of an Ethernet port.
+    uint32_t mtu;       // That with which an Ethernet port starts.
     uint64_t node_guid;
     uint64_t device_flags;  // As ibv_query_device gives them.
     char firmware[32], board_id[32];

@@ -58,6 +58,8 @@ class Backend {
   virtual uint8_t process_number() const { return 0; }
   // Of an emulated node's InfiniBand port. Zero if there is no such node.
   virtual uint64_t FindPortGuid(uint32_t node) const { return internal::NodeGuid(node); }
+  // Whether other nodes lie behind the emulated fabric's router.
+  virtual bool has_router() const { return false; }
   // Whether an emulated node answers for its addresses. It may wait a second.
   virtual bool FindNode(uint32_t /*node*/) const { return true; }
   // Looks for an IPv4 station that is no node.

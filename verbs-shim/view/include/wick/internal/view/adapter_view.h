@@ -9,9 +9,6 @@
 
 namespace wick::shim {
 
-// What an Ethernet port's MTU counts beyond its network device's: the header, a VLAN tag and the
-// FCS.
-inline constexpr uint32_t kEthernetOverhead = 22;
 // Room for a RoCE packet with 4,096 bytes of payload.
 inline constexpr uint32_t kDefaultEthernetMtu = 4200;
 inline constexpr uint32_t kSmallestMtu = 68;

@@ -9,6 +9,7 @@ absl::StatusOr<Device> Device::OpenDevx(std::string_view name, const DeviceOptio
   auto channel = internal::OpenDevxChannel(name, options);
   WICK_RETURN_IF_ERROR(internal::FinishStage(options, "DevX", channel.status()));
   WICK_ASSIGN_OR_RETURN(auto state, internal::StartDevice(*std::move(channel), nullptr, options));
+  if (options.progress_thread) state->StartProgressThread();
   return Device(std::move(state));
 }
 
