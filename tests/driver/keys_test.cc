@@ -81,6 +81,7 @@ TEST_F(Keys, AKeyRequestNeedsRoomInTheQueue) {
 }
 
 TEST_F(Keys, TheNullKeyGivesZerosAndTakesAnything) {
+  SKIP_UNLESS(device().info().null_region);
   auto [alice, bob] = Pair();
   const Mr null = Must(Mr::Null(alice.pd));
   std::fill_n(bob.memory.begin(), 6000, 0xff);
@@ -100,6 +101,7 @@ TEST_F(Keys, ARelaxedRegionCarriesTheSameBytes) {
 }
 
 TEST_F(Keys, DeviceMemoryIsSharedByTheHostAndItsKeys) {
+  SKIP_UNLESS(device().info().device_memory_bytes != 0);
   auto [alice, bob] = Pair();
   DeviceMemory memory = Must(DeviceMemory::Allocate(device(), 5000));
   const Mr mr = Must(Mr::Register(bob.pd, memory, Access::kAll));
@@ -117,6 +119,7 @@ TEST_F(Keys, DeviceMemoryIsSharedByTheHostAndItsKeys) {
 }
 
 TEST_F(Keys, TheAdapterCopiesBetweenLocalBuffers) {
+  SKIP_UNLESS(device().info().max_copy_bytes != 0);
   auto [alice, bob] = Pair();
   const Sge scratch = alice.mr.Slice(500'032 - alice.mr.All().address % 64, 64);
   Must(alice.qp.Copy(alice.mr.Slice(1, 70'000), alice.mr.Slice(200'003, 70'000), scratch));

@@ -24,6 +24,7 @@ struct Served {
 };
 
 TEST_F(NamedTargets, ADcInitiatorChangesTargetBetweenAnyTwoRequests) {
+  SKIP_UNLESS(device().info().dc);
   Endpoint alice(device(), kInitiator);
   FillRandom(MutableBytes(alice.memory).first(20'000), 1);
   Served servers[] = {Served(device()), Served(device())};
@@ -56,6 +57,7 @@ TEST_F(NamedTargets, ADcInitiatorChangesTargetBetweenAnyTwoRequests) {
 }
 
 TEST_F(NamedTargets, AWrongAccessKeyGetsNoAnswerAndIsCounted) {
+  SKIP_UNLESS(device().info().dc);
   Endpoint alice(device(), kInitiator);
   Served server(device(), {.access_key = kAccessKey + 1});
   Must(server.target.ArmForKeyViolation());
@@ -67,6 +69,7 @@ TEST_F(NamedTargets, AWrongAccessKeyGetsNoAnswerAndIsCounted) {
 }
 
 TEST_F(NamedTargets, AnInitiatorsErrorLeavesTheTargetServing) {
+  SKIP_UNLESS(device().info().dc);
   Endpoint alice(device(), kInitiator), bob(device(), kInitiator);
   Served server(device());
   const RemoteAddress good = server.host.mr.Remote();
@@ -81,6 +84,7 @@ TEST_F(NamedTargets, AnInitiatorsErrorLeavesTheTargetServing) {
 }
 
 TEST_F(NamedTargets, ATargetThatHasGoneFailsItsInitiators) {
+  SKIP_UNLESS(device().info().dc);
   Endpoint alice(device(), kInitiator);
   std::optional<Served> server(device());
   const auto [handle, remote] = std::pair(server->handle, server->host.mr.Remote());
@@ -120,6 +124,7 @@ TEST_F(NamedTargets, AnXrcInitiatorReachesEverySrqOfItsTargetsDomain) {
 }
 
 TEST_F(NamedTargets, ARequestOfAnotherTransportIsRefused) {
+  SKIP_UNLESS(device().info().dc);
   auto [alice, bob] = Pair();
   Endpoint initiator(device(), kInitiator);
   EXPECT_EQ(alice.qp.To(RemoteSrq{1}).Send(Inline("x")), PostResult::kWrongTransport);

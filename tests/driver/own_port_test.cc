@@ -14,9 +14,10 @@ TEST(OwnPort, SteersSpreadsDropsCountsAndStamps) {
   const auto to_port = [](Pattern<uint16_t> port) {
     return Match{.protocol = IpProtocol::kUdp, .destination_port = port};
   };
+  const bool counts = device.info().counted_rules;
   const Rule steer = Must(Rule::Steer(self.port, to_port({0x100, 0xff00}), self.rx,
-                                      {.tag = 77, .priority = 2, .counted = true}));
-  const Rule drop = Must(Rule::Drop(self.port, to_port(0x101), {.priority = 1, .counted = true}));
+                                      {.tag = 77, .priority = 2, .counted = counts}));
+  const Rule drop = Must(Rule::Drop(self.port, to_port(0x101), {.priority = 1, .counted = counts}));
   const Rule spread = Must(
       Rule::Spread(self.port, to_port(1766), std::array<const RxQueue*, 2>{&second, &self.rx}));
   const auto send = [&](const UdpAddress& from, const UdpAddress& to, size_t size = 0) {
@@ -39,6 +40,7 @@ TEST(OwnPort, SteersSpreadsDropsCountsAndStamps) {
 
   for (int i = 0; i < 10; ++i) send(self.At(1), self.At(0x102));
   EXPECT_EQ(self.counters().rx_out_of_buffer, 3);
+  if (!counts) return;
   EXPECT_EQ(Must(steer.QueryCounters()).packets, 11);
   EXPECT_EQ(Must(drop.QueryCounters()).packets, 1);
 }

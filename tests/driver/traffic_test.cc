@@ -27,6 +27,7 @@ TEST_F(Traffic, EveryOperationAtEveryMtuAroundItsEdges) {
 }
 
 TEST_F(Traffic, AnOnDemandRegionIsATargetOnEveryDevice) {
+  SKIP_UNLESS(device().info().paging);
   constexpr size_t kSize = 1 << 24, kMessage = 100'000;
   auto [alice, bob] = Pair();
   const SparseMemory memory(kSize);
@@ -99,7 +100,7 @@ TEST_F(Traffic, InlineDataOfEverySizeWrapsRoundTheRing) {
   }
 }
 
-TEST_F(Traffic, AtomicsGiveTheOldValueInHostOrder) {
+TEST_F(Traffic, AtomicsGiveTheOldValueInTheOrderThatTheDeviceNames) {
   auto [alice, bob] = Pair();
   fw::Store(bob.memory.data(), uint64_t{0xffffffff});
   Must(alice.qp.FetchAdd(alice.mr.Slice(0, 8), bob.mr.Remote(), 1));
@@ -108,8 +109,11 @@ TEST_F(Traffic, AtomicsGiveTheOldValueInHostOrder) {
   for (const Kind kind : {Kind::kFetchAdd, Kind::kCompareSwap, Kind::kCompareSwap}) {
     EXPECT_EQ(alice.Wait().kind, kind);
   }
-  EXPECT_THAT((fw::Load<std::array<uint64_t, 3>>(alice.memory.data())),
-              ElementsAre(0xffffffff, 1ULL << 32, 1ULL << 32));
+  auto results = fw::Load<std::array<uint64_t, 3>>(alice.memory.data());
+  if (device().info().atomic_results_big_endian) {
+    std::ranges::transform(results, results.begin(), fw::Be64);
+  }
+  EXPECT_THAT(results, ElementsAre(0xffffffff, 1ULL << 32, 1ULL << 32));
   EXPECT_EQ(fw::Load<uint64_t>(bob.memory.data()), 7);
 
   EXPECT_EQ(alice.qp.FetchAdd(alice.mr.Slice(0, 4), bob.mr.Remote(), 1), PostResult::kBadLength);

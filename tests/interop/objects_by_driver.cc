@@ -15,7 +15,7 @@ void MakeKeys(const Pd& pd) {
   constexpr size_t kBytes = 64 << 10;
   const SparseMemory memory(kBytes);
   Must(Mr::Register(pd, memory.at(), kBytes, Access::kAll));
-  memory.Register(pd);
+  Must(Mr::RegisterOnDemand(pd, memory.at(), kBytes, Access::kRemoteRead | Access::kRemoteWrite));
   Must(MemoryWindow::Create(pd, MemoryWindow::Type::kAnyQp));
   Must(MemoryWindow::Create(pd, MemoryWindow::Type::kOneQp));
   Must(IndirectKey::Create(pd, 4));

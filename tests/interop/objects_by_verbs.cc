@@ -31,7 +31,7 @@ class Objects {
   void MakeKeys() const {
     const Memory memory(16 * kPage);
     adapter_.Register(memory);
-    adapter_.Register(memory, kAllAccess | IBV_ACCESS_ON_DEMAND);
+    adapter_.Register(memory, (kAllAccess & ~IBV_ACCESS_REMOTE_ATOMIC) | IBV_ACCESS_ON_DEMAND);
     for (const ibv_mw_type type : {IBV_MW_TYPE_1, IBV_MW_TYPE_2}) {
       Own(ibv_alloc_mw(adapter_.pd.get(), type), ibv_dealloc_mw, "a window");
     }

@@ -1,5 +1,6 @@
 """Each shipped profile in a guest: first under VFIO, and then with Linux's drivers."""
 
+import re
 import unittest
 
 from wick_testing.guest import GuestTest
@@ -32,7 +33,11 @@ class OnMlx5:
 
     def test_linuxs_drivers_load_and_unload_with_no_warning(self):
         self.expect("devinfo", "PORT_ACTIVE")
-        self.assertNotRegex(self.output("unload"), "mlx5|infiniband|ib_|WARNING|Call Trace")
+        warnings = self.output("unload")
+        if self.MODEL == "cx4":
+            # The recorded firmware lacks self_lb_en_modifiable, so it draws this warning too.
+            warnings = re.sub(".*Self loop back prevention is not supported", "", warnings)
+        self.assertNotRegex(warnings, "mlx5|infiniband|ib_|WARNING|Call Trace")
 
 
 for model in ("cx5", "cx6", "cx7", "cx4", "cx6dx", "cx6dx-real-time", "cx6dx-no-roce",

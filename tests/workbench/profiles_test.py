@@ -52,7 +52,7 @@ class Profiles(WorkbenchTest):
             with self.subTest(model):
                 first = self.json("info", "--model", model, "--save-profile", model + ".saved")
                 second = self.json("info", "--model", model + ".saved")
-                for part in ("limits", "port"):
+                for part in ("capabilities", "port"):
                     self.assertEqual(first[part], second[part])
 
     def on_devx(self, *lines, command="wick selftest --device devx:mlx5_0"):

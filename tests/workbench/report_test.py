@@ -26,6 +26,10 @@ class Report(WorkbenchTest):
         self.assertIn("agree", (self.folder / "report1/lockstep.txt").read_text())
         self.wick("decode", "report1/selftest.trace")
 
+    def test_frames_do_not_make_the_model_differ(self):
+        self.assertEqual(self.json("selftest", "--report", "report", "--model",
+                                   "cx6dx")["lockstep_differences"], 0)
+
     def test_it_goes_on_past_a_failure(self):
         result = self.json("selftest", "--report", "report", "--link", "roce", "--switch-mtu",
                            "1500", status=1)

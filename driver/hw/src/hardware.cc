@@ -49,6 +49,8 @@ absl::Status Describe(ControlChannel& channel, const fw::GeneralCaps& caps, Devi
   info.indirect_keys = !caps.umr_indirect_mkey_disabled();
   info.dc = caps.dct() && info.max_dc_wqe_bytes >= 2 * fw::kBlockBytes;
   info.xrc = caps.xrc();
+  info.null_region = caps.dump_fill_mkey();
+  info.counted_rules = fw::MostFlowCounters(caps) != 0;
   if (caps.dma_mmo_sq() || caps.dma_mmo_qp()) {
     // A logarithm of zero stands for 2 GiB, which is more than a buffer's length can say.
     const uint32_t log_size = caps.log_dma_mmo_max_size();

@@ -94,7 +94,7 @@ class Lister {
     // A link's rates and a port's capability masks depend on the cable and the subnet too.
     const bool is_link = trailing != nullptr && trailing->name == fw::Ptys::kLayout.name;
     for (size_t i = first; i < fields_.size(); ++i) {
-      if (counts || is_link || IsIn(" cap_mask1 cap_mask2 ", fields_[i].field.name))
+      if (counts || is_link || IsIn(" cap_mask1 cap_mask2 oper_status ", fields_[i].field.name))
         fields_[i].meaning = Meaning::kIncidental;
     }
   }

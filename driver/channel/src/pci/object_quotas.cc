@@ -4,6 +4,7 @@
 #include "wick/fw/commands.h"
 #include "wick/fw/ethernet.h"
 #include "wick/fw/steering.h"
+#include "wick/internal/channel/control_channel.h"
 
 namespace wick::internal {
 namespace {
@@ -51,6 +52,7 @@ uint64_t& ObjectQuotas::CountOf(uint16_t creator) {
 absl::Status ObjectQuotas::CheckRoom(uint16_t creator) {
   const Quota quota = QuotaOf(creator, caps_);
   if (CountOf(creator) < quota.most) return absl::OkStatus();
+  WICK_RETURN_IF_ERROR(CheckCapability(quota.capability, quota.most, 1, quota.things));
   return absl::ResourceExhaustedError(
       absl::StrFormat("all %d %s that the adapter's %s allows are in use", quota.most, quota.things,
                       quota.capability));

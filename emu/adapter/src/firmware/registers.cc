@@ -141,6 +141,11 @@ void AccessOneRegister(Firmware& firmware, const AccessRegister& in, AccessRegis
     RequireParameter(!write || !firmware.core.config.options.profile.virtual_function,
                      "a virtual function may not write register %#x", id);
   };
+  // Linux's network device writes these on a virtual function too, and needs that to succeed.
+  const auto sets_link = [&] {
+    if (!port.is_ethernet()) require_physical();
+    return write && !firmware.core.config.options.profile.virtual_function;
+  };
   switch (in.register_id()) {
     case RegisterId::kHostEndianness: {
       require_physical();
@@ -152,11 +157,9 @@ void AccessOneRegister(Firmware& firmware, const AccessRegister& in, AccessRegis
       if (write) port.description = call.ListItem<NodeDescription>();
       return call.AppendToReply(port.description);
     case RegisterId::kPaos:
-      require_physical();
-      return call.AppendToReply(AccessPaos(port, PortRegister<Paos>(call), write));
+      return call.AppendToReply(AccessPaos(port, PortRegister<Paos>(call), sets_link()));
     case RegisterId::kPmtu:
-      require_physical();
-      return call.AppendToReply(AccessPmtu(port, PortRegister<Pmtu>(call), write));
+      return call.AppendToReply(AccessPmtu(port, PortRegister<Pmtu>(call), sets_link()));
     case RegisterId::kPtys:
       require_read();
       return call.AppendToReply(

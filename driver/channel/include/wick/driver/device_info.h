@@ -95,6 +95,8 @@ struct DeviceInfo {
   // The adapter has no ticks to give. Timestamps then hold seconds in their upper half, and
   // nanoseconds in their lower. Clock reads either kind.
   bool real_time_stamps = false;
+  bool null_region = false;
+  bool counted_rules = false;
 };
 
 struct PortInfo {
