@@ -81,7 +81,9 @@ class Objects {
     ibv_qp_attr to{};
     to.qp_state = state;
     to.port_num = 1;
-    to.qp_access_flags = qp.qp_type == IBV_QPT_UC ? IBV_ACCESS_REMOTE_WRITE : kAllAccess;
+    to.qp_access_flags = qp.qp_type == IBV_QPT_UC         ? IBV_ACCESS_REMOTE_WRITE
+                         : qp.qp_type == IBV_QPT_XRC_SEND ? 0
+                                                          : kAllAccess;
     to.qkey = 0x11111111;
     to.ah_attr = path_;
     to.path_mtu = port_.active_mtu;

@@ -105,22 +105,20 @@ SendRing::Limits LimitsOf(const QpState& qp, const Shape& shape) {
 
 fw::QpContext ContextOf(const QpState& qp, const Shape& shape) {
   const QpParents& parents = qp.parents;
-  auto context =
-      fw::QpContext()
-          .set_st(parents.management ? *parents.management : TraitsOf(qp.options.transport).service)
-          .set_pd(parents.pd->domain->number)
-          .set_log_sq_size(Log2(shape.send_blocks))
-          .set_user_index(qp.user_index.value_or(0))
-          .set_cqn_snd(parents.send_cq->number)
-          .set_cqn_rcv(parents.receive_cq->number);
-  if (parents.xrc_placeholder) {
+  auto context = fw::QpContext()
+                     .set_st(qp.service)
+                     .set_pd(parents.pd->domain->number)
+                     .set_log_sq_size(Log2(shape.send_blocks))
+                     .set_user_index(qp.user_index.value_or(0))
+                     .set_cqn_snd(parents.send_cq->number)
+                     .set_cqn_rcv(parents.receive_cq->number);
+  if (qp.service == fw::ServiceType::kXrc) {
     if (parents.xrc_domain) context.set_xrcd(parents.xrc_domain->number);
-    NameStandIns(StandInsOf(*parents.xrc_placeholder), parents.xrc_domain != nullptr, context);
+    NameStandIns(StandInsOf(*parents.placeholder), parents.xrc_domain != nullptr, context);
     return context;
   }
-  if (parents.srq) {
-    return context.set_rq_type(fw::ReceiveQueueType::kShared)
-        .set_srqn_rmpn_xrqn(parents.srq->number);
+  if (const auto& srq = parents.srq ? parents.srq : parents.placeholder) {
+    return context.set_rq_type(fw::ReceiveQueueType::kShared).set_srqn_rmpn_xrqn(srq->number);
   }
   if (shape.receive_entries == 0) return context.set_rq_type(fw::ReceiveQueueType::kNone);
   return context.set_log_rq_size(Log2(shape.receive_entries))
@@ -167,7 +165,9 @@ absl::StatusOr<std::shared_ptr<QpState>> CreateQp(QpParents parents, const QpOpt
   const Lock lock(device->mutex);
   WICK_ASSIGN_OR_RETURN(const PortInfo port, RdmaPortOf(*device));
   if (traits.service == fw::ServiceType::kXrc) {
-    WICK_ASSIGN_OR_RETURN(parents.xrc_placeholder, XrcPlaceholder(device));
+    WICK_ASSIGN_OR_RETURN(parents.placeholder, XrcPlaceholder(device));
+  } else if (traits.service == fw::ServiceType::kDci) {
+    WICK_ASSIGN_OR_RETURN(parents.placeholder, DcPlaceholder(device));
   }
   if (!parents.uar && traits.abilities != 0 && device->info.blueflame &&
       device->own_doorbells < kMaxOwnDoorbells) {
@@ -176,6 +176,7 @@ absl::StatusOr<std::shared_ptr<QpState>> CreateQp(QpParents parents, const QpOpt
   }
   Doorbell& doorbell = parents.uar ? parents.uar->doorbell : device->shared_doorbell;
   auto qp = MakeState<QpState>(device);
+  qp->service = parents.management.value_or(traits.service);
   qp->parents = std::move(parents);
   qp->options = options;
   qp->datagram_mtu = port.mtu;

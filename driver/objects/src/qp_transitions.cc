@@ -8,6 +8,7 @@ namespace {
 
 using internal::CheckRange;
 using internal::kLargestPathMtu;
+using internal::kLogAckEvery;
 using internal::Lock;
 using internal::Log2;
 
@@ -21,17 +22,31 @@ absl::Status CheckConnection(const QpAddress& peer, const ConnectOptions& option
   return internal::CheckMtu(mtu, port_mtu);
 }
 
-// The remote rights go with RST2INIT and again with INIT2RTR, as Linux sends them.
-fw::QpContext RightsOf(const internal::QpState& qp) {
+// What Linux repeats in each transition.
+fw::QpContext BaseOf(const internal::QpState& qp) {
+  auto context = fw::QpContext()
+                     .set_st(qp.service)
+                     .set_pm_state(fw::kPathMigrated)
+                     .set_pd(qp.parents.pd->domain->number)
+                     .set_log_ack_req_freq(kLogAckEvery);
+  if (qp.service == fw::ServiceType::kDci || qp.service == fw::ServiceType::kXrc) return context;
+  context.set_cqn_snd(qp.parents.send_cq->number).set_cqn_rcv(qp.parents.receive_cq->number);
+  if (qp.options.transport != Transport::kUd) return context;
+  return context.set_mtu(internal::MtuCode(kLargestPathMtu)).set_log_msg_max(Log2(kLargestPathMtu));
+}
+
+// Reads and atomics wait for RTR, which gives the QP the resources to answer them.
+fw::QpContext WithRights(const internal::QpState& qp, fw::QpState next) {
   const Transport transport = qp.options.transport;
   const bool only_sends = transport == Transport::kDc || transport == Transport::kXrcInitiator;
   const Access access = only_sends ? Access::kReadOnly : qp.options.remote_access;
-  const bool reliable = qp.is_reliable();
-  auto context = fw::QpContext().set_pm_state(fw::kPathMigrated);
+  const bool answers = qp.is_reliable() && next == fw::QpState::kRtr;
+  fw::QpContext context = BaseOf(qp);
   return internal::Grant(
-      {.writes = transport != Transport::kUd && Allows(access, Access::kRemoteWrite),
-       .reads = reliable && Allows(access, Access::kRemoteRead),
-       .atomics = reliable && qp.device->info.atomics && Allows(access, Access::kRemoteAtomic)},
+      {.writes = transport != Transport::kUd && (answers || next == fw::QpState::kInit) &&
+                 Allows(access, Access::kRemoteWrite),
+       .reads = answers && Allows(access, Access::kRemoteRead),
+       .atomics = answers && qp.device->info.atomics && Allows(access, Access::kRemoteAtomic)},
       context);
 }
 
@@ -86,8 +101,9 @@ absl::Status internal::QpState::Initialize(const PortInfo& port) {
   psn = options.psn.value_or((number + ++device->connections * 0x9e3779) & fw::kLargestPsn);
   pkey_index = parents.management ? 0 : port.pkey_index;
   const auto path = fw::AddressPath().set_vhca_port_num(fw::kOwnPort).set_pkey_index(pkey_index);
-  auto context =
-      RightsOf(*this).set_primary_address_path(path).set_counter_set_id(device->counter_set_id);
+  auto context = WithRights(*this, fw::QpState::kInit)
+                     .set_primary_address_path(path)
+                     .set_counter_set_id(device->counter_set_id);
   if (options.transport == Transport::kUd) context.set_q_key(options.qkey);
   WICK_RETURN_IF_ERROR(Modify(fw::Rst2InitQp().set_qpn(number).set_qpc(context)));
   WICK_RETURN_IF_ERROR(EnableCopies(*this));
@@ -98,11 +114,10 @@ absl::Status internal::QpState::Initialize(const PortInfo& port) {
   }
   if (options.transport != Transport::kUd) return absl::OkStatus();
 
-  context.set_mtu(MtuCode(kLargestPathMtu))
-      .set_log_msg_max(Log2(kLargestPathMtu))
-      .set_next_send_psn(psn);
+  context = BaseOf(*this);
   WICK_RETURN_IF_ERROR(Modify(fw::Init2RtrQp().set_qpn(number).set_qpc(context)));
-  WICK_RETURN_IF_ERROR(Modify(fw::Rtr2RtsQp().set_qpn(number).set_qpc(context)));
+  WICK_RETURN_IF_ERROR(
+      Modify(fw::Rtr2RtsQp().set_qpn(number).set_qpc(context.set_next_send_psn(psn))));
   rings.send.Open();
   return absl::OkStatus();
 }
@@ -126,30 +141,29 @@ absl::Status internal::QpState::Connect(const QpAddress& peer, const ConnectOpti
   const bool has_new_pkey = std::exchange(pkey_index, port.pkey_index) != port.pkey_index;
   if (has_new_pkey) path.set_pkey_index(pkey_index);
   const bool reliable = is_reliable();
-  auto context = RightsOf(*this)
+  auto context = WithRights(*this, fw::QpState::kRtr)
                      .set_mtu(MtuCode(mtu))
                      .set_log_msg_max(Log2(device->info.max_message_bytes))
                      .set_remote_qpn(peer.qpn)
                      .set_next_rcv_psn(peer.psn)
                      .set_primary_address_path(path);
-  uint32_t optional = fw::optional::kRemoteWrite;
+  uint32_t optional = 0;
   if (options.transport == Transport::kDc) {
     // An initiator's own masked atomics need the mode too, and it comes only with that right.
     Grant({.atomics = device->info.atomics}, context);
     optional = device->info.atomics ? fw::optional::kRemoteAtomic : 0;
   } else if (reliable) {
     context.set_log_rra_max(Log2(device->info.max_read_depth)).set_min_rnr_nak(how.min_rnr_timer);
-    optional |= fw::optional::kRemoteRead | fw::optional::kRemoteAtomic;
+    optional = fw::optional::kRemoteWrite | fw::optional::kRemoteRead | fw::optional::kRemoteAtomic;
   }
   if (has_new_pkey) optional |= fw::optional::kPkeyIndex;
   WICK_RETURN_IF_ERROR(
       Modify(fw::Init2RtrQp().set_qpn(number).set_opt_param_mask(optional).set_qpc(context)));
 
-  context.set_next_send_psn(psn);
+  context = BaseOf(*this).set_next_send_psn(psn);
   if (reliable) {
     const uint32_t depth = std::clamp<uint32_t>(peer.read_depth, 1, device->info.max_read_depth);
-    context.set_primary_address_path(path.set_ack_timeout(how.timeout))
-        .set_log_ack_req_freq(kLogAckEvery)
+    context.set_primary_address_path(fw::AddressPath().set_ack_timeout(how.timeout))
         .set_log_sra_max(Log2(std::bit_floor(depth)))
         .set_retry_count(how.retry_count)
         .set_rnr_retry(how.rnr_retry);

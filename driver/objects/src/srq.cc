@@ -83,6 +83,15 @@ absl::StatusOr<std::shared_ptr<SrqState>> XrcPlaceholder(
   return srq;
 }
 
+absl::StatusOr<std::shared_ptr<SrqState>> DcPlaceholder(
+    const std::shared_ptr<DeviceState>& device) {
+  if (auto known = device->dc_placeholder.lock()) return known;
+  WICK_ASSIGN_OR_RETURN(auto pd, CreatePd(device));
+  WICK_ASSIGN_OR_RETURN(auto srq, CreateSrq(pd, {.depth = 1}));
+  device->dc_placeholder = srq;
+  return srq;
+}
+
 XrcStandIns StandInsOf(const SrqState& placeholder) {
   return {placeholder.number, placeholder.cq->number, placeholder.domain->number,
           placeholder.pd->domain->number, placeholder.record->address()};

@@ -175,9 +175,11 @@ absl::Status PciChannel::SetCapabilities() {
                                  fw::AsBytes(KnownPart<fw::PagingCaps>(paging))));
   }
   if (!maximum.atomic()) return absl::OkStatus();
-  WICK_ASSIGN_OR_RETURN(auto atomic, QueryCaps<fw::AtomicCaps>(*this, CapabilityType::kAtomic));
+  WICK_ASSIGN_OR_RETURN(const auto atomic,
+                        QueryCaps<fw::AtomicCaps>(*this, CapabilityType::kAtomic));
   if (!atomic.host_order_supported()) return absl::OkStatus();
-  return SetCaps(*this, CapabilityType::kAtomic, fw::AsBytes(atomic.set_result_in_host_order(1)));
+  return SetCaps(*this, CapabilityType::kAtomic,
+                 fw::AsBytes(fw::AtomicCaps().set_result_in_host_order(1)));
 }
 
 absl::Status PciChannel::Initialize() {

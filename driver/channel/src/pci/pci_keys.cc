@@ -115,6 +115,7 @@ absl::StatusOr<uint32_t> PciChannel::CreateEmptyKey(fw::MkeyContext context, uin
   const auto unused = fw::MkeyContext()
                           .set_free(true)
                           .set_umr_en(true)
+                          .set_lr(true)
                           .set_a(context.a())  // Some adapters let no UMR change it.
                           .set_access_mode_1_0(context.access_mode_1_0())
                           .set_qpn(fw::kNoQpn)

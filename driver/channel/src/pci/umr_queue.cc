@@ -10,7 +10,6 @@ namespace wick::internal {
 namespace {
 
 constexpr uint32_t kLogBlocks = 6, kLogCqes = 5, kMostOutstanding = 16;
-constexpr uint8_t kLogLargestMessage = 8;
 // Each ring has a page, since a ring's offset in its page is coarse.
 constexpr size_t kSendRing = 0, kCqRing = fw::kPageSize,
                  kQpRecord = kCqRing + (sizeof(fw::Cqe) << kLogCqes);
@@ -39,7 +38,6 @@ absl::Status UmrQueue::CheckOffered(const fw::GeneralCaps& caps) {
   WICK_CHECK_CAPABILITY(caps, log_max_qp_sz, kLogBlocks, kFeature);
   WICK_CHECK_CAPABILITY(caps, log_max_cq_sz, kLogCqes, kFeature);
   WICK_CHECK_CAPABILITY(caps, max_wqe_sz_sq, sizeof(Wqe), kFeature);
-  WICK_CHECK_CAPABILITY(caps, log_max_msg, kLogLargestMessage, kFeature);
   return internal::CheckOffered(!caps.umr_modify_entity_size_disabled(),
                                 "table updates by UMR: it has umr_modify_entity_size_disabled");
 }
@@ -90,22 +88,26 @@ absl::Status UmrQueue::CreateObjects() {
                                                           .set_dbr_addr(memory_->iova + kQpRecord)),
                                kSendRing, qp));
   qpn_ = qp.qpn();
+  cqn_ = cq.cqn();
   return absl::OkStatus();
 }
 
 absl::Status UmrQueue::Start() {
-  constexpr uint8_t kSmallestMtu = 1;
-  const auto context =
-      fw::QpContext()
-          .set_st(fw::ServiceType::kUmr)
-          .set_pm_state(fw::kPathMigrated)
-          .set_pd(domain_->number)
-          .set_mtu(kSmallestMtu)
-          .set_log_msg_max(kLogLargestMessage)
-          .set_primary_address_path(fw::AddressPath().set_vhca_port_num(fw::kOwnPort));
+  // It sends no packets. These are the values that Linux gives its own.
+  constexpr uint8_t kMtuOf4096 = 5, kLogLargestMessage = 12, kLogAckInterval = 8;
+  const auto context = fw::QpContext()
+                           .set_st(fw::ServiceType::kUmr)
+                           .set_pm_state(fw::kPathMigrated)
+                           .set_pd(domain_->number)
+                           .set_cqn_snd(cqn_)
+                           .set_mtu(kMtuOf4096)
+                           .set_log_msg_max(kLogLargestMessage)
+                           .set_log_ack_req_freq(kLogAckInterval);
+  const auto at_first = fw::QpContext(context).set_rlky(true).set_primary_address_path(
+      fw::AddressPath().set_vhca_port_num(fw::kOwnPort));
   posted_ = 0;
   StoreOnce(memory_->bytes + kQpRecord + fw::kSendRecord * sizeof(uint32_t), uint32_t{0});
-  WICK_RETURN_IF_ERROR(Run(channel_, fw::Rst2InitQp().set_qpn(qpn_).set_qpc(context)));
+  WICK_RETURN_IF_ERROR(Run(channel_, fw::Rst2InitQp().set_qpn(qpn_).set_qpc(at_first)));
   WICK_RETURN_IF_ERROR(Run(channel_, fw::Init2RtrQp().set_qpn(qpn_).set_qpc(context)));
   return Run(channel_, fw::Rtr2RtsQp().set_qpn(qpn_).set_qpc(context));
 }

@@ -53,7 +53,7 @@ class UmrQueue {
   std::unique_ptr<Domain> domain_;
   std::unique_ptr<Region> source_;
   std::unique_ptr<FirmwareObject> cq_, qp_;
-  uint32_t qpn_ = 0;
+  uint32_t qpn_ = 0, cqn_ = 0;
   uint32_t posted_ = 0;  // Blocks.
   uint32_t requests_ = 0, consumed_ = 0;
   std::optional<Change> open_;  // Its words lie in the source buffer, between these two.

@@ -13,7 +13,7 @@ struct QpParents {
   std::shared_ptr<UarState> uar{};              // Null if it rings the device's shared page.
   std::optional<fw::ServiceType> management{};  // Of a UD QP that packets call QP 0 or QP 1.
   std::shared_ptr<XrcDomainState> xrc_domain{};
-  std::shared_ptr<SrqState> xrc_placeholder{};
+  std::shared_ptr<SrqState> placeholder{};  // An XRC or DC QP must name an SRQ that it never uses.
 };
 
 struct QpState : Queue {
@@ -34,6 +34,7 @@ struct QpState : Queue {
   QpParents parents;
   QpOptions options;
   std::optional<uint32_t> user_index;
+  fw::ServiceType service{};
   uint32_t psn = 0;
   uint32_t datagram_mtu = 0;
   uint16_t pkey_index = 0;
@@ -50,6 +51,7 @@ absl::StatusOr<std::shared_ptr<QpState>> CreateQp(QpParents parents, const QpOpt
 absl::StatusOr<std::shared_ptr<SrqState>> XrcPlaceholder(
     const std::shared_ptr<DeviceState>& device);
 
+absl::StatusOr<std::shared_ptr<SrqState>> DcPlaceholder(const std::shared_ptr<DeviceState>& device);
 XrcStandIns StandInsOf(const SrqState& placeholder);
 
 // The device's port, unless QPs cannot use it as the device's options ask.

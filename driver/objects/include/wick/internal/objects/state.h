@@ -57,7 +57,7 @@ struct DeviceState : Hardware {
   std::optional<PortInfo> known_port;
   absl::Time known_port_expiry;      // In the past after a port event.
   std::unique_ptr<Gateway> gateway;  // Null without one.
-  std::weak_ptr<SrqState> xrc_placeholder;
+  std::weak_ptr<SrqState> xrc_placeholder, dc_placeholder;
   // The rings of QPs that the adapter did not confirm as destroyed, and that may yet complete.
   std::deque<QpRings> undestroyed_qps;
 
