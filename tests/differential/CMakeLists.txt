@@ -6,4 +6,4 @@ if(TARGET random_verbs)
   target_compile_options(random_verbs PRIVATE -O1)
 endif()
 
-wick_python_test(differential_test.py LABEL guest NEEDS random_verbs)
+wick_python_test(differential_test.py LABEL guest judge NEEDS random_verbs)

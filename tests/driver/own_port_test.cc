@@ -4,10 +4,33 @@
 namespace wick::testing {
 namespace {
 
-TEST(OwnPort, SteersSpreadsDropsCountsAndStamps) {
+Device OpenEthernet(const DeviceOptions& options = {}) {
   const std::string name = DeviceName::Default();
-  Device device = Must(OpenDevice(name == "emu" ? "emu:roce" : name));
+  Device device = Must(OpenDevice(name == "emu" ? "emu:roce" : name, options));
   Must(device.WaitForPort());
+  return device;
+}
+
+TEST(OwnPort, RulesForGroupsKeepTheirOrderOrAWarningSaysThatTheyDoNot) {
+  constexpr Mac kGroupMac = {0x01, 0x00, 0x5e, 0x01, 0x02, 0x03};
+  const Gid group = Ip("239.1.2.3");
+  for (const Match& first : {Match{.destination_ip = group}, Match{.destination_mac = kGroupMac}}) {
+    bool has_warned = false;
+    Device device = OpenEthernet({.on_warning = [&](std::string_view text) {
+      has_warned |= text.find("overlap") != text.npos;
+    }});
+    Station self(device);
+    const Rule early = Must(Rule::Steer(self.port, first, self.rx, {.tag = 1, .priority = 1}));
+    const Rule late =
+        Must(Rule::Steer(self.port, {.protocol = IpProtocol::kUdp, .destination_port = 7}, self.rx,
+                         {.tag = 2, .priority = 2}));
+    Must(self.tx.Send(Must(UdpFrame(self.At(1), {group, 7, kGroupMac}, Octets(8)))));
+    EXPECT_EQ(Must(self.rx.Wait(absl::Seconds(10))).tag(), has_warned ? 2 : 1);
+  }
+}
+
+TEST(OwnPort, SteersSpreadsDropsCountsAndStamps) {
+  Device device = OpenEthernet();
   Station self(device, {.depth = 8});
   RxQueue second = Must(RxQueue::Create(self.port));
   Clock clock = Must(Clock::Create(device));

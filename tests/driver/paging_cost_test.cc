@@ -39,15 +39,20 @@ class PagingCost : public ::testing::Test {
 
 TEST_F(PagingCost, AHundredGibibytesThroughASmallBudgetUseFewBusAddresses) {
   constexpr size_t kBudget = 64 * kMiB, kStep = 8 * kMiB, kSize = 3 * kBudget;
+#ifdef __SANITIZE_ADDRESS__
+  constexpr size_t kTotal = 4 * kGiB;  // The whole would take minutes.
+#else
+  constexpr size_t kTotal = 100 * kGiB;
+#endif
   const Device device = Open({.paging_budget = kBudget, .track_remapping = false});
   const SparseMemory memory(kSize);
   const Mr region = memory.Register(Must(Pd::Create(device)));
-  for (size_t done = 0; done < 100 * kGiB; done += kStep) {
+  for (size_t done = 0; done < kTotal; done += kStep) {
     Must(region.Prefetch(memory.at(done % kSize), kStep));
   }
   std::cout << use.mapped / kGiB << " GiB were mapped, within " << (use.highest - use.lowest) / kMiB
             << " MiB of bus addresses\n";
-  EXPECT_GE(use.mapped, 100 * kGiB);
+  EXPECT_GE(use.mapped, kTotal);
   EXPECT_LT(use.highest - use.lowest, kGiB);
 }
 

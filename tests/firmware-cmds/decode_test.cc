@@ -51,6 +51,34 @@ class CommandTraces : public EvidenceTest {
   }
 };
 
+TEST_F(CommandTraces, TheShippedConnectX4OffersNoMoreThanItsRecord) {
+  const std::vector<Row> rows = Table("command-traces/connectx4-init.tsv");
+  Fabric fabric({.link = emu::LinkType::kRoce, .model = "cx4"});
+  const Device& device = fabric.AddDevice();
+  std::set<std::string> compared, larger;
+  for (size_t i = 0; i < rows.size(); i += 2) {
+    const std::vector<uint8_t> input = Message(rows[i]), recorded = Message(rows[i + 1]);
+    const auto header = fw::Peek<fw::CommandHeader>(input);
+    const fw::Layout* page = fw::TrailingLayout(input);
+    const bool asks_for_maxima =
+        header.opcode() == fw::QueryHcaCap::kOpcode && header.op_mod() % 2 == 0;
+    if (!asks_for_maxima || page == nullptr) continue;
+    std::vector<uint8_t> ours(recorded.size());
+    Must(device.Execute(input, ours));
+    for (const fw::Field& field : page->fields) {
+      const auto value = [&](Bytes reply) {
+        return fw::ValueOf(field, reply.subspan(sizeof(fw::QueryHcaCap::Reply)));
+      };
+      if (field.width > 64) continue;
+      compared.emplace(field.name);
+      if (value(ours) > value(recorded)) larger.emplace(field.name);
+    }
+  }
+  EXPECT_GT(compared.size(), 100);
+  // The record gives the clock only in MHz.
+  EXPECT_THAT(larger, ElementsAre("device_frequency_khz"));
+}
+
 TEST_F(CommandTraces, LinuxStartUpDecodes) {
   const std::vector<Row> rows = Table("command-traces/connectx4-init.tsv");
   ASSERT_EQ(rows.size(), 84);

@@ -8,10 +8,11 @@ wick_program(objects_by_verbs objects_by_verbs.cc LINKS plain_verbs)
 
 wick_python_test(commands_test.py LABEL guest judge
   NEEDS objects_by_driver objects_by_verbs ucx_perftest ${WICK_PACKAGES}/usr/src)
-wick_python_test(profile_guests_test.py LABEL guest judge NEEDS device_tests own_port_test)
+wick_python_test(profile_guests_test.py LABEL guest judge NEEDS ibv_devinfo)
 wick_python_test(routed_guests_test.py LABEL guest)
 wick_python_test(current_guests_test.py LABEL guest judge NEEDS ibv_devinfo)
 wick_python_test(ethernet_test.py LABEL guest NEEDS ethtool own_port_test python:pyverbs)
-wick_python_test(linux_drivers_test.py LABEL guest NEEDS device_tests ibv_devinfo python:pyverbs)
+wick_python_test(linux_drivers_test.py LABEL guest NEEDS device_tests ibv_devinfo)
+wick_python_test(linux_pyverbs_test.py LABEL guest judge NEEDS python:pyverbs)
 wick_python_test(vfio_test.py LABEL guest NEEDS device_tests ibv_devinfo)
 wick_python_test(vm_launcher_test.py LABEL guest)

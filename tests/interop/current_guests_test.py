@@ -83,6 +83,7 @@ class OnVfio(LinuxDrives):
     STEPS = {
         "release": "uname -r",
         "selftest": "wick selftest --json",
+        "info": "wick info",
         "rebind": f"""
             echo {FUNCTION} >{SYSFS}/driver/unbind
             echo mlx5_core >{SYSFS}/driver_override
@@ -96,6 +97,9 @@ class OnVfio(LinuxDrives):
 
     def test_the_selftest_passes_on_vfio(self):
         self.expect("selftest", f'"device": "vfio:{FUNCTION}"', '"ok": true')
+
+    def test_it_has_blueflame_or_says_why_not(self):
+        self.assertRegex(self.output("info"), "BlueFlame: the|plain: .*newer kernels.*devx:")
 
     def test_linuxs_dma_is_translated(self):
         self.expect("rebind", "DMA")

@@ -3,7 +3,6 @@
 import re
 import unittest
 
-from wick_testing import pyverbs_suite
 from wick_testing.guest import KILL, GuestTest
 
 PINGPONGS = {"rc": "-c", "uc": "-c", "ud": "-c -s 1024", "srq": "-c", "xsrq": ""}
@@ -50,7 +49,6 @@ class Mlx5Guest(GuestTest):
         "memlock": "cp $(command -v wick) /dev/shm; chmod a+rw /dev/infiniband/uverbs0; "
                    "ulimit -l 64; cd /; as_nobody /dev/shm/wick selftest",
         "permission": "chmod 600 /dev/infiniband/uverbs0; cd /; as_nobody /dev/shm/wick info",
-        "pyverbs": pyverbs_suite.COMMAND,
         "verbs tests": "verbs_tests --gtest_filter='Abi.*:Devx.*:Paging.*'",
         "not mlx5": "modprobe -a crc32_generic rdma_rxe; rdma link add rxe0 type rxe netdev lo; "
                     "wick info --device devx:rxe0",
@@ -92,9 +90,6 @@ class Mlx5Guest(GuestTest):
         self.assertNotRegex(self.output("unload"), "WARNING|Call Trace|BUG|pages counter")
         self.assertNotIn("not taken back", self.log)
 
-    def test_rdma_cores_suite(self):
-        pyverbs_suite.check(self, self.results["pyverbs"][1], "ib", "vm")
-
     def test_our_driver_on_devx(self):
         self.expect("selftest", '"device": "devx:mlx5_0"', '"emulated": true')
         self.expect("info", '"state": "Active"', "BlueFlame: the kernel tested")
@@ -117,15 +112,11 @@ RATE = "ibv_devinfo -v; ibstat; cat /sys/class/infiniband/mlx5_0/ports/1/rate; w
 
 class RoceGuest(GuestTest):
     OPTIONS = ["--link", "roce", "--model", "cx7"]
-    STEPS = {"rate": RATE + "; cat /sys/class/infiniband/mlx5_0/device/net/*/speed",
-             "pyverbs": pyverbs_suite.COMMAND}
+    STEPS = {"rate": RATE + "; cat /sys/class/infiniband/mlx5_0/device/net/*/speed"}
 
     def test_linux_sees_the_models_rate(self):
         self.expect("rate", "100.0 Gbps (128)", "Rate: 400", "400 Gb/sec (4X NDR)", "400G",
                     "\n400000\n")
-
-    def test_rdma_cores_suite(self):
-        pyverbs_suite.check(self, self.results["pyverbs"][1], "roce", "vm")
 
 
 class ConnectX5Guest(GuestTest):

@@ -90,7 +90,8 @@ Profile ConnectX4() {
   for (const char* lacking : {
       "atomic.host_order_supported", "ethernet.reg_umr_sq", "ethernet.self_lb_en_modifiable",
       "ethernet.wqe_vlan_insert", "roce.fl_rc_qp_when_roce_disabled",
-      "roce.fl_rc_qp_when_roce_enabled", "roce.sw_r_roce_src_udp_port"}) {
+      "roce.fl_rc_qp_when_roce_enabled", "roce.sw_r_roce_src_udp_port",
+      "flow_tables.nic_rx_multi_path_tirs", "flow_tables.nic_rx_multi_path_tirs_fts"}) {
     profile.capabilities[lacking] = 0;
   }
   // clang-format on

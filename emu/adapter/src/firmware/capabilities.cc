@@ -234,6 +234,7 @@ Capabilities Capabilities::Ceiling(const AdapterConfig& config) {
 Capabilities Capabilities::Maximum(const AdapterConfig& config) {
   Capabilities caps = Ceiling(config);
   caps.Limit(config.options.profile);
+  if (!caps.atomic.host_order_supported()) caps.atomic.set_result_in_host_order(0);
   // Linux adds each listed event to its own queue's mask, where DC's need DC.
   if (!caps.general.dct())
     caps.events.set_object_events(caps.events.object_events() & ~fw::kDcEvents);

@@ -60,6 +60,7 @@ void CompletionQueue::ChooseClock(u8 asked, u8 offered) {
   const bool is_real_time = offered == fw::kOffersRealTime ||
                             (offered == fw::kOffersBothClocks && asked != fw::kStampInTicks);
   clock_ = is_real_time ? &core_.RealTime() : &core_.ClockTicks();
+  if (is_real_time) room_ = 0;
 }
 
 // A consumer index has 24 bits, but DPDK counts in 16 and silicon takes that for no overrun. So
@@ -94,7 +95,7 @@ bool CompletionQueue::PushSlowly(fw::Cqe cqe, Bytes scattered) {
 bool CompletionQueue::WriteOrFail(fw::Cqe cqe, Bytes scattered) {
   u8* slot = SlotOrFail();
   if (slot == nullptr) return false;
-  Write(slot, cqe, scattered);
+  Write(slot, cqe, scattered, *clock_);
   if (core_.monitor != nullptr) core_.monitor->AfterCompletion(number, cqe);
   return true;
 }

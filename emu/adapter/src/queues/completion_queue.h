@@ -18,7 +18,7 @@ class CompletionQueue : public Object {
     u8* slot = ((produced_ - consumed_) & fw::kRingIndexMask) < room_ ? Slot(produced_) : nullptr;
     if (slot == nullptr) [[unlikely]]
       return PushSlowly(cqe, scattered);
-    Write(slot, cqe, scattered);
+    Write(slot, cqe, scattered, core_.ClockTicks());
     return true;
   }
   // A CQ that compresses keeps back a run of like completions. It calls `on_run` at the first, and
@@ -46,11 +46,11 @@ class CompletionQueue : public Object {
     const u64 offset = u64{(index & (size_ - 1)) + 1} * entry_bytes_ - sizeof(fw::Cqe);
     return core_.dma.Map(placement_.ring.AddressOf(offset), true);
   }
-  WICK_INLINE void Write(u8* slot, fw::Cqe& cqe, Bytes scattered) {
+  WICK_INLINE void Write(u8* slot, fw::Cqe& cqe, Bytes scattered, const u64& timestamp) {
     if (!scattered.empty()) [[unlikely]]
       Scatter(scattered, slot, cqe);
     const bool is_error = cqe.opcode() >= fw::CqeOpcode::kRequestError;
-    if (!is_error) cqe.set_timestamp(*clock_);
+    if (!is_error) cqe.set_timestamp(timestamp);
     Dma::Publish(slot, cqe.set_owner(produced_ & size_));
     ++produced_;
     if (is_error || cqe.solicited()) solicited_up_to_ = produced_;
@@ -75,7 +75,7 @@ class CompletionQueue : public Object {
   const u64* clock_ = &core_.ClockTicks();
   Placement placement_;
   u32 size_;
-  // Zero if it compresses, is watched or has failed, which takes Push off its fast path.
+  // Zero takes Push off its fast path: if it compresses, keeps real time, is watched or has failed.
   u32 room_;
   u32 entry_bytes_;
   u32 produced_ = 0;

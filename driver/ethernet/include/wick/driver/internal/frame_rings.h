@@ -45,10 +45,13 @@ class FrameCompletions {
 // Its WQEs are written once. To post a buffer again is only to count it.
 struct FrameReceiveRing {
   WICK_INLINE bool Poll(Frame& frame) {
-    if (const uint8_t mismatch = completions.Mismatch(consumed, fw::CqeOpcode::kSend)) {
-      if ((mismatch & idle_bits) != 0 || !LookAgain()) return false;
+    uint32_t index = consumed;
+    if (!completions.Has(index, fw::CqeOpcode::kSend)) {
+      if ((completions.Mismatch(index, fw::CqeOpcode::kSend) & idle_bits) != 0 || !LookAgain()) {
+        return false;
+      }
+      index = consumed;
     }
-    const uint32_t index = consumed;
     // The barrier orders the owner bit before the frame's bytes, and the reading of the old buffer
     // before its return to the adapter.
     DmaReadBarrier();
