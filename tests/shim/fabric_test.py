@@ -24,6 +24,20 @@ class Peers(StreamTest):
         source.kill()
         self.assertIn("RDMA_CM_EVENT_DISCONNECTED", sink.finish().out)
 
+    def test_no_retries_are_used_while_the_service_is_slow_to_pass_rings_on(self):
+        first = self.on_node(1, "verbs_peer all-to-all 0 2")
+        wait_for((self.folder / "0-1").exists, "the first address")
+        service = self.status()["service_pid"]
+        first.send(signal.SIGSTOP)
+        second = self.on_node(2, "verbs_peer all-to-all 1 2")
+        wait_for((self.folder / "connected1").exists, "the second to connect")
+        os.kill(service, signal.SIGSTOP)
+        first.send(signal.SIGCONT)
+        time.sleep(5)  # Eight time-outs take less.
+        os.kill(service, signal.SIGCONT)
+        for job in (first, second):
+            job.finish()
+
     def test_stopped_peers_resume_with_nothing_lost(self):
         first, second = self.stream(1), self.stream(2, 3, 4)
         for job in (first[0], second[1]):

@@ -67,8 +67,10 @@ class Soak(StreamTest):
         jobs = [
             self.on_node(1 + index % 16, f"verbs_peer all-to-all {index} 64") for index in range(64)
         ]
-        for job in jobs:
-            job.finish(seconds=300)
+        # One that fails makes its peers fail too, so all are shown.
+        failures = [f"{job.words}:\n{job.err}" for job in jobs
+                    if job.finish(None, seconds=300).process.returncode != 0]
+        self.assertFalse(failures, "\n".join(failures))
 
 
 if __name__ == "__main__":

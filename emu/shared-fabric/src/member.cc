@@ -242,7 +242,9 @@ bool Member::HasOwnStack(uint32_t node) {
 
 bool Member::IsReceiverStopped(const Packet& packet) {
   const MemberId owner = OwnerOf(packet);
-  return directory_.Has(owner) && peers_->HasUnread(owner) &&
+  if (!directory_.Has(owner)) return false;
+  if (peers_->AwaitsRing(owner)) return true;
+  return (peers_->HasUnread(owner) || peers_->IsHoldingBack(owner)) &&
          directory_.Now() - directory_.SeatOf(owner).heartbeat.load() > kStoppedAfter;
 }
 

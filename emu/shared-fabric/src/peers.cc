@@ -65,6 +65,7 @@ absl::Status Peers::OpenOutlet(Outlet& outlet, MemberId reader) {
   WICK_RETURN_IF_ERROR(reader == self_ ? AddInlet(self_, memory)
                                        : offer_(reader, std::move(memory)));
   outlet.ready_for = outlet.reader = reader;
+  if (HasInlet(reader)) RingAt(reader, false).has_twin = true;
   ShareOutMemory();
   return absl::OkStatus();
 }
@@ -178,12 +179,31 @@ bool Peers::HasUnread(MemberId reader) const {
   return outlet.reader == reader && outlet.writer.unread() != 0;
 }
 
+bool Peers::HasInlet(MemberId writer) const {
+  return std::ranges::find(inlets_, writer, &Inlet::writer) != inlets_.end();
+}
+
+bool Peers::IsHoldingBack(MemberId writer) const {
+  return HasInlet(writer) && RingAt(writer, false).writer_waits;
+}
+
+bool Peers::AwaitsRing(MemberId peer) const {
+  if (outlets_[peer % kMaxMembers].reader != peer) return false;
+  const Ring& ring = RingAt(peer, true);
+  return !ring.is_taken || (ring.has_twin && !HasInlet(peer));
+}
+
 absl::Status Peers::AddInlet(MemberId writer, const UniqueFd& memory) {
   std::erase_if(inlets_, [&](const Inlet& inlet) {
     return inlet.writer % kMaxMembers == writer % kMaxMembers;
   });
   absl::Status mapped = MapRing(RingAt(writer, false), memory);
-  if (mapped.ok()) inlets_.push_back({writer, RingReader(RingAt(writer, false))});
+  if (mapped.ok()) {
+    Ring& ring = RingAt(writer, false);
+    inlets_.push_back({writer, RingReader(ring)});
+    ring.has_twin = outlets_[writer % kMaxMembers].reader == writer;
+    ring.is_taken = true;
+  }
   PublishInlets();
   return mapped;
 }

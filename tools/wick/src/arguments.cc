@@ -129,7 +129,7 @@ CLI::App& AddDeviceCommand(CLI::App& app, Command kind, const char* name, const 
   AddDeviceOptions(command, arguments);
   AddMtuOption(command, arguments);
   command
-      .add_option("--gateway", arguments.gateway, "The router to other RoCE ports; not for devx:")
+      .add_option("--gateway", arguments.gateway, "The router to other RoCE ports, except on DevX")
       ->type_name("IP");
   command.add_option("--pkey", arguments.out.common.pkey,
                      "The InfiniBand partition, such as 0x8001");

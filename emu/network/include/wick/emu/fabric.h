@@ -31,7 +31,7 @@ struct FabricOptions {
 class Trunk {
  public:
   virtual void Send(const Packet& packet) = 0;
-  // Whether the packet's receiver stands still with packets unread, as in a debugger.
+  // Whether the packet's receiver stands still with packets unread or unsent, as in a debugger.
   virtual bool IsReceiverStopped(const Packet& packet) = 0;
   // The packet was damaged, so its receiver would have counted it and thrown it away.
   virtual void CountBadFrame(const Packet& as_sent) = 0;

@@ -70,6 +70,10 @@ class Peers {
   // `all`, it does not wait to see that.
   void NudgeStragglers(bool all);
   bool HasUnread(MemberId reader) const;
+  // Whether it has packets for this member that found no room, among which may be an answer.
+  bool IsHoldingBack(MemberId writer) const;
+  // Whether the ring to it, or the one from it, is still on its way through the service.
+  bool AwaitsRing(MemberId peer) const;
 
   absl::Status AddInlet(MemberId writer, const UniqueFd& memory);
   // Drops the rings of members that have gone, once they are read.
@@ -114,6 +118,7 @@ class Peers {
   void CloseOutlet(Outlet& outlet);
   void PublishInlets();
   void ShareOutMemory();
+  bool HasInlet(MemberId writer) const;
   Ring& RingAt(MemberId peer, bool outgoing) const;
 
   Directory& directory_;

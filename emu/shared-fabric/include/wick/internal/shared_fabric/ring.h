@@ -27,6 +27,8 @@ struct Ring {
   std::atomic<uint32_t> tail;  // The offset of the first record unread.
   alignas(128) std::atomic<bool> writer_waits;
   std::atomic<bool> is_parked;  // The reader does not poll it, and must be told of packets.
+  std::atomic<bool> is_taken;   // The service has passed it on to the reader.
+  std::atomic<bool> has_twin;   // The reader has given the service a ring for the way back.
 };
 
 class RingWriter {
