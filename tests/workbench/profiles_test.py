@@ -34,8 +34,8 @@ class Profiles(WorkbenchTest):
             rows = list(csv.DictReader(file, delimiter="\t"))
         for model in self.models():
             with self.subTest(model):
-                self.assertIn("PASSED  ] 2 tests", self.run_on("own_port_test",
-                                                              f"emu:model={model},roce"))
+                self.assertIn("PASSED  ] 2 tests",
+                              self.run_on("own_port_test", f"emu:model={model},roce"))
                 output = self.run_on("device_tests", f"emu:model={model}")
                 patterns = [row["tests"] for row in rows if row["profile"] == model]
                 listed = {name for name in re.findall(r"RUN +\] (\S+)", output)

@@ -17,7 +17,8 @@ class Report(WorkbenchTest):
         secret = os.urandom(24)
         for size in (1, 10_000):
             folder = f"report{size}"
-            self.json("selftest", "--report", folder, "--payload", self.write("sent", secret * size))
+            payload = self.write("sent", secret * size)
+            self.json("selftest", "--report", folder, "--payload", payload)
             paths = sorted((self.folder / folder).iterdir())
             self.assertEqual([path.name for path in paths], FILES)
             for path in paths:

@@ -2,8 +2,6 @@
 
 #include <sys/mman.h>
 
-#include <ranges>
-
 #include "absl/strings/str_format.h"
 #include "wick/populate.h"
 
@@ -232,9 +230,9 @@ absl::Status PinCache::Invalidate(uint64_t address, uint64_t size) {
     const uint64_t to = (last - table->first_page_) / kChunkPages;
     const auto begin = table->chunks_.lower_bound(from), end = table->chunks_.upper_bound(to);
     if (!is_suspended_) WICK_RETURN_IF_ERROR(Rewrite(*table, begin, end, /*as_absent=*/true));
-    for (const auto& [index, chunk] : std::ranges::subrange(begin, end)) {
-      counters.pages_invalidated += std::popcount(chunk.pinned);
-      Forget(chunk);
+    for (auto each = begin; each != end; ++each) {
+      counters.pages_invalidated += std::popcount(each->second.pinned);
+      Forget(each->second);
     }
     table->chunks_.erase(begin, end);
   }
@@ -245,7 +243,8 @@ absl::Status PinCache::Rewrite(const PageTable& table, ChunkIterator begin, Chun
                                bool as_absent) {
   // What lies between two chunks is absent, so one request can cover many.
   uint64_t next = 0;
-  for (const auto& [index, chunk] : std::ranges::subrange(begin, end)) {
+  for (auto each = begin; each != end; ++each) {
+    const auto& [index, chunk] = *each;
     const uint64_t absent_before = index - std::exchange(next, index + 1);
     WICK_RETURN_IF_ERROR(umr.Queue(table.key_, index * kChunkPages,
                                    as_absent ? kAbsentChunk : chunk.entries,

@@ -1,6 +1,7 @@
 // What each command needs of the capabilities. The handlers check the sizes of what they make.
 #include "ethernet/nic.h"
 #include "firmware/firmware.h"
+#include "wick/fw/decode.h"
 
 namespace wick::emu::internal {
 namespace {
