@@ -19,7 +19,7 @@ class Lockstep(GuestTest):
     OPTIONS = ["--bind", "vfio", "--check=fatal"]
     STEPS = {"lockstep": "wick selftest --against emu --trace run.trace",
              "replay": "wick replay run.trace",
-             "umrs": "wick decode run.trace | grep -o 'send UMR\\|wqe_opcode=0x25'",
+             "umrs": "wick decode run.trace | grep -Eo 'send UMR|wqe_opcode=0x25|FAULT_RESUME'",
              "cmd": "wick cmd QUERY_HCA_CAP op_mod=1",
              "reg": "wick reg PMTU",
              "clone": "wick info --save-profile saved\nwick selftest --device emu --model saved"}
@@ -30,10 +30,13 @@ class Lockstep(GuestTest):
     def test_a_trace_replays_on_the_device(self):
         self.expect("replay", "The replay agrees")
 
-    def test_a_completion_is_recorded_before_the_request_that_waited_for_it(self):
+    def test_a_completion_is_recorded_before_the_command_that_waited_for_it(self):
         lines = self.output("umrs").splitlines()
-        self.assertGreater(len(lines), 100)
-        self.assertEqual((set(lines[::2]), set(lines[1::2])), ({"send UMR"}, {"wqe_opcode=0x25"}))
+        self.assertGreater(lines.count("FAULT_RESUME"), 2)
+        outstanding = 0
+        for line in lines:
+            outstanding += {"send UMR": 1, "wqe_opcode=0x25": -1}.get(line, 0)
+            self.assertIn(outstanding, [0] if line == "FAULT_RESUME" else range(17))
 
     def test_poking_and_cloning(self):
         self.assertRegex(self.output("cmd"), r"log_max_qp +0x11")
