@@ -61,6 +61,7 @@ Fabric::Fabric(const FabricOptions& options)
         {"device", "emu"},
         {"model", options.model},
         {"profile", emu::FormatProfile(Must(emu::LoadProfile(options.model)))},
+        {"limits", "recorded"},
         {"link", options.link == emu::LinkType::kRoce ? "roce" : "ib"},
         {"seed", std::to_string(options.seed)},
         {"strict", options.strict ? "yes" : "no"}};

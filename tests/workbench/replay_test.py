@@ -2,7 +2,7 @@
 
 import unittest
 
-from wick_testing.workbench import WorkbenchTest
+from wick_testing.workbench import SAMPLES, WorkbenchTest
 
 
 class Comparisons(WorkbenchTest):
@@ -22,6 +22,12 @@ class Comparisons(WorkbenchTest):
         self.assertIn("agree", self.wick("diff", "5", "6").out)
         replayed = self.json("replay", first)["replayed"]
         self.assertGreater(min(replayed.values()), 100)
+
+    def test_a_released_trace_keeps_its_limits_so_that_no_command_is_refused(self):
+        trace = self.write("old", (SAMPLES / "version-1.trace").read_bytes())
+        found = self.json("replay", "--all", trace, status=1)["differences"]
+        self.assertEqual({each["subject"] for each in found}, {"QUERY_HCA_CAP"})
+        self.assertNotIn("reply.max_qp_cnt", [each["field"] for each in found])
 
     def test_a_trace_holds_its_model_link_seed_and_faults(self):
         trace = self.trace("lossy", "--model", "cx5", "--link", "roce", "--seed", "3", "--fault",

@@ -13,6 +13,7 @@ absl::StatusOr<std::shared_ptr<trace::Writer>> StartTrace(const CommonOptions& o
   if (options.kind == DeviceName::Kind::kEmulated) {
     settings.insert({{"model", emulator.model},
                      {"profile", emu::FormatProfile(emulator.profile)},
+                     {"limits", "recorded"},
                      {"link", LinkName(link)},
                      {"seed", std::to_string(emulator.seed)},
                      {"strict", emulator.strict ? "yes" : "no"},
@@ -28,6 +29,11 @@ absl::Status AdoptSettings(trace::Settings settings, EmulatorOptions& options) {
   if (settings.contains("profile") && !options.model_was_given) {
     WICK_ASSIGN_OR_RETURN(options.profile,
                           emu::ParseProfile(settings["profile"], "the trace's profile"));
+    // Without this key, the trace is of a model whose limits were higher than those on record.
+    if (!settings.contains("limits")) {
+      options.profile.capabilities.insert(
+          {{"general.max_qp_cnt", 255}, {"general.max_wqe_sz_sq_dc", 1024}});
+    }
   }
   if (!settings["faults"].empty()) {
     WICK_ASSIGN_OR_RETURN(options.faults, emu::ParseFaults(settings["faults"]));
