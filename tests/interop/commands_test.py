@@ -1,12 +1,11 @@
 """Our driver's commands, field by field, against those of Linux, libmlx5 and UCX in a guest.
 
 A field differs if we send a value that the other driver never does in that kind of command.
-command-differences.tsv explains each difference, and holds nothing else.
+command-differences.tsv explains each difference. Some arise only with one release of Debian.
 """
 
 import csv
 import os
-import platform
 import re
 import subprocess
 import sys
@@ -21,11 +20,12 @@ HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parent / "firmware-cmds"))
 from vendor_headers import Vendor  # noqa: E402
 
+# Debian 13's ucx_perftest takes itself for a rank of MPI unless its input is a terminal.
 UCX = HELPERS + """
 for transport in rc_x dc_x ud_x; do
   export UCX_TLS=$transport UCX_IB_SL=1
   test="ucx_perftest -t tag_lat -n 10 -w 1"
-  pair "$test" $test 127.0.0.1
+  pair "$test </dev/ptmx" $test 127.0.0.1 </dev/ptmx
 done"""
 # Of these, it only counts whether they are zero.
 NUMBERS = re.compile(
@@ -78,20 +78,17 @@ class Commands(unittest.TestCase):
         self.header = Header(Vendor(os.environ["WICK_PACKAGES"]).text)
         with open(HERE / "command-differences.tsv", newline="") as file:
             rows = list(csv.DictReader(file, delimiter="\t"))
-        unexplained, unused = [], {row["reason"] for row in rows}
+        unexplained, used = [], set()
         found = [*self.compare("ib"), *self.compare("roce")]
         for who, kind, field, values in found:
             reasons = {row["reason"] for row in rows if re.search(row["who"], who) and
                        re.fullmatch(row["command"], kind) and
                        re.fullmatch(rf"(.*\.)?({row['field']})", field)}
-            unused -= reasons
+            used |= reasons
             if not reasons:
                 unexplained.append(f"{who}: {kind} {field}: {values}")
-        print(f"{len({each[1:3] for each in found})} fields differ, for {len(rows)} reasons")
+        print(f"{len({each[1:3] for each in found})} fields differ, for {len(used)} reasons")
         self.assertFalse(unexplained, "\n" + "\n".join(unexplained))
-        # Newer kernels and UCX send more kinds of command, and so leave fewer reasons needed.
-        if platform.freedesktop_os_release()["VERSION_CODENAME"] == "bookworm":
-            self.assertFalse(unused)
 
 
 if __name__ == "__main__":
