@@ -132,11 +132,10 @@ absl::StatusOr<pid_t> SpawnService(const fs::path& program, const fs::path& fold
                                     "--link",
                                     LinkName(wishes.link),
                                     "--sm",
-                                    wishes.subnet_manager ? "builtin" : "external",
-                                    folder.c_str()};
+                                    wishes.subnet_manager ? "builtin" : "external"};
   if (wishes.ethernet.switch_mtu != 0) words.push_back(switch_mtu.c_str());
   if (wishes.ethernet.has_router) words.push_back("--router");
-  words.push_back(nullptr);
+  words.insert(words.end(), {folder.c_str(), nullptr});
   pid_t pid = 0;
   const int error =
       posix_spawn(&pid, words[0], &files, &attributes, const_cast<char**>(words.data()), environ);
