@@ -57,7 +57,7 @@ struct Scene {
                    .send_depth = 16,
                    .receive_depth = 4,
                    .psn = 0,
-                   .request_bytes = 512,
+                   .request_bytes = transport == Transport::kDc ? 256U : 512U,
                    .xrc_domain = domain},
             .memory_bytes = 16 << 10};
   }
