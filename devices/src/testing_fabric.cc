@@ -1,4 +1,5 @@
 #include "wick/emu/capture.h"
+#include "wick/internal/devices/traced_emulator.h"
 #include "wick/testing.h"
 #include "wick/trace.h"
 
@@ -57,14 +58,12 @@ Fabric::Fabric(const FabricOptions& options)
   host_ = emu::VirtualHost::Create(std::move(fabric));
   faults_->Attach(host_->fabric());
   if (!options.trace.empty()) {
-    const trace::Settings settings = {
-        {"device", "emu"},
-        {"model", options.model},
-        {"profile", emu::FormatProfile(Must(emu::LoadProfile(options.model)))},
-        {"limits", "recorded"},
-        {"link", options.link == emu::LinkType::kRoce ? "roce" : "ib"},
-        {"seed", std::to_string(options.seed)},
-        {"strict", options.strict ? "yes" : "no"}};
+    trace::Settings settings =
+        internal::TracedEmulator{options.model,  Must(emu::LoadProfile(options.model)),
+                                 options.link,   options.seed,
+                                 options.strict, options.ethernet}
+            .AsSettings();
+    settings["device"] = "emu";
     trace_ = Must(trace::Writer::Create(options.trace, settings, /*payloads=*/false));
   }
   if (options.pcap.empty()) return;

@@ -1,5 +1,7 @@
 // RoCE on networks as they are: with a standard MTU, and with routers.
 #include "driver/ethernet_support.h"
+#include "wick/internal/os/files.h"
+#include "wick/trace.h"
 
 namespace wick::testing {
 namespace {
@@ -38,6 +40,16 @@ TEST(Networks, ASwitchsMtuCountsAsIpLinkDoes) {
     Must(alice.tx.Send(Must(UdpFrame(alice.At(1), bob.At(2), Octets(size)))));
   }
   EXPECT_EQ(Must(bob.rx.Wait(absl::Seconds(1))).udp_payload().size(), 1472);
+}
+
+TEST(Networks, ATraceRecordsItsNetwork) {
+  const auto folder = Must(internal::ScratchFolder::CreateTemporary());
+  FabricOptions options = Network({.switch_mtu = 1500, .has_router = true});
+  options.trace = folder.path() / "trace";
+  Fabric(options).AddDevice();
+  const auto reader = Must(trace::Reader::Open(options.trace));
+  EXPECT_EQ(reader.settings().at("switch_mtu"), "1500");
+  EXPECT_EQ(reader.settings().at("router"), "yes");
 }
 
 TEST(Networks, ARouterIsCrossedByWayOfTheGateway) {

@@ -1,6 +1,7 @@
 #include "wick/internal/options/trace_settings.h"
 
 #include "absl/strings/numbers.h"
+#include "wick/internal/devices/traced_emulator.h"
 #include "wick/status_macros.h"
 
 namespace wick::tool {
@@ -11,16 +12,10 @@ absl::StatusOr<std::shared_ptr<trace::Writer>> StartTrace(const CommonOptions& o
   const EmulatorOptions& emulator = options.emulator;
   trace::Settings settings = {{"device", options.device}};
   if (options.kind == DeviceName::Kind::kEmulated) {
-    settings.insert({{"model", emulator.model},
-                     {"profile", emu::FormatProfile(emulator.profile)},
-                     {"limits", "recorded"},
-                     {"link", LinkName(link)},
-                     {"seed", std::to_string(emulator.seed)},
-                     {"strict", emulator.strict ? "yes" : "no"},
-                     {"faults", emulator.fault_spec}});
-    if (emulator.ethernet.switch_mtu != 0)
-      settings["switch_mtu"] = std::to_string(emulator.ethernet.switch_mtu);
-    if (emulator.ethernet.has_router) settings["router"] = "yes";
+    settings.merge(internal::TracedEmulator{emulator.model, emulator.profile, link, emulator.seed,
+                                            emulator.strict, emulator.ethernet}
+                       .AsSettings());
+    settings["faults"] = emulator.fault_spec;
   }
   return trace::Writer::Create(options.trace, settings, options.trace_payload);
 }
