@@ -49,19 +49,24 @@ fw::MkeyContext MappedContext(Access access, uint64_t start, uint64_t length) {
       .set_len(length);
 }
 
+absl::Status RegisterScratch(internal::PdState& pd) {
+  const internal::Lock lock(pd.device->mutex);
+  if (pd.has_scratch) return absl::OkStatus();
+  WICK_ASSIGN_OR_RETURN(pd.scratch, pd.device->rings.AllocateRecord());
+  WICK_ASSIGN_OR_RETURN(pd.scratch_region,
+                        pd.device->channel->Register(*pd.domain, pd.scratch->bytes(),
+                                                     fw::kBlockBytes, Access::kLocalWrite));
+  pd.has_scratch = true;
+  return absl::OkStatus();
+}
+
 // The adapter wants 64 bytes that are aligned to their size.
 absl::StatusOr<Sge> AlignedScratch(const Sge& given, internal::PdState& pd) {
   const uint64_t skipped = -given.address % fw::kBlockBytes;
   if (skipped + fw::kBlockBytes <= given.length) {
     return Sge{given.address + skipped, fw::kBlockBytes, given.lkey};
   }
-  const internal::Lock lock(pd.device->mutex);
-  if (!pd.scratch_region) {
-    WICK_ASSIGN_OR_RETURN(pd.scratch, pd.device->rings.AllocateRecord());
-    WICK_ASSIGN_OR_RETURN(pd.scratch_region,
-                          pd.device->channel->Register(*pd.domain, pd.scratch->bytes(),
-                                                       fw::kBlockBytes, Access::kLocalWrite));
-  }
+  if (!pd.has_scratch) WICK_RETURN_IF_ERROR(RegisterScratch(pd));
   return Sge{reinterpret_cast<uintptr_t>(pd.scratch->bytes()), fw::kBlockBytes,
              pd.scratch_region->lkey};
 }

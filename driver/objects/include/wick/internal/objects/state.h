@@ -2,6 +2,7 @@
 // the adapter before its memory is freed, and before what it was made from.
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <mutex>
 #include <thread>
@@ -96,6 +97,7 @@ struct PdState : Child {
   // For copies whose own scratch buffer will not do. Null until there is one.
   std::unique_ptr<RingPool::Block> scratch;
   std::unique_ptr<Region> scratch_region;
+  std::atomic<bool> has_scratch = false;  // So that only the first copy takes the lock.
 };
 
 struct DeviceMemoryState : Child {
