@@ -111,6 +111,7 @@ TEST_F(Traffic, AtomicsGiveTheOldValueInTheOrderThatTheDeviceNames) {
   }
   auto results = fw::Load<std::array<uint64_t, 3>>(alice.memory.data());
   if (device().info().atomic_results_big_endian) {
+    EXPECT_NE(DeviceName::Default(), "emu") << "the default model offers the host's order";
     std::ranges::transform(results, results.begin(), fw::Be64);
   }
   EXPECT_THAT(results, ElementsAre(0xffffffff, 1ULL << 32, 1ULL << 32));

@@ -44,8 +44,8 @@ class Compression : public ::testing::Test {
     rq.record->words()[fw::kReceiveRecord] = fw::Be32(strides ? 1 : kEntries);
 
     const auto to_queue = fw::CreateTir().set_ctx(fw::TirContext().set_inline_rqn(rq.number));
-    tir = Must(internal::NumberedObject::Create(channel, fw::AsBytes(to_queue)));
-    rule = Must(channel.Steer({.value = {}, .mask = {}, .tir = tir.target()}));
+    tir = Must(internal::CreateNumbered(channel, fw::AsBytes(to_queue)));
+    rule = Must(channel.Steer({.value = {}, .mask = {}, .tir = TargetOf(tir)}));
   }
 
   // Sends datagrams of these frame sizes, and lets them all arrive at once.
@@ -88,7 +88,7 @@ class Compression : public ::testing::Test {
   std::unique_ptr<internal::Region> region;
   std::shared_ptr<internal::CqState> cq;
   internal::Queue rq;
-  internal::NumberedObject tir;
+  internal::NewObject tir;
   std::unique_ptr<internal::Resource> rule;
 };
 

@@ -38,6 +38,11 @@ absl::Status WriteFile(const fs::path& path, std::string_view bytes, mode_t mode
   return absl::ErrnoToStatus(errno, "cannot write " + path.string());
 }
 
+std::string LinkTarget(const fs::path& link) {
+  std::error_code error;
+  return fs::read_symlink(link, error).filename();
+}
+
 absl::StatusOr<UniqueFd> MemoryFile(std::string_view bytes) {
   WICK_ASSIGN_OR_RETURN(UniqueFd file, MakeMemoryFile("wick", 0));
   if (WriteAll(file, bytes) && lseek(file.get(), 0, SEEK_SET) == 0) return file;

@@ -41,10 +41,10 @@ absl::StatusOr<std::shared_ptr<internal::EthernetPortState>> internal::CreateEth
   ControlChannel& channel = *device->channel;
   WICK_ASSIGN_OR_RETURN(port->pd, CreatePd(device));
   WICK_ASSIGN_OR_RETURN(port->domain,
-                        NumberedObject::Create(channel, fw::AsBytes(fw::AllocTransportDomain())));
+                        CreateNumbered(channel, fw::AsBytes(fw::AllocTransportDomain())));
   const auto tis =
       fw::CreateTis().set_ctx(fw::TisContext().set_transport_domain(port->domain.number));
-  WICK_ASSIGN_OR_RETURN(port->tis, NumberedObject::Create(channel, fw::AsBytes(tis)));
+  WICK_ASSIGN_OR_RETURN(port->tis, CreateNumbered(channel, fw::AsBytes(tis)));
   return port;
 }
 

@@ -8,14 +8,9 @@
 
 namespace wick::internal {
 
-// An object that has only a number.
-struct NumberedObject {
-  static absl::StatusOr<NumberedObject> Create(ControlChannel& channel, Bytes command);
-  FlowRule::Target target() const { return {object.get(), number}; }
-
-  std::unique_ptr<FirmwareObject> object;
-  uint32_t number = 0;
-};
+// Creates an object that has only a number.
+absl::StatusOr<NewObject> CreateNumbered(ControlChannel& channel, Bytes command);
+inline FlowRule::Target TargetOf(const NewObject& made) { return {made.object.get(), made.number}; }
 
 struct EthernetPortState : Child {
   PortInfo info;
@@ -23,7 +18,7 @@ struct EthernetPortState : Child {
   uint8_t inline_mode = fw::kInlineNothing;
   bool names_inline_mode = false;  // In each send queue's context.
   std::shared_ptr<PdState> pd;
-  NumberedObject domain, tis;
+  NewObject domain, tis;
   NewObject counter_set;  // It may have no object.
 };
 
@@ -45,7 +40,7 @@ struct FrameQueueState : Child {
 
 struct RxQueueState : FrameQueueState {
   FrameReceiveRing ring;
-  NumberedObject tir;
+  NewObject tir;
 };
 
 struct TxQueueState : FrameQueueState {
@@ -55,7 +50,7 @@ struct TxQueueState : FrameQueueState {
 struct RuleState : Child {
   std::shared_ptr<HostStack> stack;
   std::vector<std::shared_ptr<RxQueueState>> queues;
-  NumberedObject rqt, tir, counter;
+  NewObject rqt, tir, counter;
   std::unique_ptr<Resource> installed, membership;
 };
 

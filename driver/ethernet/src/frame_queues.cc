@@ -16,10 +16,10 @@ uint32_t LargestRing(const DeviceState& device) {
 
 }  // namespace
 
-absl::StatusOr<NumberedObject> NumberedObject::Create(ControlChannel& channel, Bytes command) {
+absl::StatusOr<NewObject> CreateNumbered(ControlChannel& channel, Bytes command) {
   fw::AllocFlowCounter::Reply reply;
   WICK_ASSIGN_OR_RETURN(auto object, channel.Create(command, fw::AsMutableBytes(reply)));
-  return NumberedObject{std::move(object), CreatedNumber(command, fw::AsBytes(reply))};
+  return NewObject{std::move(object), CreatedNumber(command, fw::AsBytes(reply))};
 }
 
 absl::Status FrameQueueState::Allocate(uint32_t entries, uint32_t wqe_bytes) {
@@ -98,8 +98,7 @@ absl::StatusOr<std::shared_ptr<RxQueueState>> CreateRxQueue(
                        .set_self_lb_block(is_programs ? fw::kOwnUnicast | fw::kOwnMulticast : 0)
                        .set_transport_domain(port->domain.number);
   WICK_ASSIGN_OR_RETURN(
-      queue->tir,
-      NumberedObject::Create(*device->channel, fw::AsBytes(fw::CreateTir().set_ctx(tir))));
+      queue->tir, CreateNumbered(*device->channel, fw::AsBytes(fw::CreateTir().set_ctx(tir))));
   return queue;
 }
 

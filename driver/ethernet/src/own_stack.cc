@@ -122,7 +122,7 @@ class OwnStack final : public HostStack {
   absl::Time Now() const { return device->channel->Now(); }
 
   absl::Status Take(const fw::HeaderMatch& value, const fw::HeaderMatch& mask) {
-    const FlowRule rule = {value, mask, OwnFlowTable::kPriorities - 1, 0, receiver_->tir.target()};
+    const FlowRule rule = {value, mask, OwnFlowTable::kPriorities - 1, 0, TargetOf(receiver_->tir)};
     WICK_ASSIGN_OR_RETURN(auto installed, device->channel->Steer(rule));
     rules_.push_back(std::move(installed));
     return absl::OkStatus();

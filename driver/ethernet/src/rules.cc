@@ -82,7 +82,7 @@ absl::Status CreateSpreadingTir(const EthernetPortState& port, const Match& matc
   const auto table = fw::CreateRqt().set_rqt_context(
       fw::RqtContext().set_rqt_max_size(numbers.size()).set_rqt_actual_size(numbers.size()));
   const Bytes list(reinterpret_cast<const uint8_t*>(numbers.data()), numbers.size() * 4);
-  WICK_ASSIGN_OR_RETURN(state.rqt, NumberedObject::Create(channel, WithList(table, list)));
+  WICK_ASSIGN_OR_RETURN(state.rqt, CreateNumbered(channel, WithList(table, list)));
   const uint32_t ports = HasPorts(match) ? fw::kHashSourcePort | fw::kHashDestinationPort : 0;
   const auto tir =
       fw::TirContext()
@@ -98,7 +98,7 @@ absl::Status CreateSpreadingTir(const EthernetPortState& port, const Match& matc
                                 .set_selected_fields(fw::kHashSourceAddress |
                                                      fw::kHashDestinationAddress | ports));
   WICK_ASSIGN_OR_RETURN(state.tir,
-                        NumberedObject::Create(channel, fw::AsBytes(fw::CreateTir().set_ctx(tir))));
+                        CreateNumbered(channel, fw::AsBytes(fw::CreateTir().set_ctx(tir))));
   return absl::OkStatus();
 }
 
@@ -121,10 +121,10 @@ absl::StatusOr<std::shared_ptr<RuleState>> CreateRule(const EthernetPortState& p
     WICK_RETURN_IF_ERROR(CreateSpreadingTir(port, match, rule, options, *state));
   if (options.counted) {
     WICK_ASSIGN_OR_RETURN(state->counter,
-                          NumberedObject::Create(channel, fw::AsBytes(fw::AllocFlowCounter())));
+                          CreateNumbered(channel, fw::AsBytes(fw::AllocFlowCounter())));
   }
-  rule.tir = (queues.size() == 1 ? state->queues[0]->tir : state->tir).target();
-  rule.counter = state->counter.target();
+  rule.tir = TargetOf(queues.size() == 1 ? state->queues[0]->tir : state->tir);
+  rule.counter = TargetOf(state->counter);
   WICK_ASSIGN_OR_RETURN(state->installed, channel.Steer(rule));
   return state;
 }
@@ -168,7 +168,7 @@ absl::StatusOr<Rule> Rule::Join(const EthernetPort& port, const UdpAddress& grou
 }
 
 absl::StatusOr<RuleCounters> Rule::QueryCounters() const {
-  const internal::NumberedObject& counter = state_->counter;
+  const internal::NewObject& counter = state_->counter;
   if (!counter.object) return absl::FailedPreconditionError("the rule was made without `counted`");
   struct {
     fw::QueryFlowCounter::Reply header;

@@ -242,7 +242,10 @@ class DevxChannel final : public ControlChannel {
   absl::StatusOr<uint64_t> ReadTimestamp(bool real_time) override {
     mlx5dv_context details{};
     details.comp_mask = MLX5DV_CONTEXT_MASK_HCA_CORE_CLOCK;
-    if (mlx5dv_query_device(context_.get(), &details) != 0 || details.hca_core_clock == nullptr) {
+    if (clock_ == nullptr && mlx5dv_query_device(context_.get(), &details) == 0) {
+      clock_ = static_cast<const uint8_t*>(details.hca_core_clock);
+    }
+    if (clock_ == nullptr) {
       return absl::UnimplementedError(
           "the kernel does not map the adapter's clock, which it does only if its pages have 4 "
           "KiB");
@@ -254,8 +257,7 @@ class DevxChannel final : public ControlChannel {
       return values.raw_clock.tv_nsec;
     }
     // No call reads the real-time clock, but its registers lie in the same page.
-    const uint8_t* registers = static_cast<const uint8_t*>(details.hca_core_clock) +
-                               (fw::reg::kRealTimeSeconds - fw::reg::kClockHigh);
+    const uint8_t* registers = clock_ + (fw::reg::kRealTimeSeconds - fw::reg::kClockHigh);
     return ReadInHalves(
         [&](uint32_t offset) { return fw::Be32(LoadOnce<uint32_t>(registers + offset)); });
   }
@@ -425,6 +427,7 @@ class DevxChannel final : public ControlChannel {
   UniqueFd any_event_;
   ibv_device_attr attributes_{};
   uint32_t eqn_ = 0;
+  const uint8_t* clock_ = nullptr;  // The clock's registers, from their first use on.
   std::optional<int> numa_node_ = options_.numa_node;
   absl::Status failure_;
   bool destroy_failed_ = false;

@@ -6,17 +6,12 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
+#include "wick/internal/os/files.h"
 
 namespace wick::internal {
 namespace {
 
 namespace fs = std::filesystem;
-
-// Empty if there is no such link.
-std::string LinkTarget(const fs::path& link) {
-  std::error_code error;
-  return fs::read_symlink(link, error).filename();
-}
 
 std::string FirstWord(const fs::path& file) {
   std::string word;

@@ -27,12 +27,6 @@ std::string LineOf(const fs::path& file, const std::string& start = "") {
   return "unknown";
 }
 
-std::string NameBehind(const fs::path& link) {
-  std::error_code error;
-  const fs::path target = fs::read_symlink(link, error);
-  return error ? "none" : target.filename();
-}
-
 // The rest of the command line may hold secrets.
 std::string IommuArguments() {
   std::string kept;
@@ -81,7 +75,8 @@ std::string DescribeHost(const CommonOptions& common) {
     add(absl::StrCat("PCI ", file), LineOf(*function / file));
   }
   for (const char* link : {"driver", "iommu_group", "iommu"}) {
-    add(absl::StrCat("PCI ", link), NameBehind(*function / link));
+    const std::string target = internal::LinkTarget(*function / link);
+    add(absl::StrCat("PCI ", link), target.empty() ? "none" : target);
   }
   return text;
 }

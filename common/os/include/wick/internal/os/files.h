@@ -18,6 +18,8 @@ namespace wick::internal {
 
 absl::StatusOr<std::string> ReadFile(const fs::path& path);
 absl::Status WriteFile(const fs::path& path, std::string_view bytes, mode_t mode = 0644);
+// The last name of the path that a symbolic link holds. Empty if there is no such link.
+std::string LinkTarget(const fs::path& link);
 
 // A file with no name, which nothing can leave behind. It is read from its start.
 absl::StatusOr<UniqueFd> MemoryFile(std::string_view bytes = {});
