@@ -54,8 +54,17 @@ class OnMlx5(LinuxDrives):
         "interrupts": "grep mlx5_comp0 /proc/interrupts",
         "selftest": "wick selftest --json",
         "info": "wick info",
+        "two writers": """
+            (for writer in a b; do
+               for line in $(seq 400); do echo $writer $line; done &
+             done
+             for look in $(seq 30); do ls -l lines >&2; done; wait) >lines 2>/dev/null
+            grep -c '^[ab] [0-9]*$' lines""",
         "unload": UNLOAD,
     }
+
+    def test_the_working_folder_loses_no_writes(self):
+        self.assertEqual(self.output("two writers"), "800\n")
 
     def test_the_port_is_active(self):
         self.expect("devinfo", "mlx5_0", "PORT_ACTIVE")

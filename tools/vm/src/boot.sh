@@ -59,10 +59,11 @@ build_root() {
   ln -s fd/1 /dev/stdout
   ln -s fd/2 /dev/stderr
 
-  # Not cached, so that the host and the guest see each other's changes at once.
+  # Not cached, so that the host and the guest see each other's changes at once. Without directio,
+  # cache=mmap has Linux 6.12 hold writes back, and lose some if the file is looked at meanwhile.
   if [ -n "$shared_folder" ]; then
     must mkdir -p "/new$shared_folder"
-    mount_9p cache=mmap work "/new$shared_folder"
+    mount_9p cache=mmap,directio work "/new$shared_folder"
   fi
 }
 

@@ -46,8 +46,9 @@ absl::Status Publish(const std::string& path, Bytes bytes) {
   const UniqueFd file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644));
   if (!file.valid()) return absl::ErrnoToStatus(errno, "cannot create " + path);
   const absl::Cleanup remove_draft = [&] { unlink(draft.c_str()); };
+  // Without the sync, a network file system may show the peer the name before the bytes.
   if (write(file.get(), bytes.data(), bytes.size()) != std::ssize(bytes) ||
-      link(draft.c_str(), path.c_str()) != 0) {
+      fsync(file.get()) != 0 || link(draft.c_str(), path.c_str()) != 0) {
     return absl::ErrnoToStatus(errno, "cannot create " + path);
   }
   return absl::OkStatus();
