@@ -3,13 +3,12 @@
 #include <netinet/if_ether.h>
 #include <netinet/ip.h>
 
-#include "wick/gid.h"
+#include "wick/internet.h"
 
 namespace wick::internal {
 namespace {
 
-struct [[gnu::packed]] ArpFrame {
-  ether_header ethernet;
+struct [[gnu::packed]] ArpPacket {
   arphdr header;
   Mac sender_mac;
   uint32_t sender_ip;
@@ -17,57 +16,52 @@ struct [[gnu::packed]] ArpFrame {
   uint32_t target_ip;
 };
 
-std::vector<uint8_t> Padded(const ArpFrame& arp) {
+std::vector<uint8_t> FrameOf(const ArpPacket& arp, const Mac& to, uint16_t vlan) {
   std::vector<uint8_t> frame(ETH_ZLEN);
-  fw::Store(frame.data(), arp);
+  fw::Store(WriteLinkHeader(frame.data(), to, arp.sender_mac, vlan, ETH_P_ARP), arp);
   return frame;
+}
+
+// Nothing if the frame is too short for an ARP packet, which is longer than an IPv4 header.
+std::optional<LinkHeader> HeaderOfWhole(Bytes frame) {
+  const std::optional<LinkHeader> link = ReadLinkHeader(frame);
+  return link && frame.size() >= link->size + sizeof(ArpPacket) ? link : std::nullopt;
 }
 
 }  // namespace
 
 std::optional<Gid> ArpQuestion(Bytes frame) {
-  if (frame.size() < sizeof(ArpFrame)) return std::nullopt;
-  const auto arp = fw::Load<ArpFrame>(frame.data());
-  if (arp.ethernet.ether_type != fw::Be16(ETH_P_ARP) || arp.header.ar_pro != fw::Be16(ETH_P_IP) ||
-      arp.header.ar_op != fw::Be16(ARPOP_REQUEST)) {
+  const std::optional<LinkHeader> link = HeaderOfWhole(frame);
+  if (!link || link->ethertype != ETH_P_ARP) return std::nullopt;
+  const auto arp = fw::Load<ArpPacket>(&frame[link->size]);
+  if (arp.header.ar_pro != fw::Be16(ETH_P_IP) || arp.header.ar_op != fw::Be16(ARPOP_REQUEST)) {
     return std::nullopt;
   }
   return Ipv4Gid(fw::Be32(arp.target_ip));
 }
 
 std::vector<uint8_t> ArpAnswer(Bytes request, const Mac& mac) {
-  const auto question = fw::Load<ArpFrame>(request.data());
-  ArpFrame answer = question;
-  std::memcpy(answer.ethernet.ether_dhost, question.ethernet.ether_shost, ETH_ALEN);
-  std::memcpy(answer.ethernet.ether_shost, mac.data(), ETH_ALEN);
+  const LinkHeader link = ReadLinkHeader(request).value_or(LinkHeader{});
+  const auto question = fw::Load<ArpPacket>(&request[link.size]);
+  ArpPacket answer = {question.header, mac, question.target_ip, question.sender_mac,
+                      question.sender_ip};
   answer.header.ar_op = fw::Be16(ARPOP_REPLY);
-  answer.sender_mac = mac;
-  answer.sender_ip = question.target_ip;
-  answer.target_mac = question.sender_mac;
-  answer.target_ip = question.sender_ip;
-  return Padded(answer);
+  return FrameOf(answer, fw::Load<Mac>(&request[sizeof(Mac)]), link.vlan);
 }
 
-std::vector<uint8_t> ArpRequest(const Station& asker, uint32_t address) {
-  ArpFrame request{};
-  std::memset(request.ethernet.ether_dhost, 0xff, ETH_ALEN);
-  std::memcpy(request.ethernet.ether_shost, asker.mac.data(), ETH_ALEN);
-  request.ethernet.ether_type = fw::Be16(ETH_P_ARP);
-  request.header = {fw::Be16(ARPHRD_ETHER), fw::Be16(ETH_P_IP), ETH_ALEN, sizeof(address),
-                    fw::Be16(ARPOP_REQUEST)};
-  request.sender_mac = asker.mac;
-  request.sender_ip = fw::Be32(asker.address);
-  request.target_ip = fw::Be32(address);
-  return Padded(request);
+std::vector<uint8_t> ArpRequest(const Station& asker, uint32_t address, uint16_t vlan) {
+  const arphdr header = {fw::Be16(ARPHRD_ETHER), fw::Be16(ETH_P_IP), ETH_ALEN, sizeof(address),
+                         fw::Be16(ARPOP_REQUEST)};
+  return FrameOf({header, asker.mac, fw::Be32(asker.address), {}, fw::Be32(address)}, kBroadcastMac,
+                 vlan);
 }
 
 std::optional<Station> SenderOf(Bytes frame) {
-  if (frame.size() < sizeof(ArpFrame)) return std::nullopt;
-  const auto arp = fw::Load<ArpFrame>(frame.data());
-  const auto mac = fw::Load<Mac>(arp.ethernet.ether_shost);
-  if (arp.ethernet.ether_type == fw::Be16(ETH_P_ARP)) return Station{fw::Be32(arp.sender_ip), mac};
-  if (arp.ethernet.ether_type != fw::Be16(ETH_P_IP)) return std::nullopt;
-  return Station{fw::Be32(fw::Load<iphdr>(&frame[ETH_HLEN]).saddr), mac};
+  const std::optional<LinkHeader> link = HeaderOfWhole(frame);
+  if (!link || (link->ethertype != ETH_P_ARP && link->ethertype != ETH_P_IP)) return std::nullopt;
+  const size_t offset =
+      link->ethertype == ETH_P_ARP ? offsetof(ArpPacket, sender_ip) : offsetof(iphdr, saddr);
+  return Station{Get32(&frame[link->size + offset]), fw::Load<Mac>(&frame[sizeof(Mac)])};
 }
 
 }  // namespace wick::internal

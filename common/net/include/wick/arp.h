@@ -1,4 +1,4 @@
-// ARP for IPv4 over Ethernet.
+// ARP for IPv4 over Ethernet. An answer goes on the VLAN of its question.
 #pragma once
 
 #include <optional>
@@ -16,7 +16,7 @@ struct Station {
   uint32_t address;
   Mac mac;
 };
-std::vector<uint8_t> ArpRequest(const Station& asker, uint32_t address);
+std::vector<uint8_t> ArpRequest(const Station& asker, uint32_t address, uint16_t vlan = 0);
 // Who sent an ARP or IPv4 frame.
 std::optional<Station> SenderOf(Bytes frame);
 

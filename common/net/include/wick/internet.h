@@ -1,6 +1,8 @@
 // What drivers and adapters both know of Ethernet and IP: sizes, byte order and the checksum.
 #pragma once
 
+#include <utility>
+
 #include "wick/gid.h"
 
 namespace wick::internal {
@@ -19,6 +21,37 @@ WICK_INLINE uint32_t Get32(const uint8_t* at) { return fw::Be32(fw::Load<uint32_
 WICK_INLINE void Put16(uint8_t* at, uint32_t value) { fw::Store(at, fw::Be16(value)); }
 WICK_INLINE void Put32(uint8_t* at, uint32_t value) { fw::Store(at, fw::Be32(value)); }
 
+inline constexpr uint16_t kVlanEthertype = 0x8100, kVlanIdMask = 0xfff;
+
+// An Ethernet header with at most one 802.1Q tag.
+struct LinkHeader {
+  uint16_t vlan;  // Zero without a tag.
+  uint16_t ethertype;
+  uint32_t size;
+};
+
+// Nothing if the frame is too short to hold one with a tag.
+inline std::optional<LinkHeader> ReadLinkHeader(Bytes frame) {
+  constexpr uint32_t kTagged = kEthernetHeaderBytes + kVlanTagBytes;
+  if (frame.size() < kTagged) return std::nullopt;
+  const uint16_t type = Get16(&frame[2 * sizeof(Mac)]);
+  if (type != kVlanEthertype) return LinkHeader{0, type, kEthernetHeaderBytes};
+  const auto vlan = static_cast<uint16_t>(Get16(&frame[kEthernetHeaderBytes]) & kVlanIdMask);
+  return LinkHeader{vlan, Get16(&frame[kTagged - 2]), kTagged};
+}
+
+// `tag` is a VLAN's id with any priority bits, or zero for no tag. Gives where the header ends.
+inline uint8_t* WriteLinkHeader(uint8_t* frame, const Mac& to, const Mac& from, uint16_t tag,
+                                uint16_t ethertype) {
+  fw::Store(frame, std::array{to, from});
+  uint8_t* at = frame + 2 * sizeof(Mac);
+  if (tag != 0) Put32(std::exchange(at, at + kVlanTagBytes), kVlanEthertype << 16 | tag);
+  Put16(at, ethertype);
+  return at + 2;
+}
+
+// Whether a single host may have the address: it is not zero, a group's or the broadcast address.
+inline bool IsIpv4Station(uint32_t address) { return address != 0 && address >> 28 < 0xe; }
 inline bool IsIpv4Group(const Gid& ip) { return IsIpv4(ip) && Ipv4Of(ip) >> 28 == 0xe; }
 inline bool IsGroup(const Gid& ip) { return ip[0] == 0xff || IsIpv4Group(ip); }
 
