@@ -1,5 +1,6 @@
 # Two libraries, so that a program which only opens devices links nothing meant for tests.
-set(for_tests src/testing_endpoint.cc src/testing_fabric.cc)
+set(for_tests src/port_attendant.cc src/testing_endpoint.cc src/testing_fabric.cc
+  src/testing_peer.cc)
 wick_part(devices WITHOUT ${for_tests})
 
 wick_library(devices PARTS devices)

@@ -1,6 +1,8 @@
 #include "wick/devices.h"
 
 #include <cstdlib>
+#include <map>
+#include <mutex>
 
 #include "absl/strings/str_format.h"
 #include "wick/emu/virtual_host.h"
@@ -20,6 +22,19 @@ absl::StatusOr<Device> OpenOnFabric(const emu::internal::FabricSeat& seat, emu::
   return Device::Open(std::move(function), options);
 }
 
+// Its one node has the lowest number, and so the first addresses, that no other such host has now.
+std::shared_ptr<emu::VirtualHost> CreateLoneHost(emu::LinkType link) {
+  static std::mutex mutex;
+  static std::map<uint32_t, std::weak_ptr<emu::VirtualHost>> hosts;
+  const std::lock_guard guard(mutex);
+  uint32_t node = 1;
+  while (!hosts[node].expired()) ++node;
+  auto host =
+      emu::VirtualHost::Create({.link = link, .report = emu::PrintReport}, {.first_node = node});
+  hosts[node] = host;
+  return host;
+}
+
 absl::StatusOr<Device> OpenEmulated(std::string_view text, const DeviceOptions& options) {
   WICK_ASSIGN_OR_RETURN(const auto settings, internal::EmulatorSettings::Parse(text));
   emu::AdapterOptions adapter;
@@ -28,7 +43,7 @@ absl::StatusOr<Device> OpenEmulated(std::string_view text, const DeviceOptions& 
   }
   const auto link = settings.is_ethernet ? emu::LinkType::kRoce : emu::OwnLink(adapter.profile);
   if (settings.seat) return OpenOnFabric(*settings.seat, link, adapter, options);
-  const auto host = emu::VirtualHost::Create({.link = link, .report = emu::PrintReport});
+  const auto host = CreateLoneHost(link);
   const uint32_t node = host->AddNode({adapter});
   if (settings.tap) WICK_RETURN_IF_ERROR(host->AttachTap(*settings.tap));
   WICK_ASSIGN_OR_RETURN(auto function, host->Open(node));

@@ -1,3 +1,4 @@
+#include "port_attendant.h"
 #include "wick/emu/capture.h"
 #include "wick/internal/devices/traced_emulator.h"
 #include "wick/testing.h"
@@ -9,7 +10,7 @@ namespace {
 using Action = emu::PacketFault::Action;
 
 bool HasTraits(const emu::PacketInfo& packet, uint16_t traits) {
-  return (packet.headers.traits() & traits) == traits;
+  return packet.frame.empty() && (packet.headers.traits() & traits) == traits;
 }
 
 bool IsAcknowledgement(const emu::PacketInfo& packet, bool positive) {
@@ -17,10 +18,32 @@ bool IsAcknowledgement(const emu::PacketInfo& packet, bool positive) {
          ((packet.headers.syndrome & emu::aeth::kKindMask) == emu::aeth::kAck) == positive;
 }
 
+absl::Status CheckEthernetOptions(const FabricOptions& options) {
+  const bool is_ethernet = options.link == emu::LinkType::kRoce;
+  if (options.ethernet != emu::EthernetNetwork() && !is_ethernet) {
+    return absl::InvalidArgumentError("a switch's MTU and a router need Ethernet");
+  }
+  if (options.ethernet_timing && !is_ethernet) {
+    return absl::InvalidArgumentError(
+        "ethernet_timing needs Ethernet; a topology times InfiniBand");
+  }
+  const auto links = options.ethernet_timing.value_or(emu::EthernetTiming());
+  const auto program = options.program_time.value_or(emu::ProgramTime());
+  if (links.bits_per_second == 0)
+    return absl::InvalidArgumentError("bits_per_second must be above zero");
+  if (std::min({links.cable, links.switching, program.per_poll, program.per_empty_poll}) <
+      emu::Time::zero()) {
+    return absl::InvalidArgumentError("neither a link nor the program can take a negative time");
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 bool kAnyPacket(const emu::PacketInfo&) { return true; }
-bool kRequest(const emu::PacketInfo& packet) { return !HasTraits(packet, emu::trait::kResponse); }
+bool kRequest(const emu::PacketInfo& packet) {
+  return packet.frame.empty() && !HasTraits(packet, emu::trait::kResponse);
+}
 bool kAck(const emu::PacketInfo& packet) { return IsAcknowledgement(packet, true); }
 bool kNak(const emu::PacketInfo& packet) { return IsAcknowledgement(packet, false); }
 bool kReadResponse(const emu::PacketInfo& packet) {
@@ -46,16 +69,16 @@ Fabric::Fabric(const FabricOptions& options)
                                .seed = options.seed,
                                .report = keep,
                                .timed = options.timed,
-                               .ethernet = options.ethernet};
-  if (options.ethernet != emu::EthernetNetwork() && options.link != emu::LinkType::kRoce) {
-    throw Error(absl::InvalidArgumentError("a switch's MTU and a router need Ethernet"));
-  }
+                               .ethernet = options.ethernet,
+                               .ethernet_timing = options.ethernet_timing};
+  Must(CheckEthernetOptions(options));
   if (!options.topology.empty()) {
     if (options.link != emu::LinkType::kInfiniBand)
       throw Error(absl::InvalidArgumentError("a topology needs InfiniBand"));
     fabric.topology = Must(emu::Topology::Load(options.topology));
   }
-  host_ = emu::VirtualHost::Create(std::move(fabric));
+  host_ = emu::VirtualHost::Create(std::move(fabric), {options.program_time});
+  attendant_ = std::make_shared<internal::PortAttendant>(host_);
   faults_->Attach(host_->fabric());
   if (!options.trace.empty()) {
     trace::Settings settings =
@@ -99,6 +122,7 @@ Device& Fabric::AddDevice(const DeviceOptions& options, const emu::FunctionOptio
   faults_->Attach(node, host_->adapter(node));
   Device device = Must(Device::Open(std::move(opened), chosen));
   Must(device.WaitForPort());
+  StateOf(device)->attendant = attendant_;
   return devices_.emplace(node, std::move(device)).first->second;
 }
 
@@ -160,19 +184,24 @@ std::shared_ptr<const emu::Replay> Fabric::Play(uint32_t node, const std::string
 }
 
 bool Fabric::RunUntilIdle(absl::Duration limit) {
+  if (attendant_->has_ports()) return attendant_->Run(limit, /*until_idle=*/true);
   return host_->RunUntilIdle(absl::ToChronoNanoseconds(limit));
 }
 
 Completion Fabric::Wait(Cq& cq, absl::Duration timeout) {
   for (const absl::Duration end = elapsed() + timeout; elapsed() < end;) {
     for (const auto& [node, device] : devices_) Must(device.Progress());
+    attendant_->Serve();
     if (const std::optional<Completion> completion = cq.Poll()) return *completion;
   }
   throw Error(
       absl::DeadlineExceededError("no completion came within " + absl::FormatDuration(timeout)));
 }
 
-void Fabric::RunFor(absl::Duration duration) { host_->RunFor(absl::ToChronoNanoseconds(duration)); }
+void Fabric::RunFor(absl::Duration duration) {
+  if (!attendant_->has_ports()) return host_->RunFor(absl::ToChronoNanoseconds(duration));
+  attendant_->Run(duration, /*until_idle=*/false);
+}
 
 std::vector<std::string> Fabric::Violations() const {
   std::vector<std::string> violations;

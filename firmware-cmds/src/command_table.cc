@@ -172,6 +172,7 @@ constexpr CommandFacts kTable[] = {
     Plain<MadIfc>(kNone),
     Plain<ModifyNicVportContext>(kNone),
     Plain<SetRoceAddress>(kNone),
+    Plain<SetPpRateLimit>(kNone),
     Plain<ModifyHcaVportContext>(kNone),
     Plain<QueryHcaVportGid>(kNone),
     Plain<QueryHcaVportPkey>(kNone),

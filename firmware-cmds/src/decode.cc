@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "wick/fw/bar.h"
+#include "wick/fw/clock.h"
 #include "wick/fw/commands.h"
 #include "wick/fw/cqe.h"
 #include "wick/fw/diagnostics.h"
@@ -90,7 +91,7 @@ std::span<const Layout* const> AllLayouts() {
       FlowDestination, FlowCounterEntry, ControlSegment, RemoteSegment, AtomicSegment, DataSegment,
       InlineHeader, XrcSegment, AddressVector, UmrSegment, NextSegment, Cqe, Eqe, DctContext,
       DeviceMemoryCaps, MiniCqe, RepeatBlock, RepeatEntry, EventCaps, Mpein, Pplm, Pmaos, Mtmp,
-      PhysicalCounters>;
+      PhysicalCounters, QosCaps, RateLimitContext, Mtutc, Mcam>;
 }
 
 const CommandLayouts* FindCommand(u16 opcode) {
@@ -123,6 +124,8 @@ std::span<const NamedRegister> AllRegisters() {
       {"PPLM", kPplm, &Pplm::kLayout},
       {"MTMP", kMtmp, &Mtmp::kLayout},
       {"MPEIN", kMpein, &Mpein::kLayout},
+      {"MTUTC", kMtutc, &Mtutc::kLayout},
+      {"MCAM", kMcam, &Mcam::kLayout},
       {"NODE_DESC", kNodeDescription, &NodeDescription::kLayout},
       {"HOST_ENDIANNESS", kHostEndianness, &HostEndianness::kLayout}};
   return kRegisters;
@@ -137,6 +140,7 @@ std::span<const CapabilityPage> AllCapabilityPages() {
       {"atomic", kAtomic, &AtomicCaps::kLayout},
       {"roce", kRoce, &RoceCaps::kLayout},
       {"flow_tables", kFlowTables, &FlowTableCaps::kLayout},
+      {"qos", kQos, &QosCaps::kLayout},
       {"device_memory", kDeviceMemory, &DeviceMemoryCaps::kLayout},
       {"events", kEvents, &EventCaps::kLayout}};
   return kPages;

@@ -1,13 +1,18 @@
 wick_unit_tests(
   capabilities_test.cc
   device_faults_test.cc
-  ethernet_test.cc
-  networks_test.cc
   paging_cost_test.cc
   paging_test.cc
-  replay_test.cc
   startup_test.cc
   vfio_setup_test.cc
+)
+
+wick_test(ethernet_tests
+  data_path_test.cc
+  ethernet_test.cc
+  host_stack_test.cc
+  networks_test.cc
+  replay_test.cc
 )
 
 # These run on any device, so the guests run this program too.

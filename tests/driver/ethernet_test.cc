@@ -220,8 +220,7 @@ TEST_F(Ethernet, JoiningAndLeavingAreReportedByIgmp) {
 }
 
 TEST_F(Ethernet, ArpFindsANeighbourOrSaysThatNoneAnswered) {
-  EXPECT_ERROR(a.port.Resolve(b.port.ip()), "198.18.0.2 did not answer ARP");
-  Must(b.port.Serve());
+  EXPECT_ERROR(a.port.Resolve(Ip("198.18.0.9")), "198.18.0.9 did not answer ARP");
   EXPECT_EQ(Must(a.port.Resolve(b.port.ip())), b.port.mac());
 }
 

@@ -68,5 +68,40 @@ TEST(OwnPort, SteersSpreadsDropsCountsAndStamps) {
   EXPECT_EQ(Must(drop.QueryCounters()).packets, 1);
 }
 
+TEST(OwnPort, PacesABatchFromItsOwnMemory) {
+  Device device = OpenEthernet();
+  Station self(device);
+  absl::StatusOr<TxQueue> paced = TxQueue::Create(self.port, {.kilobits_per_second = 100});
+  if (!paced.ok()) {
+    EXPECT_EQ(device.info().device_id, 0x1015) << "only the ConnectX-4 Lx on record lacks pacing";
+    return;
+  }
+  Clock clock = Must(Clock::Create(device));
+  const Rule rule =
+      Must(Rule::Steer(self.port, {.protocol = IpProtocol::kUdp, .destination_port = 9}, self.rx));
+  const Rule rest = Must(Rule::Drop(self.port, {}));
+  const Octets frame = Must(UdpFrame(self.At(1), self.At(9), Octets(1204, 5)));  // It takes 100 ms.
+  const Mr region = Must(self.port.Register(frame.data(), frame.size()));
+  const int64_t start = clock.NowNanos();
+  EXPECT_EQ(paced->SendBatchFrom(std::vector(6, region.All())).sent, 6);
+  for (int i = 0; i < 6; ++i)
+    EXPECT_EQ(Copy(Must(self.rx.Wait(absl::Seconds(10))).udp_payload()), Octets(1204, 5));
+  EXPECT_GE(clock.NowNanos() - start, 450'000'000);
+}
+
+TEST(OwnPort, SetsStepsAndSteersItsRealTimeClock) {
+  const absl::StatusOr<RealTimeClock> clock = RealTimeClock::Create(OpenEthernet());
+  if (!clock.ok()) {
+    EXPECT_ERROR(clock, "real-time clock is off");
+    return;
+  }
+  const absl::Time noon = absl::FromUnixSeconds(1'000'000'000);
+  Must(clock->Set(noon));
+  Must(clock->Step(absl::Hours(1)));
+  Must(clock->Step(absl::Nanoseconds(-100)));
+  Must(clock->Steer(-20'000));
+  EXPECT_LT(absl::AbsDuration(Must(clock->Read()) - noon - absl::Hours(1)), absl::Minutes(1));
+}
+
 }  // namespace
 }  // namespace wick::testing

@@ -1,4 +1,5 @@
 #include <filesystem>
+#include <thread>
 
 #include "driver/ethernet_support.h"
 
@@ -106,6 +107,104 @@ TEST_F(Replaying, AQuietSpellCostsFewPolls) {
     for (int polls = 0; polls < 100; ++polls) frames += station.rx.Poll(received) ? 1 : 0;
     EXPECT_EQ(frames, 3);
   }
+}
+
+TEST_F(Replaying, FramesPassThroughFaultsAndTaps) {
+  Record(1000, [](uint32_t i) { return kOpening + i * 1ms; });
+  Station station(Boot());
+  const Rule all = Must(Rule::Steer(station.port, {}, station.rx));
+  int tapped = 0;
+  fabric.host().fabric().AddTap([&](emu::Time, Bytes) { ++tapped; });
+  const auto dropped = fabric.Inject("drop=0.3"), damaged = fabric.Inject("corrupt=0.1");
+  fabric.Play(1, path);
+  fabric.RunFor(absl::Seconds(2));
+  EXPECT_EQ(tapped, 1000);
+  EXPECT_NEAR(dropped.times_fired(), 300, 60);
+  EXPECT_EQ(station.Tags().size(), 1000 - dropped.times_fired() - damaged.times_fired());
+  EXPECT_EQ(station.counters().rx_crc_errors_phy, damaged.times_fired());
+}
+
+TEST_F(Replaying, AFaultsTimeCountsFromTheFirstFrame) {
+  Record(1000, [](uint32_t i) { return kOpening + i * 1ms; });
+  Fabric lenient({.link = emu::LinkType::kRoce, .strict = false});
+  Station station(lenient.AddDevice());
+  const Rule all = Must(Rule::Steer(station.port, {}, station.rx));
+  lenient.Inject("flap:at=199500us:for=300ms");
+  lenient.Play(1, path);
+  std::vector<uint32_t> numbers;
+  while (numbers.size() < 700) numbers.push_back(NumberOf(Must(station.rx.Wait(absl::Seconds(1)))));
+  EXPECT_EQ(std::tuple(numbers[199], numbers[200], numbers.back()), std::tuple(199U, 500U, 999U));
+}
+
+TEST_F(Replaying, NothingIsLostToPollsOfOtherQueues) {
+  Record(3000, [](uint32_t i) { return kOpening + i * 10ns; });
+  Station station(Boot(), {.depth = 4});
+  RxQueue idle = Must(RxQueue::Create(station.port));
+  Cq cq = Must(Cq::Create(station.device));
+  const Rule all = Must(Rule::Steer(station.port, {}, station.rx));
+  fabric.Play(1, path);
+  Frame received;
+  for (uint32_t next = 0; next < 3000;) {
+    for (int i = 0; i < 5; ++i) ASSERT_FALSE(idle.Poll(received) || cq.Poll());
+    ASSERT_EQ(station.counters().rx_out_of_buffer, 0);
+    if (station.rx.Poll(received)) {
+      ASSERT_EQ(NumberOf(received), next++);
+    }
+  }
+}
+
+TEST_F(Replaying, NothingIsLostBetweenThreads) {
+  Record(3000, [](uint32_t i) { return kOpening + i * 1us; });
+  Station station(Boot(), {.depth = 4});
+  RxQueue other = Must(RxQueue::Create(station.port, {.depth = 4}));
+  const Rule first = Must(Rule::Steer(station.port, {}, station.rx)),
+             second = Must(Rule::Steer(station.port, {}, other));
+  fabric.Play(1, path);
+  std::jthread poller([&] {
+    Frame received;
+    while (!other.Poll(received) || NumberOf(received) != 2999) continue;
+  });
+  for (uint32_t i = 0; i < 3000; ++i)
+    EXPECT_EQ(NumberOf(Must(station.rx.Wait(absl::InfiniteDuration()))), i);
+  poller.join();
+  EXPECT_EQ(station.counters().rx_out_of_buffer, 0);
+}
+
+TEST_F(Replaying, AQueueThatNobodyPollsIsReportedAndHoldsNothingUp) {
+  Record(100, [](uint32_t i) { return kOpening + i * 1us; });
+  Station station(Boot());
+  const RxQueue forgotten = Must(RxQueue::Create(station.port, {.depth = 4}));
+  const Rule first = Must(Rule::Steer(station.port, {}, station.rx)),
+             second = Must(Rule::Steer(station.port, {}, forgotten));
+  fabric.Play(1, path);
+  for (uint32_t i = 0; i < 100; ++i)
+    EXPECT_EQ(NumberOf(Must(station.rx.Wait(absl::Seconds(1)))), i);
+  EXPECT_EQ(station.counters().rx_out_of_buffer, 96);
+  ASSERT_EQ(fabric.reports().size(), 1);
+  EXPECT_THAT(fabric.reports()[0].rule, HasSubstr("has been full for 2 s"));
+}
+
+TEST_F(Replaying, AProgramThatIsChargedForItsTimeLosesPartOfABurst) {
+  Record(1000, [](uint32_t i) { return kOpening + i * 100ns; });
+  Fabric charged({.link = emu::LinkType::kRoce, .program_time = emu::ProgramTime{.per_poll = 1us}});
+  Station station(charged.AddDevice(), {.depth = 16});
+  const Rule all = Must(Rule::Steer(station.port, {}, station.rx));
+  charged.Play(1, path);
+  int frames = 0;
+  while (station.rx.Wait(absl::Seconds(1)).ok()) ++frames;
+  EXPECT_NEAR(frames, 100 + 15, 2);
+}
+
+TEST_F(Replaying, AnOutsideSinkStillGetsWhatIsSent) {
+  Record(1, [](uint32_t) { return kOpening; });
+  Station station(Boot());
+  int seen = 0;
+  fabric.host().fabric().ConnectOutside([&](emu::Time, Bytes) { ++seen; });
+  fabric.Play(1, path);
+  const Mac exchange = Must(station.port.Resolve(Ip("198.18.0.254")));
+  Must(station.tx.Send(
+      Must(UdpFrame(station.At(1), {Ip("198.18.0.254"), 1, exchange}, Octets(20)))));
+  EXPECT_EQ(seen, 2);
 }
 
 TEST_F(Replaying, RuntsAndGiantsAreCounted) {

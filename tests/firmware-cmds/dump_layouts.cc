@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "wick/fw/bar.h"
+#include "wick/fw/clock.h"
 #include "wick/fw/commands.h"
 #include "wick/fw/cqe.h"
 #include "wick/fw/decode.h"
@@ -136,6 +137,10 @@ json Constants() {
   K(RegisterId::kPpcnt, REG_PPCNT) K(RegisterId::kPvlc, REG_PVLC)
   K(RegisterId::kPmaos, REG_PMAOS) K(RegisterId::kPplm, REG_PPLM)
   K(RegisterId::kMpein, REG_MPEIN) K(RegisterId::kMtmp, REG_MTMP)
+  K(RegisterId::kMtutc, REG_MTUTC) K(RegisterId::kMcam, REG_MCAM)
+  K(ClockOperation::kSet, MTUTC_OPERATION_SET_TIME_IMMEDIATE)
+  K(ClockOperation::kStep, MTUTC_OPERATION_ADJUST_TIME)
+  K(ClockOperation::kSteer, MTUTC_OPERATION_ADJUST_FREQ_UTC)
   K(CapabilityType::kEvents, CAP_DEV_EVENT)
   K(RegisterId::kNodeDescription, REG_NODE_DESC) K(RegisterId::kHostEndianness, REG_HOST_ENDIANNESS)
 
@@ -193,7 +198,7 @@ json Constants() {
   K(flow_action::kCount, FLOW_CONTEXT_ACTION_COUNT)
   // clang-format on
 #undef K
-                                                                                                                                                                  return all;
+                                                                                                                                                          return all;
 }
 
 json Dump() {

@@ -15,6 +15,8 @@ BIT_STRUCTS = {
     "CommandQueueLow": "initial_seg", "Initializing": "initial_seg",
     "PagingCaps": "odp_cap", "DctContext": "dctc", "DeviceMemoryCaps": "device_mem_cap",
     "EventCaps": "device_event_cap", "Mpein": "mpein_reg", "Pplm": "pplm_reg",
+    "QosCaps": "qos_cap", "RateLimitContext": "set_pp_rate_limit_context", "Mtutc": "mtutc_reg",
+    "Mcam": "mcam_reg",
     "Pmaos": "pmaos_reg", "PhysicalCounters": "phys_layer_cntrs",
     "ARM_DCT_FOR_KEY_VIOLATION": "arm_dct",
     "2ERR_QP": "qp_2err", "2RST_QP": "qp_2rst", "ACCESS_REG": "access_register",
@@ -53,6 +55,9 @@ MEMBERS = {
     "PagingCaps": {f"{service}_{work}": f"{service}_odp_caps.{work}"
                    for service in ("rc", "ud", "xrc", "dc")
                    for work in ("send", "receive", "write", "read", "atomic", "srq_receive")},
+    "Mcam": {"mtutc": "mng_access_reg_cap_mask.access_regs.mtutc",
+             "ptpcyc2realtime_modify":
+                 "mng_feature_cap_mask.enhanced_features.ptpcyc2realtime_modify"},
     "EventCaps": {"object_events": "user_affiliated_events[0]"},
     "AddressPath": {"rmac": "rmac_47_32..rmac_31_0"},
     "CqContext": {"c_eqn": "c_eqn_or_apu_element"},

@@ -46,7 +46,7 @@ class KernelsDevice(EthernetGuest):
         self.expect_trades("devx")
 
     def test_rules_and_counters_on_devx(self):
-        self.expect("own port", "[  PASSED  ] 2 tests")
+        self.expect("own port", "[  PASSED  ] 4 tests")
 
 
 class OwnDevice(EthernetGuest):
@@ -68,7 +68,7 @@ class OwnDevice(EthernetGuest):
         self.assertEqual(self.model_reports(), [])
 
     def test_rules_and_counters_on_vfio(self):
-        self.expect("own port", "[  PASSED  ] 2 tests")
+        self.expect("own port", "[  PASSED  ] 4 tests")
 
     def test_the_feed_handler_on_the_emulator(self):
         self.expect_trades("emu")

@@ -34,7 +34,7 @@ class Profiles(WorkbenchTest):
             rows = list(csv.DictReader(file, delimiter="\t"))
         for model in self.models():
             with self.subTest(model):
-                self.assertIn("PASSED  ] 2 tests",
+                self.assertIn("PASSED  ] 4 tests",
                               self.run_on("own_port_test", f"emu:model={model},roce"))
                 output = self.run_on("device_tests", f"emu:model={model}")
                 patterns = [row["tests"] for row in rows if row["profile"] == model]

@@ -10,6 +10,10 @@
 #include "wick/devices.h"
 #include "wick/emu/virtual_host.h"
 
+namespace wick::internal {
+class PortAttendant;
+}
+
 namespace wick::testing {
 
 class Error : public std::runtime_error {
@@ -30,6 +34,7 @@ T Must(absl::StatusOr<T> result) {
 // Filters for faults. Any function of an emu::PacketInfo will do as well.
 using emu::PacketFilter;
 bool kAnyPacket(const emu::PacketInfo& packet);
+// These five match only RDMA packets.
 bool kRequest(const emu::PacketInfo& packet);
 bool kAck(const emu::PacketInfo& packet);  // Not NAKs, nor an atomic's result.
 bool kNak(const emu::PacketInfo& packet);
@@ -119,6 +124,10 @@ struct FabricOptions {
   std::string trace{};
   bool timed = true;                // If not, packets cross the topology at once.
   emu::EthernetNetwork ethernet{};  // A switch's MTU and a router, on RoCE.
+  // On RoCE, with it, links and the switch take their time.
+  std::optional<emu::EthernetTiming> ethernet_timing{};
+  // With it, the program is charged for its own time.
+  std::optional<emu::ProgramTime> program_time{};
 };
 
 // Emulated adapters and the network between them. Devices and endpoints keep the emulator alive, so
@@ -157,6 +166,9 @@ class Fabric {
   std::shared_ptr<const emu::Replay> Play(uint32_t node, const std::string& path,
                                           const emu::ReplayOptions& options = {});
 
+  // Every EthernetPort of the fabric is served while any of the next three waits, and also while
+  // any queue, port or TCP stack of its devices does.
+
   // Runs until no packet or timer is pending. False if that takes longer than `limit`.
   bool RunUntilIdle(absl::Duration limit);
   void RunFor(absl::Duration duration);
@@ -183,6 +195,7 @@ class Fabric {
   std::shared_ptr<emu::VirtualHost> host_;
   std::shared_ptr<emu::FaultSet> faults_ = std::make_shared<emu::FaultSet>();
   std::shared_ptr<trace::Writer> trace_;
+  std::shared_ptr<internal::PortAttendant> attendant_;
   std::map<uint32_t, Device> devices_;
 };
 

@@ -3,7 +3,8 @@
 namespace wick::internal {
 
 absl::StatusOr<TimestampFormats> QueryTimestampFormats(ControlChannel& channel,
-                                                       const fw::GeneralCaps& caps) {
+                                                       const fw::GeneralCaps& caps,
+                                                       bool prefers_real_time) {
   uint8_t of_qps = caps.sq_ts_format();
   if (caps.roce()) {
     WICK_ASSIGN_OR_RETURN(const auto roce,
@@ -15,7 +16,8 @@ absl::StatusOr<TimestampFormats> QueryTimestampFormats(ControlChannel& channel,
   const auto any_offers_only = [&](uint8_t clock) {
     return of_qps == clock || caps.sq_ts_format() == clock || of_receives == clock;
   };
-  const bool is_real_time = any_offers_only(fw::kOffersRealTime);
+  const bool is_real_time = any_offers_only(fw::kOffersRealTime) ||
+                            (prefers_real_time && !any_offers_only(fw::kOffersTicks));
   const auto format = [&](uint8_t offered) {
     return is_real_time && offered != fw::kOffersTicks ? fw::kStampByDefault : fw::kStampInTicks;
   };

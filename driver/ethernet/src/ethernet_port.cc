@@ -23,6 +23,19 @@ absl::Status LearnFrameRules(internal::EthernetPortState& port) {
   return absl::OkStatus();
 }
 
+absl::Status CheckVlanAddress(internal::HostStack& stack, uint16_t vlan, const Gid& wanted) {
+  WICK_RETURN_IF_ERROR(internal::CheckVlan(vlan));
+  if (vlan == 0 || !IsIpv4(wanted) || !internal::IsIpv4Station(Ipv4Of(wanted))) {
+    return absl::InvalidArgumentError(
+        "vlan_addresses takes VLANs from 1 up, and a host's IPv4 address for each");
+  }
+  WICK_ASSIGN_OR_RETURN(const Gid actual, stack.AddressOn(vlan));
+  if (actual == wanted) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrFormat(
+      "the kernel's device for VLAN %d lacks the address %s; add it with 'ip address add'", vlan,
+      FormatGid(wanted)));
+}
+
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<internal::EthernetPortState>> internal::CreateEthernetPort(
@@ -54,12 +67,18 @@ absl::StatusOr<EthernetPort> EthernetPort::Create(const Device& device,
   const internal::Lock lock(owner->mutex);
   WICK_ASSIGN_OR_RETURN(auto state, internal::CreateEthernetPort(owner));
   WICK_ASSIGN_OR_RETURN(state->counter_set, owner->AllocateCounterSet());
-  EthernetPort port(state);
-  WICK_ASSIGN_OR_RETURN(port.stack_, state->info.interface_index != 0
-                                         ? CreateKernelStack(*state)
-                                         : CreateOwnStack(state, options));
-  return port;
+  WICK_ASSIGN_OR_RETURN(auto stack, state->info.interface_index != 0
+                                        ? CreateKernelStack(*state)
+                                        : CreateOwnStack(state, options));
+  for (const auto& [vlan, wanted] : options.vlan_addresses) {
+    WICK_RETURN_IF_ERROR(CheckVlanAddress(*stack, vlan, wanted));
+  }
+  stack->link_returns = owner->link_returns;
+  if (owner->attendant) owner->attendant->Add(stack);
+  return EthernetPort(std::move(state), device, std::move(stack));
 }
+
+EthernetPort EthernetPort::Share() const { return {state_, device_, stack_}; }
 
 const Mac& EthernetPort::mac() const { return state_->info.mac; }
 const Gid& EthernetPort::ip() const { return state_->info.gid; }
@@ -67,34 +86,36 @@ uint32_t EthernetPort::max_frame_bytes() const { return state_->max_frame; }
 
 absl::Status EthernetPort::Serve(absl::Duration wait) const { return stack_->Serve(wait); }
 
+absl::StatusOr<int> EthernetPort::event_fd() const {
+  const internal::Lock lock(state_->device->mutex);
+  WICK_RETURN_IF_ERROR(stack_->StayArmed());
+  return stack_->wake_fd();
+}
+
+absl::StatusOr<Gid> EthernetPort::AddressOnVlan(uint16_t vlan) const {
+  WICK_RETURN_IF_ERROR(internal::CheckVlan(vlan));
+  const internal::Lock lock(state_->device->mutex);
+  return vlan == 0 ? ip() : stack_->AddressOn(vlan);
+}
+
 absl::StatusOr<Mac> EthernetPort::Resolve(const Gid& neighbour, absl::Duration timeout) const {
-  if (!IsIpv4(neighbour) || !IsIpv4(ip())) {
+  return ResolveOnVlan(0, neighbour, timeout);
+}
+
+absl::StatusOr<Mac> EthernetPort::ResolveOnVlan(uint16_t vlan, const Gid& neighbour,
+                                                absl::Duration timeout) const {
+  WICK_ASSIGN_OR_RETURN(const Gid own, AddressOnVlan(vlan));
+  if (!IsIpv4(neighbour) || !IsIpv4(own)) {
     return absl::InvalidArgumentError("ARP needs IPv4 addresses, the port's own included");
   }
   const uint32_t address = Ipv4Of(neighbour);
   if (internal::IsIpv4Group(neighbour)) return internal::GroupMac(address);
-  if (neighbour == ip()) return mac();
-  return stack_->Resolve(address, timeout);
+  if (neighbour == own) return mac();
+  return stack_->Resolve({vlan, address}, timeout);
 }
 
-absl::StatusOr<Mac> internal::HostStack::Resolve(uint32_t address, absl::Duration timeout) {
-  constexpr absl::Duration kBetweenQuestions = absl::Milliseconds(250);
-  const absl::Time start = device->channel->Now();
-  for (absl::Time now = start, ask_at = start;; now = device->channel->Now()) {
-    {
-      const Lock lock(device->mutex);
-      if (now >= ask_at) {
-        WICK_RETURN_IF_ERROR(AskFor(address));
-        ask_at = now + kBetweenQuestions;
-      }
-      if (const std::optional<Mac> found = FindNeighbour(address)) return *found;
-    }
-    if (now - start >= timeout) break;
-    WICK_RETURN_IF_ERROR(Serve(absl::Milliseconds(5)));
-  }
-  return absl::DeadlineExceededError(absl::StrFormat(
-      "%s did not answer ARP within %s; for a host in another subnet, ask for the router",
-      FormatGid(Ipv4Gid(address)), absl::FormatDuration(timeout)));
+absl::StatusOr<Mr> EthernetPort::Register(const void* address, size_t size) const {
+  return Mr::Register(Pd(state_->pd), address, size, Access{});
 }
 
 absl::StatusOr<EthernetCounters> EthernetPort::QueryCounters() const {

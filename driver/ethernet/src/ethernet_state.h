@@ -35,12 +35,15 @@ struct FrameQueueState : Child {
   uint32_t buffer_stride = 0;
   std::unique_ptr<Region> region;
   std::shared_ptr<CqState> cq;
+  std::unique_ptr<RateLimit> rate_limit;
   Queue work;
 };
 
 struct RxQueueState : FrameQueueState {
   FrameReceiveRing ring;
   NewObject tir;
+  std::shared_ptr<HostStack> stack;  // Null for the stack's own queue.
+  UniqueFd wake_fd;                  // For Wait: the queue's descriptor and the stack's.
 };
 
 struct TxQueueState : FrameQueueState {
@@ -52,6 +55,7 @@ struct RuleState : Child {
   std::vector<std::shared_ptr<RxQueueState>> queues;
   NewObject rqt, tir, counter;
   std::unique_ptr<Resource> installed, membership;
+  std::vector<std::unique_ptr<Resource>> exceptions;  // To a rule that drops everything.
 };
 
 absl::StatusOr<std::shared_ptr<EthernetPortState>> CreateEthernetPort(
@@ -68,6 +72,8 @@ absl::StatusOr<std::shared_ptr<TxQueueState>> CreateTxQueue(
 
 // A header with its checksum, behind an Ethernet header. `options` is in whole dwords.
 std::vector<uint8_t> Ipv4Frame(const UdpAddress& from, const UdpAddress& to, IpProtocol protocol,
-                               uint8_t time_to_live, Bytes options, size_t payload_size);
+                               uint8_t time_to_live, Bytes options, size_t payload_size,
+                               uint16_t vlan = 0);
+absl::Status CheckVlan(uint16_t vlan);
 
 }  // namespace wick::internal

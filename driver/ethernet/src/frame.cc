@@ -37,12 +37,11 @@ absl::StatusOr<UdpAddress> UdpAddress::Parse(std::string_view text) {
 
 std::vector<uint8_t> internal::Ipv4Frame(const UdpAddress& from, const UdpAddress& to,
                                          IpProtocol protocol, uint8_t time_to_live, Bytes options,
-                                         size_t payload_size) {
+                                         size_t payload_size, uint16_t vlan) {
   const size_t header_size = sizeof(iphdr) + options.size();
-  std::vector<uint8_t> frame(ETH_HLEN + header_size + payload_size);
-  fw::Store(frame.data(), to.mac);
-  fw::Store(&frame[sizeof(Mac)], from.mac);
-  Put16(&frame[ETH_HLEN - 2], ETH_P_IP);
+  std::vector<uint8_t> frame(ETH_HLEN + (vlan != 0 ? kVlanTagBytes : 0) + header_size +
+                             payload_size);
+  uint8_t* const packet = WriteLinkHeader(frame.data(), to.mac, from.mac, vlan, ETH_P_IP);
   iphdr ip{};
   ip.version = 4;
   ip.ihl = header_size / 4;
@@ -53,9 +52,25 @@ std::vector<uint8_t> internal::Ipv4Frame(const UdpAddress& from, const UdpAddres
   ip.saddr = fw::Be32(Ipv4Of(from.ip));
   ip.daddr = fw::Be32(Ipv4Of(to.ip));
   ip.check = fw::Be16(~InternetSum(fw::AsBytes(ip), InternetSum(options)));
-  fw::Store(&frame[ETH_HLEN], ip);
-  std::ranges::copy(options, frame.begin() + ETH_HLEN + sizeof(ip));
+  fw::Store(packet, ip);
+  std::ranges::copy(options, packet + sizeof(ip));
   return frame;
+}
+
+absl::Status internal::CheckVlan(uint16_t vlan) {
+  return CheckRange("the VLAN id", vlan, 0, kVlanIdMask - 1);
+}
+
+absl::StatusOr<std::vector<uint8_t>> TaggedFrame(Bytes frame, uint16_t vlan, uint8_t priority) {
+  constexpr int kPriorityShift = 13;
+  WICK_RETURN_IF_ERROR(internal::CheckVlan(vlan));
+  WICK_RETURN_IF_ERROR(internal::CheckRange("the tag's priority", priority, 0, 7));
+  if (frame.size() < ETH_HLEN)
+    return absl::InvalidArgumentError("the frame lacks an Ethernet header");
+  std::vector<uint8_t> tagged(frame.begin(), frame.end());
+  const auto tag = tagged.insert(tagged.begin() + 2 * sizeof(Mac), kVlanTagSize, 0);
+  internal::Put32(&*tag, internal::kVlanEthertype << 16 | priority << kPriorityShift | vlan);
+  return tagged;
 }
 
 absl::StatusOr<std::vector<uint8_t>> UdpFrame(const UdpAddress& from, const UdpAddress& to,

@@ -1,6 +1,6 @@
 // Creates the raw queues.
 #include "absl/strings/str_format.h"
-#include "ethernet_state.h"
+#include "host_stack.h"
 #include "wick/internal/objects/qp_state.h"
 
 namespace wick {
@@ -12,6 +12,16 @@ constexpr uint32_t kLineBytes = 64;
 
 uint32_t LargestRing(const DeviceState& device) {
   return 1U << std::min<int>(device.caps.log_max_wq_sz(), 15);
+}
+
+ControlChannel::Made<RateLimit> LimitRate(DeviceState& device, uint32_t kilobits_per_second) {
+  WICK_CHECK_CAPABILITY(device.caps, qos, 1, "pacing");
+  WICK_ASSIGN_OR_RETURN(const auto caps,
+                        QueryCaps<fw::QosCaps>(*device.channel, fw::CapabilityType::kQos));
+  WICK_CHECK_CAPABILITY(caps, packet_pacing, 1, "pacing");
+  WICK_RETURN_IF_ERROR(CheckRange("kilobits_per_second", kilobits_per_second,
+                                  caps.packet_pacing_min_rate(), caps.packet_pacing_max_rate()));
+  return device.channel->LimitRate(fw::RateLimitContext().set_rate_limit(kilobits_per_second));
 }
 
 }  // namespace
@@ -78,6 +88,9 @@ absl::StatusOr<std::shared_ptr<RxQueueState>> CreateRxQueue(
                  .buffers = queue->buffers,
                  .record = work.record->words() + fw::kReceiveRecord,
                  .idle_bits = observer == nullptr ? FrameCompletions::kOwnerBit : uint8_t{0}};
+  if (observer != nullptr && observer->charges_for_frames()) {
+    queue->ring.quick_mark = FrameCompletions::kNoMark;
+  }
   StoreOnce(queue->ring.record, fw::Be32(queue->ring.lead));
 
   auto context = fw::RqContext()
@@ -115,6 +128,9 @@ absl::StatusOr<std::shared_ptr<TxQueueState>> CreateTxQueue(
   queue->port = port;
   WICK_ASSIGN_OR_RETURN(queue->uar, CreateUar(device));
   WICK_RETURN_IF_ERROR(queue->Allocate(entries, PreparedWqe::kMaxBytes));
+  if (options.kilobits_per_second != 0) {
+    WICK_ASSIGN_OR_RETURN(queue->rate_limit, LimitRate(*device, options.kilobits_per_second));
+  }
   Doorbell& doorbell = queue->uar->doorbell;
   Queue& work = queue->work;
   const auto context =
@@ -123,6 +139,7 @@ absl::StatusOr<std::shared_ptr<TxQueueState>> CreateTxQueue(
           .set_min_wqe_inline_mode(port->names_inline_mode ? port->inline_mode : 0)
           .set_ts_format(device->stamps.send_queue)
           .set_cqn(queue->cq->number)
+          .set_packet_pacing_rate_limit_index(queue->rate_limit ? queue->rate_limit->index : 0)
           .set_tis_lst_sz(1)
           .set_tis_num_0(port->tis.number)
           .set_wq(queue->RingContext(blocks, fw::kBlockBytes).set_uar_page(doorbell.page->index));
@@ -148,25 +165,41 @@ absl::StatusOr<std::shared_ptr<TxQueueState>> CreateTxQueue(
 absl::StatusOr<RxQueue> RxQueue::Create(const EthernetPort& port, const RxQueueOptions& options) {
   WICK_ASSIGN_OR_RETURN(
       auto state, internal::CreateRxQueue(StateOf(port), options, internal::QueueOwner::kProgram));
+  state->stack = port.stack_;
   RxQueue queue(std::move(state));
   queue.ring_ = &queue.state_->ring;
   return queue;
 }
 
 absl::StatusOr<Frame> RxQueue::Wait(absl::Duration timeout) {
+  internal::HostStack& stack = *state_->stack;
+  if (!state_->wake_fd.valid()) {
+    WICK_ASSIGN_OR_RETURN(const int own, state_->cq->EventFd());
+    WICK_ASSIGN_OR_RETURN(state_->wake_fd, internal::AnyOf({own, stack.wake_fd()}));
+  }
   Frame frame;
   bool has_frame = false;
-  const absl::Status waited = state_->cq->Await(timeout, ring_->consumed, [&] {
+  absl::Status served;
+  const auto is_done = [&] {
     has_frame = Poll(frame);
-    return has_frame || !status().ok();
-  });
+    if (!has_frame) served = stack.ServeAndArm();
+    return has_frame || !status().ok() || !served.ok();
+  };
+  const absl::Status waited =
+      state_->cq->Await(timeout, ring_->consumed, is_done, state_->wake_fd.get());
   if (absl::IsDeadlineExceeded(waited)) {
     return absl::DeadlineExceededError("no frame came within " + absl::FormatDuration(timeout));
   }
   WICK_RETURN_IF_ERROR(waited);
-  if (!has_frame) return status();
+  if (!has_frame) return served.ok() ? status() : served;
   return frame;
 }
+
+void RxQueue::Arm() { state_->cq->Arm(ring_->consumed, /*solicited_only=*/false); }
+
+absl::StatusOr<int> RxQueue::event_fd() { return state_->cq->LoopFd(); }
+
+absl::StatusOr<bool> RxQueue::TakeEvent() { return state_->cq->TakeLoopEvent(); }
 
 absl::StatusOr<TxQueue> TxQueue::Create(const EthernetPort& port, const TxQueueOptions& options) {
   WICK_ASSIGN_OR_RETURN(auto state, internal::CreateTxQueue(StateOf(port), options));

@@ -8,31 +8,35 @@ namespace wick {
 namespace internal {
 namespace {
 
-constexpr uint32_t kFrameOffset = sizeof(fw::ControlSegment) + fw::kInlineFrameOffset;
-static_assert(kFrameOffset + PreparedFrame::kMaxBytes == PreparedWqe::kMaxBytes);
+static_assert(kWqeFrameOffset + PreparedFrame::kMaxBytes == PreparedWqe::kMaxBytes);
 // The most that one BlueFlame copy carries.
-constexpr uint32_t kLongestInlineFrame = fw::uar::kBlueFlameHalf - kFrameOffset;
+constexpr uint32_t kLongestInlineFrame = fw::uar::kBlueFlameHalf - kWqeFrameOffset;
 
 // `head` goes in the WQE, and `rest`, if it is not empty, is pointed to.
 void BuildFrameWqe(Bytes head, const Sge& rest, Checksums checksums, PreparedWqe& wqe) {
   const uint32_t inline_segments = 1 + fw::EthernetSegments(head.size());
-  const uint32_t size = inline_segments + (rest.length != 0 ? 1 : 0);
-  wqe.blocks = fw::BlocksFor(size);
-  wqe.payload_offset = kFrameOffset;
+  const uint32_t pointers = rest.length != 0 ? 1 : 0;
+  const size_t last_block = fw::BlocksFor(inline_segments + pointers) - 1;
+  wqe.payload_offset = kWqeFrameOffset;
   wqe.payload_size = head.size();
-  std::memset(wqe.bytes + size_t{wqe.blocks - 1} * fw::kBlockBytes, 0, fw::kBlockBytes);
-  fw::Store(wqe.bytes,
-            fw::ControlSegment().set_opcode(fw::WqeOpcode::kSend).set_ds(size).set_signaled(true));
+  std::memset(wqe.bytes + last_block * fw::kBlockBytes, 0, fw::kBlockBytes);
+  fw::Store(wqe.bytes, fw::ControlSegment().set_opcode(fw::WqeOpcode::kSend).set_signaled(true));
   fw::Store(wqe.bytes + sizeof(fw::ControlSegment),
             fw::EthernetSegment()
                 .set_l3_checksum(checksums == Checksums::kByAdapter)
-                .set_l4_checksum(checksums == Checksums::kByAdapter)
-                .set_inline_size(head.size()));
-  std::ranges::copy(head, wqe.bytes + kFrameOffset);
+                .set_l4_checksum(checksums == Checksums::kByAdapter));
+  SizeFrameWqe(wqe, head.size(), pointers);
+  std::ranges::copy(head, wqe.bytes + kWqeFrameOffset);
   if (rest.length == 0) return;
   fw::Store(
       wqe.bytes + size_t{inline_segments} * fw::kSegmentBytes,
       fw::DataSegment().set_byte_count(rest.length).set_lkey(rest.lkey).set_addr(rest.address));
+}
+
+Bytes BytesOf(Bytes frame) { return frame; }
+Bytes BytesOf(const Sge& frame) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return {reinterpret_cast<const uint8_t*>(frame.address), frame.length};
 }
 
 }  // namespace
@@ -74,6 +78,7 @@ bool FrameReceiveRing::LookAgain() {
     DmaReadBarrier();
     StoreOnce(record, fw::Be32((consumed++ + lead) & 0xffff));
   }
+  if (quick_mark == FrameCompletions::kNoMark) completions.observer()->OnFramePolled();
   return true;
 }
 
@@ -102,11 +107,11 @@ PostResult FrameSendRing::FireOtherwise(const PreparedWqe& wqe) {
   return PostResult::kOk;
 }
 
-PostResult FrameSendRing::Warm(const PreparedWqe& wqe) {
+PostResult FrameSendRing::Rehearse(absl::FunctionRef<PostResult()> fire) {
   if (room_ == 0 && !MakeRoom()) return PostResult::kQueueFull;
   const std::pair before = {place_.head, room_};
   const Rehearsal rehearsal(place_.record, place_.doorbell);
-  const PostResult result = Fire(wqe);
+  const PostResult result = fire();
   std::tie(place_.head, room_) = before;
   PlanQuickFirings();
   return result;
@@ -131,22 +136,60 @@ void FrameSendRing::PlanQuickFirings() {
   quick_floor_ = room_ - (FitsTwoBlocks(place_) ? std::min(room_, blocks_to_end / 2) : 0);
 }
 
-PostResult FrameSendRing::Send(Bytes frame, Checksums checksums) {
+template <class Source>
+PostResult FrameSendRing::Build(const Source& source, Checksums checksums, PreparedWqe& wqe) {
+  const Bytes frame = BytesOf(source);
   if (frame.size() < kEthernetHeaderBytes || frame.size() > buffers_.max_frame) {
     return PostResult::kBadFrameLength;
   }
   if (room_ == 0 && !MakeRoom()) return PostResult::kQueueFull;
   Sge rest;
   if (frame.size() > kLongestInlineFrame) {
-    uint8_t* buffer = buffers_.bytes + (sent() & completions_.mask()) * buffers_.stride;
-    std::copy(frame.begin() + buffers_.head_bytes, frame.end(), buffer);
-    rest = {reinterpret_cast<uintptr_t>(buffer),
-            static_cast<uint32_t>(frame.size() - buffers_.head_bytes), buffers_.lkey};
+    const Bytes tail = frame.subspan(buffers_.head_bytes);
+    if constexpr (std::is_same_v<Source, Sge>) {
+      rest = {source.address + buffers_.head_bytes, static_cast<uint32_t>(tail.size()),
+              source.lkey};
+    } else {
+      uint8_t* buffer = buffers_.bytes + (sent() & completions_.mask()) * buffers_.stride;
+      std::ranges::copy(tail, buffer);
+      rest = {reinterpret_cast<uintptr_t>(buffer), static_cast<uint32_t>(tail.size()),
+              buffers_.lkey};
+    }
   }
-  PreparedWqe wqe;
   BuildFrameWqe(frame.first(frame.size() - rest.length), rest, checksums, wqe);
-  return Fire(wqe);
+  return PostResult::kOk;
 }
+
+template <class Source>
+PostResult FrameSendRing::Send(const Source& frame, Checksums checksums) {
+  PreparedWqe wqe;
+  const PostResult result = Build(frame, checksums, wqe);
+  return result == PostResult::kOk ? Fire(wqe) : result;
+}
+
+template <class Source>
+PostResult FrameSendRing::SendBatch(std::span<const Source> frames, Checksums checksums,
+                                    size_t& count) {
+  PostResult result = PostResult::kOk;
+  RingPlace last = place_;
+  PreparedWqe wqe;
+  for (count = 0; count < frames.size(); ++count) {
+    result = Build(frames[count], checksums, wqe);
+    if (result != PostResult::kOk) break;
+    last = place_;
+    PlaceWqe(wqe, last);
+    place_.head += wqe.blocks;
+    --room_;
+  }
+  PlanQuickFirings();
+  if (count != 0) RingForWqe(place_.head - last.head, last, /*is_alone=*/count == 1);
+  return result;
+}
+
+template PostResult FrameSendRing::Send(const Bytes&, Checksums);
+template PostResult FrameSendRing::Send(const Sge&, Checksums);
+template PostResult FrameSendRing::SendBatch(std::span<const Bytes>, Checksums, size_t&);
+template PostResult FrameSendRing::SendBatch(std::span<const Sge>, Checksums, size_t&);
 
 bool FrameSendRing::PollSent(uint64_t& number, uint64_t& timestamp) {
   if (completed() == sent() || !completions_.Gets(completed(), fw::CqeOpcode::kRequest)) {

@@ -19,7 +19,7 @@ class ArpGateway final : public Gateway {
     ControlChannel& channel = *stack_->device->channel;
     if (channel.Now() < expiry_) return mac_;
     is_serving_ = true;
-    const absl::StatusOr<Mac> found = stack_->Resolve(Ipv4Of(address_), kArpPatience);
+    const absl::StatusOr<Mac> found = stack_->Resolve({0, Ipv4Of(address_)}, kArpPatience);
     is_serving_ = false;
     WICK_RETURN_IF_ERROR(Serve());
     if (absl::IsDeadlineExceeded(found.status())) {

@@ -1,27 +1,70 @@
 // What a host does for a port beside the fast path: ARP, IGMP, and a way to the kernel's sockets.
 #pragma once
 
+#include <set>
+
 #include "ethernet_state.h"
 
 namespace wick::internal {
 
-// Every call but Serve and Resolve needs the device's lock.
-class HostStack : public Child {
- public:
-  virtual ~HostStack() = default;
+// An IPv4 address on a VLAN, which is zero for untagged frames.
+struct VlanAddress {
+  auto operator<=>(const VlanAddress&) const = default;
 
+  uint16_t vlan = 0;
+  uint32_t address = 0;
+};
+
+struct Membership {
+  VlanAddress group;
+  uint32_t source = 0;  // Zero stands for all.
+};
+
+// Every call but the last four needs the device's lock.
+class HostStack : public Child, public Chore {
+ public:
+  virtual absl::StatusOr<Gid> AddressOn(uint16_t vlan) = 0;
   // The port is a member until the result is destroyed.
-  virtual ControlChannel::Made<Resource> Join(uint32_t group) = 0;
+  virtual ControlChannel::Made<Resource> Join(const Membership& membership) = 0;
+  // Installs a rule whose frames go to the host.
+  virtual ControlChannel::Made<Resource> Claim(FlowRule rule) = 0;
   // Fills in the counters whose names end in _phy.
   virtual absl::Status ReadCounters(EthernetCounters& counters) = 0;
-  virtual absl::Status AskFor(uint32_t neighbour) = 0;
-  virtual std::optional<Mac> FindNeighbour(uint32_t neighbour) = 0;
-  virtual absl::Status Serve(absl::Duration wait) = 0;
-  // Serves without waiting, and has any further frame make the device's event_fd readable.
-  virtual absl::Status ServeAndArm() { return absl::OkStatus(); }
+  virtual absl::Status AskFor(const VlanAddress& neighbour) = 0;
+  virtual std::optional<Mac> FindNeighbour(const VlanAddress& neighbour) = 0;
+  // Whether the kernel's sockets use the port's addresses too.
+  virtual bool shares_with_kernel() const = 0;
+  // Readable when there is something to serve, once that has been armed.
+  virtual int wake_fd() const = 0;
+  // From now on, every serving arms the descriptor again.
+  absl::Status StayArmed();
 
-  absl::StatusOr<Mac> Resolve(uint32_t address, absl::Duration timeout);
+  absl::Status Serve(absl::Duration wait);
+  // Serves without waiting, and has any further frame make wake_fd and the device's event_fd
+  // readable.
+  absl::Status ServeAndArm() { return ServeOnce(/*arms=*/true).status(); }
+  bool TryToServe() override;
+  absl::StatusOr<Mac> Resolve(const VlanAddress& neighbour, absl::Duration timeout);
+
+  std::set<std::pair<uint16_t, uint16_t>> tcp_ports;  // Those that are reserved, after their VLANs.
+  uint64_t link_returns =
+      0;  // As many as the device had counted when the groups were last reported.
+
+ protected:
+  // True if there was anything to do.
+  virtual absl::StatusOr<bool> Work(bool arms) = 0;
+  // A switch forgets a port's groups when its link goes down.
+  virtual absl::Status ReportGroupsAgain() = 0;
+
+ private:
+  absl::StatusOr<bool> ServeOnce(bool arms);
+
+  bool stays_armed_ = false;
+  absl::Time look_for_events_at_ = absl::InfinitePast();
 };
+
+// The rules, without a priority or a destination, that match ARP and IGMP.
+std::array<FlowRule, 2> ArpAndIgmp();
 
 // CreateOwnStack speaks ARP and IGMP itself. CreateKernelStack leaves them to the kernel's network
 // device.

@@ -1,11 +1,15 @@
 // A port that has a network device. Its kernel speaks ARP and IGMP, when a socket asks it to.
 #include <linux/ethtool.h>
+#include <linux/if_vlan.h>
 #include <linux/sockios.h>
 #include <net/if.h>
 #include <net/if_arp.h>
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 
+#include <list>
+
+#include "absl/strings/str_format.h"
 #include "host_stack.h"
 #include "wick/tap_device.h"
 
@@ -22,31 +26,50 @@ constexpr std::pair<std::string_view, uint64_t EthernetCounters::*> kPhysicalCou
     {"tx_discards_phy", &EthernetCounters::tx_discards_phy},
     {"tx_errors_phy", &EthernetCounters::tx_errors_phy}};
 
+// The port's network device, or a VLAN device on top of that.
+struct Interface {
+  ifreq Request() const {
+    ifreq request{};
+    name.copy(request.ifr_name, sizeof(request.ifr_name) - 1);
+    return request;
+  }
+
+  std::string name;
+  uint32_t index = 0;
+};
+
 class KernelStack final : public HostStack {
  public:
   absl::Status Start(const EthernetPortState& port) {
-    index_ = static_cast<int>(port.info.interface_index);
-    if (if_indextoname(index_, name_) == nullptr) {
+    char name[IF_NAMESIZE];
+    if (if_indextoname(port.info.interface_index, name) == nullptr) {
       return absl::ErrnoToStatus(errno, "the port's network device is not in this namespace");
     }
+    own_ = {name, port.info.interface_index};
+    address_ = port.info.gid;
     WICK_ASSIGN_OR_RETURN(socket_, OpenIpv4Socket());
-    // Unlike binding to the device, this needs no privilege.
-    const uint32_t index = fw::Be32(index_);
-    setsockopt(socket_.get(), IPPROTO_IP, IP_UNICAST_IF, &index, sizeof(index));
+    WICK_ASSIGN_OR_RETURN(never_readable_, MakeEventFd());
     return absl::OkStatus();
   }
 
-  ControlChannel::Made<Resource> Join(uint32_t group) override {
-    struct Member : Resource {
-      UniqueFd socket;
-    };
-    auto member = std::make_unique<Member>();
-    WICK_ASSIGN_OR_RETURN(member->socket, OpenIpv4Socket());
-    const ip_mreqn request = {{fw::Be32(group)}, {}, index_};
-    if (setsockopt(member->socket.get(), IPPROTO_IP, IP_ADD_MEMBERSHIP, &request,
-                   sizeof(request)) != 0) {
-      return absl::ErrnoToStatus(errno, "the kernel cannot join " + FormatGid(Ipv4Gid(group)));
-    }
+  // Linux answers ARP for any of its addresses on any device, so a VLAN needs none of its own.
+  absl::StatusOr<Gid> AddressOn(uint16_t vlan) override {
+    WICK_ASSIGN_OR_RETURN(const Interface interface, InterfaceOn(vlan));
+    ifreq request = interface.Request();
+    if (ioctl(socket_.get(), SIOCGIFADDR, &request) != 0) return address_;
+    return Ipv4Gid(fw::Be32(fw::Load<sockaddr_in>(&request.ifr_addr).sin_addr.s_addr));
+  }
+  bool shares_with_kernel() const override { return true; }
+  int wake_fd() const override { return never_readable_.get(); }
+
+  ControlChannel::Made<Resource> Claim(FlowRule rule) override {
+    rule.is_for_kernel = true;
+    return device->channel->Steer(rule);
+  }
+
+  ControlChannel::Made<Resource> Join(const Membership& membership) override {
+    auto member = std::make_unique<Member>(members_, membership);
+    WICK_RETURN_IF_ERROR(Subscribe(*member));
     return member;
   }
 
@@ -75,43 +98,112 @@ class KernelStack final : public HostStack {
   }
 
   // An empty datagram for the discard service makes the kernel ask.
-  absl::Status AskFor(uint32_t neighbour) override {
+  absl::Status AskFor(const VlanAddress& neighbour) override {
     constexpr uint16_t kDiscardPort = 9;
     if (FindNeighbour(neighbour)) return absl::OkStatus();
-    const sockaddr to = SocketAddress(neighbour, kDiscardPort);
+    WICK_ASSIGN_OR_RETURN(const Interface interface, InterfaceOn(neighbour.vlan));
+    // Unlike binding to the device, this needs no privilege.
+    const uint32_t index = fw::Be32(interface.index);
+    setsockopt(socket_.get(), IPPROTO_IP, IP_UNICAST_IF, &index, sizeof(index));
+    const sockaddr to = SocketAddress(neighbour.address, kDiscardPort);
     if (sendto(socket_.get(), "", 0, MSG_DONTROUTE | MSG_DONTWAIT, &to, sizeof(to)) == 0) {
       return absl::OkStatus();
     }
-    return absl::ErrnoToStatus(errno, "the kernel cannot reach " + FormatGid(Ipv4Gid(neighbour)));
+    return absl::ErrnoToStatus(errno,
+                               "the kernel cannot reach " + FormatGid(Ipv4Gid(neighbour.address)));
   }
 
-  std::optional<Mac> FindNeighbour(uint32_t neighbour) override {
+  std::optional<Mac> FindNeighbour(const VlanAddress& neighbour) override {
     arpreq request{};
-    request.arp_pa = SocketAddress(neighbour);
-    std::ranges::copy(name_, request.arp_dev);
+    request.arp_pa = SocketAddress(neighbour.address);
+    InterfaceOn(neighbour.vlan)
+        .value_or(Interface{})
+        .name.copy(request.arp_dev, sizeof(request.arp_dev) - 1);
     if (ioctl(socket_.get(), SIOCGARP, &request) != 0 || (request.arp_flags & ATF_COM) == 0) {
       return std::nullopt;
     }
     return fw::Load<Mac>(request.arp_ha.sa_data);
   }
 
-  absl::Status Serve(absl::Duration wait) override {
-    if (wait > absl::ZeroDuration()) WaitReadable({-1, -1}, wait);
-    return absl::OkStatus();
+ private:
+  struct Member final : Resource {
+    Member(std::list<Member*>& list, const Membership& joined)
+        : membership(joined), all(list), place(list.insert(list.end(), this)) {}
+    ~Member() override { all.erase(place); }
+
+    const Membership membership;
+    UniqueFd socket;
+    std::list<Member*>& all;
+    const std::list<Member*>::iterator place;
+  };
+
+  // A wait for the adapter also ends for the device's events, so they must not be left lying.
+  absl::StatusOr<bool> Work(bool arms) override {
+    if (arms) WICK_RETURN_IF_ERROR(device->Progress());
+    return false;
   }
 
- private:
+  // Linux reports nothing when only the carrier has been away, so each group is joined anew.
+  absl::Status ReportGroupsAgain() override {
+    for (Member* member : members_) member->socket = {};
+    absl::Status status;
+    for (Member* member : members_) status.Update(Subscribe(*member));
+    return status;
+  }
+
+  absl::Status Subscribe(Member& member) const {
+    const auto& [group, source] = member.membership;
+    WICK_ASSIGN_OR_RETURN(const Interface interface, InterfaceOn(group.vlan));
+    WICK_ASSIGN_OR_RETURN(member.socket, OpenIpv4Socket());
+    // A request for all sources is the same, without its last member.
+    group_source_req request{};
+    request.gsr_interface = interface.index;
+    fw::Store(&request.gsr_group, SocketAddress(group.address));
+    fw::Store(&request.gsr_source, SocketAddress(source));
+    if (setsockopt(member.socket.get(), IPPROTO_IP,
+                   source != 0 ? MCAST_JOIN_SOURCE_GROUP : MCAST_JOIN_GROUP, &request,
+                   source != 0 ? sizeof(request) : sizeof(group_req)) == 0) {
+      return absl::OkStatus();
+    }
+    return absl::ErrnoToStatus(errno,
+                               "the kernel cannot join " + FormatGid(Ipv4Gid(group.address)));
+  }
+
+  bool IsVlanDevice(const Interface& interface, uint16_t vlan) const {
+    vlan_ioctl_args id{};
+    interface.name.copy(id.device1, sizeof(id.device1) - 1);
+    vlan_ioctl_args parent = id;
+    id.cmd = GET_VLAN_VID_CMD;
+    parent.cmd = GET_VLAN_REALDEV_NAME_CMD;
+    return ioctl(socket_.get(), SIOCGIFVLAN, &id) == 0 && id.u.VID == vlan &&
+           ioctl(socket_.get(), SIOCGIFVLAN, &parent) == 0 && own_.name == parent.u.device2;
+  }
+
+  absl::StatusOr<Interface> InterfaceOn(uint16_t vlan) const {
+    if (vlan == 0) return own_;
+    const std::unique_ptr<struct if_nameindex[], void (*)(struct if_nameindex*)> all(
+        if_nameindex(), if_freenameindex);
+    for (size_t i = 0; all && all[i].if_index != 0; ++i) {
+      if (Interface each = {all[i].if_name, all[i].if_index}; IsVlanDevice(each, vlan)) return each;
+    }
+    return absl::FailedPreconditionError(
+        absl::StrFormat("the kernel speaks ARP and IGMP for this port, and has no device for VLAN "
+                        "%1$d; make one with "
+                        "'sudo ip link add link %2$s name vlan%1$d up type vlan id %1$d'",
+                        vlan, own_.name));
+  }
+
   absl::Status AskEthtool(void* question) const {
-    ifreq request{};
-    std::ranges::copy(name_, request.ifr_name);
+    ifreq request = own_.Request();
     request.ifr_data = static_cast<char*>(question);
     if (ioctl(socket_.get(), SIOCETHTOOL, &request) == 0) return absl::OkStatus();
-    return absl::ErrnoToStatus(errno, std::string("cannot read the counters of ") + name_);
+    return absl::ErrnoToStatus(errno, "cannot read the counters of " + own_.name);
   }
 
-  int index_ = 0;
-  char name_[IF_NAMESIZE] = {};
-  UniqueFd socket_;
+  Interface own_;
+  Gid address_{};
+  UniqueFd socket_, never_readable_;
+  std::list<Member*> members_;
 };
 
 }  // namespace

@@ -24,33 +24,44 @@ class OwnStack final : public HostStack {
                      const EthernetOptions& options) {
     port_ = port;
     self_ = {IsIpv4(port->info.gid) ? Ipv4Of(port->info.gid) : 0, port->info.mac};
-    igmp_ = std::make_unique<IgmpHost>(UdpAddress{Ipv4Gid(self_.address), 0, self_.mac},
-                                       [this](Bytes frame) { Send(frame); });
+    vlan_addresses_ = options.vlan_addresses;
     WICK_ASSIGN_OR_RETURN(receiver_, CreateRxQueue(port, {kSlowDepth}, QueueOwner::kHostStack));
     WICK_ASSIGN_OR_RETURN(sender_, CreateTxQueue(port, {kSlowDepth}));
     WICK_ASSIGN_OR_RETURN(wake_fd_, receiver_->cq->EventFd());
     WICK_RETURN_IF_ERROR(ListGroups());
     // Every stack of a device has this same rule, so that each gets a copy.
-    WICK_RETURN_IF_ERROR(
-        Take(fw::HeaderMatch().set_ethertype(ETH_P_ARP), fw::HeaderMatch().set_ethertype(0xffff)));
-    if (!options.tap.empty()) return StartTap(options);
-    return Take(fw::HeaderMatch().set_ethertype(ETH_P_IP).set_ip_protocol(IPPROTO_IGMP),
-                fw::HeaderMatch().set_ethertype(0xffff).set_ip_protocol(0xff));
+    const auto [arp, igmp] = ArpAndIgmp();
+    WICK_RETURN_IF_ERROR(TakeUnclaimed(arp));
+    return options.tap.empty() ? TakeUnclaimed(igmp) : StartTap(options);
   }
 
-  ControlChannel::Made<Resource> Join(uint32_t group) override {
+  absl::StatusOr<Gid> AddressOn(uint16_t vlan) override { return OwnAddress(vlan); }
+  bool shares_with_kernel() const override { return tap_.valid(); }
+  int wake_fd() const override { return wake_fd_; }
+
+  ControlChannel::Made<Resource> Claim(FlowRule rule) override {
+    rule.tir = TargetOf(receiver_->tir);
+    return device->channel->Steer(rule);
+  }
+
+  ControlChannel::Made<Resource> Join(const Membership& membership) override {
     struct Member final : Resource {
-      Member(OwnStack& owner, uint32_t joined) : stack(owner), group(joined) {
-        stack.igmp_->Join(group, stack.Now());
+      Member(OwnStack& owner, const Membership& joined)
+          : stack(owner),
+            igmp(owner.IgmpOn(joined.group.vlan)),
+            group(joined.group.address),
+            source(joined.source) {
+        igmp.Join(group, source, stack.Now());
       }
       ~Member() override {
-        stack.igmp_->Leave(group, stack.Now());
+        igmp.Leave(group, source, stack.Now());
         stack.ListGroups().IgnoreError();  // A group too many does no harm.
       }
       OwnStack& stack;
-      uint32_t group;
+      IgmpHost& igmp;
+      uint32_t group, source;
     };
-    auto member = std::make_unique<Member>(*this, group);
+    auto member = std::make_unique<Member>(*this, membership);
     WICK_RETURN_IF_ERROR(ListGroups());
     return member;
   }
@@ -80,37 +91,20 @@ class OwnStack final : public HostStack {
     return absl::OkStatus();
   }
 
-  absl::Status AskFor(uint32_t neighbour) override {
+  absl::Status AskFor(const VlanAddress& neighbour) override {
     Question& question = neighbours_[neighbour];
     // An answer may have come after its asker gave up.
     if (Now() - std::exchange(question.asked_at, Now()) > absl::Seconds(1)) question.answer.reset();
-    if (!question.answer) Send(ArpRequest(self_, neighbour));
+    const Station asker = {Ipv4Of(OwnAddress(neighbour.vlan)), self_.mac};
+    if (!question.answer) Send(ArpRequest(asker, neighbour.address, neighbour.vlan));
     return absl::OkStatus();
   }
 
   // An answer is used once, so that none is ever stale.
-  std::optional<Mac> FindNeighbour(uint32_t neighbour) override {
+  std::optional<Mac> FindNeighbour(const VlanAddress& neighbour) override {
     const std::optional<Mac> found = neighbours_[neighbour].answer;
     if (found) neighbours_.erase(neighbour);
     return found;
-  }
-
-  absl::Status Serve(absl::Duration wait) override {
-    constexpr absl::Duration kLongestSleep = absl::Milliseconds(250);
-    ControlChannel& channel = *device->channel;
-    WICK_ASSIGN_OR_RETURN(const bool was_busy, Work(/*will_sleep=*/wait > absl::ZeroDuration()));
-    // An emulated adapter works only while it is waited for or polled.
-    if (was_busy || (wait <= absl::ZeroDuration() && channel.observer() == nullptr)) {
-      return absl::OkStatus();
-    }
-    channel.WaitUntil(Now() + std::min(wait, kLongestSleep), wake_fd_);
-    return Work(/*will_sleep=*/false).status();
-  }
-
-  absl::Status ServeAndArm() override {
-    WICK_RETURN_IF_ERROR(Work(/*will_sleep=*/false).status());
-    Arm();
-    return absl::OkStatus();
   }
 
  private:
@@ -121,9 +115,28 @@ class OwnStack final : public HostStack {
 
   absl::Time Now() const { return device->channel->Now(); }
 
-  absl::Status Take(const fw::HeaderMatch& value, const fw::HeaderMatch& mask) {
-    const FlowRule rule = {value, mask, OwnFlowTable::kPriorities - 1, 0, TargetOf(receiver_->tir)};
-    WICK_ASSIGN_OR_RETURN(auto installed, device->channel->Steer(rule));
+  const Gid& OwnAddress(uint16_t vlan) const {
+    const auto found = vlan_addresses_.find(vlan);
+    return found != vlan_addresses_.end() ? found->second : port_->info.gid;
+  }
+
+  IgmpHost& IgmpOn(uint16_t vlan) {
+    const Gid& own = OwnAddress(vlan);
+    return igmp_
+        .try_emplace(vlan, UdpAddress{IsIpv4(own) ? own : Ipv4Gid(0), 0, self_.mac}, vlan,
+                     [this](Bytes frame) { Send(frame); })
+        .first->second;
+  }
+
+  absl::Status ReportGroupsAgain() override {
+    for (auto& [vlan, igmp] : igmp_) igmp.ReportAgain(Now());
+    return absl::OkStatus();
+  }
+
+  // Takes those of a rule's frames that no rule of the program's does.
+  absl::Status TakeUnclaimed(FlowRule rule) {
+    rule.priority = OwnFlowTable::kPriorities - 1;
+    WICK_ASSIGN_OR_RETURN(auto installed, Claim(rule));
     rules_.push_back(std::move(installed));
     return absl::OkStatus();
   }
@@ -135,13 +148,15 @@ class OwnStack final : public HostStack {
     WICK_ASSIGN_OR_RETURN(any_input_, AnyOf({wake_fd_, tap_.get()}));
     wake_fd_ = any_input_.get();
     from_tap_.resize(port_->max_frame + 1);
-    return Take({}, {});
+    return TakeUnclaimed({});
   }
 
   // An embedded switch passes a function only the groups that it has listed.
   absl::Status ListGroups() {
     std::set<Mac> macs = {kBroadcastMac, GroupMac(INADDR_ALLHOSTS_GROUP)};
-    for (const uint32_t group : igmp_->groups()) macs.insert(GroupMac(group));
+    for (const auto& [vlan, igmp] : igmp_) {
+      for (const uint32_t group : igmp.groups()) macs.insert(GroupMac(group));
+    }
     WICK_CHECK_CAPABILITY(device->caps, log_max_current_mc_list, Log2(macs.size()),
                           "so many groups");
     std::vector<uint64_t> list;
@@ -163,12 +178,13 @@ class OwnStack final : public HostStack {
 
   void OnFrame(Bytes frame, absl::Time now) {
     if (tap_.valid()) WriteToTap(tap_, frame);
-    igmp_->OnFrame(frame, now);
-    if (Get16(&frame[ETH_HLEN - 2]) != ETH_P_ARP) return;
-    if (ArpQuestion(frame) == port_->info.gid) Send(ArpAnswer(frame, self_.mac));
-    if (const std::optional<Station> sender = SenderOf(frame);
-        sender && neighbours_.contains(sender->address)) {
-      neighbours_[sender->address].answer = sender->mac;
+    const LinkHeader link = ReadLinkHeader(frame).value_or(LinkHeader{});
+    if (link.ethertype == ETH_P_IP) IgmpOn(link.vlan).OnPacket(frame.subspan(link.size), now);
+    if (link.ethertype != ETH_P_ARP) return;
+    if (ArpQuestion(frame) == OwnAddress(link.vlan)) Send(ArpAnswer(frame, self_.mac));
+    const std::optional<Station> sender = SenderOf(frame);
+    if (sender && neighbours_.contains({link.vlan, sender->address})) {
+      neighbours_[{link.vlan, sender->address}].answer = sender->mac;
     }
   }
 
@@ -177,12 +193,11 @@ class OwnStack final : public HostStack {
     receiver_->cq->Arm(receiver_->ring.consumed, /*solicited_only=*/false);
   }
 
-  // True if there was anything to do.
-  absl::StatusOr<bool> Work(bool will_sleep) {
-    const Lock lock(device->mutex);
+  absl::StatusOr<bool> Work(bool arms) override {
     CqState& cq = *receiver_->cq;
     FrameReceiveRing& ring = receiver_->ring;
-    if (is_armed_) {
+    // Taking an event costs system calls, which a loop that only polls is spared.
+    if (is_armed_ && arms) {
       WICK_ASSIGN_OR_RETURN(const bool fired, cq.TakeEvent());
       is_armed_ = !fired;
     }
@@ -196,9 +211,9 @@ class OwnStack final : public HostStack {
       if (frame.empty()) break;
       Send(frame);
     }
-    igmp_->Tick(now);
+    for (auto& [vlan, igmp] : igmp_) igmp.Tick(now);
     WICK_RETURN_IF_ERROR(ring.completions.status(ring.consumed));
-    if (will_sleep && received + sent == 0) Arm();
+    if (arms) Arm();
     return received + sent != 0;
   }
 
@@ -207,8 +222,9 @@ class OwnStack final : public HostStack {
   std::shared_ptr<RxQueueState> receiver_;
   std::shared_ptr<TxQueueState> sender_;
   std::vector<std::unique_ptr<Resource>> rules_;
-  std::unique_ptr<IgmpHost> igmp_;
-  std::map<uint32_t, Question> neighbours_;  // Only those that are being asked for.
+  std::map<uint16_t, Gid> vlan_addresses_;
+  std::map<uint16_t, IgmpHost> igmp_;           // By VLAN.
+  std::map<VlanAddress, Question> neighbours_;  // Only those that are being asked for.
   UniqueFd tap_, any_input_;
   std::vector<uint8_t> from_tap_;
   int wake_fd_ = -1;

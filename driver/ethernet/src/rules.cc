@@ -41,6 +41,10 @@ absl::StatusOr<FlowRule> Translate(const Match& match, const RuleOptions& option
   if ((match.source_port.mask | match.destination_port.mask) != 0 && !HasPorts(match)) {
     return absl::InvalidArgumentError("a match on a port needs the protocol, TCP or UDP");
   }
+  if (options.vlan != 0 || options.source) {
+    return absl::InvalidArgumentError(
+        "the options vlan and source are for Join; other rules have a Match");
+  }
   WICK_ASSIGN_OR_RETURN(const uint16_t family, FamilyOf(match));
   const Pattern<uint16_t> ethertype = family != 0 ? family : match.ethertype;
   // Describes the value, or the mask.
@@ -148,7 +152,22 @@ absl::StatusOr<Rule> Rule::Spread(const EthernetPort& port, const Match& match,
 
 absl::StatusOr<Rule> Rule::Drop(const EthernetPort& port, const Match& match,
                                 const RuleOptions& options) {
+  WICK_ASSIGN_OR_RETURN(const internal::FlowRule rule, internal::Translate(match, options));
+  const internal::Lock lock(StateOf(port)->device->mutex);
+  // The exceptions come first, so that ARP is never silenced.
+  std::vector<std::unique_ptr<internal::Resource>> exceptions;
+  for (internal::FlowRule exception : internal::ArpAndIgmp()) {
+    if (!rule.matches_all()) break;
+    exception.priority = rule.priority;
+    auto installed = port.stack_->Claim(exception);
+    // A rule of the program's own has taken those frames.
+    if (absl::IsAlreadyExists(installed.status())) continue;
+    WICK_RETURN_IF_ERROR(installed.status());
+    exceptions.push_back(*std::move(installed));
+  }
   WICK_ASSIGN_OR_RETURN(auto state, internal::CreateRule(*StateOf(port), match, {}, options));
+  state->stack = port.stack_;
+  state->exceptions = std::move(exceptions);
   return Rule(std::move(state));
 }
 
@@ -157,13 +176,24 @@ absl::StatusOr<Rule> Rule::Join(const EthernetPort& port, const UdpAddress& grou
   if (!internal::IsIpv4Group(group.ip)) {
     return absl::InvalidArgumentError(FormatGid(group.ip) + " is not an IPv4 multicast group");
   }
-  const Match match = {.destination_ip = group.ip,
+  if (options.source &&
+      !(IsIpv4(*options.source) && internal::IsIpv4Station(Ipv4Of(*options.source)))) {
+    return absl::InvalidArgumentError("the source " + FormatGid(*options.source) +
+                                      " is not a host's IPv4 address");
+  }
+  WICK_RETURN_IF_ERROR(internal::CheckVlan(options.vlan));
+  const Match match = {.vlan = options.vlan != 0 ? options.vlan : Pattern<uint16_t>(),
+                       .source_ip = options.source ? *options.source : Pattern<Gid>(),
+                       .destination_ip = group.ip,
                        .protocol = IpProtocol::kUdp,
                        .destination_port = group.port != 0 ? group.port : Pattern<uint16_t>()};
-  WICK_ASSIGN_OR_RETURN(Rule rule, Steer(port, match, queue, options));
+  WICK_ASSIGN_OR_RETURN(
+      Rule rule, Steer(port, match, queue, {options.tag, options.priority, options.counted}));
   const internal::Lock lock(rule.state_->device->mutex);
   rule.state_->stack = port.stack_;
-  WICK_ASSIGN_OR_RETURN(rule.state_->membership, port.stack_->Join(Ipv4Of(group.ip)));
+  WICK_ASSIGN_OR_RETURN(rule.state_->membership,
+                        port.stack_->Join({{options.vlan, Ipv4Of(group.ip)},
+                                           Ipv4Of(options.source.value_or(Gid{}))}));
   return rule;
 }
 

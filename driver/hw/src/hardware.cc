@@ -93,7 +93,7 @@ absl::Status Hardware::Examine() {
     WICK_ASSIGN_OR_RETURN(roce_caps, QueryCaps<fw::RoceCaps>(*channel, fw::CapabilityType::kRoce));
   }
   WICK_RETURN_IF_ERROR(Describe(*channel, caps, info));
-  WICK_ASSIGN_OR_RETURN(stamps, QueryTimestampFormats(*channel, caps));
+  WICK_ASSIGN_OR_RETURN(stamps, QueryTimestampFormats(*channel, caps, options.real_time_stamps));
   info.real_time_stamps = stamps.is_real_time;
   WICK_RETURN_IF_ERROR(Pager::Describe(*this));
   WICK_ASSIGN_OR_RETURN(NewObject counters, AllocateCounterSet());

@@ -1,5 +1,7 @@
 #include "wick/driver/clock.h"
 
+#include <cmath>
+
 #include "wick/internal/objects/state.h"
 
 namespace wick {
@@ -61,12 +63,18 @@ void Clock::Sync() {
   const absl::StatusOr<Sample> sample = TakeSample();
   if (!sample.ok()) return;  // The last rate serves, and Device::Progress tells of the failure.
   latest_ = *sample;
-  const int64_t baseline = latest_.steady_nanos - oldest_.steady_nanos;
-  if (baseline >= kLeastTrustNanos / 2 && latest_.ticks > oldest_.ticks) {
+  int64_t baseline = latest_.steady_nanos - oldest_.steady_nanos;
+  if (baseline >= kLeastTrustNanos / 2) {
+    const auto ticks = static_cast<int64_t>(latest_.ticks - oldest_.ticks);
     const double nominal = NominalNanosPerTick();
-    nanos_per_tick_ = std::clamp(
-        static_cast<double>(baseline) / static_cast<double>(latest_.ticks - oldest_.ticks),
-        nominal * (1 - kLargestDrift), nominal * (1 + kLargestDrift));
+    const double excess = static_cast<double>(ticks) * nominal / static_cast<double>(baseline) - 1;
+    if (is_real_time_ && std::abs(excess) > kLargestDrift) {
+      // Somebody has set the clock, so the older samples say nothing of its rate.
+      oldest_ = older_ = latest_;
+      baseline = 0;
+    } else {
+      nanos_per_tick_ = nominal / (1 + std::clamp(excess, -kLargestDrift, kLargestDrift));
+    }
   }
   const int64_t trusted = std::clamp(baseline, kLeastTrustNanos, kMostTrustNanos);
   trusted_ticks_ = static_cast<int64_t>(static_cast<double>(trusted) / nanos_per_tick_);

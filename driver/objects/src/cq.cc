@@ -127,8 +127,27 @@ absl::StatusOr<bool> CqState::TakeEvent() {
   return std::exchange(has_event, false);
 }
 
+absl::StatusOr<int> CqState::LoopFd() {
+  const Lock lock(device->mutex);
+  WICK_ASSIGN_OR_RETURN(const int own, EventFd());
+  DataPathObserver* const observer = device->channel->observer();
+  const int pending = observer != nullptr ? observer->PendingWorkFd() : -1;
+  if (pending < 0) return own;
+  if (!loop_fd.valid()) {
+    WICK_ASSIGN_OR_RETURN(loop_fd, AnyOf({own, pending}));
+  }
+  return loop_fd.get();
+}
+
+absl::StatusOr<bool> CqState::TakeLoopEvent() {
+  WICK_ASSIGN_OR_RETURN(const bool fired, TakeEvent());
+  if (fired || !loop_fd.valid()) return fired;
+  device->channel->observer()->OnEmptyPoll();
+  return TakeEvent();
+}
+
 absl::Status CqState::Await(absl::Duration timeout, const uint32_t& consumed,
-                            absl::FunctionRef<bool()> is_done) {
+                            absl::FunctionRef<bool()> is_done, int wake_fd) {
   // Long enough to sleep in, and short enough to keep an eye on the device's health.
   constexpr absl::Duration kSlice = absl::Milliseconds(100);
   if (is_done()) return absl::OkStatus();
@@ -146,7 +165,7 @@ absl::Status CqState::Await(absl::Duration timeout, const uint32_t& consumed,
     if (!armed || *fired) Arm(consumed, false);
     armed = true;
     if (completions.IsReady(consumed)) continue;
-    channel.WaitUntil(std::min(deadline, channel.Now() + kSlice), fd);
+    device->Sleep(std::min(deadline, channel.Now() + kSlice), wake_fd >= 0 ? wake_fd : fd);
   }
 }
 
@@ -164,9 +183,9 @@ uint32_t Cq::number() const { return state_->number; }
 
 void Cq::Arm(bool solicited_only) { state_->Arm(ring_->consumed(), solicited_only); }
 
-absl::StatusOr<int> Cq::event_fd() { return state_->EventFd(); }
+absl::StatusOr<int> Cq::event_fd() { return state_->LoopFd(); }
 
-absl::StatusOr<bool> Cq::TakeEvent() { return state_->TakeEvent(); }
+absl::StatusOr<bool> Cq::TakeEvent() { return state_->TakeLoopEvent(); }
 
 absl::StatusOr<Completion> Cq::Wait(absl::Duration timeout) {
   std::optional<Completion> completion;

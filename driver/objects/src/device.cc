@@ -72,7 +72,11 @@ void DeviceState::Dispatch(const fw::Eqe& event) {
                             ? "overran: more work was outstanding than its depth"
                             : "took a DMA fault"));
   }
-  if (type == fw::EventType::kPortChange) known_port_expiry = absl::InfinitePast();
+  if (type == fw::EventType::kPortChange) {
+    known_port_expiry = absl::InfinitePast();
+    link_returns +=
+        static_cast<fw::PortChange>(event.sub_type()) == fw::PortChange::kActive ? 1 : 0;
+  }
   if (events.size() == kMaxEvents) events.pop_front();
   events.push_back(type == fw::EventType::kPortChange
                        ? Event{type, 0, static_cast<fw::PortChange>(event.sub_type())}
@@ -101,6 +105,10 @@ void DeviceState::WakeEveryone() {
   for (const auto& [number, cq] : cqs) {
     if (cq->waker) cq->waker->Signal();
   }
+}
+
+void DeviceState::Sleep(absl::Time deadline, int wake_fd) {
+  channel->WaitUntil(attendant ? std::min(deadline, attendant->Serve()) : deadline, wake_fd);
 }
 
 void DeviceState::StartProgressThread() {

@@ -4,33 +4,45 @@
 
 namespace wick {
 namespace internal {
+namespace {
 
-void LaunchAnyWqe(const PreparedWqe& wqe, const RingPlace& place) {
-  const auto slot = [&](uint32_t block) {
-    return place.ring + size_t{(place.head + block) & place.block_mask} * fw::kBlockBytes;
-  };
+uint8_t* SlotOf(const RingPlace& place, uint32_t block) {
+  return place.ring + size_t{(place.head + block) & place.block_mask} * fw::kBlockBytes;
+}
+
+}  // namespace
+
+void PlaceWqe(const PreparedWqe& wqe, const RingPlace& place) {
   for (uint32_t block = 0; block < wqe.blocks; ++block) {
-    std::memcpy(slot(block), wqe.bytes + size_t{block} * fw::kBlockBytes, fw::kBlockBytes);
+    std::memcpy(SlotOf(place, block), wqe.bytes + size_t{block} * fw::kBlockBytes, fw::kBlockBytes);
   }
-  const uint64_t first = fw::Load<uint64_t>(wqe.bytes) | place.first_word();
-  fw::Store(slot(0), first);
+  fw::Store(SlotOf(place, 0), fw::Load<uint64_t>(wqe.bytes) | place.first_word());
+}
+
+void RingForWqe(uint32_t blocks, const RingPlace& place, bool is_alone) {
+  const auto first = fw::Load<uint64_t>(SlotOf(place, 0));
   DmaWriteBarrier();  // The adapter may fetch the WQE as soon as the record counts it.
-  StoreOnce(place.record, fw::Be32((place.head + wqe.blocks) & 0xffff));
+  StoreOnce(place.record, fw::Be32((place.head + blocks) & 0xffff));
   MmioWriteBarrier();  // A write-combined doorbell could otherwise overtake the record.
   DoorbellRegister& doorbell = *place.doorbell;
   uint8_t* const target = doorbell.half();
-  const uint32_t size = wqe.blocks * fw::kBlockBytes;
-  const uint32_t written = size <= doorbell.max_copy_bytes ? size : sizeof(first);
+  const uint32_t size = blocks * fw::kBlockBytes;
+  const uint32_t written = is_alone && size <= doorbell.max_copy_bytes ? size : sizeof(first);
   if (written == sizeof(first)) {
     StoreOnce(target, first);
   } else {
-    for (uint32_t block = 0; block < wqe.blocks; ++block) {
-      CopyBlockToRegister(target + size_t{block} * fw::kBlockBytes, slot(block));
+    for (uint32_t block = 0; block < blocks; ++block) {
+      CopyBlockToRegister(target + size_t{block} * fw::kBlockBytes, SlotOf(place, block));
     }
   }
   MmioFlush();  // The doorbell could otherwise linger in this core's write-combining buffer.
   doorbell.TurnFrom(target);
   doorbell.Announce(target, written);
+}
+
+[[gnu::flatten]] void LaunchAnyWqe(const PreparedWqe& wqe, const RingPlace& place) {
+  PlaceWqe(wqe, place);
+  RingForWqe(wqe.blocks, place, /*is_alone=*/true);
 }
 
 PostResult SendRing::Fire(const PreparedWqe& wqe, uint64_t id) {

@@ -1,8 +1,10 @@
 #include "wick/emu/adapter.h"
 
+#include "ethernet/nic.h"
 #include "firmware/init_segment.h"
 #include "monitor/monitor.h"
 #include "transport/doorbells.h"
+#include "wick/internet.h"
 
 namespace wick::emu {
 namespace internal {
@@ -197,6 +199,20 @@ WICK_FLAT void Adapter::Receive(const Packet& packet) {
 
 void Adapter::CountBadFrame() { ++parts_->core.counters.bad_frames; }
 
+std::vector<std::pair<uint32_t, uint32_t>> Adapter::FindFullQueues(Bytes frame) const {
+  std::vector<std::pair<uint32_t, uint32_t>> full;
+  const internal::Nic* nic = parts_->function->firmware.nic;
+  if (nic == nullptr || parts_->port.state() != fw::PortState::kActive ||
+      frame.size() < wick::internal::kShortestFrame) {
+    return full;
+  }
+  for (const internal::RawReceiveQueue* queue :
+       internal::QueuesFor(nic->root(), internal::Dissect(frame))) {
+    if (queue->is_full()) full.emplace_back(queue->number, queue->Query().wq().hw_counter());
+  }
+  return full;
+}
+
 bool Adapter::Transmit(uint32_t turns) {
   return parts_->function->engine.scheduler.Transmit(turns);
 }
@@ -276,6 +292,7 @@ size_t Adapter::Inject(const DeviceFault& fault) {
                                  std::bind_front(&Parts::Strike, parts_.get(), fault));
 }
 
+void Adapter::RestartFaults(Time start) { parts_->core.faults.Restart(start); }
 void Adapter::ClearFaults() { parts_->core.faults.Clear(); }
 uint64_t Adapter::times_fired(size_t fault) const { return parts_->core.faults.times_fired(fault); }
 

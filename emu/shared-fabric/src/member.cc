@@ -146,7 +146,8 @@ inline void Member::SendTo(MemberId reader, const Packet& packet, bool is_datagr
   wire_->Carry(node_, node_, packet);
 }
 
-void Member::Forward(uint32_t /*source*/, const Packet& packet) {
+void Member::Forward(uint32_t source, const Packet& packet) {
+  if (Wire::IsReplay(source)) return SendFrameTo(source - Wire::kReplay, packet);
   IsPlain(packet) ? RouteFrame(packet) : Route(packet);
 }
 

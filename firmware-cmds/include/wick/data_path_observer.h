@@ -14,6 +14,12 @@ class DataPathObserver {
   virtual void OnDoorbell(uint32_t uar, uint32_t offset, std::span<const uint8_t> bytes) = 0;
   // A poll found its completion queue empty. True if it may be worth looking once more.
   virtual bool OnEmptyPoll() = 0;
+  // Whether it wants OnFramePolled for each poll that finds a frame, so that it can let time pass.
+  virtual bool charges_for_frames() const { return false; }
+  virtual void OnFramePolled() {}
+  // For a program that sleeps in an event loop of its own: a descriptor that is readable while the
+  // emulator has something to do that only OnEmptyPoll would get done. -1 if it never has.
+  virtual int PendingWorkFd() { return -1; }
 
  protected:
   ~DataPathObserver() = default;

@@ -45,8 +45,8 @@ absl::Status PlayInto(Member& member, uint32_t node, emu::Replay& replay) {
   member.on_lost = [&] { is_lost = true; };
   const auto has_unread = [&](auto reader) { return member.peers().HasUnread(reader); };
   replay.Start(member.directory().Now(), internal::NodeMac(node));
-  while (!replay.has_ended() || member.peers().has_backlog() ||
-         AnyListener(member, node, has_unread)) {
+  while (!replay.has_ended() || member.NextDeadline() != emu::kNever ||
+         member.peers().has_backlog() || AnyListener(member, node, has_unread)) {
     if (is_lost) return absl::UnavailableError("the fabric has gone down");
     const emu::Time now = member.directory().Now();
     member.Tick(now);
@@ -54,7 +54,7 @@ absl::Status PlayInto(Member& member, uint32_t node, emu::Replay& replay) {
     // A receiver that falls behind holds the replay back.
     const bool may_send = replay.due() <= now && !member.peers().has_backlog();
     if (may_send) {
-      member.SendFrameTo(node, emu::PlainFrame(replay.frame()));
+      member.PlayInto(node, emu::PlainFrame(replay.frame()));
       replay.Next();
     }
     member.Finish();

@@ -118,6 +118,7 @@ bool OffersPage(const fw::GeneralCaps& general, fw::CapabilityType type) {
     case kRoce: return general.roce();
     case kFlowTables: return general.nic_flow_table();
     case kDeviceMemory: return general.device_memory();
+    case kQos: return general.qos();
     case kEvents: return general.event_cap();
   }
   return false;

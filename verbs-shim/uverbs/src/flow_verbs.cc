@@ -240,10 +240,11 @@ void FreeMatcher(Request& request) {
 void NewMatchedFlow(Request& request) {
   const auto matcher = request.ObjectIn<Matcher>(MLX5_IB_ATTR_CREATE_FLOW_MATCHER);
   const auto flags = request.InPart<uint64_t>(MLX5_IB_ATTR_CREATE_FLOW_FLAGS);
-  Require((flags & ~MLX5_IB_ATTR_CREATE_FLOW_FLAGS_DROP) == 0 &&
+  // No kernel's stack stands behind the rules here, so a frame that is passed on to it is dropped.
+  Require((flags == 0 || flags == MLX5_IB_ATTR_CREATE_FLOW_FLAGS_DROP ||
+           flags == MLX5_IB_ATTR_CREATE_FLOW_FLAGS_DEFAULT_MISS) &&
               !request.Has(MLX5_IB_ATTR_CREATE_FLOW_ARR_FLOW_ACTIONS),
-          EOPNOTSUPP,
-          "actions that rewrite packets, or pass them to the next table, are not offered");
+          EOPNOTSUPP, "actions that rewrite packets are not offered");
   const auto flow = std::make_shared<Flow>(request.hca);
   flow->parents = {matcher};
   const auto use = [&](const std::shared_ptr<DevxObject>& object, uint16_t creator) {

@@ -235,12 +235,16 @@ void ModifyQp(Request& request, const ib_uverbs_modify_qp& in, NoReply&) {
 void ModifyQpFully(Request& request, const ib_uverbs_ex_modify_qp& in,
                    ib_uverbs_ex_modify_qp_resp& out) {
   if ((in.base.attr_mask & IBV_QP_RATE_LIMIT) != 0) {
-    Require(request.Find<Qp>(in.base.qp_handle)->pair->raw != nullptr,
-            "only a raw-packet QP has a rate limit");
-    Refuse(EOPNOTSUPP, "Wick lacks rate limits");
+    QueuePair& qp = *request.Find<Qp>(in.base.qp_handle)->pair;
+    Require(qp.raw != nullptr, "only a raw-packet QP has a rate limit");
+    const auto burst = request.DriverIn<mlx5_ib_modify_qp>(0).burst_info;
+    Require(burst.max_burst_sz == 0 && burst.typical_pkt_sz == 0, EOPNOTSUPP,
+            "bursts and typical sizes are not offered");
+    ModifyRawPacketQp(qp, in.base, in.rate_limit);
+  } else {
+    NoReply none;
+    ModifyQp(request, in.base, none);
   }
-  NoReply none;
-  ModifyQp(request, in.base, none);
   out.response_length = sizeof(out);
 }
 

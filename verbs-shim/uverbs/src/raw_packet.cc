@@ -164,6 +164,17 @@ void RawQueue::Enter(fw::QueueState state, std::optional<bool> strips_vlan) cons
                 .set_ctx(fw::RqContext().set_state(state).set_vsd(!strips_vlan.value_or(false))));
 }
 
+void RawQueue::LimitRate(uint16_t index) const {
+  constexpr fw::QueueState kReady = fw::QueueState::kReady;
+  hca_.Call(
+      fw::ModifySq()
+          .set_uid(uid_)
+          .set_sqn(number_)
+          .set_sq_state(kReady)
+          .set_modify_bitmask(fw::kChangeRateLimit)
+          .set_ctx(fw::SqContext().set_state(kReady).set_packet_pacing_rate_limit_index(index)));
+}
+
 bool RawPacketParts::Includes(ObjectId part) const {
   switch (part.creator) {
     case fw::CreateSq::kOpcode: return sender && part.number == sender->number();
@@ -239,8 +250,8 @@ mlx5_ib_create_qp_resp CreateRawPacketQp(Request& request, uint64_t flags, Queue
   return out;
 }
 
-void ModifyRawPacketQp(QueuePair& qp, const ib_uverbs_modify_qp& in) {
-  const RawPacketParts& raw = *qp.raw;
+void ModifyRawPacketQp(QueuePair& qp, const ib_uverbs_modify_qp& in, uint32_t rate) {
+  RawPacketParts& raw = *qp.raw;
   Require(!raw.table, ENOSYS, "an RSS QP has no state");
   const uint32_t mask = in.attr_mask & ~IBV_QP_STATE;
   const ibv_qp_state from = qp.state;
@@ -249,17 +260,24 @@ void ModifyRawPacketQp(QueuePair& qp, const ib_uverbs_modify_qp& in) {
   const bool stops = to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET);
   const bool goes_on = to <= IBV_QPS_RTS && (to == from + 1 || (to == from && to != IBV_QPS_RTR));
   Require((stops || goes_on) &&
-              (starts ? mask == IBV_QP_PORT && in.port_num == fw::kOwnPort : mask == 0),
+              (starts ? mask == IBV_QP_PORT && in.port_num == fw::kOwnPort
+                      : mask == 0 || (mask == IBV_QP_RATE_LIMIT && to == IBV_QPS_RTS)),
           "a raw-packet QP cannot go from state %d to %d with attributes %#x",
           static_cast<int>(from), static_cast<int>(to), mask);
   const fw::QueueState state = !stops              ? fw::QueueState::kReady
                                : to == IBV_QPS_ERR ? fw::QueueState::kError
                                                    : fw::QueueState::kReset;
+  const bool changes_rate = raw.sender && mask == IBV_QP_RATE_LIMIT;
+  auto limit = changes_rate ? RateForQp(qp.hca, rate) : nullptr;
   if (raw.receiver && (starts || stops)) raw.receiver->Enter(state);
   if (qp.bell && (to == IBV_QPS_RTS || stops)) {
     qp.bell->BeforeTransition(AsQpTransition(state));
     raw.sender->Enter(state);
     qp.bell->AfterTransition(AsQpTransition(state));
+  }
+  if (changes_rate) {
+    raw.sender->LimitRate(limit ? limit->index : 0);
+    raw.rate_limit = std::move(limit);
   }
   qp.state = to;
 }
@@ -285,6 +303,10 @@ void DescribeRawPackets(const Hca& hca, ib_uverbs_ex_query_device_resp& core,
                          (offloads.csum_cap() ? IB_UVERBS_RAW_PACKET_CAP_IP_CSUM : 0);
   driver.rss_caps = {kHashableFields, MLX5_RX_HASH_FUNC_TOEPLITZ, {}};
   if (offloads.max_lso_cap() != 0) driver.tso_caps = {1U << offloads.max_lso_cap(), kRawPacketType};
+  if (const fw::QosCaps pacing = PacingCapsOf(hca); pacing.packet_pacing()) {
+    driver.packet_pacing_caps = {
+        pacing.packet_pacing_min_rate(), pacing.packet_pacing_max_rate(), kRawPacketType, 0, {}};
+  }
   if (!caps.striding_rq()) return;
   driver.striding_rq_caps = {fw::kLogStrideBytesBase,
                              fw::kLogStrideBytesBase + 7,

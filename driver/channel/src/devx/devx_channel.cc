@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "devx/kernel_clock.h"
 #include "devx/kernel_port.h"
 #include "devx/kernel_steering.h"
 #include "devx/owned.h"
@@ -237,6 +238,18 @@ class DevxChannel final : public ControlChannel {
       return target.object != nullptr ? static_cast<const Object*>(target.object)->get() : nullptr;
     };
     return steering_.Add(context_.get(), rule, handle(rule.tir), handle(rule.counter));
+  }
+
+  Made<RateLimit> LimitRate(const fw::RateLimitContext& rate) override {
+    auto limit = std::make_unique<Holding<RateLimit, mlx5dv_pp, mlx5dv_pp_free>>();
+    limit->held.reset(mlx5dv_pp_alloc(context_.get(), sizeof(rate), &rate, 0));
+    if (!limit->held) return absl::ErrnoToStatus(errno, "the kernel gives no rate limit");
+    limit->index = limit->held->index;
+    return limit;
+  }
+
+  absl::Status AdjustClock(const fw::Mtutc& change) override {
+    return AdjustKernelClock(std::string(context_->device->ibdev_path) + "/device", change);
   }
 
   absl::StatusOr<uint64_t> ReadTimestamp(bool real_time) override {

@@ -74,7 +74,8 @@ ControlChannel::Made<Resource> KernelSteering::Add(ibv_context* context, const F
   MatchParameters value = {sizeof(fw::MatchWords), fw::Masked(rule.value, rule.mask)};
   mlx5dv_flow_matcher_attr wanted{};
   wanted.type = IBV_FLOW_ATTR_NORMAL;
-  wanted.priority = rule.priority;
+  // Linux has 16 priorities, and promises no order within one.
+  wanted.priority = 2 * rule.priority + (rule.matches_all() ? 1 : 0);
   wanted.match_criteria_enable = fw::CriteriaOf(rule.mask);
   wanted.match_mask = mask.get();
   made->matcher = mlx5dv_create_flow_matcher(context, &wanted);
@@ -86,7 +87,10 @@ ControlChannel::Made<Resource> KernelSteering::Add(ibv_context* context, const F
     actions[count].type = type;
     return actions[count++];
   };
-  add(tir != nullptr ? MLX5DV_FLOW_ACTION_DEST_DEVX : MLX5DV_FLOW_ACTION_DROP).obj = tir;
+  add(rule.is_for_kernel ? MLX5DV_FLOW_ACTION_DEFAULT_MISS
+      : tir != nullptr   ? MLX5DV_FLOW_ACTION_DEST_DEVX
+                         : MLX5DV_FLOW_ACTION_DROP)
+      .obj = tir;
   if (rule.tag != 0) add(MLX5DV_FLOW_ACTION_TAG).tag_value = rule.tag;
   if (counter != nullptr) add(MLX5DV_FLOW_ACTION_COUNTERS_DEVX).obj = counter;
   made->flow = mlx5dv_create_flow(made->matcher, value.get(), count, actions.data());

@@ -51,6 +51,7 @@ absl::Status OwnFlowTable::CreateTable() {
 
 absl::StatusOr<uint32_t> OwnFlowTable::CreateGroup(const FlowRule& rule) {
   uint32_t first = BandStart(rule.priority);
+  if (rule.matches_all()) first += BandSize(rule.priority) - kGroupSize;
   while (groups_.contains(first)) first += kGroupSize;
   if (!IsInBand(first, rule.priority)) {
     return absl::ResourceExhaustedError(

@@ -190,6 +190,19 @@ absl::StatusOr<uint64_t> PciChannel::ReadTimestamp(bool real_time) {
   return ReadClock(real_time);
 }
 
+absl::Status PciChannel::AdjustClock(const fw::Mtutc& change) {
+  constexpr std::string_view kFeature = "setting the clock";
+  WICK_CHECK_CAPABILITY(caps_, mcam_reg, 1, kFeature);
+  const auto read =
+      fw::AccessRegister().set_register_id(fw::RegisterId::kMcam).set_op_mod(fw::kReadRegister);
+  WICK_ASSIGN_OR_RETURN(const auto offered,
+                        CallForItem<fw::Mcam>(*this, read, fw::AsBytes(fw::Mcam())));
+  WICK_CHECK_CAPABILITY(offered, ptpcyc2realtime_modify, 1, kFeature);
+  const auto write =
+      fw::AccessRegister().set_register_id(fw::RegisterId::kMtutc).set_op_mod(fw::kWriteRegister);
+  return CallForItem<fw::Mtutc>(*this, write, fw::AsBytes(change)).status();
+}
+
 uint64_t PciChannel::ReadClock(bool real_time) const {
   const uint32_t first = real_time ? fw::reg::kRealTimeSeconds : fw::reg::kClockHigh;
   return ReadInHalves([&](uint32_t offset) { return function_->ReadRegister(first + offset); });

@@ -11,6 +11,7 @@
 #include "wick/driver/keys.h"
 #include "wick/driver/memory.h"
 #include "wick/driver/qp.h"
+#include "wick/driver/real_time_clock.h"
 #include "wick/driver/srq.h"
 #include "wick/driver/uar.h"
 #include "wick/driver/work.h"

@@ -36,7 +36,8 @@ void Core::SetClock(Time time) {
   now = std::max(now, time);
   const u64 seconds = now / 1s, nanos = (now % 1s).count();
   ticks_ = seconds * clock_hz_ + nanos * clock_hz_ / 1'000'000'000;
-  real_time_ = seconds << 32 | nanos;
+  const Time real = real_time_clock.Read(now);
+  real_time_ = static_cast<u64>(real / 1s) << 32 | (real % 1s).count();
 }
 
 void Core::AdvanceTo(Time time) {

@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "core/dma.h"
 #include "core/fault_schedule.h"
+#include "core/steered_clock.h"
 #include "core/timer.h"
 #include "core/watcher.h"
 #include "wick/emu/adapter.h"
@@ -66,6 +67,7 @@ class Core {
   AdapterCounters counters;
   FaultSchedule faults{timers, ~config.seed ^ Salt()};
   Watcher* monitor = nullptr;
+  SteeredClock real_time_clock{config.options.clock_drift_ppm};  // SetClock must follow a change.
 
  private:
   // Gives each function of a fabric random numbers of its own.

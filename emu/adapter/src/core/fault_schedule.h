@@ -18,6 +18,8 @@ class FaultSchedule {
   size_t Add(const DeviceFault& fault, Time now, std::function<void(bool is_over)> strike);
   // Null if none hits this command.
   const DeviceFault* ForCommand(uint16_t opcode);
+  // The faults that have yet to strike count their time from `start`.
+  void Restart(Time start);
   // A flap that has begun still ends.
   void Clear();
   uint64_t times_fired(size_t fault) const { return rules_.at(fault).fired; }
@@ -26,6 +28,7 @@ class FaultSchedule {
   struct Rule {
     DeviceFault fault;
     uint64_t fired = 0;
+    Time due{};
     std::optional<Timer> timer{};
   };
 

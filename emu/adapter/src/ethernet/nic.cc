@@ -153,6 +153,7 @@ u32 Nic::DestroyObjects() {
 u32 Nic::ClearTables() {
   root_ = nullptr;
   failed_.clear();
+  rate_limits.clear();
   tables.ForEach([](FlowTable& table) { table.miss = {}; });
   u32 count = 0;
   const auto clear = [&](auto& table) {

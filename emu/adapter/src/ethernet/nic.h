@@ -56,6 +56,7 @@ class Nic final : public FrameSide {
   ObjectTable<FlowTable> tables;
   ObjectTable<FlowGroup> groups;
   std::vector<Mac> unicast_addresses;  // Besides the permanent one.
+  std::map<u16, u32> rate_limits;      // In kilobits a second, by index.
   Counters counters;
 
  private:

@@ -35,6 +35,10 @@ class RawReceiveQueue : public Object {
 
   void Enter(fw::QueueState state);
   void Deliver(const SteeredFrame& frame);
+  bool is_full() const {
+    return context.state() == fw::QueueState::kReady && pd_ && strides_left_ == 0 &&
+           queue_.Available() == 0;
+  }
   bool HasWorkToFlush() const;
   void Flush();
   fw::RqContext Query() const;

@@ -47,7 +47,18 @@ RawSendQueue::RawSendQueue(Engine& engine, Nic& nic, const fw::SqContext& create
       engine_(engine),
       nic_(nic),
       uses_(std::move(resources)),
-      queue_(engine.core.dma, uses_.placement, 0, 1U << created.wq().log_wq_sz()) {}
+      queue_(engine.core.dma, uses_.placement, 0, 1U << created.wq().log_wq_sz()) {
+  LimitRate(created.packet_pacing_rate_limit_index());
+}
+
+void RawSendQueue::LimitRate(u16 index) {
+  context.set_packet_pacing_rate_limit_index(index);
+  if (pacer_) nic_.MarkReady(*this);  // It may have been waiting for the old rate.
+  pacer_.reset();
+  if (index == 0) return;
+  pacer_.emplace(engine_.core.timers, [this] { nic_.MarkReady(*this); });
+  pacer_->set_rate(u64{nic_.rate_limits.at(index)} * 1000);
+}
 
 void RawSendQueue::Enter(fw::QueueState state) {
   context.set_state(state);
@@ -90,6 +101,9 @@ bool RawSendQueue::Transmit() {
   if (is_live() && !queue_.ReadRecord(posted)) FailWithEvent("its record is not mapped for DMA");
   for (int count = 0; next_ != posted && is_live(); ++count) {
     if (count == kBurstPackets) return true;
+    if (pacer_ && context.state() == fw::QueueState::kReady && !pacer_->MaySend(engine_.core.now)) {
+      return false;
+    }
     WqeBytes wqe;
     const u16 waiting = posted - next_;
     if (waiting > queue_.blocks() || !queue_.Fetch(next_, wqe)) {
@@ -107,6 +121,7 @@ bool RawSendQueue::Transmit() {
              : blocks > waiting ? MalformedFrame("it runs past what the doorbell record counts")
                                 : Execute(wqe));
     next_ += std::clamp<u32>(blocks, 1, waiting);
+    if (pacer_) pacer_->Charge(engine_.core.now, std::exchange(unpaced_bytes_, 0), next_ != posted);
   }
   return false;
 }
@@ -200,6 +215,7 @@ RawSendQueue::Outcome RawSendQueue::SendInSegments(fw::EthernetSegment options) 
 
 void RawSendQueue::SendOne(std::vector<u8>& frame) {
   frame.resize(std::max<size_t>(frame.size(), wick::internal::kShortestFrame));
+  if (pacer_) unpaced_bytes_ += frame.size() + wick::internal::kFcsBytes;
   nic_.Send(frame, *uses_.tis->domain);
   ++engine_.queue_counters[0].sent;
 }

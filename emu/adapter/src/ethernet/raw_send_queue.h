@@ -4,6 +4,7 @@
 #include "queues/completion_queue.h"
 #include "queues/send_queue.h"
 #include "transport/failure.h"
+#include "transport/pacer.h"
 #include "wick/fw/ethernet.h"
 #include "wick/internal/wire/frame_headers.h"
 
@@ -34,6 +35,8 @@ class RawSendQueue : public Object {
   RawSendQueue(Engine& engine, Nic& nic, const fw::SqContext& created, RawSendResources resources);
 
   void Enter(fw::QueueState state);
+  // Takes the rate that this entry of the table has now. Entry zero is no limit.
+  void LimitRate(u16 index);
   // `bytes` is the first store of a doorbell or a BlueFlame copy.
   void OnDoorbell(const Uar& uar, Bytes bytes);
   // A whole BlueFlame copy of a NOP, which runs in place of the ring's entry if it comes in time.
@@ -61,6 +64,8 @@ class RawSendQueue : public Object {
   u16 next_ = 0;
   std::optional<fw::ControlSegment> nop_copy_;  // Of the WQE at `next_`.
   std::vector<u8> gathered_, segment_;
+  std::optional<Pacer> pacer_;
+  u64 unpaced_bytes_ = 0;  // Of the WQE in hand.
 };
 
 }  // namespace wick::emu::internal

@@ -5,14 +5,38 @@
 namespace wick::emu::internal {
 namespace {
 
+// It sets `hash` if the TIR has several queues.
+RawReceiveQueue& QueueOf(const Tir& tir, const FrameHeaders& headers, RssHash& hash) {
+  if (tir.queue) return *tir.queue;
+  hash = HashOf(tir.context, headers);
+  const auto& queues = tir.table->queues;
+  return *queues[hash.value % queues.size()];
+}
+
 void DeliverToTir(const Tir& tir, SteeredFrame frame, const TransportDomain* sender) {
   const bool is_multicast = wick::internal::IsGroupMac(frame.headers.fields.dmac());
   const u8 needed = is_multicast ? fw::kOwnMulticast : fw::kOwnUnicast;
   if (sender == tir.domain.get() && (tir.context.self_lb_block() & needed) == 0) return;
-  if (tir.queue) return tir.queue->Deliver(frame);
-  frame.hash = HashOf(tir.context, frame.headers);
-  const auto& queues = tir.table->queues;
-  queues[frame.hash.value % queues.size()]->Deliver(frame);
+  QueueOf(tir, frame.headers, frame.hash).Deliver(frame);
+}
+
+// Visits each entry that a frame meets. False if it leaves the last table without a match.
+template <class Visitor>
+WICK_INLINE bool WalkTables(const FlowTable* table, const FrameHeaders& headers, Visitor visit) {
+  // Rules that ignore the tables' levels may lead in a circle.
+  constexpr int kMaxTablesVisited = 256;
+  for (int visited = 0; table != nullptr && visited < kMaxTablesVisited; ++visited) {
+    const FlowEntry* entry = table->Match(headers.fields);
+    if (entry == nullptr) {
+      table = table->miss.get();
+      continue;
+    }
+    const bool forwards = (entry->action & fw::flow_action::kForward) != 0;
+    visit(*entry, forwards ? std::span(entry->tirs) : std::span<const Ref<Tir>>());
+    table = entry->next_table.get();
+    if (!forwards || table == nullptr) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -39,28 +63,25 @@ FlowGroup* FlowTable::GroupOf(u32 index) const {
 
 bool Steer(const FlowTable* root, Bytes frame, const FrameHeaders& headers,
            const TransportDomain* sender) {
-  // Rules that ignore the tables' levels may lead in a circle.
-  constexpr int kMaxTablesVisited = 256;
   u32 tag = 0;
-  const FlowTable* table = root;
-  for (int visited = 0; table != nullptr && visited < kMaxTablesVisited; ++visited) {
-    const FlowEntry* entry = table->Match(headers.fields);
-    if (entry == nullptr) {
-      table = table->miss.get();
-      continue;
-    }
-    if (entry->tag != 0) tag = entry->tag;
-    for (const Ref<FlowCounter>& counter : entry->counters) {
-      if ((entry->action & fw::flow_action::kCount) == 0) break;
+  return WalkTables(root, headers, [&](const FlowEntry& entry, std::span<const Ref<Tir>> tirs) {
+    if (entry.tag != 0) tag = entry.tag;
+    for (const Ref<FlowCounter>& counter : entry.counters) {
+      if ((entry.action & fw::flow_action::kCount) == 0) break;
       ++counter->packets;
       counter->octets += frame.size();
     }
-    if ((entry->action & fw::flow_action::kForward) == 0) return true;
-    for (const Ref<Tir>& tir : entry->tirs) DeliverToTir(*tir, {frame, headers, tag, {}}, sender);
-    table = entry->next_table.get();
-    if (table == nullptr) return true;
-  }
-  return false;
+    for (const Ref<Tir>& tir : tirs) DeliverToTir(*tir, {frame, headers, tag, {}}, sender);
+  });
+}
+
+std::vector<const RawReceiveQueue*> QueuesFor(const FlowTable* root, const FrameHeaders& headers) {
+  std::vector<const RawReceiveQueue*> queues;
+  WalkTables(root, headers, [&](const FlowEntry& /*entry*/, std::span<const Ref<Tir>> tirs) {
+    RssHash unused{};
+    for (const Ref<Tir>& tir : tirs) queues.push_back(&QueueOf(*tir, headers, unused));
+  });
+  return queues;
 }
 
 }  // namespace wick::emu::internal

@@ -73,5 +73,7 @@ struct FlowTable : Object {
 // it has missed every rule.
 bool Steer(const FlowTable* root, Bytes frame, const FrameHeaders& headers,
            const TransportDomain* sender);
+// The queues that Steer would give a frame from the cable to.
+std::vector<const RawReceiveQueue*> QueuesFor(const FlowTable* root, const FrameHeaders& headers);
 
 }  // namespace wick::emu::internal

@@ -69,6 +69,8 @@ void AddEthernet(Capabilities& caps) {
       .set_log_max_rqt_size(kLogRqtSize)
       .set_max_flow_counter_15_0(1 << kLogMaxNicObjects)
       .set_log_max_flow_counter_bulk(kLogMaxNicObjects)
+      .set_qos(true)
+      .set_mcam_reg(true)
       .set_log_max_vlan_list(11)
       .set_log_max_current_mc_list(11);
   caps.ethernet.set_csum_cap(true)
@@ -79,6 +81,12 @@ void AddEthernet(Capabilities& caps) {
       .set_wqe_inline_mode(fw::InlineRule::kNotRequired)
       .set_rss_ind_tbl_cap(kLogRqtSize)
       .set_reg_umr_sq(true);
+
+  caps.qos.set_packet_pacing(true)
+      .set_packet_pacing_uid(true)
+      .set_packet_pacing_min_rate(1)
+      .set_packet_pacing_max_rate(100'000'000)
+      .set_packet_pacing_rate_table_size(128);
 
   // Every field that the layout lists is matched, under any mask.
   fw::MatchSupport fields;
@@ -235,6 +243,10 @@ Capabilities Capabilities::Maximum(const AdapterConfig& config) {
   Capabilities caps = Ceiling(config);
   caps.Limit(config.options.profile);
   if (!caps.atomic.host_order_supported()) caps.atomic.set_result_in_host_order(0);
+  // All that the model has to list in MCAM is the setting of the real-time clock.
+  if (caps.general.sq_ts_format() == fw::kOffersTicks || config.options.profile.virtual_function) {
+    caps.general.set_mcam_reg(false);
+  }
   // Linux adds each listed event to its own queue's mask, where DC's need DC.
   if (!caps.general.dct())
     caps.events.set_object_events(caps.events.object_events() & ~fw::kDcEvents);
@@ -252,6 +264,7 @@ MutableBytes Capabilities::Page(fw::CapabilityType type) {
     case kEthernet: return fw::AsMutableBytes(ethernet);
     case kFlowTables: return fw::AsMutableBytes(flow_tables);
     case kEvents: return fw::AsMutableBytes(events);
+    case kQos: return fw::AsMutableBytes(qos);
   }
   return {};
 }

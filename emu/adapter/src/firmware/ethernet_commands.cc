@@ -67,6 +67,32 @@ ObjectTable<RawSendQueue>& SendQueuesOf(Firmware& firmware) {
   return firmware.MakeNic().send_queues;
 }
 
+void SetRateLimit(Firmware& firmware, const SetPpRateLimit& in, SetPpRateLimit::Reply&, Call&) {
+  Nic& nic = NicOf(firmware);
+  const QosCaps& caps = firmware.caps.qos;
+  const u16 index = in.rate_limit_index();
+  const u32 rate = in.ctx().rate_limit();
+  RequireParameter(firmware.caps.general.qos() && caps.packet_pacing(),
+                   "it needs the capability packet_pacing");
+  RequireParameter(index != 0 && index < caps.packet_pacing_rate_table_size(),
+                   "the table of rates has no entry %d", index);
+  RequireParameter(in.ctx().burst_upper_bound() == 0 && in.ctx().typical_packet_size() == 0,
+                   "bursts and typical sizes are not offered");
+  if (rate == 0) {
+    nic.rate_limits.erase(index);
+    return;
+  }
+  RequireParameter(rate >= caps.packet_pacing_min_rate() && rate <= caps.packet_pacing_max_rate(),
+                   "the rate %d is outside the advertised range", rate);
+  nic.rate_limits[index] = rate;
+}
+
+void CheckRateLimit(Firmware& firmware, const SqContext& context) {
+  const u16 index = context.packet_pacing_rate_limit_index();
+  RequireParameter(index == 0 || firmware.MakeNic().rate_limits.contains(index),
+                   "entry %d of the table of rates is not set", index);
+}
+
 void NewSq(Firmware& firmware, const CreateSq& in, CreateSq::Reply& out, Call& call) {
   Engine& engine = firmware.engine;
   const SqContext context = in.ctx();
@@ -77,6 +103,7 @@ void NewSq(Firmware& firmware, const CreateSq& in, CreateSq::Reply& out, Call& c
   RequireParameter(!context.allow_multi_pkt_send_wqe(), "multi-packet WQEs are not offered");
   RequireParameter(!context.reg_umr() || call.uid == 0, "only the kernel may set reg_umr");
   RequireAtMost("tis_lst_sz", context.tis_lst_sz(), 1);
+  CheckRateLimit(firmware, context);
   // Linux gives no PD to the queue of its write-combining test, unless it has a network device.
   const bool needs_pd = wq.pd() != 0 || context.tis_lst_sz() != 0 || context.reg_umr();
   RawSendResources uses = {
@@ -93,7 +120,12 @@ void NewSq(Firmware& firmware, const CreateSq& in, CreateSq::Reply& out, Call& c
 void ChangeSq(Firmware& firmware, const ModifySq& in, ModifySq::Reply&, Call& call) {
   RawSendQueue& queue = call.Find(SendQueuesOf(firmware), in.sqn());
   CheckQueueTransition(queue.context.state(), in.sq_state(), in.ctx().state());
-  RequireParameter(in.modify_bitmask() == 0, "rate limits are not offered");
+  RequireParameter((in.modify_bitmask() & ~kChangeRateLimit) == 0,
+                   "only its rate limit can change");
+  if (in.modify_bitmask() != 0) {
+    CheckRateLimit(firmware, in.ctx());
+    queue.LimitRate(in.ctx().packet_pacing_rate_limit_index());
+  }
   queue.Enter(in.ctx().state());
 }
 
@@ -241,6 +273,7 @@ constexpr Handler kEthernetHandlers[] = {
     Handle<CreateTis, NewTis>(),
     Handle<QueryTis, GetTis>(),
     Handle<DestroyTis, FreeTis>(),
+    Handle<SetPpRateLimit, SetRateLimit>(),
     Handle<CreateSq, NewSq>(When::kRunningAndCreates),
     Handle<ModifySq, ChangeSq>(),
     Handle<QuerySq, GetSq>(),

@@ -1,5 +1,6 @@
 #include "firmware/registers.h"
 
+#include "firmware/clock_registers.h"
 #include "firmware/ethernet_commands.h"
 #include "firmware/management_agent.h"
 #include "wick/fw/diagnostics.h"
@@ -190,6 +191,11 @@ void AccessOneRegister(Firmware& firmware, const AccessRegister& in, AccessRegis
       require_read();
       RequireAtMost("sensor_index", call.ListItem<Mtmp>().sensor_index(), 0);
       return call.AppendToReply(Mtmp().set_temperature(kDegrees * kTemperatureStepsPerDegree));
+    case RegisterId::kMcam:
+      require_read();
+      return call.AppendToReply(ReadMcam(firmware, call.ListItem<Mcam>()));
+    case RegisterId::kMtutc:
+      return call.AppendToReply(AccessMtutc(firmware, call.ListItem<Mtutc>(), write));
     case RegisterId::kPpcnt:
       require_read();
       if (const auto asked = PortRegister<Ppcnt>(call, syndrome::kBadCounterPort);

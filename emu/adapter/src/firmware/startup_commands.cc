@@ -135,6 +135,7 @@ void SetCaps(Firmware& firmware, const SetHcaCap& in, SetHcaCap::Reply&, Call& c
     case CapabilityType::kDeviceMemory: WithinMaximum(call, firmware.maximum.device_memory); return;
     case CapabilityType::kEthernet:
     case CapabilityType::kEvents:
+    case CapabilityType::kQos:
     case CapabilityType::kFlowTables:
       Refuse(CommandStatus::kBadParameter, "that page cannot be set");
   }

@@ -30,7 +30,8 @@ class Pacer {
   }
 
  private:
-  using Exact = std::chrono::duration<double, std::nano>;
+  // A double would lose the nanoseconds of a time that counts from 1970.
+  using Exact = std::chrono::duration<long double, std::nano>;
   // Hosts on the real clock fire timers this late when no thread polls.
   static constexpr Time kLatestTimer = std::chrono::milliseconds(4);
 

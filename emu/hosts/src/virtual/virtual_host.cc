@@ -2,136 +2,49 @@
 
 #include <poll.h>
 
-#include <atomic>
 #include <mutex>
 #include <thread>
 
 #include "absl/strings/str_format.h"
-#include "virtual/outside.h"
-#include "wick/fw/bar.h"
-#include "wick/internal/hosts/slot.h"
+#include "virtual/function.h"
 #include "wick/status_macros.h"
 #include "wick/tap_device.h"
 
 namespace wick::emu {
-namespace {
 
-using namespace std::chrono_literals;
-
-// A poll that finds nothing lets time pass, and more each time in a row. So a program can do
-// other things between polls before any timer fires, and still reach a time-out quickly.
-constexpr Time kFirstIdleStep = 250ns;
-constexpr Time kLongestIdleStep = 1ms;
-// The clock must not reach kNever, at which all that is not pending would be due.
-constexpr Time kLongestWait = kNever / 4;
-
-}  // namespace
-
-// Cheaper than a mutex when, as is usual, only one thread is at work.
-class VirtualHost::Lock {
- public:
-  void lock() {
-    while (taken_.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
-  }
-  void unlock() { taken_.store(false, std::memory_order_release); }
-
- private:
-  std::atomic<bool> taken_ = false;
-};
-
-class VirtualHost::Slot final : public internal::Slot {
- public:
-  explicit Slot(const FunctionOptions& function_options)
-      : internal::Slot(function_options.max_mappings, function_options.memlock_bytes),
-        options(function_options) {}
-
-  const FunctionOptions options;
-};
-
-class VirtualHost::Function final : public internal::SlotFunction<Lock>, DataPathObserver {
- public:
-  Function(std::shared_ptr<VirtualHost> host, Slot& slot)
-      : SlotFunction(slot, *host->lock_),
-        host_(std::move(host)),
-        adapter_(*slot.adapter),
-        options_(slot.options),
-        runs_at_doorbell_(options_.adapter.fetch != WqeFetch::kLate) {}
-
-  ~Function() override {
-    const std::lock_guard guard(lock_);
-    slot_.Close();
-  }
-
-  absl::StatusOr<UarMapping> MapUar(uint32_t index, bool write_combining) override {
-    return SlotFunction::MapUar(index, write_combining && options_.write_combining);
-  }
-
-  absl::Time Now() override { return absl::UnixEpoch() + absl::FromChrono(host_->now()); }
-
-  void WaitUntil(absl::Time deadline, int wake_fd) override {
-    const std::lock_guard guard(lock_);
-    const Time end = std::min(absl::ToChronoNanoseconds(deadline - absl::UnixEpoch()),
-                              host_->now_ + kLongestWait);
-    if (slot_.interrupted) {
-      pollfd pending[] = {{interrupt_fd(), POLLIN, 0}, {wake_fd, POLLIN, 0}};
-      slot_.interrupted = poll(pending, std::size(pending), 0) > 0;
-    }
-    if (host_->has_tap()) {
-      return host_->SleepUntil(end, {interrupt_fd(), wake_fd}, slot_.interrupted);
-    }
-    host_->RunUntil(end, slot_.interrupted);
-  }
-
-  DataPathObserver* observer() override { return this; }
-
- private:
-  void BeforeRegister() override {
-    if (host_->has_tap()) adapter_.SetClock(host_->outside_->RealNow());
-  }
-
-  [[gnu::flatten]] void OnDoorbell(uint32_t uar, uint32_t offset, Bytes bytes) override {
-    const std::lock_guard guard(lock_);
-    uint64_t at = uint64_t{uar} * fw::kPageSize + offset;
-    host_->idle_step_ = kFirstIdleStep;
-    if (options_.fragments_copies) [[unlikely]] {
-      for (; bytes.size() > 8; at += 8, bytes = bytes.subspan(8)) Write(at, bytes.first(8));
-    }
-    Write(at, bytes);
-  }
-
-  WICK_INLINE void Write(uint64_t offset, Bytes bytes) {
-    if (!runs_at_doorbell_) return adapter_.BarWrite(offset, bytes);
-    Fabric& fabric = *host_->fabric_;
-    if (fabric.has_work() || fabric.is_watched() || !adapter_.SendAtOnce(offset, bytes)) {
-      adapter_.BarWrite(offset, bytes);
-    }
-    fabric.Run();
-  }
-
-  bool OnEmptyPoll() override {
-    const std::lock_guard guard(lock_);
-    if (host_->fabric_->has_work()) {
-      host_->fabric_->Run();
-      return true;
-    }
-    host_->OnIdle();
-    return true;
-  }
-
-  std::shared_ptr<VirtualHost> host_;
-  Adapter& adapter_;
-  const FunctionOptions options_;
-  const bool runs_at_doorbell_;
-};
-
-std::shared_ptr<VirtualHost> VirtualHost::Create(FabricOptions options) {
-  return std::shared_ptr<VirtualHost>(new VirtualHost(std::move(options)));
+VirtualHost::Turn::Turn(VirtualHost& host) : host_(host) {
+  if (host.meter_ && !host.has_tap()) host.RunUntil(host.now_ + host.meter_->OnEntering(), false);
 }
 
-VirtualHost::VirtualHost(FabricOptions options)
-    : lock_(std::make_unique<Lock>()),
-      idle_step_(kFirstIdleStep),
-      fabric_(std::make_unique<Fabric>(std::move(options))) {}
+VirtualHost::Turn::~Turn() {
+  if (host_.alarm_) {
+    const Outside* const outside = host_.outside_.get();
+    const Time next = host_.fabric_->has_work() ? host_.now_ : host_.NextDeadline();
+    // A test may give a station work at any time, and a replay has no deadline until it starts.
+    const bool is_scripted =
+        outside != nullptr && !(outside->stations.empty() && outside->players.empty());
+    host_.alarm_->Set(!host_.has_tap() ? (next != kNever || is_scripted ? Alarm::kAtOnce : kNever)
+                      : next != kNever ? next + outside->tap_epoch
+                                       : kNever);
+  }
+  if (host_.meter_) host_.meter_->OnLeaving();
+}
+
+std::shared_ptr<VirtualHost> VirtualHost::Create(FabricOptions options) {
+  return Create(std::move(options), {});
+}
+
+std::shared_ptr<VirtualHost> VirtualHost::Create(FabricOptions options, const HostOptions& host) {
+  return std::shared_ptr<VirtualHost>(new VirtualHost(std::move(options), host));
+}
+
+VirtualHost::VirtualHost(FabricOptions options, const HostOptions& host)
+    : options_(host), lock_(std::make_unique<Lock>()), idle_step_(kFirstIdleStep) {
+  const bool is_exact = host.program_time || options.ethernet_timing;
+  fabric_ = std::make_unique<Fabric>(std::move(options));
+  if (is_exact) outside().is_exact = true;
+  if (host.program_time && host.program_time->measured) meter_ = std::make_unique<Meter>();
+}
 
 VirtualHost::~VirtualHost() = default;
 
@@ -142,7 +55,7 @@ uint32_t VirtualHost::AddNode(const FunctionOptions& options) {
 absl::StatusOr<uint32_t> VirtualHost::AddNodeWithPorts(uint32_t ports,
                                                        const FunctionOptions& options) {
   const std::lock_guard guard(*lock_);
-  const auto node = static_cast<uint32_t>(slots_.size() + 1);
+  const auto node = static_cast<uint32_t>(options_.first_node + slots_.size());
   std::vector<std::unique_ptr<Slot>> slots;
   std::vector<Bus*> buses;
   while (buses.size() < ports) {
@@ -161,13 +74,14 @@ absl::StatusOr<std::unique_ptr<PciFunction>> VirtualHost::Open(uint32_t node) {
 absl::StatusOr<std::unique_ptr<PciFunction>> VirtualHost::OpenFunction(uint32_t node,
                                                                        uint32_t function) {
   const std::lock_guard guard(*lock_);
-  if (node == 0 || node > slots_.size()) {
+  const auto* const slots = FindNode(node);
+  if (slots == nullptr) {
     return absl::NotFoundError(absl::StrFormat("the fabric has no node %d", node));
   }
-  if (function >= slots_[node - 1].size()) {
+  if (function >= slots->size()) {
     return absl::NotFoundError(absl::StrFormat("node %d has no function %d", node, function));
   }
-  Slot& slot = *slots_[node - 1][function];
+  Slot& slot = *(*slots)[function];
   if (slot.interrupt.valid()) {
     return absl::UnavailableError(absl::StrFormat("node %d has an owner already", node));
   }
@@ -175,7 +89,14 @@ absl::StatusOr<std::unique_ptr<PciFunction>> VirtualHost::OpenFunction(uint32_t 
   return std::make_unique<Function>(shared_from_this(), slot);
 }
 
-Adapter& VirtualHost::adapter(uint32_t node) { return *slots_.at(node - 1).front()->adapter; }
+std::vector<std::unique_ptr<VirtualHost::Slot>>* VirtualHost::FindNode(uint32_t node) {
+  const uint32_t index = node - options_.first_node;
+  return index < slots_.size() ? &slots_[index] : nullptr;
+}
+
+Adapter& VirtualHost::adapter(uint32_t node) {
+  return *slots_.at(node - options_.first_node).front()->adapter;
+}
 
 Time VirtualHost::now() const {
   const std::lock_guard guard(*lock_);
@@ -191,7 +112,7 @@ bool VirtualHost::has_tap() const { return outside_ && outside_->tap.valid(); }
 
 absl::Status VirtualHost::Play(uint32_t node, std::shared_ptr<Replay> replay) {
   const std::lock_guard guard(*lock_);
-  if (fabric_->link() != LinkType::kRoce || node == 0 || node > slots_.size()) {
+  if (fabric_->link() != LinkType::kRoce || FindNode(node) == nullptr) {
     return absl::InvalidArgumentError(
         absl::StrFormat("the fabric has no node %d with an Ethernet port", node));
   }
@@ -200,8 +121,32 @@ absl::Status VirtualHost::Play(uint32_t node, std::shared_ptr<Replay> replay) {
         "beside a TAP device there is no virtual clock to play on");
   }
   if (replay->has_ended()) return replay->status();
+  const Turn turn(*this);
   outside().players.push_back({node, &adapter(node), std::move(replay)});
+  outside().has_played = true;
   return absl::OkStatus();
+}
+
+absl::Status VirtualHost::AddStation(const std::shared_ptr<OutsideStation>& station) {
+  const std::lock_guard guard(*lock_);
+  if (fabric_->link() != LinkType::kRoce)
+    return absl::FailedPreconditionError("a peer needs an Ethernet fabric");
+  const Turn turn(*this);
+  outside().stations.push_back(station);
+  outside().is_exact = true;
+  station->AdvanceTo(now_, *fabric_);
+  return absl::OkStatus();
+}
+
+int VirtualHost::PendingWorkFd() {
+  const Turn turn(*this);
+  if (!alarm_) alarm_ = std::make_unique<Alarm>(has_tap() ? outside_->tap.get() : -1);
+  for (const auto& slots : slots_) {
+    for (const auto& slot : slots) {
+      if (slot->rings_slowly != nullptr) *slot->rings_slowly = true;
+    }
+  }
+  return alarm_->fd();
 }
 
 absl::Status VirtualHost::AttachTap(const std::string& name) {
@@ -216,16 +161,30 @@ absl::Status VirtualHost::AttachTap(const std::string& name) {
 }
 
 void VirtualHost::OnIdle() {
-  Time end = StartPlayers() + idle_step_;
+  const Time start = StartPlayers();
+  Time end = start + idle_step_;
   if (outside_) {
     if (idle_step_ == kFirstIdleStep) outside_->empty_polls = 0;  // A doorbell has rung.
-    if (outside_->IsQuiet()) end = std::max(end, NextDeadline());
+    const bool is_quiet = outside_->IsQuiet();
+    if (is_quiet && outside_->PlaysOnVirtualClock()) end = std::max(end, NextDeadline());
+    if (outside_->is_exact) {
+      // A program that only waits sees what comes next at the moment that it comes.
+      const Time least = start + options_.program_time.value_or(ProgramTime()).per_empty_poll;
+      end = is_quiet ? std::max(least, std::min(end, NextDeadline())) : least;
+    }
   }
   idle_step_ = std::min(idle_step_ * 5 / 4, kLongestIdleStep);
-  has_tap() ? RunToRealTime() : RunUntil(end, false, /*most_frames=*/1);
+  has_tap() ? RunToRealTime() : RunUntil(end, false, Runner::kPoll);
 }
 
-Time VirtualHost::StartPlayers() { return outside_ ? outside_->StartPlayers(now_) : now_; }
+Time VirtualHost::StartPlayers() {
+  const Time first = outside_ ? outside_->StartPlayers(now_) : kNever;
+  if (first == kNever) return now_;
+  for (const auto& slots : slots_) {
+    for (const auto& slot : slots) slot->adapter->RestartFaults(first);
+  }
+  return first;
+}
 
 void VirtualHost::RunToRealTime() {
   RunUntil(outside_->RealNow(), false);
@@ -246,32 +205,56 @@ void VirtualHost::SleepUntil(Time deadline, std::pair<int, int> fds, const bool&
   }
 }
 
-Time VirtualHost::NextDeadline() {
-  return std::min(fabric_->NextDeadline(), outside_ ? outside_->NextFrame() : kNever);
+Time VirtualHost::NextDeadline(bool with_replays) {
+  const Time next = fabric_->NextDeadline();
+  if (!outside_) return next;
+  return std::min(
+      {next, outside_->NextOfStations(), with_replays ? outside_->NextFrame() : kNever});
 }
 
-void VirtualHost::RunUntil(Time deadline, const bool& stop, uint64_t most_frames) {
-  for (fabric_->Run(); !stop && most_frames != 0;) {
-    const Time next = NextDeadline();
+Time VirtualHost::NextEvent() {
+  const std::lock_guard guard(*lock_);
+  return fabric_->has_work() ? now_ : NextDeadline();
+}
+
+void VirtualHost::RunUntil(Time deadline, const bool& stop, Runner runner) {
+  const bool spares_frames = outside_ && runner != Runner::kTest && !options_.program_time;
+  for (fabric_->Run(); !stop;) {
+    Time next = NextDeadline();
+    const bool is_held = spares_frames &&
+                         outside_->NextFrame() <= std::max(now_, std::min(next, deadline)) &&
+                         outside_->HoldsNextFrame();
+    if (is_held) {
+      // The clock stands still for the queue's thread, unless a wait needs a timer of the fabric's.
+      next = NextDeadline(/*with_replays=*/false);
+      if (next > (runner == Runner::kWait ? std::max(now_, deadline) : now_))
+        return lock_->LetOthersIn();
+    }
     if (now_ >= deadline && next > now_) return;
     now_ = std::max(now_, std::min(next, deadline));
     fabric_->AdvanceTo(now_);
+    bool has_played = false;
     if (outside_) {
+      if (outside_->is_exact && next <= now_) outside_->empty_polls = 0;
       outside_->AwaitRealTime(now_);
-      most_frames -= outside_->PlayFrame(now_) ? 1 : 0;
+      outside_->AdvanceStations(now_);
+      has_played = !is_held && outside_->PlayFrame(now_);
     }
     fabric_->Run();
+    if (has_played && spares_frames && runner == Runner::kPoll) return;
   }
 }
 
 void VirtualHost::RunFor(Time duration) {
   const std::lock_guard guard(*lock_);
+  const Turn turn(*this);
   const Time end = StartPlayers() + std::min(duration, kLongestWait);
   has_tap() ? SleepUntil(end, {-1, -1}, false) : RunUntil(end, false);
 }
 
 bool VirtualHost::RunUntilIdle(Time limit) {
   const std::lock_guard guard(*lock_);
+  const Turn turn(*this);
   const Time end = StartPlayers() + std::min(limit, kLongestWait);
   for (Time next = now_; next != kNever; next = NextDeadline()) {
     has_tap() ? SleepUntil(std::min(next, end), {-1, -1}, false)

@@ -129,6 +129,8 @@ class Fabric::Cable final : public Link {
 Fabric::Fabric(FabricOptions options)
     : options_(std::move(options)), parts_(std::make_unique<Parts>(*this)) {
   if (options_.topology) switches_ = std::make_unique<Switches>(*options_.topology, options_.timed);
+  if (options_.ethernet_timing && link() == LinkType::kRoce)
+    wire().TakeTime(*options_.ethernet_timing);
 }
 
 Fabric::~Fabric() = default;
@@ -236,6 +238,15 @@ void Fabric::AddTap(FrameSink tap) { wire().AddTap(std::move(tap)); }
 
 void Fabric::ConnectOutside(FrameSink sink) { outside_ = std::move(sink); }
 
+void Fabric::ToOutside(Bytes frame) const {
+  for (const FrameSink& listener : listeners_) listener(now_, frame);
+  if (outside_) outside_(now_, frame);
+}
+
+void Fabric::PlayInto(uint32_t node, Bytes frame) {
+  wire().Carry(kOutside, internal::Wire::kReplay + node, PlainFrame(frame));
+}
+
 std::optional<std::vector<uint8_t>> Fabric::AnswerArp(uint32_t source, Bytes frame) const {
   const std::optional<Gid> address = wick::internal::ArpQuestion(frame);
   if (!address || options_.ethernet.has_router) return std::nullopt;
@@ -259,8 +270,7 @@ bool Fabric::HasAddress(const Gid& address) const {
 
 void Fabric::FromOutside(Bytes frame) {
   if (const auto answer = AnswerArp(kOutside, frame)) {
-    if (outside_) outside_(now_, *answer);
-    return;
+    return ToOutside(*answer);
   }
   const ParsedFrame parsed(link(), frame);
   if (parsed.verdict() == ParsedFrame::Verdict::kGood) {
@@ -284,7 +294,7 @@ void Fabric::SwitchFrame(uint32_t source, const Packet& frame) {
   for (const auto& cable : cables_) {
     if (leads_to(cable->id)) cable->adapter.Receive(frame);
   }
-  if (outside_ && leads_to(kOutside)) outside_(now_, FrameOf(frame));
+  if (has_outside() && leads_to(kOutside)) ToOutside(FrameOf(frame));
   if (trunk_ != nullptr && leads_to(kTrunkPort)) trunk_->SendFrame(frame);
 }
 
@@ -306,6 +316,8 @@ inline Fabric::Cable* Fabric::Destination(const Packet& packet) const {
 }
 
 [[gnu::noinline]] void Fabric::Deliver(uint32_t source, const Packet& packet) {
+  if (internal::Wire::IsReplay(source))
+    return FirstOf(source - internal::Wire::kReplay)->adapter.Receive(packet);
   if (IsPlain(packet)) return SwitchFrame(source, packet);
   if (Cable* destination = Destination(packet)) return destination->adapter.Receive(packet);
   if (switches_) return switches_->Send(source, packet);
@@ -315,12 +327,14 @@ inline Fabric::Cable* Fabric::Destination(const Packet& packet) const {
   if ((IsMulticast(packet) && !is_directed) || (has_lids && source == kFromTrunk)) {
     for (const auto& cable : cables_) cable->adapter.Receive(packet);
   }
-  if (outside_ && source != kOutside) outside_(now_, ToFrame(packet));
+  if (has_outside() && source != kOutside) ToOutside(ToFrame(packet));
   if (trunk_ != nullptr && source != kFromTrunk) trunk_->Send(packet);
 }
 
 void Fabric::DeliverDamaged(uint32_t source, Bytes frame, const Packet& as_sent) {
-  if (IsPlain(as_sent) && IsMulticast(as_sent)) {
+  if (internal::Wire::IsReplay(source)) {
+    FirstOf(source - internal::Wire::kReplay)->adapter.CountBadFrame();
+  } else if (IsPlain(as_sent) && IsMulticast(as_sent)) {
     for (const auto& cable : cables_) {
       if (cable->id != source) cable->adapter.CountBadFrame();
     }
@@ -328,8 +342,8 @@ void Fabric::DeliverDamaged(uint32_t source, Bytes frame, const Packet& as_sent)
     destination->adapter.CountBadFrame();
   } else if (IsPlain(as_sent)) {
     return;  // Passed on without its FCS, it would look whole.
-  } else if (outside_ && source != kOutside) {
-    outside_(now_, frame);
+  } else if (has_outside() && source != kOutside) {
+    ToOutside(frame);
   } else if (trunk_ != nullptr && source != kFromTrunk) {
     trunk_->CountBadFrame(as_sent);
   }

@@ -19,6 +19,11 @@ void Wire::AddTap(Tap tap) {
   taps_.push_back(std::move(tap));
 }
 
+void Wire::TakeTime(const EthernetTiming& timing) {
+  is_watched_ = true;
+  links_.emplace(timing);
+}
+
 void Wire::Carry(uint32_t node, uint32_t source, const Packet& packet) {
   using enum PacketFault::Action;
   const PacketFault* fault = faults_.Choose(node, packet);
@@ -46,18 +51,25 @@ void Wire::Carry(uint32_t node, uint32_t source, const Packet& packet) {
 
 void Wire::Forward(uint32_t source, const Packet& packet) {
   // What a port sends to itself never leaves it.
-  if (network_ == EthernetNetwork() || DestinationMac(packet) == SourceMac(packet)) {
+  if ((network_ == EthernetNetwork() && !links_) || IsReplay(source) ||
+      DestinationMac(packet) == SourceMac(packet)) {
     return far_end_.Forward(source, packet);
   }
   std::vector<uint8_t> frame = ToFrame(packet);
   const bool is_tagged = wick::internal::Get16(&frame[2 * sizeof(Mac)]) == ETH_P_8021Q;
   const size_t header = ETH_HLEN + (is_tagged ? wick::internal::kVlanTagBytes : 0);
   if (network_.switch_mtu != 0 && frame.size() > header + network_.switch_mtu) return;
-  if (!network_.has_router) return far_end_.Forward(source, packet);
-  if (const auto answer = AnswerForRouter(frame))
-    return far_end_.Return(source, PlainFrame(*answer));
-  if (!RouteInPlace(frame)) return;
-  if (IsPlain(packet)) return far_end_.Forward(source, PlainFrame(frame));
+  if (network_.has_router) {
+    if (const auto answer = AnswerForRouter(frame))
+      return far_end_.Return(source, PlainFrame(*answer));
+    if (!RouteInPlace(frame)) return;
+  }
+  if (links_) return links_->Send(now_, {std::move(frame), source, IsPlain(packet)});
+  network_.has_router ? Arrive(source, frame, IsPlain(packet)) : far_end_.Forward(source, packet);
+}
+
+void Wire::Arrive(uint32_t source, Bytes frame, bool is_plain) {
+  if (is_plain) return far_end_.Forward(source, PlainFrame(frame));
   far_end_.Forward(source, ParsedFrame(link_, frame).packet());
 }
 
@@ -71,6 +83,9 @@ void Wire::ForwardFrame(uint32_t source, Bytes frame, const Packet& as_sent) {
 void Wire::ReleaseHeld() {
   while (const auto held = faults_.TakeDue(now_)) {
     ForwardFrame(held->source, held->frame, held->as_sent);
+  }
+  while (const auto arrived = links_ ? links_->TakeArrived(now_) : std::nullopt) {
+    Arrive(arrived->source, arrived->bytes, arrived->is_plain);
   }
 }
 

@@ -12,6 +12,7 @@ enum class CapabilityType : u16 {
   kAtomic = 3,
   kRoce = 4,
   kFlowTables = 7,
+  kQos = 0xc,
   kDeviceMemory = 0xf,
   kEvents = 0x14,
 };
@@ -80,6 +81,7 @@ WICK_LAYOUT(GeneralCaps, 0x100,
   (bool,     nic_flow_table,                  0x34, 25)
   (bool,     eswitch_manager,                 0x34, 24)
   (bool,     device_memory,                   0x34, 23)
+  (bool,     mcam_reg,                        0x34, 22)
   (u8,       local_ca_ack_delay,              0x34, 20, 16)
   (bool,     enhanced_error_q_counters,       0x34, 14)
   (bool,     disable_link_up,                 0x34, 11)
@@ -97,6 +99,7 @@ WICK_LAYOUT(GeneralCaps, 0x100,
   (u8,       cmdif_checksum,                  0x40, 15, 14)
   (bool,     sctr_data_cqe,                   0x40, 10)
   (bool,     dct,                             0x40, 5)
+  (bool,     qos,                             0x40, 4)
   (bool,     eth_net_offloads,                0x40, 3)
   (bool,     roce,                            0x40, 2)
   (bool,     atomic,                          0x40, 1)
@@ -204,6 +207,14 @@ WICK_LAYOUT(EventCaps, 0x40,
   (ByteArray<32>, user_affiliated_events,   0x00)
   (ByteArray<32>, user_unaffiliated_events, 0x20)
   (u64,           object_events,            0x00));  // The first word, which holds each EventType.
+
+// Rates are in kilobits a second.
+WICK_LAYOUT(QosCaps, 0x100,
+  (bool, packet_pacing,                 0x00, 31)
+  (bool, packet_pacing_uid,             0x00, 20)
+  (u32,  packet_pacing_max_rate,        0x08)
+  (u32,  packet_pacing_min_rate,        0x0c)
+  (u16,  packet_pacing_rate_table_size, 0x10, 15, 0));
 
 WICK_LAYOUT(RoceCaps, 0x100,
   (bool, sw_r_roce_src_udp_port,      0x00, 27)

@@ -19,6 +19,8 @@ inline constexpr u32 kHashSourcePort = 4, kHashDestinationPort = 8, kHashSpi = 1
 // Bits of TirContext::self_lb_block. Despite its name, each lets frames of the TIR's own transport
 // domain in.
 inline constexpr u8 kOwnUnicast = 1, kOwnMulticast = 2;
+// The bit of ModifySq::modify_bitmask.
+inline constexpr u64 kChangeRateLimit = 1;
 // Bits of ModifyRq::modify_bitmask.
 inline constexpr u64 kSelectVlanStripping = 2, kSelectRqCounterSet = 8;
 // What a striding queue's context counts from.
@@ -63,6 +65,7 @@ WICK_LAYOUT(SqContext, 0xf0,
   (u8,               ts_format,                0x00, 5, 4)
   (u32,              user_index,               0x04, 23, 0)
   (u32,              cqn,                      0x08, 23, 0)
+  (u16,              packet_pacing_rate_limit_index, 0x1c, 15, 0)  // Zero is no limit.
   (u16,              tis_lst_sz,               0x20, 31, 16)
   (u32,              tis_num_0,                0x2c, 23, 0)
   (WorkQueueContext, wq,                       0x30));
@@ -149,6 +152,15 @@ WICK_COMMAND(AllocTransportDomain, ALLOC_TRANSPORT_DOMAIN, 0x816,
   0x10, (u32, transport_domain, 0x08, 23, 0));
 WICK_COMMAND(DeallocTransportDomain, DEALLOC_TRANSPORT_DOMAIN, 0x817,
   0x10, (u32, transport_domain, 0x08, 23, 0),
+  0x10, );
+
+WICK_LAYOUT(RateLimitContext, 0x30,
+  (u32, rate_limit,          0x00)  // In kilobits a second. Zero frees the entry.
+  (u32, burst_upper_bound,   0x04)
+  (u16, typical_packet_size, 0x08, 15, 0));
+WICK_COMMAND(SetPpRateLimit, SET_PP_RATE_LIMIT, 0x780,
+  0x40, (u16,              rate_limit_index, 0x08, 15, 0)
+        (RateLimitContext, ctx,              0x10),
   0x10, );
 
 WICK_COMMAND(CreateTis, CREATE_TIS, 0x912,

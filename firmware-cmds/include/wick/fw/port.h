@@ -23,6 +23,8 @@ enum class RegisterId : u16 {
   kHostEndianness = 0x7004,
   kMtmp = 0x900a,
   kMpein = 0x9050,
+  kMtutc = 0x9055,
+  kMcam = 0x907f,
 };
 
 inline constexpr u8 kProtocolInfiniBand = 1;

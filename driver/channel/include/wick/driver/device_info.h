@@ -50,6 +50,8 @@ struct DeviceOptions {
   // The InfiniBand partition, with or without the bit for full membership. The default is the first
   // in the port's table of which the port is a full member, or else the first.
   std::optional<uint16_t> pkey{};
+  // Stamps with the RealTimeClock if the adapter offers both clocks. DeviceInfo says which is used.
+  bool real_time_stamps = false;
 };
 
 struct DeviceInfo {

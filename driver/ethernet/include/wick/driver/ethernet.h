@@ -1,8 +1,11 @@
 // Raw Ethernet: queues of whole frames, and the rules that steer frames to them.
 #pragma once
 
+#include <map>
+
 #include "wick/driver/device.h"
 #include "wick/driver/internal/frame_rings.h"
+#include "wick/driver/memory.h"
 
 namespace wick {
 namespace internal {
@@ -10,6 +13,7 @@ struct EthernetPortState;
 struct RxQueueState;
 struct TxQueueState;
 struct RuleState;
+struct TcpPortState;
 class HostStack;
 }  // namespace internal
 
@@ -18,6 +22,9 @@ struct EthernetOptions {
   // rule takes. It is not used on devx:, where the kernel's network device gets those.
   std::string tap{};
   uint8_t tap_prefix_length = 24;
+  // The port's IPv4 address on each VLAN where that is not its usual one. On devx:, the kernel's
+  // VLAN devices have the addresses, and any given here must agree with them.
+  std::map<uint16_t, Gid> vlan_addresses{};
 };
 
 // Under the names that `ethtool -S` gives them. The first member counts only this port's RxQueues.
@@ -34,28 +41,53 @@ struct EthernetCounters {
   uint64_t tx_errors_phy = 0;
 };
 
-// The port of a device in Ethernet mode. Any thread may call it.
+// For as long as it exists, neither the kernel nor another of the port's stacks uses a TCP port.
+class TcpPortReservation : public internal::Handle<internal::TcpPortState> {
+  using Handle::Handle;
+  friend class EthernetPort;
+};
+
+// The port of a device in Ethernet mode. Where a VLAN is asked for, zero means untagged.
+// Any thread may call it.
 class EthernetPort : public internal::Handle<internal::EthernetPortState> {
  public:
   static absl::StatusOr<EthernetPort> Create(const Device& device,
                                              const EthernetOptions& options = {});
 
+  // Another handle on the same port.
+  EthernetPort Share() const;
+  const Device& device() const { return device_; }
+
   const Mac& mac() const;
   const Gid& ip() const;  // See DeviceOptions::roce_address.
+  absl::StatusOr<Gid> AddressOnVlan(uint16_t vlan) const;
   uint32_t max_frame_bytes() const;
 
   // Asks by ARP for a neighbour's IPv4 address. A group's needs no asking.
   absl::StatusOr<Mac> Resolve(const Gid& neighbour,
                               absl::Duration timeout = absl::Seconds(5)) const;
+  absl::StatusOr<Mac> ResolveOnVlan(uint16_t vlan, const Gid& neighbour,
+                                    absl::Duration timeout = absl::Seconds(5)) const;
   // Answers ARP and IGMP, and moves frames to and from the TAP device. With nothing to do, it
   // sleeps for up to `wait`. Call it when idle, or from a thread of its own.
   absl::Status Serve(absl::Duration wait = absl::ZeroDuration()) const;
+  // For an event loop: readable when Serve has something to do. Call that once a second besides.
+  absl::StatusOr<int> event_fd() const;
   absl::StatusOr<EthernetCounters> QueryCounters() const;
 
- private:
-  using Handle::Handle;
-  friend class Rule;
+  // Pins memory from which this port's TxQueues can send without a copy.
+  absl::StatusOr<Mr> Register(const void* address, size_t size) const;
+  // For a TCP stack. It fails with AlreadyExists if the port is in use.
+  absl::StatusOr<TcpPortReservation> ReserveTcpPort(uint16_t vlan, uint16_t port) const;
 
+ private:
+  EthernetPort(std::shared_ptr<internal::EthernetPortState> state, const Device& device,
+               std::shared_ptr<internal::HostStack> stack)
+      : Handle(std::move(state)), device_(device.Share()), stack_(std::move(stack)) {}
+  friend class Rule;
+  friend class RxQueue;
+
+  Device device_;
   std::shared_ptr<internal::HostStack> stack_;
 };
 
@@ -73,8 +105,19 @@ class RxQueue : public internal::Handle<internal::RxQueueState> {
 
   // Makes no copy, allocation, lock or system call.
   [[nodiscard]] WICK_INLINE bool Poll(Frame& frame) { return ring_->Poll(frame); }
-  // Sleeps until there is a frame. Fails if the time runs out, or if the queue or the device does.
+  // Gives how many it stored. They are all good for as long as the first one is.
+  [[nodiscard]] WICK_INLINE size_t PollBatch(std::span<Frame> frames) {
+    return ring_->Poll(frames);
+  }
+  // Sleeps until there is a frame, and serves the port meanwhile. Fails if the time runs out, or if
+  // the queue or the device does.
   absl::StatusOr<Frame> Wait(absl::Duration timeout);
+
+  // For an event loop, as on a Cq: Arm, wait for event_fd, TakeEvent, poll until empty, and again.
+  void Arm();
+  absl::StatusOr<int> event_fd();
+  absl::StatusOr<bool> TakeEvent();
+
   // How many frames were dropped for being longer than a buffer, which the port's MTU sized.
   uint64_t oversize_frames() const { return ring_->oversize_frames; }
   // A queue that has failed gives no more frames. This says why.
@@ -88,6 +131,13 @@ class RxQueue : public internal::Handle<internal::RxQueueState> {
 
 struct TxQueueOptions {
   uint32_t depth = 256;  // Rounded up to a power of two.
+  // The adapter spaces the queue's frames to keep to this rate. Zero is no limit.
+  uint32_t kilobits_per_second = 0;
+};
+
+struct [[nodiscard]] BatchResult {
+  size_t sent = 0;
+  PostResult result = PostResult::kOk;  // Of the first frame that did not go.
 };
 
 struct SentFrame {
@@ -108,6 +158,27 @@ class TxQueue : public internal::Handle<internal::TxQueueState> {
   WICK_INLINE PostResult Fire(const PreparedFrame& frame) { return ring_->Fire(WqeOf(frame)); }
   // Runs Fire's code over the same memory, to keep both in the caches, and sends nothing.
   PostResult Warm(const PreparedFrame& frame) { return ring_->Warm(WqeOf(frame)); }
+  // The same for any code that fires one frame. It is not run if the queue is full.
+  PostResult Rehearse(absl::FunctionRef<PostResult()> fire) { return ring_->Rehearse(fire); }
+
+  // For a frame in memory from EthernetPort::Register. The adapter reads it there, so it must not
+  // change until PollSent has told of it or of a later frame.
+  PostResult SendFrom(const Sge& frame, Checksums checksums = Checksums::kByAdapter) {
+    return ring_->Send(frame, checksums);
+  }
+  // These send frames in order under one doorbell, and stop at the first that is refused.
+  BatchResult SendBatch(std::span<const Bytes> frames,
+                        Checksums checksums = Checksums::kByAdapter) {
+    BatchResult batch;
+    batch.result = ring_->SendBatch(frames, checksums, batch.sent);
+    return batch;
+  }
+  BatchResult SendBatchFrom(std::span<const Sge> frames,
+                            Checksums checksums = Checksums::kByAdapter) {
+    BatchResult batch;
+    batch.result = ring_->SendBatch(frames, checksums, batch.sent);
+    return batch;
+  }
 
   // The number of the next frame.
   uint64_t sent() const { return ring_->sent(); }
@@ -155,6 +226,10 @@ struct RuleOptions {
   bool counted = false;
   // For Spread. The default is the key of Microsoft's RSS specification.
   std::optional<std::array<uint8_t, 40>> hash_key{};
+  // For Join. With a VLAN, it reports the group there and takes only that VLAN's frames. With a
+  // source, it asks for and takes only that sender's (IGMPv3).
+  uint16_t vlan = 0;
+  std::optional<Gid> source{};
 };
 
 struct RuleCounters {
@@ -172,6 +247,7 @@ class Rule : public internal::Handle<internal::RuleState> {
   static absl::StatusOr<Rule> Spread(const EthernetPort& port, const Match& match,
                                      std::span<const RxQueue* const> queues,
                                      const RuleOptions& options = {});
+  // A rule that drops everything still lets ARP and IGMP reach the host.
   static absl::StatusOr<Rule> Drop(const EthernetPort& port, const Match& match,
                                    const RuleOptions& options = {});
   // Steers an IPv4 group's datagrams, and tells the network by IGMP. Port 0 stands for any.

@@ -61,4 +61,10 @@ inline constexpr size_t kUdpPayloadOffset = 42;
 absl::StatusOr<std::vector<uint8_t>> UdpFrame(const UdpAddress& from, const UdpAddress& to,
                                               Bytes payload);
 
+// A tag moves all that follows the MAC addresses by this much.
+inline constexpr size_t kVlanTagSize = internal::kVlanTagBytes;
+
+// The frame with an 802.1Q tag. The priority goes from 0 to 7.
+absl::StatusOr<std::vector<uint8_t>> TaggedFrame(Bytes frame, uint16_t vlan, uint8_t priority = 0);
+
 }  // namespace wick

@@ -19,7 +19,8 @@ class Clock {
     return latest_.wall_nanos + static_cast<int64_t>(elapsed * nanos_per_tick_);
   }
 
-  // Compares the two clocks, which takes a few reads of the adapter's registers.
+  // Compares the two clocks, which takes a few reads of the adapter's registers. Call it after the
+  // adapter's clock has been set or stepped.
   void Sync();
   // The host's clock.
   int64_t NowNanos() const;

@@ -18,6 +18,7 @@ class Pd : public internal::Handle<internal::PdState> {
 
  private:
   using Handle::Handle;
+  friend class EthernetPort;
 };
 
 // The memory stays the caller's. Any thread may use it.

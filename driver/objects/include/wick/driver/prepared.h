@@ -33,7 +33,7 @@ class PreparedFrame : public internal::Patchable {
   static absl::StatusOr<PreparedFrame> Create(Bytes frame,
                                               Checksums checksums = Checksums::kByAdapter);
 
- private:
+ protected:
   PreparedFrame() = default;
 };
 

@@ -161,6 +161,9 @@ class Adapter {
   // The wire side.
   void Receive(const Packet& packet);
   void CountBadFrame();
+  // The receive queues that would drop this Ethernet frame for want of a buffer: each one's number,
+  // and how many buffers it has used.
+  std::vector<std::pair<uint32_t, uint32_t>> FindFullQueues(Bytes frame) const;
   // Gives up to `turns` QPs a burst each. True if work remains.
   bool Transmit(uint32_t turns);
   // A link calls HoldSender from within Send, when its queue to one receiver is full. `way` is its
@@ -199,6 +202,8 @@ class Adapter {
 
   // Gives a handle for `times_fired`.
   size_t Inject(const DeviceFault& fault);
+  // The faults that have yet to strike count their time from `start`.
+  void RestartFaults(Time start);
   // Ends the faults that have yet to strike.
   void ClearFaults();
   uint64_t times_fired(size_t fault) const;

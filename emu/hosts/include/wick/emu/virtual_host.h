@@ -20,14 +20,44 @@ struct FunctionOptions {
   uint64_t memlock_bytes = 0;
 };
 
+// The virtual time that the program under test is charged for its own work. Meanwhile frames go on
+// arriving, so a program that is too slow overruns its queue.
+struct ProgramTime {
+  Time per_poll{};        // For each poll of an RxQueue that finds a frame, or a batch.
+  Time per_empty_poll{};  // For each poll of any queue that finds nothing.
+  // Also charges the processor time that its threads spend outside the emulator. A seed then no
+  // longer repeats a run.
+  bool measured = false;
+};
+
+struct HostOptions {
+  std::optional<ProgramTime> program_time{};
+  uint32_t first_node = 1;
+};
+
+// Software that is plugged into the Ethernet switch, and runs on the host's clock.
+class OutsideStation {
+ public:
+  virtual ~OutsideStation() = default;
+
+  virtual bool HasAddress(const Gid& address) const = 0;
+  // It gets every frame for no adapter, in the middle of the sender's work, so it must not send
+  // yet.
+  virtual void OnFrame(Time now, Bytes frame) = 0;
+  virtual Time NextDeadline() const = 0;
+  // Called whenever the clock moves, and at its deadline. Here it may call Fabric::FromOutside.
+  virtual void AdvanceTo(Time now, Fabric& fabric) = 0;
+};
+
 // Owns its fabric and adapters. Any thread may call it or its functions, under one lock. Taps,
-// filters and report sinks run with that lock held, so they must call neither.
+// filters, stations and report sinks run with that lock held, so they must call neither.
 class VirtualHost : public std::enable_shared_from_this<VirtualHost> {
  public:
   static std::shared_ptr<VirtualHost> Create(FabricOptions options);
+  static std::shared_ptr<VirtualHost> Create(FabricOptions options, const HostOptions& host);
   ~VirtualHost();
 
-  // Adds the next node, counting from 1, and gives its number.
+  // Adds the next node, counting from `first_node`, and gives its number.
   uint32_t AddNode(const FunctionOptions& options = {});
   // The same, but the node's card has that many ports, and a function for each.
   absl::StatusOr<uint32_t> AddNodeWithPorts(uint32_t ports, const FunctionOptions& options = {});
@@ -37,15 +67,21 @@ class VirtualHost : public std::enable_shared_from_this<VirtualHost> {
   // The same for any of its functions. They count from zero.
   absl::StatusOr<std::unique_ptr<PciFunction>> OpenFunction(uint32_t node, uint32_t function);
 
-  // Plays a capture straight into a node's Ethernet port, from the next time that a poll finds
-  // nothing or RunFor or RunUntilIdle is called. Such a poll lets only one frame in, so a program
-  // that polls loses none. Meanwhile the node's ARP requests are answered, with kStandInMac.
+  // Plays a capture into a node's Ethernet port, from the next time that a poll finds nothing or
+  // RunFor or RunUntilIdle is called. Faults that have yet to strike count their time from then.
+  // Unless the program is charged for its time, polls and waits let no frame in that a full queue
+  // would drop. Meanwhile the node's ARP requests are answered, with kStandInMac.
   absl::Status Play(uint32_t node, std::shared_ptr<Replay> replay);
   static constexpr Mac kStandInMac = {0x02, 0, 0, 0, 0, 0x01};
   // Plugs a TAP device into the Ethernet switch. From then on, the clock is the real one.
   absl::Status AttachTap(const std::string& name);
 
+  // It stays plugged in for as long as it exists.
+  absl::Status AddStation(const std::shared_ptr<OutsideStation>& station);
+
   Time now() const;
+  // When there is next anything to do, or kNever.
+  Time NextEvent();
   void RunFor(Time duration);
   // Runs until no packet or timer is pending. False if that takes longer than `limit`.
   bool RunUntilIdle(Time limit);
@@ -59,13 +95,21 @@ class VirtualHost : public std::enable_shared_from_this<VirtualHost> {
   class Function;
   class Lock;
   struct Outside;
+  class Alarm;
+  class Meter;
+  class Turn;
+  // Who lets time pass. A test does so at any cost, and a program's poll or wait spares a replay's
+  // frames.
+  enum class Runner : uint8_t { kTest, kPoll, kWait };
 
-  explicit VirtualHost(FabricOptions options);
-  // Stops early once `stop` is true. The lock must be held.
-  void RunUntil(Time deadline, const bool& stop, uint64_t most_frames = UINT64_MAX);
+  VirtualHost(FabricOptions options, const HostOptions& host);
 
   // All the private functions below need the lock.
-  Time NextDeadline();
+  // Null if there is no such node.
+  std::vector<std::unique_ptr<Slot>>* FindNode(uint32_t node);
+  // Stops early once `stop` is true.
+  void RunUntil(Time deadline, const bool& stop, Runner runner = Runner::kTest);
+  Time NextDeadline(bool with_replays = true);
   // Gives the time from which a wait counts: now, or that of the first frame of a new replay.
   Time StartPlayers();
   bool has_tap() const;
@@ -75,12 +119,17 @@ class VirtualHost : public std::enable_shared_from_this<VirtualHost> {
   // On the real clock. It ends early if either descriptor is readable, or `stop` is true.
   void SleepUntil(Time deadline, std::pair<int, int> fds, const bool& stop);
 
+  int PendingWorkFd();
+
+  const HostOptions options_;
   std::unique_ptr<Lock> lock_;
   Time now_{};
   Time idle_step_;
   std::vector<std::vector<std::unique_ptr<Slot>>> slots_;  // By node, then by function.
   std::unique_ptr<Fabric> fabric_;
-  std::unique_ptr<Outside> outside_;  // Null until there is a replay or a TAP device.
+  std::unique_ptr<Outside> outside_;  // Null until something needs it.
+  std::unique_ptr<Meter> meter_;      // Null unless the program's time is measured.
+  std::unique_ptr<Alarm> alarm_;      // Null until a program has an event loop.
 };
 
 }  // namespace wick::emu

@@ -1,6 +1,7 @@
 // What lies between the ports of an Ethernet fabric, beyond a switch that carries everything.
 #pragma once
 
+#include "wick/emu/time.h"
 #include "wick/gid.h"
 
 namespace wick::emu {
@@ -16,6 +17,14 @@ struct EthernetNetwork {
   uint32_t switch_mtu = 0;
   // Each node has a link of its own to an IPv4 router, and so hears no other node's frames.
   bool has_router = false;
+};
+
+// The time that an Ethernet fabric takes. Each port has a cable to one switch, which stores a frame
+// before it forwards it, and whose buffers never fill.
+struct EthernetTiming {
+  uint64_t bits_per_second = 10'000'000'000;
+  Time cable = std::chrono::nanoseconds(10);  // One way, along two metres.
+  Time switching = std::chrono::nanoseconds(300);
 };
 
 }  // namespace wick::emu

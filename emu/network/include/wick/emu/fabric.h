@@ -25,6 +25,8 @@ struct FabricOptions {
   // it does in a fabric across processes.
   bool timed = true;
   EthernetNetwork ethernet{};  // InfiniBand ignores it.
+  // On Ethernet. Without it, a frame crosses at once.
+  std::optional<EthernetTiming> ethernet_timing{};
 };
 
 // The way from a fabric's switch to a larger fabric.
@@ -77,7 +79,11 @@ class Fabric {
   // The switch learns addresses, and floods the rest. It answers ARP for an adapter that has no
   // flow table, since nothing behind that would hear the question.
   void ConnectOutside(FrameSink sink);
+  // Adds a sink for the same frames, which ConnectOutside does not replace. It gets each one first.
+  void ListenOutside(FrameSink sink) { listeners_.push_back(std::move(sink)); }
   void FromOutside(Bytes frame);
+  // Takes a frame past the taps and faults to a node's first port, whatever its destination.
+  void PlayInto(uint32_t node, Bytes frame);
   // Whether an adapter here has the address in its RoCE table.
   bool HasAddress(const Gid& address) const;
   const ReportSink& report() const { return options_.report; }
@@ -113,6 +119,8 @@ class Fabric {
   internal::Wire& wire() const;
   void Deliver(uint32_t source, const Packet& packet);
   void DeliverDamaged(uint32_t source, Bytes frame, const Packet& as_sent);
+  bool has_outside() const { return outside_ || !listeners_.empty(); }
+  void ToOutside(Bytes frame) const;
   void SwitchFrame(uint32_t source, const Packet& frame);
   std::optional<std::vector<uint8_t>> AnswerArp(uint32_t source, Bytes frame) const;
   Cable* FirstOf(uint32_t node) const { return node < by_node_.size() ? by_node_[node] : nullptr; }
@@ -128,6 +136,7 @@ class Fabric {
   Cable* ready_head_ = nullptr;
   Cable** ready_tail_ = &ready_head_;
   FrameSink outside_;
+  std::vector<FrameSink> listeners_;
   Trunk* trunk_ = nullptr;
   std::unique_ptr<Parts> parts_;
   std::unique_ptr<Switches> switches_;

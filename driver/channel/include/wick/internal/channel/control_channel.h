@@ -10,7 +10,9 @@
 #include "wick/driver/access.h"
 #include "wick/driver/device_info.h"
 #include "wick/fw/bar.h"
+#include "wick/fw/clock.h"
 #include "wick/fw/cqe.h"
+#include "wick/fw/ethernet.h"
 #include "wick/fw/steering.h"
 #include "wick/internal/firmware_cmds/command_table.h"
 #include "wick/pci_function.h"
@@ -76,11 +78,19 @@ struct FlowRule {
     uint32_t number = 0;
   };
   bool drops() const { return tir.object == nullptr; }
+  // Such a rule comes after all others of its priority.
+  bool matches_all() const { return fw::WordsOf(mask) == fw::MatchWords{}; }
 
   fw::HeaderMatch value, mask;
   uint8_t priority = 0;
   uint32_t tag = 0;
   Target tir{}, counter{};
+  bool is_for_kernel = false;  // Its frames go to the kernel's network device, if there is one.
+};
+
+// An entry in the adapter's table of rates.
+struct RateLimit : Resource {
+  uint16_t index = 0;
 };
 
 class ControlChannel {
@@ -111,6 +121,8 @@ class ControlChannel {
   virtual Made<DmaMemory> AllocateDma(size_t size) = 0;
   virtual Made<DoorbellPage> AllocateDoorbell(bool write_combining) = 0;
   virtual Made<Resource> Steer(const FlowRule& rule) = 0;
+  // Queues of one rate share an entry. The adapter must offer pacing.
+  virtual Made<RateLimit> LimitRate(const fw::RateLimitContext& rate) = 0;
   // False if the adapter may still use memory whose object could not be destroyed.
   virtual bool MayReuseMemory() const = 0;
 
@@ -125,6 +137,8 @@ class ControlChannel {
   virtual bool write_combining_is_tested() const = 0;
   // One of the two clocks behind timestamps, as a completion would give it.
   virtual absl::StatusOr<uint64_t> ReadTimestamp(bool real_time) = 0;
+  // Sets, steps or steers the real-time clock.
+  virtual absl::Status AdjustClock(const fw::Mtutc& change) = 0;
   virtual uint32_t completion_eqn() const = 0;
   virtual DataPathObserver* observer() const = 0;
 

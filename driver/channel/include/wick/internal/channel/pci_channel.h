@@ -10,6 +10,7 @@
 #include "wick/internal/channel/object_quotas.h"
 #include "wick/internal/channel/page_supplier.h"
 #include "wick/internal/channel/port.h"
+#include "wick/internal/channel/rate_table.h"
 #include "wick/internal/channel/tracer.h"
 #include "wick/internal/channel/umr_queue.h"
 
@@ -40,12 +41,14 @@ class PciChannel final : public ControlChannel {
   Made<Region> RegisterDeviceMemory(const Domain& domain, const DeviceBlock& block, size_t offset,
                                     size_t size, Access access) override;
   Made<Resource> Steer(const FlowRule& rule) override { return flow_table_.Add(rule); }
+  Made<RateLimit> LimitRate(const fw::RateLimitContext& rate) override { return rates_.Add(rate); }
   bool MayReuseMemory() const override;
 
   void Identify(DeviceInfo& info) const override;
   absl::StatusOr<PortInfo> QueryPort() override { return port_.Query(*this); }
   bool write_combining_is_tested() const override { return false; }
   absl::StatusOr<uint64_t> ReadTimestamp(bool real_time) override;
+  absl::Status AdjustClock(const fw::Mtutc& change) override;
   uint32_t completion_eqn() const override { return completion_queue_->number(); }
   DataPathObserver* observer() const override {
     return tracer_ ? tracer_.get() : function_->observer();
@@ -75,6 +78,7 @@ class PciChannel final : public ControlChannel {
   Made<DmaMemory> Pin(uint8_t* bytes, size_t size, bool writable = true);
   uint64_t ReadClock(bool real_time = false) const;
   const fw::GeneralCaps& caps() const { return caps_; }
+  OwnRateTable& rates() { return rates_; }
 
   // For on-demand paging.
   DmaSpace& dma() { return dma_; }
@@ -150,6 +154,7 @@ class PciChannel final : public ControlChannel {
   std::unique_ptr<UmrQueue> umr_;
   OwnedPort port_{options_};
   OwnFlowTable flow_table_{*this, [this](Bytes command) { Destroy(command); }};
+  OwnRateTable rates_{*this, [this](Bytes command) { Destroy(command); }};
 };
 
 }  // namespace wick::internal

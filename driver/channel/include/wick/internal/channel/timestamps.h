@@ -7,7 +7,8 @@
 
 namespace wick::internal {
 
-// The ts_format of each kind of queue. All count ticks, unless one kind cannot.
+// The ts_format of each kind of queue. All count ticks, unless one kind cannot or real time is
+// preferred.
 struct TimestampFormats {
   uint8_t qp = 0, send_queue = 0, receive_queue = 0;
   bool is_real_time = false;
@@ -15,7 +16,8 @@ struct TimestampFormats {
 };
 
 absl::StatusOr<TimestampFormats> QueryTimestampFormats(ControlChannel& channel,
-                                                       const fw::GeneralCaps& caps);
+                                                       const fw::GeneralCaps& caps,
+                                                       bool prefers_real_time = false);
 
 // Reads a clock from its two registers. `read` takes 0 for the upper one, and 4 for the lower.
 template <class Read>

@@ -26,6 +26,11 @@ class Tracer final : public DataPathObserver, private Recorder {
 
   void OnDoorbell(uint32_t uar, uint32_t offset, Bytes bytes) override;
   bool OnEmptyPoll() override;
+  bool charges_for_frames() const override {
+    return inner_ != nullptr && inner_->charges_for_frames();
+  }
+  void OnFramePolled() override { inner_->OnFramePolled(); }
+  int PendingWorkFd() override { return inner_ != nullptr ? inner_->PendingWorkFd() : -1; }
 
  private:
   uint64_t Nanos() override { return nanos_(); }

@@ -24,7 +24,7 @@ class Patchable {
 
   // Copies a value's bytes as they are. False, with nothing changed, if they do not fit.
   template <class T>
-  WICK_INLINE bool Patch(size_t offset, const T& value) {
+  [[nodiscard]] WICK_INLINE bool Patch(size_t offset, const T& value) {
     static_assert(std::is_trivially_copyable_v<T>);
     if (offset > UINT16_MAX || offset + sizeof(T) > wqe_.payload_size) [[unlikely]]
       return false;
@@ -57,6 +57,10 @@ using Lane [[gnu::vector_size(16), gnu::may_alias]] = uint64_t;
 
 // For a WQE of any size, also one that wraps or is too long for BlueFlame.
 void LaunchAnyWqe(const PreparedWqe& wqe, const RingPlace& place);
+// Its two steps, so that a batch can place several WQEs and ring for the last. Only a WQE that is
+// alone may be copied through BlueFlame.
+void PlaceWqe(const PreparedWqe& wqe, const RingPlace& place);
+void RingForWqe(uint32_t blocks, const RingPlace& place, bool is_alone);
 
 // The WQE stays in registers between its two copies.
 template <uint32_t kBlocks>

@@ -30,6 +30,23 @@ class Gateway {
   virtual absl::StatusOr<Mac> Resolve() = 0;
 };
 
+// Something that must be served now and then, as an Ethernet port's ARP must.
+class Chore {
+ public:
+  virtual ~Chore() = default;
+  // It never waits, not even for a lock. True if there was anything to do.
+  virtual bool TryToServe() = 0;
+};
+
+// Serves the chores of all of a test's devices, while any one of them is waited for.
+class Attendant {
+ public:
+  virtual ~Attendant() = default;
+  virtual void Add(std::weak_ptr<Chore> chore) = 0;
+  // Gives the time at which to call it again.
+  virtual absl::Time Serve() = 0;
+};
+
 struct DeviceState : Hardware {
   using Hardware::Hardware;
   ~DeviceState();
@@ -39,6 +56,8 @@ struct DeviceState : Hardware {
   void Dispatch(const fw::Eqe& event);
   void WakeEveryone();
   void StartProgressThread();
+  // As ControlChannel::WaitUntil, for a wait outside any command. It may return early.
+  void Sleep(absl::Time deadline, int wake_fd);
   absl::StatusOr<PortInfo> QueryPort();
   // The same, but an active port is asked again only after an event, or once a second has passed:
   // the kernel tells nobody of a new MTU.
@@ -56,8 +75,10 @@ struct DeviceState : Hardware {
   uint32_t next_user_index = 0;
   uint32_t connections = 0;
   std::optional<PortInfo> known_port;
-  absl::Time known_port_expiry;      // In the past after a port event.
-  std::unique_ptr<Gateway> gateway;  // Null without one.
+  absl::Time known_port_expiry;          // In the past after a port event.
+  std::unique_ptr<Gateway> gateway;      // Null without one.
+  std::shared_ptr<Attendant> attendant;  // Null outside a test.
+  uint64_t link_returns = 0;             // How often the port has become active.
   std::weak_ptr<SrqState> xrc_placeholder, dc_placeholder;
   // The rings of QPs that the adapter did not confirm as destroyed, and that may yet complete.
   std::deque<QpRings> undestroyed_qps;
@@ -175,15 +196,20 @@ struct CqState : Queue {
   void Arm(uint32_t consumed, bool solicited_only);
   absl::StatusOr<int> EventFd();
   absl::StatusOr<bool> TakeEvent();
-  // Sleeps until `is_done` is true. That may move `consumed` on, past entries that it hides.
+  // The same two for a program's own event loop, which must also keep an emulator's time moving.
+  absl::StatusOr<int> LoopFd();
+  absl::StatusOr<bool> TakeLoopEvent();
+  // Sleeps until `is_done` is true. That may move `consumed` on, past entries that it hides. Any
+  // `wake_fd` must be readable whenever EventFd is.
   absl::Status Await(absl::Duration timeout, const uint32_t& consumed,
-                     absl::FunctionRef<bool()> is_done);
+                     absl::FunctionRef<bool()> is_done, int wake_fd = -1);
 
   CompletionRing completions;
   uint32_t events_seen = 0;  // Gives the sequence number of the next arming.
   bool has_event = false;
   absl::Status failure;
   std::optional<Waker> waker;
+  PrivateFd loop_fd;  // Only on an emulator that needs it.
 };
 
 struct XrcDomainState : Child {

@@ -35,6 +35,7 @@ struct Capabilities {
   fw::EthernetCaps ethernet{};
   fw::FlowTableCaps flow_tables{};
   fw::EventCaps events{};
+  fw::QosCaps qos{};
 };
 
 }  // namespace wick::emu::internal

@@ -43,6 +43,10 @@ class Member final : public Trunk, private Wire::FarEnd {
   // Sends a frame without the switch, to all members of a node that take frames. Zero stands for
   // every node.
   void SendFrameTo(uint32_t node, const Packet& frame);
+  // Takes a frame past the fabric's faults and capture to a node, whatever its destination.
+  void PlayInto(uint32_t node, const Packet& frame) {
+    wire_ ? wire_->Carry(/*node=*/0, Wire::kReplay + node, frame) : SendFrameTo(node, frame);
+  }
   void OnTakesFrames(bool takes) override { seat_.takes_frames = takes; }
   bool HasOwnStack(uint32_t node) override;
   bool IsReceiverStopped(const Packet& packet) override;

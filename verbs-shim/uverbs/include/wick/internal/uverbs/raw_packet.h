@@ -24,6 +24,8 @@ class RawQueue {
   fw::QueueState QueryState() const;
   // An RQ may change whether it strips VLAN tags, too.
   void Enter(fw::QueueState state, std::optional<bool> strips_vlan = {}) const;
+  // For an SQ that is ready. Index zero is no limit.
+  void LimitRate(uint16_t index) const;
 
  private:
   void Enlist(EventSink& sink, uint32_t number);
@@ -64,6 +66,7 @@ struct RawPacketParts {
   std::shared_ptr<IndirectionTable> table;
   std::unique_ptr<DmaMemory> send_ring;
   std::unique_ptr<FirmwareObject> tis;
+  std::unique_ptr<internal::RateLimit> rate_limit;
   std::unique_ptr<RawQueue> sender, receiver;
   std::unique_ptr<FirmwareObject> tir;
   uint32_t tisn = 0, tirn = 0;
@@ -79,10 +82,15 @@ uint16_t AsQpTransition(fw::QueueState state);
 
 // The QP has its type and limits already.
 mlx5_ib_create_qp_resp CreateRawPacketQp(Request& request, uint64_t flags, QueuePair& qp);
-void ModifyRawPacketQp(QueuePair& qp, const ib_uverbs_modify_qp& in);
+// `rate` is in kilobits a second, and counts only if the attribute mask says so.
+void ModifyRawPacketQp(QueuePair& qp, const ib_uverbs_modify_qp& in, uint32_t rate = 0);
 ibv_qp_state QueryRawPacketQp(QueuePair& qp);
 void DescribeRawPackets(const Hca& hca, ib_uverbs_ex_query_device_resp& core,
                         mlx5_ib_query_device_resp& driver);
+// All zero if the adapter does not pace.
+fw::QosCaps PacingCapsOf(const Hca& hca);
+// Null for a rate of zero, which is no limit.
+std::unique_ptr<internal::RateLimit> RateForQp(Hca& hca, uint32_t kilobits_per_second);
 // A mlx5_user_inline_mode.
 uint8_t LeastInlineHeader(const Hca& hca);
 

@@ -177,6 +177,7 @@ Verbs DeviceMemoryVerbs();
 Verbs DevxVerbs();
 Verbs WqVerbs();
 Verbs FlowVerbs();
+Verbs RateVerbs();
 
 mlx5_ib_alloc_ucontext_resp DescribeContext(const Hca& hca);
 // How many completion vectors a context shows. They all share one event queue.
