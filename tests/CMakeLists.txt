@@ -14,6 +14,7 @@ endif()
 
 # A folder comes after those whose programs it needs.
 add_subdirectory(driver)
+add_subdirectory(tcp)
 add_subdirectory(emu)
 add_subdirectory(firmware-cmds)
 add_subdirectory(shim)

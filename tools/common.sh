@@ -66,6 +66,8 @@ install_for_testing() {
 
 install_for_guests() {
   install_missing busybox-static kmod qemu-system-x86 xz-utils
+  # Installed, it would start a service.
+  unpack usr/sbin/ptp4l linuxptp
   [ -d "$packages/boot" ] || {
     update_package_lists
     unpack boot "$(dependency_of linux-image-amd64 '^linux-image')"

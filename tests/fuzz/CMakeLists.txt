@@ -1,5 +1,6 @@
 # Only Clang can build it.
-add_executable(fuzzer EXCLUDE_FROM_ALL adapter_targets.cc ioctl_target.cc main.cc parser_targets.cc)
+add_executable(fuzzer EXCLUDE_FROM_ALL
+  adapter_targets.cc ioctl_target.cc main.cc parser_targets.cc tcp_target.cc)
 target_link_libraries(fuzzer PRIVATE plain_verbs wick::testing wick_workbench)
 target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 # Its targets call the parsers directly.

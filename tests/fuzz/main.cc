@@ -16,7 +16,8 @@ extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
       {"packets", Packets},   {"mads", Mads},
       {"ioctls", Ioctls},     {"traces", Traces},
       {"pastes", Pastes},     {"profiles", Profiles},
-      {"faults", Faults},     {"topologies", Topologies}};
+      {"faults", Faults},     {"topologies", Topologies},
+      {"segments", Segments}};
   const char* name = getenv("WICK_FUZZ");
   if (name == nullptr || !targets.contains(name)) {
     fputs("WICK_FUZZ names no target; tools/fuzz runs them\n", stderr);

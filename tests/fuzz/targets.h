@@ -11,6 +11,7 @@ void Commands(Bytes input);
 void Wqes(Bytes input);
 void Packets(Bytes input);
 void Mads(Bytes input);
+void Segments(Bytes input);
 // Needs wick run.
 void Ioctls(Bytes input);
 void Traces(Bytes input);
