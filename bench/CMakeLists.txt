@@ -1,5 +1,5 @@
 # The idle device is made by reaching into the driver.
-include_directories(${PROJECT_SOURCE_DIR}/driver/ethernet/src)
+include_directories(${PROJECT_SOURCE_DIR}/driver/ethernet/src ${PROJECT_SOURCE_DIR}/driver/tcp/src)
 
 # Its operators must not be inlined into their callers.
 set_source_files_properties(allocations.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
@@ -20,6 +20,7 @@ wick_program(libmlx5_trading_bench libmlx5_trading_bench.cc idle_libmlx5.cc allo
   LINKS plain_verbs PkgConfig::WICK_RDMA valgrind_header)
 wick_program(scale scale.cc LINKS wick::testing)
 wick_program(two_processes two_processes.cc LINKS wick::testing absl::str_format)
+wick_program(tcp_round_trip tcp_round_trip.cc LINKS wick::testing absl::str_format)
 if(NOT CMAKE_CROSSCOMPILING)
   pkg_check_modules(MPI QUIET IMPORTED_TARGET ompi-c)
   wick_program(all_reduce all_reduce.cc LINKS PkgConfig::MPI)

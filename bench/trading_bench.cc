@@ -1,7 +1,9 @@
-// Fires a prepared frame, alone or in reply to a received one, with an idle device.
+// Fires a prepared frame or TCP order, alone or in reply to a received frame, with an idle device.
 #include "ethernet_state.h"
 #include "sampling.h"
+#include "tcp_state.h"
 #include "wick/testing.h"
+#include "wick/testing_peer.h"
 
 namespace wick::bench {
 namespace {
@@ -50,6 +52,77 @@ struct Reply : IdleQueues {
   }
 };
 
+struct ReceiveBatch : IdleQueues {
+  static constexpr uint32_t kFrames = 32;
+
+  // The sampler plants too few frames for its steps, so each step reads the same ones again.
+  WICK_INLINE bool Step() {
+    ring.consumed = 0;
+    return rx.PollBatch(frames) == kFrames;
+  }
+
+  internal::FrameReceiveRing& ring = StateOf(rx)->ring;
+  std::array<Frame, kFrames> frames;
+};
+
+// An open connection, whose stack's send queue is then cut off from the adapter too.
+struct IdleConnection : IdleQueues {
+  static constexpr size_t kOrderBytes = 32, kPriceOffset = 8;
+
+  IdleConnection() {
+    StateOf(stack_queue)->uar->doorbell.send.observer = nullptr;
+    for (SentFrame sent; stack_queue.PollSent(sent);) continue;
+    orders_completed = stack_queue.sent();
+  }
+
+  TcpConnection Connect() {
+    exchange.Listen(1, [](testing::Peer::Connection&) {});
+    TcpConnection opened = Must(stack.Connect(exchange.Address(1)));
+    Must(opened.WaitUntilOpen(absl::Seconds(1)));
+    return opened;
+  }
+
+  // It plays the exchange too, which acknowledges every order.
+  void PlayAdapter() {
+    namespace tcp = internal::tcp;
+    IdleQueues::PlayAdapter();
+    for (; orders_completed < stack_queue.sent(); ++orders_completed) {
+      Plant(*StateOf(stack_queue), orders_completed, fw::CqeOpcode::kRequest);
+    }
+    tcp::Socket& socket = StateOf(connection)->Current();
+    const tcp::Segment next = socket.NextHeader();
+    std::array<uint8_t, tcp::kMostHeaderBytes> ack{};
+    tcp::WriteHeaders(
+        {socket.path().remote, socket.path().local},
+        {.sequence = next.ack, .ack = next.sequence, .flags = tcp::kAck, .window = UINT16_MAX}, 0,
+        ack.data());
+    StateOf(stack)->core().Receive(ack, StateOf(stack)->Now());
+    StateOf(stack)->Work();
+  }
+
+  testing::Peer exchange{fabric};
+  TcpStack stack = Must(TcpStack::Create(port, {.send = {.depth = kDepth}}));
+  TxQueue& stack_queue = StateOf(stack)->sender;
+  TcpConnection connection = Connect();
+  PreparedSend tcp_order = Must(connection.Prepare(std::array<uint8_t, kOrderBytes>{}));
+  uint64_t orders_completed = 0;
+};
+
+struct TcpFire : IdleConnection {
+  WICK_INLINE bool Step() {
+    return tcp_order.Patch(kPriceOffset, price) && tcp_order.Fire() == PostResult::kOk;
+  }
+};
+
+struct TcpReply : IdleConnection {
+  WICK_INLINE bool Step() {
+    Frame frame;
+    return rx.Poll(frame) && frame.bytes().size() == kFrameBytes &&
+           tcp_order.Patch(kPriceOffset, fw::Load<uint64_t>(&frame.bytes()[kFieldOffset])) &&
+           tcp_order.Fire() == PostResult::kOk;
+  }
+};
+
 template <class Workload>
 int Run() {
   Workload work;
@@ -63,6 +136,9 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   const std::string_view name = argc == 2 ? argv[1] : "";
   if (name == "fire") return wick::bench::Run<wick::bench::Fire>();
   if (name == "reply") return wick::bench::Run<wick::bench::Reply>();
-  std::cerr << "usage: trading_bench fire|reply\n";
+  if (name == "batch") return wick::bench::Run<wick::bench::ReceiveBatch>();
+  if (name == "tcp-fire") return wick::bench::Run<wick::bench::TcpFire>();
+  if (name == "tcp-reply") return wick::bench::Run<wick::bench::TcpReply>();
+  std::cerr << "usage: trading_bench fire|reply|batch|tcp-fire|tcp-reply\n";
   return 2;
 }

@@ -1,6 +1,5 @@
 // Wick's own API between two nodes of a fabric, each in a process on a core of its own. Prints the
 // microseconds that an 8-byte write takes one way, and the millions of such writes in a second.
-#include <sched.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,6 +8,7 @@
 #include <iostream>
 
 #include "absl/strings/str_format.h"
+#include "pinning.h"
 #include "wick/testing.h"
 
 namespace wick::bench {
@@ -19,15 +19,6 @@ using Clock = std::chrono::steady_clock;
 
 constexpr uint64_t kWarmUp = 10'000, kRoundTrips = 200'000, kWrites = 2'000'000;
 constexpr uint32_t kDepth = 512, kWritesPerCompletion = 64;
-
-void PinToAllowedCore(int which) {
-  cpu_set_t cores{};
-  sched_getaffinity(0, sizeof(cores), &cores);
-  for (int core = 0; core < CPU_SETSIZE; ++core) {
-    if (CPU_ISSET(core, &cores) && which-- != 0) CPU_CLR(core, &cores);
-  }
-  sched_setaffinity(0, sizeof(cores), &cores);
-}
 
 class End {
  public:

@@ -1,8 +1,9 @@
 """Raw-packet QPs, flows and RSS under `wick run`, and the cost of the trading path beside them."""
 
+import time
 import unittest
 
-from trading import measure_costs
+from trading import FRAMES_IN_BATCH, measure_costs, measure_tcp_costs
 from wick_testing.captures import pcap
 from wick_testing.guest import suite_results, unpack_suite
 from wick_testing.shim import BUILD, ShimTest, wait_for
@@ -51,13 +52,37 @@ class RawPackets(ShimTest):
             self.assertIn("frame 501: truncated", player.err)
             self.assertRegex(server.finish().out, r"(?m)^ \d+ +500 ")
 
+    def test_a_played_capture_meets_the_fabrics_faults_and_capture(self):
+        frame = bytes.fromhex((MAC.format(1) + MAC.format(2)).replace(":", "")) + b"played" * 8
+        (self.folder / "half").write_bytes(pcap([frame] * 250))
+        self.wick("fabric", "up", "test", "--link", "roce", "--pcap", "wire.pcap")
+        server = self.start_perftest(1, "raw_ethernet_bw -n 500 --server")
+        self.wick("fabric", "fault", "test", "duplicate=1")
+        self.wick("play", "half", "--fabric", "test")
+        self.assertRegex(server.finish().out, r"(?m)^ \d+ +500 ")
+        self.wick("fabric", "down", "test")
+        self.assertEqual((self.folder / "wire.pcap").read_bytes().count(frame), 250)
+
+    def test_a_rate_limit_limits(self):
+        server = self.start_perftest(1, "raw_ethernet_bw -s 1000 -n 2000 --server")
+        start = time.monotonic()
+        self.start_perftest(2, "raw_ethernet_bw -s 1000 -n 2000 --client --rate_limit_type=PP "
+                               "--rate_units=M --rate_limit=1").finish()
+        self.assertRegex(server.finish().out, r"(?m)^ \d+ +2000 ")
+        self.assertGreater(time.monotonic() - start, 1.8)
+
 
 class Budgets(unittest.TestCase):
     def test_instructions_allocations_and_system_calls(self):
         fire, reply, peer = measure_costs(BUILD / "bin")
         self.assertTrue(0 < fire.instructions <= 80, fire)
         self.assertTrue(0 < reply.instructions <= peer.instructions / 3, (reply, peer))
-        for cost in (fire, reply):
+        order, tcp_reply, batch = measure_tcp_costs(BUILD / "bin")
+        self.assertTrue(0 < order.instructions - order.after_doorbell <= 1.25 * fire.instructions,
+                        (order, order.after_doorbell))
+        self.assertTrue(0 < tcp_reply.instructions <= 200, tcp_reply)
+        self.assertTrue(0 < batch.instructions <= 25 * FRAMES_IN_BATCH, batch)
+        for cost in (fire, reply, order, tcp_reply, batch):
             self.assertEqual((cost.allocations, cost.system_calls), (0, 0))
 
 
