@@ -10,5 +10,13 @@ if(TARGET example_lost_ack_test)
   add_test(NAME example_lost_ack_test COMMAND example_lost_ack_test)
 endif()
 
-add_executable(feed_handler feed_handler.cc)
-target_link_libraries(feed_handler PRIVATE wick::devices)
+foreach(example feed_handler tcp_echo trading_session)
+  add_executable(${example} ${example}.cc)
+  target_link_libraries(${example} PRIVATE wick::devices)
+endforeach()
+
+wick_program(trading_session_test trading_session_test.cc
+  LINKS wick::testing GTest::gmock GTest::gtest_main)
+if(TARGET trading_session_test)
+  add_test(NAME trading_session_test COMMAND trading_session_test)
+endif()

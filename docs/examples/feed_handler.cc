@@ -1,67 +1,14 @@
-// Joins two copies of a MoldUDP64 feed, takes whichever packet comes first, and buys on every low
-// quote. It runs on $WICK_DEVICE, or on the emulator, until the session ends or falls silent.
-#include <algorithm>
-#include <iostream>
-#include <map>
-
+// Joins two copies of a feed, takes whichever packet comes first, and buys by UDP on every low
+// quote. It needs no answer from the exchange, so it also runs on a recorded feed. It runs on
+// $WICK_DEVICE until the session ends or falls silent.
+#include "feed.h"
 #include "wick/devices.h"
 
-using wick::fw::Be16, wick::fw::Be32, wick::fw::Be64;
-
-// Both are big-endian.
-struct [[gnu::packed]] Packet {
-  char session[10];
-  uint64_t sequence;  // Of its first message.
-  uint16_t count;
-  uint16_t message_size;
-  char type;
-  uint32_t price;
-};
 struct [[gnu::packed]] Order {
   char type = 'O';
   uint64_t sequence = 0;
   uint32_t price = 0;
 };
-
-constexpr uint32_t kLimitPrice = 100;
-constexpr uint16_t kEndOfSession = 0xffff;
-constexpr int64_t kLongestSilenceNanos = 20'000'000'000;
-
-class Arbiter {
- public:
-  // True for the messages that nobody has seen, unless newer ones have overtaken them.
-  bool IsNews(uint64_t first, uint64_t count) {
-    if (next_ != 0 && first > next_) gaps_[first] = next_;
-    if (first >= next_) {
-      next_ = first + count;
-      return count != 0;
-    }
-    // The slower feed may fill a gap that the faster one left.
-    const auto gap = gaps_.upper_bound(first);
-    if (gap == gaps_.end() || gap->second > first) return false;
-    if (gap->second < first) gaps_[first] = gap->second;
-    gap->second = first + count;
-    if (gap->second >= gap->first) gaps_.erase(gap);
-    return false;
-  }
-
-  void PrintGaps() const {
-    for (const auto& [end, first] : gaps_) std::cout << "lost " << first << '-' << end - 1 << '\n';
-  }
-
- private:
-  uint64_t next_ = 0;
-  std::map<uint64_t, uint64_t> gaps_;  // From the end of each to its start.
-};
-
-void PrintPercentiles(std::vector<int64_t> nanos) {
-  std::cout << nanos.size() << " orders\n";
-  if (nanos.empty()) return;
-  std::ranges::sort(nanos);
-  const auto at = [&](size_t per_mille) { return nanos[(nanos.size() - 1) * per_mille / 1000]; };
-  std::cout << "tick to trade: median " << at(500) << " ns, 99% " << at(990) << " ns, 99.9% "
-            << at(999) << " ns\n";
-}
 
 absl::Status Run(const char* feed_a, const char* feed_b, const char* gateway, const char* tap) {
   WICK_ASSIGN_OR_RETURN(wick::UdpAddress a, wick::UdpAddress::Parse(feed_a));
@@ -101,24 +48,19 @@ absl::Status Run(const char* feed_a, const char* feed_b, const char* gateway, co
       (void)orders.Warm(order);
       continue;
     }
-    const wick::Bytes payload = frame.udp_payload();
-    if (payload.size() < offsetof(Packet, message_size)) continue;
-    Packet packet{};
-    std::memcpy(&packet, payload.data(), std::min(payload.size(), sizeof(packet)));
-    const bool ends = Be16(packet.count) == kEndOfSession;
-    const bool is_news = arbiter.IsNews(Be64(packet.sequence), ends ? 0 : Be16(packet.count));
-    const bool buys = is_news && packet.type == 'Q' && Be32(packet.price) <= kLimitPrice;
-    if (buys) {
-      order.Patch(wick::kUdpPayloadOffset,
-                  Order{.sequence = packet.sequence, .price = packet.price});
+    const Tick tick = ReadTick(frame, arbiter);
+    if (tick.buys) {
+      if (!order.Patch(wick::kUdpPayloadOffset, Order{'O', tick.sequence, tick.price})) {
+        return absl::InternalError("the order does not fit its frame");
+      }
       WICK_RETURN_IF_ERROR(ToStatus(orders.Fire(order)));
     }
     // The bookkeeping waits until the order has gone.
     last_heard = clock.ToNanos(frame.timestamp());
-    if (buys) causes.push_back(last_heard);
-    if (is_news) ++wins[frame.tag()];
-    if (ends) is_open = false;
-    if (buys) time_orders();
+    if (tick.buys) causes.push_back(last_heard);
+    if (tick.is_news) ++wins[frame.tag()];
+    if (tick.ends) is_open = false;
+    if (tick.buys) time_orders();
   }
   std::cout << "first on A " << wins[1] << ", first on B " << wins[2] << '\n';
   arbiter.PrintGaps();
