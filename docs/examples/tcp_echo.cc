@@ -27,7 +27,10 @@ absl::Status Run(uint16_t number) {
       if (!Echo(clients.at(id))) clients.erase(id);
       continue;
     }
-    while (auto client = listener.Accept()) clients.emplace(client->id(), *std::move(client));
+    while (std::optional<wick::TcpConnection> client = listener.Accept()) {
+      const uint64_t new_id = client->id();
+      clients.emplace(new_id, *std::move(client));
+    }
   }
 }
 

@@ -20,12 +20,13 @@ MESSAGE = struct.Struct(">cQI")
 
 
 def run(script):
-    return subprocess.run(["sh", "-ec", script], check=True, text=True, stdout=subprocess.PIPE).stdout
+    return subprocess.check_output(["sh", "-ec", script], text=True)
 
 
 @contextlib.contextmanager
 def program(*command):
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as child:
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          bufsize=0) as child:
         try:
             yield child
         finally:

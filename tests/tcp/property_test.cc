@@ -98,7 +98,7 @@ void RunSeed(uint64_t seed, Totals& totals) {
   const TcpStackOptions of_client = StackOptions(dice), of_server = StackOptions(dice);
   TwoStacks stacks(network, of_client, of_server);
   std::vector<Fabric::Fault> faults;
-  for (uint8_t action = 0; action < totals.faults.size(); ++action) {
+  for (size_t action = 0; action < totals.faults.size(); ++action) {
     faults.push_back(
         stacks.fabric.Inject({.action = static_cast<emu::PacketFault::Action>(action),
                               .probability = dice.Below(80) / 1000.0,

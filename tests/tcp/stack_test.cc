@@ -52,7 +52,8 @@ TEST_F(Tcp, ConnectFindsItsPeerByArpAndBothCloseInOrder) {
 }
 
 TEST_F(Tcp, BytesInOrderAreViewedInTheRingAndKeptIfUnread) {
-  auto [near, far] = Connected();
+  auto ends = Connected();
+  TcpConnection &near = ends.first, &far = ends.second;
   Say(near, "second");
   while (far.Peek().bytes.empty()) EXPECT_EQ(Must(server.Wait(absl::Seconds(1))), far.id());
   // The segment's own header lies before a view, with the destination port.
@@ -169,7 +170,8 @@ TEST_F(Tcp, KeepAlivesFindAPeerThatHasGone) {
 }
 
 TEST_F(Tcp, ADestroyedConnectionStillDeliversWhatWasSent) {
-  auto [near, far] = Connected();
+  auto ends = Connected();
+  TcpConnection &near = ends.first, &far = ends.second;
   fabric.DropNext(kTcpSegment);
   Say(near, "last words");
   { const TcpConnection gone = std::move(near); }
@@ -180,6 +182,24 @@ TEST_F(Tcp, ADestroyedConnectionStillDeliversWhatWasSent) {
   EXPECT_OK(client.Flush(absl::Seconds(1)));
   RunFor(absl::Seconds(61));
   EXPECT_EQ(client.Dump(), "");
+}
+
+TEST(TcpLimits, ConnectionsInTimeWaitMakeWayWithTheirRules) {
+  Fabric fabric({.link = emu::LinkType::kRoce, .strict = false});
+  Peer peer(fabric, {.keeps_frames = false});
+  peer.Listen(80,
+              [](Peer::Connection& each) {
+                if (each.has_ended()) each.Close();
+              },
+              {.send_buffer = 1024, .receive_buffer = 1024});
+  TcpStack stack = Must(TcpStack::Create(Must(EthernetPort::Create(fabric.AddDevice()))));
+  // More than one priority of the flow table holds.
+  for (int i = 0; i < 4200; ++i) {
+    TcpConnection connection = Must(stack.Connect(peer.Address(80)));
+    connection.Shutdown();
+    while (connection.state() != TcpState::kTimeWait) Must(stack.Wait(absl::Seconds(5)));
+  }
+  EXPECT_NEAR(std::ranges::count(stack.Dump(), '\n'), TcpStackOptions().max_connections, 1);
 }
 
 TEST(TcpVlans, EachStackHasItsOwnVlanAndAddress) {

@@ -31,7 +31,7 @@ class OnDevx(Examples, GuestTest):
     STEPS = {
         "set up": SET_UP,
         "no VLAN": "trading_session 239.1.1.1:1@100 239.1.1.2:2@200 198.18.0.254:3",
-        "VLANs": "for id in 100 200; do ip link add link eth1 name vlan$id up type vlan id $id; done",
+        "VLANs": "for n in 100 200; do ip link add link eth1 name vlan$n up type vlan id $n; done",
         "session": f"{OTHER} session eth0 {AT_HOME}",
         "echo": f"{OTHER} echo eth0 {AT_HOME}",
         "taken": "/usr/bin/python3 -c \"import socket, subprocess, sys; "

@@ -95,13 +95,15 @@ class AgainstLinux(unittest.TestCase):
         Path("/proc/sys/net/ipv4/tcp_early_retrans").write_text("0")
         self.addCleanup(Path("/proc/sys/net/ipv4/tcp_early_retrans").write_text, "3")
         for role in ROLES:
-            self.assertEqual(counter(self.echo(role, min_rto="5s", captures=True), "retransmits"), 0)
+            ending = self.echo(role, min_rto="5s", captures=True)
+            self.assertEqual(counter(ending, "retransmits"), 0)
             # Linux writes a checksum of zero as 0xffff, which tshark counts as wrong.
             found = self.tshark(
                 "_ws.malformed || tcp.flags.syn == 1 || tcp.flags.reset == 1 || "
                 "tcp.analysis.retransmission || tcp.analysis.out_of_order || "
                 "tcp.analysis.lost_segment || tcp.analysis.ack_lost_segment || "
-                f"(ip.src == {WICK_ADDRESS} && (tcp.checksum.status != 1 || ip.checksum.status != 1))")
+                f"(ip.src == {WICK_ADDRESS} && "
+                "(tcp.checksum.status != 1 || ip.checksum.status != 1))")
             self.assertRegex(found, r"\A.*\[SYN\].*\n.*\[SYN, ACK\].*\n\Z")
 
     def test_loss_duplication_and_reordering(self):
@@ -146,7 +148,8 @@ class AgainstLinux(unittest.TestCase):
                 with connect() as connection:
                     connection.sendall(b"E")
                     self.assertEqual(connection.recv(1), b"E")
-                    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER,
+                                          struct.pack("ii", 1, 0))
             self.assertRegex("\n".join(sorted(self.endings)),
                              rf"ABORTED: the peer reset.*\nCANCELLED.*\nOK read={MIB + 1} ")
             self.assertEqual(self.tshark("_ws.malformed"), "")
@@ -167,6 +170,7 @@ class AgainstLinux(unittest.TestCase):
 
 if __name__ == "__main__":
     if "WICK_HAS_OWN_NETWORK" not in os.environ:
-        os.execvp("unshare", ["unshare", "--net", "--map-root-user", "env", "WICK_HAS_OWN_NETWORK=1",
-                              "prlimit", "--nofile=4096", sys.executable, "-B", *sys.argv])
+        os.environ["WICK_HAS_OWN_NETWORK"] = "1"
+        os.execvp("unshare", ["unshare", "--net", "--map-root-user", "prlimit", "--nofile=4096",
+                              sys.executable, "-B", *sys.argv])
     unittest.main()

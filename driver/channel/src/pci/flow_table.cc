@@ -51,8 +51,9 @@ absl::Status OwnFlowTable::CreateTable() {
 
 absl::StatusOr<uint32_t> OwnFlowTable::CreateGroup(const FlowRule& rule) {
   uint32_t first = BandStart(rule.priority);
+  // A rule that matches everything is placed from the band's end, behind the others.
   if (rule.matches_all()) first += BandSize(rule.priority) - kGroupSize;
-  while (groups_.contains(first)) first += kGroupSize;
+  while (groups_.contains(first)) first += rule.matches_all() ? -kGroupSize : kGroupSize;
   if (!IsInBand(first, rule.priority)) {
     return absl::ResourceExhaustedError(
         absl::StrFormat("one priority holds at most %d rules, with at most %d different masks",

@@ -124,8 +124,9 @@ struct TcpStackOptions {
   uint16_t vlan = 0;  // Zero is untagged.
   RxQueueOptions receive{};
   TxQueueOptions send{};
-  // Those in TIME-WAIT count too, but make way for new ones.
-  uint32_t max_connections = 4096;
+  // Those in TIME-WAIT count too, but make way for new ones. Each that Connect makes takes a
+  // steering rule, of which there are about 4,000.
+  uint32_t max_connections = 3000;
   // Every connection's first sequence number. Without it each is random, and on the emulator's
   // virtual clock follows from the seed.
   std::optional<uint32_t> first_sequence{};

@@ -84,7 +84,8 @@ Profile ConnectX4() {
       "mini_cqe_resp_stride_index", "modify_rq_counter_set_id", "nic_receive_steering_discard",
       "null_mkey", "out_of_seq_cnt", "pg", "qos", "relaxed_ordering_read",
       "relaxed_ordering_read_umr", "relaxed_ordering_write", "relaxed_ordering_write_umr",
-      "retransmission_q_counters", "umem_uid_0", "umr_extended_translation_offset", "umr_ptr_rlky"}) {
+      "retransmission_q_counters", "umem_uid_0", "umr_extended_translation_offset",
+      "umr_ptr_rlky"}) {
     profile.capabilities[std::string("general.") + lacking] = 0;
   }
   for (const char* lacking : {
