@@ -6,3 +6,6 @@ target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 # Its targets call the parsers directly.
 target_include_directories(fuzzer PRIVATE
   ${PROJECT_SOURCE_DIR}/tools/workbench/include ${PROJECT_SOURCE_DIR}/tools/workbench/src)
+# It fills and checks every byte of its streams, which would take most of its time unoptimised.
+set_source_files_properties(tcp_target.cc PROPERTIES
+  COMPILE_OPTIONS -O2 SKIP_UNITY_BUILD_INCLUSION ON)

@@ -120,7 +120,6 @@ Time Connection::deadline() const {
 }
 
 void Connection::AdvanceTo(Time now) {
-  if (now < deadline()) return;
   if (now >= expires_at_) return Close(absl::OkStatus());
   if (now >= ack_at_) {
     ack_at_ = kNever;

@@ -189,9 +189,12 @@ void Host::Work(Time now) {
   if (now >= next_timer_) {
     next_timer_ = kNever;
     for (auto& [id, socket] : sockets_) {
-      if (now >= socket.deadline()) MarkBusy(socket);
+      if (now < socket.deadline()) {
+        next_timer_ = std::min(next_timer_, socket.deadline());
+        continue;
+      }
       socket.AdvanceTo(now);
-      next_timer_ = std::min(next_timer_, socket.deadline());
+      MarkBusy(socket);
     }
   }
   for (size_t count = busy_.size(); count != 0; --count) {

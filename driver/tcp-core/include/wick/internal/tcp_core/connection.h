@@ -45,6 +45,7 @@ class Connection {
   bool YieldsTo(const Segment& segment) const;
   void EndTimeWait();
   Time deadline() const;
+  // Call it only at the deadline or after, and then Transmit.
   void AdvanceTo(Time now);
   // Sends all that is due. False if the output is full, so that it must be called again.
   bool Transmit(Time now, Output& output);
