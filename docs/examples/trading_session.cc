@@ -26,20 +26,27 @@ absl::Status Run(const char* feed_a, const char* feed_b, const char* exchange) {
   WICK_RETURN_IF_ERROR(device.WaitForPort().status());
   WICK_ASSIGN_OR_RETURN(wick::EthernetPort port, wick::EthernetPort::Create(device));
 
-  std::vector<Message> copies(1 << 12);
+  // A real recorder would post its receives again as it reads them.
+  constexpr uint32_t kMostFills = 1 << 14;
+  std::vector<Message> copies(kMostFills);
   WICK_ASSIGN_OR_RETURN(wick::Pd pd, wick::Pd::Create(device));
-  WICK_ASSIGN_OR_RETURN(wick::Mr ring,
-                        wick::Mr::Register(pd, copies.data(), copies.size() * sizeof(Message),
-                                           wick::Access::kRemoteWrite));
+  WICK_ASSIGN_OR_RETURN(wick::Mr record,
+                        wick::Mr::Register(pd, copies.data(), kMostFills * sizeof(Message),
+                                           wick::Access::kLocalWrite));
   WICK_ASSIGN_OR_RETURN(wick::Cq cq, wick::Cq::Create(device));
+  WICK_ASSIGN_OR_RETURN(wick::Cq recorded, wick::Cq::Create(device, {.depth = kMostFills}));
   WICK_ASSIGN_OR_RETURN(wick::Qp sender, wick::Qp::Create(pd, cq, cq));
-  WICK_ASSIGN_OR_RETURN(wick::Qp recorder, wick::Qp::Create(pd, cq, cq));
+  WICK_ASSIGN_OR_RETURN(wick::Qp recorder,
+                        wick::Qp::Create(pd, recorded, recorded, {.receive_depth = kMostFills}));
   WICK_ASSIGN_OR_RETURN(wick::QpAddress of_sender, sender.Address());
   WICK_ASSIGN_OR_RETURN(wick::QpAddress of_recorder, recorder.Address());
   WICK_RETURN_IF_ERROR(sender.Connect(of_recorder));
   WICK_RETURN_IF_ERROR(recorder.Connect(of_sender));
+  for (const Message& copy : copies) {
+    WICK_RETURN_IF_ERROR(ToStatus(recorder.Receive(record.At(&copy, sizeof(copy)))));
+  }
 
-  Session session(port, {sender, cq, ring.Remote(), copies.size()});
+  Session session(port, {sender, cq});
   absl::Status status = session.Run(plan);
   std::cout << "first on A " << session.wins[1] << ", first on B " << session.wins[2] << '\n';
   session.arbiter.PrintGaps();

@@ -23,12 +23,10 @@ struct Plan {
   wick::TcpOptions tcp{};
 };
 
-// A ring of fills in another machine's memory.
+// An RC connection to whoever records the fills. Each goes as one message.
 struct DropCopy {
   wick::Qp& qp;
   wick::Cq& cq;
-  wick::RemoteAddress ring;
-  size_t capacity;
 };
 
 class Session {
@@ -136,10 +134,8 @@ class Session {
 
   absl::Status CopyFills() {
     for (; posted_ < fills.size() && drop_copy_.qp.send_room() != 0; ++posted_) {
-      wick::RemoteAddress to = drop_copy_.ring;
-      to.address += posted_ % drop_copy_.capacity * sizeof(Message);
-      WICK_RETURN_IF_ERROR(
-          ToStatus(drop_copy_.qp.Write(wick::Inline(&fills[posted_], sizeof(Message)), to)));
+      const wick::Inline fill(&fills[posted_], sizeof(Message));
+      WICK_RETURN_IF_ERROR(ToStatus(drop_copy_.qp.Send(fill)));
     }
     for (wick::Completion done; copied_ < posted_ && drop_copy_.cq.Poll(done); ++copied_) {
       WICK_RETURN_IF_ERROR(done.status());

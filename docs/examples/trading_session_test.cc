@@ -70,26 +70,28 @@ struct Market {
                 .link = wick::emu::LinkType::kRoce,
                 .pcap = pcap,
                 .ethernet_timing = wick::emu::EthernetTiming{},
-                .program_time = wick::emu::ProgramTime{.per_poll = strategy}}) {}
+                .program_time = wick::emu::ProgramTime{.per_poll = strategy}}) {
+    ends.second.PostReceives(kQuotes);
+  }
 
   void Trade() { Must(session.Run({kFeedA, kFeedB, {exchange.peer.Address(6000).ip, 6000}})); }
   wick::testing::Fabric::Fault LoseATenthOfTcp() {
     return fabric.Inject({.filter = wick::testing::kTcpSegment, .probability = 0.1});
   }
-  std::vector<uint64_t> Copied() const {
+  std::vector<uint64_t> Copied() {
     std::vector<uint64_t> sequences;
-    for (auto* fill = reinterpret_cast<const Message*>(ends.second.memory.data());
-         fill->type == 'F'; ++fill) {
-      sequences.push_back(Be64(fill->sequence));
+    for (const std::string& fill : ends.second.Received()) {
+      sequences.push_back(Be64(wick::fw::Load<Message>(fill.data()).sequence));
     }
     return sequences;
   }
 
   wick::testing::Fabric fabric;
-  std::pair<wick::testing::Endpoint, wick::testing::Endpoint> ends = fabric.ConnectedPair();
+  std::pair<wick::testing::Endpoint, wick::testing::Endpoint> ends =
+      fabric.ConnectedPair({.qp = {.receive_depth = kQuotes}});
   wick::EthernetPort port = Must(wick::EthernetPort::Create(fabric.device(1)));
   Exchange exchange{fabric};
-  Session session{port, {ends.first.qp, ends.first.cq, ends.second.mr.Remote(), kQuotes}};
+  Session session{port, {ends.first.qp, ends.first.cq}};
 };
 
 TEST(TradingSession, BuysEveryLowQuoteWithinItsBudget) {
@@ -140,6 +142,7 @@ TEST(TradingSession, ASeedRepeatsTheCaptureByteForByte) {
   };
   const std::string first = capture(7);
   EXPECT_GT(first.size(), 2 * kQuotes * sizeof(Packet));
+  RecordProperty("capture", std::to_string(std::hash<std::string>()(first)));
   EXPECT_TRUE(capture(7) == first);
   EXPECT_FALSE(capture(8) == first);
 }
