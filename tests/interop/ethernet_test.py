@@ -74,5 +74,15 @@ class OwnDevice(EthernetGuest):
         self.expect_trades("emu")
 
 
+class RealTimeClock(GuestTest):
+    OPTIONS = ["--link", "roce", "--model", "cx6dx-real-time"]
+    STEPS = {"clock": "own_port_test --gtest_filter='*RealTimeClock'; "
+                      "/usr/bin/python3 -c \"import os, time; print(time.clock_gettime("
+                      "~os.open('/dev/ptp0', os.O_RDONLY) << 3 | 3))\""}
+
+    def test_the_driver_sets_it_through_the_kernel(self):
+        self.assertRegex(self.output("clock"), r"PASSED  \] 1 test.\n1000003\d{3}\.")
+
+
 if __name__ == "__main__":
     unittest.main()
