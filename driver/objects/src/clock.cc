@@ -72,7 +72,7 @@ void Clock::Sync() {
       // Somebody has set the clock, so the older samples say nothing of its rate.
       oldest_ = older_ = latest_;
       baseline = 0;
-    } else {
+    } else if (ticks > 0) {
       nanos_per_tick_ = nominal / (1 + std::clamp(excess, -kLargestDrift, kLargestDrift));
     }
   }

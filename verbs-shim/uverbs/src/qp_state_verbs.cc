@@ -223,11 +223,16 @@ void Modify(QueuePair& qp, ib_uverbs_modify_qp in) {
   if (qp.bell) qp.bell->AfterTransition(transition.opcode);
 }
 
-void ModifyQp(Request& request, const ib_uverbs_modify_qp& in, NoReply&) {
-  Require(in.attr_mask < IBV_QP_DEST_QPN << 1, EOPNOTSUPP,
+// `extended_bits` are those of the attribute mask that only the extended command knows.
+QueuePair& FindToModify(Request& request, const ib_uverbs_modify_qp& in, uint32_t extended_bits) {
+  Require((in.attr_mask & ~extended_bits) < IBV_QP_DEST_QPN << 1, EOPNOTSUPP,
           "the attribute mask %#x has unknown bits", in.attr_mask);
   Require(!request.hca.has_failed() || in.qp_state == IBV_QPS_ERR, EIO, "the adapter has failed");
-  QueuePair& qp = *request.Find<Qp>(in.qp_handle)->pair;
+  return *request.Find<Qp>(in.qp_handle)->pair;
+}
+
+void ModifyQp(Request& request, const ib_uverbs_modify_qp& in, NoReply&) {
+  QueuePair& qp = FindToModify(request, in, 0);
   if (qp.raw) return ModifyRawPacketQp(qp, in);
   qp.dc_target ? ModifyDcTarget(request, in, qp) : Modify(qp, in);
 }
@@ -235,7 +240,7 @@ void ModifyQp(Request& request, const ib_uverbs_modify_qp& in, NoReply&) {
 void ModifyQpFully(Request& request, const ib_uverbs_ex_modify_qp& in,
                    ib_uverbs_ex_modify_qp_resp& out) {
   if ((in.base.attr_mask & IBV_QP_RATE_LIMIT) != 0) {
-    QueuePair& qp = *request.Find<Qp>(in.base.qp_handle)->pair;
+    QueuePair& qp = FindToModify(request, in.base, IBV_QP_RATE_LIMIT);
     Require(qp.raw != nullptr, "only a raw-packet QP has a rate limit");
     const auto burst = request.DriverIn<mlx5_ib_modify_qp>(0).burst_info;
     Require(burst.max_burst_sz == 0 && burst.typical_pkt_sz == 0, EOPNOTSUPP,
