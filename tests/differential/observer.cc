@@ -59,6 +59,7 @@ Observer::Observer(World& world) : world_(world) {
                              {4, 0, 1, 0, 0}, IBV_QPT_RC, 1};
   qp_ = Own(ibv_create_qp(pd, &wanted), ibv_destroy_qp, "ibv_create_qp");
   verbs::Connect(qp_.get(), verbs::Address(qp_.get()));
+  failing_qp_ = Own(ibv_create_qp(pd, &wanted), ibv_destroy_qp, "ibv_create_qp");
 }
 
 void Observer::AwaitSend(Call& call, ibv_qp* qp, uint64_t id) {
@@ -96,14 +97,23 @@ void Observer::Observe(Call& call) {
 void Observer::SendMarker() {
   ibv_recv_wr receive{}, *refused_receive = nullptr;
   Must(ibv_post_srq_recv(srq_.get(), &receive, &refused_receive), "ibv_post_srq_recv");
-  ibv_srq_attr limit = {0, 0, 1};
-  Must(ibv_modify_srq(srq_.get(), &limit, IBV_SRQ_LIMIT), "ibv_modify_srq");
   Must(ibv_req_notify_cq(cq_.get(), 0), "ibv_req_notify_cq");
   ibv_send_wr send{}, *refused_send = nullptr;
   send.opcode = IBV_WR_SEND;
   Must(ibv_post_send(qp_.get(), &send, &refused_send), "ibv_post_send");
-  TakeAsyncEvents();
   TakeCqEvents();
+  // Since 6.3, Linux hands a QP's events to an ordered work queue, and those of other objects
+  // overtake them. So the marker must be a QP's: "last WQE reached".
+  ibv_qp_attr to{};
+  to.port_num = 1;
+  const auto modify = [&](ibv_qp_state state, int mask) {
+    to.qp_state = state;
+    Must(ibv_modify_qp(failing_qp_.get(), &to, IBV_QP_STATE | mask), "ibv_modify_qp");
+  };
+  modify(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+  modify(IBV_QPS_ERR, 0);
+  TakeAsyncEvents();
+  modify(IBV_QPS_RESET, 0);
 }
 
 void Observer::AwaitFlushes(Call& call) {
@@ -130,7 +140,7 @@ void Observer::TakeAsyncEvents() {
     ibv_async_event event{};
     Must(ibv_get_async_event(world_.context(), &event), "ibv_get_async_event");
     ibv_ack_async_event(&event);
-    if (event.element.srq == srq_.get()) break;
+    if (event.element.qp == failing_qp_.get()) break;
     std::string about = "device";
     for (const std::string& name :
          {world_.qps.NameOf(event.element.qp), world_.srqs.NameOf(event.element.srq),

@@ -48,12 +48,12 @@ class Observer {
   // polled.
   std::set<uint32_t> to_query_;
 
-  // The marker is a message that raises an event of each sort. Events of a sort keep their order,
-  // so once its own have come, all earlier ones have. No timing decides what is seen.
+  // The marker is a message and a failure, which raise an event of each sort. Events of a sort keep
+  // their order, so once its own have come, all earlier ones have. No timing decides what is seen.
   std::shared_ptr<ibv_comp_channel> channel_;
   std::shared_ptr<ibv_cq> cq_;
   std::shared_ptr<ibv_srq> srq_;
-  std::shared_ptr<ibv_qp> qp_;
+  std::shared_ptr<ibv_qp> qp_, failing_qp_;
 };
 
 }  // namespace differential
