@@ -193,6 +193,9 @@ void AddDecode(CLI::App& app, Arguments& arguments) {
   command.add_option("FILE", options.file, "The default is standard input");
   AddJson(command, arguments);
   command.add_flag("--all-fields", options.all_fields, "Show the fields that are zero too");
+  command.add_option("--format", options.format, "Or else a trace's timeline, as Trace Event JSON")
+      ->transform(OneOf({"text", "perfetto"}))
+      ->capture_default_str();
   CLI::App& filters = *command.add_option_group("Filters", "Of a trace's records");
   filters.add_option("--kind", options.kinds)
       ->delimiter(',')
@@ -203,6 +206,17 @@ void AddDecode(CLI::App& app, Arguments& arguments) {
   filters.add_option("--qp", options.qp, "Those about this queue");
   filters.add_option("--command", arguments.decoded_command, "Such as CREATE_QP");
   filters.add_flag("--errors", options.errors, "Refused commands and error completions");
+}
+
+void AddCoverage(CLI::App& app, Arguments& arguments) {
+  CLI::App& command =
+      AddCommand(app, Command::kCoverage, "coverage",
+                 "Show what some traces exercised, and what they did not", arguments);
+  CoverageOptions& options = arguments.out.coverage;
+  command.add_option("TRACE", options.traces, "Traces, or folders of them")->required();
+  command.add_option("--html", options.html, "Also write one page that needs no other file")
+      ->type_name("FILE");
+  AddJson(command, arguments);
 }
 
 void AddComparisons(CLI::App& app, Arguments& arguments) {
@@ -235,7 +249,11 @@ void AddPokes(CLI::App& app, Arguments& arguments) {
     return command;
   };
   add(Command::kCmd, "cmd", "Send one command, and decode its reply",
-      "Such as QUERY_HCA_CAP, or an opcode");
+      "Such as QUERY_HCA_CAP, or an opcode")
+      .add_option("--file", options.file,
+                  "Run each line of this file on one boot; - is standard input")
+      ->type_name("FILE")
+      ->excludes("NAME", "--hex", "--bytes");
   add(Command::kReg, "reg", "Read or write one register", "Such as PAOS, or an id")
       .add_flag("--write", options.write, "Write it");
 }
@@ -372,6 +390,7 @@ absl::Status ParseArguments(std::span<char*> words, Invocation& invocation) {
   AddPlay(app, arguments);
   AddFabric(app, arguments);
   AddDecode(app, arguments);
+  AddCoverage(app, arguments);
   AddComparisons(app, arguments);
   AddPokes(app, arguments);
 

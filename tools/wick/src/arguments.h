@@ -26,6 +26,7 @@ struct Invocation {
     kReplay,
     kCmd,
     kReg,
+    kCoverage,
   };
 
   Command command = Command::kNothing;
@@ -34,6 +35,7 @@ struct Invocation {
   bool lockstep = false;
   InfoOptions info;
   DecodeOptions decode;
+  CoverageOptions coverage;
   CompareOptions compare;
   PokeOptions poke;
   VmOptions vm;

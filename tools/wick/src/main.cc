@@ -95,6 +95,7 @@ absl::Status RunOwnCommand(const Invocation& invocation, Json& result, bool& jso
                  : RunSelftest(common, invocation.selftest, result);
     case kInfo: return RunInfo(common, invocation.info, result);
     case kDecode: return RunDecode(invocation.decode, common.json, json_is_open);
+    case kCoverage: return RunCoverage(invocation.coverage, common.json, result);
     case kDiff: return RunDiff(invocation.compare, common.json, result);
     case kReplay: return RunReplay(common, invocation.compare, result);
     case kCmd: return RunCmd(common, invocation.poke, result);
@@ -117,7 +118,9 @@ absl::Status RunOwnCommand(const Invocation& invocation, Json& result, bool& jso
 int Main(std::span<char*> words) {
   using enum Invocation::Command;
   Invocation invocation;
-  const absl::Status usage = ParseArguments(words, invocation);
+  absl::Status usage = ParseArguments(words, invocation);
+  if (usage.ok() && (invocation.command == kCmd || invocation.command == kReg))
+    usage = CheckPoke(invocation.poke, invocation.command == kReg);
   const bool json = invocation.common.json;
   Json result = {{"device", invocation.common.device}, {"ok", false}};
   if (!usage.ok()) return Conclude(usage, kWrongUsage, json, result);

@@ -140,6 +140,8 @@ absl::Status Exchange(const CommonOptions& common, trace::Record record, size_t 
 
 }  // namespace
 
+absl::Status CheckPoke(const PokeOptions&, bool) { return absl::OkStatus(); }
+
 absl::Status RunCmd(const CommonOptions& common, const PokeOptions& options, Json& result) {
   Draft draft({}, kLeastBytes);
   if (options.hex) WICK_RETURN_IF_ERROR(draft.PutHex(0, *options.hex));

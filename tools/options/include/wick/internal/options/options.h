@@ -56,6 +56,12 @@ struct DecodeOptions {
   std::optional<uint16_t> node, command;
   std::optional<uint32_t> qp;
   bool errors = false, all_fields = false;
+  std::string format = "text";
+};
+
+struct CoverageOptions {
+  std::vector<std::string> traces;
+  std::optional<std::string> html;
 };
 
 struct CompareOptions {
@@ -70,6 +76,7 @@ struct PokeOptions {
   std::optional<std::string> hex;
   std::optional<size_t> bytes;
   bool write = false;
+  std::optional<std::string> file;  // Of commands and registers, in place of all the above.
 };
 
 struct SelftestOptions {
