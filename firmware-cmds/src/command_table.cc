@@ -1,5 +1,6 @@
 #include "wick/internal/firmware_cmds/command_table.h"
 
+#include "catalogue.h"
 #include "field_paths.h"
 #include "wick/fw/decode.h"
 
@@ -326,7 +327,8 @@ const CommandFacts* DestroyerOf(Code creator) {
 
 }  // namespace
 
-std::span<const CommandFacts> CommandTable() { return kTable; }
+std::span<const CommandFacts> BuiltInCommands() { return kTable; }
+std::span<const CommandFacts> CommandTable() { return Catalogue::Current().commands; }
 
 Code CodeOf(Bytes input) {
   const auto header = Peek<CommandHeader>(input);
@@ -336,8 +338,9 @@ Code CodeOf(Bytes input) {
 }
 
 const CommandFacts* FactsOf(Code code) {
-  const auto* found = std::ranges::find(kTable, code, &CommandFacts::code);
-  return found != std::end(kTable) ? found : nullptr;
+  const auto table = CommandTable();
+  const auto found = std::ranges::find(table, code, &CommandFacts::code);
+  return found != table.end() ? &*found : nullptr;
 }
 
 const CommandFacts* FactsOf(Bytes input) {

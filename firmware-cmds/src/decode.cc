@@ -6,6 +6,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "catalogue.h"
 #include "wick/fw/bar.h"
 #include "wick/fw/clock.h"
 #include "wick/fw/commands.h"
@@ -55,27 +56,12 @@ std::string DescribeExchange(Bytes input, Bytes bytes, bool is_reply) {
 }  // namespace
 
 std::span<const CommandLayouts> AllCommands() {
-  static const auto& commands = *[] {
-    auto* all = new std::vector<CommandLayouts>;
-    for (const internal::CommandFacts& each : internal::CommandTable()) {
-      if (each.input == nullptr || each.object_type() != 0) continue;
-      all->push_back({each.opcode(), each.input, each.output});
-    }
-    return all;
-  }();
-  return commands;
+  return internal::Catalogue::Current().with_layouts;
 }
 
-std::span<const NamedCommand> NamedCommands() {
-  static const auto& commands = *[] {
-    auto* all = new std::vector<NamedCommand>;
-    for (const internal::CommandFacts& each : internal::CommandTable()) {
-      if (each.input == nullptr) all->push_back({each.opcode(), each.name});
-    }
-    return all;
-  }();
-  return commands;
-}
+std::span<const NamedCommand> NamedCommands() { return internal::Catalogue::Current().only_named; }
+
+std::span<const NamedRegister> AllRegisters() { return internal::Catalogue::Current().registers; }
 
 std::span<const Layout* const> AllLayouts() {
   return kLayoutTable<
@@ -111,7 +97,7 @@ std::optional<u16> FindOpcode(std::string_view name) {
   return found != table.end() ? std::optional(found->opcode()) : std::nullopt;
 }
 
-std::span<const NamedRegister> AllRegisters() {
+std::span<const NamedRegister> internal::BuiltInRegisters() {
   using enum RegisterId;
   static constexpr NamedRegister kRegisters[] = {
       {"PMTU", kPmtu, &Pmtu::kLayout},

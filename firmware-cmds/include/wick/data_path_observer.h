@@ -20,6 +20,7 @@ class DataPathObserver {
   // For a program that sleeps in an event loop of its own: a descriptor that is readable while the
   // emulator has something to do that only OnEmptyPoll would get done. -1 if it never has.
   virtual int PendingWorkFd() { return -1; }
+  static constexpr int kNoDescriptorLeft = -2;  // What that gives if it has failed.
 
  protected:
   ~DataPathObserver() = default;

@@ -31,6 +31,7 @@ inline constexpr EthernetMode kEthernetModes[] = {
     {{2, 6}, 0, 1 << 13},                                                                // 200G
     {{8, 5}, 0, 1 << 15},                                                                // 400G
     {{4, 6}, 0, 1 << 16},                                                                // 400G
+    {{8, 6}, 0, 1 << 19},                                                                // 800G
 };
 
 // The mode of exactly this rate, or else the fastest that is no faster, and at least 10 Gb/s.

@@ -10,14 +10,14 @@
 // NOLINTBEGIN(bugprone-macro-parentheses)
 // clang-format off
 #define WICK_FW_INPUT_HEADER \
-  (u16, opcode, 0x00, 31, 16) (u16, uid, 0x00, 15, 0) (u16, op_mod, 0x04, 15, 0)
+  (uint16_t, opcode, 0x00, 31, 16) (uint16_t, uid, 0x00, 15, 0) (uint16_t, op_mod, 0x04, 15, 0)
 #define WICK_FW_OUTPUT_HEADER \
-  (CommandStatus, status, 0x00, 31, 24) (u32, syndrome, 0x04)
+  (::wick::fw::CommandStatus, status, 0x00, 31, 24) (uint32_t, syndrome, 0x04)
 
 // The sizes leave out any list, such as page addresses, that follows the fixed part.
 #define WICK_COMMAND(Name, NAME, code, in_bytes, in_rows, out_bytes, out_rows)      \
   struct Name {                                                                     \
-    static constexpr u16 kOpcode = code;                                            \
+    static constexpr uint16_t kOpcode = code;                                       \
     WICK_FW_BODY(#NAME, in_bytes, WICK_FW_INPUT_HEADER in_rows)                     \
     Name() { set_opcode(kOpcode); }                                                 \
     struct Reply { WICK_FW_BODY(#NAME, out_bytes, WICK_FW_OUTPUT_HEADER out_rows) }; \
@@ -26,13 +26,13 @@
 // Newer kinds of object share four opcodes, and op_mod holds their type. This states Create##Name
 // and Destroy##Name. `number` names the field for the object's number.
 #define WICK_GENERAL_OBJECT(Name, NAME, type, number, in_bytes, in_rows)                         \
-  WICK_FW_TYPED_COMMAND(Create##Name, CREATE_##NAME, kCreateGeneralObject, type,                 \
-    in_bytes, (u8, log_obj_range, 0x0c, 28, 24) in_rows, 0x10, (u32, number, 0x08));             \
-  WICK_FW_TYPED_COMMAND(Destroy##Name, DESTROY_##NAME, kDestroyGeneralObject, type,              \
-    0x10, (u32, number, 0x08), 0x10, )
+  WICK_FW_TYPED_COMMAND(Create##Name, CREATE_##NAME, ::wick::fw::kCreateGeneralObject, type,     \
+    in_bytes, (uint8_t, log_obj_range, 0x0c, 28, 24) in_rows, 0x10, (uint32_t, number, 0x08));   \
+  WICK_FW_TYPED_COMMAND(Destroy##Name, DESTROY_##NAME, ::wick::fw::kDestroyGeneralObject, type,  \
+    0x10, (uint32_t, number, 0x08), 0x10, )
 #define WICK_FW_TYPED_COMMAND(Name, NAME, code, type, in_bytes, in_rows, out_bytes, out_rows)    \
   struct Name {                                                                                  \
-    static constexpr u16 kOpcode = code, kObjectType = type;                                     \
+    static constexpr uint16_t kOpcode = code, kObjectType = type;                                \
     WICK_FW_BODY(#NAME, in_bytes, WICK_FW_INPUT_HEADER in_rows)                                  \
     Name() { set_opcode(kOpcode).set_op_mod(kObjectType); }                                      \
     struct Reply { WICK_FW_BODY(#NAME, out_bytes, WICK_FW_OUTPUT_HEADER out_rows) };             \
