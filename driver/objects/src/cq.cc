@@ -132,6 +132,9 @@ absl::StatusOr<int> CqState::LoopFd() {
   WICK_ASSIGN_OR_RETURN(const int own, EventFd());
   DataPathObserver* const observer = device->channel->observer();
   const int pending = observer != nullptr ? observer->PendingWorkFd() : -1;
+  if (pending == DataPathObserver::kNoDescriptorLeft) {
+    return absl::ResourceExhaustedError("no descriptor is left for the emulator's timer");
+  }
   if (pending < 0) return own;
   if (!loop_fd.valid()) {
     WICK_ASSIGN_OR_RETURN(loop_fd, AnyOf({own, pending}));

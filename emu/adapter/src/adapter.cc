@@ -13,7 +13,10 @@ namespace internal {
 struct Function {
   Function(internal::Core& core, internal::Vport& vport)
       : engine(core, vport), doorbells(engine), firmware(engine), init_segment(firmware) {
-    if (core.config.options.check || core.config.options.trace) monitor.emplace(engine);
+    // A monitor takes doorbells and completions off their quick ways, as observing needs too.
+    if (core.config.options.check || core.config.options.trace || core.dma.is_observed()) {
+      monitor.emplace(engine);
+    }
   }
 
   internal::Engine engine;
@@ -42,7 +45,8 @@ struct Adapter::Parts {
   Parts(AdapterConfig config, Bus& bus, Link& link)
       : core(std::move(config), bus),
         port(core.card().port(core.config.port)),
-        vport(core, port, link),
+        reporting_link(link, core.dma),
+        vport(core, port, core.config.options.transactions ? reporting_link : link),
         function(std::in_place, core, vport) {
     port.on_change = [this](fw::PortChange change) {
       function->engine.objects.events.Raise(fw::Eqe()
@@ -68,6 +72,7 @@ struct Adapter::Parts {
 
   internal::Core core;
   internal::Port& port;
+  internal::ReportingLink reporting_link;
   internal::Vport vport;
   std::optional<Function> function;
   bool decodes = false;

@@ -27,8 +27,9 @@ AdapterConfig OnCard(AdapterConfig config) {
 Core::Core(AdapterConfig adapter_config, Bus& bus)
     : config(OnCard(std::move(adapter_config))),
       random(config.seed ^ Salt()),
-      dma(bus),
-      pci(config, bus),
+      dma(bus, config, now),
+      interrupts(bus, dma),
+      pci(config, interrupts),
       clock_hz_(std::llround(config.options.profile.clock_khz *
                              (1e3 + config.options.clock_drift_ppm / 1e3))) {}
 

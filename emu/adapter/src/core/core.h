@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "core/dma.h"
 #include "core/fault_schedule.h"
+#include "core/reporting.h"
 #include "core/steered_clock.h"
 #include "core/timer.h"
 #include "core/watcher.h"
@@ -63,6 +64,7 @@ class Core {
   Random random;
   TimerQueue timers;
   Dma dma;
+  ReportingBus interrupts;
   ConfigSpace pci;
   AdapterCounters counters;
   FaultSchedule faults{timers, ~config.seed ^ Salt()};

@@ -3,46 +3,56 @@
 #include <algorithm>
 
 namespace wick::emu::internal {
-namespace {
 
-template <class Copy>
-bool ForEachPage(Dma& dma, uint64_t address, size_t size, bool write, Copy copy) {
-  for (size_t done = 0; done < size;) {
-    uint8_t* host = dma.Map(address + done, write);
-    if (host == nullptr) return false;
-    const size_t piece = std::min(size - done, fw::kPageSize - (address + done) % fw::kPageSize);
-    copy(host, done, piece);
-    done += piece;
-  }
-  return true;
-}
-
-}  // namespace
+Dma::Dma(Bus& bus, const AdapterConfig& config, const Time& now)
+    : bus_(bus),
+      config_(config),
+      now_(now),
+      is_observed_(config.options.transactions || bus.copies()) {}
 
 uint8_t* Dma::MapUncached(uint64_t address, bool write) {
   if (!enabled_) return nullptr;
   const uint64_t page = address >> fw::kPageShift;
   const Bus::Page found = bus_.Translate(page << fw::kPageShift);
   if (found.bytes == nullptr || (write && !found.writable)) return nullptr;
-  Entry& entry = cache_[page % kCacheEntries];
-  if (entry.bytes == nullptr) filled_[filled_count_++] = page % kCacheEntries;
-  entry = {page, found.writable ? page : kNoPage, found.bytes};
+  if (!is_observed_) {
+    Entry& entry = cache_[page % kCacheEntries];
+    if (entry.bytes == nullptr) filled_[filled_count_++] = page % kCacheEntries;
+    entry = {page, found.writable ? page : kNoPage, found.bytes};
+  }
   return found.bytes + address % fw::kPageSize;
 }
 
-bool Dma::Read(uint64_t address, MutableBytes bytes) {
-  return ForEachPage(
-      *this, address, bytes.size(), false,
-      [&](uint8_t* host, size_t at, size_t size) { std::memcpy(&bytes[at], host, size); });
+uint8_t* Dma::MapUncachedUnobserved(uint64_t address, bool write) {
+  return is_observed_ ? nullptr : MapUncached(address, write);
 }
 
-bool Dma::Write(uint64_t address, Bytes bytes) {
-  return ForEachPage(
-      *this, address, bytes.size(), true,
-      [&](uint8_t* host, size_t at, size_t size) { std::memcpy(host, &bytes[at], size); });
+uint8_t* Dma::ReadUncached(uint64_t address, uint32_t size, Purpose purpose) {
+  uint8_t* const bytes = MapUncached(address, false);
+  return bytes != nullptr && WillRead(address, {bytes, size}, purpose) ? bytes : nullptr;
+}
+
+bool Dma::WillRead(uint64_t address, MutableBytes bytes, Purpose purpose, uint32_t queue) {
+  if (!is_observed_) return true;
+  if (!bus_.Read(address, bytes)) return false;
+  if (peeking_ == 0) Report({Transaction::Kind::kRead, address, bytes, purpose, queue});
+  return true;
+}
+
+void Dma::ObserveWrite(uint64_t address, Bytes bytes, Purpose purpose, uint32_t queue) {
+  bus_.Write(address, bytes);
+  Report({Transaction::Kind::kWrite, address, bytes, purpose, queue});
+}
+
+void Dma::Report(Transaction transaction) const {
+  if (!config_.options.transactions) return;
+  transaction.node = config_.node;
+  transaction.time = now_;
+  config_.options.transactions(transaction);
 }
 
 void Dma::Forget() {
+  peeking_ = 0;  // A fault in the program's memory may have jumped out of a peek.
   while (filled_count_ > 0) cache_[filled_[--filled_count_]] = {};
 }
 

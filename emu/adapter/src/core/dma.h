@@ -9,21 +9,51 @@
 
 namespace wick::emu::internal {
 
+using Purpose = Transaction::Purpose;
+
+// If its accesses are observed, by a sink of transactions or a bus that copies, it caches nothing.
+// So observing is all on the way of a cache miss, and costs nothing while it is off.
 class Dma {
  public:
-  explicit Dma(Bus& bus) : bus_(bus) {}
+  // While one exists, reads are those of the model's checks. Silicon would not make them, so they
+  // are no transactions.
+  class Peeking {
+   public:
+    explicit Peeking(Dma& dma) : dma_(dma) { ++dma_.peeking_; }
+    Peeking(const Peeking&) = delete;
+    ~Peeking() { --dma_.peeking_; }
 
-  // Host memory that is good to the end of the address's 4 KiB page, or null for a DMA fault.
-  WICK_INLINE uint8_t* Map(uint64_t address, bool write) {
-    const uint64_t page = address >> fw::kPageShift;
-    const Entry& entry = cache_[page % kCacheEntries];
-    if ((write ? entry.writable_page : entry.readable_page) != page) [[unlikely]] {
-      return MapUncached(address, write);
-    }
-    uint8_t* const bytes = entry.bytes + address % fw::kPageSize;
-    if (bytes == nullptr) __builtin_unreachable();  // Spares the caller its own test.
-    return bytes;
+   private:
+    Dma& dma_;
+  };
+
+  Dma(Bus& bus, const AdapterConfig& config, const Time& now);
+
+  // Each of these three gives host memory that is good to the end of the address's 4 KiB page, or
+  // null for a DMA fault.
+  WICK_INLINE const uint8_t* MapToRead(uint64_t address, uint32_t size, Purpose purpose) {
+    return Map(address, false, [&] { return ReadUncached(address, size, purpose); });
   }
+  // Wrote must follow each store.
+  WICK_INLINE uint8_t* MapToWrite(uint64_t address) {
+    return Map(address, true, [&] { return MapUncached(address, true); });
+  }
+  // Also null if accesses are observed, since its caller would not tell of them.
+  WICK_INLINE uint8_t* MapUnobserved(uint64_t address, bool write) {
+    return Map(address, write, [&] { return MapUncachedUnobserved(address, write); });
+  }
+
+  bool is_observed() const { return is_observed_; }
+  // A read of bytes that have been mapped. False for a DMA fault.
+  [[nodiscard]] bool WillRead(uint64_t address, MutableBytes bytes, Purpose purpose,
+                              uint32_t queue = 0);
+  void Wrote(uint64_t address, Bytes bytes, Purpose purpose, uint32_t queue = 0) {
+    if (is_observed_) [[unlikely]]
+      ObserveWrite(address, bytes, purpose, queue);
+  }
+  // Passes it to the sink, if there is one.
+  void Report(Transaction transaction) const;
+  [[gnu::noinline]] uint8_t* MapUncached(uint64_t address, bool write);
 
   // Prefetches the next page's translation, which a stream of payload will have pushed out of the
   // processor's cache.
@@ -31,12 +61,9 @@ class Dma {
     __builtin_prefetch(&cache_[((address >> fw::kPageShift) + 1) % kCacheEntries]);
   }
 
-  [[nodiscard]] bool Read(uint64_t address, MutableBytes bytes);
-  [[nodiscard]] bool Write(uint64_t address, Bytes bytes);
-
   // Reads a doorbell record, before anything that it announces. The address must be aligned.
   [[nodiscard]] WICK_INLINE bool ReadRecord(uint64_t address, uint32_t& value) {
-    const uint8_t* record = Map(address, false);
+    const uint8_t* record = MapToRead(address, sizeof(value), Purpose::kDoorbellRecord);
     if (record == nullptr) [[unlikely]]
       return false;
     value = fw::Be32(__atomic_load_n(reinterpret_cast<const uint32_t*>(record), __ATOMIC_ACQUIRE));
@@ -73,10 +100,26 @@ class Dma {
     uint8_t* bytes = nullptr;
   };
 
-  [[gnu::noinline]] uint8_t* MapUncached(uint64_t address, bool write);
+  template <class OnMiss>
+  WICK_INLINE uint8_t* Map(uint64_t address, bool write, OnMiss on_miss) {
+    const uint64_t page = address >> fw::kPageShift;
+    const Entry& entry = cache_[page % kCacheEntries];
+    if ((write ? entry.writable_page : entry.readable_page) != page) [[unlikely]]
+      return on_miss();
+    uint8_t* const bytes = entry.bytes + address % fw::kPageSize;
+    if (bytes == nullptr) __builtin_unreachable();  // Spares the caller its own test.
+    return bytes;
+  }
+  [[gnu::noinline]] uint8_t* ReadUncached(uint64_t address, uint32_t size, Purpose purpose);
+  [[gnu::noinline]] uint8_t* MapUncachedUnobserved(uint64_t address, bool write);
+  void ObserveWrite(uint64_t address, Bytes bytes, Purpose purpose, uint32_t queue);
 
   Bus& bus_;
+  const AdapterConfig& config_;
+  const Time& now_;
+  const bool is_observed_;
   bool enabled_ = false;
+  uint32_t peeking_ = 0;
   std::array<Entry, kCacheEntries> cache_;
   // The entries in use, so that Forget need not clear the whole cache.
   std::array<uint16_t, kCacheEntries> filled_{};

@@ -9,14 +9,17 @@
 #include "absl/strings/strip.h"
 #include "wick/emu/profile.h"
 #include "wick/fw/decode.h"
+#include "wick/internal/adapter/capabilities.h"
+#include "wick/internal/adapter/card.h"
 #include "wick/internal/net/link_rate.h"
+#include "wick/link_modes.h"
 #include "wick/settings_text.h"
 #include "wick/status_macros.h"
 
 namespace wick::emu {
 namespace {
 
-constexpr uint32_t kProfileVersion = 1;
+constexpr uint32_t kProfileVersion = 2;
 
 template <class T>
 absl::Status TakeNumber(absl::string_view text, uint64_t low, uint64_t high, T& to) {
@@ -41,10 +44,16 @@ absl::Status TakeFirmware(absl::string_view text, Profile& profile) {
 }
 
 absl::Status TakeLinkRate(const std::string& text, Profile& profile) {
-  const auto rate = wick::internal::mad::ParseRate(absl::StrReplaceAll(text, {{" ", ""}}));
+  const std::string word = absl::StrReplaceAll(text, {{" ", ""}});
+  std::optional<LinkRate> rate = wick::internal::mad::ParseRate(word);
+  // Of Ethernet's modes with one speed, the first has the most lanes and the oldest signal.
+  for (const wick::internal::EthernetMode& mode : wick::internal::kEthernetModes) {
+    if (!rate && word == absl::StrFormat("%gg", mode.rate.signal_gbps())) rate = mode.rate;
+  }
   if (!rate) {
     return absl::InvalidArgumentError(
-        "must be a width of 1, 2, 4, 8 or 12 and a speed from SDR to NDR, like 4xHDR");
+        "must be a width of 1, 2, 4, 8 or 12 and a speed from SDR to NDR, like 4xHDR; or "
+        "one of 10G, 25G, 40G, 50G, 100G, 200G, 400G and 800G");
   }
   profile.link_rate = *rate;
   return absl::OkStatus();
@@ -73,12 +82,64 @@ absl::Status TakeCapability(const std::string& key, absl::string_view text, Prof
   return TakeNumber(text, 0, ~uint64_t{0} >> (64 - field->width), profile.capabilities[key]);
 }
 
+// The key is like general@0x44:27:24, or 0x30@0x00:31 for a page of the user's own.
+absl::Status TakeOwnBits(const std::string& key, absl::string_view text, Profile& profile) {
+  const std::vector<absl::string_view> parts = absl::StrSplit(key, absl::ByAnyChar("@:"));
+  const auto pages = fw::AllCapabilityPages();
+  Profile::OwnBits own{};
+  auto page = std::ranges::find(pages, std::string(parts[0]), &fw::CapabilityPage::name);
+  if (page != pages.end()) own.page = static_cast<uint16_t>(page->type);
+  if ((parts.size() != 3 && parts.size() != 4) ||
+      (page == pages.end() && !TakeNumber(parts[0], 0, 0x7fff, own.page).ok()) ||
+      !TakeNumber(parts[1], 0, fw::kCapabilityPageBytes - 4, own.offset).ok() ||
+      own.offset % 4 != 0 || !TakeNumber(parts[2], 0, 31, own.high_bit).ok() ||
+      !TakeNumber(parts.back(), 0, own.high_bit, own.low_bit).ok()) {
+    return absl::InvalidArgumentError(
+        "must be PAGE@OFFSET:HIGH[:LOW], like general@0x44:27:24: a page's name or type, the "
+        "offset of a dword below 0x1000, and bits from 31 to 0");
+  }
+  const fw::Field field = internal::FieldOf(own);
+  const auto overlaps = [&](const fw::Field& other) {
+    return other.first_bit < field.first_bit + field.width &&
+           field.first_bit < other.first_bit + other.width;
+  };
+  page = std::ranges::find(pages, fw::CapabilityType{own.page}, &fw::CapabilityPage::type);
+  for (const fw::Field& known :
+       page != pages.end() ? page->layout->fields : std::span<const fw::Field>()) {
+    if (overlaps(known)) {
+      return absl::InvalidArgumentError(
+          absl::StrFormat("overlaps %s.%s; set that by its name", page->name, known.name));
+    }
+  }
+  for (const Profile::OwnBits& earlier : profile.own_bits) {
+    if (earlier.page == own.page && overlaps(internal::FieldOf(earlier)))
+      return absl::InvalidArgumentError("overlaps the bits of an earlier line");
+  }
+  WICK_RETURN_IF_ERROR(TakeNumber(text, 0, UINT32_MAX >> (32 - field.width), own.value));
+  profile.own_bits.push_back(own);
+  return absl::OkStatus();
+}
+
+// The lines that a Wick which reads only version 1 would not know.
+std::string FormatSecondVersion(const Profile& profile) {
+  std::string text;
+  if (profile.vendor_id != Profile().vendor_id)
+    absl::StrAppendFormat(&text, "vendor_id = %#06x\n", profile.vendor_id);
+  if (profile.ports != Profile().ports) absl::StrAppendFormat(&text, "ports = %d\n", profile.ports);
+  for (const Profile::OwnBits& own : profile.own_bits) {
+    absl::StrAppendFormat(&text, "%#x@%#x:%d:%d = %d\n", own.page, own.offset, own.high_bit,
+                          own.low_bit, own.value);
+  }
+  return text;
+}
+
 absl::Status TakeSetting(const std::string& key, const std::string& text, Profile& profile) {
   constexpr size_t kLongestBoardId = 16;
   const std::string lower = absl::AsciiStrToLower(text);
   if (key == "wick_profile") {
     uint32_t version = 0;
     WICK_RETURN_IF_ERROR(TakeNumber(lower, 1, UINT32_MAX, version));
+    profile.raises_limits = version >= 2;
     if (version <= kProfileVersion) return absl::OkStatus();
     return absl::UnimplementedError(absl::StrFormat(
         "is version %d, and this Wick reads up to version %d", version, kProfileVersion));
@@ -95,6 +156,12 @@ absl::Status TakeSetting(const std::string& key, const std::string& text, Profil
     return TakeLinkRate(lower, profile);
   } else if (key == "device_id") {
     return TakeNumber(lower, 1, 0xfffe, profile.device_id);
+  } else if (key == "vendor_id") {
+    return TakeNumber(lower, 1, 0xfffe, profile.vendor_id);
+  } else if (key == "ports") {
+    return TakeNumber(lower, 1, internal::Card::kMaxPorts, profile.ports);
+  } else if (key.find('@') != std::string::npos) {
+    return TakeOwnBits(key, lower, profile);
   } else if (key == "virtual_function") {
     return TakeNumber(lower, 0, 1, profile.virtual_function);
   } else if (key == "reserved_qps") {
@@ -131,25 +198,32 @@ absl::StatusOr<Profile> ParseProfile(std::string_view text, std::string_view sou
                         absl::StrFormat("%s:%d: '%s' %s", source, number, key, status.message()));
   }
   if (!seen.contains("link_rate")) profile.link_rate = UsualRate(profile);
-  if (seen.contains("wick_profile")) return profile;
-  return absl::InvalidArgumentError(
-      absl::StrFormat("%s lacks the line 'wick_profile = 1'", source));
+  if (!seen.contains("wick_profile")) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("%s lacks the line 'wick_profile = %d'", source, kProfileVersion));
+  }
+  if (!profile.raises_limits && !FormatSecondVersion(profile).empty()) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "%s sets a vendor, ports or bits of its own, which need 'wick_profile = 2'", source));
+  }
+  return profile;
 }
 
 std::string FormatProfile(const Profile& profile) {
   const auto plain = [](const std::string& text) {
     return absl::StrReplaceAll(text, {{"#", " "}, {"\n", " "}, {"\r", " "}});
   };
+  const std::string newer = FormatSecondVersion(profile);
   std::string text = absl::StrFormat(
       "# An adapter for --model. What is left out is as on a ConnectX-6.\n"
       "wick_profile = %d\nname = %s\ndevice_id = %#06x\nfirmware = %d.%d.%04d\nboard_id = %s\n"
       "virtual_function = %s\nreserved_qps = %d\ncompletion_vectors = %d\nlink_rate = %s\n\n"
       "general.log_max_qp = %d\ngeneral.log_max_pd = %d\ngeneral.device_frequency_khz = %d\n",
-      kProfileVersion, plain(profile.name), profile.device_id, profile.firmware_major,
-      profile.firmware_minor, profile.firmware_subminor, plain(profile.board_id),
-      profile.virtual_function ? "yes" : "no", profile.reserved_qps, profile.completion_vectors,
-      wick::internal::mad::RateName(profile.link_rate), profile.log_max_qp, profile.log_max_pd,
-      profile.clock_khz);
+      profile.raises_limits || !newer.empty() ? 2 : 1, plain(profile.name), profile.device_id,
+      profile.firmware_major, profile.firmware_minor, profile.firmware_subminor,
+      plain(profile.board_id), profile.virtual_function ? "yes" : "no", profile.reserved_qps,
+      profile.completion_vectors, wick::internal::mad::RateName(profile.link_rate),
+      profile.log_max_qp, profile.log_max_pd, profile.clock_khz);
   if (profile.port_mtu != Profile().port_mtu) {
     absl::StrAppendFormat(&text, "port_mtu = %d\n", profile.port_mtu);
   }
@@ -159,7 +233,7 @@ std::string FormatProfile(const Profile& profile) {
   for (const auto& [key, value] : profile.capabilities) {
     absl::StrAppendFormat(&text, "%s = %d\n", key, value);
   }
-  return text;
+  return text + newer;
 }
 
 absl::StatusOr<Profile> LoadProfile(const std::string& model_or_path) {

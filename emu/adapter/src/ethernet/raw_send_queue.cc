@@ -81,6 +81,7 @@ void RawSendQueue::OnDoorbell(const Uar& uar, Bytes bytes) {
   const size_t size = doorbell.opcode() == fw::WqeOpcode::kNop
                           ? sizeof(u64)
                           : std::min(bytes.size(), size_t{doorbell.ds()} * fw::kSegmentBytes);
+  const Dma::Peeking peeking(engine_.core.dma);
   WqeBytes wqe;
   if (queue_.Fetch(doorbell.index(), wqe) &&
       (wqe.control().ds() != doorbell.ds() || std::memcmp(wqe.bytes, bytes.data(), size) != 0)) {

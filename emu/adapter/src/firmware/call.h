@@ -49,6 +49,13 @@ inline void RequireAtMost(const char* field, u64 value, u64 limit) {
   RequireParameter(value <= limit, "%s is %d, above the limit of %d", field, value, limit);
 }
 
+inline void RequireLengths(Bytes input, size_t input_bytes, Bytes output, size_t output_bytes) {
+  Require(input.size() >= input_bytes, CommandStatus::kBadInputLength,
+          "its input has %d bytes, but needs %d", input.size(), input_bytes);
+  Require(output.size() >= output_bytes, CommandStatus::kBadOutputLength,
+          "its output has %d bytes, but needs %d", output.size(), output_bytes);
+}
+
 struct Call {
   // Finds an object that the caller's user context may name.
   template <class T>

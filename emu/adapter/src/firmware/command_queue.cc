@@ -33,12 +33,18 @@ void CheckEntry(const fw::CommandEntry& entry, bool is_signed) {
          "its entry's signature is wrong");
 }
 
-// Checks a chain of mailboxes, and gives the host memory of each block.
-std::vector<u8*> WalkChain(Dma& dma, const fw::CommandEntry& entry, bool output, bool is_signed) {
+struct Mailbox {
+  u64 address;
+  u8* bytes;
+};
+
+// Checks a chain of mailboxes, and gives each block. Of an output's, only the control part is read.
+std::vector<Mailbox> WalkChain(Dma& dma, const fw::CommandEntry& entry, bool output,
+                               bool is_signed) {
   const auto bad_pointer =
       output ? DeliveryStatus::kBadOutputPointer : DeliveryStatus::kBadInputPointer;
   const size_t count = fw::MailboxesFor(output ? entry.output_length() : entry.input_length());
-  std::vector<u8*> blocks;
+  std::vector<Mailbox> blocks;
   for (u64 address = output ? entry.output_mailbox() : entry.input_mailbox();
        blocks.size() < count;) {
     Expect(address != 0,
@@ -47,8 +53,12 @@ std::vector<u8*> WalkChain(Dma& dma, const fw::CommandEntry& entry, bool output,
     Expect(address % (blocks.empty() ? kFirstPointerAlignment : fw::kMailboxAlignment) == 0 &&
                address % fw::kPageSize + fw::kMailboxBytes <= fw::kPageSize,
            bad_pointer, "a mailbox is not aligned");
-    u8* block = dma.Map(address, output);
-    Expect(block != nullptr, DeliveryStatus::kFirmwareError, "a mailbox is not mapped for DMA");
+    u8* block = dma.MapUncached(address, output);
+    const u32 unread = output ? fw::kMailboxDataBytes : 0;
+    Expect(block != nullptr &&
+               dma.WillRead(address + unread, {block + unread, fw::kMailboxBytes - unread},
+                            Purpose::kMailbox),
+           DeliveryStatus::kFirmwareError, "a mailbox is not mapped for DMA");
     const auto control = Load<fw::MailboxControl>(block + fw::kMailboxDataBytes);
     Expect(control.block_number() == blocks.size(), DeliveryStatus::kBadBlockNumber,
            "a mailbox's number is not its place in the chain");
@@ -56,7 +66,7 @@ std::vector<u8*> WalkChain(Dma& dma, const fw::CommandEntry& entry, bool output,
            "a mailbox's token is not the entry's");
     Expect(!is_signed || output || fw::Signature({block, fw::kMailboxBytes}) == 0,
            DeliveryStatus::kBadSignature, "a mailbox's signature is wrong");
-    blocks.push_back(block);
+    blocks.push_back({address, block});
     address = control.next();
   }
   return blocks;
@@ -64,9 +74,9 @@ std::vector<u8*> WalkChain(Dma& dma, const fw::CommandEntry& entry, bool output,
 
 // Pairs each block with its part of a command or reply.
 template <class Copy>
-void ForEachBlock(const std::vector<u8*>& blocks, MutableBytes message, Copy copy) {
+void ForEachBlock(const std::vector<Mailbox>& blocks, MutableBytes message, Copy copy) {
   size_t at = fw::kInlineCommandBytes;
-  for (u8* block : blocks) {
+  for (const Mailbox& block : blocks) {
     copy(block, message.subspan(at, std::min<size_t>(fw::kMailboxDataBytes, message.size() - at)));
     at += fw::kMailboxDataBytes;
   }
@@ -100,11 +110,13 @@ void CommandQueue::OnDoorbell(u32 slots) {
 }
 
 void CommandQueue::Accept(Slot& slot) {
-  if (!core_.dma.Read(AddressOf(slot), fw::AsMutableBytes(slot.entry))) {
+  const u8* entry = core_.dma.MapToRead(AddressOf(slot), sizeof(slot.entry), Purpose::kCommand);
+  if (entry == nullptr) {
     core_.Violation({"command slot", slot.index}, "it cannot be read: %s",
                     core_.pci.bus_master() ? "it is not mapped for DMA" : "bus mastering is off");
     return;
   }
+  slot.entry = Load<fw::CommandEntry>(entry);
   if (!slot.entry.ownership()) {
     core_.Violation({"command slot", slot.index}, "it was rung without its owner bit set");
     return;
@@ -138,20 +150,22 @@ void CommandQueue::Run(Slot& slot) {
   const bool is_signed = firmware_.caps.general.cmdif_checksum() == kCheckSignatures;
   try {
     CheckEntry(entry, is_signed);
-    const std::vector<u8*> input_blocks = WalkChain(core_.dma, entry, false, is_signed);
-    const std::vector<u8*> output_blocks = WalkChain(core_.dma, entry, true, is_signed);
+    const auto input_blocks = WalkChain(core_.dma, entry, false, is_signed);
+    const auto output_blocks = WalkChain(core_.dma, entry, true, is_signed);
     std::vector<u8> input(entry.input_length()), output(entry.output_length());
     std::copy_n(entry.input().begin(), std::min(entry.input_length(), fw::kInlineCommandBytes),
                 input.begin());
-    ForEachBlock(input_blocks, input, [](const u8* block, MutableBytes part) {
-      std::memcpy(part.data(), block, part.size());
+    ForEachBlock(input_blocks, input, [](const Mailbox& block, MutableBytes part) {
+      std::memcpy(part.data(), block.bytes, part.size());
     });
 
     slot.awaits_pages = !firmware_.Execute(input, output, slot.injected);
     if (slot.awaits_pages) return;
 
-    ForEachBlock(output_blocks, output,
-                 [](u8* block, Bytes part) { std::memcpy(block, part.data(), part.size()); });
+    ForEachBlock(output_blocks, output, [&](const Mailbox& block, Bytes part) {
+      std::memcpy(block.bytes, part.data(), part.size());
+      core_.dma.Wrote(block.address, part, Purpose::kMailbox);
+    });
     output.resize(std::max<size_t>(output.size(), fw::kInlineCommandBytes));
     Finish(slot, DeliveryStatus::kOk, Load<fw::ByteArray<16>>(output.data()));
     if (Load<fw::CommandHeader>(input.data()).opcode() != fw::ManagePages::kOpcode) return;
@@ -166,8 +180,10 @@ void CommandQueue::Run(Slot& slot) {
 
 void CommandQueue::Finish(Slot& slot, DeliveryStatus status, const fw::ByteArray<16>& output) {
   slot.busy = slot.awaits_pages = false;
-  u8* host = core_.dma.Map(AddressOf(slot), true);
-  if (host == nullptr) {
+  u8* host = core_.dma.MapToWrite(AddressOf(slot));
+  if (const Dma::Peeking peeking(core_.dma);
+      host == nullptr ||
+      !core_.dma.WillRead(AddressOf(slot), {host, sizeof(slot.entry)}, Purpose::kCommand)) {
     core_.Violation({"command slot", slot.index}, "it was unmapped while the device owned it");
     return;
   }
@@ -176,6 +192,7 @@ void CommandQueue::Finish(Slot& slot, DeliveryStatus status, const fw::ByteArray
   }
   slot.entry.set_output(output).set_status(status).set_ownership(false).set_signature(0);
   Dma::Publish(host, slot.entry.set_signature(fw::Signature(fw::AsBytes(slot.entry))));
+  core_.dma.Wrote(AddressOf(slot), {host, sizeof(slot.entry)}, Purpose::kCommand);
   if (slot.by_event) {
     firmware_.engine.objects.events.Raise(
         fw::Eqe().set_type(fw::EventType::kCommandDone).set_command_slots(1U << slot.index));

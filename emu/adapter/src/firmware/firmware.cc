@@ -1,6 +1,7 @@
 #include "firmware/firmware.h"
 
 #include "ethernet/nic.h"
+#include "firmware/extended_command.h"
 #include "wick/fw/decode.h"
 
 namespace wick::emu::internal {
@@ -17,6 +18,10 @@ const Handler* FindHandler(fw::internal::Code code) {
     if (found != family.end()) return &*found;
   }
   return nullptr;
+}
+
+void RequireImplemented(const Handler* handler) {
+  Require(handler != nullptr, CommandStatus::kBadOpcode, "the model does not implement it");
 }
 
 bool IsProbe(Bytes input, std::string_view name, CommandStatus status) {
@@ -85,34 +90,43 @@ bool Firmware::Execute(Bytes input, MutableBytes output, CommandStatus injected)
 }
 
 bool Firmware::Dispatch(Bytes input, MutableBytes output) {
-  const auto header = Load<fw::CommandHeader>(input.data());
   const fw::internal::Code code = fw::internal::CodeOf(input);
   const Handler* handler = FindHandler(code);
-  const fw::internal::CommandFacts* facts = fw::internal::FactsOf(code);
-  Require(handler != nullptr && facts != nullptr && facts->input != nullptr,
-          CommandStatus::kBadOpcode, "the model does not implement it");
-  Require(input.size() >= facts->input->size, CommandStatus::kBadInputLength,
-          "its input has %d bytes, but needs %d", input.size(), facts->input->size);
-  Require(output.size() >= facts->output->size, CommandStatus::kBadOutputLength,
-          "its output has %d bytes, but needs %d", output.size(), facts->output->size);
-  Require(handler->when == When::kAlways || phase != Phase::kDisabled,
-          CommandStatus::kBadSystemState, "ENABLE_HCA must come first");
-  Require(handler->when < When::kRunning || phase == Phase::kRunning,
-          CommandStatus::kBadSystemState, "it needs INIT_HCA, and must precede TEARDOWN_HCA");
-  const u16 uid = header.uid();
+  const Extension* extension = core.config.options.extension.get();
+  const Extension::Entry* extended = extension != nullptr ? extension->Find(input) : nullptr;
+  if (extended == nullptr) RequireImplemented(handler);
+  if (handler != nullptr) {
+    const fw::internal::CommandFacts& facts = *fw::internal::FactsOf(code);
+    RequireLengths(input, facts.input->size, output, facts.output->size);
+  }
+  const When when = handler != nullptr ? handler->when : When::kRunning;
+  Require(when == When::kAlways || phase != Phase::kDisabled, CommandStatus::kBadSystemState,
+          "ENABLE_HCA must come first");
+  Require(when < When::kRunning || phase == Phase::kRunning, CommandStatus::kBadSystemState,
+          "it needs INIT_HCA, and must precede TEARDOWN_HCA");
+  const u16 uid = Load<fw::CommandHeader>(input.data()).uid();
   RequireParameter(
       uid == 0 || uid == fw::kSharedUid || engine.objects.user_contexts.Find(uid) != nullptr,
       "user context %#x does not exist", uid);
 
-  RequireOffered(*this, input);
-  if (handler->when == When::kRunningAndCreates) {
+  if (extended == nullptr) RequireOffered(*this, input);
+  if (when == When::kRunningAndCreates) {
     const FirmwarePages::Supply supply = pages.PrepareForObject();
     if (supply == FirmwarePages::Supply::kAwaited) return false;
     Require(supply == FirmwarePages::Supply::kEnough, CommandStatus::kNoResources,
             "it needs more firmware pages, and the driver has none to give");
   }
-  handler->run(*this, input, output);
-  if (phase == Phase::kRunning && handler->when == When::kRunning) pages.OfferSurplus();
+  if (extended == nullptr) {
+    handler->run(*this, input, output);
+  } else {
+    RunExtended(*extended, core.config.node, input, output, [&](Bytes changed) {
+      RequireImplemented(handler);
+      RequireParameter(fw::internal::CodeOf(changed) == code, "its handler changed its opcode");
+      RequireOffered(*this, changed);
+      handler->run(*this, changed, output);
+    });
+  }
+  if (phase == Phase::kRunning && when == When::kRunning) pages.OfferSurplus();
   return true;
 }
 

@@ -45,10 +45,14 @@ void FirmwarePages::Give(const std::vector<u64>& pages, bool running) {
     RequireParameter(page % fw::kPageSize == 0, "page %#x is not aligned", page);
     RequireParameter(!pages_.contains(page) && given.insert(page).second,
                      "page %#x was given twice", page);
-    RequireParameter(core_.dma.Map(page, true) != nullptr, "page %#x is not mapped for DMA", page);
+    RequireParameter(core_.dma.MapToWrite(page) != nullptr, "page %#x is not mapped for DMA", page);
   }
   if (core_.strict()) {
-    for (const u64 page : given) Store(core_.dma.Map(page, true), Mark(page));
+    for (const u64 page : given) {
+      u8* const bytes = core_.dma.MapToWrite(page);
+      Store(bytes, Mark(page));
+      core_.dma.Wrote(page, {bytes, sizeof(u64)}, Purpose::kFirmwarePage);
+    }
   }
   pages_.merge(given);
   core_.counters.firmware_pages = held();
@@ -61,7 +65,8 @@ std::vector<u64> FirmwarePages::Take(u32 wanted, bool running) {
   std::vector<u64> taken;
   while (taken.size() < count) {
     const u64 page = taken.emplace_back(pages_.extract(pages_.begin()).value());
-    const u8* bytes = core_.strict() ? core_.dma.Map(page, false) : nullptr;
+    const u8* bytes =
+        core_.strict() ? core_.dma.MapToRead(page, sizeof(u64), Purpose::kFirmwarePage) : nullptr;
     if (bytes != nullptr && Load<u64>(bytes) != Mark(page)) {
       core_.Violation({"firmware"}, "the host wrote to page %#x while the firmware held it", page);
     }

@@ -1,4 +1,4 @@
-// Holds the model's capabilities down to a profile's.
+// Sets the model's capabilities to a profile's, as far as it can.
 #include "absl/strings/str_format.h"
 #include "wick/fw/decode.h"
 #include "wick/internal/adapter/capabilities.h"
@@ -19,6 +19,29 @@ constexpr std::pair<const char*, u64> kUsualValues[] = {
     {"general.sq_ts_format", fw::kOffersTicks},
     {"general.rq_ts_format", fw::kOffersTicks},
     {"roce.qp_ts_format", fw::kOffersTicks}};
+
+// The limits that only a capability holds down, and how far the model's own counters and tables
+// let each go. The numbers of QPs and PDs are members of the profile.
+constexpr std::pair<std::string_view, u64> kHighestValues[] = {
+    {"general.log_max_srq", 24},
+    {"general.log_max_rmp", 24},
+    {"general.log_max_cq_sz", 23},
+    {"general.log_max_eq_sz", 23},
+    {"general.log_max_klm_list_size", 20},
+    {"general.log_max_mcg", 24},
+    {"general.max_qp_mcg", 0xffffff},
+    {"general.log_max_rqt_size", 15},
+    {"general.log_max_l2_table", 24},
+    {"general.log_max_current_uc_list", 11},
+    {"qos.packet_pacing_max_rate", UINT32_MAX},
+    {"qos.packet_pacing_rate_table_size", UINT16_MAX}};
+
+u64 Highest(std::string_view key, u64 usual) {
+  const auto* found =
+      std::ranges::find(kHighestValues, key, &std::pair<std::string_view, u64>::first);
+  // A limit of zero belongs to a feature that this kind of port lacks.
+  return found != std::end(kHighestValues) && usual != 0 ? found->second : usual;
+}
 
 bool IsAmong(std::string_view name, std::initializer_list<std::string_view> names) {
   return std::ranges::count(names, name) != 0;
@@ -53,7 +76,8 @@ std::vector<std::string> Capabilities::Limit(const Profile& profile) {
   for (const auto& [key, wanted] : values) {
     const auto [type, field] = fw::FindCapability(key);
     if (field == nullptr) continue;
-    const u64 most = fw::ValueOf(*field, Page(type));
+    const u64 usual = fw::ValueOf(*field, Page(type));
+    const u64 most = profile.raises_limits ? Highest(key, usual) : usual;
     const u64 given =
         is_of_infiniband && key == "general.roce" ? most : Nearest(field->name, wanted, most);
     fw::SetValue(*field, Page(type), given);

@@ -12,9 +12,13 @@ template <class Entry, class IsPreset>
 void CheckPreset(Firmware& firmware, const char* command, const PagedBuffer& ring, u32 entries,
                  u32 stride, IsPreset is_preset) {
   if (!firmware.core.strict()) return;
+  Dma& dma = firmware.core.dma;
+  const Dma::Peeking peeking(dma);
   for (const u32 index : {0U, entries / 2, entries - 1}) {
-    const u8* entry =
-        firmware.core.dma.Map(ring.AddressOf(u64{index + 1} * stride - sizeof(Entry)), true);
+    const u64 address = ring.AddressOf(u64{index + 1} * stride - sizeof(Entry));
+    const u8* entry = dma.MapToWrite(address) != nullptr
+                          ? dma.MapToRead(address, sizeof(Entry), Purpose::kNone)
+                          : nullptr;
     if (entry == nullptr || !is_preset(Load<Entry>(entry))) {
       firmware.core.Violation({command}, "entry %d of the ring is not %s", index,
                               entry == nullptr ? "mapped for DMA" : "marked as the adapter's");

@@ -83,10 +83,17 @@ void GetCaps(Firmware& firmware, const QueryHcaCap& in, QueryHcaCap::Reply&, Cal
         .set_device_frequency_khz(0);
   }
   const Bytes page = caps.Page(static_cast<CapabilityType>(in.op_mod() >> 1));
-  RequireParameter(!page.empty(), "capability type %#x is not advertised", in.op_mod() >> 1);
   Require(call.reply_list.size() >= page.size(), CommandStatus::kBadOutputLength,
           "the output has no room for the whole reply");
   std::ranges::copy(page, call.reply_list.begin());
+  bool is_advertised = !page.empty();
+  for (const Profile::OwnBits& own : firmware.core.config.options.profile.own_bits) {
+    if (own.page != in.op_mod() >> 1) continue;
+    is_advertised = true;
+    const Field field = FieldOf(own);
+    if (fw::internal::NumberIn(field, call.reply_list)) SetValue(field, call.reply_list, own.value);
+  }
+  RequireParameter(is_advertised, "capability type %#x is not advertised", in.op_mod() >> 1);
 }
 
 template <class Page>

@@ -23,14 +23,32 @@ WICK_INLINE bool Translate(const Mkey& mkey, u64 address, bool write, u64& bus_a
   return (entry & (write ? fw::kMttWritable : fw::kMttReadable)) != 0;
 }
 
-WICK_INLINE KeyFault ResolveDirect(Dma& dma, const Mkey& mkey, u64 address, u32 length, bool write,
-                                   SpanList& out) {
+// Tells of a read now, and has `out` tell of a write once it is filled. Null for a DMA fault.
+WICK_COLD const u8* MapObserved(Dma& dma, u64 address, u32 length, const Access& access,
+                                SpanList& out) {
+  const bool write = access.right & right::kAnyWrite;
+  u8* const host = dma.is_observed() ? dma.MapUncached(address, write) : nullptr;
+  if (host == nullptr) return nullptr;
+  const MutableBytes bytes(host, std::min<u32>(length, fw::kPageSize - address % fw::kPageSize));
+  if ((!write || access.right == right::kAtomic) &&
+      !dma.WillRead(address, bytes, Purpose::kPayload, access.qpn)) {
+    return nullptr;
+  }
+  if (write) out.NewStage().AwaitWrite({&dma, address, bytes, access.qpn});
+  return host;
+}
+
+WICK_INLINE KeyFault ResolveDirect(Dma& dma, const Mkey& mkey, u64 address, u32 length,
+                                   const Access& access, SpanList& out) {
+  const bool write = access.right & right::kAnyWrite;
   while (length > 0) {
     u64 bus_address = address;
     if (mkey.mode == fw::AccessMode::kMtt && !Translate(mkey, address, write, bus_address)) {
       return KeyFault::kNoTranslation;
     }
-    const u8* host = dma.Map(bus_address, write);
+    const u8* host = dma.MapUnobserved(bus_address, write);
+    if (host == nullptr) [[unlikely]]
+      host = MapObserved(dma, bus_address, length, access, out);
     if (host == nullptr) [[unlikely]] {
       // A kernel would have made the entry absent when the memory went.
       return mkey.was_born_free && dma.HasVanished(bus_address) ? KeyFault::kNoTranslation
@@ -165,7 +183,7 @@ u8* Keys::ResolveInPage(u32 key, u64 address, u32 length, const Access& access) 
   }
   if (bus_address % fw::kPageSize + length > fw::kPageSize) return nullptr;
   if (length == fw::kPageSize) dma_.ExpectPageAfter(bus_address);
-  return dma_.Map(bus_address, write);
+  return dma_.MapUnobserved(bus_address, write);
 }
 
 WICK_APART KeyFault Keys::Resolve(u32 key, u64 address, u32 length, const Access& access,
@@ -178,7 +196,7 @@ WICK_APART KeyFault Keys::Resolve(u32 key, u64 address, u32 length, const Access
       fault = mkey->transform ? ResolveTransformed(*mkey, {offset, length}, access, out, depth)
                               : ResolveIndirect(*mkey, offset, length, access, out, depth);
     } else {
-      fault = ResolveDirect(dma_, *mkey, address, length, access.right & right::kAnyWrite, out);
+      fault = ResolveDirect(dma_, *mkey, address, length, access, out);
     }
   }
   if (fault != KeyFault::kNone) [[unlikely]] {

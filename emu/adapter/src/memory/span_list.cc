@@ -24,6 +24,10 @@ void SpanList::FillPieces(std::span<const Bytes> source) const {
       from = from.subspan(size);
     }
   }
+  Commit();
+}
+
+void SpanList::Commit() const {
   for (uint32_t i = 0; i < stage_count_; ++i) stages_[i]->Commit();
 }
 

@@ -34,11 +34,16 @@ class SpanList {
   // Room for bytes that pass through a key's transform. It lasts until Clear, and Fill commits it.
   Stage& NewStage();
 
+  // One piece, with nothing to commit.
+  bool is_plain() const { return count_ == 1 && stage_count_ == 0; }
+  // For a caller that has stored to the pieces itself.
+  void Commit() const;
+
   void Touch() const { TouchPieces(view()); }
 
   // Copies `source`, of the same total size, into memory that was resolved for writing.
   WICK_INLINE void Fill(std::span<const Bytes> source) const {
-    if (count_ == 1 && stage_count_ == 0 && source.size() == 1) [[likely]] {
+    if (is_plain() && source.size() == 1) [[likely]] {
       CopyInOrder(const_cast<uint8_t*>(spans_[0].data()), source[0].data(), source[0].size());
     } else {
       FillPieces(source);

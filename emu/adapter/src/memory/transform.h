@@ -2,6 +2,7 @@
 // encrypting. The transport sees only the wire's side.
 #pragma once
 
+#include "core/dma.h"
 #include "memory/span_list.h"
 
 namespace wick::emu::internal {
@@ -25,13 +26,26 @@ class Transform {
   virtual void ToMemory(Range on_wire, Bytes wire, MutableBytes memory) = 0;
 };
 
-// One range on its way through a transform. It owns its buffers, since a fault in the program's
-// memory leaves the calls that touch it without running their destructors.
+// One range on its way through a transform, or one whose writing is observed. It owns its buffers,
+// since a fault in the program's memory leaves the calls that touch it without running their
+// destructors.
 class Stage {
  public:
+  struct ObservedWrite {
+    Dma* dma = nullptr;
+    uint64_t address = 0;
+    Bytes bytes{};
+    uint32_t queue = 0;
+  };
+
+  void AwaitWrite(const ObservedWrite& write) {
+    pending_ = nullptr;
+    observed_ = write;
+  }
+
   // Gives an empty list, to resolve the range's memory into.
   SpanList& Open() {
-    pending_ = nullptr;
+    AwaitWrite(ObservedWrite());
     pieces_.Clear();
     return pieces_;
   }
@@ -52,6 +66,9 @@ class Stage {
 
   // Stores what has been written to that room.
   void Commit() {
+    if (const auto& [dma, address, bytes, queue] = observed_; dma != nullptr) {
+      dma->Wrote(address, bytes, Purpose::kPayload, queue);
+    }
     if (pending_ == nullptr) return;
     pending_->ToMemory(on_wire_, wire_, memory_);
     const Bytes whole = memory_;
@@ -59,6 +76,7 @@ class Stage {
   }
 
  private:
+  ObservedWrite observed_;
   Transform* pending_ = nullptr;
   Transform::Range on_wire_{};
   SpanList pieces_;

@@ -14,7 +14,10 @@ class Monitor::Tracer final : public wick::internal::Recorder {
 
  private:
   u64 Nanos() override { return engine_.core.now.count(); }
-  const u8* MemoryAt(u64 address) override { return engine_.core.dma.Map(address, false); }
+  const u8* MemoryAt(u64 address) override {
+    return engine_.core.dma.MapToRead(address, fw::kPageSize - address % fw::kPageSize,
+                                      Purpose::kNone);
+  }
 
   bool ReadBuffer(u32 queue, const fw::DataSegment& buffer, MutableBytes bytes) override {
     const Mkey* key = engine_.objects.keys.Find(buffer.lkey());
@@ -47,10 +50,12 @@ Monitor::~Monitor() {
 void Monitor::Flush(bool all) {
   if (!tracer_ || (!all && engine_.core.now < next_flush_)) return;
   next_flush_ = engine_.core.now + 100ms;
+  const Dma::Peeking peeking(engine_.core.dma);
   tracer_->Flush();
 }
 
 void Monitor::BeforeCommand(Bytes input) {
+  const Dma::Peeking peeking(engine_.core.dma);
   const auto command = fw::Peek<fw::DestroyMkey>(input);
   if (!buffers_ || command.opcode() != fw::DestroyMkey::kOpcode) return;
   if (const Mkey* key = engine_.objects.keys.table.Find(command.mkey_index()))
@@ -58,6 +63,7 @@ void Monitor::BeforeCommand(Bytes input) {
 }
 
 void Monitor::AfterCommand(Bytes input, Bytes output) {
+  const Dma::Peeking peeking(engine_.core.dma);
   using namespace fw;
   if (tracer_) tracer_->OnCommand(input, output);
   const auto command = Peek<DestroyQp>(input);
@@ -72,12 +78,14 @@ void Monitor::AfterCommand(Bytes input, Bytes output) {
 }
 
 void Monitor::OnEvent(const fw::Eqe& event) {
+  const Dma::Peeking peeking(engine_.core.dma);
   if (!tracer_) return;
   if (event.type() == fw::EventType::kPageFault) tracer_->LookForAllReceives();
   tracer_->OnEvent(event);
 }
 
 void Monitor::BeforeDoorbell(u64 bar_offset, Bytes bytes) {
+  const Dma::Peeking peeking(engine_.core.dma);
   const u32 offset = bar_offset % fw::kPageSize;
   if (tracer_) tracer_->OnDoorbell(bar_offset / fw::kPageSize, offset, bytes);
   if (!buffers_ || offset < fw::uar::kBlueFlame || offset % fw::uar::kBlueFlameHalf != 0) return;
@@ -99,6 +107,7 @@ void Monitor::CheckCompletion(const Qp& qp, const fw::Cqe& cqe) {
 }
 
 void Monitor::BeforeCompletion(const fw::Cqe& cqe) {
+  const Dma::Peeking peeking(engine_.core.dma);
   const Qp* qp = engine_.objects.qps.Find(cqe.qpn());
   // A frame's CQE has its flow tag where others have a QP's number, so the match may be chance.
   if (qp != nullptr && qp->context.user_index() != cqe.user_index() && !qp->uses.srq) qp = nullptr;
@@ -112,6 +121,7 @@ void Monitor::BeforeCompletion(const fw::Cqe& cqe) {
 }
 
 void Monitor::AfterCompletion(u32 cqn, const fw::Cqe& cqe) {
+  const Dma::Peeking peeking(engine_.core.dma);
   if (tracer_) tracer_->OnCompletion(cqn, cqe);
 }
 

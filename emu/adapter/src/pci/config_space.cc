@@ -21,7 +21,7 @@ constexpr uint32_t kMultiFunction = 0x80;
 
 ConfigSpace::ConfigSpace(const AdapterConfig& config, Bus& bus)
     : bus_(bus), vectors_(config.options.profile.completion_vectors + 1) {
-  Define(PCI_VENDOR_ID, 2, fw::kMellanoxVendorId);
+  Define(PCI_VENDOR_ID, 2, config.options.profile.vendor_id);
   Define(PCI_DEVICE_ID, 2, config.options.profile.device_id);
   Define(PCI_COMMAND, 2, 0, PCI_COMMAND_MEMORY | PCI_COMMAND_MASTER | PCI_COMMAND_INTX_DISABLE);
   Define(PCI_STATUS, 2, PCI_STATUS_CAP_LIST);
@@ -31,7 +31,7 @@ ConfigSpace::ConfigSpace(const AdapterConfig& config, Bus& bus)
   Define(PCI_BASE_ADDRESS_0, 4, PCI_BASE_ADDRESS_MEM_TYPE_64 | PCI_BASE_ADDRESS_MEM_PREFETCH,
          ~(Adapter::kBarBytes - 1));
   Define(PCI_BASE_ADDRESS_1, 4, 0, ~0U);
-  Define(PCI_SUBSYSTEM_VENDOR_ID, 2, fw::kMellanoxVendorId);
+  Define(PCI_SUBSYSTEM_VENDOR_ID, 2, config.options.profile.vendor_id);
   Define(PCI_CAPABILITY_LIST, 1, kExpress);
   Define(PCI_INTERRUPT_LINE, 1, 0, 0xff);
 

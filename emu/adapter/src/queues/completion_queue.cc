@@ -96,6 +96,12 @@ bool CompletionQueue::WriteOrFail(fw::Cqe cqe, Bytes scattered) {
   u8* slot = SlotOrFail();
   if (slot == nullptr) return false;
   Write(slot, cqe, scattered, *clock_);
+  if (cqe.format() == fw::CqeFormat::kInline64) {
+    core_.dma.Wrote(AddressOf(produced_ - 1) - sizeof(cqe), {slot - sizeof(cqe), scattered.size()},
+                    Purpose::kPayload, cqe.qpn());
+  }
+  Wrote(produced_ - 1, slot);
+  NotifyIfArmed();
   if (core_.monitor != nullptr) core_.monitor->AfterCompletion(number, cqe);
   return true;
 }
@@ -124,16 +130,21 @@ void CompletionQueue::WriteCompressed() {
     for (u32 i = 0; i < kMinisPerEntry && first + i < count; ++i) {
       minis[i] = MiniOf(run_[first + i], context_.mini_cqe_res_format());
     }
-    Store(Slot(produced_ + std::max(first, 1U)), minis);
+    const u32 index = produced_ + std::max(first, 1U);
+    u8* const slot = Slot(index);
+    Store(slot, minis);
+    Wrote(index, slot, Purpose::kMiniCqes);
   }
-  Dma::Publish(Slot(produced_), run_[0]
-                                    .set_format(fw::CqeFormat::kCompressed)
-                                    .set_byte_cnt(count)
-                                    .set_timestamp(*clock_)
-                                    .set_owner(produced_ & size_));
+  u8* const title = Slot(produced_);
+  Dma::Publish(title, run_[0]
+                          .set_format(fw::CqeFormat::kCompressed)
+                          .set_byte_cnt(count)
+                          .set_timestamp(*clock_)
+                          .set_owner(produced_ & size_));
+  Wrote(produced_, title);
   produced_ += count;
   core_.counters.compressed_completions += count;
-  if (armed_ != Armed::kNo) NotifyIfDue();
+  NotifyIfArmed();
 }
 
 u8* CompletionQueue::SlotOrFail() {
@@ -242,7 +253,7 @@ bool CompletionQueue::Resize(const fw::CqContext& context, Placement placement) 
   u8* slot = SlotOrFail();
   if (slot == nullptr) return false;
   Dma::Publish(slot, fw::Cqe().set_opcode(fw::CqeOpcode::kResize).set_owner(produced_ & size_));
-  ++produced_;
+  Wrote(produced_++, slot);
   placement_.ring = std::move(placement.ring);
   placement_.ring_umem = std::move(placement.ring_umem);
   size_ = new_size;

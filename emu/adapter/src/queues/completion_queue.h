@@ -19,6 +19,7 @@ class CompletionQueue : public Object {
     if (slot == nullptr) [[unlikely]]
       return PushSlowly(cqe, scattered);
     Write(slot, cqe, scattered, core_.ClockTicks());
+    NotifyIfArmed();
     return true;
   }
   // A CQ that compresses keeps back a run of like completions. It calls `on_run` at the first, and
@@ -42,9 +43,15 @@ class CompletionQueue : public Object {
   enum class Armed : u8 { kNo, kSolicited, kAny };
 
   // The 64 bytes of the next entry that hold the CQE.
-  WICK_INLINE u8* Slot(u32 index) {
-    const u64 offset = u64{(index & (size_ - 1)) + 1} * entry_bytes_ - sizeof(fw::Cqe);
-    return core_.dma.Map(placement_.ring.AddressOf(offset), true);
+  WICK_INLINE u8* Slot(u32 index) { return core_.dma.MapToWrite(AddressOf(index)); }
+  WICK_INLINE u64 AddressOf(u32 index) const {
+    return placement_.ring.AddressOf(u64{(index & (size_ - 1)) + 1} * entry_bytes_ -
+                                     sizeof(fw::Cqe));
+  }
+  // Each store to a slot but that of Push's fast path, which is off if DMA is observed.
+  void Wrote(u32 index, const u8* slot, Purpose purpose = Purpose::kCqe) {
+    if (core_.dma.is_observed())
+      core_.dma.Wrote(AddressOf(index), {slot, sizeof(fw::Cqe)}, purpose, number);
   }
   WICK_INLINE void Write(u8* slot, fw::Cqe& cqe, Bytes scattered, const u64& timestamp) {
     if (!scattered.empty()) [[unlikely]]
@@ -54,6 +61,8 @@ class CompletionQueue : public Object {
     Dma::Publish(slot, cqe.set_owner(produced_ & size_));
     ++produced_;
     if (is_error || cqe.solicited()) solicited_up_to_ = produced_;
+  }
+  WICK_INLINE void NotifyIfArmed() {
     if (armed_ != Armed::kNo) [[unlikely]]
       NotifyIfDue();
   }

@@ -11,7 +11,8 @@ void EventQueue::Push(fw::Eqe event) {
     core_.Halt(fw::HealthSyndrome::kEqOverrun);
     return;
   }
-  u8* slot = core_.dma.Map(ring_.AddressOf(produced_ % size * sizeof(event)), true);
+  const u64 address = ring_.AddressOf(produced_ % size * sizeof(event));
+  u8* slot = core_.dma.MapToWrite(address);
   if (slot == nullptr) {
     // Without bus mastering the write is merely lost, as after its driver died.
     if (!core_.pci.bus_master()) return;
@@ -20,6 +21,7 @@ void EventQueue::Push(fw::Eqe event) {
     return;
   }
   Dma::Publish(slot, event.set_owner(produced_ & size));
+  core_.dma.Wrote(address, {slot, sizeof(event)}, Purpose::kEqe, number);
   ++produced_;
   if (core_.monitor != nullptr) core_.monitor->OnEvent(event);
   InterruptIfDue();

@@ -7,7 +7,8 @@ u16 ReceiveQueue::Take() {
   const u16 index = head_++;
   if (shape_.linked) {
     // A failure to map is ignored here, since the fetch will meet it too, and report it.
-    if (const u8* entry = dma_.Map(placement_.ring.AddressOf(OffsetOf(index)), false)) {
+    if (const u8* entry = dma_.MapToRead(placement_.ring.AddressOf(OffsetOf(index)),
+                                         sizeof(fw::NextSegment), Purpose::kReceiveWqe)) {
       head_ = Load<fw::NextSegment>(entry).next_wqe_index() & (size() - 1);
     }
   }
@@ -17,7 +18,8 @@ u16 ReceiveQueue::Take() {
 bool ReceiveQueue::Fetch(u16 index, ReceiveWqe& wqe) const {
   const u32 stride = 1U << shape_.log_stride;
   for (u32 at = 0; at < stride; at += fw::kSegmentBytes) {
-    const u8* segment = dma_.Map(placement_.ring.AddressOf(OffsetOf(index) + at), false);
+    const u8* segment = dma_.MapToRead(placement_.ring.AddressOf(OffsetOf(index) + at),
+                                       fw::kSegmentBytes, Purpose::kReceiveWqe);
     if (segment == nullptr) return false;
     std::memcpy(wqe.bytes + at, segment, fw::kSegmentBytes);
   }

@@ -57,7 +57,9 @@ class SendQueue {
   }
 
   // Null on a DMA fault.
-  WICK_INLINE const u8* BlockAt(u32 index) const { return dma_.Map(AddressOf(index), false); }
+  WICK_INLINE const u8* BlockAt(u32 index) const {
+    return dma_.MapToRead(AddressOf(index), fw::kBlockBytes, Purpose::kSendWqe);
+  }
   // How many blocks follow that one in the host's memory as they do in the ring.
   WICK_INLINE u32 BlocksAfter(u32 index) const {
     const u32 in_page = ~AddressOf(index) % fw::kPageSize / fw::kBlockBytes;

@@ -115,9 +115,15 @@ void Demultiplexer::Deliver(const Packet& packet) {
   }
 }
 
+WICK_COLD void Demultiplexer::Report(const Packet& packet) const {
+  core_.dma.Report({Transaction::Kind::kPacketIn, 0, ToFrame(packet)});
+}
+
 void Demultiplexer::ReceiveOther(const Packet& packet) {
+  if (is_reported_) [[unlikely]]
+    Report(packet);
   if (IsPlain(packet)) [[unlikely]] {
-    if (vport_.port().is_ethernet()) objects_.frames->Receive(FrameOf(packet));
+    if (is_ethernet_) objects_.frames->Receive(FrameOf(packet));
   } else if (vport_.Accept(packet)) {
     Deliver(packet);
   }
@@ -127,8 +133,8 @@ void Demultiplexer::DeliverToGroup(const Packet& packet, const TransportHeaders&
   const Route route = ParseRoute(packet);
   const auto group = objects_.multicast_groups.find(route.dgid);
   if (group == objects_.multicast_groups.end()) return;
-  const bool from_here = vport_.port().is_ethernet() ? vport_.FindRoceAddress(route.sgid) != nullptr
-                                                     : route.slid == vport_.port().lid();
+  const bool from_here = is_ethernet_ ? vport_.FindRoceAddress(route.sgid) != nullptr
+                                      : route.slid == vport_.port().lid();
   for (const Ref<Qp>& member : group->second) {
     const bool is_echo = from_here && member->number == headers.source_qpn;
     if (!is_echo || !member->context.block_lb_mc()) DeliverTo(*member, packet, headers);

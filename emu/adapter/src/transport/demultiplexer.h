@@ -31,6 +31,7 @@ class Demultiplexer {
   template <Service kService, Operation kOperation>
   WICK_FLAT void DeliverOnly(const Packet& packet);
   WICK_APART void ReceiveOther(const Packet& packet);
+  void Report(const Packet& packet) const;
   void DeliverOther(const Packet& packet);
   void DeliverAny(const Packet& packet);
   void DeliverAs(uint8_t opcode, const Packet& packet);
@@ -41,6 +42,8 @@ class Demultiplexer {
   const Core& core_;
   Vport& vport_;
   Objects& objects_;
+  const bool is_ethernet_ = vport_.port().is_ethernet();
+  const bool is_reported_ = core_.config.options.transactions != nullptr;
   u64 predicted_words_ = kNoPrediction;
   Qp* predicted_qp_ = nullptr;
 };

@@ -48,6 +48,7 @@ WICK_COLD void Doorbells::CheckStrictly(Uar& uar, u32 offset, const Qp& qp,
     core.Violation({"UAR", uar.number}, "a BlueFlame copy stopped after %d of %d bytes",
                    copy_.received, copy_.needed);
   }
+  const Dma::Peeking peeking(engine_.core.dma);
   WqeBytes wqe;
   if (qp.requester.queue().Fetch(doorbell.index(), wqe) &&
       std::memcmp(wqe.bytes, doorbell.w, kDoorbellBytes) != 0) {
@@ -61,6 +62,7 @@ WICK_COLD void Doorbells::CompareCopy(const Qp& qp) const {
   if (engine_.core.strict() && !engine_.caps.general.bf()) {
     engine_.core.Violation({"QP", qp.number}, "a WQE was copied, but BlueFlame is not offered");
   }
+  const Dma::Peeking peeking(engine_.core.dma);
   WqeBytes wqe;
   if (qp.requester.queue().Fetch(control.index(), wqe) &&
       std::memcmp(wqe.bytes, copy, size_t{control.ds()} * fw::kSegmentBytes) != 0) {

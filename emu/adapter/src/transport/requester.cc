@@ -48,7 +48,8 @@ void Requester::Start(u32 psn) {
 
 void Requester::Open(u32 psn) {
   Start(psn);
-  const bool has_short_wqes = qp_.service == fw::ServiceType::kRc && qp_.max_message >= qp_.mtu();
+  const bool has_short_wqes = qp_.service == fw::ServiceType::kRc && qp_.max_message >= qp_.mtu() &&
+                              !engine_.core.dma.is_observed();
   short_word_ = has_short_wqes ? u64{fw::ControlSegment().set_qpn(qp_.number).w[1]} << 32 : 0;
 }
 

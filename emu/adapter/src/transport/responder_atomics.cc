@@ -85,11 +85,14 @@ Responder::Verdict Responder::ExecuteAtomic(const Packet& packet, TransportHeade
                        /*is_atomic=*/true);
   }
   auto* bytes = const_cast<u8*>(target.view()[0].data());
-  if (target.view().size() != 1 || reinterpret_cast<uintptr_t>(bytes) % size != 0) {
+  const bool is_plain = target.is_plain();
+  if ((!is_plain && target.view().size() != 1) || reinterpret_cast<uintptr_t>(bytes) % size != 0) {
     return Refuse(Verdict::kInvalid, "the key puts the atomic's target off a boundary of its size");
   }
   const u64 original = size == sizeof(u32) ? ApplyAtomically<u32>(bytes, *operands)
                                            : ApplyAtomically<u64>(bytes, *operands);
+  if (!is_plain) [[unlikely]]
+    target.Commit();
   ++qp_.counters->atomics;
   atomics_[atomic_count_++ % kMaxReadDepth] = {original, expected_psn_};
   QueueReply(

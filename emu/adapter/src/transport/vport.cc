@@ -12,6 +12,12 @@ Framing FramingOf(const fw::RoceAddress& address) {
   return address.roce_l3_type() == fw::RoceL3::kIpv4 ? Framing::kRoceIpv4 : Framing::kRoceIpv6;
 }
 
+const Port& DeadPort() {
+  static const auto* const card =
+      new Card({}, LinkType::kInfiniBand, std::array{PlannedIdentity(0)});
+  return card->port(0);
+}
+
 }  // namespace
 
 fw::AddressPath PathOf(const fw::AddressVector& vector, bool ethernet) {
@@ -31,7 +37,11 @@ fw::AddressPath PathOf(const fw::AddressVector& vector, bool ethernet) {
       .set_rmac(vector.rmac());
 }
 
-Vport::Vport(Core& core, Port& port, Link& link) : core_(core), port_(port), link_(link) {
+Vport::Vport(Core& core, Port& port, Link& link)
+    : core_(core),
+      port_(port),
+      common_port_(core.config.options.transactions ? DeadPort() : port),
+      link_(link) {
   port_.on_carrier = [this](bool up) { link_.OnCarrier(up); };
 }
 

@@ -74,9 +74,10 @@ class Vport {
   // Each counts the packet if it is for this vport. AcceptCommon knows only the packets of those
   // short cuts, to the base LID or the first IPv4 address.
   WICK_INLINE bool AcceptCommon(const Packet& packet) {
-    const bool is_here = packet.framing == Framing::kLocal ? DestinationLid(packet) == port_.lid()
-                                                           : IsToFirstIpv4(packet);
-    if (!is_here || port_.state() != fw::PortState::kActive) return false;
+    const bool is_here = packet.framing == Framing::kLocal
+                             ? DestinationLid(packet) == common_port_.lid()
+                             : IsToFirstIpv4(packet);
+    if (!is_here || common_port_.state() != fw::PortState::kActive) return false;
     Count(counters.received[0], packet);
     return true;
   }
@@ -110,6 +111,9 @@ class Vport {
 
   Core& core_;
   Port& port_;
+  // The port as AcceptCommon sees it. If packets are reported it is one that is always down, which
+  // sends them all the general way at no cost to the quick one.
+  const Port& common_port_;
   Link& link_;
   u16 next_ip_id_ = 0;
   // The table's first RoCEv2 address of IPv4, as IsToFirstIpv4 loads it from a packet.

@@ -13,12 +13,13 @@ class VirtualHost::Alarm {
   static constexpr Time kAtOnce{1};
 
   // `tap` may be -1. Without descriptors to spare, `fd` is -1 too.
-  explicit Alarm(int tap) : timer_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) {
-    if (tap >= 0)
+  explicit Alarm(int tap)
+      : timer_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)), has_tap_(tap >= 0) {
+    if (has_tap_)
       either_ = wick::internal::AnyOf({timer_.get(), tap}).value_or(wick::internal::UniqueFd());
   }
 
-  int fd() const { return either_.valid() ? either_.get() : timer_.get(); }
+  int fd() const { return has_tap_ ? either_.get() : timer_.get(); }
 
   // It is readable from this time of the steady clock on, until it is set again.
   void Set(Time time) {
@@ -30,6 +31,7 @@ class VirtualHost::Alarm {
 
  private:
   wick::internal::UniqueFd timer_, either_;
+  const bool has_tap_;
   Time set_for_ = kNever;
 };
 

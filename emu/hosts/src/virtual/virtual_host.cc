@@ -49,7 +49,7 @@ VirtualHost::VirtualHost(FabricOptions options, const HostOptions& host)
 VirtualHost::~VirtualHost() = default;
 
 uint32_t VirtualHost::AddNode(const FunctionOptions& options) {
-  return AddNodeWithPorts(1, options).value();
+  return AddNodeWithPorts(options.adapter.profile.ports, options).value();
 }
 
 absl::StatusOr<uint32_t> VirtualHost::AddNodeWithPorts(uint32_t ports,
@@ -140,7 +140,11 @@ absl::Status VirtualHost::AddStation(const std::shared_ptr<OutsideStation>& stat
 
 int VirtualHost::PendingWorkFd() {
   const Turn turn(*this);
-  if (!alarm_) alarm_ = std::make_unique<Alarm>(has_tap() ? outside_->tap.get() : -1);
+  if (!alarm_) {
+    auto made = std::make_unique<Alarm>(has_tap() ? outside_->tap.get() : -1);
+    if (made->fd() < 0) return DataPathObserver::kNoDescriptorLeft;
+    alarm_ = std::move(made);
+  }
   for (const auto& slots : slots_) {
     for (const auto& slot : slots) {
       if (slot->rings_slowly != nullptr) *slot->rings_slowly = true;

@@ -10,6 +10,7 @@
 #include "wick/emu/profile.h"
 #include "wick/emu/report.h"
 #include "wick/emu/time.h"
+#include "wick/emu/transaction.h"
 #include "wick/fw/port.h"
 
 namespace wick::trace {
@@ -17,6 +18,7 @@ class Writer;
 }
 
 namespace wick::emu {
+class Extension;
 namespace internal {
 class Card;
 class ConnectionBook;
@@ -38,6 +40,13 @@ class Bus {
   virtual Page Translate(uint64_t page_address) = 0;
   // An MSI-X message.
   virtual void Interrupt(uint64_t address, uint32_t data) = 0;
+
+  // For memory that cannot be pointed to, such as a simulator's. Translate then gives pages of
+  // scratch, Read fills in their bytes before each read, and Write follows each write. As on PCIe,
+  // only a read can fail. The adapter asks `copies` once, and is slower with it.
+  virtual bool copies() const { return false; }
+  virtual bool Read(uint64_t /*address*/, MutableBytes /*bytes*/) { return true; }
+  virtual void Write(uint64_t /*address*/, Bytes /*bytes*/) {}
 
  protected:
   ~Bus() = default;
@@ -66,6 +75,9 @@ struct AdapterOptions {
   std::shared_ptr<trace::Writer> trace{};
   // With `check`, also watches the last word of an RDMA write, where some programs keep a flag.
   bool check_last_word = false;
+  std::shared_ptr<const Extension> extension{};  // See wick/emu/extension.h.
+  // Told of every DMA, interrupt and packet, in order. The adapter then takes no short cuts.
+  TransactionSink transactions{};
 };
 
 // One of the sets that QUERY_Q_COUNTER reads.

@@ -39,6 +39,19 @@ struct Profile {
   uint16_t port_mtu = 1500;
   // The vport's min_wqe_inline_mode. It counts if "ethernet.wqe_inline_mode" is 1.
   uint8_t vport_inline_mode = 1;
+
+  uint16_t vendor_id = 0x15b3;
+  // Each has a PCI function of its own. Only a VirtualHost without a topology gives a second.
+  uint8_t ports = 1;
+  // Whether `capabilities` may go above a ConnectX's, as far as the model can honour them.
+  bool raises_limits = false;
+  // Capabilities that mean nothing to the model, and that QUERY_HCA_CAP reports all the same.
+  struct OwnBits {
+    uint16_t page;  // A fw::CapabilityType, or a type of your own.
+    uint32_t offset, high_bit, low_bit;
+    uint32_t value;
+  };
+  std::vector<OwnBits> own_bits{};
 };
 
 // The rate of the model's port. On Ethernet it is that of the nearest Ethernet mode, whose speed is

@@ -57,7 +57,8 @@ class VirtualHost : public std::enable_shared_from_this<VirtualHost> {
   static std::shared_ptr<VirtualHost> Create(FabricOptions options, const HostOptions& host);
   ~VirtualHost();
 
-  // Adds the next node, counting from `first_node`, and gives its number.
+  // Adds the next node, counting from `first_node`, and gives its number. Its card has the ports
+  // that its profile says.
   uint32_t AddNode(const FunctionOptions& options = {});
   // The same, but the node's card has that many ports, and a function for each.
   absl::StatusOr<uint32_t> AddNodeWithPorts(uint32_t ports, const FunctionOptions& options = {});

@@ -9,8 +9,13 @@
 
 namespace wick::emu::internal {
 
+inline fw::Field FieldOf(const Profile::OwnBits& own) {
+  const uint32_t high = std::min(own.high_bit, 31U), low = std::min(own.low_bit, high);
+  return {"", own.offset % fw::kCapabilityPageBytes * 8 + 31 - high, high - low + 1, nullptr};
+}
+
 struct Capabilities {
-  // All that the model can do, before a profile has had its say.
+  // All that the model offers, before a profile has had its say.
   static Capabilities Ceiling(const AdapterConfig& config);
   static Capabilities Maximum(const AdapterConfig& config);
   // What is in force until the driver sets something else.
@@ -18,7 +23,7 @@ struct Capabilities {
 
   // Empty for a page that the model lacks.
   MutableBytes Page(fw::CapabilityType type);
-  // Lowers the ceiling to the profile's values, or else to a real adapter's. Lists those that could
+  // Moves the ceiling to the profile's values, or else to a real adapter's. Lists those that could
   // not be as the profile asks.
   std::vector<std::string> Limit(const Profile& profile);
 

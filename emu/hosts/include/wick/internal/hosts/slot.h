@@ -105,9 +105,7 @@ class SlotFunction : public PciFunction {
   absl::Status Reset() override {
     const std::lock_guard guard(lock_);
     slot_.Reset();
-    if (slot_.adapter->ConfigRead(PCI_VENDOR_ID, 2) == fw::kMellanoxVendorId) {
-      return absl::OkStatus();
-    }
+    if (slot_.adapter->ConfigRead(PCI_VENDOR_ID, 4) != ~0U) return absl::OkStatus();
     return absl::UnavailableError("the device did not come back from its reset");
   }
 
