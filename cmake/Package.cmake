@@ -18,12 +18,13 @@ wick_install_pc(wick-driver)
 
 if(WICK_EMULATOR)
   wick_install_pc(wick)
+  wick_install_pc(wick-c)
   install(FILES tools/wick/wick.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
   install(FILES tools/wick/completion.sh RENAME wick
     DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 endif()
 install(FILES README.md CONTRIBUTING.md TYPE DOC)
-install(DIRECTORY docs TYPE DOC)
+install(DIRECTORY docs TYPE DOC USE_SOURCE_PERMISSIONS)
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR DEB)
@@ -33,8 +34,8 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_PACKAGE_SECTION net)
   set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "Also runs unmodified verbs programs without hardware.")
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-  # What wick vm runs, and what a program that links the libraries is built with.
+  # What wick vm runs, what the Python package needs, and what a program that links the libraries is built with.
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS "busybox-static, kmod, linux-image-amd64, qemu-system-x86, \
-xz-utils, libabsl-dev, libibverbs-dev, libisal-dev, libpcap-dev, zlib1g-dev")
+xz-utils, python3-cffi, libabsl-dev, libibverbs-dev, libisal-dev, libpcap-dev, zlib1g-dev")
   include(CPack)
 endif()

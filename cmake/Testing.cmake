@@ -101,7 +101,7 @@ function(wick_python_test file)
   endif()
   add_test(NAME ${name} COMMAND ${wick_python} -B ${CMAKE_CURRENT_SOURCE_DIR}/${file} -v)
   set_property(TEST ${name} PROPERTY ENVIRONMENT
-    PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/support:${PROJECT_SOURCE_DIR}/bench
+    PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/support:${PROJECT_SOURCE_DIR}/bench:${PROJECT_BINARY_DIR}/lib/python3/dist-packages
     WICK=$<TARGET_FILE:wick>
     WICK_BUILD=${PROJECT_BINARY_DIR}
     WICK_DEVICE=emu

@@ -18,7 +18,13 @@ namespace wick::testing {
 
 class Error : public std::runtime_error {
  public:
-  explicit Error(const absl::Status& status) : std::runtime_error(status.ToString()) {}
+  explicit Error(const absl::Status& status)
+      : std::runtime_error(status.ToString()), status_(status) {}
+
+  const absl::Status& status() const { return status_; }
+
+ private:
+  absl::Status status_;
 };
 
 inline void Must(const absl::Status& status) {
