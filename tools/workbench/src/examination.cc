@@ -194,15 +194,16 @@ void DescribeInitSegment(PciFunction& function, Json& result) {
   result["health_buffer"]["meaning"] = absl::StrFormat("%s: %s", name, hint);
 }
 
-absl::Status SaveProfile(const Device& device, const std::string& path) {
+absl::Status SaveProfile(const Device& device, const std::string& path,
+                         const std::optional<std::string>& name) {
   const DeviceInfo& info = device.info();
   emu::Profile profile;
-  for (const char* name : {"cx5", "cx7"}) {
+  for (const char* model : {"cx5", "cx7"}) {
     // No command tells how many QPs an adapter keeps back.
-    if (const emu::Profile known = *emu::FindProfile(name); known.name == info.model)
+    if (const emu::Profile known = *emu::FindProfile(model); known.name == info.model)
       profile = known;
   }
-  profile.name = info.model;
+  profile.name = name.value_or(info.model);
   profile.device_id = info.device_id;
   profile.virtual_function = info.virtual_function;
   profile.board_id = info.board_id;

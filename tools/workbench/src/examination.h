@@ -9,6 +9,8 @@ namespace wick::tool {
 Json DescribePhysicalLayer(const Device& device, bool is_ethernet);
 // Needs no firmware.
 void DescribeInitSegment(PciFunction& function, Json& result);
-absl::Status SaveProfile(const Device& device, const std::string& path);
+// Without a `name`, the profile is called after the device's model.
+absl::Status SaveProfile(const Device& device, const std::string& path,
+                         const std::optional<std::string>& name = {});
 
 }  // namespace wick::tool

@@ -82,6 +82,10 @@ absl::Status Examine(Adapters& adapters, const CommonOptions& common, const Info
                         adapters.Open({.boot_timeout = absl::Seconds(options.boot_seconds),
                                        .on_failed_stage = on_failure}));
   Describe(device.info(), result);
+  // No register holds a profile's name, so the driver cannot know it.
+  std::optional<std::string> profile;
+  if (common.kind == DeviceName::Kind::kEmulated)
+    result["identity"]["profile"] = profile.emplace(common.emulator.profile.name);
   // A port that has just been switched on needs a moment, unless the kernel has had it all along.
   if (common.kind != DeviceName::Kind::kDevx) device.WaitForPort(absl::Seconds(3)).IgnoreError();
   const absl::StatusOr<PortInfo> port = device.QueryPort();
@@ -90,7 +94,8 @@ absl::Status Examine(Adapters& adapters, const CommonOptions& common, const Info
   absl::Status health = device.Progress();
   result["health"] = health.ok() ? "good" : std::string(health.message());
   health.Update(port.status());
-  if (health.ok() && options.save_profile) return SaveProfile(device, *options.save_profile);
+  if (health.ok() && options.save_profile)
+    return SaveProfile(device, *options.save_profile, profile);
   return health;
 }
 
