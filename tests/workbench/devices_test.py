@@ -28,8 +28,10 @@ class Poking(WorkbenchTest):
                               (["cmd", "ALLOC_PD", "colour=1"], "'colour' names no field"),
                               (["cmd", "DEALLOC_PD", "pd=0x1000000"], "a number of 24 bits"),
                               (["cmd", "--hex", "123"], "not whole bytes"),
-                              (["reg", "PAOZ"], "or one of PMTU")):
-            self.assertIn(phrase, self.json(*words, status=1)["error"])
+                              (["reg", "PAOZ"], "or one of PMTU"),
+                              (["reg", "PMTU", "colour=1"], "'colour' names no field"),
+                              (["reg", "PMTU", "admin_mtu"], "'admin_mtu' has no value")):
+            self.assertIn(phrase, self.json(*words, status=2)["error"])
 
     def test_info_shows_the_physical_layer(self):
         physical = self.json("info", "--link", "roce", "--model", "cx5")["physical"]
@@ -54,6 +56,13 @@ class Profiles(WorkbenchTest):
                 self.json("info", "--model", "saved", "--save-profile", "again", "--trace",
                           "clone"), original)
             self.wick("diff", "original", "clone")
+
+    def test_info_shows_a_profiles_name(self):
+        profile = self.write("profile", "wick_profile = 1\nname = Prototype B0\n")
+        self.assertRegex(self.wick("info", "--model", profile, "--save-profile", "saved").out,
+                         r"\n  profile +Prototype B0\n")
+        self.assertEqual(self.json("info", "--model", "saved")["identity"]["profile"],
+                         "Prototype B0")
 
     def test_the_sample_of_version_1_reads_alike_however_it_was_saved(self):
         text = (SAMPLES / "version-1.profile").read_text()
