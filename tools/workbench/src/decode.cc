@@ -1,15 +1,15 @@
-// wick decode: a trace with its fields named, what a pasted report means, or a capture's packets.
+// wick decode: a trace with its fields named or as a timeline, what a pasted report means, or a
+// capture's packets.
 #include "wick/fw/decode.h"
-
-#include <fcntl.h>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "input.h"
 #include "packets.h"
 #include "paste.h"
+#include "timeline/timeline.h"
 #include "wick/fw/commands.h"
-#include "wick/internal/wire/unzipped.h"
 #include "wick/internal/workbench/commands.h"
 #include "wick/status_macros.h"
 
@@ -95,29 +95,48 @@ bool IsAbout(const trace::Record& record, uint32_t queue) {
   });
 }
 
-// Fields that are zero are left out, unless `all` is set.
+// Leaves out those that are zero, and a command's opcode, unless `all` is set.
+std::vector<NamedField> FieldsToShow(const trace::Record& record, bool all) {
+  std::vector<NamedField> fields = FieldsOf(record);
+  std::erase_if(fields, [&](const NamedField& each) {
+    return !all && (each.IsZeroIn(record.body) ||
+                    (record.kind == Kind::kCommand && each.field.first_bit == 0));
+  });
+  return fields;
+}
+
 std::string DescribeFields(const trace::Record& record, bool all) {
   std::string text;
-  for (const NamedField& each : FieldsOf(record)) {
-    if (!all && (each.IsZeroIn(record.body) ||
-                 (record.kind == Kind::kCommand && each.field.first_bit == 0)))
-      continue;
+  for (const NamedField& each : FieldsToShow(record, all))
     text.append(" ").append(each.Path()).append("=").append(each.TextIn(record.body));
-  }
   return text;
+}
+
+// A list's entries repeat their names, and so are numbered.
+Json& NewMember(Json& object, const NamedField& named) {
+  std::string path = named.Path();
+  for (int count = 2; object.contains(path); ++count)
+    path = absl::StrFormat("%s#%d", named.Path(), count);
+  return object[path];
 }
 
 Json FieldsAsJson(const trace::Record& record) {
   Json fields = Json::object();
   for (const NamedField& each : FieldsOf(record)) {
-    // A list's entries repeat their names.
-    std::string path = each.Path();
-    for (int count = 2; fields.contains(path); ++count)
-      path = absl::StrFormat("%s#%d", each.Path(), count);
-    fields[path] =
+    NewMember(fields, each) =
         each.field.width <= 64 ? Json(each.ValueIn(record.body)) : Json(each.TextIn(record.body));
   }
   return fields;
+}
+
+// What a viewer shows of a mark. The fields are text, since JavaScript would round an address.
+Json DetailsForTimeline(const trace::Record& record, bool all_fields) {
+  Json details = {{"record", record.number}, {"nanos", record.nanos}};
+  for (const NamedField& each : FieldsToShow(record, all_fields))
+    NewMember(details, each) = each.TextIn(record.body);
+  if (const std::optional<Finding> failure = FailureIn(record))
+    details["failure"] = Explain(*failure);
+  return details;
 }
 
 class Decoder {
@@ -125,7 +144,11 @@ class Decoder {
   Decoder(const DecodeOptions& options, bool json, bool& json_is_open)
       : options_(options), json_(json), list_(json_is_open) {}
 
-  absl::Status OfTrace(trace::Reader reader) {
+  absl::Status OfTrace(Input input) {
+    if (!json_) {
+      WICK_ASSIGN_OR_RETURN(origin_nanos_, input.EarliestNanos());
+    }
+    WICK_ASSIGN_OR_RETURN(trace::Reader reader, std::move(input).AsTrace());
     trace::Settings settings = reader.settings();
     if (json_) {
       list_.Open(absl::StrFormat("\"version\": %d, \"settings\": %s, \"records\"", trace::kVersion,
@@ -138,6 +161,26 @@ class Decoder {
       if (Passes(record)) Show(record);
     }
     list_.Close();
+    return reader.status();
+  }
+
+  absl::Status AsTimeline(Input input) {
+    if (!input.is_trace()) {
+      return absl::InvalidArgumentError(
+          input.name + " is not a trace, and --format perfetto needs one; --trace makes it");
+    }
+    WICK_ASSIGN_OR_RETURN(origin_nanos_, input.EarliestNanos());
+    WICK_ASSIGN_OR_RETURN(trace::Reader reader, std::move(input).AsTrace());
+    trace::Settings settings = reader.settings();
+    settings.erase("profile");
+    list_.Open(absl::StrFormat("\"displayTimeUnit\": \"ns\", \"otherData\": %s, \"traceEvents\"",
+                               JsonList::Dump(settings)));
+    Timeline timeline(origin_nanos_, [&](const Json& event) { list_.Add(event); });
+    for (trace::Record record; reader.Next(record) && ferror(stdout) == 0;) {
+      timeline.Add(record,
+                   Passes(record) ? DetailsForTimeline(record, options_.all_fields) : Json());
+    }
+    json_ ? list_.Close() : JsonList::CloseWithObject();
     return reader.status();
   }
 
@@ -193,9 +236,8 @@ class Decoder {
       return list_.Add(item);
     }
     constexpr size_t kShownBytes = 32;
-    if (!start_) start_ = record.nanos;
     absl::PrintF("%d %.9f node %d%s %s %s%s\n", record.number,
-                 static_cast<double>(static_cast<int64_t>(record.nanos - *start_)) / 1e9,
+                 static_cast<double>(static_cast<int64_t>(record.nanos - origin_nanos_)) / 1e9,
                  record.node, record.process != 0 ? absl::StrFormat(".%d", record.process) : "",
                  std::string(NameOf(record.kind)), TitleOf(record),
                  is_bytes ? " " + absl::BytesToHexString(raw.substr(0, kShownBytes))
@@ -248,40 +290,24 @@ class Decoder {
   const bool json_;
   JsonList list_;
   uint64_t shown_ = 0;
-  std::optional<uint64_t> start_;
+  uint64_t origin_nanos_ = 0;
 };
-
-// By the magic numbers of pcap, in both byte orders and precisions, and of pcapng.
-bool IsCapture(std::string_view start) {
-  return std::ranges::any_of(std::array{"\xd4\xc3\xb2\xa1", "\xa1\xb2\xc3\xd4", "\x4d\x3c\xb2\xa1",
-                                        "\xa1\xb2\x3c\x4d", "\x0a\x0d\x0d\x0a"},
-                             [&](const char* magic) { return start.starts_with(magic); });
-}
 
 }  // namespace
 
 absl::Status RunDecode(const DecodeOptions& options, bool json, bool& json_is_open) {
-  const bool is_piped = options.file == "-";
-  const std::string name = is_piped ? "standard input" : options.file;
-  trace::Reader::File file(
-      emu::internal::OpenUnzipped(internal::UniqueFd(
-          is_piped ? dup(STDIN_FILENO) : open(name.c_str(), O_RDONLY | O_CLOEXEC))),
-      fclose);
-  if (!file) return absl::ErrnoToStatus(errno, "cannot read " + name);
-  std::string start(trace::Reader::kMagic.size(), '\0');
-  start.resize(fread(start.data(), 1, start.size(), file.get()));
-  if (IsCapture(start)) {
-    for (auto byte = start.rbegin(); byte != start.rend(); ++byte) {
-      ungetc(static_cast<uint8_t>(*byte), file.get());
-    }
-    WICK_ASSIGN_OR_RETURN(const auto capture, emu::CaptureReader::OfStream(file.release(), name));
-    JsonList list(json_is_open);
-    return ListPackets(*capture, options, json ? &list : nullptr);
-  }
+  WICK_ASSIGN_OR_RETURN(Input input, Input::Open(options.file));
   Decoder decoder(options, json, json_is_open);
-  if (start != trace::Reader::kMagic) return decoder.OfPaste(start, file.get(), name);
-  WICK_ASSIGN_OR_RETURN(trace::Reader reader, trace::Reader::AfterMagic(std::move(file), name));
-  return decoder.OfTrace(std::move(reader));
+  if (options.format == "perfetto") return decoder.AsTimeline(std::move(input));
+  if (input.is_trace()) return decoder.OfTrace(std::move(input));
+  if (!input.is_capture()) return decoder.OfPaste(input.start, input.file.get(), input.name);
+  for (auto byte = input.start.rbegin(); byte != input.start.rend(); ++byte) {
+    ungetc(static_cast<uint8_t>(*byte), input.file.get());
+  }
+  WICK_ASSIGN_OR_RETURN(const auto capture,
+                        emu::CaptureReader::OfStream(input.file.release(), input.name));
+  JsonList list(json_is_open);
+  return ListPackets(*capture, options, json ? &list : nullptr);
 }
 
 }  // namespace wick::tool

@@ -28,6 +28,8 @@ class JsonList {
   void Close() const {
     if (is_open_) absl::PrintF("\n  ],");
   }
+  // For an object that holds nothing after the list.
+  static void CloseWithObject() { absl::PrintF("\n  ]\n}\n"); }
 
  private:
   bool& is_open_;
