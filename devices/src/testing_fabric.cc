@@ -1,6 +1,11 @@
+#include <cerrno>
+#include <cstdlib>
+
+#include "absl/strings/str_format.h"
 #include "port_attendant.h"
 #include "wick/emu/capture.h"
 #include "wick/internal/devices/traced_emulator.h"
+#include "wick/internal/os/files.h"
 #include "wick/testing.h"
 #include "wick/trace.h"
 
@@ -36,6 +41,20 @@ absl::Status CheckEthernetOptions(const FabricOptions& options) {
     return absl::InvalidArgumentError("neither a link nor the program can take a negative time");
   }
   return absl::OkStatus();
+}
+
+// The fabric's own path, or else a new file in $WICK_TRACE_FOLDER. Empty if there is neither.
+absl::StatusOr<std::string> PathOfTrace(const FabricOptions& options) {
+  const char* folder = getenv("WICK_TRACE_FOLDER");
+  if (!options.trace.empty() || folder == nullptr || *folder == '\0') return options.trace;
+  std::error_code error;
+  fs::create_directories(folder, error);
+  constexpr std::string_view kSuffix = ".trace";
+  std::string path =
+      absl::StrFormat("%s/%s-XXXXXX%s", folder, program_invocation_short_name, kSuffix);
+  if (!error && internal::UniqueFd(mkstemps(path.data(), kSuffix.size())).valid()) return path;
+  return absl::ErrnoToStatus(error ? error.value() : errno,
+                             absl::StrFormat("cannot write to WICK_TRACE_FOLDER, %s", folder));
 }
 
 }  // namespace
@@ -80,14 +99,14 @@ Fabric::Fabric(const FabricOptions& options)
   host_ = emu::VirtualHost::Create(std::move(fabric), {options.program_time});
   attendant_ = std::make_shared<internal::PortAttendant>(host_);
   faults_->Attach(host_->fabric());
-  if (!options.trace.empty()) {
+  if (const std::string path = Must(PathOfTrace(options)); !path.empty()) {
     trace::Settings settings =
         internal::TracedEmulator{options.model,  Must(emu::LoadProfile(options.model)),
                                  options.link,   options.seed,
                                  options.strict, options.ethernet}
             .AsSettings();
     settings["device"] = "emu";
-    trace_ = Must(trace::Writer::Create(options.trace, settings, /*payloads=*/false));
+    trace_ = Must(trace::Writer::Create(path, settings, /*payloads=*/false));
   }
   if (options.pcap.empty()) return;
   const std::shared_ptr capture = Must(emu::CaptureWriter::Create(options.pcap, options.link));
@@ -112,7 +131,10 @@ Device& Fabric::AddDevice(const DeviceOptions& options) {
 }
 
 Device& Fabric::AddDevice(const DeviceOptions& options, const emu::FunctionOptions& function) {
-  const uint32_t node = host_->AddNode(function);
+  emu::FunctionOptions traced = function;
+  // $WICK_TRACE_FOLDER asks for every device, even one whose options a test has made from nothing.
+  if (options_.trace.empty() && !traced.adapter.trace) traced.adapter.trace = trace_;
+  const uint32_t node = host_->AddNode(traced);
   DeviceOptions chosen = options;
   if (options_.ipv6 && !chosen.roce_address) {
     chosen.roce_address = Gid{0xfd};

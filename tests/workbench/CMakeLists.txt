@@ -1,4 +1,4 @@
-wick_unit_tests(driver_bugs_test.cc faults_test.cc)
+wick_unit_tests(driver_bugs_test.cc faults_test.cc trace_folder_test.cc)
 
 wick_program(classic_bugs classic_bugs.cc LINKS plain_verbs)
 wick_program(mixed_traffic mixed_traffic.cc LINKS test_support)
@@ -8,6 +8,9 @@ if(TARGET mixed_traffic)
 endif()
 
 wick_python_test(decode_test.py)
+wick_python_test(timeline_test.py)
+wick_python_test(coverage_test.py)
+wick_python_test(command_file_test.py)
 wick_python_test(error_lines_test.py)
 wick_python_test(packets_test.py LABEL stock NEEDS tshark)
 wick_python_test(replay_test.py)
