@@ -33,13 +33,15 @@ class MadeTrace:
         for opcode in (CREATE_QP, RST2INIT, INIT2RTR, RTR2RTS):
             self.command(opcode, qpn, service=service)
 
+    def ring(self, queue, index):
+        self.add(DOORBELL, struct.pack(">II", index << 8, queue << 8), index=0x800)
+
     def post(self, queue, *indexes, opcode=WRITE, flags=RC):
         """Rings one doorbell for all these requests."""
-        def control(index):
-            return struct.pack(">II", index << 8 | opcode, queue << 8 | 1)
-        self.add(DOORBELL, control(indexes[-1]), index=0x800)
+        self.ring(queue, indexes[-1])
         for index in indexes:
-            self.add(SEND, control(index) + bytes(8), queue, index, flags)
+            control = struct.pack(">II8x", index << 8 | opcode, queue << 8 | 1)
+            self.add(SEND, control, queue, index, flags)
 
     def complete(self, queue, index, syndrome=0, opcode=WRITE, is_receive=False):
         kind = (0xe if syndrome else 2) if is_receive else (0xd if syndrome else 0)

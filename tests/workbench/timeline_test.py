@@ -71,6 +71,13 @@ class Timelines(WorkbenchTest):
         self.assertEqual(timeline.arrows_by_index(), [(0xfffe, 0), (1, 0), (1, 1)])
         self.assertEqual([each["name"] for each in timeline.phases["b"]], ["QP 0x5 in flight"] * 3)
 
+    def test_a_doorbell_for_a_request_that_was_read_already_has_its_arrow(self):
+        trace = made.MadeTrace()
+        trace.post(5, 0, 1, 2)
+        trace.ring(5, 1)
+        trace.complete(5, 2)
+        self.assertEqual(self.timeline(trace.data).arrows_by_index(), [(2, 2), (1, 2)])
+
     def test_no_arrow_leaves_its_process_or_outlives_a_reset(self):
         trace = made.MadeTrace()
         trace.post(5, 1)

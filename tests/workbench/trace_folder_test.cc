@@ -29,8 +29,9 @@ TEST_F(TraceFolder, GetsAFileFromEachFabric) {
   Fabric().AddDevice();
   Fabric().AddDevice({}, emu::FunctionOptions());
   int traces_with_records = 0;
-  for (const fs::path file : fs::directory_iterator(folder)) {
-    if (trace::Record record; Must(trace::Reader::Open(file)).Next(record)) ++traces_with_records;
+  for (const auto& file : fs::directory_iterator(folder)) {
+    if (trace::Record record; Must(trace::Reader::Open(file.path())).Next(record))
+      ++traces_with_records;
   }
   EXPECT_EQ(traces_with_records, 2);
 }

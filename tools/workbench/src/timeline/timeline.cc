@@ -20,6 +20,9 @@ constexpr size_t kMostInFlight = 1 << 15;
 
 double Microseconds(uint64_t nanos) { return static_cast<double>(nanos) / 1000; }
 
+// A ring's indexes wrap.
+bool IsLater(uint16_t index, uint16_t other) { return static_cast<int16_t>(index - other) > 0; }
+
 bool RingsForSends(const trace::Record& doorbell) { return doorbell.index >= fw::uar::kBlueFlame; }
 
 bool EndsRequest(const fw::Cqe& cqe) {
@@ -50,6 +53,22 @@ std::string LabelOf(const trace::Record& record) {
 }
 
 }  // namespace
+
+// An earlier doorbell may have made the adapter read the request that this one rings for. Both then
+// lead to its completion.
+void Timeline::SendQueue::Ring(uint16_t index, std::optional<Mark> doorbell) {
+  last_doorbell = doorbell;
+  const auto latest = std::find_if(in_flight.rbegin(), in_flight.rend(), [&](const Request& each) {
+    return !IsLater(each.index, index);
+  });
+  if (latest != in_flight.rend() && latest->index == index && in_flight.size() < kMostInFlight)
+    in_flight.insert(latest.base(), {index, doorbell});
+}
+
+void Timeline::SendQueue::Post(uint16_t index) {
+  if (in_flight.size() == kMostInFlight) in_flight.pop_front();
+  in_flight.push_back({index, last_doorbell});
+}
 
 std::string Timeline::Process::NameOfQueue(uint32_t queue) const {
   return absl::StrFormat("%s %#x", raw_queues.contains(queue) ? "SQ" : "QP", queue);
@@ -136,11 +155,11 @@ void Timeline::Retire(Process& process, const fw::Cqe& cqe, std::optional<Mark> 
   const auto queue = process.send_queues.find(cqe.qpn());
   if (queue == process.send_queues.end()) return;
   std::deque<Request>& requests = queue->second.in_flight;
-  std::optional<Mark> last;
-  while (!requests.empty() && static_cast<int16_t>(cqe.wqe_counter() - requests[0].index) >= 0) {
+  std::set<uint64_t> drawn;  // The doorbells, by their times.
+  while (!requests.empty() && !IsLater(requests[0].index, cqe.wqe_counter())) {
     const std::optional<Mark> doorbell = requests[0].doorbell;
     requests.pop_front();
-    if (std::exchange(last, doorbell) == doorbell || !doorbell || !completion) continue;
+    if (!doorbell || !completion || !drawn.insert(doorbell->nanos).second) continue;
     const auto draw = [&](const char* phase, const std::string& name, const char* category,
                           Mark mark) {
       Json event = Event(phase, name, category, process, mark);
@@ -173,11 +192,10 @@ void Timeline::Add(const trace::Record& record, Json details) {
   } else if (record.kind == Kind::kCommand) {
     process.Follow(record);
   } else if (record.kind == Kind::kDoorbell && RingsForSends(record)) {
-    process.send_queues[fw::Peek<fw::ControlSegment>(record.body).qpn()].last_doorbell = mark;
+    const auto control = fw::Peek<fw::ControlSegment>(record.body);
+    process.send_queues[control.qpn()].Ring(control.index(), mark);
   } else if (record.kind == Kind::kSend) {
-    SendQueue& queue = process.send_queues[record.queue];
-    if (queue.in_flight.size() == kMostInFlight) queue.in_flight.pop_front();
-    queue.in_flight.push_back({record.index, queue.last_doorbell});
+    process.send_queues[record.queue].Post(record.index);
   } else if (record.kind == Kind::kCompletion) {
     if (const auto cqe = fw::Peek<fw::Cqe>(record.body); EndsRequest(cqe))
       Retire(process, cqe, mark);

@@ -30,13 +30,15 @@ class Timeline {
   struct Mark {
     uint32_t track;
     uint64_t nanos;
-    bool operator==(const Mark&) const = default;
   };
   struct Request {
     uint16_t index;
     std::optional<Mark> doorbell;
   };
   struct SendQueue {
+    void Ring(uint16_t index, std::optional<Mark> doorbell);
+    void Post(uint16_t index);
+
     std::optional<Mark> last_doorbell;
     std::deque<Request> in_flight;
   };
