@@ -1,3 +1,4 @@
+#include <atomic>
 #include <cerrno>
 #include <cstdlib>
 
@@ -49,11 +50,17 @@ absl::StatusOr<std::string> PathOfTrace(const FabricOptions& options) {
   if (!options.trace.empty() || folder == nullptr || *folder == '\0') return options.trace;
   std::error_code error;
   fs::create_directories(folder, error);
-  constexpr std::string_view kSuffix = ".trace";
-  std::string path =
-      absl::StrFormat("%s/%s-XXXXXX%s", folder, program_invocation_short_name, kSuffix);
-  if (!error && internal::UniqueFd(mkstemps(path.data(), kSuffix.size())).valid()) return path;
-  return absl::ErrnoToStatus(error ? error.value() : errno,
+  static std::atomic<uint32_t> fabrics;
+  // An earlier process may have had the same id.
+  while (!error || error == std::errc::file_exists) {
+    std::string path = absl::StrFormat("%s/%s-%d-%d.trace", folder, program_invocation_short_name,
+                                       getpid(), ++fabrics);
+    const internal::UniqueFd file(
+        open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    if (file.valid()) return path;
+    error.assign(errno, std::generic_category());
+  }
+  return absl::ErrnoToStatus(error.value(),
                              absl::StrFormat("cannot write to WICK_TRACE_FOLDER, %s", folder));
 }
 

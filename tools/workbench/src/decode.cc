@@ -169,13 +169,13 @@ class Decoder {
       return absl::InvalidArgumentError(
           input.name + " is not a trace, and --format perfetto needs one; --trace makes it");
     }
-    WICK_ASSIGN_OR_RETURN(origin_nanos_, input.EarliestNanos());
+    WICK_ASSIGN_OR_RETURN(const uint64_t origin_nanos, input.EarliestNanos());
     WICK_ASSIGN_OR_RETURN(trace::Reader reader, std::move(input).AsTrace());
     trace::Settings settings = reader.settings();
     settings.erase("profile");
     list_.Open(absl::StrFormat("\"displayTimeUnit\": \"ns\", \"otherData\": %s, \"traceEvents\"",
                                JsonList::Dump(settings)));
-    Timeline timeline(origin_nanos_, [&](const Json& event) { list_.Add(event); });
+    Timeline timeline(origin_nanos, [&](const Json& event) { list_.Add(event); });
     for (trace::Record record; reader.Next(record) && ferror(stdout) == 0;) {
       timeline.Add(record,
                    Passes(record) ? DetailsForTimeline(record, options_.all_fields) : Json());

@@ -8,7 +8,7 @@
 namespace wick::tool {
 
 std::string Checklist::Item::DescribeCases() const {
-  constexpr size_t kMostShown = 6;
+  constexpr size_t kMostShown = 8;
   using Case = std::pair<std::string, uint64_t>;
   std::vector<Case> shown(cases.begin(), cases.end());
   std::ranges::stable_sort(shown, std::greater(), &Case::second);

@@ -1,5 +1,7 @@
 #include "coverage/page.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 
@@ -101,13 +103,14 @@ std::string SectionOfList(const Checklist& list) {
   }
   if (rows.empty()) return html;
   // A long table starts folded, so that what is missing stays in view.
-  constexpr size_t kLongestOpenTable = 25;
+  constexpr int kLongestOpenTable = 25;
+  const bool is_open = std::ranges::count(rows, '\n') <= kLongestOpenTable;
   absl::StrAppendFormat(
       &html,
       "<details%s><summary>Exercised (%d)</summary>\n<table>\n<tr><th>Name<th class=\"code\">%s"
       "<th class=\"number\">Times<th class=\"number\">%s<th>%s\n%s</table></details>\n",
-      exercised <= kLongestOpenTable ? " open" : "", exercised, has_codes ? "Code" : "",
-      has_failures ? "Failed" : "", has_cases ? list.cases_title : "", rows);
+      is_open ? " open" : "", exercised, has_codes ? "Code" : "", has_failures ? "Failed" : "",
+      has_cases ? list.cases_title : "", rows);
   return html;
 }
 
