@@ -1,4 +1,5 @@
-wick_unit_tests(driver_bugs_test.cc faults_test.cc trace_folder_test.cc)
+wick_unit_tests(driver_bugs_test.cc faults_test.cc trace_folder_test.cc rare_commands_test.cc
+  rare_states_test.cc)
 
 wick_program(classic_bugs classic_bugs.cc LINKS plain_verbs)
 wick_program(mixed_traffic mixed_traffic.cc LINKS test_support)
