@@ -130,7 +130,9 @@ emu::FunctionOptions Fabric::default_function() const {
                       .strict = options_.strict,
                       .fetch = options_.fetch,
                       .check = options_.check,
-                      .trace = trace_}};
+                      .trace = trace_,
+                      .extension = options_.extension,
+                      .transactions = options_.transactions}};
 }
 
 Device& Fabric::AddDevice(const DeviceOptions& options) {
@@ -141,7 +143,7 @@ Device& Fabric::AddDevice(const DeviceOptions& options, const emu::FunctionOptio
   emu::FunctionOptions traced = function;
   // $WICK_TRACE_FOLDER asks for every device, even one whose options a test has made from nothing.
   if (options_.trace.empty() && !traced.adapter.trace) traced.adapter.trace = trace_;
-  const uint32_t node = host_->AddNode(traced);
+  const uint32_t node = Must(host_->AddNodeWithPorts(traced.adapter.profile.ports, traced));
   DeviceOptions chosen = options;
   if (options_.ipv6 && !chosen.roce_address) {
     chosen.roce_address = Gid{0xfd};

@@ -34,7 +34,7 @@ package wick_pkg;
 
   // The members of each struct are C's in reverse, since the last of a packed one comes first.
   typedef struct packed {
-    wick_u32_t node, queue, purpose, kind;
+    wick_u32_t node, queue_number, purpose, kind;
     wick_u64_t nanoseconds, size, pointer, address;
   } wick_transaction_t;
 

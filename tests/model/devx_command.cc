@@ -3,6 +3,7 @@
 #include <infiniband/mlx5dv.h>
 
 #include <cstdio>
+#include <initializer_list>
 
 int main() {
   ibv_device** devices = ibv_get_device_list(nullptr);

@@ -89,8 +89,8 @@ TEST_F(Extending, AnOverrideMayChangeTheInputOfTheModel) {
     return call.run_model();
   }));
   const Device device = Open();
-  EXPECT_OK(Cq::Create(device, {.depth = 64}));
-  EXPECT_ERROR(Cq::Create(device, {.depth = 32}), "BAD_PARAM");
+  EXPECT_OK(Cq::Create(device, {.depth = 63}));
+  EXPECT_ERROR(Cq::Create(device, {.depth = 31}), "BAD_PARAM");
   EXPECT_THAT(rule, HasSubstr("log_cq_size is 31"));
 }
 

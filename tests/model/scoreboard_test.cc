@@ -25,11 +25,7 @@ using Stream = std::vector<Seen>;
 class Transactions : public ::testing::Test {
  protected:
   Transactions() {
-    emu::FunctionOptions function = fabric.default_function();
-    function.adapter.transactions = [this](const emu::Transaction& each) {
-      streams[each.node].push_back({each, {each.bytes.begin(), each.bytes.end()}});
-    };
-    for (int node = 0; node < 2; ++node) fabric.AddDevice({}, function);
+    for (int node = 0; node < 2; ++node) fabric.AddDevice();
   }
 
   static std::vector<std::string> Outline(const Stream& stream) {
@@ -84,7 +80,9 @@ class Transactions : public ::testing::Test {
   }
 
   std::map<uint32_t, Stream> streams;
-  Fabric fabric;
+  Fabric fabric{{.transactions = [this](const emu::Transaction& each) {
+    streams[each.node].push_back({each, {each.bytes.begin(), each.bytes.end()}});
+  }}};
   emu::Scoreboard scoreboard;
   std::string text;
 };
@@ -187,6 +185,7 @@ TEST_F(Transactions, EachWrongOrderIsFound) {
   SendTwo();
   const auto hoisting = [](Kind kind, Purpose purpose) {
     return [=](Stream& design) {
+      std::erase_if(design, [](const Seen& each) { return each.head.kind == Kind::kRead; });
       const auto late = Find(design, kind, purpose);
       std::iter_swap(late - 1, late);
     };

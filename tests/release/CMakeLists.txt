@@ -1,4 +1,4 @@
-wick_python_test(release_test.py LABEL package NEEDS GTest::gmock ninja python:clang xz)
+wick_python_test(release_test.py LABEL package NEEDS GTest::gmock ninja python:cffi python:clang xz)
 wick_python_test(headers_test.py LABEL package slow)
 wick_python_test(manual_test.py)
 

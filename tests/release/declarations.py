@@ -15,6 +15,7 @@ from clang.cindex import AccessSpecifier, CursorKind, TypeKind
 CLASSES = (CursorKind.CLASS_DECL, CursorKind.STRUCT_DECL, CursorKind.UNION_DECL)
 FUNCTIONS = (CursorKind.FUNCTION_DECL, CursorKind.CXX_METHOD, CursorKind.CONSTRUCTOR,
              CursorKind.DESTRUCTOR, CursorKind.CONVERSION_FUNCTION, CursorKind.FUNCTION_TEMPLATE)
+EXTERN_C = (CursorKind.LINKAGE_SPEC, CursorKind.UNEXPOSED_DECL)  # The second is older Clang's.
 ALIASES = (CursorKind.TYPE_ALIAS_DECL, CursorKind.TYPEDEF_DECL)
 PARAMETERS = (CursorKind.TEMPLATE_TYPE_PARAMETER, CursorKind.TEMPLATE_NON_TYPE_PARAMETER,
               CursorKind.TEMPLATE_TEMPLATE_PARAMETER)
@@ -130,6 +131,10 @@ class Headers:
             if cursor.spelling != "internal":
                 for child in cursor.get_children():
                     self._read(child, name + "::")
+        elif kind in EXTERN_C:
+            for child in cursor.get_children():
+                self._read(child, scope)
+                self._read_binary_layout(child)
         elif kind == CursorKind.FRIEND_DECL:
             for child in cursor.get_children():
                 if child.kind in FUNCTIONS:
@@ -153,6 +158,11 @@ class Headers:
             self._read_variable(cursor, name)
         elif kind.is_declaration() and cursor.spelling:  # Concepts, alias templates and the like.
             self._state(cursor, f"{name} is declared as {printed(cursor)}")
+
+    def _read_binary_layout(self, cursor):
+        """A C program is not compiled again for a new libwick.so, so its structs cannot grow."""
+        if cursor.kind == CursorKind.STRUCT_DECL and cursor.is_definition():
+            self._state(cursor, f"{cursor.spelling} has {cursor.type.get_size()} bytes")
 
     def _read_macro(self, cursor):
         name, *rest = cursor.get_tokens()

@@ -4,7 +4,8 @@
     tests/release/release.py FINISHED-BUILD
 
 This makes tests/release/VERSION/, with two files. `sources.tar.xz` has the installed headers and
-examples. `interface.txt` has the CMake targets, pkg-config files, commands, flags and JSON keys.
+examples. `interface.txt` has the CMake targets, pkg-config files, commands, flags and JSON keys,
+and the symbols of libwick.so, of the Python package and of the SystemVerilog one.
 """
 
 import io
@@ -15,6 +16,7 @@ import tempfile
 import textwrap
 from pathlib import Path
 
+from bindings import c_library_of, python_of, systemverilog_of
 from commands import flags_of, json_keys_of, output_of
 
 HERE = Path(__file__).resolve().parent
@@ -49,7 +51,8 @@ def packaging_of(prefix):
 
 def interface_of(prefix):
     wick = prefix / "bin/wick"
-    return packaging_of(prefix) | flags_of(wick) | json_keys_of(wick)
+    return (packaging_of(prefix) | flags_of(wick) | json_keys_of(wick) | c_library_of(prefix)
+            | python_of(prefix) | systemverilog_of(prefix))
 
 
 def broken_interface(released, current):

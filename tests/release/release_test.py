@@ -2,11 +2,13 @@
 
 import functools
 import os
+import re
 import shutil
 import tempfile
 import unittest
 from pathlib import Path
 
+from bindings import c_library_of, python_of, systemverilog_of
 from commands import flags_of, json_keys_of, output_of
 from declarations import Headers, broken_promises
 from release import (broken_interface, configure_project, install, interface_of, read_interface,
@@ -40,9 +42,20 @@ class Promises(unittest.TestCase):
 
     def test_the_libraries_define_each_declared_function(self):
         listing = output_of("nm", "--defined-only", "--extern-only", *PREFIX.glob("**/libwick*.a"))
-        defined, declared = set(listing.split()), headers_in(PREFIX).symbols
+        exported = {each.partition("@")[0] for each in c_library_of(PREFIX)["libwick.so.1"]}
+        defined, declared = set(listing.split()) | exported, headers_in(PREFIX).symbols
+        self.assertEqual(exported - set(declared), {"WICK_1"})
         self.assertIn("wick::Cq::Arm(bool)", declared.values())
         self.assertEqual([name for symbol, name in declared.items() if symbol not in defined], [])
+
+    def test_systemverilog_has_the_values_and_arguments_that_c_has(self):
+        in_c = {f"{name}={value}" for fact in headers_in(PREFIX).facts
+                for name, value in re.findall(r"::(WICK_\w+) is (\d+)$", fact)}
+        header = re.sub(r"(?s)/\*.*?\*/", "", (PREFIX / "include/wick/c.h").read_text())
+        in_c |= {f"{name}/{0 if listed == 'void' else listed.count(',') + 1}"
+                 for name, listed in re.findall(r"(wick_\w+)\(([^)]*)\);", header)}
+        self.assertEqual(systemverilog_of(PREFIX)["wick_pkg"] - in_c,
+                         {"wick_check/1", "wick_fact/2"})
 
     def test_targets_commands_flags_and_json_keys(self):
         current = interface_of(PREFIX)
@@ -90,6 +103,23 @@ class Removals(unittest.TestCase):
                      b"void Arm(bool solicited_only = false);", b"")
         self.assertIn("no longer true: wick::Cq::Arm(bool) returns void", broken_promises(
             headers_in(SCRATCH / records()[0].name), Headers(self.tree / "include")))
+
+    def test_of_a_c_function_or_of_a_c_structs_size(self):
+        header = self.tree / "include/wick/c.h"
+        self.replace(header, b"wick_status wick_qp_fail(wick_qp* qp);", b"")
+        self.replace(header, b"} wick_completion;", b"uint64_t more; } wick_completion;")
+        self.assertLessEqual(
+            {"no longer true: wick_qp_fail(wick_qp *) returns wick_status",
+             "no longer true: wick_completion has 48 bytes"},
+            set(broken_promises(headers_in(PREFIX), Headers(self.tree / "include"))))
+
+    def test_of_a_python_method_or_default(self):
+        module = self.tree / "lib/python3/dist-packages/wick/fabric.py"
+        self.replace(module, b"def clear_faults", b"def end_faults")
+        self.replace(module, b"limit: float = 60", b"limit: float")
+        self.assertLessEqual({"python wick.Fabric has lost clear_faults",
+                              "python wick.Fabric.run_until_idle has gained limit:required"},
+                             set(broken_interface(python_of(PREFIX), python_of(self.tree))))
 
     def test_of_a_flag(self):
         self.replace(self.wick, b"--expect-traffic\0", b"--demand-traffic\0")

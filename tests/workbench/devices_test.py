@@ -75,7 +75,7 @@ class Profiles(WorkbenchTest):
                 self.assertEqual(self.json("info", "--model", self.write("profile", saved)), clean)
 
     def test_mistakes_are_pointed_at(self):
-        for text, phrase in (("wick_profile = 2", "profile:1: 'wick_profile' is version 2"),
+        for text, phrase in (("wick_profile = 3", "profile:1: 'wick_profile' is version 3"),
                              ("wick_profile = 1\n\ngeneral.nope = 1",
                               "profile:3: 'general.nope' is not a setting"),
                              ("wick_profile = 1\ngeneral.rc = 2",

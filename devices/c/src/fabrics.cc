@@ -7,11 +7,8 @@ namespace {
 struct FabricObject : ObjectOf<FabricObject> {
   static constexpr const char* kKind = "fabric";
 
-  FabricObject(const testing::FabricOptions& options,
-               std::shared_ptr<const emu::Extension> extension, emu::TransactionSink transactions)
-      : fabric(std::make_shared<testing::Fabric>(options)), function(fabric->default_function()) {
-    function.adapter.extension = std::move(extension);
-    function.adapter.transactions = std::move(transactions);
+  explicit FabricObject(const testing::FabricOptions& options)
+      : fabric(std::make_shared<testing::Fabric>(options)) {
     family->has_adapters = true;
     family->gather_reports = [fabric = fabric, reports = family->reports,
                               taken = size_t{0}]() mutable {
@@ -24,7 +21,6 @@ struct FabricObject : ObjectOf<FabricObject> {
   }
 
   std::shared_ptr<testing::Fabric> fabric;
-  emu::FunctionOptions function;
   uint32_t nodes = 0;
 };
 
@@ -55,7 +51,8 @@ wick_status wick_fabric_create(const char* options, wick_extension* extension, w
   return Guard([&] {
     wick_fabric*& out = Given(fabric, "fabric");
     Options given(options);
-    testing::FabricOptions taken;
+    testing::FabricOptions taken = {.extension = ExtensionOf(extension),
+                                    .transactions = SinkOf(log)};
     given.Take("model", taken.model);
     taken.link = emu::OwnLink(Must(emu::LoadProfile(taken.model)));
     given.Take("link", taken.link);
@@ -71,7 +68,7 @@ wick_status wick_fabric_create(const char* options, wick_extension* extension, w
     given.Take("trace", taken.trace);
     given.Take("print_reports", taken.print_reports);
     given.Finish();
-    GiveHandle(std::make_shared<FabricObject>(taken, ExtensionOf(extension), SinkOf(log)), out);
+    GiveHandle(std::make_shared<FabricObject>(taken), out);
   });
 }
 
@@ -81,7 +78,7 @@ wick_status wick_fabric_add_device(wick_fabric* fabric, const char* options, wic
     wick_device*& out = Given(device, "device");
     const DeviceOptions taken = OptionsOnFabric(options);
     const uint32_t node = ++own->nodes;  // A node whose boot fails keeps its number.
-    own.Make<DeviceObject>(out, own->fabric->AddDevice(taken, own->function).Share(),
+    own.Make<DeviceObject>(out, own->fabric->AddDevice(taken).Share(),
                            [node, fabric = own->fabric](Facts& facts) {
                              facts["node"] = node;
                              AddCounters(fabric->adapter(node).counters(), facts);

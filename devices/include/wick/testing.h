@@ -134,6 +134,9 @@ struct FabricOptions {
   std::optional<emu::EthernetTiming> ethernet_timing{};
   // With it, the program is charged for its own time.
   std::optional<emu::ProgramTime> program_time{};
+  // For every node, as in emu::AdapterOptions.
+  std::shared_ptr<const emu::Extension> extension{};
+  emu::TransactionSink transactions{};
 };
 
 // Emulated adapters and the network between them. Devices and endpoints keep the emulator alive, so

@@ -63,7 +63,7 @@ class Device(Handle):
         number = _find_as(name, lib.WICK_REGISTER, "register")
         contents = Fields(name)
         port: dict[str, Value] = {"local_port": 1} if "local_port" in contents.keys() else {}
-        _set_all(contents, port | fields)
+        _set_all(contents, {**port, **fields})
         data = bytearray(bytes(contents))
         check(lib.wick_device_access_register(
             self._handle, number, is_write, ffi.from_buffer(data), len(data)))
@@ -84,7 +84,7 @@ class Device(Handle):
 
     def create_endpoint(self, size: int = 1 << 20, **qp_options: Option) -> Endpoint:
         pd, cq = self.create_pd(), self.create_cq()
-        return Endpoint(self, pd.register(size), cq, pd.create_qp(cq, **qp_options))
+        return Endpoint(self, pd.register(size), cq, pd.create_qp(cq, cq, **qp_options))
 
 
 def open(name: str | None = None, *, extension: Extension | None = None, log: Log | None = None,

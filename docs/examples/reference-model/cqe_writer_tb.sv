@@ -47,7 +47,7 @@ module cqe_writer_tb;
       wick_check(wick_fabric_add_device(fabric, "", device[i]));
       wick_check(wick_pd_create(device[i], pd[i]));
       wick_check(wick_mr_register(pd[i], 0, 4096, WICK_ALL_ACCESS, mr[i]));
-      wick_check(wick_cq_create(device[i], "depth=64", cq[i]));
+      wick_check(wick_cq_create(device[i], "depth=63", cq[i]));
       wick_check(wick_qp_create(pd[i], cq[i], cq[i], $sformatf("psn=%0d", FirstPsn), qp[i]));
       wick_check(wick_qp_get_address(qp[i], address[i]));
     end
@@ -103,7 +103,7 @@ module cqe_writer_tb;
         wick_check(wick_log_read(log, 0, packet, each.size));
         drive_packet(int'(each.size));
       end else if (each.node == Receiver && each.purpose == WICK_FOR_CQE &&
-                   64'(each.queue) == wick_fact(cq[1], "number")) begin
+                   64'(each.queue_number) == wick_fact(cq[1], "number")) begin
         // No query gives a ring's address, so the design is told that of the first CQE.
         if (completions == 0) ring_address = each.address;
         completions++;

@@ -26,6 +26,8 @@ enum class Kind : uint8_t {
   kCompletion,
   kTable,    // What the UMR before it points to.
   kPayload,  // One buffer of the WQE before it.
+  // A user's layout, ahead of the first command that has it. A Reader declares it, and goes on.
+  kDeclaration,
 };
 
 // Values of Header::flags. Those of a QP's send are its fw::ServiceType.

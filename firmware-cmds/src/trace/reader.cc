@@ -2,6 +2,7 @@
 #include "absl/strings/str_split.h"
 #include "wick/fw/commands.h"
 #include "wick/fw/cqe.h"
+#include "wick/internal/firmware_cmds/declarations.h"
 #include "wick/status_macros.h"
 #include "wick/trace.h"
 
@@ -87,6 +88,10 @@ bool Reader::Read(Record& record) {
 bool Reader::Next(Record& record) {
   while (Read(record)) {
     if (record.kind > Kind::kSettings && record.kind <= Kind::kPayload) return true;
+    if (record.kind != Kind::kDeclaration) continue;
+    // A later Wick may have a layout of its own for that number, and the trace must still open.
+    fw::internal::DeclareFromText(std::string(record.body.begin(), record.body.end()))
+        .IgnoreError();
   }
   return false;
 }

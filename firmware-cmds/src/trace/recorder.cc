@@ -3,6 +3,7 @@
 #include "wick/fw/bar.h"
 #include "wick/fw/decode.h"
 #include "wick/fw/ethernet.h"
+#include "wick/internal/firmware_cmds/declarations.h"
 
 namespace wick::internal {
 namespace {
@@ -55,6 +56,10 @@ MutableBytes Recorder::Add(Kind kind, size_t size, uint32_t queue, uint32_t inde
 
 void Recorder::OnCommand(Bytes input, Bytes output) {
   if (!std::exchange(has_started_, true)) Add(Kind::kStart, 0);
+  if (const std::string_view text = fw::internal::DeclarationOf(input);
+      !text.empty() && recorded_declarations_.insert(text).second) {
+    std::ranges::copy(text, Add(Kind::kDeclaration, text.size()).begin());
+  }
   const MutableBytes body = Add(Kind::kCommand, input.size() + output.size(), input.size());
   std::ranges::copy(output, std::ranges::copy(input, body.begin()).out);
   if (fw::Peek<fw::ReplyHeader>(output).status() == fw::CommandStatus::kOk) {

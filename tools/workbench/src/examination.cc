@@ -204,6 +204,7 @@ absl::Status SaveProfile(const Device& device, const std::string& path,
       profile = known;
   }
   profile.name = name.value_or(info.model);
+  profile.vendor_id = info.vendor_id;
   profile.device_id = info.device_id;
   profile.virtual_function = info.virtual_function;
   profile.board_id = info.board_id;
@@ -247,6 +248,12 @@ absl::Status SaveProfile(const Device& device, const std::string& path,
   for (const char* key :
        {"general.log_max_qp", "general.log_max_pd", "general.device_frequency_khz"})
     profile.capabilities.erase(key);
+  // It is of version 2 only if that helps, so that an older Wick can read all others.
+  emu::Profile raised = profile;
+  raised.raises_limits = true;
+  const emu::LinkType own_link = emu::OwnLink(profile);
+  profile.raises_limits =
+      emu::ListUnhonoured(raised, own_link) != emu::ListUnhonoured(profile, own_link);
   return internal::WriteFile(path, emu::FormatProfile(profile));
 }
 

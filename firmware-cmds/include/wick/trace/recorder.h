@@ -1,6 +1,8 @@
 // Turns what one function does into the records of a trace. It finds WQEs in the rings by itself.
 #pragma once
 
+#include <set>
+
 #include "wick/fw/cqe.h"
 #include "wick/trace.h"
 #include "wick/trace/queues.h"
@@ -50,6 +52,7 @@ class Recorder {
   const std::shared_ptr<trace::Writer> writer_;
   const uint16_t node_, process_;
   bool has_started_ = false;
+  std::set<std::string_view> recorded_declarations_;
 };
 
 // Where the segments of a send WQE are. An offset of zero means that it has none of that kind.

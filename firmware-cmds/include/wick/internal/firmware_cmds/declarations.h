@@ -9,7 +9,7 @@
 namespace wick::fw::internal {
 
 // Of the command, or of the register that it accesses. Empty unless a user has declared that. The
-// text lasts for ever, and its address tells one declaration from another.
+// text lasts for ever.
 std::string_view DeclarationOf(Bytes input);
 absl::Status DeclareFromText(std::string_view text);
 
