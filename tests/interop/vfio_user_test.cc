@@ -154,14 +154,19 @@ class VfioUserThread : public ::testing::Test {
     Write(kBar, fw::reg::kCommandQueueLow, uint32_t{0});
   }
 
-  // Whether the adapter read and answered a command at this place in the file.
-  bool RunsCommandAt(const UniqueFd& file, off_t offset) {
+  static fw::CommandEntry EnableCommand() {
     auto entry = fw::CommandEntry()
                      .set_type(fw::kCommandEntryType)
                      .set_input_length(fw::kInlineCommandBytes)
                      .set_output_length(fw::kInlineCommandBytes)
                      .set_ownership(true);
     entry.w[4] = fw::EnableHca().w[0];
+    return entry;
+  }
+
+  // Whether the adapter read and answered a command at this place in the file.
+  bool RunsCommandAt(const UniqueFd& file, off_t offset) {
+    fw::CommandEntry entry = EnableCommand();
     EXPECT_EQ(pwrite(file.get(), &entry, sizeof(entry), offset), sizeof(entry));
     Write(kBar, fw::reg::kCommandDoorbell, fw::Be32(1));
     EXPECT_EQ(pread(file.get(), &entry, sizeof(entry), offset), sizeof(entry));
@@ -181,6 +186,7 @@ TEST_F(VfioUserThread, TheVersionComesFirstAndOnce) {
   Connect();
   EXPECT_EQ(Call(Command::kDeviceReset, "").error, EINVAL);
   EXPECT_EQ(Call(Command::kVersion, Text(Version{1, 0})).error, EINVAL);
+  EXPECT_EQ(Call(Command::kVersion, Text(Version{0, 0}) + "[no JSON").error, EINVAL);
   EXPECT_EQ(Call(Command::kVersion, Text(Version{0, 7})).payload,
             Text(Version{0, 0}) + R"({"capabilities":{}})" + '\0');
   EXPECT_EQ(Call(static_cast<Command>(99), "").error, ENOTSUP);
@@ -221,12 +227,88 @@ TEST_F(VfioUserThread, DmaDoesNotWriteToReadOnlyMemory) {
   EXPECT_FALSE(RunsCommandAt(file, 0));
 }
 
-TEST_F(VfioUserThread, DmaToMemoryWithoutAFileIsExplained) {
-  ASSERT_EQ(Map(kQueueAddress, kPage, {}), 0);
-  StartCommandQueue();
-  Write(kBar, fw::reg::kCommandDoorbell, fw::Be32(1));
+// The command queue is in memory that has no descriptor, and its doorbell has been rung.
+class VfioUserMessagesThread : public VfioUserThread {
+ protected:
+  VfioUserMessagesThread() {
+    EXPECT_EQ(Map(kQueueAddress, kPage, {}), 0);
+    StartCommandQueue();
+    const RegionAccess doorbell = {fw::reg::kCommandDoorbell, kBar, 4};
+    SendBytes(Message(Command::kRegionWrite, Text(doorbell) + Text(fw::Be32(1)), Header::kNoReply));
+    read_ = NextDma();
+  }
+
+  struct Dma {
+    Header header;
+    DmaAccess access;
+    std::string data;
+  };
+
+  Dma NextDma() {
+    Dma dma{};
+    recv(socket_.get(), &dma.header, sizeof(dma.header), MSG_WAITALL);
+    recv(socket_.get(), &dma.access, sizeof(dma.access), MSG_WAITALL);
+    if (dma.header.command == Command::kDmaWrite) dma.data.resize(dma.access.count);
+    if (!dma.data.empty()) recv(socket_.get(), dma.data.data(), dma.data.size(), MSG_WAITALL);
+    return dma;
+  }
+
+  void Reply(const Dma& dma, const std::string& data, uint32_t error = 0) {
+    const std::string payload = error == 0 ? Text(dma.access) + data : "";
+    SendBytes(Text(Header{dma.header.id, dma.header.command,
+                          static_cast<uint32_t>(sizeof(Header) + payload.size()),
+                          Header::kReply | (error != 0 ? Header::kError : 0), error}) +
+              payload);
+  }
+
+  std::string WhyItEnds() { return std::string(served_.get().message()); }
+
+  Dma read_;
+};
+
+TEST_F(VfioUserMessagesThread, OnlyChangedBytesAreWrittenAndTheOwnerBitLast) {
+  ASSERT_EQ(read_.header.command, Command::kDmaRead);
+  ASSERT_EQ(read_.access.address, kQueueAddress);
+  // A request that crosses the server's is answered afterwards.
+  SendBytes(Message(Command::kRegionRead, Text(RegionAccess{0, kConfig, 2})));
+  std::string page = Text(EnableCommand());
+  page.resize(kPage, 'x');
+  Reply(read_, page);
+  for (Dma write = {{0, {}, 0, Header::kNoReply, 0}, {}, {}};
+       (write.header.flags & Header::kNoReply) != 0;) {
+    EXPECT_TRUE(fw::Load<fw::CommandEntry>(page.data()).ownership());
+    write = NextDma();
+    ASSERT_EQ(write.header.command, Command::kDmaWrite);
+    const uint64_t offset = write.access.address - kQueueAddress;
+    ASSERT_LE(offset + write.data.size(), sizeof(fw::CommandEntry));
+    page.replace(offset, write.data.size(), write.data);
+    if ((write.header.flags & Header::kNoReply) == 0) Reply(write, "");
+  }
+  EXPECT_FALSE(fw::Load<fw::CommandEntry>(page.data()).ownership());
+  EXPECT_EQ(As<uint16_t>(NextAnswer(), sizeof(RegionAccess)), fw::kMellanoxVendorId);
+}
+
+TEST_F(VfioUserMessagesThread, ARefusedReadIsAFaultOfThatDmaAlone) {
+  Reply(read_, "", EFAULT);
+  EXPECT_EQ(Read<uint16_t>(kConfig, PCI_VENDOR_ID), fw::kMellanoxVendorId);
   ASSERT_TRUE(HangUp().ok());
-  EXPECT_THAT(reports_, Contains(HasSubstr("memory-backend-memfd with share=on")));
+  EXPECT_THAT(reports_, Contains(HasSubstr("client refused DMA_READ: Bad address")));
+}
+
+TEST_F(VfioUserMessagesThread, AShortReadEndsTheConnection) {
+  Reply(read_, "short");
+  EXPECT_THAT(WhyItEnds(), HasSubstr("answered a DMA_READ of 4096 bytes with a payload of 21"));
+}
+
+TEST_F(VfioUserMessagesThread, AClientThatLeavesIsNamed) {
+  socket_ = {};
+  EXPECT_THAT(WhyItEnds(), HasSubstr("hung up before it answered DMA_READ"));
+  EXPECT_THAT(reports_, ::testing::IsEmpty());
+}
+
+TEST_F(VfioUserMessagesThread, StoppingEndsTheWait) {
+  host_->Stop();
+  EXPECT_EQ(WhyItEnds(), "");
 }
 
 TEST_F(VfioUserThread, TheNextClientFindsTheAdapterButNotTheMemory) {
@@ -347,11 +429,14 @@ TEST_F(VfioUserThread, AClientMayLeaveWithItsRepliesUnread) {
 TEST_F(VfioUserThread, AStreamThatMakesNoSenseEndsTheConnection) {
   for (const Header header : {Header{1, Command::kVersion, 15, 0, 0},
                               {1, Command::kVersion, UINT32_MAX, 0, 0},
-                              {1, Command::kVersion, 16, Header::kReply, 0}}) {
+                              {1, Command::kVersion, 16, Header::kTypeMask, 0}}) {
     SendBytes(Text(header));
-    EXPECT_THAT(std::string(served_.get().message()), HasSubstr("not a vfio-user request"));
+    EXPECT_THAT(std::string(served_.get().message()), HasSubstr("not a vfio-user message"));
     Connect();
   }
+  SendBytes(Text(Header{1, Command::kDmaRead, 16, Header::kReply, 0}));
+  EXPECT_THAT(std::string(served_.get().message()), HasSubstr("a reply to nothing"));
+  Connect();
   const UniqueFd file = MemoryOf(kPage);
   for (int i = 0; i < 2; ++i) SendBytes("x", std::vector(16, file.get()));
   EXPECT_THAT(std::string(served_.get().message()), HasSubstr("more than 16 descriptors"));

@@ -1,6 +1,5 @@
 #include "wick/internal/os/waiting.h"
 
-#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
@@ -46,10 +45,14 @@ absl::Time MonotonicNow() {
   return absl::TimeFromTimespec(now);
 }
 
-void WaitReadable(std::pair<int, int> fds, absl::Duration timeout) {
+void WaitFor(std::span<pollfd> wanted, absl::Duration timeout) {
   const timespec limit = absl::ToTimespec(std::max(timeout, absl::ZeroDuration()));
+  ppoll(wanted.data(), wanted.size(), &limit, nullptr);
+}
+
+void WaitReadable(std::pair<int, int> fds, absl::Duration timeout) {
   pollfd wanted[] = {{fds.first, POLLIN, 0}, {fds.second, POLLIN, 0}};
-  ppoll(wanted, std::size(wanted), &limit, nullptr);
+  WaitFor(wanted, timeout);
 }
 
 }  // namespace wick::internal

@@ -35,33 +35,16 @@ void Channel::Exchange() {
 }
 
 size_t Channel::Receive(MutableBytes bytes, std::vector<wick::internal::UniqueFd>& descriptors) {
-  alignas(cmsghdr) char control[CMSG_SPACE(kMaxDescriptors * sizeof(int))];
-  iovec piece = {bytes.data(), bytes.size()};
-  msghdr message{};
-  message.msg_iov = &piece;
-  message.msg_iovlen = 1;
-  message.msg_control = control;
-  message.msg_controllen = sizeof(control);
-  const ssize_t size = recvmsg(fd(), &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-  if (size <= 0) {
-    if (size == 0 || (errno != EAGAIN && errno != EINTR)) Close();
-    return 0;
-  }
-  for (cmsghdr* part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part)) {
-    if (part->cmsg_type != SCM_RIGHTS) continue;
-    for (size_t at = 0; CMSG_LEN(at) < part->cmsg_len; at += sizeof(int)) {
-      descriptors.emplace_back(fw::Load<int>(CMSG_DATA(part) + at));
-    }
-  }
-  return size;
+  const std::optional<size_t> size = wick::internal::ReceiveSome(fd(), bytes, descriptors);
+  if (!size) Close();
+  return size.value_or(0);
 }
 
 void Channel::Flush() {
   if (backlog() == 0) return;
-  const ssize_t size = send(fd(), &unsent_[sent_], backlog(), MSG_DONTWAIT | MSG_NOSIGNAL);
-  if (size > 0) sent_ += size;
-  // Nobody is left to read the backlog.
-  if (size < 0 && errno != EAGAIN && errno != EINTR) sent_ = unsent_.size();
+  // What nobody is left to read counts as sent.
+  sent_ +=
+      wick::internal::SendSome(fd(), std::string_view(unsent_).substr(sent_)).value_or(backlog());
   if (sent_ >= backlog()) unsent_.erase(0, std::exchange(sent_, 0));
 }
 

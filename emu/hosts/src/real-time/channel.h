@@ -1,4 +1,4 @@
-// A stream socket to QEMU or another client, with a buffer each way so that writing never blocks.
+// A stream socket to QEMU, with a buffer each way so that writing never blocks.
 #pragma once
 
 #include <poll.h>
@@ -15,12 +15,8 @@ namespace wick::emu::internal {
 
 class Channel {
  public:
-  // The most that one message may bring. The kernel closes any more.
-  static constexpr size_t kMaxDescriptors = 16;
-
   // A pair of sockets, of which QEMU is to inherit one.
   static absl::StatusOr<Channel> Create();
-  explicit Channel(wick::internal::UniqueFd connected) : ours_(std::move(connected)) {}
 
   int fd() const { return ours_.get(); }
   int qemu_fd() const { return qemus_.get(); }

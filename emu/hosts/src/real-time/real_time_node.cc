@@ -90,6 +90,7 @@ absl::Status RealTimeNode::Serve() {
       if (member_) ServeSharedFabric();
       Work();
     }
+    bus_.AfterWork();
     if (member_) {
       member_->Finish();
       member_->seat().Publish(adapter_.counters());
@@ -119,7 +120,10 @@ Time RealTimeNode::SleepTime() {
 // The shared fabric's futex cannot be waited for beside descriptors, so it is polled.
 void RealTimeNode::ServeSharedFabric() {
   member_->Tick(member_->directory().Now());
-  const auto take = [this](const Packet& packet) { fabric_.Carry(Fabric::kFromTrunk, packet); };
+  const auto take = [this](const Packet& packet) {
+    fabric_.Carry(Fabric::kFromTrunk, packet);
+    bus_.AfterWork();
+  };
   if (member_->Receive(take) || member_->peers().has_backlog()) {
     shared_fabric_busy_until_ = Now() + 2 * kLongestSleep;
   }

@@ -38,6 +38,8 @@ class RemoteBus : public Bus {
   virtual absl::Status Exchange(const Sockets& ready) = 0;
   // Whether the guest can change a DMA translation without the host being told.
   virtual bool translations_change_unseen() const { return false; }
+  // The adapter has returned, and so holds no pointer that Translate gave it.
+  virtual void AfterWork() {}
 
  protected:
   ~RemoteBus() = default;

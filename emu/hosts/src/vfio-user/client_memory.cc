@@ -110,16 +110,13 @@ void ClientMemory::Clear() {
   files_.clear();
 }
 
-Bus::Page ClientMemory::Translate(uint64_t page_address) const {
+std::optional<Bus::Page> ClientMemory::Translate(uint64_t page_address) const {
   const auto found = From(page_address);
-  if (found == mappings_.end() || found->first > page_address || !found->second.file) return {};
+  if (found == mappings_.end() || found->first > page_address) return std::nullopt;
   const auto& [start, mapping] = *found;
-  return {mapping.file->bytes + mapping.file_offset + (page_address - start), mapping.writable};
-}
-
-bool ClientMemory::IsMappedWithoutFile(uint64_t address) const {
-  const auto found = From(address);
-  return found != mappings_.end() && found->first <= address && !found->second.file;
+  if (!mapping.file) return Bus::Page{nullptr, mapping.writable};
+  return Bus::Page{mapping.file->bytes + mapping.file_offset + (page_address - start),
+                   mapping.writable};
 }
 
 ClientMemory::Mappings::const_iterator ClientMemory::From(uint64_t address) const {

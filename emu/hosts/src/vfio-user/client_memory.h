@@ -15,14 +15,14 @@ namespace wick::emu::internal::vfio_user {
 
 class ClientMemory {
  public:
-  // With no file (-1), the range is taken but out of the adapter's reach. QEMU maps its ROMs so.
+  // With no file (-1), the range can be reached only by messages.
   absl::Status Map(const DmaMap& request, int file);
   // Removes every mapping in the range, as VFIO does. The range may not cut one in two.
   absl::Status Unmap(uint64_t address, uint64_t size);
   void Clear();
 
-  Bus::Page Translate(uint64_t page_address) const;
-  bool IsMappedWithoutFile(uint64_t address) const;
+  // Nothing if it is not mapped. The page has no bytes if it came with no file.
+  std::optional<Bus::Page> Translate(uint64_t page_address) const;
 
  private:
   // The whole of a file in this process. A guest's IOMMU maps single pages, which all share it.

@@ -1,6 +1,7 @@
 #include "vfio-user/vectors.h"
 
 #include <linux/pci_regs.h>
+#include <poll.h>
 #include <sys/eventfd.h>
 
 #include <algorithm>

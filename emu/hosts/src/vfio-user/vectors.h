@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "vfio-user/connection.h"
+#include "vfio-user/protocol.h"
 #include "wick/emu/adapter.h"
 
 namespace wick::emu::internal::vfio_user {

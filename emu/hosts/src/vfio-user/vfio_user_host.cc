@@ -1,36 +1,27 @@
 #include "vfio-user/vfio_user_host.h"
 
+#include <sys/eventfd.h>
+
 #include "absl/strings/str_format.h"
 #include "wick/internal/adapter/config_space.h"
+#include "wick/internal/os/waiting.h"
 #include "wick/status_macros.h"
 
 namespace wick::emu::internal {
 namespace {
 
-using vfio_user::Request;
+using vfio_user::PayloadOf;
 
 // INTx, MSI and MSI-X. The adapter has vectors only of the last.
 constexpr uint32_t kIrqKinds = VFIO_PCI_MSIX_IRQ_INDEX + 1;
 
-template <class T>
-absl::StatusOr<T> FixedPartOf(const Request& request) {
-  if (request.payload.size() >= sizeof(T)) return fw::Load<T>(request.payload.data());
-  return absl::InvalidArgumentError(absl::StrFormat(
-      "it has %d bytes after its header, but needs %d", request.payload.size(), sizeof(T)));
-}
-
 // For a question whose `argsz` says how long an answer the client can take.
 template <class T>
-absl::StatusOr<T> QuestionOf(const Request& request) {
-  WICK_ASSIGN_OR_RETURN(const T question, FixedPartOf<T>(request));
+absl::StatusOr<T> QuestionOf(const vfio_user::Message& request) {
+  WICK_ASSIGN_OR_RETURN(const T question, request.FixedPart<T>());
   if (question.argsz >= sizeof(T)) return question;
   return absl::InvalidArgumentError(
       absl::StrFormat("its argsz is %d, but the reply needs %d", question.argsz, sizeof(T)));
-}
-
-template <class T>
-std::string PayloadOf(const T& value) {
-  return {reinterpret_cast<const char*>(&value), sizeof(value)};
 }
 
 uint64_t RegionBytes(uint32_t region) {
@@ -38,7 +29,7 @@ uint64_t RegionBytes(uint32_t region) {
   return region == VFIO_PCI_CONFIG_REGION_INDEX ? ConfigSpace::kBytes : 0;
 }
 
-absl::StatusOr<std::string> DescribeDevice(const Request& request) {
+absl::StatusOr<std::string> DescribeDevice(const vfio_user::Message& request) {
   using vfio_user::DeviceInfo;
   WICK_RETURN_IF_ERROR(QuestionOf<DeviceInfo>(request).status());
   return PayloadOf(DeviceInfo{sizeof(DeviceInfo), VFIO_DEVICE_FLAGS_PCI | VFIO_DEVICE_FLAGS_RESET,
@@ -46,7 +37,7 @@ absl::StatusOr<std::string> DescribeDevice(const Request& request) {
 }
 
 // No region can be mapped, since the adapter must see each access.
-absl::StatusOr<std::string> DescribeRegion(const Request& request) {
+absl::StatusOr<std::string> DescribeRegion(const vfio_user::Message& request) {
   using vfio_user::RegionInfo;
   WICK_ASSIGN_OR_RETURN(const RegionInfo question, QuestionOf<RegionInfo>(request));
   if (question.index >= VFIO_PCI_NUM_REGIONS) {
@@ -57,8 +48,8 @@ absl::StatusOr<std::string> DescribeRegion(const Request& request) {
   return PayloadOf(RegionInfo{sizeof(RegionInfo), flags, question.index, 0, size, 0});
 }
 
-absl::StatusOr<vfio_user::RegionAccess> AccessOf(const Request& request) {
-  WICK_ASSIGN_OR_RETURN(const auto access, FixedPartOf<vfio_user::RegionAccess>(request));
+absl::StatusOr<vfio_user::RegionAccess> AccessOf(const vfio_user::Message& request) {
+  WICK_ASSIGN_OR_RETURN(const auto access, request.FixedPart<vfio_user::RegionAccess>());
   const uint64_t size = RegionBytes(access.region);
   if (access.count == 0 || access.count > vfio_user::kMaxTransferBytes || access.offset > size ||
       access.count > size - access.offset) {
@@ -82,53 +73,101 @@ void ForEachDword(const vfio_user::RegionAccess& range, Access access) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<VfioUserHost>> VfioUserHost::Create(const RealTimeOptions& options) {
+absl::StatusOr<std::unique_ptr<VfioUserHost>> VfioUserHost::Create(RealTimeOptions options) {
   std::unique_ptr<VfioUserHost> host(new VfioUserHost(options.node));
+  WICK_ASSIGN_OR_RETURN(host->patience_, vfio_user::Patience());
+  WICK_ASSIGN_OR_RETURN(host->stop_, wick::internal::MakeEventFd());
+  // Once the client has gone, each DMA fails. That is no news, and no fault of its driver's.
+  if (options.fabric.report) {
+    options.fabric.report = [self = host.get(), sink = options.fabric.report](const Report& each) {
+      if (!self->client_ || self->client_->link.open()) sink(each);
+    };
+  }
   WICK_ASSIGN_OR_RETURN(host->node_, RealTimeNode::Create(options, *host));
   host->vectors_.emplace(host->node_->adapter());
   return host;
 }
 
 absl::Status VfioUserHost::Serve(wick::internal::UniqueFd socket) {
-  connection_.emplace(std::move(socket));
-  has_negotiated_ = false;
+  client_ = std::make_unique<Client>(std::move(socket), patience_, stop_.get());
   absl::Status served = node_->Serve();
+  served.Update(client_->link.failure());
   node_->adapter().ForgetTranslations();
-  memory_.Clear();
+  client_.reset();
   vectors_->Disable();
-  connection_.reset();
   return served;
 }
 
+absl::Status VfioUserHost::RunUntilReadable(int fd) {
+  awaited_fd_ = fd;
+  return node_->Serve();
+}
+
+void VfioUserHost::Stop() {
+  is_stopped_ = true;
+  eventfd_write(stop_.get(), 1);
+}
+
+bool VfioUserHost::connected() const {
+  return !is_stopped_ && (client_ ? client_->link.open() : awaited_fd_ >= 0);
+}
+
+RemoteBus::Sockets VfioUserHost::Interests() {
+  return {client_ ? client_->link.Interest() : pollfd{awaited_fd_, POLLIN, 0},
+          pollfd{stop_.get(), POLLIN, 0}, kNoSocket};
+}
+
 absl::Status VfioUserHost::Exchange(const Sockets& ready) {
-  if (ready[0].revents == 0) return absl::OkStatus();
-  WICK_ASSIGN_OR_RETURN(std::optional<Request> request, connection_->Next());
+  if (!client_) {
+    if (ready[0].revents != 0) awaited_fd_ = -1;
+    return absl::OkStatus();
+  }
+  // What timers have copied is older than the request, which may announce changes to it.
+  AfterWork();
+  std::optional<vfio_user::Message> request = client_->link.NextRequest(ready[0].revents != 0);
   if (!request) return absl::OkStatus();
   const Payload outcome = Dispatch(*request);
   // A client finds optional features by asking for them, so those refusals are not news.
   if (!outcome.ok() && !absl::IsUnimplemented(outcome.status())) {
     Tell(Report::Kind::kRefusedCommand,
-         absl::StrFormat("vfio-user command %d", static_cast<int>(request->header.command)),
+         "vfio-user command " + vfio_user::NameOf(request->header.command),
          std::string(outcome.status().message()));
   }
-  connection_->Reply(request->header, outcome);
+  AfterWork();
+  client_->link.Reply(request->header, outcome);
   return absl::OkStatus();
 }
 
-Bus::Page VfioUserHost::Translate(uint64_t page_address) {
-  const Page page = memory_.Translate(page_address);
-  if (page.bytes == nullptr && memory_.IsMappedWithoutFile(page_address)) {
-    Tell(Report::Kind::kViolation, "DMA",
-         absl::StrFormat("the vfio-user client mapped %#x with no descriptor, so it is out of "
-                         "reach; give QEMU memory-backend-memfd with share=on",
-                         page_address));
-  }
-  return page;
+void VfioUserHost::AfterWork() {
+  if (!client_ || client_->copies.empty()) return;
+  TellIfFailed(client_->copies.WriteBack());
+  node_->adapter().ForgetTranslations();
+  client_->copies.Drop();
 }
 
-VfioUserHost::Payload VfioUserHost::Dispatch(Request& request) {
+Bus::Page VfioUserHost::Translate(uint64_t page_address) {
+  const std::optional<Page> page = client_ ? client_->memory.Translate(page_address) : std::nullopt;
+  if (!page) return {};
+  vfio_user::PageCopies& copies = client_->copies;
+  if (page->bytes != nullptr && copies.empty()) return *page;
+  // The adapter then remembers only this page, and so it asks again when it turns to another.
+  node_->adapter().ForgetTranslations();
+  TellIfFailed(copies.TurnTo(page_address));
+  if (page->bytes != nullptr) return *page;
+  const absl::StatusOr<uint8_t*> copy = copies.Fetch(page_address);
+  TellIfFailed(copy.status());
+  return {copy.value_or(nullptr), page->writable};
+}
+
+// An interrupt must not overtake the writes that it announces.
+void VfioUserHost::Interrupt(uint64_t /*address*/, uint32_t data) {
+  if (client_) TellIfFailed(client_->copies.WriteBack());
+  vectors_->Signal(data);
+}
+
+VfioUserHost::Payload VfioUserHost::Dispatch(vfio_user::Message& request) {
   using enum vfio_user::Command;
-  if (has_negotiated_ == (request.header.command == kVersion)) {
+  if (client_->link.has_negotiated() == (request.header.command == kVersion)) {
     return absl::FailedPreconditionError("VFIO_USER_VERSION must come first, and only once");
   }
   switch (request.header.command) {
@@ -142,26 +181,30 @@ VfioUserHost::Payload VfioUserHost::Dispatch(Request& request) {
     case kRegionRead: return ReadRegion(request);
     case kRegionWrite: return WriteRegion(request);
     case kDeviceReset: node_->adapter().Reset(); return std::string();
+    case kDmaRead:
+    case kDmaWrite: break;
   }
   return absl::UnimplementedError("the server does not have this command");
 }
 
-// The server claims no capability, so the protocol's defaults hold whatever the client offers.
-VfioUserHost::Payload VfioUserHost::Negotiate(const Request& request) {
+// The server claims no capability, so the protocol's defaults hold for what the client sends.
+VfioUserHost::Payload VfioUserHost::Negotiate(const vfio_user::Message& request) {
   using vfio_user::kMajorVersion, vfio_user::Version;
-  WICK_ASSIGN_OR_RETURN(const Version offered, FixedPartOf<Version>(request));
+  WICK_ASSIGN_OR_RETURN(const Version offered, request.FixedPart<Version>());
   if (offered.major != kMajorVersion) {
     return absl::InvalidArgumentError(absl::StrFormat(
         "the client speaks version %d of the protocol, not %d", offered.major, kMajorVersion));
   }
-  has_negotiated_ = true;
+  WICK_ASSIGN_OR_RETURN(const auto capabilities,
+                        vfio_user::Capabilities::Parse(request.DataAfter<Version>()));
+  client_->link.SetNegotiated(capabilities);
   return PayloadOf(Version{kMajorVersion, vfio_user::kMinorVersion}) + R"({"capabilities":{}})" +
          '\0';
 }
 
-VfioUserHost::Payload VfioUserHost::MapDma(const Request& request) {
+VfioUserHost::Payload VfioUserHost::MapDma(const vfio_user::Message& request) {
   using vfio_user::DmaMap;
-  WICK_ASSIGN_OR_RETURN(const DmaMap map, FixedPartOf<DmaMap>(request));
+  WICK_ASSIGN_OR_RETURN(const DmaMap map, request.FixedPart<DmaMap>());
   constexpr uint32_t kRights = DmaMap::kReadable | DmaMap::kWritable;
   if ((map.flags & kRights) == 0 || (map.flags & ~(kRights | DmaMap::kByMmap)) != 0) {
     return absl::InvalidArgumentError(absl::StrFormat(
@@ -171,26 +214,26 @@ VfioUserHost::Payload VfioUserHost::MapDma(const Request& request) {
   if (files > 1 || (files == 0 && (map.flags & DmaMap::kByMmap) != 0)) {
     return absl::InvalidArgumentError(absl::StrFormat("it brings %d descriptors, not one", files));
   }
-  WICK_RETURN_IF_ERROR(memory_.Map(map, files == 1 ? request.descriptors[0].get() : -1));
+  WICK_RETURN_IF_ERROR(client_->memory.Map(map, files == 1 ? request.descriptors[0].get() : -1));
   return std::string();
 }
 
 // QEMU unmaps and maps again as it rearranges a guest's memory. That is no fault of the driver's,
 // so the firmware's pages may go too, and Adapter::OnUnmap is not told.
-VfioUserHost::Payload VfioUserHost::UnmapDma(const Request& request) {
-  WICK_ASSIGN_OR_RETURN(const auto unmap, FixedPartOf<vfio_user::DmaUnmap>(request));
+VfioUserHost::Payload VfioUserHost::UnmapDma(const vfio_user::Message& request) {
+  WICK_ASSIGN_OR_RETURN(const auto unmap, request.FixedPart<vfio_user::DmaUnmap>());
   node_->adapter().ForgetTranslations();
   if (unmap.flags == VFIO_DMA_UNMAP_FLAG_ALL) {
-    memory_.Clear();
+    client_->memory.Clear();
   } else if (unmap.flags == 0) {
-    WICK_RETURN_IF_ERROR(memory_.Unmap(unmap.address, unmap.size));
+    WICK_RETURN_IF_ERROR(client_->memory.Unmap(unmap.address, unmap.size));
   } else {
     return absl::InvalidArgumentError(absl::StrFormat("flags %#x are unknown", unmap.flags));
   }
   return PayloadOf(unmap);
 }
 
-VfioUserHost::Payload VfioUserHost::DescribeIrqs(const Request& request) const {
+VfioUserHost::Payload VfioUserHost::DescribeIrqs(const vfio_user::Message& request) const {
   using vfio_user::IrqInfo;
   WICK_ASSIGN_OR_RETURN(const IrqInfo question, QuestionOf<IrqInfo>(request));
   if (question.index >= kIrqKinds) return absl::UnimplementedError("there is no such interrupt");
@@ -198,8 +241,8 @@ VfioUserHost::Payload VfioUserHost::DescribeIrqs(const Request& request) const {
   return PayloadOf(IrqInfo{sizeof(IrqInfo), VFIO_IRQ_INFO_EVENTFD, question.index, count});
 }
 
-VfioUserHost::Payload VfioUserHost::SetIrqs(Request& request) {
-  WICK_ASSIGN_OR_RETURN(const auto set, FixedPartOf<vfio_user::SetIrqs>(request));
+VfioUserHost::Payload VfioUserHost::SetIrqs(vfio_user::Message& request) {
+  WICK_ASSIGN_OR_RETURN(const auto set, request.FixedPart<vfio_user::SetIrqs>());
   if (set.index != VFIO_PCI_MSIX_IRQ_INDEX) {
     return absl::InvalidArgumentError("the adapter's only interrupts are MSI-X");
   }
@@ -208,7 +251,7 @@ VfioUserHost::Payload VfioUserHost::SetIrqs(Request& request) {
   return std::string();
 }
 
-VfioUserHost::Payload VfioUserHost::ReadRegion(const Request& request) {
+VfioUserHost::Payload VfioUserHost::ReadRegion(const vfio_user::Message& request) {
   WICK_ASSIGN_OR_RETURN(const auto access, AccessOf(request));
   std::string reply = PayloadOf(access) + std::string(access.count, '\0');
   const MutableBytes data(reinterpret_cast<uint8_t*>(&reply[sizeof(access)]), access.count);
@@ -223,7 +266,7 @@ VfioUserHost::Payload VfioUserHost::ReadRegion(const Request& request) {
   return reply;
 }
 
-VfioUserHost::Payload VfioUserHost::WriteRegion(const Request& request) {
+VfioUserHost::Payload VfioUserHost::WriteRegion(const vfio_user::Message& request) {
   WICK_ASSIGN_OR_RETURN(const auto access, AccessOf(request));
   const Bytes data = Bytes(request.payload).subspan(sizeof(access));
   if (data.size() != access.count) {
@@ -241,6 +284,10 @@ VfioUserHost::Payload VfioUserHost::WriteRegion(const Request& request) {
     node_->BarWrite(access.offset, data);
   }
   return PayloadOf(access);
+}
+
+void VfioUserHost::TellIfFailed(const absl::Status& dma) const {
+  if (!dma.ok()) Tell(Report::Kind::kViolation, "DMA", std::string(dma.message()));
 }
 
 void VfioUserHost::Tell(Report::Kind kind, std::string object, std::string rule) const {

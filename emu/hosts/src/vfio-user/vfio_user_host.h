@@ -2,53 +2,73 @@
 // Nothing that the client sends is trusted.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <string>
 
 #include "real-time/real_time_node.h"
 #include "vfio-user/client_memory.h"
-#include "vfio-user/connection.h"
+#include "vfio-user/page_copies.h"
 #include "vfio-user/vectors.h"
 
 namespace wick::emu::internal {
 
 class VfioUserHost final : private RemoteBus {
  public:
-  static absl::StatusOr<std::unique_ptr<VfioUserHost>> Create(const RealTimeOptions& options);
+  static absl::StatusOr<std::unique_ptr<VfioUserHost>> Create(RealTimeOptions options);
 
-  // Does all the work on this thread, until the client hangs up or its stream makes no sense. A bad
-  // request only gets an error reply, and a report that gives the reason. The adapter keeps its
-  // state for the next client, but not this one's memory or interrupts.
+  // Does all the work on this thread, until the client hangs up, stalls or sends what makes no
+  // sense. A bad request only gets an error reply, and a report that gives the reason. The adapter
+  // keeps its state for the next client, but not this one's memory or interrupts.
   absl::Status Serve(wick::internal::UniqueFd socket);
+  // Keeps the adapter and its fabric going while there is no client.
+  absl::Status RunUntilReadable(int fd);
+  // Ends both of those, now and from now on. Any thread or signal handler may call it.
+  void Stop();
+  bool is_stopped() const { return is_stopped_; }
 
   RealTimeNode& node() { return *node_; }
 
  private:
   using Payload = absl::StatusOr<std::string>;
 
+  // All that lasts as long as one connection does.
+  struct Client {
+    Client(wick::internal::UniqueFd socket, absl::Duration patience, int stop_fd)
+        : link(std::move(socket), patience, stop_fd) {}
+
+    vfio_user::ClientLink link;
+    vfio_user::ClientMemory memory;
+    vfio_user::PageCopies copies{link};
+  };
+
   explicit VfioUserHost(uint32_t node_number) : node_number_(node_number) {}
 
-  bool connected() const override { return connection_->open(); }
-  Sockets Interests() override { return {connection_->Interest(), kNoSocket, kNoSocket}; }
+  bool connected() const override;
+  Sockets Interests() override;
+  void AfterWork() override;
   absl::Status Exchange(const Sockets& ready) override;
   Page Translate(uint64_t page_address) override;
-  void Interrupt(uint64_t /*address*/, uint32_t data) override { vectors_->Signal(data); }
+  void Interrupt(uint64_t /*address*/, uint32_t data) override;
 
-  Payload Dispatch(vfio_user::Request& request);
-  Payload Negotiate(const vfio_user::Request& request);
-  Payload MapDma(const vfio_user::Request& request);
-  Payload UnmapDma(const vfio_user::Request& request);
-  Payload DescribeIrqs(const vfio_user::Request& request) const;
-  Payload SetIrqs(vfio_user::Request& request);
-  Payload ReadRegion(const vfio_user::Request& request);
-  Payload WriteRegion(const vfio_user::Request& request);
+  Payload Dispatch(vfio_user::Message& request);
+  Payload Negotiate(const vfio_user::Message& request);
+  Payload MapDma(const vfio_user::Message& request);
+  Payload UnmapDma(const vfio_user::Message& request);
+  Payload DescribeIrqs(const vfio_user::Message& request) const;
+  Payload SetIrqs(vfio_user::Message& request);
+  Payload ReadRegion(const vfio_user::Message& request);
+  Payload WriteRegion(const vfio_user::Message& request);
+  void TellIfFailed(const absl::Status& dma) const;
   void Tell(Report::Kind kind, std::string object, std::string rule) const;
 
   const uint32_t node_number_;
-  std::optional<vfio_user::Connection> connection_;
-  bool has_negotiated_ = false;
-  vfio_user::ClientMemory memory_;
+  absl::Duration patience_;
+  std::atomic<bool> is_stopped_ = false;
+  wick::internal::UniqueFd stop_;
+  std::unique_ptr<Client> client_;
+  int awaited_fd_ = -1;  // That of RunUntilReadable, until it is.
   std::optional<vfio_user::Vectors> vectors_;
   std::unique_ptr<RealTimeNode> node_;
 };

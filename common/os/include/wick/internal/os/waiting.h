@@ -1,7 +1,10 @@
 // Waiting for descriptors and for time, and waking those who wait.
 #pragma once
 
+#include <poll.h>
+
 #include <initializer_list>
+#include <span>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -28,6 +31,8 @@ class Waker {
 
 // Time that never jumps, for hosts whose clock is real.
 absl::Time MonotonicNow();
+// Waits as poll does. A signal may end it early.
+void WaitFor(std::span<pollfd> wanted, absl::Duration timeout);
 // Waits until either is readable. A descriptor of -1 is ignored.
 void WaitReadable(std::pair<int, int> fds, absl::Duration timeout);
 

@@ -2,11 +2,10 @@
 #pragma once
 
 #include "wick/fw/layout.h"
-#include "wick/private_fd.h"
+#include "wick/internal/os/checked_copier.h"
 
 namespace wick::shim {
 
-// The bytes pass through a file, so the real kernel checks the pointers and no signal is raised.
 class UserMemory {
  public:
   UserMemory();
@@ -24,9 +23,7 @@ class UserMemory {
   }
 
  private:
-  bool Copy(uint64_t to, uint64_t from, size_t size) const;
-
-  wick::internal::PrivateFd scratch_;
+  wick::internal::CheckedCopier copier_;
 };
 
 template <class T>
