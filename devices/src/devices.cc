@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "wick/emu/virtual_host.h"
 #include "wick/internal/devices/emulator_settings.h"
+#include "wick/internal/devices/named_functions.h"
 
 namespace wick {
 namespace {
@@ -60,16 +61,24 @@ absl::StatusOr<Device> OpenEmulated(std::string_view text, const DeviceOptions& 
 
 absl::StatusOr<DeviceName> DeviceName::Parse(std::string_view name) {
   if (name == "emu") return DeviceName{};
-  for (const auto& [prefix, kind] : {std::pair<std::string_view, Kind>{"emu:", Kind::kEmulated},
-                                     std::pair<std::string_view, Kind>{"vfio:", Kind::kVfio},
-                                     std::pair<std::string_view, Kind>{"devx:", Kind::kDevx}}) {
+  for (const auto& [prefix, kind] :
+       {std::pair<std::string_view, Kind>{"emu:", Kind::kEmulated},
+        std::pair<std::string_view, Kind>{"vfio:", Kind::kVfio},
+        std::pair<std::string_view, Kind>{"vfio-user:", Kind::kVfioUser},
+        std::pair<std::string_view, Kind>{"devx:", Kind::kDevx}}) {
     if (name.starts_with(prefix) && name.size() > prefix.size()) {
       return DeviceName{kind, std::string(name.substr(prefix.size()))};
     }
   }
+  if (const std::string_view first = name.substr(0, name.find(':'));
+      internal::IsRegistered(first)) {
+    return DeviceName{Kind::kRegistered,
+                      std::string(name.substr(std::min(first.size() + 1, name.size()))),
+                      std::string(first)};
+  }
   return absl::InvalidArgumentError(absl::StrFormat(
-      "'%s' is not a device name; give emu, vfio:ADDRESS (vfio:0000:03:00.0) or devx:NAME "
-      "(devx:mlx5_0)",
+      "'%s' is not a device name; give emu, vfio:ADDRESS (vfio:0000:03:00.0), devx:NAME "
+      "(devx:mlx5_0) or vfio-user:SOCKET",
       name));
 }
 
@@ -82,7 +91,9 @@ absl::StatusOr<Device> OpenDevice(std::string_view name, const DeviceOptions& op
   WICK_ASSIGN_OR_RETURN(const DeviceName parsed, DeviceName::Parse(name));
   if (parsed.kind == DeviceName::Kind::kVfio) return Device::OpenVfio(parsed.address, options);
   if (parsed.kind == DeviceName::Kind::kDevx) return Device::OpenDevx(parsed.address, options);
-  return OpenEmulated(parsed.address, options);
+  if (parsed.kind == DeviceName::Kind::kEmulated) return OpenEmulated(parsed.address, options);
+  WICK_ASSIGN_OR_RETURN(auto function, internal::OpenNamedFunction(parsed, options));
+  return Device::Open(std::move(function), options);
 }
 
 }  // namespace wick

@@ -2,6 +2,8 @@
 
 #include "absl/strings/str_format.h"
 #include "wick/fw/bar.h"
+#include "wick/internal/channel/remote_function.h"
+#include "wick/status_macros.h"
 
 namespace wick::internal {
 namespace {
@@ -14,7 +16,7 @@ constexpr int kStallChecks = 3;
 }  // namespace
 
 absl::Status HealthMonitor::CheckIfDue() {
-  return function_.Now() < next_check_ ? absl::OkStatus() : Check();
+  return function_.Now() < next_check_ ? FailureOf(function_) : Check();
 }
 
 absl::Status HealthMonitor::Check() {
@@ -25,6 +27,7 @@ absl::Status HealthMonitor::Check() {
   for (uint32_t i = kFirstUsed; i < std::size(health.w); ++i) {
     health.w[i] = fw::Be32(function_.ReadRegister(fw::reg::kHealthBuffer + i * 4));
   }
+  WICK_RETURN_IF_ERROR(FailureOf(function_));
   if (health.fw_ver() == ~0U) {
     return absl::UnavailableError(
         "the device has vanished from the bus: its registers read as all ones; check 'dmesg' and "

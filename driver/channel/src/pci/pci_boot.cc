@@ -4,6 +4,7 @@
 #include "absl/strings/str_format.h"
 #include "wick/internal/channel/adapter_models.h"
 #include "wick/internal/channel/pci_channel.h"
+#include "wick/internal/channel/remote_function.h"
 
 namespace wick::internal {
 namespace {
@@ -73,7 +74,13 @@ absl::Status PciChannel::Boot() {
       {"port set-up",
        [&] { return port_.BringUp(*this, caps_, FindModel(pci_ids_ >> 16).virtual_function); }},
   };
-  for (const auto& [name, run] : stages) WICK_RETURN_IF_ERROR(FinishStage(options_, name, run()));
+  for (const auto& [name, run] : stages) {
+    const absl::Status outcome = run();
+    // A stage that has lost its function may have read all ones, and blamed something else.
+    absl::Status status = FailureOf(*function_);
+    status.Update(outcome);
+    WICK_RETURN_IF_ERROR(FinishStage(options_, name, status));
+  }
   return absl::OkStatus();
 }
 
@@ -86,11 +93,6 @@ void PciChannel::SetBusMaster(bool on) {
 absl::Status PciChannel::CheckFunction() {
   pci_ids_ = function_->ReadConfig(PCI_VENDOR_ID);
   if (pci_ids_ == ~0U) return health_.Check();
-  if ((pci_ids_ & 0xffff) != fw::kMellanoxVendorId) {
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "the device's vendor is %#06x, not Mellanox; find an adapter with 'lspci -Dd 15b3:'",
-        pci_ids_ & 0xffff));
-  }
   if (!FindModel(pci_ids_ >> 16).known) {
     Warn(options_, absl::StrFormat("device id %#06x is not one that Wick knows; trying it as an "
                                    "mlx5 adapter",
