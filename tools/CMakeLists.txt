@@ -27,6 +27,8 @@ add_executable(wick)
 add_executable(wick::wick ALIAS wick)
 wick_add_parts(wick verbs-shim/view tools/run tools/vm tools/wick)
 target_link_libraries(wick PRIVATE wick_workbench)
+# A library in LD_PRELOAD can then register a device for --device.
+target_link_options(wick PRIVATE LINKER:--export-dynamic-symbol=_ZN4wick14RegisterDevice*)
 # It finds the shim's libraries from its own place, also in a project that embeds Wick.
 set_target_properties(wick PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_dependencies(wick wick-preload wick-kernel)

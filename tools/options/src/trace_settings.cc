@@ -1,6 +1,7 @@
 #include "wick/internal/options/trace_settings.h"
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
 #include "wick/internal/devices/traced_emulator.h"
 #include "wick/status_macros.h"
 
@@ -41,7 +42,14 @@ absl::Status AdoptSettings(trace::Settings settings, EmulatorOptions& options) {
     return absl::DataLossError("the trace's switch_mtu is damaged");
   }
   options.ethernet.has_router = settings["router"] == "yes";
-  options.link = LinkNamed(settings["link"]);
+  const emu::LinkType link = LinkNamed(settings["link"]);
+  if (options.link_was_given && options.link != link) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "the trace was made with --link %s, and its commands hold that link's addresses, so it "
+        "cannot be replayed with --link %s; record it again on that link",
+        LinkName(link), LinkName(options.link)));
+  }
+  options.link = link;
   options.strict = settings["strict"] == "yes";
   return absl::OkStatus();
 }

@@ -135,7 +135,11 @@ absl::StatusOr<RunDescription> DescribeRun(const SharedFabric& fabric, const Com
   if (!common.trace.empty()) CopyText(settings.trace, fs::absolute(common.trace));
   CopyText(settings.kernel_library, kernel_library);
   const bool is_real = common.kind != DeviceName::Kind::kEmulated;
-  if (is_real) CopyText(settings.vfio_address, common.device.substr(common.device.find(':') + 1));
+  WICK_ASSIGN_OR_RETURN(const DeviceName name, DeviceName::Parse(common.device));
+  if (name.kind == DeviceName::Kind::kVfio) CopyText(settings.vfio_address, name.address);
+  if (name.kind == DeviceName::Kind::kVfioUser) {
+    CopyText(settings.vfio_user_socket, fs::absolute(name.address));
+  }
 
   for (uint32_t i = 0; i < settings.adapter_count; ++i) {
     uint32_t node = options.nodes[i];

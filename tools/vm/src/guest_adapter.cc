@@ -1,8 +1,6 @@
 #include "guest_adapter.h"
 
-#include "absl/strings/str_format.h"
 #include "wick/status_macros.h"
-#include "wick/trace.h"
 
 namespace wick::tool {
 namespace {
@@ -15,27 +13,18 @@ absl::StatusOr<std::unique_ptr<GuestAdapter>> GuestAdapter::Create(const VmOptio
                                                                    emu::QemuAttachment attachment) {
   std::unique_ptr<GuestAdapter> adapter(new GuestAdapter(options));
   const auto on_report = std::bind_front(&GuestAdapter::OnReport, adapter.get());
-  WICK_ASSIGN_OR_RETURN(adapter->host_,
-                        emu::QemuHost::Create({.fabric = {.link = options.link,
-                                                          .seed = options.seed,
-                                                          .subnet_manager = options.subnet_manager,
-                                                          .report = on_report},
-                                               .node = options.node,
-                                               .adapter = options.adapter,
-                                               .iommu = options.bind == VmOptions::Bind::kVfio,
-                                               .outside_nic = options.outside_nic,
-                                               .shared_fabric = options.shared_fabric,
-                                               .run = options.run,
-                                               .attachment = attachment}));
-  emu::Fabric& fabric = adapter->host_->fabric();
-  adapter->faults_.Add(options.faults);
-  adapter->faults_.Attach(fabric);
-  adapter->faults_.Attach(options.node, adapter->host_->adapter());
-  if (!options.pcap.empty()) {
-    WICK_ASSIGN_OR_RETURN(adapter->capture_,
-                          emu::CaptureWriter::Create(options.pcap, options.link));
-    fabric.AddTap(std::bind_front(&emu::CaptureWriter::Write, adapter->capture_.get()));
-  }
+  WICK_ASSIGN_OR_RETURN(
+      adapter->host_,
+      emu::QemuHost::Create({.fabric = adapter->instruments_.FabricOptions(on_report),
+                             .node = options.node,
+                             .adapter = options.adapter,
+                             .iommu = options.bind == VmOptions::Bind::kVfio,
+                             .outside_nic = options.outside_nic,
+                             .shared_fabric = options.shared_fabric,
+                             .run = options.run,
+                             .attachment = attachment}));
+  WICK_RETURN_IF_ERROR(
+      adapter->instruments_.Attach(adapter->host_->fabric(), adapter->host_->adapter()));
   return adapter;
 }
 
@@ -48,10 +37,8 @@ void GuestAdapter::Start(std::function<void()> on_failure) {
 
 absl::Status GuestAdapter::Finish() {
   thread_.join();
-  if (capture_) served_.Update(capture_->Flush());
-  if (options_.adapter.trace) served_.Update(options_.adapter.trace->Flush());
-  if (faults_.size() != 0)
-    absl::FPrintF(stderr, "wick: %s\n", DescribeFaults(options_.seed, CountFaults(faults_)));
+  served_.Update(instruments_.Flush());
+  instruments_.TellOfFaults();
   return served_;
 }
 

@@ -6,7 +6,7 @@
 #include <memory>
 #include <thread>
 
-#include "wick/emu/capture.h"
+#include "instruments.h"
 #include "wick/emu/qemu_host.h"
 #include "wick/internal/vm/vm.h"
 
@@ -33,9 +33,8 @@ class GuestAdapter {
 
   const VmOptions& options_;
   uint64_t violations_ = 0, shown_ = 0;
-  emu::FaultSet faults_;
   std::deque<emu::Report> held_reports_;
-  std::unique_ptr<emu::CaptureWriter> capture_;
+  Instruments instruments_{options_};
   std::unique_ptr<emu::QemuHost> host_;
   absl::Status served_;
   std::jthread thread_;

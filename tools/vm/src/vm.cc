@@ -105,7 +105,6 @@ absl::StatusOr<int> RunVm(const VmOptions& options) {
     return internal::kCommandNotFound;
   }
   VmOptions effective = options;
-  effective.adapter.check = options.check >= Checking::kWarn;
   if (!options.has_adapter) effective.bind = VmOptions::Bind::kNone;
   effective.adapter.check_last_word = options.without_kindnesses;
   if (effective.bind == VmOptions::Bind::kVfio && !options.without_kindnesses) {

@@ -24,7 +24,9 @@ absl::Status CheckEmulator(const Arguments& arguments, EmulatorOptions& options)
   options.model_was_given = arguments.has_model;
   if (arguments.pose) WICK_RETURN_IF_ERROR(emu::Pose(*arguments.pose, options.profile));
   options.link = arguments.link ? LinkNamed(*arguments.link) : emu::OwnLink(options.profile);
-  options.strict = arguments.out.command != Command::kRun && arguments.out.command != Command::kVm;
+  options.strict = arguments.out.command != Command::kRun &&
+                   arguments.out.command != Command::kVm &&
+                   arguments.out.command != Command::kServe;
   options.link_was_given = arguments.link.has_value();
   options.subnet_manager = arguments.manager == "builtin";
   if (arguments.out.command == Command::kFabricUp && options.link != emu::LinkType::kInfiniBand &&
@@ -88,8 +90,9 @@ absl::Status CheckWorkbench(const Arguments& arguments) {
   if (out.command == Command::kFabricFault && arguments.faults.empty() && !arguments.clears) {
     return absl::InvalidArgumentError("give a fault, as in drop=0.01, or --clear");
   }
-  if (out.command == Command::kCmd && out.poke.name.empty() && !out.poke.hex) {
-    return absl::InvalidArgumentError("give a command's name, such as QUERY_ADAPTER, or --hex");
+  if (out.command == Command::kCmd && out.poke.name.empty() && !out.poke.hex && !out.poke.file) {
+    return absl::InvalidArgumentError(
+        "give a command's name, such as QUERY_ADAPTER, or --hex or --file");
   }
   return CheckOutputs(arguments);
 }
@@ -142,9 +145,32 @@ absl::Status CheckDevice(const Arguments& arguments, CommonOptions& options) {
   if (options.is_in_process() &&
       (arguments.out.selftest.listen || arguments.out.selftest.connect)) {
     return absl::InvalidArgumentError(
-        "--listen and --connect need a vfio: or devx: device, or emu:fabric=NAME,node=N; emu "
+        "--listen and --connect need a vfio-user:, vfio: or devx: device, or "
+        "emu:fabric=NAME,node=N; emu "
         "lives in one process");
   }
+  return absl::OkStatus();
+}
+
+void DescribeHosted(CommonOptions& common, HostedAdapter& hosted) {
+  const EmulatorOptions& emulator = common.emulator;
+  hosted.link = emulator.link;
+  hosted.adapter.profile = emulator.profile;
+  hosted.adapter.check = common.check >= Checking::kWarn;
+  hosted.subnet_manager = emulator.subnet_manager;
+  hosted.seed = emulator.seed;
+  hosted.faults = emulator.faults;
+  hosted.pcap = emulator.pcap;
+  hosted.check = common.check;
+  common.device = "emu";
+}
+
+absl::Status CheckServe(Invocation& out) {
+  if (out.serve.socket.empty()) return absl::InvalidArgumentError("--vfio-user needs a path");
+  if (out.fabric && !out.common.emulator.subnet_manager) {
+    return absl::InvalidArgumentError("--fabric cannot go with --sm external");
+  }
+  DescribeHosted(out.common, out.serve.adapter);
   return absl::OkStatus();
 }
 
@@ -162,15 +188,8 @@ absl::Status CheckVm(const Arguments& arguments, VmOptions& vm) {
             : arguments.bind == "vfio" ? VmOptions::Bind::kVfio
                                        : VmOptions::Bind::kNone;
   vm.has_adapter = !arguments.no_adapter;
-  vm.link = emulator.link;
-  vm.adapter.profile = emulator.profile;
-  vm.subnet_manager = emulator.subnet_manager;
-  vm.seed = emulator.seed;
-  vm.faults = emulator.faults;
-  vm.pcap = emulator.pcap;
-  vm.check = arguments.out.common.check;
   vm.without_kindnesses = arguments.out.common.without_kindnesses;
-  arguments.out.common.device = "emu";
+  DescribeHosted(arguments.out.common, vm);
   return absl::OkStatus();
 }
 
@@ -181,11 +200,17 @@ absl::Status CheckRun(const Arguments& arguments, RunOptions& run) {
   WICK_RETURN_IF_ERROR(CheckDevice(arguments, common));
   if (common.kind == DeviceName::Kind::kDevx) {
     return absl::InvalidArgumentError(
-        "wick run stands in for the kernel, so it takes emu or vfio:; programs can use " +
+        "wick run stands in for the kernel, so it takes emu, vfio: or vfio-user:; programs can "
+        "use " +
         common.device + " by themselves");
   }
+  if (common.kind == DeviceName::Kind::kRegistered) {
+    return absl::InvalidArgumentError("wick run opens its device in other processes, where " +
+                                      common.device + " is not registered");
+  }
   if (common.kind == DeviceName::Kind::kEmulated && common.roce_address) {
-    return absl::InvalidArgumentError("--address applies only to vfio:; node N has 198.18.0.N");
+    return absl::InvalidArgumentError(
+        "--address applies only to vfio: and vfio-user:; node N has 198.18.0.N");
   }
   run.command = arguments.command;
   run.fabric = arguments.out.fabric.value_or("");
@@ -225,6 +250,7 @@ absl::Status CheckAll(const Arguments& arguments) {
   WICK_ASSIGN_OR_RETURN(out.play.replay.pace, emu::ParsePace(arguments.pace));
   switch (out.command) {
     case Command::kVm: return CheckVm(arguments, out.vm);
+    case Command::kServe: return CheckServe(out);
     case Command::kRun: return CheckRun(arguments, out.run);
     case Command::kSelftest:
     case Command::kReplay:

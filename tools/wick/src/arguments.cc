@@ -40,10 +40,13 @@ CLI::App& AddCommand(CLI::App& parent, Command kind, const char* name, const cha
   return command;
 }
 
+void AddLinkOption(CLI::App& group, const char* help, Arguments& arguments) {
+  group.add_option("--link", arguments.link, help)->transform(OneOf({"ib", "roce"}));
+}
+
 CLI::App& AddWireOptions(CLI::App& command, Arguments& arguments) {
   CLI::App& group = *command.add_option_group("Emulator");
-  group.add_option("--link", arguments.link, "InfiniBand or RoCEv2; the default is ib")
-      ->transform(OneOf({"ib", "roce"}));
+  AddLinkOption(group, "InfiniBand or RoCEv2; the default is ib", arguments);
   group.add_option("--pcap", arguments.pcap, "Capture the wire to this file")->type_name("FILE");
   group
       .add_option("--fault", arguments.faults,
@@ -112,10 +115,10 @@ CLI::App& AddEmulatorOptions(CLI::App& command, Arguments& arguments) {
 }
 
 void AddDeviceOptions(CLI::App& command, Arguments& arguments) {
-  command.add_option(
-      "--device", arguments.out.common.device,
-      "emu, emu:fabric=NAME,node=N, vfio:0000:03:00.0 or devx:mlx5_0; the default is "
-      "$WICK_DEVICE, else emu");
+  command.add_option("--device", arguments.out.common.device,
+                     "emu, emu:fabric=NAME,node=N, vfio:0000:03:00.0, devx:mlx5_0 or "
+                     "vfio-user:SOCKET; the default is "
+                     "$WICK_DEVICE, else emu");
   command.add_option("--address", arguments.address, "The port's IP address on RoCE");
 }
 
@@ -232,8 +235,9 @@ void AddComparisons(CLI::App& app, Arguments& arguments) {
   CLI::App& replay =
       add(Command::kReplay, "replay", "Run a trace again on a device, and compare", 1);
   AddDeviceOptions(replay, arguments);
-  AddModelOption(*replay.add_option_group("Emulator", "The default is as the trace has it"),
-                 arguments);
+  CLI::App& emulator = *replay.add_option_group("Emulator", "The default is as the trace has it");
+  AddModelOption(emulator, arguments);
+  AddLinkOption(emulator, "Fail unless the trace was made on this link", arguments);
 }
 
 void AddPokes(CLI::App& app, Arguments& arguments) {
@@ -265,6 +269,11 @@ void AddFabricOption(CLI::App& command, Arguments& arguments) {
       ->type_name("NAME");
 }
 
+void AddNodeOption(CLI::App& command, HostedAdapter& adapter) {
+  command.add_option("--node", adapter.node, "Decides the adapter's LID, GUID and addresses")
+      ->check(CLI::Range(1U, emu::Fabric::kMaxNodes));
+}
+
 void AddStrict(CLI::App& command, Arguments& arguments) {
   command.add_flag("--strict", arguments.out.common.without_kindnesses,
                    "Show none of the kindnesses that silicon would not; --check defaults to warn");
@@ -279,8 +288,7 @@ void AddVm(CLI::App& app, Arguments& arguments) {
       ->capture_default_str();
   command.add_option("--kernel", vm.kernel, "An unpacked kernel package")->type_name("DIR");
   AddFabricOption(command, arguments);
-  command.add_option("--node", vm.node, "Decides the adapter's LID, GUID and addresses")
-      ->check(CLI::Range(1U, emu::Fabric::kMaxNodes));
+  AddNodeOption(command, vm);
   command.add_option("--memory", vm.memory_mib, "The guest's memory")
       ->type_name("MIB")
       ->check(CLI::Range(256U, 1U << 20))
@@ -293,6 +301,18 @@ void AddVm(CLI::App& app, Arguments& arguments) {
   AddMtuOption(command, arguments);
   AddStrict(command, arguments);
   command.footer("The command follows --, as in: wick vm -- ibv_devinfo -v");
+  AddEmulatorOptions(command, arguments);
+}
+
+void AddServe(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = AddCommand(app, Command::kServe, "serve",
+                                 "Offer an emulated adapter to any VMM or driver", arguments);
+  command.add_option("--vfio-user", arguments.out.serve.socket, "The Unix socket to listen on")
+      ->type_name("SOCKET")
+      ->required();
+  AddFabricOption(command, arguments);
+  AddNodeOption(command, arguments.out.serve.adapter);
+  command.footer("It serves one client after another, until SIGINT or SIGTERM");
   AddEmulatorOptions(command, arguments);
 }
 
@@ -375,6 +395,15 @@ void AddFabric(CLI::App& app, Arguments& arguments) {
   AddNetworkOptions(serve, arguments);
 }
 
+// The parser takes the value of an option that it does not know for one more argument, and would
+// complain only of their number.
+std::string Explain(const CLI::ParseError& error, const CLI::App& app) {
+  const std::vector<std::string> unknown = app.remaining(/*recurse=*/true);
+  const bool is_of_count = error.get_name() == "ArgumentMismatch";
+  if (!is_of_count || unknown.empty() || !unknown[0].starts_with("--")) return error.what();
+  return "this command has no option " + unknown[0];
+}
+
 }  // namespace
 
 absl::Status ParseArguments(std::span<char*> words, Invocation& invocation) {
@@ -387,6 +416,7 @@ absl::Status ParseArguments(std::span<char*> words, Invocation& invocation) {
   AddInfo(app, arguments);
   AddRun(app, arguments);
   AddVm(app, arguments);
+  AddServe(app, arguments);
   AddPlay(app, arguments);
   AddFabric(app, arguments);
   AddDecode(app, arguments);
@@ -411,7 +441,7 @@ absl::Status ParseArguments(std::span<char*> words, Invocation& invocation) {
     return absl::OkStatus();
   } catch (const CLI::ParseError& error) {
     invocation.common.json = std::ranges::find(words, std::string_view("--json")) != words.end();
-    return absl::InvalidArgumentError(std::string(error.what()) + "; see 'wick --help'");
+    return absl::InvalidArgumentError(Explain(error, app) + "; see 'wick --help'");
   }
   return CheckAll(arguments);
 }

@@ -27,6 +27,7 @@ struct Invocation {
     kCmd,
     kReg,
     kCoverage,
+    kServe,
   };
 
   Command command = Command::kNothing;
@@ -39,6 +40,10 @@ struct Invocation {
   CompareOptions compare;
   PokeOptions poke;
   VmOptions vm;
+  struct {
+    HostedAdapter adapter;
+    std::string socket;
+  } serve;
   RunOptions run;
   PlayOptions play;
   std::optional<std::string> fabric;

@@ -6,7 +6,9 @@
 #include "arguments.h"
 #include "fabric_commands.h"
 #include "wick/internal/options/trace_settings.h"
+#include "wick/internal/os/socket_file.h"
 #include "wick/internal/shared_fabric/launcher.h"
+#include "wick/internal/vm/serve.h"
 #include "wick/internal/workbench/commands.h"
 #include "wick/status_macros.h"
 
@@ -34,28 +36,44 @@ int Conclude(const absl::Status& status, int on_error, bool json, Json& result,
   return status.ok() ? 0 : on_error;
 }
 
-absl::StatusOr<int> RunTracedVm(const CommonOptions& common, VmOptions vm) {
-  WICK_ASSIGN_OR_RETURN(vm.adapter.trace, StartTrace(common, vm.link));
-  return RunVm(vm);
-}
-
-absl::StatusOr<int> RunGuest(const Invocation& invocation) {
-  if (!invocation.fabric) return RunTracedVm(invocation.common, invocation.vm);
-  // The guest's own switch applies its faults and capture in both directions, so the shared fabric
-  // must not.
+// Gives the adapter its trace and its shared fabric, if it has those, for as long as `run` takes.
+absl::StatusOr<int> Host(const Invocation& invocation, HostedAdapter& hosted,
+                         const std::function<absl::StatusOr<int>()>& run) {
+  const auto run_traced = [&]() -> absl::StatusOr<int> {
+    WICK_ASSIGN_OR_RETURN(hosted.adapter.trace, StartTrace(invocation.common, hosted.link));
+    return run();
+  };
+  if (!invocation.fabric) return run_traced();
+  // The adapter's own switch applies its faults and capture in both directions, so the shared
+  // fabric must not.
   EmulatorOptions wire = invocation.common.emulator;
   wire.fault_spec = wire.pcap = "";
   internal::OpenClosedStreams(0);
   WICK_ASSIGN_OR_RETURN(SharedFabric fabric, SharedFabric::Join(*invocation.fabric, wire));
-  VmOptions vm = invocation.vm;
-  vm.link = fabric.link();
-  vm.has_router = fabric.has_router();
-  vm.shared_fabric = fabric.folder();
-  vm.run = fabric.run();
-  absl::StatusOr<int> status = RunTracedVm(invocation.common, vm);
+  hosted.link = fabric.link();
+  hosted.has_router = fabric.has_router();
+  hosted.shared_fabric = fabric.folder();
+  hosted.run = fabric.run();
+  absl::StatusOr<int> status = run_traced();
   const absl::Status left = fabric.Leave();
   if (status.value_or(1) == 0) WICK_RETURN_IF_ERROR(left);
   return status;
+}
+
+absl::StatusOr<int> RunGuest(const Invocation& invocation) {
+  VmOptions vm = invocation.vm;
+  return Host(invocation, vm, [&] { return RunVm(vm); });
+}
+
+absl::Status Serve(const Invocation& invocation) {
+  // Now, or the same command, given twice, would overwrite the trace of the first.
+  WICK_RETURN_IF_ERROR(internal::MakeWayForSocket(invocation.serve.socket));
+  HostedAdapter hosted = invocation.serve.adapter;
+  const auto serve = [&]() -> absl::StatusOr<int> {
+    WICK_RETURN_IF_ERROR(RunServe(hosted, invocation.serve.socket));
+    return 0;
+  };
+  return Host(invocation, hosted, serve).status();
 }
 
 absl::Status BringFabricDown(const std::string& name) {
@@ -100,6 +118,7 @@ absl::Status RunOwnCommand(const Invocation& invocation, Json& result, bool& jso
     case kReplay: return RunReplay(common, invocation.compare, result);
     case kCmd: return RunCmd(common, invocation.poke, result);
     case kReg: return RunReg(common, invocation.poke, result);
+    case kServe: return Serve(invocation);
     case kFabricFault: return GiveFaults(fabric, common.emulator.fault_spec);
     case kPlay: return RunPlay(fabric, invocation.play, common.json, result);
     case kFabricUp: return SharedFabric::BringUp(fabric, common.emulator);

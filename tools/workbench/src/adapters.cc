@@ -2,6 +2,7 @@
 
 #include "wick/internal/channel/control_channel.h"
 #include "wick/internal/channel/vfio_setup.h"
+#include "wick/internal/devices/named_functions.h"
 #include "wick/internal/options/trace_settings.h"
 
 namespace wick::tool {
@@ -47,8 +48,7 @@ absl::StatusOr<std::unique_ptr<PciFunction>> Adapters::OpenFunction(uint32_t nod
     return JoinFabric(*options_.seat, options_.emulator, adapter,
                       std::bind_front(&Adapters::Report, this));
   }
-  if (!host_)
-    return internal::OpenVfioFunction(DeviceName::Parse(options_.device)->address, {}, options);
+  if (!host_) return OpenOutside(node, options);
   if (node == 0 || node > emu::Fabric::kMaxNodes)
     return absl::InvalidArgumentError("there is no node " + std::to_string(node));
   while (nodes_ < node) nodes_ = host_->AddNode({.adapter = adapter});
@@ -57,21 +57,35 @@ absl::StatusOr<std::unique_ptr<PciFunction>> Adapters::OpenFunction(uint32_t nod
   return function;
 }
 
+absl::StatusOr<std::unique_ptr<PciFunction>> Adapters::OpenOutside(uint32_t node,
+                                                                   DeviceOptions& options) {
+  WICK_ASSIGN_OR_RETURN(const DeviceName name, DeviceName::Parse(options_.device));
+  if (name.kind == DeviceName::Kind::kVfio) {
+    auto function = internal::OpenVfioFunction(name.address, {}, options);
+    WICK_RETURN_IF_ERROR(internal::FinishStage(options, "VFIO", function.status()));
+    return function;
+  }
+  // A second connection would only wait for the first to end.
+  opened_.insert(node);
+  if (name.kind == DeviceName::Kind::kVfioUser && opened_.size() > 1) {
+    return absl::FailedPreconditionError("the trace has several adapters, and " + options_.device +
+                                         " is only one");
+  }
+  return internal::OpenNamedFunction(name, options);
+}
+
 absl::StatusOr<Device> Adapters::Open(DeviceOptions options) {
   options.roce_address = options_.roce_address;
   options.gateway = options_.gateway;
   options.mtu = options_.mtu;
   options.pkey = options_.pkey;
-  const bool is_emulated = options_.kind == DeviceName::Kind::kEmulated;
-  if (!is_emulated) options.trace = trace_;
+  if (options_.kind != DeviceName::Kind::kEmulated) options.trace = trace_;
   if (options_.kind == DeviceName::Kind::kDevx) return OpenDevice(options_.device, options);
   // The next node takes the next address.
   if (options.roce_address) options.roce_address->back() += nodes_;
-  auto function = OpenFunction(nodes_ + 1, options);
-  WICK_RETURN_IF_ERROR(is_emulated ? function.status()
-                                   : internal::FinishStage(options, "VFIO", function.status()));
-  function_ = function->get();
-  return Device::Open(*std::move(function), options);
+  WICK_ASSIGN_OR_RETURN(auto function, OpenFunction(nodes_ + 1, options));
+  function_ = function.get();
+  return Device::Open(std::move(function), options);
 }
 
 absl::Status Adapters::Finish() {

@@ -28,6 +28,8 @@ class Adapters {
  private:
   explicit Adapters(const CommonOptions& options) : options_(options) {}
 
+  // One that is not the emulator's.
+  absl::StatusOr<std::unique_ptr<PciFunction>> OpenOutside(uint32_t node, DeviceOptions& options);
   void Report(const emu::Report& report);
 
   const CommonOptions& options_;

@@ -7,6 +7,7 @@
 #include "wick/fw/bar.h"
 #include "wick/fw/decode.h"
 #include "wick/internal/channel/health.h"
+#include "wick/internal/channel/remote_function.h"
 #include "wick/trace/recorder.h"
 
 namespace wick::tool {
@@ -53,6 +54,7 @@ absl::Status ReplayedFunction::Boot() {
   const auto await_firmware = [this] {
     const absl::Time deadline = function_->Now() + kCommandPatience;
     while (internal::ReadAs<fw::Initializing>(*function_, fw::reg::kInitializing).busy()) {
+      WICK_RETURN_IF_ERROR(internal::FailureOf(*function_));
       if (function_->Now() > deadline)
         return absl::DeadlineExceededError("the firmware does not boot");
       function_->WaitUntil(function_->Now() + absl::Milliseconds(2), -1);
@@ -126,6 +128,7 @@ absl::Status ReplayedFunction::Ring(const trace::Record& doorbell) {
 absl::Status ReplayedFunction::DrainEvents() {
   eventfd_t count = 0;
   eventfd_read(function_->interrupt_fd(), &count);
+  WICK_RETURN_IF_ERROR(internal::FailureOf(*function_));
   for (auto& [number, ring] : queues_.events) {
     const uint32_t before = ring.done;
     while (const auto event = IfFresh<fw::Eqe>(At(ring.AddressOf(ring.done)), ring)) {

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#include "wick/internal/channel/remote_function.h"
 #include "wick/internal/core/errors.h"
 #include "wick/internal/hosts/process_function.h"
 #include "wick/internal/objects/hardware_of.h"
@@ -134,6 +135,13 @@ class EmulatedBackend final : public Backend {
   ProcessFunction* function_;
 };
 
+absl::StatusOr<Device> OpenRealAdapter(const Settings& settings, const DeviceOptions& options) {
+  if (settings.vfio_address[0] != '\0') return Device::OpenVfio(settings.vfio_address, options);
+  WICK_ASSIGN_OR_RETURN(auto function,
+                        internal::OpenVfioUserFunction(settings.vfio_user_socket, options));
+  return Device::Open(std::move(function), options);
+}
+
 // The fabric's service only keeps its counters.
 class VfioBackend final : public Backend {
  public:
@@ -141,7 +149,7 @@ class VfioBackend final : public Backend {
       : service_(OrExplain(ServiceClient::Connect(FabricFolder(run)))),
         wake_(Check(internal::MakeEventFd())) {
     options.trace = JoinTrace(*run.settings);
-    device_ = OrExplain(Device::OpenVfio(run.settings->vfio_address, options));
+    device_ = OrExplain(OpenRealAdapter(*run.settings, options));
     OrExplain(WaitForLink(*device_));
     OrExplain(service_.Call(message::Join{run.number, run.settings->adapters[index].node,
                                           message::Role::kOnOwnAdapter}));

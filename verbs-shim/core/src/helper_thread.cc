@@ -46,7 +46,10 @@ size_t CountThreadsOfOthers() {
   for (const auto& task : std::filesystem::directory_iterator("/proc/self/task", error)) {
     std::string name;
     std::ifstream(task.path() / "comm") >> name;
-    count += name == "wick-helper" || name == "wick-remap" || name.starts_with("iou-") ? 1 : 0;
+    count += name == "wick-helper" || name == "wick-remap" || name == "wick-dma" ||
+                     name.starts_with("iou-")
+                 ? 1
+                 : 0;
   }
   return count;
 }

@@ -60,7 +60,7 @@ int Install(int signal, struct sigaction* previous) {
 }  // namespace
 
 void CatchMemoryFaults() {
-  if (CurrentSettings()->vfio_address[0] != '\0') return;
+  if (CurrentSettings()->has_real_adapter()) return;
   Install(SIGSEGV, &ProgramsAction(SIGSEGV));
   Install(SIGBUS, &ProgramsAction(SIGBUS));
   catcher = getpid();

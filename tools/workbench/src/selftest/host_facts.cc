@@ -41,8 +41,8 @@ std::string IommuArguments() {
 
 std::optional<fs::path> FunctionFolder(const CommonOptions& common) {
   const std::string address = DeviceName::Parse(common.device)->address;
-  if (common.kind == DeviceName::Kind::kEmulated) return std::nullopt;
   if (common.kind == DeviceName::Kind::kVfio) return internal::PciFolderOf(address, {});
+  if (common.kind != DeviceName::Kind::kDevx) return std::nullopt;
   return fs::path("/sys/class/infiniband") / address / "device";
 }
 

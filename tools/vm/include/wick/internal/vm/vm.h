@@ -5,13 +5,11 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "wick/emu/adapter.h"
-#include "wick/emu/faults.h"
-#include "wick/internal/options/watching.h"
+#include "wick/internal/vm/hosted_adapter.h"
 
 namespace wick::tool {
 
-struct VmOptions {
+struct VmOptions : HostedAdapter {
   // Which of the guest's drivers gets the adapter. kNone leaves it unbound.
   enum class Bind : uint8_t { kMlx5, kVfio, kNone };
 
@@ -23,21 +21,8 @@ struct VmOptions {
   bool outside_nic = false;
   bool show_kernel_log = false;
   uint32_t memory_mib = 1024;
-
-  uint32_t node = 1;
-  emu::LinkType link = emu::LinkType::kInfiniBand;
   std::optional<uint32_t> mtu;  // Of the adapter's network device.
-  bool has_router = false;      // Between the nodes of the shared fabric.
-  emu::AdapterOptions adapter;
-  bool subnet_manager = true;
-  uint64_t seed = 1;
-  Checking check = Checking::kErrors;
   bool without_kindnesses = false;
-  std::vector<emu::Fault> faults;
-  std::string pcap;
-  // To be a node of a fabric across processes: that fabric's folder, and a run begun on it.
-  std::string shared_fabric;
-  uint32_t run = 0;
 };
 
 // Gives the command's exit status, or 128 plus the signal that ended it or this process.

@@ -38,7 +38,7 @@ inline constexpr const char* kOwnedPaths[] = {
 inline constexpr uint32_t kPrefixBits = 16, kNetworkMask = ~0U << (32 - kPrefixBits);
 
 struct Settings {
-  static constexpr uint32_t kVersion = 8;
+  static constexpr uint32_t kVersion = 9;
   // What can be said of an adapter without opening it.
   struct Adapter {
     uint32_t node;
@@ -59,7 +59,8 @@ struct Settings {
     } found;
   };
 
-  bool has_real_adapter() const { return vfio_address[0] != '\0'; }
+  // The model behind a vfio-user socket counts too, since the shim cannot tell it from one.
+  bool has_real_adapter() const { return vfio_address[0] != '\0' || vfio_user_socket[0] != '\0'; }
 
   uint32_t version;
   uint32_t adapter_count;
@@ -69,8 +70,8 @@ struct Settings {
   uint64_t profile_hash;
   cpu_set_t cpus;  // Those that the run started with, wherever its programs pin themselves.
   bool is_silent, is_verbose, is_strict, checks, traces_payloads;
-  char trace[PATH_MAX];   // Empty for none.
-  char vfio_address[32];  // Empty for the emulator.
+  char trace[PATH_MAX];                               // Empty for none.
+  char vfio_address[32], vfio_user_socket[PATH_MAX];  // Both are empty for the emulator.
   char kernel_library[PATH_MAX];
 };
 
