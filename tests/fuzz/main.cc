@@ -11,13 +11,19 @@ void (*target)(wick::Bytes) = nullptr;
 
 extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
   using namespace wick::fuzz;
-  const std::map<std::string, decltype(target)> targets = {
-      {"commands", Commands}, {"wqes", Wqes},
-      {"packets", Packets},   {"mads", Mads},
-      {"ioctls", Ioctls},     {"traces", Traces},
-      {"pastes", Pastes},     {"profiles", Profiles},
-      {"faults", Faults},     {"topologies", Topologies},
-      {"segments", Segments}};
+  const std::map<std::string, decltype(target)> targets = {{"commands", Commands},
+                                                           {"wqes", Wqes},
+                                                           {"packets", Packets},
+                                                           {"mads", Mads},
+                                                           {"ioctls", Ioctls},
+                                                           {"traces", Traces},
+                                                           {"pastes", Pastes},
+                                                           {"profiles", Profiles},
+                                                           {"faults", Faults},
+                                                           {"topologies", Topologies},
+                                                           {"segments", Segments},
+                                                           {"vfio-user-server", VfioUserServer},
+                                                           {"vfio-user-client", VfioUserClient}};
   const char* name = getenv("WICK_FUZZ");
   if (name == nullptr || !targets.contains(name)) {
     fputs("WICK_FUZZ names no target; tools/fuzz runs them\n", stderr);

@@ -19,6 +19,8 @@ void Pastes(Bytes input);
 void Profiles(Bytes input);
 void Faults(Bytes input);
 void Topologies(Bytes input);
+void VfioUserServer(Bytes input);
+void VfioUserClient(Bytes input);
 
 // Makes values of an input. Few random ones name anything, so it favours small and known ones.
 class Chooser : public FuzzedDataProvider {

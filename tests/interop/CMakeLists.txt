@@ -1,4 +1,16 @@
-wick_unit_tests(vfio_user_test.cc)
+wick_unit_tests(
+  registered_device_test.cc
+  vfio_user_client_test.cc
+  vfio_user_copies_test.cc
+  vfio_user_test.cc
+)
+
+add_library(preloaded_device MODULE preloaded_device.cc)
+target_link_libraries(preloaded_device PRIVATE wick::devices wick::emu)
+set_target_properties(preloaded_device PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+wick_python_test(serve_test.py)
+wick_python_test(serve_programs_test.py LABEL stock NEEDS ibv_rc_pingpong)
 
 # Needs a guest's Soft-RoCE, so only vfio_test.py runs it.
 wick_program(soft_roce_test soft_roce_test.cc LINKS test_support PkgConfig::WICK_RDMA)

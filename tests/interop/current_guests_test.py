@@ -7,10 +7,13 @@ then those of their backports.
 import os
 import platform
 import re
+import shutil
 import unittest
 from pathlib import Path
 
 from wick_testing.guest import GuestTest
+from wick_testing.initramfs import make_initramfs
+from wick_testing.served import ServedTest
 
 GUESTS = Path(os.environ["WICK_PACKAGES"]).parent / "guests"
 IS_DEBIAN_12 = platform.freedesktop_os_release()["VERSION_CODENAME"] == "bookworm"
@@ -114,6 +117,35 @@ class OnVfio(LinuxDrives):
         self.expect("rebind", "DMA")
 
 
+class OnWickServe:
+    """QEMU as a user starts it, by the command line in docs/vfio-user.md."""
+
+    SCRIPT = """
+        port=/sys/class/infiniband/mlx5_0/ports/1
+        for try in $(seq 60); do grep -q ACTIVE $port/state || sleep 1; done
+        echo "port: $(cat $port/state), LID $(cat $port/lid)"
+        grep mlx5_async /proc/interrupts
+        rmmod mlx5_ib mlx5_core && echo unloaded"""
+
+    def test_linux_boots_on_it(self):
+        page = (Path(__file__).resolve().parents[2] / "docs/vfio-user.md").read_text()
+        command = re.search(r"(?s)```sh\n(qemu-system-x86_64 .*?)```", page)[1]
+        tree, = Path(self.ENVIRONMENT["WICK_KERNEL"]).glob("usr/lib/modules/*")
+        shutil.copy(tree / "vmlinuz", self.folder)
+        self.write("initrd.img", make_initramfs(tree, ["mlx5_ib"], self.SCRIPT))
+        server = self.serve("--node", "7", socket="wick.sock")
+        # As the caller, since the unprivileged user may be unable to reach this QEMU.
+        path = f"{Path(self.ENVIRONMENT['WICK_QEMU']).parent}:{os.defpath}"
+        guest = self.start("sh", "-c", command, env={"PATH": path}, user=None, group=None,
+                           extra_groups=None).finish(seconds=900)
+        self.assertIn("port: 4: ACTIVE, LID 0x7", guest.out)
+        self.assertRegex(guest.out, r"\d+: +[1-9]\d* .*PCI-MSI.*mlx5_async")
+        self.assertIn("unloaded", guest.out)
+        self.assertEqual(guest.err, "")
+        self.wick("info", "--device", "vfio-user:wick.sock")
+        self.assertNotIn("vfio-user", self.stop(server).err)
+
+
 class OwnQemu:
     OLDEST_KERNEL = (6, 12)
     BY_VFIO_USER = False
@@ -141,6 +173,9 @@ if not IS_DEBIAN_12:
         pass
 
     class VfioOnBackports(BackportedQemu, OnVfio, GuestTest):
+        pass
+
+    class ServedOnBackports(BackportedQemu, OnWickServe, ServedTest):
         pass
 
 
