@@ -1,4 +1,7 @@
-wick_part(driver/channel LINKS PkgConfig::WICK_RDMA)
+if(NOT WICK_EMULATOR)
+  file(GLOB vfio_user_client RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} channel/src/vfio-user/*.cc)
+endif()
+wick_part(driver/channel WITHOUT ${vfio_user_client} LINKS PkgConfig::WICK_RDMA)
 wick_part(driver/hw LINKS absl::flat_hash_map)
 wick_part(driver/objects)
 wick_part(driver/ethernet)

@@ -178,8 +178,7 @@ TcpInfo Peer::Connection::info() const { return socket_.info(); }
 
 Peer::Peer(Fabric& fabric, const PeerOptions& options) {
   constexpr uint16_t kLeastMtu = 576, kMostMtu = 9000;
-  if (!IsIpv4(options.ip) || !internal::IsIpv4Station(Ipv4Of(options.ip)) ||
-      options.mtu < kLeastMtu || options.mtu > kMostMtu) {
+  if (!internal::IsIpv4Station(options.ip) || options.mtu < kLeastMtu || options.mtu > kMostMtu) {
     throw Error(absl::InvalidArgumentError(
         "a peer needs a host's IPv4 address, and an MTU from 576 to 9000"));
   }

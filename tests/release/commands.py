@@ -31,6 +31,8 @@ SCENES = [
     (0, "selftest --against emu"),
     (1, "diff first.trace second.trace"),
     (0, "replay first.trace"),
+    (0, "coverage first.trace"),
+    (0, "info --model version-2.profile"),
     (0, "decode version-1.trace"),
     (0, "decode paste"),
     (0, "cmd QUERY_ADAPTER"),

@@ -25,7 +25,7 @@ absl::Status LearnFrameRules(internal::EthernetPortState& port) {
 
 absl::Status CheckVlanAddress(internal::HostStack& stack, uint16_t vlan, const Gid& wanted) {
   WICK_RETURN_IF_ERROR(internal::CheckVlan(vlan));
-  if (vlan == 0 || !IsIpv4(wanted) || !internal::IsIpv4Station(Ipv4Of(wanted))) {
+  if (vlan == 0 || !internal::IsIpv4Station(wanted)) {
     return absl::InvalidArgumentError(
         "vlan_addresses takes VLANs from 1 up, and a host's IPv4 address for each");
   }

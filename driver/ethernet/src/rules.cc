@@ -176,8 +176,7 @@ absl::StatusOr<Rule> Rule::Join(const EthernetPort& port, const UdpAddress& grou
   if (!internal::IsIpv4Group(group.ip)) {
     return absl::InvalidArgumentError(FormatGid(group.ip) + " is not an IPv4 multicast group");
   }
-  if (options.source &&
-      !(IsIpv4(*options.source) && internal::IsIpv4Station(Ipv4Of(*options.source)))) {
+  if (options.source && !internal::IsIpv4Station(*options.source)) {
     return absl::InvalidArgumentError("the source " + FormatGid(*options.source) +
                                       " is not a host's IPv4 address");
   }

@@ -43,7 +43,7 @@ absl::StatusOr<TcpListener> TcpStack::Listen(uint16_t port, const TcpOptions& op
 
 absl::StatusOr<TcpConnection> TcpStack::Connect(const TcpAddress& to, const TcpOptions& options,
                                                 uint16_t from_port) {
-  if (!IsIpv4(to.ip) || !internal::IsIpv4Station(Ipv4Of(to.ip)) || to.port == 0) {
+  if (!internal::IsIpv4Station(to.ip) || to.port == 0) {
     return absl::InvalidArgumentError(absl::StrFormat(
         "%s:%d is not a host's IPv4 address with a port", FormatGid(to.ip), to.port));
   }

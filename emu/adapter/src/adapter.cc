@@ -235,6 +235,7 @@ bool Adapter::LimitRate(uint32_t qpn, uint64_t bits_per_second) {
 }
 
 void Adapter::RestartWork() {
+  parts_->core.dma.EndPeeking();
   ForgetTranslations();
   parts_->function->engine.RestartWork();
 }

@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "wick/extension_process.h"
 #include "wick/fw/decode.h"
 #include "wick/internal/contract/contract.h"
 #include "wick/internal/devices/emulator_settings.h"
@@ -18,7 +19,25 @@ namespace {
 
 using Command = Invocation::Command;
 
+// A script can then import the Python package that was installed with this command.
+absl::StatusOr<std::shared_ptr<emu::Extension>> StartProgram(const std::string& program) {
+  const fs::path packages =
+      fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/python3/dist-packages";
+  const char* const others = std::getenv("PYTHONPATH");
+  const std::string path =
+      packages.string() + (others != nullptr && *others != '\0' ? std::string(":") + others : "");
+  if (access(program.c_str(), X_OK) != 0)
+    return absl::ErrnoToStatus(errno, "cannot run the extension " + program);
+  // The shell keeps env from taking a name with '=' in it for one more variable.
+  return StartExtension({"/usr/bin/env", "PYTHONPATH=" + path, "/bin/sh", "-c", "exec \"$0\"",
+                         fs::absolute(program)});
+}
+
 absl::Status CheckEmulator(const Arguments& arguments, EmulatorOptions& options) {
+  // First, since a fault may name one of its commands.
+  if (arguments.extension) {
+    WICK_ASSIGN_OR_RETURN(options.extension, StartProgram(*arguments.extension));
+  }
   WICK_ASSIGN_OR_RETURN(options.profile, emu::LoadProfile(arguments.model));
   options.model = arguments.model;
   options.model_was_given = arguments.has_model;
@@ -57,6 +76,7 @@ absl::Status CheckOutputs(const Arguments& arguments) {
   std::vector<File> others = {{"the payload", out.selftest.payload},
                               {"the waivers", out.compare.waivers}};
   if (!emu::FindProfile(arguments.model).ok()) others.emplace_back("the model", arguments.model);
+  others.emplace_back("the extension", arguments.extension);
   for (const auto& [option, path] :
        {File("--pcap", arguments.pcap), File("--trace", arguments.trace),
         File("--save-profile", out.info.save_profile)}) {
@@ -83,9 +103,15 @@ absl::Status CheckWorkbench(const Arguments& arguments) {
                      : arguments.check == "warn" ? Checking::kWarn
                                                  : Checking::kFatal;
   out.lockstep = arguments.against.has_value();
-  if (arguments.decoded_command &&
-      !(out.decode.command = fw::FindOpcode(absl::AsciiStrToUpper(*arguments.decoded_command)))) {
-    return absl::InvalidArgumentError("no command is called '" + *arguments.decoded_command + "'");
+  if (const std::optional<std::string>& name = arguments.decoded_command) {
+    uint32_t opcode = 0;
+    const bool is_opcode =
+        name->starts_with("0x") && absl::SimpleHexAtoi(*name, &opcode) && opcode <= UINT16_MAX;
+    out.decode.command = is_opcode ? opcode : fw::FindOpcode(absl::AsciiStrToUpper(*name));
+    if (!out.decode.command) {
+      return absl::InvalidArgumentError("no command is called '" + *name +
+                                        "'; give one of your own by its opcode, such as 0xb80");
+    }
   }
   if (out.command == Command::kFabricFault && arguments.faults.empty() && !arguments.clears) {
     return absl::InvalidArgumentError("give a fault, as in drop=0.01, or --clear");
@@ -156,6 +182,7 @@ void DescribeHosted(CommonOptions& common, HostedAdapter& hosted) {
   const EmulatorOptions& emulator = common.emulator;
   hosted.link = emulator.link;
   hosted.adapter.profile = emulator.profile;
+  hosted.adapter.extension = emulator.extension;
   hosted.adapter.check = common.check >= Checking::kWarn;
   hosted.subnet_manager = emulator.subnet_manager;
   hosted.seed = emulator.seed;

@@ -12,7 +12,7 @@ struct Arguments {
   std::optional<std::string> link{}, pose{}, pcap{}, address{}, gateway{}, topology{};
   std::vector<std::string> faults{}, command{};
   std::string pace = "captured";
-  std::optional<std::string> check{}, trace{}, against{}, decoded_command{};
+  std::optional<std::string> check{}, trace{}, against{}, decoded_command{}, extension{};
   bool no_adapter = false, clears = false;
 
   std::string command_name{};

@@ -67,6 +67,12 @@ void AddModelOption(CLI::App& group, Arguments& arguments) {
       ->capture_default_str();
 }
 
+void AddExtensionOption(CLI::App& group, Arguments& arguments) {
+  group
+      .add_option("--extension", arguments.extension, "A program that adds commands and registers")
+      ->type_name("PROGRAM");
+}
+
 CLI::App& AddAdapterOptions(CLI::App& command, Arguments& arguments) {
   CLI::Option* trace =
       command
@@ -110,6 +116,7 @@ void AddMtuOption(CLI::App& command, Arguments& arguments) {
 CLI::App& AddEmulatorOptions(CLI::App& command, Arguments& arguments) {
   CLI::App& group = AddAdapterOptions(command, arguments);
   group.add_option("--pose", arguments.pose, "Another PCI identity: vf, or a device id");
+  AddExtensionOption(group, arguments);
   AddManagerOption(group, arguments);
   return group;
 }
@@ -207,7 +214,7 @@ void AddDecode(CLI::App& app, Arguments& arguments) {
                          "table", "payload"}));
   filters.add_option("--node", options.node);
   filters.add_option("--qp", options.qp, "Those about this queue");
-  filters.add_option("--command", arguments.decoded_command, "Such as CREATE_QP");
+  filters.add_option("--command", arguments.decoded_command, "Such as CREATE_QP, or 0x500");
   filters.add_flag("--errors", options.errors, "Refused commands and error completions");
 }
 
@@ -237,6 +244,7 @@ void AddComparisons(CLI::App& app, Arguments& arguments) {
   AddDeviceOptions(replay, arguments);
   CLI::App& emulator = *replay.add_option_group("Emulator", "The default is as the trace has it");
   AddModelOption(emulator, arguments);
+  AddExtensionOption(emulator, arguments);
   AddLinkOption(emulator, "Fail unless the trace was made on this link", arguments);
 }
 

@@ -94,8 +94,14 @@ absl::Status GiveFaults(const std::string& name, const std::string& spec) {
   return fabric.service().Call(message::Faults{}, emu::internal::TextBytes(spec)).status();
 }
 
-void ListUnhonoured(const EmulatorOptions& emulator, Json& result) {
-  for (const std::string& each : emu::ListUnhonoured(emulator.profile, emulator.link)) {
+void ListUnhonoured(const Invocation& invocation, Json& result) {
+  using enum Invocation::Command;
+  const EmulatorOptions& emulator = invocation.common.emulator;
+  std::vector<std::string> unhonoured = emu::ListUnhonoured(emulator.profile, emulator.link);
+  const bool has_own_fabric = invocation.common.is_in_process() && invocation.command != kRun &&
+                              invocation.command != kVm && invocation.command != kServe;
+  if (emulator.profile.ports != 1 && !has_own_fabric) unhonoured.emplace_back("ports is 1, not 2");
+  for (const std::string& each : unhonoured) {
     std::cerr << "wick: the model cannot honour " << emulator.model << ": " << each << '\n';
     result["unhonoured"].push_back(each);
   }
@@ -143,7 +149,7 @@ int Main(std::span<char*> words) {
   const bool json = invocation.common.json;
   Json result = {{"device", invocation.common.device}, {"ok", false}};
   if (!usage.ok()) return Conclude(usage, kWrongUsage, json, result);
-  if (!invocation.run.quiet) ListUnhonoured(invocation.common.emulator, result);
+  if (!invocation.run.quiet) ListUnhonoured(invocation, result);
   if (invocation.command != kVm && invocation.command != kRun) {
     bool json_is_open = false;
     const absl::Status status = RunOwnCommand(invocation, result, json_is_open);

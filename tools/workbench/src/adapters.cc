@@ -43,7 +43,8 @@ absl::StatusOr<std::unique_ptr<PciFunction>> Adapters::OpenFunction(uint32_t nod
   const emu::AdapterOptions adapter = {.profile = options_.emulator.profile,
                                        .strict = options_.emulator.strict,
                                        .check = options_.check >= Checking::kWarn,
-                                       .trace = trace_};
+                                       .trace = trace_,
+                                       .extension = options_.emulator.extension};
   if (options_.seat) {
     return JoinFabric(*options_.seat, options_.emulator, adapter,
                       std::bind_front(&Adapters::Report, this));

@@ -52,6 +52,7 @@ inline uint8_t* WriteLinkHeader(uint8_t* frame, const Mac& to, const Mac& from, 
 
 // Whether a single host may have the address: it is not zero, a group's or the broadcast address.
 inline bool IsIpv4Station(uint32_t address) { return address != 0 && address >> 28 < 0xe; }
+inline bool IsIpv4Station(const Gid& ip) { return IsIpv4(ip) && IsIpv4Station(Ipv4Of(ip)); }
 inline bool IsIpv4Group(const Gid& ip) { return IsIpv4(ip) && Ipv4Of(ip) >> 28 == 0xe; }
 inline bool IsGroup(const Gid& ip) { return ip[0] == 0xff || IsIpv4Group(ip); }
 

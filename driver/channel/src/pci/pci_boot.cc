@@ -13,6 +13,8 @@ constexpr absl::Duration kQueueTimeout = absl::Seconds(2);
 constexpr absl::Duration kReclaimTimeout = absl::Seconds(5);
 constexpr absl::Duration kFastTeardownTimeout = absl::Seconds(3);
 constexpr absl::Duration kPollInterval = absl::Milliseconds(2);
+// As Linux, since a ConnectX's firmware takes host memory for each. An adapter that Wick does not
+// know gets all that it offers.
 constexpr uint8_t kMostLogQps = 18;
 // Of an event queue's entries. An overrun is fatal, so a very short queue will not do.
 constexpr uint8_t kMostLogEvents = 12, kLeastLogEvents = 8;
@@ -165,7 +167,9 @@ absl::Status PciChannel::SetCapabilities() {
                              .set_log_uar_page_sz(0)
                              .set_pkey_table_size(0)
                              .set_dct(maximum.dct())
-                             .set_log_max_qp(std::min(maximum.log_max_qp(), kMostLogQps)));
+                             .set_log_max_qp(FindModel(pci_ids_ >> 16).known
+                                                 ? std::min(maximum.log_max_qp(), kMostLogQps)
+                                                 : maximum.log_max_qp()));
   WICK_RETURN_IF_ERROR(SetCaps(*this, CapabilityType::kGeneral, page));
   if (fw::Load<fw::GeneralCaps>(page.data()).roce())
     WICK_RETURN_IF_ERROR(TakeOverSourcePorts(*this));

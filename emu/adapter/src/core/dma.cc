@@ -35,7 +35,7 @@ uint8_t* Dma::ReadUncached(uint64_t address, uint32_t size, Purpose purpose) {
 bool Dma::WillRead(uint64_t address, MutableBytes bytes, Purpose purpose, uint32_t queue) {
   if (!is_observed_) return true;
   if (!bus_.Read(address, bytes)) return false;
-  if (peeking_ == 0) Report({Transaction::Kind::kRead, address, bytes, purpose, queue});
+  if (!is_peeking_) Report({Transaction::Kind::kRead, address, bytes, purpose, queue});
   return true;
 }
 
@@ -52,7 +52,6 @@ void Dma::Report(Transaction transaction) const {
 }
 
 void Dma::Forget() {
-  peeking_ = 0;  // A fault in the program's memory may have jumped out of a peek.
   while (filled_count_ > 0) cache_[filled_[--filled_count_]] = {};
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <utility>
 #include <vector>
 
 #include "wick/emu/adapter.h"
@@ -19,12 +20,13 @@ class Dma {
   // are no transactions.
   class Peeking {
    public:
-    explicit Peeking(Dma& dma) : dma_(dma) { ++dma_.peeking_; }
+    explicit Peeking(Dma& dma) : dma_(dma), was_peeking_(std::exchange(dma.is_peeking_, true)) {}
     Peeking(const Peeking&) = delete;
-    ~Peeking() { --dma_.peeking_; }
+    ~Peeking() { dma_.is_peeking_ = was_peeking_; }
 
    private:
     Dma& dma_;
+    const bool was_peeking_;
   };
 
   Dma(Bus& bus, const AdapterConfig& config, const Time& now);
@@ -87,6 +89,8 @@ class Dma {
   }
 
   void Forget();
+  // For a host whose memory fault has jumped out of one.
+  void EndPeeking() { is_peeking_ = false; }
   // Off without bus mastering.
   void set_enabled(bool enabled);
   bool enabled() const { return enabled_; }
@@ -119,7 +123,7 @@ class Dma {
   const Time& now_;
   const bool is_observed_;
   bool enabled_ = false;
-  uint32_t peeking_ = 0;
+  bool is_peeking_ = false;
   std::array<Entry, kCacheEntries> cache_;
   // The entries in use, so that Forget need not clear the whole cache.
   std::array<uint16_t, kCacheEntries> filled_{};

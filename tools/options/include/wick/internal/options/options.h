@@ -23,6 +23,7 @@ struct EmulatorOptions : emu::internal::FabricWishes {
   bool model_was_given = false;
   emu::Profile profile;
   bool strict = true;
+  std::shared_ptr<const emu::Extension> extension;
   std::vector<emu::Fault> faults;  // Those of `fault_spec`.
 };
 
