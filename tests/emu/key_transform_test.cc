@@ -74,7 +74,9 @@ class KeyTransform : public ::testing::Test, private Bus {
   }
 
   alignas(fw::kPageSize) u8 page_[fw::kPageSize] = {};
-  Dma dma_{*this};
+  AdapterConfig config_;
+  Time now_{};
+  Dma dma_{*this, config_, now_};
   Pd pd_;
   Keys keys_{dma_, {0x10, 0x20}};
   SpanList list_;

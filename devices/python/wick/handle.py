@@ -21,11 +21,13 @@ class Handle:
                  parents: tuple["Handle", ...] = (), keeps: object = None):
         made = ffi.new(f"wick_{kind}**")
         status = create(*arguments, made)
+        if status != lib.WICK_OK:
+            check(status)
         self._handle = made[0]
         self._children: weakref.WeakSet[Handle] = weakref.WeakSet()
         # An object keeps what it was made from, so closing the oldest can reach all the others.
         self._finalizer = weakref.finalize(self, close_soon, self._handle, (parents, keeps))
-        check(status)
+        check(status)  # A callback may have raised an exception all the same.
         for parent in parents:
             parent._children.add(self)
 

@@ -106,7 +106,7 @@ absl::StatusOr<NamedField> FieldCalled(const std::string& given_name,
   std::vector<std::string> names;
   std::vector<NamedField> matches;
   for (const NamedField& each : fields) {
-    if (names.emplace_back(each.Path()) == name) return each;
+    if (names.emplace_back(absl::AsciiStrToLower(each.Path())) == name) return each;
     if (names.back().ends_with("." + name)) matches.push_back(each);
   }
   if (matches.size() == 1) return matches[0];
