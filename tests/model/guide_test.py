@@ -33,7 +33,7 @@ class Guide(InstalledTest):
         self.assertEqual(blocks_of("ini"), [(self.folder / "next.profile").read_text()])
 
     def test_pytest(self):
-        self.assertIn("1 passed", self.shell(self.block("pytest")))
+        self.assertIn("1 passed", self.shell(self.block("-m pytest")))
 
     def test_the_extension(self):
         out = self.shell(self.block("use_vendor.py"))

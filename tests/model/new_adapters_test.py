@@ -1,33 +1,49 @@
 """Profiles of adapters that do not exist yet, and extensions in programs of their own."""
 
+import shutil
 import unittest
 
 import wick
+from wick_testing.shim import BUILD
 from wick_testing.workbench import SAMPLES, TESTS, WorkbenchTest
 
-GUIDE = TESTS.parent / "docs/examples/reference-model"
+
+class GuideTest(WorkbenchTest):
+    """Its unprivileged user also has the Python package, and the guide's examples."""
+
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        shutil.copytree(BUILD / "lib/python3", cls.prefix / "lib/python3")
+        [library] = BUILD.glob("lib*/**/libwick.so.1")
+        (cls.prefix / library.relative_to(BUILD)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(library, cls.prefix / library.relative_to(BUILD))
+        guide = cls.prefix / "guide"
+        shutil.copytree(TESTS.parent / "docs/examples/reference-model", guide)
+        cls.next = guide / "next.profile"
+        cls.vendor = ("--extension", guide / "vendor.py")
 
 
-class Profiles(WorkbenchTest):
+class Profiles(GuideTest):
     def open(self, *lines, version=2):
         path = self.write("profile", "\n".join([f"wick_profile = {version}", *lines]))
         return self.enterContext(wick.Fabric(model=path)).add_device()
 
     def test_the_guides_adapter_boots_and_reports_itself(self):
-        info = self.json("info", "--model", GUIDE / "next.profile")
+        info = self.json("info", "--model", self.next)
         self.assertNotIn("unhonoured", info)
         self.assertEqual(info["identity"]["device_id"], "0x1fe0")
-        self.assertEqual(info["physical"]["speed"], "800G")
+        self.assertEqual(info["physical"]["link_speed"], "800G")
         self.assertEqual(info["capabilities"]["max_qps"],
                          4 * self.json("info")["capabilities"]["max_qps"])
-        self.json("selftest", "--model", GUIDE / "next.profile")
+        self.json("selftest", "--model", self.next)
 
     def test_the_sample_of_version_2_opens_whole(self):
         with wick.Fabric(model=SAMPLES / "version-2.profile") as fabric:
             first = fabric.add_device()
             second = fabric.open_second_port(1)
             self.assertEqual((first.vendor_id, first.device_id), (0x1234, 0x0001))
-            self.assertEqual(first.max_cq_depth, 1 << 23)
+            self.assertEqual(first.max_cq_depth, (1 << 23) - 1)
             general = bytes(first.command("QUERY_HCA_CAP"))[16:]
             self.assertEqual(general[0x400:0x404], bytes([0, 0, 0, 0x50]))
             self.assertEqual(bytes(first.command("QUERY_HCA_CAP", op_mod=0x30 << 1))[16], 0x80)
@@ -40,7 +56,7 @@ class Profiles(WorkbenchTest):
     def test_only_version_2_raises_a_limit_and_only_as_far_as_the_model_goes(self):
         for version, asked, given in ((1, 23, 22), (2, 23, 23), (2, 30, 23)):
             device = self.open(f"general.log_max_cq_sz = {asked}", version=version)
-            self.assertEqual(device.max_cq_depth, 1 << given)
+            self.assertEqual(device.max_cq_depth, (1 << given) - 1)
         self.assertEqual(self.json("info", "--model", "profile")["unhonoured"],
                          ["general.log_max_cq_sz is 23, not 30"])
 
@@ -56,8 +72,8 @@ class Profiles(WorkbenchTest):
         attach_many(self.open("general.max_qp_mcg = 241"))
 
     def test_a_clone_keeps_what_was_raised(self):
-        self.json("info", "--model", GUIDE / "next.profile", "--save-profile", "clone")
-        original = self.json("info", "--model", GUIDE / "next.profile")
+        self.json("info", "--model", self.next, "--save-profile", "clone")
+        original = self.json("info", "--model", self.next)
         clone = self.json("info", "--model", "clone")
         for part in ("capabilities", "physical"):
             self.assertEqual(clone[part], original[part])
@@ -75,9 +91,7 @@ class Profiles(WorkbenchTest):
             self.open("vendor_id = 0x1234", version=1)
 
 
-class Extensions(WorkbenchTest):
-    VENDOR = ("--extension", GUIDE / "vendor.py")
-
+class Extensions(GuideTest):
     def program(self, body):
         path = self.write("own.py", "#!/usr/bin/python3\nimport os, wick\n"
                           f"own = wick.Extension()\n{body}\nown.serve()\n")
@@ -86,16 +100,16 @@ class Extensions(WorkbenchTest):
 
     def test_the_command_line_calls_them_by_name_and_a_trace_keeps_the_names(self):
         self.write("script", "SET_LED led=0 colour=5\nSET_LED led=0 colour=6\nreg LEDS\n")
-        out = self.wick("cmd", "--file", "script", "--trace", "t", *self.VENDOR).out
+        out = self.wick("cmd", "--file", "script", "--trace", "t", *self.vendor).out
         self.assertRegex(out, r"(?s)old_colour +0x5.*lit +0x1")
         decoded = self.wick("decode", "t").out
         self.assertRegex(decoded, "SET_LED .*colour=0x6.*old_colour=0x5")
         self.assertRegex(decoded, "LEDS .*serial=0x1122334455667788")
-        self.wick("replay", "t", *self.VENDOR)
+        self.wick("replay", "t", *self.vendor)
         self.assertIn("SET_LED", self.wick("replay", "t", status=1).out)
 
     def test_an_override_reaches_the_model_from_another_process(self):
-        self.json("selftest", *self.VENDOR)
+        self.json("selftest", *self.vendor)
 
     def test_an_exception_is_shown_and_refuses_the_command(self):
         program = self.program('own.command("BOOM", 0xb81)(lambda call: 1 / 0)')

@@ -87,7 +87,7 @@ absl::StatusOr<std::shared_ptr<RxQueueState>> CreateRxQueue(
                  .stride = queue->buffer_stride,
                  .buffers = queue->buffers,
                  .record = work.record->words() + fw::kReceiveRecord,
-                 .idle_bits = observer == nullptr ? FrameCompletions::kOwnerBit : 0};
+                 .idle_bits = observer == nullptr ? FrameCompletions::kOwnerBit : uint8_t{0}};
   if (observer != nullptr && observer->charges_for_frames()) {
     queue->ring.quick_mark = FrameCompletions::kNoMark;
   }

@@ -39,6 +39,10 @@ template <class T>
 WICK_INLINE T LoadOnce(const void* from) {
   return __atomic_load_n(static_cast<const T*>(from), __ATOMIC_ACQUIRE);
 }
+// It pairs a load with a store by their address, and the emulator stores the whole dword.
+WICK_INLINE uint8_t LoadLastByteOnce(const uint32_t* dword) {
+  return LoadOnce<uint32_t>(dword) >> 24;
+}
 
 #else
 
@@ -50,6 +54,9 @@ WICK_INLINE void StoreOnce(void* to, T value) {
 template <class T>
 WICK_INLINE T LoadOnce(const void* from) {
   return *static_cast<const volatile T*>(from);
+}
+WICK_INLINE uint8_t LoadLastByteOnce(const uint32_t* dword) {
+  return LoadOnce<uint8_t>(reinterpret_cast<const uint8_t*>(dword) + 3);
 }
 
 #endif

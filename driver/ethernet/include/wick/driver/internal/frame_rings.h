@@ -15,20 +15,19 @@ class FrameCompletions {
   FrameCompletions(uint8_t* ring, uint32_t entries, DataPathObserver* observer);
 
   WICK_INLINE const fw::Cqe& At(uint32_t index) const { return ring_[index & mask_]; }
-  static constexpr uint32_t kOwnerBit = fw::Be32(1);
+  static constexpr uint8_t kOwnerBit = 1;
 
-  // An opcode as it stands in an entry's last dword.
-  static constexpr uint32_t MarkOf(fw::CqeOpcode opcode) {
-    return fw::Be32(static_cast<uint32_t>(opcode) << 4);
+  // An opcode as it stands in an entry's last byte.
+  static constexpr uint8_t MarkOf(fw::CqeOpcode opcode) {
+    return static_cast<uint8_t>(opcode) << 4;
   }
   // No entry has this mark, since it lies outside the opcode's bits.
-  static constexpr uint32_t kNoMark = fw::Be32(2);
+  static constexpr uint8_t kNoMark = 2;
 
   // The bits of an entry's opcode and owner in which it differs from a new one with this mark.
-  WICK_INLINE uint32_t Mismatch(uint32_t index, uint32_t mark) const {
-    constexpr uint32_t kOpcodeAndOwner = fw::Be32(0xf0) | kOwnerBit;
-    // The whole dword: ThreadSanitizer pairs a load with the emulator's store by their address.
-    const auto last = LoadOnce<uint32_t>(std::end(At(index).w) - 1);
+  WICK_INLINE uint8_t Mismatch(uint32_t index, uint8_t mark) const {
+    constexpr uint8_t kOpcodeAndOwner = 0xf0 | kOwnerBit;
+    const uint8_t last = LoadLastByteOnce(std::end(At(index).w) - 1);
     return (last & kOpcodeAndOwner) ^ (mark | ((index & entries_) != 0 ? kOwnerBit : 0));
   }
   WICK_INLINE bool Has(uint32_t index, fw::CqeOpcode opcode) const {
@@ -96,9 +95,9 @@ struct FrameReceiveRing {
   const uint8_t* buffers = nullptr;
   uint32_t* record = nullptr;
   // A mismatch in these means that there is no more to do. None does on an emulated adapter.
-  uint32_t idle_bits = 0;
+  uint8_t idle_bits = 0;
   // An entry with this mark needs no LookAgain. None has it if the emulator charges for frames.
-  uint32_t quick_mark = FrameCompletions::MarkOf(fw::CqeOpcode::kSend);
+  uint8_t quick_mark = FrameCompletions::MarkOf(fw::CqeOpcode::kSend);
   uint64_t oversize_frames = 0;
 };
 
