@@ -39,7 +39,7 @@ class Guide(InstalledTest):
         out = self.shell(self.block("use_vendor.py"))
         self.assertIn("1 LED is lit\nstatus 3, syndrome 0x1ed: there is no LED 7\n", out)
         self.assertRegex(out, "SET_LED .*led=0x1 colour=0xff00")
-        self.assertRegex(out, "LEDS .*lit=0x1")
+        self.assertRegex(out, "register_id=0x9f00 reply.lit=0x1")
 
     def test_the_bus(self):
         self.assertIn(blocks_of("text")[0], self.shell(self.block("watch_bus.py")))

@@ -104,7 +104,7 @@ class Extensions(GuideTest):
         self.assertRegex(out, r"(?s)old_colour +0x5.*lit +0x1")
         decoded = self.wick("decode", "t").out
         self.assertRegex(decoded, "SET_LED .*colour=0x6.*old_colour=0x5")
-        self.assertRegex(decoded, "LEDS .*serial=0x1122334455667788")
+        self.assertRegex(decoded, "register_id=0x9f00 .*serial=0x1122334455667788")
         self.wick("replay", "t", *self.vendor)
         self.assertIn("SET_LED", self.wick("replay", "t", status=1).out)
 

@@ -122,6 +122,17 @@ class Traffic(unittest.TestCase):
             with self.assertRaisesRegex(wick.ClosedError, "has been closed"):
                 use()
 
+    def test_a_buffer_is_held_while_it_is_registered_even_in_a_cycle(self):
+        memory = bytearray(100)
+        cycle = [self.alice.device.create_pd().register(memory)]
+        cycle.append(cycle)
+        cycle[0].memory.release()
+        with self.assertRaises(BufferError):
+            memory.clear()
+        del cycle
+        gc.collect()
+        memory.clear()
+
     def test_objects_of_two_devices_do_not_mix(self):
         with wick.open("emu") as other, self.assertRaisesRegex(wick.Error, "different devices"):
             other.create_pd().create_qp(self.alice.cq)

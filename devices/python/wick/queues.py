@@ -154,10 +154,12 @@ class Pd(Handle):
                  access: Access = Access.ALL) -> Mr:
         """Takes any writable buffer, or the size of a new one."""
         view = memoryview(bytearray(memory) if isinstance(memory, int) else memory).cast("B")
-        pinned = ffi.from_buffer(view, require_writable=True)
-        mr = Mr("mr", lib.wick_mr_register, self._handle, pinned, len(view), access,
-                parents=(self,), keeps=pinned)
-        mr.memory = view
+        # Only the view is kept. Before 3.13, Python crashes on collecting one that cffi holds.
+        with ffi.from_buffer(view, require_writable=True) as held:
+            address = ffi.cast("void*", held)
+        mr = Mr("mr", lib.wick_mr_register, self._handle, address, len(view), access,
+                parents=(self,), keeps=view)
+        mr.memory = view[:]
         return mr
 
     def create_qp(self, cq: Cq, receive_cq: Cq | None = None, **options: Option) -> Qp:
