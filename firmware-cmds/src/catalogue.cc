@@ -165,7 +165,7 @@ std::string_view DeclarationOf(Bytes input) {
 }
 
 absl::Status DeclareFromText(std::string_view text) {
-  const absl::Status damaged = absl::DataLossError("a declaration of a layout is damaged");
+  absl::Status damaged = absl::DataLossError("a declaration of a layout is damaged");
   const std::vector<std::string> words = absl::StrSplit(std::string(text), ' ');
   u32 number = 0;
   if (words.size() < 4 || !absl::SimpleAtoi(words[2], &number)) return damaged;

@@ -110,7 +110,9 @@ TEST_F(Transactions, AReceiveEndsWithItsCqeItsEventAndItsInterrupt) {
   const std::vector<std::string> last_packet = {"packet_in none", "read receive_wqe",
                                                 "write payload",  "write cqe",
                                                 "write eqe",      "interrupt none"};
-  EXPECT_FALSE(std::ranges::search(lines, last_packet).empty()) << ::testing::PrintToString(lines);
+  EXPECT_NE(std::search(lines.begin(), lines.end(), last_packet.begin(), last_packet.end()),
+            lines.end())
+      << ::testing::PrintToString(lines);
 }
 
 TEST_F(Transactions, AWriteThatIsRefusedWritesNothing) {
@@ -153,8 +155,8 @@ TEST_F(Transactions, OrdersThatPcieAndTheTransportAllowPass) {
                    Find(design, Kind::kWrite, Purpose::kPayload, 1));
   });
   passes(2, [](Stream& design) {
-    std::ranges::stable_partition(
-        design, [](const Seen& each) { return each.head.purpose == Purpose::kPayload; });
+    std::stable_partition(design.begin(), design.end(),
+                          [](const Seen& each) { return each.head.purpose == Purpose::kPayload; });
   });
   passes(2, [](Stream& design) { design.erase(Find(design, Kind::kPacketOut)); });
   passes(2, [](Stream& design) {

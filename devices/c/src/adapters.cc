@@ -18,15 +18,15 @@ class CallbackBus final : public emu::Bus {
     const InCallback in_callback;
     if (callbacks_.interrupt != nullptr) callbacks_.interrupt(callbacks_.context, address, data);
   }
-  bool copies() const override { return callbacks_.dma_read != nullptr; }
-  bool Read(uint64_t address, MutableBytes bytes) override {
+  bool copies_dma() const override { return callbacks_.dma_read != nullptr; }
+  bool BeforeDmaRead(uint64_t address, MutableBytes bytes) override {
     const InCallback in_callback;
-    return !copies() ||
+    return !copies_dma() ||
            callbacks_.dma_read(callbacks_.context, address, bytes.data(), bytes.size()) == 0;
   }
-  void Write(uint64_t address, Bytes bytes) override {
+  void AfterDmaWrite(uint64_t address, Bytes bytes) override {
     const InCallback in_callback;
-    if (copies()) callbacks_.dma_write(callbacks_.context, address, bytes.data(), bytes.size());
+    if (copies_dma()) callbacks_.dma_write(callbacks_.context, address, bytes.data(), bytes.size());
   }
 
   void SendFrame(Bytes frame) const {
@@ -37,13 +37,13 @@ class CallbackBus final : public emu::Bus {
 
   // Between calls the adapter holds no pointer into scratch pages.
   void DropScratch() {
-    if (copies()) pages_.clear();
+    if (copies_dma()) pages_.clear();
   }
 
   // Calls `copy` with each page's part of the range, and its offset in the range.
   void ForOwnMemory(uint64_t address, size_t size,
                     absl::FunctionRef<void(MutableBytes, size_t)> copy) {
-    if (copies())
+    if (copies_dma())
       Fail(WICK_FAILED, "the adapter has callbacks for DMA, and so no memory of its own");
     for (size_t done = 0, piece = 0; done < size; done += piece) {
       const uint64_t within = (address + done) % fw::kPageSize;

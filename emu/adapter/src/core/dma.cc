@@ -8,7 +8,7 @@ Dma::Dma(Bus& bus, const AdapterConfig& config, const Time& now)
     : bus_(bus),
       config_(config),
       now_(now),
-      is_observed_(config.options.transactions || bus.copies()) {}
+      is_observed_(config.options.transactions || bus.copies_dma()) {}
 
 uint8_t* Dma::MapUncached(uint64_t address, bool write) {
   if (!enabled_) return nullptr;
@@ -34,13 +34,13 @@ uint8_t* Dma::ReadUncached(uint64_t address, uint32_t size, Purpose purpose) {
 
 bool Dma::WillRead(uint64_t address, MutableBytes bytes, Purpose purpose, uint32_t queue) {
   if (!is_observed_) return true;
-  if (!bus_.Read(address, bytes)) return false;
+  if (!bus_.BeforeDmaRead(address, bytes)) return false;
   if (!is_peeking_) Report({Transaction::Kind::kRead, address, bytes, purpose, queue});
   return true;
 }
 
 void Dma::ObserveWrite(uint64_t address, Bytes bytes, Purpose purpose, uint32_t queue) {
-  bus_.Write(address, bytes);
+  bus_.AfterDmaWrite(address, bytes);
   Report({Transaction::Kind::kWrite, address, bytes, purpose, queue});
 }
 

@@ -42,11 +42,12 @@ class Bus {
   virtual void Interrupt(uint64_t address, uint32_t data) = 0;
 
   // For memory that cannot be pointed to, such as a simulator's. Translate then gives pages of
-  // scratch, Read fills in their bytes before each read, and Write follows each write. As on PCIe,
-  // only a read can fail. The adapter asks `copies` once, and is slower with it.
-  virtual bool copies() const { return false; }
-  virtual bool Read(uint64_t /*address*/, MutableBytes /*bytes*/) { return true; }
-  virtual void Write(uint64_t /*address*/, Bytes /*bytes*/) {}
+  // scratch. BeforeDmaRead fills in the bytes of each read, and AfterDmaWrite takes those of each
+  // write. As on PCIe, only a read can fail. The adapter asks `copies_dma` once, and is slower with
+  // it.
+  virtual bool copies_dma() const { return false; }
+  virtual bool BeforeDmaRead(uint64_t /*address*/, MutableBytes /*bytes*/) { return true; }
+  virtual void AfterDmaWrite(uint64_t /*address*/, Bytes /*bytes*/) {}
 
  protected:
   ~Bus() = default;
