@@ -34,5 +34,5 @@ wick_python_test(subnet_test.py LABEL stock
   NEEDS ib_write_bw ibnetdiscover ibsim opensm rping ${WICK_PACKAGES})
 wick_python_test(ucx_test.py LABEL stock NEEDS mpi_program mpirun ucx_perftest)
 
-wick_python_test(guests_test.py LABEL guest NEEDS ethtool rping)
-wick_python_test(subnet_guests_test.py LABEL guest NEEDS opensm)
+wick_python_test(guests_test.py LABEL guest judge NEEDS ethtool rping)
+wick_python_test(subnet_guests_test.py LABEL guest judge NEEDS opensm)
