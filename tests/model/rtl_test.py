@@ -14,7 +14,7 @@ BUGS = {
 
 class CoSimulation(InstalledTest):
     def test_ten_thousand_random_operations_pass(self):
-        out = self.shell(self.block("verilator"))
+        out = self.shell(self.block("verilator --binary"))
         cqes, faults = map(int, re.search(
             r"PASSED: 10000 operations, (\d+) CQEs, (\d+) faults", out).groups())
         self.assertGreater(cqes, 7000)
@@ -29,7 +29,7 @@ class CoSimulation(InstalledTest):
                 self.assertEqual(sound.count(right), 1)
                 path.write_text(sound.replace(right, wrong))
                 self.assertIn(f"differs in {field}: {field} is ",
-                              self.shell(self.block("verilator"), succeeds=False))
+                              self.shell(self.block("verilator --binary"), succeeds=False))
 
 
 if __name__ == "__main__":

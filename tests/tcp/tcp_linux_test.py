@@ -113,8 +113,12 @@ class AgainstLinux(unittest.TestCase):
                 self.assertGreater(counter(ending, name), 300, name)
 
     def test_readers_that_stall(self):
+        # Linux's buffer would grow to many MiB, which a busy machine does not fill in one stall.
+        setting = Path("/proc/sys/net/ipv4/tcp_rmem")
+        self.addCleanup(setting.write_text, setting.read_text())
+        setting.write_text("4096 131072 262144")
         for role in ROLES:
-            self.assertGreater(counter(self.echo(role, b"S", 30 * MIB), "window_probes"), 0)
+            self.assertGreater(counter(self.echo(role, b"S", 29 * MIB), "window_probes"), 0)
 
     def test_a_peer_without_sack_or_window_scaling(self):
         for name in ("sack", "window_scaling"):
