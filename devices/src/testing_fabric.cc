@@ -126,13 +126,16 @@ emu::Switches& Fabric::switches() {
 }
 
 emu::FunctionOptions Fabric::default_function() const {
-  return {.adapter = {.profile = Must(emu::LoadProfile(options_.model)),
+  emu::Profile profile = Must(emu::LoadProfile(options_.model));
+  if (options_.ports != 0) profile.ports = std::min<uint32_t>(options_.ports, UINT8_MAX);
+  return {.adapter = {.profile = std::move(profile),
                       .strict = options_.strict,
                       .fetch = options_.fetch,
                       .check = options_.check,
                       .trace = trace_,
                       .extension = options_.extension,
-                      .transactions = options_.transactions}};
+                      .transactions = options_.transactions,
+                      .virtual_functions = options_.virtual_functions}};
 }
 
 Device& Fabric::AddDevice(const DeviceOptions& options) {
@@ -144,17 +147,33 @@ Device& Fabric::AddDevice(const DeviceOptions& options, const emu::FunctionOptio
   // $WICK_TRACE_FOLDER asks for every device, even one whose options a test has made from nothing.
   if (options_.trace.empty() && !traced.adapter.trace) traced.adapter.trace = trace_;
   const uint32_t node = Must(host_->AddNodeWithPorts(traced.adapter.profile.ports, traced));
-  DeviceOptions chosen = options;
-  if (options_.ipv6 && !chosen.roce_address) {
-    chosen.roce_address = Gid{0xfd};
-    fw::Store(&(*chosen.roce_address)[12], fw::Be32(node));
+  traced.adapter.virtual_functions = 0;
+  for (uint32_t card = 1; card < options_.cards; ++card) {
+    Must(host_->AddCard(node, traced.adapter.profile.ports, traced));
   }
   std::unique_ptr<PciFunction> opened = Must(host_->Open(node));
   faults_->Attach(node, host_->adapter(node));
-  Device device = Must(Device::Open(std::move(opened), chosen));
+  return devices_.emplace(node, Boot(std::move(opened), options, node)).first->second;
+}
+
+Device Fabric::OpenFunction(uint32_t node, uint32_t function, const DeviceOptions& options) {
+  return Boot(Must(host_->OpenFunction(node, function)), options, function << 16 | node);
+}
+
+// `number` ends the device's IPv6 address.
+Device Fabric::Boot(std::unique_ptr<PciFunction> function, DeviceOptions options, uint32_t number) {
+  if (options_.ipv6 && !options.roce_address) {
+    options.roce_address = Gid{0xfd};
+    fw::Store(&(*options.roce_address)[12], fw::Be32(number));
+  }
+  Device device = Must(Device::Open(std::move(function), options));
   Must(device.WaitForPort());
   StateOf(device)->attendant = attendant_;
-  return devices_.emplace(node, std::move(device)).first->second;
+  return device;
+}
+
+void Fabric::ChangeCable(uint32_t node, uint32_t port, const emu::CableChange& change) {
+  Must(host_->ChangeCable(node, port, change));
 }
 
 std::pair<Endpoint, Endpoint> Fabric::ConnectedPair(const EndpointOptions& options) {

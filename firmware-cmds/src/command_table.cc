@@ -177,6 +177,13 @@ constexpr CommandFacts kTable[] = {
     Plain<ModifyHcaVportContext>(kNone),
     Plain<QueryHcaVportGid>(kNone),
     Plain<QueryHcaVportPkey>(kNone),
+    Plain<CreateLag>(kNone),
+    Plain<ModifyLag>(kNone),
+    Plain<DestroyLag>(kNone),
+    Plain<CreateVportLag>(kNone),
+    Plain<DestroyVportLag>(kNone),
+    Plain<QueryEswVportContext>(kAll),
+    Plain<ModifyEswVportContext>(kNone),
 
     Creates<AllocPd>(kWithDevx, "pd"),
     Destroys<DeallocPd, AllocPd>("pd"),
@@ -245,9 +252,9 @@ constexpr CommandFacts kTable[] = {
     Destroys<DeallocTransportDomain, AllocTransportDomain>("transport_domain"),
 
     Creates<CreateTis>(kWithDevx, "tisn", kOfTis),
+    Modifies<ModifyTis, CreateTis>(kWithDevx, "tisn"),
     Queries<QueryTis, CreateTis>(kWithDevx, "tisn"),
     Destroys<DestroyTis, CreateTis>("tisn"),
-    ByName(0x913, "MODIFY_TIS", kWithDevx, kModifies, CreateTis::kOpcode),
 
     Among(Meaning::kQueue, Creates<CreateSq>(kWithDevx, "sqn", kOfSq)),
     Modifies<ModifySq, CreateSq>(kWithDevx, "sqn"),
@@ -309,7 +316,6 @@ constexpr CommandFacts kTable[] = {
     ByName(0xa02, "QUERY_GENERAL_OBJECT", kWithDevx, kQueries, 0xa00),
     ByName(0xa03, "DESTROY_GENERAL_OBJECT", kNone),
     ByName(0x740, "QUERY_ESW_FUNCTIONS", kAll),
-    ByName(0x752, "QUERY_ESW_VPORT_CONTEXT", kAll),
     ByName(0x80a, "GET_DROPPED_PACKET_LOG", kWithDevx),
     ByName(0x822, "QUERY_CONG_STATUS", kWithDevx),
     ByName(0x824, "QUERY_CONG_PARAMS", kWithDevx),

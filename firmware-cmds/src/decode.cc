@@ -77,7 +77,8 @@ std::span<const Layout* const> AllLayouts() {
       FlowDestination, FlowCounterEntry, ControlSegment, RemoteSegment, AtomicSegment, DataSegment,
       InlineHeader, XrcSegment, AddressVector, UmrSegment, NextSegment, Cqe, Eqe, DctContext,
       DeviceMemoryCaps, MiniCqe, RepeatBlock, RepeatEntry, EventCaps, Mpein, Pplm, Pmaos, Mtmp,
-      PhysicalCounters, QosCaps, RateLimitContext, Mtutc, Mcam>;
+      PhysicalCounters, QosCaps, RateLimitContext, Mtutc, Mcam, LagContext, EswVportContext,
+      PhysicalStatistics, Pcam, Pmlp, Mcia>;
 }
 
 const CommandLayouts* FindCommand(u16 opcode) {
@@ -108,6 +109,9 @@ std::span<const NamedRegister> internal::BuiltInRegisters() {
       {"PVLC", kPvlc, &Pvlc::kLayout},
       {"PMAOS", kPmaos, &Pmaos::kLayout},
       {"PPLM", kPplm, &Pplm::kLayout},
+      {"PCAM", kPcam, &Pcam::kLayout},
+      {"PMLP", kPmlp, &Pmlp::kLayout},
+      {"MCIA", kMcia, &Mcia::kLayout},
       {"MTMP", kMtmp, &Mtmp::kLayout},
       {"MPEIN", kMpein, &Mpein::kLayout},
       {"MTUTC", kMtutc, &Mtutc::kLayout},

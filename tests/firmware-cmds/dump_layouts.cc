@@ -137,6 +137,10 @@ json Constants() {
   K(RegisterId::kPpcnt, REG_PPCNT) K(RegisterId::kPvlc, REG_PVLC)
   K(RegisterId::kPmaos, REG_PMAOS) K(RegisterId::kPplm, REG_PPLM)
   K(RegisterId::kMpein, REG_MPEIN) K(RegisterId::kMtmp, REG_MTMP)
+  K(RegisterId::kPcam, REG_PCAM) K(RegisterId::kPmlp, REG_PMLP) K(RegisterId::kMcia, REG_MCIA)
+  K(optional::kPortAffinity, QP_OPTPAR_LAG_TX_AFF) K(kModuleI2cAddress, I2C_ADDR_LOW)
+  K(kSelectPortGuid, HCA_VPORT_SEL_PORT_GUID) K(kSelectNodeGuid, HCA_VPORT_SEL_NODE_GUID)
+  K(kPhysicalStatisticsGroup, PHYSICAL_LAYER_STATISTICAL_GROUP)
   K(RegisterId::kMtutc, REG_MTUTC) K(RegisterId::kMcam, REG_MCAM)
   K(ClockOperation::kSet, MTUTC_OPERATION_SET_TIME_IMMEDIATE)
   K(ClockOperation::kStep, MTUTC_OPERATION_ADJUST_TIME)
@@ -198,7 +202,7 @@ json Constants() {
   K(flow_action::kCount, FLOW_CONTEXT_ACTION_COUNT)
   // clang-format on
 #undef K
-                                                                                                                                                          return all;
+                                                                                                                                                                                                          return all;
 }
 
 json Dump() {

@@ -16,7 +16,9 @@ BIT_STRUCTS = {
     "PagingCaps": "odp_cap", "DctContext": "dctc", "DeviceMemoryCaps": "device_mem_cap",
     "EventCaps": "device_event_cap", "Mpein": "mpein_reg", "Pplm": "pplm_reg",
     "QosCaps": "qos_cap", "RateLimitContext": "set_pp_rate_limit_context", "Mtutc": "mtutc_reg",
-    "Mcam": "mcam_reg",
+    "Mcam": "mcam_reg", "Pcam": "pcam_reg", "Pmlp": "pmlp_reg", "Mcia": "mcia_reg",
+    "LagContext": "lagc", "EswVportContext": "esw_vport_context",
+    "PhysicalStatistics": "phys_layer_statistical_cntrs",
     "Pmaos": "pmaos_reg", "PhysicalCounters": "phys_layer_cntrs",
     "ARM_DCT_FOR_KEY_VIOLATION": "arm_dct",
     "2ERR_QP": "qp_2err", "2RST_QP": "qp_2rst", "ACCESS_REG": "access_register",
@@ -82,7 +84,21 @@ MEMBERS = {
     "CREATE_DCT in": {"dctc": "dct_context_entry"},
     "QUERY_DCT out": {"dctc": "dct_context_entry"},
     "ARM_DCT_FOR_KEY_VIOLATION in": {"dctn": "dct_number"},
-    "QUERY_LAG out": {"lag_state": "ctx.lag_state"},
+    "QUERY_LAG out": {name: "ctx." + name for name in
+                      ("lag_state", "tx_remap_affinity_1", "tx_remap_affinity_2")},
+    "MODIFY_TIS in": {"select_affinity": "bitmask.lag_tx_port_affinity",
+                      "select_strict": "bitmask.strict_lag_tx_port_affinity",
+                      "select_prio": "bitmask.prio"},
+    "MODIFY_ESW_VPORT_CONTEXT in": {"select_cvlan_insert": "field_select.vport_cvlan_insert",
+                                    "select_cvlan_strip": "field_select.vport_cvlan_strip"},
+    "Pcam": {"pplm": "port_access_reg_cap_mask.regs_5000_to_507f.pplm",
+             "ppcnt": "port_access_reg_cap_mask.regs_5000_to_507f.ppcnt",
+             "ppcnt_statistical_group":
+                 "feature_cap_mask.enhanced_features.ppcnt_statistical_group"},
+    "PhysicalCounters": halves(
+        "fc_fec_corrected_blocks_lane0", "fc_fec_uncorrectable_blocks_lane0",
+        "rs_fec_corrected_blocks", "rs_fec_uncorrectable_blocks", "rs_fec_corrected_symbols_total"),
+    "PhysicalStatistics": halves("phy_received_bits", "phy_symbol_errors", "phy_corrected_bits"),
     "MODIFY_RMP in": {"select_lwm": "bitmask.lwm"},
     "QUERY_RMP out": {"ctx": "rmp_context"},
     "CREATE_XRC_SRQ in": {"ctx": "xrc_srq_context_entry"},
@@ -94,7 +110,8 @@ MEMBERS = {
           for way in ("transmitted", "received")),
         *(f"a_{kind}_frames_{way}_ok" for kind in ("multicast", "broadcast")
           for way in ("xmitted", "received")),
-        "a_frame_check_sequence_errors", "a_frame_too_long_errors"),
+        "a_frame_check_sequence_errors", "a_frame_too_long_errors",
+        "a_symbol_error_during_carrier"),
     "Rfc2863Counters": halves("if_in_discards", "if_out_discards", "if_out_errors"),
     "Rfc2819Counters": halves("ether_stats_undersize_pkts", "ether_stats_oversize_pkts"),
     "EthernetPpcnt": {ours: f"counter_set.eth_{theirs}_cntrs_grp_data_layout" for ours, theirs in
@@ -141,7 +158,7 @@ FROM_DRIVERS = {
                          "wq_umem_offset": [0x180, 64]},
     # libmlx5's own mlx5_ifc.h.
     "GeneralCaps": {"log_dma_mmo_max_size": [0x6b, 5], "dma_mmo_sq": [0x153, 1],
-                    "dma_mmo_qp": [0x748, 1]},
+                    "dma_mmo_qp": [0x748, 1], "rts2rts_lag_tx_port_affinity": [0x152, 1]},
     "INIT2INIT_QP in": {"qpc_ext": [0x40, 1], "opt_param_mask_95_32": [0x840, 64]},
     "QpExtension": {"mmo": [2, 1]},
     # Inferred: the reserved bits beside each valid bit have the shape that CREATE_CQ's have.
@@ -157,6 +174,8 @@ FROM_DRIVERS = {
     # Linux, main.c of mlx5_core and of mlx5_ib.
     "HostEndianness": {"he": [0, 8]},
     "NodeDescription": {"text": [0, 512]},
+    # Linux, port.c: mlx5_mcia_max_bytes. The header has room for the longer kind.
+    "Mcia": {"data": [0x80, 0x180]},
     # Linux from 6.5 on: mtmp_reg.
     "Mtmp": {"sensor_index": [20, 12], "temperature": [48, 16]},
 }

@@ -137,6 +137,9 @@ struct FabricOptions {
   // For every node, as in emu::AdapterOptions.
   std::shared_ptr<const emu::Extension> extension{};
   emu::TransactionSink transactions{};
+  // Of each node: its cards, and the ports of each, where zero leaves that to the model.
+  uint32_t cards = 1, ports = 0;
+  uint32_t virtual_functions = 0;  // That each port of its first card can enable.
 };
 
 // Emulated adapters and the network between them. Devices and endpoints keep the emulator alive, so
@@ -156,6 +159,15 @@ class Fabric {
   // What AddDevice gives a node unless told otherwise.
   emu::FunctionOptions default_function() const;
   Device& device(uint32_t node) { return devices_.at(node); }
+
+  // Boots another of a node's functions, as emu::VirtualHost::OpenFunction counts them, and waits
+  // for its port. AddDevice has booted function 0.
+  Device OpenFunction(uint32_t node, uint32_t function, const DeviceOptions& options = {});
+
+  // A node's ports count from 1, across its cards.
+  void CutLink(uint32_t node, uint32_t port = 1) { ChangeCable(node, port, {.is_cut = true}); }
+  void MendLink(uint32_t node, uint32_t port = 1) { ChangeCable(node, port, {.is_cut = false}); }
+  void ChangeCable(uint32_t node, uint32_t port, const emu::CableChange& change);
 
   // Two new endpoints, on nodes 1 and 2. Those are booted if they have not been.
   std::pair<Endpoint, Endpoint> ConnectedPair(const EndpointOptions& options = {});
@@ -199,6 +211,8 @@ class Fabric {
   void CloseDevices() { devices_.clear(); }
 
  private:
+  Device Boot(std::unique_ptr<PciFunction> function, DeviceOptions options, uint32_t number);
+
   FabricOptions options_;
   std::shared_ptr<std::vector<emu::Report>> reports_;
   std::shared_ptr<emu::VirtualHost> host_;

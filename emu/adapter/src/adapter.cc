@@ -1,5 +1,6 @@
 #include "wick/emu/adapter.h"
 
+#include "card/embedded_switch.h"
 #include "ethernet/nic.h"
 #include "firmware/init_segment.h"
 #include "monitor/monitor.h"
@@ -44,9 +45,9 @@ bool IsMsix(uint64_t offset) {
 struct Adapter::Parts {
   Parts(AdapterConfig config, Bus& bus, Link& link)
       : core(std::move(config), bus),
-        port(core.card().port(core.config.port)),
-        reporting_link(link, core.dma),
-        vport(core, port, core.config.options.transactions ? reporting_link : link),
+        port(core.virtual_function != nullptr ? core.virtual_function->port : core.physical_port()),
+        reporting_link(ThroughSwitch(link), core.dma),
+        vport(core, port, core.config.options.transactions ? reporting_link : ThroughSwitch(link)),
         function(std::in_place, core, vport) {
     port.on_change = [this](fw::PortChange change) {
       function->engine.objects.events.Raise(fw::Eqe()
@@ -54,9 +55,29 @@ struct Adapter::Parts {
                                                 .set_sub_type(static_cast<uint8_t>(change))
                                                 .set_port(fw::kOwnPort));
     };
+    port.on_news = [this] { FollowPort(); };
+    port.take = [this](const Packet& packet) { function->engine.demultiplexer.ReceiveOwn(packet); };
+    if (core.virtual_function == nullptr) return;
+    core.virtual_function->on_change = [this] { FollowSwitch(); };
+    FollowSwitch();
   }
 
-  ~Parts() { port.on_change = nullptr; }
+  ~Parts() {
+    port.on_change = nullptr;
+    port.on_news = nullptr;
+    if (core.virtual_function != nullptr) core.virtual_function->on_change = [] {};
+  }
+
+  Link& ThroughSwitch(Link& link) {
+    const internal::EmbeddedSwitch* embedded = core.physical_port().embedded_switch;
+    if (embedded == nullptr) return link;
+    return switched_link ? *switched_link
+                         : switched_link.emplace(*embedded, core.virtual_function, link);
+  }
+  void FollowPort();
+  void FollowSwitch();
+  void Restart();
+  bool is_gone() const { return vanished || is_absent; }
 
   void WriteRegisters(uint64_t offset, Bytes bytes);
   void WriteSlowly(uint64_t offset, Bytes bytes);
@@ -64,21 +85,23 @@ struct Adapter::Parts {
 
   void Strike(const DeviceFault& fault, bool is_over);
   void UpdateBusState() {
-    decodes = !vanished && core.pci.memory_enabled();
+    decodes = !is_gone() && core.pci.memory_enabled();
     rings_directly = decodes && core.monitor == nullptr;
     sends_at_once = rings_directly && !core.strict();
-    core.dma.set_enabled(!vanished && !dma_broken && core.pci.bus_master());
+    core.dma.set_enabled(!is_gone() && !dma_broken && core.pci.bus_master());
   }
 
   internal::Core core;
   internal::Port& port;
+  std::optional<internal::SwitchedLink> switched_link;
   internal::ReportingLink reporting_link;
   internal::Vport vport;
   std::optional<Function> function;
   bool decodes = false;
   bool rings_directly = false;
   bool sends_at_once = false;
-  bool vanished = false;
+  bool vanished = false;  // For good, by a fault.
+  bool is_absent = false;
   bool dma_broken = false;
   bool never_boots = false;
 };
@@ -89,12 +112,15 @@ Adapter::Adapter(AdapterConfig config, Bus& bus, Link& link)
 Adapter::~Adapter() = default;
 
 uint32_t Adapter::ConfigRead(uint32_t offset, uint32_t size) {
-  return parts_->vanished ? ~0U : parts_->core.pci.Read(offset, size);
+  return parts_->is_gone() ? ~0U : parts_->core.pci.Read(offset, size);
 }
 
 void Adapter::ConfigWrite(uint32_t offset, uint32_t size, uint32_t value) {
-  if (parts_->vanished) return;
+  if (parts_->is_gone()) return;
   if (parts_->core.pci.Write(offset, size, value)) Reset();
+  if (internal::EmbeddedSwitch* embedded = parts_->port.embedded_switch) {
+    embedded->SetCount(parts_->core.pci.virtual_functions());
+  }
   parts_->UpdateBusState();
 }
 
@@ -178,24 +204,48 @@ WICK_APART void Adapter::Parts::WriteRegisters(uint64_t offset, Bytes bytes) {
 bool Adapter::awaits_blueflame_piece() const { return parts_->function->doorbells.awaits_piece(); }
 
 void Adapter::Reset() {
-  if (parts_->vanished) return;
+  if (parts_->is_gone()) return;
   parts_->core.pci.Reset();
-  parts_->dma_broken = false;
-  parts_->UpdateBusState();
-  parts_->port.Reset();
-  parts_->vport.Reset();
-  parts_->vport.link().OnTakesFrames(false);
-  parts_->core.Restart();
-  parts_->core.counters.firmware_pages = 0;
-  parts_->function.emplace(parts_->core, parts_->vport);
-  if (parts_->never_boots) parts_->function->init_segment.NeverFinishInitializing();
+  parts_->Restart();
+}
+
+// Config space stays as it was, as after the slot's firmware has set a card up again.
+void Adapter::SetPresent(bool is_present) {
+  if (std::exchange(parts_->is_absent, !is_present) == is_present) parts_->Restart();
+}
+
+void Adapter::Parts::Restart() {
+  dma_broken = false;
+  UpdateBusState();
+  if (core.virtual_function == nullptr) core.card().OnFunctionGone(core.config.port);
+  port.Reset();
+  vport.Reset();
+  vport.link().OnTakesFrames(false);
+  core.Restart();
+  core.counters.firmware_pages = 0;
+  function.emplace(core, vport);
+  if (never_boots) function->init_segment.NeverFinishInitializing();
+}
+
+void Adapter::Parts::FollowPort() {
+  vport.ChooseWayIn();
+  // The first function's queues may send by this port, or may have until now.
+  if (core.card().port_count() > 1) core.card().port(0).OutdateRoutes();
+  if (port.embedded_switch != nullptr) port.embedded_switch->FollowUplink();
+}
+
+void Adapter::Parts::FollowSwitch() {
+  is_absent = !core.virtual_function->is_present;
+  if (!core.virtual_function->is_enabled) Restart();
 }
 
 void Adapter::ForgetTranslations() { parts_->core.dma.Forget(); }
 
 void Adapter::OnUnmap(uint64_t address, uint64_t size) {
   ForgetTranslations();
-  parts_->function->firmware.pages.OnUnmap(address, size);
+  internal::Firmware& firmware = parts_->function->firmware;
+  firmware.pages.OnUnmap(address, size);
+  for (auto& [function, pages] : firmware.pages_of_functions) pages.OnUnmap(address, size);
 }
 
 WICK_FLAT void Adapter::Receive(const Packet& packet) {
@@ -273,7 +323,10 @@ void Adapter::ConfigurePort(uint16_t lid, uint16_t manager_lid, fw::PortState st
 }
 
 void Adapter::AttachPort(internal::Attachment& attachment) { parts_->port.Attach(attachment); }
+void Adapter::AttachCable(internal::PhysicalLayer& cable) { parts_->port.AttachCable(cable); }
 void Adapter::SyncPort() { parts_->port.Sync(); }
+void Adapter::ChangeCable(const CableChange& change) { parts_->port.ChangeCable(change); }
+CableCounters Adapter::cable_counters() const { return parts_->port.cable().counters(); }
 
 Mac Adapter::mac() const { return parts_->port.mac(); }
 
@@ -336,11 +389,16 @@ void Adapter::Parts::Strike(const DeviceFault& fault, bool is_over) {
   UpdateBusState();
 }
 
+Adapter::Traffic Adapter::traffic() const {
+  const auto &sent = parts_->vport.counters.sent, &received = parts_->vport.counters.received;
+  return {sent[0].packets + sent[1].packets, sent[0].octets + sent[1].octets,
+          received[0].packets + received[1].packets, received[0].octets + received[1].octets};
+}
+
 AdapterCounters Adapter::counters() const {
   AdapterCounters counters = parts_->core.counters;
-  const internal::Vport::Counters& vport = parts_->vport.counters;
-  counters.packets_sent = vport.sent[0].packets + vport.sent[1].packets;
-  counters.packets_received = vport.received[0].packets + vport.received[1].packets;
+  counters.packets_sent = traffic().packets_sent;
+  counters.packets_received = traffic().packets_received;
   const internal::Engine& engine = parts_->function->engine;
   counters.qps = engine.objects.qps.size() -
                  std::ranges::count_if(engine.objects.management_qps, std::identity());

@@ -2,7 +2,7 @@
 
 namespace wick::emu::internal {
 
-std::map<std::string, uint64_t> Totals::ByName() const {
+std::map<std::string, uint64_t> Totals::ByName(const CableCounters& cable) const {
   std::map<std::string, uint64_t> all = {
       // Data is counted in units of four bytes.
       {"counters/port_xmit_data", (link.sent[0].octets + link.sent[1].octets) / 4},
@@ -14,7 +14,10 @@ std::map<std::string, uint64_t> Totals::ByName() const {
       {"counters/multicast_xmit_packets", link.sent[1].packets},
       {"counters/multicast_rcv_packets", link.received[1].packets},
       {"counters/port_xmit_discards", link.discarded},
-      {"counters/port_rcv_errors", link.bad_frames},
+      {"counters/port_rcv_errors", link.bad_frames + cable.dropped_packets},
+      {"counters/symbol_error", cable.symbol_errors},
+      {"counters/link_error_recovery", cable.recoveries},
+      {"counters/link_downed", cable.link_downs},
       {"hw_counters/rx_write_requests", queues.writes},
       {"hw_counters/rx_read_requests", queues.reads},
       {"hw_counters/rx_atomic_requests", queues.atomics},
@@ -33,12 +36,11 @@ std::map<std::string, uint64_t> Totals::ByName() const {
       {"hw_counters/resp_cqe_flush_error", queues.receive_flushes},
       {"hw_counters/resp_local_length_error", queues.receive_too_long},
       {"hw_counters/resp_remote_access_errors", queues.denied}};
-  // Faults of a cable or a switch, which the model does not have.
+  // What an adapter's own port never meets in the model.
   for (const char* name :
-       {"VL15_dropped", "excessive_buffer_overrun_errors", "link_downed", "link_error_recovery",
-        "local_link_integrity_errors", "port_rcv_constraint_errors",
-        "port_rcv_remote_physical_errors", "port_rcv_switch_relay_errors",
-        "port_xmit_constraint_errors", "port_xmit_wait", "symbol_error"}) {
+       {"VL15_dropped", "excessive_buffer_overrun_errors", "local_link_integrity_errors",
+        "port_rcv_constraint_errors", "port_rcv_remote_physical_errors",
+        "port_rcv_switch_relay_errors", "port_xmit_constraint_errors", "port_xmit_wait"}) {
     all[std::string("counters/") + name] = 0;
   }
   return all;

@@ -17,6 +17,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "service.h"
+#include "wick/internal/network/rails.h"
 #include "wick/internal/os/executables.h"
 #include "wick/status_macros.h"
 
@@ -183,8 +184,10 @@ absl::StatusOr<SharedFabric> SharedFabric::Start(const std::string& name,
     if (mkdir(folder.c_str(), S_IRWXU) != 0) {
       return absl::ErrnoToStatus(errno, "cannot make " + folder.string());
     }
-    if (wishes.topology)
-      WICK_RETURN_IF_ERROR(WriteFile(folder / kTopologyFile, wishes.topology->ToText()));
+    if (wishes.topology || (wishes.ports_of_node > 1 && wishes.link == LinkType::kInfiniBand)) {
+      const Topology topology = wishes.topology ? *wishes.topology : Rails(wishes.ports_of_node);
+      WICK_RETURN_IF_ERROR(WriteFile(folder / kTopologyFile, topology.ToText()));
+    }
     WICK_ASSIGN_OR_RETURN(const UniqueFd listener, ServiceClient::Listen(folder));
     service = ServiceClient::Connect(folder);
     WICK_RETURN_IF_ERROR(service.status());

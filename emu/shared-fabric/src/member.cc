@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-#include <bitset>
 #include <thread>
 
 #include "spare_descriptor.h"
@@ -44,7 +43,7 @@ absl::StatusOr<std::unique_ptr<Member>> Member::Join(const std::string& folder,
   WICK_ASSIGN_OR_RETURN(Mapping directory, MapWithoutChildren(seated.fds[0], sizeof(Directory)));
   const auto reply = seated.Body<Reply>();
   std::unique_ptr<Member> member(
-      new Member(std::move(service), std::move(directory), request.node, reply));
+      new Member(std::move(service), std::move(directory), request.port_id, reply));
   member->inbox_ = PrivateFd(std::move(seated.fds[1]));
   WICK_ASSIGN_OR_RETURN(member->ack_promises_,
                         MapWithoutChildren(seated.fds[2], sizeof(AckPromises)));
@@ -54,7 +53,7 @@ absl::StatusOr<std::unique_ptr<Member>> Member::Join(const std::string& folder,
   WICK_ASSIGN_OR_RETURN(auto subnet, SharedSubnet::Map(member->service_));
   if (subnet) {
     member->cable_ = std::make_unique<SubnetCable>(
-        std::move(subnet), request.node, reply.id,
+        std::move(subnet), request.port_id, reply.id,
         Management::Hosts{std::bind_front(&Member::PassManagement, member.get()),
                           std::bind_front(&Directory::AnnounceTo, &member->directory_)});
   }
@@ -70,21 +69,31 @@ absl::StatusOr<std::unique_ptr<Member>> Member::Join(const std::string& folder,
   return member;
 }
 
-Member::Member(ServiceClient service, Mapping directory, uint32_t node,
+Member::Member(ServiceClient service, Mapping directory, uint32_t port_id,
                const message::Join::Reply& reply)
     : service_(std::move(service)),
       directory_mapping_(std::move(directory)),
       directory_(*reinterpret_cast<Directory*>(directory_mapping_.bytes())),
       seat_(directory_.SeatOf(reply.id)),
       id_(reply.id),
-      node_(node),
+      port_id_(port_id),
       block_(reply.block),
-      seed_(reply.seed) {
-  seat_.node = node;
+      seed_(reply.seed),
+      removals_seen_(physical_station().removals & ~1U) {
   seat_.takes_frames = false;
 }
 
 Member::~Member() = default;
+
+void Member::Attach(Adapter& adapter) {
+  adapter_ = &adapter;
+  cable_ ? adapter.AttachPort(cable_->attachment) : adapter.AttachCable(physical_station().cable);
+}
+
+void Member::AttachSecond(Adapter& second) {
+  second_ = &second;
+  second.AttachCable(directory_.StationOf(PartnerOf(port_id_)).cable);
+}
 
 absl::Status Member::Impair(const std::string& faults) {
   if (!wire_ && (!faults.empty() || capture_.valid() || directory_.network != EthernetNetwork())) {
@@ -112,18 +121,18 @@ void Member::PublishTally(const std::string& name, uint64_t more) const {
 }
 
 void Member::Complain(const absl::Status& status) {
-  report_({Report::Kind::kViolation, node_, "the link", std::string(status.message())});
+  report_({Report::Kind::kViolation, node(), "the link", std::string(status.message())});
 }
 
-uint32_t Member::NodeOf(const Packet& packet) const {
-  return cable_ ? cable_->routes.Probe(packet) : DestinationNode(packet);
+uint32_t Member::PortIdOf(const Packet& packet) const {
+  return cable_ ? FunctionAt(cable_->routes.Probe(packet), packet) : DestinationPort(packet);
 }
 
-MemberId Member::OwnerOf(const Packet& packet) const { return OwnerAt(NodeOf(packet), packet); }
+MemberId Member::OwnerOf(const Packet& packet) const { return OwnerAt(PortIdOf(packet), packet); }
 
-inline MemberId Member::OwnerAt(uint32_t node, const Packet& packet) const {
+inline MemberId Member::OwnerAt(uint32_t port_id, const Packet& packet) const {
   const uint32_t block = DestinationNumber(packet) >> kLogBlockQps;
-  return directory_.owners[node][block].load(std::memory_order_acquire);
+  return directory_.StationOf(port_id).owners[block].load(std::memory_order_acquire);
 }
 
 inline void Member::SendTo(MemberId reader, const Packet& packet) {
@@ -143,7 +152,7 @@ inline void Member::SendTo(MemberId reader, const Packet& packet, bool is_datagr
 
 [[gnu::noinline]] void Member::CarryOnWire(const Packet& packet) {
   TouchPayload(packet);
-  wire_->Carry(node_, node_, packet);
+  wire_->Carry(node(), port_id_, packet);
 }
 
 void Member::Forward(uint32_t source, const Packet& packet) {
@@ -162,8 +171,8 @@ void Member::Route(const Packet& packet) {
       [[unlikely]] {
     return RouteOtherwise(packet);
   }
-  const MemberId owner =
-      OwnerAt(cable_ ? cable_->routes.Cross(packet) : DestinationNode(packet), packet);
+  const MemberId owner = OwnerAt(
+      cable_ ? FunctionAt(cable_->routes.Cross(packet), packet) : DestinationPort(packet), packet);
   if (owner != 0) [[likely]]
     return SendTo(last_reader_ = owner, packet);
   if (!cable_) RouteOtherwise(packet);
@@ -178,10 +187,10 @@ bool Member::SendLikeLast(const Packet& packet) {
   return true;
 }
 
-// Passes a packet for QP 0 or QP 1 to the service. A `node` other than zero says that it has
+// Passes a packet for QP 0 or QP 1 to the service. A `port_id` other than zero says that it has
 // crossed the subnet already.
-[[gnu::noinline]] void Member::PassManagement(uint32_t node, const Packet& packet) {
-  if (node == node_) {
+[[gnu::noinline]] void Member::PassManagement(uint32_t port_id, const Packet& packet) {
+  if (port_id == port_id_) {
     const auto mad = fw::Load<mad::Mad>(packet.payload[0].data());
     if (mad::IsResponse(mad) &&
         (seat_.is_guest || mad.agent() >> wick::internal::cm::kProcessShift == block_)) {
@@ -192,7 +201,7 @@ bool Member::SendLikeLast(const Packet& packet) {
   TouchPayload(packet);
   // Tick notices if the service has gone.
   SendMessage(inbox_.get(),
-              Message::Of(message::Management{.node = node}, StoredPacket(packet).bytes()))
+              Message::Of(message::Management{.port_id = port_id}, StoredPacket(packet).bytes()))
       .IgnoreError();
 }
 
@@ -200,34 +209,33 @@ bool Member::SendLikeLast(const Packet& packet) {
   const uint32_t qpn = ReadBth(packet).dest_qpn();
   if (qpn == wick::internal::cm::kManagementQpn) return PassManagement(0, packet);
   if (cable_ && qpn == 0) return cable_->management.Carry(cable_->attachment.index, packet);
-  if (!cable_ && DestinationNode(packet) != 0) return;
-  std::bitset<kSharedNodes + 1> reached;
-  if (cable_) {
-    cable_->routes.Spread(packet, [&](uint32_t node) { reached.set(node); });
-  } else {
-    reached.set();
-  }
+  if (!cable_ && DestinationPort(packet) != 0) return;
+  std::vector<uint32_t> reached;
+  if (cable_) cable_->routes.Spread(packet, [&](uint32_t port_id) { reached.push_back(port_id); });
+  const auto reaches = [&](const Seat& seat) {
+    return !cable_ ||
+           std::ranges::count(reached, wick::internal::PhysicalPortId(seat.port_id)) != 0;
+  };
   for (uint32_t i = 0; i < directory_.seats_in_use; ++i) {
     const Seat& seat = directory_.seats[i];
     const MemberId id = seat.id;
     // A guest's own switch has shown the packet to all behind it.
-    const bool wants =
-        seat.is_uplink || (IsMulticast(packet) && seat.has_groups && reached[seat.node]);
+    const bool wants = seat.is_uplink || (IsMulticast(packet) && seat.has_groups && reaches(seat));
     if (id != 0 && wants && !(id == id_ && seat.is_guest)) SendTo(id, packet);
   }
 }
 
 void Member::RouteFrame(const Packet& frame) {
-  const auto is_node = [](uint32_t port_id) { return port_id <= kSharedNodes; };
-  SendFrameTo(directory_.ethernet.Forward(node_, frame, is_node).value_or(0), frame);
+  const auto is_cabled = [](uint32_t port_id) { return wick::internal::IsSharedPortId(port_id); };
+  SendFrameTo(directory_.ethernet.Forward(port_id_, frame, is_cabled).value_or(0), frame);
 }
 
-void Member::SendFrameTo(uint32_t node, const Packet& frame) {
+void Member::SendFrameTo(uint32_t port_id, const Packet& frame) {
   if (frame.payload_size > PlainFrame::kMaxBytes) return;
   for (const Seat& seat : std::span(directory_.seats).first(directory_.seats_in_use)) {
     const MemberId id = seat.id;
     if (id == 0 || id == id_ || !(seat.takes_frames || seat.is_uplink) ||
-        (node != 0 && seat.node != node)) {
+        (port_id != 0 && seat.port_id != port_id)) {
       continue;
     }
     if (peers_->Send(id, frame, /*droppable=*/true) == Peers::Outcome::kDropped) {
@@ -236,8 +244,11 @@ void Member::SendFrameTo(uint32_t node, const Packet& frame) {
   }
 }
 
-bool Member::HasOwnStack(uint32_t node) {
-  const MemberId owner = directory_.owners[node][0];
+bool Member::HasOwnStack(uint32_t port_id) {
+  const Station& station = directory_.StationOf(port_id);
+  // Until a later port is used, its address may be that of any station outside.
+  if (wick::internal::IndexOfPortId(port_id) != 0 && !station.was_used) return true;
+  const MemberId owner = station.owners[0];
   return owner != 0 && directory_.SeatOf(owner).is_guest && directory_.SeatOf(owner).takes_frames;
 }
 
@@ -343,7 +354,8 @@ void Member::RedeemLastAcks(const Message& news, absl::FunctionRef<void(const Pa
     take(packet);
   });
   const auto is_to_the_dead = [this, &dead](const Packet& packet) {
-    return DestinationNumber(packet) >> kLogBlockQps == dead.block && NodeOf(packet) == dead.node;
+    return DestinationNumber(packet) >> kLogBlockQps == dead.block &&
+           PortIdOf(packet) == dead.port_id;
   };
   const Bytes promises = news.Tail<message::LastAcks>();
   for (size_t at = 0; at + sizeof(AckPromise) <= promises.size(); at += sizeof(AckPromise)) {
@@ -367,12 +379,27 @@ void Member::Tick(Time now) {
 }
 
 void Member::SyncPort() {
-  if (adapter_ != nullptr) adapter_->SyncPort();
+  if (adapter_ == nullptr) return;
+  const Station& station = physical_station();
+  // A card that has gone and come back since the last look has still lost its state.
+  while (removals_seen_ != station.removals) on_presence(++removals_seen_ % 2 == 0);
+  uint32_t generations = station.cable.generation();
+  adapter_->SyncPort();
+  if (second_ != nullptr) {
+    generations += directory_.StationOf(PartnerOf(port_id_)).cable.generation();
+    second_->SyncPort();
+  }
+  if (std::exchange(cable_generations_, generations) != generations) on_interface_change();
 }
 
 void Member::PublishCounters() {
   SyncPort();
   if (cable_) cable_->routes.PublishCounters();
+  if (second_ != nullptr) {
+    const Adapter::Traffic second = second_->traffic();
+    seat_.counters.second_sent = {second.packets_sent, second.octets_sent};
+    seat_.counters.second_received = {second.packets_received, second.octets_received};
+  }
   PublishTally(message::Tally::kViolations,
                violations_ - std::exchange(violations_told_, violations_));
   for (size_t i = 0; i < faults_.size(); ++i) {
@@ -402,12 +429,11 @@ void Member::AddNeighbour(uint32_t address, const Mac& mac) {
   known->address = address;
 }
 
-bool Member::FindNode(uint32_t node) const {
-  if (node > kSharedNodes) return false;
-  for (int look = 0; look < 200 && !directory_.was_used[node]; ++look) {
-    std::this_thread::sleep_for(5ms);
-  }
-  return directory_.was_used[node];
+bool Member::FindPort(uint32_t port_id) const {
+  if (!wick::internal::IsSharedPortId(port_id)) return false;
+  const Station& station = directory_.StationOf(port_id);
+  for (int look = 0; look < 200 && !station.was_used; ++look) std::this_thread::sleep_for(5ms);
+  return station.was_used;
 }
 
 std::optional<Mac> Member::FindNeighbour(uint32_t address) const {
@@ -423,7 +449,7 @@ std::optional<Mac> Member::FindNeighbour(uint32_t address) const {
     }
     if (!has_uplink) break;
     if (look % kLooksPerRequest == 0) {
-      SendMessage(inbox_.get(), Message::Of(message::WhoHas{node_, address})).IgnoreError();
+      SendMessage(inbox_.get(), Message::Of(message::WhoHas{port_id_, address})).IgnoreError();
     }
     std::this_thread::sleep_for(5ms);
   }

@@ -33,12 +33,12 @@ cm::Mad Farewell(const cm::Header& from_peer, uint32_t local_id) {
 
 }  // namespace
 
-bool PortAgent::Claim(MemberId member, uint32_t node, uint64_t service) {
-  return ports_.try_emplace({node, service}, member).first->second == member;
+bool PortAgent::Claim(MemberId member, uint32_t port_id, uint64_t service) {
+  return ports_.try_emplace({port_id, service}, member).first->second == member;
 }
 
-void PortAgent::Release(MemberId member, uint32_t node, uint64_t service) {
-  const auto found = ports_.find({node, service});
+void PortAgent::Release(MemberId member, uint32_t port_id, uint64_t service) {
+  const auto found = ports_.find({port_id, service});
   if (found != ports_.end() && found->second == member) ports_.erase(found);
 }
 
@@ -64,22 +64,22 @@ void PortAgent::NoteReceived(MemberId to, const Header& header, const Packet& pa
   }
 }
 
-std::vector<MemberId> PortAgent::Addressees(MemberId from, uint32_t node,
+std::vector<MemberId> PortAgent::Addressees(MemberId from, uint32_t port_id,
                                             const Header& header) const {
   std::vector<MemberId> found;
   const auto add = [&](MemberId member) {
     if (member != 0) found.push_back(member);
   };
-  const auto& owners = directory_.owners[node];
+  const auto& owners = directory_.StationOf(port_id).owners;
   const cm::Kind kind = header.kind();
-  if (node == 0) {
+  if (port_id == 0) {
     for (const Seat& seat : std::span(directory_.seats).first(directory_.seats_in_use)) {
       if (seat.is_uplink && seat.id != from) add(seat.id);
     }
   } else if (owners[0] != 0 && directory_.SeatOf(owners[0]).is_guest) {
     add(owners[0]);
   } else if (kind == cm::Kind::kRequest || kind == cm::Kind::kSidrRequest) {
-    if (const auto port = ports_.find({node, header.service_id()}); port != ports_.end()) {
+    if (const auto port = ports_.find({port_id, header.service_id()}); port != ports_.end()) {
       add(port->second);
     }
   } else if (!cm::IsMessage(header) || (kind == cm::Kind::kReject && header.remote_id() == 0)) {
@@ -93,15 +93,15 @@ std::vector<MemberId> PortAgent::Addressees(MemberId from, uint32_t node,
   return found;
 }
 
-void PortAgent::Carry(MemberId from, uint32_t node, const Packet& packet) {
+void PortAgent::Carry(MemberId from, uint32_t port_id, const Packet& packet) {
   const Header header = HeaderOf(packet);
   NoteSent(from, header);
-  const std::vector<MemberId> addressees = Addressees(from, node, header);
+  const std::vector<MemberId> addressees = Addressees(from, port_id, header);
   for (const MemberId to : addressees) {
     if (!directory_.SeatOf(to).is_guest) NoteReceived(to, header, packet);
     deliver_(to, from, packet);
   }
-  if (!addressees.empty() || node == 0 || from == 0) return;
+  if (!addressees.empty() || port_id == 0 || from == 0) return;
   if (const std::optional<cm::Mad> answer = cm::AnswerUnwanted(header)) Answer(packet, *answer);
 }
 

@@ -21,10 +21,10 @@ class PortAgent {
   PortAgent(Directory& directory, Deliver deliver, Send send)
       : directory_(directory), deliver_(std::move(deliver)), send_(std::move(send)) {}
 
-  bool Claim(MemberId member, uint32_t node, uint64_t service);
-  void Release(MemberId member, uint32_t node, uint64_t service);
+  bool Claim(MemberId member, uint32_t port_id, uint64_t service);
+  void Release(MemberId member, uint32_t port_id, uint64_t service);
   // Steers a packet that has come to a node, or answers it if it is for nobody.
-  void Carry(MemberId from, uint32_t node, const Packet& packet);
+  void Carry(MemberId from, uint32_t port_id, const Packet& packet);
   // Frees a member's ports, and ends its connections. It must have left the directory.
   void CleanUpAfter(MemberId member);
 
@@ -38,7 +38,7 @@ class PortAgent {
 
   void NoteSent(MemberId from, const Header& header);
   void NoteReceived(MemberId to, const Header& header, const Packet& packet);
-  std::vector<MemberId> Addressees(MemberId from, uint32_t node, const Header& header) const;
+  std::vector<MemberId> Addressees(MemberId from, uint32_t port_id, const Header& header) const;
   void Answer(const Packet& asked, const wick::internal::cm::Mad& mad);
 
   Directory& directory_;

@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "absl/strings/str_format.h"
+#include "wick/internal/adapter/card.h"
 #include "wick/status_macros.h"
 
 namespace wick::emu::internal {
@@ -33,18 +34,25 @@ absl::StatusOr<std::unique_ptr<Roster>> Roster::Create(LinkType link) {
 }
 
 absl::StatusOr<uint32_t> Roster::FindBlock(const message::Join& request) {
-  const uint32_t node = request.node;
+  const uint32_t port_id = request.port_id, node = wick::internal::NodeOfPortId(port_id);
+  if (directory_.StationOf(wick::internal::PhysicalPortId(port_id)).is_removed()) {
+    return absl::NotFoundError(
+        absl::StrFormat("node %d's card has been removed; 'wick fabric card' puts it back", node));
+  }
   for (const auto& [order, other] : entries_) {
-    if (other.id == 0 || other.joined.node != node) continue;
+    if (other.id == 0 || other.joined.port_id != port_id) continue;
     if (!IsGuest(other.joined.role) && !IsGuest(request.role)) break;
+    const bool is_virtual = wick::internal::IsVirtualPortId(port_id);
     return absl::AlreadyExistsError(absl::StrFormat(
-        "node %d is in use by %s (process %d), and a guest needs a node to itself; choose "
-        "another with --node",
-        node, IsGuest(other.joined.role) ? "a guest" : "a program", other.pid));
+        "%snode %d is in use by %s (process %d), and a guest needs a %s to itself; choose "
+        "another with %s",
+        is_virtual ? "that virtual function of " : "", node,
+        IsGuest(other.joined.role) ? "a guest" : "a program", other.pid,
+        is_virtual ? "function" : "node", is_virtual ? "--vf" : "--node"));
   }
   for (uint32_t tries = 0; tries < kBlocks; ++tries) {
-    const uint32_t block = next_block_[node]++ % kBlocks;
-    if (directory_.owners[node][block] == 0) return block;
+    const uint32_t block = next_block_[port_id]++ % kBlocks;
+    if (directory_.StationOf(port_id).owners[block] == 0) return block;
   }
   return absl::ResourceExhaustedError(
       absl::StrFormat("node %d has its %d processes already", node, kBlocks));
@@ -69,12 +77,13 @@ absl::Status Roster::TakeSeat(Entry& entry, uint32_t capture) {
   entry.id = static_cast<MemberId>((joins_ % (UINT32_MAX / kMaxMembers) + 1) * kMaxMembers + index);
   Seat& seat = directory_.seats[index];
   seat.capture = capture;
+  seat.port_id = entry.joined.port_id;
   seat.has_groups = seat.is_guest = IsGuest(entry.joined.role);
   seat.is_uplink = entry.joined.role == message::Role::kGuestWithUplink;
   seat.id = entry.id;
   directory_.seats_in_use = std::max(directory_.seats_in_use.load(), index + 1);
   ++directory_.members;
-  auto& owners = directory_.owners[entry.joined.node];
+  auto& owners = directory_.StationOf(entry.joined.port_id).owners;
   for (uint32_t block = 0; block < kBlocks; ++block) {
     if (seat.is_guest || block == entry.block) owners[block] = entry.id;
   }
@@ -83,27 +92,25 @@ absl::Status Roster::TakeSeat(Entry& entry, uint32_t capture) {
 
 absl::StatusOr<Roster::Entry*> Roster::Add(const message::Join& request, uint32_t pid,
                                            uint32_t capture) {
-  if (request.node == 0 || request.node > kSharedNodes) {
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "there is no node %d; the fabric's nodes go from 1 to %d", request.node, kSharedNodes));
-  }
   Entry entry{.joined = request, .pid = pid};
   if (request.role != message::Role::kOnOwnAdapter) WICK_RETURN_IF_ERROR(TakeSeat(entry, capture));
   const bool is_known = std::ranges::any_of(entries_, [&](const auto& other) {
     return other.second.pid == pid && other.second.joined.run == request.run;
   });
-  nodes_used.set(request.node);
-  directory_.was_used[request.node] = true;
+  nodes_used.set(wick::internal::NodeOfPortId(request.port_id));
+  for (const uint32_t each : {request.port_id, wick::internal::PhysicalPortId(request.port_id)}) {
+    directory_.StationOf(each).was_used = true;
+  }
   if (!is_known) ++processes_of_run_[request.run];
   return &(entries_[joins_++] = entry);
 }
 
 void Roster::Remove(const Entry& entry) {
   const Totals totals = TotalsOf(entry);
-  left_node_[entry.joined.node] += totals;
+  left_port_[entry.joined.port_id] += totals;
   left_run_[entry.joined.run] += totals;
   if (entry.id != 0) {
-    for (auto& owner : directory_.owners[entry.joined.node]) {
+    for (auto& owner : directory_.StationOf(entry.joined.port_id).owners) {
       if (owner == entry.id) owner = 0;
     }
     directory_.PollerOf(entry.id).state = Poller::kBusy;
@@ -125,17 +132,32 @@ Totals Roster::TotalsOf(const Entry& entry) const {
   return totals;
 }
 
+Totals Roster::CountCable(uint32_t port_id) const {
+  Totals totals = Count({port_id, 0}).totals;
+  LinkCounters& link = totals.link;
+  link.sent[0] -= link.second_sent;
+  link.received[0] -= link.second_received;
+  const LinkCounters partner = Count({PartnerOf(port_id), 0}).totals.link;
+  totals += {.link = {.sent = {partner.second_sent}, .received = {partner.second_received}}};
+  if (wick::internal::IndexOfPortId(port_id) >= Card::kMaxPorts) return totals;
+  for (uint32_t i = 0; i < wick::internal::kMaxVirtualFunctions; ++i) {
+    totals += Count({wick::internal::VirtualPortId(port_id, i), 0}).totals;
+  }
+  return totals;
+}
+
 message::Count::Reply Roster::Count(const message::Count& request) const {
+  if (request.is_of_cable) return {CountCable(request.port_id), 0};
   const auto value = [](const auto& map, uint32_t key) {
     const auto found = map.find(key);
     return found != map.end() ? found->second : decltype(found->second){};
   };
-  const bool by_node = request.node != 0;
+  const bool by_port = request.port_id != 0;
   message::Count::Reply reply = {
-      by_node ? value(left_node_, request.node) : value(left_run_, request.run),
-      by_node ? 0 : value(processes_of_run_, request.run)};
+      by_port ? value(left_port_, request.port_id) : value(left_run_, request.run),
+      by_port ? 0 : value(processes_of_run_, request.run)};
   for (const auto& [order, entry] : entries_) {
-    if (by_node ? entry.joined.node == request.node : entry.joined.run == request.run) {
+    if (by_port ? entry.joined.port_id == request.port_id : entry.joined.run == request.run) {
       reply.totals += TotalsOf(entry);
     }
   }
@@ -148,7 +170,7 @@ std::vector<message::MemberInfo> Roster::Members() const {
     const uint32_t qps = entry.id != 0 ? directory_.SeatOf(entry.id).qps.load() : 0;
     const uint16_t port = entry.listening.empty() ? 0 : *entry.listening.begin();
     message::MemberInfo& info = members.emplace_back(message::MemberInfo{
-        entry.joined.node, entry.pid, qps, IsGuest(entry.joined.role), port, {}});
+        entry.joined.port_id, entry.pid, qps, IsGuest(entry.joined.role), port, {}});
     std::ifstream(absl::StrFormat("/proc/%d/comm", entry.pid))
         .getline(info.name, sizeof(info.name));
   }

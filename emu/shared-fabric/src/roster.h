@@ -47,6 +47,7 @@ class Roster {
   absl::StatusOr<uint32_t> FindBlock(const message::Join& request);
   absl::Status TakeSeat(Entry& entry, uint32_t capture);
   Totals TotalsOf(const Entry& entry) const;
+  Totals CountCable(uint32_t port_id) const;
 
   UniqueFd memory_;
   wick::internal::Mapping mapping_;
@@ -56,7 +57,7 @@ class Roster {
   // Seats and blocks are taken in turn, so that a late packet seldom finds a new owner.
   uint32_t next_seat_ = 0;
   std::map<uint32_t, uint32_t> next_block_;
-  std::map<uint32_t, Totals> left_node_, left_run_;
+  std::map<uint32_t, Totals> left_port_, left_run_;
   std::map<uint32_t, uint64_t> processes_of_run_;
 };
 

@@ -6,6 +6,7 @@
 
 #include <thread>
 
+#include "absl/strings/str_format.h"
 #include "wick/internal/os/sockets.h"
 #include "wick/status_macros.h"
 
@@ -48,19 +49,21 @@ FabricService::FabricService(UniqueFd listener, LinkType link, const EthernetNet
                    Post(to, Message::Of(message::Management{from}, StoredPacket(packet).bytes()));
                  },
                  [this](const Packet& packet) { CarryManagement(0, 0, packet); });
-  if (link != LinkType::kInfiniBand) return;
-  auto made = SubnetService::Create(subnet, (*roster_)->directory(), *agent_);
-  if (made.ok()) {
+  if (link == LinkType::kInfiniBand) {
+    auto made = SubnetService::Create(subnet, (*roster_)->directory(), *agent_);
+    if (!made.ok()) {
+      roster_ = made.status();
+      return;
+    }
     subnet_ = *std::move(made);
-  } else {
-    roster_ = made.status();
   }
+  cabling_.emplace((*roster_)->directory(), subnet_.get());
 }
 
-// `node` is the sender's, or zero for the port agent's own.
-void FabricService::CarryManagement(MemberId from, uint32_t node, const Packet& packet) {
-  subnet_ ? subnet_->Carry(from, node, packet)
-          : agent_->Carry(from, DestinationNode(packet), packet);
+// `port_id` is the sender's, or zero for the port agent's own.
+void FabricService::CarryManagement(MemberId from, uint32_t port_id, const Packet& packet) {
+  if (subnet_) return subnet_->Carry(from, port_id, packet);
+  agent_->Carry(from, DestinationPort(packet), packet);
 }
 
 FabricService::~FabricService() = default;
@@ -181,10 +184,17 @@ absl::StatusOr<Message> FabricService::Answer(User& user, const Message& request
       if (subnet_) reply.fds.push_back(Duplicate(subnet_->subnet().memory));
       return reply;
     }
-    case Kind::kSetLink:
-      if (!subnet_) return absl::FailedPreconditionError("only InfiniBand has links to change");
-      WICK_RETURN_IF_ERROR(subnet_->SetLink(TextOf(request.Tail<message::SetLink>()),
-                                            request.Body<message::SetLink>()));
+    case Kind::kMapDirectory: {
+      Message reply = Done(message::Done{});
+      reply.fds.push_back(Duplicate(roster.memory()));
+      return reply;
+    }
+    case Kind::kChangeCable:
+      WICK_RETURN_IF_ERROR(cabling_->ChangeCable(TextOf(request.Tail<message::ChangeCable>()),
+                                                 request.Body<message::ChangeCable>()));
+      return Done(message::Done{});
+    case Kind::kMoveCard:
+      WICK_RETURN_IF_ERROR(cabling_->MoveCard(request.Body<message::MoveCard>()));
       return Done(message::Done{});
     case Kind::kFaults: return GiveFaults(TextOf(request.Tail<message::Faults>()));
     case Kind::kInterface: return ChangeInterface(request.Body<message::Interface>());
@@ -198,16 +208,16 @@ absl::StatusOr<Message> FabricService::Answer(User& user, const Message& request
     default: break;
   }
   if (user.entry == nullptr) return absl::FailedPreconditionError("that needs a member");
-  const uint32_t node = user.entry->joined.node;
+  const uint32_t port_id = user.entry->joined.port_id;
   if (request.kind == Kind::kClaim) {
     const uint64_t service = request.Body<message::Claim>().service;
-    return Done(message::Claim::Reply{agent_->Claim(user.entry->id, node, service)});
+    return Done(message::Claim::Reply{agent_->Claim(user.entry->id, port_id, service)});
   }
   if (request.kind == Kind::kRelease) {
     // The messages that it sent from that port are read before the port is freed.
     ReadInbox(user);
     const uint64_t service = request.Body<message::Release>().service;
-    agent_->Release(user.entry->id, node, service);
+    agent_->Release(user.entry->id, port_id, service);
     user.entry->listening.erase(service);
   } else if (request.kind == Kind::kListen) {
     user.entry->listening.insert(request.Body<message::Listen>().service);
@@ -254,8 +264,13 @@ absl::StatusOr<Message> FabricService::Join(User& user, const message::Join& req
   if (request.run > last_run_) {
     return absl::NotFoundError("the fabric has been restarted since this run began");
   }
+  if (!wick::internal::IsSharedPortId(request.port_id)) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("there is no node %d; the fabric's nodes go from 1 to %d",
+                        wick::internal::NodeOfPortId(request.port_id), kSharedNodes));
+  }
   if (subnet_ && request.role != message::Role::kOnOwnAdapter)
-    WICK_RETURN_IF_ERROR(subnet_->subnet().CheckNode(request.node));
+    WICK_RETURN_IF_ERROR(subnet_->subnet().CheckPort(request.port_id));
   // A child may outlive its run.
   const RunOptions& run = runs_.try_emplace(request.run, runs_[0]).first->second;
   WICK_ASSIGN_OR_RETURN(auto inbox, wick::internal::MakeSocketPair(SOCK_SEQPACKET));
@@ -264,6 +279,12 @@ absl::StatusOr<Message> FabricService::Join(User& user, const message::Join& req
   WICK_ASSIGN_OR_RETURN(user.entry,
                         (*roster_)->Add(request, user.pid, run.capture ? run.capture->number : 0));
   user.inbox = std::move(inbox.first);
+  // A guest has its own network devices, so what a run has left set on them must not hold it down.
+  if ((*roster_)->directory().SeatOf(user.entry->id).is_guest && user.entry->id != 0) {
+    Station& station = (*roster_)->directory().StationOf(request.port_id);
+    station.interface = station.bond_interface = InterfaceSettings{};
+    cabling_->FollowInterfaces(request.port_id);
+  }
   const Roster::Entry& entry = *user.entry;
   Message reply = Done(message::Join::Reply{entry.id, entry.block, run.seed + entry.id},
                        TextBytes(faults_.FaultsFor(run.faults)));
@@ -300,10 +321,10 @@ absl::StatusOr<Message> FabricService::GiveFaults(const std::string& spec) {
   return Done(message::Done{});
 }
 
-std::vector<const Roster::Entry*> FabricService::ProcessesOf(uint32_t node) const {
+std::vector<const Roster::Entry*> FabricService::ProcessesOf(uint32_t port_id) const {
   std::vector<const Roster::Entry*> found;
   for (const User& user : users_) {
-    if (user.entry != nullptr && user.entry->joined.node == node &&
+    if (user.entry != nullptr && user.entry->joined.port_id == port_id &&
         user.entry->joined.role == message::Role::kProcess) {
       found.push_back(user.entry);
     }
@@ -312,9 +333,13 @@ std::vector<const Roster::Entry*> FabricService::ProcessesOf(uint32_t node) cons
 }
 
 absl::StatusOr<Message> FabricService::ChangeInterface(const message::Interface& change) {
-  if (change.node > kSharedNodes) return absl::InvalidArgumentError("there is no such node");
-  (*roster_)->directory().was_used[change.node] = true;
-  std::atomic<InterfaceSettings>& shared = (*roster_)->directory().interfaces[change.node];
+  if (!wick::internal::IsSharedPortId(change.port_id)) {
+    return absl::InvalidArgumentError("there is no such node");
+  }
+  Station& station = (*roster_)->directory().StationOf(change.port_id);
+  station.was_used = true;
+  std::atomic<InterfaceSettings>& shared =
+      change.is_bond ? station.bond_interface : station.interface;
   const InterfaceSettings before = shared;
   const InterfaceSettings after = {change.mtu.value_or(before.mtu),
                                    change.is_down.value_or(before.is_down),
@@ -322,17 +347,19 @@ absl::StatusOr<Message> FabricService::ChangeInterface(const message::Interface&
                                    change.takes_all_multicast.value_or(before.takes_all_multicast)};
   if (after != before) {
     shared = after;
-    for (const Roster::Entry* each : ProcessesOf(change.node)) Post(each->id, Message::Of(change));
+    cabling_->FollowInterfaces(change.port_id);
+    for (const Roster::Entry* each : ProcessesOf(change.port_id))
+      Post(each->id, Message::Of(change));
   }
   return Done(after);
 }
 
 absl::StatusOr<Message> FabricService::StartCensus(const Message& request) {
   if (request.fds.empty()) return absl::ResourceExhaustedError("the service has too many files");
-  const uint32_t node = request.Body<message::Census>().node;
+  const uint32_t port_id = request.Body<message::Census>().port_id;
   std::vector<uint32_t> asked;
-  for (const Roster::Entry* each : ProcessesOf(node)) {
-    Message question = Message::Of(message::Census{node, each->pid});
+  for (const Roster::Entry* each : ProcessesOf(port_id)) {
+    Message question = Message::Of(message::Census{port_id, each->pid});
     question.fds.push_back(Duplicate(request.fds[0]));
     Post(each->id, std::move(question));
     asked.push_back(each->pid);
@@ -344,7 +371,7 @@ absl::StatusOr<Message> FabricService::StartCensus(const Message& request) {
 void FabricService::Unseat(User& user) {
   ReadInbox(user);
   const MemberId id = user.entry->id;
-  if (subnet_ && id != 0) subnet_->CleanUpAfter(id, user.entry->joined.node);
+  if (subnet_ && id != 0) subnet_->CleanUpAfter(id, user.entry->joined.port_id);
   // Its ACKs go out before its peers hear of the disconnection, and flush what is not acknowledged.
   if (id != 0) PassOnLastAcks(user);
   (*roster_)->Remove(*std::exchange(user.entry, nullptr));
@@ -352,7 +379,7 @@ void FabricService::Unseat(User& user) {
 }
 
 void FabricService::PassOnLastAcks(const User& dead) {
-  const message::LastAcks news = {dead.entry->id, dead.entry->joined.node, dead.entry->block};
+  const message::LastAcks news = {dead.entry->id, dead.entry->joined.port_id, dead.entry->block};
   const int file = dead.ack_promises.get();
   // Each piece fits one message. Most of the file is a hole, which is passed over.
   std::array<AckPromise, 1024> piece;
@@ -379,9 +406,9 @@ void FabricService::ReadInbox(User& user) {
     const MemberId from = user.entry->id;
     if (sent->kind == Kind::kManagement) {
       StoredPacket(sent->Tail<message::Management>()).Visit([&](const Packet& packet) {
-        const uint32_t to = sent->Body<message::Management>().node;
-        if (to == 0) CarryManagement(from, user.entry->joined.node, packet);
-        if (to != 0 && to <= kSharedNodes) agent_->Carry(from, to, packet);
+        const uint32_t to = sent->Body<message::Management>().port_id;
+        if (to == 0) CarryManagement(from, user.entry->joined.port_id, packet);
+        if (wick::internal::IsSharedPortId(to)) agent_->Carry(from, to, packet);
       });
     } else if (sent->kind == Kind::kRing) {
       Message passed = Message::Of(message::NewRing{from});

@@ -5,6 +5,7 @@
 #include <deque>
 #include <list>
 
+#include "cabling.h"
 #include "fault_ledger.h"
 #include "port_agent.h"
 #include "roster.h"
@@ -63,9 +64,9 @@ class FabricService {
   absl::StatusOr<Message> ChangeInterface(const message::Interface& change);
   absl::StatusOr<Message> StartCensus(const Message& request);
   // The members of a node that are processes on the fabric's adapters, which leaves guests out.
-  std::vector<const Roster::Entry*> ProcessesOf(uint32_t node) const;
+  std::vector<const Roster::Entry*> ProcessesOf(uint32_t port_id) const;
   void ReadInbox(User& user);
-  void CarryManagement(MemberId from, uint32_t node, const Packet& packet);
+  void CarryManagement(MemberId from, uint32_t port_id, const Packet& packet);
   void Post(MemberId to, Message message);
   void Deliver(User& user);
   void WriteFrames(Capture& capture);
@@ -78,6 +79,7 @@ class FabricService {
   absl::StatusOr<std::unique_ptr<Roster>> roster_;  // If this failed, each request is told why.
   std::optional<PortAgent> agent_;
   std::unique_ptr<SubnetService> subnet_;  // Null on Ethernet.
+  std::optional<Cabling> cabling_;
   FaultLedger faults_;
   std::list<User> users_;
   std::map<uint32_t, RunOptions> runs_;  // Run 0 holds the fabric's own options.

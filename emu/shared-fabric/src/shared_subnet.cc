@@ -34,10 +34,19 @@ absl::StatusOr<std::unique_ptr<SharedSubnet>> SharedSubnet::Map(const ServiceCli
   return std::unique_ptr<SharedSubnet>(new SharedSubnet(std::move(mapping)));
 }
 
-absl::Status SharedSubnet::CheckNode(u32 node) const {
-  if (node <= adapter_count()) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrFormat(
-      "there is no node %d; the topology's nodes go from 1 to %d", node, adapter_count()));
+absl::Status SharedSubnet::CheckPort(u32 port_id) const {
+  const u32 node = wick::internal::NodeOfPortId(port_id);
+  if (node > adapter_count()) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "there is no node %d; the topology's nodes go from 1 to %d", node, adapter_count()));
+  }
+  const u32 index = wick::internal::IndexOfPortId(wick::internal::PhysicalPortId(port_id));
+  if (index == 0 || index < CablesOf(node)) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrFormat("the fabric has no cable for port %d of node %d; start it with enough "
+                      "--ports and --cards, or "
+                      "on a topology that cables them",
+                      index + 1, node));
 }
 
 }  // namespace wick::emu::internal

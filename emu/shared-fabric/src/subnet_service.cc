@@ -20,30 +20,43 @@ absl::StatusOr<std::unique_ptr<SubnetService>> SubnetService::Create(const Optio
 SubnetService::SubnetService(std::unique_ptr<SharedSubnet> subnet, Directory& directory,
                              PortAgent& agent)
     : subnet_(std::move(subnet)),
-      management_(*subnet_, {[this, &agent](u32 node, const Packet& packet) {
-                               if (node <= kSharedNodes)
-                                 agent.Carry(&packet == carried_ ? sender_ : 0, node, packet);
-                             },
+      agent_(agent),
+      management_(*subnet_, {std::bind_front(&SubnetService::Deliver, this),
                              std::bind_front(&Directory::AnnounceTo, &directory)}) {}
 
-void SubnetService::Carry(MemberId from, u32 node, const Packet& packet) {
+void SubnetService::Deliver(u32 port_id, const Packet& packet) {
+  if (!wick::internal::IsSharedPortId(port_id)) return;
+  if (&packet == carried_) return agent_.Carry(sender_, FunctionAt(port_id, packet), packet);
+  // An agent's answer has no GRH, but is for the virtual function that has just asked.
+  const bool is_answer =
+      carried_ != nullptr && wick::internal::PhysicalPortId(sender_port_) == port_id;
+  agent_.Carry(0, is_answer ? sender_port_ : port_id, packet);
+}
+
+void SubnetService::Carry(MemberId from, u32 port_id, const Packet& packet) {
   const u32 port =
-      node != 0 ? subnet_->PortOfNode(node) : subnet_->PortOfLid(ParseRoute(packet).slid);
+      port_id != 0 ? subnet_->PortOf(port_id) : subnet_->PortOfLid(ParseRoute(packet).slid);
   if (port == kNoPort) return;
   carried_ = &packet;
   sender_ = from;
+  sender_port_ = port_id;
   management_.Carry(port, packet);
   carried_ = nullptr;
 }
 
-absl::Status SubnetService::SetLink(const std::string& node, const message::SetLink& request) {
+absl::Status SubnetService::ChangeCable(const std::string& node,
+                                        const message::ChangeCable& request) {
   WICK_ASSIGN_OR_RETURN(const u32 port, subnet_->FindPort(node, request.port));
-  management_.SetLink(port, request.up != 0);
+  management_.ChangeCable(port, request.change);
   return absl::OkStatus();
 }
 
-void SubnetService::CleanUpAfter(MemberId member, u32 node) {
-  const u32 index = subnet_->PortOfNode(node);
+void SubnetService::HoldDown(u32 port_id, bool is_held) {
+  if (subnet_->CheckPort(port_id).ok()) management_.HoldDown(subnet_->PortOf(port_id), is_held);
+}
+
+void SubnetService::CleanUpAfter(MemberId member, u32 port_id) {
+  const u32 index = subnet_->PortOf(port_id);
   const SubnetPort& port = subnet_->ports[index];
   if (port.capability_owner == member) {
     management_.SetCapabilities(index, port.info.capability_mask() & ~mad::kSoftwareCapabilities);

@@ -19,21 +19,27 @@ class SubnetService {
                                                                PortAgent& agent);
 
   // `node` is the sender's. If it is zero, the packet's SLID says where it starts.
-  void Carry(MemberId from, u32 node, const Packet& packet);
-  absl::Status SetLink(const std::string& node, const message::SetLink& request);
+  void Carry(MemberId from, u32 port_id, const Packet& packet);
+  absl::Status ChangeCable(const std::string& node, const message::ChangeCable& request);
+  // As PhysicalLayer::HoldDown.
+  void HoldDown(u32 port_id, bool is_held);
   // Takes back the services that a member had announced on its port.
-  void CleanUpAfter(MemberId member, u32 node);
+  void CleanUpAfter(MemberId member, u32 port_id);
 
   const SharedSubnet& subnet() const { return *subnet_; }
 
  private:
   SubnetService(std::unique_ptr<SharedSubnet> subnet, Directory& directory, PortAgent& agent);
 
+  void Deliver(u32 port_id, const Packet& packet);
+
   std::unique_ptr<SharedSubnet> subnet_;
+  PortAgent& agent_;
   Management management_;
   // The packet that is being carried, to tell it from an agent's answer to it.
   const Packet* carried_ = nullptr;
   MemberId sender_ = 0;
+  u32 sender_port_ = 0;
 };
 
 }  // namespace wick::emu::internal

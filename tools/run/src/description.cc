@@ -1,8 +1,9 @@
 #include "description.h"
 
+#include "adapter_plan.h"
 #include "wick/internal/adapter/capabilities.h"
 #include "wick/internal/objects/hardware_of.h"
-#include "wick/internal/shared_fabric/shared_subnet.h"
+#include "wick/internal/shared_fabric/fabric_memory.h"
 #include "wick/internal/view/adapter_view.h"
 #include "wick/internal/view/device_flags.h"
 #include "wick/internal/view/port_files.h"
@@ -19,10 +20,16 @@ struct Findings {
   DeviceInfo info;
   fw::GeneralCaps caps;
   AdapterFacts facts;
+  uint64_t system_image_guid = 0;
 };
 
-absl::StatusOr<Findings> ExamineEmulated(const emu::Profile& profile,
-                                         emu::internal::SharedSubnet* subnet, uint32_t node) {
+absl::StatusOr<Findings> ExamineEmulated(const emu::Profile& card,
+                                         emu::internal::SharedSubnet* subnet, uint32_t port_id) {
+  const bool is_virtual = internal::IsVirtualPortId(port_id);
+  const emu::Profile profile = is_virtual ? emu::AsVirtualFunction(card) : card;
+  const uint32_t physical = internal::PhysicalPortId(port_id);
+  const uint32_t oldest =
+      physical - internal::PortId(0, internal::IndexOfPortId(physical) % card.ports);
   const bool ethernet = subnet == nullptr;
   const emu::LinkType link = ethernet ? emu::LinkType::kRoce : emu::LinkType::kInfiniBand;
   Findings found{
@@ -32,20 +39,24 @@ absl::StatusOr<Findings> ExamineEmulated(const emu::Profile& profile,
                 profile.name + " (Wick emulator)",
                 {.ethernet = ethernet,
                  .state = fw::PortState::kActive,
-                 .gid = NodeGid(node),
-                 .mac = internal::NodeMac(node)},
+                 .gid = internal::PortGid(port_id),
+                 .mac = internal::NodeMac(port_id)},
                 emu::PortRate(profile, link)}};
   found.info.firmware = absl::StrFormat("%d.%d.%04d", profile.firmware_major,
                                         profile.firmware_minor, profile.firmware_subminor);
   found.info.board_id = profile.board_id;
-  found.info.node_guid = internal::NodeGuid(node);
+  found.info.virtual_function = profile.virtual_function;
+  found.info.node_guid = internal::NodeGuid(port_id);
+  found.system_image_guid = internal::NodeGuid(oldest);
   if (ethernet) return found;
-  WICK_RETURN_IF_ERROR(subnet->CheckNode(node));
-  const uint32_t place = subnet->PortOfNode(node);
+  WICK_RETURN_IF_ERROR(subnet->CheckPort(port_id));
+  const uint32_t place = subnet->PortOf(port_id);
   // Programs read the port's rate in sysfs without opening the device.
-  subnet->FitAdapter(place, profile);
-  found.info.node_guid = subnet->NodeAt(place).guid;
-  found.facts.port.gid = internal::LinkLocalGid(subnet->ports[place].guid);
+  subnet->FitAdapter(place, card);
+  found.system_image_guid = subnet->FunctionGuid(subnet->PortOf(oldest));
+  if (!is_virtual) found.info.node_guid = subnet->FunctionGuid(place);
+  found.facts.port.gid =
+      internal::LinkLocalGid(is_virtual ? found.info.node_guid : subnet->ports[place].guid);
   return found;
 }
 
@@ -74,7 +85,8 @@ absl::StatusOr<Findings> ExamineReal(const CommonOptions& common) {
   return Findings{device.info(),
                   hardware.caps,
                   {device.info().device_id, device.info().model, port,
-                   internal::OperatingRate(link).value_or(kUnknownRate)}};
+                   internal::OperatingRate(link).value_or(kUnknownRate)},
+                  device.info().node_guid};
 }
 
 template <size_t N>
@@ -82,18 +94,21 @@ void CopyText(char (&to)[N], const std::string& text) {
   text.copy(to, N - 1);
 }
 
-void DescribeAdapter(const Findings& found, uint32_t index, uint32_t node,
-                     shim::Settings::Adapter& adapter) {
+// `number` ends its network device's name.
+void DescribeAdapter(const Findings& found, uint32_t number, shim::Settings::Adapter& adapter) {
   const PortInfo& port = found.facts.port;
-  adapter.node = node;
-  adapter.address = Ipv4Of(port.ethernet ? port.gid : NodeGid(node));
+  if (adapter.role != shim::Settings::Adapter::Role::kInBond) {
+    adapter.address = Ipv4Of(port.ethernet ? port.gid : internal::PortGid(adapter.port_id));
+  }
   // Programs tell the kinds apart by the prefixes that udev gives them.
-  CopyText(adapter.interface,
-           absl::StrFormat("%s" WICK_INTERFACE_STEM "%d", port.ethernet ? "en" : "ib", index));
+  const char* prefix = adapter.is_bond() ? "bond" : port.ethernet ? "en" : "ib";
+  CopyText(adapter.interface, absl::StrFormat("%s" WICK_INTERFACE_STEM "%d", prefix, number));
   adapter.is_ethernet = port.ethernet;
   adapter.is_virtual_function = found.info.virtual_function;
   std::ranges::copy(port.mac, adapter.mac);
-  adapter.megabits = static_cast<uint32_t>(found.facts.rate.signal_gbps() * 1000);
+  adapter.lanes = found.facts.rate.width;
+  adapter.lane_speed = found.facts.rate.speed;
+  adapter.system_image_guid = found.system_image_guid;
   adapter.node_guid = found.info.node_guid;
   adapter.device_flags = shim::DeviceFlags(found.caps);
   CopyText(adapter.firmware, found.info.firmware);
@@ -118,11 +133,17 @@ uint32_t FreeInterfaceIndex(uint32_t count) {
 absl::StatusOr<RunDescription> DescribeRun(const SharedFabric& fabric, const CommonOptions& common,
                                            const RunOptions& options,
                                            const fs::path& kernel_library) {
-  WICK_ASSIGN_OR_RETURN(const auto subnet, emu::internal::SharedSubnet::Map(fabric.service()));
+  WICK_ASSIGN_OR_RETURN(const auto memory, emu::internal::FabricMemory::Map(fabric.service()));
+  const bool is_real = common.kind != DeviceName::Kind::kEmulated;
+  const CardOptions& cards = common.emulator.cards;
   RunDescription run{{}, common.emulator.profile, {}};
+  if (!is_real && cards.is_plain() && options.nodes.size() == 1 && !run.profile.virtual_function &&
+      memory->subnet() != nullptr && memory->subnet()->CablesOf(options.nodes[0]) > 1) {
+    run.profile.ports = 2;
+  }
   shim::Settings& settings = run.settings;
   settings.version = shim::Settings::kVersion;
-  settings.adapter_count = options.nodes.size();
+  WICK_RETURN_IF_ERROR(PlanAdapters(options.nodes, cards, run.profile.ports, settings));
   settings.interface_index = FreeInterfaceIndex(settings.adapter_count);
   settings.isolated_run = options.isolate ? fabric.run() : 0;
   settings.profile_hash = std::hash<std::string>()(emu::FormatProfile(run.profile));
@@ -134,7 +155,6 @@ absl::StatusOr<RunDescription> DescribeRun(const SharedFabric& fabric, const Com
   settings.traces_payloads = common.trace_payload;
   if (!common.trace.empty()) CopyText(settings.trace, fs::absolute(common.trace));
   CopyText(settings.kernel_library, kernel_library);
-  const bool is_real = common.kind != DeviceName::Kind::kEmulated;
   WICK_ASSIGN_OR_RETURN(const DeviceName name, DeviceName::Parse(common.device));
   if (name.kind == DeviceName::Kind::kVfio) CopyText(settings.vfio_address, name.address);
   if (name.kind == DeviceName::Kind::kVfioUser) {
@@ -142,21 +162,30 @@ absl::StatusOr<RunDescription> DescribeRun(const SharedFabric& fabric, const Com
   }
 
   for (uint32_t i = 0; i < settings.adapter_count; ++i) {
-    uint32_t node = options.nodes[i];
-    WICK_ASSIGN_OR_RETURN(
-        const Findings found,
-        is_real ? ExamineReal(common) : ExamineEmulated(run.profile, subnet.get(), node));
-    // Inside a guest, the "real" adapter is an emulated one, whose GUID gives its node.
+    shim::Settings::Adapter& adapter = settings.adapters[i];
+    WICK_ASSIGN_OR_RETURN(const Findings found,
+                          is_real
+                              ? ExamineReal(common)
+                              : ExamineEmulated(run.profile, memory->subnet(), adapter.port_id));
+    // Inside a guest, the "real" adapter is an emulated one, whose GUID gives its port.
     const auto own = static_cast<uint32_t>(found.info.node_guid & 0xffffff);
-    if (is_real && found.info.emulated && own <= internal::kSharedNodes) node = own;
+    if (is_real && found.info.emulated && internal::IsSharedPortId(own)) adapter.port_id = own;
+    if (adapter.is_bond() && !found.caps.lag_master()) {
+      return absl::UnimplementedError(
+          "--bond needs the capability lag_master, which this profile turns off");
+    }
+    emu::internal::Station& station =
+        memory->directory().StationOf(internal::PhysicalPortId(adapter.port_id));
+    station.was_used = true;
+    if (!cards.virtual_function) station.is_of_two = run.profile.ports > 1;
     if (found.facts.port.ethernet && !found.caps.roce()) {
       return absl::UnimplementedError("wick run needs RoCE, which is turned off on this adapter");
     }
     if (common.mtu && !found.facts.port.ethernet) {
       return absl::InvalidArgumentError("for wick run, --mtu needs an Ethernet port");
     }
-    DescribeAdapter(found, i, node, settings.adapters[i]);
-    settings.adapters[i].mtu = common.mtu.value_or(shim::kDefaultEthernetMtu);
+    DescribeAdapter(found, i < settings.device_count ? i : i - settings.device_count, adapter);
+    adapter.mtu = common.mtu.value_or(shim::kDefaultEthernetMtu);
     run.adapters.push_back(found.facts);
   }
   return run;

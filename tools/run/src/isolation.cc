@@ -124,7 +124,8 @@ void LiveFileWriter::Refresh() {
       // In place, for readers that keep the file open, and never empty in between.
       const std::string text = line + "\n";
       const internal::UniqueFd file(
-          open((tree_ / shim::FunctionFolder(i) / name).c_str(), O_WRONLY | O_CLOEXEC));
+          open((tree_ / shim::FunctionFolder(settings_.adapters[i]) / name).c_str(),
+               O_WRONLY | O_CLOEXEC));
       if (pwrite(file.get(), text.data(), text.size(), 0) < 0 ||
           ftruncate(file.get(), static_cast<off_t>(text.size())) != 0) {
         // The file is forgotten, so that the next refresh writes it again.

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "isolation.h"
+#include "presence.h"
 #include "sysfs_tree.h"
 #include "wick/internal/options/trace_settings.h"
 #include "wick/internal/os/executables.h"
@@ -165,6 +166,7 @@ absl::StatusOr<int> RunCommand(const CommonOptions& common, const RunOptions& op
   WICK_ASSIGN_OR_RETURN(SharedFabric fabric, SharedFabric::Join(options.fabric, common.emulator));
   WICK_ASSIGN_OR_RETURN(const RunDescription run, DescribeRun(fabric, common, options, kernel));
   WICK_ASSIGN_OR_RETURN(const fs::path tree, MakeTree(fabric.folder(), run));
+  WICK_RETURN_IF_ERROR(ShowPresentCards(tree, run.settings));
   WICK_RETURN_IF_ERROR(StartTrace(common, fabric.link()).status());
   WICK_RETURN_IF_ERROR(SetEnvironment(tree, fabric.run()));
   WICK_ASSIGN_OR_RETURN(const int status, RunToEnd(options, run.settings, tree));

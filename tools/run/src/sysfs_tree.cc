@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "pci_files.h"
 #include "wick/internal/view/gid_table.h"
 #include "wick/internal/view/live_files.h"
@@ -22,18 +23,19 @@ class AdapterWriter {
         view_(view),
         adapter_(view.settings),
         facts_(facts),
-        function_(shim::FunctionFolder(view.index)),
-        name_(shim::DeviceName(view.index)) {}
+        function_(shim::FunctionFolder(view.settings)),
+        name_(view.settings.name) {}
 
   absl::Status Write() {
     WICK_ASSIGN_OR_RETURN(live_, shim::ReadLiveFiles(view_));
     WICK_ASSIGN_OR_RETURN(const internal::mad::PortInfo port, view_.ReadPort());
     WICK_ASSIGN_OR_RETURN(const shim::Interface interface, view_.ReadInterface());
     tree_.Files(function_, live_, shim::kLiveMode);
+    WriteInterface(interface);
+    if (!view_.has_device()) return absl::OkStatus();
     WriteDevice();
     WritePort(port);
     WriteCharacterDevices();
-    WriteInterface(interface);
     return absl::OkStatus();
   }
 
@@ -48,15 +50,16 @@ class AdapterWriter {
 
   void WriteDevice() {
     const std::string guid = InGroups(fw::AsBytes(fw::Be64(adapter_.node_guid)));
-    tree_.Files(AddToClass("infiniband", name_), {{"node_type", "1: CA"},
-                                                  {"node_guid", guid},
-                                                  {"sys_image_guid", guid},
-                                                  {"node_desc", facts_.node_description},
-                                                  {"fw_ver", adapter_.firmware},
-                                                  {"hca_type", StrCat("MT", facts_.device_id)},
-                                                  {"hw_rev", "0"},
-                                                  {"board_id", adapter_.board_id},
-                                                  {"uevent", "NAME=" + name_}});
+    tree_.Files(AddToClass("infiniband", name_),
+                {{"node_type", "1: CA"},
+                 {"node_guid", guid},
+                 {"sys_image_guid", InGroups(fw::AsBytes(fw::Be64(adapter_.system_image_guid)))},
+                 {"node_desc", facts_.node_description},
+                 {"fw_ver", adapter_.firmware},
+                 {"hca_type", StrCat("MT", facts_.device_id)},
+                 {"hw_rev", "0"},
+                 {"board_id", adapter_.board_id},
+                 {"uevent", "NAME=" + name_}});
   }
 
   // Leaves a file alone that the fabric keeps up to date.
@@ -135,12 +138,30 @@ class AdapterWriter {
          {"type", StrCat(interface.hardware_type)},
          {"uevent", StrFormat("INTERFACE=%s\nIFINDEX=%s", adapter_.interface, index)}});
     if (!adapter_.is_ethernet) tree_.Files(folder, {{"mode", "datagram"}, {"pkey", "0xffff"}});
+    if (adapter_.is_bond()) WriteBond(folder);
     // The statistics count what passes through the kernel's own stack, which here is nothing.
     for (const char* way : {"statistics/rx_", "statistics/tx_"}) {
       for (const char* what : {"bytes", "packets", "dropped", "errors"}) {
         tree_.File(folder / StrCat(way, what), "0");
       }
     }
+  }
+
+  void WriteBond(const fs::path& folder) {
+    const bool is_hashed = adapter_.role == shim::Settings::Adapter::Role::kHashedBond;
+    std::vector<std::string> names;
+    for (const auto& port :
+         std::span(view_.run.adapters).subspan(adapter_.first_child, adapter_.children)) {
+      const fs::path own = fs::path(shim::FunctionFolder(port)) / "net" / port.interface;
+      tree_.Link(folder / StrCat("lower_", port.interface), own);
+      tree_.Link(own / StrCat("upper_", adapter_.interface), folder);
+      tree_.Link(own / "master", folder);
+      names.emplace_back(port.interface);
+    }
+    tree_.Files(folder / "bonding", {{"mode", is_hashed ? "balance-xor 2" : "active-backup 1"},
+                                     {"xmit_hash_policy", is_hashed ? "layer3+4 1" : "layer2 0"},
+                                     {"miimon", StrCat(shim::kBondMonitorMillis)},
+                                     {"slaves", absl::StrJoin(names, " ")}});
   }
 
   TreeWriter& tree_;
@@ -173,7 +194,8 @@ absl::StatusOr<fs::path> MakeTree(const fs::path& fabric, const RunDescription& 
                         internal::ScratchFolder::CreateIn(fabric));
   TreeWriter writer(draft.path() / "tree");
   for (uint32_t i = 0; i < run.adapters.size(); ++i) {
-    WritePciFunction(writer, run, i);
+    // A bond's RDMA device is on the function of its first port.
+    if (!run.settings.adapters[i].is_bond()) WritePciFunction(writer, run, i);
     const shim::AdapterView view(run.settings, i, fabric);
     WICK_RETURN_IF_ERROR(AdapterWriter(writer, view, run.adapters[i]).Write());
   }

@@ -67,18 +67,53 @@ build_root() {
   fi
 }
 
+bring_up() {
+  must ip link set "$1" mtu "$adapter_mtu" up
+  must ip address add "$2" dev "$1"
+}
+
+# The card's first function brings the bond its addresses.
+enslave() {
+  bond=bond$((0x${1%.*} - 5))
+  options=/sys/class/net/$bond/bonding
+  if [ "${1#*.}" = 0 ]; then
+    [ -e "$options" ] || echo "+$bond" >/sys/class/net/bonding_masters
+    echo "$bond_mode" >"$options/mode"
+    echo 100 >"$options/miimon"
+    [ "$bond_mode" = active-backup ] || echo layer3+4 >"$options/xmit_hash_policy"
+    bring_up "$bond" "$3"
+  fi
+  echo "+$2" >"$options/slaves" || fail "could not add $2 to $bond"
+  [ "${1#*.}" = 1 ] || return 0
+  # The driver swaps the two RDMA devices for one in the background.
+  for _ in $(seq 600); do
+    set -- "$1" /sys/bus/pci/devices/0000:00:"${1%.*}".0/infiniband/mlx5_bond_*
+    [ -e "$2" ] && [ -d "${2%/*/*}/infiniband_verbs" ] && return
+    sleep 0.1
+  done
+  fail "has no mlx5_bond device: its drivers did not bond the ports"
+}
+
+set_up_functions() {
+  # A port must not answer ARP for another's address, since they are all on one network.
+  [ "$(echo "$functions" | wc -w)" = 1 ] || echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore
+  for function in $functions; do
+    device=/sys/bus/pci/devices/${function%=*}
+    [ -d "$device/infiniband" ] || fail "has no mlx5_0: its drivers refused the adapter"
+    address=${function#*=}
+    if [ -n "$bond_mode" ]; then
+      enslave "${device##*:}" "$(ls "$device/net")" "$address"
+    elif [ -n "$address" ]; then
+      bring_up "$(ls "$device/net")" "$address"
+    fi
+  done
+  [ -z "$router" ] || must ip route add 198.18.0.0/17 via "$router"
+}
+
 bind_adapter() {
   device=/sys/bus/pci/devices/$pci_address
   case $bind in
-    mlx5)
-      [ -e "$device/infiniband/mlx5_0" ] || fail "has no mlx5_0: its drivers refused the adapter"
-      if [ -n "$adapter_address" ]; then
-        nic=$(ls "$device/net")
-        must ip link set "$nic" mtu "$adapter_mtu" up
-        must ip address add "$adapter_address" dev "$nic"
-        [ -z "$router" ] || must ip route add 198.18.0.0/24 via "$router"
-      fi
-      ;;
+    mlx5) set_up_functions ;;
     vfio)
       # The IOMMU that wick adds to a microvm remaps no interrupts, which VFIO would refuse.
       [ ! -e /kernel/firmware/acpi ] ||

@@ -22,7 +22,9 @@ absl::StatusOr<std::unique_ptr<GuestAdapter>> GuestAdapter::Create(const VmOptio
                              .outside_nic = options.outside_nic,
                              .shared_fabric = options.shared_fabric,
                              .run = options.run,
-                             .attachment = attachment}));
+                             .attachment = attachment,
+                             .cards = options.cards.count,
+                             .virtual_function = options.cards.virtual_function}));
   WICK_RETURN_IF_ERROR(
       adapter->instruments_.Attach(adapter->host_->fabric(), adapter->host_->adapter()));
   return adapter;

@@ -11,6 +11,7 @@
 #include "wick/emu/qemu_host.h"
 #include "wick/gid.h"
 #include "wick/internal/os/process.h"
+#include "wick/node_address.h"
 #include "wick/status_macros.h"
 
 namespace wick::tool {
@@ -36,10 +37,28 @@ std::vector<std::string> BaseModules(const VmOptions& options) {
   return names;
 }
 
-std::vector<std::string> AdapterModules(Bind bind) {
-  if (bind == Bind::kMlx5) return {"ib_uverbs", "ib_umad", "rdma_ucm", "mlx5_core", "mlx5_ib"};
-  if (bind == Bind::kVfio) return {"vfio_iommu_type1", "vfio_pci"};
-  return {};
+std::vector<std::string> AdapterModules(const VmOptions& options) {
+  if (options.bind == Bind::kVfio) return {"vfio_iommu_type1", "vfio_pci"};
+  if (options.bind == Bind::kNone) return {};
+  std::vector<std::string> names = {"ib_uverbs", "ib_umad", "rdma_ucm", "mlx5_core", "mlx5_ib"};
+  if (options.cards.bond) names.emplace_back("bonding");
+  return names;
+}
+
+// A word for each function: its PCI address, and on Ethernet '=' and its IP address.
+std::string Functions(const VmOptions& options) {
+  constexpr uint32_t kFirstSlot = emu::QemuHost::kPciAddress[9] - '0';
+  const std::optional<uint32_t>& own = options.cards.virtual_function;
+  const uint32_t ports = options.adapter.profile.ports;
+  std::string words;
+  for (uint32_t i = 0; i < (own ? 1 : options.cards.count * ports); ++i) {
+    const uint32_t port_id =
+        own ? internal::VirtualPortId(options.node, *own) : internal::PortId(options.node, i);
+    absl::StrAppendFormat(
+        &words, "0000:00:%02x.%d=%s ", kFirstSlot + i / ports, i % ports,
+        options.link == emu::LinkType::kRoce ? FormatGid(internal::PortGid(port_id)) + "/16" : "");
+  }
+  return words;
 }
 
 // Room for a RoCE packet with 4,096 bytes of payload.
@@ -59,9 +78,10 @@ std::string Settings(const VmOptions& options, const KernelCache& cache,
       Assignment("shared_folder", folder.shared ? folder.path : ""), Assignment("bind", bind),
       Assignment("pci_address", std::string(emu::QemuHost::kPciAddress)),
       Assignment("outside_address", options.outside_nic ? kOutsideAddress : ""),
-      Assignment("adapter_address", options.link == emu::LinkType::kRoce
-                                        ? FormatGid(NodeGid(options.node)) + "/16"
-                                        : ""),
+      Assignment("functions", Functions(options)),
+      Assignment("bond_mode", !options.cards.bond                       ? ""
+                              : options.cards.bond == BondMode::kHashed ? "balance-xor"
+                                                                        : "active-backup"),
       Assignment("adapter_mtu", absl::StrCat(options.mtu.value_or(kAdapterMtu))),
       Assignment("router",
                  options.has_router ? FormatGid(emu::EthernetNetwork::RouterAddress()) : ""),
@@ -80,7 +100,7 @@ std::vector<std::string> Environment(const VmOptions& options) {
   if (options.has_adapter) {
     // An unbound adapter is named for VFIO, whose errors then say how to bind it.
     entries.push_back(options.bind == Bind::kMlx5
-                          ? device + "devx:mlx5_0"
+                          ? device + (options.cards.bond ? "devx:mlx5_bond_0" : "devx:mlx5_0")
                           : device + "vfio:" + std::string(emu::QemuHost::kPciAddress));
   }
   return entries;
@@ -175,7 +195,7 @@ absl::StatusOr<internal::UniqueFd> BuildInitramfs(const VmOptions& options,
   Archive archive(std::move(scratch));
   WICK_ASSIGN_OR_RETURN(const std::string base, AddModules(archive, cache, BaseModules(options)));
   WICK_ASSIGN_OR_RETURN(const std::string drivers,
-                        AddModules(archive, cache, AdapterModules(options.bind)));
+                        AddModules(archive, cache, AdapterModules(options)));
   const std::string settings = Settings(options, cache, folder) + Assignment("base_modules", base) +
                                Assignment("adapter_modules", drivers);
   if (!acpi_table.empty()) {

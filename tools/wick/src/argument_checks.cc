@@ -9,7 +9,6 @@
 #include "absl/strings/str_split.h"
 #include "wick/extension_process.h"
 #include "wick/fw/decode.h"
-#include "wick/internal/contract/contract.h"
 #include "wick/internal/devices/emulator_settings.h"
 #include "wick/internal/shared_fabric/launcher.h"
 #include "wick/status_macros.h"
@@ -47,6 +46,7 @@ absl::Status CheckEmulator(const Arguments& arguments, EmulatorOptions& options)
                    arguments.out.command != Command::kVm &&
                    arguments.out.command != Command::kServe;
   options.link_was_given = arguments.link.has_value();
+  WICK_RETURN_IF_ERROR(CheckCards(arguments, options));
   options.subnet_manager = arguments.manager == "builtin";
   if (arguments.out.command == Command::kFabricUp && options.link != emu::LinkType::kInfiniBand &&
       (arguments.topology || !options.subnet_manager)) {
@@ -142,7 +142,13 @@ absl::Status CheckSeat(const Arguments& arguments, const std::string& text,
   if (options.emulator.ethernet != emu::EthernetNetwork()) {
     return absl::InvalidArgumentError("give --switch-mtu and --router to 'wick fabric up'");
   }
+  const CardOptions& cards = options.emulator.cards;
+  if (!cards.virtual_function && !cards.is_plain()) {
+    return absl::InvalidArgumentError(
+        options.device + " is one function, so of a card's options it takes only --vf");
+  }
   options.seat = settings.seat;
+  options.seat->virtual_function = cards.virtual_function;
   options.emulator.strict = false;
   if (settings.is_ethernet) {
     options.emulator.link = emu::LinkType::kRoce;
@@ -209,6 +215,15 @@ absl::Status CheckVm(const Arguments& arguments, VmOptions& vm) {
   if (arguments.out.common.mtu && arguments.bind != "mlx5") {
     return absl::InvalidArgumentError("--mtu sets a network device, and so needs --bind mlx5");
   }
+  vm.cards = emulator.cards;
+  if (arguments.bind == "vfio" && !vm.cards.virtual_function && emulator.ports_of_node > 1) {
+    return absl::InvalidArgumentError(
+        "--bind vfio takes one function, and so one card of one port");
+  }
+  if (vm.cards.bond && arguments.bind != "mlx5") {
+    return absl::InvalidArgumentError(
+        "--bond is set up by Linux's drivers, and so needs --bind mlx5");
+  }
   vm.mtu = arguments.out.common.mtu;
   vm.command = arguments.command;
   vm.bind = arguments.bind == "mlx5"   ? VmOptions::Bind::kMlx5
@@ -249,9 +264,10 @@ absl::Status CheckRun(const Arguments& arguments, RunOptions& run) {
           absl::StrFormat("there is no node '%s'; the fabric's nodes go from 1 to %d", word,
                           internal::kSharedNodes));
     }
-    if (std::ranges::count(run.nodes, node) != 0 || run.nodes.size() == shim::kMaxAdapters) {
+    constexpr size_t kMostNodes = 16;
+    if (std::ranges::count(run.nodes, node) != 0 || run.nodes.size() == kMostNodes) {
       return absl::InvalidArgumentError(
-          absl::StrFormat("--node takes up to %d different nodes", shim::kMaxAdapters));
+          absl::StrFormat("--node takes up to %d different nodes", kMostNodes));
     }
     run.nodes.push_back(node);
   }
@@ -271,9 +287,10 @@ absl::Status CheckAll(const Arguments& arguments) {
     return absl::InvalidArgumentError("give a command after --, as in: wick " +
                                       arguments.command_name + " -- ibv_devinfo");
   }
-  if (out.status_format != "summary" && !out.fabric) {
+  if (out.status_format != "summary" && out.status_format != "prometheus" && !out.fabric) {
     return absl::InvalidArgumentError("--format " + out.status_format + " needs a fabric's name");
   }
+  if (out.command == Command::kFabricLink) WICK_RETURN_IF_ERROR(CheckCable(arguments));
   WICK_ASSIGN_OR_RETURN(out.play.replay.pace, emu::ParsePace(arguments.pace));
   switch (out.command) {
     case Command::kVm: return CheckVm(arguments, out.vm);

@@ -13,6 +13,9 @@ struct Arguments {
   std::vector<std::string> faults{}, command{};
   std::string pace = "captured";
   std::optional<std::string> check{}, trace{}, against{}, decoded_command{}, extension{};
+  std::optional<uint32_t> ports{}, vfs{};
+  std::string bond{};
+  std::optional<std::string> link_state{}, fec{};
   bool no_adapter = false, clears = false;
 
   std::string command_name{};
@@ -20,6 +23,9 @@ struct Arguments {
   std::string emulator_option{};  // The first that was given of those that need the emulator.
 };
 
+// The options of cards and cables. The profile and the link must be known.
+absl::Status CheckCards(const Arguments& arguments, EmulatorOptions& options);
+absl::Status CheckCable(const Arguments& arguments);
 absl::Status CheckAll(const Arguments& arguments);
 
 }  // namespace wick::tool

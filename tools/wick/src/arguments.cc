@@ -107,6 +107,32 @@ void AddNetworkOptions(CLI::App& group, Arguments& arguments) {
                  "Put an IPv4 router, 198.18.255.1, between all nodes");
 }
 
+void AddPortsOption(CLI::App& group, Arguments& arguments) {
+  group.add_option("--ports", arguments.ports, "Each card's ports, which have a function each")
+      ->type_name("N")
+      ->check(CLI::Range(1, 2));
+}
+
+void AddCardsOption(CLI::App& group, Arguments& arguments) {
+  group.add_option("--cards", arguments.out.common.emulator.cards.count, "The node's cards")
+      ->type_name("N")
+      ->check(CLI::Range(1U, internal::kMaxPortsOfNode / 2));
+}
+
+void AddFunctionOptions(CLI::App& group, Arguments& arguments) {
+  AddPortsOption(group, arguments);
+  group.add_flag("--bond{active-backup}", arguments.bond,
+                 "Bond two Ethernet ports: active-backup, or with --bond=hashed both at once");
+  group.add_option("--vfs", arguments.vfs, "Enable this many virtual functions on each port")
+      ->type_name("N")
+      ->check(CLI::Range(0U, internal::kMaxVirtualFunctions));
+  group
+      .add_option("--vf", arguments.out.common.emulator.cards.virtual_function,
+                  "Use only this virtual function, counting from 0")
+      ->type_name("K")
+      ->check(CLI::Range(0U, internal::kMaxVirtualFunctions - 1));
+}
+
 void AddMtuOption(CLI::App& command, Arguments& arguments) {
   command.add_option("--mtu", arguments.out.common.mtu, "The port's MTU, such as 1500")
       ->type_name("BYTES")
@@ -146,6 +172,7 @@ CLI::App& AddDeviceCommand(CLI::App& app, Command kind, const char* name, const 
   AddJson(command, arguments);
   CLI::App& emulator = AddEmulatorOptions(command, arguments);
   if (kind == Command::kSelftest) AddNetworkOptions(emulator, arguments);
+  if (kind == Command::kSelftest || kind == Command::kInfo) AddFunctionOptions(emulator, arguments);
   return command;
 }
 
@@ -309,7 +336,9 @@ void AddVm(CLI::App& app, Arguments& arguments) {
   AddMtuOption(command, arguments);
   AddStrict(command, arguments);
   command.footer("The command follows --, as in: wick vm -- ibv_devinfo -v");
-  AddEmulatorOptions(command, arguments);
+  CLI::App& emulator = AddEmulatorOptions(command, arguments);
+  AddFunctionOptions(emulator, arguments);
+  AddCardsOption(emulator, arguments);
 }
 
 void AddServe(CLI::App& app, Arguments& arguments) {
@@ -343,6 +372,15 @@ void AddRun(CLI::App& app, Arguments& arguments) {
   group.add_option("--node", arguments.nodes, "The node of mlx5_0, then those of mlx5_1 and so on")
       ->type_name("N[,N]")
       ->capture_default_str();
+  AddFunctionOptions(group, arguments);
+  AddCardsOption(group, arguments);
+  group
+      .add_option("--numa", arguments.out.common.emulator.cards.numa_nodes,
+                  "Each card's NUMA node; the default spreads them over the host's")
+      ->type_name("N[,N]")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::Range(-1, 1023));
 }
 
 void AddPlay(CLI::App& app, Arguments& arguments) {
@@ -366,6 +404,21 @@ void AddPlay(CLI::App& app, Arguments& arguments) {
   command.footer("To play into a program that opens emu, set WICK_DEVICE=emu:play=FILE");
 }
 
+void AddCableOptions(CLI::App& link, Arguments& arguments) {
+  emu::CableChange& change = arguments.out.link.change;
+  link.add_option("NODE", arguments.out.link.node, "A name from the topology, or a node's number")
+      ->required();
+  link.add_option("PORT", arguments.out.link.port, "The port's number")->required();
+  link.add_option("STATE", arguments.link_state)->transform(OneOf({"up", "down", "unplug"}));
+  link.add_option("--ber", change.bit_error_rate, "The bit error rate into that port, such as 1e-7")
+      ->type_name("RATE");
+  link.add_option("--fec", arguments.fec, "Reed-Solomon, the Fire code (BASE-R), or none")
+      ->transform(OneOf({"rs", "baser", "off"}));
+  link.add_option("--width", change.width, "The most lanes that train")->type_name("LANES");
+  link.add_option("--temperature", change.degrees, "The module's; at 80 the link goes down")
+      ->type_name("CELSIUS");
+}
+
 void AddFabric(CLI::App& app, Arguments& arguments) {
   CLI::App& fabric = *app.add_subcommand("fabric", "Manage the fabrics that commands share");
   fabric.require_subcommand(1);
@@ -383,17 +436,27 @@ void AddFabric(CLI::App& app, Arguments& arguments) {
       ->type_name("T");
   AddManagerOption(up, arguments);
   AddNetworkOptions(up, arguments);
+  AddPortsOption(up, arguments);
+  AddCardsOption(up, arguments);
   add(Command::kFabricStatus, "status",
       "Show the nodes, processes, QPs and counters of one, or of all")
       .add_option("--format", arguments.out.status_format,
-                  "Or else its topology, as a file or for Graphviz")
-      ->transform(OneOf({"summary", "topology", "dot"}))
+                  "Or else its topology, as a file or for Graphviz; or its ports' metrics")
+      ->transform(OneOf({"summary", "topology", "dot", "prometheus"}))
       ->capture_default_str();
-  CLI::App& link = add(Command::kFabricLink, "link", "Cut the cable in a port, or mend it");
-  link.add_option("NODE", arguments.out.link.node, "A name from the topology, or a node's number")
+  AddCableOptions(
+      add(Command::kFabricLink, "link", "Cut the cable in a port, mend it or degrade it"),
+      arguments);
+  CLI::App& card = add(Command::kFabricCard, "card", "Pull a card out of its node, or put it back");
+  card.add_option("NODE", arguments.out.card.node, "The node's number")
+      ->required()
+      ->check(CLI::Range(1U, internal::kSharedNodes));
+  card.add_option("STATE", arguments.out.card.state)
+      ->transform(OneOf({"remove", "insert"}))
       ->required();
-  link.add_option("PORT", arguments.out.link.port, "The port's number")->required();
-  link.add_option("STATE", arguments.out.link.state)->transform(OneOf({"up", "down"}))->required();
+  card.add_option("--port", arguments.out.card.port, "The card that has this port of the node")
+      ->check(CLI::Range(1U, internal::kMaxPortsOfNode))
+      ->capture_default_str();
   CLI::App& fault = add(Command::kFabricFault, "fault", "Give faults to all that are on it");
   fault.add_flag("--clear", arguments.clears, "End all its faults")
       ->excludes(fault.add_option("SPEC", arguments.faults, "As for --fault"));

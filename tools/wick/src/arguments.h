@@ -28,6 +28,7 @@ struct Invocation {
     kReg,
     kCoverage,
     kServe,
+    kFabricCard,
   };
 
   Command command = Command::kNothing;
@@ -51,8 +52,12 @@ struct Invocation {
   struct {
     std::string node;
     uint32_t port = 0;
-    std::string state;
+    emu::CableChange change;
   } link;
+  struct {
+    uint32_t node = 0, port = 1;
+    std::string state;
+  } card;
 };
 
 // On wrong usage, `device` and `json` are still set.

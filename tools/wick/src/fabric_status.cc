@@ -3,14 +3,37 @@
 
 #include "absl/strings/str_format.h"
 #include "fabric_commands.h"
+#include "wick/internal/shared_fabric/fabric_memory.h"
 #include "wick/internal/shared_fabric/launcher.h"
-#include "wick/internal/shared_fabric/shared_subnet.h"
 #include "wick/status_macros.h"
 
 namespace wick::tool {
 namespace {
 
 using emu::internal::Message;
+
+// Sums the counters of all its functions and cables.
+absl::StatusOr<Json> CountNode(const SharedFabric& fabric,
+                               const emu::internal::FabricMemory& memory, uint32_t node) {
+  std::map<std::string, uint64_t> sums;
+  for (uint32_t index = 0; index < internal::kPortIndexes; ++index) {
+    const uint32_t port_id = internal::PortId(node, index);
+    if (index != 0 && !memory.directory().StationOf(port_id).was_used) continue;
+    WICK_ASSIGN_OR_RETURN(const auto count, fabric.service().Call(message::Count{port_id, 0}));
+    const bool has_cable = !internal::IsVirtualPortId(port_id) &&
+                           (memory.subnet() == nullptr || memory.subnet()->CheckPort(port_id).ok());
+    const emu::internal::Totals& totals = count.totals;
+    sums["messages_sent"] += totals.queues.sent;
+    sums["messages_received"] += totals.queues.received;
+    sums["page_faults"] += totals.page_faults;
+    sums["page_faults_resumed"] += totals.page_faults_resumed;
+    for (const auto& [path, value] :
+         totals.ByName(has_cable ? memory.CableOf(port_id).counters() : emu::CableCounters())) {
+      sums[fs::path(path).filename()] += value;
+    }
+  }
+  return sums;
+}
 
 absl::StatusOr<Json> DescribeFabric(const std::string& name) {
   using Reply = message::Describe::Reply;
@@ -22,23 +45,19 @@ absl::StatusOr<Json> DescribeFabric(const std::string& name) {
   for (Bytes rest = reply.Tail<Reply>(); rest.size() >= sizeof(message::MemberInfo);
        rest = rest.subspan(sizeof(message::MemberInfo))) {
     const auto member = fw::Load<message::MemberInfo>(rest.data());
-    processes[member.node].push_back(
+    processes[internal::NodeOfPortId(member.port_id)].push_back(
         {{"pid", member.pid},
          {"name", std::string(member.name)},
+         {"address", FormatGid(internal::PortGid(member.port_id))},
          {"guest", member.is_guest != 0},
          {"qps", member.qps},
          {"listens", member.listens != 0 ? Json(member.listens) : Json()}});
   }
+  WICK_ASSIGN_OR_RETURN(const auto memory, emu::internal::FabricMemory::Map(fabric.service()));
   Json nodes = Json::array();
   for (uint32_t node = 1; node <= emu::internal::kSharedNodes; ++node) {
     if (!description.nodes_used[node]) continue;
-    WICK_ASSIGN_OR_RETURN(const auto count, fabric.service().Call(message::Count{node, 0}));
-    Json counters = {{"messages_sent", count.totals.queues.sent},
-                     {"messages_received", count.totals.queues.received},
-                     {"page_faults", count.totals.page_faults},
-                     {"page_faults_resumed", count.totals.page_faults_resumed}};
-    for (const auto& [path, value] : count.totals.ByName())
-      counters[fs::path(path).filename()] = value;
+    WICK_ASSIGN_OR_RETURN(const Json counters, CountNode(fabric, *memory, node));
     nodes.push_back({{"node", node},
                      {"address", FormatGid(NodeGid(node))},
                      {"processes", processes.contains(node) ? processes[node] : Json::array()},

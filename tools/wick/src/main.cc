@@ -81,12 +81,20 @@ absl::Status BringFabricDown(const std::string& name) {
   return fabric.BringDown();
 }
 
-absl::Status SetLink(const std::string& name, const Invocation& invocation) {
+absl::Status ChangeCable(const std::string& name, const Invocation& invocation) {
   WICK_ASSIGN_OR_RETURN(const SharedFabric fabric, SharedFabric::Find(name));
-  const auto& [node, port, state] = invocation.link;
+  const auto& [node, port, change] = invocation.link;
   return fabric.service()
-      .Call(message::SetLink{port, state == "up"}, emu::internal::TextBytes(node))
+      .Call(message::ChangeCable{port, change}, emu::internal::TextBytes(node))
       .status();
+}
+
+absl::Status MoveCard(const std::string& name, const Invocation& invocation) {
+  WICK_ASSIGN_OR_RETURN(const SharedFabric fabric, SharedFabric::Find(name));
+  const auto& [node, port, state] = invocation.card;
+  const message::MoveCard request = {internal::PortId(node, port - 1), state == "remove"};
+  WICK_RETURN_IF_ERROR(fabric.service().Call(request).status());
+  return ShowPresentCards(fabric.folder());
 }
 
 absl::Status GiveFaults(const std::string& name, const std::string& spec) {
@@ -98,9 +106,10 @@ void ListUnhonoured(const Invocation& invocation, Json& result) {
   using enum Invocation::Command;
   const EmulatorOptions& emulator = invocation.common.emulator;
   std::vector<std::string> unhonoured = emu::ListUnhonoured(emulator.profile, emulator.link);
-  const bool has_own_fabric = invocation.common.is_in_process() && invocation.command != kRun &&
-                              invocation.command != kVm && invocation.command != kServe;
-  if (emulator.profile.ports != 1 && !has_own_fabric) unhonoured.emplace_back("ports is 1, not 2");
+  if (emulator.profile.ports != 1 && !emulator.cards.virtual_function &&
+      (invocation.command == kServe || invocation.common.seat)) {
+    unhonoured.emplace_back("ports is 1, not 2");
+  }
   for (const std::string& each : unhonoured) {
     std::cerr << "wick: the model cannot honour " << emulator.model << ": " << each << '\n';
     result["unhonoured"].push_back(each);
@@ -129,11 +138,15 @@ absl::Status RunOwnCommand(const Invocation& invocation, Json& result, bool& jso
     case kPlay: return RunPlay(fabric, invocation.play, common.json, result);
     case kFabricUp: return SharedFabric::BringUp(fabric, common.emulator);
     case kFabricStatus:
+      if (invocation.status_format == "prometheus") {
+        return RunFabricMetrics(invocation.fabric, common.json, result);
+      }
       return invocation.status_format == "summary"
                  ? RunFabricStatus(invocation.fabric, common.json, result)
                  : RunFabricTopology(fabric, invocation.status_format == "dot", common.json,
                                      result);
-    case kFabricLink: return SetLink(fabric, invocation);
+    case kFabricLink: return ChangeCable(fabric, invocation);
+    case kFabricCard: return MoveCard(fabric, invocation);
     case kFabricDown: return BringFabricDown(fabric);
     case kFabricServe: return emu::internal::ServeFabric(fabric, common.emulator);
     default: return absl::OkStatus();

@@ -21,7 +21,7 @@ bool AnyListener(Member& member, uint32_t node,
   const emu::internal::Directory& directory = member.directory();
   return std::ranges::any_of(std::span(directory.seats).first(directory.seats_in_use),
                              [&](const emu::internal::Seat& seat) {
-                               return seat.id != 0 && seat.node == node && seat.takes_frames &&
+                               return seat.id != 0 && seat.port_id == node && seat.takes_frames &&
                                       condition(seat.id);
                              });
 }

@@ -38,14 +38,20 @@ void Adapters::Report(const emu::Report& report) {
   if (report.kind == emu::Report::Kind::kViolation && !violation_) violation_ = report.ToString();
 }
 
+emu::AdapterOptions Adapters::AdapterOptions() const {
+  return {.profile = options_.emulator.profile,
+          .strict = options_.emulator.strict,
+          .check = options_.check >= Checking::kWarn,
+          .trace = trace_,
+          .extension = options_.emulator.extension};
+}
+
 absl::StatusOr<std::unique_ptr<PciFunction>> Adapters::OpenFunction(uint32_t node,
                                                                     DeviceOptions& options) {
-  const emu::AdapterOptions adapter = {.profile = options_.emulator.profile,
-                                       .strict = options_.emulator.strict,
-                                       .check = options_.check >= Checking::kWarn,
-                                       .trace = trace_,
-                                       .extension = options_.emulator.extension};
+  emu::AdapterOptions adapter = AdapterOptions();
   if (options_.seat) {
+    if (options_.seat->virtual_function) adapter.profile = emu::AsVirtualFunction(adapter.profile);
+    adapter.profile.ports = 1;
     return JoinFabric(*options_.seat, options_.emulator, adapter,
                       std::bind_front(&Adapters::Report, this));
   }
@@ -84,12 +90,51 @@ absl::StatusOr<Device> Adapters::Open(DeviceOptions options) {
   if (options_.kind == DeviceName::Kind::kDevx) return OpenDevice(options_.device, options);
   // The next node takes the next address.
   if (options.roce_address) options.roce_address->back() += nodes_;
+  if (host_ && !options_.emulator.cards.is_plain()) return OpenOnCard(options);
   WICK_ASSIGN_OR_RETURN(auto function, OpenFunction(nodes_ + 1, options));
   function_ = function.get();
   return Device::Open(std::move(function), options);
 }
 
+absl::StatusOr<Device> Adapters::Boot(uint32_t node, uint32_t function,
+                                      const DeviceOptions& options) {
+  WICK_ASSIGN_OR_RETURN(auto opened, host_->OpenFunction(node, function));
+  if (function == 0) faults_.Attach(node, host_->adapter(node));
+  if (options.on_failed_stage) function_ = opened.get();
+  return Device::Open(std::move(opened), options);
+}
+
+absl::StatusOr<Device> Adapters::OpenOnCard(const DeviceOptions& options) {
+  const CardOptions& cards = options_.emulator.cards;
+  emu::AdapterOptions adapter = AdapterOptions();
+  const uint32_t ports = adapter.profile.ports;
+  const bool is_second = !cards_.empty();
+  if (is_second && !cards.bond && !cards.virtual_function && ports + cards.virtual_functions > 1) {
+    return Boot(nodes_, ports + cards.virtual_functions - 1, options);
+  }
+  adapter.virtual_functions = is_second ? 0 : cards.virtual_functions;
+  WICK_ASSIGN_OR_RETURN(nodes_, host_->AddNodeWithPorts(ports, {.adapter = adapter}));
+  const bool hands_over = cards.virtual_function && !is_second;
+  const DeviceOptions aside = {.mtu = options.mtu};
+  OpenCard& card = cards_.emplace_back();
+  WICK_ASSIGN_OR_RETURN(Device first, Boot(nodes_, 0, hands_over ? aside : options));
+  card.ports.push_back(first.Share());
+  if (cards.bond) {
+    WICK_ASSIGN_OR_RETURN(Device second, Boot(nodes_, 1, aside));
+    card.ports.push_back(std::move(second));
+    for (const Device& each : card.ports) WICK_RETURN_IF_ERROR(each.WaitForPort().status());
+    WICK_ASSIGN_OR_RETURN(card.bond, Bond::Create(first, card.ports[1], *cards.bond));
+  }
+  if (adapter.virtual_functions != 0) {
+    WICK_ASSIGN_OR_RETURN(card.virtual_functions,
+                          VirtualFunctions::Enable(first, adapter.virtual_functions));
+  }
+  if (!hands_over) return first;
+  return Boot(nodes_, ports + *cards.virtual_function, options);
+}
+
 absl::Status Adapters::Finish() {
+  cards_.clear();
   if (violation_) return absl::InternalError("the driver broke a rule: " + *violation_);
   if (trace_) WICK_RETURN_IF_ERROR(trace_->Flush());
   return capture_ ? capture_->Flush() : absl::OkStatus();

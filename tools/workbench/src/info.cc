@@ -72,6 +72,28 @@ void Print(const Json& object, int indent) {
   }
 }
 
+absl::Status DescribeCard(Adapters& adapters, const CommonOptions& common, Json& json) {
+  const OpenCard& card = *adapters.card();
+  json["ports"] = common.emulator.profile.ports;
+  if (card.bond) {
+    json["bond"] = {
+        {"mode", common.emulator.cards.bond == BondMode::kHashed ? "hashed" : "active-backup"},
+        {"port_for_affinity_1", card.bond->PortFor(1)},
+        {"port_for_affinity_2", card.bond->PortFor(2)}};
+  }
+  for (uint32_t i = 0; card.virtual_functions && i < card.virtual_functions->count(); ++i) {
+    WICK_ASSIGN_OR_RETURN(const VirtualFunctionSettings function, card.virtual_functions->Query(i));
+    Json& entry = json["virtual_functions"][std::to_string(i)];
+    entry["guid"] = absl::StrFormat("%#018x", function.guid.value_or(0));
+    if (function.mac) entry["mac"] = FormatMac(*function.mac);
+  }
+  if (common.emulator.profile.ports == 1 || card.virtual_functions) return absl::OkStatus();
+  WICK_ASSIGN_OR_RETURN(const Device second, card.bond ? card.ports[1].Share() : adapters.Open({}));
+  WICK_ASSIGN_OR_RETURN(const PortInfo port, second.WaitForPort());
+  json["second_port"] = DescribePort(port);
+  return absl::OkStatus();
+}
+
 absl::Status Examine(Adapters& adapters, const CommonOptions& common, const InfoOptions& options,
                      Json& result) {
   const auto on_failure = [&](std::string_view stage) {
@@ -91,6 +113,8 @@ absl::Status Examine(Adapters& adapters, const CommonOptions& common, const Info
   const absl::StatusOr<PortInfo> port = device.QueryPort();
   if (port.ok()) result["port"] = DescribePort(*port);
   if (port.ok()) result["physical"] = DescribePhysicalLayer(device, port->ethernet);
+  if (adapters.card() != nullptr)
+    WICK_RETURN_IF_ERROR(DescribeCard(adapters, common, result["card"]));
   absl::Status health = device.Progress();
   result["health"] = health.ok() ? "good" : std::string(health.message());
   health.Update(port.status());

@@ -50,10 +50,11 @@ sockaddr_in6 Address::ToSocket() const {
   return socket;
 }
 
-uint32_t NodeOf(const Gid& ip) {
-  if (const std::optional<Mac> mac = internal::MacOfLinkLocal(ip)) return internal::NodeOfMac(*mac);
+uint32_t PortIdOf(const Gid& ip) {
+  if (const std::optional<Mac> mac = internal::MacOfLinkLocal(ip))
+    return internal::PortIdOfMac(*mac);
   const bool is_loopback = IsIpv4(ip) && Ipv4Of(ip) >> 8 == INADDR_LOOPBACK >> 8;
-  return internal::NodeOfGid(is_loopback ? NodeGid(ip.back()) : ip);
+  return internal::PortIdOfGid(is_loopback ? NodeGid(ip.back()) : ip);
 }
 
 bool IsHostAddress(const Gid& ip) {
@@ -74,8 +75,8 @@ bool IsHostAddress(const Gid& ip) {
 
 Gid WireAddress(const Hca& hca, const Gid& ip) {
   // On a real fabric there are no other nodes to number.
-  if (const uint32_t node = hca.info().emulated ? NodeOf(ip) : 0) {
-    return IsIpv4(ip) ? NodeGid(node) : ip;
+  if (const uint32_t port_id = hca.info().emulated ? PortIdOf(ip) : 0) {
+    return IsIpv4(ip) ? internal::PortGid(port_id) : ip;
   }
   return IsHostAddress(ip) ? OwnAddress(hca, IsIpv4(ip) ? AF_INET : AF_INET6) : ip;
 }
@@ -93,8 +94,8 @@ std::optional<Path> FindPath(const Hca& hca, const Gid& ip) {
     path.dlid = path.slid;
     return path;
   }
-  const uint32_t node = hca.info().emulated ? NodeOf(ip) : 0;
-  const uint64_t guid = node != 0 ? hca.backend().FindPortGuid(node) : 0;
+  const uint32_t port_id = hca.info().emulated ? PortIdOf(ip) : 0;
+  const uint64_t guid = internal::IsSharedPortId(port_id) ? hca.backend().FindPortGuid(port_id) : 0;
   if (guid == 0) return std::nullopt;
   path.dgid = path.sgid;
   fw::Store(&path.dgid[8], fw::Be64(guid));

@@ -62,6 +62,10 @@ void Id::AskForPath() {
         id.path_.dlid = record.dlid();
         id.path_.slid = record.slid();
         id.path_.service_level = record.sl();
+        if (record.hop_limit() > 1) {
+          id.path_.is_global = true;
+          id.path_.hop_limit = record.hop_limit();
+        }
         id.path_.mtu = record.mtu() & mad::kSelectedValue;
         id.path_.rate = record.rate() & mad::kSelectedValue;
         id.path_.packet_lifetime = record.lifetime() & mad::kSelectedValue;

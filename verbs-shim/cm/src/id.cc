@@ -30,14 +30,14 @@ void Id::Notify(rdma_cm_event_type type, int status, const abi::Parameters& para
 Hca* Id::AdapterFor(const Address& local) const {
   Kernel& kernel = manager_.kernel();
   const Settings& settings = *kernel.run.settings;
-  for (uint32_t i = 0; i < settings.adapter_count; ++i) {
+  for (uint32_t i = 0; i < settings.device_count; ++i) {
     const Settings::Adapter& adapter = settings.adapters[i];
-    if (NodeOf(local.ip) == adapter.node || local.ip == Ipv4Gid(adapter.address)) {
+    if (PortIdOf(local.ip) == adapter.port_id || local.ip == Ipv4Gid(adapter.address)) {
       return &kernel.OpenHca(i);
     }
   }
   // 127.0.0.1 is also the host's, and a program will bind to it on any node.
-  const bool is_other_node = NodeOf(local.ip) != 0 && local.ip != Ipv4Gid(INADDR_LOOPBACK);
+  const bool is_other_node = PortIdOf(local.ip) != 0 && local.ip != Ipv4Gid(INADDR_LOOPBACK);
   return !is_other_node && IsHostAddress(local.ip) ? &kernel.OpenHca(0) : nullptr;
 }
 
@@ -83,9 +83,10 @@ void Id::Bind(const Address& address) {
   std::vector<Hca*> adapters;
   Kernel& kernel = manager_.kernel();
   if (address.is_any()) {
-    for (uint32_t i = 0; i < kernel.run.settings->adapter_count; ++i) {
-      adapters.push_back(&kernel.OpenHca(i));
+    for (uint32_t i = 0; i < kernel.run.settings->device_count; ++i) {
+      if (AdapterView(kernel.run, i).IsPresent()) adapters.push_back(&kernel.OpenHca(i));
     }
+    Require(!adapters.empty(), ENODEV, "the run's cards have all been removed");
   } else {
     adapters = {AdapterFor(address)};
     Require(adapters[0] != nullptr, EADDRNOTAVAIL, "the address belongs to no adapter of this run");
@@ -99,6 +100,27 @@ void Id::Bind(const Address& address) {
   path_ = PathFrom(*hca_, address.family);
 }
 
+// As Linux's routing would pick among the adapters of a wildcard.
+Hca* Id::FirstThatIsUp() const {
+  Require(!claimed_.empty(), ENODEV, "the run's cards have all been removed");
+  const auto found =
+      std::ranges::find_if(claimed_, [](const Hca* hca) { return hca->port.is_interface_up(); });
+  return found != claimed_.end() ? *found : claimed_[0];
+}
+
+void Id::OnReturn(uint32_t index) {
+  if (hca_ != nullptr || !local_.is_any() || local_.port == 0 || state_ == State::kRemoved) return;
+  Hca& hca = manager_.kernel().OpenHca(index);
+  if (std::ranges::count(claimed_, &hca) != 0) return;
+  if (!manager_.Claim(hca, Service(local_.port), *this, /*may_share=*/true)) return;
+  claimed_.push_back(&hca);
+  if (state_ == State::kListening) StartListening(hca);
+}
+
+void Id::OnFailover(const Hca& hca) {
+  if (hca_ == &hca) Notify(RDMA_CM_EVENT_ADDR_CHANGE);
+}
+
 void Id::ResolveAddress(const Address& from, const Address& to) {
   Require(to.family != AF_UNSPEC, "the destination has no address family");
   if (state_ == State::kIdle) {
@@ -108,8 +130,8 @@ void Id::ResolveAddress(const Address& from, const Address& to) {
   Require(state_ == State::kBound && local_.family == to.family,
           "the id is resolved already, or bound in another address family");
   Hca* hca = hca_;
-  if (hca == nullptr) hca = NodeOf(to.ip) != 0 ? AdapterFor(to) : nullptr;
-  if (hca == nullptr) hca = claimed_[0];
+  if (hca == nullptr) hca = PortIdOf(to.ip) != 0 ? AdapterFor(to) : nullptr;
+  if (hca == nullptr) hca = FirstThatIsUp();
   const std::optional<Path> path = FindPath(*hca, WireAddress(*hca, to.ip));
   if (!path) return Notify(RDMA_CM_EVENT_ADDR_ERROR, -EHOSTUNREACH);
   hca_ = hca;
@@ -133,6 +155,11 @@ void Id::ResolveRoute() {
   Notify(RDMA_CM_EVENT_ROUTE_RESOLVED);
 }
 
+void Id::StartListening(Hca& hca) {
+  manager_.ManagementQpOf(hca);
+  hca.backend().NoteListening(Service(local_.port));
+}
+
 void Id::Listen(uint32_t wanted_backlog) {
   if (state_ == State::kIdle) Bind({AF_INET, Ipv4Gid(0)});
   Require(state_ == State::kBound, "the id is listening, resolved or connected already");
@@ -141,8 +168,7 @@ void Id::Listen(uint32_t wanted_backlog) {
     if (!manager_.IsAlone(*hca, Service(local_.port), *this)) {
       Refuse(ErrnoOfClash(), "another id is bound to the port");
     }
-    manager_.ManagementQpOf(*hca);
-    hca->backend().NoteListening(Service(local_.port));
+    StartListening(*hca);
   }
   backlog = wanted_backlog != 0 && wanted_backlog < kMaxBacklog ? wanted_backlog : kMaxBacklog;
   state_ = State::kListening;

@@ -197,6 +197,7 @@ void Id::TakeTerms(const wire::Request& request) {
   path_.flow_label = request.flow_label();
   path_.traffic_class = request.traffic_class();
   path_.service_level = request.service_level();
+  path_.is_global |= request.hop_limit() > 1;  // As Linux reads it.
   if (path_.is_global) path_.hop_limit = request.hop_limit();
   path_.packet_lifetime = std::max<uint8_t>(request.ack_timeout(), 1) - 1;
   has_route_ = true;
@@ -328,8 +329,17 @@ void Id::OnTimer(absl::Time now) { Perform(connection_.OnTimer(now)); }
 
 void Id::OnFailure(const Hca& hca) {
   if (hca_ != &hca && std::ranges::count(claimed_, &hca) == 0) return;
-  // Few programs act on the removal of a device, but all act on these two events.
-  const News news = connection_.Abort();
+  const bool is_removal = hca.backend().WasRemoved();
+  if (is_removal && hca_ != &hca) {
+    // A wildcard goes on with the other adapters, and takes this one again if it returns.
+    const auto claim = std::ranges::find(claimed_, &hca);
+    manager_.Release(**claim, Service(local_.port), *this);
+    claimed_.erase(claim);
+    return;
+  }
+  // Linux tells only of the removal. Few programs act on that, so for any other failure they get
+  // one of these two events first.
+  const News aborted = connection_.Abort(), news = is_removal ? News::kNone : aborted;
   if (news == News::kDisconnected) Notify(RDMA_CM_EVENT_DISCONNECTED, -ENETDOWN);
   if (news == News::kUnreachable) Notify(RDMA_CM_EVENT_UNREACHABLE, -ENETDOWN);
   state_ = State::kRemoved;

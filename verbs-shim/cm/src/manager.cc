@@ -37,6 +37,14 @@ void Manager::OnFailure(const Hca& hca) {
   for (const auto& [handle, id] : ids_) id->OnFailure(hca);
 }
 
+void Manager::OnReturn(uint32_t index) {
+  for (const auto& [handle, id] : ids_) id->OnReturn(index);
+}
+
+void Manager::OnFailover(const Hca& hca) {
+  for (const auto& [handle, id] : ids_) id->OnFailover(hca);
+}
+
 bool Manager::Claim(Hca& hca, uint64_t service, Id& id, bool may_share) {
   Require(!hca.has_failed(), ENODEV, "the adapter has failed");
   const auto port = ports_.find({&hca, service});

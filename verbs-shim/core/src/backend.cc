@@ -66,15 +66,18 @@ emu::QueueCounters CountersOf(const fw::QueryQCounter::Reply& set) {
 class EmulatedBackend final : public Backend {
  public:
   EmulatedBackend(const Run& run, uint32_t index, const DeviceOptions& options)
-      : first_mtu_(run.settings->adapters[index].mtu) {
-    const emu::AdapterOptions adapter = {
-        .profile = OrExplain(emu::LoadProfile(std::string(run.tree) + "/" + kProfileFile)),
-        .check = run.settings->checks,
-        .trace = JoinTrace(*run.settings),
-        .check_last_word = run.settings->is_strict};
-    auto function = OrExplain(
-        ProcessFunction::Open({FabricFolder(run), run.number, run.settings->adapters[index].node,
-                               adapter, ReportFromAdapter}));
+      : settings_(run.settings->adapters[index]) {
+    const emu::Profile card =
+        OrExplain(emu::LoadProfile(std::string(run.tree) + "/" + kProfileFile));
+    const emu::AdapterOptions adapter = {.profile = internal::IsVirtualPortId(settings_.port_id)
+                                                        ? emu::AsVirtualFunction(card)
+                                                        : card,
+                                         .check = run.settings->checks,
+                                         .trace = JoinTrace(*run.settings),
+                                         .check_last_word = run.settings->is_strict};
+    auto function =
+        OrExplain(ProcessFunction::Open({FabricFolder(run), run.number, settings_.port_id, adapter,
+                                         ReportFromAdapter, settings_.is_bond()}));
     function_ = function.get();
     device_ = OrExplain(Device::Open(std::move(function), options));
   }
@@ -86,10 +89,10 @@ class EmulatedBackend final : public Backend {
   void BeforeExit() override { function_->Flush(); }
   std::unique_lock<std::mutex> Pause() override { return function_->Pause(); }
   bool IsLost() const override { return function_->is_lost(); }
+  bool WasRemoved() const override { return function_->is_removed(); }
 
-  std::optional<PortWishes> port_wishes() const override {
-    const emu::internal::InterfaceSettings set = function_->interface_settings();
-    return PortWishes{set.mtu != 0 ? set.mtu : first_mtu_, !set.is_down};
+  std::optional<LinkState> link_state() const override {
+    return LinkStateOf(settings_, function_->member().directory());
   }
 
   void AnswerCensus(ObjectLister list) override {
@@ -120,18 +123,20 @@ class EmulatedBackend final : public Backend {
     function_->member().service().Call(message::Release{service}).IgnoreError();
   }
   uint8_t process_number() const override { return function_->member().block(); }
-  uint64_t FindPortGuid(uint32_t node) const override {
-    const emu::internal::Subnet& subnet = *function_->member().subnet();
-    return node <= subnet.adapter_count() ? subnet.ports[subnet.PortOfNode(node)].guid : 0;
+  uint64_t FindPortGuid(uint32_t port_id) const override {
+    const emu::internal::SharedSubnet& subnet = *function_->member().subnet();
+    if (!subnet.CheckPort(port_id).ok()) return 0;
+    return internal::IsVirtualPortId(port_id) ? internal::NodeGuid(port_id)
+                                              : subnet.ports[subnet.PortOf(port_id)].guid;
   }
   bool has_router() const override { return function_->member().has_router(); }
-  bool FindNode(uint32_t node) const override { return function_->member().FindNode(node); }
+  bool FindPort(uint32_t port_id) const override { return function_->member().FindPort(port_id); }
   std::optional<Mac> FindNeighbour(uint32_t address) override {
     return function_->member().FindNeighbour(address);
   }
 
  private:
-  const uint32_t first_mtu_;
+  const Settings::Adapter& settings_;
   ProcessFunction* function_;
 };
 
@@ -151,7 +156,7 @@ class VfioBackend final : public Backend {
     options.trace = JoinTrace(*run.settings);
     device_ = OrExplain(OpenRealAdapter(*run.settings, options));
     OrExplain(WaitForLink(*device_));
-    OrExplain(service_.Call(message::Join{run.number, run.settings->adapters[index].node,
+    OrExplain(service_.Call(message::Join{run.number, run.settings->adapters[index].port_id,
                                           message::Role::kOnOwnAdapter}));
     at_open_ = ReadTraffic().value_or(emu::internal::LinkCounters{});
   }

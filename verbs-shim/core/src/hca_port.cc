@@ -3,6 +3,7 @@
 #include <netinet/ip.h>
 
 #include "wick/emu/ethernet_network.h"
+#include "wick/internal/card/bond_ports.h"
 #include "wick/internal/channel/port_rules.h"
 #include "wick/internal/core/errors.h"
 #include "wick/internal/objects/hardware_of.h"
@@ -18,13 +19,11 @@ uint16_t UdpSourcePort(uint32_t flow_label) {
 
 }  // namespace
 
-Port::Port(Backend& backend, const Settings::Adapter& settings)
-    : backend_(backend),
-      node_(settings.node),
-      address_(settings.address),
-      is_ethernet_(settings.is_ethernet),
+Port::Port(Backend& backend, const Settings::Adapter& adapter)
+    : settings(adapter),
+      backend_(backend),
       at_open_(Query()),
-      gids_(GidTableOf(at_open_, address_, backend.device().info().virtual_function)) {
+      gids_(GidTableOf(at_open_, address(), backend.device().info().virtual_function)) {
   for (size_t i = 0; is_ethernet() && i < gids_.size(); ++i) {
     const bool is_v2 = gids_[i].type == IB_UVERBS_GID_TYPE_ROCE_V2;
     const auto entry = fw::RoceAddress()
@@ -44,17 +43,37 @@ Port::Port(Backend& backend, const Settings::Adapter& settings)
 
 PortInfo Port::Query() const {
   FollowInterface();
-  return Check(backend_.device().QueryPort());
+  PortInfo port = Check(backend_.device().QueryPort());
+  if (followed_ && follows_only_interface()) {
+    const bool is_up =
+        followed_->has_carrier() && (settings.is_bond() || port.state == fw::PortState::kActive);
+    port.state = is_up ? fw::PortState::kActive : fw::PortState::kDown;
+  }
+  return port;
 }
 
 bool Port::is_interface_up() const {
-  const std::optional<Backend::PortWishes> wishes = backend_.port_wishes();
-  return !wishes || wishes->is_up;
+  const std::optional<LinkState> link = backend_.link_state();
+  return !link || !link->set.is_down;
+}
+
+void Port::FollowLinks(const LinkState& link, bool is_first) const {
+  internal::ControlChannel& channel = *internal::HardwareOf(backend_.device()).channel;
+  const bool is_hashed = settings.role == Settings::Adapter::Role::kHashedBond;
+  const fw::LagContext ports = internal::BondPorts(
+      is_hashed ? BondMode::kHashed : BondMode::kActiveBackup, link.has_link, link.active_port);
+  Check(is_first
+            ? internal::Run(channel, fw::CreateLag().set_ctx(ports))
+            : internal::Run(channel,
+                            fw::ModifyLag().set_field_select(fw::kSelectLagRemap).set_ctx(ports)));
 }
 
 void Port::FollowInterface() const {
-  const std::optional<Backend::PortWishes> wishes = backend_.port_wishes();
-  if (!is_ethernet() || wishes == std::exchange(followed_, wishes)) return;
+  const std::optional<LinkState> link = backend_.link_state();
+  const std::optional<LinkState> before = std::exchange(followed_, link);
+  if (!is_ethernet() || link == before) return;
+  if (settings.is_bond()) FollowLinks(*link, !before);
+  if (before && link->set == before->set) return;
   internal::ControlChannel& channel = *internal::HardwareOf(backend_.device()).channel;
   const auto write = [&](fw::RegisterId id, auto value) {
     if (backend_.device().info().virtual_function) return;  // The link is not its own.
@@ -62,13 +81,15 @@ void Port::FollowInterface() const {
         channel, fw::AccessRegister().set_register_id(id).set_op_mod(fw::kWriteRegister),
         fw::AsBytes(value.set_local_port(fw::kOwnPort))));
   };
-  const uint16_t mtu = wishes->mtu + internal::kFrameOverhead;
+  const uint16_t mtu =
+      (link->set.mtu != 0 ? link->set.mtu : settings.mtu) + internal::kFrameOverhead;
   write(fw::RegisterId::kPmtu, fw::Pmtu().set_admin_mtu(mtu));
   Check(internal::Run(channel, fw::ModifyNicVportContext()
                                    .set_field_select(fw::NicVportSelect().set_mtu(true))
                                    .set_nic_vport_context(fw::NicVportContext().set_mtu(mtu))));
-  write(fw::RegisterId::kPaos, fw::Paos().set_ase(true).set_admin_status(
-                                   wishes->is_up ? fw::AdminStatus::kUp : fw::AdminStatus::kDown));
+  write(fw::RegisterId::kPaos,
+        fw::Paos().set_ase(true).set_admin_status(link->set.is_down ? fw::AdminStatus::kDown
+                                                                    : fw::AdminStatus::kUp));
 }
 
 std::optional<uint8_t> Port::FindGid(const Gid& gid, ib_uverbs_gid_type type) const {
@@ -83,14 +104,16 @@ std::optional<Mac> Port::FindMac(const Gid& gid) const {
   const bool has_nodes = backend_.device().info().emulated;
   if (!IsIpv4(gid)) {
     const std::optional<Mac> found = internal::MacOfLinkLocal(gid);
-    const uint32_t node = found && has_nodes ? internal::NodeOfMac(*found) : 0;
-    return node == 0 || backend_.FindNode(node) ? found : std::nullopt;
+    const uint32_t port_id = found && has_nodes ? internal::PortIdOfMac(*found) : 0;
+    return port_id == 0 || backend_.FindPort(port_id) ? found : std::nullopt;
   }
-  if (Ipv4Of(gid) == address_) return mac();
+  if (Ipv4Of(gid) == address()) return mac();
   if (backend_.has_router()) return emu::EthernetNetwork::kRouterMac;
-  const uint32_t node = has_nodes ? internal::NodeOfGid(gid) : 0;
-  if (node == 0) return backend_.FindNeighbour(Ipv4Of(gid));
-  return backend_.FindNode(node) ? std::optional(internal::NodeMac(node)) : std::nullopt;
+  const uint32_t port_id = has_nodes ? internal::PortIdOfGid(gid) : 0;
+  if (port_id != 0 && backend_.FindPort(port_id)) return internal::NodeMac(port_id);
+  // The addresses of a node's later ports are free for other stations while they are not in use.
+  return port_id == 0 || internal::IndexOfPortId(port_id) != 0 ? backend_.FindNeighbour(Ipv4Of(gid))
+                                                               : std::nullopt;
 }
 
 fw::AddressPath Port::Resolve(const ib_uverbs_ah_attr& address, uint32_t flow) const {

@@ -10,9 +10,13 @@ Kernel::Kernel(const Run& this_run, std::mutex& lock, void (*on_open)(Hca&))
     : run(this_run), mutex(lock), on_open_(on_open) {}
 
 Hca& Kernel::OpenHca(uint32_t index) {
-  Require(index < run.settings->adapter_count, ENXIO, "the run has no mlx5_%d", index);
-  if (hcas_[index] == nullptr) {
+  Require(index < run.settings->device_count, ENXIO, "the run has no mlx5_%d", index);
+  // The adapter of a card that was removed stays, for the objects that the program has on it.
+  if (hcas_[index] == nullptr || hcas_[index]->backend().WasRemoved()) {
+    Require(opened_ < kMaxAdapters, ENOMEM,
+            "a process can open adapters %d times, counting each return of a card", kMaxAdapters);
     hcas_[index] = new Hca(*this, index);
+    ++opened_;
     on_open_(*hcas_[index]);
   }
   return *hcas_[index];

@@ -158,9 +158,10 @@ class Calls final : public KernelCalls {
 
   int DescribeInterface(uint32_t index, Interface& interface) override {
     return CatchErrno([&] {
-      const absl::StatusOr<Interface> found = AdapterView(*run, index).ReadInterface();
+      const AdapterView view(*run, index);
+      const absl::StatusOr<Interface> found = view.ReadInterface();
       if (found.ok()) interface = *found;
-      return found.ok() ? 0 : -ENODEV;
+      return found.ok() && view.IsPresent() ? 0 : -ENODEV;
     });
   }
 
@@ -168,8 +169,9 @@ class Calls final : public KernelCalls {
     return Enter([&](Kernel& current) {
       AsCall([&] { return absl::StrFormat("socket ioctl %#x", request); },
              [&] {
-               shim::ControlInterface(AdapterView(*run, index), current.user, request,
-                                      AddressOf(argument));
+               const AdapterView view(*run, index);
+               Require(view.IsPresent(), ENODEV, "its card has been removed");
+               shim::ControlInterface(view, current.user, request, AddressOf(argument));
              });
       FollowInterfaces(current);
       return 0;

@@ -25,10 +25,28 @@ Helper::Helper(Hca& hca) : hca_(hca) {
 
 void Helper::FollowInterface() {
   hca_.port.FollowInterface();
-  const std::optional<Backend::PortWishes> wishes = hca_.backend().port_wishes();
-  if (wishes != std::exchange(announced_, wishes)) {
-    netlink::SocketsOf(hca_.kernel).AnnounceLink(hca_.kernel.run, hca_.index);
+  const std::optional<LinkState> link = hca_.backend().link_state();
+  const std::optional<LinkState> before = std::exchange(announced_, link);
+  if (link == before) return;
+  if (hca_.port.follows_only_interface()) FollowPortState();
+  const Settings::Adapter& adapter = hca_.port.settings;
+  netlink::Sockets& sockets = netlink::SocketsOf(hca_.kernel);
+  for (uint32_t i = 0; adapter.is_bond() && before && i < adapter.children; ++i) {
+    if (link->has_link[i] != before->has_link[i]) {
+      sockets.AnnounceLink(hca_.kernel.run, adapter.first_child + i);
+    }
   }
+  sockets.AnnounceLink(hca_.kernel.run, hca_.index);
+  if (adapter.role == Settings::Adapter::Role::kActiveBackupBond && before &&
+      link->active_port != before->active_port) {
+    cm::ManagerOf(hca_.kernel).OnFailover(hca_);
+  }
+}
+
+void Helper::FollowPortState() {
+  const bool is_active = hca_.port.Query().state == fw::PortState::kActive;
+  if (std::exchange(was_active_, is_active) == is_active) return;
+  Broadcast(1, is_active ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
 }
 
 void Helper::Run() {
@@ -63,9 +81,10 @@ absl::Duration Helper::Serve(bool may_have_events) {
     Dispatch(event);
   }
   if (hca_.backend().IsLost()) health = absl::UnavailableError("the fabric's service has gone");
+  if (hca_.backend().WasRemoved()) health = absl::UnavailableError("its card has been removed");
   if (!health.ok() && !hca_.has_failed()) {
     hca_.MarkFailed();
-    Say("mlx5_" + std::to_string(hca_.index) + " has failed: " + std::string(health.message()));
+    Say(absl::StrFormat("%s has failed: %s", hca_.port.settings.name, health.message()));
     Broadcast(0, IBV_EVENT_DEVICE_FATAL);
     cm::ManagerOf(hca_.kernel).OnFailure(hca_);
   }
@@ -76,6 +95,11 @@ absl::Duration Helper::Serve(bool may_have_events) {
   if (is_checkup) {
     next_checkup_ = now + kCheckupInterval;
     ExitIfOnlyHelpersAreLeft();
+    if (hca_.backend().WasRemoved() && !has_returned_ &&
+        AdapterView(hca_.kernel.run, hca_.index).IsPresent()) {
+      has_returned_ = true;
+      cm::ManagerOf(hca_.kernel).OnReturn(hca_.index);
+    }
     verbs_.clock.Update();
     cm::ManagerOf(hca_.kernel).FireTimers();
     if (auto* management = hca_.layers.Find<ManagementPort>()) {
@@ -97,6 +121,8 @@ void Helper::Dispatch(const fw::Eqe& event) {
   const fw::EventType type = event.type();
   if (type == kPortChange) {
     for (const Subscription& each : verbs_.port_subscriptions) each.Deliver(hca_.kernel, event);
+    if (hca_.backend().WasRemoved()) return;
+    if (hca_.port.follows_only_interface()) return FollowPortState();
     const auto change = static_cast<fw::PortChange>(event.sub_type());
     // IPoIB's carrier follows its port.
     if (!hca_.port.is_ethernet() && change < fw::PortChange::kLid) announced_.reset();

@@ -22,13 +22,16 @@ class Helper {
  private:
   [[noreturn]] void Run();
   absl::Duration Serve(bool may_have_events);
+  void FollowPortState();
   void Dispatch(const fw::Eqe& event);
   void Broadcast(uint64_t element, uint32_t type);
 
   Hca& hca_;
   VerbsAdapter& verbs_ = VerbsOf(hca_);
   std::atomic<std::thread::id> thread_;
-  std::optional<Backend::PortWishes> announced_ = hca_.backend().port_wishes();
+  std::optional<LinkState> announced_ = hca_.backend().link_state();
+  bool was_active_ = !announced_ || announced_->has_carrier();
+  bool has_returned_ = false;  // Its card has, after a removal.
   std::deque<fw::Eqe> events_;
   absl::Time next_checkup_, next_sweep_;
 };

@@ -51,8 +51,12 @@ void ReplaceWithLiveText(Kernel& kernel, int fd) {
   for (uint32_t i = 0; i < kernel.run.settings->adapter_count; ++i) {
     // Under --isolate the function's folder is also mounted in its real place.
     absl::string_view name = absl::StripPrefix(path, kernel.run.tree);
-    if (absl::ConsumePrefix(&name, "/" + FunctionFolder(i) + "/")) {
-      line = LiveText(kernel, AdapterView(kernel.run, i), std::string(name));
+    const AdapterView view(kernel.run, i);
+    // A bond shares its function's folder with its first port.
+    if (absl::ConsumePrefix(&name, "/" + FunctionFolder(view.settings) + "/") &&
+        (absl::StartsWith(name, PortFolder(view)) ||
+         absl::StartsWith(name, InterfaceFolder(view)))) {
+      line = LiveText(kernel, view, std::string(name));
     }
   }
   if (!line) return;

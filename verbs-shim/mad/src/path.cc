@@ -41,8 +41,8 @@ ib_user_path_rec Path::ToRecord() const {
 
 Gid OwnAddress(const Hca& hca, sa_family_t family) {
   if (family != AF_INET6) return Ipv4Gid(hca.port.address());
-  return internal::LinkLocalGid(hca.port.is_ethernet() ? hca.port.mac()
-                                                       : internal::NodeMac(hca.port.node()));
+  return internal::LinkLocalGid(
+      hca.port.is_ethernet() ? hca.port.mac() : internal::NodeMac(hca.port.settings.port_id));
 }
 
 Path PathFrom(const Hca& hca, sa_family_t family) {

@@ -2,6 +2,7 @@
 #include <linux/ethtool.h>
 #include <sys/utsname.h>
 
+#include "wick/internal/adapter/module_eeprom.h"
 #include "wick/internal/core/errors.h"
 #include "wick/internal/netdev/ioctls.h"
 
@@ -35,8 +36,13 @@ void AddDirection(const char* way, Traffic rdma, Traffic frames, Statistics& sta
 Statistics StatisticsOf(const AdapterView& view) {
   const emu::internal::Totals totals = Check(view.ReadCounters());
   const emu::internal::LinkCounters& link = totals.link;
+  const emu::CableCounters cable = Check(view.Cable())->counters();
   Statistics statistics = {{"rx_out_of_buffer", totals.queues.out_of_buffer},
-                           {"rx_crc_errors_phy", link.bad_frames},
+                           {"rx_crc_errors_phy", link.bad_frames + cable.dropped_packets},
+                           {"rx_symbol_err_phy", cable.symbol_errors},
+                           {"rx_pcs_symbol_err_phy", link.bad_frames + cable.symbol_errors},
+                           {"rx_corrected_bits_phy", cable.corrected_bits},
+                           {"link_down_events_phy", cable.link_downs},
                            {"tx_discards_phy", link.discarded}};
   AddDirection("rx", link.received, link.frames_received, statistics);
   AddDirection("tx", link.sent, link.frames_sent, statistics);
@@ -65,6 +71,9 @@ class EthtoolCall {
       case ETHTOOL_GSSET_INFO: return CountStrings();
       case ETHTOOL_GSTRINGS: return GiveNames();
       case ETHTOOL_GSTATS: return GiveValues();
+      case ETHTOOL_GFECPARAM: return DescribeFec();
+      case ETHTOOL_GMODULEINFO: return DescribeModule();
+      case ETHTOOL_GMODULEEEPROM: return GiveEeprom();
       default: Refuse(EOPNOTSUPP, "the network device lacks ethtool's command %#x", command_);
     }
   }
@@ -92,7 +101,7 @@ class EthtoolCall {
     absl::SNPrintF(info.version, sizeof(info.version), "%s", host.release);
     absl::SNPrintF(info.fw_version, sizeof(info.fw_version), "%s (%s)", view_.settings.firmware,
                    view_.settings.board_id);
-    absl::SNPrintF(info.bus_info, sizeof(info.bus_info), "%s", PciAddress(view_.index));
+    absl::SNPrintF(info.bus_info, sizeof(info.bus_info), "%s", view_.settings.pci_address);
     info.n_stats = StatisticsOf(view_).size();
     Give(info);
   }
@@ -126,7 +135,7 @@ class EthtoolCall {
   }
 
   std::optional<uint32_t> CopperMode() const {
-    switch (view_.settings.is_ethernet ? view_.settings.megabits : 0) {
+    switch (view_.settings.is_ethernet ? Check(view_.ReadSpeed()) : 0) {
       case SPEED_10000: return ETHTOOL_LINK_MODE_10000baseCR_Full_BIT;
       case SPEED_25000: return ETHTOOL_LINK_MODE_25000baseCR_Full_BIT;
       case SPEED_40000: return ETHTOOL_LINK_MODE_40000baseCR4_Full_BIT;
@@ -138,11 +147,49 @@ class EthtoolCall {
     }
   }
 
+  const emu::internal::PhysicalLayer& OwnCable() const {
+    Require(!view_.run.has_real_adapter() && !view_.settings.is_virtual_function &&
+                !view_.settings.is_bond(),
+            EOPNOTSUPP, "%s has no emulated cable of its own", view_.settings.interface);
+    return *Check(view_.Cable());
+  }
+
+  void DescribeFec() const {
+    const emu::Fec fec = OwnCable().fec();
+    const uint32_t active = fec == emu::Fec::kOff        ? ETHTOOL_FEC_OFF
+                            : fec == emu::Fec::kFireCode ? ETHTOOL_FEC_BASER
+                                                         : ETHTOOL_FEC_RS;
+    Give(
+        ethtool_fecparam{command_, has_carrier() ? active : ETHTOOL_FEC_NONE, ETHTOOL_FEC_AUTO, 0});
+  }
+
+  emu::internal::ModuleEeprom Eeprom() const {
+    Require(!OwnCable().is_unplugged(), EIO, "the port has no module in it");
+    return emu::internal::ReadModuleEeprom(OwnCable(), view_.settings.node_guid);
+  }
+
+  void DescribeModule() const {
+    Give(
+        ethtool_modinfo{command_, ETH_MODULE_SFF_8636, static_cast<uint32_t>(Eeprom().size()), {}});
+  }
+
+  void GiveEeprom() const {
+    struct Head {
+      uint32_t command, magic, offset, size;
+    };
+    const auto asked = user_.Read<Head>(address_);
+    const emu::internal::ModuleEeprom eeprom = Eeprom();
+    Require(uint64_t{asked.offset} + asked.size <= eeprom.size(), "the EEPROM has %d bytes",
+            eeprom.size());
+    Give(asked, Bytes(eeprom).subspan(asked.offset, asked.size));
+  }
+
   void GivePermanentAddress() const {
     const uint32_t size = interface_.address_size;
     Require(user_.Read<ethtool_value>(address_).data >= size, EINVAL, "the address has %d bytes",
             size);
-    Give(ethtool_value{command_, size}, {interface_.address, size});
+    Give(ethtool_value{command_, size},
+         {view_.settings.is_ethernet ? view_.settings.mac : interface_.address, size});
   }
 
   void CountStrings() const {

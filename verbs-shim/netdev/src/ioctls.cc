@@ -25,7 +25,11 @@ bool Describe(const AdapterView& view, const Interface& interface, unsigned long
     case SIOCGIFMETRIC: out.ifr_metric = 0; break;
     case SIOCGIFMAP: out.ifr_map = {}; break;
     case SIOCGIFADDR:
-    case SIOCGIFDSTADDR: give(view.settings.address); break;
+    case SIOCGIFDSTADDR:
+      Require(view.has_device(), EADDRNOTAVAIL, "%s is in a bond, which has the address",
+              view.settings.interface);
+      give(view.settings.address);
+      break;
     case SIOCGIFNETMASK: give(kNetworkMask); break;
     case SIOCGIFBRDADDR: give(view.settings.address | ~kNetworkMask); break;
     case SIOCGIFHWADDR:

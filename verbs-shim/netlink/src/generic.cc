@@ -54,7 +54,7 @@ bool FindFamily(const Attributes& given, Reply& reply) {
 Builder About(const AdapterView& view, uint8_t command) {
   return Builder(DevlinkFamily(), genlmsghdr{command, DEVLINK_GENL_VERSION, 0})
       .PutText(DEVLINK_ATTR_BUS_NAME, kBus)
-      .PutText(DEVLINK_ATTR_DEV_NAME, PciAddress(view.index));
+      .PutText(DEVLINK_ATTR_DEV_NAME, view.settings.pci_address);
 }
 
 Builder DescribeVersions(const AdapterView& view) {
@@ -114,9 +114,12 @@ bool AnswerGeneric(const Run& run, const nlmsghdr& request, Reply& reply) {
   if (request.nlmsg_type != DevlinkFamily()) return false;
   const std::string named = given.Text(DEVLINK_ATTR_DEV_NAME);
   for (uint32_t i = 0; i < run.settings->adapter_count; ++i) {
-    const bool is_named = named == PciAddress(i) && given.Text(DEVLINK_ATTR_BUS_NAME) == kBus;
+    const AdapterView view(run, i);
+    if (view.settings.is_bond() || !view.IsPresent()) continue;
+    const bool is_named =
+        named == view.settings.pci_address && given.Text(DEVLINK_ATTR_BUS_NAME) == kBus;
     if (is_named || (named.empty() && reply.is_dump())) {
-      AnswerDevlink(AdapterView(run, i), command, given, reply);
+      AnswerDevlink(view, command, given, reply);
     }
     if (is_named) return true;
   }

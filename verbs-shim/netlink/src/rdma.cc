@@ -18,7 +18,8 @@ constexpr uint32_t kOnlyPort = 1;
 struct Question {
   AdapterView Adapter() const {
     const std::optional<uint32_t> index = given.Find<uint32_t>(RDMA_NLDEV_ATTR_DEV_INDEX);
-    Require(index && *index < run.settings->adapter_count, "it names no device of this run");
+    Require(index && *index < run.settings->device_count && AdapterView(run, *index).IsPresent(),
+            "it names no device of this run");
     Require(given.Find<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX).value_or(kOnlyPort) == kOnlyPort,
             "the device has only port 1");
     return {run, *index};
@@ -31,14 +32,16 @@ struct Question {
   std::vector<AdapterView> Adapters() const {
     if (!reply.is_dump()) return {Adapter()};
     std::vector<AdapterView> all;
-    for (uint32_t i = 0; i < run.settings->adapter_count; ++i) all.emplace_back(run, i);
+    for (uint32_t i = 0; i < run.settings->device_count; ++i) {
+      if (AdapterView view(run, i); view.IsPresent()) all.push_back(view);
+    }
     return all;
   }
   // The start of an answer about a device.
   Builder About(const AdapterView& view) const {
     return Builder(type)
         .Put<uint32_t>(RDMA_NLDEV_ATTR_DEV_INDEX, view.index)
-        .PutText(RDMA_NLDEV_ATTR_DEV_NAME, DeviceName(view.index));
+        .PutText(RDMA_NLDEV_ATTR_DEV_NAME, view.settings.name);
   }
 
   const Run& run;
@@ -56,7 +59,7 @@ void DescribeDevices(const Question& question) {
             .Put<uint64_t>(RDMA_NLDEV_ATTR_CAP_FLAGS, adapter.device_flags)
             .PutText(RDMA_NLDEV_ATTR_FW_VERSION, adapter.firmware)
             .Put<uint64_t>(RDMA_NLDEV_ATTR_NODE_GUID, adapter.node_guid)
-            .Put<uint64_t>(RDMA_NLDEV_ATTR_SYS_IMAGE_GUID, adapter.node_guid)
+            .Put<uint64_t>(RDMA_NLDEV_ATTR_SYS_IMAGE_GUID, adapter.system_image_guid)
             .Put<uint8_t>(RDMA_NLDEV_ATTR_DEV_NODE_TYPE, IBV_NODE_CA)
             .Put<uint8_t>(RDMA_NLDEV_ATTR_DEV_DIM, 1)
             .PutText(RDMA_NLDEV_ATTR_DEV_PROTOCOL, adapter.is_ethernet ? "roce" : "ib"));
@@ -177,7 +180,7 @@ void ListCounters(const Question& question, bool with_values) {
   const AdapterView view = question.AdapterAndPort();
   Builder table;
   uint32_t place = 0;
-  for (const auto& [path, value] : Check(view.ReadCounters()).ByName()) {
+  for (const auto& [path, value] : Check(view.ReadCounters()).ByName({})) {
     absl::string_view name = path;
     if (!absl::ConsumePrefix(&name, "hw_counters/")) continue;
     Builder entry = Builder().PutText(RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY_NAME, std::string(name));

@@ -5,6 +5,7 @@
 #include <linux/neighbour.h>
 #include <linux/rtnetlink.h>
 
+#include "link_family.h"
 #include "wick/internal/netdev/changes.h"
 #include "wick/internal/view/adapter_view.h"
 
@@ -21,7 +22,7 @@ uint16_t SubjectOf(const nlmsghdr& request) { return request.nlmsg_type / kKinds
 template <class Test>
 std::optional<AdapterView> FindAdapter(const Run& run, Test test) {
   for (uint32_t i = 0; i < run.settings->adapter_count; ++i) {
-    if (AdapterView view(run, i); test(view)) return view;
+    if (AdapterView view(run, i); test(view) && view.IsPresent()) return view;
   }
   return std::nullopt;
 }
@@ -55,7 +56,7 @@ uint32_t InterfaceNamedBy(const Run& run, const nlmsghdr& request) {
   }
 }
 
-Builder DescribeLink(const AdapterView& view, const Interface& interface) {
+Builder DescribeLink(const AdapterView& view, const Interface& interface, uint32_t wanted = 0) {
   const bool has_carrier = (interface.flags & IFF_RUNNING) != 0;
   const Bytes address = {interface.address, interface.address_size};
   Builder link(RTM_NEWLINK,
@@ -76,12 +77,11 @@ Builder DescribeLink(const AdapterView& view, const Interface& interface) {
       .PutText(IFLA_QDISC, "mq")
       .PutBytes(IFLA_ADDRESS, address)
       .PutBytes(IFLA_BROADCAST, {interface.broadcast, interface.address_size})
-      .PutBytes(IFLA_PERM_ADDRESS, address)
+      .PutBytes(IFLA_PERM_ADDRESS, view.settings.is_ethernet ? Bytes(view.settings.mac) : address)
       // The statistics count what passes through the kernel's own stack, which here is nothing.
       .Put<rtnl_link_stats64>(IFLA_STATS64, {})
-      .Put<rtnl_link_stats>(IFLA_STATS, {})
-      .PutText(IFLA_PARENT_DEV_NAME, PciAddress(view.index))
-      .PutText(IFLA_PARENT_DEV_BUS_NAME, "pci");
+      .Put<rtnl_link_stats>(IFLA_STATS, {});
+  DescribeFamily(view, (wanted & RTEXT_FILTER_VF) != 0, link);
   if (view.settings.is_ethernet) return link;
   const Builder ipoib = Builder()
                             .Put<uint16_t>(IFLA_IPOIB_PKEY, UINT16_MAX)
@@ -98,11 +98,18 @@ bool IsWantedLink(const AdapterView& view, const nlmsghdr& request) {
     return false;
   }
   // A master of -1 asks for the links that have none.
-  if (filters.Find<int32_t>(IFLA_MASTER).value_or(0) > 0) return false;
+  const int32_t master = filters.Find<int32_t>(IFLA_MASTER).value_or(0);
+  if (master != 0 && static_cast<uint32_t>(std::max(master, 0)) != MasterOf(view)) return false;
   if (!filters.Has(IFLA_LINKINFO)) return true;
   const Bytes kind = filters.all.at(IFLA_LINKINFO);
-  return !view.settings.is_ethernet &&
-         memmem(kind.data(), kind.size(), "ipoib", strlen("ipoib")) != nullptr;
+  const char* own = view.settings.is_bond()     ? "bond"
+                    : view.settings.is_ethernet ? nullptr
+                                                : "ipoib";
+  return own != nullptr && memmem(kind.data(), kind.size(), own, strlen(own)) != nullptr;
+}
+
+uint32_t ExtrasWantedBy(const nlmsghdr& request) {
+  return Attributes(request, sizeof(ifinfomsg)).Find<uint32_t>(IFLA_EXT_MASK).value_or(0);
 }
 
 Builder DescribeAddress(const AdapterView& view) {
@@ -148,7 +155,7 @@ void DumpRoutes(const AdapterView& view, const Interface& interface, const nlmsg
 
 void Dump(const AdapterView& view, const nlmsghdr& request, Reply& reply) {
   const uint8_t family = FixedHeader<rtgenmsg>(request).rtgen_family;
-  const bool has_ipv4 = family == AF_UNSPEC || family == AF_INET;
+  const bool has_ipv4 = (family == AF_UNSPEC || family == AF_INET) && view.has_device();
   const uint16_t type = request.nlmsg_type;
   if (type == RTM_GETLINK ? !IsWantedLink(view, request)
                           : !has_ipv4 || (type != RTM_GETADDR && type != RTM_GETROUTE)) {
@@ -156,8 +163,8 @@ void Dump(const AdapterView& view, const nlmsghdr& request, Reply& reply) {
   }
   // Without its fabric the adapter is gone, and the host's own entries must still be listed.
   const absl::StatusOr<Interface> interface = view.ReadInterface();
-  if (!interface.ok()) return;
-  if (type == RTM_GETLINK) reply.Add(DescribeLink(view, *interface));
+  if (!interface.ok() || !view.IsPresent()) return;
+  if (type == RTM_GETLINK) reply.Add(DescribeLink(view, *interface, ExtrasWantedBy(request)));
   if (type == RTM_GETADDR) reply.Add(DescribeAddress(view));
   if (type == RTM_GETROUTE) DumpRoutes(view, *interface, request, reply);
 }
@@ -169,7 +176,9 @@ bool LookUpRoute(const Run& run, uint32_t named, const nlmsghdr& request, Reply&
   const uint32_t to = ntohl(given.Find<uint32_t>(RTA_DST).value_or(0));
   const uint32_t from = ntohl(given.Find<uint32_t>(RTA_SRC).value_or(0));
   const auto has_address = [](uint32_t address) {
-    return [address](const AdapterView& view) { return view.settings.address == address; };
+    return [address](const AdapterView& view) {
+      return view.has_device() && view.settings.address == address;
+    };
   };
   const auto is_on_network = [&](const AdapterView& view) {
     return ((view.settings.address ^ to) & kNetworkMask) == 0;
@@ -242,7 +251,9 @@ bool AnswerRoute(const Run& run, const nlmsghdr& request, Reply& reply) {
   if (request.nlmsg_type == RTM_GETROUTE && LookUpRoute(run, named, request, reply)) return true;
   if (!view) return false;
   switch (request.nlmsg_type) {
-    case RTM_GETLINK: reply.Add(DescribeLink(*view, Check(view->ReadInterface()))); break;
+    case RTM_GETLINK:
+      reply.Add(DescribeLink(*view, Check(view->ReadInterface()), ExtrasWantedBy(request)));
+      break;
     case RTM_NEWLINK:
     case RTM_SETLINK: ChangeLink(*view, request); break;
     case RTM_GETSTATS:

@@ -58,7 +58,7 @@ sockaddr* Fill(sockaddr_in& address, uint32_t ip) {
 int ListAddresses(int fd, ifconf* list) {
   const int room = list->ifc_len;
   if (syscall(SYS_ioctl, fd, SIOCGIFCONF, list) != 0) return -errno;
-  for (uint32_t i = 0; i < AdapterCount(); ++i) {
+  for (uint32_t i = 0; i < CurrentSettings()->device_count; ++i) {
     // Without a buffer, the call only gives the size that it needs.
     if (list->ifc_buf != nullptr) {
       if (room - list->ifc_len < static_cast<int>(sizeof(ifreq))) break;
@@ -121,6 +121,7 @@ bool Describe(uint32_t adapter, NodeInterfaces::Entry& entry) {
   entry.link.ifa_addr = Fill(entry.hardware, index, interface, interface.address);
   entry.link.ifa_broadaddr = Fill(entry.hardware_broadcast, index, interface, interface.broadcast);
   entry.link.ifa_data = &entry.statistics;
+  if (address == 0) entry.ip = entry.link;  // A port in a bond has only the one entry.
   return true;
 }
 
@@ -159,8 +160,9 @@ WICK_WRAPPER(int, getifaddrs, ifaddrs** list) {
   }
   ours->hosts = *list;
   while (count-- > 0) {
-    ours->entries[count].link.ifa_next = *list;
-    *list = &ours->entries[count].ip;
+    NodeInterfaces::Entry& entry = ours->entries[count];
+    (entry.ip.ifa_next != nullptr ? entry.link : entry.ip).ifa_next = *list;
+    *list = &entry.ip;
   }
   return 0;
 }

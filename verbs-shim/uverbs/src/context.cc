@@ -104,8 +104,8 @@ void Context::ReportLeaks() const {
                                    : "other"];
   }
   if (counts.empty()) return;
-  Say(absl::StrFormat("node %d, mlx5_%d: objects were never destroyed: %s",
-                      hca.kernel.run.settings->adapters[hca.index].node, hca.index,
+  Say(absl::StrFormat("node %d, %s: objects were never destroyed: %s",
+                      internal::NodeOfPortId(hca.port.settings.port_id), hca.port.settings.name,
                       absl::StrJoin(counts, ", ", [](std::string* out, const auto& each) {
                         absl::StrAppend(out, each.second, " ", each.first);
                       })));

@@ -79,7 +79,8 @@ void QueryDevice(Request& request, const ib_uverbs_query_device&,
   const DeviceInfo& info = request.hca.info();
   const fw::GeneralCaps& caps = request.hca.caps();
   out.fw_ver = FirmwareNumber(info.firmware);
-  out.node_guid = out.sys_image_guid = fw::Be64(info.node_guid);
+  out.node_guid = fw::Be64(info.node_guid);
+  out.sys_image_guid = fw::Be64(request.hca.port.settings.system_image_guid);
   out.max_mr_size = ~uint64_t{0};
   out.page_size_cap = ~uint64_t{0} << caps.log_pg_sz();
   out.vendor_id = kVendorOui;

@@ -209,6 +209,7 @@ void Modify(QueuePair& qp, ib_uverbs_modify_qp in) {
     if (mask & (IBV_QP_ACCESS_FLAGS | IBV_QP_MAX_DEST_RD_ATOMIC)) {
       optional |= SetRights(qp, access, depth, context);
     }
+    if (from == IBV_QPS_RESET) context.set_lag_tx_port_affinity(qp.hca.port.NextAffinity());
     // All transitions that carry a context have one layout.
     qp.hca.Call(fw::Rst2InitQp()
                     .set_opcode(transition.opcode)

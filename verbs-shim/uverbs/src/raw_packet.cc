@@ -83,7 +83,9 @@ void CreateSender(const Request& request, const mlx5_ib_create_qp& wanted, Queue
   qp.uar = request.context.FindUar(wanted.bfreg_index);
   raw.send_ring =
       hca.Pin(wanted.sq_buf_addr, size_t{wanted.sq_wqe_count} * fw::kBlockBytes, fw::kBlockBytes);
-  const auto tis = fw::TisContext().set_transport_domain(raw.domain->number);
+  const auto tis = fw::TisContext()
+                       .set_transport_domain(raw.domain->number)
+                       .set_lag_tx_port_affinity(hca.port.NextAffinity());
   raw.tisn = hca.Create(fw::CreateTis().set_uid(qp.uid).set_ctx(tis), raw.tis).tisn();
   const auto queue =
       WorkQueueOf(internal::QueuePlace::Of(raw.send_ring.get(), qp.memory.record->iova),

@@ -15,8 +15,10 @@
 namespace wick::shim {
 namespace {
 
+using emu::internal::FabricMemory;
 using emu::internal::InterfaceSettings;
 using emu::internal::Message;
+using emu::internal::PhysicalLayer;
 using emu::internal::ServiceClient;
 using emu::internal::SharedSubnet;
 namespace message = emu::internal::message;
@@ -40,10 +42,15 @@ void AppendFile(const internal::UniqueFd& file, std::vector<uint8_t>& to) {
 
 }  // namespace
 
-std::string DeviceName(uint32_t index) { return absl::StrFormat("mlx5_%d", index); }
-
-std::string PciAddress(uint32_t index) {
-  return absl::StrFormat(WICK_PCI_DOMAIN ":00:%02x.0", index + 1);
+LinkState LinkStateOf(const Settings::Adapter& adapter, emu::internal::Directory& directory) {
+  const emu::internal::Station& own = directory.StationOf(adapter.port_id);
+  const auto has_link = [&](uint32_t port_id) {
+    return directory.StationOf(internal::PhysicalPortId(port_id)).cable.can_train();
+  };
+  if (!adapter.is_bond()) return {own.interface, {has_link(adapter.port_id), false}, 0};
+  return {own.bond_interface,
+          {has_link(adapter.port_id), has_link(emu::internal::PartnerOf(adapter.port_id))},
+          own.active_in_bond};
 }
 
 AdapterView::AdapterView(const Run& this_run, uint32_t adapter_index)
@@ -61,25 +68,49 @@ uint32_t AdapterView::largest_mtu() const {
   return settings.is_ethernet ? kLargestEthernetMtu : kLargestIpoibMtu;
 }
 
-absl::StatusOr<SharedSubnet*> AdapterView::Subnet() const {
-  // The subnet stays mapped, since libibumad reads over a hundred of a port's files at a time. A
-  // process has only one fabric.
-  static std::atomic<SharedSubnet*> mapped = nullptr;
-  if (settings.is_ethernet || run.has_real_adapter()) return nullptr;
+absl::StatusOr<FabricMemory*> AdapterView::Memory() const {
+  // It stays mapped, since libibumad reads over a hundred of a port's files at a time. A process
+  // has only one fabric.
+  static std::atomic<FabricMemory*> mapped = nullptr;
   if (mapped != nullptr) return mapped.load();
   WICK_ASSIGN_OR_RETURN(const ServiceClient service, ServiceClient::Connect(fabric_));
-  WICK_ASSIGN_OR_RETURN(auto subnet, SharedSubnet::Map(service));
-  SharedSubnet* first = nullptr;
-  return mapped.compare_exchange_strong(first, subnet.get()) ? subnet.release() : first;
+  WICK_ASSIGN_OR_RETURN(auto memory, FabricMemory::Map(service));
+  FabricMemory* first = nullptr;
+  return mapped.compare_exchange_strong(first, memory.get()) ? memory.release() : first;
+}
+
+absl::StatusOr<SharedSubnet*> AdapterView::Subnet() const {
+  if (settings.is_ethernet || run.has_real_adapter()) return nullptr;
+  WICK_ASSIGN_OR_RETURN(const FabricMemory* memory, Memory());
+  return memory->subnet();
+}
+
+bool AdapterView::IsPresent() const {
+  const absl::StatusOr<FabricMemory*> memory = Memory();
+  return !memory.ok() || !(*memory)->IsRemoved(settings.port_id);
+}
+
+absl::StatusOr<const PhysicalLayer*> AdapterView::Cable() const {
+  static const PhysicalLayer sound{};
+  if (run.has_real_adapter()) return &sound;
+  WICK_ASSIGN_OR_RETURN(const FabricMemory* memory, Memory());
+  return &memory->CableOf(settings.port_id);
+}
+
+absl::StatusOr<LinkState> AdapterView::ReadLink() const {
+  // The question shows whether the fabric is still there, and marks the port as used.
+  WICK_RETURN_IF_ERROR(Ask(InterfaceChange{settings.port_id}).status());
+  WICK_ASSIGN_OR_RETURN(const FabricMemory* memory, Memory());
+  return LinkStateOf(settings, memory->directory());
 }
 
 absl::StatusOr<mad::PortInfo> AdapterView::ReadPort() const {
   WICK_ASSIGN_OR_RETURN(SharedSubnet* const subnet, Subnet());
-  if (subnet != nullptr) return subnet->ports[subnet->PortOfNode(settings.node)].info;
+  if (subnet != nullptr) return subnet->ports[subnet->PortOf(settings.port_id)].info;
   auto state = static_cast<fw::PortState>(settings.found.state);
   if (!run.has_real_adapter()) {
-    WICK_ASSIGN_OR_RETURN(const InterfaceSettings set, Ask(InterfaceChange{settings.node}));
-    state = set.is_down ? fw::PortState::kDown : fw::PortState::kActive;
+    WICK_ASSIGN_OR_RETURN(const LinkState link, ReadLink());
+    state = link.has_carrier() ? fw::PortState::kActive : fw::PortState::kDown;
   }
   const uint32_t capabilities = settings.is_ethernet
                                     ? IB_UVERBS_PCF_IP_BASED_GIDS
@@ -94,19 +125,23 @@ absl::StatusOr<mad::PortInfo> AdapterView::ReadPort() const {
 }
 
 absl::StatusOr<Interface> AdapterView::ReadInterface() const {
-  WICK_ASSIGN_OR_RETURN(const InterfaceSettings set, Ask(InterfaceChange{settings.node}));
+  WICK_ASSIGN_OR_RETURN(const LinkState link, ReadLink());
   WICK_ASSIGN_OR_RETURN(const mad::PortInfo port, ReadPort());
+  const InterfaceSettings& set = link.set;
+  const bool is_in_bond = settings.role == Settings::Adapter::Role::kInBond;
   const bool has_carrier = !set.is_down && port.state() == fw::PortState::kActive;
   Interface interface {};
   interface.flags = IFF_BROADCAST | IFF_MULTICAST | (set.is_down ? 0 : IFF_UP) |
                     (has_carrier ? IFF_RUNNING | kLowerUp : 0) |
                     (set.is_promiscuous ? IFF_PROMISC : 0) |
-                    (set.takes_all_multicast ? IFF_ALLMULTI : 0);
+                    (set.takes_all_multicast ? IFF_ALLMULTI : 0) |
+                    (settings.is_bond() ? IFF_MASTER : 0) | (is_in_bond ? IFF_SLAVE : 0);
   interface.mtu = set.mtu != 0 ? set.mtu : settings.is_ethernet ? settings.mtu : kDefaultIpoibMtu;
   if (settings.is_ethernet) {
     interface.hardware_type = ARPHRD_ETHER;
     interface.address_size = sizeof(settings.mac);
-    std::ranges::copy(settings.mac, interface.address);
+    std::ranges::copy(is_in_bond ? run.adapters[settings.parent].mac : settings.mac,
+                      interface.address);
     std::fill_n(interface.broadcast, sizeof(settings.mac), 0xff);
     return interface;
   }
@@ -120,14 +155,35 @@ absl::StatusOr<Interface> AdapterView::ReadInterface() const {
   return interface;
 }
 
+absl::StatusOr<mad::LinkRate> AdapterView::ReadRate() const {
+  if (!settings.is_ethernet && !run.has_real_adapter()) {
+    WICK_ASSIGN_OR_RETURN(const mad::PortInfo port, ReadPort());
+    return mad::LinkRate::Of(port);
+  }
+  if (settings.is_bond()) {
+    WICK_ASSIGN_OR_RETURN(const LinkState link, ReadLink());
+    return Other(settings.first_child + link.active_port).ReadRate();
+  }
+  WICK_ASSIGN_OR_RETURN(const PhysicalLayer* cable, Cable());
+  return cable->Narrowed({settings.lanes, settings.lane_speed}, emu::LinkType::kRoce);
+}
+
 absl::StatusOr<uint32_t> AdapterView::ReadSpeed() const {
-  if (settings.is_ethernet || run.has_real_adapter()) return settings.megabits;
-  WICK_ASSIGN_OR_RETURN(const mad::PortInfo port, ReadPort());
-  return static_cast<uint32_t>(mad::LinkRate::Of(port).signal_gbps() * 1000);
+  if (settings.role != Settings::Adapter::Role::kHashedBond) {
+    WICK_ASSIGN_OR_RETURN(const mad::LinkRate rate, ReadRate());
+    return static_cast<uint32_t>(rate.signal_gbps() * 1000);
+  }
+  WICK_ASSIGN_OR_RETURN(const LinkState link, ReadLink());
+  uint32_t sum = 0;
+  for (uint32_t i = 0; i < settings.children; ++i) {
+    WICK_ASSIGN_OR_RETURN(const uint32_t speed, Other(settings.first_child + i).ReadSpeed());
+    if (link.has_link[i]) sum += speed;
+  }
+  return sum;
 }
 
 absl::StatusOr<emu::internal::Totals> AdapterView::ReadCounters() const {
-  WICK_ASSIGN_OR_RETURN(const auto count, Ask(message::Count{settings.node, 0}));
+  WICK_ASSIGN_OR_RETURN(const auto count, Ask(message::Count{settings.port_id, 0, !has_device()}));
   return count.totals;
 }
 
@@ -141,7 +197,8 @@ absl::Status AdapterView::ChangeInterface(InterfaceChange change) const {
        (change.mtu && change.mtu != (settings.is_ethernet ? settings.mtu : kDefaultIpoibMtu)))) {
     return absl::UnimplementedError("a real adapter's port stays as Wick's driver has set it");
   }
-  change.node = settings.node;
+  change.port_id = settings.port_id;
+  change.is_bond = settings.is_bond();
   return Ask(change).status();
 }
 
@@ -151,7 +208,7 @@ absl::StatusOr<AdapterView::Census> AdapterView::TakeCensus() const {
   }
   WICK_ASSIGN_OR_RETURN(auto ends, wick::internal::MakeSocketPair(SOCK_SEQPACKET));
   WICK_ASSIGN_OR_RETURN(const ServiceClient service, ServiceClient::Connect(fabric_));
-  Message request = Message::Of(message::Census{settings.node});
+  Message request = Message::Of(message::Census{settings.port_id});
   request.fds.push_back(std::move(ends.second));
   WICK_ASSIGN_OR_RETURN(const Message asked, service.Exchange(request));
   request.fds.clear();

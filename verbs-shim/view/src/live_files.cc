@@ -20,28 +20,27 @@ FileTexts Under(const std::string& folder, const FileTexts& files) {
 
 std::string PkeyText(emu::internal::Subnet& subnet, const AdapterView& view, uint32_t index) {
   return absl::StrFormat(
-      "0x%04x", subnet.Pkeys(subnet.PortOfNode(view.settings.node))[index % kInfiniBandPkeys]);
+      "0x%04x", subnet.Pkeys(subnet.PortOf(view.settings.port_id))[index % kInfiniBandPkeys]);
 }
 
 absl::StatusOr<FileTexts> StateFiles(const AdapterView& view) {
-  if (view.run.has_real_adapter()) return FileTexts{};
+  if (view.run.has_real_adapter() || !view.has_device()) return FileTexts{};
   WICK_ASSIGN_OR_RETURN(const internal::mad::PortInfo port, view.ReadPort());
   FileTexts files = PortFiles(port, fw::Be64(fw::Load<uint64_t>(&view.settings.found.gid[8])));
   if (view.settings.is_ethernet) {
-    files = {{"state", files["state"]}, {"phys_state", files["phys_state"]}};
+    WICK_ASSIGN_OR_RETURN(const internal::mad::LinkRate rate, view.ReadRate());
+    files = {
+        {"state", files["state"]}, {"phys_state", files["phys_state"]}, {"rate", RateText(rate)}};
   }
   return Under(PortFolder(view), files);
 }
 
 absl::StatusOr<FileTexts> CounterFiles(const AdapterView& view) {
+  if (!view.has_device()) return FileTexts{};
   WICK_ASSIGN_OR_RETURN(const emu::internal::Totals totals, view.ReadCounters());
-  WICK_ASSIGN_OR_RETURN(emu::internal::Subnet* const subnet, view.Subnet());
+  WICK_ASSIGN_OR_RETURN(const emu::internal::PhysicalLayer* cable, view.Cable());
   FileTexts files;
-  for (const auto& [name, count] : totals.ByName()) files[name] = StrCat(count);
-  if (subnet != nullptr) {
-    emu::internal::SubnetPort& port = subnet->ports[subnet->PortOfNode(view.settings.node)];
-    files["counters/link_downed"] = std::to_string(port[emu::internal::Tally::kLinkDowned]);
-  }
+  for (const auto& [name, count] : totals.ByName(cable->counters())) files[name] = StrCat(count);
   return Under(PortFolder(view), files);
 }
 
@@ -49,24 +48,34 @@ absl::StatusOr<FileTexts> InterfaceFiles(const AdapterView& view) {
   WICK_ASSIGN_OR_RETURN(const Interface interface, view.ReadInterface());
   WICK_ASSIGN_OR_RETURN(const uint32_t speed, view.ReadSpeed());
   const bool has_carrier = (interface.flags & IFF_RUNNING) != 0;
-  return Under(InterfaceFolder(view),
-               {{"address", HardwareAddress({interface.address, interface.address_size})},
-                {"carrier", has_carrier ? "1" : "0"},
-                {"duplex", has_carrier ? "full" : "unknown"},
-                {"flags", absl::StrFormat("%#x", interface.flags & ~(IFF_RUNNING | kLowerUp))},
-                {"mtu", StrCat(interface.mtu)},
-                {"operstate", has_carrier ? "up" : "down"},
-                {"speed", has_carrier ? StrCat(speed) : "-1"}});
+  FileTexts files = {{"address", HardwareAddress({interface.address, interface.address_size})},
+                     {"carrier", has_carrier ? "1" : "0"},
+                     {"duplex", has_carrier ? "full" : "unknown"},
+                     {"flags", absl::StrFormat("%#x", interface.flags & ~(IFF_RUNNING | kLowerUp))},
+                     {"mtu", StrCat(interface.mtu)},
+                     {"operstate", has_carrier ? "up" : "down"},
+                     {"speed", has_carrier ? StrCat(speed) : "-1"}};
+  if (view.settings.is_bond()) {
+    WICK_ASSIGN_OR_RETURN(const LinkState link, view.ReadLink());
+    const bool has_active =
+        has_carrier && view.settings.role == Settings::Adapter::Role::kActiveBackupBond;
+    files["bonding/mii_status"] = has_carrier ? "up" : "down";
+    files["bonding/active_slave"] =
+        has_active ? view.run.adapters[view.settings.first_child + link.active_port].interface : "";
+  }
+  return Under(InterfaceFolder(view), files);
 }
 
 }  // namespace
 
-std::string FunctionFolder(uint32_t index) {
-  return "sys/devices/pci" WICK_PCI_DOMAIN ":00/" + PciAddress(index);
+// Each bus is a root of its own, which is how programs tell that two cards are far apart.
+std::string FunctionFolder(const Settings::Adapter& adapter) {
+  const std::string address = adapter.pci_address;
+  return StrCat("sys/devices/pci", address.substr(0, address.rfind(':')), "/", address);
 }
 
 std::string PortFolder(const AdapterView& view) {
-  return StrCat("infiniband/", DeviceName(view.index), "/ports/1/");
+  return StrCat("infiniband/", view.settings.name, "/ports/1/");
 }
 
 std::string InterfaceFolder(const AdapterView& view) {

@@ -195,6 +195,7 @@ WICK_LAYOUT(PathRecord, 64,
   (Gid,  sgid,       0x18)
   (u16,  dlid,       0x28, 31, 16)
   (u16,  slid,       0x28, 15, 0)
+  (u8,   hop_limit,  0x2c, 7, 0)
   (bool, reversible, 0x30, 23)
   (u8,   paths,      0x30, 22, 16)
   (u16,  pkey,       0x30, 15, 0)

@@ -12,24 +12,52 @@ inline constexpr uint32_t kSharedNodes = 254;
 // its first port is its own number.
 constexpr uint32_t PortId(uint32_t node, uint32_t index) { return index << 16 | node; }
 constexpr uint32_t NodeOfPortId(uint32_t port_id) { return port_id & 0xffff; }
+constexpr uint32_t IndexOfPortId(uint32_t port_id) { return port_id >> 16; }
+
+// A virtual function's vport has a PortId too, after those of the node's cables. Only the two ports
+// of a node's first card can have virtual functions.
+inline constexpr uint32_t kMaxPortsOfNode = 16, kMaxVirtualFunctions = 16;
+inline constexpr uint32_t kPortIndexes = kMaxPortsOfNode + 2 * kMaxVirtualFunctions;
+constexpr uint32_t VirtualPortId(uint32_t port_id, uint32_t function) {
+  return PortId(NodeOfPortId(port_id),
+                kMaxPortsOfNode + IndexOfPortId(port_id) * kMaxVirtualFunctions + function);
+}
+constexpr bool IsVirtualPortId(uint32_t port_id) {
+  return IndexOfPortId(port_id) >= kMaxPortsOfNode;
+}
+// The port whose cable a function uses.
+constexpr uint32_t PhysicalPortId(uint32_t port_id) {
+  if (!IsVirtualPortId(port_id)) return port_id;
+  return PortId(NodeOfPortId(port_id),
+                (IndexOfPortId(port_id) - kMaxPortsOfNode) / kMaxVirtualFunctions);
+}
+// Whether a fabric across processes has room for the port.
+constexpr bool IsSharedPortId(uint32_t port_id) {
+  return NodeOfPortId(port_id) - 1 < kSharedNodes && IndexOfPortId(port_id) < kPortIndexes;
+}
 
 // A node's GUID and MAC address, under the vendor's OUI. Given a PortId, they give that port's.
 constexpr uint64_t NodeGuid(uint32_t node) { return 0x0002c90300000000 | node; }
 constexpr Mac NodeMac(uint32_t node) {
   // The driver takes its default IP address from the last two bytes, so these must differ between
-  // a node's ports too. Later ports count down from the top, away from other nodes' first ports.
-  const auto index = static_cast<uint8_t>(node >> 16);
+  // a node's ports too.
+  const auto index = static_cast<uint8_t>(IndexOfPortId(node));
   return {0x00,
           0x02,
           0xc9,
           index,
-          static_cast<uint8_t>((node >> 8) - index),
+          static_cast<uint8_t>((node >> 8) + index),
           static_cast<uint8_t>(node)};
+}
+// 198.18.INDEX.NODE, as the driver works it out from the MAC address.
+inline Gid PortGid(uint32_t port_id) {
+  const Mac mac = NodeMac(port_id);
+  return NodeGid(mac[4] << 8 | mac[5]);
 }
 
 // The node that has the address if it is of this plan, which is not checked.
 inline uint32_t PresumedNodeOfMac(const Mac& mac) {
-  return static_cast<uint8_t>(mac[4] + mac[3]) << 8 | mac[5];
+  return static_cast<uint8_t>(mac[4] - mac[3]) << 8 | mac[5];
 }
 
 // Zero for an address that is not of this plan.
@@ -38,16 +66,27 @@ inline uint32_t PortIdOfMac(const Mac& mac) {
   return NodeMac(id) == mac ? id : 0;
 }
 
+// The port of a fabric across processes that has this IPv4 address, or zero.
+inline uint32_t PortIdOfGid(const Gid& gid) {
+  const uint32_t id = PortId(gid[15], gid[14]);
+  return IsSharedPortId(id) && gid == PortGid(id) ? id : 0;
+}
+
+// The virtual function whose planned GUID ends this InfiniBand GID, or zero.
+inline uint32_t VirtualPortIdOfGid(const Gid& gid) {
+  const uint64_t guid = fw::Be64(fw::Load<uint64_t>(&gid[8]));
+  const auto id = static_cast<uint32_t>(guid);
+  return guid == NodeGuid(id) && IsSharedPortId(id) && IsVirtualPortId(id) ? id : 0;
+}
+
 // The node whose first port has the address, or zero.
 inline uint32_t NodeOfMac(const Mac& mac) {
   const uint32_t id = PortIdOfMac(mac);
   return id == NodeOfPortId(id) ? id : 0;
 }
-
-// The node that has this IPv4 address, or zero.
 inline uint32_t NodeOfGid(const Gid& gid) {
-  const uint32_t node = gid.back();
-  return node <= kSharedNodes && gid == NodeGid(node) ? node : 0;
+  const uint32_t id = PortIdOfGid(gid);
+  return id == NodeOfPortId(id) ? id : 0;
 }
 
 inline Gid LinkLocalGid(uint64_t interface_id) {

@@ -113,6 +113,13 @@ absl::Status PciChannel::ServeEvents() {
   return Fail(alarmed ? health_.Check() : health_.CheckIfDue());
 }
 
+absl::Status PciChannel::ReclaimPagesOf(uint16_t function_id) {
+  for (;;) {
+    WICK_ASSIGN_OR_RETURN(const size_t taken, pages_.Take(function_id, pages_.lent()));
+    if (taken == 0) return absl::OkStatus();
+  }
+}
+
 void PciChannel::ServePages() {
   while (!page_requests_.empty() && failure_.ok()) {
     const fw::Eqe request = page_requests_.front();

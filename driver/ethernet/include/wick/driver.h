@@ -1,4 +1,4 @@
-// The whole driver API.
+// The driver API, but for wick/bond.h, wick/striping.h, wick/tcp.h and wick/virtual_functions.h.
 #pragma once
 
 #include "wick/driver/address.h"

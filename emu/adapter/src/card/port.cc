@@ -10,7 +10,8 @@ Port::Port(const Profile& model, LinkType link, const PortIdentity& identity)
     : model_(model),
       is_ethernet_(link == LinkType::kRoce),
       mac_(identity.mac),
-      guid_(identity.guid) {
+      guid_(identity.guid),
+      trained_width_(rate().width) {
   Reset();
 }
 
@@ -20,6 +21,10 @@ Gid Port::GidAt(u32 index) const {
 
 void Port::Announce(fw::PortChange change) const {
   if (on_change) on_change(change);
+}
+
+void Port::SpreadNews() const {
+  if (on_news) on_news();
 }
 
 void Port::PullCable(bool out) {
@@ -39,12 +44,14 @@ void Port::SwitchOn(bool on) {
   state_ = on ? fw::PortState::kInit : fw::PortState::kDown;
   ++generation_;
   if (!on) {
-    ++counters.link_downed;
+    // A shared cable's owner counts for all who share it.
+    if (cable_ == &own_cable_) ++own_cable_.link_downs();
     Announce(fw::PortChange::kDown);
   } else if (!is_ethernet()) {
     Announce(fw::PortChange::kInitialized);
   }
-  Sync(/*even_if_unchanged=*/true);
+  FollowSubnet(/*even_if_unchanged=*/true);
+  SpreadNews();
   if (on_carrier) on_carrier(on);
 }
 
@@ -58,6 +65,7 @@ void Port::Configure(u16 lid, u16 manager_lid, fw::PortState state) {
   ++generation_;
   if (renumbered) Announce(fw::PortChange::kLid);
   if (activated) Announce(fw::PortChange::kActive);
+  SpreadNews();
 }
 
 void Port::Reset() {

@@ -21,12 +21,15 @@ inline constexpr u32 kGidTableSize = 8;
 inline constexpr u32 kInfiniBandMtu = 4096;
 inline constexpr u16 kDefaultEthernetMtu = 1522, kMaxEthernetMtu = 10000;
 
+class Demultiplexer;
+class EmbeddedSwitch;
+class Vport;
+
 class Port {
  public:
   struct Counters {
     u16 pkey_violations = 0;
     u16 qkey_violations = 0;
-    u8 link_downed = 0;
   };
 
   // The model must outlive it.
@@ -36,17 +39,24 @@ class Port {
   u64 guid() const { return guid_; }
   u64 node_guid() const;
   Mac mac() const { return mac_; }
+  void SetMac(const Mac& mac) { mac_ = mac; }
   Gid GidAt(u32 index) const;
   u16 PkeyAt(u32 index) const { return pkeys_[index % kPkeyTableSize]; }
+  std::span<const u16> pkeys() const { return pkeys_; }
 
   fw::PortState state() const { return state_; }
   u16 lid() const { return lid_; }
+  bool HasLid(u16 lid) const { return (lid ^ lid_) >> lmc_ == 0; }
   u16 manager_lid() const { return manager_lid_; }
   u8 lmc() const { return lmc_; }
   u8 physical_state() const { return is_on_ ? physical_state_ : u8{mad::kDisabled}; }
   // The link's widths and speeds, and the two masks with the capabilities that never change.
   mad::PortInfo DescribeLink() const;
+  // What the link has trained at, or would.
+  LinkRate rate() const;
   bool is_on() const { return is_on_; }
+  // Whether the driver wants it on, whatever its cable.
+  bool is_to_be_on() const { return is_to_be_on_ || trained_at_ != kNever; }
   void SwitchOn(bool on);
   // While any cable is out the port is down, and remembers whether it is to be on.
   void PullCable(bool out);
@@ -66,12 +76,29 @@ class Port {
   bool is_attached() const { return attachment_ != nullptr; }
   std::optional<mad::Mad> AskAgent(const mad::Mad& request, bool checks_key);
 
+  PhysicalLayer& cable() const { return *cable_; }
+  // From now on the cable is one that others share and change, and the port follows it at each
+  // Sync.
+  void AttachCable(PhysicalLayer& cable);
+  // For a cable that is the port's own.
+  void ChangeCable(const CableChange& change);
+  // False if the cable's bit errors destroy a packet that comes in.
+  bool Passes(const Packet& packet);
+
   // Changes with the state, and whenever routes that were built before may be out of date.
   u32 generation() const { return generation_; }
   void OutdateRoutes() { ++generation_; }
 
   std::function<void(fw::PortChange)> on_change;
   std::function<void(bool up)> on_carrier;
+  // Its state, its place in the subnet or its cable may have changed.
+  std::function<void()> on_news;
+  // Gives the port's function a packet that has come by way of the embedded switch.
+  std::function<void(const Packet&)> take;
+  // Those of the port's function, while it has one.
+  Vport* vport = nullptr;
+  Demultiplexer* demultiplexer = nullptr;
+  EmbeddedSwitch* embedded_switch = nullptr;  // Null unless it can have virtual functions.
   Counters counters;
   u16 ethernet_mtu = 0;
   u32 capability_mask = 0;
@@ -86,11 +113,14 @@ class Port {
   };
 
   void TellSubnet();
+  void FollowSubnet(bool even_if_unchanged);
+  void FollowCable();
   void Announce(fw::PortChange change) const;
+  void SpreadNews() const;
 
   const Profile& model_;
   const bool is_ethernet_;
-  const Mac mac_;
+  Mac mac_;
   fw::PortState state_ = fw::PortState::kDown;
   u16 lid_ = 0;
   u16 manager_lid_ = 0;
@@ -105,6 +135,10 @@ class Port {
   Attachment* attachment_ = nullptr;
   u32 subnet_generation_ = 0, reregistrations_ = 0;
   Told told_{};
+  PhysicalLayer own_cable_{};
+  PhysicalLayer* cable_ = &own_cable_;
+  u32 cable_generation_ = 0;
+  u8 trained_width_;  // Zero while the cable keeps the link down.
 };
 
 }  // namespace wick::emu::internal

@@ -3,14 +3,15 @@
 
 #include "card/port.h"
 #include "wick/internal/net/link_rate.h"
+#include "wick/link_modes.h"
 
 namespace wick::emu::internal {
 
 void Port::Attach(Attachment& attachment) {
   attachment_ = &attachment;
   attachment.Fit(model_);
+  AttachCable(attachment.cable());
   const Attachment::View view = attachment.Read();
-  guid_ = view.port_guid;
   reregistrations_ = view.reregistrations;
   told_ = {capability_mask, counters.pkey_violations, counters.qkey_violations};
   Sync(/*even_if_unchanged=*/true);
@@ -24,10 +25,12 @@ mad::PortInfo Port::DescribeLink() const {
     mad::PortInfo info = attachment_->Read().info;
     return info.set_capability_mask(info.capability_mask() & ~mad::kSoftwareCapabilities);
   }
-  const LinkRate rate = model_.link_rate;
+  const LinkRate full = model_.link_rate;
   mad::PortInfo info;
-  OfferRate(rate, info);
-  return info.set_capability_mask(kLoneCapabilities).set_capability_mask2(RateCapabilities(rate));
+  OfferRate(full, info);
+  return info.set_width_active(wick::internal::WidthCode(rate()))
+      .set_capability_mask(kLoneCapabilities)
+      .set_capability_mask2(RateCapabilities(full));
 }
 
 u64 Port::node_guid() const {
@@ -52,7 +55,7 @@ void Port::TellSubnet() {
   }
 }
 
-void Port::Sync(bool even_if_unchanged) {
+void Port::FollowSubnet(bool even_if_unchanged) {
   if (attachment_ == nullptr) return;
   TellSubnet();
   const u32 generation = attachment_->generation();
@@ -61,10 +64,12 @@ void Port::Sync(bool even_if_unchanged) {
   const mad::PortInfo& info = port.info;
   const bool has_new_pkeys = !std::ranges::equal(port.pkeys, pkeys_);
   const bool has_new_lid = info.lid() != lid_ || info.lmc() != lmc_;
-  const bool has_new_gid = std::exchange(gid_prefix_, info.gid_prefix()) != info.gid_prefix();
+  const bool has_new_gid = info.gid_prefix() != gid_prefix_ || port.port_guid != guid_;
   const bool must_reregister =
       std::exchange(reregistrations_, port.reregistrations) != port.reregistrations;
   std::ranges::copy(port.pkeys, pkeys_.begin());
+  gid_prefix_ = info.gid_prefix();
+  guid_ = port.port_guid;
   lid_ = info.lid();
   lmc_ = info.lmc();
   manager_lid_ = info.manager_lid();
@@ -79,6 +84,7 @@ void Port::Sync(bool even_if_unchanged) {
              : state_ == fw::PortState::kDown ? kDown
                                               : kInitialized);
   }
+  SpreadNews();
   if (before != fw::PortState::kActive) return;
   if (has_new_lid) Announce(kLid);
   if (has_new_pkeys) Announce(kPkey);

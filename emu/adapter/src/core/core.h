@@ -30,6 +30,7 @@ class Core {
   Core(AdapterConfig adapter_config, Bus& bus);
 
   Card& card() const { return *config.card; }
+  Port& physical_port() const { return card().port(config.port); }
   bool strict() const { return config.options.strict; }
   bool checks() const { return is_checked_; }
   // A delay of up to `limit` in strict mode, and none otherwise.
@@ -60,6 +61,9 @@ class Core {
   u32 HealthCounter() const;
 
   const AdapterConfig config;
+  // Null unless it is a virtual function whose physical one is in this process.
+  VirtualFunction* const virtual_function =
+      card().FindVirtualFunction(config.port, config.virtual_function);
   Time now{};
   Random random;
   TimerQueue timers;
@@ -74,7 +78,8 @@ class Core {
  private:
   // Gives each function of a fabric random numbers of its own.
   u64 Salt() const {
-    return u64{config.node} << 40 ^ u64 { config.port } << 32;
+    const u64 function = config.virtual_function ? *config.virtual_function + 1 : 0;
+    return (u64{config.node} << 40) ^ (u64{config.port} << 32) ^ (function << 33);
   }
 
   const bool is_checked_ = config.options.strict || config.options.check;

@@ -18,13 +18,19 @@ LinkRate PortRate(const Profile& profile, LinkType link) {
                                  : profile.link_rate;
 }
 
+Profile AsVirtualFunction(Profile profile) {
+  // From the ConnectX-6 Dx on, all virtual functions share one id.
+  constexpr uint16_t kConnectX6Dx = 0x101d, kGenericVf = 0x101e;
+  profile.device_id = profile.device_id < kConnectX6Dx ? profile.device_id + 1 : kGenericVf;
+  profile.virtual_function = true;
+  profile.ports = 1;
+  return profile;
+}
+
 absl::Status Pose(std::string_view identity, Profile& profile) {
   const std::string text = absl::AsciiStrToLower(std::string(identity));
   if (text == "vf") {
-    // From the ConnectX-6 Dx on, all virtual functions share one id.
-    constexpr uint16_t kConnectX6Dx = 0x101d, kGenericVf = 0x101e;
-    profile.device_id = profile.device_id < kConnectX6Dx ? profile.device_id + 1 : kGenericVf;
-    profile.virtual_function = true;
+    profile = AsVirtualFunction(std::move(profile));
     return absl::OkStatus();
   }
   uint32_t id = 0;

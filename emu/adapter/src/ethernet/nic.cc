@@ -58,6 +58,17 @@ WICK_FLAT void Nic::Receive(Bytes frame) {
   }
 }
 
+bool Nic::ReceiveFromSecondPort(Bytes frame) {
+  const bool sees_them = parting_table != nullptr || engine_.core.card().bond().has_one_function;
+  if (!sees_them || engine_.core.halted() || frame.size() < wick::internal::kShortestFrame ||
+      frame.size() + kFcsBytes > engine_.port.ethernet_mtu ||
+      !Steer(root_, frame, Dissect(frame), nullptr, parting_table)) {
+    return false;
+  }
+  CountFrame(counters.received, frame);
+  return true;
+}
+
 // RoCE for one of the port's own addresses never meets the flow tables.
 bool Nic::TakeAsRoce(Bytes frame, const FrameHeaders& headers) {
   if (headers.fields.udp_dport() != kRoceUdpPort &&
@@ -73,9 +84,12 @@ bool Nic::TakeAsRoce(Bytes frame, const FrameHeaders& headers) {
   return true;
 }
 
-void Nic::Send(Bytes frame, const TransportDomain& sender) {
-  Port& port = engine_.port;
-  if (port.state() != fw::PortState::kActive) {
+void Nic::Send(Bytes frame, const Tis& sender) {
+  const Port& port = engine_.port;
+  Vport& way_out = sender.context.strict_lag_tx_port_affinity()
+                       ? engine_.vport
+                       : engine_.vport.WayOut(sender.context.lag_tx_port_affinity(), sender.number);
+  if (way_out.port().state() != fw::PortState::kActive) {
     ++counters.sent_while_down;
     return;
   }
@@ -85,10 +99,10 @@ void Nic::Send(Bytes frame, const TransportDomain& sender) {
   }
   const auto to = Load<Mac>(frame.data());
   const bool stays = to == port.mac() || std::ranges::count(unicast_addresses, to) != 0;
-  if (stays || IsGroupMac(to)) Steer(root_, frame, Dissect(frame), &sender);
+  if (stays || IsGroupMac(to)) Steer(root_, frame, Dissect(frame), sender.domain.get());
   CountFrame(stays ? counters.looped : counters.sent, frame);
   const PlainFrame plain(frame);
-  Link& link = engine_.vport.link();
+  Link& link = way_out.link();
   stays ? link.LoopFrame(plain) : link.SendFrame(plain);
 }
 
@@ -151,6 +165,7 @@ u32 Nic::DestroyObjects() {
 }
 
 u32 Nic::ClearTables() {
+  parting_table = nullptr;
   root_ = nullptr;
   failed_.clear();
   rate_limits.clear();

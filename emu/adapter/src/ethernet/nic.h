@@ -27,13 +27,14 @@ class Nic final : public FrameSide {
   ~Nic() override { ClearTables(); }
 
   void Receive(Bytes frame) override;
+  bool ReceiveFromSecondPort(Bytes frame) override;
   bool Transmit() override;
   void Sweep() override;
   bool OnDoorbell(const Uar& uar, u32 number, Bytes bytes) override;
   void OnNopCopy(const Uar& uar, fw::ControlSegment copy) override;
   u32 DestroyObjects() override;
 
-  void Send(Bytes frame, const TransportDomain& sender);
+  void Send(Bytes frame, const Tis& sender);
 
   // How far a frame's headers must be in its WQE, as a min_wqe_inline_mode.
   u8 inline_mode() const;
@@ -57,6 +58,8 @@ class Nic final : public FrameSide {
   ObjectTable<FlowGroup> groups;
   std::vector<Mac> unicast_addresses;  // Besides the permanent one.
   std::map<u16, u32> rate_limits;      // In kilobits a second, by index.
+  // In a bond, the table at which the second port's frames leave for that port's function.
+  const FlowTable* parting_table = nullptr;
   Counters counters;
 
  private:

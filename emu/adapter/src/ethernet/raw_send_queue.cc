@@ -217,7 +217,7 @@ RawSendQueue::Outcome RawSendQueue::SendInSegments(fw::EthernetSegment options) 
 void RawSendQueue::SendOne(std::vector<u8>& frame) {
   frame.resize(std::max<size_t>(frame.size(), wick::internal::kShortestFrame));
   if (pacer_) unpaced_bytes_ += frame.size() + wick::internal::kFcsBytes;
-  nic_.Send(frame, *uses_.tis->domain);
+  nic_.Send(frame, *uses_.tis);
   ++engine_.queue_counters[0].sent;
 }
 

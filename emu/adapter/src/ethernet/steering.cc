@@ -22,10 +22,12 @@ void DeliverToTir(const Tir& tir, SteeredFrame frame, const TransportDomain* sen
 
 // Visits each entry that a frame meets. False if it leaves the last table without a match.
 template <class Visitor>
-WICK_INLINE bool WalkTables(const FlowTable* table, const FrameHeaders& headers, Visitor visit) {
+WICK_INLINE bool WalkTables(const FlowTable* table, const FlowTable* end,
+                            const FrameHeaders& headers, Visitor visit) {
   // Rules that ignore the tables' levels may lead in a circle.
   constexpr int kMaxTablesVisited = 256;
-  for (int visited = 0; table != nullptr && visited < kMaxTablesVisited; ++visited) {
+  for (int visited = 0; table != nullptr && table != end && visited < kMaxTablesVisited;
+       ++visited) {
     const FlowEntry* entry = table->Match(headers.fields);
     if (entry == nullptr) {
       table = table->miss.get();
@@ -62,25 +64,28 @@ FlowGroup* FlowTable::GroupOf(u32 index) const {
 }
 
 bool Steer(const FlowTable* root, Bytes frame, const FrameHeaders& headers,
-           const TransportDomain* sender) {
+           const TransportDomain* sender, const FlowTable* end) {
   u32 tag = 0;
-  return WalkTables(root, headers, [&](const FlowEntry& entry, std::span<const Ref<Tir>> tirs) {
-    if (entry.tag != 0) tag = entry.tag;
-    for (const Ref<FlowCounter>& counter : entry.counters) {
-      if ((entry.action & fw::flow_action::kCount) == 0) break;
-      ++counter->packets;
-      counter->octets += frame.size();
-    }
-    for (const Ref<Tir>& tir : tirs) DeliverToTir(*tir, {frame, headers, tag, {}}, sender);
-  });
+  return WalkTables(root, end, headers,
+                    [&](const FlowEntry& entry, std::span<const Ref<Tir>> tirs) {
+                      if (entry.tag != 0) tag = entry.tag;
+                      for (const Ref<FlowCounter>& counter : entry.counters) {
+                        if ((entry.action & fw::flow_action::kCount) == 0) break;
+                        ++counter->packets;
+                        counter->octets += frame.size();
+                      }
+                      for (const Ref<Tir>& tir : tirs)
+                        DeliverToTir(*tir, {frame, headers, tag, {}}, sender);
+                    });
 }
 
 std::vector<const RawReceiveQueue*> QueuesFor(const FlowTable* root, const FrameHeaders& headers) {
   std::vector<const RawReceiveQueue*> queues;
-  WalkTables(root, headers, [&](const FlowEntry& /*entry*/, std::span<const Ref<Tir>> tirs) {
-    RssHash unused{};
-    for (const Ref<Tir>& tir : tirs) queues.push_back(&QueueOf(*tir, headers, unused));
-  });
+  WalkTables(root, nullptr, headers,
+             [&](const FlowEntry& /*entry*/, std::span<const Ref<Tir>> tirs) {
+               RssHash unused{};
+               for (const Ref<Tir>& tir : tirs) queues.push_back(&QueueOf(*tir, headers, unused));
+             });
   return queues;
 }
 

@@ -70,9 +70,9 @@ struct FlowTable : Object {
 };
 
 // Takes a frame through the tables to its queues. `sender` is set if it has looped back. False if
-// it has missed every rule.
+// it has missed every rule, or has come to the table `end`.
 bool Steer(const FlowTable* root, Bytes frame, const FrameHeaders& headers,
-           const TransportDomain* sender);
+           const TransportDomain* sender, const FlowTable* end = nullptr);
 // The queues that Steer would give a frame from the cable to.
 std::vector<const RawReceiveQueue*> QueuesFor(const FlowTable* root, const FrameHeaders& headers);
 

@@ -113,6 +113,22 @@ void AddEthernet(Capabilities& caps) {
                        .set_ft_field_bitmask_support(fields));
 }
 
+// What a physical function can do for its card: bond the ports, and manage virtual functions.
+void AddManagement(const AdapterConfig& config, Capabilities& caps) {
+  const Profile& profile = config.options.profile;
+  if (profile.virtual_function) return;
+  const size_t ports = PortsOf(config);
+  const bool can_bond = ports > 1 && config.link == LinkType::kRoce;
+  const bool has_switch = config.options.virtual_functions != 0;
+  caps.general.set_pcam_reg(true)
+      .set_vport_group_manager(can_bond || has_switch)
+      .set_eswitch_manager(has_switch && config.link == LinkType::kRoce)
+      .set_lag_master(can_bond)
+      .set_num_lag_ports(can_bond ? ports : 0)
+      .set_lag_dct(can_bond)
+      .set_rts2rts_lag_tx_port_affinity(can_bond);
+}
+
 void AddEvents(Capabilities& caps) {
   using enum fw::EventType;
   u64 of_objects = 0;
@@ -235,6 +251,7 @@ Capabilities Capabilities::Ceiling(const AdapterConfig& config) {
         .set_r_roce_max_src_udp_port(0xffff)
         .set_roce_address_table_size(kRoceTableSize);
   }
+  AddManagement(config, caps);
   AddEvents(caps);
   return caps;
 }

@@ -23,11 +23,30 @@ Ref<TransportDomain> UseDomain(Nic& nic, const Call& call, u32 number) {
   return number == 0 ? Ref(nic.default_domain) : call.Use(nic.domains, number);
 }
 
+void CheckAffinity(const Firmware& firmware, const TisContext& context) {
+  RequireAtMost("lag_tx_port_affinity", context.lag_tx_port_affinity(),
+                firmware.caps.general.num_lag_ports());
+}
+
 void NewTis(Firmware& firmware, const CreateTis& in, CreateTis::Reply& out, Call& call) {
+  CheckAffinity(firmware, in.ctx());
   auto tis = std::make_unique<Tis>();
   tis->context = in.ctx();
   tis->domain = UseDomain(NicOf(firmware), call, in.ctx().transport_domain());
   out.set_tisn(call.Add(NicOf(firmware).tises, std::move(tis)).number);
+}
+
+void ChangeTis(Firmware& firmware, const ModifyTis& in, ModifyTis::Reply&, Call& call) {
+  TisContext& context = call.Find(NicOf(firmware).tises, in.tisn()).context;
+  const TisContext wanted = in.ctx();
+  if (in.select_affinity()) {
+    CheckAffinity(firmware, wanted);
+    context.set_lag_tx_port_affinity(wanted.lag_tx_port_affinity());
+  }
+  if (in.select_strict()) {
+    context.set_strict_lag_tx_port_affinity(wanted.strict_lag_tx_port_affinity());
+  }
+  if (in.select_prio()) context.set_prio(wanted.prio());
 }
 
 void GetTis(Firmware& firmware, const QueryTis& in, QueryTis::Reply& out, Call& call) {
@@ -271,6 +290,7 @@ constexpr Handler kEthernetHandlers[] = {
     Handle<AllocTransportDomain, NewDomain>(),
     Handle<DeallocTransportDomain, FreeDomain>(),
     Handle<CreateTis, NewTis>(),
+    Handle<ModifyTis, ChangeTis>(),
     Handle<QueryTis, GetTis>(),
     Handle<DestroyTis, FreeTis>(),
     Handle<SetPpRateLimit, SetRateLimit>(),

@@ -40,7 +40,9 @@ fw::EthernetPpcnt ReadEthernetCounters(const Firmware& firmware, fw::EthernetPpc
                                                   roce.received[1].packets)
               .set_a_broadcast_frames_xmitted_ok(frames.sent[kBroadcast].packets)
               .set_a_broadcast_frames_received_ok(frames.received[kBroadcast].packets)
-              .set_a_frame_check_sequence_errors(firmware.core.counters.bad_frames)
+              .set_a_frame_check_sequence_errors(firmware.core.counters.bad_frames +
+                                                 firmware.port.cable().dropped_packets())
+              .set_a_symbol_error_during_carrier(firmware.port.cable().symbol_errors())
               .set_a_frame_too_long_errors(frames.too_long));
     case fw::kRfc2863Group:
       return asked.set_rfc_2863(

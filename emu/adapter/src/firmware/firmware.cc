@@ -9,7 +9,8 @@ namespace {
 
 auto Families() {
   return std::array{MemoryHandlers(), QpHandlers(),      QueueHandlers(),    DcHandlers(),
-                    PortHandlers(),   StartupHandlers(), EthernetHandlers(), SteeringHandlers()};
+                    PortHandlers(),   StartupHandlers(), EthernetHandlers(), SteeringHandlers(),
+                    BondHandlers(),   SwitchHandlers()};
 }
 
 const Handler* FindHandler(fw::internal::Code code) {

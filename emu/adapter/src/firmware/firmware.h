@@ -35,6 +35,8 @@ class Firmware {
   const Capabilities maximum;
   Capabilities& caps;
   FirmwarePages pages;
+  // By function id, from a virtual function's first ENABLE_HCA on.
+  std::map<u16, FirmwarePages> pages_of_functions;
   bool refuse_fast_teardown = false;
   bool fast_teardown_prepared = false;
 
@@ -79,6 +81,8 @@ std::span<const Handler> QueueHandlers();
 std::span<const Handler> QpHandlers();
 std::span<const Handler> DcHandlers();
 std::span<const Handler> PortHandlers();
+std::span<const Handler> BondHandlers();
+std::span<const Handler> SwitchHandlers();
 std::span<const Handler> EthernetHandlers();
 std::span<const Handler> SteeringHandlers();
 

@@ -1,5 +1,7 @@
 #include "firmware/init_segment.h"
 
+#include "card/embedded_switch.h"
+
 namespace wick::emu::internal {
 namespace {
 
@@ -17,6 +19,12 @@ InitSegment::InitSegment(Firmware& firmware)
       firmware_(firmware),
       core_(firmware.core),
       ready_at_(core_.now + core_.Jitter(50ms)) {}
+
+// A virtual function's firmware starts only once the physical function has given it pages.
+bool InitSegment::initializing() const {
+  return core_.now < ready_at_ ||
+         (core_.virtual_function != nullptr && !core_.virtual_function->is_enabled);
+}
 
 u32 InitSegment::Read(u32 offset) const {
   const Profile& profile = core_.config.options.profile;

@@ -16,7 +16,7 @@ class InitSegment {
   CommandQueue commands;
 
  private:
-  bool initializing() const { return core_.now < ready_at_; }
+  bool initializing() const;
   void WriteQueueLow(u32 value);
 
   Firmware& firmware_;

@@ -20,6 +20,10 @@ FirmwarePages::FirmwarePages(Engine& engine)
   init_pages_ = core_.strict() ? core_.random.Between(1, 600) : 256;
 }
 
+FirmwarePages::FirmwarePages(Engine& engine, u16 function_id) : FirmwarePages(engine) {
+  function_id_ = function_id;
+}
+
 u32 FirmwarePages::Missing(u16 stage) const {
   const u32 needed = stage == fw::kBootPages   ? boot_pages_
                      : stage == fw::kInitPages ? boot_pages_ + init_pages_
@@ -29,7 +33,7 @@ u32 FirmwarePages::Missing(u16 stage) const {
 
 // Counts room for one object more than there are.
 u32 FirmwarePages::Needed() const {
-  if (boot_pages_ == 0) return 0;
+  if (boot_pages_ == 0 || function_id_ != 0) return boot_pages_ + init_pages_;
   const u32 objects = 1 + engine_.objects.qps.size() + engine_.objects.cqs.size() +
                       engine_.objects.srqs.size() + engine_.objects.keys.table.size();
   const u32 extra = objects - std::min(objects, objects_in_init_pages_);
@@ -54,8 +58,8 @@ void FirmwarePages::Give(const std::vector<u64>& pages, bool running) {
       core_.dma.Wrote(page, {bytes, sizeof(u64)}, Purpose::kFirmwarePage);
     }
   }
+  core_.counters.firmware_pages += given.size();
   pages_.merge(given);
-  core_.counters.firmware_pages = held();
 }
 
 std::vector<u64> FirmwarePages::Take(u32 wanted, bool running) {
@@ -71,21 +75,23 @@ std::vector<u64> FirmwarePages::Take(u32 wanted, bool running) {
       core_.Violation({"firmware"}, "the host wrote to page %#x while the firmware held it", page);
     }
   }
-  core_.counters.firmware_pages = held();
+  core_.counters.firmware_pages -= taken.size();
   return taken;
 }
 
 void FirmwarePages::OnCannotGive() { denied_ = std::exchange(awaited_, false); }
 
 void FirmwarePages::Drop() {
+  core_.counters.firmware_pages -= held();
   pages_.clear();
-  core_.counters.firmware_pages = 0;
 }
 
 void FirmwarePages::Request(int32_t count) {
   ++core_.counters.page_requests;
-  engine_.objects.events.Raise(
-      fw::Eqe().set_type(fw::EventType::kPageRequest).set_num_pages(count));
+  engine_.objects.events.Raise(fw::Eqe()
+                                   .set_type(fw::EventType::kPageRequest)
+                                   .set_function_id(function_id_)
+                                   .set_num_pages(count));
 }
 
 FirmwarePages::Supply FirmwarePages::PrepareForObject() {

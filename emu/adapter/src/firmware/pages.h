@@ -11,6 +11,8 @@ namespace wick::emu::internal {
 class FirmwarePages {
  public:
   explicit FirmwarePages(Engine& engine);
+  // Those that a physical function's firmware holds for one of its virtual functions.
+  FirmwarePages(Engine& engine, u16 function_id);
 
   // How many are still needed for booting, or for INIT_HCA.
   u32 Missing(u16 stage) const;
@@ -25,16 +27,18 @@ class FirmwarePages {
   // Asks for pages if one more object needs them.
   Supply PrepareForObject();
   void OfferSurplus();
+  // Asks for that many more, or with a negative count offers some back.
+  void Request(int32_t count);
 
   void OnUnmap(u64 address, u64 size);
 
  private:
   u32 Needed() const;
-  void Request(int32_t count);
   u64 Mark(u64 page) const { return page ^ mark_; }
 
   Engine& engine_;
   Core& core_;
+  u16 function_id_ = 0;
   u32 boot_pages_ = 0;
   u32 init_pages_ = 0;
   u32 objects_in_init_pages_;

@@ -2,6 +2,7 @@
 #include "firmware/ethernet_commands.h"
 #include "firmware/management_agent.h"
 #include "firmware/registers.h"
+#include "firmware/switch_commands.h"
 #include "wick/gid.h"
 
 namespace wick::emu::internal {
@@ -14,7 +15,7 @@ using mad::kSoftwareCapabilities;
 
 template <class Command>
 void RequireOwnPort(const Command& in) {
-  RequireParameter(!in.other_vport(), "the function manages no other vport");
+  RequireParameter(!in.other_vport(), "the model answers that only for the function's own vport");
   RequireAtMost("port_num", in.port_num(), kOwnPort);
 }
 
@@ -38,10 +39,11 @@ void Manage(Firmware& firmware, const MadIfc& in, MadIfc::Reply& out, Call&) {
 
 void GetHcaVport(Firmware& firmware, const QueryHcaVportContext& in,
                  QueryHcaVportContext::Reply& out, Call&) {
-  RequireOwnPort(in);
+  RequireAtMost("port_num", in.port_num(), kOwnPort);
   RequireLink(firmware, LinkType::kInfiniBand);
-  const Port& port = firmware.port;
-  const bool is_virtual = firmware.core.config.options.profile.virtual_function;
+  const Port& port = PortNamedBy(firmware, in);
+  const bool is_virtual =
+      &port != &firmware.port || firmware.core.config.options.profile.virtual_function;
   const mad::PortInfo link = port.DescribeLink();
   out.set_hca_vport_context(HcaVportContext()
                                 .set_has_smi(!is_virtual)
@@ -65,8 +67,9 @@ void GetHcaVport(Firmware& firmware, const QueryHcaVportContext& in,
 
 void ChangeHcaVport(Firmware& firmware, const ModifyHcaVportContext& in,
                     ModifyHcaVportContext::Reply&, Call&) {
-  RequireOwnPort(in);
   RequireLink(firmware, LinkType::kInfiniBand);
+  if (in.other_vport()) return ChangeOtherHcaVport(firmware, in);
+  RequireOwnPort(in);
   const u32 select = in.hca_vport_context().cap_mask1_field_select();
   RequireParameter((select & ~kSoftwareCapabilities) == 0,
                    "cap_mask1_field_select %#x names bits that software may not change", select);
@@ -100,30 +103,29 @@ void GetPkey(Firmware& firmware, const QueryHcaVportPkey& in, QueryHcaVportPkey:
                 [&](u32 index) { return Be32(firmware.port.PkeyAt(index)); });
 }
 
-// The function has one port, which is in no group.
-void GetLag(Firmware&, const QueryLag&, QueryLag::Reply&, Call&) {}
-
-void GetVportState(Firmware& firmware, const QueryVportState&, QueryVportState::Reply& out, Call&) {
-  out.set_admin_state(1).set_state(firmware.port.state() == PortState::kActive ? 1 : 0);
+void GetVportState(Firmware& firmware, const QueryVportState& in, QueryVportState::Reply& out,
+                   Call&) {
+  out.set_admin_state(1).set_state(PortNamedBy(firmware, in).state() == PortState::kActive ? 1 : 0);
 }
 
-void GetNicVport(Firmware& firmware, const QueryNicVportContext&, QueryNicVportContext::Reply& out,
-                 Call&) {
-  const Port& port = firmware.port;
+void GetNicVport(Firmware& firmware, const QueryNicVportContext& in,
+                 QueryNicVportContext::Reply& out, Call&) {
+  const Port& port = PortNamedBy(firmware, in);
   out.set_nic_vport_context(
       NicVportContext()
-          .set_roce_en(firmware.vport.roce_enabled)
+          .set_roce_en(port.vport->roce_enabled)
           .set_min_wqe_inline_mode(port.is_ethernet() ? firmware.nic->inline_mode() : 0)
-          .set_mtu(firmware.vport.mtu)
+          .set_mtu(port.vport->mtu)
           .set_system_image_guid(firmware.core.card().system_image_guid())
           .set_port_guid(port.guid())
-          .set_node_guid(port.guid())
+          .set_node_guid(port.node_guid())
           .set_permanent_address(port.mac()));
 }
 
 void ChangeNicVport(Firmware& firmware, const ModifyNicVportContext& in,
                     ModifyNicVportContext::Reply&, Call& call) {
   RequireLink(firmware, LinkType::kRoce);
+  if (in.other_vport() && in.vport_number() != 0) return ChangeOtherNicVport(firmware, in);
   const NicVportContext context = in.nic_vport_context();
   const NicVportSelect select = in.field_select();
   if (select.mtu()) RequireAtMost("mtu", context.mtu(), kMaxEthernetMtu);
@@ -183,12 +185,22 @@ void GetAddress(Firmware& firmware, const QueryRoceAddress& in, QueryRoceAddress
 void GetTraffic(Firmware& firmware, const QueryVportCounter& in, QueryVportCounter::Reply& out,
                 Call&) {
   RequireOwnPort(in);
-  Vport::Counters& counters = firmware.vport.counters;
-  const auto read = std::bind_front(TrafficSinceCleared, in.clear());
-  out.set_received_ib_unicast(read(counters.received[0], counters.received_when_cleared[0]))
-      .set_received_ib_multicast(read(counters.received[1], counters.received_when_cleared[1]))
-      .set_transmitted_ib_unicast(read(counters.sent[0], counters.sent_when_cleared[0]))
-      .set_transmitted_ib_multicast(read(counters.sent[1], counters.sent_when_cleared[1]));
+  // A bond's RDMA is all the first function's, whichever port it passes.
+  const Card& card = firmware.core.card();
+  const bool has_bond = card.bond().is_active && firmware.core.config.port == 0;
+  const Vport::Counters other = has_bond ? card.port(1).vport->counters : Vport::Counters();
+  Vport::Counters& own = firmware.vport.counters;
+  const auto read = [&](Vport::Traffic total, const Vport::Traffic& more, Vport::Traffic& cleared) {
+    total.packets += more.packets;
+    total.octets += more.octets;
+    return TrafficSinceCleared(in.clear(), total, cleared);
+  };
+  out.set_received_ib_unicast(
+         read(own.received[0], other.received[0], own.received_when_cleared[0]))
+      .set_received_ib_multicast(
+          read(own.received[1], other.received[1], own.received_when_cleared[1]))
+      .set_transmitted_ib_unicast(read(own.sent[0], other.sent[0], own.sent_when_cleared[0]))
+      .set_transmitted_ib_multicast(read(own.sent[1], other.sent[1], own.sent_when_cleared[1]));
   if (firmware.nic != nullptr) AddEthernetTraffic(*firmware.nic, in.clear(), out);
 }
 
@@ -235,7 +247,6 @@ constexpr Handler kPortHandlers[] = {
     Handle<ModifyHcaVportContext, ChangeHcaVport>(),
     Handle<QueryHcaVportGid, GetGid>(),
     Handle<QueryHcaVportPkey, GetPkey>(),
-    Handle<QueryLag, GetLag>(),
     Handle<QueryVportState, GetVportState>(),
     Handle<QueryNicVportContext, GetNicVport>(),
     Handle<ModifyNicVportContext, ChangeNicVport>(),

@@ -155,6 +155,11 @@ void ApplyOptional(const Firmware& firmware, u32 mask, const QpContext& from, Qp
             CommandStatus::kBadResource, "counter set %#x does not exist", from.counter_set_id());
     to.set_counter_set_id(from.counter_set_id());
   }
+  if (mask & optional::kPortAffinity) {
+    RequireAtMost("lag_tx_port_affinity", from.lag_tx_port_affinity(),
+                  firmware.caps.general.num_lag_ports());
+    to.set_lag_tx_port_affinity(from.lag_tx_port_affinity());
+  }
   if (mask & optional::kRemoteRead) to.set_rre(from.rre());
   if (mask & optional::kRemoteWrite) to.set_rwe(from.rwe());
   if (mask & optional::kRemoteAtomic) to.set_rae(from.rae()).set_atomic_mode(from.atomic_mode());
@@ -192,10 +197,10 @@ void CheckPath(const Firmware& firmware, const AddressPath& path) {
 
 void SetUpInit(Firmware& firmware, const Call& call, const QpContext& from, QpContext& to, Qp& qp) {
   using namespace optional;
-  ApplyOptional(
-      firmware,
-      kPort | kPkeyIndex | kQkey | kRemoteRead | kRemoteWrite | kRemoteAtomic | kCounterSet, from,
-      to);
+  ApplyOptional(firmware,
+                kPort | kPkeyIndex | kQkey | kRemoteRead | kRemoteWrite | kRemoteAtomic |
+                    kCounterSet | kPortAffinity,
+                from, to);
   if (qp.service == ServiceType::kUmr)
     qp.uses.pd = call.Use(firmware.engine.objects.pds, from.pd());
 }

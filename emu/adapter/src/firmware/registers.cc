@@ -1,5 +1,6 @@
 #include "firmware/registers.h"
 
+#include "firmware/cable_registers.h"
 #include "firmware/clock_registers.h"
 #include "firmware/ethernet_commands.h"
 #include "firmware/management_agent.h"
@@ -11,7 +12,7 @@ namespace {
 
 using namespace fw;
 
-constexpr u32 kReedSolomon = 1 << 2, kDegrees = 45;
+constexpr u32 kDegrees = 45;
 constexpr u8 kDataLanes = 4;  // PVLC gives the number of lanes, where PortInfo has a code for it.
 
 template <class Register>
@@ -30,7 +31,7 @@ Paos AccessPaos(Port& port, Paos paos, bool write) {
         "admin_status must be up or down");
     port.SwitchOn(paos.admin_status() == AdminStatus::kUp);
   }
-  const bool on = port.is_on();
+  const bool on = port.is_to_be_on();
   const bool linked =
       port.is_ethernet() ? port.state() == PortState::kActive : port.state() != PortState::kDown;
   return paos.set_admin_status(on ? AdminStatus::kUp : AdminStatus::kDown)
@@ -49,7 +50,7 @@ Pmtu AccessPmtu(Port& port, Pmtu pmtu, bool write) {
 }
 
 // A port offers each mode that needs neither more lanes than it has, nor faster ones.
-Ptys DescribeEthernetModes(LinkRate rate, bool is_up, Ptys ptys) {
+Ptys DescribeEthernetModes(LinkRate rate, const Port& port, Ptys ptys) {
   // Of the media that share a mode's lanes, the cable is passive copper.
   constexpr u32 kCopper = 1 << 6 | 1 << 12 | 1 << 20 | 1 << 27 | 1 << 30;
   u32 legacy = 0, extended = 0;
@@ -59,8 +60,9 @@ Ptys DescribeEthernetModes(LinkRate rate, bool is_up, Ptys ptys) {
     extended |= mode.extended_bits;
   }
   // Drivers read the extended fields if they offer anything, and else the legacy ones.
-  const auto& active = wick::internal::NearestEthernetMode(rate);
-  if (active.legacy_bits != 0) {
+  const auto& active = wick::internal::NearestEthernetMode(port.rate());
+  const bool is_up = port.state() == PortState::kActive;
+  if (wick::internal::NearestEthernetMode(rate).legacy_bits != 0) {
     return ptys.set_eth_proto_capability(legacy).set_eth_proto_admin(legacy).set_eth_proto_oper(
         is_up ? active.legacy_bits & kCopper : 0);
   }
@@ -89,31 +91,8 @@ Ptys ReadPtys(const Port& port, const Profile& profile, const Ptys& asked) {
       asked.proto_mask() == (port.is_ethernet() ? kProtocolEthernet : kProtocolInfiniBand),
       "proto_mask %d is not the port's protocol", asked.proto_mask());
   const Ptys ptys = Ptys().set_local_port(asked.local_port()).set_proto_mask(asked.proto_mask());
-  return port.is_ethernet() ? DescribeEthernetModes(PortRate(profile, LinkType::kRoce),
-                                                    port.state() == PortState::kActive, ptys)
+  return port.is_ethernet() ? DescribeEthernetModes(PortRate(profile, LinkType::kRoce), port, ptys)
                             : DescribeInfiniBandModes(port.DescribeLink(), ptys);
-}
-
-Ppcnt ReadPpcnt(const Firmware& firmware, Ppcnt ppcnt) {
-  RequireParameter(ppcnt.grp() == kInfiniBandCounterGroup, "the model lacks counter group %#x",
-                   ppcnt.grp());
-  const auto saturated = [](u64 count) { return static_cast<u16>(std::min<u64>(count, 0xffff)); };
-  return ppcnt.set_counter_set(
-      InfiniBandPortCounters()
-          .set_link_downed_counter(firmware.port.counters.link_downed)
-          .set_port_rcv_errors(saturated(firmware.core.counters.bad_frames))
-          .set_port_xmit_discards(saturated(firmware.core.counters.discarded)));
-}
-
-// A frame that came damaged stands for one bad symbol.
-ByteArray<sizeof(Ppcnt)> ReadPhysicalCounters(const Firmware& firmware, const Ppcnt& asked) {
-  auto reply = std::bit_cast<ByteArray<sizeof(Ppcnt)>>(asked);
-  const u64 errors = firmware.core.counters.bad_frames;
-  Store(&reply[kPpcntSetOffset], PhysicalCounters()
-                                     .set_symbol_errors_high(errors >> 32)
-                                     .set_symbol_errors_low(errors)
-                                     .set_link_down_events(firmware.port.counters.link_downed));
-  return reply;
 }
 
 Mpein ReadMpein(const Profile& profile) {
@@ -180,13 +159,19 @@ void AccessOneRegister(Firmware& firmware, const AccessRegister& in, AccessRegis
       return call.AppendToReply(ReadMpein(firmware.core.config.options.profile));
     case RegisterId::kPplm:
       require_read();
-      return call.AppendToReply(PortRegister<Pplm>(call).set_fec_mode_active(
-          port.state() == PortState::kDown ? 0 : kReedSolomon));
+      return call.AppendToReply(ReadPplm(port, PortRegister<Pplm>(call)));
     case RegisterId::kPmaos:
       require_read();
-      RequireAtMost("module", call.ListItem<Pmaos>().module(), 0);
-      return call.AppendToReply(
-          Pmaos().set_admin_status(kModulePlugged).set_oper_status(kModulePlugged));
+      return call.AppendToReply(ReadPmaos(port, call.ListItem<Pmaos>()));
+    case RegisterId::kPmlp:
+      require_read();
+      return call.AppendToReply(ReadPmlp(port, PortRegister<Pmlp>(call)));
+    case RegisterId::kMcia:
+      require_read();
+      return call.AppendToReply(ReadMcia(port, call.ListItem<Mcia>()));
+    case RegisterId::kPcam:
+      require_read();
+      return call.AppendToReply(ReadPcam(firmware, call.ListItem<Pcam>()));
     case RegisterId::kMtmp:
       require_read();
       RequireAtMost("sensor_index", call.ListItem<Mtmp>().sensor_index(), 0);
@@ -196,18 +181,15 @@ void AccessOneRegister(Firmware& firmware, const AccessRegister& in, AccessRegis
       return call.AppendToReply(ReadMcam(firmware, call.ListItem<Mcam>()));
     case RegisterId::kMtutc:
       return call.AppendToReply(AccessMtutc(firmware, call.ListItem<Mtutc>(), write));
-    case RegisterId::kPpcnt:
+    case RegisterId::kPpcnt: {
       require_read();
-      if (const auto asked = PortRegister<Ppcnt>(call, syndrome::kBadCounterPort);
-          asked.grp() == kPhysicalLayerGroup) {
-        return call.AppendToReply(ReadPhysicalCounters(firmware, asked));
+      const auto asked = PortRegister<Ppcnt>(call, syndrome::kBadCounterPort);
+      if (const auto counters = ReadErrorCounters(firmware, asked)) {
+        return call.AppendToReply(*counters);
       }
-      if (const auto asked = PortRegister<EthernetPpcnt>(call, syndrome::kBadCounterPort);
-          port.is_ethernet() && asked.grp() != kInfiniBandCounterGroup) {
-        return call.AppendToReply(ReadEthernetCounters(firmware, asked));
-      }
-      return call.AppendToReply(
-          ReadPpcnt(firmware, PortRegister<Ppcnt>(call, syndrome::kBadCounterPort)));
+      RequireParameter(port.is_ethernet(), "the model lacks counter group %#x", asked.grp());
+      return call.AppendToReply(ReadEthernetCounters(firmware, call.ListItem<EthernetPpcnt>()));
+    }
   }
   Refuse(CommandStatus::kBadParameter, "the model does not implement register %#x", id);
 }

@@ -1,5 +1,5 @@
 // Commands of start-up and teardown, and those that make objects with no context.
-#include "firmware/firmware.h"
+#include "firmware/switch_commands.h"
 #include "wick/fw/decode.h"
 
 namespace wick::emu::internal {
@@ -21,16 +21,17 @@ void RequirePages(const Firmware& firmware, u16 stage) {
 }
 
 void Enable(Firmware& firmware, const EnableHca& in, EnableHca::Reply&, Call&) {
-  RequireParameter(in.function_id() == 0, "the model has no function %d", in.function_id());
+  if (in.function_id() != 0) return EnableVirtualFunction(firmware, in.function_id());
   RequirePhase(firmware, Phase::kDisabled, "the function is enabled already; reset it");
   firmware.phase = Phase::kEnabled;
 }
 
-void Disable(Firmware& firmware, const DisableHca&, DisableHca::Reply&, Call&) {
+void Disable(Firmware& firmware, const DisableHca& in, DisableHca::Reply&, Call&) {
+  if (in.function_id() != 0) return DisableVirtualFunction(firmware, in.function_id());
   Require(firmware.phase != Phase::kRunning, CommandStatus::kBadSystemState,
           "TEARDOWN_HCA must come first");
-  if (firmware.pages.held() != 0) {
-    firmware.core.Violation({"DISABLE_HCA"}, "%d pages were not taken back", firmware.pages.held());
+  if (const u64 held = firmware.core.counters.firmware_pages) {
+    firmware.core.Violation({"DISABLE_HCA"}, "%d pages were not taken back", held);
   }
   firmware.phase = Phase::kDisabled;
   firmware.issi = 0;
@@ -56,15 +57,20 @@ void CountPages(Firmware& firmware, const QueryPages& in, QueryPages::Reply& out
 }
 
 void MovePages(Firmware& firmware, const ManagePages& in, ManagePages::Reply& out, Call& call) {
-  RequireParameter(in.function_id() == 0, "function_id %d was not asked for", in.function_id());
-  const bool running = firmware.phase == Phase::kRunning;
+  const u16 function = in.function_id();
+  FirmwarePages& pages = function != 0 ? PagesOfFunction(firmware, function) : firmware.pages;
+  const bool running = function != 0 ? VirtualFunctionOf(firmware, function).is_enabled
+                                     : firmware.phase == Phase::kRunning;
   switch (in.op_mod()) {
-    case kCannotGivePages: return firmware.pages.OnCannotGive();
-    case kGivePages: return firmware.pages.Give(call.ListEntries(in.input_num_entries()), running);
+    case kCannotGivePages: return pages.OnCannotGive();
+    case kGivePages:
+      pages.Give(call.ListEntries(in.input_num_entries()), running);
+      if (function != 0) StartIfSupplied(firmware, function);
+      return;
     case kTakePages: {
       Require(call.reply_list.size() / sizeof(u64) >= in.input_num_entries(),
               CommandStatus::kBadOutputLength, "the output has no room for the pages asked for");
-      const std::vector<u64> taken = firmware.pages.Take(in.input_num_entries(), running);
+      const std::vector<u64> taken = pages.Take(in.input_num_entries(), running);
       for (const u64 page : taken) call.AppendToReply(Be64(page));
       out.set_output_num_entries(taken.size());
       return;
@@ -177,6 +183,8 @@ void Teardown(Firmware& firmware, const TeardownHca& in, TeardownHca::Reply& out
                        absl::StrFormat("%d objects had not been destroyed", left));
   }
   firmware.phase = Phase::kTornDown;
+  const Core& core = firmware.core;
+  if (core.virtual_function == nullptr) core.card().OnFunctionGone(core.config.port);
   firmware.port.Reset();
   firmware.vport.Reset();
 }

@@ -25,8 +25,13 @@ Ref<FlowTable> UseLaterTable(const Nic& nic, const Call& call, u8 level, u32 id)
   return next;
 }
 
+// A bond's parting table sends the first port's frames on, where any other table sends its misses.
 Ref<FlowTable> MissTableOf(const Nic& nic, const Call& call, u8 level,
-                           const FlowTableContext& context) {
+                           const FlowTableContext& context, bool parts_ports) {
+  if (parts_ports) {
+    const u32 next = context.lag_master_next_table_id();
+    return next != 0 ? UseLaterTable(nic, call, level, next) : Ref<FlowTable>();
+  }
   RequireAtMost("table_miss_action", context.table_miss_action(), kMissToTable);
   if (context.table_miss_action() == kMissByDefault) return {};
   return UseLaterTable(nic, call, level, context.table_miss_id());
@@ -36,23 +41,33 @@ void NewTable(Firmware& firmware, const CreateFlowTable& in, CreateFlowTable::Re
               Call& call) {
   Nic& nic = SteeringOf(firmware, in);
   const FlowTableContext context = in.flow_table_context();
+  RequireParameter(!context.reformat_en() && !context.decap_en() && !context.sw_owner(),
+                   "tunnels and software steering are not offered");
+  RequireAtMost("op_mod", in.op_mod(), kLagDemuxTable);
+  const bool parts_ports = in.op_mod() == kLagDemuxTable;
   RequireParameter(
-      in.op_mod() == 0 && !context.reformat_en() && !context.decap_en() && !context.sw_owner(),
-      "LAG, tunnels and software steering are not offered");
+      !parts_ports || (firmware.core.card().bond().has_vport && nic.parting_table == nullptr),
+      "a LAG demux table needs CREATE_VPORT_LAG, and there can be only one");
   RequireAtMost("log_size", context.log_size(),
                 firmware.caps.flow_tables.receive().log_max_ft_size());
   auto table = std::make_unique<FlowTable>();
   table->level = context.level();
   table->log_size = context.log_size();
-  table->miss = MissTableOf(nic, call, table->level, context);
-  out.set_table_id(call.Add(nic.tables, std::move(table)).number);
+  table->miss = MissTableOf(nic, call, table->level, context, parts_ports);
+  const FlowTable& added = call.Add(nic.tables, std::move(table));
+  if (parts_ports) nic.parting_table = &added;
+  out.set_table_id(added.number);
 }
 
 void ChangeTable(Firmware& firmware, const ModifyFlowTable& in, ModifyFlowTable::Reply&,
                  Call& call) {
   FlowTable& table = TableOf(firmware, in, call);
-  RequireParameter(in.modify_field_select() == kSelectMissTable, "only the miss table can change");
-  table.miss = MissTableOf(NicOf(firmware), call, table.level, in.flow_table_context());
+  const bool parts_ports = &table == NicOf(firmware).parting_table;
+  RequireParameter(
+      in.modify_field_select() == (parts_ports ? kSelectLagNextTable : kSelectMissTable),
+      "only the table that follows it can change");
+  table.miss =
+      MissTableOf(NicOf(firmware), call, table.level, in.flow_table_context(), parts_ports);
 }
 
 void ChooseRoot(Firmware& firmware, const SetFlowTableRoot& in, SetFlowTableRoot::Reply&,
@@ -64,7 +79,9 @@ void ChooseRoot(Firmware& firmware, const SetFlowTableRoot& in, SetFlowTableRoot
 void FreeTable(Firmware& firmware, const DestroyFlowTable& in, DestroyFlowTable::Reply&,
                Call& call) {
   Nic& nic = SteeringOf(firmware, in);
-  if (&call.FindUnused(nic.tables, in.table_id()) == nic.root()) nic.SetRoot(nullptr);
+  const FlowTable* table = &call.FindUnused(nic.tables, in.table_id());
+  if (table == nic.root()) nic.SetRoot(nullptr);
+  if (table == nic.parting_table) nic.parting_table = nullptr;
   call.Destroy(nic.tables, in.table_id());
 }
 

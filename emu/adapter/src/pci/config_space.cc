@@ -27,7 +27,7 @@ ConfigSpace::ConfigSpace(const AdapterConfig& config, Bus& bus)
   Define(PCI_STATUS, 2, PCI_STATUS_CAP_LIST);
   Define(PCI_CLASS_PROG, 3, config.link == LinkType::kRoce ? kEthernetClass : kInfiniBandClass);
   Define(PCI_CACHE_LINE_SIZE, 1, 0, 0xff);
-  Define(PCI_HEADER_TYPE, 1, config.card && config.card->port_count() > 1 ? kMultiFunction : 0);
+  Define(PCI_HEADER_TYPE, 1, PortsOf(config) > 1 && !config.virtual_function ? kMultiFunction : 0);
   Define(PCI_BASE_ADDRESS_0, 4, PCI_BASE_ADDRESS_MEM_TYPE_64 | PCI_BASE_ADDRESS_MEM_PREFETCH,
          ~(Adapter::kBarBytes - 1));
   Define(PCI_BASE_ADDRESS_1, 4, 0, ~0U);
@@ -54,7 +54,31 @@ ConfigSpace::ConfigSpace(const AdapterConfig& config, Bus& bus)
   Define(kGateway, 3, PCI_CAP_ID_VNDR | kGatewayBytes << 16);
   Define(kGatewaySpace, 2, 0, 0xffff);
   Define(kGatewayTicket, 4, 1);
+  if (config.options.virtual_functions != 0) DefineSriov(config);
   Reset();
+}
+
+// The virtual functions follow the card's physical ones on the bus, port after port.
+void ConfigSpace::DefineSriov(const AdapterConfig& config) {
+  constexpr uint32_t kSriov = kSriovCapability, kVersion = 1, kPagesOf4Kib = 1;
+  const uint32_t total = config.options.virtual_functions;
+  Define(kSriov, 4, PCI_EXT_CAP_ID_SRIOV | kVersion << 16);
+  Define(kSriov + PCI_SRIOV_CTRL, 2, 0, PCI_SRIOV_CTRL_VFE | PCI_SRIOV_CTRL_MSE);
+  Define(kSriov + PCI_SRIOV_INITIAL_VF, 2, total);
+  Define(kSriov + PCI_SRIOV_TOTAL_VF, 2, total);
+  Define(kSriov + PCI_SRIOV_NUM_VF, 2, 0, 0xffff);
+  Define(kSriov + PCI_SRIOV_FUNC_LINK, 1, config.port);
+  Define(kSriov + PCI_SRIOV_VF_OFFSET, 2, PortsOf(config) + config.port * (total - 1));
+  Define(kSriov + PCI_SRIOV_VF_STRIDE, 2, 1);
+  Define(kSriov + PCI_SRIOV_VF_DID, 2, AsVirtualFunction(config.options.profile).device_id);
+  Define(kSriov + PCI_SRIOV_SUP_PGSIZE, 4, kPagesOf4Kib);
+  Define(kSriov + PCI_SRIOV_SYS_PGSIZE, 4, kPagesOf4Kib);
+}
+
+uint32_t ConfigSpace::virtual_functions() const {
+  if ((Read(kSriovCapability + PCI_SRIOV_CTRL, 2) & PCI_SRIOV_CTRL_VFE) == 0) return 0;
+  return std::min(Read(kSriovCapability + PCI_SRIOV_NUM_VF, 2),
+                  Read(kSriovCapability + PCI_SRIOV_TOTAL_VF, 2));
 }
 
 void ConfigSpace::Define(uint32_t offset, uint32_t size, uint32_t value, uint32_t writable) {

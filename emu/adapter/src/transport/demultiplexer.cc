@@ -119,7 +119,7 @@ WICK_COLD void Demultiplexer::Report(const Packet& packet) const {
   core_.dma.Report({Transaction::Kind::kPacketIn, 0, ToFrame(packet)});
 }
 
-void Demultiplexer::ReceiveOther(const Packet& packet) {
+void Demultiplexer::Take(const Packet& packet) {
   if (is_reported_) [[unlikely]]
     Report(packet);
   if (IsPlain(packet)) [[unlikely]] {
@@ -128,6 +128,12 @@ void Demultiplexer::ReceiveOther(const Packet& packet) {
     Deliver(packet);
   }
 }
+
+void Demultiplexer::ReceiveOther(const Packet& packet) {
+  if (!vport_.diverts() || !Divert(packet)) Take(packet);
+}
+
+void Demultiplexer::ReceiveOwn(const Packet& packet) { Take(packet); }
 
 void Demultiplexer::DeliverToGroup(const Packet& packet, const TransportHeaders& headers) {
   const Route route = ParseRoute(packet);

@@ -9,11 +9,17 @@ namespace wick::emu::internal {
 class Demultiplexer {
  public:
   Demultiplexer(const Core& core, Vport& vport, Objects& objects)
-      : core_(core), vport_(vport), objects_(objects) {}
+      : core_(core), vport_(vport), objects_(objects) {
+    vport.port().demultiplexer = this;
+  }
+  Demultiplexer(const Demultiplexer&) = delete;
+  ~Demultiplexer() { vport_.port().demultiplexer = nullptr; }
 
   void Receive(const Packet& packet) {
     vport_.AcceptCommon(packet) ? Deliver(packet) : ReceiveOther(packet);
   }
+  // Takes a packet that the embedded switch has found to be for this function.
+  void ReceiveOwn(const Packet& packet);
   // Takes a packet that the vport has accepted, or that was looped back.
   void Deliver(const Packet& packet);
   // Call it when a QP changes its state or its context, or is destroyed.
@@ -32,6 +38,10 @@ class Demultiplexer {
   WICK_FLAT void DeliverOnly(const Packet& packet);
   WICK_APART void ReceiveOther(const Packet& packet);
   void Report(const Packet& packet) const;
+  WICK_INLINE void Take(const Packet& packet);
+  // False if the packet is this function's to take as any other.
+  WICK_COLD bool Divert(const Packet& packet);
+  void TakeFromBond(Port& entry, const Packet& packet);
   void DeliverOther(const Packet& packet);
   void DeliverAny(const Packet& packet);
   void DeliverAs(uint8_t opcode, const Packet& packet);

@@ -13,6 +13,8 @@ class FrameSide {
   virtual ~FrameSide() = default;
 
   virtual void Receive(Bytes frame) = 0;
+  // In a bond. False if no rule here has taken the frame, which is then the other function's.
+  virtual bool ReceiveFromSecondPort(Bytes frame) = 0;
   // Gives each queue with work a burst. True if work remains.
   virtual bool Transmit() = 0;
   // Receives come without a doorbell, so queues in error are searched for them now and then.

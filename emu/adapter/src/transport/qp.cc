@@ -35,6 +35,7 @@ Qp::Qp(Engine& engine, const fw::QpContext& created, QpResources resources)
       context(created),
       responder(engine, *this),
       engine_(engine),
+      way_out_(&engine.vport),
       flush_timer_(engine.core.timers, [this] { OnFlushTimer(); }) {
   if (created.rq_type() == fw::ReceiveQueueType::kOwn) {
     own_receives.emplace(
@@ -114,13 +115,16 @@ fw::QpContext Qp::Query() const {
   return result.set_state(state);
 }
 
+Vport& Qp::WayOut() const { return engine_.vport.WayOut(context.lag_tx_port_affinity(), number); }
+
 void Qp::RebuildRoute() {
   const fw::AddressPath path = context.primary_address_path();
   const std::optional<Route> route = engine_.vport.RouteFor(path);
   built_in_ = {.route = engine_.port.generation()};
   route_ = RouteHeader(route.value_or(Route{}));
   way_ = !route ? Way::kNowhere : path.fl() ? Way::kLoopback : Way::kLink;
-  if (way_ != Way::kLink || engine_.port.state() != fw::PortState::kActive) return;
+  way_out_ = &WayOut();
+  if (way_ != Way::kLink || way_out_->port().state() != fw::PortState::kActive) return;
   if (route_.framing == Framing::kLocal) built_in_.local = built_in_.route;
   if (ipv4_template::Fits(route_)) {
     built_in_.ipv4 = built_in_.route;
@@ -134,12 +138,12 @@ void Qp::SendToPeer(TransportHeaders& headers, Packet& packet) {
   if (built_in_.local == generation) [[likely]] {
     route_.CopyLocalTo(packet);
     WriteTransport(headers, packet);
-    return engine_.vport.SendLocal(packet);
+    return way_out_->SendLocal(packet);
   }
   if (built_in_.ipv4 == generation) [[likely]] {
     ipv4_template::Start(route_, packet);
     WriteTransport(headers, packet);
-    return engine_.vport.SendIpv4(packet, ipv4_sum_);
+    return way_out_->SendIpv4(packet, ipv4_sum_);
   }
   if (built_in_.route != generation) [[unlikely]]
     RebuildRoute();
@@ -148,10 +152,10 @@ void Qp::SendToPeer(TransportHeaders& headers, Packet& packet) {
   SendOtherwise(packet);
 }
 
-void Qp::SendLikeLast(Packet& packet) { engine_.vport.SendLikeLast(packet, ipv4_sum_); }
+void Qp::SendLikeLast(Packet& packet) { way_out_->SendLikeLast(packet, ipv4_sum_); }
 
 WICK_FLAT void Qp::SendOtherwise(Packet& packet) {
-  if (way_ == Way::kLink) return engine_.vport.Send(packet, /*multicast=*/false);
+  if (way_ == Way::kLink) return way_out_->Send(packet, /*multicast=*/false);
   if (way_ == Way::kLoopback) return engine_.demultiplexer.Deliver(packet);
   ++engine_.core.counters.discarded;
 }

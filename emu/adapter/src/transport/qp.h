@@ -85,6 +85,8 @@ class Qp : public Object {
   // the same size.
   bool has_short_cut() const { return (built_in_.local | built_in_.ipv4) != 0; }
   void SendLikeLast(Packet& packet);
+  // The vport that sends for it now. In a bond it may be the other port's.
+  Vport& WayOut() const;
   WICK_COLD bool IsPeerStopped() const;
   // An empty request to the peer, by which a link can tell who that is. Nothing, if it is not on
   // the link.
@@ -140,6 +142,7 @@ class Qp : public Object {
   struct Generations {
     u32 route = 0, local = 0, ipv4 = 0;
   } built_in_;
+  Vport* way_out_;  // As of when the route was built.
   Way way_ = Way::kNowhere;
   u16 ipv4_sum_ = 0;
   RouteHeader route_;

@@ -325,7 +325,6 @@ bool Requester::SendDatagram(const SendWqe& wqe, const Summary& summary) {
   Packet packet;
   Bytes piece;
   if (!Gather(wqe, 0, summary.length, piece, packet)) return false;
-  Vport& vport = engine_.vport;
   const fw::AddressVector vector = wqe.address_vector();
   TransportHeaders headers;
   headers.bth = qp_.StartBth(Service::kUd, OperationFor(summary.opcode, true, true), next_psn_)
@@ -338,11 +337,13 @@ bool Requester::SendDatagram(const SendWqe& wqe, const Summary& summary) {
   headers.immediate = wqe.control.imm();
   Start(PsnAdd(next_psn_, 1));
 
-  if (std::optional<Route> route = vport.RouteFor(PathOf(vector, engine_.port.is_ethernet()))) {
+  if (std::optional<Route> route =
+          engine_.vport.RouteFor(PathOf(vector, engine_.port.is_ethernet()))) {
     if (qp_.service == fw::ServiceType::kQp0) route->lane = kManagementLane;
     RouteHeader(*route).CopyTo(packet);
     WriteTransport(headers, packet);
-    vector.fl() ? engine_.demultiplexer.Deliver(packet) : vport.Send(packet, IsMulticast(packet));
+    vector.fl() ? engine_.demultiplexer.Deliver(packet)
+                : qp_.WayOut().Send(packet, IsMulticast(packet));
   } else {
     ++engine_.core.counters.discarded;
     engine_.core.Violation({"QP", qp_.number}, "a datagram names the empty RoCE address %d",

@@ -36,11 +36,11 @@ void Scheduler::Requeue(Qp& qp) {
 bool Scheduler::GivePacedTurn(Qp& qp) {
   qp.burst = 0;  // A fault in mid-DMA may have cut the last turn short.
   if (!qp.pacer->MaySend(core_.now)) return false;
-  const u64 before = vport_.octets_sent();
+  const u64 before = qp.WayOut().octets_sent();
   qp.burst = 1;
   const bool has_more = GiveTurn(qp);
   qp.burst = 0;
-  qp.pacer->Charge(core_.now, vport_.octets_sent() - before, has_more);
+  qp.pacer->Charge(core_.now, qp.WayOut().octets_sent() - before, has_more);
   return has_more;
 }
 

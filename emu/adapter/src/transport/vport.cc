@@ -37,15 +37,32 @@ fw::AddressPath PathOf(const fw::AddressVector& vector, bool ethernet) {
       .set_rmac(vector.rmac());
 }
 
-Vport::Vport(Core& core, Port& port, Link& link)
-    : core_(core),
-      port_(port),
-      common_port_(core.config.options.transactions ? DeadPort() : port),
-      link_(link) {
+Vport::Vport(Core& core, Port& port, Link& link) : core_(core), port_(port), link_(link) {
   port_.on_carrier = [this](bool up) { link_.OnCarrier(up); };
+  port_.vport = this;
+  ChooseWayIn();
 }
 
-Vport::~Vport() { port_.on_carrier = nullptr; }
+Vport::~Vport() {
+  port_.on_carrier = nullptr;
+  port_.vport = nullptr;
+}
+
+void Vport::ChooseWayIn() {
+  const Card& card = core_.card();
+  const bool is_first = &port_ == &card.port(0), in_bond = card.bond().is_active;
+  // A virtual function's packets have met the cable's errors at the physical port already.
+  const bool is_noisy = port_.cable().is_noisy() && !core_.config.virtual_function;
+  is_bonded_ = in_bond && is_first;
+  diverts_ = is_noisy || in_bond || port_.embedded_switch != nullptr;
+  const bool is_direct = !is_noisy && (!in_bond || (is_first && card.bond().ports[0] == 0));
+  common_port_ = is_direct && !core_.config.options.transactions ? &port_ : &DeadPort();
+}
+
+Vport& Vport::WayOutOfBond(u8 affinity, u32 number) const {
+  const Card& card = core_.card();
+  return *card.port(card.bond().ports[(affinity != 0 ? affinity - 1 : number) % 2]).vport;
+}
 
 void Vport::Reset() {
   roce_table_.clear();
@@ -122,20 +139,19 @@ void Vport::SendWhileInactive(const Packet& packet) {
   ++core_.counters.discarded;
 }
 
-bool Vport::Accept(const Packet& packet) {
+bool Vport::AcceptFor(const Vport& addressee, const Packet& packet) {
   if (PassesAsSmp(packet)) return true;
-  if (port_.state() != fw::PortState::kActive || !IsAddressedHere(packet)) return false;
+  if (port_.state() != fw::PortState::kActive || !addressee.IsAddressedHere(packet)) return false;
   Count(counters.received[IsMulticast(packet) ? 1 : 0], packet);
   return true;
 }
 
 bool Vport::IsAddressedHere(const Packet& packet) const {
-  const auto has_own_lid = [&] {
-    return (DestinationLid(packet) ^ port_.lid()) >> port_.lmc() == 0;
-  };
-  if (packet.framing == Framing::kLocal) return has_own_lid();
+  if (packet.framing == Framing::kLocal) return port_.HasLid(DestinationLid(packet));
   if (IsMulticast(packet)) return true;  // The demultiplexer checks whether any QP has joined.
-  if (!port_.is_ethernet()) return has_own_lid() && DestinationGid(packet) == port_.GidAt(0);
+  if (!port_.is_ethernet()) {
+    return port_.HasLid(DestinationLid(packet)) && DestinationGid(packet) == port_.GidAt(0);
+  }
   return roce_enabled && RoceIndexOf(packet);
 }
 

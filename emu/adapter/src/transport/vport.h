@@ -74,14 +74,26 @@ class Vport {
   // Each counts the packet if it is for this vport. AcceptCommon knows only the packets of those
   // short cuts, to the base LID or the first IPv4 address.
   WICK_INLINE bool AcceptCommon(const Packet& packet) {
-    const bool is_here = packet.framing == Framing::kLocal
-                             ? DestinationLid(packet) == common_port_.lid()
-                             : IsToFirstIpv4(packet);
-    if (!is_here || common_port_.state() != fw::PortState::kActive) return false;
+    const Port& port = *common_port_;
+    const bool is_here = packet.framing == Framing::kLocal ? DestinationLid(packet) == port.lid()
+                                                           : IsToFirstIpv4(packet);
+    if (!is_here || port.state() != fw::PortState::kActive) return false;
     Count(counters.received[0], packet);
     return true;
   }
-  bool Accept(const Packet& packet);
+  bool Accept(const Packet& packet) { return AcceptFor(*this, packet); }
+  // In a bond, a port also takes and counts the packets of the other port's function.
+  bool AcceptFor(const Vport& addressee, const Packet& packet);
+
+  // Whether a packet that comes in may be lost to bit errors, or be for another function.
+  bool diverts() const { return diverts_; }
+  // Call it when the cable or the card's bond has changed.
+  void ChooseWayIn();
+  // The vport by which a queue of that number and affinity sends: this one, unless its function has
+  // a bond. Affinity 0 leaves the choice to the adapter.
+  Vport& WayOut(u8 affinity, u32 number) {
+    return is_bonded_ ? WayOutOfBond(affinity, number) : *this;
+  }
 
   u64 octets_sent() const { return counters.sent[0].octets + counters.sent[1].octets; }
   Port& port() const { return port_; }
@@ -106,16 +118,18 @@ class Vport {
   void FindFirstIpv4();
 
   WICK_COLD void SendWhileInactive(const Packet& packet);
+  Vport& WayOutOfBond(u8 affinity, u32 number) const;
   bool PassesAsSmp(const Packet& packet) const;
   bool IsAddressedHere(const Packet& packet) const;
 
   Core& core_;
   Port& port_;
-  // The port as AcceptCommon sees it. If packets are reported it is one that is always down, which
-  // sends them all the general way at no cost to the quick one.
-  const Port& common_port_;
+  // The port as AcceptCommon sees it. If its packets are reported or diverted it is one that is
+  // always down, which sends them all the general way at no cost to the quick one.
+  const Port* common_port_ = &port_;
   Link& link_;
   u16 next_ip_id_ = 0;
+  bool diverts_ = false, is_bonded_ = false;
   // The table's first RoCEv2 address of IPv4, as IsToFirstIpv4 loads it from a packet.
   struct Ipv4Entry {
     u32 address = 0;

@@ -71,8 +71,11 @@ absl::StatusOr<std::unique_ptr<PciFunction>> JoinFabric(const FabricSeat& seat,
                                                         const AdapterOptions& adapter,
                                                         const ReportSink& report) {
   WICK_ASSIGN_OR_RETURN(SharedFabric fabric, SharedFabric::Join(seat.fabric, wishes));
-  const ProcessFunction::Options options = {fabric.folder(), fabric.run(), seat.node, adapter,
-                                            report};
+  const ProcessFunction::Options options = {
+      fabric.folder(), fabric.run(),
+      seat.virtual_function ? wick::internal::VirtualPortId(seat.node, *seat.virtual_function)
+                            : seat.node,
+      adapter, report};
   WICK_ASSIGN_OR_RETURN(auto member, JoinedFunction::TakeSeat(options));
   auto function = std::make_unique<JoinedFunction>(std::move(fabric), std::move(member), options);
   WICK_RETURN_IF_ERROR(function->StartWithHelper());

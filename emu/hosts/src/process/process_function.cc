@@ -35,20 +35,42 @@ struct Guard {
 };
 [[gnu::tls_model("initial-exec")]] thread_local Guard* current_guard = nullptr;
 
-AdapterConfig ConfigFor(const ProcessFunction::Options& options, Member& member) {
+// Each process has a card of its own, on which only its function exists.
+std::shared_ptr<Card> CardFor(const ProcessFunction::Options& options, const Member& member) {
+  using wick::internal::PortId;
+  const Profile& profile = options.adapter.profile;
+  const uint32_t index = wick::internal::IndexOfPortId(options.port_id);
+  const uint32_t first = PortId(member.node(), index - index % profile.ports);
+  std::vector<PortIdentity> identities;
+  for (uint32_t i = 0; i < profile.ports; ++i) {
+    identities.push_back(PlannedIdentity(first + PortId(0, i)));
+  }
+  auto card = std::make_shared<Card>(profile, member.directory().link, identities);
+  const uint32_t oldest = wick::internal::IsVirtualPortId(first) ? member.node() : first;
+  const Subnet* subnet = member.subnet();
+  card->SetSystemImageGuid(subnet != nullptr ? subnet->FunctionGuid(subnet->PortOf(oldest))
+                                             : wick::internal::NodeGuid(oldest));
+  return card;
+}
+
+AdapterConfig ConfigFor(const ProcessFunction::Options& options, Member& member,
+                        const std::shared_ptr<Card>& card) {
   const auto report = [&member, pass_on = options.report](const Report& each) {
     if (each.kind == Report::Kind::kViolation) member.CountViolation();
     pass_on(each);
   };
-  AdapterConfig config{.options = options.adapter,
-                       .link = member.directory().link,
-                       .node = options.node,
-                       .seed = member.seed(),
-                       .report = report,
-                       .counter_sets = &member.seat().counter_sets,
-                       .process = static_cast<uint16_t>(member.block()),
-                       .ack_promises = &member.ack_promises(),
-                       .repeated_event_delay = kRepeatedEventDelay};
+  AdapterConfig config{
+      .options = options.adapter,
+      .link = member.directory().link,
+      .node = member.node(),
+      .seed = member.seed(),
+      .report = report,
+      .counter_sets = &member.seat().counter_sets,
+      .process = static_cast<uint16_t>(member.block()),
+      .ack_promises = &member.ack_promises(),
+      .repeated_event_delay = kRepeatedEventDelay,
+      .card = card,
+      .port = wick::internal::IndexOfPortId(options.port_id) % options.adapter.profile.ports};
   if (options.adapter.check) config.connections = std::make_shared<SharedBook>(options.folder);
   config.first_qp = std::max(config.first_qp, member.block() << kLogBlockQps);
   config.qp_limit = std::min(config.qp_limit, (member.block() + 1) << kLogBlockQps);
@@ -67,7 +89,7 @@ absl::StatusOr<std::unique_ptr<ProcessFunction>> ProcessFunction::Open(const Opt
 }
 
 absl::StatusOr<std::unique_ptr<Member>> ProcessFunction::TakeSeat(const Options& options) {
-  return Member::Join(options.folder, {options.run, options.node, message::Role::kProcess},
+  return Member::Join(options.folder, {options.run, options.port_id, message::Role::kProcess},
                       options.report);
 }
 
@@ -83,15 +105,29 @@ ProcessFunction::ProcessFunction(std::unique_ptr<Member> member, const Options& 
       member_(std::move(member)),
       directory_(member_->directory()),
       seat_(member_->seat()),
-      node_(options.node),
-      adapter_(ConfigFor(options, *member_), *this, *this) {
+      card_(CardFor(options, *member_)),
+      adapter_(ConfigFor(options, *member_, card_), *this, *this) {
   adapter = &adapter_;
   member_->Attach(adapter_);
-  member_->on_lost = [this] {
-    is_lost_ = true;
+  if (options.can_bond) {
+    const AdapterConfig second = {.options = {options.adapter.profile},
+                                  .link = directory_.link,
+                                  .node = member_->node(),
+                                  .card = card_,
+                                  .port = 1};
+    second_ =
+        std::make_unique<Adapter>(second, static_cast<Bus&>(*this), static_cast<Link&>(*this));
+    member_->AttachSecond(*second_);
+    card_->StandInForSecondDriver();
+  }
+  const auto lose = [this](std::atomic<bool>& cause) {
+    cause = true;
     adapter_.LoseFabric();
+    if (second_) second_->LoseFabric();
     Wake();
   };
+  member_->on_lost = [this, lose] { lose(is_lost_); };
+  member_->on_presence = [this, lose](bool) { lose(is_removed_); };
   member_->on_interface_change = [this] { Wake(); };
   member_->on_census = [this](Message question) {
     mutex.AssumeHeld();
@@ -115,8 +151,9 @@ void ProcessFunction::SendLikeLast(const Packet& packet) {
 }
 
 void ProcessFunction::OnCarrier(bool up) {
-  if (up && directory_.link == LinkType::kRoce)
-    adapter_.ConfigurePort(0, 0, fw::PortState::kActive);
+  if (!up || directory_.link != LinkType::kRoce) return;
+  adapter_.ConfigurePort(0, 0, fw::PortState::kActive);
+  if (second_) second_->ConfigurePort(0, 0, fw::PortState::kActive);
 }
 
 void ProcessFunction::Interrupt(uint64_t address, uint32_t data) {

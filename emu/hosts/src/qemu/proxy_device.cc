@@ -1,6 +1,8 @@
 // The adapter behind QEMU's proxy, which forwards accesses and leaves MSI-X and the IOMMU to us.
 #include <linux/pci_regs.h>
 
+#include <deque>
+
 #include "absl/strings/str_format.h"
 #include "qemu/proxy.h"
 #include "qemu/qemu_device.h"
@@ -22,23 +24,111 @@ bool IsUpperHalfOfBar(uint32_t config_offset) {
   return (config_offset & ~3U) == PCI_BASE_ADDRESS_1;
 }
 
-class ProxyDevice final : public QemuDevice, public RemoteBus, public ProxiedDevice {
+// One function. The first also serves the channels that all share.
+class ProxiedFunction final : public RemoteBus, public ProxiedDevice {
  public:
-  ProxyDevice(Channel proxy, Channel qtest) : proxy_(std::move(proxy)), qtest_(std::move(qtest)) {}
+  ProxiedFunction(Channel channel, Qtest& qtest, GuestPlace its_place, bool is_first)
+      : proxy(std::move(channel)),
+        place(std::move(its_place)),
+        qtest_(qtest),
+        is_first_(is_first) {}
 
-  void UseQemusIommu() {
-    iommu_.emplace(
-        memory_, [this] { return Vtd::ReadFromQemu(qtest_); }, kGuestSlot);
+  Channel proxy;
+  const GuestPlace place;
+  GuestMemory memory;
+  std::optional<StandInIommu> stand_in;
+  std::optional<Vtd> iommu;
+  RealTimeNode* node = nullptr;
+  Adapter* adapter = nullptr;
+
+ private:
+  bool connected() const override { return proxy.open(); }
+
+  Sockets Interests() override {
+    return {proxy.Interest(), is_first_ ? qtest_.channel().Interest() : kNoSocket,
+            stand_in ? stand_in->channel().Interest() : kNoSocket};
   }
 
-  void UseStandInIommu(Channel channel) {
-    StandInIommu& stand_in = stand_in_.emplace(std::move(channel), qtest_);
-    iommu_.emplace(
-        memory_, [&stand_in] { return stand_in.registers(); }, kGuestSlot);
+  absl::Status Exchange(const Sockets& ready) override {
+    if (ready[0].revents != 0) WICK_RETURN_IF_ERROR(ServeProxyMessage(proxy, *this));
+    if (ready[1].revents != 0) qtest_.Exchange();
+    if (ready[2].revents == 0) return absl::OkStatus();
+    iommu->ForgetRegisters();
+    return ServeProxyMessage(stand_in->channel(), *stand_in);
   }
 
-  absl::Status CreateNode(const RealTimeOptions& options) {
-    WICK_ASSIGN_OR_RETURN(node_, RealTimeNode::Create(options, *this));
+  // The guest's invalidations do not reach the adapter->
+  bool translations_change_unseen() const override { return iommu.has_value(); }
+
+  Page Translate(uint64_t page_address) override {
+    if (!iommu) return {memory.Find(page_address, fw::kPageSize), true};
+    const auto mapping = iommu->Translate(page_address);
+    if (!mapping) return {};
+    return {memory.Find(mapping->page_address, fw::kPageSize), mapping->writable};
+  }
+
+  void Interrupt(uint64_t address, uint32_t data) override {
+    std::optional<Msi> message = {{address, data}};
+    if (iommu) message = iommu->Remap(*message);
+    if (message && IsPlainMsi(message->address)) qtest_.Write32(message->address, message->data);
+  }
+
+  absl::Status SetMemoryMap(std::span<const RamRegion> regions) override {
+    adapter->ForgetTranslations();
+    return memory.SetMap(regions);
+  }
+
+  uint32_t ConfigRead(uint32_t offset, uint32_t size) override {
+    const uint32_t value = adapter->ConfigRead(offset, size);
+    return offset == PCI_BASE_ADDRESS_0 ? value & ~PCI_BASE_ADDRESS_MEM_TYPE_64 : value;
+  }
+
+  void ConfigWrite(uint32_t offset, uint32_t size, uint32_t value) override {
+    // A guest sets its IOMMU up before it lets a device master the bus, which it does here.
+    if (iommu) iommu->ForgetRegisters();
+    if (!IsUpperHalfOfBar(offset)) adapter->ConfigWrite(offset, size, value);
+  }
+
+  void MemoryRead(uint64_t address, MutableBytes bytes) override {
+    adapter->BarRead(BarOffset(address), bytes);
+  }
+
+  void MemoryWrite(uint64_t address, Bytes bytes) override {
+    node->BarWrite(*adapter, BarOffset(address), bytes);
+  }
+
+  void Reset() override { adapter->Reset(); }
+
+  Qtest& qtest_;
+  const bool is_first_;
+};
+
+class ProxyDevice final : public QemuDevice {
+ public:
+  explicit ProxyDevice(Channel qtest) : qtest_(std::move(qtest)) {}
+
+  absl::Status SetUp(const RealTimeOptions& options, ProxyIommu iommu) {
+    std::vector<RemoteBus*> buses;
+    for (uint32_t i = 0; i < options.functions(); ++i) {
+      WICK_ASSIGN_OR_RETURN(Channel proxy, Channel::Create());
+      buses.push_back(
+          &functions_.emplace_back(std::move(proxy), qtest_, GuestPlace::Of(options, i), i == 0));
+    }
+    ProxiedFunction& first = functions_.front();
+    if (iommu == ProxyIommu::kQemus) {
+      first.iommu.emplace(
+          first.memory, [this] { return Vtd::ReadFromQemu(qtest_); }, kGuestSlot);
+    } else if (iommu == ProxyIommu::kStandIn) {
+      WICK_ASSIGN_OR_RETURN(Channel registers, Channel::Create());
+      StandInIommu& stand_in = first.stand_in.emplace(std::move(registers), qtest_);
+      first.iommu.emplace(
+          first.memory, [&stand_in] { return stand_in.registers(); }, kGuestSlot);
+    }
+    WICK_ASSIGN_OR_RETURN(node_, RealTimeNode::Create(options, buses));
+    for (size_t i = 0; i < functions_.size(); ++i) {
+      functions_[i].node = node_.get();
+      functions_[i].adapter = &node_->adapter(i);
+    }
     return absl::OkStatus();
   }
 
@@ -52,15 +142,17 @@ class ProxyDevice final : public QemuDevice, public RemoteBus, public ProxiedDev
     const auto add = [&](const std::string& device) {
       arguments.insert(arguments.end(), {"-device", device});
     };
-    const auto add_proxy = [&](const char* id, uint32_t slot, const Channel& channel) {
-      add(absl::StrFormat("x-pci-proxy-dev,id=%s,addr=%x,fd=%d", id, slot, channel.qemu_fd()));
+    const auto add_proxy = [&](const GuestPlace& place, const Channel& channel) {
+      add(absl::StrFormat("x-pci-proxy-dev,id=%s,addr=%s,fd=%d%s", place.id, place.address,
+                          channel.qemu_fd(), place.is_multifunction ? ",multifunction=on" : ""));
     };
-    if (stand_in_) {
-      add_proxy("iommu", StandInIommu::kSlot, stand_in_->channel());
-    } else if (iommu_) {
+    if (ProxiedFunction& first = functions_.front(); first.stand_in) {
+      add_proxy({"iommu", absl::StrFormat("%x", StandInIommu::kSlot), false},
+                first.stand_in->channel());
+    } else if (first.iommu) {
       add("intel-iommu,intremap=on,aw-bits=48");
     }
-    add_proxy("adapter", kGuestSlot, proxy_);
+    for (const ProxiedFunction& each : functions_) add_proxy(each.place, each.proxy);
     return arguments;
   }
 
@@ -71,7 +163,7 @@ class ProxyDevice final : public QemuDevice, public RemoteBus, public ProxiedDev
   }
 
   std::string AcpiTable() const override {
-    return stand_in_ ? StandInIommu::AcpiTable(kGuestSlot) : "";
+    return functions_.front().stand_in ? StandInIommu::AcpiTable(kGuestSlot) : "";
   }
 
   absl::Status Serve() override {
@@ -81,73 +173,16 @@ class ProxyDevice final : public QemuDevice, public RemoteBus, public ProxiedDev
 
  private:
   std::vector<Channel*> Channels() {
-    std::vector<Channel*> all = {&proxy_, &qtest_.channel()};
-    if (stand_in_) all.push_back(&stand_in_->channel());
+    std::vector<Channel*> all = {&qtest_.channel()};
+    for (ProxiedFunction& each : functions_) {
+      all.push_back(&each.proxy);
+      if (each.stand_in) all.push_back(&each.stand_in->channel());
+    }
     return all;
   }
 
-  bool connected() const override { return proxy_.open(); }
-
-  Sockets Interests() override {
-    return {proxy_.Interest(), qtest_.channel().Interest(),
-            stand_in_ ? stand_in_->channel().Interest() : kNoSocket};
-  }
-
-  absl::Status Exchange(const Sockets& ready) override {
-    if (ready[0].revents != 0) WICK_RETURN_IF_ERROR(ServeProxyMessage(proxy_, *this));
-    if (ready[1].revents != 0) qtest_.Exchange();
-    if (ready[2].revents == 0) return absl::OkStatus();
-    iommu_->ForgetRegisters();
-    return ServeProxyMessage(stand_in_->channel(), *stand_in_);
-  }
-
-  // The guest's invalidations do not reach the adapter.
-  bool translations_change_unseen() const override { return iommu_.has_value(); }
-
-  Page Translate(uint64_t page_address) override {
-    if (!iommu_) return {memory_.Find(page_address, fw::kPageSize), true};
-    const auto mapping = iommu_->Translate(page_address);
-    if (!mapping) return {};
-    return {memory_.Find(mapping->page_address, fw::kPageSize), mapping->writable};
-  }
-
-  void Interrupt(uint64_t address, uint32_t data) override {
-    std::optional<Msi> message = {{address, data}};
-    if (iommu_) message = iommu_->Remap(*message);
-    if (message && IsPlainMsi(message->address)) qtest_.Write32(message->address, message->data);
-  }
-
-  absl::Status SetMemoryMap(std::span<const RamRegion> regions) override {
-    node_->adapter().ForgetTranslations();
-    return memory_.SetMap(regions);
-  }
-
-  uint32_t ConfigRead(uint32_t offset, uint32_t size) override {
-    const uint32_t value = node_->adapter().ConfigRead(offset, size);
-    return offset == PCI_BASE_ADDRESS_0 ? value & ~PCI_BASE_ADDRESS_MEM_TYPE_64 : value;
-  }
-
-  void ConfigWrite(uint32_t offset, uint32_t size, uint32_t value) override {
-    // A guest sets its IOMMU up before it lets a device master the bus, which it does here.
-    if (iommu_) iommu_->ForgetRegisters();
-    if (!IsUpperHalfOfBar(offset)) node_->adapter().ConfigWrite(offset, size, value);
-  }
-
-  void MemoryRead(uint64_t address, MutableBytes bytes) override {
-    node_->adapter().BarRead(BarOffset(address), bytes);
-  }
-
-  void MemoryWrite(uint64_t address, Bytes bytes) override {
-    node_->BarWrite(BarOffset(address), bytes);
-  }
-
-  void Reset() override { node_->adapter().Reset(); }
-
-  Channel proxy_;
   Qtest qtest_;
-  GuestMemory memory_;
-  std::optional<StandInIommu> stand_in_;
-  std::optional<Vtd> iommu_;
+  std::deque<ProxiedFunction> functions_;
   std::unique_ptr<RealTimeNode> node_;
 };
 
@@ -155,15 +190,9 @@ class ProxyDevice final : public QemuDevice, public RemoteBus, public ProxiedDev
 
 absl::StatusOr<std::unique_ptr<QemuDevice>> CreateProxyDevice(const RealTimeOptions& options,
                                                               ProxyIommu iommu) {
-  WICK_ASSIGN_OR_RETURN(Channel proxy, Channel::Create());
   WICK_ASSIGN_OR_RETURN(Channel qtest, Channel::Create());
-  auto device = std::make_unique<ProxyDevice>(std::move(proxy), std::move(qtest));
-  if (iommu == ProxyIommu::kQemus) device->UseQemusIommu();
-  if (iommu == ProxyIommu::kStandIn) {
-    WICK_ASSIGN_OR_RETURN(Channel registers, Channel::Create());
-    device->UseStandInIommu(std::move(registers));
-  }
-  WICK_RETURN_IF_ERROR(device->CreateNode(options));
+  auto device = std::make_unique<ProxyDevice>(std::move(qtest));
+  WICK_RETURN_IF_ERROR(device->SetUp(options, iommu));
   return device;
 }
 

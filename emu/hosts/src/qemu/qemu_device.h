@@ -5,12 +5,25 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_format.h"
 #include "real-time/real_time_node.h"
 
 namespace wick::emu::internal {
 
-// The adapter is function 0 of this slot, on bus 0.
+// The first card is in this slot, on bus 0, and the others follow it.
 inline constexpr uint32_t kGuestSlot = 5;
+
+// Where one of a node's functions goes, as QEMU's device properties say it.
+struct GuestPlace {
+  static GuestPlace Of(const RealTimeOptions& options, uint32_t function) {
+    const uint32_t ports = options.virtual_function ? 1 : options.adapter.profile.ports;
+    return {function == 0 ? "adapter" : "adapter" + std::to_string(function),
+            absl::StrFormat("%x.%d", kGuestSlot + function / ports, function % ports), ports > 1};
+  }
+
+  std::string id, address;
+  bool is_multifunction;
+};
 
 class QemuDevice {
  public:

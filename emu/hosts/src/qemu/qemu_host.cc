@@ -15,7 +15,13 @@ absl::StatusOr<std::unique_ptr<internal::QemuDevice>> CreateQemuDevice(
                                           .adapter = options.adapter,
                                           .outside_nic = options.outside_nic,
                                           .shared_fabric = options.shared_fabric,
-                                          .run = options.run};
+                                          .run = options.run,
+                                          .cards = options.cards,
+                                          .virtual_function = options.virtual_function};
+  if (node.functions() == 0 || (options.iommu && node.functions() > 1)) {
+    return absl::InvalidArgumentError(
+        "a guest needs at least one function, and behind an IOMMU it can have no more");
+  }
   if (options.attachment == QemuAttachment::kVfioUser) {
     return internal::CreateVfioUserDevice(node, options.iommu);
   }
@@ -70,5 +76,12 @@ absl::Status QemuHost::Serve() {
 
 Fabric& QemuHost::fabric() { return device_->attached->node().fabric(); }
 Adapter& QemuHost::adapter() { return device_->attached->node().adapter(); }
+
+std::vector<Adapter*> QemuHost::adapters() {
+  internal::RealTimeNode& node = device_->attached->node();
+  std::vector<Adapter*> all;
+  while (all.size() < node.function_count()) all.push_back(&node.adapter(all.size()));
+  return all;
+}
 
 }  // namespace wick::emu

@@ -50,45 +50,70 @@ absl::StatusOr<NamelessListener> ListenWithoutName() {
 
 class VfioUserDevice final : public QemuDevice {
  public:
-  VfioUserDevice(std::unique_ptr<VfioUserHost> host, NamelessListener listener, Channel lifeline,
-                 bool iommu)
-      : host_(std::move(host)),
-        listener_(std::move(listener)),
-        lifeline_(std::move(lifeline)),
-        iommu_(iommu) {}
+  struct Function {
+    std::unique_ptr<VfioUserHost> host;
+    NamelessListener listener;
+    GuestPlace place;
+  };
 
-  RealTimeNode& node() override { return host_->node(); }
+  VfioUserDevice(std::vector<Function> functions, Channel lifeline, bool iommu)
+      : functions_(std::move(functions)), lifeline_(std::move(lifeline)), iommu_(iommu) {}
+
+  RealTimeNode& node() override { return functions_[0].host->node(); }
 
   std::vector<std::string> Arguments() override {
     std::vector<std::string> arguments;
     // Caching mode makes the guest announce each new mapping, so that QEMU can pass it on.
     if (iommu_) arguments = {"-device", "intel-iommu,intremap=on,aw-bits=48,caching-mode=on"};
-    arguments.emplace_back("-device");
-    arguments.push_back(absl::StrFormat(
-        R"({"driver":"vfio-user-pci","id":"adapter","addr":"%x","x-msg-timeout":%d,)"
-        R"("socket":{"type":"unix","path":"/proc/self/fd/%d"}})",
-        kGuestSlot, kReplyTimeout.count(), listener_.file.get()));
+    for (const auto& [host, listener, place] : functions_) {
+      arguments.emplace_back("-device");
+      arguments.push_back(absl::StrFormat(
+          R"({"driver":"vfio-user-pci","id":"%s","addr":"%s","multifunction":%s,"x-msg-timeout":%d,)"
+          R"("socket":{"type":"unix","path":"/proc/self/fd/%d"}})",
+          place.id, place.address, place.is_multifunction ? "true" : "false", kReplyTimeout.count(),
+          listener.file.get()));
+    }
     return arguments;
   }
 
-  std::vector<int> Descriptors() override { return {listener_.file.get(), lifeline_.qemu_fd()}; }
+  std::vector<int> Descriptors() override {
+    std::vector<int> descriptors = {lifeline_.qemu_fd()};
+    for (const Function& each : functions_) descriptors.push_back(each.listener.file.get());
+    return descriptors;
+  }
 
+  // QEMU connects to each function only once it has set up the one before, so those that have
+  // their client are served while the rest wait for theirs.
   absl::Status Serve() override {
     lifeline_.CloseQemuEnd();
-    pollfd ready[] = {{listener_.socket.get(), POLLIN, 0}, lifeline_.Interest()};
-    if (TEMP_FAILURE_RETRY(poll(ready, std::size(ready), -1)) < 0) {
-      return absl::ErrnoToStatus(errno, "cannot wait for QEMU");
+    absl::Status served;
+    size_t connected = 0;
+    for (; connected < functions_.size() && served.ok(); ++connected) {
+      Function& next = functions_[connected];
+      pollfd ready[] = {{next.listener.socket.get(), POLLIN, 0}, lifeline_.Interest()};
+      if (connected != 0) {
+        for (Function& later : std::span(functions_).subspan(connected + 1)) {
+          later.host->Await(later.listener.socket.get());
+        }
+        served = next.host->RunUntilReadable(ready[0].fd);
+      }
+      if (TEMP_FAILURE_RETRY(poll(ready, std::size(ready), served.ok() ? -1 : 0)) < 0) {
+        served.Update(absl::ErrnoToStatus(errno, "cannot wait for QEMU"));
+      }
+      if (ready[0].revents == 0) break;
+      UniqueFd connection(accept4(ready[0].fd, nullptr, nullptr, SOCK_CLOEXEC));
+      if (!connection.valid()) return absl::ErrnoToStatus(errno, "cannot accept QEMU's connection");
+      next.listener = {};
+      next.host->Connect(std::move(connection));
     }
-    if (ready[0].revents == 0) return absl::OkStatus();
-    UniqueFd connection(accept4(listener_.socket.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    if (!connection.valid()) return absl::ErrnoToStatus(errno, "cannot accept QEMU's connection");
-    listener_ = {};
-    return host_->Serve(std::move(connection));
+    if (connected == functions_.size() && served.ok()) served = node().Serve();
+    for (Function& each : std::span(functions_).first(connected))
+      served.Update(each.host->Disconnect());
+    return served;
   }
 
  private:
-  std::unique_ptr<VfioUserHost> host_;
-  NamelessListener listener_;
+  std::vector<Function> functions_;
   // QEMU inherits this and never uses it. It hangs up if QEMU exits without connecting.
   Channel lifeline_;
   const bool iommu_;
@@ -98,11 +123,15 @@ class VfioUserDevice final : public QemuDevice {
 
 absl::StatusOr<std::unique_ptr<QemuDevice>> CreateVfioUserDevice(const RealTimeOptions& options,
                                                                  bool iommu) {
-  WICK_ASSIGN_OR_RETURN(std::unique_ptr<VfioUserHost> host, VfioUserHost::Create(options));
-  WICK_ASSIGN_OR_RETURN(NamelessListener listener, ListenWithoutName());
+  WICK_ASSIGN_OR_RETURN(auto hosts, VfioUserHost::CreateAll(options));
+  std::vector<VfioUserDevice::Function> functions;
+  for (auto& host : hosts) {
+    WICK_ASSIGN_OR_RETURN(NamelessListener listener, ListenWithoutName());
+    functions.push_back(
+        {std::move(host), std::move(listener), GuestPlace::Of(options, functions.size())});
+  }
   WICK_ASSIGN_OR_RETURN(Channel lifeline, Channel::Create());
-  return std::make_unique<VfioUserDevice>(std::move(host), std::move(listener), std::move(lifeline),
-                                          iommu);
+  return std::make_unique<VfioUserDevice>(std::move(functions), std::move(lifeline), iommu);
 }
 
 }  // namespace wick::emu::internal

@@ -1,5 +1,6 @@
-// One adapter and its fabric on the real clock, for hosts whose PCI bus is at the far end of a
-// socket. The host speaks the socket's protocol; this class keeps time and does the adapter's work.
+// A node's adapters and their fabric on the real clock, for hosts whose PCI bus is at the far end
+// of a socket. The host speaks the socket's protocol; this class keeps time and does the adapter's
+// work.
 #pragma once
 
 #include <array>
@@ -23,6 +24,10 @@ struct RealTimeOptions {
   // To be a node of a fabric across processes: that fabric's folder, and a run begun on it.
   std::string shared_fabric{};
   uint32_t run = 0;
+  uint32_t cards = 1;                          // Each has the ports that its profile says.
+  std::optional<uint32_t> virtual_function{};  // The node then has only this function.
+
+  uint32_t functions() const { return virtual_function ? 1 : cards * adapter.profile.ports; }
 };
 
 // The host's side of RealTimeNode::Serve.
@@ -47,37 +52,46 @@ class RemoteBus : public Bus {
 
 class RealTimeNode {
  public:
-  // The bus must outlive the node.
+  // It takes a bus for each of the options' functions. They must outlive the node.
   static absl::StatusOr<std::unique_ptr<RealTimeNode>> Create(const RealTimeOptions& options,
-                                                              RemoteBus& bus);
+                                                              std::span<RemoteBus* const> buses);
   ~RealTimeNode();
 
-  // Works on this thread for as long as the bus is connected.
+  // Works on this thread for as long as all the buses are connected.
   absl::Status Serve();
-  // For the bus, in place of Adapter::BarWrite: it also starts the work that a doorbell announces.
-  void BarWrite(uint64_t offset, Bytes bytes);
+  // For a bus, in place of Adapter::BarWrite: it also starts the work that a doorbell announces.
+  void BarWrite(Adapter& adapter, uint64_t offset, Bytes bytes);
 
   Fabric& fabric() { return fabric_; }
-  Adapter& adapter() { return adapter_; }
+  size_t function_count() const { return functions_.size(); }
+  Adapter& adapter(size_t function = 0) { return *functions_[function].adapter; }
   // Null without an outside NIC.
   Channel* outside_channel() { return nic_ ? &nic_->channel() : nullptr; }
 
  private:
-  RealTimeNode(const RealTimeOptions& options, RemoteBus& bus);
+  struct Function {
+    RemoteBus* bus;
+    Adapter* adapter;
+    std::unique_ptr<Member> member;
+    uint32_t trunk = 0;  // The source of what comes through the member.
+  };
 
+  explicit RealTimeNode(const RealTimeOptions& options);
+
+  absl::Status PlugIn(const RealTimeOptions& options, std::span<RemoteBus* const> buses);
   absl::Status JoinSharedFabric(const RealTimeOptions& options);
+  bool HasInput() const;
   void ServeSharedFabric();
+  void AfterWork();
   Time Now() const { return std::chrono::steady_clock::now() - started_; }
   Time SleepTime();
   void CatchUp();
   void Work();
 
   const std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
-  RemoteBus& bus_;
-  std::unique_ptr<Member> member_;
+  std::vector<Function> functions_;
   Time shared_fabric_busy_until_{};
   Fabric fabric_;
-  Adapter& adapter_;
   std::optional<OutsideNic> nic_;
   // Work waits until then for the next piece of a BlueFlame copy, at this offset.
   Time hold_until_{};

@@ -74,27 +74,54 @@ void ForEachDword(const vfio_user::RegionAccess& range, Access access) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<VfioUserHost>> VfioUserHost::Create(RealTimeOptions options) {
-  std::unique_ptr<VfioUserHost> host(new VfioUserHost(options.node));
-  WICK_ASSIGN_OR_RETURN(host->patience_, vfio_user::Patience());
-  WICK_ASSIGN_OR_RETURN(host->stop_, wick::internal::MakeEventFd());
+  options.adapter.profile.ports = 1;
+  WICK_ASSIGN_OR_RETURN(auto hosts, CreateAll(std::move(options)));
+  return std::move(hosts.front());
+}
+
+absl::StatusOr<std::vector<std::unique_ptr<VfioUserHost>>> VfioUserHost::CreateAll(
+    RealTimeOptions options) {
+  std::vector<std::unique_ptr<VfioUserHost>> hosts;
+  std::vector<RemoteBus*> buses;
+  while (hosts.size() < options.functions()) {
+    VfioUserHost& host = *hosts.emplace_back(new VfioUserHost(options.node));
+    WICK_ASSIGN_OR_RETURN(host.patience_, vfio_user::Patience());
+    WICK_ASSIGN_OR_RETURN(host.stop_, wick::internal::MakeEventFd());
+    buses.push_back(&host);
+  }
   // Once the client has gone, each DMA fails. That is no news, and no fault of its driver's.
   if (options.fabric.report) {
-    options.fabric.report = [self = host.get(), sink = options.fabric.report](const Report& each) {
+    options.fabric.report = [self = hosts[0].get(),
+                             sink = options.fabric.report](const Report& each) {
       if (!self->client_ || self->client_->link.open()) sink(each);
     };
   }
-  WICK_ASSIGN_OR_RETURN(host->node_, RealTimeNode::Create(options, *host));
-  host->vectors_.emplace(host->node_->adapter());
-  return host;
+  WICK_ASSIGN_OR_RETURN(const std::shared_ptr<RealTimeNode> node,
+                        RealTimeNode::Create(options, buses));
+  for (size_t i = 0; i < hosts.size(); ++i) {
+    hosts[i]->node_ = node;
+    hosts[i]->adapter_ = &node->adapter(i);
+    hosts[i]->vectors_.emplace(node->adapter(i));
+  }
+  return hosts;
+}
+
+void VfioUserHost::Connect(wick::internal::UniqueFd socket) {
+  client_ = std::make_unique<Client>(std::move(socket), patience_, stop_.get());
+}
+
+absl::Status VfioUserHost::Disconnect() {
+  absl::Status failure = client_->link.failure();
+  adapter_->ForgetTranslations();
+  client_.reset();
+  vectors_->Disable();
+  return failure;
 }
 
 absl::Status VfioUserHost::Serve(wick::internal::UniqueFd socket) {
-  client_ = std::make_unique<Client>(std::move(socket), patience_, stop_.get());
+  Connect(std::move(socket));
   absl::Status served = node_->Serve();
-  served.Update(client_->link.failure());
-  node_->adapter().ForgetTranslations();
-  client_.reset();
-  vectors_->Disable();
+  served.Update(Disconnect());
   return served;
 }
 
@@ -141,7 +168,7 @@ absl::Status VfioUserHost::Exchange(const Sockets& ready) {
 void VfioUserHost::AfterWork() {
   if (!client_ || client_->copies.empty()) return;
   TellIfFailed(client_->copies.WriteBack());
-  node_->adapter().ForgetTranslations();
+  adapter_->ForgetTranslations();
   client_->copies.Drop();
 }
 
@@ -151,7 +178,7 @@ Bus::Page VfioUserHost::Translate(uint64_t page_address) {
   vfio_user::PageCopies& copies = client_->copies;
   if (page->bytes != nullptr && copies.empty()) return *page;
   // The adapter then remembers only this page, and so it asks again when it turns to another.
-  node_->adapter().ForgetTranslations();
+  adapter_->ForgetTranslations();
   TellIfFailed(copies.TurnTo(page_address));
   if (page->bytes != nullptr) return *page;
   const absl::StatusOr<uint8_t*> copy = copies.Fetch(page_address);
@@ -180,7 +207,7 @@ VfioUserHost::Payload VfioUserHost::Dispatch(vfio_user::Message& request) {
     case kSetIrqs: return SetIrqs(request);
     case kRegionRead: return ReadRegion(request);
     case kRegionWrite: return WriteRegion(request);
-    case kDeviceReset: node_->adapter().Reset(); return std::string();
+    case kDeviceReset: adapter_->Reset(); return std::string();
     case kDmaRead:
     case kDmaWrite: break;
   }
@@ -222,7 +249,7 @@ VfioUserHost::Payload VfioUserHost::MapDma(const vfio_user::Message& request) {
 // so the firmware's pages may go too, and Adapter::OnUnmap is not told.
 VfioUserHost::Payload VfioUserHost::UnmapDma(const vfio_user::Message& request) {
   WICK_ASSIGN_OR_RETURN(const auto unmap, request.FixedPart<vfio_user::DmaUnmap>());
-  node_->adapter().ForgetTranslations();
+  adapter_->ForgetTranslations();
   if (unmap.flags == VFIO_DMA_UNMAP_FLAG_ALL) {
     client_->memory.Clear();
   } else if (unmap.flags == 0) {
@@ -256,11 +283,11 @@ VfioUserHost::Payload VfioUserHost::ReadRegion(const vfio_user::Message& request
   std::string reply = PayloadOf(access) + std::string(access.count, '\0');
   const MutableBytes data(reinterpret_cast<uint8_t*>(&reply[sizeof(access)]), access.count);
   if (access.region == VFIO_PCI_BAR0_REGION_INDEX) {
-    node_->adapter().BarRead(access.offset, data);
+    adapter_->BarRead(access.offset, data);
     return reply;
   }
   ForEachDword(access, [&](uint32_t offset, uint32_t size, uint32_t done) {
-    const uint32_t value = node_->adapter().ConfigRead(offset, size);
+    const uint32_t value = adapter_->ConfigRead(offset, size);
     std::memcpy(&data[done], &value, size);
   });
   return reply;
@@ -277,11 +304,11 @@ VfioUserHost::Payload VfioUserHost::WriteRegion(const vfio_user::Message& reques
     ForEachDword(access, [&](uint32_t offset, uint32_t size, uint32_t done) {
       uint32_t value = 0;
       std::memcpy(&value, &data[done], size);
-      node_->adapter().ConfigWrite(offset, size, value);
+      adapter_->ConfigWrite(offset, size, value);
     });
     vectors_->WriteTable();
   } else if (!vfio_user::Vectors::OverlapsTable(access.offset, access.count)) {
-    node_->BarWrite(access.offset, data);
+    node_->BarWrite(*adapter_, access.offset, data);
   }
   return PayloadOf(access);
 }

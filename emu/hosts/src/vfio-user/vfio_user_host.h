@@ -16,7 +16,16 @@ namespace wick::emu::internal {
 
 class VfioUserHost final : private RemoteBus {
  public:
+  // Only the first function of the options' card.
   static absl::StatusOr<std::unique_ptr<VfioUserHost>> Create(RealTimeOptions options);
+  // A host for each of the options' functions. They share one node, so one Serve runs them all.
+  static absl::StatusOr<std::vector<std::unique_ptr<VfioUserHost>>> CreateAll(
+      RealTimeOptions options);
+
+  // Gives a host its client, for as long as another's Serve runs.
+  void Connect(wick::internal::UniqueFd socket);
+  // Gives the reason, if that client has failed.
+  absl::Status Disconnect();
 
   // Does all the work on this thread, until the client hangs up, stalls or sends what makes no
   // sense. A bad request only gets an error reply, and a report that gives the reason. The adapter
@@ -24,6 +33,8 @@ class VfioUserHost final : private RemoteBus {
   absl::Status Serve(wick::internal::UniqueFd socket);
   // Keeps the adapter and its fabric going while there is no client.
   absl::Status RunUntilReadable(int fd);
+  // The same, for a host whose node another's call runs.
+  void Await(int fd) { awaited_fd_ = fd; }
   // Ends both of those, now and from now on. Any thread or signal handler may call it.
   void Stop();
   bool is_stopped() const { return is_stopped_; }
@@ -70,7 +81,8 @@ class VfioUserHost final : private RemoteBus {
   std::unique_ptr<Client> client_;
   int awaited_fd_ = -1;  // That of RunUntilReadable, until it is.
   std::optional<vfio_user::Vectors> vectors_;
-  std::unique_ptr<RealTimeNode> node_;
+  std::shared_ptr<RealTimeNode> node_;
+  Adapter* adapter_ = nullptr;
 };
 
 }  // namespace wick::emu::internal

@@ -46,6 +46,7 @@ class VirtualHost::Slot final : public internal::Slot {
         options(function_options) {}
 
   const FunctionOptions options;
+  bool is_virtual = false;
   bool* rings_slowly = nullptr;  // That of its Function, while it is open.
 };
 

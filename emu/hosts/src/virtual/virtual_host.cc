@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_format.h"
 #include "virtual/function.h"
+#include "wick/node_address.h"
 #include "wick/status_macros.h"
 #include "wick/tap_device.h"
 
@@ -57,14 +58,44 @@ absl::StatusOr<uint32_t> VirtualHost::AddNodeWithPorts(uint32_t ports,
   const std::lock_guard guard(*lock_);
   const auto node = static_cast<uint32_t>(options_.first_node + slots_.size());
   std::vector<std::unique_ptr<Slot>> slots;
-  std::vector<Bus*> buses;
-  while (buses.size() < ports) {
-    buses.push_back(slots.emplace_back(std::make_unique<Slot>(options)).get());
-  }
-  WICK_ASSIGN_OR_RETURN(const auto functions, fabric_->AddCard(node, options.adapter, buses));
-  for (uint32_t i = 0; i < ports; ++i) slots[i]->adapter = functions[i];
+  WICK_RETURN_IF_ERROR(PlugCard(node, ports, options, slots));
   slots_.push_back(std::move(slots));
   return node;
+}
+
+absl::Status VirtualHost::AddCard(uint32_t node, uint32_t ports, const FunctionOptions& options) {
+  const std::lock_guard guard(*lock_);
+  auto* const slots = FindNode(node);
+  if (slots == nullptr) {
+    return absl::NotFoundError(absl::StrFormat("the fabric has no node %d", node));
+  }
+  return PlugCard(node, ports, options, *slots);
+}
+
+absl::Status VirtualHost::PlugCard(uint32_t node, uint32_t ports, const FunctionOptions& options,
+                                   std::vector<std::unique_ptr<Slot>>& slots) {
+  if (options.adapter.virtual_functions > wick::internal::kMaxVirtualFunctions) {
+    return absl::InvalidArgumentError(absl::StrFormat("a port has at most %d virtual functions",
+                                                      wick::internal::kMaxVirtualFunctions));
+  }
+  std::vector<std::unique_ptr<Slot>> added;
+  std::vector<Bus*> buses;
+  while (buses.size() < size_t{ports} * (1 + options.adapter.virtual_functions)) {
+    buses.push_back(added.emplace_back(std::make_unique<Slot>(options)).get());
+  }
+  WICK_ASSIGN_OR_RETURN(const auto functions, fabric_->AddCard(node, options.adapter, buses));
+  for (size_t i = 0; i < added.size(); ++i) {
+    added[i]->adapter = functions[i];
+    added[i]->is_virtual = i >= ports;
+    slots.push_back(std::move(added[i]));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status VirtualHost::ChangeCable(uint32_t node, uint32_t port, const CableChange& change) {
+  const std::lock_guard guard(*lock_);
+  const Turn turn(*this);
+  return fabric_->ChangeCable(node, port, change);
 }
 
 absl::StatusOr<std::unique_ptr<PciFunction>> VirtualHost::Open(uint32_t node) {
@@ -85,6 +116,11 @@ absl::StatusOr<std::unique_ptr<PciFunction>> VirtualHost::OpenFunction(uint32_t 
   if (slot.interrupt.valid()) {
     return absl::UnavailableError(absl::StrFormat("node %d has an owner already", node));
   }
+  if (slot.is_virtual && slot.adapter->ConfigRead(PCI_VENDOR_ID, 4) == ~0U) {
+    return absl::NotFoundError(absl::StrFormat(
+        "function %d of node %d is a virtual one, which its physical function has not enabled",
+        function, node));
+  }
   WICK_RETURN_IF_ERROR(slot.Open());
   return std::make_unique<Function>(shared_from_this(), slot);
 }
@@ -94,8 +130,10 @@ std::vector<std::unique_ptr<VirtualHost::Slot>>* VirtualHost::FindNode(uint32_t 
   return index < slots_.size() ? &slots_[index] : nullptr;
 }
 
-Adapter& VirtualHost::adapter(uint32_t node) {
-  return *slots_.at(node - options_.first_node).front()->adapter;
+Adapter& VirtualHost::adapter(uint32_t node) { return AdapterOf(node, 0); }
+
+Adapter& VirtualHost::AdapterOf(uint32_t node, uint32_t function) {
+  return *slots_.at(node - options_.first_node).at(function)->adapter;
 }
 
 Time VirtualHost::now() const {

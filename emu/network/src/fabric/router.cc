@@ -13,7 +13,7 @@ std::optional<std::vector<uint8_t>> AnswerForRouter(Bytes frame) {
   return wick::internal::ArpAnswer(frame, EthernetNetwork::kRouterMac);
 }
 
-bool RouteInPlace(MutableBytes frame) {
+bool RouteInPlace(MutableBytes frame, absl::FunctionRef<bool(uint32_t)> has_node) {
   if (fw::Load<Mac>(frame.data()) != EthernetNetwork::kRouterMac) return false;
   const FrameHeaders headers = Dissect(frame);
   if (headers.fields.ip_version() != IPVERSION || !NetworkHeaderHolds(frame, headers)) return false;
@@ -23,7 +23,10 @@ bool RouteInPlace(MutableBytes frame) {
   --ip.ttl;
   fw::Store(&frame[headers.network], ip);
   FillNetworkChecksum(frame, headers);
-  fw::Store(frame.data(), std::array{wick::internal::NodeMac(node), EthernetNetwork::kRouterMac});
+  // An address above the first 256 is a later port's, unless a node has that number.
+  const uint32_t port_id = has_node(node) ? node : wick::internal::PortId(node & 0xff, node >> 8);
+  fw::Store(frame.data(),
+            std::array{wick::internal::NodeMac(port_id), EthernetNetwork::kRouterMac});
   return true;
 }
 

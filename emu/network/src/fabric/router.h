@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "wick/emu/ethernet_network.h"
 
 namespace wick::emu::internal {
@@ -12,6 +13,6 @@ namespace wick::emu::internal {
 std::optional<std::vector<uint8_t>> AnswerForRouter(Bytes frame);
 
 // Turns a frame into the one that the router sends on. False if it sends none.
-bool RouteInPlace(MutableBytes frame);
+bool RouteInPlace(MutableBytes frame, absl::FunctionRef<bool(uint32_t)> has_node);
 
 }  // namespace wick::emu::internal

@@ -62,7 +62,7 @@ void Wire::Forward(uint32_t source, const Packet& packet) {
   if (network_.has_router) {
     if (const auto answer = AnswerForRouter(frame))
       return far_end_.Return(source, PlainFrame(*answer));
-    if (!RouteInPlace(frame)) return;
+    if (!RouteInPlace(frame, [this](uint32_t node) { return far_end_.HasNode(node); })) return;
   }
   if (links_) return links_->Send(now_, {std::move(frame), source, IsPlain(packet)});
   network_.has_router ? Arrive(source, frame, IsPlain(packet)) : far_end_.Forward(source, packet);

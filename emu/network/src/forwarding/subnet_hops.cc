@@ -46,7 +46,12 @@ bool Subnet::MayCross(u32 in, u32 out, const Cargo& cargo) const {
   if (ports[peer].info.enforces_inbound() && !IsInPartition(peer, cargo.pkey)) {
     return Drop(peer, Tally::kReceiveConstraints, cargo);
   }
-  return true;
+  return cargo.is_probe || !LeadsIntoNoise(out) ||
+         ports[peer].physical.Passes(cargo.octets, LinkRate::Of(info));
+}
+
+bool Subnet::LeadsIntoNoise(u32 exit) const {
+  return ports[ports[exit].peer].physical.is_noisy() && IsSwitch(ports[exit].peer);
 }
 
 // Linear tables are kept inverted, so that untouched memory means no route.

@@ -1,13 +1,16 @@
 #include "wick/internal/network/subnet_routes.h"
 
+#include "wick/node_address.h"
+
 namespace wick::emu::internal {
 
-u32 SubnetRoutes::NodeOf(u32 port) const {
-  const u32 node = subnet_.NodeOfPort(port);
-  return node <= last_node_ ? node : 0;
+u32 SubnetRoutes::PortIdOf(u32 port) const {
+  const u32 port_id = subnet_.PortIdOf(port);
+  return wick::internal::NodeOfPortId(port_id) <= last_node_ ? port_id : 0;
 }
 
-// A packet that is dropped leaves no route behind, so that each one is counted where it ends.
+// A packet that is dropped, or may be, leaves no route behind, so that each one is counted where it
+// ends.
 u32 SubnetRoutes::Walk(Known& route, const Packet& packet) {
   Publish(route);
   route.key = KeyOf(packet);
@@ -17,21 +20,23 @@ u32 SubnetRoutes::Walk(Known& route, const Packet& packet) {
   route.exits.clear();
   const u32 port = subnet_.Trace(port_, Cargo::Of(packet), route.exits);
   route.largest_payload = packet.payload_size;
-  if (port == kNoPort) route.generation = 0;
-  return route.node = NodeOf(port);
+  const bool is_noisy =
+      std::ranges::any_of(route.exits, [this](u32 exit) { return subnet_.LeadsIntoNoise(exit); });
+  if (port == kNoPort || is_noisy) route.generation = 0;
+  return route.port_id = PortIdOf(port);
 }
 
 u32 SubnetRoutes::Probe(const Packet& packet) const {
   Cargo cargo = Cargo::Of(packet);
   cargo.is_probe = true;
   Subnet::Exits exits;
-  return IsMulticast(packet) ? 0 : NodeOf(subnet_.Trace(port_, cargo, exits));
+  return IsMulticast(packet) ? 0 : PortIdOf(subnet_.Trace(port_, cargo, exits));
 }
 
 void SubnetRoutes::Spread(const Packet& packet, absl::FunctionRef<void(u32)> arrive) const {
-  arrive(NodeOf(port_));
+  arrive(PortIdOf(port_));
   subnet_.Spread(port_, Cargo::Of(packet), [&](u32 port) {
-    if (const u32 node = NodeOf(port)) arrive(node);
+    if (const u32 port_id = PortIdOf(port)) arrive(port_id);
   });
 }
 

@@ -11,6 +11,7 @@
 #include "wick/internal/network/subnet_attachment.h"
 #include "wick/internal/network/subnet_routes.h"
 #include "wick/internal/wire/record.h"
+#include "wick/node_address.h"
 #include "wick/status_macros.h"
 
 namespace wick::emu {
@@ -25,24 +26,23 @@ class Switches::Model {
       : memory_(std::calloc(internal::Subnet::BytesFor(topology) + kAlignment, 1), std::free),
         is_timed_(is_timed),
         subnet(Aligned(memory_.get()), topology),
-        management(subnet, {std::bind_front(&Model::Deliver, this), [this](uint32_t node) {
-                              if (hosts_.contains(node)) hosts_.at(node).adapter.SyncPort();
+        management(subnet, {std::bind_front(&Model::Deliver, this), [this](uint32_t port_id) {
+                              if (hosts_.contains(port_id)) hosts_.at(port_id).adapter.SyncPort();
                             }}) {
     StartManager(subnet);
   }
 
-  void Attach(uint32_t node, Adapter& adapter) {
-    if (node > subnet.adapter_count()) return;
-    const auto host =
-        hosts_.emplace(node, Host{adapter, {subnet, management, subnet.PortOfNode(node)}});
+  void Attach(uint32_t port_id, Adapter& adapter) {
+    if (wick::internal::NodeOfPortId(port_id) > subnet.adapter_count()) return;
+    const uint32_t port = subnet.PortOf(port_id);
+    const auto host = hosts_.emplace(port_id, Host{adapter, {subnet, management, port}});
     adapter.AttachPort(host.first->second.attachment);
-    if (!is_timed_)
-      routes_.try_emplace(node, subnet, subnet.PortOfNode(node), subnet.adapter_count());
+    if (!is_timed_) routes_.try_emplace(port_id, subnet, port, subnet.adapter_count());
   }
 
-  void Send(uint32_t node, const Packet& packet) {
-    if (!hosts_.contains(node)) return;
-    const uint32_t port = subnet.PortOfNode(node);
+  void Send(uint32_t port_id, const Packet& packet) {
+    if (!hosts_.contains(port_id)) return;
+    const uint32_t port = subnet.PortOf(port_id);
     if (ReadBth(packet).dest_qpn() <= 1) {
       PublishCounters();  // It may be a question to a performance agent.
       return management.Carry(port, packet);
@@ -50,20 +50,20 @@ class Switches::Model {
     const auto cargo = internal::Cargo::Of(packet);
     // The management lane is for QP 0 alone, and MayCross would not check such a packet's lane.
     if (cargo.is_smp) return;
-    if (!is_timed_) return SendAtOnce(routes_.at(node), packet);
-    if (subnet.ports[port].HasLid(cargo.dlid)) return Deliver(node, packet);
-    if (IsMulticast(packet)) Deliver(node, packet);
+    if (!is_timed_) return SendAtOnce(routes_.at(port_id), packet);
+    if (subnet.ports[port].HasLid(cargo.dlid)) return Deliver(port_id, packet);
+    if (IsMulticast(packet)) Deliver(port_id, packet);
     if (!subnet.MayCross(port, port, cargo)) return;
     const uint8_t lane = subnet.LaneOf(port, port, cargo.level);
     Queue(port, lane, {std::make_shared<internal::StoredPacket>(packet), cargo});
     if (outputs_[port].lanes[lane].queue.size() >= kAdapterPackets) {
       outputs_[port].lanes[lane].holds_senders = true;
-      hosts_.at(node).adapter.HoldSender(lane);
+      hosts_.at(port_id).adapter.HoldSender(lane);
     }
   }
 
   void PublishCounters() {
-    for (auto& [node, routes] : routes_) routes.PublishCounters();
+    for (auto& [port_id, routes] : routes_) routes.PublishCounters();
   }
 
   void AdvanceTo(Time now) {
@@ -117,14 +117,14 @@ class Switches::Model {
     return std::align(kAlignment, 1, memory, room);
   }
 
-  void Deliver(uint32_t node, const Packet& packet) {
-    if (const auto host = hosts_.find(node); host != hosts_.end())
+  void Deliver(uint32_t port_id, const Packet& packet) {
+    if (const auto host = hosts_.find(port_id); host != hosts_.end())
       host->second.adapter.Receive(packet);
   }
 
   void SendAtOnce(internal::SubnetRoutes& routes, const Packet& packet) {
     if (!IsMulticast(packet)) return Deliver(routes.Cross(packet), packet);
-    routes.Spread(packet, [&](uint32_t node) { Deliver(node, packet); });
+    routes.Spread(packet, [&](uint32_t port_id) { Deliver(port_id, packet); });
   }
 
   auto After(Picoseconds delay, std::function<void()> action) {
@@ -144,7 +144,7 @@ class Switches::Model {
     lane.queue.pop_front();
     lane.moved_at = now_;
     if (lane.queue.size() <= kAdapterPackets / 2 && std::exchange(lane.holds_senders, false)) {
-      hosts_.at(subnet.NodeOfPort(port)).adapter.ReleaseSenders(index);
+      hosts_.at(subnet.PortIdOf(port)).adapter.ReleaseSenders(index);
     }
     return flight;
   }
@@ -210,7 +210,7 @@ class Switches::Model {
   void Arrive(uint32_t in, const Flight& flight) {
     if (!subnet.IsUp(in)) return;
     if (!subnet.IsSwitch(in)) {
-      return flight.packet->Visit(std::bind_front(&Model::Deliver, this, subnet.NodeOfPort(in)));
+      return flight.packet->Visit(std::bind_front(&Model::Deliver, this, subnet.PortIdOf(in)));
     }
     const internal::Cargo& cargo = flight.cargo;
     for (const uint32_t out :
@@ -228,7 +228,7 @@ class Switches::Model {
   bool is_ending_ = false;
   Picoseconds now_{};
   std::map<uint32_t, Host> hosts_;
-  std::map<uint32_t, internal::SubnetRoutes> routes_;  // By node, unless it is timed.
+  std::map<uint32_t, internal::SubnetRoutes> routes_;  // By PortId, unless it is timed.
   std::map<uint32_t, Output> outputs_;                 // Of the ports that have been used.
   std::multimap<Picoseconds, std::function<void()>> events_;
 
@@ -254,9 +254,16 @@ void Switches::Send(uint32_t node, const Packet& packet) { model_->Send(node, pa
 void Switches::AdvanceTo(Time now) { model_->AdvanceTo(now); }
 Time Switches::NextDeadline() const { return model_->NextDeadline(); }
 
+uint32_t Switches::CablesOf(uint32_t node) const { return model_->subnet.CablesOf(node); }
+
 absl::Status Switches::SetLink(const Place& place, bool up) {
+  return ChangeCable(place, {.is_cut = !up});
+}
+
+absl::Status Switches::ChangeCable(const Place& place, const CableChange& change) {
+  WICK_RETURN_IF_ERROR(internal::CheckCableChange(change));
   WICK_ASSIGN_OR_RETURN(const uint32_t port, model_->subnet.FindPort(place.node, place.port));
-  model_->management.SetLink(port, up);
+  model_->management.ChangeCable(port, change);
   return absl::OkStatus();
 }
 
@@ -292,6 +299,9 @@ absl::StatusOr<std::map<std::string, uint64_t>> Switches::Counters(const Place& 
       {"PortXmitWait", port[kSendWait]},
       {"PortXmitDiscards", port[kDiscards]},
       {"PortRcvSwitchRelayErrors", port[kRelayErrors]},
+      {"SymbolErrorCounter", port[kSymbolErrors]},
+      {"LinkErrorRecoveryCounter", port[kRecoveries]},
+      {"PortRcvErrors", port[kReceiveErrors]},
       {"LinkDownedCounter", port[kLinkDowned]}};
 }
 

@@ -3,6 +3,7 @@
 #include "wick/emu/route.h"
 #include "wick/internal/network/management.h"
 #include "wick/internal/network/manager.h"
+#include "wick/node_address.h"
 
 namespace wick::emu::internal {
 namespace {
@@ -107,11 +108,14 @@ u16 Administrator::Find(u16 slid, const mad::Mad& request, Records& found) {
 }
 
 std::vector<u32> Administrator::EndPorts(std::optional<u16> lid, std::optional<Gid> gid) const {
+  // A virtual function's GID stands for the port that it is behind.
+  const u32 host =
+      gid ? wick::internal::PhysicalPortId(wick::internal::VirtualPortIdOfGid(*gid)) : 0;
   std::vector<u32> found;
   for (u32 index = 0; index < subnet_.ports.size(); ++index) {
     const SubnetPort& port = subnet_.ports[index];
     if (port.HasLid(lid.value_or(port.info.lid())) && subnet_.IsUp(index) &&
-        (!gid || *gid == port.gid())) {
+        (!gid || *gid == port.gid() || (host != 0 && subnet_.PortIdOf(index) == host))) {
       found.push_back(index);
     }
   }
@@ -144,8 +148,13 @@ void Administrator::FindPaths(u16 slid, const mad::Mad& request, Records& found)
   const auto sgid = IfGiven(request, component::kSgid, wanted.sgid());
   auto source = IfGiven(request, component::kSlid, wanted.slid());
   if (!source && !sgid && request.method() == mad::kGet) source = slid;
-  const std::vector<u32> targets = EndPorts(IfGiven(request, component::kDlid, wanted.dlid()),
-                                            IfGiven(request, component::kDgid, wanted.dgid()));
+  const auto dgid = IfGiven(request, component::kDgid, wanted.dgid());
+  const std::vector<u32> targets =
+      EndPorts(IfGiven(request, component::kDlid, wanted.dlid()), dgid);
+  // Only a GRH reaches a virtual function, and a hop limit above 1 is how a path asks for one.
+  constexpr u8 kHopsWithGrh = 2;
+  const bool needs_grh = (wick::internal::VirtualPortIdOfGid(sgid.value_or(Gid{})) |
+                          wick::internal::VirtualPortIdOfGid(dgid.value_or(Gid{}))) != 0;
   for (const u32 from : EndPorts(source, sgid)) {
     for (size_t i = 0; i < targets.size() && found.size() <= kMaxRecords; ++i) {
       const SubnetPort &near = subnet_.ports[from], &far = subnet_.ports[targets[i]];
@@ -160,8 +169,9 @@ void Administrator::FindPaths(u16 slid, const mad::Mad& request, Records& found)
       }
       found.push_back(RecordBytes(mad::PathRecord()
                                       .set_service_id(wanted.service_id())
-                                      .set_dgid(far.gid())
-                                      .set_sgid(near.gid())
+                                      .set_dgid(dgid.value_or(far.gid()))
+                                      .set_sgid(sgid.value_or(near.gid()))
+                                      .set_hop_limit(needs_grh ? kHopsWithGrh : 0)
                                       .set_dlid(far.info.lid())
                                       .set_slid(near.info.lid())
                                       .set_reversible(true)

@@ -56,8 +56,8 @@ void Management::Carry(u32 from, const Packet& packet) {
         (mad.management_class() == mad::kAdministration && to == subnet_.manager_port());
     if (is_for_agent) {
       Arrive(to, envelope, mad);
-    } else if (const u32 node = subnet_.NodeOfPort(to)) {
-      hosts_.deliver(node, packet);
+    } else if (const u32 port_id = subnet_.PortIdOf(to)) {
+      hosts_.deliver(port_id, packet);
     }
   }
   Settle();
@@ -88,8 +88,8 @@ void Management::Arrive(u32 port, const Envelope& envelope, const mad::Mad& mad)
 }
 
 void Management::Deliver(u32 port, const Envelope& envelope, const mad::Mad& mad) const {
-  const u32 node = subnet_.NodeOfPort(port);
-  if (node == 0) return;
+  const u32 port_id = subnet_.PortIdOf(port);
+  if (port_id == 0) return;
   const Bytes payload = fw::AsBytes(mad);
   Packet packet{};
   packet.payload = {&payload, 1};
@@ -108,7 +108,7 @@ void Management::Deliver(u32 port, const Envelope& envelope, const mad::Mad& mad
   headers.source_qpn = envelope.source_qpn;
   WriteTransport(headers, packet);
   SealRoute(packet);
-  hosts_.deliver(node, packet);
+  hosts_.deliver(port_id, packet);
 }
 
 // A manager that runs on the node answers for itself.
@@ -181,10 +181,18 @@ std::optional<mad::Mad> Management::Ask(u32 port, mad::Mad request, bool checks_
   return is_answered ? std::optional(request) : std::nullopt;
 }
 
-void Management::SetLink(u32 port, bool up) {
-  if (subnet_.ports[port].is_cut != up) return;
-  subnet_.ports[port].is_cut = subnet_.ports[subnet_.ports[port].peer].is_cut = !up;
-  to_retrain_.push_back(port);
+void Management::ChangeCable(u32 port, const CableChange& change) {
+  const u32 peer = subnet_.ports[port].peer;
+  const bool near_trains = subnet_.ports[port].physical.Apply(change);
+  const bool far_trains = subnet_.ports[peer].physical.Apply(
+      {.is_cut = change.is_cut, .fec = change.fec, .width = change.width});
+  if (near_trains || far_trains) to_retrain_.push_back(port);
+  for (const u32 end : {port, peer}) NoteChange(end);
+  Settle();
+}
+
+void Management::HoldDown(u32 port, bool is_held) {
+  if (subnet_.ports[port].physical.HoldDown(is_held)) to_retrain_.push_back(port);
   Settle();
 }
 
@@ -202,7 +210,7 @@ void Management::SetCapabilities(u32 port, u32 mask) {
 
 void Management::NoteChange(u32 port) const {
   subnet_.NoteChange();
-  if (const u32 node = subnet_.NodeOfPort(port)) hosts_.on_change(node);
+  if (const u32 port_id = subnet_.PortIdOf(port)) hosts_.on_change(port_id);
 }
 
 void Management::Retrain(u32 port) {

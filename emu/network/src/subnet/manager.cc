@@ -110,11 +110,13 @@ void RouteGroup(Subnet& subnet, SwitchGraph& graph, u32 group) {
 void StartManager(Subnet& subnet) {
   const auto hub = std::ranges::find(subnet.nodes, 0U, &SubnetNode::number);
   const bool has_switch = hub != subnet.nodes.end();
-  subnet.manager_port() = has_switch ? hub->first_port : subnet.PortOfNode(1);
+  subnet.manager_port() = has_switch ? hub->first_port : subnet.PortOf(1);
   const u16 manager_lid = has_switch ? Fabric::kManagerLid : 1;
   u32 last = subnet.adapter_count();
   for (u32 port = 0; port < subnet.ports.size(); ++port) {
-    const u32 node = subnet.NodeOfPort(port);
+    // A node's first port has the node's number for its LID.
+    const u32 number = subnet.NodeAt(port).number;
+    const u32 node = subnet.PortIdOf(port) == number ? number : 0;
     const bool needs_lid =
         subnet.IsSwitch(port) ? subnet.ports[port].number == 0 : subnet.ports[port].peer != kNoPort;
     if (!needs_lid) continue;

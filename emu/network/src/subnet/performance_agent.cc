@@ -15,6 +15,8 @@ struct CounterField {
 };
 
 constexpr CounterField kNarrowCounters[] = {
+    {4, 2, 0, Tally::kSymbolErrors},
+    {6, 1, 1, Tally::kRecoveries},
     {7, 1, 2, Tally::kLinkDowned},
     {8, 2, 3, Tally::kReceiveErrors},
     {12, 2, 5, Tally::kRelayErrors},

@@ -4,6 +4,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "wick/emu/route.h"
+#include "wick/node_address.h"
 
 namespace wick::emu::internal {
 namespace {
@@ -174,9 +175,14 @@ void Subnet::Train(u32 index) {
   if (ports[index].peer == kNoPort) return;
   const u32 ends[] = {index, ports[index].peer};
   const mad::PortInfo a = ports[ends[0]].info, b = ports[ends[1]].info;
-  const u8 width = mad::WidestOf(a.width_enabled() & b.width_enabled());
+  const PhysicalLayer &near = ports[ends[0]].physical, &far = ports[ends[1]].physical;
+  u8 widths = a.width_enabled() & b.width_enabled();
+  for (size_t bit = 0; bit < std::size(LinkRate::kWidths); ++bit) {
+    if (!near.Trains(LinkRate::kWidths[bit])) widths &= ~(1 << bit);
+  }
+  const u8 width = mad::WidestOf(widths);
   const u8 speed = std::bit_floor<u8>(a.speed_enabled() & b.speed_enabled());
-  const bool is_up = !ports[index].is_cut && width != 0 && speed != 0 &&
+  const bool is_up = near.can_train() && far.can_train() && width != 0 && speed != 0 &&
                      a.physical_state() != mad::kDisabled && b.physical_state() != mad::kDisabled;
   for (const u32 end : ends) {
     mad::PortInfo& info = ports[end].info;
@@ -211,9 +217,36 @@ std::span<u16> Subnet::MulticastMask(const SubnetNode& node, u32 group) const {
   return At<u16>(node.multicast_at + sizeof(u16) * words * group, words);
 }
 
-u32 Subnet::NodeOfPort(u32 port) const {
-  const u32 number = port != kNoPort ? NodeAt(port).number : 0;
-  return number != 0 && PortOfNode(number) == port ? number : 0;
+u32 Subnet::CablesOf(u32 node) const {
+  if (node - 1 >= adapter_count()) return 0;
+  const SubnetNode& host = NodeAt(hosts_[node - 1]);
+  return std::ranges::count_if(ports.subspan(host.first_port + 1, host.port_count),
+                               [](const SubnetPort& port) { return port.peer != kNoPort; });
+}
+
+u32 Subnet::PortOf(u32 port_id) const {
+  u32 port = hosts_[wick::internal::NodeOfPortId(port_id) - 1];
+  for (u32 left = wick::internal::IndexOfPortId(wick::internal::PhysicalPortId(port_id));
+       left > 0;) {
+    if (ports[++port].peer != kNoPort) --left;
+  }
+  return port;
+}
+
+u32 Subnet::PortIdOf(u32 port) const {
+  const u32 node = port != kNoPort ? NodeAt(port).number : 0;
+  if (node == 0) return 0;
+  if (port == hosts_[node - 1]) return node;
+  if (ports[port].peer == kNoPort) return 0;
+  u32 index = 0;
+  for (u32 earlier = hosts_[node - 1]; earlier < port; ++earlier) {
+    if (ports[earlier].peer != kNoPort) ++index;
+  }
+  return index < wick::internal::kMaxPortsOfNode ? wick::internal::PortId(node, index) : 0;
+}
+
+u64 Subnet::FunctionGuid(u32 port) const {
+  return wick::internal::IndexOfPortId(PortIdOf(port)) == 0 ? NodeAt(port).guid : ports[port].guid;
 }
 
 u32 Subnet::PortOfLid(u16 lid) const {

@@ -8,6 +8,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "subnet/topology_rules.h"
+#include "wick/internal/network/rails.h"
 #include "wick/node_address.h"
 #include "wick/status_macros.h"
 
@@ -44,6 +45,21 @@ class Generator {
       for (uint32_t up = 0; up < half; ++up) {
         Wire(leaf + i, half + up, spine + pod * half + up, place);
         Wire(spine + i, half + up, core + place * half + up, pod);
+      }
+    }
+    return std::move(topology_);
+  }
+
+  Topology Rails(uint32_t rails) && {
+    Add("node", hosts_, rails);
+    const uint32_t rail = Add("rail", rails, hosts_ + 1), spine = Add("spine", 1, rails);
+    for (uint32_t i = 0; i < rails; ++i) {
+      Wire(rail + i, hosts_, spine, i);
+      for (uint32_t host = 0; host < hosts_; ++host) {
+        Wire(host, i, rail + i, host);
+        topology_.nodes[host].guid = wick::internal::NodeGuid(host + 1);
+        topology_.nodes[host].ports[i + 1].guid =
+            wick::internal::NodeGuid(wick::internal::PortId(host + 1, i));
       }
     }
     return std::move(topology_);
@@ -92,6 +108,13 @@ absl::StatusOr<Topology> Generate(const std::vector<std::string>& words, bool is
 }
 
 }  // namespace
+
+Topology internal::Rails(uint32_t ports_of_host) {
+  // Each rail's switch needs one port for the spine.
+  Topology topology = Generator(kMaxNodePorts - 1, std::nullopt).Rails(ports_of_host);
+  AssignGuids(topology);
+  return topology;
+}
 
 absl::Status internal::CheckLidCount(uint64_t lids) {
   if (lids <= Topology::kMaxLids) return absl::OkStatus();

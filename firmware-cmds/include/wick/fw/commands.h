@@ -42,7 +42,8 @@
 #define WICK_FW_QP_TRANSITION(Name, NAME, code)                                           \
   WICK_COMMAND(Name, NAME, code,                                                          \
     0x110, WICK_FW_QP_ROW (u32, opt_param_mask, 0x10) (QpContext, qpc, 0x18), 0x10, )
-#define WICK_FW_VPORT_ROWS (bool, other_vport, 0x08, 31) (u8, port_num, 0x08, 19, 16)
+#define WICK_FW_OTHER_VPORT_ROWS (bool, other_vport, 0x08, 31) (u16, vport_number, 0x08, 15, 0)
+#define WICK_FW_VPORT_ROWS WICK_FW_OTHER_VPORT_ROWS (u8, port_num, 0x08, 19, 16)
 // NOLINTEND(bugprone-macro-parentheses)
 
 namespace wick::fw {
@@ -59,6 +60,7 @@ inline constexpr u16 kWriteRegister = 0, kReadRegister = 1;
 inline constexpr u16 kGracefulTeardown = 0, kFastTeardown = 2;
 inline constexpr u32 kMemicUnit = 64;
 inline constexpr u16 kModerateCq = 0, kResizeCq = 1;
+inline constexpr u32 kSelectLagRemap = 1;
 inline constexpr u32 kSelectCqPeriod = 1, kSelectCqCount = 2, kSelectCqOverrun = 4;
 
 // The model starts QUERY_ADAPTER's free-form vendor data with this.
@@ -245,15 +247,16 @@ WICK_COMMAND(AccessRegister, ACCESS_REG, 0x805,
 WICK_COMMAND(MadIfc, MAD_IFC, 0x50d,
   0x110, (u8, port, 0x08, 7, 0) (ByteArray<256>, mad, 0x10),
   0x110, (ByteArray<256>, response_mad_packet, 0x10));
-WICK_COMMAND(QueryLag, QUERY_LAG, 0x842, 0x10, , 0x10, (u8, lag_state, 0x08, 2, 0));
 WICK_COMMAND(QueryVportState, QUERY_VPORT_STATE, 0x750,
-  0x10, ,
+  0x10, WICK_FW_OTHER_VPORT_ROWS,
   0x10, (u8, admin_state, 0x0c, 7, 4) (u8, state, 0x0c, 3, 0));
 WICK_COMMAND(QueryNicVportContext, QUERY_NIC_VPORT_CONTEXT, 0x754,
-  0x10, ,
+  0x10, WICK_FW_OTHER_VPORT_ROWS,
   0x110, (NicVportContext, nic_vport_context, 0x10));
 WICK_COMMAND(ModifyNicVportContext, MODIFY_NIC_VPORT_CONTEXT, 0x755,
-  0x200, (NicVportSelect, field_select, 0x0c) (NicVportContext, nic_vport_context, 0x100),
+  0x200, WICK_FW_OTHER_VPORT_ROWS
+         (NicVportSelect,  field_select,      0x0c)
+         (NicVportContext, nic_vport_context, 0x100),
   0x10, );
 WICK_COMMAND(QueryRoceAddress, QUERY_ROCE_ADDRESS, 0x760,
   0x10, (u16, roce_address_index, 0x08, 31, 16) (u8, vhca_port_num, 0x08, 3, 0),
@@ -277,6 +280,31 @@ WICK_COMMAND(QueryHcaVportPkey, QUERY_HCA_VPORT_PKEY, 0x765,
   0x10, );
 WICK_COMMAND(SetL2TableEntry, SET_L2_TABLE_ENTRY, 0x829,
   0x40, (u32, table_index, 0x14, 23, 0) (MacEntry, mac_address, 0x20),
+  0x10, );
+
+// The bond of a card's two ports, which the vendor calls a LAG.
+WICK_COMMAND(CreateLag, CREATE_LAG, 0x840, 0x10, (LagContext, ctx, 0x08), 0x10, );
+WICK_COMMAND(ModifyLag, MODIFY_LAG, 0x841,
+  0x18, (u32, field_select, 0x0c) (LagContext, ctx, 0x10),
+  0x10, );
+WICK_COMMAND(QueryLag, QUERY_LAG, 0x842,
+  0x10, ,
+  0x10, (u8, lag_state,           0x08, 2, 0)
+        (u8, tx_remap_affinity_2, 0x0c, 11, 8)
+        (u8, tx_remap_affinity_1, 0x0c, 3, 0));
+WICK_COMMAND(DestroyLag, DESTROY_LAG, 0x843, 0x10, , 0x10, );
+WICK_COMMAND(CreateVportLag, CREATE_VPORT_LAG, 0x844, 0x10, , 0x10, );
+WICK_COMMAND(DestroyVportLag, DESTROY_VPORT_LAG, 0x845, 0x10, , 0x10, );
+
+// A virtual function's port of the embedded switch.
+WICK_COMMAND(QueryEswVportContext, QUERY_ESW_VPORT_CONTEXT, 0x752,
+  0x10, WICK_FW_OTHER_VPORT_ROWS,
+  0x110, (EswVportContext, esw_vport_context, 0x10));
+WICK_COMMAND(ModifyEswVportContext, MODIFY_ESW_VPORT_CONTEXT, 0x753,
+  0x110, WICK_FW_OTHER_VPORT_ROWS
+         (bool,            select_cvlan_insert, 0x0c, 3)
+         (bool,            select_cvlan_strip,  0x0c, 1)
+         (EswVportContext, esw_vport_context,   0x10),
   0x10, );
 
 // Counters.

@@ -38,6 +38,7 @@ inline constexpr u32 kRemoteWrite = 1 << 3;
 inline constexpr u32 kPkeyIndex = 1 << 4;
 inline constexpr u32 kQkey = 1 << 5;
 inline constexpr u32 kRnrTimer = 1 << 6;
+inline constexpr u32 kPortAffinity = 1 << 15;
 inline constexpr u32 kPort = 1 << 16;
 inline constexpr u32 kCounterSet = 1 << 25;
 inline constexpr u64 kMemoryMoves = 1 << 3;  // Of opt_param_mask_95_32.
@@ -78,6 +79,7 @@ WICK_LAYOUT(AddressPath, 0x2c,
 
 WICK_LAYOUT(QpContext, 0xe8,
   (QpState,          state,                0x00, 31, 28)
+  (u8,               lag_tx_port_affinity, 0x00, 27, 24)
   (ServiceType,      st,                   0x00, 23, 16)
   (u8,               pm_state,             0x00, 12, 11)
   (bool,             wq_signature,         0x04, 31)

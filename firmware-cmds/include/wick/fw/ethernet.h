@@ -28,6 +28,7 @@ inline constexpr u32 kLogStridesBase = 9, kLogStrideBytesBase = 6;
 
 inline constexpr u8 kIeee8023Group = 0x00, kRfc2863Group = 0x01, kRfc2819Group = 0x02;
 inline constexpr u8 kPerPriorityGroup = 0x10, kPhysicalLayerGroup = 0x12;
+inline constexpr u8 kPhysicalStatisticsGroup = 0x16;
 
 // Where a frame starts in an EthernetSegment.
 inline constexpr u32 kInlineFrameOffset = 14;
@@ -85,8 +86,10 @@ WICK_LAYOUT(RqContext, 0xf0,
   (WorkQueueContext, wq,                0x30));
 
 WICK_LAYOUT(TisContext, 0xa0,
-  (u8,  prio,             0x00, 19, 16)
-  (u32, transport_domain, 0x24, 23, 0));
+  (bool, strict_lag_tx_port_affinity, 0x00, 31)
+  (u8,   lag_tx_port_affinity,        0x00, 27, 24)
+  (u8,   prio,                        0x00, 19, 16)
+  (u32,  transport_domain,            0x24, 23, 0));
 
 WICK_LAYOUT(HashFields, 4,
   (bool, ipv6,            0, 31)
@@ -122,7 +125,8 @@ WICK_LAYOUT(Ieee8023Counters, 0xf8,
   (u64, a_broadcast_frames_xmitted_ok,  0x38)
   (u64, a_multicast_frames_received_ok, 0x40)
   (u64, a_broadcast_frames_received_ok, 0x48)
-  (u64, a_frame_too_long_errors,        0x60));
+  (u64, a_frame_too_long_errors,        0x60)
+  (u64, a_symbol_error_during_carrier,  0x68));
 
 WICK_LAYOUT(Rfc2863Counters, 0xf8,
   (u64, if_in_discards,  0x10)
@@ -166,6 +170,13 @@ WICK_COMMAND(SetPpRateLimit, SET_PP_RATE_LIMIT, 0x780,
 WICK_COMMAND(CreateTis, CREATE_TIS, 0x912,
   0xc0, (TisContext, ctx, 0x20),
   0x10, (u32, tisn, 0x08, 23, 0));
+WICK_COMMAND(ModifyTis, MODIFY_TIS, 0x913,
+  0xc0, (u32,        tisn,            0x08, 23, 0)
+        (bool,       select_affinity, 0x14, 2)
+        (bool,       select_strict,   0x14, 1)
+        (bool,       select_prio,     0x14, 0)
+        (TisContext, ctx,             0x20),
+  0x10, );
 WICK_COMMAND(DestroyTis, DESTROY_TIS, 0x914, 0x10, (u32, tisn, 0x08, 23, 0), 0x10, );
 WICK_COMMAND(QueryTis, QUERY_TIS, 0x915,
   0x10, (u32, tisn, 0x08, 23, 0),

@@ -11,6 +11,7 @@ enum class RoceL3 : u8 { kIpv4 = 0, kIpv6 = 1 };
 enum class AdminStatus : u8 { kUp = 1, kDown = 2 };
 
 enum class RegisterId : u16 {
+  kPmlp = 0x5002,
   kPmtu = 0x5003,
   kPtys = 0x5004,
   kPaos = 0x5006,
@@ -19,9 +20,11 @@ enum class RegisterId : u16 {
   kPvlc = 0x500f,
   kPmaos = 0x5012,
   kPplm = 0x5023,
+  kPcam = 0x507f,
   kNodeDescription = 0x6001,
   kHostEndianness = 0x7004,
   kMtmp = 0x900a,
+  kMcia = 0x9014,
   kMpein = 0x9050,
   kMtutc = 0x9055,
   kMcam = 0x907f,
@@ -31,9 +34,14 @@ inline constexpr u8 kProtocolInfiniBand = 1;
 inline constexpr u8 kProtocolEthernet = 4;
 inline constexpr u8 kInfiniBandCounterGroup = 0x20;
 inline constexpr u8 kUnicastList = 0, kMulticastList = 1, kVlanList = 2;
+// Bits of HcaVportContext::field_select.
+inline constexpr u32 kSelectPortGuid = 1 << 0, kSelectNodeGuid = 1 << 1;
+// The value of vport_cvlan_insert that tags only the frames that have no tag.
+inline constexpr u8 kInsertIfUntagged = 1;
 
 // clang-format off
 WICK_LAYOUT(HcaVportContext, 0x200,
+  (u32,       field_select,           0x00)
   (bool,      has_smi,                0x20, 30)
   (bool,      grh_required,           0x20, 28)
   (u8,        port_physical_state,    0x20, 15, 12)
@@ -64,9 +72,23 @@ WICK_LAYOUT(NicVportContext, 0x100,
   (Mac,  permanent_address, 0xf6));
 
 WICK_LAYOUT(NicVportSelect, 4,
-  (bool, mtu,            0, 6)
-  (bool, addresses_list, 0, 2)
-  (bool, roce_en,        0, 1));
+  (bool, node_guid,         0, 9)
+  (bool, mtu,               0, 6)
+  (bool, permanent_address, 0, 3)
+  (bool, addresses_list,    0, 2)
+  (bool, roce_en,           0, 1));
+
+WICK_LAYOUT(EswVportContext, 0x100,
+  (bool, vport_cvlan_strip,  0x00, 27)
+  (u8,   vport_cvlan_insert, 0x00, 25, 24)
+  (u8,   cvlan_pcp,          0x08, 14, 12)
+  (u16,  cvlan_id,           0x08, 11, 0));
+
+// A queue's affinity is 1 or 2, and each of those is mapped to the port that now sends for it.
+WICK_LAYOUT(LagContext, 8,
+  (u8, port_select_mode,    0x00, 10, 8)
+  (u8, tx_remap_affinity_2, 0x04, 11, 8)
+  (u8, tx_remap_affinity_1, 0x04, 3, 0));
 
 WICK_LAYOUT(MacEntry, 8,
   (Mac, mac_addr, 2));
@@ -118,13 +140,16 @@ WICK_LAYOUT(Pvlc, 0x10,
   (u8, vl_operational, 0x0c, 3, 0));
 
 WICK_LAYOUT(InfiniBandPortCounters, 0x28,
-  (u8,  link_downed_counter, 0x00, 7, 0)
-  (u16, port_rcv_errors,     0x04, 31, 16)
-  (u16, port_xmit_discards,  0x08, 15, 0));
+  (u16, symbol_error_counter,        0x00, 31, 16)
+  (u8,  link_error_recovery_counter, 0x00, 15, 8)
+  (u8,  link_downed_counter,         0x00, 7, 0)
+  (u16, port_rcv_errors,             0x04, 31, 16)
+  (u16, port_xmit_discards,          0x08, 15, 0));
 
 WICK_LAYOUT(Ppcnt, 0x100,
   (u8,                     local_port,  0x00, 23, 16)
   (u8,                     grp,         0x00, 5, 0)
+  (bool,                   clr,         0x04, 31)
   (InfiniBandPortCounters, counter_set, 0x08));
 
 WICK_LAYOUT(NodeDescription, 0x40,

@@ -26,6 +26,10 @@ namespace entry_part {
 inline constexpr u8 kAction = 1 << 0, kTag = 1 << 1, kDestinations = 1 << 2, kCounters = 1 << 3;
 }  // namespace entry_part
 
+// The op_mod of the table at which a bond's two ports part, and the bit that selects its next
+// table.
+inline constexpr u16 kLagDemuxTable = 1, kSelectLagNextTable = 1 << 15;
+
 // clang-format off
 // One bit for each field that a rule may name.
 WICK_LAYOUT(MatchSupport, 0x10,
@@ -100,7 +104,8 @@ WICK_LAYOUT(FlowTableContext, 0x28,
   (u8,   table_miss_action, 0x00, 27, 24)
   (u8,   level,             0x00, 23, 16)
   (u8,   log_size,          0x00, 7, 0)
-  (u32,  table_miss_id,     0x04, 23, 0));
+  (u32,  table_miss_id,     0x04, 23, 0)
+  (u32,  lag_master_next_table_id, 0x08, 23, 0));
 
 // Its destinations follow, and then its counters.
 WICK_LAYOUT(FlowContext, 0x300,

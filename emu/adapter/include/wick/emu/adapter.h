@@ -4,7 +4,9 @@
 
 #include <array>
 #include <memory>
+#include <optional>
 
+#include "wick/emu/cable.h"
 #include "wick/emu/faults.h"
 #include "wick/emu/packet.h"
 #include "wick/emu/profile.h"
@@ -22,6 +24,7 @@ class Extension;
 namespace internal {
 class Card;
 class ConnectionBook;
+class PhysicalLayer;
 struct AckPromise;
 struct AckPromises;
 struct Attachment;
@@ -79,6 +82,8 @@ struct AdapterOptions {
   std::shared_ptr<const Extension> extension{};  // See wick/emu/extension.h.
   // Told of every DMA, interrupt and packet, in order. The adapter then takes no short cuts.
   TransactionSink transactions{};
+  // How many virtual functions each physical one can enable: SR-IOV's TotalVFs, up to 16.
+  uint32_t virtual_functions = 0;
 };
 
 // One of the sets that QUERY_Q_COUNTER reads.
@@ -116,6 +121,8 @@ struct AdapterConfig {
   // one of a single port, whose GUID and MAC address follow from `node`.
   std::shared_ptr<internal::Card> card{};
   uint32_t port = 0;
+  // Which of that port's virtual functions it is, counting from zero. Nothing for the physical one.
+  std::optional<uint32_t> virtual_function{};
 };
 
 // Totals since the adapter was made.
@@ -167,6 +174,8 @@ class Adapter {
   uint8_t* DeviceMemoryAt(uint64_t bar_offset, uint64_t size);
   void PlaceDeviceMemory(uint64_t bar_offset, uint8_t* bytes);
   void Reset();
+  // Takes the function off its bus, as when its card is pulled, or puts it back with no state.
+  void SetPresent(bool is_present);
   void ForgetTranslations();
   // Forgets the translations, and reports a range that the firmware still needs.
   void OnUnmap(uint64_t address, uint64_t size);
@@ -201,7 +210,12 @@ class Adapter {
   void ConfigurePort(uint16_t lid, uint16_t manager_lid, fw::PortState state);
   // From now on the port is what a subnet says, as of the last SyncPort. It must outlive the work.
   void AttachPort(internal::Attachment& attachment);
+  // On Ethernet, the same for a cable that others share.
+  void AttachCable(internal::PhysicalLayer& cable);
   void SyncPort();
+  // For a port that is attached to neither. The change must be one that Fabric::ChangeCable takes.
+  void ChangeCable(const CableChange& change);
+  CableCounters cable_counters() const;
   Mac mac() const;
   // The MAC address that goes with an address in the RoCE table.
   std::optional<Mac> FindMac(const Gid& address) const;
@@ -222,6 +236,11 @@ class Adapter {
   uint64_t times_fired(size_t fault) const;
   void FlushTrace();
   AdapterCounters counters() const;
+  // The RDMA packets that have passed its port, in a bond also those of the other function.
+  struct Traffic {
+    uint64_t packets_sent, octets_sent, packets_received, octets_received;
+  };
+  Traffic traffic() const;
 
  private:
   struct Parts;

@@ -41,7 +41,7 @@ struct Profile {
   uint8_t vport_inline_mode = 1;
 
   uint16_t vendor_id = 0x15b3;
-  // Each has a PCI function of its own. Only a VirtualHost without a topology gives a second.
+  // Each has a PCI function of its own.
   uint8_t ports = 1;
   // Whether `capabilities` may go above a ConnectX's, as far as the model can honour them.
   bool raises_limits = false;
@@ -73,6 +73,8 @@ std::string FormatProfile(const Profile& profile);
 // The capabilities that the model cannot have as asked, each as "general.x is 1, not 2".
 std::vector<std::string> ListUnhonoured(const Profile& profile, LinkType link);
 
+// What each of the adapter's virtual functions is.
+Profile AsVirtualFunction(Profile profile);
 // Changes a profile's PCI identity. Takes "vf", or a device id such as "0x1234".
 absl::Status Pose(std::string_view identity, Profile& profile);
 

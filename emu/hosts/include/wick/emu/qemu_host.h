@@ -1,5 +1,5 @@
-// Hosts one adapter as a PCI device of a QEMU guest, on the real clock. The guest must have one
-// thread for its CPUs, and its memory must be a memory-backend-memfd with share=on.
+// Hosts a node's adapters as PCI devices of a QEMU guest, on the real clock. The guest must have
+// one thread for its CPUs, and its memory must be a memory-backend-memfd with share=on.
 #pragma once
 
 #include <memory>
@@ -35,6 +35,11 @@ struct QemuHostOptions {
   std::string shared_fabric{};
   uint32_t run = 0;
   QemuAttachment attachment = QemuAttachment::kProxy;
+  // Each has a slot, from 5 on, and a function for each port of its profile. With `iommu`, there
+  // can be only one function.
+  uint32_t cards = 1;
+  // The guest gets only this virtual function of the node's first port.
+  std::optional<uint32_t> virtual_function{};
 };
 
 // Owns its fabric, its adapter and its sockets, but not QEMU, which the caller starts and ends.
@@ -47,7 +52,7 @@ class QemuHost {
   static absl::StatusOr<std::unique_ptr<QemuHost>> Create(const QemuHostOptions& options);
   ~QemuHost();
 
-  // These go before any other PCI device on QEMU's command line. No other may take slot 5.
+  // These go before any other PCI device on QEMU's command line. No other may take their slots.
   std::vector<std::string> QemuArguments() const;
   // QEMU must inherit these under the same numbers.
   std::vector<int> QemuDescriptors() const;
@@ -62,7 +67,8 @@ class QemuHost {
 
   // Not safe while another thread is in Serve.
   Fabric& fabric();
-  Adapter& adapter();
+  Adapter& adapter();  // The first.
+  std::vector<Adapter*> adapters();
 
  private:
   class Device;

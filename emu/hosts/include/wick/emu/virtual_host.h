@@ -62,11 +62,17 @@ class VirtualHost : public std::enable_shared_from_this<VirtualHost> {
   uint32_t AddNode(const FunctionOptions& options = {});
   // The same, but the node's card has that many ports, and a function for each.
   absl::StatusOr<uint32_t> AddNodeWithPorts(uint32_t ports, const FunctionOptions& options = {});
+  // Gives a node another card. Its functions follow those that the node has.
+  absl::Status AddCard(uint32_t node, uint32_t ports, const FunctionOptions& options = {});
   // Opens a node's first function. As VFIO does, this resets the function, and so does closing it.
   // It has one owner at a time, and keeps the host alive.
   absl::StatusOr<std::unique_ptr<PciFunction>> Open(uint32_t node);
-  // The same for any of its functions. They count from zero.
+  // The same for any of its functions. They count from zero, and a card's virtual ones follow its
+  // physical ones. A virtual function must have been enabled.
   absl::StatusOr<std::unique_ptr<PciFunction>> OpenFunction(uint32_t node, uint32_t function);
+
+  // As Fabric::ChangeCable, under the lock.
+  absl::Status ChangeCable(uint32_t node, uint32_t port, const CableChange& change);
 
   // Plays a capture into a node's Ethernet port, from the next time that a poll finds nothing or
   // RunFor or RunUntilIdle is called. Faults that have yet to strike count their time from then.
@@ -90,6 +96,7 @@ class VirtualHost : public std::enable_shared_from_this<VirtualHost> {
   // Not safe while another thread uses a function of this host.
   Fabric& fabric() { return *fabric_; }
   Adapter& adapter(uint32_t node);
+  Adapter& AdapterOf(uint32_t node, uint32_t function);
 
  private:
   class Slot;
@@ -108,6 +115,8 @@ class VirtualHost : public std::enable_shared_from_this<VirtualHost> {
   // All the private functions below need the lock.
   // Null if there is no such node.
   std::vector<std::unique_ptr<Slot>>* FindNode(uint32_t node);
+  absl::Status PlugCard(uint32_t node, uint32_t ports, const FunctionOptions& options,
+                        std::vector<std::unique_ptr<Slot>>& slots);
   // Stops early once `stop` is true.
   void RunUntil(Time deadline, const bool& stop, Runner runner = Runner::kTest);
   Time NextDeadline(bool with_replays = true);

@@ -61,9 +61,14 @@ class Fabric {
   // adapter lasts as long as the fabric does.
   Adapter& AddAdapter(uint32_t node, const AdapterOptions& options, Bus& bus);
   // Adds a card with a port for each bus, each port on a cable of its own, and gives the ports'
-  // physical functions. The node may have other cards. A topology cables one port of each node.
+  // physical functions. The node may have other cards. A topology must cable that many ports.
+  // With virtual functions, their buses and functions follow, first those of the first port.
   absl::StatusOr<std::vector<Adapter*>> AddCard(uint32_t node, const AdapterOptions& options,
                                                 std::span<Bus* const> buses);
+  // Adds only a virtual function of a node's first port, as a hypervisor hands one to its guest.
+  Adapter& AddVirtualFunction(uint32_t node, uint32_t function, AdapterOptions options, Bus& bus);
+  // Cuts, mends or degrades the cable in a node's port. Its ports count from 1, across its cards.
+  absl::Status ChangeCable(uint32_t node, uint32_t port, const CableChange& change);
   // Moves a node's first InfiniBand port to another LID, as a subnet manager may.
   absl::Status SetLid(uint32_t node, uint16_t lid);
 
@@ -91,9 +96,12 @@ class Fabric {
   // Packets for no adapter here also go to the trunk, which must outlive the fabric's work. On
   // InfiniBand all packets go there, since the larger fabric then gives out the LIDs.
   void ConnectTrunk(Trunk& trunk) {
-    trunk_ = &trunk;
+    trunks_ = {&trunk};
     by_lid_.clear();
   }
+  // Gives one adapter a trunk of its own. Packets for all then pass between those two alone. Gives
+  // the source that Carry takes for that trunk. The first adapter's is the one of ConnectTrunk.
+  uint32_t ConnectOwnTrunk(Trunk& trunk, const Adapter& adapter);
   static constexpr uint32_t kFromTrunk = UINT32_MAX;
   // Takes a packet past the taps and faults to its receiver. `source` is a node, or kFromTrunk.
   void Carry(uint32_t source, const Packet& packet);
@@ -122,7 +130,15 @@ class Fabric {
   bool has_outside() const { return outside_ || !listeners_.empty(); }
   void ToOutside(Bytes frame) const;
   void SwitchFrame(uint32_t source, const Packet& frame);
-  std::optional<std::vector<uint8_t>> AnswerArp(uint32_t source, Bytes frame) const;
+  std::optional<std::vector<uint8_t>> AnswerArp(const Cable* asker, Bytes frame) const;
+  // Which trunk a source comes from, or leads to.
+  size_t SideOf(uint32_t source) const;
+  Trunk* TrunkAt(size_t side) const { return side < trunks_.size() ? trunks_[side] : nullptr; }
+  absl::Status CheckRoom(uint32_t node, size_t first, size_t ports,
+                         uint32_t virtual_functions) const;
+  Cable& AddCable(uint32_t port_id, AdapterConfig config, Bus& bus);
+  AdapterConfig ConfigOf(uint32_t node, const AdapterOptions& options) const;
+  Cable* FindCable(uint32_t port_id) const;
   Cable* FirstOf(uint32_t node) const { return node < by_node_.size() ? by_node_[node] : nullptr; }
   Cable* Destination(const Packet& packet) const;
   void Plug(Cable& cable);
@@ -137,7 +153,7 @@ class Fabric {
   Cable** ready_tail_ = &ready_head_;
   FrameSink outside_;
   std::vector<FrameSink> listeners_;
-  Trunk* trunk_ = nullptr;
+  std::vector<Trunk*> trunks_;
   std::unique_ptr<Parts> parts_;
   std::unique_ptr<Switches> switches_;
 };

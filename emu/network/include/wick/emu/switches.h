@@ -25,6 +25,8 @@ class Switches {
 
   // Cuts the cable in a port, or mends it. The manager routes around it at once.
   absl::Status SetLink(const Place& place, bool up);
+  // Degrades it, or the like. Bit errors are counted at that port.
+  absl::Status ChangeCable(const Place& place, const CableChange& change);
   // Each port's share for lanes 0 and up, in blocks of 64 bytes a turn. Service level N has lane
   // N % 4.
   absl::Status SetLaneWeights(const std::vector<uint8_t>& weights);
@@ -34,7 +36,8 @@ class Switches {
   absl::StatusOr<std::map<std::string, uint64_t>> Counters(const Place& place) const;
 
   // For the fabric. A node beyond the topology's has no cable. Neither the switches nor an
-  // attached adapter may work once the other is gone.
+  // attached adapter may work once the other is gone. `node` may be any PortId that has a cable.
+  uint32_t CablesOf(uint32_t node) const;
   void Attach(uint32_t node, Adapter& adapter);
   void Send(uint32_t node, const Packet& packet);
   void AdvanceTo(Time now);

@@ -62,6 +62,11 @@ class PciChannel final : public ControlChannel {
     function_->WaitUntil(deadline, wake_fd);
   }
 
+  // For one who manages virtual functions.
+  PciFunction& function() const { return *function_; }
+  // Takes back all the pages that the firmware will give for a function that has been disabled.
+  absl::Status ReclaimPagesOf(uint16_t function_id);
+
   // For callers who bring their own rings, addresses and user contexts.
   // These two make the object in a user context.
   Made<Domain> AllocateDomainFor(uint16_t uid);

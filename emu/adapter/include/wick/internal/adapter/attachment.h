@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "wick/emu/profile.h"
+#include "wick/internal/adapter/physical_layer.h"
 #include "wick/internal/wire/vocabulary.h"
 
 namespace wick::emu::internal {
@@ -21,6 +21,7 @@ struct Attachment {
 
   // Gives the port the device id and the link rate of the adapter's model.
   virtual void Fit(const Profile& model) = 0;
+  virtual PhysicalLayer& cable() = 0;
   // Changes whenever the view may have.
   virtual u32 generation() const = 0;
   virtual View Read() const = 0;

@@ -1,4 +1,4 @@
-// PCI config space, with the PCI Express and MSI-X capabilities and the MSI-X table.
+// PCI config space, with the capabilities of PCI Express, MSI-X and SR-IOV, and the MSI-X table.
 #pragma once
 
 #include <array>
@@ -13,8 +13,8 @@ class ConfigSpace {
   // Where the MSI-X table and its pending bits lie in BAR 0.
   static constexpr uint32_t kMsixTable = 0x2000, kMsixPending = 0x3000, kMsixEnd = 0x4000;
   static constexpr uint32_t kMsixCapability = 0x9c;
-  // The extended part, from 0x100 on, lists no capability and reads as zero.
-  static constexpr uint32_t kBytes = 4096;
+  // The extended part lists only SR-IOV, and that only if there can be virtual functions.
+  static constexpr uint32_t kSriovCapability = 0x100, kBytes = 4096;
 
   ConfigSpace(const AdapterConfig& config, Bus& bus);
 
@@ -26,6 +26,8 @@ class ConfigSpace {
   bool memory_enabled() const;
   bool bus_master() const;
   uint64_t bar_address() const;
+  // How many SR-IOV now shows on the bus.
+  uint32_t virtual_functions() const;
 
   uint32_t vectors() const { return static_cast<uint32_t>(vectors_.size()); }
   uint32_t ReadMsix(uint32_t bar_offset) const;
@@ -39,6 +41,7 @@ class ConfigSpace {
   };
 
   void Define(uint32_t offset, uint32_t size, uint32_t value, uint32_t writable = 0);
+  void DefineSriov(const AdapterConfig& config);
   void DeliverPending(Vector& vector);
 
   Bus& bus_;

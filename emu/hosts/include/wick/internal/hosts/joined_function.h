@@ -9,6 +9,7 @@ namespace wick::emu::internal {
 struct FabricSeat {
   std::string fabric;
   uint32_t node = 1;
+  std::optional<uint32_t> virtual_function{};
 };
 
 // Starts the fabric if it is not up. The function keeps it up, and has a helper thread of its own.

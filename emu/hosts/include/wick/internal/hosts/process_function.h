@@ -4,6 +4,7 @@
 
 #include <setjmp.h>
 
+#include "wick/internal/adapter/card.h"
 #include "wick/internal/hosts/core_sharing.h"
 #include "wick/internal/hosts/doorbell_merger.h"
 #include "wick/internal/hosts/quick_clock.h"
@@ -27,9 +28,10 @@ class ProcessFunction : private ProcessSlot,
   struct Options {
     std::string folder;  // The fabric's.
     uint32_t run = 0;
-    uint32_t node = 1;
-    AdapterOptions adapter{};
+    uint32_t port_id = 1;
+    AdapterOptions adapter{};  // Its profile is the function's own, so a virtual one's for that.
     ReportSink report{};
+    bool can_bond = false;  // It may use its card's second port too, once it has sent CREATE_LAG.
   };
   static absl::StatusOr<std::unique_ptr<ProcessFunction>> Open(const Options& options);
 
@@ -49,11 +51,12 @@ class ProcessFunction : private ProcessSlot,
 
   // Whether the fabric's service has gone, which fails every QP.
   bool is_lost() const { return is_lost_; }
+  // The same for its card. If that comes back, another function must be opened.
+  bool is_removed() const { return is_removed_; }
   // Forwards to Adapter::PlaceDeviceMemory, under the function's lock.
   void PlaceDeviceMemory(uint64_t bar_offset, uint8_t* bytes);
   const Member& member() const { return *member_; }
-  // Serve returns when these change, and when a question of a census has come.
-  InterfaceSettings interface_settings() const { return directory_.interfaces[node_]; }
+  // Serve returns when one has come, and when a network device or a cable has changed.
   std::vector<Message> TakeCensusQuestions();
 
   absl::Time Now() override;
@@ -81,7 +84,9 @@ class ProcessFunction : private ProcessSlot,
   void OnCarrier(bool up) override;
   void OnMulticastJoin() override { seat_.has_groups = true; }
   void SendFrame(const PlainFrame& frame) override { member_->SendFrame(frame); }
-  void LoopFrame(const PlainFrame& frame) override { member_->SendFrameTo(node_, frame); }
+  void LoopFrame(const PlainFrame& frame) override {
+    member_->SendFrameTo(member_->port_id(), frame);
+  }
   void OnTakesFrames(bool takes) override { member_->OnTakesFrames(takes); }
 
   template <class Action>
@@ -99,8 +104,9 @@ class ProcessFunction : private ProcessSlot,
   std::unique_ptr<Member> member_;
   Directory& directory_;
   Seat& seat_;
-  const uint32_t node_;
+  const std::shared_ptr<Card> card_;
   Adapter adapter_;
+  std::unique_ptr<Adapter> second_;  // Of a bond. It never boots, and only lends its port.
   QuickClock clock_{directory_};
   CoreSharing core_sharing_{*member_};
   DoorbellMerger merger_ ABSL_GUARDED_BY(mutex);
@@ -108,7 +114,7 @@ class ProcessFunction : private ProcessSlot,
   // While a program answers each message at once, the ACK waits to travel with the answer.
   bool has_fresh_input_ ABSL_GUARDED_BY(mutex) = false;
   bool answers_at_once_ ABSL_GUARDED_BY(mutex) = false;
-  std::atomic<bool> has_work_ = false, wants_caller_ = false, is_lost_ = false;
+  std::atomic<bool> has_work_ = false, wants_caller_ = false, is_lost_ = false, is_removed_ = false;
   std::vector<Message> census_questions_ ABSL_GUARDED_BY(mutex);
   std::atomic<bool> has_census_questions_ = false;
   // Pollers may lose each other's counts, which does no harm.

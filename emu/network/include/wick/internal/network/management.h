@@ -12,9 +12,9 @@ class Management {
  public:
   struct Hosts {
     // A datagram has come for the software of a node.
-    std::function<void(u32 node, const Packet&)> deliver;
-    // The node's port has changed.
-    std::function<void(u32 node)> on_change;
+    std::function<void(u32 port_id, const Packet&)> deliver;
+    // An adapter's port has changed.
+    std::function<void(u32 port_id)> on_change;
   };
 
   // The built-in administrator keeps its groups here, so only one of those that view a subnet may
@@ -25,7 +25,10 @@ class Management {
   void Carry(u32 from, const Packet& packet);
   // What a node's own software gets from its agents. Nothing if its M_Key is refused.
   std::optional<mad::Mad> Ask(u32 port, mad::Mad request, bool checks_key);
-  void SetLink(u32 port, bool up);
+  // The bit errors and the temperature are that port's alone, and the rest is both ends'.
+  void ChangeCable(u32 port, const CableChange& change);
+  // As PhysicalLayer::HoldDown.
+  void HoldDown(u32 port, bool is_held);
   void SetCapabilities(u32 port, u32 mask);
 
  private:

@@ -40,6 +40,8 @@ enum class Tally : u8 {
   kKeyViolations,
   kPkeyViolations,
   kQkeyViolations,
+  kSymbolErrors,
+  kRecoveries,
   kCount,
 };
 
@@ -49,20 +51,29 @@ struct SubnetPort {
   };
   using Arbitration = std::array<Turn, kArbitrationEntries>;
 
-  std::atomic<u64>& operator[](Tally tally) { return tallies[static_cast<size_t>(tally)]; }
+  std::atomic<u64>& operator[](Tally tally) {
+    switch (tally) {
+      case Tally::kLinkDowned: return physical.link_downs();
+      case Tally::kReceiveErrors: return physical.dropped_packets();
+      case Tally::kSymbolErrors: return physical.symbol_errors();
+      case Tally::kRecoveries: return physical.recoveries();
+      default: return tallies[static_cast<size_t>(tally)];
+    }
+  }
   bool HasLid(u16 lid) const { return info.lid() != 0 && (lid ^ info.lid()) >> info.lmc() == 0; }
   Gid gid() const;
 
   u32 node, peer;
   u8 number;
   LinkRate cable;
-  bool takes_model_rate, is_cut;
+  bool takes_model_rate;
   u32 reregistrations;
   u32 capability_owner;  // For a host, to note who last changed the mask.
   u64 guid;
   u64 pkeys_at;
   mad::PortInfo info;
   Arbitration low, high;
+  PhysicalLayer physical;
   std::array<std::atomic<u64>, static_cast<size_t>(Tally::kCount)> tallies;
 };
 
@@ -103,10 +114,16 @@ class Subnet {
   // By a node's name, description or number.
   absl::StatusOr<u32> FindPort(const std::string& node, u32 number) const;
   u32 adapter_count() const { return header_->adapters; }
-  // The port that a node's programs use, which is its lowest wired one. Nodes count from 1.
-  u32 PortOfNode(u32 number) const { return hosts_[number - 1]; }
-  // The node whose programs use this port. Zero for any other port.
-  u32 NodeOfPort(u32 port) const;
+  // How many of a node's ports have a cable. Nodes count from 1, and one that is not there has
+  // none.
+  u32 CablesOf(u32 node) const;
+  // The port of a PortId, whose index counts only ports with a cable. The node must have that many,
+  // or else the index must be zero.
+  u32 PortOf(u32 port_id) const;
+  // The reverse. Zero for a switch's port.
+  u32 PortIdOf(u32 port) const;
+  // What a port's function takes for its node GUID, which is its own on a real card.
+  u64 FunctionGuid(u32 port) const;
   u32 PortOfLid(u16 lid) const;
 
   SubnetNode& NodeAt(u32 port) const { return nodes[ports[port].node]; }
@@ -137,6 +154,10 @@ class Subnet {
   Exits MulticastPorts(u32 in, const Cargo& cargo, u32 hops) const;
   // Gives the end port at which a packet arrives, or kNoPort.
   u32 Trace(u32 from, const Cargo& cargo, Exits& exits) const;
+
+  // Whether a packet that leaves by this port may be lost to bit errors at the next switch. An
+  // adapter's port sees to its own.
+  bool LeadsIntoNoise(u32 exit) const;
 
   void Count(u32 exit, u64 packets, u64 octets, bool is_multicast = false) const;
   // Both trace a packet and count it.

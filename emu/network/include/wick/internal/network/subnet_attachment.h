@@ -13,10 +13,11 @@ struct SubnetAttachment final : Attachment {
   SubnetPort& port() const { return subnet.ports[index]; }
 
   void Fit(const Profile& model) override { subnet.FitAdapter(index, model); }
+  PhysicalLayer& cable() override { return port().physical; }
   u32 generation() const override { return subnet.generation(); }
   View Read() const override {
-    return {port().info, subnet.Pkeys(index), port().guid, subnet.NodeAt(index).guid,
-            port().reregistrations};
+    return {port().info, subnet.Pkeys(index), virtual_guid.value_or(port().guid),
+            virtual_guid.value_or(subnet.FunctionGuid(index)), port().reregistrations};
   }
   std::optional<mad::Mad> Ask(const mad::Mad& request, bool checks_key) override {
     return management.Ask(index, request, checks_key);
@@ -34,6 +35,7 @@ struct SubnetAttachment final : Attachment {
   Subnet& subnet;
   Management& management;
   const u32 index, owner;
+  std::optional<u64> virtual_guid;  // A virtual function has it in place of the port's two.
 };
 
 }  // namespace wick::emu::internal

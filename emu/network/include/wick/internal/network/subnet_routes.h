@@ -16,7 +16,7 @@ class SubnetRoutes {
   SubnetRoutes(const SubnetRoutes&) = delete;
   ~SubnetRoutes() { PublishCounters(); }
 
-  // Gives the node at which a unicast packet arrives, or zero.
+  // Gives the PortId at which a unicast packet arrives, or zero.
   WICK_INLINE u32 Cross(const Packet& packet) {
     Known& route = routes_[DestinationLid(packet) % routes_.size()];
     if (route.key != KeyOf(packet) ||
@@ -25,16 +25,16 @@ class SubnetRoutes {
       return Walk(route, packet);
     }
     route.Count(packet);
-    return route.node;
+    return route.port_id;
   }
   // Counts a packet like the one that has just crossed and arrived.
   WICK_INLINE void CrossAgain(const Packet& packet) {
     routes_[DestinationLid(packet) % routes_.size()].Count(packet);
   }
-  // Gives the node at which a unicast packet would arrive, or zero. Nothing is counted.
+  // Gives the PortId at which a unicast packet would arrive, or zero. Nothing is counted.
   u32 Probe(const Packet& packet) const;
-  // Visits the nodes that get a multicast packet, the sender's first.
-  void Spread(const Packet& packet, absl::FunctionRef<void(u32 node)> arrive) const;
+  // Visits the ports that get a multicast packet, the sender's first.
+  void Spread(const Packet& packet, absl::FunctionRef<void(u32 port_id)> arrive) const;
   void PublishCounters();
 
  private:
@@ -42,7 +42,7 @@ class SubnetRoutes {
     WICK_INLINE void Count(const Packet& packet) { ++packets, octets += packet.size; }
 
     u64 key = 0;
-    u32 generation = 0, largest_payload = 0, node = 0;
+    u32 generation = 0, largest_payload = 0, port_id = 0;
     u64 packets = 0, octets = 0;
     Subnet::Exits exits;
   };
@@ -52,7 +52,7 @@ class SubnetRoutes {
     return u64{ReadBth(packet).pkey()} << 32 | fw::Load<u32>(packet.header);
   }
   u32 Walk(Known& route, const Packet& packet);
-  u32 NodeOf(u32 port) const;
+  u32 PortIdOf(u32 port) const;
   void Publish(Known& route) const;
 
   const Subnet& subnet_;

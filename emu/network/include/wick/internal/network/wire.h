@@ -20,6 +20,7 @@ class Wire {
     virtual void ForwardDamaged(uint32_t source, Bytes frame, const Packet& as_sent) = 0;
     // The router has answered the sender.
     virtual void Return(uint32_t source, const Packet& frame) = 0;
+    virtual bool HasNode(uint32_t node) const = 0;
 
    protected:
     ~FarEnd() = default;

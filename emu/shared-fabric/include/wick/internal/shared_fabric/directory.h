@@ -11,6 +11,7 @@
 #include "wick/emu/transport_headers.h"
 #include "wick/fw/bar.h"
 #include "wick/internal/adapter/ack_promises.h"
+#include "wick/internal/adapter/physical_layer.h"
 #include "wick/internal/network/ethernet_switch.h"
 #include "wick/internal/shared_fabric/attention.h"
 #include "wick/internal/shared_fabric/poller.h"
@@ -40,6 +41,8 @@ struct LinkCounters {
   // Plain Ethernet frames, which `sent` and `received` leave out: unicast, multicast, then
   // broadcast.
   Traffic frames_sent[3]{}, frames_received[3]{};
+  // The part of `sent` and `received` that has passed the second port of a bond.
+  Traffic second_sent{}, second_received{};
 };
 
 // What programs have set on a node's network device. All zero is the state in which it starts.
@@ -60,7 +63,7 @@ struct Totals {
   }
 
   // By the files that Linux has for them under a port.
-  std::map<std::string, uint64_t> ByName() const;
+  std::map<std::string, uint64_t> ByName(const CableCounters& cable) const;
 
   LinkCounters link{};
   QueueCounters queues{};
@@ -88,7 +91,7 @@ struct alignas(fw::kPageSize) Seat {
   uint32_t capture;  // Members that have the same one write to the same file.
   bool is_guest, is_uplink;
   std::atomic<bool> has_groups, takes_frames;
-  std::atomic<uint32_t> node;
+  std::atomic<uint32_t> port_id;
 
   alignas(64) std::atomic<Time> heartbeat;
   std::atomic<uint64_t> qps, page_faults, page_faults_resumed;
@@ -104,10 +107,39 @@ struct alignas(fw::kPageSize) Seat {
   CounterSets counter_sets;
 };
 
+// What the fabric keeps for one PortId. Only the service writes it, except where noted.
+struct Station {
+  bool is_removed() const { return removals % 2 != 0; }
+
+  std::array<std::atomic<MemberId>, kBlocks> owners;  // Of each block of its QP numbers.
+  std::atomic<InterfaceSettings> interface;
+  // Whether a run, a process or a guest has ever used it. A run may set it too.
+  std::atomic<bool> was_used;
+
+  // The rest is only for a physical port.
+  std::atomic<uint32_t> removals;  // Each removal of its card counts, and each return.
+  std::atomic<bool> is_of_two;     // Its card has two ports. Whoever uses the card says so.
+  PhysicalLayer cable;  // On Ethernet; a subnet has its own. Its receivers count its errors.
+  // These two are for the bond of this port with the next. The second is the port that an
+  // active-backup bond uses, counting from zero: as in Linux, it stays until its link fails.
+  std::atomic<InterfaceSettings> bond_interface;
+  std::atomic<uint8_t> active_in_bond;
+};
+
+// The port with which another would be bonded.
+constexpr uint32_t PartnerOf(uint32_t port_id) { return port_id ^ wick::internal::PortId(0, 1); }
+
 struct Directory {
-  void AnnounceTo(uint32_t node) {
-    for (uint32_t block = 0; node <= kSharedNodes && block < kBlocks; ++block) {
-      if (const MemberId id = owners[node][block]) SeatOf(id).Announce();
+  // The id must be zero, or one that IsSharedPortId takes.
+  Station& StationOf(uint32_t port_id) {
+    return stations[wick::internal::NodeOfPortId(port_id)][wick::internal::IndexOfPortId(port_id)];
+  }
+  // Tells all who use a port's cable that it has changed: also those of a bond or a virtual
+  // function.
+  void AnnounceTo(uint32_t port_id) {
+    for (Seat& seat : std::span(seats).first(seats_in_use)) {
+      const uint32_t used = wick::internal::PhysicalPortId(seat.port_id);
+      if (seat.id != 0 && (used == port_id || used == PartnerOf(port_id))) seat.Announce();
     }
   }
   Seat& SeatOf(MemberId id) { return seats[id % kMaxMembers]; }
@@ -121,23 +153,27 @@ struct Directory {
   std::chrono::steady_clock::time_point started;
   std::atomic<uint32_t> members;
   std::atomic<uint32_t> seats_in_use;  // No seat from this index on is in use.
-  // Who has each block of each node's QP numbers.
-  std::array<std::array<std::atomic<MemberId>, kBlocks>, kSharedNodes + 1> owners;
-  // By node. Only the service writes them.
-  std::array<std::atomic<InterfaceSettings>, kSharedNodes + 1> interfaces;
-  // Whether a run, a process or a guest has ever used each node.
-  std::array<std::atomic<bool>, kSharedNodes + 1> was_used;
-  EthernetSwitch ethernet;  // Each of its ports is a node.
+  EthernetSwitch ethernet;             // Its ports go by PortId.
   // By seat. They lie together, since an idle poller reads them all.
   alignas(64) std::array<Poller, kMaxMembers> pollers;
   std::array<CoreUse, 256> cores;  // By the core's number, modulo their count.
   std::array<Seat, kMaxMembers> seats;
+  // By node and index. Few of their pages are ever touched.
+  std::array<std::array<Station, wick::internal::kPortIndexes>, kSharedNodes + 1> stations;
 };
 
-// On Ethernet. Zero if it is for no node.
-inline uint32_t DestinationNode(const Packet& packet) {
-  const uint32_t node = wick::internal::NodeOfMac(DestinationMac(packet));
-  return node <= kSharedNodes ? node : 0;
+// On Ethernet. Zero if it is for no port.
+inline uint32_t DestinationPort(const Packet& packet) {
+  const uint32_t port_id = wick::internal::PortIdOfMac(DestinationMac(packet));
+  return wick::internal::IsSharedPortId(port_id) ? port_id : 0;
+}
+
+// On InfiniBand, the function that a packet is for, once it has reached a port.
+inline uint32_t FunctionAt(uint32_t port_id, const Packet& packet) {
+  if (packet.framing != Framing::kGlobal) [[likely]]
+    return port_id;
+  const uint32_t function = wick::internal::VirtualPortIdOfGid(DestinationGid(packet));
+  return wick::internal::PhysicalPortId(function) == port_id ? function : port_id;
 }
 
 }  // namespace wick::emu::internal

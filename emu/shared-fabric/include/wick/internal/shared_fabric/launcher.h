@@ -16,11 +16,12 @@ inline LinkType LinkNamed(std::string_view name) {
 
 // What a command asks of a fabric that it starts or joins.
 struct FabricWishes {
-  // These five count only if the fabric is started now.
+  // These six count only if the fabric is started now.
   LinkType link = LinkType::kInfiniBand;
   bool subnet_manager = true;
   std::optional<Topology> topology;
   EthernetNetwork ethernet;
+  uint32_t ports_of_node = 1;    // How many cables each has on InfiniBand, if there is no topology.
   bool is_asked_by_wick = true;  // Any other program has the wick on its PATH run the service.
   bool link_was_given = false;   // Then a fabric with another link is an error.
   // These three hold for the command's own processes.

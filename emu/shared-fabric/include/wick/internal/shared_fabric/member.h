@@ -19,12 +19,11 @@ class Member final : public Trunk, private Wire::FarEnd {
   ~Member();
 
   // The adapter whose QPs wait when a ring is full. A member without one sends only frames.
-  void Attach(Adapter& adapter) {
-    adapter_ = &adapter;
-    if (cable_) adapter.AttachPort(cable_->attachment);
-  }
+  void Attach(Adapter& adapter);
+  // For a bond, the function of the card's second port, which has no member of its own.
+  void AttachSecond(Adapter& second);
   // Call it after the adapter's first reset, which would undo some faults.
-  void StartDeviceFaults() { faults_.Attach(node_, *adapter_); }
+  void StartDeviceFaults() { faults_.Attach(node(), *adapter_); }
   void CountViolation();
   // Brings the fabric's counters up to date, which Tick does ten times a second.
   void PublishCounters();
@@ -40,15 +39,15 @@ class Member final : public Trunk, private Wire::FarEnd {
     CountFrame(seat_.counters.frames_sent, frame);
     wire_ ? CarryOnWire(frame) : RouteFrame(frame);
   }
-  // Sends a frame without the switch, to all members of a node that take frames. Zero stands for
-  // every node.
-  void SendFrameTo(uint32_t node, const Packet& frame);
+  // Sends a frame without the switch, to all members of a port that take frames. Zero stands for
+  // every port.
+  void SendFrameTo(uint32_t port_id, const Packet& frame);
   // Takes a frame past the fabric's faults and capture to a node, whatever its destination.
   void PlayInto(uint32_t node, const Packet& frame) {
     wire_ ? wire_->Carry(/*node=*/0, Wire::kReplay + node, frame) : SendFrameTo(node, frame);
   }
   void OnTakesFrames(bool takes) override { seat_.takes_frames = takes; }
-  bool HasOwnStack(uint32_t node) override;
+  bool HasOwnStack(uint32_t port_id) override;
   bool IsReceiverStopped(const Packet& packet) override;
   void CountBadFrame(const Packet& as_sent) override;
 
@@ -75,17 +74,19 @@ class Member final : public Trunk, private Wire::FarEnd {
   // Asks the stations behind the uplinks, and waits a while for an answer.
   std::optional<Mac> FindNeighbour(uint32_t address) const;
   bool has_router() const { return directory_.network.has_router; }
-  // Whether anything has run on a node. It waits up to a second for one that is just starting.
-  bool FindNode(uint32_t node) const;
+  // Whether anything has run on a port. It waits up to a second for one that is just starting.
+  bool FindPort(uint32_t port_id) const;
 
   // For an uplink: tells the fabric of a station, and is asked to look for one.
   void AddNeighbour(uint32_t address, const Mac& mac);
   std::function<void(const message::WhoHas&)> on_who_has = [](const message::WhoHas&) {};
-  // For a process: the node's network device has changed, or a census asks for its objects.
+  // For a process: its network device or its cable has changed, or a census asks for its objects.
   std::function<void()> on_interface_change = [] {};
   std::function<void(Message)> on_census = [](const Message&) {};
   // Called once, if the service goes.
   std::function<void()> on_lost = [] {};
+  // Its card has been pulled out, or put back.
+  std::function<void(bool is_present)> on_presence = [](bool) {};
 
   Directory& directory() const { return directory_; }
   Seat& seat() const { return seat_; }
@@ -95,14 +96,19 @@ class Member final : public Trunk, private Wire::FarEnd {
   Peers& peers() const { return *peers_; }
   const ServiceClient& service() const { return service_; }
   // Null on Ethernet.
-  const Subnet* subnet() const { return cable_ ? cable_->subnet.get() : nullptr; }
+  const SharedSubnet* subnet() const { return cable_ ? cable_->subnet.get() : nullptr; }
   MemberId id() const { return id_; }
+  uint32_t port_id() const { return port_id_; }
+  uint32_t node() const { return wick::internal::NodeOfPortId(port_id_); }
+  Station& physical_station() const {
+    return directory_.StationOf(wick::internal::PhysicalPortId(port_id_));
+  }
   bool last_sent_to_itself() const { return last_reader_ == id_; }
   uint32_t block() const { return block_; }
   uint64_t seed() const { return seed_; }
 
  private:
-  Member(ServiceClient service, wick::internal::Mapping directory, uint32_t node,
+  Member(ServiceClient service, wick::internal::Mapping directory, uint32_t port_id,
          const message::Join::Reply& reply);
 
   WICK_INLINE static void Count(LinkCounters::Traffic (&totals)[2], const Packet& packet) {
@@ -136,16 +142,17 @@ class Member final : public Trunk, private Wire::FarEnd {
   void Forward(uint32_t source, const Packet& packet) override;
   void ForwardDamaged(uint32_t source, Bytes frame, const Packet& as_sent) override;
   void Return(uint32_t source, const Packet& frame) override;
+  bool HasNode(uint32_t node) const override { return node <= kSharedNodes; }
   void Route(const Packet& packet);
   void RouteOtherwise(const Packet& packet);
-  void PassManagement(uint32_t node, const Packet& packet);
+  void PassManagement(uint32_t port_id, const Packet& packet);
   void RouteFrame(const Packet& frame);
   void SendTo(MemberId reader, const Packet& packet);
   void SendTo(MemberId reader, const Packet& packet, bool is_datagram);
-  // The node that a unicast packet would reach, or zero.
-  uint32_t NodeOf(const Packet& packet) const;
+  // The function that a unicast packet would reach, or zero.
+  uint32_t PortIdOf(const Packet& packet) const;
   MemberId OwnerOf(const Packet& packet) const;
-  MemberId OwnerAt(uint32_t node, const Packet& packet) const;
+  MemberId OwnerAt(uint32_t port_id, const Packet& packet) const;
   void ReadNews(absl::FunctionRef<void(const Packet&)> take);
   void ReadInbox();
   absl::Status TakeRing(const Message& peeked);
@@ -162,11 +169,12 @@ class Member final : public Trunk, private Wire::FarEnd {
   Directory& directory_;
   Seat& seat_;
   const MemberId id_;
-  const uint32_t node_, block_;
+  const uint32_t port_id_, block_;
   const uint64_t seed_;
   PrivateFd inbox_, capture_;
   ReportSink report_;
-  Adapter* adapter_ = nullptr;
+  Adapter *adapter_ = nullptr, *second_ = nullptr;
+  uint32_t removals_seen_, cable_generations_ = 0;
   std::unique_ptr<Peers> peers_;
   std::unique_ptr<SubnetCable> cable_;  // Null on Ethernet.
   std::unique_ptr<Wire> wire_;          // Null while packets can go straight to their readers.

@@ -15,7 +15,7 @@ using wick::internal::PrivateFd;
 using wick::internal::UniqueFd;
 
 // Every message starts with it. Raise it when a message, the directory or the rings change.
-inline constexpr uint32_t kFabricVersion = 10;
+inline constexpr uint32_t kFabricVersion = 11;
 
 namespace message {
 
@@ -36,7 +36,9 @@ enum class Kind : uint32_t {
   kManagement,
   kWhoHas,
   kMapSubnet,
-  kSetLink,
+  kChangeCable,
+  kMoveCard,
+  kMapDirectory,
   kFaults,
   kTally,
   kReadTallies,
@@ -50,7 +52,7 @@ enum class Kind : uint32_t {
 struct Done {};
 
 struct MemberInfo {
-  uint32_t node, pid, qps;
+  uint32_t port_id, pid, qps;
   uint16_t is_guest;
   uint16_t listens;  // One of the rdma_cm ports on which it listens. Zero for none.
   char name[16];
@@ -90,7 +92,7 @@ enum class Role : uint32_t {
 // captured frames.
 struct Join {
   static constexpr Kind kKind = Kind::kJoin;
-  uint32_t run, node;
+  uint32_t run, port_id;
   Role role;
   struct Reply {
     MemberId id;
@@ -99,10 +101,13 @@ struct Join {
   };
 };
 
-// Asks for the totals of all members, past and present, of one node or else of one run.
+// Asks for the totals of all members, past and present, of one port or else of one run.
 struct Count {
   static constexpr Kind kKind = Kind::kCount;
-  uint32_t node, run;
+  uint32_t port_id, run;
+  // In place of the function's traffic: all that has used the port, and nothing that a bond has
+  // sent by its other one.
+  bool is_of_cable = false;
   struct Reply {
     Totals totals;
     uint64_t processes;
@@ -115,7 +120,7 @@ struct Report {
   using Reply = Done;
 };
 
-// A port of rdma_cm, by its service id, on the caller's node.
+// A port of rdma_cm, by its service id, on the caller's function.
 struct Claim {
   static constexpr Kind kKind = Kind::kClaim;
   uint64_t service;
@@ -158,10 +163,25 @@ struct MapSubnet {
   };
 };
 
-// The tail names the node.
-struct SetLink {
-  static constexpr Kind kKind = Kind::kSetLink;
-  uint32_t port, up;
+// The directory's memory comes with the reply.
+struct MapDirectory {
+  static constexpr Kind kKind = Kind::kMapDirectory;
+  using Reply = Done;
+};
+
+// The tail names the node. Its ports count from 1.
+struct ChangeCable {
+  static constexpr Kind kKind = Kind::kChangeCable;
+  uint32_t port;
+  CableChange change;
+  using Reply = Done;
+};
+
+// Pulls the card that has this port out of its node, or puts it back.
+struct MoveCard {
+  static constexpr Kind kKind = Kind::kMoveCard;
+  uint32_t port_id;
+  bool is_removed;
   using Reply = Done;
 };
 
@@ -179,23 +199,24 @@ struct ReadTallies {
   uint32_t run;
 };
 
-// Changes the given settings of a node's network device, and tells the node's members if that
+// Changes the given settings of a port's network device, and tells the port's members if that
 // made a difference. The reply has all of them.
 struct Interface {
   static constexpr Kind kKind = Kind::kInterface;
-  uint32_t node;
+  uint32_t port_id;
+  bool is_bond = false;  // It is the device of that port's bond with the next.
   std::optional<uint32_t> mtu{};
   std::optional<bool> is_down{}, is_promiscuous{}, takes_all_multicast{};
   using Reply = InterfaceSettings;
 };
 
-// Has each process of a node list its verbs objects. A socket comes with the request, and the
+// Has each process of a function list its verbs objects. A socket comes with the request, and the
 // service passes it on to their inboxes, with `pid` set. Each process sends the same message back
 // on that socket, with a memory file. The reply's tail has the ids of the processes that were
 // asked.
 struct Census {
   static constexpr Kind kKind = Kind::kCensus;
-  uint32_t node, pid = 0;
+  uint32_t port_id, pid = 0;
 };
 
 // What passes through a member's inbox, both ways, with no reply.
@@ -216,21 +237,21 @@ struct NewRing {
 // A packet for QP 0 or QP 1 follows, as a record.
 struct Management {
   static constexpr Kind kKind = Kind::kManagement;
-  MemberId sender = 0;  // Set on the way out, unless the service made the packet.
-  uint32_t node = 0;    // Set on the way in, if the packet has crossed the subnet already.
+  MemberId sender = 0;   // Set on the way out, unless the service made the packet.
+  uint32_t port_id = 0;  // Set on the way in, if the packet has crossed the subnet already.
 };
 
 // A member has gone. Some of its promises follow, each an AckPromise.
 struct LastAcks {
   static constexpr Kind kKind = Kind::kLastAcks;
   MemberId member;
-  uint32_t node, block;
+  uint32_t port_id, block;
 };
 
 // Has uplinks send an ARP request.
 struct WhoHas {
   static constexpr Kind kKind = Kind::kWhoHas;
-  uint32_t node, address;
+  uint32_t port_id, address;
 };
 
 }  // namespace message

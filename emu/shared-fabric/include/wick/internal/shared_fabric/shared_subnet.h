@@ -13,7 +13,8 @@ class SharedSubnet final : public Subnet {
   // Asks the service for it. Null if the fabric is Ethernet.
   static absl::StatusOr<std::unique_ptr<SharedSubnet>> Map(const ServiceClient& service);
 
-  absl::Status CheckNode(u32 node) const;
+  // Fails unless the topology has that node, and a cable for that port of it.
+  absl::Status CheckPort(u32 port_id) const;
 
   UniqueFd memory;  // Only its creator keeps it.
 

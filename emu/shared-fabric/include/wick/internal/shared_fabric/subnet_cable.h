@@ -8,11 +8,16 @@
 namespace wick::emu::internal {
 
 struct SubnetCable {
-  SubnetCable(std::unique_ptr<SharedSubnet> shared, u32 node, MemberId id, Management::Hosts hosts)
+  SubnetCable(std::unique_ptr<SharedSubnet> shared, u32 port_id, MemberId id,
+              Management::Hosts hosts)
       : subnet(std::move(shared)),
         management(*subnet, std::move(hosts)),
-        attachment{*subnet, management, subnet->PortOfNode(node), id},
-        routes(*subnet, attachment.index, kSharedNodes) {}
+        attachment{*subnet, management, subnet->PortOf(port_id), id},
+        routes(*subnet, attachment.index, kSharedNodes) {
+    if (wick::internal::IsVirtualPortId(port_id)) {
+      attachment.virtual_guid = wick::internal::NodeGuid(port_id);
+    }
+  }
 
   const std::unique_ptr<SharedSubnet> subnet;
   Management management;

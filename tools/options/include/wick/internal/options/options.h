@@ -6,6 +6,7 @@
 #include "wick/devices.h"
 #include "wick/emu/virtual_host.h"
 #include "wick/internal/hosts/joined_function.h"
+#include "wick/internal/options/cards.h"
 #include "wick/internal/options/watching.h"
 #include "wick/internal/shared_fabric/launcher.h"
 
@@ -22,6 +23,7 @@ struct EmulatorOptions : emu::internal::FabricWishes {
   std::string model;
   bool model_was_given = false;
   emu::Profile profile;
+  CardOptions cards;
   bool strict = true;
   std::shared_ptr<const emu::Extension> extension;
   std::vector<emu::Fault> faults;  // Those of `fault_spec`.

@@ -14,6 +14,10 @@ struct RunOptions {
   bool isolate = false;
 };
 
+// Takes the devices of removed cards out of the sysfs of every run on a fabric, and puts back those
+// of cards that have returned.
+absl::Status ShowPresentCards(const fs::path& fabric_folder);
+
 // Gives the command's exit status, or 128 plus the signal that ended it.
 absl::StatusOr<int> RunCommand(const CommonOptions& common, const RunOptions& options);
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "wick/internal/options/cards.h"
 #include "wick/internal/vm/hosted_adapter.h"
 
 namespace wick::tool {
@@ -15,6 +16,7 @@ struct VmOptions : HostedAdapter {
 
   std::vector<std::string> command;  // Never empty.
   Bind bind = Bind::kMlx5;
+  CardOptions cards;
   std::string kernel;  // An unpacked kernel package. Empty means find one.
   bool has_adapter = true;
   // Gives the guest an ordinary NIC on the adapter's Ethernet fabric.

@@ -21,7 +21,7 @@ struct Address {
 };
 
 // The node that has this address: 127.0.0.N, 198.18.0.N, or its link-local one. Else zero.
-uint32_t NodeOf(const Gid& ip);
+uint32_t PortIdOf(const Gid& ip);
 // Whether it is one of the host's own, which stand for the local node.
 bool IsHostAddress(const Gid& ip);
 // What the adapter's peers call an address that may be a loopback one or the host's.

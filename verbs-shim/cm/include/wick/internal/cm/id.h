@@ -67,6 +67,8 @@ class Id {
   void OnMessage(const wire::Header& message);
   void OnTimer(absl::Time now);
   void OnFailure(const Hca& hca);
+  void OnReturn(uint32_t index);
+  void OnFailover(const Hca& hca);
   bool IsFrom(const wire::Header& message, const Path& way_back) const;
   // Nothing unless it is on this adapter.
   std::optional<Summary> SummaryOn(const Hca& hca) const;
@@ -100,6 +102,8 @@ class Id {
   bool is_datagram() const { return qp_type_ == IBV_QPT_UD; }
   uint64_t Service(uint16_t port) const { return uint64_t{port_space_} << 16 | port; }
   Hca* AdapterFor(const Address& local) const;
+  Hca* FirstThatIsUp() const;
+  void StartListening(Hca& hca);
   int ErrnoOfClash() const;
   void ClaimPort(const std::vector<Hca*>& adapters, uint16_t port);
   void ReleasePort();

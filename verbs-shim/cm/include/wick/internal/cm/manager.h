@@ -22,6 +22,10 @@ class Manager {
   std::vector<Id::Summary> Summarize(const Hca& hca) const;
   void FireTimers();
   void OnFailure(const Hca& hca);
+  // The card of the adapter with this index has come back.
+  void OnReturn(uint32_t index);
+  // An active-backup bond has changed its port.
+  void OnFailover(const Hca& hca);
 
   // For ids.
   bool Claim(Hca& hca, uint64_t service, Id& id, bool may_share);

@@ -18,7 +18,7 @@ inline constexpr char kRunVariable[] = "WICK_RUN";
 inline constexpr char kSettingsFile[] = "settings", kProfileFile[] = "profile";
 // With a run's number, a folder in the tree which shows that the run has been advised to isolate.
 inline constexpr char kAdviceMark[] = "advised-";
-inline constexpr uint32_t kMaxAdapters = 16;
+inline constexpr uint32_t kMaxAdapters = 48;
 
 // The adapters sit in a PCI domain that no host has, so that their paths hide none of the host's.
 #define WICK_PCI_DOMAIN "7763"
@@ -38,17 +38,30 @@ inline constexpr const char* kOwnedPaths[] = {
 inline constexpr uint32_t kPrefixBits = 16, kNetworkMask = ~0U << (32 - kPrefixBits);
 
 struct Settings {
-  static constexpr uint32_t kVersion = 9;
+  static constexpr uint32_t kVersion = 10;
   // What can be said of an adapter without opening it.
   struct Adapter {
-    uint32_t node;
-    uint32_t address;  // IPv4, in host byte order.
+    static constexpr uint8_t kNone = 0xff;
+    enum class Role : uint8_t { kAlone, kActiveBackupBond, kHashedBond, kInBond };
+
+    bool is_bond() const { return role == Role::kActiveBackupBond || role == Role::kHashedBond; }
+
+    uint32_t port_id;
+    uint32_t address;  // IPv4, in host byte order. Zero for a port in a bond.
+    char name[16];     // Of its RDMA device.
+    char pci_address[16];
+    int32_t numa_node;
+    Role role;
+    // By index: the bond that it is in, or the physical function of a virtual one.
+    uint8_t parent;
+    // A bond's two ports, or a physical function's virtual ones.
+    uint8_t first_child, children;
     char interface[IFNAMSIZ];
     bool is_ethernet, is_virtual_function;
     uint8_t mac[6];
-    uint32_t megabits;  // The speed of an Ethernet port.
-    uint32_t mtu;       // That with which an Ethernet port starts.
-    uint64_t node_guid;
+    uint8_t lanes, lane_speed;  // The port's full rate, as a LinkRate has it.
+    uint32_t mtu;               // That with which an Ethernet port starts.
+    uint64_t node_guid, system_image_guid;
     uint64_t device_flags;  // As ibv_query_device gives them.
     char firmware[32], board_id[32];
     // A real adapter's port as the run found it. The fabric knows an emulated one's.
@@ -63,7 +76,9 @@ struct Settings {
   bool has_real_adapter() const { return vfio_address[0] != '\0' || vfio_user_socket[0] != '\0'; }
 
   uint32_t version;
-  uint32_t adapter_count;
+  // Those with an RDMA device come first. The rest are the ports of bonds, with a network device
+  // alone.
+  uint32_t adapter_count, device_count;
   Adapter adapters[kMaxAdapters];
   uint32_t interface_index;  // Of the first adapter's network device. The others follow it.
   uint32_t isolated_run;     // The run's number under --isolate, which gives it a tree of its own.

@@ -5,19 +5,13 @@
 
 #include "absl/functional/function_ref.h"
 #include "wick/driver/device.h"
-#include "wick/internal/contract/contract.h"
+#include "wick/internal/view/adapter_view.h"
 #include "wick/node_address.h"
 
 namespace wick::shim {
 
 class Backend {
  public:
-  // What programs have set on the node's network device.
-  struct PortWishes {
-    bool operator==(const PortWishes&) const = default;
-    uint32_t mtu;
-    bool is_up;
-  };
   using ObjectLister = absl::FunctionRef<std::vector<uint8_t>(uint32_t pid)>;
 
   // Throws its errno.
@@ -41,8 +35,10 @@ class Backend {
   // Keeps the threads that post and poll off the backend's descriptors.
   virtual std::unique_lock<std::mutex> Pause() { return {}; }
   virtual bool IsLost() const { return false; }
+  // Its card has been pulled out. If that comes back, the adapter must be opened anew.
+  virtual bool WasRemoved() const { return false; }
   // Nothing for a real adapter, whose port stays as the driver has set it.
-  virtual std::optional<PortWishes> port_wishes() const { return std::nullopt; }
+  virtual std::optional<LinkState> link_state() const { return std::nullopt; }
   // Sends this process's objects to each `rdma resource` that has asked since the last call.
   virtual void AnswerCensus(ObjectLister /*list*/) {}
 
@@ -56,12 +52,12 @@ class Backend {
   virtual void ReleaseService(uint64_t /*service*/) {}
   // Which of the node's processes this is.
   virtual uint8_t process_number() const { return 0; }
-  // Of an emulated node's InfiniBand port. Zero if there is no such node.
-  virtual uint64_t FindPortGuid(uint32_t node) const { return internal::NodeGuid(node); }
+  // Of an emulated InfiniBand port. Zero if there is no such port.
+  virtual uint64_t FindPortGuid(uint32_t port_id) const { return internal::NodeGuid(port_id); }
   // Whether other nodes lie behind the emulated fabric's router.
   virtual bool has_router() const { return false; }
-  // Whether an emulated node answers for its addresses. It may wait a second.
-  virtual bool FindNode(uint32_t /*node*/) const { return true; }
+  // Whether an emulated port answers for its addresses. It may wait a second.
+  virtual bool FindPort(uint32_t /*port_id*/) const { return true; }
   // Looks for an IPv4 station that is no node.
   virtual std::optional<Mac> FindNeighbour(uint32_t /*address*/) { return std::nullopt; }
 

@@ -12,16 +12,21 @@ namespace wick::shim {
 class Port {
  public:
   // Fills the adapter's table of RoCE addresses.
-  Port(Backend& backend, const Settings::Adapter& settings);
+  Port(Backend& backend, const Settings::Adapter& adapter);
 
   PortInfo Query() const;
-  // Gives an Ethernet port the MTU and the state of its network device, as Linux's driver does. An
-  // InfiniBand port does not depend on its IPoIB device.
+  // Gives an Ethernet port the MTU and the state of its network device, and a bond the ports that
+  // have a link, as Linux's driver does. An InfiniBand port does not depend on its IPoIB device.
   void FollowInterface() const;
   bool is_interface_up() const;
-  bool is_ethernet() const { return is_ethernet_; }
-  uint32_t node() const { return node_; }
-  uint32_t address() const { return address_; }
+  bool is_ethernet() const { return settings.is_ethernet; }
+  // Whether its state is its network device's alone, so that the firmware's events do not tell it.
+  bool follows_only_interface() const {
+    return settings.is_bond() || (is_ethernet() && settings.is_virtual_function);
+  }
+  // The affinity of the next QP, which Linux gives out in turn. Zero without a bond.
+  uint8_t NextAffinity() const { return settings.is_bond() ? affinities_++ % 2 + 1 : 0; }
+  uint32_t address() const { return settings.address; }
   const Mac& mac() const { return at_open_.mac; }
   uint32_t gid_table_size() const { return is_ethernet() ? kRoceGids : kInfiniBandGids; }
   uint32_t pkey_table_size() const { return is_ethernet() ? 1 : kInfiniBandPkeys; }
@@ -33,11 +38,14 @@ class Port {
   // Checks an address, and finds its MAC address on RoCE. `flow` stands in for a flow label of 0.
   fw::AddressPath Resolve(const ib_uverbs_ah_attr& address, uint32_t flow) const;
 
+  const Settings::Adapter& settings;
+
  private:
+  void FollowLinks(const LinkState& link, bool is_first) const;
+
   Backend& backend_;
-  const uint32_t node_, address_;
-  const bool is_ethernet_;
-  mutable std::optional<Backend::PortWishes> followed_;
+  mutable std::optional<LinkState> followed_;
+  mutable uint32_t affinities_ = 0;
   const PortInfo at_open_;
   const std::vector<GidEntry> gids_;
 };

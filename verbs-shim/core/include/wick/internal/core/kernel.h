@@ -20,7 +20,7 @@ class Kernel {
   // `on_open` is given each adapter once it has been opened.
   Kernel(const Run& this_run, std::mutex& lock, void (*on_open)(Hca&));
 
-  // Opens the adapter the first time.
+  // Opens the adapter the first time, and again when its card has come back.
   Hca& OpenHca(uint32_t index);
   // Null if it has not been opened.
   Hca* FindHca(uint32_t index) const { return hcas_[index]; }
@@ -55,6 +55,7 @@ class Kernel {
  private:
   void (*const on_open_)(Hca&);
   std::array<Hca*, kMaxAdapters> hcas_{};
+  uint32_t opened_ = 0;
   std::map<Inode, std::shared_ptr<File>> files_;
   std::vector<std::shared_ptr<EventFile>> backlogged_;
 };

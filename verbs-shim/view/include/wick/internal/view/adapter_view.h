@@ -4,7 +4,7 @@
 #pragma once
 
 #include "wick/internal/contract/contract.h"
-#include "wick/internal/shared_fabric/shared_subnet.h"
+#include "wick/internal/shared_fabric/fabric_memory.h"
 #include "wick/mad.h"
 
 namespace wick::shim {
@@ -14,12 +14,21 @@ inline constexpr uint32_t kDefaultEthernetMtu = 4200;
 inline constexpr uint32_t kSmallestMtu = 68;
 // IFF_LOWER_UP, which is in a kernel header that clashes with libc's.
 inline constexpr uint32_t kLowerUp = 1 << 16;
+inline constexpr uint32_t kBondMonitorMillis = 100;  // What a bond shows as its miimon.
 inline constexpr char kDriverName[] = "mlx5_core";
 
 using InterfaceChange = emu::internal::message::Interface;
 
-std::string DeviceName(uint32_t index);
-std::string PciAddress(uint32_t index);
+// What programs have set on an adapter's network device, and what its cables make of that.
+struct LinkState {
+  bool operator==(const LinkState&) const = default;
+  bool has_carrier() const { return !set.is_down && (has_link[0] || has_link[1]); }
+
+  emu::internal::InterfaceSettings set;
+  std::array<bool, 2> has_link;  // On Ethernet. Only a bond has a second port.
+  uint8_t active_port;           // Of an active-backup bond, counting from zero.
+};
+LinkState LinkStateOf(const Settings::Adapter& adapter, emu::internal::Directory& directory);
 
 // Any thread may use it.
 class AdapterView {
@@ -41,16 +50,27 @@ class AdapterView {
   uint32_t largest_mtu() const;
   uint32_t queue_length() const { return settings.is_ethernet ? 1000 : 256; }
 
+  AdapterView Other(uint32_t other_index) const { return {run, other_index, fabric_}; }
+  bool has_device() const { return index < run.device_count; }
+  // False while its card is out.
+  bool IsPresent() const;
+
+  absl::StatusOr<LinkState> ReadLink() const;
   // On Ethernet it has only the states and the capabilities.
   absl::StatusOr<internal::mad::PortInfo> ReadPort() const;
   absl::StatusOr<Interface> ReadInterface() const;
+  // What its cable has trained at. For a bond, that of the port that it uses first.
+  absl::StatusOr<internal::mad::LinkRate> ReadRate() const;
   // In megabits a second.
   absl::StatusOr<uint32_t> ReadSpeed() const;
+  // A port in a bond has those of its cable, and any other adapter those of its function.
   absl::StatusOr<emu::internal::Totals> ReadCounters() const;
+  // A real adapter gets a cable that is sound, and counts nothing.
+  absl::StatusOr<const emu::internal::PhysicalLayer*> Cable() const;
   // Null on Ethernet, and for a real adapter.
   absl::StatusOr<emu::internal::SharedSubnet*> Subnet() const;
 
-  // It fills in the node.
+  // It fills in the port.
   absl::Status ChangeInterface(InterfaceChange change) const;
   // Waits for the helper thread of each process, so the caller must not hold the kernel's lock.
   absl::StatusOr<Census> TakeCensus() const;
@@ -62,6 +82,7 @@ class AdapterView {
  private:
   template <class Request>
   absl::StatusOr<typename Request::Reply> Ask(const Request& request) const;
+  absl::StatusOr<emu::internal::FabricMemory*> Memory() const;
 
   std::string fabric_;
 };

@@ -12,7 +12,7 @@ namespace wick::shim {
 using FileTexts = std::map<std::string, std::string>;
 
 // Under the root of the tree.
-std::string FunctionFolder(uint32_t index);
+std::string FunctionFolder(const Settings::Adapter& adapter);
 // Under the function's folder, each with a slash at its end.
 std::string PortFolder(const AdapterView& view);
 std::string InterfaceFolder(const AdapterView& view);

@@ -1,0 +1,125 @@
+#include "firmware/cable_registers.h"
+
+#include "wick/fw/ethernet.h"
+#include "wick/internal/adapter/module_eeprom.h"
+
+namespace wick::emu::internal {
+namespace {
+
+using namespace fw;
+
+template <class Counter>
+Counter Saturated(u64 count) {
+  return std::min<u64>(count, std::numeric_limits<Counter>::max());
+}
+
+template <class Set>
+Ppcnt WithSet(Ppcnt ppcnt, const Set& set) {
+  Store(&AsMutableBytes(ppcnt)[kPpcntSetOffset], set);
+  return ppcnt;
+}
+
+PhysicalCounters ByFec(const Port& port, const CableCounters& cable) {
+  if (port.cable().fec() == Fec::kFireCode) {
+    return PhysicalCounters()
+        .set_fc_fec_corrected_blocks_lane0(cable.corrected_blocks)
+        .set_fc_fec_uncorrectable_blocks_lane0(cable.uncorrected_blocks);
+  }
+  return PhysicalCounters()
+      .set_rs_fec_corrected_blocks(cable.corrected_blocks)
+      .set_rs_fec_uncorrectable_blocks(cable.uncorrected_blocks)
+      .set_rs_fec_corrected_symbols_total(cable.corrected_bits);
+}
+
+}  // namespace
+
+Pcam ReadPcam(const Firmware& firmware, const Pcam& asked) {
+  RequireParameter(firmware.caps.general.pcam_reg(), "it needs the capability pcam_reg");
+  return Pcam()
+      .set_feature_group(asked.feature_group())
+      .set_access_reg_group(asked.access_reg_group())
+      .set_pplm(asked.access_reg_group() == 0)
+      .set_ppcnt(asked.access_reg_group() == 0)
+      .set_ppcnt_statistical_group(asked.feature_group() == 0);
+}
+
+Pplm ReadPplm(const Port& port, const Pplm& asked) {
+  const bool is_down = port.state() == PortState::kDown;
+  return Pplm()
+      .set_local_port(asked.local_port())
+      .set_fec_mode_active(is_down ? 0 : port.cable().FecCode(port.rate()));
+}
+
+Pmaos ReadPmaos(const Port& port, const Pmaos& asked) {
+  RequireAtMost("module", asked.module(), 0);
+  return Pmaos()
+      .set_admin_status(kModulePlugged)
+      .set_oper_status(port.cable().is_unplugged()    ? kModuleUnplugged
+                       : port.cable().is_overheated() ? kModuleInError
+                                                      : kModulePlugged);
+}
+
+// Each function calls its own module 0, as it calls its own port 1.
+Pmlp ReadPmlp(const Port& port, const Pmlp& asked) {
+  constexpr u8 kMostLanes = 8;
+  const u8 width = std::min(port.rate().width, kMostLanes);
+  Pmlp reply = Pmlp().set_local_port(asked.local_port()).set_width(width);
+  for (u32 lane = 0; lane < width; ++lane) reply.w[1 + lane] = Be32(lane << 24 | lane << 16);
+  return reply;
+}
+
+Mcia ReadMcia(const Port& port, const Mcia& asked) {
+  RequireAtMost("module", asked.module(), 0);
+  decltype(asked.data()) data{};
+  RequireAtMost("size", asked.size(), data.size());
+  RequireAtMost("the last address", asked.device_address() + asked.size(), 2 * kModulePageBytes);
+  Mcia reply = Mcia(asked).set_data(data);
+  if (port.cable().is_unplugged()) return reply.set_status(kModuleNotConnected);
+  if (asked.i2c_device_address() != kModuleI2cAddress || asked.page_number() >= kModulePages) {
+    return reply.set_status(kModuleLacksEeprom);
+  }
+  const ModuleEeprom eeprom = ReadModuleEeprom(port.cable(), port.guid());
+  for (u32 i = 0; i < asked.size(); ++i) {
+    const u32 address = asked.device_address() + i;
+    data[i] =
+        eeprom[address + (address < kModulePageBytes ? 0 : asked.page_number() * kModulePageBytes)];
+  }
+  return reply.set_status(kModuleAnswered).set_data(data);
+}
+
+std::optional<Ppcnt> ReadErrorCounters(const Firmware& firmware, const Ppcnt& asked) {
+  const Port& port = firmware.port;
+  const CableCounters cable = port.cable().counters();
+  // A frame that a fault has damaged stands for one bad symbol.
+  const u64 damaged = firmware.core.counters.bad_frames, symbols = cable.symbol_errors + damaged;
+  std::optional<Ppcnt> reply;
+  switch (asked.grp()) {
+    case kPhysicalLayerGroup:
+      reply = WithSet(asked, ByFec(port, cable)
+                                 .set_symbol_errors_high(symbols >> 32)
+                                 .set_symbol_errors_low(symbols)
+                                 .set_link_down_events(cable.link_downs)
+                                 .set_successful_recovery_events(cable.recoveries));
+      break;
+    case kPhysicalStatisticsGroup:
+      reply = WithSet(asked, PhysicalStatistics()
+                                 .set_phy_received_bits(cable.received_bits)
+                                 .set_phy_symbol_errors(symbols)
+                                 .set_phy_corrected_bits(cable.corrected_bits));
+      break;
+    case kInfiniBandCounterGroup:
+      reply = WithSet(
+          asked, InfiniBandPortCounters()
+                     .set_symbol_error_counter(Saturated<u16>(cable.symbol_errors))
+                     .set_link_error_recovery_counter(Saturated<u8>(cable.recoveries))
+                     .set_link_downed_counter(Saturated<u8>(cable.link_downs))
+                     .set_port_rcv_errors(Saturated<u16>(cable.dropped_packets + damaged))
+                     .set_port_xmit_discards(Saturated<u16>(firmware.core.counters.discarded)));
+      break;
+    default: return std::nullopt;
+  }
+  if (asked.clr()) port.cable().ClearErrors();
+  return reply;
+}
+
+}  // namespace wick::emu::internal

@@ -1,0 +1,13 @@
+// What rtnetlink says of a link's kin: its PCI function, its bond, and its virtual functions.
+#pragma once
+
+#include "wick/internal/netlink/message.h"
+#include "wick/internal/view/adapter_view.h"
+
+namespace wick::shim::netlink {
+
+// The interface index of the bond that it is in, or zero.
+uint32_t MasterOf(const AdapterView& view);
+void DescribeFamily(const AdapterView& view, bool lists_virtual_functions, Builder& link);
+
+}  // namespace wick::shim::netlink
