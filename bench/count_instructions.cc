@@ -20,6 +20,7 @@ bool Count(int steps) {
 }
 
 const std::map<std::string, bool (*)(int)> kWorkloads = {
+    {"bonded_write", Count<BondedWrite>},
     {"idle_floor", Count<IdleFloor>},
     {"idle_post", Count<IdlePost>},
     {"large_write", Count<LargeWrite>},

@@ -102,13 +102,16 @@ def measure_data_path(binaries: Path) -> list[tuple[str, str, str, str]]:
                      ratio("large_copy", "large_write" + suffix)))
         rows.append((f"An 8-byte RC write through both adapters, {link}",
                      cost("small_write" + suffix), "", ""))
-    burst, alone, roce = (count_instructions(binaries, name)
-                          for name in ("small_burst", "small_write", "small_write_roce"))
+    burst, alone, roce, bonded = (
+        count_instructions(binaries, name)
+        for name in ("small_burst", "small_write", "small_write_roce", "bonded_write"))
     rows += [
         (f"Each of a burst of {BURST} such writes, InfiniBand",
          f"{nanos('small_burst') / BURST:.1f} ns, {burst / BURST:.0f} instructions", "", ""),
         ("RoCEv2: instructions of an 8-byte write", f"{roce:,}", f"InfiniBand, {alone:,}",
          f"{roce / alone:.2f} times"),
+        ("A bond: instructions of an 8-byte write", f"{bonded:,}", f"one port, {roce:,}",
+         f"{bonded / roce:.2f} times"),
         ("RoCEv2: 64 KiB writes", rate("large_write_roce"), "InfiniBand, " + rate("large_write"),
          ratio("large_write", "large_write_roce")),
         ("64 KiB DC writes", rate("dc_write"), "RC, " + rate("large_write"),

@@ -1,6 +1,7 @@
 // The work that is timed, and whose instructions are counted. Each Step does one operation.
 #pragma once
 
+#include "wick/bond.h"
 #include "wick/internal/objects/qp_state.h"
 #include "wick/testing.h"
 
@@ -35,7 +36,26 @@ struct SmallWrite : Adapters {
   uint64_t value = 0;
 };
 
-// The same for a burst of such writes under one doorbell. Each has its own completion.
+// The same from a hashed bond of two ports.
+struct BondedWrite {
+  BondedWrite() { Connect(near, far, {.mtu = kMtu}); }
+
+  WICK_INLINE bool Step() {
+    ++value;
+    if (near.qp.Write(Inline(&value, 8), target, {.id = value}) != PostResult::kOk) return false;
+    Completion completion;
+    return near.cq.Poll(completion) && completion.ok() && completion.id == value;
+  }
+
+  testing::Fabric fabric{{.link = emu::LinkType::kRoce, .strict = false, .ports = 2}};
+  const Device& first = fabric.AddDevice();
+  Bond bond = testing::Must(Bond::Create(first, fabric.OpenFunction(1, 1), BondMode::kHashed));
+  testing::Endpoint near{first}, far{fabric.AddDevice()};
+  RemoteAddress target = far.mr.Remote();
+  uint64_t value = 0;
+};
+
+// SmallWrite for a burst of such writes under one doorbell. Each has its own completion.
 struct SmallBurst : Adapters {
   static constexpr int kWrites = 32;
 

@@ -6,6 +6,7 @@ namespace wick::shim::cm {
 namespace {
 
 constexpr uint32_t kAdministratorRetries = 7;
+constexpr std::array<uint8_t, 8> kAdministratorGuid = {2, 0, 0, 0, 0, 0, 0, 2};
 constexpr absl::Duration kAdministratorPatience = absl::Milliseconds(500);
 
 template <class Record>
@@ -27,8 +28,12 @@ mad::Mad Query(mad::Method method, mad::Attribute attribute, uint64_t components
 void Id::AskAdministrator(const mad::Mad& query,
                           std::function<void(Id&, const mad::Mad&, int error)> done) {
   Path path = PathFrom(*hca_, AF_INET);
-  path.dlid = hca_->port.Query().manager_lid;
-  path.is_global = false;
+  const auto port = hca_->port.Query();
+  path.dlid = port.manager_lid;
+  // A virtual function sends nothing without a GRH, so it names the administrator's own GUID.
+  path.is_global = port.grh_required;
+  path.dgid = path.sgid;
+  std::ranges::copy(kAdministratorGuid, path.dgid.end() - kAdministratorGuid.size());
   MadAgents& agents = ManagementPort::Of(*hca_).agents;
   const auto number = std::make_shared<uint32_t>();
   *number = agents.Register(
