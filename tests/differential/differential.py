@@ -1,8 +1,9 @@
 """Runs random programs under `wick run` and on Linux's drivers in a guest, and compares them.
 
-    differential.py [--link ib|roce] FIRST_SEED COUNT
+    differential.py [--link ib|roce] [--cut-links] FIRST_SEED COUNT
 
-It needs $WICK, the command, with random_verbs beside it. A difference is shrunk to a few calls.
+It needs $WICK, the command, with random_verbs and link_peer beside it. A difference is shrunk to a
+few calls.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from wick_testing.guest import IPOIB
@@ -20,30 +22,56 @@ from wick_testing.guest import IPOIB
 Known = collections.namedtuple("Known", "effect call ours linuxs reason")
 MOST_CALLS = 100
 
-# rdma_cm needs a network device. `wick vm` sets one up only on Ethernet.
-
 
 def read_known():
     lines = Path(__file__).with_name("known-differences.tsv").read_text().splitlines()
     return [Known(*line.split("\t")) for line in lines if line and not line.startswith("#")]
 
 
-class Side(contextlib.AbstractContextManager):
-    """One random_verbs, which runs program after program."""
+class Side(contextlib.ExitStack):
+    """One random_verbs, which runs program after program on node 1 of a fabric of its own."""
 
-    def __init__(self, subcommand, link):
-        wick = Path(os.environ["WICK"]).resolve()
-        self.errors = tempfile.TemporaryFile("w+", errors="replace")
-        script = (IPOIB if (subcommand, link) == ("vm", "ib") else "") + "\nexec ./random_verbs"
-        self.process = subprocess.Popen(
-            [wick, subcommand, "--link", link, "--fabric",
-             f"differential-{subcommand}-{os.getpid()}", "--", "sh", "-ec", script], text=True,
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.errors, cwd=wick.parent)
+    def __init__(self, subcommand, link, cuts_links):
+        super().__init__()
+        self.wick = Path(os.environ["WICK"]).resolve()
+        self.link, self.fabric = link, f"differential-{subcommand}-{os.getpid()}"
+        self.errors = self.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
+        # rdma_cm needs a network device. `wick vm` sets one up only on Ethernet.
+        script = [IPOIB] if (subcommand, link) == ("vm", "ib") else []
+        if cuts_links:
+            peer_address = self.start_peer()
+            if script:
+                script.append(f'export LEARN_PEER="ip neighbour replace 198.18.0.2 dev $link '
+                              f'lladdr {peer_address} nud reachable"')
+        script.append("exec ./random_verbs" + " --cut-links" * cuts_links)
+        self.process = self.start(subcommand, 1, "\n".join(script))
 
-    def __exit__(self, *_):
-        self.process.terminate()
-        self.process.communicate()
-        self.errors.close()
+    def start(self, subcommand, node, script):
+        process = subprocess.Popen(
+            [self.wick, subcommand, "--link", self.link, "--fabric", self.fabric, "--node",
+             str(node), "--", "sh", "-ec", script], text=True, stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE, stderr=self.errors, cwd=self.wick.parent)
+        self.callback(process.communicate)
+        self.callback(process.terminate)
+        return process
+
+    def start_peer(self):
+        """Gives the hardware address of its network device, once it listens."""
+        peer = self.start("run", 2, "cat /sys/class/infiniband/mlx5_0/device/net/*/address\n"
+                                    "exec ./link_peer")
+        address = peer.stdout.readline().strip()
+        if peer.stdout.readline() != "listening\n":
+            raise self.failure("link_peer")
+        return address
+
+    def failure(self, what):
+        self.errors.seek(0)
+        return RuntimeError(f"{what} ended: {self.errors.read()[-3000:]}")
+
+    def set_cable(self, state):
+        subprocess.run([self.wick, "fabric", "link", self.fabric, "node1", "1", state], check=True,
+                       stdout=subprocess.DEVNULL, timeout=60)
+        print("done", file=self.process.stdin, flush=True)
 
     def ask(self, seed, left_out):
         print(seed, *left_out, file=self.process.stdin, flush=True)
@@ -55,9 +83,11 @@ class Side(contextlib.AbstractContextManager):
             if line == "end\n":
                 return calls
             number, _, text = line.rstrip().partition(" ")
-            calls[int(number) if number.isdigit() else sys.maxsize] = text
-        self.errors.seek(0)
-        raise RuntimeError(f"wick {self.process.args[1]} ended: {self.errors.read()[-3000:]}")
+            if number == "cable":
+                self.set_cable(text)
+            else:
+                calls[int(number) if number.isdigit() else sys.maxsize] = text
+        raise self.failure(f"wick {self.process.args[1]}")
 
 
 class Outcome:
@@ -87,9 +117,11 @@ class Outcome:
 
 
 class Tester(contextlib.ExitStack):
-    def __init__(self, link):
+    def __init__(self, link, cuts_links=False):
         super().__init__()
-        self.sides = [self.enter_context(Side(each, link)) for each in ("run", "vm")]
+        # Each side has a thread, since a program may stop to have its cable changed.
+        self.threads = self.enter_context(ThreadPoolExecutor())
+        self.sides = [self.enter_context(Side(each, link, cuts_links)) for each in ("run", "vm")]
         self.blanks, self.drops = ([each for each in read_known() if each.effect == effect]
                                    for effect in ("blank", "drop"))
         self.excused = collections.Counter()
@@ -98,7 +130,7 @@ class Tester(contextlib.ExitStack):
     def run(self, seed, left_out):
         for side in self.sides:
             side.ask(seed, left_out)
-        return Outcome(*(side.answer() for side in self.sides), self.blanks)
+        return Outcome(*self.threads.map(Side.answer, self.sides), self.blanks)
 
     def excuse(self, outcome):
         return next((each for each in self.drops
@@ -135,11 +167,12 @@ class Tester(contextlib.ExitStack):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--link", choices=("ib", "roce"), default="ib")
+    parser.add_argument("--cut-links", action="store_true", help="programs that cut and mend links")
     parser.add_argument("first_seed", type=int)
     parser.add_argument("count", type=int)
     options = parser.parse_args()
     differences = 0
-    with Tester(options.link) as tester:
+    with Tester(options.link, options.cut_links) as tester:
         for seed in range(options.first_seed, options.first_seed + options.count):
             if (difference := tester.check(seed)) is not None:
                 differences += 1

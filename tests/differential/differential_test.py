@@ -9,6 +9,9 @@ from differential import Outcome, Tester, read_known
 SEEDS = [*range(int(os.environ.get("WICK_DIFFERENTIAL_SEEDS", 150))),
          157, 336, 361, 366, 413, 539, 801, 1313, 1324, 1475, 1782]
 
+# Each of these takes about twenty seconds, since it waits for time-outs and for late events.
+CUTTING_SEEDS = range(int(os.environ.get("WICK_DIFFERENTIAL_CUTS", 5)))
+
 
 class Comparison(unittest.TestCase):
     def first_difference(self, ours, linuxs):
@@ -41,6 +44,22 @@ class Seeds(unittest.TestCase):
 
     def test_on_roce(self):
         self.check("roce")
+
+
+class Cuts(unittest.TestCase):
+    def check(self, link, *changes):
+        with Tester(link, cuts_links=True) as tester:
+            for seed in CUTTING_SEEDS:
+                difference = tester.check(seed)
+                self.assertIsNone(difference, f"\nSeed {seed} differs:\n{difference}")
+        for name in ("link_cut", "link_mend", "link_resolve", "link_write", *changes):
+            self.assertGreater(tester.calls[name], 0, name)
+
+    def test_on_infiniband(self):
+        self.check("ib")
+
+    def test_on_roce(self):
+        self.check("roce", "interface_down", "interface_up")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,9 @@
 //
 // Each line of input is a seed, and then the numbers of any calls to leave out. The answer has a
 // line for each call that was made, and then "end".
+//
+// With --cut-links the programs cut and mend the link instead. Such a program prints "cable STATE"
+// for each change that it wants, and waits for a line of input that says that it has been made.
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,13 +19,14 @@
 namespace differential {
 namespace {
 
-constexpr size_t kRandomCalls = 40;
+constexpr size_t kRandomCalls = 40, kRandomLinkCalls = 16;
 constexpr unsigned kSecondsForAProgram = 120;
 
 struct Step {
   Kind kind;
   uint64_t seed;
   uint32_t odd_one_in;
+  bool is_needed = false;
 };
 
 std::vector<Step> Generate(uint64_t seed) {
@@ -60,17 +64,32 @@ std::vector<Step> Generate(uint64_t seed) {
   return steps;
 }
 
+std::vector<Step> GenerateCuts(uint64_t seed) {
+  std::mt19937_64 random(seed);
+  const std::vector<Kind> known = LinkCalls();
+  std::vector<Kind> weighted;
+  for (const Kind& kind : known) weighted.insert(weighted.end(), kind.weight, kind);
+  std::vector<Step> steps;
+  const auto add = [&](const Kind& kind) { steps.push_back({kind, random(), UINT32_MAX}); };
+  add(*std::ranges::find(known, std::string("link_connect"), &Kind::name));
+  for (size_t i = 0; i < kRandomLinkCalls; ++i) add(weighted[random() % weighted.size()]);
+  // The next program needs a link, so this call cannot be left out.
+  add(*std::ranges::find(known, std::string("link_restore"), &Kind::name));
+  steps.back().is_needed = true;
+  return steps;
+}
+
 // It leaves its objects for the end of the process to destroy.
-[[noreturn]] void RunProgram(uint64_t seed, const std::set<size_t>& left_out) {
+[[noreturn]] void RunProgram(uint64_t seed, bool cuts_links, const std::set<size_t>& left_out) {
   alarm(kSecondsForAProgram);
   std::string said;
   try {
     World& world = *new World;
     world.scatters_to_cqes = seed % 2 == 0;
     setenv("MLX5_SCATTER_TO_CQE", world.scatters_to_cqes ? "1" : "0", 1);
-    const std::vector<Step> steps = Generate(seed);
+    const std::vector<Step> steps = cuts_links ? GenerateCuts(seed) : Generate(seed);
     for (size_t number = 0; number < steps.size(); ++number) {
-      if (left_out.contains(number)) continue;
+      if (left_out.contains(number) && !steps[number].is_needed) continue;
       Call call(steps[number].seed, steps[number].odd_one_in);
       try {
         errno = 0;
@@ -92,7 +111,8 @@ std::vector<Step> Generate(uint64_t seed) {
 }  // namespace
 }  // namespace differential
 
-int main() {
+int main(int count, char** arguments) {
+  const bool cuts_links = count > 1 && std::string_view(arguments[1]) == "--cut-links";
   // libmlx5 would dump each error completion among the answers.
   setenv("MLX5_DEBUG_FILE", "/dev/null", 1);
   for (std::string line; std::getline(std::cin, line);) {
@@ -100,7 +120,8 @@ int main() {
     uint64_t seed = 0;
     words >> seed;
     const pid_t child = fork();
-    if (child == 0) differential::RunProgram(seed, {std::istream_iterator<size_t>(words), {}});
+    if (child == 0)
+      differential::RunProgram(seed, cuts_links, {std::istream_iterator<size_t>(words), {}});
     int status = -1;
     waitpid(child, &status, 0);
     if (status != 0) std::cout << "died -> status " << status << "\n";

@@ -78,5 +78,6 @@ std::vector<Kind> QueueCalls();
 std::vector<Kind> QpCalls();
 std::vector<Kind> TrafficCalls();
 std::vector<Kind> CmCalls();
+std::vector<Kind> LinkCalls();
 
 }  // namespace differential

@@ -10,6 +10,8 @@ target_link_libraries(plain_verbs PUBLIC PkgConfig::VERBS)
 wick_program(verbs_tests abi_test.cc cm_test.cc devx_test.cc paging_test.cc process_test.cc
   LINKS plain_verbs wick::firmware_cmds GTest::gtest_main)
 wick_program(verbs_peer streams.cc verbs_peer.cc LINKS plain_verbs)
+wick_program(link_peer link_peer.cc LINKS plain_verbs)
+wick_program(failure_witness failure_witness.cc LINKS plain_verbs)
 wick_python_test(verbs_test.py NEEDS verbs_tests)
 wick_python_test(own_api_test.py NEEDS device_tests)
 
@@ -25,6 +27,7 @@ wick_python_test(interface_test.py LABEL stock NEEDS ethtool ibv_devinfo ip rpin
 wick_python_test(isolation_test.py LABEL stock NEEDS busybox prometheus-node-exporter unshare)
 wick_python_test(fabric_test.py LABEL stock NEEDS ibv_devinfo rping tshark)
 wick_python_test(launcher_test.py LABEL stock NEEDS busybox ibv_devinfo verbs_tests)
+wick_python_test(link_failure_test.py LABEL stock NEEDS failure_witness ip link_peer)
 wick_python_test(polling_test.py LABEL stock NEEDS ib_send_lat taskset ucx_perftest)
 wick_python_test(programs_test.py LABEL stock
   NEEDS fi_pingpong ib_write_bw ibv_devinfo qperf rping python:pyverbs ${WICK_PACKAGES})
@@ -35,4 +38,5 @@ wick_python_test(subnet_test.py LABEL stock
 wick_python_test(ucx_test.py LABEL stock NEEDS mpi_program mpirun ucx_perftest)
 
 wick_python_test(guests_test.py LABEL guest judge NEEDS ethtool rping)
+wick_python_test(link_failure_guests_test.py LABEL guest judge NEEDS failure_witness ip link_peer)
 wick_python_test(subnet_guests_test.py LABEL guest judge NEEDS opensm)

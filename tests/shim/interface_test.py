@@ -36,7 +36,7 @@ class Interface(ShimTest):
         """By rtnetlink, ioctls, sysfs and getifaddrs. Gives what `ip` says."""
         by_ip, by_ioctls, in_sysfs, listed = self.output(f"""
             ip -j address show dev {name}; /usr/bin/python3 ioctls.py {name}
-            cd /sys/class/net/{name}; cat ifindex mtu address operstate carrier | xargs
+            cd /sys/class/net/{name}; cat ifindex mtu address operstate carrier 2>&1 | xargs
             verbs_peer interfaces | grep {name} | xargs""", *options).splitlines()
         link, = json.loads(by_ip)
         by_ioctls = json.loads(by_ioctls)
@@ -47,8 +47,9 @@ class Interface(ShimTest):
         self.assertEqual(by_ioctls.pop("flags") & (UP | RUNNING), UP | RUNNING if is_up else 0)
         self.assertEqual(by_ioctls, {"index": link["ifindex"], "mtu": mtu, "address": "198.18.0.5",
                                      "mac": link["address"][:17], "mask": "255.255.0.0"})
+        state = "up 1" if is_up else "down cat: carrier: Invalid argument"
         self.assertEqual(in_sysfs.split(), [str(link["ifindex"]), str(mtu), link["address"],
-                                            "up" if is_up else "down", str(int(is_up))])
+                                            *state.split()])
         self.assertEqual(listed.split(), [name, "198.18.0.5", name, link["address"]])
         return link
 

@@ -83,7 +83,6 @@ Gid WireAddress(const Hca& hca, const Gid& ip) {
 
 std::optional<Path> FindPath(const Hca& hca, const Gid& ip) {
   const sa_family_t family = IsIpv4(ip) ? AF_INET : AF_INET6;
-  if (!hca.port.is_interface_up()) return std::nullopt;
   Path path = PathFrom(hca, family);
   if (hca.port.is_ethernet()) {
     path.dgid = ip;

@@ -101,7 +101,8 @@ void CmFile::Run(const Command& command) {
     }
     case RDMA_USER_CM_CMD_RESOLVE_IP: {
       const auto in = command.Body<rdma_ucm_resolve_ip>();
-      return Find(in.id).ResolveAddress(Address::From(in.src_addr), Address::From(in.dst_addr));
+      return Find(in.id).ResolveAddress(Address::From(in.src_addr), Address::From(in.dst_addr),
+                                        absl::Milliseconds(in.timeout_ms));
     }
     case RDMA_USER_CM_CMD_RESOLVE_ROUTE:
       return Find(command.Body<rdma_ucm_resolve_route>().id).ResolveRoute();

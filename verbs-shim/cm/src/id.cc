@@ -10,6 +10,8 @@ namespace {
 constexpr uint16_t kFirstFreePort = 32768, kFreePorts = 28232;
 constexpr uint32_t kMaxBacklog = 1024;
 
+bool HasLink(const Hca& hca) { return hca.port.Query().state == fw::PortState::kActive; }
+
 }  // namespace
 
 Id::Id(Manager& manager, CmFile& owner, uint32_t id_handle, uint16_t port_space, uint8_t qp_type)
@@ -121,7 +123,7 @@ void Id::OnFailover(const Hca& hca) {
   if (hca_ == &hca) Notify(RDMA_CM_EVENT_ADDR_CHANGE);
 }
 
-void Id::ResolveAddress(const Address& from, const Address& to) {
+void Id::ResolveAddress(const Address& from, const Address& to, absl::Duration patience) {
   Require(to.family != AF_UNSPEC, "the destination has no address family");
   if (state_ == State::kIdle) {
     Bind(from.family != AF_UNSPEC ? from
@@ -132,9 +134,29 @@ void Id::ResolveAddress(const Address& from, const Address& to) {
   Hca* hca = hca_;
   if (hca == nullptr) hca = PortIdOf(to.ip) != 0 ? AdapterFor(to) : nullptr;
   if (hca == nullptr) hca = FirstThatIsUp();
-  const std::optional<Path> path = FindPath(*hca, WireAddress(*hca, to.ip));
+  // The port's own address needs no neighbour's answer, and no route unless the id is bound to it.
+  const bool is_own =
+      WireAddress(*hca, to.ip) == OwnAddress(*hca, IsIpv4(to.ip) ? AF_INET : AF_INET6);
+  Require((is_own && hca_ == nullptr) || hca->port.is_interface_up(), ENETUNREACH, "%s is down",
+          hca->port.settings.interface);
+  if (is_own || internal::IsGroup(to.ip) || HasLink(*hca)) return FinishResolving(*hca, to);
+  awaited_link_ = {hca, to, Manager::Now() + patience};
+  state_ = State::kResolvingAddress;
+}
+
+// Linux repeats its ARP request until the program's time-out, so the link may return in time.
+void Id::AwaitLink(absl::Time now) {
+  const auto& [hca, to, deadline] = awaited_link_;
+  const bool has_link = !hca->has_failed() && HasLink(*hca);
+  if (!has_link && now < deadline) return;
+  state_ = State::kBound;
+  has_link ? FinishResolving(*hca, to) : Notify(RDMA_CM_EVENT_ADDR_ERROR, -ETIMEDOUT);
+}
+
+void Id::FinishResolving(Hca& hca, const Address& to) {
+  const std::optional<Path> path = FindPath(hca, WireAddress(hca, to.ip));
   if (!path) return Notify(RDMA_CM_EVENT_ADDR_ERROR, -EHOSTUNREACH);
-  hca_ = hca;
+  hca_ = &hca;
   path_ = *path;
   peer_ = to;
   if (local_.is_any()) local_.ip = OwnAddress(*hca_, IsIpv4(to.ip) ? AF_INET : AF_INET6);
@@ -144,7 +166,10 @@ void Id::ResolveAddress(const Address& from, const Address& to) {
 
 void Id::ResolveRoute() {
   Require(state_ == State::kAddressResolved, "the id's address is not resolved");
-  if (!hca_->port.is_ethernet() && path_.dgid != path_.sgid) return AskForPath();
+  // The path to the port itself is known, but Linux would ask for it too, and fail without a link.
+  if (!hca_->port.is_ethernet() && (path_.dgid != path_.sgid || !HasLink(*hca_))) {
+    return AskForPath();
+  }
   if (hca_->port.is_ethernet()) {
     path_.traffic_class = type_of_service_.value_or(0);
     // Spreads connections over the UDP source ports.
@@ -206,7 +231,7 @@ abi::rdma_ucm_query_route_resp Id::DescribeRoute() const {
   route.dst_addr = peer_.ToSocket();
   if (hca_ == nullptr) return route;
   route.node_guid = fw::Be64(hca_->info().node_guid);
-  route.ibdev_index = hca_->index;
+  route.ibdev_index = AdapterView(hca_->kernel.run, hca_->index).DeviceIndex();
   route.port_num = fw::kOwnPort;
   route.num_paths = has_route_ ? 1 : 0;
   route.ib_route[0] = path_.ToRecord();

@@ -325,7 +325,10 @@ void Id::OnMessage(const wire::Header& message) {
     Perform(connection_.OnMessage(message, manager_.Now()), message);
 }
 
-void Id::OnTimer(absl::Time now) { Perform(connection_.OnTimer(now)); }
+void Id::OnTimer(absl::Time now) {
+  if (state_ == State::kResolvingAddress) return AwaitLink(now);
+  Perform(connection_.OnTimer(now));
+}
 
 void Id::OnFailure(const Hca& hca) {
   if (hca_ != &hca && std::ranges::count(claimed_, &hca) == 0) return;

@@ -30,7 +30,7 @@ void Manager::DestroyAllOf(const CmFile& file) {
 
 void Manager::FireTimers() {
   const absl::Time now = Now();
-  for (const auto& [local_id, id] : connections_) id->OnTimer(now);
+  for (const auto& [handle, id] : ids_) id->OnTimer(now);
 }
 
 void Manager::OnFailure(const Hca& hca) {

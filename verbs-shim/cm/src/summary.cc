@@ -11,6 +11,7 @@ std::optional<Id::Summary> Id::SummaryOn(const Hca& hca) const {
     switch (state_) {
       case State::kIdle: return kIdle;
       case State::kBound: return kAddressBound;
+      case State::kResolvingAddress: return kAddressQuery;
       case State::kAddressResolved: return kAddressResolved;
       case State::kResolvingRoute: return kRouteQuery;
       case State::kRouteResolved: return kRouteResolved;

@@ -141,6 +141,12 @@ fw::AddressPath Port::Resolve(const ib_uverbs_ah_attr& address, uint32_t flow) c
   // On RoCEv1, Linux reads a link-local address's MAC address out of it, and asks nobody.
   std::optional<Mac> found = is_v2 ? std::nullopt : internal::MacOfLinkLocal(gid);
   if (!found) {
+    const std::optional<LinkState> link = backend_.link_state();
+    if (link && !internal::IsGroup(gid)) {
+      Require(!link->set.is_down, ENETUNREACH, "%s is down", settings.interface);
+      Require(link->has_carrier() || gid == source.gid, ETIMEDOUT, "%s has no link",
+              settings.interface);
+    }
     found = FindMac(gid);
     // Linux takes it from the route, whatever the program has asked for.
     if (!internal::IsGroup(gid)) global->hop_limit = IPDEFTTL;

@@ -1,6 +1,7 @@
 #include "live_text.h"
 
 #include <fcntl.h>
+#include <sys/epoll.h>
 
 #include <filesystem>
 
@@ -43,6 +44,18 @@ std::optional<std::string> LiveText(Kernel& kernel, const AdapterView& view,
   return AskAdapter(*hca, name.substr(PortFolder(view).size()));
 }
 
+// Linux knows these only of a network device that is up.
+bool IsUnreadable(const AdapterView& view, absl::string_view name) {
+  return absl::ConsumePrefix(&name, InterfaceFolder(view)) &&
+         (name == "carrier" || name == "speed" || name == "duplex") &&
+         Check(view.ReadLink()).set.is_down;
+}
+
+void Replace(int fd, const UniqueFd& file) {
+  const int flags = fcntl(fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0;
+  if (file.get() < 0 || dup3(file.get(), fd, flags) < 0) Fail(errno);
+}
+
 }  // namespace
 
 void ReplaceWithLiveText(Kernel& kernel, int fd) {
@@ -56,16 +69,16 @@ void ReplaceWithLiveText(Kernel& kernel, int fd) {
     if (absl::ConsumePrefix(&name, "/" + FunctionFolder(view.settings) + "/") &&
         (absl::StartsWith(name, PortFolder(view)) ||
          absl::StartsWith(name, InterfaceFolder(view)))) {
+      // Reading an epoll descriptor fails with EINVAL, as reading such a file does.
+      if (IsUnreadable(view, name)) return Replace(fd, UniqueFd(epoll_create1(EPOLL_CLOEXEC)));
       line = LiveText(kernel, view, std::string(name));
     }
   }
   if (!line) return;
   const std::string text = *line + "\n";
   const UniqueFd file = Check(wick::internal::MakeMemoryFile("wick-sysfs", 0));
-  if (pwrite(file.get(), text.data(), text.size(), 0) < 0 ||
-      dup3(file.get(), fd, fcntl(fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0) < 0) {
-    Fail(errno);
-  }
+  if (pwrite(file.get(), text.data(), text.size(), 0) < 0) Fail(errno);
+  Replace(fd, file);
 }
 
 }  // namespace wick::shim

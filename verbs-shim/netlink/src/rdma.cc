@@ -17,12 +17,13 @@ constexpr uint32_t kOnlyPort = 1;
 
 struct Question {
   AdapterView Adapter() const {
-    const std::optional<uint32_t> index = given.Find<uint32_t>(RDMA_NLDEV_ATTR_DEV_INDEX);
-    Require(index && *index < run.settings->device_count && AdapterView(run, *index).IsPresent(),
+    const std::optional<uint32_t> number = given.Find<uint32_t>(RDMA_NLDEV_ATTR_DEV_INDEX);
+    const AdapterView view(run, number.value_or(0) % kMaxAdapters);
+    Require(view.has_device() && view.IsPresent() && number == view.DeviceIndex(),
             "it names no device of this run");
     Require(given.Find<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX).value_or(kOnlyPort) == kOnlyPort,
             "the device has only port 1");
-    return {run, *index};
+    return view;
   }
   AdapterView AdapterAndPort() const {
     Require(given.Has(RDMA_NLDEV_ATTR_PORT_INDEX), "it names no port");
@@ -40,7 +41,7 @@ struct Question {
   // The start of an answer about a device.
   Builder About(const AdapterView& view) const {
     return Builder(type)
-        .Put<uint32_t>(RDMA_NLDEV_ATTR_DEV_INDEX, view.index)
+        .Put<uint32_t>(RDMA_NLDEV_ATTR_DEV_INDEX, view.DeviceIndex())
         .PutText(RDMA_NLDEV_ATTR_DEV_NAME, view.settings.name);
   }
 

@@ -90,6 +90,14 @@ bool AdapterView::IsPresent() const {
   return !memory.ok() || !(*memory)->IsRemoved(settings.port_id);
 }
 
+uint32_t AdapterView::DeviceIndex() const {
+  const absl::StatusOr<FabricMemory*> memory = Memory();
+  if (!memory.ok()) return index;
+  const uint32_t port_id = internal::PhysicalPortId(settings.port_id);
+  const uint32_t returns = (*memory)->directory().StationOf(port_id).removals / 2;
+  return index + returns * kMaxAdapters;
+}
+
 absl::StatusOr<const PhysicalLayer*> AdapterView::Cable() const {
   static const PhysicalLayer sound{};
   if (run.has_real_adapter()) return &sound;

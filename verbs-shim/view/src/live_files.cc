@@ -28,7 +28,9 @@ absl::StatusOr<FileTexts> StateFiles(const AdapterView& view) {
   WICK_ASSIGN_OR_RETURN(const internal::mad::PortInfo port, view.ReadPort());
   FileTexts files = PortFiles(port, fw::Be64(fw::Load<uint64_t>(&view.settings.found.gid[8])));
   if (view.settings.is_ethernet) {
-    WICK_ASSIGN_OR_RETURN(const internal::mad::LinkRate rate, view.ReadRate());
+    WICK_ASSIGN_OR_RETURN(internal::mad::LinkRate rate, view.ReadRate());
+    // Linux gives an Ethernet link that is down as four lanes of QDR.
+    if (port.state() == fw::PortState::kDown) rate = {.width = 4, .speed = 2};
     files = {
         {"state", files["state"]}, {"phys_state", files["phys_state"]}, {"rate", RateText(rate)}};
   }

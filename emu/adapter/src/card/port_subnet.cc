@@ -79,6 +79,8 @@ void Port::FollowSubnet(bool even_if_unchanged) {
 
   using enum fw::PortChange;
   const fw::PortState before = std::exchange(state_, info.state());
+  // A port always passes through Init, even if its manager was quicker than this look.
+  if (before == fw::PortState::kDown && state_ > fw::PortState::kInit) Announce(kInitialized);
   if (before != state_ && state_ != fw::PortState::kArmed) {
     Announce(state_ == fw::PortState::kActive ? kActive
              : state_ == fw::PortState::kDown ? kDown

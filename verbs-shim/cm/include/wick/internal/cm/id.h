@@ -22,7 +22,8 @@ class Id {
     // By Linux's numbers, which the tool names.
     enum class State : uint8_t {
       kIdle,
-      kAddressResolved = 2,
+      kAddressQuery,
+      kAddressResolved,
       kRouteQuery,
       kRouteResolved,
       kConnect,
@@ -45,7 +46,7 @@ class Id {
 
   // The program's commands. Each throws its errno.
   void Bind(const Address& address);
-  void ResolveAddress(const Address& from, const Address& to);
+  void ResolveAddress(const Address& from, const Address& to, absl::Duration patience);
   void ResolveRoute();
   void Listen(uint32_t backlog);
   void SetOption(uint32_t name, uint32_t value);
@@ -83,6 +84,7 @@ class Id {
   enum class State : uint8_t {
     kIdle,
     kBound,
+    kResolvingAddress,  // On a port that has no link.
     kAddressResolved,
     kResolvingRoute,
     kRouteResolved,
@@ -99,10 +101,18 @@ class Id {
     uint8_t ack_timeout = 0;
   };
 
+  struct AwaitedLink {
+    Hca* hca = nullptr;
+    Address to;
+    absl::Time deadline;
+  };
+
   bool is_datagram() const { return qp_type_ == IBV_QPT_UD; }
   uint64_t Service(uint16_t port) const { return uint64_t{port_space_} << 16 | port; }
   Hca* AdapterFor(const Address& local) const;
   Hca* FirstThatIsUp() const;
+  void AwaitLink(absl::Time now);
+  void FinishResolving(Hca& hca, const Address& to);
   void StartListening(Hca& hca);
   int ErrnoOfClash() const;
   void ClaimPort(const std::vector<Hca*>& adapters, uint16_t port);
@@ -135,6 +145,7 @@ class Id {
   Address local_, peer_;
   Hca* hca_ = nullptr;         // Null while it is bound to every adapter.
   std::vector<Hca*> claimed_;  // Where it holds its port.
+  AwaitedLink awaited_link_;   // In kResolvingAddress.
   Path path_;
   bool has_route_ = false, reuses_address_ = false, is_one_family_ = false;
   std::optional<uint8_t> type_of_service_, ack_timeout_;

@@ -54,6 +54,9 @@ class AdapterView {
   bool has_device() const { return index < run.device_count; }
   // False while its card is out.
   bool IsPresent() const;
+  // Linux's number for its RDMA device. A card that returns gets a new one, by which librdmacm
+  // knows to open it again. The number modulo kMaxAdapters is `index`.
+  uint32_t DeviceIndex() const;
 
   absl::StatusOr<LinkState> ReadLink() const;
   // On Ethernet it has only the states and the capabilities.
