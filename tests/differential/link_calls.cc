@@ -19,7 +19,7 @@ using verbs::PeerBuffer;
 
 constexpr int64_t kOwnAddress = 0xc6120001, kPeerAddress = 0xc6120002;
 constexpr int kResolvingMillis = 1500;
-// Eight tries of 67 ms outlast a busy machine's stalls, and still give up within seconds.
+// By default the two sides would wait for an ACK for different times.
 constexpr uint8_t kAckTimeout = 14;
 constexpr size_t kWriteBytes = 64;
 

@@ -14,7 +14,8 @@ namespace {
 
 constexpr char kPeerAddress[] = "198.18.0.2";
 constexpr int kPatienceMillis = 30'000, kBriefMillis = 50;
-constexpr uint8_t kAckTimeout = 13;  // 34 ms.
+// The adapter waits half a second at least for each ACK, so a dead link shows within about one.
+constexpr uint8_t kAckTimeout = 14, kRetries = 1;
 
 // It has one receive posted, which only a flush completes.
 class Connection {
@@ -28,6 +29,7 @@ class Connection {
     region_ = Own(ibv_reg_mr(id_->pd, page_.at(), kPage, kAllAccess), ibv_dereg_mr, "ibv_reg_mr");
     PostReceive(id_->qp, Piece(*region_, page_.at(), kPage));
     rdma_conn_param parameters = Parameters();
+    parameters.retry_count = kRetries;
     Must(rdma_connect(id_.get(), &parameters), "rdma_connect");
     Expect(channel, RDMA_CM_EVENT_ESTABLISHED)
         .private_data.copy(reinterpret_cast<char*>(&target_), sizeof(target_));
