@@ -14,6 +14,7 @@
 #include "wick/fw/diagnostics.h"
 #include "wick/fw/ethernet.h"
 #include "wick/fw/steering.h"
+#include "wick/fw/vendor_tools.h"
 #include "wick/fw/wqe.h"
 #include "wick/internal/firmware_cmds/command_table.h"
 
@@ -78,7 +79,9 @@ std::span<const Layout* const> AllLayouts() {
       InlineHeader, XrcSegment, AddressVector, UmrSegment, NextSegment, Cqe, Eqe, DctContext,
       DeviceMemoryCaps, MiniCqe, RepeatBlock, RepeatEntry, EventCaps, Mpein, Pplm, Pmaos, Mtmp,
       PhysicalCounters, QosCaps, RateLimitContext, Mtutc, Mcam, LagContext, EswVportContext,
-      PhysicalStatistics, Pcam, Pmlp, Mcia>;
+      PhysicalStatistics, Pcam, Pmlp, Mcia, Pddr, LinkOperation, LinkTrouble, ModuleInfo,
+      ModuleFlags, Ppaos, Sltp, Mgir, Mfpa, ToolMailboxControl, ToolCapabilities, ToolFirmwareInfo,
+      ToolRegisterAccess>;
 }
 
 const CommandLayouts* FindCommand(u16 opcode) {
@@ -112,6 +115,11 @@ std::span<const NamedRegister> internal::BuiltInRegisters() {
       {"PCAM", kPcam, &Pcam::kLayout},
       {"PMLP", kPmlp, &Pmlp::kLayout},
       {"MCIA", kMcia, &Mcia::kLayout},
+      {"SLTP", kSltp, &Sltp::kLayout},
+      {"PDDR", kPddr, &Pddr::kLayout},
+      {"PPAOS", kPpaos, &Ppaos::kLayout},
+      {"MGIR", kMgir, &Mgir::kLayout},
+      {"MFPA", kMfpa, &Mfpa::kLayout},
       {"MTMP", kMtmp, &Mtmp::kLayout},
       {"MPEIN", kMpein, &Mpein::kLayout},
       {"MTUTC", kMtutc, &Mtutc::kLayout},

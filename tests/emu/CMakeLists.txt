@@ -19,6 +19,7 @@ wick_unit_tests(
   switches_test.cc
   topology_test.cc
   transport_test.cc
+  vendor_gateway_test.cc
   virtual_host_test.cc
   wire_test.cc
   write_combining_test.cc

@@ -7,6 +7,7 @@
 #include "wick/fw/commands.h"
 #include "wick/fw/cqe.h"
 #include "wick/fw/decode.h"
+#include "wick/fw/diagnostics.h"
 #include "wick/fw/ethernet.h"
 #include "wick/fw/steering.h"
 #include "wick/internal/firmware_cmds/command_table.h"
@@ -138,6 +139,8 @@ json Constants() {
   K(RegisterId::kPmaos, REG_PMAOS) K(RegisterId::kPplm, REG_PPLM)
   K(RegisterId::kMpein, REG_MPEIN) K(RegisterId::kMtmp, REG_MTMP)
   K(RegisterId::kPcam, REG_PCAM) K(RegisterId::kPmlp, REG_PMLP) K(RegisterId::kMcia, REG_MCIA)
+  K(RegisterId::kPddr, REG_PDDR) K(RegisterId::kPpaos, REG_PPAOS)
+  K(RegisterId::kMgir, REG_MGIR) K(RegisterId::kMfpa, REG_MFPA) K(RegisterId::kSltp, REG_SLTP)
   K(optional::kPortAffinity, QP_OPTPAR_LAG_TX_AFF) K(kModuleI2cAddress, I2C_ADDR_LOW)
   K(kSelectPortGuid, HCA_VPORT_SEL_PORT_GUID) K(kSelectNodeGuid, HCA_VPORT_SEL_NODE_GUID)
   K(kPhysicalStatisticsGroup, PHYSICAL_LAYER_STATISTICAL_GROUP)

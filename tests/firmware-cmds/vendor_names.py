@@ -19,6 +19,7 @@ BIT_STRUCTS = {
     "Mcam": "mcam_reg", "Pcam": "pcam_reg", "Pmlp": "pmlp_reg", "Mcia": "mcia_reg",
     "LagContext": "lagc", "EswVportContext": "esw_vport_context",
     "PhysicalStatistics": "phys_layer_statistical_cntrs",
+    "Pddr": "pddr_reg", "LinkTrouble": "pddr_troubleshooting_page",
     "Pmaos": "pmaos_reg", "PhysicalCounters": "phys_layer_cntrs",
     "ARM_DCT_FOR_KEY_VIOLATION": "arm_dct",
     "2ERR_QP": "qp_2err", "2RST_QP": "qp_2rst", "ACCESS_REG": "access_register",
@@ -96,9 +97,12 @@ MEMBERS = {
              "ppcnt_statistical_group":
                  "feature_cap_mask.enhanced_features.ppcnt_statistical_group"},
     "PhysicalCounters": halves(
+        "time_since_last_clear",
         "fc_fec_corrected_blocks_lane0", "fc_fec_uncorrectable_blocks_lane0",
         "rs_fec_corrected_blocks", "rs_fec_uncorrectable_blocks", "rs_fec_corrected_symbols_total"),
-    "PhysicalStatistics": halves("phy_received_bits", "phy_symbol_errors", "phy_corrected_bits"),
+    "PhysicalStatistics": halves("time_since_last_clear", "phy_received_bits", "phy_symbol_errors",
+                                 "phy_corrected_bits"),
+    "LinkTrouble": {"monitor_opcode": "status_opcode.pddr_monitor_opcode.monitor_opcode"},
     "MODIFY_RMP in": {"select_lwm": "bitmask.lwm"},
     "QUERY_RMP out": {"ctx": "rmp_context"},
     "CREATE_XRC_SRQ in": {"ctx": "xrc_srq_context_entry"},
@@ -178,6 +182,44 @@ FROM_DRIVERS = {
     "Mcia": {"data": [0x80, 0x180]},
     # Linux from 6.5 on: mtmp_reg.
     "Mtmp": {"sensor_index": [20, 12], "temperature": [48, 16]},
+    # mstflint: mtcr_ul_icmd_cif.c and packets_layout.c of mtcr_ul, and tools_layouts.
+    "ToolMailboxControl": {"opcode": [0, 16], "status": [16, 8], "busy": [31, 1]},
+    "ToolCapabilities": {"fw_info_psid": [1, 1], "all_registers": [2, 1], "pcam_reg": [4, 1],
+                         "mcam_reg": [5, 1]},
+    "ToolFirmwareInfo": {"major": [0, 16], "minor": [32, 16], "subminor": [48, 16],
+                         "psid": [160, 128]},
+    "ToolRegisterAccess": {"operation_type": [0, 5], "status": [17, 7], "register_id": [32, 16],
+                           "is_response": [48, 1], "method": [49, 7], "register_type": [128, 5],
+                           "register_dwords": [133, 11]},
+    # mstflint's register_access_table.adb.
+    "PhysicalStatistics": {
+        "phy_raw_errors": [256, 512], "raw_ber_magnitude": [784, 8], "raw_ber_coef": [796, 4],
+        "effective_ber_magnitude": [816, 8], "effective_ber_coef": [828, 4],
+        "symbol_ber_magnitude": [848, 8], "phy_effective_errors_high": [992, 32],
+        "phy_effective_errors_low": [1024, 32], "symbol_ber_coef": [860, 4]},
+    "LinkOperation": {
+        "proto_active": [8, 4], "phy_mngr_fsm_state": [32, 8], "eth_an_fsm_state": [40, 8],
+        "ib_phy_fsm_state": [48, 8], "phy_manager_link_enabled": [64, 32],
+        "core_to_phy_link_enabled": [96, 32], "cable_proto_cap": [128, 32],
+        "link_active": [160, 32], "fec_mode_active": [224, 16]},
+    "ModuleInfo": {
+        "cable_technology": [0, 8], "ext_ethernet_compliance_code": [16, 8],
+        "ethernet_compliance_code": [24, 8], "cable_type": [32, 4], "cable_length": [40, 8],
+        "vendor_name": [160, 128], "vendor_pn": [288, 128], "vendor_rev": [416, 32],
+        "vendor_sn": [480, 128], "temperature": [608, 16], "voltage": [624, 16],
+        "temperature_high_th": [1024, 16], "temperature_low_th": [1040, 16],
+        "voltage_high_th": [1056, 16], "voltage_low_th": [1072, 16], "nbr250": [1248, 8],
+        "memory_map_rev": [1368, 8], "date_code": [1408, 64], "connector_type": [1472, 8]},
+    "ModuleFlags": {
+        "high_temp_alarm": [3, 1], "low_temp_alarm": [2, 1], "high_temp_warning": [1, 1],
+        "low_temp_warning": [0, 1]},
+    "Ppaos": {"local_port": [8, 8], "phy_test_mode_status": [28, 4]},
+    "Mgir": {
+        "device_id": [16, 16], "technology": [48, 5], "hw_dev_id": [80, 16], "psid": [384, 128],
+        "extended_major": [544, 32], "extended_minor": [576, 32], "extended_sub_minor": [608, 32]},
+    "Sltp": {"version": [4, 4], "local_port": [8, 8]},
+    "Mfpa": {"jedec_id": [168, 24]},
+    "Pmaos": {"error_type": [52, 4]},
 }
 
 # What Linux 6.12 has renamed since 6.1. For each struct: a pattern, and its replacement.
@@ -197,6 +239,9 @@ WIDENED = [("MkeyContext", "log_page_size")]
 
 LATER_CONSTANTS = {
     "MLX5_REG_MTMP": 0x900a,  # From Linux 6.5 on, in driver.h.
+    # In mstflint's register_access_table.adb.
+    "MLX5_REG_SLTP": 0x5027, "MLX5_REG_PPAOS": 0x5040, "MLX5_REG_MFPA": 0x9010,
+    "MLX5_REG_MGIR": 0x9020,
     "MLX5_OBJ_TYPE_RESERVED_QPN": 0x2c,  # In rdma-core's and UCX's own headers, which are private.
 }
 

@@ -4,6 +4,7 @@
 #include "ethernet/nic.h"
 #include "firmware/init_segment.h"
 #include "monitor/monitor.h"
+#include "pci/vendor_gateway.h"
 #include "transport/doorbells.h"
 #include "wick/internet.h"
 
@@ -25,6 +26,7 @@ struct Function {
   internal::Firmware firmware;
   internal::InitSegment init_segment;
   std::optional<internal::Monitor> monitor;
+  internal::VendorGateway gateway;
 };
 
 }  // namespace internal
@@ -33,6 +35,7 @@ namespace {
 
 using internal::ConfigSpace;
 using internal::Function;
+using internal::VendorGateway;
 
 constexpr uint64_t kFirstUarOffset = uint64_t{Adapter::kFirstUar} * fw::kPageSize;
 
@@ -112,11 +115,17 @@ Adapter::Adapter(AdapterConfig config, Bus& bus, Link& link)
 Adapter::~Adapter() = default;
 
 uint32_t Adapter::ConfigRead(uint32_t offset, uint32_t size) {
-  return parts_->is_gone() ? ~0U : parts_->core.pci.Read(offset, size);
+  if (parts_->is_gone()) return ~0U;
+  const Function& function = *parts_->function;
+  return VendorGateway::Decodes(offset) ? function.gateway.Read(function.firmware, offset, size)
+                                        : parts_->core.pci.Read(offset, size);
 }
 
 void Adapter::ConfigWrite(uint32_t offset, uint32_t size, uint32_t value) {
   if (parts_->is_gone()) return;
+  if (VendorGateway::Decodes(offset)) {
+    return parts_->function->gateway.Write(parts_->function->firmware, offset, size, value);
+  }
   if (parts_->core.pci.Write(offset, size, value)) Reset();
   if (internal::EmbeddedSwitch* embedded = parts_->port.embedded_switch) {
     embedded->SetCount(parts_->core.pci.virtual_functions());

@@ -7,39 +7,8 @@
 namespace wick::emu::internal {
 namespace {
 
-// Offsets in the lower half and in page 0.
-enum : uint32_t {
-  kIdentifier = 0,
-  kRevision = 1,
-  kTemperatureFlags = 6,
-  kTemperature = 22,
-  kVoltage = 26,
-  kUpperIdentifier = 128,
-  kConnector = 130,
-  kCompliance = 131,
-  kEncoding = 139,
-  kSignalRate = 140,
-  kMetres = 146,
-  kTechnology = 147,
-  kVendorName = 148,
-  kPartNumber = 168,
-  kPartRevision = 184,
-  kHottestCase = 190,
-  kBaseChecksum = 191,
-  kExtendedCompliance = 192,
-  kSerialNumber = 196,
-  kDate = 212,
-  kMonitors = 220,
-  kExtendedSignalRate = 222,
-  kExtendedChecksum = 223,
-};
-// In page 3. Each has a high alarm, a low alarm, a high warning and a low warning.
-constexpr uint32_t kTemperatureLimits = 4 * kModulePageBytes,
-                   kVoltageLimits = kTemperatureLimits + 16;
-
 constexpr uint8_t kQsfp28 = 0x11, kSff8636Revision2_5 = 0x07, kFixedCable = 0x23, k64b66b = 0x05;
 constexpr uint8_t kSeeExtended = 0x80, kActiveCopper = 0xc0, kActiveCopper100G = 0x08;
-constexpr uint8_t kHighAlarm = 0x80, kLowAlarm = 0x40, kHighWarning = 0x20, kLowWarning = 0x10;
 constexpr uint8_t kMonitorsTemperatureAndVoltage = 0x30;
 constexpr uint8_t kRateIsExtended = 0xff, kQuarterGigabauds = 103;
 constexpr int kStepsPerDegree = 256, kStepsPerMillivolt = 10;
@@ -48,6 +17,7 @@ constexpr int kLowAlarmDegrees = -10, kLowWarningDegrees = 0;
 }  // namespace
 
 ModuleEeprom ReadModuleEeprom(const PhysicalLayer& cable, uint64_t guid) {
+  using namespace sff;
   ModuleEeprom bytes{};
   const auto put_text = [&](uint32_t at, int size, const std::string& text) {
     std::ranges::copy(absl::StrFormat("%-*s", size, text), &bytes[at]);

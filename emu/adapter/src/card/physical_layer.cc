@@ -70,9 +70,10 @@ bool PhysicalLayer::HoldDown(bool is_held) {
 }
 
 bool PhysicalLayer::can_train() const {
-  return !is_cut_ && !is_unplugged_ && !is_held_down_ && !is_overheated() &&
-         bit_error_rate() <= WorstErrorRate(fec());
+  return !is_cut_ && !is_unplugged_ && !is_held_down_ && !is_overheated() && !is_too_noisy();
 }
+
+bool PhysicalLayer::is_too_noisy() const { return bit_error_rate() > WorstErrorRate(fec()); }
 
 LinkRate PhysicalLayer::Narrowed(LinkRate full, LinkType link) const {
   if (Trains(full.width)) return full;

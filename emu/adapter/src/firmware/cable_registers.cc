@@ -1,5 +1,7 @@
 #include "firmware/cable_registers.h"
 
+#include <cmath>
+
 #include "wick/fw/ethernet.h"
 #include "wick/internal/adapter/module_eeprom.h"
 
@@ -31,6 +33,45 @@ PhysicalCounters ByFec(const Port& port, const CableCounters& cable) {
       .set_rs_fec_corrected_symbols_total(cable.corrected_bits);
 }
 
+struct ErrorRate {
+  u8 coefficient, magnitude;
+};
+
+ErrorRate ErrorRateOf(u64 errors, u64 bits) {
+  constexpr ErrorRate kNoErrors = {15, 255};
+  if (errors == 0 || bits == 0) return kNoErrors;
+  const double rate = std::min(static_cast<double>(errors) / static_cast<double>(bits), 1.0);
+  // A rate that would round to 10 of one magnitude is 1 of the next.
+  const double magnitude = -std::floor(std::log10(rate / 0.95));
+  return {static_cast<u8>(std::max(std::round(rate * std::pow(10, magnitude)), 1.0)),
+          static_cast<u8>(magnitude)};
+}
+
+// The model does not say on which lane an error falls, so the lanes share them evenly.
+PhysicalStatistics StatisticsOf(const CableCounters& cable, u64 symbols, u32 width) {
+  const u64 raw_errors = cable.corrected_bits + symbols;
+  ByteArray<64> by_lane{};
+  const u64 lanes = std::min<u64>(width, by_lane.size() / sizeof(u64));
+  for (u64 lane = 0; lane < lanes; ++lane) {
+    Store(&by_lane[lane * sizeof(u64)], Be64((raw_errors + lanes - 1 - lane) / lanes));
+  }
+  const ErrorRate raw = ErrorRateOf(raw_errors, cable.received_bits);
+  const ErrorRate effective = ErrorRateOf(symbols, cable.received_bits);
+  return PhysicalStatistics()
+      .set_phy_received_bits(cable.received_bits)
+      .set_phy_symbol_errors(symbols)
+      .set_phy_corrected_bits(cable.corrected_bits)
+      .set_phy_raw_errors(by_lane)
+      .set_raw_ber_coef(raw.coefficient)
+      .set_raw_ber_magnitude(raw.magnitude)
+      .set_effective_ber_coef(effective.coefficient)
+      .set_effective_ber_magnitude(effective.magnitude)
+      .set_symbol_ber_coef(effective.coefficient)
+      .set_symbol_ber_magnitude(effective.magnitude)
+      .set_phy_effective_errors_high(symbols >> 32)
+      .set_phy_effective_errors_low(symbols);
+}
+
 }  // namespace
 
 Pcam ReadPcam(const Firmware& firmware, const Pcam& asked) {
@@ -54,6 +95,7 @@ Pmaos ReadPmaos(const Port& port, const Pmaos& asked) {
   RequireAtMost("module", asked.module(), 0);
   return Pmaos()
       .set_admin_status(kModulePlugged)
+      .set_error_type(port.cable().is_overheated() ? kModuleTooHot : 0)
       .set_oper_status(port.cable().is_unplugged()    ? kModuleUnplugged
                        : port.cable().is_overheated() ? kModuleInError
                                                       : kModulePlugged);
@@ -87,25 +129,27 @@ Mcia ReadMcia(const Port& port, const Mcia& asked) {
   return reply.set_status(kModuleAnswered).set_data(data);
 }
 
-std::optional<Ppcnt> ReadErrorCounters(const Firmware& firmware, const Ppcnt& asked) {
+std::optional<Ppcnt> ReadErrorCounters(Firmware& firmware, const Ppcnt& asked) {
   const Port& port = firmware.port;
   const CableCounters cable = port.cable().counters();
   // A frame that a fault has damaged stands for one bad symbol.
-  const u64 damaged = firmware.core.counters.bad_frames, symbols = cable.symbol_errors + damaged;
+  const u64 damaged = firmware.core.counters.bad_frames - firmware.bad_frames_at_clearing;
+  const u64 symbols = cable.symbol_errors + damaged;
+  const u64 milliseconds = (firmware.core.now - firmware.errors_cleared_at) / 1ms;
   std::optional<Ppcnt> reply;
   switch (asked.grp()) {
     case kPhysicalLayerGroup:
       reply = WithSet(asked, ByFec(port, cable)
+                                 .set_time_since_last_clear(milliseconds)
                                  .set_symbol_errors_high(symbols >> 32)
                                  .set_symbol_errors_low(symbols)
                                  .set_link_down_events(cable.link_downs)
                                  .set_successful_recovery_events(cable.recoveries));
       break;
     case kPhysicalStatisticsGroup:
-      reply = WithSet(asked, PhysicalStatistics()
-                                 .set_phy_received_bits(cable.received_bits)
-                                 .set_phy_symbol_errors(symbols)
-                                 .set_phy_corrected_bits(cable.corrected_bits));
+      reply = WithSet(
+          asked,
+          StatisticsOf(cable, symbols, port.rate().width).set_time_since_last_clear(milliseconds));
       break;
     case kInfiniBandCounterGroup:
       reply = WithSet(
@@ -118,8 +162,14 @@ std::optional<Ppcnt> ReadErrorCounters(const Firmware& firmware, const Ppcnt& as
       break;
     default: return std::nullopt;
   }
-  if (asked.clr()) port.cable().ClearErrors();
+  if (asked.clr()) ClearErrorCounters(firmware);
   return reply;
+}
+
+void ClearErrorCounters(Firmware& firmware) {
+  firmware.port.cable().ClearErrors();
+  firmware.errors_cleared_at = firmware.core.now;
+  firmware.bad_frames_at_clearing = firmware.core.counters.bad_frames;
 }
 
 }  // namespace wick::emu::internal

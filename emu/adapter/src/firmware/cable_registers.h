@@ -12,6 +12,7 @@ fw::Pmaos ReadPmaos(const Port& port, const fw::Pmaos& asked);
 fw::Pmlp ReadPmlp(const Port& port, const fw::Pmlp& asked);
 fw::Mcia ReadMcia(const Port& port, const fw::Mcia& asked);
 // Nothing for a group that is not the physical layer's or InfiniBand's.
-std::optional<fw::Ppcnt> ReadErrorCounters(const Firmware& firmware, const fw::Ppcnt& asked);
+std::optional<fw::Ppcnt> ReadErrorCounters(Firmware& firmware, const fw::Ppcnt& asked);
+void ClearErrorCounters(Firmware& firmware);
 
 }  // namespace wick::emu::internal

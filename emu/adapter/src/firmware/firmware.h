@@ -37,6 +37,8 @@ class Firmware {
   FirmwarePages pages;
   // By function id, from a virtual function's first ENABLE_HCA on.
   std::map<u16, FirmwarePages> pages_of_functions;
+  Time errors_cleared_at = core.now;
+  u64 bad_frames_at_clearing = 0;
   bool refuse_fast_teardown = false;
   bool fast_teardown_prepared = false;
 

@@ -1,8 +1,10 @@
 #include "firmware/registers.h"
 
 #include "firmware/cable_registers.h"
+#include "firmware/chip_registers.h"
 #include "firmware/clock_registers.h"
 #include "firmware/ethernet_commands.h"
+#include "firmware/link_diagnosis.h"
 #include "firmware/management_agent.h"
 #include "wick/fw/diagnostics.h"
 #include "wick/link_modes.h"
@@ -111,87 +113,105 @@ Mpein ReadMpein(const Profile& profile) {
 
 }  // namespace
 
-void AccessOneRegister(Firmware& firmware, const AccessRegister& in, AccessRegister::Reply&,
-                       Call& call) {
+bool AccessKnownRegister(Firmware& firmware, RegisterId which, bool write, Call& call) {
   Port& port = firmware.port;
-  const auto id = static_cast<u16>(in.register_id());
-  const bool write = in.op_mod() == kWriteRegister;
+  const Profile& profile = firmware.core.config.options.profile;
+  const auto id = static_cast<u16>(which);
+  const auto answer = [&](const auto& value) {
+    call.AppendToReply(value);
+    return true;
+  };
   const auto require_read = [&] { RequireParameter(!write, "register %#x is read-only here", id); };
   const auto require_physical = [&] {
-    RequireParameter(!write || !firmware.core.config.options.profile.virtual_function,
+    RequireParameter(!write || !profile.virtual_function,
                      "a virtual function may not write register %#x", id);
   };
   // Linux's network device writes these on a virtual function too, and needs that to succeed.
   const auto sets_link = [&] {
     if (!port.is_ethernet()) require_physical();
-    return write && !firmware.core.config.options.profile.virtual_function;
+    return write && !profile.virtual_function;
   };
-  switch (in.register_id()) {
+  switch (which) {
     case RegisterId::kHostEndianness: {
       require_physical();
       const auto endianness = call.ListItem<HostEndianness>();
       RequireParameter(endianness.he() == 0, "the model serves little-endian hosts only");
-      return call.AppendToReply(endianness);
+      return answer(endianness);
     }
     case RegisterId::kNodeDescription:
       if (write) port.description = call.ListItem<NodeDescription>();
-      return call.AppendToReply(port.description);
-    case RegisterId::kPaos:
-      return call.AppendToReply(AccessPaos(port, PortRegister<Paos>(call), sets_link()));
-    case RegisterId::kPmtu:
-      return call.AppendToReply(AccessPmtu(port, PortRegister<Pmtu>(call), sets_link()));
+      return answer(port.description);
+    case RegisterId::kPaos: return answer(AccessPaos(port, PortRegister<Paos>(call), sets_link()));
+    case RegisterId::kPmtu: return answer(AccessPmtu(port, PortRegister<Pmtu>(call), sets_link()));
     case RegisterId::kPtys:
       require_read();
-      return call.AppendToReply(
-          ReadPtys(port, firmware.core.config.options.profile, PortRegister<Ptys>(call)));
+      return answer(ReadPtys(port, profile, PortRegister<Ptys>(call)));
     case RegisterId::kPvlc:
       require_read();
-      return call.AppendToReply(PortRegister<Pvlc>(call)
-                                    .set_vl_hw_cap(kDataLanes)
-                                    .set_vl_admin(kDataLanes)
-                                    .set_vl_operational(kDataLanes));
+      return answer(PortRegister<Pvlc>(call)
+                        .set_vl_hw_cap(kDataLanes)
+                        .set_vl_admin(kDataLanes)
+                        .set_vl_operational(kDataLanes));
     case RegisterId::kPfcc:
       // The model never pauses a sender.
       require_read();
-      return call.AppendToReply(Pfcc().set_local_port(PortRegister<Pfcc>(call).local_port()));
-    case RegisterId::kMpein:
-      require_read();
-      return call.AppendToReply(ReadMpein(firmware.core.config.options.profile));
-    case RegisterId::kPplm:
-      require_read();
-      return call.AppendToReply(ReadPplm(port, PortRegister<Pplm>(call)));
-    case RegisterId::kPmaos:
-      require_read();
-      return call.AppendToReply(ReadPmaos(port, call.ListItem<Pmaos>()));
-    case RegisterId::kPmlp:
-      require_read();
-      return call.AppendToReply(ReadPmlp(port, PortRegister<Pmlp>(call)));
-    case RegisterId::kMcia:
-      require_read();
-      return call.AppendToReply(ReadMcia(port, call.ListItem<Mcia>()));
+      return answer(Pfcc().set_local_port(PortRegister<Pfcc>(call).local_port()));
+    case RegisterId::kMpein: require_read(); return answer(ReadMpein(profile));
+    case RegisterId::kPplm: require_read(); return answer(ReadPplm(port, PortRegister<Pplm>(call)));
+    case RegisterId::kPmaos: require_read(); return answer(ReadPmaos(port, call.ListItem<Pmaos>()));
+    case RegisterId::kPmlp: require_read(); return answer(ReadPmlp(port, PortRegister<Pmlp>(call)));
+    case RegisterId::kMcia: require_read(); return answer(ReadMcia(port, call.ListItem<Mcia>()));
     case RegisterId::kPcam:
       require_read();
-      return call.AppendToReply(ReadPcam(firmware, call.ListItem<Pcam>()));
+      return answer(ReadPcam(firmware, call.ListItem<Pcam>()));
     case RegisterId::kMtmp:
       require_read();
       RequireAtMost("sensor_index", call.ListItem<Mtmp>().sensor_index(), 0);
-      return call.AppendToReply(Mtmp().set_temperature(kDegrees * kTemperatureStepsPerDegree));
+      return answer(Mtmp().set_temperature(kDegrees * kTemperatureStepsPerDegree));
     case RegisterId::kMcam:
       require_read();
-      return call.AppendToReply(ReadMcam(firmware, call.ListItem<Mcam>()));
-    case RegisterId::kMtutc:
-      return call.AppendToReply(AccessMtutc(firmware, call.ListItem<Mtutc>(), write));
-    case RegisterId::kPpcnt: {
+      return answer(ReadMcam(firmware, call.ListItem<Mcam>()));
+    case RegisterId::kMtutc: return answer(AccessMtutc(firmware, call.ListItem<Mtutc>(), write));
+    case RegisterId::kMgir: require_read(); return answer(ReadMgir(profile));
+    case RegisterId::kSltp:
       require_read();
+      return answer(ReadSltp(profile, PortRegister<Sltp>(call)));
+    case RegisterId::kMfpa: require_read(); return answer(ReadMfpa());
+    case RegisterId::kPpaos:
+      // The model never sends test patterns.
+      require_read();
+      return answer(Ppaos().set_local_port(PortRegister<Ppaos>(call).local_port()));
+    case RegisterId::kPddr: {
+      require_read();
+      const Ptys own =
+          Ptys().set_proto_mask(port.is_ethernet() ? kProtocolEthernet : kProtocolInfiniBand);
+      return answer(ReadPddr(port, PortRegister<Pddr>(call), AccessPaos(port, {}, /*write=*/false),
+                             ReadPtys(port, profile, own)));
+    }
+    case RegisterId::kPpcnt: {
       const auto asked = PortRegister<Ppcnt>(call, syndrome::kBadCounterPort);
+      if (asked.grp() == kAllCounterGroups && asked.clr()) {
+        RequireParameter(!profile.virtual_function,
+                         "a virtual function may not clear its port's counters");
+        ClearErrorCounters(firmware);
+        return answer(asked);
+      }
+      require_read();
       if (const auto counters = ReadErrorCounters(firmware, asked)) {
-        return call.AppendToReply(*counters);
+        return answer(*counters);
       }
       RequireParameter(port.is_ethernet(), "the model lacks counter group %#x", asked.grp());
-      return call.AppendToReply(ReadEthernetCounters(firmware, call.ListItem<EthernetPpcnt>()));
+      return answer(ReadEthernetCounters(firmware, call.ListItem<EthernetPpcnt>()));
     }
   }
-  Refuse(CommandStatus::kBadParameter, "the model does not implement register %#x", id);
+  return false;
+}
+
+void AccessOneRegister(Firmware& firmware, const AccessRegister& in, AccessRegister::Reply&,
+                       Call& call) {
+  RequireParameter(
+      AccessKnownRegister(firmware, in.register_id(), in.op_mod() == kWriteRegister, call),
+      "the model does not implement register %#x", static_cast<u16>(in.register_id()));
 }
 
 }  // namespace wick::emu::internal

@@ -2,6 +2,7 @@
 
 #include <linux/pci_regs.h>
 
+#include "pci/vendor_gateway.h"
 #include "wick/fw/bar.h"
 #include "wick/internal/adapter/card.h"
 
@@ -9,11 +10,6 @@ namespace wick::emu::internal {
 namespace {
 
 constexpr uint32_t kExpress = 0x60;
-// Mellanox's gateway to the chip's inner address spaces. The model offers none of them, so the
-// status bits stay zero; but Linux takes the gateway's lock to find that out.
-constexpr uint32_t kGateway = 0xc0, kGatewayBytes = 0x18;
-constexpr uint32_t kGatewaySpace = kGateway + 4, kGatewayTicket = kGateway + 8;
-constexpr uint32_t kGatewayLock = kGateway + 12;
 constexpr uint32_t kInfiniBandClass = 0x020700, kEthernetClass = 0x020000;
 constexpr uint32_t kMultiFunction = 0x80;
 
@@ -45,15 +41,13 @@ ConfigSpace::ConfigSpace(const AdapterConfig& config, Bus& bus)
          PCI_EXP_LNKCAP2_SLS_2_5GB | PCI_EXP_LNKCAP2_SLS_5_0GB | PCI_EXP_LNKCAP2_SLS_8_0GB |
              PCI_EXP_LNKCAP2_SLS_16_0GB);
 
-  Define(kMsixCapability, 2, PCI_CAP_ID_MSIX | kGateway << 8);
+  Define(kMsixCapability, 2, PCI_CAP_ID_MSIX | VendorGateway::kStart << 8);
   Define(kMsixCapability + PCI_MSIX_FLAGS, 2, vectors() - 1,
          PCI_MSIX_FLAGS_ENABLE | PCI_MSIX_FLAGS_MASKALL);
   Define(kMsixCapability + PCI_MSIX_TABLE, 4, kMsixTable);
   Define(kMsixCapability + PCI_MSIX_PBA, 4, kMsixPending);
 
-  Define(kGateway, 3, PCI_CAP_ID_VNDR | kGatewayBytes << 16);
-  Define(kGatewaySpace, 2, 0, 0xffff);
-  Define(kGatewayTicket, 4, 1);
+  Define(VendorGateway::kStart, 3, PCI_CAP_ID_VNDR | VendorGateway::kBytes << 16);
   if (config.options.virtual_functions != 0) DefineSriov(config);
   Reset();
 }
@@ -100,10 +94,6 @@ uint32_t ConfigSpace::Read(uint32_t offset, uint32_t size) const {
 
 bool ConfigSpace::Write(uint32_t offset, uint32_t size, uint32_t value) {
   if (size > 4 || offset > bytes_.size() - size) return false;
-  if (offset == kGatewayLock && size == 4 && (value == 0 || Read(kGatewayLock, 4) == 0)) {
-    fw::Store(&bytes_[kGatewayLock], value);
-    fw::Store(&bytes_[kGatewayTicket], std::max(Read(kGatewayTicket, 4) + 1, 1U));
-  }
   bool reset = false;
   for (uint32_t at = offset; at < offset + size; ++at, value >>= 8) {
     bytes_[at] = (bytes_[at] & ~writable_[at]) | (value & writable_[at]);

@@ -7,6 +7,8 @@ namespace wick::fw {
 
 // Values of Pmaos::oper_status.
 inline constexpr u8 kModulePlugged = 1, kModuleUnplugged = 2, kModuleInError = 3;
+// A value of Pmaos::error_type.
+inline constexpr u8 kModuleTooHot = 6;
 inline constexpr u32 kTemperatureStepsPerDegree = 8;
 // Values of Pplm::fec_mode_active.
 inline constexpr u32 kNoFec = 1 << 0, kFireCodeFec = 1 << 1, kRs528Fec = 1 << 2, kRs544Fec = 1 << 7;
@@ -28,7 +30,8 @@ WICK_LAYOUT(Pplm, 0x50,
 WICK_LAYOUT(Pmaos, 0x10,
   (u8, module,       0x00, 23, 16)
   (u8, admin_status, 0x00, 11, 8)
-  (u8, oper_status,  0x00, 3, 0));
+  (u8, oper_status,  0x00, 3, 0)
+  (u8, error_type,   0x04, 11, 8));
 
 WICK_LAYOUT(Mtmp, 0x20,
   (u16, sensor_index, 0x00, 11, 0)
@@ -36,6 +39,7 @@ WICK_LAYOUT(Mtmp, 0x20,
 
 // PPCNT's set of kPhysicalLayerGroup.
 WICK_LAYOUT(PhysicalCounters, 0xf8,
+  (u64, time_since_last_clear,             0x00)  // In milliseconds.
   (u32, symbol_errors_high,                0x08)
   (u32, symbol_errors_low,                 0x0c)
   (u64, fc_fec_corrected_blocks_lane0,     0x38)
@@ -46,11 +50,22 @@ WICK_LAYOUT(PhysicalCounters, 0xf8,
   (u32, link_down_events,                  0xc0)
   (u32, successful_recovery_events,        0xc4));
 
-// PPCNT's set of kPhysicalStatisticsGroup.
+// PPCNT's set of kPhysicalStatisticsGroup. A bit error rate is coef * 10^-magnitude. Raw errors are
+// those before FEC, and effective ones those after it.
 WICK_LAYOUT(PhysicalStatistics, 0xf8,
-  (u64, phy_received_bits,  0x08)
-  (u64, phy_symbol_errors,  0x10)
-  (u64, phy_corrected_bits, 0x18));
+  (u64,           time_since_last_clear,     0x00)  // In milliseconds.
+  (u64,           phy_received_bits,         0x08)
+  (u64,           phy_symbol_errors,         0x10)
+  (u64,           phy_corrected_bits,        0x18)
+  (ByteArray<64>, phy_raw_errors,            0x20)  // 64 bits for each lane.
+  (u8,            raw_ber_magnitude,         0x60, 15, 8)
+  (u8,            raw_ber_coef,              0x60, 3, 0)
+  (u8,            effective_ber_magnitude,   0x64, 15, 8)
+  (u8,            effective_ber_coef,        0x64, 3, 0)
+  (u8,            symbol_ber_magnitude,      0x68, 15, 8)
+  (u8,            symbol_ber_coef,           0x68, 3, 0)
+  (u32,           phy_effective_errors_high, 0x7c)
+  (u32,           phy_effective_errors_low,  0x80));
 
 // Which of the port's registers and counters the firmware has.
 WICK_LAYOUT(Pcam, 0x50,
@@ -78,5 +93,7 @@ WICK_LAYOUT(Mcia, 0x40,
 // clang-format on
 
 inline constexpr u32 kPpcntSetOffset = 8;
+// A value of Ppcnt::grp that is only for clearing.
+inline constexpr u8 kAllCounterGroups = 0x3f;
 
 }  // namespace wick::fw

@@ -27,6 +27,8 @@ class PhysicalLayer {
 
   bool can_train() const;
   bool is_noisy() const { return bit_error_rate() != 0; }
+  // Whether the bit errors keep the receiver from locking.
+  bool is_too_noisy() const;
   bool is_unplugged() const { return is_unplugged_; }
   bool is_overheated() const { return degrees() >= kShutdownDegrees; }
   double bit_error_rate() const { return bit_error_rate_.load(std::memory_order_relaxed); }
