@@ -205,7 +205,7 @@ json Constants() {
   K(flow_action::kCount, FLOW_CONTEXT_ACTION_COUNT)
   // clang-format on
 #undef K
-                                                                                                                                                                                                          return all;
+                                                                                                                                                                  return all;
 }
 
 json Dump() {

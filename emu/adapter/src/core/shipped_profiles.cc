@@ -82,7 +82,7 @@ Profile ConnectX4() {
       "general_obj_types", "imaicl", "log_dma_mmo_max_size", "log_max_flow_counter_bulk",
       "log_max_uctx", "log_max_umem", "max_flow_counter_15_0", "max_num_eqs",
       "mini_cqe_resp_stride_index", "modify_rq_counter_set_id", "nic_receive_steering_discard",
-      "null_mkey", "out_of_seq_cnt", "pg", "qos", "relaxed_ordering_read",
+      "null_mkey", "out_of_seq_cnt", "pcam_reg", "pg", "qos", "relaxed_ordering_read",
       "relaxed_ordering_read_umr", "relaxed_ordering_write", "relaxed_ordering_write_umr",
       "retransmission_q_counters", "umem_uid_0", "umr_extended_translation_offset",
       "umr_ptr_rlky"}) {
