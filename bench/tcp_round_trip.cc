@@ -70,7 +70,7 @@ void Check(bool has_worked) {
 
 struct LinuxEnd {
   void Send() const {
-    Check(send(socket.get(), kMessage.data(), kMessage.size(), 0) == kMessage.size());
+    Check(send(socket.get(), kMessage.data(), kMessage.size(), 0) == std::ssize(kMessage));
   }
   void Receive() const {
     auto message = kMessage;

@@ -20,6 +20,12 @@ class Bonds : public ::testing::Test {
     return (sent(0) != before[0] ? 1 : 0) + (sent(1) != before[1] ? 2 : 0);
   }
 
+  void Mend(Bond& bond, uint32_t port) {
+    fabric.MendLink(1, port);
+    Must((port == 1 ? first : second).WaitForPort());
+    Must(bond.Progress());
+  }
+
   Fabric fabric{{.link = emu::LinkType::kRoce, .ports = 2}};
   const Device& first = fabric.AddDevice();
   const Device second = fabric.OpenFunction(1, 1);
@@ -35,8 +41,7 @@ TEST_F(Bonds, TrafficSurvivesTheLossOfEachPortInTurn) {
       Must(bond.Progress());
       EXPECT_EQ(PortOf(out), 3 - port);
       EXPECT_EQ(in.Write(), kDelivered);
-      fabric.MendLink(1, port);
-      Must(bond.Progress());
+      Mend(bond, port);
     }
   }
 }
@@ -52,8 +57,7 @@ TEST_F(Bonds, AQpGoesBackToItsAffinity) {
   Must(bond.Progress());
   EXPECT_EQ(bond.PortFor(1), 2);
   EXPECT_EQ(PortOf(connection), 2);
-  fabric.MendLink(1, 1);
-  Must(bond.Progress());
+  Mend(bond, 1);
   EXPECT_EQ(PortOf(connection), 1);
   EXPECT_ERROR(bond.SetAffinity(connection.near.qp, 3), "port");
 }
@@ -78,7 +82,7 @@ TEST_F(Bonds, WithNoLinkLeftRetriesRunOut) {
 
 TEST_F(Bonds, OnlyTheTwoPortsOfOneCardBond) {
   EXPECT_ERROR(Bond::Create(first, peer, BondMode::kHashed), "card");
-  EXPECT_ERROR(Bond::Create(second, first, BondMode::kHashed), "card");
+  EXPECT_ERROR(Bond::Create(second, first, BondMode::kHashed), "in order");
 }
 
 }  // namespace

@@ -79,7 +79,7 @@ class CardGuests(CardTest, FabricGuestTest):
             for peer in neighbour other; do {selftest} --connect ./$peer --payload /bin/sh; done
             {NO_WARNING}""", "--vfs", 8, "--vf", 2)
         self.wait_for_output(guest, "booted")
-        peers = [self.on_node(1, f"{selftest} --listen ./neighbour", "--vfs", 8, "--vf", 7).finish(),
+        peers = [self.on_node(1, f"{selftest} --listen ./neighbour", "--vf", 7).finish(),
                  self.on_node(2, f"{selftest} --listen ./other").finish()]
         crcs = re.findall(r'"crc32": "(\w+)"', "".join(job.finish().out for job in (guest, *peers)))
         self.assertEqual((len(crcs), len(set(crcs))), (4, 1))

@@ -35,9 +35,9 @@ inline bool IsActive(const Device& device) {
 
 class OnEitherLink : public ::testing::TestWithParam<emu::LinkType> {};
 
-#define WICK_ON_EITHER_LINK(suite)                                                              \
-  INSTANTIATE_TEST_SUITE_P(                                                                     \
-      , suite, ::testing::Values(emu::LinkType::kInfiniBand, emu::LinkType::kRoce),             \
+#define WICK_ON_EITHER_LINK(suite)                                                  \
+  INSTANTIATE_TEST_SUITE_P(                                                         \
+      , suite, ::testing::Values(emu::LinkType::kInfiniBand, emu::LinkType::kRoce), \
       [](const auto& each) { return each.param == emu::LinkType::kRoce ? "Roce" : "InfiniBand"; })
 
 }  // namespace wick::testing

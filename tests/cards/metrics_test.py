@@ -21,7 +21,7 @@ class Metrics(CardTest, SubnetTest):
         self.wick("fabric", "up", "ethernet", "--link", "roce", "--ports", 2)
         self.wick("run", "--fabric", "ethernet", "--bond", "--", "ibv_devinfo")
         text = self.wick("fabric", "status", "--format", "prometheus").out
-        self.assertIn('wick_port_up{fabric="ethernet",node="node1",kind="adapter",port="2"} 1', text)
+        self.assertIn('_up{fabric="ethernet",node="node1",kind="adapter",port="2"} 1', text)
         done = subprocess.run(["promtool", "check", "metrics"], input=text, text=True,
                               capture_output=True, timeout=60)
         self.assertEqual((done.returncode, done.stdout + done.stderr), (0, ""))

@@ -146,6 +146,20 @@ class OnWickServe:
         self.assertNotIn("vfio-user", self.stop(server).err)
 
 
+class OnBond(LinuxDrives):
+    OPTIONS = ["--bond=hashed"]
+    STEPS = {
+        "release": "uname -r",
+        "devices": "ls /sys/class/infiniband",
+        "polling": pingpong("-c -g 3 -n 50"),
+        "events": pingpong("-c -g 3 -e -n 200"),
+        "unload": UNLOAD,
+    }
+
+    def test_the_two_ports_are_one_device(self):
+        self.assertEqual(self.output("devices"), "mlx5_bond_0\n")
+
+
 class OwnQemu:
     OLDEST_KERNEL = (6, 12)
     BY_VFIO_USER = False
@@ -168,11 +182,18 @@ class VfioOnOwnQemu(OwnQemu, OnVfio, GuestTest):
     pass
 
 
+class BondOnOwnQemu(OwnQemu, OnBond, GuestTest):
+    pass
+
+
 if not IS_DEBIAN_12:
     class Mlx5OnBackports(BackportedQemu, OnMlx5, GuestTest):
         pass
 
     class VfioOnBackports(BackportedQemu, OnVfio, GuestTest):
+        pass
+
+    class BondOnBackports(BackportedQemu, OnBond, GuestTest):
         pass
 
     class ServedOnBackports(BackportedQemu, OnWickServe, ServedTest):

@@ -16,7 +16,7 @@ class Manual(unittest.TestCase):
             for command in commands.split(", "):
                 listed[command].add(flag)
         helped = {command.removeprefix("wick "):
-                  {re.split("[=:]", word)[0] for word in words if word[:2] == "--"} - {"--help"}
+                  {re.split("[=:{]", word)[0] for word in words if word[:2] == "--"} - {"--help"}
                   for command, words in flags_of(os.environ["WICK"]).items()
                   if command not in ("wick", "wick fabric")}
         self.assertEqual(listed, helped)

@@ -133,7 +133,7 @@ class Listings(ShimTest):
             output = self.shell("lspci -Dnvv -d 15b3: -s 7763::", "--link", link, "--model",
                                 model).out
             self.assertIn(f"{FUNCTION} {line}\n", output)
-            for pattern in (r"Mem\+ BusMaster\+", r"Region 0: Memory at c0000000 .*\[size=32M\]",
+            for pattern in (r"Mem\+ BusMaster\+", r"Region 0: Memory at 80000000 .*\[size=32M\]",
                             r"MSI-X: Enable\+", "Kernel driver in use: mlx5_core"):
                 self.assertRegex(output, pattern)
 

@@ -63,7 +63,11 @@ absl::StatusOr<Bond> Bond::Create(const Device& first, const Device& second, Bon
   }
   std::unique_ptr<State> state(new State{{first.Share(), second.Share()}, mode});
   WICK_ASSIGN_OR_RETURN(state->ports, state->Choose());
-  WICK_RETURN_IF_ERROR(Ask(first, fw::CreateLag().set_ctx(state->ports)).status());
+  if (const auto made = Ask(first, fw::CreateLag().set_ctx(state->ports)); !made.ok()) {
+    return absl::Status(made.status().code(),
+                        "a bond takes a card's functions in order, and only once: " +
+                            std::string(made.status().message()));
+  }
   state->exists = true;
   return Bond(std::move(state));
 }

@@ -260,7 +260,9 @@ struct Message {
   template <class T>
   static Message Of(message::Kind kind, const T& body, Bytes tail = {}) {
     Message made{kind, std::vector<uint8_t>(sizeof(T) + tail.size())};
-    std::ranges::copy(tail, std::ranges::copy(fw::AsBytes(body), made.bytes.begin()).out);
+    // The one byte of an empty body has no value.
+    if constexpr (!std::is_empty_v<T>) std::ranges::copy(fw::AsBytes(body), made.bytes.begin());
+    std::ranges::copy(tail, made.bytes.begin() + sizeof(T));
     return made;
   }
   template <class T>
