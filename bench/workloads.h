@@ -36,9 +36,12 @@ struct SmallWrite : Adapters {
   uint64_t value = 0;
 };
 
-// The same from a hashed bond of two ports.
+// The same from a hashed bond, by the port that is not its function's own.
 struct BondedWrite {
-  BondedWrite() { Connect(near, far, {.mtu = kMtu}); }
+  BondedWrite() {
+    Connect(near, far, {.mtu = kMtu});
+    testing::Must(bond.SetAffinity(near.qp, 2));
+  }
 
   WICK_INLINE bool Step() {
     ++value;

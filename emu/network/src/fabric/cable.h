@@ -51,32 +51,8 @@ class Fabric::Cable final : public Link {
         adapter(config, bus, *this),
         mac(adapter.mac()) {}
 
-  void Send(const Packet& packet) override {
-    if (wire.is_watched()) [[unlikely]]
-      return fabric.Carry(id, packet);
-    if (LinkOf(packet.framing) == LinkType::kRoce) {
-      return MacWordOf(packet) == recent_mac ? recent->adapter.Receive(packet)
-                                             : SendToNewMac(packet);
-    }
-    if (Cable* destination = fabric.Destination(packet)) [[likely]] {
-      return destination->adapter.Receive(packet);
-    }
-    fabric.Deliver(id, packet);
-  }
-
-  // The destination's address in the upper six bytes.
-  static uint64_t MacWordOf(const Packet& packet) {
-    return fw::Load<uint64_t>(packet.header) << 16;
-  }
-
-  [[gnu::noinline]] void SendToNewMac(const Packet& packet) {
-    Cable* const destination = fabric.Destination(packet);
-    if (destination == nullptr) return fabric.Deliver(id, packet);
-    recent_mac = MacWordOf(packet);
-    recent = destination;
-    destination->adapter.Receive(packet);
-  }
-
+  void Send(const Packet& packet) override;
+  void SendToNewMac(const Packet& packet);
   void SendFrame(const PlainFrame& frame) override {
     if (const auto answer = fabric.AnswerArp(this, FrameOf(frame))) {
       return physical->adapter.Receive(PlainFrame(*answer));

@@ -133,6 +133,29 @@ inline Fabric::Cable* Fabric::Destination(const Packet& packet) const {
   return cable;
 }
 
+// The destination's address in the upper six bytes.
+static uint64_t MacWordOf(const Packet& packet) { return fw::Load<uint64_t>(packet.header) << 16; }
+
+void Fabric::Cable::Send(const Packet& packet) {
+  if (wire.is_watched()) [[unlikely]]
+    return fabric.Carry(id, packet);
+  if (LinkOf(packet.framing) == LinkType::kRoce) {
+    return MacWordOf(packet) == recent_mac ? recent->adapter.Receive(packet) : SendToNewMac(packet);
+  }
+  if (Cable* destination = fabric.Destination(packet)) [[likely]] {
+    return destination->adapter.Receive(packet);
+  }
+  fabric.Deliver(id, packet);
+}
+
+[[gnu::noinline]] void Fabric::Cable::SendToNewMac(const Packet& packet) {
+  Cable* const destination = fabric.Destination(packet);
+  if (destination == nullptr) return fabric.Deliver(id, packet);
+  recent_mac = MacWordOf(packet);
+  recent = destination;
+  destination->adapter.Receive(packet);
+}
+
 [[gnu::noinline]] void Fabric::Carry(uint32_t source, const Packet& packet) {
   wire().Carry(IsFromTrunk(source) ? kFromTrunk : wick::internal::NodeOfPortId(source), source,
                packet);

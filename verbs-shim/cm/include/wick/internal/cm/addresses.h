@@ -20,7 +20,7 @@ struct Address {
   uint32_t scope = 0;
 };
 
-// The node that has this address: 127.0.0.N, 198.18.0.N, or its link-local one. Else zero.
+// The port that has this address: 127.0.0.N, 198.18.I.N, or its link-local one. Else zero.
 uint32_t PortIdOf(const Gid& ip);
 // Whether it is one of the host's own, which stand for the local node.
 bool IsHostAddress(const Gid& ip);
