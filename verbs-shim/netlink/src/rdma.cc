@@ -18,7 +18,7 @@ constexpr uint32_t kOnlyPort = 1;
 struct Question {
   AdapterView Adapter() const {
     const std::optional<uint32_t> number = given.Find<uint32_t>(RDMA_NLDEV_ATTR_DEV_INDEX);
-    const AdapterView view(run, number.value_or(0) % kMaxAdapters);
+    AdapterView view(run, number.value_or(0) % kMaxAdapters);
     Require(view.has_device() && view.IsPresent() && number == view.DeviceIndex(),
             "it names no device of this run");
     Require(given.Find<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX).value_or(kOnlyPort) == kOnlyPort,
