@@ -2,6 +2,7 @@
 #include "wick/bond.h"
 
 #include "cards/card_support.h"
+#include "support/raw.h"
 
 namespace wick::testing {
 namespace {
@@ -70,6 +71,18 @@ TEST_F(Bonds, AHashedBondUsesBothPorts) {
     used |= PortOf(connection);
   }
   EXPECT_EQ(used, 3);
+}
+
+// Linux does this to every address when an active-backup bond changes its port.
+TEST_F(Bonds, AQpFollowsItsAddressToAnotherIndex) {
+  Connection connection(first, peer);
+  ControlChannel& channel = ChannelOf(first);
+  const fw::RoceAddress address = Do(channel, fw::QueryRoceAddress()).roce_address();
+  Do(channel, fw::SetRoceAddress());
+  Do(channel, fw::SetRoceAddress().set_roce_address_index(4).set_roce_address(address));
+  EXPECT_EQ(connection.Write(), kDelivered);
+  Do(channel, fw::SetRoceAddress().set_roce_address_index(4));
+  EXPECT_EQ(connection.Write(), fw::Syndrome::kRetriesExceeded);
 }
 
 TEST_F(Bonds, WithNoLinkLeftRetriesRunOut) {

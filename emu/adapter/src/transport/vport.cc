@@ -66,6 +66,7 @@ Vport& Vport::WayOutOfBond(u8 affinity, u32 number) const {
 
 void Vport::Reset() {
   roce_table_.clear();
+  deleted_addresses_.clear();
   first_ipv4_ = {};
   roce_enabled = false;
   mtu = kDefaultEthernetMtu;
@@ -77,8 +78,21 @@ const fw::RoceAddress* Vport::RoceAddressAt(u32 index) const {
   return &roce_table_[index];
 }
 
+// When a bond changes its active port, Linux deletes each address and adds it again at another
+// index. Paths that name the old index must go on working.
+const fw::RoceAddress* Vport::SourceAt(u32 index) const {
+  if (const fw::RoceAddress* address = RoceAddressAt(index)) return address;
+  const auto deleted = deleted_addresses_.find(index);
+  if (deleted == deleted_addresses_.end()) return nullptr;
+  const auto moved = std::ranges::find_if(roce_table_, [&](const fw::RoceAddress& each) {
+    return std::ranges::equal(each.w, deleted->second.w);
+  });
+  return moved != roce_table_.end() ? &*moved : nullptr;
+}
+
 void Vport::SetRoceAddress(u32 index, const fw::RoceAddress& address) {
   if (index >= roce_table_.size()) roce_table_.resize(index + 1);
+  if (RoceAddressAt(index) != nullptr) deleted_addresses_[index] = roce_table_[index];
   roce_table_[index] = address;
   FindFirstIpv4();
   port_.OutdateRoutes();
@@ -113,7 +127,7 @@ std::optional<Route> Vport::RouteFor(const fw::AddressPath& path) const {
     route.sgid = port_.GidAt(path.src_addr_index());
     return route;
   }
-  const fw::RoceAddress* source = RoceAddressAt(path.src_addr_index());
+  const fw::RoceAddress* source = SourceAt(path.src_addr_index());
   if (source == nullptr || !roce_enabled) return std::nullopt;
   route.framing = FramingOf(*source);
   route.dmac = path.rmac();

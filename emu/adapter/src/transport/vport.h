@@ -2,6 +2,8 @@
 // through which its packets come and go.
 #pragma once
 
+#include <map>
+
 #include "card/port.h"
 #include "core/core.h"
 #include "wick/emu/route.h"
@@ -123,6 +125,8 @@ class Vport {
   bool IsAddressedHere(const Packet& packet) const;
 
   Core& core_;
+  const fw::RoceAddress* SourceAt(u32 index) const;
+
   Port& port_;
   // The port as AcceptCommon sees it. If its packets are reported or diverted it is one that is
   // always down, which sends them all the general way at no cost to the quick one.
@@ -135,7 +139,8 @@ class Vport {
     u32 address = 0;
     u64 mac = 1;  // No packet's has the low bits set.
   } first_ipv4_;
-  std::vector<fw::RoceAddress> roce_table_;  // Only as long as the highest index set.
+  std::vector<fw::RoceAddress> roce_table_;           // Only as long as the highest index set.
+  std::map<u32, fw::RoceAddress> deleted_addresses_;  // What each index last held.
 };
 
 }  // namespace wick::emu::internal
