@@ -8,8 +8,8 @@ endif()
 
 # Only the emulator needs these, so a program that links just the driver may lack them.
 if(NOT TARGET PkgConfig::WICK_WIRE)
-  pkg_check_modules(WICK_WIRE QUIET IMPORTED_TARGET GLOBAL libisal libpcap zlib)
+  pkg_check_modules(WICK_WIRE QUIET IMPORTED_TARGET GLOBAL libcrypto libisal libpcap zlib)
 endif()
 if(NOT TARGET PkgConfig::WICK_WIRE)
-  message(STATUS "Wick's emulator needs libpcap, ISA-L and zlib; without them, only wick::driver links")
+  message(STATUS "Wick's emulator needs libpcap, ISA-L, OpenSSL and zlib; without them, only wick::driver links")
 endif()

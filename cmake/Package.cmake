@@ -36,6 +36,6 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   # What wick vm runs, what the Python package needs, and what a program that links the libraries is built with.
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS "busybox-static, kmod, linux-image-amd64, qemu-system-x86, \
-xz-utils, python3-cffi, libabsl-dev, libibverbs-dev, libisal-dev, libpcap-dev, zlib1g-dev")
+xz-utils, python3-cffi, libabsl-dev, libibverbs-dev, libisal-dev, libpcap-dev, libssl-dev, zlib1g-dev")
   include(CPack)
 endif()

@@ -1,8 +1,13 @@
 #include "wick/internal/firmware_cmds/command_table.h"
 
+#include <numeric>
+
 #include "catalogue.h"
 #include "field_paths.h"
 #include "wick/fw/decode.h"
+#include "wick/fw/protection.h"
+#include "wick/fw/scheduling.h"
+#include "wick/fw/tags.h"
 
 namespace wick::fw::internal {
 namespace {
@@ -106,6 +111,7 @@ constexpr Parent kOfQp[] = {
     Names<CreateQp, CreateCq>("qpc.cqn_snd"),
     Names<CreateQp, CreateCq>("qpc.cqn_rcv"),
     Names<CreateQp, CreateRmp>("qpc.srqn_rmpn_xrqn", SharesReceives),
+    Names<CreateQp, CreateXrq>("qpc.srqn_rmpn_xrqn", SharesReceives),
     Names<CreateQp, AllocXrcd>("qpc.xrcd", IsXrc),
     Names<CreateQp, CreateUmem>("wq_umem_id"),
     Names<CreateQp, CreateUmem>("qpc.dbr_umem_id")};
@@ -125,6 +131,17 @@ constexpr Parent kOfXrcSrq[] = {
     Names<CreateXrcSrq, CreateCq>("ctx.cqn"),
     Names<CreateXrcSrq, CreateUmem>("xrc_srq_umem_id"),
     Names<CreateXrcSrq, CreateUmem>("ctx.dbr_umem_id")};
+constexpr Parent kOfXrq[] = {
+    Names<CreateXrq, AllocPd>("ctx.wq.pd"),
+    Names<CreateXrq, CreateCq>("ctx.cqn"),
+    Names<CreateXrq, CreateUmem>("ctx.wq.wq_umem_id"),
+    Names<CreateXrq, CreateUmem>("ctx.wq.dbr_umem_id")};
+constexpr Parent kOfPsv[] = {
+    Names<CreatePsv, AllocPd>("pd")};
+constexpr Parent kOfDek[] = {
+    Names<CreateDek, AllocPd>("pd")};
+constexpr Parent kOfElement[] = {
+    Names<CreateSchedElem, CreateSchedElem>("scheduling_context.parent_element_id")};
 constexpr Parent kOfSq[] = {
     Names<CreateSq, AllocPd>("ctx.wq.pd"),
     Names<CreateSq, CreateUmem>("ctx.wq.wq_umem_id"),
@@ -169,6 +186,7 @@ constexpr CommandFacts kTable[] = {
     Plain<PageFaultResume>(kNone),
     Plain<AllocMemic>(kNone),
     Plain<DeallocMemic>(kNone),
+    Plain<ModifyMemic>(kNone),
     Plain<AccessRegister>(kNone),
     Plain<MadIfc>(kNone),
     Plain<ModifyNicVportContext>(kNone),
@@ -224,6 +242,7 @@ constexpr CommandFacts kTable[] = {
     Modifies<Rtr2RtsQp, CreateQp>(kWithDevx, "qpn"),
     Modifies<Rts2RtsQp, CreateQp>(kWithDevx, "qpn"),
     Modifies<SqErr2RtsQp, CreateQp>(kWithDevx, "qpn"),
+    Modifies<Sqd2RtsQp, CreateQp>(kWithDevx, "qpn"),
     Modifies<QpToError, CreateQp>(kWithDevx, "qpn"),
     Modifies<QpToReset, CreateQp>(kWithDevx, "qpn"),
     Queries<QueryQp, CreateQp>(kWithDevx, "qpn"),
@@ -231,6 +250,8 @@ constexpr CommandFacts kTable[] = {
 
     Among(Meaning::kQueue, Creates<CreateReservedQpn>(kWithDevx, "reserved_qpn")),
     Destroys<DestroyReservedQpn, CreateReservedQpn>("reserved_qpn"),
+    Creates<CreateAvQpMapping>(kWithDevx, "mapping_id"),
+    Destroys<DestroyAvQpMapping, CreateAvQpMapping>("mapping_id"),
 
     Among(Meaning::kQueue, Creates<CreateDct>(kWithDevx, "dctn", kOfDct)),
     Modifies<ArmDct, CreateDct>(kWithDevx, "dctn"),
@@ -247,6 +268,27 @@ constexpr CommandFacts kTable[] = {
     Modifies<ArmXrcSrq, CreateXrcSrq>(kWithDevx, "xrc_srqn"),
     Queries<QueryXrcSrq, CreateXrcSrq>(kWithDevx, "xrc_srqn"),
     Destroys<DestroyXrcSrq, CreateXrcSrq>("xrc_srqn"),
+    Among(Meaning::kSrq, Creates<CreateXrq>(kWithDevx, "xrqn", kOfXrq)),
+    Modifies<ArmXrq, CreateXrq>(kWithDevx, "xrqn"),
+    Modifies<ArmRq, CreateRq>(kWithDevx, "srq_number"),
+    Queries<QueryXrq, CreateXrq>(kWithDevx, "xrqn"),
+    Destroys<DestroyXrq, CreateXrq>("xrqn"),
+
+    Creates<CreatePsv>(kWithDevx, "psv0_index", kOfPsv),
+    Destroys<DestroyPsv, CreatePsv>("psvn"),
+    Creates<CreateDek>(kWithDevx, "dek_id", kOfDek),
+    Queries<QueryDek, CreateDek>(kWithDevx, "dek_id"),
+    Destroys<DestroyDek, CreateDek>("dek_id"),
+    Creates<CreateCryptoLogin>(kWithDevx, "login_id"),
+    Queries<QueryCryptoLogin, CreateCryptoLogin>(kWithDevx, "login_id"),
+    Destroys<DestroyCryptoLogin, CreateCryptoLogin>("login_id"),
+
+    Creates<CreateSchedElem>(kWithDevx, "element_id", kOfElement),
+    Modifies<ModifySchedElem, CreateSchedElem>(kWithDevx, "element_id"),
+    Destroys<DestroySchedElem, CreateSchedElem>("element_id"),
+    Creates<CreateSchedulingElement>(kWithDevx, "scheduling_element_id"),
+    Modifies<ModifySchedulingElement, CreateSchedulingElement>(kWithDevx, "scheduling_element_id"),
+    Destroys<DestroySchedulingElement, CreateSchedulingElement>("scheduling_element_id"),
 
     Creates<AllocTransportDomain>(kWithDevx, "transport_domain"),
     Destroys<DeallocTransportDomain, AllocTransportDomain>("transport_domain"),
@@ -265,7 +307,6 @@ constexpr CommandFacts kTable[] = {
     Modifies<ModifyRq, CreateRq>(kWithDevx, "rqn"),
     Queries<QueryRq, CreateRq>(kWithDevx, "rqn"),
     Destroys<DestroyRq, CreateRq>("rqn"),
-    ByName(0x703, "ARM_RQ", kWithDevx, kModifies, CreateRq::kOpcode),
 
     Creates<CreateRqt>(kWithDevx, "rqtn"),
     Modifies<ModifyRqt, CreateRqt>(kWithDevx, "rqtn"),
@@ -298,18 +339,12 @@ constexpr CommandFacts kTable[] = {
     Plain<DeleteL2TableEntry>(kNone),
 
     // The model lacks these, but programs send them, and a report must name them.
-    ByName(0x600, "CREATE_PSV", kWithDevx, kCreates, 0x600),
     ByName(0x827, "ADD_VXLAN_UDP_DPORT", kWithDevx, kCreates, 0x827),
     ByName(0x93d, "ALLOC_PACKET_REFORMAT_CONTEXT", kWithDevx, kCreates, 0x93d),
     ByName(0x940, "ALLOC_MODIFY_HEADER_CONTEXT", kWithDevx, kCreates, 0x940),
     ByName(0x700, "CREATE_SRQ", kWithDevx, kCreates, 0x700),
     ByName(0x702, "QUERY_SRQ", kWithDevx, kQueries, 0x700),
-    ByName(0x717, "CREATE_XRQ", kWithDevx, kCreates, 0x717),
-    ByName(0x71a, "ARM_XRQ", kWithDevx, kModifies, 0x717),
     ByName(0x72a, "MODIFY_XRQ", kWithDevx, kModifies, 0x717),
-    ByName(0x719, "QUERY_XRQ", kWithDevx, kQueries, 0x717),
-    ByName(0x782, "CREATE_SCHEDULING_ELEMENT", kWithDevx, kCreates, 0x782),
-    ByName(0x785, "MODIFY_SCHEDULING_ELEMENT", kWithDevx, kModifies, 0x782, 0x0c),
     ByName(0x784, "QUERY_SCHEDULING_ELEMENT", kWithDevx, kQueries, 0x782, 0x0c),
     ByName(0xa00, "CREATE_GENERAL_OBJECT", kWithDevx, kCreates, 0xa00),
     ByName(0xa01, "MODIFY_GENERAL_OBJECT", kWithDevx, kModifies, 0xa00),
@@ -377,6 +412,18 @@ std::optional<u32> NumberIn(const Field& field, Bytes bytes) {
 
 u32 CreatedNumber(Bytes input, Bytes output) {
   return NumberIn(FactsOf(input)->number, output).value_or(0);
+}
+
+bool IsSecret(const Field& field) { return field.name == "key_material"; }
+
+void ConcealSecrets(MutableBytes input) {
+  for (const Field& field : InputLayoutOf(input).fields) {
+    if (!IsSecret(field)) continue;
+    const size_t start = std::min<size_t>(field.first_bit / 8, input.size());
+    const MutableBytes secret =
+        input.subspan(start, std::min<size_t>(field.width / 8, input.size() - start));
+    std::iota(secret.begin(), secret.end(), 0);
+  }
 }
 
 bool HasDestruction(Code creator) { return DestroyerOf(creator) != nullptr; }

@@ -13,7 +13,10 @@
 #include "wick/fw/cqe.h"
 #include "wick/fw/diagnostics.h"
 #include "wick/fw/ethernet.h"
+#include "wick/fw/protection.h"
+#include "wick/fw/scheduling.h"
 #include "wick/fw/steering.h"
+#include "wick/fw/tags.h"
 #include "wick/fw/vendor_tools.h"
 #include "wick/fw/wqe.h"
 #include "wick/internal/firmware_cmds/command_table.h"
@@ -32,6 +35,7 @@ std::string DescribeValue(const Field& field, Bytes bytes) {
     return text == "{}" ? "" : text;
   }
   if (end_bit > bytes.size() * 8) return "";
+  if (internal::IsSecret(field)) return "(hidden)";
   if (field.width > 64) {
     Bytes raw = bytes.subspan(first_byte, field.width / 8);
     if (std::ranges::all_of(raw, [](u8 byte) { return byte == 0; })) return "";
@@ -81,7 +85,7 @@ std::span<const Layout* const> AllLayouts() {
       PhysicalCounters, QosCaps, RateLimitContext, Mtutc, Mcam, LagContext, EswVportContext,
       PhysicalStatistics, Pcam, Pmlp, Mcia, Pddr, LinkOperation, LinkTrouble, ModuleInfo,
       ModuleFlags, Ppaos, Sltp, Mgir, Mfpa, ToolMailboxControl, ToolCapabilities, ToolFirmwareInfo,
-      ToolRegisterAccess>;
+      ToolRegisterAccess, CryptoCaps, VirtioCaps, DifFormat, SignatureBsf, CryptoBsf, PsvSegment, SignatureCqe, TagHeader, RendezvousHeader, TagSegment, TagCqe, XrqContext, SchedulingContext>;
 }
 
 const CommandLayouts* FindCommand(u16 opcode) {
@@ -140,7 +144,9 @@ std::span<const CapabilityPage> AllCapabilityPages() {
       {"flow_tables", kFlowTables, &FlowTableCaps::kLayout},
       {"qos", kQos, &QosCaps::kLayout},
       {"device_memory", kDeviceMemory, &DeviceMemoryCaps::kLayout},
-      {"events", kEvents, &EventCaps::kLayout}};
+      {"events", kEvents, &EventCaps::kLayout},
+      {"virtio", kVirtio, &VirtioCaps::kLayout},
+      {"crypto", kCrypto, &CryptoCaps::kLayout}};
   return kPages;
 }
 

@@ -4,6 +4,7 @@
 #include "field_paths.h"
 #include "wick/fw/bar.h"
 #include "wick/fw/cqe.h"
+#include "wick/fw/tags.h"
 #include "wick/internal/firmware_cmds/command_table.h"
 
 namespace wick::fw::internal {
@@ -71,6 +72,7 @@ Sense SenseOf(std::string_view field_name) {
       {NameIn<CqContext>("c_eqn"), {kEq}},
       {NameIn<EqDoorbell>("eqn"), {kEq}},
       {NameIn<Eqe>("failed_cqn"), {kCq}},
+      {NameIn<ArmRq>("srq_number"), {kSrq}},
       {NameIn<QpContext>("remote_qpn"), {kQueue, false, true}},
       {NameIn<AddressVector>("dqp"), {kQueue, false, true}},
       {NameIn<Cqe>("source_qpn"), {kQueue, false, true}},

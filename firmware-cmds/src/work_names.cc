@@ -9,6 +9,7 @@ std::string NameOf(EventType type) {
   switch (type) {
     case kCompletion: return "completion";
     case kCommunicationEstablished: return "communication established";
+    case kSendQueueDrained: return "send queue drained";
     case kCqError: return "CQ error";
     case kQpFatal: return "QP fatal";
     case kInternalError: return "internal error";
@@ -43,6 +44,8 @@ std::string NameOf(WqeOpcode opcode) {
     case kMaskedCompareSwap: return "masked compare-and-swap";
     case kMaskedFetchAdd: return "masked fetch-and-add";
     case kUmr: return "UMR";
+    case kSetPsv: return "set PSV";
+    case kTagList: return "tag list operation";
     case kMemoryMove: return "memory move";
   }
   return absl::StrFormat("opcode %#x", static_cast<u8>(opcode));

@@ -151,6 +151,10 @@ void Adapter::BarRead(uint64_t offset, MutableBytes bytes) {
     std::copy_n(memory, bytes.size(), bytes.begin());
     return;
   }
+  if (parts_->decodes && bytes.size() == 1 &&
+      parts_->function->engine.objects.device_memory.TestAndSet(offset, bytes[0])) {
+    return;
+  }
   for (size_t done = 0; done < bytes.size();) {
     const auto at = static_cast<uint32_t>((offset + done) & ~uint64_t{3});
     uint32_t word = ~0U;
@@ -187,10 +191,11 @@ WICK_APART void Adapter::Parts::WriteSlowly(uint64_t offset, Bytes bytes) {
 }
 
 void Adapter::Parts::WriteDeviceMemory(uint64_t offset, Bytes bytes) {
-  if (const auto* block = function->engine.objects.device_memory.Find(offset, bytes.size())) {
+  internal::DeviceMemory& memory = function->engine.objects.device_memory;
+  if (const auto* block = memory.Find(offset, bytes.size())) {
     std::ranges::copy(bytes, block->bytes + (offset - block->start));
-  } else {
-    core.Violation({"device memory"}, "%d bytes came at %#x, where none is allocated", bytes.size(),
+  } else if (bytes.size() != 1 || !memory.Increment(offset, bytes[0])) {
+    core.Violation({"device memory"}, "%d bytes came at %#x, where none is allocated, or a window takes no such write", bytes.size(),
                    offset);
   }
 }

@@ -6,6 +6,7 @@
 #include "wick/fw/cqe.h"
 #include "wick/fw/decode.h"
 #include "wick/fw/ethernet.h"
+#include "wick/fw/tags.h"
 #include "wick/internal/firmware_cmds/command_table.h"
 #include "wick/trace.h"
 
@@ -72,7 +73,7 @@ class WatchedQueues::RingReader {
          trace::kOfSharedQueue, true});
   }
 
-  // An RMP, SQ or RQ.
+  // An RMP, XRQ, SQ or RQ.
   template <class Command>
   void OfWorkQueue(Rings& rings, uint8_t flags, uint32_t record_index) {
     const WorkQueueContext wq = Peek<Command>(input_).ctx().wq();
@@ -155,6 +156,9 @@ std::vector<WatchedRing*> WatchedQueues::Learn(Bytes input, Bytes output) {
     case CreateRmp::kOpcode:
       reader.OfWorkQueue<CreateRmp>(shared_receives, trace::kOfSharedQueue, kReceiveRecord);
       break;
+    case CreateXrq::kOpcode:
+      reader.OfWorkQueue<CreateXrq>(shared_receives, trace::kOfSharedQueue, kReceiveRecord);
+      break;
     case CreateSq::kOpcode:
       reader.OfWorkQueue<CreateSq>(sends, trace::kOfEthernetQueue, kSendRecord);
       break;
@@ -189,7 +193,7 @@ void WatchedQueues::Forget(uint32_t creator, uint32_t number) {
   if (creator == CreateCq::kOpcode) completions.erase(number);
   if (creator == CreateEq::kOpcode) events.erase(number);
   if (creator == CreateUmem::kOpcode) umems.erase(number);
-  if (creator == CreateRmp::kOpcode || creator == CreateXrcSrq::kOpcode) {
+  if (creator == CreateRmp::kOpcode || creator == CreateXrcSrq::kOpcode || creator == CreateXrq::kOpcode) {
     shared_receives.erase(number);
   }
 }

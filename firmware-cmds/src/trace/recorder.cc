@@ -3,6 +3,7 @@
 #include "wick/fw/bar.h"
 #include "wick/fw/decode.h"
 #include "wick/fw/ethernet.h"
+#include "wick/internal/firmware_cmds/command_table.h"
 #include "wick/internal/firmware_cmds/declarations.h"
 
 namespace wick::internal {
@@ -23,7 +24,7 @@ SendShape::SendShape(Bytes wqe, uint8_t flags) {
   const auto take = [&](uint32_t size) { return std::exchange(next, next + size); };
   const auto rest = [&] { return wqe.subspan(std::min<size_t>(next, wqe.size())); };
   const fw::WqeOpcode opcode = control.opcode();
-  if (opcode == kNop) return;
+  if (opcode == kNop || opcode == kSetPsv || opcode == kTagList) return;
   if (opcode == kUmr) {
     const bool is_inline = fw::Peek<fw::UmrSegment>(rest()).is_inline();
     umr = take(sizeof(fw::UmrSegment) + sizeof(fw::MkeyContext));
@@ -62,6 +63,7 @@ void Recorder::OnCommand(Bytes input, Bytes output) {
   }
   const MutableBytes body = Add(Kind::kCommand, input.size() + output.size(), input.size());
   std::ranges::copy(output, std::ranges::copy(input, body.begin()).out);
+  fw::internal::ConcealSecrets(body.first(input.size()));
   if (fw::Peek<fw::ReplyHeader>(output).status() == fw::CommandStatus::kOk) {
     queues.Learn(input, output);
   }

@@ -46,6 +46,7 @@ class Dma {
   }
 
   bool is_observed() const { return is_observed_; }
+  bool is_peeking() const { return is_peeking_; }
   // A read of bytes that have been mapped. False for a DMA fault.
   [[nodiscard]] bool WillRead(uint64_t address, MutableBytes bytes, Purpose purpose,
                               uint32_t queue = 0);

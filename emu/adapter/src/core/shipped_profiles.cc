@@ -85,7 +85,10 @@ Profile ConnectX4() {
       "null_mkey", "out_of_seq_cnt", "pcam_reg", "pg", "qos", "relaxed_ordering_read",
       "relaxed_ordering_read_umr", "relaxed_ordering_write", "relaxed_ordering_write_umr",
       "retransmission_q_counters", "umem_uid_0", "umr_extended_translation_offset",
-      "umr_ptr_rlky"}) {
+      "umr_ptr_rlky", "crypto", "drain_sigerr", "log_max_dci_errored_streams",
+      "log_max_dci_stream_channels", "qpc_extension", "rndv_offload_rc", "rts2rts_qp_udp_sport",
+      "sig_block_4048", "sig_crc32c", "sig_crc64_xp10", "sigerr_domain_and_sig_type",
+      "tag_matching"}) {
     profile.capabilities[std::string("general.") + lacking] = 0;
   }
   for (const char* lacking : {

@@ -5,6 +5,7 @@
 #include "memory/memory_move.h"
 #include "transport/doorbells.h"
 #include "wick/fw/decode.h"
+#include "wick/fw/protection.h"
 
 namespace wick::emu::internal {
 namespace {
@@ -69,7 +70,6 @@ void AddEthernet(Capabilities& caps) {
       .set_log_max_rqt_size(kLogRqtSize)
       .set_max_flow_counter_15_0(1 << kLogMaxNicObjects)
       .set_log_max_flow_counter_bulk(kLogMaxNicObjects)
-      .set_qos(true)
       .set_mcam_reg(true)
       .set_log_max_vlan_list(11)
       .set_log_max_current_mc_list(11);
@@ -129,11 +129,67 @@ void AddManagement(const AdapterConfig& config, Capabilities& caps) {
       .set_rts2rts_lag_tx_port_affinity(can_bond);
 }
 
+void AddProtection(Capabilities& caps) {
+  caps.general.set_sho(true)
+      .set_sigerr_cqe(true)
+      .set_sigerr_domain_and_sig_type(true)
+      .set_drain_sigerr(true)
+      .set_sig_block_4048(true)
+      .set_sig_crc32c(true)
+      .set_sig_crc64_xp10(true)
+      .set_log_max_bsf_list_size(1)
+      .set_crypto(true)
+      .set_aes_xts_single_block_le_tweak(true)
+      .set_aes_xts_multi_block_be_tweak(true);
+  caps.crypto.set_wrapped_crypto_operational(true).set_wrapped_import_method(fw::kWrapsXtsKeys).set_log_max_num_deks(22);
+}
+
+void AddScheduling(Capabilities& caps) {
+  caps.general.set_qos(true).set_qpc_extension(true);
+  caps.qos.set_nic_sq_scheduling(true)
+      .set_nic_qp_scheduling(true)
+      .set_nic_bw_share(true)
+      .set_nic_rate_limit(true)
+      .set_log_max_qos_nic_queue_group(10)
+      .set_max_tsar_bw_share(1 << 20)
+      .set_nic_element_type(1 << static_cast<u8>(fw::ElementType::kArbiter) | 1 << static_cast<u8>(fw::ElementType::kQueueGroup))
+      .set_nic_tsar_type(1 << fw::kWeightedRoundRobin);
+}
+
+// The records of real adapters show tag matching only on InfiniBand.
+void AddTransportOffloads(bool ethernet, Capabilities& caps) {
+  caps.general.set_log_max_dci_stream_channels(8)
+      .set_log_max_dci_errored_streams(4)
+      .set_multi_path_rc_rdma(true)
+      .set_dp_ordering_ooo_all_rc(true)
+      .set_rts2rts_qp_udp_sport(ethernet);
+  if (ethernet) return;
+  caps.general.set_tag_matching(true).set_rndv_offload_rc(true).set_log_tag_matching_list_sz(7).set_log_max_xrq(23);
+}
+
+// Its pages are the upper half of those below the UARs. The model has no virtio queues to ring.
+void AddVars(Capabilities& caps) {
+  constexpr u32 kPages = Adapter::kFirstUar / 2;
+  caps.general.set_general_obj_types(caps.general.general_obj_types() | fw::kVirtioQueueObjects);
+  caps.virtio.set_log_doorbell_stride(fw::kPageShift).set_log_doorbell_bar_size(std::countr_zero(kPages))
+      .set_doorbell_bar_offset(u64{kPages} * fw::kPageSize);
+}
+
+// A profile that was saved without a type of object, or without a capability, lacks the other too.
+void MatchObjectTypes(Capabilities& caps) {
+  fw::GeneralCaps& general = caps.general;
+  constexpr u64 kOfKeys = u64{1} << fw::CreateDek::kObjectType | u64{1} << fw::CreateCryptoLogin::kObjectType;
+  if (general.crypto() && (general.general_obj_types() & kOfKeys) != 0) return;
+  general.set_crypto(false).set_aes_xts_single_block_le_tweak(false).set_aes_xts_multi_block_be_tweak(false)
+      .set_general_obj_types(general.general_obj_types() & ~kOfKeys);
+  caps.crypto = {};
+}
+
 void AddEvents(Capabilities& caps) {
   using enum fw::EventType;
   u64 of_objects = 0;
   for (const auto type :
-       {kCommunicationEstablished, kCqError, kQpFatal, kQpInvalidRequest, kQpAccessError, kSrqError,
+       {kCommunicationEstablished, kSendQueueDrained, kCqError, kQpFatal, kQpInvalidRequest, kQpAccessError, kSrqError,
         kLastWqeReached, kSrqLimit, kDctDrained, kDctKeyViolation}) {
     of_objects |= fw::EventBit(type);
   }
@@ -218,7 +274,10 @@ Capabilities Capabilities::Ceiling(const AdapterConfig& config) {
       .set_log_max_memic_addr_alignment(std::countr_zero(fw::kPageSize / fw::kMemicUnit))
       .set_memic_bar_start_addr(Adapter::kDeviceMemoryStart)
       .set_memic_bar_size(Adapter::kBarBytes - Adapter::kDeviceMemoryStart)
-      .set_max_memic_size(DeviceMemory::kCapacity);
+      .set_max_memic_size(DeviceMemory::kCapacity)
+      .set_memic_operations(1 << static_cast<u8>(fw::MemicOperation::kIncrement) | 1 << static_cast<u8>(fw::MemicOperation::kTestAndSet))
+      .set_increment_sizes(1)
+      .set_test_and_set_sizes(1);
   caps.paging.set_rc_send(true)
       .set_rc_receive(true)
       .set_rc_write(true)
@@ -238,6 +297,7 @@ Capabilities Capabilities::Ceiling(const AdapterConfig& config) {
       .set_dc_srq_receive(true);
   if (ethernet) {
     AddEthernet(caps);
+    AddVars(caps);
     constexpr u8 kVersions =
         1 << static_cast<u8>(fw::RoceVersion::kV1) | 1 << static_cast<u8>(fw::RoceVersion::kV2);
     caps.roce.set_sw_r_roce_src_udp_port(true)
@@ -252,6 +312,9 @@ Capabilities Capabilities::Ceiling(const AdapterConfig& config) {
         .set_roce_address_table_size(kRoceTableSize);
   }
   AddManagement(config, caps);
+  AddProtection(caps);
+  AddScheduling(caps);
+  AddTransportOffloads(ethernet, caps);
   AddEvents(caps);
   return caps;
 }
@@ -259,6 +322,7 @@ Capabilities Capabilities::Ceiling(const AdapterConfig& config) {
 Capabilities Capabilities::Maximum(const AdapterConfig& config) {
   Capabilities caps = Ceiling(config);
   caps.Limit(config.options.profile);
+  MatchObjectTypes(caps);
   if (!caps.atomic.host_order_supported()) caps.atomic.set_result_in_host_order(0);
   // All that the model has to list in MCAM is the setting of the real-time clock.
   if (caps.general.sq_ts_format() == fw::kOffersTicks || config.options.profile.virtual_function) {
@@ -282,6 +346,8 @@ MutableBytes Capabilities::Page(fw::CapabilityType type) {
     case kFlowTables: return fw::AsMutableBytes(flow_tables);
     case kEvents: return fw::AsMutableBytes(events);
     case kQos: return fw::AsMutableBytes(qos);
+    case kVirtio: return fw::AsMutableBytes(virtio);
+    case kCrypto: return fw::AsMutableBytes(crypto);
   }
   return {};
 }

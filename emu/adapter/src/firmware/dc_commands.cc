@@ -53,6 +53,7 @@ void NewDct(Firmware& firmware, const CreateDct& in, CreateDct::Reply& out, Call
   uses.receive_cq = call.Use(engine.objects.cqs, context.cqn());
   uses.srq = call.Use(engine.objects.srqs, context.srqn_xrqn());
   RequireParameter(!uses.srq->xrcd, "srqn_xrqn names an XRC SRQ");
+  RequireParameter(!uses.srq->tags, "tag matching is offered only on RC");
   Qp& holder =
       call.Add(engine.objects.qps,
                std::make_unique<Qp>(engine, ResponderContext(firmware, context), std::move(uses)),

@@ -10,7 +10,7 @@ namespace {
 auto Families() {
   return std::array{MemoryHandlers(), QpHandlers(),      QueueHandlers(),    DcHandlers(),
                     PortHandlers(),   StartupHandlers(), EthernetHandlers(), SteeringHandlers(),
-                    BondHandlers(),   SwitchHandlers()};
+                    BondHandlers(),   SwitchHandlers(), ProtectionHandlers(), SchedulingHandlers(), SrqHandlers()};
 }
 
 const Handler* FindHandler(fw::internal::Code code) {

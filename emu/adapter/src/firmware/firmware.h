@@ -75,11 +75,14 @@ void RequireOffered(const Firmware& firmware, Bytes input);
 
 // A bit for each type of general object that has a handler.
 u64 HandledObjectTypes();
+// The leaf that a queue is to join. Null for the number zero, which stands for none.
+std::shared_ptr<RateGroup> FindQueueGroup(const Firmware& firmware, const Call& call, u32 number);
 
 // Each family of commands has a file.
 std::span<const Handler> StartupHandlers();
 std::span<const Handler> MemoryHandlers();
 std::span<const Handler> QueueHandlers();
+std::span<const Handler> SrqHandlers();
 std::span<const Handler> QpHandlers();
 std::span<const Handler> DcHandlers();
 std::span<const Handler> PortHandlers();
@@ -87,5 +90,7 @@ std::span<const Handler> BondHandlers();
 std::span<const Handler> SwitchHandlers();
 std::span<const Handler> EthernetHandlers();
 std::span<const Handler> SteeringHandlers();
+std::span<const Handler> ProtectionHandlers();
+std::span<const Handler> SchedulingHandlers();
 
 }  // namespace wick::emu::internal

@@ -2,6 +2,7 @@
 #include "ethernet/nic.h"
 #include "firmware/firmware.h"
 #include "wick/fw/decode.h"
+#include "wick/fw/protection.h"
 
 namespace wick::emu::internal {
 namespace {
@@ -40,6 +41,10 @@ void RequireForQp(const Capabilities& all, const QpContext& context) {
   WICK_NEEDS(service == ServiceType::kDci, caps, dct);
   WICK_NEEDS(context.block_lb_mc(), caps, block_lb_mc);
   RequireAtMost("log_sq_size", context.no_sq() ? 0 : context.log_sq_size(), caps.log_max_qp_sz());
+  RequireAtMost("log_num_dci_stream_channels", context.log_num_dci_stream_channels(),
+                service == ServiceType::kDci ? caps.log_max_dci_stream_channels() : 0);
+  RequireAtMost("log_num_dci_errored_streams", context.log_num_dci_errored_streams(), caps.log_max_dci_errored_streams());
+  WICK_NEEDS(context.drain_sigerr(), caps, drain_sigerr);
   RequireAtMost("log_rq_size", context.log_rq_size(), caps.log_max_qp_sz());
   RequireClock(context.ts_format(), all.qp_ts_format());
 }
@@ -50,6 +55,8 @@ void RequireForKey(const Firmware& firmware, const CreateMkey& in) {
   // rdma-core's VFIO driver sets it whatever the adapter, so only strict mode minds.
   WICK_NEEDS(in.pg_access() && firmware.core.strict(), caps, pg);
   WICK_NEEDS(ModeOf(context) == AccessMode::kKsm, caps, fixed_buffer_size);
+  WICK_NEEDS(context.bsf_en() && context.crypto_en() == 0, caps, sho);
+  WICK_NEEDS(context.crypto_en() != 0, caps, aes_xts_single_block_le_tweak);
   WICK_NEEDS(context.relaxed_ordering_write(), caps, relaxed_ordering_write);
   WICK_NEEDS(context.relaxed_ordering_read(), caps, relaxed_ordering_read);
   if (context.len() != 0) {
@@ -98,6 +105,11 @@ void RequireFeatures(const Firmware& firmware, Bytes input) {
       return WICK_NEEDS(firmware.port.is_ethernet(), caps, nic_receive_steering_discard);
     case CreateDct::kOpcode: return WICK_NEEDS(true, caps, dct);
     case AllocXrcd::kOpcode: return WICK_NEEDS(true, caps, xrc);
+    case CreateXrq::kOpcode: return WICK_NEEDS(true, caps, tag_matching);
+    case CreatePsv::kOpcode: return WICK_NEEDS(true, caps, sho);
+    case kCreateGeneralObject:
+      return RequireParameter(header.op_mod() < 64 && (caps.general_obj_types() >> header.op_mod() & 1) != 0,
+                              "general_obj_types does not offer that type");
     case AllocMemic::kOpcode:
       WICK_NEEDS(true, caps, device_memory);
       return WICK_NEEDS(true, firmware.caps.device_memory, memic);
@@ -130,6 +142,7 @@ void RequireRoom(const Firmware& firmware, u16 opcode) {
     case CreateMkey::kOpcode: return WICK_ONE_MORE(objects.keys.table, log_max_mkey);
     case CreateRmp::kOpcode: return WICK_ONE_MORE(objects.srqs, log_max_rmp);
     case CreateXrcSrq::kOpcode: return WICK_ONE_MORE(objects.srqs, log_max_srq);
+    case CreateXrq::kOpcode: return WICK_ONE_MORE(objects.srqs, log_max_xrq);
     case AllocXrcd::kOpcode: return WICK_ONE_MORE(objects.xrcds, log_max_xrcd);
     case AllocQCounter::kOpcode:
       return RequireBelow(objects.counter_sets.size(), caps.max_qp_cnt(), "max_qp_cnt");

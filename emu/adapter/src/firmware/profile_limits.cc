@@ -12,6 +12,9 @@ constexpr std::pair<const char*, u64> kUsualValues[] = {
     {"general.max_qp_cnt", 127},
     {"general.max_wqe_sz_sq_dc", 256},
     {"general.dma_mmo_qp", 0},
+    {"general.multi_path_rc_rdma", 0},
+    {"general.dp_ordering_ooo_all_rc", 0},
+    {"crypto.wrapped_import_method", 0},
     {"general.num_vhca_ports", 0},
     {"general.umr_modify_entity_size_disabled", 0},
     {"general.umr_modify_atomic_disabled", 0},
@@ -54,13 +57,13 @@ u64 Nearest(std::string_view name, u64 wanted, u64 most) {
                      "uar_sz", "log_pg_sz", "log_uar_page_sz", "gid_table_size", "pkey_table_size",
                      "result_in_host_order", "r_roce_dest_udp_port", "r_roce_min_src_udp_port",
                      "r_roce_max_src_udp_port", "memic_bar_start_addr", "memic_bar_size",
-                     "log_min_memic_alloc_size"})) {
+                     "log_min_memic_alloc_size", "log_doorbell_stride", "doorbell_bar_offset"})) {
     return most;
   }
   if (IsAmong(name, {"local_ca_ack_delay", "device_frequency_mhz"})) return wanted;
   const bool is_set =
       IsAmong(name, {"atomic_operations", "atomic_size_qp", "atomic_size_dc", "roce_version",
-                     "l3_type", "stat_rate_support", "general_obj_types", "object_events"});
+                     "l3_type", "stat_rate_support", "general_obj_types", "object_events", "wrapped_import_method", "memic_operations", "nic_element_type", "nic_tsar_type", "increment_sizes", "test_and_set_sizes"});
   return is_set ? wanted & most : std::min(wanted, most);
 }
 

@@ -1,6 +1,8 @@
 // Commands that make QPs, move them between states and join them to multicast groups.
 #include "firmware/firmware.h"
 #include "firmware/ring_placement.h"
+#include "transport/dc_streams.h"
+#include "transport/rendezvous.h"
 #include "wick/cm_messages.h"
 
 namespace wick::emu::internal {
@@ -14,8 +16,7 @@ using wick::internal::cm::kManagementQkey;
 // clang-format off
 WICK_LAYOUT(ReservedQpBits, sizeof(QpContext),
   (bool, ordering_force,       0x04, 24)
-  (u8,   above_retry_count,    0x70, 20, 19)
-  (bool, ordering_1,           0x90, 3));
+  (u8,   above_retry_count,    0x70, 20, 19));
 // clang-format on
 
 const char* NameOf(QpState state) {
@@ -25,6 +26,7 @@ const char* NameOf(QpState state) {
     case QpState::kRtr: return "RTR";
     case QpState::kRts: return "RTS";
     case QpState::kSendError: return "SQERR";
+    case QpState::kDrained: return "SQD";
     case QpState::kError: return "ERR";
   }
   return "";
@@ -70,6 +72,19 @@ void CheckShape(const Firmware& firmware, const Call& call, const QpContext& con
           {CommandStatus::kBadResource, syndrome::kQpsExhausted}, "all %d QPs are in use", limit);
 }
 
+// Gives a QP that carries out rendezvous its ring.
+void SetUpTags(Firmware& firmware, const QpContext& context, QpResources& uses) {
+  const TagList* tags = uses.srq ? uses.srq->tags.get() : nullptr;
+  RequireParameter(tags == nullptr || context.st() == ServiceType::kRc, "tag matching is offered only on RC");
+  if (context.offload_type() == 0) return;
+  RequireParameter(context.offload_type() == kRendezvousOffload && context.no_sq() && tags != nullptr &&
+                       tags->context().offload() == kRendezvousOffload && context.cs_req() == 0,
+                   "offload_type needs an XRQ with that offload, and a QP with no send ring or cs_req");
+  std::shared_ptr<OwnMemory>& memory = firmware.engine.objects.own_memory;
+  if (!memory) memory = std::make_shared<OwnMemory>();
+  uses.rendezvous = std::make_shared<Rendezvous>(memory);
+}
+
 void NewQp(Firmware& firmware, const CreateQp& in, CreateQp::Reply& out, Call& call) {
   Engine& engine = firmware.engine;
   const QpContext context = in.qpc();
@@ -100,6 +115,7 @@ void NewQp(Firmware& firmware, const CreateQp& in, CreateQp::Reply& out, Call& c
     uses.receive_cq = call.Use(engine.objects.cqs, context.cqn_rcv());
     uses.srq = call.Use(engine.objects.srqs, context.srqn_rmpn_xrqn());
   }
+  SetUpTags(firmware, context, uses);
   Qp& qp = call.Add(engine.objects.qps, std::make_unique<Qp>(engine, context, std::move(uses)));
   for (CompletionQueue* cq : {qp.uses.send_cq.get(), qp.uses.receive_cq.get()}) {
     if (cq != nullptr) cq->ChooseClock(context.ts_format(), firmware.caps.qp_ts_format());
@@ -160,6 +176,10 @@ void ApplyOptional(const Firmware& firmware, u32 mask, const QpContext& from, Qp
                   firmware.caps.general.num_lag_ports());
     to.set_lag_tx_port_affinity(from.lag_tx_port_affinity());
   }
+  if (mask & optional::kDrainOnBadSignature) {
+    RequireParameter(!from.drain_sigerr() || firmware.caps.general.drain_sigerr(), "it needs the capability drain_sigerr");
+    to.set_drain_sigerr(from.drain_sigerr());
+  }
   if (mask & optional::kRemoteRead) to.set_rre(from.rre());
   if (mask & optional::kRemoteWrite) to.set_rwe(from.rwe());
   if (mask & optional::kRemoteAtomic) to.set_rae(from.rae()).set_atomic_mode(from.atomic_mode());
@@ -207,15 +227,17 @@ void SetUpInit(Firmware& firmware, const Call& call, const QpContext& from, QpCo
 
 void SetUpReceive(Firmware& firmware, const Call&, const QpContext& from, QpContext& to, Qp& qp) {
   const GeneralCaps& caps = firmware.caps.general;
-  const auto reserved = Load<ReservedQpBits>(&from);
-  Require(!reserved.ordering_force() && !reserved.ordering_1(),
+  const bool is_rc = qp.service == ServiceType::kRc;
+  Require(!Load<ReservedQpBits>(&from).ordering_force() &&
+              (!from.dp_ordering_1() || (is_rc && caps.dp_ordering_ooo_all_rc())) &&
+              (!from.dp_ordering_0() || (is_rc && caps.multi_path_rc_rdma())),
           {CommandStatus::kBadParameter, syndrome::kOrderingUnsupported},
           "data-placement ordering is set, but not offered");
   RequireParameter(from.mtu() >= mad::kMtu256 && from.mtu() <= mad::kMtu4096,
                    "mtu %d is not 1 to 5", from.mtu());
   RequireAtMost("log_msg_max", from.log_msg_max(), caps.log_max_msg());
   RequireParameter(from.log_msg_max() != 0 || !firmware.core.strict(), "log_msg_max is not set");
-  to.set_mtu(from.mtu()).set_log_msg_max(from.log_msg_max());
+  to.set_mtu(from.mtu()).set_log_msg_max(from.log_msg_max()).set_dp_ordering_0(from.dp_ordering_0()).set_dp_ordering_1(from.dp_ordering_1());
   if (qp.service == ServiceType::kDci) {
     const AddressPath given = from.primary_address_path();
     to.set_primary_address_path(
@@ -270,13 +292,32 @@ constexpr Handler HandleTransition() {
   return Handle<Command, Transition<Command, kFrom, kTo, kSetUp>>();
 }
 
-void StayInInit(Firmware& firmware, const Init2InitQp& in, Init2InitQp::Reply& out, Call& call) {
-  const bool sets_moves = in.qpc_ext() && (in.opt_param_mask_95_32() & optional::kMemoryMoves) != 0;
-  const bool moves = sets_moves && call.ListItem<QpExtension>().mmo();
-  RequireParameter(!moves || firmware.caps.general.dma_mmo_qp(),
-                   "it needs the capability dma_mmo_qp");
-  Transition<Init2InitQp, QpState::kInit, QpState::kInit, SetUpNothing>(firmware, in, out, call);
-  if (sets_moves) FindQp(firmware, call, in.qpn()).is_enabled_for_moves = moves;
+// The two transitions that may change what a QpExtension holds.
+template <class Command, QpState kState>
+void Stay(Firmware& firmware, const Command& in, typename Command::Reply& out, Call& call) {
+  using namespace optional;
+  const GeneralCaps& caps = firmware.caps.general;
+  Qp& qp = FindQp(firmware, call, in.qpn());
+  const u64 mask = in.opt_param_mask_95_32() & (in.qpc_ext() ? ~u64{0} : kUdpSourcePort);
+  const auto extension = mask & ~kUdpSourcePort ? call.ListItem<QpExtension>() : QpExtension();
+  const u16 source_port = in.qpc().primary_address_path().udp_sport();
+  RequireParameter(!(mask & kMemoryMoves) || !extension.mmo() || caps.dma_mmo_qp(), "it needs the capability dma_mmo_qp");
+  RequireParameter(!(mask & kUdpSourcePort) || (caps.rts2rts_qp_udp_sport() && source_port >= kMinRoceSourcePort),
+                   "udp_sport needs the capability rts2rts_qp_udp_sport, and must be from 0xc000 on");
+  RequireParameter(!(mask & kDcStreamReset) || (qp.streams && qp.streams->HasFailed(extension.dci_stream_channel_id())),
+                   "stream %d has not failed", extension.dci_stream_channel_id());
+  std::shared_ptr<RateGroup> requests, responses;
+  if (mask & kRateGroups) {
+    RequireParameter(firmware.caps.qos.nic_qp_scheduling(), "it needs the capability nic_qp_scheduling");
+    requests = FindQueueGroup(firmware, call, extension.qos_queue_group_id_requester());
+    responses = FindQueueGroup(firmware, call, extension.qos_queue_group_id_responder());
+  }
+  Transition<Command, kState, kState, SetUpNothing>(firmware, in, out, call);
+
+  if (mask & kMemoryMoves) qp.is_enabled_for_moves = extension.mmo();
+  if (mask & kUdpSourcePort) qp.Aim(qp.context.primary_address_path().set_udp_sport(source_port), qp.context.remote_qpn());
+  if (mask & kDcStreamReset) qp.streams->Reset(extension.dci_stream_channel_id());
+  if (mask & kRateGroups) firmware.engine.scheduler.Seat(qp, std::move(requests), std::move(responses));
 }
 
 void ToError(Firmware& firmware, const QpToError& in, QpToError::Reply&, Call& call) {
@@ -326,10 +367,11 @@ constexpr Handler kQpHandlers[] = {
     Handle<CreateReservedQpn, ReserveNumber>(When::kRunningAndCreates),
     Handle<DestroyReservedQpn, FreeNumber>(),
     HandleTransition<Rst2InitQp, QpState::kReset, QpState::kInit, SetUpInit>(),
-    Handle<Init2InitQp, StayInInit>(),
+    Handle<Init2InitQp, Stay<Init2InitQp, QpState::kInit>>(),
     HandleTransition<Init2RtrQp, QpState::kInit, QpState::kRtr, SetUpReceive>(),
     HandleTransition<Rtr2RtsQp, QpState::kRtr, QpState::kRts, SetUpSend>(),
-    HandleTransition<Rts2RtsQp, QpState::kRts, QpState::kRts>(),
+    Handle<Rts2RtsQp, Stay<Rts2RtsQp, QpState::kRts>>(),
+    HandleTransition<Sqd2RtsQp, QpState::kDrained, QpState::kRts>(),
     HandleTransition<SqErr2RtsQp, QpState::kSendError, QpState::kRts>(),
     Handle<QpToError, ToError>(),
     Handle<QpToReset, ToReset>(),

@@ -1,4 +1,4 @@
-// Commands for event queues, completion queues and shared receive queues.
+// Commands for event queues and completion queues.
 #include "firmware/firmware.h"
 #include "firmware/ring_placement.h"
 
@@ -134,96 +134,6 @@ void FreeCq(Firmware& firmware, const DestroyCq& in, DestroyCq::Reply&, Call& ca
   call.Destroy(firmware.engine.objects.cqs, in.cqn());
 }
 
-std::unique_ptr<SharedReceiveQueue> MakeSrq(Firmware& firmware, const Call& call,
-                                            const ReceiveQueue::Shape& shape, RingDescription ring,
-                                            const RecordDescription& record) {
-  RequireAtMost("the log of its size", shape.log_size, firmware.caps.general.log_max_srq_sz());
-  RequireAtMost("its stride", 1U << shape.log_stride, firmware.caps.general.max_wqe_sz_rq());
-  RequireParameter(shape.log_stride >= 4, "its stride is under 16 bytes");
-  ring.bytes = u64{1} << (shape.log_size + shape.log_stride);
-  return std::make_unique<SharedReceiveQueue>(firmware.core.dma,
-                                              PlaceQueue(firmware, call, ring, record), shape);
-}
-
-SharedReceiveQueue& FindSrq(Firmware& firmware, const Call& call, u32 number, bool xrc) {
-  SharedReceiveQueue& srq = call.Find(firmware.engine.objects.srqs, number);
-  Require(static_cast<bool>(srq.xrcd) == xrc, CommandStatus::kBadResource, "SRQ %#x is %s", number,
-          xrc ? "an RMP, not an XRC SRQ" : "an XRC SRQ, not an RMP");
-  return srq;
-}
-
-void NewRmp(Firmware& firmware, const CreateRmp& in, CreateRmp::Reply& out, Call& call) {
-  const WorkQueueContext wq = in.ctx().wq();
-  RequireParameter(in.ctx().state() == RmpState::kReady, "its state must be ready");
-  RequireParameter(wq.wq_type() <= WorkQueueType::kCyclic && !wq.wq_signature(),
-                   "striding and signed queues are not offered");
-  const bool linked = wq.wq_type() == WorkQueueType::kLinkedList;
-  auto srq = MakeSrq(
-      firmware, call,
-      {wq.log_wq_sz(), wq.log_wq_stride(), linked || !in.ctx().basic_cyclic_rcv_wqe(), linked},
-      {0, wq.log_wq_pg_sz(), wq.page_offset(), wq.wq_umem_valid(), wq.wq_umem_id(),
-       wq.wq_umem_offset()},
-      {wq.dbr_addr(), 4, wq.dbr_umem_valid(), wq.dbr_umem_id()});
-  srq->pd = call.Use(firmware.engine.objects.pds, wq.pd());
-  srq->limit = wq.lwm();
-  srq->rmp_context = in.ctx();
-  out.set_rmpn(call.Add(firmware.engine.objects.srqs, std::move(srq)).number);
-}
-
-void Arm(SharedReceiveQueue& srq, u16 limit) {
-  RequireAtMost("lwm", limit, srq.queue.size());
-  srq.limit = limit;
-}
-
-void ChangeRmp(Firmware& firmware, const ModifyRmp& in, ModifyRmp::Reply&, Call& call) {
-  SharedReceiveQueue& srq = FindSrq(firmware, call, in.rmpn(), false);
-  RequireParameter(in.rmp_state() == RmpState::kReady && in.ctx().state() == RmpState::kReady,
-                   "both its present and its next state must be ready");
-  if (in.select_lwm()) Arm(srq, in.ctx().wq().lwm());
-}
-
-void GetRmp(Firmware& firmware, const QueryRmp& in, QueryRmp::Reply& out, Call& call) {
-  const SharedReceiveQueue& srq = FindSrq(firmware, call, in.rmpn(), false);
-  RmpContext context = srq.rmp_context;
-  out.set_ctx(context.set_wq(context.wq().set_lwm(srq.limit).set_hw_counter(srq.queue.consumed())));
-}
-
-void FreeRmp(Firmware& firmware, const DestroyRmp& in, DestroyRmp::Reply&, Call& call) {
-  call.Destroy(firmware.engine.objects.srqs, FindSrq(firmware, call, in.rmpn(), false).number);
-}
-
-void NewXrcSrq(Firmware& firmware, const CreateXrcSrq& in, CreateXrcSrq::Reply& out, Call& call) {
-  Engine& engine = firmware.engine;
-  const XrcSrqContext context = in.ctx();
-  RequireParameter(!context.wq_signature(), "signed XRC SRQs are not offered");
-  auto srq = MakeSrq(
-      firmware, call,
-      {context.log_xrc_srq_size(), static_cast<u8>(context.log_rq_stride() + 4), true, true},
-      {0, context.log_page_size(), context.page_offset(), in.xrc_srq_umem_valid(),
-       in.xrc_srq_umem_id(), in.xrc_srq_umem_offset()},
-      {context.dbr_addr(), 4, context.dbr_umem_valid(), context.dbr_umem_id()});
-  srq->pd = call.Use(engine.objects.pds, context.pd());
-  srq->xrcd = call.Use(engine.objects.xrcds, context.xrcd());
-  srq->cq = call.Use(engine.objects.cqs, context.cqn());
-  srq->user_index = context.user_index();
-  srq->limit = context.lwm();
-  srq->xrc_context = context;
-  out.set_xrc_srqn(call.Add(engine.objects.srqs, std::move(srq)).number);
-}
-
-void ArmXrc(Firmware& firmware, const ArmXrcSrq& in, ArmXrcSrq::Reply&, Call& call) {
-  Arm(FindSrq(firmware, call, in.xrc_srqn(), true), in.lwm());
-}
-
-void GetXrcSrq(Firmware& firmware, const QueryXrcSrq& in, QueryXrcSrq::Reply& out, Call& call) {
-  const SharedReceiveQueue& srq = FindSrq(firmware, call, in.xrc_srqn(), true);
-  out.set_ctx(XrcSrqContext(srq.xrc_context).set_lwm(srq.limit).set_wqe_cnt(srq.queue.consumed()));
-}
-
-void FreeXrcSrq(Firmware& firmware, const DestroyXrcSrq& in, DestroyXrcSrq::Reply&, Call& call) {
-  call.Destroy(firmware.engine.objects.srqs, FindSrq(firmware, call, in.xrc_srqn(), true).number);
-}
-
 constexpr Handler kQueueHandlers[] = {
     Handle<CreateEq, NewEq>(),
     Handle<QueryEq, GetEq>(),
@@ -232,14 +142,6 @@ constexpr Handler kQueueHandlers[] = {
     Handle<QueryCq, GetCq>(),
     Handle<ModifyCq, ChangeCq>(),
     Handle<DestroyCq, FreeCq>(),
-    Handle<CreateRmp, NewRmp>(When::kRunningAndCreates),
-    Handle<ModifyRmp, ChangeRmp>(),
-    Handle<QueryRmp, GetRmp>(),
-    Handle<DestroyRmp, FreeRmp>(),
-    Handle<CreateXrcSrq, NewXrcSrq>(When::kRunningAndCreates),
-    Handle<ArmXrcSrq, ArmXrc>(),
-    Handle<QueryXrcSrq, GetXrcSrq>(),
-    Handle<DestroyXrcSrq, FreeXrcSrq>(),
 };
 
 }  // namespace

@@ -149,6 +149,8 @@ void SetCaps(Firmware& firmware, const SetHcaCap& in, SetHcaCap::Reply&, Call& c
     case CapabilityType::kEthernet:
     case CapabilityType::kEvents:
     case CapabilityType::kQos:
+    case CapabilityType::kVirtio:
+    case CapabilityType::kCrypto:
     case CapabilityType::kFlowTables:
       Refuse(CommandStatus::kBadParameter, "that page cannot be set");
   }

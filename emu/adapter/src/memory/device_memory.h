@@ -6,6 +6,7 @@
 
 #include "core/core.h"
 #include "core/object_table.h"
+#include "wick/fw/commands.h"
 
 namespace wick::emu::internal {
 
@@ -27,10 +28,28 @@ class DeviceMemory {
   void Remove(const DeviceMemoryBlock& block);
   // Gives how many blocks there were.
   u32 Clear();
+
+  // A window is a second range of the BAR over a block, through which accesses are atomic.
+  // Nothing if the block has one for that operation, or the BAR has no room.
+  std::optional<u64> OpenWindow(DeviceMemoryBlock& block, fw::MemicOperation operation);
+  // False if there is none.
+  bool CloseWindow(const DeviceMemoryBlock& block, fw::MemicOperation operation);
+  // Each is false unless a window of the right kind has that byte.
+  bool Increment(u64 offset, u8 addend);
+  bool TestAndSet(u64 offset, u8& found);
   u32 free_bytes() const { return kCapacity - used_; }
 
  private:
+  struct Window {
+    Ref<DeviceMemoryBlock> block;
+    fw::MemicOperation operation;
+    u64 start;
+  };
+
+  u8* Through(fw::MemicOperation operation, u64 offset) const;
+
   std::map<u64, DeviceMemoryBlock> blocks_;  // By the offset just past each.
+  std::vector<Window> windows_;
   u32 used_ = 0;
 };
 

@@ -1,5 +1,7 @@
 #include "memory/keys.h"
 
+#include "memory/stage.h"
+
 namespace wick::emu::internal {
 namespace {
 
@@ -87,6 +89,13 @@ void Mkey::Apply(const fw::MkeyContext& context, u64 mask) {
   if (mask & m::kFree) free = context.free();
   if (mask & m::kRelaxedWrite) relaxed_write = context.relaxed_ordering_write();
   if (mask & m::kRelaxedRead) relaxed_read = context.relaxed_ordering_read();
+  if (!protection) return;
+  if (mask & m::kLength) protection->memory_length = length;
+  if (mask & m::kBsfEnable) protection->is_enabled = context.bsf_en();
+  if (mask & m::kSignatureErrors) protection->expected_error_count = context.expected_sigerr_count();
+  transform = protection->is_enabled ? protection->format.transform.get() : nullptr;
+  length = protection->memory_length;
+  if (transform != nullptr) length = transform->WireBytes(length);
 }
 
 fw::MkeyContext Mkey::ToContext() const {
@@ -106,7 +115,9 @@ fw::MkeyContext Mkey::ToContext() const {
       .set_en_rinval(remote_invalidate)
       .set_pd(pd->number)
       .set_start_addr(device_memory ? device_memory->start + device_offset : start)
-      .set_len(length)
+      .set_len(protection ? protection->memory_length : length)
+      .set_bsf_en(protection && protection->is_enabled)
+      .set_bsf_octword_size(protection ? protection->bsf_octwords : 0)
       .set_translations_octword_size(capacity)
       .set_log_page_size(page_shift);
 }
@@ -154,6 +165,10 @@ const char* Describe(KeyFault fault) {
     case KeyFault::kTooDeep: return "indirect keys are nested too deeply";
     case KeyFault::kLostInnerKey: return "the key is good, but the region behind it has gone";
     case KeyFault::kDma: return "the page is not mapped for DMA with that right";
+    case KeyFault::kNoEncryptionKey: return "its PD has no such encryption key, or no longer";
+    case KeyFault::kWrongKeytag: return "the keytag is not that of the encryption key";
+    case KeyFault::kMidBlock: return "the write starts within a block, and continues no other";
+    case KeyFault::kAbsentUnderTransform: return "a key with a BSF cannot wait for an absent page";
     case KeyFault::kRingNotMapped: return "its ring is not mapped for DMA";
     case KeyFault::kListTooShort: return "the message is longer than the WQE's buffers";
   }
@@ -162,8 +177,13 @@ const char* Describe(KeyFault fault) {
 
 WICK_COLD std::string Keys::DescribeLastFault(KeyFault fault) const {
   if (fault >= KeyFault::kRingNotMapped) return Describe(fault);
-  return absl::StrFormat("%d bytes at %#x by key %#x: %s", last_fault_.length, last_fault_.address,
-                         last_fault_.key, Describe(fault));
+  return absl::StrFormat(
+      "%d bytes at %#x by key %#x%s: %s", last_fault_.length, last_fault_.address, last_fault_.key,
+      fault > KeyFault::kDma ? absl::StrFormat(", in block %d", last_block_) : "", Describe(fault));
+}
+
+void Keys::NoteBadBlock(Mkey& mkey, const BadBlock& block, const Access& access) const {
+  if (!dma_.is_peeking() && mkey.protection->TakeArming()) on_bad_block(mkey, block, access);
 }
 
 KeyFault Keys::Check(u32 key, u64 address, u64 length, const Access& access) const {
@@ -188,7 +208,7 @@ u8* Keys::ResolveInPage(u32 key, u64 address, u32 length, const Access& access) 
 
 WICK_APART KeyFault Keys::Resolve(u32 key, u64 address, u32 length, const Access& access,
                                   SpanList& out, u32 depth) {
-  const Mkey* mkey = Find(key);
+  Mkey* const mkey = Find(key);
   KeyFault fault = CheckKey(mkey, address, length, access);
   if (fault == KeyFault::kNone) [[likely]] {
     if (mkey->mode >= fw::AccessMode::kKlm) [[unlikely]] {
@@ -220,15 +240,23 @@ KeyFault Keys::ResolveDumpFill(u32 length, bool write, SpanList& out) {
 }
 
 // The memory is resolved now, so that a fault shows before any byte has moved.
-WICK_APART KeyFault Keys::ResolveTransformed(const Mkey& mkey, Transform::Range range,
+WICK_APART KeyFault Keys::ResolveTransformed(Mkey& mkey, Transform::Range range,
                                              const Access& access, SpanList& out, u32 depth) {
   if (access.right == right::kAtomic) return KeyFault::kNoRight;
-  const Transform::Range in_memory = mkey.transform->InMemory(range);
+  if (range.length == 0) return KeyFault::kNone;
+  last_block_ = mkey.transform->BlockAt(range.offset);
+  const StreamFormat& format = mkey.protection->format;
+  if (format.encryption_key && format.encryption_key->expired()) return KeyFault::kNoEncryptionKey;
+  if (format.has_wrong_keytag) return KeyFault::kWrongKeytag;
+  const auto in_memory = access.right & right::kAnyWrite ? mkey.transform->TargetOf(range)
+                                                         : mkey.transform->SourceOf(range);
+  if (!in_memory) return KeyFault::kMidBlock;
   Stage& stage = out.NewStage();
   const KeyFault fault =
-      ResolveIndirect(mkey, in_memory.offset, in_memory.length, access, stage.Open(), depth);
+      ResolveIndirect(mkey, in_memory->offset, in_memory->length, access, stage.Open(), depth);
+  if (fault == KeyFault::kNoTranslation) return KeyFault::kAbsentUnderTransform;
   if (fault != KeyFault::kNone) return fault;
-  const Bytes staged = stage.Load(*mkey.transform, range, access.right & right::kAnyWrite);
+  const Bytes staged = stage.Load({this, &mkey, range, access});
   out.Append(staged.data(), staged.size());
   return KeyFault::kNone;
 }
@@ -242,6 +270,7 @@ WICK_APART KeyFault Keys::ResolveIndirect(const Mkey& mkey, u64 offset, u32 leng
   if (depth == kMaxIndirection) return KeyFault::kTooDeep;
   // The outer key grants remote rights. The inner ones need only the matching local right.
   Access inner = access;
+  inner.serves_peer |= access.right > right::kLocalWrite;
   inner.right = access.right & right::kAnyWrite ? right::kLocalWrite : right::kLocalRead;
   if (mkey.mode == fw::AccessMode::kKsm)
     return ResolveFixedSize(mkey, offset, length, inner, out, depth);

@@ -6,7 +6,7 @@
 #include "memory/device_memory.h"
 #include "memory/span_list.h"
 #include "memory/sparse_table.h"
-#include "memory/transform.h"
+#include "protection/key_protection.h"
 #include "wick/fw/contexts.h"
 #include "wick/fw/wqe.h"
 
@@ -72,8 +72,10 @@ struct Mkey : Object {
   // A key on device memory counts its addresses from zero, at this offset in the block.
   Ref<DeviceMemoryBlock> device_memory;
   u32 device_offset = 0;
-  // Only an indirect key may have one. Its length and addresses are then those of the wire.
-  std::unique_ptr<Transform> transform;
+  // Only an indirect key may have these. While it has a transform, which is its protection's, its
+  // length and addresses are those of the wire.
+  std::unique_ptr<KeyProtection> protection;
+  Transform* transform = nullptr;
 };
 
 enum class KeyFault : u8 {
@@ -89,6 +91,10 @@ enum class KeyFault : u8 {
   kTooDeep,
   kLostInnerKey,
   kDma,
+  kNoEncryptionKey,
+  kWrongKeytag,
+  kMidBlock,
+  kAbsentUnderTransform,
   kRingNotMapped,
   kListTooShort,
 };
@@ -100,6 +106,7 @@ struct Access {
   const Pd* pd;
   u32 qpn;
   u8 right;
+  bool serves_peer = false;  // Set where a local right stands for a receive, or for a remote right.
 };
 
 // The data segments of a WQE, copied out of its ring.
@@ -135,11 +142,15 @@ class Keys {
   // The key and range behind the latest fault, for reports.
   std::string DescribeLastFault(KeyFault fault) const;
 
+  WICK_COLD void NoteBadBlock(Mkey& mkey, const BadBlock& block, const Access& access) const;
+
   ObjectTable<Mkey> table;
+  // Told of a key's first bad block after each arming.
+  std::function<void(const Mkey&, const BadBlock&, const Access&)> on_bad_block;
 
  private:
   WICK_COLD KeyFault ResolveDumpFill(u32 length, bool write, SpanList& out);
-  KeyFault ResolveTransformed(const Mkey& mkey, Transform::Range range, const Access& access,
+  KeyFault ResolveTransformed(Mkey& mkey, Transform::Range range, const Access& access,
                               SpanList& out, u32 depth);
   KeyFault ResolveIndirect(const Mkey& mkey, u64 offset, u32 length, Access access, SpanList& out,
                            u32 depth);
@@ -156,6 +167,7 @@ class Keys {
 
   Dma& dma_;
   mutable Range last_fault_{};
+  u64 last_block_ = 0;  // That of the latest range through a transform.
   std::vector<u8> dump_;
 };
 

@@ -1,6 +1,6 @@
 #include "memory/span_list.h"
 
-#include "memory/transform.h"
+#include "memory/stage.h"
 
 namespace wick::emu::internal {
 

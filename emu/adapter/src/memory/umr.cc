@@ -46,7 +46,7 @@ const char* CheckState(const Mkey& mkey, const fw::UmrSegment& umr, const UmrReq
 }  // namespace
 
 std::string ExecuteUmr(const UmrRequest& request, Keys& keys, const ObjectTable<Pd>& pds,
-                       const fw::GeneralCaps& caps, bool strict) {
+ const ProtectionObjects& protections,                       const fw::GeneralCaps& caps, bool strict) {
   if (request.body.size() < kFixedBytes) return "the WQE ends before its mkey context does";
   const auto umr = Load<fw::UmrSegment>(request.body.data());
   const auto context = Load<fw::MkeyContext>(&request.body[sizeof(umr)]);
@@ -94,6 +94,13 @@ std::string ExecuteUmr(const UmrRequest& request, Keys& keys, const ObjectTable<
   }
   if (entries.size() < size) return "the WQE holds fewer entries than it announces";
 
+  if (!umr.offset_valid() && umr.xlt_offset() != 0) {
+    const size_t bsf_bytes = size_t{umr.xlt_offset()} * fw::kSegmentBytes;
+    if (!mkey->protection) return "it has a BSF, but the key was created without bsf_en";
+    if (!umr.is_inline() || entries.size() < size + bsf_bytes) return "its BSF is not in the WQE";
+    std::string rule = mkey->protection->Configure(entries.subspan(size, bsf_bytes), pd, protections, caps);
+    if (!rule.empty()) return rule;
+  }
   if (size != 0) mkey->StoreEntries(offset, entries.first(size));
   mkey->Apply(context, mask);
   mkey->pd = Ref(*pd);

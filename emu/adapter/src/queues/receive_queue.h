@@ -2,6 +2,7 @@
 #pragma once
 
 #include "queues/completion_queue.h"
+#include "queues/tag_list.h"
 
 namespace wick::emu::internal {
 
@@ -49,7 +50,8 @@ class ReceiveQueue {
 
 struct Xrcd : Object {};
 
-// An RMP, or with a domain and a CQ, an XRC SRQ. The two share one space of numbers.
+// An RMP. With a CQ and a domain it is an XRC SRQ, and with a CQ and tags an XRQ. All three share
+// one space of numbers.
 struct SharedReceiveQueue : Object {
   SharedReceiveQueue(Dma& dma, Placement where, const ReceiveQueue::Shape& shape)
       : placement(std::move(where)), queue(dma, placement, shape) {}
@@ -63,6 +65,7 @@ struct SharedReceiveQueue : Object {
   u16 limit = 0;  // An event fires once when fewer receives than this are left.
   fw::RmpContext rmp_context;
   fw::XrcSrqContext xrc_context;
+  std::unique_ptr<TagList> tags;
 };
 
 }  // namespace wick::emu::internal

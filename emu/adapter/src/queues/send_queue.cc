@@ -25,6 +25,8 @@ constexpr auto kRules = [] {
   };
   add(kNop, {kAny});
   add(kUmr, {kAny});
+  add(kSetPsv, {kAny});
+  add(kTagList, {Bit(ServiceType::kRc)});
   add(kMemoryMove, {Bit(ServiceType::kRc) | Bit(ServiceType::kDci)});
   add(kSend, {kConnected | kDatagram, trait::kSend});
   add(kSendImmediate, {kConnected | kDatagram, trait::kSend});

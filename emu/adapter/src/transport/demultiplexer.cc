@@ -1,6 +1,7 @@
 #include "transport/demultiplexer.h"
 
 #include "transport/dc_target.h"
+#include "transport/early_requests.h"
 #include "wick/emu/frame.h"
 
 namespace wick::emu::internal {
@@ -15,9 +16,28 @@ WICK_INLINE Qp* Demultiplexer::Predict(const Packet& packet) const {
   return predicted_qp_;
 }
 
+WICK_APART void Demultiplexer::DeliverOffloaded(Qp& qp, const Packet& packet) {
+  TransportHeaders headers;
+  ReadTransport(packet, headers);
+  if (headers.service() != qp.wire_service) return;
+  if (!qp.IsInPartition(headers.bth.pkey())) {
+    ++vport_.port().counters.pkey_violations;
+  } else if (headers.traits() & trait::kResponse) {
+    qp.requester.OnResponse(packet, headers);
+  } else if (qp.early_requests) {
+    qp.early_requests->OnRequest(packet, headers);
+  } else {
+    qp.responder.OnOffloadedRequest(packet, headers);
+  }
+}
+
 WICK_INLINE bool Demultiplexer::Admit(Qp& qp, const Packet& packet,
                                       const TransportHeaders& headers) {
-  if (!qp.can_receive() || headers.service() != qp.wire_service) return false;
+  if (!qp.can_receive()) return false;
+  if (headers.service() != qp.plain_service) [[unlikely]] {
+    DeliverOffloaded(qp, packet);
+    return false;
+  }
   if (!qp.IsInPartition(headers.bth.pkey()) && qp.service != fw::ServiceType::kQp0) [[unlikely]] {
     ++vport_.port().counters.pkey_violations;
     return false;

@@ -45,6 +45,7 @@ class Demultiplexer {
   void DeliverOther(const Packet& packet);
   void DeliverAny(const Packet& packet);
   void DeliverAs(uint8_t opcode, const Packet& packet);
+  void DeliverOffloaded(Qp& qp, const Packet& packet);
   bool Admit(Qp& qp, const Packet& packet, const TransportHeaders& headers);
   void DeliverTo(Qp& qp, const Packet& packet, const TransportHeaders& headers);
   void DeliverToGroup(const Packet& packet, const TransportHeaders& headers);

@@ -1,5 +1,7 @@
 #include "transport/engine.h"
 
+#include "transport/bad_blocks.h"
+
 namespace wick::emu::internal {
 
 Engine::Engine(Core& function_core, Vport& function_vport)
@@ -10,7 +12,9 @@ Engine::Engine(Core& function_core, Vport& function_vport)
       objects(core, port),
       demultiplexer(core, vport, objects),
       own_counter_sets(core.config.counter_sets ? nullptr : std::make_unique<CounterSets>()),
-      queue_counters(own_counter_sets ? *own_counter_sets : *core.config.counter_sets) {}
+      queue_counters(own_counter_sets ? *own_counter_sets : *core.config.counter_sets) {
+  objects.keys.on_bad_block = std::bind_front(OnBadBlock, std::ref(*this));
+}
 
 // Ids follow the clock in microseconds, and count on from the last where that would repeat one.
 u32 Engine::NextDcConnectionId() {
@@ -51,6 +55,7 @@ void Engine::RestartWork() {
 
 void Engine::RemoveQp(Qp& qp) {
   qp.requester.Stop();
+  qp.AbortTagged();
   scheduler.Unlist(qp);
   demultiplexer.ForgetPrediction();
   std::ranges::replace(objects.management_qps, &qp, static_cast<Qp*>(nullptr));

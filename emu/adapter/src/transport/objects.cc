@@ -27,6 +27,9 @@ Objects::Objects(Core& core, const Port& port)
       pds("PD", Numbers(core, 0x11, k24Bits)),
       xrcds("XRC domain", Numbers(core, 0x10, k24Bits)),
       umems("umem", Numbers(core, 1, k24Bits)),
+      protections{{"PSV", {1, k24Bits}}, {"encryption key", {1, k24Bits}}, {"login", {1, k24Bits}}},
+      address_mappings("address mapping", {1, k24Bits}),
+      scheduling_elements("scheduling element", {1, k24Bits}),
       keys(core.dma, Numbers(core, 0x10, k24Bits)),
       events(Numbers(core, 0x10, 256)),
       cqs("CQ", Numbers(core, 0x10, k24Bits)),
@@ -38,6 +41,17 @@ Objects::Objects(Core& core, const Port& port)
 // A DC target's responders take themselves off lists that would by then be gone.
 Objects::~Objects() {
   qps.ForEach([](Qp& qp) { qp.dc_target.reset(); });
+  ClearSchedulingElements();
+}
+
+u32 Objects::ClearSchedulingElements() {
+  const u32 count = scheduling_elements.size();
+  while (scheduling_elements.size() != 0) {
+    scheduling_elements.ForEach([this](const Object& element) {
+      if (element.users == 0) scheduling_elements.Remove(element.number);
+    });
+  }
+  return count;
 }
 
 u32 Objects::Clear() {
@@ -51,6 +65,11 @@ u32 Objects::Clear() {
   clear(cqs);
   events.queues.ForEach([this](EventQueue& queue) { events.Remove(queue); });
   clear(keys.table);
+  count += ClearSchedulingElements();
+  clear(address_mappings);
+  clear(protections.logins);
+  clear(protections.deks);
+  clear(protections.psvs);
   count += device_memory.Clear();
   clear(umems);
   clear(xrcds);

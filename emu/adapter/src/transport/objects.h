@@ -8,12 +8,16 @@
 
 namespace wick::emu::internal {
 
+class OwnMemory;
+
 struct Objects {
   Objects(Core& core, const Port& port);
   ~Objects();
 
   // Destroys all but the QPs, which must have gone. Gives how many there were.
   u32 Clear();
+  // Children go before their parents.
+  u32 ClearSchedulingElements();
 
   // Each table comes after those that its objects use, so that it is destroyed before them.
   ObjectTable<Object> user_contexts;
@@ -23,11 +27,15 @@ struct Objects {
   ObjectTable<Xrcd> xrcds;
   ObjectTable<Umem> umems;
   DeviceMemory device_memory;
+  ProtectionObjects protections;
+  ObjectTable<Object> address_mappings;
+  ObjectTable<SchedulingElement> scheduling_elements;
   Keys keys;
   Events events;
   ObjectTable<CompletionQueue> cqs;
   ObjectTable<SharedReceiveQueue> srqs;
   OpenPageFaults page_faults;
+  std::shared_ptr<OwnMemory> own_memory;  // Null until a QP carries out rendezvous.
   OpenReplies::Rooms spare_reply_rooms;
   ObjectTable<Qp> qps;
   std::map<Gid, std::vector<Ref<Qp>>> multicast_groups;

@@ -13,9 +13,12 @@ class Pacer {
   // `resume` is called when a sender that was told to wait may go on.
   Pacer(TimerQueue& timers, std::function<void()> resume) : timer_(timers, std::move(resume)) {}
 
+  // Zero is no limit.
   void set_rate(uint64_t bits_per_second) {
-    per_byte_ = Exact(8e9 / static_cast<double>(bits_per_second));
+    per_byte_ = Exact(bits_per_second == 0 ? 0 : 8e9 / static_cast<double>(bits_per_second));
   }
+
+  bool has_limit() const { return per_byte_ != Exact::zero(); }
 
   bool MaySend(Time now) {
     const Time due = std::chrono::ceil<Time>(due_);

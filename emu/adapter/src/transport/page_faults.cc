@@ -47,6 +47,8 @@ bool PageFault::IsOffered(u8 type, bool is_atomic) const {
 
 bool PageFault::Raise(fw::Eqe event, u32 psn, bool is_atomic) {
   if (is_open()) return true;
+  // Software could not find the address, since it has no WQE for the read.
+  if (qp_.uses.rendezvous && event.fault_type() == fw::fault_type::kReadOrAtomic) return false;
   if (!IsOffered(event.fault_type(), is_atomic)) return false;
   if (was_refused(psn) || !engine_.objects.events.Wanted(fw::EventType::kPageFault)) return false;
   OpenPageFaults& open = engine_.objects.page_faults;

@@ -1,7 +1,11 @@
 #include "transport/qp.h"
 
+#include "transport/dc_streams.h"
 #include "transport/dc_target.h"
+#include "transport/early_requests.h"
 #include "transport/engine.h"
+#include "transport/rendezvous.h"
+#include "transport/tag_receiver.h"
 
 namespace wick::emu::internal {
 namespace {
@@ -30,7 +34,7 @@ Qp::Qp(Engine& engine, const fw::QpContext& created, QpResources resources)
       counters(engine.queue_counters.data()),
       uses(std::move(resources)),
       requester(engine, *this,
-                SendQueue(engine.core.dma, uses.placement, ReceiveRingBytes(created),
+                uses.rendezvous ? uses.rendezvous->queue() : SendQueue(engine.core.dma, uses.placement, ReceiveRingBytes(created),
                           SendRingBytes(created) / fw::kBlockBytes)),
       context(created),
       responder(engine, *this),
@@ -42,6 +46,8 @@ Qp::Qp(Engine& engine, const fw::QpContext& created, QpResources resources)
         engine.core.dma, uses.placement,
         ReceiveQueue::Shape{created.log_rq_size(), static_cast<u8>(created.log_rq_stride() + 4)});
   }
+  if (created.log_num_dci_stream_channels() != 0) streams = std::make_unique<DcStreams>(created);
+  if (uses.srq && uses.srq->tags) tags = std::make_unique<TagReceiver>(engine, *this);
 }
 
 Qp::~Qp() = default;
@@ -81,14 +87,30 @@ void Qp::Enter(QpState next) {
     engine_.WatchForLateReceives(*this, false);
     responder.Reset();
     is_enabled_for_moves = false;
+    AbortTagged();
+    if (uses.rendezvous) uses.rendezvous->Reset();
+    if (streams) streams->ResetAll();
     if (own_receives) own_receives->Reset();
   } else if (next == QpState::kRtr) {
     responder.Start(context.next_rcv_psn());
+    StartOffloads();
   } else if (next == QpState::kRts && previous == QpState::kRtr) {
     requester.Open(context.next_send_psn());
   } else if (next == QpState::kRts) {
     engine_.scheduler.MarkReady(*this);
   }
+}
+
+void Qp::StartOffloads() {
+  constexpr auto kNoService = static_cast<Service>(0xff);
+  const bool takes_early = context.dp_ordering_0() || context.dp_ordering_1();
+  early_requests = takes_early ? std::make_unique<EarlyRequests>(engine_, *this) : nullptr;
+  plain_service = tags || early_requests ? kNoService : wire_service;
+}
+
+void Qp::AbortTagged() {
+  if (tags) tags->Abort();
+  if (uses.rendezvous) uses.rendezvous->CancelAll(*this);
 }
 
 void Qp::Aim(fw::AddressPath path, u32 qpn) {
@@ -193,6 +215,7 @@ void Qp::Fail(fw::VendorSyndrome first_flush) {
   next_flush_ = first_flush;
   requester.Stop();
   responder.Stop();
+  AbortTagged();
   // The failure of one DC connection does not fail its target.
   if (service == ServiceType::kDct) return responder.AbortReceive();
   engine_.WatchForLateReceives(*this, true);

@@ -1,7 +1,7 @@
 // A queue pair: its context, its two halves, and what happens when it fails.
 #pragma once
 
-#include "transport/pacer.h"
+#include "transport/rate_group.h"
 #include "transport/requester.h"
 #include "transport/responder.h"
 #include "transport/vport.h"
@@ -10,7 +10,11 @@ namespace wick::emu::internal {
 
 inline constexpr int kBurstPackets = 16;
 
+class DcStreams;
 class DcTarget;
+class EarlyRequests;
+class Rendezvous;
+class TagReceiver;
 
 // The objects that a QP uses. Those that its type does not need are empty.
 struct QpResources {
@@ -21,6 +25,7 @@ struct QpResources {
   Ref<CompletionQueue> receive_cq;
   Ref<SharedReceiveQueue> srq;
   Ref<Xrcd> xrcd;
+  std::shared_ptr<Rendezvous> rendezvous;  // In place of a send ring.
 };
 
 constexpr Service WireServiceOf(fw::ServiceType service) {
@@ -62,6 +67,8 @@ class Qp : public Object {
                                Report::Kind kind = Report::Kind::kFailedWork);
   WICK_COLD void FlushSoon();
   bool HasWorkToFlush();
+  // Gives back the tagged buffers of messages that will not end.
+  void AbortTagged();
 
   bool is_reliable() const { return IsReliable(wire_service); }
   bool is_datagram() const { return wire_service == Service::kUd; }
@@ -104,6 +111,9 @@ class Qp : public Object {
   fw::QpState state = fw::QpState::kReset;
   const fw::ServiceType service;
   const Service wire_service;
+  // The same, unless its requests go to OnOffloadedRequest. It is then one that no packet has, so
+  // that other QPs need no second test.
+  Service plain_service = wire_service;
   u8 mtu_shift = 8;
   u16 pkey = 0;
   u32 max_message = 0;
@@ -122,13 +132,19 @@ class Qp : public Object {
   fw::QpContext context;
   Responder responder;
   Dceth dc_header;               // What its DC packets carry.
-  std::unique_ptr<Pacer> pacer;  // Null without a rate limit.
+  std::unique_ptr<Pacer> pacer;  // Null without a rate limit or a seat.
+  // Each is null unless the QP has that offload.
+  std::unique_ptr<RateGroup::Seat> request_seat, response_seat;
+  std::unique_ptr<DcStreams> streams;
+  std::unique_ptr<TagReceiver> tags;
+  std::unique_ptr<EarlyRequests> early_requests;
   // Set if this entry only holds a DC target's number. It then does no work as a QP.
   std::unique_ptr<DcTarget> dc_target;
 
  private:
   enum class Way : u8 { kLink, kLoopback, kNowhere };
 
+  void StartOffloads();
   WICK_COLD void RebuildRoute();
   void SendOtherwise(Packet& packet);
   void OnFlushTimer();

@@ -48,7 +48,10 @@ void Requester::Start(u32 psn) {
 
 void Requester::Open(u32 psn) {
   Start(psn);
-  const bool has_short_wqes = qp_.service == fw::ServiceType::kRc && qp_.max_message >= qp_.mtu() &&
+  const bool is_watched = qp_.streams || qp_.context.drain_sigerr();
+  is_plain_rc_ = qp_.service == fw::ServiceType::kRc && !is_watched;
+  advance_other_ = is_watched ? AdvanceWatched : qp_.service == fw::ServiceType::kDci ? AdvanceDc : AdvanceAny;
+  const bool has_short_wqes = is_plain_rc_ && qp_.max_message >= qp_.mtu() &&
                               !engine_.core.dma.is_observed();
   short_word_ = has_short_wqes ? u64{fw::ControlSegment().set_qpn(qp_.number).w[1]} << 32 : 0;
 }
@@ -62,6 +65,7 @@ void Requester::Reset() {
 void Requester::Stop() {
   Disconnect();
   timer_.Cancel();
+  if (drain_timer_) drain_timer_->Cancel();
   page_fault_.Clear();
   Start(unsent_psn_);
   next_ = oldest_;
@@ -233,8 +237,8 @@ bool Requester::Advance(SendWqe wqe, int& budget) {
   return true;
 }
 
-WICK_FLAT bool Requester::AdvanceAny(const u8* bytes, int& budget) {
-  return Advance({bytes, fw::Load<fw::ControlSegment>(bytes), qp_.service}, budget);
+WICK_FLAT bool Requester::AdvanceAny(Requester& self, const u8* bytes, int& budget) {
+  return self.Advance({bytes, fw::Load<fw::ControlSegment>(bytes), self.qp_.service}, budget);
 }
 
 template <fw::ServiceType kService, WqeOpcode kOpcode>
@@ -243,11 +247,10 @@ bool Requester::AdvanceAs(const u8* bytes, int& budget) {
                  budget);
 }
 
-WICK_FLAT bool Requester::AdvanceOther(const u8* bytes, int& budget) {
-  constexpr auto kDci = fw::ServiceType::kDci;
-  return qp_.service == kDci && fw::Load<fw::ControlSegment>(bytes).opcode() == WqeOpcode::kWrite
-             ? AdvanceAs<kDci, WqeOpcode::kWrite>(bytes, budget)
-             : AdvanceAny(bytes, budget);
+WICK_FLAT bool Requester::AdvanceDc(Requester& self, const u8* bytes, int& budget) {
+  return fw::Load<fw::ControlSegment>(bytes).opcode() == WqeOpcode::kWrite
+             ? self.AdvanceAs<fw::ServiceType::kDci, WqeOpcode::kWrite>(bytes, budget)
+             : AdvanceAny(self, bytes, budget);
 }
 
 bool Requester::IsFreeToSend() const {
@@ -265,11 +268,11 @@ WICK_FLAT bool Requester::SendBurst() {
     if (bytes == nullptr) return false;
     const WqeOpcode opcode = fw::Load<fw::ControlSegment>(bytes).opcode();
     constexpr auto kRc = fw::ServiceType::kRc;
-    const bool is_rc = qp_.service == kRc;
+    const bool is_rc = is_plain_rc_;
     const bool advanced =
         is_rc && opcode == WqeOpcode::kWrite  ? AdvanceAs<kRc, WqeOpcode::kWrite>(bytes, budget)
         : is_rc && opcode == WqeOpcode::kSend ? AdvanceAs<kRc, WqeOpcode::kSend>(bytes, budget)
-                                              : AdvanceOther(bytes, budget);
+                                              : advance_other_(*this, bytes, budget);
     if (!advanced) return false;
   } while (HasWorkToSend());
   return false;
@@ -444,7 +447,7 @@ void Requester::Fail(u16 index, const Failure& failure) {
       Report::Kind::kFailedWork, {"QP", qp_.number},
       absl::StrFormat("send WQE %d: %s: %s", index, Explain(failure.syndrome).name, failure.rule));
   CompleteInError(failure.syndrome, failure.vendor);
-  qp_.FailSendQueue();
+  if (!FailOnlyStream(failure.syndrome)) qp_.FailSendQueue();
 }
 
 void Requester::CompleteInError(Syndrome syndrome, VendorSyndrome vendor) {
@@ -461,6 +464,7 @@ void Requester::CompleteInError(Syndrome syndrome, VendorSyndrome vendor) {
       .set_wqe_counter(oldest_);
   oldest_ += std::clamp<u16>(fw::BlocksFor(control.ds()), 1, posted_ - oldest_);
   next_ = oldest_;
+  if (qp_.uses.rendezvous) return;  // Software posted no such WQE.
   ++engine_.core.counters.error_completions;
   ++qp_.counters->request_errors;
   if (syndrome == Syndrome::kFlushed) ++qp_.counters->request_flushes;

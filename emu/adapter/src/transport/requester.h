@@ -34,6 +34,8 @@ class Requester {
   // false, nothing has changed.
   bool TakeExpectedAck(const Packet& packet);
 
+  // Has the QP enter SQD before its next fenced WQE, or once it is idle.
+  void StopAtNextFence();
   // Completes the oldest WQE as flushed. False if there is none.
   bool FlushOne(fw::VendorSyndrome vendor);
   WICK_APART bool HasWorkToFlush();
@@ -69,15 +71,16 @@ class Requester {
   bool SendBurst();
   // Each takes the WQE at next_ as far as the budget allows. False if it must wait, or has failed.
   bool Advance(SendWqe wqe, int& budget);
-  bool AdvanceAny(const u8* bytes, int& budget);
+  static bool AdvanceAny(Requester& self, const u8* bytes, int& budget);
   template <fw::ServiceType kService, fw::WqeOpcode kOpcode>
   bool AdvanceAs(const u8* bytes, int& budget);
-  bool AdvanceOther(const u8* bytes, int& budget);
+  static bool AdvanceDc(Requester& self, const u8* bytes, int& budget);
   Summary Summarize(const SendWqe& wqe) const;
   bool MayStart(const SendWqe& wqe, const Summary& summary) const;
   bool RunLocal(const SendWqe& wqe, const Summary& summary);
   bool RunUmr(const SendWqe& wqe);
   bool RunMove(const SendWqe& wqe);
+  const char* SetPsv(const SendWqe& wqe);
   bool SendDatagram(const SendWqe& wqe, const Summary& summary);
   bool SendConnected(const SendWqe& wqe, const Summary& summary, u32 done, bool is_middle);
   bool Gather(const SendWqe& wqe, u32 offset, u32 size, Bytes& piece, Packet& packet);
@@ -112,6 +115,12 @@ class Requester {
   WICK_FLAT void SendShortRun();
   void CompleteShortRun(u32 before_psn);
 
+  // Streams, and stopping after a bad signature: requester_watched.cc.
+  static bool AdvanceWatched(Requester& self, const u8* bytes, int& budget);
+  void Drain();
+  // False if the whole QP must fail.
+  bool FailOnlyStream(fw::Syndrome syndrome);
+
   // DC: requester_dc.cc.
   WICK_INLINE bool IsConnectedTo(const fw::AddressVector& vector) const {
     return link_ == DcLink::kConnected && std::memcmp(vector.w, target_.w, sizeof(vector)) == 0;
@@ -141,6 +150,9 @@ class Requester {
   // The first eight bytes of a control segment, with the QP's number alone. Zero on a QP that has
   // no short WQEs.
   u64 short_word_ = 0;
+  // RC's sends and writes have ways of their own, unless its WQEs are watched. This takes all else.
+  bool (*advance_other_)(Requester&, const u8*, int&) = AdvanceAny;
+  bool is_plain_rc_ = false;
 
   // Ring positions, in blocks: oldest_ <= next_ <= posted_.
   u16 oldest_ = 0;
@@ -166,6 +178,7 @@ class Requester {
   bool rewound_ = false;
   PageFault page_fault_;
   Timer timer_;
+  std::unique_ptr<Timer> drain_timer_;  // Armed from a bad signature until SQD.
 
   enum class DcLink : u8 { kNone, kConnecting, kMustAskAgain, kConnected };
   DcLink link_ = DcLink::kNone;

@@ -2,13 +2,24 @@
 #include "memory/memory_move.h"
 #include "memory/umr.h"
 #include "transport/engine.h"
+#include "transport/rendezvous.h"
 #include "transport/requester.h"
+#include "transport/tag_receiver.h"
+#include "wick/fw/protection.h"
 
 namespace wick::emu::internal {
 
 WICK_APART bool Requester::RunLocal(const SendWqe& wqe, const Summary& summary) {
   if (summary.opcode == fw::WqeOpcode::kUmr && !RunUmr(wqe)) return false;
   if (summary.opcode == fw::WqeOpcode::kMemoryMove && !RunMove(wqe)) return false;
+  const char* rule = summary.opcode == fw::WqeOpcode::kSetPsv ? SetPsv(wqe) : nullptr;
+  if (qp_.uses.rendezvous) {
+    qp_.uses.rendezvous->OnRead(qp_);
+  } else if (summary.opcode == fw::WqeOpcode::kTagList) {
+    rule = RunTagListOperation(qp_, wqe);
+  }
+  if (rule != nullptr) FailMalformed(next_, rule);
+  if (qp_.state != fw::QpState::kRts) return false;
   next_ += summary.blocks;
   --qp_.counters->sent;  // Complete counts a message as sent, and local work is none.
   Complete(summary);
@@ -19,11 +30,20 @@ bool Requester::RunUmr(const SendWqe& wqe) {
   ++engine_.core.counters.umrs;
   const std::string rule = ExecuteUmr(
       {wqe.control.imm(), wqe.body(), qp_.uses.pd.get(), qp_.number, qp_.context.fre()},
-      engine_.objects.keys, engine_.objects.pds, engine_.caps.general, engine_.core.strict());
+      engine_.objects.keys, engine_.objects.pds, engine_.objects.protections, engine_.caps.general, engine_.core.strict());
   if (rule.empty()) return true;
   Fail(next_, {fw::Syndrome::kWindowBind, fw::VendorSyndrome::kUmrRefused,
                absl::StrFormat("UMR on key %#x: %s", wqe.control.imm(), rule)});
   return false;
+}
+
+const char* Requester::SetPsv(const SendWqe& wqe) {
+  if (wqe.body().size() < sizeof(fw::PsvSegment)) return "ds leaves no room for its PSV segment";
+  const auto segment = fw::Load<fw::PsvSegment>(wqe.body().data());
+  const Psv* psv = engine_.objects.protections.psvs.Find(segment.psvn());
+  if (psv == nullptr || psv->pd.get() != qp_.uses.pd.get()) return "the QP's PD has no such PSV";
+  *psv->ref_tag = segment.ref_tag();
+  return nullptr;
 }
 
 bool Requester::RunMove(const SendWqe& wqe) {

@@ -1,6 +1,7 @@
 #include "transport/responder.h"
 
 #include "transport/engine.h"
+#include "transport/tag_receiver.h"
 
 namespace wick::emu::internal {
 namespace {
@@ -153,10 +154,28 @@ WICK_INLINE Responder::Verdict Responder::ExecuteWrite(const Packet& packet,
   return Verdict::kDone;
 }
 
+Responder::Verdict Responder::ExecuteMatchedSend(const Packet& packet, const TransportHeaders& headers) {
+  if (headers.traits() & trait::kInvalidate) {
+    return Refuse(Verdict::kInvalid, "a message that has matched a tag cannot invalidate a key");
+  }
+  const auto last = headers.traits() & trait::kLast ? std::optional(ReceiveCqe(headers, 0)) : std::nullopt;
+  const KeyFault fault = qp_.tags->Store(packet, received_, last);
+  received_ += packet.payload_size;
+  if (fault == KeyFault::kNone) return Verdict::kDone;
+  return Refuse(fault == KeyFault::kListTooShort ? Verdict::kInvalid : Verdict::kLocalFault,
+                ("its tag's buffer: " + engine_.objects.keys.DescribeLastFault(fault)).c_str());
+}
+
+template <bool kHasTags>
 Responder::Verdict Responder::ExecuteSend(const Packet& packet, const TransportHeaders& headers) {
   const u32 traits = headers.traits();
   const u32 size = packet.payload_size;
   if (received_ + size > kMaxMessageBytes) return Refuse(Verdict::kInvalid, "the send has no end");
+  if constexpr (kHasTags) {
+    if (traits & trait::kFirst ? qp_.tags->Match(packet) : qp_.tags->is_matched()) {
+      return ExecuteMatchedSend(packet, headers);
+    }
+  }
   if (!TakeReceive()) return Verdict::kNotReady;
   Mkey* invalidated = nullptr;
   if (traits & trait::kInvalidate) {
@@ -169,7 +188,7 @@ Responder::Verdict Responder::ExecuteSend(const Packet& packet, const TransportH
   }
 
   const u8 mode = qp_.context.cs_res();
-  const bool may_ride = mode != 0 && headers.service() != Service::kXrc && size != 0;
+  const bool may_ride = !kHasTags && mode != 0 && headers.service() != Service::kXrc && size != 0;
   // A DC receive needs the CQE's first half for its sender, so it rides only in a 128-byte entry.
   const bool is_dc = headers.service() == Service::kDc;
   const u32 room = !may_ride || (is_dc && qp_.uses.receive_cq->entry_bytes() == sizeof(fw::Cqe)) ? 0
@@ -186,11 +205,16 @@ Responder::Verdict Responder::ExecuteSend(const Packet& packet, const TransportH
     return verdict;
   }
   received_ += size;
+  if constexpr (kHasTags) qp_.tags->OnUnmatchedStart();
   if (traits & trait::kLast) {
     if (invalidated != nullptr) invalidated->free = true;
     fw::Cqe cqe = ReceiveCqe(headers, received_);
     if (is_dc && !scattered.empty()) cqe.set_format(fw::CqeFormat::kInline64);
-    CompleteReceive(cqe, scattered);
+    if constexpr (kHasTags) {
+      qp_.tags->OnUnmatchedEnd(cqe.set_wqe_counter(*std::exchange(receive_, std::nullopt)));
+    } else {
+      CompleteReceive(cqe, scattered);
+    }
   }
   return Verdict::kDone;
 }
@@ -216,6 +240,7 @@ Responder::Verdict Responder::ExecuteRead(const TransportHeaders& headers) {
   return Verdict::kDone;
 }
 
+template <bool kHasTags>
 WICK_INLINE Responder::Verdict Responder::Execute(const Packet& packet,
                                                   const TransportHeaders& headers) {
   const u32 traits = headers.traits();
@@ -235,7 +260,7 @@ WICK_INLINE Responder::Verdict Responder::Execute(const Packet& packet,
     return Refuse(Verdict::kInvalid, "it names no SRQ of this QP's XRC domain");
   }
   if (kind == trait::kWrite) return ExecuteWrite(packet, headers);
-  if (kind == trait::kSend) return ExecuteSend(packet, headers);
+  if (kind == trait::kSend) return ExecuteSend<kHasTags>(packet, headers);
   if (!HasRoomForReply()) {
     return Refuse(Verdict::kInvalid, "the peer has more reads and atomics open than log_rra_max");
   }
@@ -278,7 +303,8 @@ bool Responder::TakeExpectedWrite(const Packet& packet) {
   return true;
 }
 
-void Responder::OnRequest(const Packet& packet, const TransportHeaders& headers) {
+template <bool kHasTags>
+WICK_INLINE void Responder::OnRequestAs(const Packet& packet, const TransportHeaders& headers) {
   if (ack_ >= Ack::kFatalNak) [[unlikely]]
     return;
   if (qp_.state == fw::QpState::kRtr && !std::exchange(announced_, true)) [[unlikely]] {
@@ -300,7 +326,7 @@ void Responder::OnRequest(const Packet& packet, const TransportHeaders& headers)
     return;
   }
 
-  const Verdict verdict = page_fault_.is_open() ? Verdict::kPageFault : Execute(packet, headers);
+  const Verdict verdict = page_fault_.is_open() ? Verdict::kPageFault : Execute<kHasTags>(packet, headers);
   if (verdict != Verdict::kDone || !qp_.can_receive()) [[unlikely]]
     return OnVerdict(verdict);
   expected_psn_ = PsnAdd(expected_psn_, 1);
@@ -315,6 +341,14 @@ void Responder::OnRequest(const Packet& packet, const TransportHeaders& headers)
   } else if (IsReliable(headers.service()) && (headers.bth.ack_request() || ack_ == Ack::kNak)) {
     Acknowledge();
   }
+}
+
+void Responder::OnRequest(const Packet& packet, const TransportHeaders& headers) {
+  OnRequestAs<false>(packet, headers);
+}
+
+void Responder::OnOffloadedRequest(const Packet& packet, const TransportHeaders& headers) {
+  qp_.tags ? OnRequestAs<true>(packet, headers) : OnRequest(packet, headers);
 }
 
 void Responder::OnVerdict(Verdict verdict) {

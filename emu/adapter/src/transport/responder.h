@@ -28,6 +28,8 @@ class Responder {
   void Stop();
 
   void OnRequest(const Packet& packet, const TransportHeaders& headers);
+  // The same for a QP that may match tags.
+  WICK_APART void OnOffloadedRequest(const Packet& packet, const TransportHeaders& headers);
   // Does what OnRequest would with an RC QP's write of one packet, if it is the next in order and
   // all is well. If it gives false, nothing has changed.
   bool TakeExpectedWrite(const Packet& packet);
@@ -45,6 +47,7 @@ class Responder {
   void AbortReceive();
 
   void FillQuery(fw::QpContext& context) const;
+  u32 expected_psn() const { return expected_psn_; }
 
  private:
   enum class Verdict : u8 {
@@ -70,8 +73,13 @@ class Responder {
   // Requests: responder.cc.
   void PromiseAck();
   void Acknowledge();
+  template <bool kHasTags>
+  void OnRequestAs(const Packet& packet, const TransportHeaders& headers);
+  template <bool kHasTags>
   Verdict Execute(const Packet& packet, const TransportHeaders& headers);
+  template <bool kHasTags>
   Verdict ExecuteSend(const Packet& packet, const TransportHeaders& headers);
+  Verdict ExecuteMatchedSend(const Packet& packet, const TransportHeaders& headers);
   Verdict ExecuteWrite(const Packet& packet, const TransportHeaders& headers);
   Verdict WritePieces(const Packet& packet, bool takes_receive);
   Verdict ExecuteRead(const TransportHeaders& headers);

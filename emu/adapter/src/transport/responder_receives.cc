@@ -46,7 +46,7 @@ Responder::Verdict Responder::Scatter(u32 offset, std::span<const Bytes> payload
   }
   const SharedReceiveQueue* srq = SharedQueue(srqn_);
   const Access access = {srq != nullptr ? srq->pd.get() : qp_.uses.pd.get(), qp_.number,
-                         right::kLocalWrite};
+                         right::kLocalWrite, /*serves_peer=*/true};
   SpanList& target = engine_.incoming;
   target.Clear();
   const KeyFault fault = engine_.objects.keys.Resolve(wqe.segments, offset, size, access, target);

@@ -33,26 +33,51 @@ void Scheduler::Requeue(Qp& qp) {
   }
 }
 
+template <class Half>
+bool Scheduler::GivePacket(Qp& qp, Half& half, RateGroup::Seat* seat) {
+  // With a burst of zero, Transmit only says whether a packet waits.
+  if (!half.Transmit() || (seat != nullptr && !seat->TakeTicket())) return false;
+  const u64 before = qp.WayOut().octets_sent();
+  qp.burst = 1;
+  const bool has_more = half.Transmit();
+  qp.burst = 0;
+  if (seat != nullptr) seat->Charge(qp.WayOut().octets_sent() - before, has_more);
+  return has_more && seat == nullptr;
+}
+
 bool Scheduler::GivePacedTurn(Qp& qp) {
   qp.burst = 0;  // A fault in mid-DMA may have cut the last turn short.
   if (!qp.pacer->MaySend(core_.now)) return false;
   const u64 before = qp.WayOut().octets_sent();
-  qp.burst = 1;
-  const bool has_more = GiveTurn(qp);
-  qp.burst = 0;
+  const bool owes_more = GivePacket(qp, qp.responder, qp.response_seat.get());
+  const bool has_more = GivePacket(qp, qp.requester, qp.request_seat.get()) || owes_more;
   qp.pacer->Charge(core_.now, qp.WayOut().octets_sent() - before, has_more);
   return has_more;
 }
 
-void Scheduler::LimitRate(Qp& qp, u64 bits_per_second) {
-  if (bits_per_second == 0) {
-    qp.pacer.reset();
-  } else {
-    if (!qp.pacer) qp.pacer = std::make_unique<Pacer>(core_.timers, [this, &qp] { MarkReady(qp); });
-    qp.pacer->set_rate(bits_per_second);
-  }
+Pacer& Scheduler::PacerOf(Qp& qp) {
+  if (!qp.pacer) qp.pacer = std::make_unique<Pacer>(core_.timers, [this, &qp] { MarkReady(qp); });
+  return *qp.pacer;
+}
+
+void Scheduler::FollowLimits(Qp& qp) {
+  if (!PacerOf(qp).has_limit() && !qp.request_seat && !qp.response_seat) qp.pacer.reset();
   qp.burst = qp.pacer ? 0 : kBurstPackets;
   MarkReady(qp);
+}
+
+void Scheduler::LimitRate(Qp& qp, u64 bits_per_second) {
+  PacerOf(qp).set_rate(bits_per_second);
+  FollowLimits(qp);
+}
+
+void Scheduler::Seat(Qp& qp, std::shared_ptr<RateGroup> requests, std::shared_ptr<RateGroup> responses) {
+  const auto seat_in = [&](std::shared_ptr<RateGroup> leaf) {
+    return leaf ? std::make_unique<RateGroup::Seat>(std::move(leaf), [this, &qp] { MarkReady(qp); }) : nullptr;
+  };
+  qp.request_seat = seat_in(std::move(requests));
+  qp.response_seat = seat_in(std::move(responses));
+  FollowLimits(qp);
 }
 
 bool Scheduler::DoSideWork() {

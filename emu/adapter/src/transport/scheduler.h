@@ -41,6 +41,8 @@ class Scheduler {
   // Spaces the QP's requests and responses so that they take at most this rate, headers included.
   // Zero lifts the limit.
   void LimitRate(Qp& qp, u64 bits_per_second);
+  // Puts the QP's requests, and its answers to reads, each in a leaf or in none.
+  void Seat(Qp& qp, std::shared_ptr<RateGroup> requests, std::shared_ptr<RateGroup> responses);
 
   // Ends the present burst, since the link's way to its receiver is full. The QP that was sending
   // gets no turn until that way is released.
@@ -63,6 +65,10 @@ class Scheduler {
   WICK_APART void Requeue(Qp& qp);
   // Sends one packet if the pacer allows. False if the QP is idle, or waits for its pacer's timer.
   bool GivePacedTurn(Qp& qp);
+  template <class Half>
+  static bool GivePacket(Qp& qp, Half& half, RateGroup::Seat* seat);
+  Pacer& PacerOf(Qp& qp);
+  void FollowLimits(Qp& qp);
   WICK_COLD void Hold(Qp& qp);
 
   Core& core_;

@@ -14,7 +14,9 @@ enum class CapabilityType : u16 {
   kFlowTables = 7,
   kQos = 0xc,
   kDeviceMemory = 0xf,
+  kVirtio = 0x13,
   kEvents = 0x14,
+  kCrypto = 0x1a,
 };
 enum class PortType : u8 { kInfiniBand = 0, kEthernet = 1 };
 
@@ -39,6 +41,11 @@ inline constexpr u16 kAtomicMaskedFetchAdd = 1 << 3;
 inline constexpr u16 kAtomicSize4 = 1 << 2;
 inline constexpr u16 kAtomicSize8 = 1 << 3;
 
+// The bit of wrapped_import_method by which keys for AES-XTS must come wrapped.
+inline constexpr u8 kWrapsXtsKeys = 1 << 2;
+// The bit of general_obj_types under which Linux offers VARs.
+inline constexpr u64 kVirtioQueueObjects = 1 << 0xd;
+
 // clang-format off
 WICK_LAYOUT(GeneralCaps, 0x100,
   (u8,       log_dma_mmo_max_size,            0x0c, 20, 16)
@@ -61,12 +68,17 @@ WICK_LAYOUT(GeneralCaps, 0x100,
   (u8,       max_indirection,                 0x20, 31, 24)
   (bool,     fixed_buffer_size,               0x20, 23)
   (u8,       log_max_mrw_sz,                  0x20, 22, 16)
+  (u8,       log_max_bsf_list_size,           0x20, 13, 8)
   (bool,     umr_extended_translation_offset, 0x20, 7)
   (bool,     null_mkey,                       0x20, 6)
   (u8,       log_max_klm_list_size,           0x20, 5, 0)
+  (bool,     qpc_extension,                   0x24, 29)
   (u8,       log_max_ra_req_dc,               0x24, 21, 16)
   (u8,       log_max_ra_res_dc,               0x24, 5, 0)
+  (bool,     sig_crc64_xp10,                  0x28, 24)
+  (bool,     sig_crc32c,                      0x28, 23)
   (u8,       log_max_ra_req_qp,               0x28, 21, 16)
+  (bool,     rts2rts_qp_udp_sport,            0x28, 14)
   (bool,     rts2rts_lag_tx_port_affinity,    0x28, 13)
   (bool,     dma_mmo_sq,                      0x28, 12)
   (u8,       log_max_ra_res_qp,               0x28, 5, 0)
@@ -90,7 +102,9 @@ WICK_LAYOUT(GeneralCaps, 0x100,
   (PortType, port_type,                       0x34, 9, 8)
   (u8,       num_ports,                       0x34, 7, 0)
   (u8,       log_max_msg,                     0x38, 28, 24)
+  (bool,     multi_path_rc_rdma,              0x38, 21)
   (u16,      stat_rate_support,               0x3c, 31, 16)
+  (bool,     sig_block_4048,                  0x3c, 15)
   (u8,       cqe_version,                     0x3c, 3, 0)
   (bool,     compact_address_vector,          0x40, 31)
   (bool,     striding_rq,                     0x40, 30)
@@ -98,8 +112,11 @@ WICK_LAYOUT(GeneralCaps, 0x100,
   (bool,     umr_modify_atomic_disabled,      0x40, 23)
   (bool,     umr_indirect_mkey_disabled,      0x40, 22)
   (bool,     dc_req_scat_data_cqe,            0x40, 19)
+  (bool,     drain_sigerr,                    0x40, 16)
   (u8,       cmdif_checksum,                  0x40, 15, 14)
+  (bool,     sigerr_cqe,                      0x40, 13)
   (bool,     sctr_data_cqe,                   0x40, 10)
+  (bool,     sho,                             0x40, 8)
   (bool,     dct,                             0x40, 5)
   (bool,     qos,                             0x40, 4)
   (bool,     eth_net_offloads,                0x40, 3)
@@ -136,6 +153,7 @@ WICK_LAYOUT(GeneralCaps, 0x100,
   (u8,       log_max_mcg,                     0x60, 7, 0)
   (u8,       log_max_transport_domain,        0x64, 28, 24)
   (u8,       log_max_pd,                      0x64, 20, 16)
+  (bool,     dp_ordering_ooo_all_rc,          0x64, 11)
   (u8,       log_max_xrcd,                    0x64, 4, 0)
   (bool,     nic_receive_steering_discard,    0x68, 31)
   (u8,       log_max_flow_counter_bulk,       0x68, 23, 16)
@@ -151,23 +169,33 @@ WICK_LAYOUT(GeneralCaps, 0x100,
   (bool,     ext_stride_num_range,            0x74, 31)
   (u8,       log_max_wq_sz,                   0x78, 4, 0)
   (u8,       log_max_vlan_list,               0x7c, 20, 16)
+  (bool,     aes_xts_single_block_le_tweak,   0x7c, 14)
+  (bool,     aes_xts_multi_block_be_tweak,    0x7c, 13)
   (u8,       log_max_current_mc_list,         0x7c, 12, 8)
   (u8,       log_max_current_uc_list,         0x7c, 4, 0)
   (u64,      general_obj_types,               0x80)
   (u8,       sq_ts_format,                    0x88, 31, 30)
   (u8,       rq_ts_format,                    0x88, 29, 28)
   (u8,       log_max_uctx,                    0x8c, 28, 24)
+  (bool,     crypto,                          0x8c, 22)
   (u8,       log_max_umem,                    0x8c, 20, 16)
   (u16,      max_num_eqs,                     0x8c, 15, 0)
+  (bool,     sigerr_domain_and_sig_type,      0x90, 31)
   (u8,       log_max_l2_table,                0x90, 28, 24)
   (u16,      log_uar_page_sz,                 0x90, 15, 0)
   (u32,      device_frequency_mhz,            0x98)
   (u32,      device_frequency_khz,            0x9c)
+  (u8,       log_max_dci_stream_channels,     0xb0, 20, 16)
+  (u8,       log_max_dci_errored_streams,     0xb0, 12, 8)
   (bool,     mini_cqe_resp_stride_index,      0xb4, 3)
   (bool,     cqe_128_always,                  0xb4, 2)
   (bool,     cqe_compression_128,             0xb4, 1)
   (bool,     cqe_compression,                 0xb4, 0)
   (u16,      cqe_compression_max_num,         0xb8, 15, 0)
+  (bool,     tag_matching,                    0xbc, 15)
+  (bool,     rndv_offload_rc,                 0xbc, 14)
+  (u8,       log_tag_matching_list_sz,        0xbc, 12, 8)
+  (u8,       log_max_xrq,                     0xbc, 4, 0)
   (u8,       num_vhca_ports,                  0xc0, 15, 8)
   (bool,     sw_owner_id,                     0xc0, 1)
   (bool,     dma_mmo_qp,                      0xe8, 23));
@@ -201,11 +229,25 @@ WICK_LAYOUT(AtomicCaps, 0x100,
 
 WICK_LAYOUT(DeviceMemoryCaps, 0x100,
   (bool, memic,                        0x00, 31)
+  (u8,   increment_sizes,              0x04, 31, 24)  // Bit n stands for 2^n bytes.
   (u8,   log_min_memic_alloc_size,     0x04, 20, 16)
+  (u8,   test_and_set_sizes,           0x04, 15, 8)
   (u8,   log_max_memic_addr_alignment, 0x04, 7, 0)
   (u64,  memic_bar_start_addr,         0x08)
   (u32,  memic_bar_size,               0x10)
-  (u32,  max_memic_size,               0x14));
+  (u32,  max_memic_size,               0x14)
+  (u32,  memic_operations,             0x40));  // A bit for each MemicOperation.
+
+WICK_LAYOUT(CryptoCaps, 0x100,
+  (bool, wrapped_crypto_operational, 0x00, 31)
+  (u8,   wrapped_import_method,      0x00, 7, 0)
+  (u8,   log_max_num_deks,           0x04, 20, 16));
+
+// The pages of BAR 0 that hold the doorbells of virtio queues, which the vendor calls VARs.
+WICK_LAYOUT(VirtioCaps, 0x100,
+  (u8,  log_doorbell_stride,   0x04, 12, 8)
+  (u8,  log_doorbell_bar_size, 0x04, 4, 0)  // In pages.
+  (u64, doorbell_bar_offset,   0x08));
 
 // The events that DevX programs may ask for, with a bit for each in big-endian words of 64.
 WICK_LAYOUT(EventCaps, 0x40,
@@ -216,10 +258,18 @@ WICK_LAYOUT(EventCaps, 0x40,
 // Rates are in kilobits a second.
 WICK_LAYOUT(QosCaps, 0x100,
   (bool, packet_pacing,                 0x00, 31)
+  (bool, nic_sq_scheduling,             0x00, 23)
+  (bool, nic_bw_share,                  0x00, 22)
+  (bool, nic_rate_limit,                0x00, 21)
   (bool, packet_pacing_uid,             0x00, 20)
+  (bool, nic_qp_scheduling,             0x04, 30)
+  (u8,   log_max_qos_nic_queue_group,   0x04, 20, 16)
   (u32,  packet_pacing_max_rate,        0x08)
   (u32,  packet_pacing_min_rate,        0x0c)
-  (u16,  packet_pacing_rate_table_size, 0x10, 15, 0));
+  (u16,  packet_pacing_rate_table_size, 0x10, 15, 0)
+  (u32,  max_tsar_bw_share,             0x1c)
+  (u16,  nic_element_type,              0x20, 31, 16)  // A bit for each ElementType.
+  (u16,  nic_tsar_type,                 0x20, 15, 0));
 
 WICK_LAYOUT(RoceCaps, 0x100,
   (bool, sw_r_roce_src_udp_port,      0x00, 27)

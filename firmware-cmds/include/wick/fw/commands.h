@@ -6,6 +6,7 @@
 #include "wick/fw/contexts.h"
 #include "wick/fw/layout.h"
 #include "wick/fw/port.h"
+#include "wick/fw/wqe.h"
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 // clang-format off
@@ -30,6 +31,12 @@
     in_bytes, (uint8_t, log_obj_range, 0x0c, 28, 24) in_rows, 0x10, (uint32_t, number, 0x08));   \
   WICK_FW_TYPED_COMMAND(Destroy##Name, DESTROY_##NAME, ::wick::fw::kDestroyGeneralObject, type,  \
     0x10, (uint32_t, number, 0x08), 0x10, )
+#define WICK_GENERAL_QUERY(Name, NAME, number, out_bytes, out_rows)                              \
+  WICK_FW_TYPED_COMMAND(Query##Name, QUERY_##NAME, ::wick::fw::kQueryGeneralObject,              \
+    Create##Name::kObjectType, 0x10, (uint32_t, number, 0x08), out_bytes, out_rows)
+#define WICK_GENERAL_MODIFY(Name, NAME, number, in_bytes, in_rows)                               \
+  WICK_FW_TYPED_COMMAND(Modify##Name, MODIFY_##NAME, ::wick::fw::kModifyGeneralObject,           \
+    Create##Name::kObjectType, in_bytes, (uint32_t, number, 0x08) in_rows, 0x10, )
 #define WICK_FW_TYPED_COMMAND(Name, NAME, code, type, in_bytes, in_rows, out_bytes, out_rows)    \
   struct Name {                                                                                  \
     static constexpr uint16_t kOpcode = code, kObjectType = type;                                \
@@ -42,6 +49,11 @@
 #define WICK_FW_QP_TRANSITION(Name, NAME, code)                                           \
   WICK_COMMAND(Name, NAME, code,                                                          \
     0x110, WICK_FW_QP_ROW (u32, opt_param_mask, 0x10) (QpContext, qpc, 0x18), 0x10, )
+// With qpc_ext, a QpExtension follows.
+#define WICK_FW_EXTENDED_TRANSITION(Name, NAME, code)                                     \
+  WICK_COMMAND(Name, NAME, code,                                                          \
+    0x110, WICK_FW_QP_ROW (u32, opt_param_mask, 0x10) (QpContext, qpc, 0x18)              \
+           (bool, qpc_ext, 0x08, 31) (u64, opt_param_mask_95_32, 0x108), 0x10, )
 #define WICK_FW_OTHER_VPORT_ROWS (bool, other_vport, 0x08, 31) (u16, vport_number, 0x08, 15, 0)
 #define WICK_FW_VPORT_ROWS WICK_FW_OTHER_VPORT_ROWS (u8, port_num, 0x08, 19, 16)
 // NOLINTEND(bugprone-macro-parentheses)
@@ -52,6 +64,7 @@ WICK_LAYOUT(CommandHeader, 8, WICK_FW_INPUT_HEADER);
 WICK_LAYOUT(ReplyHeader, 8, WICK_FW_OUTPUT_HEADER);
 
 inline constexpr u16 kCreateGeneralObject = 0xa00, kDestroyGeneralObject = 0xa03;
+inline constexpr u16 kModifyGeneralObject = 0xa01, kQueryGeneralObject = 0xa02;
 
 // Values of op_mod, and of other selectors.
 inline constexpr u16 kBootPages = 1, kInitPages = 2, kRuntimePages = 3;
@@ -59,6 +72,9 @@ inline constexpr u16 kCannotGivePages = 0, kGivePages = 1, kTakePages = 2;
 inline constexpr u16 kWriteRegister = 0, kReadRegister = 1;
 inline constexpr u16 kGracefulTeardown = 0, kFastTeardown = 2;
 inline constexpr u32 kMemicUnit = 64;
+inline constexpr u16 kOpenMemicWindow = 0, kCloseMemicWindow = 1;
+// A write to the first window adds to memory. A read of the second gives it, and leaves it at 1.
+enum class MemicOperation : u8 { kIncrement = 0, kTestAndSet = 1 };
 inline constexpr u16 kModerateCq = 0, kResizeCq = 1;
 inline constexpr u32 kSelectLagRemap = 1;
 inline constexpr u32 kSelectCqPeriod = 1, kSelectCqCount = 2, kSelectCqOverrun = 4;
@@ -141,6 +157,9 @@ WICK_COMMAND(AllocMemic, ALLOC_MEMIC, 0x205,
 WICK_COMMAND(DeallocMemic, DEALLOC_MEMIC, 0x206,
   0x20, (u64, memic_start_addr, 0x10) (u32, memic_size, 0x18),
   0x10, );
+WICK_COMMAND(ModifyMemic, MODIFY_MEMIC, 0x207,
+  0x40, (MemicOperation, memic_operation_type, 0x0c, 7, 0) (u64, memic_start_addr, 0x10),
+  0x40, (u64, memic_operation_addr, 0x10));
 
 // Event and completion queues.
 WICK_COMMAND(CreateEq, CREATE_EQ, 0x301,
@@ -180,15 +199,10 @@ WICK_COMMAND(DestroyQp, DESTROY_QP, 0x501, 0x10, WICK_FW_QP_ROW, 0x10, );
 WICK_FW_QP_TRANSITION(Rst2InitQp, RST2INIT_QP, 0x502);
 WICK_FW_QP_TRANSITION(Init2RtrQp, INIT2RTR_QP, 0x503);
 WICK_FW_QP_TRANSITION(Rtr2RtsQp, RTR2RTS_QP, 0x504);
-WICK_FW_QP_TRANSITION(Rts2RtsQp, RTS2RTS_QP, 0x505);
+WICK_FW_EXTENDED_TRANSITION(Rts2RtsQp, RTS2RTS_QP, 0x505);
 WICK_FW_QP_TRANSITION(SqErr2RtsQp, SQERR2RTS_QP, 0x506);
-WICK_COMMAND(Init2InitQp, INIT2INIT_QP, 0x50e,
-  0x110, WICK_FW_QP_ROW
-         (u32,       opt_param_mask,       0x10)
-         (QpContext, qpc,                  0x18)
-         (bool,      qpc_ext,              0x08, 31)  // A QpExtension follows.
-         (u64,       opt_param_mask_95_32, 0x108),
-  0x10, );
+WICK_FW_QP_TRANSITION(Sqd2RtsQp, SQD_RTS_QP, 0x50c);
+WICK_FW_EXTENDED_TRANSITION(Init2InitQp, INIT2INIT_QP, 0x50e);
 WICK_COMMAND(QpToError, 2ERR_QP, 0x507, 0x10, WICK_FW_QP_ROW, 0x10, );
 WICK_COMMAND(QpToReset, 2RST_QP, 0x50a, 0x10, WICK_FW_QP_ROW, 0x10, );
 WICK_COMMAND(QueryQp, QUERY_QP, 0x50b, 0x10, WICK_FW_QP_ROW, 0x110, (QpContext, qpc, 0x18));
@@ -200,6 +214,10 @@ WICK_COMMAND(DetachFromMcg, DETACH_FROM_MCG, 0x807,
   0x10, );
 // A number that no QP will get, for a connection that needs one without a QP.
 WICK_GENERAL_OBJECT(ReservedQpn, RESERVED_QPN, 0x2c, reserved_qpn, 0x20, );
+
+// Ties the congestion control of what goes to an address to that of a QP.
+WICK_GENERAL_OBJECT(AvQpMapping, AV_QP_MAPPING, 0x3a, mapping_id,
+  0x50, (u32, qpn, 0x1c) (AddressVector, remote_address_vector, 0x20));
 
 // DC targets.
 WICK_COMMAND(CreateDct, CREATE_DCT, 0x710,

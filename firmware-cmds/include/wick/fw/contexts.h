@@ -5,7 +5,7 @@
 
 namespace wick::fw {
 
-enum class QpState : u8 { kReset = 0, kInit = 1, kRtr = 2, kRts = 3, kSendError = 4, kError = 6 };
+enum class QpState : u8 { kReset = 0, kInit = 1, kRtr = 2, kRts = 3, kSendError = 4, kDrained = 5, kError = 6 };
 enum class ServiceType : u8 {
   kRc = 0x0,
   kUc = 0x1,
@@ -41,10 +41,16 @@ inline constexpr u32 kRnrTimer = 1 << 6;
 inline constexpr u32 kPortAffinity = 1 << 15;
 inline constexpr u32 kPort = 1 << 16;
 inline constexpr u32 kCounterSet = 1 << 25;
-inline constexpr u64 kMemoryMoves = 1 << 3;  // Of opt_param_mask_95_32.
+inline constexpr u32 kDrainOnBadSignature = 1 << 11;
+// Of opt_param_mask_95_32.
+inline constexpr u64 kDcStreamReset = 1 << 0;
+inline constexpr u64 kRateGroups = 1 << 1;
+inline constexpr u64 kUdpSourcePort = 1 << 2;
+inline constexpr u64 kMemoryMoves = 1 << 3;
 }  // namespace optional
 
 inline constexpr u8 kPathMigrated = 3;
+inline constexpr u8 kRendezvousOffload = 1;  // Of a QP or an XRQ.
 inline constexpr u8 kAtomicMode8Bytes = 3;  // Masked ones too, and those of 4 bytes.
 inline constexpr u8 kCqeSize64 = 0, kCqeSize128 = 1, kCqeSize128Padded = 2;
 // For cs_res and cs_req: how many bytes of a receive, or of a read's answer, may ride in the CQE.
@@ -82,8 +88,11 @@ WICK_LAYOUT(QpContext, 0xe8,
   (u8,               lag_tx_port_affinity, 0x00, 27, 24)
   (ServiceType,      st,                   0x00, 23, 16)
   (u8,               pm_state,             0x00, 12, 11)
+  (u8,               offload_type,         0x00, 7, 4)
   (bool,             wq_signature,         0x04, 31)
   (bool,             block_lb_mc,          0x04, 30)
+  (bool,             drain_sigerr,         0x04, 26)
+  (bool,             dp_ordering_0,        0x04, 25)  // Reads and writes may come out of order.
   (u32,              pd,                   0x04, 23, 0)
   (u8,               mtu,                  0x08, 31, 29)
   (u8,               log_msg_max,          0x08, 28, 24)
@@ -106,6 +115,8 @@ WICK_LAYOUT(QpContext, 0xe8,
   (bool,             fre,                  0x70, 11)
   (u32,              next_send_psn,        0x78, 23, 0)
   (u32,              cqn_snd,              0x7c, 23, 0)
+  (u8,               log_num_dci_stream_channels, 0x7c, 28, 24)
+  (u8,               log_num_dci_errored_streams, 0x80, 28, 24)
   (u32,              last_acked_psn,       0x88, 23, 0)
   (u8,               log_rra_max,          0x90, 23, 21)
   (u8,               atomic_mode,          0x90, 19, 16)
@@ -113,6 +124,7 @@ WICK_LAYOUT(QpContext, 0xe8,
   (bool,             rwe,                  0x90, 14)
   (bool,             rae,                  0x90, 13)
   (u8,               page_offset,          0x90, 11, 6)
+  (bool,             dp_ordering_1,        0x90, 3)  // So may sends.
   (u8,               min_rnr_nak,          0x94, 28, 24)
   (u32,              next_rcv_psn,         0x94, 23, 0)
   (u32,              xrcd,                 0x98, 23, 0)
@@ -131,7 +143,10 @@ WICK_LAYOUT(QpContext, 0xe8,
   (u32,              dbr_umem_id,          0xe4));
 
 WICK_LAYOUT(QpExtension, 0xc0,
-  (bool, mmo, 0x00, 29));  // The QP may move memory.
+  (bool, mmo,                          0x00, 29)  // The QP may move memory.
+  (u16,  dci_stream_channel_id,        0x00, 15, 0)
+  (u32,  qos_queue_group_id_requester, 0x04)
+  (u32,  qos_queue_group_id_responder, 0x08));
 
 WICK_LAYOUT(DctContext, 0x40,
   (DctState, state,                         0x00, 27, 24)
@@ -173,13 +188,16 @@ WICK_LAYOUT(MkeyContext, 0x40,
   (u8,         mkey_7_0,                  0x04, 7, 0)
   (bool,       length64,                  0x0c, 31)
   (bool,       bsf_en,                    0x0c, 30)
+  (bool,       expected_sigerr_count,     0x0c, 26)
   (bool,       en_rinval,                 0x0c, 24)
   (u32,        pd,                        0x0c, 23, 0)
   (u64,        start_addr,                0x10)
   (u64,        len,                       0x18)
+  (u32,        bsf_octword_size,          0x20)
   (u32,        translations_octword_size, 0x34)
   (bool,       relaxed_ordering_read,     0x38, 6)
-  (u8,         log_page_size,             0x38, 4, 0));
+  (u8,         log_page_size,             0x38, 4, 0)
+  (u8,         crypto_en,                 0x3c, 28, 27));
 
 WICK_LAYOUT(CqContext, 0x40,
   (u8,            status,                 0x00, 31, 28)

@@ -14,6 +14,8 @@ enum class CqeOpcode : u8 {
   kSendImmediate = 0x3,
   kSendInvalidate = 0x4,
   kResize = 0x5,
+  kNoPacket = 0x6,
+  kSignatureError = 0xc,
   kRequestError = 0xd,
   kReceiveError = 0xe,
   kInvalid = 0xf,
@@ -31,6 +33,7 @@ enum class TransportKind : u8 { kNone = 0, kTcp = 1, kUdp = 2, kTcpAck = 3, kTcp
 enum class EventType : u8 {
   kCompletion = 0x00,
   kCommunicationEstablished = 0x02,
+  kSendQueueDrained = 0x03,
   kCqError = 0x04,
   kQpFatal = 0x05,
   kInternalError = 0x08,

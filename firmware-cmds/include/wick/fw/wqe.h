@@ -28,7 +28,9 @@ enum class WqeOpcode : u8 {
   kFetchAdd = 0x12,
   kMaskedCompareSwap = 0x14,
   kMaskedFetchAdd = 0x15,
+  kSetPsv = 0x20,
   kUmr = 0x25,
+  kTagList = 0x28,
   kMemoryMove = 0x2f,
 };
 
@@ -46,6 +48,8 @@ inline constexpr u64 kPageSize = 1 << 1;
 inline constexpr u64 kStartAddress = 1 << 6;
 inline constexpr u64 kPd = 1 << 7;
 inline constexpr u64 kRemoteInvalidate = 1 << 8;
+inline constexpr u64 kSignatureErrors = 1 << 9;
+inline constexpr u64 kBsfEnable = 1 << 12;
 inline constexpr u64 kKey = 1 << 13;
 inline constexpr u64 kQpn = 1 << 14;
 inline constexpr u64 kLocalRead = 1 << 17;
@@ -66,6 +70,7 @@ WICK_LAYOUT(ControlSegment, 0x10,
   (WqeOpcode, opcode,    0x00, 7, 0)
   (u32,       qpn,       0x04, 31, 8)
   (u8,        ds,        0x04, 7, 0)  // Up to 64: real adapters take a WQE of 1,024 bytes.
+  (u16,       dc_stream, 0x08, 23, 8)
   (Fence,     fence,     0x08, 7, 5)
   (bool,      signaled,  0x08, 3)
   (bool,      solicited, 0x08, 1)
@@ -118,7 +123,7 @@ WICK_LAYOUT(UmrSegment, 0x30,
   (bool, offset_valid,     0x00, 28)
   (bool, check_qpn,        0x00, 27)
   (u16,  xlt_octowords,    0x04, 31, 16)
-  (u16,  xlt_offset,       0x04, 15, 0)
+  (u16,  xlt_offset,       0x04, 15, 0)  // Without offset_valid, the size of the BSFs that follow.
   (u64,  mkey_mask,        0x08)
   (u32,  xlt_offset_47_16, 0x10));
 

@@ -94,6 +94,11 @@ std::optional<u32> NumberIn(const Field& field, Bytes bytes);
 // The number of the object that a command has made.
 u32 CreatedNumber(Bytes input, Bytes output);
 
+// Whether the field holds an encryption key or a credential.
+bool IsSecret(const Field& field);
+// Overwrites those of a command with bytes that count up, which a replay can still use as a key.
+void ConcealSecrets(MutableBytes input);
+
 // A command that needs nothing but an object's number to destroy it.
 using Destruction = ByteArray<16>;
 bool HasDestruction(Code creator);

@@ -41,6 +41,8 @@ struct Capabilities {
   fw::FlowTableCaps flow_tables{};
   fw::EventCaps events{};
   fw::QosCaps qos{};
+  fw::CryptoCaps crypto{};
+  fw::VirtioCaps virtio{};
 };
 
 }  // namespace wick::emu::internal
