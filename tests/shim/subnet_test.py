@@ -99,6 +99,12 @@ class Diagnostics(SubnetTest):
         self.assertRegex(self.tool("sminfo"),
                          rf"sm lid {int(self.port_file(1, 'sm_lid'), 16)} .*SMINFO_MASTER")
         self.assertEqual(self.tool("saquery").count("NodeRecord dump"), 36)
+        self.assertEqual(fields_of(self.tool(f"saquery PIR {last}").replace("\t", ""))["Lid"],
+                         str(last))
+        self.assertEqual(self.tool(f"saquery PIR {switches['leaf8']}").count("EndPortLid"), 5)
+        self.assertEqual(self.tool(f"saquery PIR {switches['leaf8']}/3").count("EndPortLid"), 1)
+        self.assertEqual(re.findall(r"EndPortLid\.+(\d+)", self.tool("saquery -s")),
+                         [str(int(self.port_file(1, "sm_lid"), 16))])
         self.assertRegex(self.tool(f"saquery --src-to-dst {first}:{last}"),
                          r"dgid\.+fe80::2:c903:0:10\n")
         self.assertIn("ff12:401b:ffff::ffff:ffff", self.tool("saquery -g"))

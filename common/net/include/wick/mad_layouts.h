@@ -59,6 +59,7 @@ enum Attribute : u16 {
   kPortCounters = 0x12,
   kWidePortCounters = 0x1d,
   kNodeRecord = 0x11,
+  kPortRecord = 0x12,
   kPathRecord = 0x35,
   kMemberRecord = 0x38,
 };
@@ -188,6 +189,11 @@ WICK_LAYOUT(NodeRecord, 112,
   (NodeInfo, info,        0x04)
   (Data,     description, 0x2c));
 
+WICK_LAYOUT(PortRecord, 72,
+  (u16,      lid,  0x00, 31, 16)
+  (u8,       port, 0x00, 15, 8)
+  (PortInfo, info, 0x04));
+
 // In PathRecord and MemberRecord, the MTU, rate and lifetime have a selector in their top two bits.
 WICK_LAYOUT(PathRecord, 64,
   (u64,  service_id, 0x00)
@@ -223,6 +229,7 @@ inline constexpr u8 kExactly = 2 << 6, kSelectedValue = 0x3f;
 // Which fields of a record a query gives.
 namespace component {
 inline constexpr u64 kNodeLid = 1 << 0, kNodeType = 1 << 4, kNodeGuid = 1 << 7, kPortGuid = 1 << 8;
+inline constexpr u64 kEndPortLid = 1 << 0, kPortNumber = 1 << 1, kCapabilityMask = 1 << 7;
 inline constexpr u64 kDgid = 1 << 2, kSgid = 1 << 3, kDlid = 1 << 4, kSlid = 1 << 5;
 inline constexpr u64 kReversible = 1 << 11, kPaths = 1 << 12, kPathPkey = 1 << 13;
 inline constexpr u64 kMgid = 1 << 0, kPortGid = 1 << 1, kQkey = 1 << 2, kGroupMtu = 1 << 5;

@@ -96,10 +96,12 @@ u16 Administrator::Find(u16 slid, const mad::Mad& request, Records& found) {
     return mad::kBadAttribute;
   switch (request.attribute()) {
     case mad::kClassPortInfo:
-      // ClassPortInfo: the versions, the capability of multicast, and the response time.
-      found.push_back(RecordBytes(std::array<u8, 72>{1, 2, 0x02, 0, 0, 0, 0, 16}));
+      // ClassPortInfo: the versions, the capabilities of multicast and of finding ports by some
+      // bits of their mask, and the response time.
+      found.push_back(RecordBytes(std::array<u8, 72>{1, 2, 0x22, 0, 0, 0, 0, 16}));
       break;
     case mad::kNodeRecord: FindNodes(request, found); break;
+    case mad::kPortRecord: FindPorts(request, found); break;
     case mad::kPathRecord: FindPaths(slid, request, found); break;
     case mad::kMemberRecord: FindGroups(request, found); break;
     default: return mad::kBadAttribute;
@@ -138,6 +140,29 @@ void Administrator::FindNodes(const mad::Mad& request, Records& found) const {
                                     .set_lid(subnet_.ports[port].info.lid())
                                     .set_info(info)
                                     .set_description(subnet_.NodeAt(port).description)));
+  }
+}
+
+void Administrator::FindPorts(const mad::Mad& request, Records& found) const {
+  const auto wanted = mad::Recast<mad::PortRecord>(request.record());
+  const auto number = IfGiven(request, component::kPortNumber, wanted.port());
+  const auto mask = IfGiven(request, component::kCapabilityMask, wanted.info().capability_mask());
+  // With the modifier's top bit, a port may have other capabilities besides.
+  const u32 compared = request.modifier() >> 31 != 0 ? mask.value_or(0) : UINT32_MAX;
+  for (const u32 end : EndPorts(IfGiven(request, component::kEndPortLid, wanted.lid()), {})) {
+    // All of a switch's ports go by the LID of its port 0.
+    const u32 count = subnet_.IsSwitch(end) ? subnet_.NodeAt(end).port_count + 1 : 1;
+    for (const SubnetPort& port : subnet_.ports.subspan(end, count)) {
+      if (number.value_or(port.number) != port.number) continue;
+      if (mask && (port.info.capability_mask() & compared) != *mask) continue;
+      if (found.size() > kMaxRecords) return;
+      // Whoever learnt the M_Key could manage the port.
+      const auto info = mad::PortInfo(port.info).set_key(0).set_local_port(port.number);
+      found.push_back(RecordBytes(mad::PortRecord()
+                                      .set_lid(subnet_.ports[end].info.lid())
+                                      .set_port(port.number)
+                                      .set_info(info)));
+    }
   }
 }
 

@@ -1,4 +1,4 @@
-// The built-in subnet administrator: nodes, paths and multicast groups.
+// The built-in subnet administrator: nodes, ports, paths and multicast groups.
 #pragma once
 
 #include <map>
@@ -29,6 +29,7 @@ class Administrator {
   std::vector<mad::Mad> Continue(u16 slid, const mad::Mad& ack);
   u16 Find(u16 slid, const mad::Mad& request, Records& found);
   void FindNodes(const mad::Mad& request, Records& found) const;
+  void FindPorts(const mad::Mad& request, Records& found) const;
   void FindPaths(u16 slid, const mad::Mad& request, Records& found) const;
   void FindGroups(const mad::Mad& request, Records& found) const;
   u16 Join(const mad::Mad& request, Records& found);
