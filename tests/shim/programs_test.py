@@ -108,6 +108,8 @@ class Programs(ShimTest):
                 self.assertIn("10 received", receiver.finish().err)
 
     def test_qperf(self):
+        # Once it has sent its results, the server's child dies in ibv_destroy_qp, on Linux too:
+        # with rdma_cm, qperf 0.4.11 destroys the QP of its listener, which has none.
         port = free_port()
         _, client = self.pair(f"qperf -lp {port}",
                               f"qperf 127.0.0.1 -lp {port} -t 1 -cm1 rc_lat rc_bw quit", port=port)
