@@ -1,8 +1,20 @@
 # shellcheck shell=bash disable=SC2154 # common.sh sets root.
-# Unpacks the newer kernels and QEMUs that judge `wick vm`, and installs none of them.
+# Unpacks what judges `wick vm`: newer kernels and QEMUs, and the programs that set storage up.
 # Source it after common.sh.
 
 guests=$root/build/guests
+
+# Installed, these would start services. Their libraries have other names in each release.
+unpack_storage_programs() {
+  local libraries
+  update_package_lists
+  unpack etc/iscsi open-iscsi
+  unpack usr/sbin/exportfs nfs-kernel-server
+  unpack usr/sbin/ibsrpdm srptools
+  mapfile -t libraries < <(apt-cache depends open-iscsi nfs-kernel-server srptools |
+    awk '$1 == "Depends:" && $2 ~ /^lib/ { print $2 }')
+  install_missing "${libraries[@]}"
+}
 
 # Debian 12 gets linux-6.12. Later releases get linux-backports and qemu-backports.
 unpack_guest_judges() {
