@@ -1,4 +1,4 @@
-"""Moves a file over RDS or SMC, in a guest. Debian has no tools for either.
+"""Moves a file over RDS or SMC, in a guest.
 
     stream.py rds|smc receive OWN_ADDRESS FILE
     stream.py rds|smc send OWN_ADDRESS FILE PEER_ADDRESS
