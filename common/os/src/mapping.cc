@@ -69,10 +69,10 @@ std::optional<int> NumaNodeOf(const std::string& folder) {
                                                                    : std::nullopt;
 }
 
-absl::StatusOr<Mapping> Mapping::Shared(int fd, uint64_t offset, size_t size,
-                                        std::string_view what) {
-  void* bytes =
-      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, static_cast<off_t>(offset));
+absl::StatusOr<Mapping> Mapping::Shared(int fd, uint64_t offset, size_t size, std::string_view what,
+                                        bool writable) {
+  void* bytes = mmap(nullptr, size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd,
+                     static_cast<off_t>(offset));
   if (bytes == MAP_FAILED) {
     const int error = errno;
     return absl::ErrnoToStatus(error, absl::StrFormat("cannot map %s", what));

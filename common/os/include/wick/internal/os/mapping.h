@@ -18,7 +18,8 @@ class Mapping {
   static absl::StatusOr<Mapping> ForDevice(size_t size, std::optional<int> numa_node);
   // `what` names it in the error.
   static absl::StatusOr<Mapping> Shared(int fd, uint64_t offset, size_t size,
-                                        std::string_view what = "the device's registers");
+                                        std::string_view what = "the device's registers",
+                                        bool writable = true);
 
   Mapping(Mapping&& other) noexcept
       : bytes_(std::exchange(other.bytes_, nullptr)), size_(other.size_) {}
