@@ -166,8 +166,8 @@ absl::StatusOr<Pager*> Pager::Of(Hardware& device) {
   WICK_RETURN_IF_ERROR(channel.ListenForPageFaults());
   std::unique_ptr<Pager> pager(new Pager(device, channel, *umr));
   if (device.info.tracks_remapping) {
-    WICK_ASSIGN_OR_RETURN(pager->tracker_, RemapTracker::Start(pager->cache_, device.mutex));
-    pager->cache_.on_pin = std::bind_front(&RemapTracker::Watch, pager->tracker_.get());
+    WICK_ASSIGN_OR_RETURN(auto tracker, RemapTracker::Share());
+    pager->follower_.emplace(std::move(tracker), pager->cache_, device.mutex);
   }
   return (device.pager_ = std::move(pager)).get();
 }

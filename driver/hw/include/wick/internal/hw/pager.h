@@ -6,7 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "wick/internal/hw/hardware.h"
 #include "wick/internal/hw/pin_cache.h"
-#include "wick/internal/hw/remap_tracker.h"
+#include "wick/internal/hw/remap_follower.h"
 
 namespace wick::internal {
 
@@ -65,7 +65,7 @@ class Pager {
   absl::flat_hash_map<uint32_t, PagedRegion*> regions_;
   std::deque<Advice> advice_;
   std::deque<std::pair<uint32_t, uint64_t>> recent_faults_;
-  std::unique_ptr<RemapTracker> tracker_;
+  std::optional<RemapFollower> follower_;
 };
 
 }  // namespace wick::internal
