@@ -48,15 +48,13 @@ MemoryAreas::MemoryAreas() : maps_(fopen("/proc/thread-self/maps", "re"), fclose
 
 std::optional<MemoryArea> MemoryAreas::From(uintptr_t address, size_t most_lines) {
   if (!maps_) return std::nullopt;
-  char name[PATH_MAX];
-  name[0] = '\0';
+  char name[PATH_MAX] = {};  // Valgrind does not see the kernel fill it in.
   AreaQuery query = {
       .address = address, .name_size = sizeof(name), .name = reinterpret_cast<uintptr_t>(name)};
   if (ioctl(fileno(maps_.get()), _IOWR('f', 17, AreaQuery), &query) == 0) {
     return MemoryArea{query.start, query.end, (query.rights & AreaQuery::kReadable) != 0,
                       (query.rights & AreaQuery::kWritable) != 0,
-                      (query.rights & AreaQuery::kShared) == 0 &&
-                          IsAnonymous(query.inode, query.inode != 0 ? name : "")};
+                      (query.rights & AreaQuery::kShared) == 0 && IsAnonymous(query.inode, name)};
   }
   if (errno == ENOENT) return std::nullopt;
   for (; most_lines != 0; --most_lines) {

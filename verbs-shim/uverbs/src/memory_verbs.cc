@@ -1,4 +1,5 @@
 // Verbs for protection domains, regions and windows.
+#include "dma_buf_verbs.h"
 #include "wick/internal/hw/pager.h"
 #include "wick/internal/uverbs/request.h"
 #include "wick/internal/uverbs/verbs_adapter.h"
@@ -26,8 +27,7 @@ void QueryPd(Request& request) {
 void Register(Mr& mr, const Mr::Shape& shape) {
   Hca& hca = mr.hca;
   CheckAccess(hca, shape.access);
-  auto access = static_cast<Access>(shape.access & static_cast<uint32_t>(Access::kAll));
-  if (shape.access & IB_UVERBS_ACCESS_RELAXED_ORDERING) access = access | Access::kRelaxedOrdering;
+  const Access access = AccessOf(shape.access);
   const bool is_paged = (shape.access & IB_UVERBS_ACCESS_ON_DEMAND) != 0;
   const internal::Domain& domain = *shape.pd->domain;
   if (is_paged && shape.address == 0 && shape.length == UINT64_MAX) {
@@ -73,6 +73,9 @@ void ChangeMr(Request& request, const ib_uverbs_rereg_mr& in, ib_uverbs_rereg_mr
           in.flags);
   const std::shared_ptr<Mr> mr = request.Find<Mr>(in.mr_handle, ENOENT);
   Require(!mr->device_memory, "a region of device memory cannot be changed");
+  // libibverbs refuses any change to one before it comes here.
+  Require(!mr->region->is_dma_buf || (in.flags & IBV_REREG_MR_CHANGE_TRANSLATION) != 0, EOPNOTSUPP,
+          "a region on a dma-buf can only be moved to ordinary memory");
   Mr::Shape shape = mr->shape;
   if (in.flags & IBV_REREG_MR_CHANGE_PD) shape.pd = request.Find<Pd>(in.pd_handle);
   if (in.flags & IBV_REREG_MR_CHANGE_ACCESS) shape.access = in.access_flags;
@@ -131,6 +134,16 @@ void Advise(Request& request) {
     const absl::Status status =
         pager->Prefetch(pd->domain->number, {range.lkey, range.addr, range.length},
                         {static_cast<Advice>(advice), waits});
+    // A dma-buf's pages are all there already.
+    if (const Mr* mr =
+            absl::IsNotFound(status) ? FindDmaBufMr(request.context, range.lkey) : nullptr) {
+      Require(mr->shape.pd == pd && (advice != IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE ||
+                                     (mr->shape.access & IB_UVERBS_ACCESS_LOCAL_WRITE) != 0),
+              EPERM, "the region is of another PD, or is not writable");
+      Require(!waits || range.addr >= mr->shape.start, EFAULT,
+              "the range starts before the region");
+      continue;
+    }
     Require(!absl::IsNotFound(status), ENOENT, "%s", status.message());
     Require(!absl::IsPermissionDenied(status), EPERM, "%s", status.message());
     // Without a wait, Linux checks only the keys before it returns.
@@ -165,6 +178,7 @@ constexpr Method kMemoryMethods[] = {
     {UVERBS_OBJECT_PD, MLX5_IB_METHOD_PD_QUERY, {.driver = 2}, QueryPd},
     {UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR, {.core = 4}, Advise},
     {UVERBS_OBJECT_MR, UVERBS_METHOD_QUERY_MR, {.core = 5}, QueryMr},
+    {UVERBS_OBJECT_MR, UVERBS_METHOD_REG_DMABUF_MR, {.core = 9, .driver = 1}, NewDmaBufMr},
 };
 
 constexpr Command kMemoryCommands[] = {
@@ -178,6 +192,11 @@ constexpr Command kMemoryCommands[] = {
 };
 
 }  // namespace
+
+Access AccessOf(uint32_t flags) {
+  const auto rights = static_cast<Access>(flags & static_cast<uint32_t>(Access::kAll));
+  return flags & IB_UVERBS_ACCESS_RELAXED_ORDERING ? rights | Access::kRelaxedOrdering : rights;
+}
 
 void CheckAccess(const Hca& hca, uint32_t access) {
   constexpr uint32_t kKnown = (IB_UVERBS_ACCESS_HUGETLB << 1) - 1;

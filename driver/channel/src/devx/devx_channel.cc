@@ -16,6 +16,7 @@
 #include "wick/fw/bar.h"
 #include "wick/fw/decode.h"
 #include "wick/gid.h"
+#include "wick/internal/channel/dma_buf.h"
 #include "wick/internal/channel/timestamps.h"
 #include "wick/internal/channel/tracer.h"
 #include "wick/internal/os/mapping.h"
@@ -127,6 +128,43 @@ class DevxChannel final : public ControlChannel {
   Made<Region> Register(const Domain& domain, const void* address, size_t size,
                         Access access) override {
     return MakeRegion(domain, address, size, FlagsOf(access));
+  }
+
+  Made<Region> RegisterDmaBuf(const Domain& domain, const DmaBuf& range, Access access) override {
+    struct Pinned : Region {
+      Owned<mlx5dv_devx_umem, mlx5dv_devx_umem_dereg> pin;
+      Owned<ibv_mr, ibv_dereg_mr> held;
+    };
+    WICK_ASSIGN_OR_RETURN(const DmaBufKind kind, ExamineDmaBuf(range));
+    auto region = std::make_unique<Pinned>();
+    // If the exporter moved the buffer, our next WQE would take a fault that the kernel never
+    // resumes. A umem on any part of it holds all of it still.
+    mlx5dv_devx_umem_in part{};
+    part.size = 1;
+    part.pgsz_bitmap = fw::kPageSize;
+    part.comp_mask = MLX5DV_UMEM_MASK_DMABUF;
+    part.dmabuf_fd = range.fd;
+    region->pin.reset(mlx5dv_devx_umem_reg_ex(context_.get(), &part));
+    const int pin_error = errno;
+    region->held.reset(ibv_reg_dmabuf_mr(PdOf(domain), range.offset, range.size,
+                                         range.address.value_or(range.offset), range.fd,
+                                         static_cast<int>(FlagsOf(access))));
+    if (!region->held) {
+      return absl::ErrnoToStatus(
+          errno, kind == DmaBufKind::kStandIn
+                     ? "the kernel takes no memfd for a dma-buf; /dev/udmabuf makes one of it"
+                     : "the kernel refuses a region on the dma-buf");
+    }
+    if (!region->pin) {
+      Warn(options_,
+           absl::StrFormat("cannot pin a dma-buf (%s); if its exporter moves it, a request "
+                           "that names it locally will hang",
+                           std::generic_category().message(pin_error)));
+    }
+    region->lkey = region->held->lkey;
+    region->rkey = region->held->rkey;
+    region->is_dma_buf = true;
+    return region;
   }
 
   bool kernel_serves_faults() const override { return true; }

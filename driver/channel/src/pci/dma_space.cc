@@ -14,6 +14,11 @@ constexpr uint64_t kQuarantineBytes = 64 << 20;
 constexpr size_t kLargestAlignment = 1 << 30;
 constexpr int kMappingsToTry = 8;
 
+std::pair<uintptr_t, uintptr_t> PagesAround(const void* address, size_t size) {
+  const auto first = reinterpret_cast<uintptr_t>(address);
+  return {first - first % fw::kPageSize, RoundUpToPage(first + size)};
+}
+
 }  // namespace
 
 struct DmaSpace::BusMapping {
@@ -116,8 +121,7 @@ absl::StatusOr<std::shared_ptr<DmaSpace::BusMapping>> DmaSpace::MapPages(uintptr
 
 absl::StatusOr<std::unique_ptr<DmaSpace::Lease>> DmaSpace::Map(const void* address, size_t size,
                                                                bool writable) {
-  const auto first = reinterpret_cast<uintptr_t>(address);
-  const uintptr_t start = first - first % fw::kPageSize, end = RoundUpToPage(first + size);
+  const auto [start, end] = PagesAround(address, size);
   auto candidate = shareable_.upper_bound(start);
   for (int tries = 0; tries < kMappingsToTry && candidate != shareable_.begin(); ++tries) {
     const std::shared_ptr<BusMapping>& mapping = (--candidate)->second;
@@ -125,15 +129,27 @@ absl::StatusOr<std::unique_ptr<DmaSpace::Lease>> DmaSpace::Map(const void* addre
       return std::make_unique<Lease>(mapping, std::nullopt);
     }
   }
+  return MapAnew(address, size, writable);
+}
+
+absl::StatusOr<std::unique_ptr<DmaSpace::Lease>> DmaSpace::MapAnew(const void* address, size_t size,
+                                                                   bool writable) {
+  const auto [start, end] = PagesAround(address, size);
   WICK_ASSIGN_OR_RETURN(const auto mapping, MapPages(start, end - start, writable));
   return std::make_unique<Lease>(mapping, shareable_.emplace(start, mapping));
 }
 
+absl::StatusOr<std::unique_ptr<DmaSpace::Lease>> DmaSpace::Adopt(Mapping pages, const void* address,
+                                                                 size_t size, bool writable) {
+  const auto [start, end] = PagesAround(address, size);
+  WICK_ASSIGN_OR_RETURN(const auto mapping, MapPages(start, end - start, writable));
+  mapping->owned = std::move(pages);
+  return std::make_unique<Lease>(mapping, std::nullopt);
+}
+
 absl::StatusOr<std::unique_ptr<DmaSpace::Lease>> DmaSpace::MapAlone(const void* address,
                                                                     size_t size, bool writable) {
-  WICK_ASSIGN_OR_RETURN(const auto mapping,
-                        MapPages(reinterpret_cast<uintptr_t>(address), size, writable));
-  return std::make_unique<Lease>(mapping, std::nullopt);
+  return Adopt({}, address, size, writable);
 }
 
 uintptr_t DmaSpace::HostAddressOf(uint64_t iova) const {

@@ -2,6 +2,7 @@
 
 #include <sys/eventfd.h>
 
+#include "wick/fw/decode.h"
 #include "wick/internal/channel/timestamps.h"
 
 namespace wick::internal {
@@ -189,6 +190,14 @@ ControlChannel::Made<DmaMemory> PciChannel::Pin(uint8_t* bytes, size_t size, boo
   memory->bytes = bytes;
   memory->size = size;
   memory->iova = memory->lease->IovaOf(bytes);
+  return memory;
+}
+
+ControlChannel::Made<DmaMemory> PciChannel::PinDmaBuf(const DmaBuf& range, bool writable) {
+  auto memory = std::make_unique<Backed<DmaMemory>>();
+  WICK_ASSIGN_OR_RETURN(memory->lease, LeaseDmaBuf(range, writable, memory->bytes));
+  memory->size = range.size;
+  memory->iova = memory->lease->IovaOf(memory->bytes);
   return memory;
 }
 

@@ -1,4 +1,5 @@
 // The memory keys of a function that we own.
+#include "wick/internal/channel/dma_buf.h"
 #include "wick/internal/channel/pci_channel.h"
 
 namespace wick::internal {
@@ -51,13 +52,64 @@ fw::MkeyContext PciChannel::RegionContext(uint32_t pd, Access access) {
       .set_pd(pd);
 }
 
-ControlChannel::Made<Region> PciChannel::RegisterAs(const Domain& domain, const void* address,
-                                                    size_t size, Access access, uint64_t start) {
+absl::Status PciChannel::CheckRegion(uint64_t size) const {
   WICK_RETURN_IF_ERROR(failure_);
-  WICK_RETURN_IF_ERROR(CheckRegionSize(caps_, size));
+  return CheckRegionSize(caps_, size);
+}
+
+ControlChannel::Made<Region> PciChannel::Register(const Domain& domain, const void* address,
+                                                  size_t size, Access access) {
+  WICK_RETURN_IF_ERROR(CheckRegion(size));
+  WICK_ASSIGN_OR_RETURN(auto lease, dma_.Map(address, size, Allows(access, Access::kLocalWrite)));
+  return RegisterLeased(domain, std::move(lease), address, size, access,
+                        reinterpret_cast<uintptr_t>(address));
+}
+
+ControlChannel::Made<Region> PciChannel::RegisterAnew(const Domain& domain, const void* address,
+                                                      size_t size, Access access) {
+  WICK_RETURN_IF_ERROR(CheckRegion(size));
+  WICK_ASSIGN_OR_RETURN(auto lease,
+                        dma_.MapAlone(address, size, Allows(access, Access::kLocalWrite)));
+  return RegisterLeased(domain, std::move(lease), address, size, access,
+                        reinterpret_cast<uintptr_t>(address));
+}
+
+absl::StatusOr<std::unique_ptr<DmaSpace::Lease>> PciChannel::LeaseDmaBuf(const DmaBuf& range,
+                                                                         bool writable,
+                                                                         uint8_t*& bytes) {
+  WICK_ASSIGN_OR_RETURN(const DmaBufKind kind, ExamineDmaBuf(range));
+  // An adapter that must be told of doorbells is a program. Its DMA goes through our mapping, which
+  // follows the buffer.
+  if (kind == DmaBufKind::kExported && function_->observer() == nullptr) {
+    return absl::UnimplementedError(
+        "VFIO cannot import a dma-buf, and would not hear if its exporter moved it; use devx:");
+  }
+  WICK_ASSIGN_OR_RETURN(MappedDmaBuf mapped, MappedDmaBuf::Create(range, writable));
+  bytes = mapped.bytes;
+  auto lease = dma_.Adopt(std::move(mapped.pages), bytes, range.size, writable);
+  if (!absl::IsInvalidArgument(lease.status())) return lease;
+  return absl::UnimplementedError(
+      "this kind of device cannot pin the exporter's mapping; use devx:");
+}
+
+ControlChannel::Made<Region> PciChannel::RegisterDmaBuf(const Domain& domain, const DmaBuf& range,
+                                                        Access access) {
+  uint8_t* bytes = nullptr;
+  WICK_ASSIGN_OR_RETURN(auto lease, LeaseDmaBuf(range, Allows(access, Access::kLocalWrite), bytes));
+  WICK_RETURN_IF_ERROR(CheckRegion(range.size));
+  WICK_ASSIGN_OR_RETURN(auto region, RegisterLeased(domain, std::move(lease), bytes, range.size,
+                                                    access, range.address.value_or(range.offset)));
+  region->is_dma_buf = true;
+  return region;
+}
+
+ControlChannel::Made<Region> PciChannel::RegisterLeased(const Domain& domain,
+                                                        std::unique_ptr<DmaSpace::Lease> lease,
+                                                        const void* address, size_t size,
+                                                        Access access, uint64_t start) {
   auto region = std::make_unique<PinnedRegion>();
   fw::MkeyContext context = RegionContext(domain.number, access);
-  WICK_ASSIGN_OR_RETURN(region->lease, dma_.Map(address, size, context.lw()));
+  region->lease = std::move(lease);
   std::vector<uint64_t> pages = DescribePages(region->lease->IovaOf(address), start, size, context);
   // Only an adapter that pages has rights in the entries that come with the command.
   const uint64_t kept = caps_.pg() ? ~uint64_t{0} : ~(fw::kMttReadable | fw::kMttWritable);
@@ -80,14 +132,20 @@ absl::Status PciChannel::Reregister(std::unique_ptr<Region>& region, const Domai
                                     const void* address, size_t size, Access access,
                                     uint64_t start) {
   fw::MkeyContext context = RegionContext(domain.number, access);
-  WICK_ASSIGN_OR_RETURN(auto lease, dma_.Map(address, size, context.lw()));
+  // As in Linux, a new region gets the pages that are there now. A library's cache may still hold
+  // one on those that were there before.
+  WICK_ASSIGN_OR_RETURN(auto lease, region ? dma_.Map(address, size, context.lw())
+                                           : dma_.MapAnew(address, size, context.lw()));
   const std::vector<uint64_t> pages = DescribePages(lease->IovaOf(address), start, size, context);
   auto* pinned = dynamic_cast<PinnedRegion*>(region.get());
-  if (pinned == nullptr || pinned->is_relaxed != Allows(access, Access::kRelaxedOrdering) ||
+  if (pinned == nullptr || pinned->is_dma_buf ||
+      pinned->is_relaxed != Allows(access, Access::kRelaxedOrdering) ||
       (pinned->allows_atomics != context.a() && caps_.umr_modify_atomic_disabled()) ||
       pages.size() > std::min(pinned->capacity, UmrQueue::kMaxWords) ||
       !UmrQueue::CheckOffered(caps_).ok()) {
-    WICK_ASSIGN_OR_RETURN(region, RegisterAs(domain, address, size, access, start));
+    WICK_RETURN_IF_ERROR(CheckRegion(size));
+    WICK_ASSIGN_OR_RETURN(region,
+                          RegisterLeased(domain, std::move(lease), address, size, access, start));
     return absl::OkStatus();
   }
   WICK_ASSIGN_OR_RETURN(UmrQueue * umr, Umr());

@@ -5,9 +5,15 @@
 
 #include "wick/driver/access.h"
 #include "wick/driver/device_memory.h"
+#include "wick/driver/dma_buf.h"
 #include "wick/driver/work.h"
 
 namespace wick {
+namespace internal {
+class CacheState;
+// Fails unless the range could be a process's memory.
+absl::Status CheckRegistrable(const void* address, size_t size);
+}  // namespace internal
 
 // A protection domain. Any thread may use it.
 class Pd : public internal::Handle<internal::PdState> {
@@ -34,6 +40,8 @@ class Mr : public internal::Handle<internal::MrState> {
 
   // Its addresses count from zero.
   static absl::StatusOr<Mr> Register(const Pd& pd, const DeviceMemory& memory, Access access);
+  // It keeps the buffer alive, so the descriptor may be closed.
+  static absl::StatusOr<Mr> RegisterDmaBuf(const Pd& pd, const DmaBuf& range, Access access);
   // A local buffer of any size, which reads as zeros and discards what is written to it.
   static absl::StatusOr<Mr> Null(const Pd& pd);
 
@@ -57,10 +65,11 @@ class Mr : public internal::Handle<internal::MrState> {
 
  private:
   using Handle::Handle;
-  enum class Kind : uint8_t { kPinned, kOnDemand, kImplicit };
+  friend class internal::CacheState;
+  enum class Kind : uint8_t { kPinned, kOnDemand, kImplicit, kPinnedAnew };
 
-  static absl::StatusOr<Mr> Make(const Pd& pd, Kind kind, const void* address, size_t size,
-                                 Access access);
+  static absl::StatusOr<Mr> Make(const std::shared_ptr<internal::PdState>& pd, Kind kind,
+                                 const void* address, size_t size, Access access);
   Mr(std::shared_ptr<internal::MrState> state, uint64_t address, size_t size);
   size_t OffsetOf(const void* address) const {
     return reinterpret_cast<uintptr_t>(address) - address_;

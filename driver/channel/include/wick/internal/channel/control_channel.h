@@ -9,6 +9,7 @@
 
 #include "wick/driver/access.h"
 #include "wick/driver/device_info.h"
+#include "wick/driver/dma_buf.h"
 #include "wick/fw/bar.h"
 #include "wick/fw/clock.h"
 #include "wick/fw/cqe.h"
@@ -33,6 +34,7 @@ struct Domain : Resource {
 struct Region : Resource {
   uint32_t lkey = 0;
   uint32_t rkey = 0;
+  bool is_dma_buf = false;
   // Set if the kernel pages it.
   std::function<absl::Status(const void* address, size_t size, const PrefetchOptions&)> prefetch;
 };
@@ -107,6 +109,13 @@ class ControlChannel {
   virtual Made<Domain> AllocateDomain() = 0;
   virtual Made<Region> Register(const Domain& domain, const void* address, size_t size,
                                 Access access) = 0;
+  // The same, but it shares no pinned pages with another region, whose memory may since have been
+  // replaced.
+  virtual Made<Region> RegisterAnew(const Domain& domain, const void* address, size_t size,
+                                    Access access) {
+    return Register(domain, address, size, access);
+  }
+  virtual Made<Region> RegisterDmaBuf(const Domain& domain, const DmaBuf& range, Access access) = 0;
   // Registers an on-demand region, on a channel whose page faults go to the kernel. A null address
   // with SIZE_MAX stands for all of memory.
   virtual Made<Region> RegisterPaged(const Domain& /*domain*/, const void* /*address*/,

@@ -39,7 +39,12 @@ class DmaSpace {
 
   // Shares a mapping with another lease on the same pages, where it can.
   absl::StatusOr<std::unique_ptr<Lease>> Map(const void* address, size_t size, bool writable);
-  // Pins whole pages as they are now, in a mapping of their own.
+  // Takes no other lease's mapping, but lets later ones share its own.
+  absl::StatusOr<std::unique_ptr<Lease>> MapAnew(const void* address, size_t size, bool writable);
+  // Maps a part of `pages`, and keeps them for as long as the device may use them.
+  absl::StatusOr<std::unique_ptr<Lease>> Adopt(Mapping pages, const void* address, size_t size,
+                                               bool writable);
+  // Pins the range's pages as they are now, in a mapping of their own.
   absl::StatusOr<std::unique_ptr<Lease>> MapAlone(const void* address, size_t size, bool writable);
   absl::StatusOr<std::unique_ptr<DmaMemory>> Allocate(size_t size,
                                                       std::optional<int> numa_node = {});

@@ -27,9 +27,10 @@ class PciChannel final : public ControlChannel {
   Made<FirmwareObject> Create(Bytes input, MutableBytes output) override;
   Made<Domain> AllocateDomain() override { return AllocateDomainFor(0); }
   Made<Region> Register(const Domain& domain, const void* address, size_t size,
-                        Access access) override {
-    return RegisterAs(domain, address, size, access, reinterpret_cast<uintptr_t>(address));
-  }
+                        Access access) override;
+  Made<Region> RegisterAnew(const Domain& domain, const void* address, size_t size,
+                            Access access) override;
+  Made<Region> RegisterDmaBuf(const Domain& domain, const DmaBuf& range, Access access) override;
   Made<DmaMemory> AllocateDma(size_t size) override {
     return dma_.Allocate(size, options_.numa_node);
   }
@@ -71,16 +72,14 @@ class PciChannel final : public ControlChannel {
   // These two make the object in a user context.
   Made<Domain> AllocateDomainFor(uint16_t uid);
   Made<DoorbellPage> AllocateDoorbellFor(uint16_t uid, bool write_combining);
-  // Registers a region whose keys address its first byte as `start`. That must have the same offset
-  // in its page as `address`.
-  Made<Region> RegisterAs(const Domain& domain, const void* address, size_t size, Access access,
-                          uint64_t start);
-  // Makes such a region or changes it, and keeps its keys if its table has room. A failure changes
-  // nothing.
+  // Makes a region whose keys address its first byte as `start`, which must have the same offset in
+  // its page as `address`. Or changes one, and keeps its keys if its table has room. A failure
+  // changes nothing.
   absl::Status Reregister(std::unique_ptr<Region>& region, const Domain& domain,
                           const void* address, size_t size, Access access, uint64_t start);
   // Maps the caller's memory for a ring.
   Made<DmaMemory> Pin(uint8_t* bytes, size_t size, bool writable = true);
+  Made<DmaMemory> PinDmaBuf(const DmaBuf& range, bool writable);
   uint64_t ReadClock(bool real_time = false) const;
   const fw::GeneralCaps& caps() const { return caps_; }
   OwnRateTable& rates() { return rates_; }
@@ -121,6 +120,13 @@ class PciChannel final : public ControlChannel {
   absl::Status TearDown();
   bool TearDownFast();
   void SetBusMaster(bool on);
+
+  // Keys: pci_keys.cc.
+  absl::Status CheckRegion(uint64_t size) const;
+  Made<Region> RegisterLeased(const Domain& domain, std::unique_ptr<DmaSpace::Lease> lease,
+                              const void* address, size_t size, Access access, uint64_t start);
+  absl::StatusOr<std::unique_ptr<DmaSpace::Lease>> LeaseDmaBuf(const DmaBuf& range, bool writable,
+                                                               uint8_t*& bytes);
 
   absl::Status ExecuteIn(CommandQueue::Lane lane, Bytes input, MutableBytes output);
   absl::Status ServeEvents();

@@ -15,6 +15,9 @@ struct Umem final : Object {
   uint32_t number = 0;
 };
 
+// For a umem on a dma-buf. It refuses as Linux would.
+std::unique_ptr<DmaMemory> PinDmaBuf(Hca& hca, const DmaBuf& range, bool needs_write);
+
 // Where the events of one type go.
 struct Subscription {
   void Deliver(Kernel& kernel, const fw::Eqe& event) const;
