@@ -19,6 +19,9 @@ void Measure(benchmark::State& state) {
   if (!ok) state.SkipWithError("an operation failed");
 }
 
+BENCHMARK(Measure<CacheHit, CacheHit::Unmapping::kAnyThread>)->Name("cache_hit");
+BENCHMARK(Measure<CacheHit, CacheHit::Unmapping::kOneThread>)->Name("cache_hit_one_thread");
+BENCHMARK(Measure<RegisterEachTime>)->Name("cold_register");
 BENCHMARK(Measure<IdleFloor>)->Name("idle_floor");
 BENCHMARK(Measure<IdlePost>)->Name("idle_post");
 BENCHMARK(Measure<LargeCopy>)->Name("large_copy");

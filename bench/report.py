@@ -20,6 +20,7 @@ from workbench import measure_workbench
 
 ROUNDS = 15
 STEPS = 10_000
+SINGLE_STEPS = 256
 BURST = 32  # As in workloads.h.
 BOOTS = 3
 SCALE_RUNS = 5
@@ -58,6 +59,14 @@ def count_instructions(binaries: Path, workload: str) -> int:
                         workload, str(STEPS)], check=True)
         total = re.findall(r"^totals: (\d+)", profile.read(), re.M)[0]
     return round(int(total) / STEPS)
+
+
+def step_instructions(binaries: Path, workload: str) -> int:
+    """For what Valgrind cannot run. The difference leaves out the cost of starting to count."""
+    few, many = (int(subprocess.run([binaries / "count_instructions", workload, str(steps),
+                                     "--step"], check=True, capture_output=True).stdout)
+                 for steps in (1, 1 + SINGLE_STEPS))
+    return round((many - few) / SINGLE_STEPS)
 
 
 def time_boots(binaries: Path, kernel: Path) -> list[tuple[str, str, str, str]]:
@@ -125,6 +134,12 @@ def measure_data_path(binaries: Path) -> list[tuple[str, str, str, str]]:
         ("The same with a prefetch", f"{nanos('cold_prefetching') / 1000:.1f} µs",
          f"through the fault, {nanos('cold_faulting') / 1000:.1f} µs",
          ratio("cold_faulting", "cold_prefetching") + " faster")]
+    for name, work in (("cache_hit", "A hit in the registration cache, with its system call"),
+                       ("cache_hit_one_thread", "The same with `kOneThread`, and no system call")):
+        count = step_instructions(binaries, name)
+        rows.append((work, f"{nanos(name):.1f} ns, {count} instructions",
+                     f"registering, {nanos('cold_register') / 1000:.1f} µs",
+                     ratio("cold_register", name) + " faster"))
     return rows
 
 

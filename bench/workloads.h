@@ -2,6 +2,7 @@
 #pragma once
 
 #include "wick/bond.h"
+#include "wick/driver/registration_cache.h"
 #include "wick/internal/objects/qp_state.h"
 #include "wick/testing.h"
 
@@ -155,6 +156,36 @@ struct LargeCopy : Adapters {
     }
     return true;
   }
+};
+
+// Gets a region for each of some buffers in turn, takes its key, and gives it back.
+struct CacheHit : Adapters {
+  using Unmapping = CacheOptions::Unmapping;
+  static constexpr size_t kBuffers = 64, kBufferBytes = 8 << 10;
+
+  explicit CacheHit(Unmapping unmapping)
+      : cache(testing::Must(RegistrationCache::Create(pair.first.pd, {.unmapping = unmapping}))) {
+    if (!cache.keeps_regions()) throw testing::Error(absl::UnimplementedError(cache.notes()));
+  }
+
+  WICK_INLINE bool Step() {
+    offset = (offset + kBufferBytes) % (kBuffers * kBufferBytes);
+    const absl::StatusOr<CachedMr> region =
+        cache.Get(&pair.first.memory[offset], kBufferBytes, Access::kLocalWrite);
+    return region.ok() && region->lkey() != 0;
+  }
+
+  RegistrationCache cache;
+  size_t offset = 0;
+};
+
+// The baseline for that, with no cache.
+struct RegisterEachTime : Adapters {
+  WICK_INLINE bool Step() {
+    return Mr::Register(pair.first.pd, buffer.data(), buffer.size(), Access::kLocalWrite).ok();
+  }
+
+  std::vector<uint8_t> buffer = std::vector<uint8_t>(CacheHit::kBufferBytes);
 };
 
 // The driver's real objects, cut off from their adapter: the UAR is plain memory, and the

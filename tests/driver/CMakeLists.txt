@@ -25,6 +25,14 @@ wick_test(device_tests
 
 wick_test(own_port_test own_port_test.cc)  # Runs on any device that has an Ethernet port.
 
+# These run in guests too, on a kernel's own pinning.
+wick_test(registration_tests
+  dma_buf_test.cc
+  registration_cache_test.cc
+  registration_property_test.cc
+  LINKS rapidcheck
+)
+
 wick_test(property_tests capability_property_test.cc paging_property_test.cc LINKS rapidcheck)
 if(TARGET property_tests)
   set_target_properties(property_tests PROPERTIES UNITY_BUILD OFF)

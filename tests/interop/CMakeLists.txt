@@ -18,6 +18,13 @@ wick_program(soft_roce_test soft_roce_test.cc LINKS test_support PkgConfig::WICK
 wick_program(objects_by_driver objects_by_driver.cc LINKS test_support)
 wick_program(objects_by_verbs objects_by_verbs.cc LINKS plain_verbs)
 
+wick_program(dma_buf_verbs_tests dma_buf_verbs_test.cc
+  LINKS plain_verbs wick::firmware_cmds GTest::gtest_main)
+wick_python_test(registration_test.py LABEL stock
+  NEEDS dma_buf_verbs_tests registration_tests valgrind)
+wick_python_test(registration_guests_test.py LABEL guest judge
+  NEEDS dma_buf_verbs_tests registration_tests)
+
 wick_python_test(commands_test.py LABEL guest judge
   NEEDS objects_by_driver objects_by_verbs ucx_perftest ${WICK_PACKAGES}/usr/src)
 wick_python_test(profile_guests_test.py LABEL guest judge NEEDS ibv_devinfo)
