@@ -44,7 +44,7 @@ install_missing() {
 
 install_for_building() {
   install_missing ccache cmake g++ libabsl-dev libcli11-dev libibverbs-dev libisal-dev libmnl-dev \
-    libpcap-dev librdmacm-dev ninja-build nlohmann-json3-dev pkgconf zlib1g-dev
+    libpcap-dev librdmacm-dev libssl-dev ninja-build nlohmann-json3-dev pkgconf zlib1g-dev
 }
 
 # What the tests that need no guest run. Each name is the same in Debian 12 and 13.

@@ -85,7 +85,8 @@ std::span<const Layout* const> AllLayouts() {
       PhysicalCounters, QosCaps, RateLimitContext, Mtutc, Mcam, LagContext, EswVportContext,
       PhysicalStatistics, Pcam, Pmlp, Mcia, Pddr, LinkOperation, LinkTrouble, ModuleInfo,
       ModuleFlags, Ppaos, Sltp, Mgir, Mfpa, ToolMailboxControl, ToolCapabilities, ToolFirmwareInfo,
-      ToolRegisterAccess, CryptoCaps, VirtioCaps, DifFormat, SignatureBsf, CryptoBsf, PsvSegment, SignatureCqe, TagHeader, RendezvousHeader, TagSegment, TagCqe, XrqContext, SchedulingContext>;
+      ToolRegisterAccess, CryptoCaps, VirtioCaps, DifFormat, SignatureBsf, CryptoBsf, PsvSegment,
+      SignatureCqe, TagHeader, RendezvousHeader, TagSegment, TagCqe, XrqContext, SchedulingContext>;
 }
 
 const CommandLayouts* FindCommand(u16 opcode) {

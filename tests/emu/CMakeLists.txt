@@ -6,7 +6,6 @@ wick_unit_tests(
   dc_test.cc
   doorbell_merger_test.cc
   forwarding_test.cc
-  key_transform_test.cc
   page_faults_test.cc
   queues_test.cc
   rate_limit_test.cc

@@ -27,17 +27,16 @@ bool IsAnonymous(uint64_t inode, std::string_view name) {
 
 std::optional<MemoryArea> ReadNextArea(FILE* maps) {
   MemoryArea area;
-  uint64_t inode = 0;
   char rights[5], name[32] = "";
   // NOLINTBEGIN(cert-err34-c): the kernel wrote these numbers.
-  if (fscanf(maps, "%" SCNxPTR "-%" SCNxPTR " %4s %*s %*s %" SCNu64 "%*[ ]%31[^\n]%*[^\n]",
-             &area.start, &area.end, rights, &inode, name) < 4) {
+  if (fscanf(maps, "%" SCNxPTR "-%" SCNxPTR " %4s %" SCNx64 " %*s %" SCNu64 "%*[ ]%31[^\n]%*[^\n]",
+             &area.start, &area.end, rights, &area.offset, &area.inode, name) < 5) {
     return std::nullopt;
   }
   // NOLINTEND(cert-err34-c)
   area.is_readable = rights[0] == 'r';
   area.is_writable = rights[1] == 'w';
-  area.is_private_anonymous = rights[3] == 'p' && IsAnonymous(inode, name);
+  area.is_private_anonymous = rights[3] == 'p' && IsAnonymous(area.inode, name);
   return area;
 }
 
@@ -52,9 +51,13 @@ std::optional<MemoryArea> MemoryAreas::From(uintptr_t address, size_t most_lines
   AreaQuery query = {
       .address = address, .name_size = sizeof(name), .name = reinterpret_cast<uintptr_t>(name)};
   if (ioctl(fileno(maps_.get()), _IOWR('f', 17, AreaQuery), &query) == 0) {
-    return MemoryArea{query.start, query.end, (query.rights & AreaQuery::kReadable) != 0,
+    return MemoryArea{query.start,
+                      query.end,
+                      (query.rights & AreaQuery::kReadable) != 0,
                       (query.rights & AreaQuery::kWritable) != 0,
-                      (query.rights & AreaQuery::kShared) == 0 && IsAnonymous(query.inode, name)};
+                      (query.rights & AreaQuery::kShared) == 0 && IsAnonymous(query.inode, name),
+                      query.inode,
+                      query.offset};
   }
   if (errno == ENOENT) return std::nullopt;
   for (; most_lines != 0; --most_lines) {

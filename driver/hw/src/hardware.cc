@@ -51,6 +51,12 @@ absl::Status Describe(ControlChannel& channel, const fw::GeneralCaps& caps, Devi
   info.xrc = caps.xrc();
   info.null_region = caps.dump_fill_mkey();
   info.counted_rules = fw::MostFlowCounters(caps) != 0;
+  info.signatures = info.indirect_keys && caps.sho() && caps.sigerr_domain_and_sig_type();
+  info.encryption = info.indirect_keys && caps.crypto() && caps.aes_xts_single_block_le_tweak() &&
+                    caps.aes_xts_multi_block_be_tweak();
+  info.max_tags = caps.tag_matching() ? (1U << caps.log_tag_matching_list_sz()) - 1 : 0;
+  info.max_dc_streams = info.dc ? 1U << caps.log_max_dci_stream_channels() : 0;
+  info.out_of_order = caps.multi_path_rc_rdma() && caps.dp_ordering_ooo_all_rc();
   if (caps.dma_mmo_sq() || caps.dma_mmo_qp()) {
     // A logarithm of zero stands for 2 GiB, which is more than a buffer's length can say.
     const uint32_t log_size = caps.log_dma_mmo_max_size();

@@ -1,5 +1,7 @@
 #include "wick/internal/hw/queues.h"
 
+#include "wick/fw/tags.h"
+
 namespace wick::internal {
 
 // A QP or an SRQ, whose rings are listed for the handler of page faults until it is destroyed.
@@ -54,12 +56,25 @@ Context& Locate(const QueuePlace& place, Context& context) {
       .set_dbr_addr(place.record);
 }
 
-absl::StatusOr<NewObject> CreatePlainOrXrcSrq(const Hardware& hardware, uint16_t uid,
-                                              const QueuePlace& place, const SrqShape& shape) {
+absl::StatusOr<NewObject> CreateAnySrq(const Hardware& hardware, uint16_t uid,
+                                       const QueuePlace& place, const SrqShape& shape) {
   const auto events = {fw::EventType::kSrqLimit, fw::EventType::kSrqError};
   if (!shape.xrc) {
     const auto queue =
         WorkQueueOf(place, fw::WorkQueueType::kLinkedList, shape.pd, shape.entries, shape.stride);
+    if (shape.tags) {
+      // One entry of the list is always free.
+      const auto tagged =
+          fw::XrqContext()
+              .set_topology(fw::kTagTopology)
+              .set_offload(hardware.caps.rndv_offload_rc() ? fw::kRendezvousOffload : 0)
+              .set_user_index(shape.tags->user_index)
+              .set_cqn(shape.tags->cq)
+              .set_log_matching_list_sz(Log2(shape.tags->count + 1))
+              .set_wq(queue);
+      return CreateSubscribed(hardware, fw::CreateXrq().set_uid(uid).set_ctx(tagged), place,
+                              events);
+    }
     const auto context = fw::RmpContext().set_state(fw::RmpState::kReady).set_wq(queue);
     return CreateSubscribed(hardware, fw::CreateRmp().set_uid(uid).set_ctx(context), place, events);
   }
@@ -136,16 +151,17 @@ absl::StatusOr<NewObject> CreateQpAt(Hardware& hardware, Ownership owner, const 
                            .set_wq_umem_valid(place.ring_umem.has_value())
                            .set_wq_umem_id(place.ring_umem.value_or(0))
                            .set_wq_umem_offset(place.ring_umem_offset);
-  WICK_ASSIGN_OR_RETURN(NewObject made, CreateSubscribed(hardware, command, place,
-                                                         {kQpFatal, kQpInvalidRequest,
-                                                          kQpAccessError, kLastWqeReached}));
+  WICK_ASSIGN_OR_RETURN(NewObject made,
+                        CreateSubscribed(hardware, command, place,
+                                         {kQpFatal, kQpInvalidRequest, kQpAccessError,
+                                          kLastWqeReached, kSendQueueDrained}));
   return PagedQueue::List(hardware, PagedQueue::Kind::kQp, std::move(made),
                           RingsOf(context, place.bytes));
 }
 
 absl::StatusOr<NewObject> CreateSrqAt(Hardware& hardware, uint16_t uid, const QueuePlace& place,
                                       const SrqShape& shape) {
-  WICK_ASSIGN_OR_RETURN(NewObject made, CreatePlainOrXrcSrq(hardware, uid, place, shape));
+  WICK_ASSIGN_OR_RETURN(NewObject made, CreateAnySrq(hardware, uid, place, shape));
   const QueueRings rings = {.receive = place.bytes.first(size_t{shape.entries} * shape.stride),
                             .receive_stride = shape.stride};
   return PagedQueue::List(hardware, PagedQueue::Kind::kSrq, std::move(made), rings);

@@ -2,20 +2,22 @@
 
 #include "absl/strings/str_format.h"
 #include "wick/fw/bar.h"
+#include "wick/fw/protection.h"
 #include "wick/internal/objects/qp_state.h"
 
 namespace wick {
 namespace internal {
 
 CompletionRing::CompletionRing(uint8_t* ring, uint32_t entries, uint32_t* record,
-                               QpRings* const* qps, DataPathObserver* observer)
+                               QpRings* const* qps, DataPathObserver* observer, DeviceState* device)
     : ring_(reinterpret_cast<fw::Cqe*>(ring)),
       entries_(entries),
       mask_(entries - 1),
       owner_scale_(Word(fw::Cqe().set_owner(true)) / entries),
       record_(record),
       qps_(qps),
-      observer_(observer) {
+      observer_(observer),
+      device_(device) {
   std::uninitialized_fill_n(ring_, entries, fw::Cqe().set_opcode(fw::CqeOpcode::kInvalid));
 }
 
@@ -34,6 +36,21 @@ void CompletionRing::Expand(uint32_t index) {
       cqe.set_wqe_counter(title.wqe_counter() + i);
     }
   }
+}
+
+bool CompletionRing::PollEntry(fw::Cqe& cqe) {
+  if (!IsReady(consumed_) &&
+      (observer_ == nullptr || !observer_->OnEmptyPoll() || !IsReady(consumed_)))
+    return false;
+  DmaReadBarrier();
+  cqe = Entry(consumed_);
+  return Consume(consumed_);
+}
+
+void CompletionRing::NoteSignatureError(const fw::Cqe& cqe) const {
+  const Lock lock(device_->mutex);
+  const auto key = device_->signature_errors.find(std::bit_cast<fw::SignatureCqe>(cqe).lkey() >> 8);
+  if (key != device_->signature_errors.end()) key->second = cqe;
 }
 
 void CompletionRing::Forget(uint32_t user_index) {
@@ -83,7 +100,7 @@ absl::StatusOr<std::shared_ptr<CqState>> CreateCq(const std::shared_ptr<DeviceSt
 absl::Status CqState::Start(uint32_t entries, fw::CqContext context) {
   WICK_CHECK_CAPABILITY(device->caps, log_max_cq_sz, Log2(entries), "so long a CQ");
   completions = CompletionRing(ring->bytes(), entries, record->words(), device->qps(),
-                               device->channel->observer());
+                               device->channel->observer(), device.get());
   const Ownership owner = {.uar = device->shared_doorbell.page->index};
   WICK_RETURN_IF_ERROR(
       Adopt(CreateCqAt(*device, owner, place(), context.set_log_cq_size(Log2(entries)))));

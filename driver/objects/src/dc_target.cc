@@ -27,8 +27,9 @@ absl::StatusOr<DcTarget> DcTarget::Create(const Pd& pd, const Cq& cq, const Srq&
   if (StateOf(cq)->device != device || StateOf(srq)->device != device) {
     return absl::InvalidArgumentError("a DC target's PD, CQ and SRQ must all be of one device");
   }
-  if (StateOf(srq)->domain) {
-    return absl::InvalidArgumentError("a DC target cannot take an SRQ that was made for XRC");
+  if (StateOf(srq)->cq) {
+    return absl::InvalidArgumentError(
+        "a DC target cannot take an SRQ that was made for XRC or tags");
   }
   const internal::Lock lock(device->mutex);
   WICK_ASSIGN_OR_RETURN(const PortInfo port, RdmaPortOf(*device));

@@ -6,48 +6,14 @@
 
 namespace wick {
 
-struct internal::KeyState : Child {
-  std::shared_ptr<PdState> pd;
-  std::unique_ptr<FirmwareObject> object;
-  uint32_t key = 0;
-};
-
 namespace {
 
 using internal::kEntriesPerUnit;
+using internal::MappedContext;
 constexpr size_t kMostEntries =
     (fw::kMaxWqeBytes - KeyRequestBytes(0) + fw::kBlockBytes) / fw::kSegmentBytes;
 constexpr uint64_t kMappingMask =
     fw::umr_mask::kFree | fw::umr_mask::kLength | fw::umr_mask::kStartAddress;
-
-absl::StatusOr<std::shared_ptr<internal::KeyState>> CreateFreeKey(const Pd& pd, uint32_t entries,
-                                                                  bool peer_may_invalidate) {
-  const auto& device = StateOf(pd)->device;
-  WICK_RETURN_IF_ERROR(
-      internal::CheckOffered(device->info.indirect_keys, "indirect keys or windows"));
-  WICK_CHECK_CAPABILITY(device->caps, log_max_klm_list_size,
-                        internal::Log2(std::max<uint32_t>(entries, kEntriesPerUnit)),
-                        "a key of so many pieces");
-  const internal::Lock lock(device->mutex);
-  auto state = internal::MakeState<internal::KeyState>(device);
-  state->pd = StateOf(pd);
-  fw::CreateMkey::Reply reply;
-  const auto command = internal::FreeIndirectKey(pd.number(), entries, peer_may_invalidate);
-  WICK_ASSIGN_OR_RETURN(state->object,
-                        device->channel->Create(fw::AsBytes(command), fw::AsMutableBytes(reply)));
-  state->key = reply.mkey_index() << 8;
-  return state;
-}
-
-fw::MkeyContext MappedContext(Access access, uint64_t start, uint64_t length) {
-  return fw::MkeyContext()
-      .set_lw(Allows(access, Access::kLocalWrite))
-      .set_rr(Allows(access, Access::kRemoteRead))
-      .set_rw(Allows(access, Access::kRemoteWrite))
-      .set_a(Allows(access, Access::kRemoteAtomic))
-      .set_start_addr(start)
-      .set_len(length);
-}
 
 absl::Status RegisterScratch(internal::PdState& pd) {
   const internal::Lock lock(pd.device->mutex);
@@ -77,10 +43,42 @@ fw::DataSegment SegmentOf(const Sge& sge) {
 
 }  // namespace
 
+absl::StatusOr<std::shared_ptr<internal::KeyState>> internal::CreateFreeKey(
+    const Pd& pd, uint32_t entries, bool peer_may_invalidate, uint32_t bsfs, bool encrypts) {
+  const auto& device = StateOf(pd)->device;
+  WICK_RETURN_IF_ERROR(CheckOffered(device->info.indirect_keys, "indirect keys or windows"));
+  WICK_CHECK_CAPABILITY(device->caps, log_max_klm_list_size,
+                        Log2(std::max<uint32_t>(entries, kEntriesPerUnit)),
+                        "a key of so many pieces");
+  const Lock lock(device->mutex);
+  auto state = MakeState<KeyState>(device);
+  state->pd = StateOf(pd);
+  fw::CreateMkey::Reply reply;
+  auto command = FreeIndirectKey(pd.number(), entries, peer_may_invalidate);
+  command.set_mkc(command.mkc()
+                      .set_bsf_en(bsfs != 0)
+                      .set_bsf_octword_size(bsfs * fw::kBlockBytes / fw::kSegmentBytes)
+                      .set_crypto_en(encrypts ? 1 : 0));
+  WICK_ASSIGN_OR_RETURN(state->object,
+                        device->channel->Create(fw::AsBytes(command), fw::AsMutableBytes(reply)));
+  state->key = reply.mkey_index() << 8;
+  return state;
+}
+
+fw::MkeyContext internal::MappedContext(Access access, uint64_t start, uint64_t length) {
+  return fw::MkeyContext()
+      .set_lw(Allows(access, Access::kLocalWrite))
+      .set_rr(Allows(access, Access::kRemoteRead))
+      .set_rw(Allows(access, Access::kRemoteWrite))
+      .set_a(Allows(access, Access::kRemoteAtomic))
+      .set_start_addr(start)
+      .set_len(length);
+}
+
 absl::StatusOr<IndirectKey> IndirectKey::Create(const Pd& pd, uint32_t max_pieces) {
   // An interleaved table has one entry more.
   WICK_RETURN_IF_ERROR(internal::CheckRange("max_pieces", max_pieces, 1, kMostEntries - 1));
-  WICK_ASSIGN_OR_RETURN(auto state, CreateFreeKey(pd, max_pieces + 1, true));
+  WICK_ASSIGN_OR_RETURN(auto state, internal::CreateFreeKey(pd, max_pieces + 1, true));
   IndirectKey key(std::move(state));
   key.key_ = key.state_->key;
   return key;
@@ -88,7 +86,7 @@ absl::StatusOr<IndirectKey> IndirectKey::Create(const Pd& pd, uint32_t max_piece
 
 absl::StatusOr<MemoryWindow> MemoryWindow::Create(const Pd& pd, Type type) {
   WICK_RETURN_IF_ERROR(internal::CheckRange("the window's type", static_cast<uint8_t>(type), 1, 2));
-  WICK_ASSIGN_OR_RETURN(auto state, CreateFreeKey(pd, 1, type == Type::kOneQp));
+  WICK_ASSIGN_OR_RETURN(auto state, internal::CreateFreeKey(pd, 1, type == Type::kOneQp));
   MemoryWindow window(std::move(state));
   window.type_ = type;
   window.rkey_ = window.state_->key;
@@ -96,7 +94,8 @@ absl::StatusOr<MemoryWindow> MemoryWindow::Create(const Pd& pd, Type type) {
 }
 
 PostResult Qp::ChangeKey(uint32_t key, fw::UmrSegment umr, const fw::MkeyContext& context,
-                         std::span<const fw::DataSegment> entries, PostOptions options) {
+                         std::span<const fw::DataSegment> entries, PostOptions options,
+                         Bytes bsfs) {
   if (!context.free()) {
     const uint64_t rights = internal::RightsMask(state_->device->caps);
     if (context.a() && state_->device->caps.umr_modify_atomic_disabled())
@@ -109,15 +108,26 @@ PostResult Qp::ChangeKey(uint32_t key, fw::UmrSegment umr, const fw::MkeyContext
     fw::MkeyContext context;
     std::array<fw::DataSegment, kMostEntries> entries{};
   } body = {umr.set_is_inline(true).set_xlt_octowords(count), context};
+  const size_t bsf_units = bsfs.size() / fw::kSegmentBytes;
+  if (count + bsf_units > kMostEntries) return PostResult::kTooManySges;
   std::ranges::copy(entries, body.entries.begin());
+  std::ranges::copy(bsfs,
+                    fw::AsMutableBytes(body.entries).subspan(count * fw::kSegmentBytes).begin());
+  body.umr.set_xlt_offset(bsf_units);
   options.immediate = key;
-  return PostRaw(fw::WqeOpcode::kUmr, 0,
-                 fw::AsBytes(body).first(offsetof(Body, entries) + count * fw::kSegmentBytes),
-                 options);
+  return PostRaw(
+      fw::WqeOpcode::kUmr, 0,
+      fw::AsBytes(body).first(offsetof(Body, entries) + count * fw::kSegmentBytes + bsfs.size()),
+      options);
 }
 
 PostResult Qp::Map(const IndirectKey& key, std::span<const Sge> pieces, Access access,
                    const PostOptions& options) {
+  return MapPieces(key.key(), pieces, MappedContext(access, 0, 0), 0, {}, options);
+}
+
+PostResult Qp::MapPieces(uint32_t key, std::span<const Sge> pieces, fw::MkeyContext context,
+                         uint64_t mask, Bytes bsfs, const PostOptions& options) {
   if (pieces.size() > kMostEntries) return PostResult::kTooManySges;
   std::array<fw::DataSegment, kMostEntries> entries;
   size_t count = 0;
@@ -126,8 +136,8 @@ PostResult Qp::Map(const IndirectKey& key, std::span<const Sge> pieces, Access a
     if (piece.length != 0) entries[count++] = SegmentOf(piece);
     length += piece.length;
   }
-  return ChangeKey(key.key(), fw::UmrSegment().set_mkey_mask(kMappingMask),
-                   MappedContext(access, 0, length), std::span(entries).first(count), options);
+  return ChangeKey(key, fw::UmrSegment().set_mkey_mask(kMappingMask | mask),
+                   context.set_len(length), std::span(entries).first(count), options, bsfs);
 }
 
 PostResult Qp::Map(const IndirectKey& key, std::span<const Stride> pieces, uint32_t cycles,

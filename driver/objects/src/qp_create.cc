@@ -41,6 +41,28 @@ absl::Status CheckTransportIsOffered(Transport transport, const DeviceInfo& info
   }
 }
 
+absl::Status CheckOffloads(const QpOptions& options, const QpParents& parents) {
+  const DeviceState& device = *parents.pd->device;
+  const bool is_rc = options.transport == Transport::kRc,
+             is_dc = options.transport == Transport::kDc;
+  WICK_RETURN_IF_ERROR(
+      CheckRange("dc_streams", options.dc_streams, 1, is_dc ? device.info.max_dc_streams : 1));
+  WICK_RETURN_IF_ERROR(CheckRange("fatal_dc_streams", options.fatal_dc_streams, 1,
+                                  is_dc ? 1U << device.caps.log_max_dci_errored_streams() : 1));
+  if (!std::has_single_bit(options.dc_streams) || !std::has_single_bit(options.fatal_dc_streams)) {
+    return absl::InvalidArgumentError("dc_streams and fatal_dc_streams must be powers of two");
+  }
+  const bool has_tags = parents.srq && parents.srq->matches_tags;
+  if (!is_rc && (has_tags || options.stops_on_bad_signature)) {
+    return absl::InvalidArgumentError("only an RC QP matches tags, or stops on a bad signature");
+  }
+  if (has_tags && options.send_depth == 0)
+    WICK_CHECK_CAPABILITY(device.caps, rndv_offload_rc, 1, "rendezvous");
+  if (options.stops_on_bad_signature)
+    WICK_CHECK_CAPABILITY(device.caps, drain_sigerr, 1, "stopping on a bad signature");
+  return absl::OkStatus();
+}
+
 struct Shape {
   uint32_t receive_entries = 0;
   uint32_t receive_stride = 0;
@@ -90,12 +112,13 @@ absl::StatusOr<Shape> ShapeOf(const QpOptions& options, bool shares_receives,
 
 SendRing::Limits LimitsOf(const QpState& qp, const Shape& shape) {
   const QpOptions& options = qp.options;
-  SendRing::Limits limits = {options.send_depth,
-                             options.max_send_sges,
-                             options.max_inline,
-                             qp.device->info.max_message_bytes,
-                             TraitsOf(options.transport).abilities,
-                             shape.request_blocks * fw::kBlockBytes};
+  SendRing::Limits limits = {
+      options.send_depth,
+      options.max_send_sges,
+      options.max_inline,
+      qp.device->info.max_message_bytes,
+      shape.send_blocks != 0 ? TraitsOf(options.transport).abilities : uint16_t{0},
+      shape.request_blocks * fw::kBlockBytes};
   if (options.transport == Transport::kUd) {
     limits.max_message = qp.datagram_mtu;
     limits.max_inline = std::min(limits.max_inline, qp.datagram_mtu);
@@ -111,7 +134,10 @@ fw::QpContext ContextOf(const QpState& qp, const Shape& shape) {
                      .set_log_sq_size(Log2(shape.send_blocks))
                      .set_user_index(qp.user_index.value_or(0))
                      .set_cqn_snd(parents.send_cq->number)
-                     .set_cqn_rcv(parents.receive_cq->number);
+                     .set_cqn_rcv(parents.receive_cq->number)
+                     .set_log_num_dci_stream_channels(Log2(qp.options.dc_streams))
+                     .set_log_num_dci_errored_streams(Log2(qp.options.fatal_dc_streams));
+  if (shape.send_blocks == 0) context.set_no_sq(true).set_offload_type(fw::kRendezvousOffload);
   if (qp.service == fw::ServiceType::kXrc) {
     if (parents.xrc_domain) context.set_xrcd(parents.xrc_domain->number);
     NameStandIns(StandInsOf(*parents.placeholder), parents.xrc_domain != nullptr, context);
@@ -160,7 +186,11 @@ absl::StatusOr<std::shared_ptr<QpState>> CreateQp(QpParents parents, const QpOpt
   }
   WICK_RETURN_IF_ERROR(CheckTransportIsOffered(options.transport, device->info));
   WICK_RETURN_IF_ERROR(CheckRange("psn", options.psn.value_or(0), 0, fw::kLargestPsn));
-  WICK_ASSIGN_OR_RETURN(const Shape shape, ShapeOf(options, parents.srq != nullptr, device->info));
+  WICK_RETURN_IF_ERROR(CheckOffloads(options, parents));
+  const bool only_serves = options.send_depth == 0 && parents.srq && parents.srq->matches_tags;
+  WICK_ASSIGN_OR_RETURN(
+      const Shape shape,
+      only_serves ? Shape() : ShapeOf(options, parents.srq != nullptr, device->info));
 
   const Lock lock(device->mutex);
   WICK_ASSIGN_OR_RETURN(const PortInfo port, RdmaPortOf(*device));
@@ -169,7 +199,7 @@ absl::StatusOr<std::shared_ptr<QpState>> CreateQp(QpParents parents, const QpOpt
   } else if (traits.service == fw::ServiceType::kDci) {
     WICK_ASSIGN_OR_RETURN(parents.placeholder, DcPlaceholder(device));
   }
-  if (!parents.uar && traits.abilities != 0 && device->info.blueflame &&
+  if (!parents.uar && traits.abilities != 0 && !only_serves && device->info.blueflame &&
       device->own_doorbells < kMaxOwnDoorbells) {
     // If no page is left, the QP uses the device's shared one.
     parents.uar = CreateUar(device).value_or(nullptr);
@@ -180,7 +210,8 @@ absl::StatusOr<std::shared_ptr<QpState>> CreateQp(QpParents parents, const QpOpt
   qp->parents = std::move(parents);
   qp->options = options;
   qp->datagram_mtu = port.mtu;
-  WICK_RETURN_IF_ERROR(qp->Allocate(shape.receive_bytes() + shape.send_bytes()));
+  WICK_RETURN_IF_ERROR(
+      qp->Allocate(std::max<size_t>(shape.receive_bytes() + shape.send_bytes(), fw::kBlockBytes)));
   WICK_ASSIGN_OR_RETURN(qp->user_index, TakeUserIndex(*device, qp->rings));
 
   WICK_RETURN_IF_ERROR(qp->Adopt(
@@ -202,6 +233,9 @@ absl::StatusOr<std::shared_ptr<QpState>> CreateQp(QpParents parents, const QpOpt
 
 }  // namespace internal
 
+Qp::Qp(std::shared_ptr<internal::QpState> state)
+    : Handle(std::move(state)), rings_(&state_->rings) {}
+
 absl::StatusOr<Qp> Qp::Create(const Pd& pd, const Cq& send_cq, const Cq& receive_cq,
                               const QpOptions& options) {
   WICK_ASSIGN_OR_RETURN(
@@ -211,9 +245,7 @@ absl::StatusOr<Qp> Qp::Create(const Pd& pd, const Cq& send_cq, const Cq& receive
                        options.uar != nullptr ? StateOf(*options.uar) : nullptr, /*management=*/{},
                        options.xrc_domain != nullptr ? StateOf(*options.xrc_domain) : nullptr},
                       options));
-  Qp qp(std::move(state));
-  qp.rings_ = &qp.state_->rings;
-  return qp;
+  return Qp(std::move(state));
 }
 
 }  // namespace wick

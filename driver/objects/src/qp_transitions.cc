@@ -57,13 +57,8 @@ absl::Status EnableCopies(internal::QpState& qp) {
       (transport != Transport::kRc && transport != Transport::kDc)) {
     return absl::OkStatus();
   }
-  const auto command =
-      fw::Init2InitQp().set_qpn(qp.number).set_qpc_ext(true).set_opt_param_mask_95_32(
-          fw::optional::kMemoryMoves);
-  fw::Init2InitQp::Reply reply;
-  return qp.object->Modify(
-      internal::WithList(command, fw::AsBytes(fw::QpExtension().set_mmo(true))),
-      fw::AsMutableBytes(reply));
+  return qp.Extend(/*is_connected=*/false, fw::optional::kMemoryMoves,
+                   fw::QpExtension().set_mmo(true));
 }
 
 absl::StatusOr<fw::AddressPath> PathFor(internal::QpState& qp, const PortInfo& port,
@@ -96,6 +91,14 @@ absl::Status internal::CheckMtu(uint32_t mtu, uint32_t port_mtu) {
   return absl::InvalidArgumentError(absl::StrFormat("the path MTU %d is not a power of two", mtu));
 }
 
+absl::Status internal::QpState::Extend(bool is_connected, uint64_t mask,
+                                       const fw::QpExtension& extension) {
+  auto command = fw::Init2InitQp().set_qpn(number).set_qpc_ext(true).set_opt_param_mask_95_32(mask);
+  if (is_connected) command.set_opcode(fw::Rts2RtsQp::kOpcode);  // The two have one layout.
+  fw::Init2InitQp::Reply reply;
+  return object->Modify(WithList(command, fw::AsBytes(extension)), fw::AsMutableBytes(reply));
+}
+
 absl::Status internal::QpState::Initialize(const PortInfo& port) {
   // Differs with each connection, so that a stray packet of an old one does not fit.
   psn = options.psn.value_or((number + ++device->connections * 0x9e3779) & fw::kLargestPsn);
@@ -107,6 +110,12 @@ absl::Status internal::QpState::Initialize(const PortInfo& port) {
   if (options.transport == Transport::kUd) context.set_q_key(options.qkey);
   WICK_RETURN_IF_ERROR(Modify(fw::Rst2InitQp().set_qpn(number).set_qpc(context)));
   WICK_RETURN_IF_ERROR(EnableCopies(*this));
+  if (options.stops_on_bad_signature) {
+    WICK_RETURN_IF_ERROR(Modify(fw::Init2InitQp()
+                                    .set_qpn(number)
+                                    .set_opt_param_mask(fw::optional::kDrainOnBadSignature)
+                                    .set_qpc(fw::QpContext().set_drain_sigerr(true))));
+  }
   if (options.transport == Transport::kDc) {
     const auto depth =
         static_cast<uint8_t>(1U << std::min<int>(device->caps.log_max_ra_req_dc(), 7));
@@ -125,6 +134,7 @@ absl::Status internal::QpState::Initialize(const PortInfo& port) {
 absl::Status internal::QpState::Reset() {
   WICK_RETURN_IF_ERROR(Modify(fw::QpToReset().set_qpn(number)));
   ForgetCompletions();
+  rate_group.reset();
   rings.send.Reset();
   rings.receive.Reset();
   record->words()[fw::kReceiveRecord] = record->words()[fw::kSendRecord] = 0;
@@ -136,6 +146,11 @@ absl::Status internal::QpState::Connect(const QpAddress& peer, const ConnectOpti
   WICK_ASSIGN_OR_RETURN(const PortInfo port, RdmaPortOf(*device));
   const uint32_t mtu = how.mtu != 0 ? how.mtu : std::min(port.mtu, peer.mtu);
   WICK_RETURN_IF_ERROR(CheckConnection(peer, how, mtu, port.mtu));
+  if (how.out_of_order) {
+    WICK_RETURN_IF_ERROR(
+        CheckOffered(device->info.out_of_order && options.transport == Transport::kRc,
+                     "packets out of order on this transport"));
+  }
   WICK_ASSIGN_OR_RETURN(fw::AddressPath path, PathFor(*this, port, peer, how));
   // The subnet manager may have filled the table in since the QP was made.
   const bool has_new_pkey = std::exchange(pkey_index, port.pkey_index) != port.pkey_index;
@@ -146,6 +161,8 @@ absl::Status internal::QpState::Connect(const QpAddress& peer, const ConnectOpti
                      .set_log_msg_max(Log2(device->info.max_message_bytes))
                      .set_remote_qpn(peer.qpn)
                      .set_next_rcv_psn(peer.psn)
+                     .set_dp_ordering_0(how.out_of_order)
+                     .set_dp_ordering_1(how.out_of_order)
                      .set_primary_address_path(path);
   uint32_t optional = 0;
   if (options.transport == Transport::kDc) {
@@ -213,7 +230,40 @@ absl::Status Qp::Reset() {
 
 absl::Status Qp::ResumeSending() {
   const Lock lock(state_->device->mutex);
-  return state_->Modify(fw::SqErr2RtsQp().set_qpn(state_->number));
+  return state_->options.stops_on_bad_signature
+             ? state_->Modify(fw::Sqd2RtsQp().set_qpn(number()))
+             : state_->Modify(fw::SqErr2RtsQp().set_qpn(number()));
+}
+
+absl::Status Qp::ResumeStream(uint16_t stream) {
+  WICK_RETURN_IF_ERROR(CheckRange("the stream", stream, 0, state_->options.dc_streams - 1));
+  const Lock lock(state_->device->mutex);
+  return state_->Extend(/*is_connected=*/true, fw::optional::kDcStreamReset,
+                        fw::QpExtension().set_dci_stream_channel_id(stream));
+}
+
+uint32_t internal::SendRing::Cancel(uint16_t first_block, uint64_t id) {
+  uint32_t count = 0;
+  for (uint16_t block = first_block; block != head_;) {
+    uint8_t* const wqe = CursorAt(block & block_mask_).wqe;
+    auto control = fw::Load<fw::ControlSegment>(wqe);
+    if (slots_[block & block_mask_].id == id) {
+      fw::Store(wqe, control.set_opcode(fw::WqeOpcode::kNop).set_opmod(0));
+      ++count;
+    }
+    block += fw::BlocksFor(control.ds());
+  }
+  return count;
+}
+
+absl::StatusOr<uint32_t> Qp::Cancel(uint64_t id) {
+  const Lock lock(state_->device->mutex);
+  WICK_ASSIGN_OR_RETURN(const auto reply, state_->Query(fw::QueryQp().set_qpn(number())));
+  if (reply.qpc().state() != fw::QpState::kDrained) {
+    return absl::FailedPreconditionError(
+        absl::StrFormat("QP %#x has not stopped on a bad signature", number()));
+  }
+  return rings_->send.Cancel(reply.qpc().hw_sq_wqebb_counter(), id);
 }
 
 absl::StatusOr<fw::QpState> Qp::QueryState() const {

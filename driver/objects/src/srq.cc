@@ -11,7 +11,8 @@ namespace {
 absl::StatusOr<std::shared_ptr<SrqState>> CreateSrq(std::shared_ptr<PdState> pd,
                                                     const SrqOptions& options,
                                                     std::shared_ptr<XrcDomainState> domain = {},
-                                                    std::shared_ptr<CqState> cq = {}) {
+                                                    std::shared_ptr<CqState> cq = {},
+                                                    uint32_t tags = 0) {
   const std::shared_ptr<DeviceState> device = pd->device;
   const DeviceInfo& info = device->info;
   if (domain && (domain->device != device || cq->device != device)) {
@@ -35,10 +36,12 @@ absl::StatusOr<std::shared_ptr<SrqState>> CreateSrq(std::shared_ptr<PdState> pd,
   srq->receives =
       SharedRing(srq->ring->bytes(), entries, stride, srq->record->words(), options.depth);
   SrqShape shape = {srq->pd->domain->number, entries, stride};
-  if (srq->domain) {
+  if (srq->cq) {
     srq->xrc_rings.shared = &srq->receives;
     WICK_ASSIGN_OR_RETURN(srq->user_index, TakeUserIndex(*device, srq->xrc_rings));
-    shape.xrc = {srq->domain->number, srq->cq->number, *srq->user_index};
+    srq->matches_tags = tags != 0;
+    if (srq->domain) shape.xrc = {srq->domain->number, srq->cq->number, *srq->user_index};
+    if (srq->matches_tags) shape.tags = {tags, srq->cq->number, *srq->user_index};
   }
   WICK_RETURN_IF_ERROR(srq->Adopt(CreateSrqAt(*device, 0, srq->place(), shape)));
   return srq;
@@ -57,6 +60,12 @@ absl::StatusOr<std::shared_ptr<XrcDomainState>> CreateXrcDomain(
 }
 
 }  // namespace
+
+absl::StatusOr<std::shared_ptr<SrqState>> CreateTaggedSrq(std::shared_ptr<PdState> pd,
+                                                          std::shared_ptr<CqState> cq,
+                                                          uint32_t depth, uint32_t tags) {
+  return CreateSrq(std::move(pd), {.depth = depth}, nullptr, std::move(cq), tags);
+}
 
 void SharedRing::PostLastAgain() {
   constexpr size_t kHeader = sizeof(fw::NextSegment);

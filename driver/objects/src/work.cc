@@ -50,6 +50,10 @@ absl::Status ToStatus(PostResult result) {
     case PostResult::kNotOffered:
       return absl::UnimplementedError(
           "the adapter does not offer copies, or lets no request give a key the right to atomics");
+    case PostResult::kBadFormat:
+      return absl::InvalidArgumentError(
+          "the format has a size of block, a CRC or an order that the adapter does not offer, or "
+          "encrypts with no key of the PD");
     case PostResult::kNoScratch:
       return absl::ResourceExhaustedError(
           "the scratch buffer holds no 64 aligned bytes, and no other could be registered");

@@ -195,8 +195,9 @@ void Adapter::Parts::WriteDeviceMemory(uint64_t offset, Bytes bytes) {
   if (const auto* block = memory.Find(offset, bytes.size())) {
     std::ranges::copy(bytes, block->bytes + (offset - block->start));
   } else if (bytes.size() != 1 || !memory.Increment(offset, bytes[0])) {
-    core.Violation({"device memory"}, "%d bytes came at %#x, where none is allocated, or a window takes no such write", bytes.size(),
-                   offset);
+    core.Violation({"device memory"},
+                   "%d bytes came at %#x, where none is allocated, or a window takes no such write",
+                   bytes.size(), offset);
   }
 }
 

@@ -126,7 +126,7 @@ void Roster::Remove(const Entry& entry) {
 Totals Roster::TotalsOf(const Entry& entry) const {
   if (entry.id == 0) return entry.reported;
   const Seat& seat = directory_.SeatOf(entry.id);
-  Totals totals = {seat.counters, {}, seat.page_faults, seat.page_faults_resumed};
+  Totals totals = {seat.counters, {}, seat.page_faults, seat.page_faults_resumed, seat.tag_matches};
   totals.link.bad_frames = seat.bad_frames;
   for (const QueueCounters& set : seat.counter_sets) totals += {.queues = set};
   return totals;

@@ -193,7 +193,8 @@ void WatchedQueues::Forget(uint32_t creator, uint32_t number) {
   if (creator == CreateCq::kOpcode) completions.erase(number);
   if (creator == CreateEq::kOpcode) events.erase(number);
   if (creator == CreateUmem::kOpcode) umems.erase(number);
-  if (creator == CreateRmp::kOpcode || creator == CreateXrcSrq::kOpcode || creator == CreateXrq::kOpcode) {
+  if (creator == CreateRmp::kOpcode || creator == CreateXrcSrq::kOpcode ||
+      creator == CreateXrq::kOpcode) {
     shared_receives.erase(number);
   }
 }

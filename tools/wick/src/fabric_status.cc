@@ -27,6 +27,7 @@ absl::StatusOr<Json> CountNode(const SharedFabric& fabric,
     sums["messages_received"] += totals.queues.received;
     sums["page_faults"] += totals.page_faults;
     sums["page_faults_resumed"] += totals.page_faults_resumed;
+    sums["tag_matches"] += totals.tag_matches;
     for (const auto& [path, value] :
          totals.ByName(has_cable ? memory.CableOf(port_id).counters() : emu::CableCounters())) {
       sums[fs::path(path).filename()] += value;

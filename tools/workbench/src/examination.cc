@@ -120,6 +120,8 @@ bool OffersPage(const fw::GeneralCaps& general, fw::CapabilityType type) {
     case kDeviceMemory: return general.device_memory();
     case kQos: return general.qos();
     case kEvents: return general.event_cap();
+    case kVirtio: return (general.general_obj_types() & fw::kVirtioQueueObjects) != 0;
+    case kCrypto: return general.crypto();
   }
   return false;
 }

@@ -11,6 +11,7 @@
 #include "wick/internal/mad/mad_files.h"
 #include "wick/internal/netdev/ioctls.h"
 #include "wick/internal/netlink/sockets.h"
+#include "wick/internal/uverbs/atomic_windows.h"
 #include "wick/internal/uverbs/context.h"
 #include "wick/internal/uverbs/hooks.h"
 #include "wick/mutex.h"
@@ -210,6 +211,14 @@ class Calls final : public KernelCalls {
   bool Progress() override { return DoorbellWatcher::PollAll(); }
 
   void OnMemoryFault(const void* address) override { Backend::OnMemoryFault(address); }
+
+  bool OnWindowFault(const void* address, void* thread) override {
+    return AtomicWindow::AnyExists() &&
+           Enter([&](Kernel& current) {
+             return AtomicWindow::OnFault(current, address, *static_cast<ucontext_t*>(thread)) ? 1
+                                                                                               : 0;
+           }) == 1;
+  }
 };
 
 // Takes the kernel's lock, but gives up if that takes too long. That happens if a signal handler

@@ -30,6 +30,12 @@ void OnFault(int signal, siginfo_t* info, void* context) {
   // ThreadSanitizer blocks all signals here, and the adapter's jump would leave them so.
   pthread_sigmask(SIG_SETMASK, &static_cast<ucontext_t*>(context)->uc_sigmask, nullptr);
   if (!is_sent) LoadedKernel()->OnMemoryFault(info->si_addr);
+  if (!is_sent && signal == SIGBUS) {
+    const int error = errno;
+    const bool is_done = LoadedKernel()->OnWindowFault(info->si_addr, context);
+    errno = error;
+    if (is_done) return;
+  }
 
   const struct sigaction action = ProgramsAction(signal);
   if (action.sa_handler == SIG_IGN && is_sent) return;

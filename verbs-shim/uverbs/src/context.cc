@@ -22,7 +22,8 @@ std::atomic<uint32_t> next_handle = 0;
 // libmlx5 puts a command in the second byte of a page number.
 constexpr size_t OffsetFor(uint32_t command) { return size_t{command} << 8 << fw::kPageShift; }
 constexpr size_t kFirstUarOffset = OffsetFor(MLX5_IB_MMAP_DEVICE_MEM + 1);
-constexpr size_t kFileBytes = kFirstUarOffset + kMaxUars * fw::kPageSize;
+constexpr size_t kFirstVarOffset = kFirstUarOffset + kMaxUars * fw::kPageSize;
+constexpr size_t kFileBytes = kFirstVarOffset + Context::kMaxVars * fw::kPageSize;
 
 ClockPages::Pages ClockPagesIn(uint8_t* pages) {
   return {pages + OffsetFor(MLX5_IB_MMAP_CORE_CLOCK),
@@ -173,6 +174,10 @@ std::shared_ptr<Uar> Context::NewUar() {
 
 uint64_t Context::OffsetOf(const Uar& uar) {
   return kFirstUarOffset + uint64_t{uar.slot} * fw::kPageSize;
+}
+
+uint64_t Context::OffsetOfVar(uint32_t id) {
+  return kFirstVarOffset + uint64_t{id} * fw::kPageSize;
 }
 
 std::shared_ptr<Uar> Context::FindUar(uint32_t index) {

@@ -1,5 +1,6 @@
 // Verbs for the adapter's own memory. A program maps it from its context's file, so the emulator
 // is told to keep it there.
+#include "wick/internal/uverbs/atomic_windows.h"
 #include "wick/internal/uverbs/request.h"
 
 namespace wick::shim {
@@ -22,7 +23,8 @@ void NewDm(Request& request) {
   auto block = hca.channel.AllocateDeviceMemory(length);
   Require(!absl::IsResourceExhausted(block.status()), ENOMEM, "too little device memory is free");
   dm->block = Check(std::move(block));
-  hca.backend().PlaceDeviceMemory(dm->block->bar_offset, request.context.TakePagesFor(*dm));
+  dm->bytes = request.context.TakePagesFor(*dm);
+  hca.backend().PlaceDeviceMemory(dm->block->bar_offset, dm->bytes);
   request.SetValue(UVERBS_ATTR_ALLOC_DM_HANDLE, request.Add(dm));
   request.Out(MLX5_IB_ATTR_ALLOC_DM_RESP_START_OFFSET, uint64_t{0});
   request.Out(MLX5_IB_ATTR_ALLOC_DM_RESP_PAGE_INDEX, dm->first_page);
@@ -35,6 +37,20 @@ void QueryDm(Request& request) {
   request.Out(MLX5_IB_ATTR_QUERY_DM_RESP_START_OFFSET, uint64_t{0});
   request.Out(MLX5_IB_ATTR_QUERY_DM_RESP_PAGE_INDEX, dm->first_page);
   request.Out(MLX5_IB_ATTR_QUERY_DM_RESP_LENGTH, uint64_t{dm->block->size});
+}
+
+void MapWindow(Request& request) {
+  const auto dm = request.ObjectIn<Dm>(MLX5_IB_ATTR_DM_MAP_OP_ADDR_REQ_HANDLE);
+  const auto bit = request.In<uint8_t>(MLX5_IB_ATTR_DM_MAP_OP_ADDR_REQ_OP);
+  const auto caps = Check(internal::QueryCaps<fw::DeviceMemoryCaps>(
+      request.hca.channel, fw::CapabilityType::kDeviceMemory));
+  Require(bit < 32 && (caps.memic_operations() >> bit & 1) != 0, EOPNOTSUPP,
+          "device memory has no operation %d", bit);
+  const auto operation = static_cast<fw::MemicOperation>(bit);
+  std::shared_ptr<AtomicWindow>& window = dm->windows[operation];
+  if (!window) window = AtomicWindow::Open(*dm, operation, request.fd);
+  request.Out(MLX5_IB_ATTR_DM_MAP_OP_ADDR_RESP_START_OFFSET, uint64_t{0});
+  request.Out(MLX5_IB_ATTR_DM_MAP_OP_ADDR_RESP_PAGE_INDEX, window->page_index());
 }
 
 void NewDmMr(Request& request) {
@@ -63,6 +79,7 @@ constexpr Method kDeviceMemoryMethods[] = {
     {UVERBS_OBJECT_DM, UVERBS_METHOD_DM_ALLOC, {.core = 3, .driver = 3}, NewDm},
     {UVERBS_OBJECT_DM, UVERBS_METHOD_DM_FREE, {.core = 1}, FreeDm, Needs::kContext},
     {UVERBS_OBJECT_DM, MLX5_IB_METHOD_DM_QUERY, {.driver = 4}, QueryDm},
+    {UVERBS_OBJECT_DM, MLX5_IB_METHOD_DM_MAP_OP_ADDR, {.driver = 4}, MapWindow},
     {UVERBS_OBJECT_MR, UVERBS_METHOD_DM_MR_REG, {.core = 8}, NewDmMr},
 };
 

@@ -145,6 +145,22 @@ mlx5_ib_query_device_resp DescribeCompletions(const fw::GeneralCaps& caps) {
   return out;
 }
 
+void DescribeOffloads(const fw::GeneralCaps& caps, ib_uverbs_ex_query_device_resp& out,
+                      mlx5_ib_query_device_resp& driver) {
+  // Newer than the headers of Debian 12 and 13.
+  constexpr uint32_t kOutOfOrder = 1 << 4;
+  if (caps.dp_ordering_ooo_all_rc()) driver.flags |= kOutOfOrder;
+  driver.dci_streams_caps = {caps.log_max_dci_stream_channels(),
+                             caps.log_max_dci_errored_streams()};
+  if (!caps.tag_matching()) return;
+  out.tm_caps.max_num_tags = (1U << caps.log_tag_matching_list_sz()) - 1;
+  out.tm_caps.max_ops = 1U << caps.log_max_qp_sz();
+  out.tm_caps.max_sge = 1;
+  if (!caps.rndv_offload_rc()) return;
+  out.tm_caps.flags = IBV_TM_CAP_RC;
+  out.tm_caps.max_rndv_hdr_size = fw::kLongestRendezvousRequest;
+}
+
 void QueryDeviceFully(Request& request, const ib_uverbs_ex_query_device& in,
                       ib_uverbs_ex_query_device_resp& out) {
   Require(in.comp_mask == 0 && in.reserved == 0, "a reserved field is set");
@@ -159,6 +175,7 @@ void QueryDeviceFully(Request& request, const ib_uverbs_ex_query_device& in,
   out.max_dm_size = request.hca.device_memory_bytes();
   mlx5_ib_query_device_resp driver = DescribeCompletions(request.hca.caps());
   DescribeRawPackets(request.hca, out, driver);
+  DescribeOffloads(request.hca.caps(), out, driver);
   driver.response_length = std::min(sizeof(driver), request.SizeOf(UVERBS_ATTR_UHW_OUT));
   request.DriverOut(driver);
 }
@@ -326,6 +343,7 @@ mlx5_ib_alloc_ucontext_resp DescribeContext(const Hca& hca) {
   out.max_srq_recv_wr = 1U << caps.log_max_srq_sz();
   out.num_ports = 1;
   out.comp_mask = MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_CORE_CLOCK_OFFSET;
+  if (caps.drain_sigerr()) out.comp_mask |= MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_SQD2RTS;
   if (caps.dump_fill_mkey()) {
     out.comp_mask |= MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_DUMP_FILL_MKEY;
     out.dump_fill_mkey = hca.Call(fw::QuerySpecialContexts()).dump_fill_mkey();

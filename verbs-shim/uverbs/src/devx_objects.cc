@@ -104,6 +104,7 @@ Hca::Sinks* DevxObject::sinks() const {
     case fw::CreateRq::kOpcode:
     case fw::CreateDct::kOpcode: return &hca.qps;
     case fw::CreateRmp::kOpcode:
+    case fw::CreateXrq::kOpcode:
     case fw::CreateXrcSrq::kOpcode: return &hca.srqs;
     default: return nullptr;
   }

@@ -2,6 +2,7 @@
 
 #include "wick/fw/decode.h"
 #include "wick/fw/ethernet.h"
+#include "wick/fw/tags.h"
 #include "wick/internal/firmware_cmds/command_table.h"
 
 namespace wick::shim::devx {
@@ -112,6 +113,7 @@ void Confine(MutableBytes input, uint16_t uid) {
     in.set_ctx(in.ctx().set_wq(in.ctx().wq().set_wq_umem_valid(true).set_dbr_umem_valid(true)));
   };
   Edit<CreateRmp>(input, confine_ring);
+  Edit<CreateXrq>(input, confine_ring);
   Edit<CreateSq>(input, confine_ring);
   Edit<CreateRq>(input, confine_ring);
   Edit<CreateXrcSrq>(input, [](CreateXrcSrq& in) {

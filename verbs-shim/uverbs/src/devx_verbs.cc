@@ -152,19 +152,23 @@ void NewUmem(Request& request) {
           "it needs a DevX context, and a range that is not empty");
   Require((access & IB_UVERBS_ACCESS_REMOTE_WRITE) == 0 || (access & kWrites) != 0,
           "remote write needs local write");
-  Require(!request.Has(MLX5_IB_ATTR_DEVX_UMEM_REG_DMABUF_FD), EOPNOTSUPP, "dma-buf is not offered");
   Require((request.InOr<uint64_t>(MLX5_IB_ATTR_DEVX_UMEM_REG_PGSZ_BITMAP, fw::kPageSize) &
            fw::kPageSize) != 0,
           "the page sizes must include 4 KiB");
 
   const auto umem = std::make_shared<Umem>(hca);
-  // Linux maps it both ways whatever the rights, which bind keys but not rings.
-  auto pinned = hca.channel.Pin(PointerAt<uint8_t>(address), size);
-  if (!pinned.ok() && (access & kWrites) == 0) {
-    pinned = hca.channel.Pin(PointerAt<uint8_t>(address), size, /*writable=*/false);
+  if (request.Has(MLX5_IB_ATTR_DEVX_UMEM_REG_DMABUF_FD)) {
+    const auto fd = static_cast<int>(request.Value(MLX5_IB_ATTR_DEVX_UMEM_REG_DMABUF_FD));
+    umem->memory = PinDmaBuf(hca, {fd, address, size}, (access & kWrites) != 0);
+  } else {
+    // Linux maps it both ways whatever the rights, which bind keys but not rings.
+    auto pinned = hca.channel.Pin(PointerAt<uint8_t>(address), size);
+    if (!pinned.ok() && (access & kWrites) == 0) {
+      pinned = hca.channel.Pin(PointerAt<uint8_t>(address), size, /*writable=*/false);
+    }
+    Require(!absl::IsInvalidArgument(pinned.status()), EFAULT, "%s", pinned.status().message());
+    umem->memory = Check(std::move(pinned));
   }
-  Require(!absl::IsInvalidArgument(pinned.status()), EFAULT, "%s", pinned.status().message());
-  umem->memory = Check(std::move(pinned));
   std::vector<uint64_t> pages = Hca::PagesOf(umem->memory.get());
   for (uint64_t& page : pages) {
     page |= fw::Be64(fw::kMttReadable | (access & kWrites ? fw::kMttWritable : 0));

@@ -9,6 +9,7 @@ namespace {
 // libmlx5's own functions, which are the same in all its contexts.
 ibv_context_ops provider;
 decltype(verbs_context::query_rt_values) provider_query_rt_values = nullptr;
+decltype(verbs_context::post_srq_ops) provider_post_srq_ops = nullptr;
 
 // Null in a child that has not opened a device of its own.
 std::atomic<Kernel*> owner = nullptr;
@@ -59,6 +60,12 @@ int PostSend(ibv_qp* qp, ibv_send_wr* requests, ibv_send_wr** refused) {
                       [&] { return provider.post_send(qp, requests, refused); });
 }
 
+int PostListOperations(ibv_srq* srq, ibv_ops_wr* requests, ibv_ops_wr** refused) {
+  const auto post = [&] { return provider_post_srq_ops(srq, requests, refused); };
+  const Srq* ours = HookEntry<Srq>::Find(srq);
+  return PostAndRelay(ours != nullptr ? ours->list_qp : nullptr, post);
+}
+
 int CompleteRequests(ibv_qp_ex* qp) {
   const Qp* ours = HookEntry<Qp>::Find(qp);
   return ours != nullptr ? PostAndRelay(ours, [&] { return ours->wr_complete(qp); }) : EINVAL;
@@ -90,7 +97,7 @@ LibraryObject* Recognize(const Request& request, uint64_t user_handle) {
   const UserMemory& user = request.hca.kernel.user;
   LibraryObject object{};
   ibv_context context{};
-  // Both a CQ and a QP start with their context.
+  // A CQ, a QP and an SRQ all start with their context.
   const bool is_known = user.TryRead(user_handle, fw::AsMutableBytes(object)) &&
                         user.TryRead(fw::Load<uint64_t>(&object), fw::AsMutableBytes(context)) &&
                         context.cmd_fd == request.fd &&
@@ -126,6 +133,17 @@ void HookQp(const Request& request, uint64_t user_handle, Qp& qp) {
   if (library == nullptr) return;
   qp.hook.emplace(user_handle, qp);
   if (library->wr_start != nullptr) qp.wr_start = std::exchange(library->wr_start, StartRequests);
+}
+
+void HookTagList(const Request& request, uint64_t user_handle, Srq& srq) {
+  ibv_srq* library = Recognize<ibv_srq>(request, user_handle);
+  verbs_context* extended =
+      library != nullptr ? verbs_get_ctx_op(library->context, post_srq_ops) : nullptr;
+  if (extended == nullptr) return;
+  srq.hook.emplace(user_handle, srq);
+  if (extended->post_srq_ops != PostListOperations) {
+    provider_post_srq_ops = std::exchange(extended->post_srq_ops, PostListOperations);
+  }
 }
 
 void DisarmInheritedHooks() { owner = nullptr; }

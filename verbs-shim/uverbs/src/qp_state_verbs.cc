@@ -39,7 +39,8 @@ std::string AttributeNames(uint32_t mask) {
 }
 
 [[noreturn]] void RefuseTransition(ibv_qp_state from, ibv_qp_state to) {
-  Require(from != IBV_QPS_RTS || to != IBV_QPS_SQD, EOPNOTSUPP, "Wick lacks the SQD state");
+  Require(from != IBV_QPS_RTS || to != IBV_QPS_SQD, EOPNOTSUPP,
+          "an mlx5 QP enters SQD only after a bad signature");
   Refuse(EINVAL, "a QP cannot go from %s to %s", NameOf(from), NameOf(to));
 }
 
@@ -83,6 +84,7 @@ Transition FindTransition(ib_uverbs_qp_type type, ibv_qp_state from, ibv_qp_stat
     return {fw::Rtr2RtsQp::kOpcode, IBV_QP_SQ_PSN | timing, running};
   }
   if (is(IBV_QPS_RTS, IBV_QPS_RTS)) return {fw::Rts2RtsQp::kOpcode, 0, running};
+  if (is(IBV_QPS_SQD, IBV_QPS_RTS)) return {fw::Sqd2RtsQp::kOpcode, 0, running};
   if (is(IBV_QPS_SQE, IBV_QPS_RTS)) return {fw::SqErr2RtsQp::kOpcode, 0, IBV_QP_CUR_STATE | rights};
   RefuseTransition(from, to);
 }
@@ -181,7 +183,7 @@ fw::QpContext ContextFor(const QueuePair& qp, const ib_uverbs_modify_qp& in, fw:
       .set_q_key(given(IBV_QP_QKEY, in.qkey));
 }
 
-void Modify(QueuePair& qp, ib_uverbs_modify_qp in) {
+void Modify(QueuePair& qp, ib_uverbs_modify_qp in, bool is_out_of_order) {
   // Each end of XRC ignores what belongs to the other.
   if (qp.type == IB_UVERBS_QPT_XRC_INI) in.attr_mask &= ~kServing;
   if (qp.type == IB_UVERBS_QPT_XRC_TGT) in.attr_mask &= ~kRetrying | IBV_QP_TIMEOUT;
@@ -202,6 +204,7 @@ void Modify(QueuePair& qp, ib_uverbs_modify_qp in) {
     qp.hca.Call(fw::QpToReset().set_opcode(transition.opcode).set_uid(qp.uid).set_qpn(qp.number));
   } else {
     fw::QpContext context = ContextFor(qp, in, path);
+    context.set_dp_ordering_0(is_out_of_order).set_dp_ordering_1(is_out_of_order);
     uint32_t optional =
         (mask & IBV_QP_PKEY_INDEX ? fw::optional::kPkeyIndex : 0) |
         (mask & IBV_QP_QKEY ? fw::optional::kQkey : 0) |
@@ -235,7 +238,13 @@ QueuePair& FindToModify(Request& request, const ib_uverbs_modify_qp& in, uint32_
 void ModifyQp(Request& request, const ib_uverbs_modify_qp& in, NoReply&) {
   QueuePair& qp = FindToModify(request, in, 0);
   if (qp.raw) return ModifyRawPacketQp(qp, in);
-  qp.dc_target ? ModifyDcTarget(request, in, qp) : Modify(qp, in);
+  // Newer than the headers of Debian 12 and 13.
+  constexpr uint32_t kOutOfOrder = 1;
+  const bool is_out_of_order = (request.DriverIn<mlx5_ib_modify_qp>().comp_mask & kOutOfOrder) != 0;
+  Require(
+      !is_out_of_order || (qp.type == IB_UVERBS_QPT_RC && qp.hca.caps().dp_ordering_ooo_all_rc()),
+      EOPNOTSUPP, "the adapter takes no data out of order on this type of QP");
+  qp.dc_target ? ModifyDcTarget(request, in, qp) : Modify(qp, in, is_out_of_order);
 }
 
 void ModifyQpFully(Request& request, const ib_uverbs_ex_modify_qp& in,

@@ -29,13 +29,14 @@ void FindParents(const Request& request, QueuePair& qp) {
   if (!request.Has(UVERBS_ATTR_CREATE_QP_SRQ_HANDLE)) return;
   qp.srq = request.ObjectIn<Srq>(UVERBS_ATTR_CREATE_QP_SRQ_HANDLE);
   Require(!qp.srq->xrcd, "an XRC SRQ cannot be given to a QP");
+  Require(!qp.srq->matches_tags || qp.type == IB_UVERBS_QPT_RC,
+          "tag matching is offered only on RC");
 }
 
 void CheckDriverFlags(uint32_t flags, uint32_t allowed) {
-  constexpr uint32_t kLacking =
-      MLX5_QP_FLAG_SIGNATURE | MLX5_QP_FLAG_PACKET_BASED_CREDIT_MODE | MLX5_QP_FLAG_DCI_STREAM;
+  constexpr uint32_t kLacking = MLX5_QP_FLAG_SIGNATURE | MLX5_QP_FLAG_PACKET_BASED_CREDIT_MODE;
   Require((flags & kLacking) == 0, EOPNOTSUPP,
-          "Wick lacks WQE signatures, packet-based credits and DC streams");
+          "Wick lacks WQE signatures and packet-based credits");
   Require((flags & ~allowed) == 0, "libmlx5's flags %#x are not for this type of QP",
           flags & ~allowed);
 }
@@ -69,6 +70,9 @@ void PlaceRings(const mlx5_ib_create_qp& wanted, QueuePair& qp, fw::QpContext& c
   qp.memory.record = qp.hca.PinRecord(wanted.db_addr);
   context.set_no_sq(send_bytes == 0)
       .set_log_sq_size(send_bytes == 0 ? 0 : internal::Log2(wanted.sq_wqe_count));
+  if (send_bytes == 0 && qp.srq && qp.srq->matches_tags && qp.hca.caps().rndv_offload_rc()) {
+    context.set_offload_type(fw::kRendezvousOffload).set_cs_req(0);
+  }
   if (receive_bytes + send_bytes == 0) return;
   qp.memory.ring = qp.hca.Pin(wanted.buf_addr, receive_bytes + send_bytes, fw::kBlockBytes);
 }
@@ -88,9 +92,22 @@ void AllowScatter(uint32_t flags, const QueuePair& qp, fw::QpContext& context) {
   }
 }
 
+void AddStreams(const mlx5_ib_create_qp& wanted, const QueuePair& qp, fw::QpContext& context) {
+  if ((wanted.flags & MLX5_QP_FLAG_DCI_STREAM) == 0) return;
+  const fw::GeneralCaps& caps = qp.hca.caps();
+  const auto [streams, errored] = wanted.dci_streams;
+  Require(caps.log_max_dci_stream_channels() != 0, EOPNOTSUPP, "the adapter has no DC streams");
+  Require(qp.type == IB_UVERBS_QPT_DRIVER && streams <= caps.log_max_dci_stream_channels() &&
+              errored <= caps.log_max_dci_errored_streams(),
+          "only a DC initiator has streams: at most 2^%d, and 2^%d in error",
+          caps.log_max_dci_stream_channels(), caps.log_max_dci_errored_streams());
+  context.set_log_num_dci_stream_channels(streams).set_log_num_dci_errored_streams(errored);
+}
+
 void DescribeQueues(const Request& request, QueuePair& qp, fw::QpContext& context) {
   constexpr uint32_t kKnownFlags = MLX5_QP_FLAG_SCATTER_CQE | MLX5_QP_FLAG_ALLOW_SCATTER_CQE |
-                                   MLX5_QP_FLAG_UAR_PAGE_INDEX | MLX5_QP_FLAG_TYPE_DCI;
+                                   MLX5_QP_FLAG_UAR_PAGE_INDEX | MLX5_QP_FLAG_TYPE_DCI |
+                                   MLX5_QP_FLAG_DCI_STREAM;
   const auto wanted = request.DriverIn<mlx5_ib_create_qp>(offsetof(mlx5_ib_create_qp, sq_buf_addr));
   FindParents(request, qp);
   CheckDriverFlags(wanted.flags, kKnownFlags);
@@ -104,6 +121,7 @@ void DescribeQueues(const Request& request, QueuePair& qp, fw::QpContext& contex
       .set_cqn_snd(qp.send_cq->number)
       .set_cqn_rcv(qp.receive_cq ? qp.receive_cq->number : 0);
   AllowScatter(wanted.flags, qp, context);
+  AddStreams(wanted, qp, context);
   PlaceRings(wanted, qp, context);
 }
 
@@ -224,6 +242,7 @@ void QueuePair::OnEvent(const fw::Eqe& event) {
   const fw::EventType cause = event.type();
   if (dc_target) return;  // Verbs have no events for a DC target.
   const ibv_event_type translated = cause == kCommunicationEstablished ? IBV_EVENT_COMM_EST
+                                    : cause == kSendQueueDrained       ? IBV_EVENT_SQ_DRAINED
                                     : cause == kLastWqeReached   ? IBV_EVENT_QP_LAST_WQE_REACHED
                                     : cause == kQpInvalidRequest ? IBV_EVENT_QP_REQ_ERR
                                     : cause == kQpAccessError    ? IBV_EVENT_QP_ACCESS_ERR
@@ -237,9 +256,14 @@ Qp::Qp(std::shared_ptr<QueuePair> shared, std::shared_ptr<Xrcd> through, Notifie
       pair(std::move(shared)),
       events(std::move(notifier)) {
   pair->listeners.push_back(&events);
+  if (pair->srq && pair->srq->matches_tags && pair->srq->list_qp == nullptr)
+    pair->srq->list_qp = this;
 }
 
-Qp::~Qp() { std::erase(pair->listeners, &events); }
+Qp::~Qp() {
+  std::erase(pair->listeners, &events);
+  if (pair->srq && pair->srq->list_qp == this) pair->srq->list_qp = nullptr;
+}
 
 Verbs QpVerbs() { return {kQpMethods, {}}; }
 

@@ -15,7 +15,7 @@ template <class Row, class Matches>
 const Row* FindRow(std::span<const Row> Verbs::*table, Matches matches) {
   for (const Verbs& family : {QpStateVerbs(), QpVerbs(), MemoryVerbs(), CqVerbs(), SrqVerbs(),
                               AddressVerbs(), DeviceVerbs(), XrcVerbs(), DeviceMemoryVerbs(),
-                              DevxVerbs(), WqVerbs(), FlowVerbs(), RateVerbs()}) {
+                              DevxVerbs(), WqVerbs(), FlowVerbs(), RateVerbs(), VarVerbs()}) {
     const auto found = std::ranges::find_if(family.*table, matches);
     if (found != (family.*table).end()) return &*found;
   }

@@ -1,15 +1,25 @@
-// Verbs for shared receive queues, plain and XRC's.
-#include "wick/internal/uverbs/request.h"
+// Verbs for shared receive queues: plain ones, XRC's, and those that match tags.
+#include "wick/internal/uverbs/hooks.h"
 #include "wick/internal/uverbs/xrc.h"
 
 namespace wick::shim {
 namespace {
 
+internal::SrqShape::Tags TagsOf(const Request& request, uint32_t user_index, Srq& srq) {
+  const fw::GeneralCaps& caps = request.hca.caps();
+  Require(caps.tag_matching(), EOPNOTSUPP, "the adapter matches no tags on this kind of port");
+  const auto tags = request.In<uint32_t>(UVERBS_ATTR_CREATE_SRQ_MAX_NUM_TAGS);
+  const uint32_t most = (1U << caps.log_tag_matching_list_sz()) - 1;
+  Require(tags != 0 && tags <= most, "max_num_tags must be from 1 to %d", most);
+  srq.cq = request.ObjectIn<Cq>(UVERBS_ATTR_CREATE_SRQ_CQ_HANDLE);
+  srq.matches_tags = true;
+  return {tags, srq.cq->number, user_index};
+}
+
 void NewSrq(Request& request) {
   Hca& hca = request.hca;
   const auto type = request.In<uint64_t>(UVERBS_ATTR_CREATE_SRQ_TYPE);
   Require(type <= IB_UVERBS_SRQT_TM, "SRQ type %d is unknown", type);
-  Require(type != IB_UVERBS_SRQT_TM, EOPNOTSUPP, "Wick lacks tag matching");
   const auto wanted = request.DriverIn<mlx5_ib_create_srq>(offsetof(mlx5_ib_create_srq, uidx));
   const auto depth = request.In<uint32_t>(UVERBS_ATTR_CREATE_SRQ_MAX_WR);
   const auto sges = request.In<uint32_t>(UVERBS_ATTR_CREATE_SRQ_MAX_SGE);
@@ -35,6 +45,7 @@ void NewSrq(Request& request) {
     shape.xrc = {srq->xrcd->domain->number, srq->cq->number, wanted.uidx};
   } else {
     srq->uid = request.context.uid;
+    if (type == IB_UVERBS_SRQT_TM) shape.tags = TagsOf(request, wanted.uidx, *srq);
   }
   // As in Linux, the limit that is given at creation arms nothing.
   srq->number = Keep(CreateSrqAt(hca.hardware, srq->uid, srq->memory.place(), shape), srq->object);
@@ -45,6 +56,8 @@ void NewSrq(Request& request) {
   request.Out(UVERBS_ATTR_CREATE_SRQ_RESP_MAX_SGE, srq->max_sge);
   request.OutPart(UVERBS_ATTR_CREATE_SRQ_RESP_SRQ_NUM, fw::AsBytes(srq->number));
   request.DriverOut(mlx5_ib_create_srq_resp{srq->number, 0});
+  if (srq->matches_tags)
+    HookTagList(request, request.In<uint64_t>(UVERBS_ATTR_CREATE_SRQ_USER_HANDLE), *srq);
 }
 
 void FreeSrq(Request& request) {
@@ -61,6 +74,8 @@ void ChangeSrq(Request& request, const ib_uverbs_modify_srq& in, NoReply&) {
   Require(in.srq_limit <= srq->max_wr, "the limit is above the SRQ's depth of %d", srq->max_wr);
   if (srq->xrcd) {
     request.hca.Call(internal::ArmXrcSrq(srq->number, in.srq_limit));
+  } else if (srq->matches_tags) {
+    request.hca.Call(fw::ArmXrq().set_uid(srq->uid).set_xrqn(srq->number).set_lwm(in.srq_limit));
   } else {
     request.hca.Call(internal::ArmRmp(srq->number, in.srq_limit).set_uid(srq->uid));
   }
@@ -72,7 +87,9 @@ void QuerySrq(Request& request, const ib_uverbs_query_srq& in, ib_uverbs_query_s
   out.max_wr = srq->max_wr;
   out.max_sge = srq->max_sge;
   out.srq_limit = srq->xrcd ? hca.Call(fw::QueryXrcSrq().set_xrc_srqn(srq->number)).ctx().lwm()
-                            : hca.Call(fw::QueryRmp().set_rmpn(srq->number)).ctx().wq().lwm();
+                  : srq->matches_tags
+                      ? hca.Call(fw::QueryXrq().set_xrqn(srq->number)).ctx().wq().lwm()
+                      : hca.Call(fw::QueryRmp().set_rmpn(srq->number)).ctx().wq().lwm();
 }
 
 constexpr Method kSrqMethods[] = {

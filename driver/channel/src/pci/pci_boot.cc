@@ -199,8 +199,9 @@ absl::Status PciChannel::Initialize() {
 absl::StatusOr<uint64_t> PciChannel::ChooseEvents() {
   using enum fw::EventType;
   uint64_t mask = options_.established_events ? fw::EventBit(kCommunicationEstablished) : 0;
-  for (const auto type : {kPageRequest, kPortChange, kCqError, kQpFatal, kQpInvalidRequest,
-                          kQpAccessError, kSrqError, kLastWqeReached, kSrqLimit}) {
+  for (const auto type :
+       {kPageRequest, kPortChange, kCqError, kQpFatal, kQpInvalidRequest, kQpAccessError, kSrqError,
+        kLastWqeReached, kSrqLimit, kSendQueueDrained}) {
     mask |= fw::EventBit(type);
   }
   if (!caps_.dct()) return mask;

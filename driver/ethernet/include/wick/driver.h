@@ -1,4 +1,4 @@
-// The driver API, but for wick/bond.h, wick/striping.h, wick/tcp.h and wick/virtual_functions.h.
+// The driver API, but for the features that have a header beside this one, such as wick/tcp.h.
 #pragma once
 
 #include "wick/driver/address.h"
@@ -12,6 +12,7 @@
 #include "wick/driver/memory.h"
 #include "wick/driver/qp.h"
 #include "wick/driver/real_time_clock.h"
+#include "wick/driver/registration_cache.h"
 #include "wick/driver/srq.h"
 #include "wick/driver/uar.h"
 #include "wick/driver/work.h"

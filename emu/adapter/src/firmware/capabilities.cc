@@ -141,7 +141,9 @@ void AddProtection(Capabilities& caps) {
       .set_crypto(true)
       .set_aes_xts_single_block_le_tweak(true)
       .set_aes_xts_multi_block_be_tweak(true);
-  caps.crypto.set_wrapped_crypto_operational(true).set_wrapped_import_method(fw::kWrapsXtsKeys).set_log_max_num_deks(22);
+  caps.crypto.set_wrapped_crypto_operational(true)
+      .set_wrapped_import_method(fw::kWrapsXtsKeys)
+      .set_log_max_num_deks(22);
 }
 
 void AddScheduling(Capabilities& caps) {
@@ -152,7 +154,8 @@ void AddScheduling(Capabilities& caps) {
       .set_nic_rate_limit(true)
       .set_log_max_qos_nic_queue_group(10)
       .set_max_tsar_bw_share(1 << 20)
-      .set_nic_element_type(1 << static_cast<u8>(fw::ElementType::kArbiter) | 1 << static_cast<u8>(fw::ElementType::kQueueGroup))
+      .set_nic_element_type(1 << static_cast<u8>(fw::ElementType::kArbiter) |
+                            1 << static_cast<u8>(fw::ElementType::kQueueGroup))
       .set_nic_tsar_type(1 << fw::kWeightedRoundRobin);
 }
 
@@ -164,23 +167,30 @@ void AddTransportOffloads(bool ethernet, Capabilities& caps) {
       .set_dp_ordering_ooo_all_rc(true)
       .set_rts2rts_qp_udp_sport(ethernet);
   if (ethernet) return;
-  caps.general.set_tag_matching(true).set_rndv_offload_rc(true).set_log_tag_matching_list_sz(7).set_log_max_xrq(23);
+  caps.general.set_tag_matching(true)
+      .set_rndv_offload_rc(true)
+      .set_log_tag_matching_list_sz(7)
+      .set_log_max_xrq(23);
 }
 
 // Its pages are the upper half of those below the UARs. The model has no virtio queues to ring.
 void AddVars(Capabilities& caps) {
   constexpr u32 kPages = Adapter::kFirstUar / 2;
   caps.general.set_general_obj_types(caps.general.general_obj_types() | fw::kVirtioQueueObjects);
-  caps.virtio.set_log_doorbell_stride(fw::kPageShift).set_log_doorbell_bar_size(std::countr_zero(kPages))
+  caps.virtio.set_log_doorbell_stride(fw::kPageShift)
+      .set_log_doorbell_bar_size(std::countr_zero(kPages))
       .set_doorbell_bar_offset(u64{kPages} * fw::kPageSize);
 }
 
 // A profile that was saved without a type of object, or without a capability, lacks the other too.
 void MatchObjectTypes(Capabilities& caps) {
   fw::GeneralCaps& general = caps.general;
-  constexpr u64 kOfKeys = u64{1} << fw::CreateDek::kObjectType | u64{1} << fw::CreateCryptoLogin::kObjectType;
+  constexpr u64 kOfKeys =
+      u64{1} << fw::CreateDek::kObjectType | u64{1} << fw::CreateCryptoLogin::kObjectType;
   if (general.crypto() && (general.general_obj_types() & kOfKeys) != 0) return;
-  general.set_crypto(false).set_aes_xts_single_block_le_tweak(false).set_aes_xts_multi_block_be_tweak(false)
+  general.set_crypto(false)
+      .set_aes_xts_single_block_le_tweak(false)
+      .set_aes_xts_multi_block_be_tweak(false)
       .set_general_obj_types(general.general_obj_types() & ~kOfKeys);
   caps.crypto = {};
 }
@@ -189,8 +199,8 @@ void AddEvents(Capabilities& caps) {
   using enum fw::EventType;
   u64 of_objects = 0;
   for (const auto type :
-       {kCommunicationEstablished, kSendQueueDrained, kCqError, kQpFatal, kQpInvalidRequest, kQpAccessError, kSrqError,
-        kLastWqeReached, kSrqLimit, kDctDrained, kDctKeyViolation}) {
+       {kCommunicationEstablished, kSendQueueDrained, kCqError, kQpFatal, kQpInvalidRequest,
+        kQpAccessError, kSrqError, kLastWqeReached, kSrqLimit, kDctDrained, kDctKeyViolation}) {
     of_objects |= fw::EventBit(type);
   }
   caps.general.set_event_cap(true);
@@ -275,7 +285,8 @@ Capabilities Capabilities::Ceiling(const AdapterConfig& config) {
       .set_memic_bar_start_addr(Adapter::kDeviceMemoryStart)
       .set_memic_bar_size(Adapter::kBarBytes - Adapter::kDeviceMemoryStart)
       .set_max_memic_size(DeviceMemory::kCapacity)
-      .set_memic_operations(1 << static_cast<u8>(fw::MemicOperation::kIncrement) | 1 << static_cast<u8>(fw::MemicOperation::kTestAndSet))
+      .set_memic_operations(1 << static_cast<u8>(fw::MemicOperation::kIncrement) |
+                            1 << static_cast<u8>(fw::MemicOperation::kTestAndSet))
       .set_increment_sizes(1)
       .set_test_and_set_sizes(1);
   caps.paging.set_rc_send(true)

@@ -8,9 +8,10 @@ namespace wick::emu::internal {
 namespace {
 
 auto Families() {
-  return std::array{MemoryHandlers(), QpHandlers(),      QueueHandlers(),    DcHandlers(),
-                    PortHandlers(),   StartupHandlers(), EthernetHandlers(), SteeringHandlers(),
-                    BondHandlers(),   SwitchHandlers(), ProtectionHandlers(), SchedulingHandlers(), SrqHandlers()};
+  return std::array{MemoryHandlers(), QpHandlers(),      QueueHandlers(),      DcHandlers(),
+                    PortHandlers(),   StartupHandlers(), EthernetHandlers(),   SteeringHandlers(),
+                    BondHandlers(),   SwitchHandlers(),  ProtectionHandlers(), SchedulingHandlers(),
+                    SrqHandlers()};
 }
 
 const Handler* FindHandler(fw::internal::Code code) {

@@ -20,7 +20,8 @@ void FreePd(Firmware& firmware, const DeallocPd& in, DeallocPd::Reply&, Call& ca
               "mkey %#x of PD %#x still exists", mkey.number, pd.number);
     });
     firmware.engine.objects.protections.deks.ForEach([&](const Dek& dek) {
-      Require(dek.pd.get() != &pd, {CommandStatus::kBadResourceState, syndrome::kPdHasEncryptionKey},
+      Require(dek.pd.get() != &pd,
+              {CommandStatus::kBadResourceState, syndrome::kPdHasEncryptionKey},
               "encryption key %#x of PD %#x still exists", dek.number, pd.number);
     });
   }
@@ -90,9 +91,10 @@ void NewMkey(Firmware& firmware, const CreateMkey& in, CreateMkey::Reply& out, C
                    "start_addr and len run past the end of the address space");
   auto mkey = std::make_unique<Mkey>();
   if (context.bsf_en()) {
-    RequireParameter(mode == AccessMode::kKlm, "only a key with a list of other keys can have a BSF");
-    mkey->protection = std::make_unique<KeyProtection>(
-        KeyProtection{.bsf_octwords = context.bsf_octword_size(), .may_encrypt = context.crypto_en() != 0});
+    RequireParameter(mode == AccessMode::kKlm,
+                     "only a key with a list of other keys can have a BSF");
+    mkey->protection = std::make_unique<KeyProtection>(KeyProtection{
+        .bsf_octwords = context.bsf_octword_size(), .may_encrypt = context.crypto_en() != 0});
   }
   mkey->Apply(context, ~u64{0});
   mkey->pd = call.Use(firmware.engine.objects.pds, context.pd());
@@ -187,8 +189,8 @@ void FreeMemic(Firmware& firmware, const DeallocMemic& in, DeallocMemic::Reply&,
   const DeviceMemoryBlock* block = memory.Find(in.memic_start_addr(), in.memic_size());
   RequireParameter(block != nullptr && block->size == in.memic_size(),
                    "no block of %d bytes starts at %#x", in.memic_size(), in.memic_start_addr());
-  Require(block->users == 0, CommandStatus::kBadResourceState, "the block still has %d keys or windows",
-          block->users);
+  Require(block->users == 0, CommandStatus::kBadResourceState,
+          "the block still has %d keys or windows", block->users);
   memory.Remove(*block);
 }
 
@@ -198,14 +200,17 @@ void ChangeMemic(Firmware& firmware, const ModifyMemic& in, ModifyMemic::Reply& 
   const auto bit = static_cast<u8>(operation);
   RequireParameter(bit < 32 && (firmware.caps.device_memory.memic_operations() >> bit & 1) != 0,
                    "memic_operations does not offer operation %d", bit);
-  Require(in.op_mod() <= kCloseMemicWindow, CommandStatus::kBadOpcode, "it has no op_mod %d", in.op_mod());
+  Require(in.op_mod() <= kCloseMemicWindow, CommandStatus::kBadOpcode, "it has no op_mod %d",
+          in.op_mod());
   DeviceMemoryBlock* block = memory.Find(in.memic_start_addr(), 1);
-  RequireParameter(block != nullptr && block->start == in.memic_start_addr(), "no block starts at %#x", in.memic_start_addr());
+  RequireParameter(block != nullptr && block->start == in.memic_start_addr(),
+                   "no block starts at %#x", in.memic_start_addr());
   if (in.op_mod() == kCloseMemicWindow) {
     return RequireParameter(memory.CloseWindow(*block, operation), "the block has no such window");
   }
   const std::optional<u64> window = memory.OpenWindow(*block, operation);
-  Require(window.has_value(), CommandStatus::kNoResources, "the block has that window already, or the BAR is full");
+  Require(window.has_value(), CommandStatus::kNoResources,
+          "the block has that window already, or the BAR is full");
   out.set_memic_operation_addr(window.value_or(0));
 }
 

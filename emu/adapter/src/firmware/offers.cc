@@ -43,7 +43,8 @@ void RequireForQp(const Capabilities& all, const QpContext& context) {
   RequireAtMost("log_sq_size", context.no_sq() ? 0 : context.log_sq_size(), caps.log_max_qp_sz());
   RequireAtMost("log_num_dci_stream_channels", context.log_num_dci_stream_channels(),
                 service == ServiceType::kDci ? caps.log_max_dci_stream_channels() : 0);
-  RequireAtMost("log_num_dci_errored_streams", context.log_num_dci_errored_streams(), caps.log_max_dci_errored_streams());
+  RequireAtMost("log_num_dci_errored_streams", context.log_num_dci_errored_streams(),
+                caps.log_max_dci_errored_streams());
   WICK_NEEDS(context.drain_sigerr(), caps, drain_sigerr);
   RequireAtMost("log_rq_size", context.log_rq_size(), caps.log_max_qp_sz());
   RequireClock(context.ts_format(), all.qp_ts_format());
@@ -108,8 +109,9 @@ void RequireFeatures(const Firmware& firmware, Bytes input) {
     case CreateXrq::kOpcode: return WICK_NEEDS(true, caps, tag_matching);
     case CreatePsv::kOpcode: return WICK_NEEDS(true, caps, sho);
     case kCreateGeneralObject:
-      return RequireParameter(header.op_mod() < 64 && (caps.general_obj_types() >> header.op_mod() & 1) != 0,
-                              "general_obj_types does not offer that type");
+      return RequireParameter(
+          header.op_mod() < 64 && (caps.general_obj_types() >> header.op_mod() & 1) != 0,
+          "general_obj_types does not offer that type");
     case AllocMemic::kOpcode:
       WICK_NEEDS(true, caps, device_memory);
       return WICK_NEEDS(true, firmware.caps.device_memory, memic);

@@ -30,7 +30,9 @@ auto WithOpenSsl(Make make) {
 }
 
 std::vector<u8> Imported(Bytes material, size_t plain_bytes) {
-  return WithOpenSsl([&] { return Unwrap(CountingBytes(kImportKeyBytes), material.first(plain_bytes + kWrappingBytes)); });
+  return WithOpenSsl([&] {
+    return Unwrap(CountingBytes(kImportKeyBytes), material.first(plain_bytes + kWrappingBytes));
+  });
 }
 
 void NewPsvs(Firmware& firmware, const CreatePsv& in, CreatePsv::Reply& out, Call& call) {
@@ -51,27 +53,33 @@ void FreePsv(Firmware& firmware, const DestroyPsv& in, DestroyPsv::Reply&, Call&
 
 bool IsLoggedIn(const Firmware& firmware, u16 uid) {
   bool found = false;
-  firmware.engine.objects.protections.logins.ForEach([&](const Object& login) { found |= login.uid == uid; });
+  firmware.engine.objects.protections.logins.ForEach(
+      [&](const Object& login) { found |= login.uid == uid; });
   return found;
 }
 
-void LogIn(Firmware& firmware, const CreateCryptoLogin& in, CreateCryptoLogin::Reply& out, Call& call) {
+void LogIn(Firmware& firmware, const CreateCryptoLogin& in, CreateCryptoLogin::Reply& out,
+           Call& call) {
   RequireParameter(firmware.caps.crypto.wrapped_crypto_operational(),
                    "it needs the capability wrapped_crypto_operational");
-  Require(in.credential_pointer() == 0 && in.session_import_kek_ptr() == 0, CommandStatus::kBadResource,
-          "the model has only credential 0 and import key 0");
+  Require(in.credential_pointer() == 0 && in.session_import_kek_ptr() == 0,
+          CommandStatus::kBadResource, "the model has only credential 0 and import key 0");
   RequireParameter(Imported(in.key_material(), kCredentialBytes) == CountingBytes(kCredentialBytes),
                    "the credential is wrong, or is not wrapped by the import key");
-  Require(!IsLoggedIn(firmware, call.uid), CommandStatus::kBadResourceState, "the user context has a login already");
-  out.set_login_id(call.Add(firmware.engine.objects.protections.logins, std::make_unique<Object>()).number);
+  Require(!IsLoggedIn(firmware, call.uid), CommandStatus::kBadResourceState,
+          "the user context has a login already");
+  out.set_login_id(
+      call.Add(firmware.engine.objects.protections.logins, std::make_unique<Object>()).number);
 }
 
 // Its state is always valid, since the model's credential cannot be withdrawn.
-void GetLogin(Firmware& firmware, const QueryCryptoLogin& in, QueryCryptoLogin::Reply&, Call& call) {
+void GetLogin(Firmware& firmware, const QueryCryptoLogin& in, QueryCryptoLogin::Reply&,
+              Call& call) {
   call.Find(firmware.engine.objects.protections.logins, in.login_id());
 }
 
-void LogOut(Firmware& firmware, const DestroyCryptoLogin& in, DestroyCryptoLogin::Reply&, Call& call) {
+void LogOut(Firmware& firmware, const DestroyCryptoLogin& in, DestroyCryptoLogin::Reply&,
+            Call& call) {
   call.Destroy(firmware.engine.objects.protections.logins, in.login_id());
 }
 
@@ -93,16 +101,19 @@ void NewDek(Firmware& firmware, const CreateDek& in, CreateDek::Reply& out, Call
   RequireAtMost("key_size", in.key_size(), kKeyOf256Bits);
   RequireParameter(in.key_purpose() == kKeyForXts, "only keys for AES-XTS are offered");
   const size_t half = size_t{16} << in.key_size();
-  const std::vector<u8> plain = PlainMaterial(firmware, in, 2 * half + (in.has_keytag() ? kKeytagBytes : 0));
+  const std::vector<u8> plain =
+      PlainMaterial(firmware, in, 2 * half + (in.has_keytag() ? kKeytagBytes : 0));
   const Bytes keys = Bytes(plain).first(2 * half);
-  RequireParameter(!std::ranges::equal(keys.first(half), keys.last(half)), "the two keys of XTS must differ");
+  RequireParameter(!std::ranges::equal(keys.first(half), keys.last(half)),
+                   "the two keys of XTS must differ");
   auto dek = std::make_unique<Dek>();
   dek->pd = call.Use(firmware.engine.objects.pds, in.pd());
   dek->key = WithOpenSsl([&] { return std::make_shared<XtsKey>(keys); });
   if (in.has_keytag()) dek->keytag = Be64(Load<u64>(&plain[keys.size()]));
   dek->opaque = in.opaque();
   out.set_dek_id(call.Add(firmware.engine.objects.protections.deks, std::move(dek),
-                          u64{1} << firmware.caps.crypto.log_max_num_deks()).number);
+                          u64{1} << firmware.caps.crypto.log_max_num_deks())
+                     .number);
 }
 
 void GetDek(Firmware& firmware, const QueryDek& in, QueryDek::Reply& out, Call& call) {
@@ -114,14 +125,10 @@ void FreeDek(Firmware& firmware, const DestroyDek& in, DestroyDek::Reply&, Call&
 }
 
 constexpr Handler kProtectionHandlers[] = {
-    Handle<CreatePsv, NewPsvs>(),
-    Handle<DestroyPsv, FreePsv>(),
-    Handle<CreateCryptoLogin, LogIn>(),
-    Handle<QueryCryptoLogin, GetLogin>(),
-    Handle<DestroyCryptoLogin, LogOut>(),
-    Handle<CreateDek, NewDek>(),
-    Handle<QueryDek, GetDek>(),
-    Handle<DestroyDek, FreeDek>(),
+    Handle<CreatePsv, NewPsvs>(),         Handle<DestroyPsv, FreePsv>(),
+    Handle<CreateCryptoLogin, LogIn>(),   Handle<QueryCryptoLogin, GetLogin>(),
+    Handle<DestroyCryptoLogin, LogOut>(), Handle<CreateDek, NewDek>(),
+    Handle<QueryDek, GetDek>(),           Handle<DestroyDek, FreeDek>(),
 };
 
 }  // namespace

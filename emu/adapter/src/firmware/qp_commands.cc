@@ -75,11 +75,13 @@ void CheckShape(const Firmware& firmware, const Call& call, const QpContext& con
 // Gives a QP that carries out rendezvous its ring.
 void SetUpTags(Firmware& firmware, const QpContext& context, QpResources& uses) {
   const TagList* tags = uses.srq ? uses.srq->tags.get() : nullptr;
-  RequireParameter(tags == nullptr || context.st() == ServiceType::kRc, "tag matching is offered only on RC");
+  RequireParameter(tags == nullptr || context.st() == ServiceType::kRc,
+                   "tag matching is offered only on RC");
   if (context.offload_type() == 0) return;
-  RequireParameter(context.offload_type() == kRendezvousOffload && context.no_sq() && tags != nullptr &&
-                       tags->context().offload() == kRendezvousOffload && context.cs_req() == 0,
-                   "offload_type needs an XRQ with that offload, and a QP with no send ring or cs_req");
+  RequireParameter(
+      context.offload_type() == kRendezvousOffload && context.no_sq() && tags != nullptr &&
+          tags->context().offload() == kRendezvousOffload && context.cs_req() == 0,
+      "offload_type needs an XRQ with that offload, and a QP with no send ring or cs_req");
   std::shared_ptr<OwnMemory>& memory = firmware.engine.objects.own_memory;
   if (!memory) memory = std::make_shared<OwnMemory>();
   uses.rendezvous = std::make_shared<Rendezvous>(memory);
@@ -177,7 +179,8 @@ void ApplyOptional(const Firmware& firmware, u32 mask, const QpContext& from, Qp
     to.set_lag_tx_port_affinity(from.lag_tx_port_affinity());
   }
   if (mask & optional::kDrainOnBadSignature) {
-    RequireParameter(!from.drain_sigerr() || firmware.caps.general.drain_sigerr(), "it needs the capability drain_sigerr");
+    RequireParameter(!from.drain_sigerr() || firmware.caps.general.drain_sigerr(),
+                     "it needs the capability drain_sigerr");
     to.set_drain_sigerr(from.drain_sigerr());
   }
   if (mask & optional::kRemoteRead) to.set_rre(from.rre());
@@ -237,7 +240,10 @@ void SetUpReceive(Firmware& firmware, const Call&, const QpContext& from, QpCont
                    "mtu %d is not 1 to 5", from.mtu());
   RequireAtMost("log_msg_max", from.log_msg_max(), caps.log_max_msg());
   RequireParameter(from.log_msg_max() != 0 || !firmware.core.strict(), "log_msg_max is not set");
-  to.set_mtu(from.mtu()).set_log_msg_max(from.log_msg_max()).set_dp_ordering_0(from.dp_ordering_0()).set_dp_ordering_1(from.dp_ordering_1());
+  to.set_mtu(from.mtu())
+      .set_log_msg_max(from.log_msg_max())
+      .set_dp_ordering_0(from.dp_ordering_0())
+      .set_dp_ordering_1(from.dp_ordering_1());
   if (qp.service == ServiceType::kDci) {
     const AddressPath given = from.primary_address_path();
     to.set_primary_address_path(
@@ -301,23 +307,30 @@ void Stay(Firmware& firmware, const Command& in, typename Command::Reply& out, C
   const u64 mask = in.opt_param_mask_95_32() & (in.qpc_ext() ? ~u64{0} : kUdpSourcePort);
   const auto extension = mask & ~kUdpSourcePort ? call.ListItem<QpExtension>() : QpExtension();
   const u16 source_port = in.qpc().primary_address_path().udp_sport();
-  RequireParameter(!(mask & kMemoryMoves) || !extension.mmo() || caps.dma_mmo_qp(), "it needs the capability dma_mmo_qp");
-  RequireParameter(!(mask & kUdpSourcePort) || (caps.rts2rts_qp_udp_sport() && source_port >= kMinRoceSourcePort),
-                   "udp_sport needs the capability rts2rts_qp_udp_sport, and must be from 0xc000 on");
-  RequireParameter(!(mask & kDcStreamReset) || (qp.streams && qp.streams->HasFailed(extension.dci_stream_channel_id())),
+  RequireParameter(!(mask & kMemoryMoves) || !extension.mmo() || caps.dma_mmo_qp(),
+                   "it needs the capability dma_mmo_qp");
+  RequireParameter(
+      !(mask & kUdpSourcePort) ||
+          (caps.rts2rts_qp_udp_sport() && source_port >= kMinRoceSourcePort),
+      "udp_sport needs the capability rts2rts_qp_udp_sport, and must be from 0xc000 on");
+  RequireParameter(!(mask & kDcStreamReset) ||
+                       (qp.streams && qp.streams->HasFailed(extension.dci_stream_channel_id())),
                    "stream %d has not failed", extension.dci_stream_channel_id());
   std::shared_ptr<RateGroup> requests, responses;
   if (mask & kRateGroups) {
-    RequireParameter(firmware.caps.qos.nic_qp_scheduling(), "it needs the capability nic_qp_scheduling");
+    RequireParameter(firmware.caps.qos.nic_qp_scheduling(),
+                     "it needs the capability nic_qp_scheduling");
     requests = FindQueueGroup(firmware, call, extension.qos_queue_group_id_requester());
     responses = FindQueueGroup(firmware, call, extension.qos_queue_group_id_responder());
   }
   Transition<Command, kState, kState, SetUpNothing>(firmware, in, out, call);
 
   if (mask & kMemoryMoves) qp.is_enabled_for_moves = extension.mmo();
-  if (mask & kUdpSourcePort) qp.Aim(qp.context.primary_address_path().set_udp_sport(source_port), qp.context.remote_qpn());
+  if (mask & kUdpSourcePort)
+    qp.Aim(qp.context.primary_address_path().set_udp_sport(source_port), qp.context.remote_qpn());
   if (mask & kDcStreamReset) qp.streams->Reset(extension.dci_stream_channel_id());
-  if (mask & kRateGroups) firmware.engine.scheduler.Seat(qp, std::move(requests), std::move(responses));
+  if (mask & kRateGroups)
+    firmware.engine.scheduler.Seat(qp, std::move(requests), std::move(responses));
 }
 
 void ToError(Firmware& firmware, const QpToError& in, QpToError::Reply&, Call& call) {

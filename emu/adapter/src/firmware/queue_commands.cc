@@ -135,12 +135,9 @@ void FreeCq(Firmware& firmware, const DestroyCq& in, DestroyCq::Reply&, Call& ca
 }
 
 constexpr Handler kQueueHandlers[] = {
-    Handle<CreateEq, NewEq>(),
-    Handle<QueryEq, GetEq>(),
-    Handle<DestroyEq, FreeEq>(),
-    Handle<CreateCq, NewCq>(When::kRunningAndCreates),
-    Handle<QueryCq, GetCq>(),
-    Handle<ModifyCq, ChangeCq>(),
+    Handle<CreateEq, NewEq>(),   Handle<QueryEq, GetEq>(),
+    Handle<DestroyEq, FreeEq>(), Handle<CreateCq, NewCq>(When::kRunningAndCreates),
+    Handle<QueryCq, GetCq>(),    Handle<ModifyCq, ChangeCq>(),
     Handle<DestroyCq, FreeCq>(),
 };
 

@@ -21,15 +21,16 @@ std::unique_ptr<SharedReceiveQueue> MakeSrq(Firmware& firmware, const Call& call
 }
 
 // The entries of a bare cyclic queue start with their first buffer.
-std::unique_ptr<SharedReceiveQueue> MakeSrq(Firmware& firmware, const Call& call, const WorkQueueContext& wq, bool is_bare) {
+std::unique_ptr<SharedReceiveQueue> MakeSrq(Firmware& firmware, const Call& call,
+                                            const WorkQueueContext& wq, bool is_bare) {
   RequireParameter(wq.wq_type() <= WorkQueueType::kCyclic && !wq.wq_signature(),
                    "striding and signed queues are not offered");
   const bool linked = wq.wq_type() == WorkQueueType::kLinkedList;
-  auto srq = MakeSrq(
-      firmware, call, {wq.log_wq_sz(), wq.log_wq_stride(), linked || !is_bare, linked},
-      {0, wq.log_wq_pg_sz(), wq.page_offset(), wq.wq_umem_valid(), wq.wq_umem_id(),
-       wq.wq_umem_offset()},
-      {wq.dbr_addr(), 4, wq.dbr_umem_valid(), wq.dbr_umem_id()});
+  auto srq =
+      MakeSrq(firmware, call, {wq.log_wq_sz(), wq.log_wq_stride(), linked || !is_bare, linked},
+              {0, wq.log_wq_pg_sz(), wq.page_offset(), wq.wq_umem_valid(), wq.wq_umem_id(),
+               wq.wq_umem_offset()},
+              {wq.dbr_addr(), 4, wq.dbr_umem_valid(), wq.dbr_umem_id()});
   srq->pd = call.Use(firmware.engine.objects.pds, wq.pd());
   srq->limit = wq.lwm();
   return srq;
@@ -102,7 +103,8 @@ void GetXrcSrq(Firmware& firmware, const QueryXrcSrq& in, QueryXrcSrq::Reply& ou
 }
 
 void FreeXrcSrq(Firmware& firmware, const DestroyXrcSrq& in, DestroyXrcSrq::Reply&, Call& call) {
-  call.Destroy(firmware.engine.objects.srqs, FindSrq(firmware, call, in.xrc_srqn(), Kind::kXrc).number);
+  call.Destroy(firmware.engine.objects.srqs,
+               FindSrq(firmware, call, in.xrc_srqn(), Kind::kXrc).number);
 }
 
 void NewXrq(Firmware& firmware, const CreateXrq& in, CreateXrq::Reply& out, Call& call) {
@@ -110,7 +112,8 @@ void NewXrq(Firmware& firmware, const CreateXrq& in, CreateXrq::Reply& out, Call
   const GeneralCaps& caps = firmware.caps.general;
   RequireParameter(context.topology() == kTagTopology, "only XRQs that match tags are offered");
   RequireAtMost("offload", context.offload(), caps.rndv_offload_rc() ? kRendezvousOffload : 0);
-  RequireAtMost("log_matching_list_sz", context.log_matching_list_sz(), caps.log_tag_matching_list_sz());
+  RequireAtMost("log_matching_list_sz", context.log_matching_list_sz(),
+                caps.log_tag_matching_list_sz());
   auto srq = MakeSrq(firmware, call, context.wq(), /*is_bare=*/false);
   srq->cq = call.Use(firmware.engine.objects.cqs, context.cqn());
   srq->user_index = context.user_index();
@@ -123,7 +126,8 @@ void ArmTagged(Firmware& firmware, const ArmXrq& in, ArmXrq::Reply&, Call& call)
 }
 
 void ArmAsLinux(Firmware& firmware, const ArmRq& in, ArmRq::Reply&, Call& call) {
-  Require(in.op_mod() == kArmXrqByRq, CommandStatus::kBadOpcode, "only op_mod 2, for an XRQ, is offered");
+  Require(in.op_mod() == kArmXrqByRq, CommandStatus::kBadOpcode,
+          "only op_mod 2, for an XRQ, is offered");
   Arm(FindSrq(firmware, call, in.srq_number(), Kind::kXrq), in.lwm());
 }
 

@@ -36,13 +36,15 @@ void DeviceMemory::Remove(const DeviceMemoryBlock& block) {
 
 // Windows start from the top, since Linux asks for blocks from the bottom. Each has pages of its
 // own, and its block's offset in them.
-std::optional<u64> DeviceMemory::OpenWindow(DeviceMemoryBlock& block, fw::MemicOperation operation) {
+std::optional<u64> DeviceMemory::OpenWindow(DeviceMemoryBlock& block,
+                                            fw::MemicOperation operation) {
   for (const Window& each : windows_) {
     if (each.block.get() == &block && each.operation == operation) return std::nullopt;
   }
   const u64 offset = block.start % fw::kPageSize;
   const u64 span = (offset + block.size + fw::kPageSize - 1) / fw::kPageSize * fw::kPageSize;
-  for (u64 page = Adapter::kBarBytes - span; page >= Adapter::kDeviceMemoryStart; page -= fw::kPageSize) {
+  for (u64 page = Adapter::kBarBytes - span; page >= Adapter::kDeviceMemoryStart;
+       page -= fw::kPageSize) {
     if (Overlaps(page, span)) continue;
     windows_.push_back({Ref(block), operation, page + offset});
     return page + offset;

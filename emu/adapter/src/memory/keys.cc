@@ -92,7 +92,8 @@ void Mkey::Apply(const fw::MkeyContext& context, u64 mask) {
   if (!protection) return;
   if (mask & m::kLength) protection->memory_length = length;
   if (mask & m::kBsfEnable) protection->is_enabled = context.bsf_en();
-  if (mask & m::kSignatureErrors) protection->expected_error_count = context.expected_sigerr_count();
+  if (mask & m::kSignatureErrors)
+    protection->expected_error_count = context.expected_sigerr_count();
   transform = protection->is_enabled ? protection->format.transform.get() : nullptr;
   length = protection->memory_length;
   if (transform != nullptr) length = transform->WireBytes(length);

@@ -46,7 +46,8 @@ const char* CheckState(const Mkey& mkey, const fw::UmrSegment& umr, const UmrReq
 }  // namespace
 
 std::string ExecuteUmr(const UmrRequest& request, Keys& keys, const ObjectTable<Pd>& pds,
- const ProtectionObjects& protections,                       const fw::GeneralCaps& caps, bool strict) {
+                       const ProtectionObjects& protections, const fw::GeneralCaps& caps,
+                       bool strict) {
   if (request.body.size() < kFixedBytes) return "the WQE ends before its mkey context does";
   const auto umr = Load<fw::UmrSegment>(request.body.data());
   const auto context = Load<fw::MkeyContext>(&request.body[sizeof(umr)]);
@@ -98,7 +99,8 @@ std::string ExecuteUmr(const UmrRequest& request, Keys& keys, const ObjectTable<
     const size_t bsf_bytes = size_t{umr.xlt_offset()} * fw::kSegmentBytes;
     if (!mkey->protection) return "it has a BSF, but the key was created without bsf_en";
     if (!umr.is_inline() || entries.size() < size + bsf_bytes) return "its BSF is not in the WQE";
-    std::string rule = mkey->protection->Configure(entries.subspan(size, bsf_bytes), pd, protections, caps);
+    std::string rule =
+        mkey->protection->Configure(entries.subspan(size, bsf_bytes), pd, protections, caps);
     if (!rule.empty()) return rule;
   }
   if (size != 0) mkey->StoreEntries(offset, entries.first(size));

@@ -18,6 +18,7 @@ struct UmrRequest {
 
 // Gives the rule that the request breaks, and then changes nothing. Empty on success.
 std::string ExecuteUmr(const UmrRequest& request, Keys& keys, const ObjectTable<Pd>& pds,
- const ProtectionObjects& protections,                       const fw::GeneralCaps& caps, bool strict);
+                       const ProtectionObjects& protections, const fw::GeneralCaps& caps,
+                       bool strict);
 
 }  // namespace wick::emu::internal

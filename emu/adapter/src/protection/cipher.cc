@@ -32,7 +32,8 @@ void XtsKey::Run(bool encrypts, absl::uint128 tweak, Bytes in, u8* out) const {
   EVP_CIPHER_CTX* const context = contexts_[encrypts ? 1 : 0].get();
   const std::array little_endian = {absl::Uint128Low64(tweak), absl::Uint128High64(tweak)};
   int size = 0;
-  EVP_CipherInit_ex(context, nullptr, nullptr, nullptr, fw::AsBytes(little_endian).data(), encrypts);
+  EVP_CipherInit_ex(context, nullptr, nullptr, nullptr, fw::AsBytes(little_endian).data(),
+                    encrypts);
   EVP_CipherUpdate(context, out, &size, in.data(), static_cast<int>(in.size()));
 }
 

@@ -40,10 +40,12 @@ class BsfReader {
   void ReadSignature(const fw::SignatureBsf& bsf) {
     Expect(bsf.bsf_size() >= fw::kBsfAlone, "only BSFs with their formats inline are offered");
     const u8 wire_selector = bsf.same_blocks() ? bsf.memory_selector() : bsf.wire_selector();
-    Sides sides = {Side(bsf.memory_selector(), bsf.memory_format(), bsf.memory_dif(), bsf.memory_psv()),
-                   Side(wire_selector, bsf.wire_format(), bsf.wire_dif(), bsf.wire_psv())};
+    Sides sides = {
+        Side(bsf.memory_selector(), bsf.memory_format(), bsf.memory_dif(), bsf.memory_psv()),
+        Side(wire_selector, bsf.wire_format(), bsf.wire_dif(), bsf.wire_psv())};
     if (sides.memory) sides.memory->is_in_memory = true;
-    Expect(!bsf.same_blocks() || (sides.memory && sides.wire && sides.memory->bytes() == sides.wire->bytes()),
+    Expect(!bsf.same_blocks() ||
+               (sides.memory && sides.wire && sides.memory->bytes() == sides.wire->bytes()),
            "the BSF says that both sides have the same blocks, but their fields differ");
     AddSignatures(sides.memory, sides.wire, bsf, to_wire_);
     AddSignatures(sides.wire, sides.memory, bsf, to_memory_);
@@ -87,14 +89,17 @@ class BsfReader {
     return Guard::kCrc32;
   }
 
-  std::optional<FieldFormat> Side(u8 selector, u8 format, const fw::DifFormat& dif, u32 psvn) const {
+  std::optional<FieldFormat> Side(u8 selector, u8 format, const fw::DifFormat& dif,
+                                  u32 psvn) const {
     if (format == 0 && !dif.valid()) return std::nullopt;
     Expect(caps_.sho(), "signatures need the capability sho");
     const Psv* psv = objects_.psvs.Find(psvn);
     if (psv == nullptr || psv->pd.get() != pd_) {
-      throw BadBsf{absl::StrFormat("the BSF names PSV %#x, which the key's PD does not have", psvn)};
+      throw BadBsf{
+          absl::StrFormat("the BSF names PSV %#x, which the key's PD does not have", psvn)};
     }
-    FieldFormat side = {.data_bytes = BlockBytes(selector), .dif = dif, .first_ref_tag = psv->ref_tag};
+    FieldFormat side = {
+        .data_bytes = BlockBytes(selector), .dif = dif, .first_ref_tag = psv->ref_tag};
     Expect(side.data_bytes != 4048 || caps_.sig_block_4048(), "that size needs sig_block_4048");
     if (format != 0) {
       side.guard = CrcOf(format);
@@ -119,8 +124,9 @@ class BsfReader {
 
   absl::uint128 TweakOf(const fw::CryptoBsf& bsf) const {
     const auto [first, second] = std::bit_cast<std::array<u64, 2>>(bsf.tweak());
-    return caps_.aes_xts_multi_block_be_tweak() ? absl::MakeUint128(fw::Be64(first), fw::Be64(second))
-                                                : absl::MakeUint128(second, first);
+    return caps_.aes_xts_multi_block_be_tweak()
+               ? absl::MakeUint128(fw::Be64(first), fw::Be64(second))
+               : absl::MakeUint128(second, first);
   }
 
   const Pd* pd_;
@@ -143,7 +149,8 @@ std::string KeyProtection::Configure(Bytes bsfs, const Pd* pd, const ProtectionO
   const bool encrypts = last.bsf_type() == fw::kCryptoBsf;
   Expect(encrypts || bsfs.size() == kBsfBytes, "the second of two BSFs must be for encryption");
   Expect(!encrypts || may_encrypt, "the key was created without crypto_en");
-  if (!encrypts || bsfs.size() > kBsfBytes) reader.ReadSignature(Load<fw::SignatureBsf>(bsfs.data()));
+  if (!encrypts || bsfs.size() > kBsfBytes)
+    reader.ReadSignature(Load<fw::SignatureBsf>(bsfs.data()));
   if (encrypts) reader.ReadCrypto(last);
   format = std::move(reader).Finish();
   return {};

@@ -44,7 +44,9 @@ struct KeyProtection {
   std::string Configure(Bytes bsfs, const Pd* pd, const ProtectionObjects& objects,
                         const fw::GeneralCaps& caps);
   // Software arms a key by expecting the next count, and each error uses that up.
-  bool TakeArming() { return std::exchange(error_count, expected_error_count) != expected_error_count; }
+  bool TakeArming() {
+    return std::exchange(error_count, expected_error_count) != expected_error_count;
+  }
 
   u32 bsf_octwords = 0;
   bool may_encrypt = false;

@@ -33,7 +33,9 @@ u64 GuardOf(FieldFormat::Guard guard, u64 seed, Bytes data) {
     case kDifChecksum: return ~u64{wick::internal::InternetSum(data, seed)} << 48;
     case kCrc32: return u64{crc32_ieee(~seed, data.data(), data.size())} << 32;
     case kCrc32c:
-      return u64{fw::Be32(~crc32_iscsi(const_cast<u8*>(data.data()), static_cast<int>(data.size()), seed))} << 32;
+      return u64{fw::Be32(
+                 ~crc32_iscsi(const_cast<u8*>(data.data()), static_cast<int>(data.size()), seed))}
+             << 32;
     case kCrc64: return fw::Be64(Crc64Xp10(seed, data));
   }
   return 0;
@@ -100,7 +102,8 @@ void Signature::Run(u64 index, Bytes in, u8* out, std::optional<BadBlock>& bad) 
       if (!bad) bad = Check(*from_, data, index, found);
     }
     if (!to_) continue;
-    const u64 field = fw::Be64((to_->FieldFor(data, index) & ~copied_bits_) | (found & copied_bits_));
+    const u64 field =
+        fw::Be64((to_->FieldFor(data, index) & ~copied_bits_) | (found & copied_bits_));
     to_->bytes() == sizeof(u64) ? Store(out + data_bytes_, field)
                                 : Store(out + data_bytes_, static_cast<u32>(field));
   }

@@ -33,7 +33,8 @@ Transform::Starts Transform::StartsToMemory(u64 wire_offset) const {
   for (size_t i = 0; i < to_memory_.size(); ++i) starts[i + 1] = to_memory_[i]->Yield(starts[i]);
   for (size_t i = to_memory_.size(); i-- > 0;) {
     const Filter& filter = *to_memory_[i];
-    starts[i] = std::min(starts[i] - starts[i] % filter.block_in, InputBehind(filter, starts[i + 1]));
+    starts[i] =
+        std::min(starts[i] - starts[i] % filter.block_in, InputBehind(filter, starts[i + 1]));
   }
   return starts;
 }

@@ -7,8 +7,10 @@ namespace wick::emu::internal {
 
 const char* TagList::Append(const fw::TagSegment& segment, const fw::DataSegment& buffer) {
   const u16 index = context_.append_next_index();
-  if (segment.index() >> context_.log_matching_list_sz() != 0) return "its index is outside the tag list";
-  if (std::ranges::count(entries_, index, &Entry::index) != 0) return "the tag list's next entry is in use";
+  if (segment.index() >> context_.log_matching_list_sz() != 0)
+    return "its index is outside the tag list";
+  if (std::ranges::count(entries_, index, &Entry::index) != 0)
+    return "the tag list's next entry is in use";
   entries_.push_back({segment.append_tag(), segment.append_mask(), buffer, index});
   context_.set_append_next_index(segment.index());
   ActivateIfInPhase();

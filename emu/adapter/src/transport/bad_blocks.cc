@@ -11,14 +11,18 @@ void OnBadBlock(Engine& engine, const Mkey& key, const BadBlock& block, const Ac
   ++engine.core.counters.signature_errors;
   engine.core.Emit(
       Report::Kind::kFailedWork, {"key", lkey},
-      absl::StrFormat("block %d %s, which ends at byte %d, has a bad %s: its field is %016x, not %016x",
-                      block.index, block.is_in_memory ? "in memory" : "on the wire", block.last_byte,
-                      block.part == kGuard ? "guard" : block.part == kApplicationTag ? "application tag" : "reference tag",
-                      block.actual, block.expected));
+      absl::StrFormat(
+          "block %d %s, which ends at byte %d, has a bad %s: its field is %016x, not %016x",
+          block.index, block.is_in_memory ? "in memory" : "on the wire", block.last_byte,
+          block.part == kGuard            ? "guard"
+          : block.part == kApplicationTag ? "application tag"
+                                          : "reference tag",
+          block.actual, block.expected));
   Qp* const qp = engine.objects.qps.Find(access.qpn);
   if (qp == nullptr) return;
   const bool serves_peer = access.serves_peer || access.right > right::kLocalWrite;
-  const auto& cq = (serves_peer && qp->uses.receive_cq) || !qp->uses.send_cq ? qp->uses.receive_cq : qp->uses.send_cq;
+  const auto& cq = (serves_peer && qp->uses.receive_cq) || !qp->uses.send_cq ? qp->uses.receive_cq
+                                                                             : qp->uses.send_cq;
   auto cqe = std::bit_cast<fw::Cqe>(fw::SignatureCqe()
                                         .set_expected_high(block.expected >> 32)
                                         .set_expected_low(block.expected)
@@ -31,7 +35,8 @@ void OnBadBlock(Engine& engine, const Mkey& key, const BadBlock& block, const Ac
                                         .set_lkey(lkey)
                                         .set_err_offset(block.last_byte));
   // The QP is in mid-packet. If the CQ has failed, it finds that at its next completion.
-  if (cq) std::ignore = cq->Push(cqe.set_opcode(fw::CqeOpcode::kSignatureError).set_qpn(qp->number));
+  if (cq)
+    std::ignore = cq->Push(cqe.set_opcode(fw::CqeOpcode::kSignatureError).set_qpn(qp->number));
   if (qp->context.drain_sigerr() && !serves_peer) qp->requester.StopAtNextFence();
 }
 

@@ -18,8 +18,9 @@ bool EarlyRequests::Place(const Packet& packet, const TransportHeaders& headers)
       headers.length != packet.payload_size || headers.length > qp_.mtu()) {
     return false;
   }
-  u8* const target = engine_.objects.keys.ResolveInPage(
-      headers.rkey, headers.address, headers.length, {qp_.uses.pd.get(), qp_.number, right::kRemoteWrite});
+  u8* const target =
+      engine_.objects.keys.ResolveInPage(headers.rkey, headers.address, headers.length,
+                                         {qp_.uses.pd.get(), qp_.number, right::kRemoteWrite});
   if (target != nullptr) Flatten(packet.payload, target);
   return target != nullptr;
 }
@@ -67,7 +68,8 @@ void EarlyRequests::OnTimer() {
   std::erase_if(by_psn_, [&](const auto& each) {
     return PsnDistance(each.first, qp_.responder.expected_psn()) <= 0;
   });
-  if (!by_psn_.empty() && qp_.can_receive() && !engine_.core.halted()) Execute(by_psn_.begin()->second);
+  if (!by_psn_.empty() && qp_.can_receive() && !engine_.core.halted())
+    Execute(by_psn_.begin()->second);
 }
 
 }  // namespace wick::emu::internal

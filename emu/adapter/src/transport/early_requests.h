@@ -1,5 +1,5 @@
-// The requests that have overtaken an earlier one, on a QP that allows that. They wait here, and the
-// peer is asked to go back only if the gap stays open.
+// The requests that have overtaken an earlier one, on a QP that allows that. They wait here, and
+// the peer is asked to go back only if the gap stays open.
 #pragma once
 
 #include <map>

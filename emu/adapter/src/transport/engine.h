@@ -45,7 +45,8 @@ class Engine {
     u16 index = 0;
     alignas(64) u8 bytes[256];
   } blueflame;
-  SpanList outgoing, incoming, tagged_payload;  // Scratch room for the pieces of one packet's payload.
+  SpanList outgoing, incoming,
+      tagged_payload;  // Scratch room for the pieces of one packet's payload.
   Capabilities caps = Capabilities::Default(core.config);  // Those in force.
 
  private:

@@ -34,8 +34,10 @@ Qp::Qp(Engine& engine, const fw::QpContext& created, QpResources resources)
       counters(engine.queue_counters.data()),
       uses(std::move(resources)),
       requester(engine, *this,
-                uses.rendezvous ? uses.rendezvous->queue() : SendQueue(engine.core.dma, uses.placement, ReceiveRingBytes(created),
-                          SendRingBytes(created) / fw::kBlockBytes)),
+                uses.rendezvous
+                    ? uses.rendezvous->queue()
+                    : SendQueue(engine.core.dma, uses.placement, ReceiveRingBytes(created),
+                                SendRingBytes(created) / fw::kBlockBytes)),
       context(created),
       responder(engine, *this),
       engine_(engine),
@@ -90,6 +92,7 @@ void Qp::Enter(QpState next) {
     AbortTagged();
     if (uses.rendezvous) uses.rendezvous->Reset();
     if (streams) streams->ResetAll();
+    if (request_seat || response_seat) engine_.scheduler.Seat(*this, nullptr, nullptr);
     if (own_receives) own_receives->Reset();
   } else if (next == QpState::kRtr) {
     responder.Start(context.next_rcv_psn());

@@ -1,5 +1,5 @@
-// A tree that shares a rate out. Each node has a limit, and a share of what its parent gets. Senders
-// sit in its leaves, and each of their packets needs a ticket.
+// A tree that shares a rate out. Each node has a limit, and a share of what its parent gets.
+// Senders sit in its leaves, and each of their packets needs a ticket.
 #pragma once
 
 #include <deque>

@@ -15,7 +15,9 @@ void Rendezvous::Post(const Qp& qp, fw::WqeOpcode opcode, const Segments&... seg
   constexpr size_t kBytes = (sizeof(fw::ControlSegment) + ... + sizeof(segments));
   static_assert(kBytes <= fw::kBlockBytes);
   u8* at = ring_[posted_ % kBlocks].data();
-  const auto append = [&](const auto& segment) { Store(std::exchange(at, at + sizeof(segment)), segment); };
+  const auto append = [&](const auto& segment) {
+    Store(std::exchange(at, at + sizeof(segment)), segment);
+  };
   append(fw::ControlSegment().set_opcode(opcode).set_index(posted_).set_qpn(qp.number).set_ds(
       (kBytes + fw::kSegmentBytes - 1) / fw::kSegmentBytes));
   (append(segments), ...);
@@ -24,11 +26,13 @@ void Rendezvous::Post(const Qp& qp, fw::WqeOpcode opcode, const Segments&... seg
 
 void Rendezvous::Start(Qp& qp, const Job& job) {
   if (job.source.len() != 0) {
-    Post(qp, fw::WqeOpcode::kRead, fw::RemoteSegment().set_raddr(job.source.va()).set_rkey(job.source.rkey()),
+    Post(qp, fw::WqeOpcode::kRead,
+         fw::RemoteSegment().set_raddr(job.source.va()).set_rkey(job.source.rkey()),
          fw::DataSegment(job.target.buffer).set_byte_count(job.source.len()));
   }
   Post(qp, fw::WqeOpcode::kTagList);  // Local work waits for the read.
-  Post(qp, fw::WqeOpcode::kSend, fw::InlineHeader().set_is_inline(true).set_byte_count(sizeof(job.header)),
+  Post(qp, fw::WqeOpcode::kSend,
+       fw::InlineHeader().set_is_inline(true).set_byte_count(sizeof(job.header)),
        fw::TagHeader(job.header).set_protocol(fw::TagProtocol::kFinished));
   qp.requester.OnDoorbell(posted_);
 }
@@ -48,7 +52,8 @@ void Rendezvous::OnRead(Qp& qp) {
 
 void Rendezvous::CancelAll(Qp& qp) {
   for (const Job& job : std::exchange(jobs_, {})) {
-    PushTagCqe(qp, fw::Cqe().set_opcode(fw::CqeOpcode::kSend), fw::TagEvent::kCanceled, job.target.index);
+    PushTagCqe(qp, fw::Cqe().set_opcode(fw::CqeOpcode::kSend), fw::TagEvent::kCanceled,
+               job.target.index);
   }
 }
 

@@ -50,9 +50,11 @@ void Requester::Open(u32 psn) {
   Start(psn);
   const bool is_watched = qp_.streams || qp_.context.drain_sigerr();
   is_plain_rc_ = qp_.service == fw::ServiceType::kRc && !is_watched;
-  advance_other_ = is_watched ? AdvanceWatched : qp_.service == fw::ServiceType::kDci ? AdvanceDc : AdvanceAny;
-  const bool has_short_wqes = is_plain_rc_ && qp_.max_message >= qp_.mtu() &&
-                              !engine_.core.dma.is_observed();
+  advance_other_ = is_watched                             ? AdvanceWatched
+                   : qp_.service == fw::ServiceType::kDci ? AdvanceDc
+                                                          : AdvanceAny;
+  const bool has_short_wqes =
+      is_plain_rc_ && qp_.max_message >= qp_.mtu() && !engine_.core.dma.is_observed();
   short_word_ = has_short_wqes ? u64{fw::ControlSegment().set_qpn(qp_.number).w[1]} << 32 : 0;
 }
 

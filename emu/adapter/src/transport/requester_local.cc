@@ -28,9 +28,10 @@ WICK_APART bool Requester::RunLocal(const SendWqe& wqe, const Summary& summary) 
 
 bool Requester::RunUmr(const SendWqe& wqe) {
   ++engine_.core.counters.umrs;
-  const std::string rule = ExecuteUmr(
-      {wqe.control.imm(), wqe.body(), qp_.uses.pd.get(), qp_.number, qp_.context.fre()},
-      engine_.objects.keys, engine_.objects.pds, engine_.objects.protections, engine_.caps.general, engine_.core.strict());
+  const std::string rule =
+      ExecuteUmr({wqe.control.imm(), wqe.body(), qp_.uses.pd.get(), qp_.number, qp_.context.fre()},
+                 engine_.objects.keys, engine_.objects.pds, engine_.objects.protections,
+                 engine_.caps.general, engine_.core.strict());
   if (rule.empty()) return true;
   Fail(next_, {fw::Syndrome::kWindowBind, fw::VendorSyndrome::kUmrRefused,
                absl::StrFormat("UMR on key %#x: %s", wqe.control.imm(), rule)});

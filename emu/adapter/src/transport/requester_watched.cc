@@ -54,8 +54,8 @@ void Requester::Drain() {
 
 bool Requester::FailOnlyStream(fw::Syndrome syndrome) {
   // After a malformed WQE there is no telling where the next one starts.
-  if (!qp_.streams || syndrome == fw::Syndrome::kLocalQpOperation || qp_.state != fw::QpState::kRts ||
-      !qp_.streams->FailCurrent()) {
+  if (!qp_.streams || syndrome == fw::Syndrome::kLocalQpOperation ||
+      qp_.state != fw::QpState::kRts || !qp_.streams->FailCurrent()) {
     return false;
   }
   Stop();

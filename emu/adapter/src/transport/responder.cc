@@ -154,11 +154,13 @@ WICK_INLINE Responder::Verdict Responder::ExecuteWrite(const Packet& packet,
   return Verdict::kDone;
 }
 
-Responder::Verdict Responder::ExecuteMatchedSend(const Packet& packet, const TransportHeaders& headers) {
+Responder::Verdict Responder::ExecuteMatchedSend(const Packet& packet,
+                                                 const TransportHeaders& headers) {
   if (headers.traits() & trait::kInvalidate) {
     return Refuse(Verdict::kInvalid, "a message that has matched a tag cannot invalidate a key");
   }
-  const auto last = headers.traits() & trait::kLast ? std::optional(ReceiveCqe(headers, 0)) : std::nullopt;
+  const auto last =
+      headers.traits() & trait::kLast ? std::optional(ReceiveCqe(headers, 0)) : std::nullopt;
   const KeyFault fault = qp_.tags->Store(packet, received_, last);
   received_ += packet.payload_size;
   if (fault == KeyFault::kNone) return Verdict::kDone;
@@ -326,7 +328,8 @@ WICK_INLINE void Responder::OnRequestAs(const Packet& packet, const TransportHea
     return;
   }
 
-  const Verdict verdict = page_fault_.is_open() ? Verdict::kPageFault : Execute<kHasTags>(packet, headers);
+  const Verdict verdict =
+      page_fault_.is_open() ? Verdict::kPageFault : Execute<kHasTags>(packet, headers);
   if (verdict != Verdict::kDone || !qp_.can_receive()) [[unlikely]]
     return OnVerdict(verdict);
   expected_psn_ = PsnAdd(expected_psn_, 1);

@@ -71,9 +71,11 @@ void Scheduler::LimitRate(Qp& qp, u64 bits_per_second) {
   FollowLimits(qp);
 }
 
-void Scheduler::Seat(Qp& qp, std::shared_ptr<RateGroup> requests, std::shared_ptr<RateGroup> responses) {
+void Scheduler::Seat(Qp& qp, std::shared_ptr<RateGroup> requests,
+                     std::shared_ptr<RateGroup> responses) {
   const auto seat_in = [&](std::shared_ptr<RateGroup> leaf) {
-    return leaf ? std::make_unique<RateGroup::Seat>(std::move(leaf), [this, &qp] { MarkReady(qp); }) : nullptr;
+    return leaf ? std::make_unique<RateGroup::Seat>(std::move(leaf), [this, &qp] { MarkReady(qp); })
+                : nullptr;
   };
   qp.request_seat = seat_in(std::move(requests));
   qp.response_seat = seat_in(std::move(responses));

@@ -30,9 +30,12 @@ void Slice(std::span<const Bytes> pieces, size_t skip, size_t size, SpanList& ou
 void PushTagCqe(Qp& qp, fw::Cqe cqe, TagEvent event, u16 index, Bytes front) {
   const SharedReceiveQueue& xrq = *qp.uses.srq;
   std::ranges::copy(front, fw::AsMutableBytes(cqe).begin());
-  cqe.set_qpn(qp.number).set_user_index(xrq.user_index != fw::kNoUserIndex ? xrq.user_index : xrq.number);
-  cqe = std::bit_cast<fw::Cqe>(
-      std::bit_cast<fw::TagCqe>(cqe).set_app(fw::kTagApplication).set_app_op(event).set_app_info(index));
+  cqe.set_qpn(qp.number).set_user_index(xrq.user_index != fw::kNoUserIndex ? xrq.user_index
+                                                                           : xrq.number);
+  cqe = std::bit_cast<fw::Cqe>(std::bit_cast<fw::TagCqe>(cqe)
+                                   .set_app(fw::kTagApplication)
+                                   .set_app_op(event)
+                                   .set_app_info(index));
   qp.PushCqe(*xrq.cq, cqe, {});
 }
 
@@ -51,12 +54,16 @@ const char* RunTagListOperation(Qp& qp, const SendWqe& wqe) {
   const bool succeeds = operation != kRemove || list.Remove(index);
   if (segment.has_sw_cnt()) list.Synchronize(segment.sw_cnt());
   if (operation == kAppend) {
-    if (body.size() != sizeof(segment) + sizeof(fw::DataSegment)) return "a tag has exactly one buffer";
-    if (const char* rule = list.Append(segment, Load<fw::DataSegment>(&body[sizeof(segment)]))) return rule;
+    if (body.size() != sizeof(segment) + sizeof(fw::DataSegment))
+      return "a tag has exactly one buffer";
+    if (const char* rule = list.Append(segment, Load<fw::DataSegment>(&body[sizeof(segment)])))
+      return rule;
   }
   if (!segment.signaled()) return nullptr;
-  const auto state = fw::TagCqe().set_success(succeeds).set_hw_phase_cnt(list.context().hw_phase_cnt());
-  PushTagCqe(qp, fw::Cqe().set_opcode(fw::CqeOpcode::kNoPacket).set_wqe_counter(wqe.control.index()),
+  const auto state =
+      fw::TagCqe().set_success(succeeds).set_hw_phase_cnt(list.context().hw_phase_cnt());
+  PushTagCqe(qp,
+             fw::Cqe().set_opcode(fw::CqeOpcode::kNoPacket).set_wqe_counter(wqe.control.index()),
              operation == kAppend   ? TagEvent::kAppended
              : operation == kRemove ? TagEvent::kRemoved
                                     : TagEvent::kSynchronized,
@@ -67,7 +74,8 @@ const char* RunTagListOperation(Qp& qp, const SendWqe& wqe) {
 TagList& TagReceiver::list() const { return *qp_.uses.srq->tags; }
 
 bool TagReceiver::is_tagged() const {
-  return header_.protocol() == TagProtocol::kEager || header_.protocol() == TagProtocol::kRendezvous;
+  return header_.protocol() == TagProtocol::kEager ||
+         header_.protocol() == TagProtocol::kRendezvous;
 }
 
 bool TagReceiver::Match(const Packet& packet) {
@@ -92,8 +100,8 @@ void TagReceiver::Consume(bool tell) {
 bool TagReceiver::StartRendezvous(const Packet& packet) {
   const auto source = Load<fw::RendezvousHeader>(&head_[sizeof(header_)]);
   if (!qp_.uses.rendezvous || qp_.state != fw::QpState::kRts ||
-      packet.payload_size < sizeof(header_) + sizeof(source) || packet.payload_size > head_.size() ||
-      source.len() > RoomIn(entry_->buffer)) {
+      packet.payload_size < sizeof(header_) + sizeof(source) ||
+      packet.payload_size > head_.size() || source.len() > RoomIn(entry_->buffer)) {
     return false;
   }
   const Rendezvous::Job job = {header_, source, *entry_};

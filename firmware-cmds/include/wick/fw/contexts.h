@@ -5,7 +5,15 @@
 
 namespace wick::fw {
 
-enum class QpState : u8 { kReset = 0, kInit = 1, kRtr = 2, kRts = 3, kSendError = 4, kDrained = 5, kError = 6 };
+enum class QpState : u8 {
+  kReset = 0,
+  kInit = 1,
+  kRtr = 2,
+  kRts = 3,
+  kSendError = 4,
+  kDrained = 5,
+  kError = 6
+};
 enum class ServiceType : u8 {
   kRc = 0x0,
   kUc = 0x1,
@@ -51,7 +59,7 @@ inline constexpr u64 kMemoryMoves = 1 << 3;
 
 inline constexpr u8 kPathMigrated = 3;
 inline constexpr u8 kRendezvousOffload = 1;  // Of a QP or an XRQ.
-inline constexpr u8 kAtomicMode8Bytes = 3;  // Masked ones too, and those of 4 bytes.
+inline constexpr u8 kAtomicMode8Bytes = 3;   // Masked ones too, and those of 4 bytes.
 inline constexpr u8 kCqeSize64 = 0, kCqeSize128 = 1, kCqeSize128Padded = 2;
 // For cs_res and cs_req: how many bytes of a receive, or of a read's answer, may ride in the CQE.
 inline constexpr u8 kScatterReceive32 = 1, kScatterReceive64 = 2;

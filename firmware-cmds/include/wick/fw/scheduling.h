@@ -23,7 +23,8 @@ WICK_LAYOUT(SchedulingContext, 0x40,
 WICK_GENERAL_OBJECT(SchedElem, SCHEDULING_ELEMENT_OBJECT, 0x26, element_id,
   0x90, (u8, scheduling_hierarchy, 0x18, 31, 24) (SchedulingContext, scheduling_context, 0x30));
 WICK_GENERAL_MODIFY(SchedElem, SCHEDULING_ELEMENT_OBJECT, element_id,
-  0x90, (u64, modify_field_select, 0x10) (SchedulingContext, scheduling_context, 0x30));
+  0x90, (u64, modify_field_select, 0x10) (u8, scheduling_hierarchy, 0x18, 31, 24)
+        (SchedulingContext, scheduling_context, 0x30));
 
 // As Linux does.
 WICK_COMMAND(CreateSchedulingElement, CREATE_SCHEDULING_ELEMENT, 0x782,

@@ -99,6 +99,11 @@ struct DeviceInfo {
   bool real_time_stamps = false;
   bool null_region = false;
   bool counted_rules = false;
+
+  bool signatures = false, encryption = false;  // See BlockKey.
+  uint32_t max_tags = 0;                        // Of a TagQueue.
+  uint32_t max_dc_streams = 0;
+  bool out_of_order = false;  // See ConnectOptions.
 };
 
 struct PortInfo {

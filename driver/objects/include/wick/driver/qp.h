@@ -25,11 +25,14 @@ struct ConnectOptions {
   // Turns packets round inside the adapter, which needs no active port.
   bool loopback = false;
   PathOptions path{};
+  // On RC, takes the peer's packets in any order, as adaptive routing needs. Completions keep their
+  // order, but writes may land in another.
+  bool out_of_order = false;
 };
 
 struct QpOptions {
   Transport transport = Transport::kRc;
-  uint32_t send_depth = 256;
+  uint32_t send_depth = 256;     // Zero only on a TagQueue, for a QP that carries out rendezvous.
   uint32_t receive_depth = 256;  // Zero for none. Unused with an SRQ.
   uint32_t max_send_sges = 2;
   uint32_t max_receive_sges = 1;
@@ -44,6 +47,11 @@ struct QpOptions {
   const XrcDomain* xrc_domain = nullptr;  // Of an XRC target.
   // For all of a DC initiator's connections. Of its path, only the service level counts.
   ConnectOptions dc{};
+  // Powers of two. With several streams, a failure ends only its own, until so many have ended.
+  uint32_t dc_streams = 1, fatal_dc_streams = 1;
+  // After a BlockKey has found a bad block in one of its requests, an RC QP stops before its next
+  // fenced one, and raises kSendQueueDrained.
+  bool stops_on_bad_signature = false;
 };
 
 // A queue pair. It belongs to the thread that polls its CQs. Posting makes no allocation, lock or
@@ -63,8 +71,14 @@ class Qp : public internal::Handle<internal::QpState>, public Requests<Qp> {
   absl::Status Fail();
   // Makes it as new, from any state. Its outstanding work and unpolled completions are dropped.
   absl::Status Reset();
-  // Lets a UC or UD QP send again after a send has failed and the rest have been flushed.
+  // Lets a UC or UD QP send again after a send has failed and the rest have been flushed, and an RC
+  // QP after it has stopped on a bad signature.
   absl::Status ResumeSending();
+  // While it is stopped so, makes each waiting request with this id complete with no effect. Gives
+  // how many there were.
+  absl::StatusOr<uint32_t> Cancel(uint64_t id);
+  // Lets a DC stream that has failed work again. Poll its flushed requests first.
+  absl::Status ResumeStream(uint16_t stream);
   absl::StatusOr<fw::QpState> QueryState() const;
 
   uint32_t number() const;
@@ -80,6 +94,10 @@ class Qp : public internal::Handle<internal::QpState>, public Requests<Qp> {
   // A change of target waits for all earlier requests, and then costs a round trip.
   WICK_INLINE RequestsTo<fw::AddressVector, internal::kDcAbilities> To(const DcHandle& target) {
     return {rings_->send, target.vector()};
+  }
+  WICK_INLINE RequestsTo<fw::AddressVector, internal::kDcAbilities> To(const DcHandle& target,
+                                                                       uint16_t stream) {
+    return {rings_->send, target.vector(), stream};
   }
   WICK_INLINE RequestsTo<fw::XrcSegment, internal::kXrcAbilities> To(RemoteSrq target) {
     return {rings_->send, fw::XrcSegment().set_xrc_srqn(target.number)};
@@ -121,9 +139,11 @@ class Qp : public internal::Handle<internal::QpState>, public Requests<Qp> {
   }
 
  private:
-  using Handle::Handle;
+  explicit Qp(std::shared_ptr<internal::QpState> state) : Handle(std::move(state)) {}
 
   friend class Requests<Qp>;
+  friend class BlockKey;
+  friend class TagQueue;
 
   template <class P, class... Segments>
   WICK_INLINE PostResult Post(internal::Opcode opcode, internal::Ability needs, const P& payload,
@@ -131,7 +151,10 @@ class Qp : public internal::Handle<internal::QpState>, public Requests<Qp> {
     return rings_->send.Post(opcode, needs, payload, options, segments...);
   }
   PostResult ChangeKey(uint32_t key, fw::UmrSegment umr, const fw::MkeyContext& context,
-                       std::span<const fw::DataSegment> entries, PostOptions options);
+                       std::span<const fw::DataSegment> entries, PostOptions options,
+                       Bytes bsfs = {});
+  PostResult MapPieces(uint32_t key, std::span<const Sge> pieces, fw::MkeyContext context,
+                       uint64_t mask, Bytes bsfs, const PostOptions& options);
 
   internal::QpRings* rings_ = nullptr;
 };

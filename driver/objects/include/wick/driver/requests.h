@@ -123,18 +123,20 @@ class RequestsTo : public Requests<RequestsTo<Target, kAbilities>> {
  private:
   friend class Qp;
   friend class Requests<RequestsTo>;
-  WICK_INLINE RequestsTo(internal::SendRing& ring, const Target& target)
-      : ring_(ring), target_(target) {}
+  WICK_INLINE RequestsTo(internal::SendRing& ring, const Target& target, uint16_t stream = 0)
+      : ring_(ring), target_(target), stream_(stream) {}
 
   template <class P, class... Segments>
   WICK_INLINE PostResult Post(internal::Opcode opcode, internal::Ability needs, const P& payload,
                               const PostOptions& options, const Segments&... segments) {
+    opcode.dc_stream = stream_;
     return ring_.Post(opcode, static_cast<internal::Ability>(needs << kAbilities), payload, options,
                       target_, segments...);
   }
 
   internal::SendRing& ring_;
   Target target_;
+  uint16_t stream_;
 };
 
 }  // namespace wick

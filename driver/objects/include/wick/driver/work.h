@@ -50,6 +50,7 @@ struct PostOptions {
 enum class [[nodiscard]] PostResult : uint8_t{
     kOk,        kQueueFull,      kNotConnected,   kWrongTransport, kTooManySges, kInlineTooLong,
     kBadLength, kNoReceiveQueue, kRequestTooLong, kBadFrameLength, kNotOffered,  kNoScratch,
+    kBadFormat,
 };
 
 absl::Status ToStatus(PostResult result);

@@ -143,7 +143,7 @@ struct AdapterCounters {
   uint64_t firmware_pages = 0;  // Held now.
   uint64_t qps = 0;             // That exist now, QP 0 and QP 1 aside.
   uint64_t umrs = 0;            // Those on QPs.
-  uint64_t tag_matches = 0;  // Messages that found their buffer in a tag list.
+  uint64_t tag_matches = 0;     // Messages that found their buffer in a tag list.
   uint64_t signature_errors = 0;
   uint64_t early_packets = 0;  // Kept, though an earlier one had yet to come.
 };

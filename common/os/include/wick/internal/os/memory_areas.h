@@ -13,6 +13,7 @@ struct MemoryArea {
   bool is_readable = false, is_writable = false;
   // No file and no other process stands behind it.
   bool is_private_anonymous = false;
+  uint64_t inode = 0, offset = 0;  // Of its file.
 };
 
 // One walk, towards higher addresses.

@@ -31,8 +31,12 @@ struct SrqShape {
   struct Xrc {
     uint32_t domain, cq, user_index;
   };
+  struct Tags {
+    uint32_t count, cq, user_index;
+  };
   uint32_t pd, entries, stride;
   std::optional<Xrc> xrc{};
+  std::optional<Tags> tags{};
 };
 
 // Each adds to the context all that follows from the adapter, the owner and the place, and

@@ -7,6 +7,8 @@
 
 namespace wick::internal {
 
+struct DeviceState;
+
 struct QpRings {
   SendRing send;
   ReceiveRing receive;
@@ -18,7 +20,7 @@ class CompletionRing {
   CompletionRing() = default;
   // `qps` finds a QP by the user index in its CQEs.
   CompletionRing(uint8_t* ring, uint32_t entries, uint32_t* record, QpRings* const* qps,
-                 DataPathObserver* observer);
+                 DataPathObserver* observer, DeviceState* device);
 
   WICK_INLINE bool Poll(Completion& completion) {
     for (;;) {
@@ -45,6 +47,11 @@ class CompletionRing {
       Consume(index);
     }
   }
+
+  // For a queue that reads its entries itself, and has none compressed.
+  bool PollEntry(fw::Cqe& cqe);
+  // Keeps it for the key that it names.
+  [[gnu::cold]] void NoteSignatureError(const fw::Cqe& cqe) const;
 
   const uint32_t& consumed() const { return consumed_; }
   WICK_INLINE bool IsReady(uint32_t index) const {
@@ -101,6 +108,7 @@ class CompletionRing {
       case kMaskedCompareSwap: return Completion::Kind::kCompareSwap;
       case kFetchAdd:
       case kMaskedFetchAdd: return Completion::Kind::kFetchAdd;
+      case kSetPsv:
       case kUmr: return Completion::Kind::kChangeKey;
       case kMemoryMove: return Completion::Kind::kCopy;
       default: return Completion::Kind::kSend;
@@ -138,12 +146,20 @@ class CompletionRing {
   WICK_INLINE bool Take(const fw::Cqe& cqe, Completion& completion) {
     using enum fw::CqeOpcode;
     const fw::CqeOpcode opcode = cqe.opcode();
-    if (opcode == kRequest || opcode == kRequestError) [[unlikely]] {
-      TakeRequest(cqe, cqe.wqe_counter(), completion);
-    } else {
+    if (opcode >= kWriteImmediate && opcode <= kSendInvalidate) [[likely]] {
       TakeReceive(cqe, completion);
+      TakeResult(cqe, completion);
+      return true;
     }
-    if (opcode < kRequestError) [[likely]] {
+    if (opcode == kRequest || opcode == kRequestError) {
+      TakeRequest(cqe, cqe.wqe_counter(), completion);
+    } else if (opcode == kReceiveError) {
+      TakeReceive(cqe, completion);
+    } else {
+      if (opcode == kSignatureError) NoteSignatureError(cqe);
+      return false;
+    }
+    if (opcode == kRequest) {
       TakeResult(cqe, completion);
       return true;
     }
@@ -168,6 +184,7 @@ class CompletionRing {
   uint32_t* record_ = nullptr;
   QpRings* const* qps_ = nullptr;
   DataPathObserver* observer_ = nullptr;
+  DeviceState* device_ = nullptr;
 };
 
 }  // namespace wick::internal

@@ -28,6 +28,7 @@ struct Opcode {
       : code(wqe_opcode), opmod(wqe_opmod) {}
   fw::WqeOpcode code;
   uint8_t opmod;
+  uint16_t dc_stream = 0;
 };
 
 // Whole segments, as a payload.
@@ -104,7 +105,7 @@ class SendRing {
     (cursor.Put(segments), ...);
     cursor.PutPayload(payload);
     const uint32_t size = cursor.size / fw::kSegmentBytes;
-    const fw::ControlSegment flags = ControlFlags(options);
+    const fw::ControlSegment flags = ControlFlags(options).set_dc_stream(opcode.dc_stream);
     const auto kind =
         fw::ControlSegment().set_opcode(opcode.code).set_opmod(opcode.opmod).set_ds(size);
     fw::Store(cursor.At(0), place | FirstWord(kind));
@@ -143,6 +144,10 @@ class SendRing {
     completed_block_ = block;
     return slots_[block & block_mask_].id;
   }
+
+  // For a QP in SQD. Turns each request from a block on that has this id into a NOP. Gives how
+  // many.
+  uint32_t Cancel(uint16_t first_block, uint64_t id);
 
   uint32_t room() const { return static_cast<uint16_t>(PostedWhenFull() - posted_); }
 

@@ -26,6 +26,8 @@ struct QpState : Queue {
   // From INIT to RTS.
   absl::Status Connect(const QpAddress& peer, const ConnectOptions& how);
   absl::Status Reset();
+  // Sets what a QpExtension holds, in INIT or in RTS.
+  absl::Status Extend(bool is_connected, uint64_t mask, const fw::QpExtension& extension);
   bool is_reliable() const {
     return options.transport != Transport::kUc && options.transport != Transport::kUd;
   }
@@ -39,6 +41,7 @@ struct QpState : Queue {
   uint32_t datagram_mtu = 0;
   uint16_t pkey_index = 0;
   QpRings rings;
+  std::shared_ptr<void> rate_group;  // Null unless it is in one.
 };
 
 absl::StatusOr<std::shared_ptr<PdState>> CreatePd(const std::shared_ptr<DeviceState>& device);
@@ -47,6 +50,15 @@ absl::StatusOr<std::shared_ptr<CqState>> CreateCq(const std::shared_ptr<DeviceSt
                                                   uint32_t depth, bool compressed = false);
 absl::StatusOr<std::shared_ptr<QpState>> CreateQp(QpParents parents, const QpOptions& options);
 
+// A key that UMR requests give its entries, with room for so many BSFs.
+absl::StatusOr<std::shared_ptr<KeyState>> CreateFreeKey(const Pd& pd, uint32_t entries,
+                                                        bool peer_may_invalidate, uint32_t bsfs = 0,
+                                                        bool encrypts = false);
+fw::MkeyContext MappedContext(Access access, uint64_t start, uint64_t length);
+// For a TagQueue.
+absl::StatusOr<std::shared_ptr<SrqState>> CreateTaggedSrq(std::shared_ptr<PdState> pd,
+                                                          std::shared_ptr<CqState> cq,
+                                                          uint32_t depth, uint32_t tags);
 // The SRQ that leads to all of XrcStandIns.
 absl::StatusOr<std::shared_ptr<SrqState>> XrcPlaceholder(
     const std::shared_ptr<DeviceState>& device);

@@ -84,6 +84,8 @@ struct DeviceState : Hardware {
   std::deque<QpRings> undestroyed_qps;
 
   absl::flat_hash_map<uint32_t, CqState*> cqs;
+  // By the index of each key that checks signatures, the error that it has yet to take.
+  absl::flat_hash_map<uint32_t, std::optional<fw::Cqe>> signature_errors;
   std::deque<Event> events;
   Waker waker;
   bool failed = false;
@@ -129,6 +131,12 @@ struct MrState : Child {
   std::shared_ptr<DeviceMemoryState> device_memory;
   std::shared_ptr<PdState> pd;
   std::unique_ptr<Region> region;
+};
+
+struct KeyState : Child {
+  std::shared_ptr<PdState> pd;
+  std::unique_ptr<FirmwareObject> object;
+  uint32_t key = 0;
 };
 
 struct UarState : Child {
@@ -225,7 +233,9 @@ struct SrqState : Queue {
   std::shared_ptr<PdState> pd;
   SharedRing receives;
   uint32_t depth = 0;
-  // For XRC, where completions name the SRQ and no QP.
+  bool matches_tags = false;
+  std::shared_ptr<void> buffers;  // Those that a TagQueue posts.
+  // For XRC and tags, where completions name the SRQ and no QP.
   std::shared_ptr<XrcDomainState> domain;
   std::shared_ptr<CqState> cq;
   std::optional<uint32_t> user_index;

@@ -67,7 +67,7 @@ struct Totals {
 
   LinkCounters link{};
   QueueCounters queues{};
-  uint64_t page_faults = 0, page_faults_resumed = 0;
+  uint64_t page_faults = 0, page_faults_resumed = 0, tag_matches = 0;
 };
 
 // The service fills a seat in before it sets the id. From then on only the member writes to it,
@@ -77,6 +77,7 @@ struct alignas(fw::kPageSize) Seat {
     qps.store(now.qps, std::memory_order_relaxed);
     page_faults.store(now.page_faults, std::memory_order_relaxed);
     page_faults_resumed.store(now.page_faults_resumed, std::memory_order_relaxed);
+    tag_matches.store(now.tag_matches, std::memory_order_relaxed);
   }
   // For the service, after it has sent a message or changed the directory.
   void Announce() {
@@ -94,7 +95,7 @@ struct alignas(fw::kPageSize) Seat {
   std::atomic<uint32_t> port_id;
 
   alignas(64) std::atomic<Time> heartbeat;
-  std::atomic<uint64_t> qps, page_faults, page_faults_resumed;
+  std::atomic<uint64_t> qps, page_faults, page_faults_resumed, tag_matches;
   std::atomic<uint64_t> bad_frames;  // Counted by whoever damaged them.
   // What an uplink has learnt of the stations behind it: an IPv4 address, and a MAC address.
   struct Neighbour {

@@ -148,6 +148,8 @@ class KernelCalls {
   virtual bool Progress() = 0;
   // From a signal handler. It does not return if the fault is the adapter's.
   virtual void OnMemoryFault(const void* address) = 0;
+  // From the handler of SIGBUS, with its third argument. True if the access has been carried out.
+  virtual bool OnWindowFault(const void* address, void* thread) = 0;
 
  protected:
   ~KernelCalls() = default;

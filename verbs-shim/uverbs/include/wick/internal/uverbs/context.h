@@ -34,6 +34,8 @@ class Context final : public File {
 
   std::shared_ptr<Uar> NewUar();
   static uint64_t OffsetOf(const Uar& uar);
+  static constexpr size_t kMaxVars = 64;
+  static uint64_t OffsetOfVar(uint32_t id);
   // By the adapter's number for it.
   std::shared_ptr<Uar> FindUar(uint32_t index);
 

@@ -9,6 +9,7 @@ namespace wick::shim {
 
 void HookCq(const Request& request, uint64_t user_handle, Cq& cq);
 void HookQp(const Request& request, uint64_t user_handle, Qp& qp);
+void HookTagList(const Request& request, uint64_t user_handle, Srq& srq);
 // In a forked child, the parent's objects get the provider's functions alone.
 void DisarmInheritedHooks();
 

@@ -4,13 +4,16 @@
 
 #include <infiniband/verbs.h>
 
+#include "wick/fw/tags.h"
 #include "wick/internal/uverbs/doorbells.h"
 #include "wick/internal/uverbs/hook_table.h"
 
 namespace wick::shim {
 
+class AtomicWindow;
 class Context;
 class XrcDomain;
+struct Qp;
 struct RawPacketParts;
 struct TransportDomain;
 
@@ -72,7 +75,9 @@ struct Dm final : Object {
   using Object::Object;
   PrivateFd page_lock;
   std::unique_ptr<internal::DeviceBlock> block;
-  uint16_t first_page = 0;  // Among those that its context's file has for the purpose.
+  uint16_t first_page = 0;   // Among those that its context's file has for the purpose.
+  uint8_t* bytes = nullptr;  // Those pages.
+  std::map<fw::MemicOperation, std::shared_ptr<AtomicWindow>> windows;
 };
 
 struct Mr final : Object {
@@ -148,18 +153,25 @@ struct Srq final : Object, EventSink {
   using Object::Object;
   ~Srq() override;
   ObjectId id() const override {
-    return {xrcd ? fw::CreateXrcSrq::kOpcode : fw::CreateRmp::kOpcode, number};
+    return {xrcd           ? fw::CreateXrcSrq::kOpcode
+            : matches_tags ? fw::CreateXrq::kOpcode
+                           : fw::CreateRmp::kOpcode,
+            number};
   }
   void OnEvent(const fw::Eqe& event) override;
 
   std::shared_ptr<Pd> pd;
-  std::shared_ptr<Xrcd> xrcd;  // Null, like the CQ, unless it is XRC's.
-  std::shared_ptr<Cq> cq;
+  std::shared_ptr<Xrcd> xrcd;  // Null unless it is XRC's.
+  std::shared_ptr<Cq> cq;      // Null unless it is XRC's, or matches tags.
+  bool matches_tags = false;
+  // The QP by which libmlx5 changes the tag list, which is the first that it makes on the SRQ.
+  const Qp* list_qp = nullptr;
   QueueMemory memory;
   std::unique_ptr<FirmwareObject> object;
   uint32_t number = 0, max_wr = 0, max_sge = 0;
   uint16_t uid = 0;
   Notifier events;
+  std::optional<HookEntry<Srq>> hook;
 };
 
 // A QP on the adapter. An XRC target may have several handles.

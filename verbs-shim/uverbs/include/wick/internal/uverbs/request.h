@@ -178,6 +178,7 @@ Verbs DevxVerbs();
 Verbs WqVerbs();
 Verbs FlowVerbs();
 Verbs RateVerbs();
+Verbs VarVerbs();
 
 mlx5_ib_alloc_ucontext_resp DescribeContext(const Hca& hca);
 // How many completion vectors a context shows. They all share one event queue.
