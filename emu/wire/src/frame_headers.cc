@@ -28,7 +28,7 @@ Gid InLastBytes(const u8* ipv4_address) {
 }
 
 // Each gives where the next header starts, or zero.
-u32 DissectIpv4(Bytes frame, u32 at, FrameHeaders& headers) {
+WICK_INLINE u32 DissectIpv4(Bytes frame, u32 at, FrameHeaders& headers) {
   if (frame.size() < at + sizeof(iphdr) || frame[at] >> 4 != 4) return 0;
   const u8* ip = &frame[at];
   const u32 next = at + Ipv4HeaderBytes(ip), end = at + Get16(ip + offsetof(iphdr, tot_len));
@@ -46,7 +46,7 @@ u32 DissectIpv4(Bytes frame, u32 at, FrameHeaders& headers) {
   return is_whole ? next : 0;
 }
 
-u32 DissectIpv6(Bytes frame, u32 at, FrameHeaders& headers) {
+WICK_INLINE u32 DissectIpv6(Bytes frame, u32 at, FrameHeaders& headers) {
   if (frame.size() < at + sizeof(ip6_hdr) || frame[at] >> 4 != 6) return 0;
   const auto ip = Load<ip6_hdr>(&frame[at]);
   u32 next = at + sizeof(ip);
@@ -72,7 +72,7 @@ u32 DissectIpv6(Bytes frame, u32 at, FrameHeaders& headers) {
   return next;
 }
 
-void DissectTransport(Bytes frame, u32 at, FrameHeaders& headers) {
+WICK_INLINE void DissectTransport(Bytes frame, u32 at, FrameHeaders& headers) {
   fw::HeaderMatch& fields = headers.fields;
   if (fields.ip_protocol() == IPPROTO_UDP && at + sizeof(udphdr) <= frame.size()) {
     fields.set_udp_sport(Get16(&frame[at])).set_udp_dport(Get16(&frame[at + 2]));
@@ -86,6 +86,14 @@ void DissectTransport(Bytes frame, u32 at, FrameHeaders& headers) {
     headers.payload = at + std::max<u32>((size_and_flags >> 12) * 4, sizeof(tcphdr));
     headers.transport = at;
   }
+}
+
+WICK_INLINE void DissectNetwork(Bytes frame, u32 at, u16 type, FrameHeaders& headers) {
+  headers.fields.set_ethertype(type);
+  const u32 next = type == ETH_P_IP     ? DissectIpv4(frame, at, headers)
+                   : type == ETH_P_IPV6 ? DissectIpv6(frame, at, headers)
+                                        : 0;
+  if (next != 0 && !headers.fields.frag()) DissectTransport(frame, next, headers);
 }
 
 bool HasWholeTransport(const FrameHeaders& headers) {
@@ -131,11 +139,13 @@ FrameHeaders Dissect(Bytes frame) {
     at += wick::internal::kVlanTagBytes;
     type = Get16(&frame[at - 2]);
   }
-  fields.set_ethertype(type);
-  const u32 next = type == ETH_P_IP     ? DissectIpv4(frame, at, headers)
-                   : type == ETH_P_IPV6 ? DissectIpv6(frame, at, headers)
-                                        : 0;
-  if (next != 0 && !fields.frag()) DissectTransport(frame, next, headers);
+  DissectNetwork(frame, at, type, headers);
+  return headers;
+}
+
+FrameHeaders DissectPacket(Bytes packet, u16 ethertype) {
+  FrameHeaders headers;
+  DissectNetwork(packet, 0, ethertype, headers);
   return headers;
 }
 

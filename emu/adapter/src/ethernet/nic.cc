@@ -34,7 +34,13 @@ Nic::Nic(Engine& engine)
       flow_counters("flow counter", NicNumbers(0x800)),
       tables("flow table", NicNumbers(0x50)),
       groups("flow group", NicNumbers(0x60)),
-      engine_(engine) {}
+      rewrites("modify-header context", NicNumbers(0x70)),
+      reformats("reformat context", NicNumbers(0x80)),
+      meters("flow meter", NicNumbers(0x90)),
+      samplers("sampler", NicNumbers(0xa0)),
+      steering_blocks("block of steering memory", NicNumbers(0xb0)),
+      engine_(engine),
+      pipeline_(engine, *this) {}
 
 bool Nic::OnDoorbell(const Uar& uar, u32 number, Bytes bytes) {
   RawSendQueue* queue = send_queues.Find(number);
@@ -46,6 +52,17 @@ void Nic::OnNopCopy(const Uar& uar, fw::ControlSegment copy) {
   if (RawSendQueue* queue = send_queues.Find(copy.qpn())) queue->OnNopCopy(uar, copy);
 }
 
+WICK_INLINE bool Nic::SteerEitherWay(Bytes frame, const FrameHeaders& headers,
+                                     const TransportDomain* sender, const FlowTable* end) {
+  return Steer(root_.for_quick_way(), frame, headers, sender, end) ||
+         (root_.needs_pipeline() && pipeline_.Receive(frame, sender, end));
+}
+
+std::vector<const RawReceiveQueue*> Nic::QueuesFor(Bytes frame) {
+  return root_.needs_pipeline() ? pipeline_.QueuesFor(frame)
+                                : internal::QueuesFor(root(), Dissect(frame));
+}
+
 WICK_FLAT void Nic::Receive(Bytes frame) {
   if (engine_.core.halted() || engine_.port.state() != fw::PortState::kActive) return;
   if (frame.size() < wick::internal::kShortestFrame) {
@@ -53,7 +70,7 @@ WICK_FLAT void Nic::Receive(Bytes frame) {
   } else if (frame.size() + kFcsBytes > engine_.port.ethernet_mtu) {
     ++counters.too_long;
   } else if (const FrameHeaders headers = Dissect(frame); !TakeAsRoce(frame, headers)) {
-    if (!Steer(root_, frame, headers, nullptr)) ++counters.missed;
+    if (!SteerEitherWay(frame, headers, nullptr)) ++counters.missed;
     CountFrame(counters.received, frame);
   }
 }
@@ -62,7 +79,7 @@ bool Nic::ReceiveFromSecondPort(Bytes frame) {
   const bool sees_them = parting_table != nullptr || engine_.core.card().bond().has_one_function;
   if (!sees_them || engine_.core.halted() || frame.size() < wick::internal::kShortestFrame ||
       frame.size() + kFcsBytes > engine_.port.ethernet_mtu ||
-      !Steer(root_, frame, Dissect(frame), nullptr, parting_table)) {
+      !SteerEitherWay(frame, Dissect(frame), nullptr, parting_table)) {
     return false;
   }
   CountFrame(counters.received, frame);
@@ -84,6 +101,11 @@ bool Nic::TakeAsRoce(Bytes frame, const FrameHeaders& headers) {
   return true;
 }
 
+WICK_APART void Nic::SendThroughTables(Bytes frame, const Tis& sender, u32 metadata) {
+  frame = pipeline_.Send(frame, metadata);
+  if (!frame.empty()) Send(frame, sender);
+}
+
 void Nic::Send(Bytes frame, const Tis& sender) {
   const Port& port = engine_.port;
   Vport& way_out = sender.context.strict_lag_tx_port_affinity()
@@ -99,7 +121,7 @@ void Nic::Send(Bytes frame, const Tis& sender) {
   }
   const auto to = Load<Mac>(frame.data());
   const bool stays = to == port.mac() || std::ranges::count(unicast_addresses, to) != 0;
-  if (stays || IsGroupMac(to)) Steer(root_, frame, Dissect(frame), sender.domain.get());
+  if (stays || IsGroupMac(to)) SteerEitherWay(frame, Dissect(frame), sender.domain.get());
   CountFrame(stays ? counters.looped : counters.sent, frame);
   const PlainFrame plain(frame);
   Link& link = way_out.link();
@@ -154,8 +176,8 @@ void Nic::RaiseFatal(fw::QueueType type, u32 number) {
 }
 
 void Nic::SetRoot(const FlowTable* table) {
-  const bool changes = (table == nullptr) != (root_ == nullptr);
-  root_ = table;
+  const bool changes = (table == nullptr) != (root() == nullptr);
+  root_.Set(table);
   if (changes) engine_.vport.link().OnTakesFrames(table != nullptr);
 }
 
@@ -165,8 +187,9 @@ u32 Nic::DestroyObjects() {
 }
 
 u32 Nic::ClearTables() {
-  parting_table = nullptr;
-  root_ = nullptr;
+  parting_table = transmit_root = nullptr;
+  root_.Set(nullptr);
+  vxlan_ports.clear();
   failed_.clear();
   rate_limits.clear();
   tables.ForEach([](FlowTable& table) { table.miss = {}; });
@@ -176,8 +199,8 @@ u32 Nic::ClearTables() {
     table.ForEach([&](const Object& object) { table.Remove(object.number); });
   };
   std::apply([&](auto&... each) { (clear(each), ...); },
-             std::tie(groups, tables, flow_counters, tirs, rqts, receive_queues, send_queues, tises,
-                      domains));
+             std::tie(groups, meters, samplers, tables, rewrites, reformats, steering_blocks,
+                      flow_counters, tirs, rqts, receive_queues, send_queues, tises, domains));
   return count;
 }
 

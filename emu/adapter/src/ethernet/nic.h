@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "ethernet/steering.h"
+#include "ethernet/pipeline.h"
 #include "transport/engine.h"
 
 namespace wick::emu::internal {
@@ -34,7 +34,11 @@ class Nic final : public FrameSide {
   void OnNopCopy(const Uar& uar, fw::ControlSegment copy) override;
   u32 DestroyObjects() override;
 
+  // `metadata` is for the transmit tables, which the second call skips.
+  void SendThroughTables(Bytes frame, const Tis& sender, u32 metadata);
   void Send(Bytes frame, const Tis& sender);
+  // The queues that a frame from the cable would go to.
+  std::vector<const RawReceiveQueue*> QueuesFor(Bytes frame);
 
   // How far a frame's headers must be in its WQE, as a min_wqe_inline_mode.
   u8 inline_mode() const;
@@ -43,8 +47,10 @@ class Nic final : public FrameSide {
   void WatchForFlushing(RawReceiveQueue& queue, bool watch);
   void RaiseFatal(fw::QueueType type, u32 number);
 
-  const FlowTable* root() const { return root_; }
+  const FlowTable* root() const { return root_.table(); }
   void SetRoot(const FlowTable* table);
+  // Received frames go through the Pipeline for as long as this is kept.
+  ReceiveRoot::Claim ClaimPipeline() { return root_.ClaimPipeline(); }
 
   TransportDomain default_domain;  // Number 0, which needs no allocating.
   ObjectTable<TransportDomain> domains;
@@ -56,6 +62,13 @@ class Nic final : public FrameSide {
   ObjectTable<FlowCounter> flow_counters;
   ObjectTable<FlowTable> tables;
   ObjectTable<FlowGroup> groups;
+  ObjectTable<HeaderRewrite> rewrites;
+  ObjectTable<Reformat> reformats;
+  ObjectTable<FlowMeter> meters;
+  ObjectTable<FlowSampler> samplers;
+  ObjectTable<SteeringBlock> steering_blocks;
+  std::set<u16> vxlan_ports;  // Those that were added.
+  const FlowTable* transmit_root = nullptr;
   std::vector<Mac> unicast_addresses;  // Besides the permanent one.
   std::map<u16, u32> rate_limits;      // In kilobits a second, by index.
   // In a bond, the table at which the second port's frames leave for that port's function.
@@ -65,12 +78,16 @@ class Nic final : public FrameSide {
  private:
   u32 ClearTables();
   bool TakeAsRoce(Bytes frame, const FrameHeaders& headers);
+  // As Steer, by whichever way the rules need.
+  bool SteerEitherWay(Bytes frame, const FrameHeaders& headers, const TransportDomain* sender,
+                      const FlowTable* end = nullptr);
 
   Engine& engine_;
-  const FlowTable* root_ = nullptr;
+  ReceiveRoot root_;
   // By number, since a queue may be destroyed while it is listed.
   std::vector<u32> ready_;
   std::set<u32> failed_;
+  Pipeline pipeline_;
 };
 
 }  // namespace wick::emu::internal

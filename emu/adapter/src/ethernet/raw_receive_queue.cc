@@ -131,10 +131,8 @@ KeyFault RawReceiveQueue::Place(std::span<const Bytes> pieces, u32 size) {
   return fault;
 }
 
-void RawReceiveQueue::Deliver(const SteeredFrame& frame) {
-  if (context.state() != fw::QueueState::kReady) return;
+WICK_INLINE void RawReceiveQueue::Accept(const SteeredFrame& frame, fw::Cqe cqe) {
   QueueCounters& counters = engine_.queue_counters[context.counter_set_id()];
-  fw::Cqe cqe = CqeFor(frame);
   const bool strips = frame.headers.fields.cvlan_tag() && !context.vsd();
   Bytes pieces[] = {frame.bytes, {}};
   if (strips) {
@@ -162,6 +160,25 @@ void RawReceiveQueue::Deliver(const SteeredFrame& frame) {
   }
   Complete(cqe, size, strides);
   ++counters.received;
+}
+
+void RawReceiveQueue::Deliver(const SteeredFrame& frame) {
+  if (context.state() == fw::QueueState::kReady) Accept(frame, CqeFor(frame));
+}
+
+WICK_APART void RawReceiveQueue::DeliverWith(const SteeredFrame& frame, u32 metadata,
+                                             const Tunnel* tunnel) {
+  if (context.state() != fw::QueueState::kReady) return;
+  fw::Cqe cqe = CqeFor(frame);
+  if (tunnel != nullptr) {
+    const fw::Cqe outer = cqe;
+    cqe = CqeFor({frame.bytes.subspan(tunnel->payload), tunnel->inner, frame.tag, frame.hash});
+    cqe.set_tunneled(true)
+        .set_outer_ipv6(frame.headers.fields.ip_version() == 6)
+        .set_checksum(outer.checksum())
+        .set_l3_ok(cqe.l3_ok() && outer.l3_ok());
+  }
+  Accept(frame, cqe.set_immediate(metadata));
 }
 
 bool RawReceiveQueue::HasWorkToFlush() const {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ethernet/rss.h"
+#include "ethernet/tunnels.h"
 #include "queues/receive_queue.h"
 #include "transport/failure.h"
 
@@ -35,6 +36,8 @@ class RawReceiveQueue : public Object {
 
   void Enter(fw::QueueState state);
   void Deliver(const SteeredFrame& frame);
+  // Its CQE also gets the metadata and, with a tunnel, describes the inner headers.
+  void DeliverWith(const SteeredFrame& frame, u32 metadata, const Tunnel* tunnel);
   bool is_full() const {
     return context.state() == fw::QueueState::kReady && pd_ && strides_left_ == 0 &&
            queue_.Available() == 0;
@@ -46,6 +49,7 @@ class RawReceiveQueue : public Object {
   fw::RqContext context;
 
  private:
+  void Accept(const SteeredFrame& frame, fw::Cqe cqe);
   bool TakeWqe();
   // Writes a frame to the WQE in hand.
   KeyFault Place(std::span<const Bytes> pieces, u32 size);

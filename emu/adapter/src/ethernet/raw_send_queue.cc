@@ -17,6 +17,10 @@ Failure BadFrameLength(std::string rule) {
   return {fw::Syndrome::kLocalLength, fw::VendorSyndrome::kMalformedSend, std::move(rule)};
 }
 
+fw::EthernetSegment OptionsOf(const WqeBytes& wqe) {
+  return Load<fw::EthernetSegment>(wqe.bytes + fw::kSegmentBytes);
+}
+
 u32 HeaderBytesFor(u8 inline_mode, Bytes frame) {
   const FrameHeaders headers = Dissect(frame);
   const bool is_tagged = headers.fields.cvlan_tag() || headers.fields.svlan_tag();
@@ -148,14 +152,14 @@ RawSendQueue::Outcome RawSendQueue::Execute(const WqeBytes& wqe) {
     return MalformedFrame("this send queue has no such opcode");
   }
   if (Outcome failure = Gather(wqe)) return failure;
-  const auto options = Load<fw::EthernetSegment>(wqe.bytes + fw::kSegmentBytes);
-  if (opcode == fw::WqeOpcode::kLargeSend) return SendInSegments(options);
+  if (opcode == fw::WqeOpcode::kLargeSend) return SendInSegments(wqe);
+  const fw::EthernetSegment options = OptionsOf(wqe);
   if (options.l3_checksum() || options.l4_checksum()) {
     const FrameHeaders headers = Dissect(gathered_);
     if (options.l3_checksum()) FillNetworkChecksum(gathered_, headers);
     if (options.l4_checksum()) FillTransportChecksum(gathered_, headers);
   }
-  SendOne(gathered_);
+  SendOne(gathered_, wqe);
   return {};
 }
 
@@ -193,7 +197,8 @@ RawSendQueue::Outcome RawSendQueue::Gather(const WqeBytes& wqe) {
   return {};
 }
 
-RawSendQueue::Outcome RawSendQueue::SendInSegments(fw::EthernetSegment options) {
+RawSendQueue::Outcome RawSendQueue::SendInSegments(const WqeBytes& wqe) {
+  const fw::EthernetSegment options = OptionsOf(wqe);
   FrameHeaders headers = Dissect(gathered_);
   const u32 head = options.insert_vlan() ? 0 : options.inline_size();
   if (headers.transport == 0 || head != headers.payload || options.mss() == 0) {
@@ -208,16 +213,20 @@ RawSendQueue::Outcome RawSendQueue::SendInSegments(fw::EthernetSegment options) 
     FitHeadersToSegment(segment_, headers, index++, offset, offset + piece.size() == data.size());
     FillNetworkChecksum(segment_, headers);
     FillTransportChecksum(segment_, headers);
-    SendOne(segment_);
+    SendOne(segment_, wqe);
     offset += piece.size();
   } while (offset < data.size());
   return {};
 }
 
-void RawSendQueue::SendOne(std::vector<u8>& frame) {
-  frame.resize(std::max<size_t>(frame.size(), wick::internal::kShortestFrame));
+WICK_INLINE void RawSendQueue::SendOne(std::vector<u8>& frame, const WqeBytes& wqe) {
+  if (frame.size() < wick::internal::kShortestFrame) frame.resize(wick::internal::kShortestFrame);
   if (pacer_) unpaced_bytes_ += frame.size() + wick::internal::kFcsBytes;
-  nic_.Send(frame, *uses_.tis);
+  if (nic_.transmit_root != nullptr) [[unlikely]] {
+    nic_.SendThroughTables(frame, *uses_.tis, OptionsOf(wqe).flow_table_metadata());
+  } else {
+    nic_.Send(frame, *uses_.tis);
+  }
   ++engine_.queue_counters[0].sent;
 }
 

@@ -52,8 +52,8 @@ class RawSendQueue : public Object {
 
   Outcome Execute(const WqeBytes& wqe);
   Outcome Gather(const WqeBytes& wqe);
-  Outcome SendInSegments(fw::EthernetSegment options);
-  void SendOne(std::vector<u8>& frame);
+  Outcome SendInSegments(const WqeBytes& wqe);
+  void SendOne(std::vector<u8>& frame, const WqeBytes& wqe);
   void Complete(fw::ControlSegment control, const Outcome& outcome);
   void FailWithEvent(const char* rule);
 

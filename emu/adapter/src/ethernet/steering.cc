@@ -1,7 +1,5 @@
 #include "ethernet/steering.h"
 
-#include "wick/internet.h"
-
 namespace wick::emu::internal {
 namespace {
 
@@ -9,15 +7,11 @@ namespace {
 RawReceiveQueue& QueueOf(const Tir& tir, const FrameHeaders& headers, RssHash& hash) {
   if (tir.queue) return *tir.queue;
   hash = HashOf(tir.context, headers);
-  const auto& queues = tir.table->queues;
-  return *queues[hash.value % queues.size()];
+  return tir.QueueFor(hash);
 }
 
 void DeliverToTir(const Tir& tir, SteeredFrame frame, const TransportDomain* sender) {
-  const bool is_multicast = wick::internal::IsGroupMac(frame.headers.fields.dmac());
-  const u8 needed = is_multicast ? fw::kOwnMulticast : fw::kOwnUnicast;
-  if (sender == tir.domain.get() && (tir.context.self_lb_block() & needed) == 0) return;
-  QueueOf(tir, frame.headers, frame.hash).Deliver(frame);
+  if (tir.LetsIn(frame.headers, sender)) QueueOf(tir, frame.headers, frame.hash).Deliver(frame);
 }
 
 // Visits each entry that a frame meets. False if it leaves the last table without a match.
@@ -58,6 +52,41 @@ WICK_APART const FlowEntry* FlowTable::Search(const fw::HeaderMatch& fields) con
   return nullptr;
 }
 
+WICK_APART const FlowEntry* FlowTable::MatchWhole(const fw::HeaderMatch& fields,
+                                                  absl::FunctionRef<fw::FlowMatch()> whole) const {
+  const auto find = [](const auto& entries, const auto& value) -> const FlowEntry* {
+    const auto found = entries.find(value);
+    return found != entries.end() ? found->second : nullptr;
+  };
+  std::optional<fw::FlowMatch> all;
+  for (const auto& [first, group] : groups) {
+    if (group->is_wide && !all) all = whole();
+    const FlowEntry* entry =
+        all && group->is_wide
+            ? find(group->by_whole_value, fw::WordsOf(fw::Masked(*all, group->whole_mask)))
+            : find(group->by_value, fw::Masked(fields, group->mask));
+    if (entry != nullptr) return entry;
+  }
+  return nullptr;
+}
+
+bool FlowGroup::HasValue(const fw::FlowMatch& value) const {
+  return is_wide ? by_whole_value.contains(fw::WordsOf(value))
+                 : by_value.contains(fw::WordsOf(fw::OuterOf(value)));
+}
+
+void FlowGroup::List(const FlowEntry& entry) {
+  (is_wide ? by_whole_value[fw::WordsOf(entry.value)]
+           : by_value[fw::WordsOf(fw::OuterOf(entry.value))]) = &entry;
+  table->ForgetRecent();
+}
+
+void FlowGroup::Unlist(const FlowEntry& entry) {
+  is_wide ? by_whole_value.erase(fw::WordsOf(entry.value))
+          : by_value.erase(fw::WordsOf(fw::OuterOf(entry.value)));
+  table->ForgetRecent();
+}
+
 FlowGroup* FlowTable::GroupOf(u32 index) const {
   auto after = groups.upper_bound(index);
   return after != groups.begin() && (--after)->second->last >= index ? after->second : nullptr;
@@ -71,8 +100,7 @@ bool Steer(const FlowTable* root, Bytes frame, const FrameHeaders& headers,
                       if (entry.tag != 0) tag = entry.tag;
                       for (const Ref<FlowCounter>& counter : entry.counters) {
                         if ((entry.action & fw::flow_action::kCount) == 0) break;
-                        ++counter->packets;
-                        counter->octets += frame.size();
+                        counter->Count(frame);
                       }
                       for (const Ref<Tir>& tir : tirs)
                         DeliverToTir(*tir, {frame, headers, tag, {}}, sender);

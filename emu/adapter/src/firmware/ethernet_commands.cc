@@ -240,9 +240,10 @@ void FreeRqt(Firmware& firmware, const DestroyRqt& in, DestroyRqt::Reply&, Call&
   call.Destroy(NicOf(firmware).rqts, in.rqtn());
 }
 
-void CheckTirOffloads(const TirContext& context) {
-  RequireParameter(context.packet_merge_mask() == 0 && !context.tunneled_offload_en(),
-                   "LRO and tunnel offloads are not offered");
+void CheckTirOffloads(const Firmware& firmware, const TirContext& context) {
+  RequireParameter(context.packet_merge_mask() == 0, "LRO is not offered");
+  RequireParameter(!context.tunneled_offload_en() || firmware.caps.flow_tables.rx_outer_vxlan_vni(),
+                   "tunneled_offload_en needs an adapter that parses tunnels");
   RequireParameter(context.rx_hash_fn() <= HashFunction::kToeplitz, "rx_hash_fn is unknown");
 }
 
@@ -250,7 +251,7 @@ void NewTir(Firmware& firmware, const CreateTir& in, CreateTir::Reply& out, Call
   Nic& nic = NicOf(firmware);
   auto tir = std::make_unique<Tir>();
   const TirContext context = tir->context = in.ctx();
-  CheckTirOffloads(context);
+  CheckTirOffloads(firmware, context);
   RequireAtMost("disp_type", context.disp_type(), 1);
   tir->domain = UseDomain(nic, call, context.transport_domain());
   if (context.disp_type() == 0) {
@@ -258,19 +259,24 @@ void NewTir(Firmware& firmware, const CreateTir& in, CreateTir::Reply& out, Call
   } else {
     tir->table = call.Use(nic.rqts, context.indirect_table());
   }
+  if (context.tunneled_offload_en()) tir->pipeline = nic.ClaimPipeline();
   out.set_tirn(call.Add(nic.tirs, std::move(tir)).number);
+  if (!firmware.caps.flow_tables.receive().sw_owner_v2()) return;
+  const u64 address = AddressOf(Station::kTir, out.tirn());
+  out.set_icm_address_39_32(address >> 32).set_icm_address_31_0(address);
 }
 
 void ChangeTir(Firmware& firmware, const ModifyTir& in, ModifyTir::Reply&, Call& call) {
   TirContext& context = call.Find(NicOf(firmware).tirs, in.tirn()).context;
   const TirContext wanted = in.ctx();
-  CheckTirOffloads(wanted);
+  CheckTirOffloads(firmware, wanted);
   if (in.select_loopback()) context.set_self_lb_block(wanted.self_lb_block());
   if (!in.select_hash()) return;
   context.set_rx_hash_fn(wanted.rx_hash_fn())
       .set_rx_hash_symmetric(wanted.rx_hash_symmetric())
       .set_rx_hash_toeplitz_key(wanted.rx_hash_toeplitz_key())
-      .set_outer_fields(wanted.outer_fields());
+      .set_outer_fields(wanted.outer_fields())
+      .set_inner_fields(wanted.inner_fields());
 }
 
 void GetTir(Firmware& firmware, const QueryTir& in, QueryTir::Reply& out, Call& call) {

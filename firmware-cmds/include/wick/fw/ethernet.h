@@ -53,7 +53,8 @@ WICK_LAYOUT(EthernetSegment, 0x10,
   (bool, insert_vlan,  0x0c, 31)
   (bool, service_vlan, 0x0c, 16)
   (u16,  inline_size,  0x0c, 25, 16)
-  (u16,  vlan_tci,     0x0c, 15, 0));
+  (u16,  vlan_tci,     0x0c, 15, 0)
+  (u32,  flow_table_metadata, 0x08));  // Transmit tables see it as metadata_reg_a.
 
 WICK_LAYOUT(SqContext, 0xf0,
   (bool,             fre,                      0x00, 29)
@@ -107,7 +108,8 @@ WICK_LAYOUT(TirContext, 0xf0,
   (u8,            self_lb_block,        0x24, 25, 24)
   (u32,           transport_domain,     0x24, 23, 0)
   (ByteArray<40>, rx_hash_toeplitz_key, 0x28)
-  (HashFields,    outer_fields,         0x50));
+  (HashFields,    outer_fields,         0x50)
+  (HashFields,    inner_fields,         0x54));  // They need tunneled_offload_en.
 
 // The queues' numbers follow, a dword each.
 WICK_LAYOUT(RqtContext, 0xf0,
@@ -220,7 +222,10 @@ WICK_COMMAND(DestroyRqt, DESTROY_RQT, 0x918, 0x10, (u32, rqtn, 0x08, 23, 0), 0x1
 
 WICK_COMMAND(CreateTir, CREATE_TIR, 0x900,
   0x110, (TirContext, ctx, 0x20),
-  0x10, (u32, tirn, 0x08, 23, 0));
+  0x10, (u32, tirn,              0x08, 23, 0)
+        (u32, icm_address_63_40, 0x00, 23, 0)  // By which software's tables lead to it.
+        (u8,  icm_address_39_32, 0x08, 31, 24)
+        (u32, icm_address_31_0,  0x0c));
 WICK_COMMAND(ModifyTir, MODIFY_TIR, 0x901,
   0x110, (u32,        tirn,            0x08, 23, 0)
          (bool,       select_loopback, 0x14, 4)

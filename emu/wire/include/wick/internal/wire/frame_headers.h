@@ -20,6 +20,8 @@ struct FrameHeaders {
 
 // The frame must hold an Ethernet header.
 FrameHeaders Dissect(Bytes frame);
+// For a packet that has no Ethernet header, as some tunnels carry.
+FrameHeaders DissectPacket(Bytes packet, u16 ethertype);
 
 bool NetworkHeaderHolds(Bytes frame, const FrameHeaders& headers);
 bool TransportHeaderHolds(Bytes frame, const FrameHeaders& headers);
