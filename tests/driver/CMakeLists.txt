@@ -10,6 +10,7 @@ wick_unit_tests(
 wick_test(ethernet_tests
   data_path_test.cc
   ethernet_test.cc
+  flow_tables_test.cc
   host_stack_test.cc
   networks_test.cc
   replay_test.cc
@@ -23,7 +24,9 @@ wick_test(device_tests
   traffic_test.cc
 )
 
-wick_test(own_port_test own_port_test.cc)  # Runs on any device that has an Ethernet port.
+# These run on any device that has an Ethernet port.
+wick_test(own_port_test own_port_test.cc)
+wick_test(frame_changes_test frame_changes_test.cc)
 
 wick_test(property_tests capability_property_test.cc paging_property_test.cc LINKS rapidcheck)
 if(TARGET property_tests)

@@ -50,10 +50,16 @@ struct TxQueueState : FrameQueueState {
   FrameSendRing ring;
 };
 
+// A table of one entry, which changes every frame that a rule sends to it.
+struct ChangeTable {
+  NewObject rewrite, reformat, table, group, entry;
+};
+
 struct RuleState : Child {
   std::shared_ptr<HostStack> stack;
   std::vector<std::shared_ptr<RxQueueState>> queues;
   NewObject rqt, tir, counter;
+  ChangeTable changes;
   std::unique_ptr<Resource> installed, membership;
   std::vector<std::unique_ptr<Resource>> exceptions;  // To a rule that drops everything.
 };

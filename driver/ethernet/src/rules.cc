@@ -1,7 +1,11 @@
 #include <linux/if_ether.h>
+#include <netinet/in.h>
 
 #include "absl/strings/str_format.h"
+#include "frame_changes.h"
 #include "host_stack.h"
+#include "wick/fw/decode.h"
+#include "wick/fw/flow_actions.h"
 
 namespace wick {
 namespace internal {
@@ -34,16 +38,14 @@ absl::StatusOr<uint16_t> FamilyOf(const Match& match) {
   return family;
 }
 
-absl::StatusOr<FlowRule> Translate(const Match& match, const RuleOptions& options) {
-  WICK_RETURN_IF_ERROR(CheckRange("the rule's priority", options.priority, 0, kLastPriority));
-  WICK_RETURN_IF_ERROR(CheckRange("the rule's tag", options.tag, 0, fw::kLargestFlowTag));
+struct HeaderPattern {
+  fw::HeaderMatch value, mask;
+};
+
+absl::StatusOr<HeaderPattern> PatternOf(const Match& match) {
   WICK_RETURN_IF_ERROR(CheckRange("the VLAN id", match.vlan.value, 0, 0xfff));
   if ((match.source_port.mask | match.destination_port.mask) != 0 && !HasPorts(match)) {
     return absl::InvalidArgumentError("a match on a port needs the protocol, TCP or UDP");
-  }
-  if (options.vlan != 0 || options.source) {
-    return absl::InvalidArgumentError(
-        "the options vlan and source are for Join; other rules have a Match");
   }
   WICK_ASSIGN_OR_RETURN(const uint16_t family, FamilyOf(match));
   const Pattern<uint16_t> ethertype = family != 0 ? family : match.ethertype;
@@ -69,12 +71,56 @@ absl::StatusOr<FlowRule> Translate(const Match& match, const RuleOptions& option
     return match.protocol == IpProtocol::kTcp ? fields.set_tcp_sport(from).set_tcp_dport(to)
                                               : fields.set_udp_sport(from).set_udp_dport(to);
   };
-  return FlowRule{describe(false), describe(true), options.priority, options.tag};
+  return HeaderPattern{describe(false), describe(true)};
 }
 
-absl::Status CreateSpreadingTir(const EthernetPortState& port, const Match& match,
-                                const FlowRule& rule, const RuleOptions& options,
-                                RuleState& state) {
+absl::Status NarrowToVxlan(const VxlanMatch& vxlan, FlowRule& rule) {
+  constexpr uint32_t kLargestVni = 0xffffff;
+  WICK_RETURN_IF_ERROR(CheckRange("the VNI", vxlan.vni.value, 0, kLargestVni));
+  if ((rule.mask.ip_protocol() != 0 && rule.value.ip_protocol() != IPPROTO_UDP) ||
+      ((rule.value.udp_dport() ^ fw::kVxlanUdpPort) & rule.mask.udp_dport()) != 0) {
+    return absl::InvalidArgumentError("no frame can match: VXLAN goes to UDP port 4789");
+  }
+  WICK_ASSIGN_OR_RETURN(const HeaderPattern inner, PatternOf(vxlan.inner));
+  rule.value.set_ip_protocol(IPPROTO_UDP).set_udp_dport(fw::kVxlanUdpPort);
+  rule.mask.set_ip_protocol(0xff).set_udp_dport(0xffff);
+  rule.wide_value = fw::WithInner(fw::FlowMatch().set_vxlan_vni(vxlan.vni.value), inner.value);
+  rule.wide_mask = fw::WithInner(fw::FlowMatch().set_vxlan_vni(vxlan.vni.mask), inner.mask);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<FlowRule> Translate(const Match& match, const RuleOptions& options) {
+  WICK_RETURN_IF_ERROR(CheckRange("the rule's priority", options.priority, 0, kLastPriority));
+  WICK_RETURN_IF_ERROR(CheckRange("the rule's tag", options.tag, 0, fw::kLargestFlowTag));
+  if (options.vlan != 0 || options.source) {
+    return absl::InvalidArgumentError(
+        "the options vlan and source are for Join; other rules have a Match");
+  }
+  if (options.changes.leave_tunnel && !options.vxlan) {
+    return absl::InvalidArgumentError("leave_tunnel needs the option vxlan");
+  }
+  WICK_ASSIGN_OR_RETURN(const HeaderPattern outer, PatternOf(match));
+  FlowRule rule = {outer.value, outer.mask, options.priority, options.tag};
+  if (options.vxlan) WICK_RETURN_IF_ERROR(NarrowToVxlan(*options.vxlan, rule));
+  return rule;
+}
+
+// What the rule knows of the headers that come first, once any tunnel's have gone.
+fw::HeaderMatch HeadersSeen(const FlowRule& rule, const RuleOptions& options) {
+  const fw::FlowMatch value = rule.whole_value();
+  return options.changes.leave_tunnel ? fw::Peek<fw::HeaderMatch>(value.inner_headers())
+                                      : fw::OuterOf(value);
+}
+
+absl::Status CheckTunnelsOffered(ControlChannel& channel) {
+  WICK_ASSIGN_OR_RETURN(const auto caps,
+                        QueryCaps<fw::FlowTableCaps>(channel, fw::CapabilityType::kFlowTables));
+  WICK_CHECK_CAPABILITY(caps.receive().ft_field_support(), outer_vxlan_vni, 1, "matching VXLAN");
+  return absl::OkStatus();
+}
+
+absl::Status CreateSpreadingTir(const EthernetPortState& port, const fw::HeaderMatch& seen,
+                                const RuleOptions& options, RuleState& state) {
   ControlChannel& channel = *port.device->channel;
   const size_t count = state.queues.size();
   std::vector<uint32_t> numbers(std::has_single_bit(count) ? count : kUnevenTableSize);
@@ -87,7 +133,10 @@ absl::Status CreateSpreadingTir(const EthernetPortState& port, const Match& matc
       fw::RqtContext().set_rqt_max_size(numbers.size()).set_rqt_actual_size(numbers.size()));
   const Bytes list(reinterpret_cast<const uint8_t*>(numbers.data()), numbers.size() * 4);
   WICK_ASSIGN_OR_RETURN(state.rqt, CreateNumbered(channel, WithList(table, list)));
-  const uint32_t ports = HasPorts(match) ? fw::kHashSourcePort | fw::kHashDestinationPort : 0;
+  const bool is_udp = seen.ip_protocol() == IPPROTO_UDP;
+  const uint32_t ports = is_udp || seen.ip_protocol() == IPPROTO_TCP
+                             ? fw::kHashSourcePort | fw::kHashDestinationPort
+                             : 0;
   const auto tir =
       fw::TirContext()
           .set_disp_type(1)
@@ -97,8 +146,8 @@ absl::Status CreateSpreadingTir(const EthernetPortState& port, const Match& matc
           .set_rx_hash_fn(fw::HashFunction::kToeplitz)
           .set_rx_hash_toeplitz_key(options.hash_key.value_or(kStandardHashKey))
           .set_outer_fields(fw::HashFields()
-                                .set_ipv6(rule.value.ethertype() == ETH_P_IPV6)
-                                .set_udp(match.protocol == IpProtocol::kUdp)
+                                .set_ipv6(seen.ethertype() == ETH_P_IPV6)
+                                .set_udp(is_udp)
                                 .set_selected_fields(fw::kHashSourceAddress |
                                                      fw::kHashDestinationAddress | ports));
   WICK_ASSIGN_OR_RETURN(state.tir,
@@ -106,12 +155,21 @@ absl::Status CreateSpreadingTir(const EthernetPortState& port, const Match& matc
   return absl::OkStatus();
 }
 
-// With no queues, it drops.
+// Of a rule without queues.
+enum class Fate : uint8_t { kDrop, kDropSent, kPassSent };
+
 absl::StatusOr<std::shared_ptr<RuleState>> CreateRule(const EthernetPortState& port,
                                                       const Match& match,
                                                       std::span<const RxQueue* const> queues,
-                                                      const RuleOptions& options) {
+                                                      const RuleOptions& options,
+                                                      Fate fate = Fate::kDrop) {
   WICK_ASSIGN_OR_RETURN(FlowRule rule, Translate(match, options));
+  if (fate != Fate::kDrop) {
+    if (options.tag != 0) return absl::InvalidArgumentError("only a received frame can have a tag");
+    rule.table_type = fw::kNicTransmitTable;
+    rule.allows = fate == Fate::kPassSent;
+  }
+  const fw::HeaderMatch seen = HeadersSeen(rule, options);
   ControlChannel& channel = *port.device->channel;
   const Lock lock(port.device->mutex);
   auto state = MakeState<RuleState>(port.device);
@@ -121,14 +179,15 @@ absl::StatusOr<std::shared_ptr<RuleState>> CreateRule(const EthernetPortState& p
     }
     state->queues.push_back(StateOf(*queue));
   }
-  if (queues.size() > 1)
-    WICK_RETURN_IF_ERROR(CreateSpreadingTir(port, match, rule, options, *state));
+  if (options.vxlan) WICK_RETURN_IF_ERROR(CheckTunnelsOffered(channel));
+  if (queues.size() > 1) WICK_RETURN_IF_ERROR(CreateSpreadingTir(port, seen, options, *state));
   if (options.counted) {
     WICK_ASSIGN_OR_RETURN(state->counter,
                           CreateNumbered(channel, fw::AsBytes(fw::AllocFlowCounter())));
   }
   rule.tir = TargetOf(queues.size() == 1 ? state->queues[0]->tir : state->tir);
   rule.counter = TargetOf(state->counter);
+  WICK_RETURN_IF_ERROR(AddChanges(channel, options.changes, seen, rule, state->changes));
   WICK_ASSIGN_OR_RETURN(state->installed, channel.Steer(rule));
   return state;
 }
@@ -186,14 +245,30 @@ absl::StatusOr<Rule> Rule::Join(const EthernetPort& port, const UdpAddress& grou
                        .destination_ip = group.ip,
                        .protocol = IpProtocol::kUdp,
                        .destination_port = group.port != 0 ? group.port : Pattern<uint16_t>()};
-  WICK_ASSIGN_OR_RETURN(
-      Rule rule, Steer(port, match, queue, {options.tag, options.priority, options.counted}));
+  RuleOptions steering = options;
+  steering.vlan = 0;
+  steering.source.reset();
+  WICK_ASSIGN_OR_RETURN(Rule rule, Steer(port, match, queue, steering));
   const internal::Lock lock(rule.state_->device->mutex);
   rule.state_->stack = port.stack_;
   WICK_ASSIGN_OR_RETURN(rule.state_->membership,
                         port.stack_->Join({{options.vlan, Ipv4Of(group.ip)},
                                            Ipv4Of(options.source.value_or(Gid{}))}));
   return rule;
+}
+
+absl::StatusOr<Rule> Rule::PassSent(const EthernetPort& port, const Match& match,
+                                    const RuleOptions& options) {
+  WICK_ASSIGN_OR_RETURN(auto state, internal::CreateRule(*StateOf(port), match, {}, options,
+                                                         internal::Fate::kPassSent));
+  return Rule(std::move(state));
+}
+
+absl::StatusOr<Rule> Rule::DropSent(const EthernetPort& port, const Match& match,
+                                    const RuleOptions& options) {
+  WICK_ASSIGN_OR_RETURN(auto state, internal::CreateRule(*StateOf(port), match, {}, options,
+                                                         internal::Fate::kDropSent));
+  return Rule(std::move(state));
 }
 
 absl::StatusOr<RuleCounters> Rule::QueryCounters() const {

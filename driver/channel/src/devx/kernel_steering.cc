@@ -13,7 +13,7 @@ struct MatchParameters {
   }
 
   size_t size;
-  fw::MatchWords words;
+  fw::WholeMatchWords words;
 };
 
 // Linux puts such a rule behind all others, whatever its priority. It takes an IPv4 mask for a
@@ -27,10 +27,11 @@ bool IsOfGroups(const FlowRule& rule) {
 // Whether `first` should take some frames from `second`, and the kernel will not see to that.
 bool LosesItsPlace(const FlowRule& first, const FlowRule& second) {
   const auto in_both = [&](const FlowRule& rule) {
-    return fw::Masked(std::bit_cast<fw::HeaderMatch>(fw::Masked(rule.value, first.mask)),
-                      second.mask);
+    return fw::WordsOf(
+        fw::Masked(fw::Masked(rule.whole_value(), first.whole_mask()), second.whole_mask()));
   };
-  return first.priority < second.priority && IsOfGroups(first) && in_both(first) == in_both(second);
+  return first.table_type == second.table_type && first.priority < second.priority &&
+         IsOfGroups(first) && in_both(first) == in_both(second);
 }
 
 absl::Status RuleRefused() {
@@ -59,7 +60,8 @@ struct KernelSteering::Installed final : Resource {
 };
 
 ControlChannel::Made<Resource> KernelSteering::Add(ibv_context* context, const FlowRule& rule,
-                                                   mlx5dv_devx_obj* tir, mlx5dv_devx_obj* counter) {
+                                                   mlx5dv_devx_obj* destination,
+                                                   mlx5dv_devx_obj* counter) {
   const auto other = std::ranges::find_if(rules_, [&](const FlowRule& each) {
     return LosesItsPlace(each, rule) || LosesItsPlace(rule, each);
   });
@@ -70,13 +72,17 @@ ControlChannel::Made<Resource> KernelSteering::Add(ibv_context* context, const F
                          other->priority, rule.priority));
   }
   auto made = std::make_unique<Installed>(rules_, rule);
-  MatchParameters mask = {sizeof(fw::MatchWords), fw::WordsOf(rule.mask)};
-  MatchParameters value = {sizeof(fw::MatchWords), fw::Masked(rule.value, rule.mask)};
+  MatchParameters mask = {sizeof(fw::FlowMatch), fw::WordsOf(rule.whole_mask())};
+  MatchParameters value = {sizeof(fw::FlowMatch), fw::WordsOf(rule.whole_value())};
   mlx5dv_flow_matcher_attr wanted{};
   wanted.type = IBV_FLOW_ATTR_NORMAL;
   // Linux has 16 priorities, and promises no order within one.
   wanted.priority = 2 * rule.priority + (rule.matches_all() ? 1 : 0);
-  wanted.match_criteria_enable = fw::CriteriaOf(rule.mask);
+  wanted.match_criteria_enable = fw::CriteriaOf(rule.whole_mask());
+  if (rule.table_type == fw::kNicTransmitTable) {
+    wanted.comp_mask = MLX5DV_FLOW_MATCHER_MASK_FT_TYPE;
+    wanted.ft_type = MLX5DV_FLOW_TABLE_TYPE_NIC_TX;
+  }
   wanted.match_mask = mask.get();
   made->matcher = mlx5dv_create_flow_matcher(context, &wanted);
   if (made->matcher == nullptr) return RuleRefused();
@@ -87,10 +93,13 @@ ControlChannel::Made<Resource> KernelSteering::Add(ibv_context* context, const F
     actions[count].type = type;
     return actions[count++];
   };
-  add(rule.is_for_kernel ? MLX5DV_FLOW_ACTION_DEFAULT_MISS
-      : tir != nullptr   ? MLX5DV_FLOW_ACTION_DEST_DEVX
-                         : MLX5DV_FLOW_ACTION_DROP)
-      .obj = tir;
+  // A transmit rule that names no fate sends its frames.
+  if (!rule.allows) {
+    add(rule.is_for_kernel       ? MLX5DV_FLOW_ACTION_DEFAULT_MISS
+        : destination != nullptr ? MLX5DV_FLOW_ACTION_DEST_DEVX
+                                 : MLX5DV_FLOW_ACTION_DROP)
+        .obj = destination;
+  }
   if (rule.tag != 0) add(MLX5DV_FLOW_ACTION_TAG).tag_value = rule.tag;
   if (counter != nullptr) add(MLX5DV_FLOW_ACTION_COUNTERS_DEVX).obj = counter;
   made->flow = mlx5dv_create_flow(made->matcher, value.get(), count, actions.data());

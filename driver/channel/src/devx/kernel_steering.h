@@ -14,9 +14,9 @@ class KernelSteering {
   // The options must outlive it, and it must outlive its rules.
   explicit KernelSteering(const DeviceOptions& options) : options_(options) {}
 
-  // `tir` and `counter` are the rule's, and either may be null.
+  // `destination` is the rule's TIR or table. Both it and `counter` may be null.
   ControlChannel::Made<Resource> Add(ibv_context* context, const FlowRule& rule,
-                                     mlx5dv_devx_obj* tir, mlx5dv_devx_obj* counter);
+                                     mlx5dv_devx_obj* destination, mlx5dv_devx_obj* counter);
 
  private:
   struct Installed;

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "absl/strings/str_format.h"
+#include "wick/internal/channel/flow_parts.h"
 
 namespace wick::internal {
 namespace {
@@ -21,6 +22,21 @@ static_assert(BandStart(OwnFlowTable::kPriorities) == 1 << kLogTableSize);
 
 bool IsInBand(uint32_t index, uint32_t priority) {
   return index - BandStart(priority) < BandSize(priority);
+}
+
+// Whether one entry can do the work of both.
+bool CanShare(const FlowRule& a, const FlowRule& b) {
+  return a.tag == b.tag && a.drops() == b.drops() && a.allows == b.allows && a.table == b.table &&
+         a.rewrite == b.rewrite && a.reformat == b.reformat && a.decaps == b.decaps;
+}
+
+uint16_t ActionOf(const FlowRule& rule, bool counts) {
+  using namespace fw::flow_action;
+  return (rule.drops()  ? kDrop
+          : rule.allows ? kAllow
+                        : kForward) |
+         (counts ? kCount : 0) | (rule.rewrite.object != nullptr ? kRewrite : 0) |
+         (rule.reformat.object != nullptr ? kReformat : 0) | (rule.decaps ? kDecap : 0);
 }
 
 }  // namespace
@@ -42,11 +58,22 @@ class OwnFlowTable::Installed final : public Resource {
 };
 
 absl::Status OwnFlowTable::CreateTable() {
-  WICK_ASSIGN_OR_RETURN(const auto reply,
-                        Call(channel_, fw::CreateFlowTable().set_flow_table_context(
-                                           fw::FlowTableContext().set_log_size(kLogTableSize))));
+  if (!offered_) {
+    WICK_ASSIGN_OR_RETURN(const auto caps, QueryCaps<fw::AllFlowTableCaps>(
+                                               channel_, fw::CapabilityType::kFlowTables));
+    offered_ = type_ == fw::kNicReceiveTable ? caps.receive() : caps.transmit();
+  }
+  const fw::FlowTableProperties offered = offered_.value_or(fw::FlowTableProperties());
+  WICK_CHECK_CAPABILITY(offered, ft_support, 1, "such a rule");
+  const auto context = fw::FlowTableContext()
+                           .set_log_size(kLogTableSize)
+                           .set_reformat_en(offered.reformat())
+                           .set_decap_en(offered.decap());
+  WICK_ASSIGN_OR_RETURN(
+      const auto reply,
+      Call(channel_, fw::CreateFlowTable().set_table_type(type_).set_flow_table_context(context)));
   table_id_ = reply.table_id();
-  return Run(channel_, fw::SetFlowTableRoot().set_table_id(reply.table_id()));
+  return Run(channel_, InTable(fw::SetFlowTableRoot()));
 }
 
 absl::StatusOr<uint32_t> OwnFlowTable::CreateGroup(const FlowRule& rule) {
@@ -59,26 +86,28 @@ absl::StatusOr<uint32_t> OwnFlowTable::CreateGroup(const FlowRule& rule) {
         absl::StrFormat("one priority holds at most %d rules, with at most %d different masks",
                         BandSize(rule.priority), BandSize(rule.priority) / kGroupSize));
   }
+  const fw::FlowMatch mask = rule.whole_mask();
   WICK_ASSIGN_OR_RETURN(const auto reply,
-                        Call(channel_, fw::CreateFlowGroup()
-                                           .set_table_id(table_id_.value_or(0))
+                        Call(channel_, InTable(fw::CreateFlowGroup())
                                            .set_start_flow_index(first)
                                            .set_end_flow_index(first + kGroupSize - 1)
-                                           .set_match_criteria_enable(fw::CriteriaOf(rule.mask))
-                                           .set_match_criteria(rule.mask)));
-  groups_[first] = {reply.group_id(), fw::WordsOf(rule.mask), {}};
+                                           .set_match_criteria_enable(fw::CriteriaOf(mask))
+                                           .set_whole_criteria(mask)));
+  groups_[first] = {reply.group_id(), fw::WordsOf(mask), {}};
   return first;
 }
 
 absl::StatusOr<uint32_t> OwnFlowTable::FindIndex(const FlowRule& rule) {
   if (!table_id_) WICK_RETURN_IF_ERROR(CreateTable());
+  const fw::WholeMatchWords mask = fw::WordsOf(rule.whole_mask());
+  const fw::WholeMatchWords value = fw::WordsOf(rule.whole_value());
   std::optional<uint32_t> vacant;
   for (const auto& [first, group] : groups_) {
-    if (!IsInBand(first, rule.priority) || group.mask != fw::WordsOf(rule.mask)) continue;
+    if (!IsInBand(first, rule.priority) || group.mask != mask) continue;
     for (const auto& [index, entry] : group.entries) {
       const FlowRule& other = *entry.front();
-      if (fw::Masked(other.value, other.mask) != fw::Masked(rule.value, rule.mask)) continue;
-      if (other.tag == rule.tag && other.drops() == rule.drops()) return index;
+      if (fw::WordsOf(other.whole_value()) != value) continue;
+      if (CanShare(other, rule)) return index;
       return absl::AlreadyExistsError(
           "a rule with the same match and priority has another tag or action");
     }
@@ -99,35 +128,33 @@ std::vector<uint8_t> OwnFlowTable::EntryCommand(uint32_t index, uint16_t op_mod)
   const Entry& entry = group.entries.at(index);
   std::set<uint32_t> tirs, counters;
   for (const FlowRule* rule : entry) {
-    if (!rule->drops()) tirs.insert(rule->tir.number);
+    if (rule->tir.object != nullptr) tirs.insert(rule->tir.number);
     if (rule->counter.object != nullptr) counters.insert(rule->counter.number);
   }
+  const FlowRule& rule = *entry.front();
   std::vector<uint64_t> list;
-  list.reserve(tirs.size() + counters.size());
-  for (const uint32_t tir : tirs) {
-    list.push_back(std::bit_cast<uint64_t>(fw::FlowDestination()
-                                               .set_destination_type(fw::DestinationType::kTir)
-                                               .set_destination_id(tir)));
+  list.reserve(tirs.size() + 1 + counters.size());
+  for (const uint32_t tir : tirs) list.push_back(DestinationItem(fw::DestinationType::kTir, tir));
+  if (rule.table.object != nullptr) {
+    list.push_back(DestinationItem(fw::DestinationType::kFlowTable, rule.table.number));
   }
+  const auto context = fw::FlowContext()
+                           .set_group_id(group.id)
+                           .set_flow_tag(rule.tag)
+                           .set_action(ActionOf(rule, !counters.empty()))
+                           .set_destination_list_size(list.size())
+                           .set_flow_counter_list_size(counters.size())
+                           .set_modify_header_id(rule.rewrite.number)
+                           .set_packet_reformat_id(rule.reformat.number)
+                           .set_whole_value(rule.whole_value());
   for (const uint32_t id : counters) {
     list.push_back(std::bit_cast<uint64_t>(fw::FlowCounterEntry().set_flow_counter_id(id)));
   }
-  using namespace fw::flow_action;
   using namespace fw::entry_part;
-  const FlowRule& rule = *entry.front();
-  const auto context =
-      fw::FlowContext()
-          .set_group_id(group.id)
-          .set_flow_tag(rule.tag)
-          .set_action((tirs.empty() ? kDrop : kForward) | (counters.empty() ? 0 : kCount))
-          .set_destination_list_size(tirs.size())
-          .set_flow_counter_list_size(counters.size())
-          .set_match_value(std::bit_cast<fw::HeaderMatch>(fw::Masked(rule.value, rule.mask)));
   const uint8_t changed = op_mod == fw::kChangeEntry ? kAction | kDestinations | kCounters : 0;
-  return WithList(fw::SetFlowTableEntry()
+  return WithList(InTable(fw::SetFlowTableEntry())
                       .set_op_mod(op_mod)
                       .set_modify_enable_mask(changed)
-                      .set_table_id(table_id_.value_or(0))
                       .set_flow_index(index)
                       .set_flow_context(context),
                   ListBytes(list));
@@ -159,21 +186,19 @@ void OwnFlowTable::Remove(uint32_t index, const FlowRule* rule) {
   std::erase(entry, rule);
   if (!entry.empty()) return destroy_(EntryCommand(index, fw::kChangeEntry));
   GroupOf(index).entries.erase(index);
-  destroy_(fw::AsBytes(
-      fw::DeleteFlowTableEntry().set_table_id(table_id_.value_or(0)).set_flow_index(index)));
+  destroy_(fw::AsBytes(InTable(fw::DeleteFlowTableEntry()).set_flow_index(index)));
   DestroyTheEmpty();
 }
 
 void OwnFlowTable::DestroyTheEmpty() {
   if (!table_id_) return;
-  const uint32_t table = *table_id_;
   std::erase_if(groups_, [&](const auto& each) {
     if (!each.second.entries.empty()) return false;
-    destroy_(fw::AsBytes(fw::DestroyFlowGroup().set_table_id(table).set_group_id(each.second.id)));
+    destroy_(fw::AsBytes(InTable(fw::DestroyFlowGroup()).set_group_id(each.second.id)));
     return true;
   });
   if (!groups_.empty()) return;
-  destroy_(fw::AsBytes(fw::DestroyFlowTable().set_table_id(table)));
+  destroy_(fw::AsBytes(InTable(fw::DestroyFlowTable())));
   table_id_.reset();
 }
 

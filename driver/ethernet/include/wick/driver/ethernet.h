@@ -220,6 +220,35 @@ struct Match {
   Pattern<uint16_t> source_port{}, destination_port{};  // They need kTcp or kUdp.
 };
 
+// A VXLAN datagram, and the frame within it.
+struct VxlanMatch {
+  Pattern<uint32_t> vni{};  // Of 24 bits.
+  Match inner{};
+};
+
+// The outer headers, over IPv4, of the frames that enter a tunnel. The adapter picks the UDP source
+// port by the inner flow. A destination port of 0 stands for 4789.
+struct VxlanTunnel {
+  UdpAddress from{}, to{};
+  uint32_t vni = 0;
+};
+
+// What the adapter does to a rule's frames, in this order. It keeps their checksums right.
+struct FrameChanges {
+  // Only to received frames. The first needs RuleOptions::vxlan, and the second a match on a VLAN.
+  bool leave_tunnel = false;
+  bool pop_vlan = false;
+  // The match must name the IP version of an address, and the protocol for a port. After
+  // leave_tunnel, that is the inner match.
+  std::optional<Mac> source_mac{}, destination_mac{};
+  std::optional<Gid> source_ip{}, destination_ip{};
+  std::optional<uint16_t> source_port{}, destination_port{};
+  std::optional<uint8_t> time_to_live{}, dscp{};
+  // Only to sent frames.
+  std::optional<uint16_t> push_vlan{};
+  std::optional<VxlanTunnel> enter_tunnel{};
+};
+
 struct RuleOptions {
   uint32_t tag = 0;      // Of 24 bits. It comes back in Frame::tag.
   uint8_t priority = 0;  // From 0 to 7. Where rules overlap, the lowest number wins.
@@ -230,14 +259,17 @@ struct RuleOptions {
   // source, it asks for and takes only that sender's (IGMPv3).
   uint16_t vlan = 0;
   std::optional<Gid> source{};
+  // Narrows the match to VXLAN on UDP port 4789.
+  std::optional<VxlanMatch> vxlan{};
+  FrameChanges changes{};
 };
 
 struct RuleCounters {
   uint64_t packets = 0, bytes = 0;
 };
 
-// Holds for as long as it exists. Rules with the same match, priority and tag each get a copy.
-// It keeps its queues alive, and any thread may use it.
+// Holds for as long as it exists. Rules with the same match, priority and tag each get a copy,
+// unless one of them changes its frames. It keeps its queues alive, and any thread may use it.
 class Rule : public internal::Handle<internal::RuleState> {
  public:
   static absl::StatusOr<Rule> Steer(const EthernetPort& port, const Match& match,
@@ -253,6 +285,13 @@ class Rule : public internal::Handle<internal::RuleState> {
   // Steers an IPv4 group's datagrams, and tells the network by IGMP. Port 0 stands for any.
   static absl::StatusOr<Rule> Join(const EthernetPort& port, const UdpAddress& group,
                                    const RxQueue& queue, const RuleOptions& options = {});
+
+  // These two are for the frames that the port sends, which the first lets go with any changes.
+  // A frame meets only one such rule, and is sent as it is if none matches.
+  static absl::StatusOr<Rule> PassSent(const EthernetPort& port, const Match& match,
+                                       const RuleOptions& options = {});
+  static absl::StatusOr<Rule> DropSent(const EthernetPort& port, const Match& match,
+                                       const RuleOptions& options = {});
 
   // Needs RuleOptions::counted.
   absl::StatusOr<RuleCounters> QueryCounters() const;

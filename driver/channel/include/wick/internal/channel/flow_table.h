@@ -1,4 +1,4 @@
-// The flow table of a function that no kernel driver steers for.
+// A root flow table of a function that no kernel driver steers for.
 #pragma once
 
 #include <map>
@@ -15,8 +15,8 @@ class OwnFlowTable {
   static constexpr uint32_t kPriorities = 18;
 
   // `destroy` runs a command whose failure nobody can be told of.
-  OwnFlowTable(ControlChannel& channel, std::function<void(Bytes command)> destroy)
-      : channel_(channel), destroy_(std::move(destroy)) {}
+  OwnFlowTable(ControlChannel& channel, uint8_t type, std::function<void(Bytes command)> destroy)
+      : channel_(channel), type_(type), destroy_(std::move(destroy)) {}
 
   ControlChannel::Made<Resource> Add(const FlowRule& rule);
 
@@ -26,10 +26,14 @@ class OwnFlowTable {
   using Entry = std::vector<const FlowRule*>;
   struct Group {
     uint32_t id;
-    fw::MatchWords mask;
+    fw::WholeMatchWords mask;
     std::map<uint32_t, Entry> entries;  // By index.
   };
 
+  template <class Command>
+  Command InTable(Command command) const {
+    return command.set_table_type(type_).set_table_id(table_id_.value_or(0));
+  }
   absl::Status CreateTable();
   absl::StatusOr<uint32_t> FindIndex(const FlowRule& rule);
   absl::StatusOr<uint32_t> CreateGroup(const FlowRule& rule);
@@ -39,7 +43,9 @@ class OwnFlowTable {
   void DestroyTheEmpty();
 
   ControlChannel& channel_;
+  const uint8_t type_;
   std::function<void(Bytes)> destroy_;
+  std::optional<fw::FlowTableProperties> offered_;
   std::optional<uint32_t> table_id_;
   std::map<uint32_t, Group> groups_;  // By first index.
 };
