@@ -78,15 +78,8 @@ class Bursts(DpdkTest):
         self.assertEqual((counters["rx_phy_packets"], counters["rx_unicast_packets"]), (BURST,) * 2)
         self.expect_healthy_end(self.sender, self.receiver)
 
-    def test_rules_steer_mark_and_count_and_the_rest_are_refused(self):
+    def test_rules_steer_mark_and_count(self):
         self.start_pair("--rxq 2 --txq 2")
-        for rule in ("ingress pattern eth / end actions jump group 1 / end",
-                     "group 1 ingress pattern eth / end actions drop / end",
-                     "ingress pattern eth / ipv4 / udp / vxlan vni is 5 / end actions drop / end",
-                     "ingress pattern eth / ipv4 / end actions dec_ttl / queue index 1 / end",
-                     "egress pattern eth / end actions drop / end"):
-            self.assertNotIn("created", self.receiver.ask(f"flow create 0 {rule}"))
-        self.assertEqual(self.receiver.job.err.count("Caught PMD error"), 5, self.receiver.job.err)
         rule = "priority 3 ingress pattern eth / ipv4 / udp dst is 9 / end " \
                "actions mark id 7 / count / queue index 1 / end"
         self.assertIn("Flow rule #0 created", self.receiver.ask(f"flow create 0 {rule}"))

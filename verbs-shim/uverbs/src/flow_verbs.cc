@@ -1,6 +1,7 @@
 // Verbs that steer frames: by the specifications of libibverbs, or by the matchers of mlx5dv.
 #include <netinet/in.h>
 
+#include "flow_actions.h"
 #include "wick/fw/decode.h"
 #include "wick/internal/uverbs/devx_objects.h"
 #include "wick/internal/uverbs/raw_packet.h"
@@ -16,8 +17,9 @@ constexpr uint8_t kLastFlowPriority = 15, kMulticastPriority = 16, kDefaultPrior
 struct Matcher final : Object {
   using Object::Object;
 
-  fw::HeaderMatch mask;
+  fw::FlowMatch mask;
   uint16_t priority = 0;
+  uint8_t table_type = fw::kNicReceiveTable;
 };
 
 struct Flow final : Object {
@@ -38,6 +40,11 @@ struct FlowRequest {
 struct SpecHeader {
   uint32_t type;
   uint16_t size, reserved;
+};
+
+// One set of headers, outer or inner.
+struct HeaderSpecs {
+  fw::HeaderMatch value, mask;
 };
 
 void SetProtocol(fw::HeaderMatch& side, uint8_t protocol) {
@@ -89,13 +96,13 @@ std::pair<Filter, Filter> ReadFilters(Bytes body) {
 }
 
 template <class Filter>
-void AddFilters(Bytes body, FlowRule& rule) {
+void AddFilters(Bytes body, HeaderSpecs& rule) {
   const auto [value, mask] = ReadFilters<Filter>(body);
   AddFilter(value, rule.value);
   AddFilter(mask, rule.mask);
 }
 
-void AddPorts(uint32_t type, Bytes body, FlowRule& rule) {
+void AddPorts(uint32_t type, Bytes body, HeaderSpecs& rule) {
   const auto add = [&](const ib_uverbs_flow_tcp_udp_filter& filter, fw::HeaderMatch& side) {
     const uint16_t from = fw::Be16(filter.src_port), to = fw::Be16(filter.dst_port);
     type == IBV_FLOW_SPEC_TCP ? side.set_tcp_sport(from).set_tcp_dport(to)
@@ -108,46 +115,94 @@ void AddPorts(uint32_t type, Bytes body, FlowRule& rule) {
   SetProtocol(rule.mask, 0xff);
 }
 
-void AddSpec(uint32_t type, Bytes body, FlowRule& rule) {
+// False if it is of another type.
+bool AddHeaderSpec(uint32_t type, Bytes body, HeaderSpecs& rule) {
   switch (type) {
     case IBV_FLOW_SPEC_ETH:
       AddFilters<ib_uverbs_flow_eth_filter>(body, rule);
       rule.value.set_cvlan_tag(rule.mask.set_cvlan_tag(rule.mask.vlan_tci() != 0).cvlan_tag());
-      return;
+      return true;
     case IBV_FLOW_SPEC_IPV4:
     case IBV_FLOW_SPEC_IPV6:
       rule.mask.set_ip_version(0xf);
       rule.value.set_ip_version(type == IBV_FLOW_SPEC_IPV4 ? 4 : 6);
-      return type == IBV_FLOW_SPEC_IPV4 ? AddFilters<ib_uverbs_flow_ipv4_filter>(body, rule)
-                                        : AddFilters<ib_uverbs_flow_ipv6_filter>(body, rule);
+      type == IBV_FLOW_SPEC_IPV4 ? AddFilters<ib_uverbs_flow_ipv4_filter>(body, rule)
+                                 : AddFilters<ib_uverbs_flow_ipv6_filter>(body, rule);
+      return true;
     case IBV_FLOW_SPEC_TCP:
-    case IBV_FLOW_SPEC_UDP: return AddPorts(type, body, rule);
+    case IBV_FLOW_SPEC_UDP: AddPorts(type, body, rule); return true;
+    default: return false;
+  }
+}
+
+void AddVxlan(Bytes body, FlowRule& rule) {
+  const auto [value, mask] = ReadFilters<ib_uverbs_flow_tunnel_filter>(body);
+  Require(fw::Be32(mask.tunnel_id) >> 24 == 0, "a VNI has 24 bits");
+  rule.wide_value.set_vxlan_vni(fw::Be32(value.tunnel_id));
+  rule.wide_mask.set_vxlan_vni(fw::Be32(mask.tunnel_id));
+}
+
+void AddGre(Bytes body, HeaderSpecs& outer, FlowRule& rule) {
+  const auto [value, mask] = ReadFilters<ib_uverbs_flow_gre_filter>(body);
+  Require(mask.c_ks_res0_ver == 0, EOPNOTSUPP, "matching on GRE's flags is not offered");
+  SetProtocol(outer.value, IPPROTO_GRE);
+  SetProtocol(outer.mask, 0xff);
+  rule.wide_value.set_gre_protocol(fw::Be16(value.protocol)).set_gre_key(fw::Be32(value.key));
+  rule.wide_mask.set_gre_protocol(fw::Be16(mask.protocol)).set_gre_key(fw::Be32(mask.key));
+}
+
+void UseAction(const Request& request, uint32_t handle, Flow& flow, FlowRule& rule) {
+  const auto action = request.Find<FlowAction>(handle);
+  action->AddTo(rule);
+  flow.parents.push_back(action);
+}
+
+void AddOtherSpec(const Request& request, uint32_t type, Bytes body, Flow& flow, HeaderSpecs& outer,
+                  FlowRule& rule) {
+  switch (type) {
+    case IBV_FLOW_SPEC_VXLAN_TUNNEL: return AddVxlan(body, rule);
+    case IBV_FLOW_SPEC_GRE: return AddGre(body, outer, rule);
+    case IBV_FLOW_SPEC_ACTION_HANDLE:
+      Require(body.size() >= sizeof(uint32_t), "the specification ends before its action's handle");
+      return UseAction(request, fw::Load<uint32_t>(body.data()), flow, rule);
     case IBV_FLOW_SPEC_ACTION_TAG:
       Require(
           body.size() >= sizeof(uint32_t) && fw::Load<uint32_t>(body.data()) <= fw::kLargestFlowTag,
           "a flow tag has 24 bits");
       rule.tag = fw::Load<uint32_t>(body.data());
       return;
-    case IBV_FLOW_SPEC_ACTION_DROP: rule.tir = {}; return;
+    case IBV_FLOW_SPEC_ACTION_DROP:
+      rule.tir = {};
+      rule.allows = false;
+      return;
     default: Refuse(EOPNOTSUPP, "flow specifications of type %#x are not offered", type);
   }
 }
 
-void AddSpecs(const Request& request, const FlowRequest& in, FlowRule& rule) {
+void AddSpecs(const Request& request, const FlowRequest& in, Flow& flow, FlowRule& rule) {
   std::vector<uint8_t> input(sizeof(in) + in.size);
   Require(request.SizeOf(UVERBS_ATTR_CORE_IN) >= input.size(), ENOSPC,
           "the input ends before its specifications do");
   request.Read(UVERBS_ATTR_CORE_IN, input);
   Bytes rest = Bytes(input).subspan(sizeof(in));
+  HeaderSpecs outer, inner;
   for (int i = 0; i < in.specs; ++i) {
     Require(rest.size() >= sizeof(SpecHeader), "there are fewer specifications than counted");
     const auto header = fw::Load<SpecHeader>(rest.data());
     Require(header.size >= sizeof(header) && header.size <= rest.size(),
             "a specification cannot have %d bytes", header.size);
-    AddSpec(header.type, rest.first(header.size).subspan(sizeof(header)), rule);
+    const Bytes body = rest.first(header.size).subspan(sizeof(header));
+    const bool is_inner = (header.type & IBV_FLOW_SPEC_INNER) != 0;
+    if (!AddHeaderSpec(header.type & ~IBV_FLOW_SPEC_INNER, body, is_inner ? inner : outer)) {
+      AddOtherSpec(request, header.type, body, flow, outer, rule);
+    }
     rest = rest.subspan(header.size);
   }
   Require(rest.empty(), "bytes follow the last specification");
+  rule.value = outer.value;
+  rule.mask = outer.mask;
+  rule.wide_value = fw::WithInner(rule.wide_value, inner.value);
+  rule.wide_mask = fw::WithInner(rule.wide_mask, inner.mask);
 }
 
 bool IsForMulticast(const FlowRule& rule) {
@@ -190,13 +245,19 @@ void NewFlow(Request& request, const FlowRequest& in, ib_uverbs_create_flow_resp
   CheckPriority(in.priority);
   Require(in.flags % 2 == 0, "its lowest flag is reserved");
   RequireRawPackets(request.hca);
-  Require(in.flags == 0 && in.type < IBV_FLOW_ATTR_SNIFFER && qp->pair->raw, EOPNOTSUPP,
-          "flows that sniff, do not trap, steer what is sent or lead to a UD QP are not offered");
+  const bool sends = in.flags == IBV_FLOW_ATTR_FLAGS_EGRESS;
+  Require((in.flags == 0 || sends) && in.type < IBV_FLOW_ATTR_SNIFFER && qp->pair->raw, EOPNOTSUPP,
+          "flows that sniff, do not trap or lead to a UD QP are not offered");
   const auto flow = std::make_shared<Flow>(request.hca);
   flow->parents = {qp};
-  FlowRule rule = {.value = {}, .mask = {}, .priority = kDefaultPriority, .tir = TirOf(*qp)};
+  FlowRule rule = {.value = {}, .mask = {}, .priority = kDefaultPriority, .allows = sends};
+  if (sends) {
+    rule.table_type = TableTypeOf(request.hca, MLX5_IB_UAPI_FLOW_TABLE_TYPE_NIC_TX);
+  } else {
+    rule.tir = TirOf(*qp);
+  }
   if (in.type == IBV_FLOW_ATTR_NORMAL) {
-    AddSpecs(request, in, rule);
+    AddSpecs(request, in, *flow, rule);
     rule.priority = PriorityOf(rule, in.priority);
   } else {
     rule.mask.set_dmac({1});
@@ -213,22 +274,31 @@ void FreeFlow(Request& request) {
 
 using MatcherMask = fw::ByteArray<0x200>;
 
-bool NamesOnlyOfferedFields(MatcherMask mask) {
-  for (const fw::Field& field : fw::HeaderMatch::kFields) fw::SetValue(field, mask, 0);
-  return mask == MatcherMask{};
+bool NamesOnlyKnownFields(const MatcherMask& mask) {
+  const auto ours = fw::Load<fw::FlowMatch>(mask.data());
+  return fw::WordsOf(fw::Masked(ours, fw::KnownMatchBits())) == fw::WordsOf(ours) &&
+         std::ranges::all_of(Bytes(mask).subspan(sizeof(ours)), std::logical_not());
+}
+
+// The flag is the older way to ask for a transmit table.
+uint8_t TableTypeOfMatcher(const Request& request) {
+  Require(!request.Has(MLX5_IB_ATTR_FLOW_MATCHER_FT_TYPE) ||
+              !request.Has(MLX5_IB_ATTR_FLOW_MATCHER_FLOW_FLAGS),
+          "a matcher takes either a type of table or flags");
+  const bool sends =
+      request.Flags(MLX5_IB_ATTR_FLOW_MATCHER_FLOW_FLAGS, IBV_FLOW_ATTR_FLAGS_EGRESS) != 0;
+  return TableTypeOf(request.hca,
+                     sends ? uint64_t{MLX5_IB_UAPI_FLOW_TABLE_TYPE_NIC_TX}
+                           : request.InPart<uint64_t>(MLX5_IB_ATTR_FLOW_MATCHER_FT_TYPE));
 }
 
 void NewMatcher(Request& request) {
-  RequireRawPackets(request.hca);
-  Require(request.InPart<uint64_t>(MLX5_IB_ATTR_FLOW_MATCHER_FT_TYPE) ==
-                  MLX5_IB_UAPI_FLOW_TABLE_TYPE_NIC_RX &&
-              request.InPart<uint64_t>(MLX5_IB_ATTR_FLOW_MATCHER_FLOW_FLAGS) == 0,
-          EOPNOTSUPP, "only receive flow tables are offered");
-  const auto mask = request.InPart<MatcherMask>(MLX5_IB_ATTR_FLOW_MATCHER_MATCH_MASK, 1);
-  Require(NamesOnlyOfferedFields(mask), EOPNOTSUPP,
-          "matching on tunnels, inner headers or metadata is not offered");
   const auto matcher = std::make_shared<Matcher>(request.hca);
-  matcher->mask = fw::Load<fw::HeaderMatch>(mask.data());
+  matcher->table_type = TableTypeOfMatcher(request);
+  const auto mask = request.InPart<MatcherMask>(MLX5_IB_ATTR_FLOW_MATCHER_MATCH_MASK, 1);
+  Require(NamesOnlyKnownFields(mask), EOPNOTSUPP,
+          "its mask names a field that a root table cannot match");
+  matcher->mask = fw::Load<fw::FlowMatch>(mask.data());
   matcher->priority = request.In<uint16_t>(MLX5_IB_ATTR_FLOW_MATCHER_FLOW_TYPE);
   request.SetValue(MLX5_IB_ATTR_FLOW_MATCHER_CREATE_HANDLE, request.Add(matcher));
 }
@@ -237,40 +307,70 @@ void FreeMatcher(Request& request) {
   request.Remove<Matcher>(request.Value(MLX5_IB_ATTR_FLOW_MATCHER_DESTROY_HANDLE));
 }
 
+FlowRule::Target UseObject(const std::shared_ptr<DevxObject>& object, uint16_t creator,
+                           Flow& flow) {
+  Require(object->id().creator == creator,
+          "a rule forwards to a TIR or a flow table, and counts with a flow counter");
+  flow.parents.push_back(object);
+  return {object->on_adapter(), object->id().number};
+}
+
+void ChooseFate(const Request& request, Flow& flow, FlowRule& rule) {
+  constexpr uint64_t kDrop = MLX5_IB_ATTR_CREATE_FLOW_FLAGS_DROP;
+  constexpr uint64_t kDefault = MLX5_IB_ATTR_CREATE_FLOW_FLAGS_DEFAULT_MISS;
+  const uint64_t flags = request.Flags(MLX5_IB_ATTR_CREATE_FLOW_FLAGS, kDrop | kDefault);
+  const bool has_qp = request.Has(MLX5_IB_ATTR_CREATE_FLOW_DEST_QP);
+  const bool has_object = request.Has(MLX5_IB_ATTR_CREATE_FLOW_DEST_DEVX);
+  const int fates = std::popcount(flags) + int{has_qp} + int{has_object};
+  const bool sends = rule.table_type == fw::kNicTransmitTable;
+  Require(fates == 1 || (fates == 0 && sends), "a rule must either have a destination or drop");
+  if (has_qp) {
+    const auto qp = request.ObjectIn<Qp>(MLX5_IB_ATTR_CREATE_FLOW_DEST_QP);
+    flow.parents.push_back(qp);
+    rule.tir = TirOf(*qp);
+  } else if (has_object) {
+    const auto object = request.ObjectIn<DevxObject>(MLX5_IB_ATTR_CREATE_FLOW_DEST_DEVX);
+    if (object->id().creator == fw::CreateFlowTable::kOpcode) {
+      rule.table = UseObject(object, fw::CreateFlowTable::kOpcode, flow);
+    } else {
+      rule.tir = UseObject(object, fw::CreateTir::kOpcode, flow);
+    }
+  } else {
+    // No kernel's stack stands behind the rules here, so a received frame that is passed on to it
+    // is dropped.
+    rule.allows = sends && flags != kDrop;
+  }
+  Require(!sends || rule.tir.object == nullptr, "a transmit rule cannot lead to a queue");
+}
+
+void UseActions(const Request& request, Flow& flow, FlowRule& rule) {
+  constexpr uint16_t kActions = MLX5_IB_ATTR_CREATE_FLOW_ARR_FLOW_ACTIONS;
+  Require(request.SizeOf(kActions) % sizeof(uint32_t) == 0, "each action's handle has 4 bytes");
+  std::vector<uint32_t> handles(request.SizeOf(kActions) / sizeof(uint32_t));
+  request.Read(kActions, {reinterpret_cast<uint8_t*>(handles.data()), request.SizeOf(kActions)});
+  for (const uint32_t handle : handles) UseAction(request, handle, flow, rule);
+}
+
 void NewMatchedFlow(Request& request) {
   const auto matcher = request.ObjectIn<Matcher>(MLX5_IB_ATTR_CREATE_FLOW_MATCHER);
-  const auto flags = request.InPart<uint64_t>(MLX5_IB_ATTR_CREATE_FLOW_FLAGS);
-  // No kernel's stack stands behind the rules here, so a frame that is passed on to it is dropped.
-  Require((flags == 0 || flags == MLX5_IB_ATTR_CREATE_FLOW_FLAGS_DROP ||
-           flags == MLX5_IB_ATTR_CREATE_FLOW_FLAGS_DEFAULT_MISS) &&
-              !request.Has(MLX5_IB_ATTR_CREATE_FLOW_ARR_FLOW_ACTIONS),
-          EOPNOTSUPP, "actions that rewrite packets are not offered");
   const auto flow = std::make_shared<Flow>(request.hca);
   flow->parents = {matcher};
-  const auto use = [&](const std::shared_ptr<DevxObject>& object, uint16_t creator) {
-    Require(object->id().creator == creator, EOPNOTSUPP,
-            "a rule can use no DevX object but a TIR and a flow counter");
-    flow->parents.push_back(object);
-    return FlowRule::Target{object->on_adapter(), object->id().number};
-  };
-  FlowRule rule = {request.InPart<fw::HeaderMatch>(MLX5_IB_ATTR_CREATE_FLOW_MATCH_VALUE, 1),
-                   matcher->mask};
+  const auto value = request.InPart<fw::FlowMatch>(MLX5_IB_ATTR_CREATE_FLOW_MATCH_VALUE, 1);
+  FlowRule rule = {.value = fw::OuterOf(value),
+                   .mask = fw::OuterOf(matcher->mask),
+                   .tag = request.InOr<uint32_t>(MLX5_IB_ATTR_CREATE_FLOW_TAG, 0),
+                   .wide_value = value,
+                   .wide_mask = matcher->mask,
+                   .table_type = matcher->table_type};
   CheckPriority(matcher->priority);
   rule.priority = PriorityOf(rule, matcher->priority);
-  rule.tag = request.InOr<uint32_t>(MLX5_IB_ATTR_CREATE_FLOW_TAG, 0);
-  if (request.Has(MLX5_IB_ATTR_CREATE_FLOW_DEST_QP)) {
-    const auto qp = request.ObjectIn<Qp>(MLX5_IB_ATTR_CREATE_FLOW_DEST_QP);
-    flow->parents.push_back(qp);
-    rule.tir = TirOf(*qp);
-  } else if (request.Has(MLX5_IB_ATTR_CREATE_FLOW_DEST_DEVX)) {
-    rule.tir = use(request.ObjectIn<DevxObject>(MLX5_IB_ATTR_CREATE_FLOW_DEST_DEVX),
-                   fw::CreateTir::kOpcode);
-  }
+  ChooseFate(request, *flow, rule);
+  UseActions(request, *flow, rule);
   if (request.Has(MLX5_IB_ATTR_CREATE_FLOW_ARR_COUNTERS_DEVX)) {
     const auto handle = request.In<uint32_t>(MLX5_IB_ATTR_CREATE_FLOW_ARR_COUNTERS_DEVX);
-    rule.counter = use(request.Find<DevxObject>(handle), fw::AllocFlowCounter::kOpcode);
+    rule.counter =
+        UseObject(request.Find<DevxObject>(handle), fw::AllocFlowCounter::kOpcode, *flow);
   }
-  Require(rule.drops() == (flags != 0), "a rule must either have a destination or drop");
   Require(rule.tag <= fw::kLargestFlowTag, "a flow tag has 24 bits");
   Install(*flow, rule);
   request.SetValue(MLX5_IB_ATTR_CREATE_FLOW_HANDLE, request.Add(flow));
@@ -293,6 +393,19 @@ constexpr Method kFlowMethods[] = {
      MLX5_IB_METHOD_FLOW_MATCHER_DESTROY,
      {.driver = 1},
      FreeMatcher,
+     Needs::kContext},
+    {UVERBS_OBJECT_FLOW_ACTION,
+     MLX5_IB_METHOD_FLOW_ACTION_CREATE_MODIFY_HEADER,
+     {.driver = 3},
+     NewRewriteAction},
+    {UVERBS_OBJECT_FLOW_ACTION,
+     MLX5_IB_METHOD_FLOW_ACTION_CREATE_PACKET_REFORMAT,
+     {.driver = 4},
+     NewReformatAction},
+    {UVERBS_OBJECT_FLOW_ACTION,
+     UVERBS_METHOD_FLOW_ACTION_DESTROY,
+     {.core = 1},
+     FreeFlowAction,
      Needs::kContext},
 };
 

@@ -32,8 +32,10 @@ void CreateTir(QueuePair& qp, uint32_t flags, fw::TirContext context) {
   context.set_transport_domain(qp.raw->domain->number)
       .set_self_lb_block((flags & MLX5_QP_FLAG_TIR_ALLOW_SELF_LB_UC ? fw::kOwnUnicast : 0) |
                          (flags & MLX5_QP_FLAG_TIR_ALLOW_SELF_LB_MC ? fw::kOwnMulticast : 0));
-  qp.raw->tirn =
-      qp.hca.Create(fw::CreateTir().set_uid(qp.uid).set_ctx(context), qp.raw->tir).tirn();
+  const auto made = qp.hca.Create(fw::CreateTir().set_uid(qp.uid).set_ctx(context), qp.raw->tir);
+  qp.raw->tirn = made.tirn();
+  qp.raw->tir_address = uint64_t{made.icm_address_63_40()} << 40 |
+                        uint64_t{made.icm_address_39_32()} << 32 | made.icm_address_31_0();
 }
 
 fw::HashFields HashFieldsOf(uint64_t fields) {
@@ -243,10 +245,12 @@ mlx5_ib_create_qp_resp CreateRawPacketQp(Request& request, uint64_t flags, Queue
   if (qp.uid == 0) return {};
   out.tisn = raw.tisn;
   out.tirn = raw.tirn;
+  out.tir_icm_addr = raw.tir_address;
   out.sqn = raw.sender ? raw.sender->number() : 0;
   out.rqn = raw.receiver ? raw.receiver->number() : 0;
   out.comp_mask =
       (raw.tir ? MLX5_IB_CREATE_QP_RESP_MASK_TIRN : 0) |
+      (raw.tir_address != 0 ? MLX5_IB_CREATE_QP_RESP_MASK_TIR_ICM_ADDR : 0) |
       (raw.receiver ? MLX5_IB_CREATE_QP_RESP_MASK_RQN : 0) |
       (raw.sender ? MLX5_IB_CREATE_QP_RESP_MASK_SQN | MLX5_IB_CREATE_QP_RESP_MASK_TISN : 0);
   return out;

@@ -70,6 +70,7 @@ struct RawPacketParts {
   std::unique_ptr<RawQueue> sender, receiver;
   std::unique_ptr<FirmwareObject> tir;
   uint32_t tisn = 0, tirn = 0;
+  uint64_t tir_address = 0;  // For software steering, if the adapter offers that.
 };
 
 // Fails unless the port is Ethernet.
