@@ -16,14 +16,14 @@ ReceiveQueue::Shape RawShapeOf(const fw::WorkQueueContext& wq) {
           type == fw::WorkQueueType::kLinkedList || type == fw::WorkQueueType::kLinkedStriding};
 }
 
-fw::TransportKind TransportKindOf(const FrameHeaders& headers) {
+WICK_INLINE fw::TransportKind TransportKindOf(const FrameHeaders& headers) {
   using enum fw::TransportKind;
   if (!headers.is_tcp()) return headers.transport != 0 ? kUdp : kNone;
   if ((headers.fields.tcp_flags() & TH_ACK) == 0) return kTcp;
   return headers.payload < headers.end ? kTcpAckWithData : kTcpAck;
 }
 
-fw::Cqe CqeFor(const SteeredFrame& frame) {
+WICK_INLINE fw::Cqe CqeFor(const SteeredFrame& frame) {
   const FrameHeaders& headers = frame.headers;
   const u8 version = headers.fields.ip_version();
   const Bytes packet = frame.bytes.subspan(headers.network, headers.end - headers.network);
