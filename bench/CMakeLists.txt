@@ -11,7 +11,7 @@ if(WICK_VALGRIND_INCLUDE)
 endif()
 
 wick_program(data_path_bench data_path_bench.cc allocations.cc
-  LINKS wick::testing benchmark::benchmark)
+  LINKS wick::testing PkgConfig::WICK_WIRE benchmark::benchmark)
 wick_program(count_instructions count_instructions.cc LINKS wick::testing valgrind_header)
 wick_program(libmlx5_bench libmlx5_bench.cc idle_libmlx5.cc
   LINKS plain_verbs PkgConfig::WICK_RDMA benchmark::benchmark)

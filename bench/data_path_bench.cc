@@ -2,6 +2,7 @@
 #include <benchmark/benchmark.h>
 
 #include "allocations.h"
+#include "protection_workloads.h"
 #include "workloads.h"
 
 namespace wick::bench {
@@ -31,6 +32,16 @@ BENCHMARK(Measure<PagedWrite>)->Name("paged_write");
 BENCHMARK(Measure<PagedWrite, PagedWrite::kFaulting>)->Name("cold_faulting");
 BENCHMARK(Measure<PagedWrite, PagedWrite::kPrefetching>)->Name("cold_prefetching");
 BENCHMARK(Measure<LargeWrite, emu::LinkType::kRoce>)->Name("large_write_roce");
+BENCHMARK(Measure<ProtectedWrite, ProtectedWrite::kT10Dif, 512>)->Name("dif_write_512");
+BENCHMARK(Measure<GuardsAlone, 512>)->Name("dif_alone_512");
+BENCHMARK(Measure<GuardsInPlace, 512>)->Name("dif_in_place_512");
+BENCHMARK(Measure<ProtectedWrite, ProtectedWrite::kXts, 512>)->Name("xts_write_512");
+BENCHMARK(Measure<XtsAlone, 512>)->Name("xts_alone_512");
+BENCHMARK(Measure<ProtectedWrite, ProtectedWrite::kT10Dif, 4096>)->Name("dif_write_4096");
+BENCHMARK(Measure<GuardsAlone, 4096>)->Name("dif_alone_4096");
+BENCHMARK(Measure<GuardsInPlace, 4096>)->Name("dif_in_place_4096");
+BENCHMARK(Measure<ProtectedWrite, ProtectedWrite::kXts, 4096>)->Name("xts_write_4096");
+BENCHMARK(Measure<XtsAlone, 4096>)->Name("xts_alone_4096");
 BENCHMARK(Measure<SmallBurst>)->Name("small_burst");
 BENCHMARK(Measure<SmallWrite>)->Name("small_write");
 BENCHMARK(Measure<SmallWrite, emu::LinkType::kRoce>)->Name("small_write_roce");

@@ -134,6 +134,12 @@ def measure_data_path(binaries: Path) -> list[tuple[str, str, str, str]]:
         ("The same with a prefetch", f"{nanos('cold_prefetching') / 1000:.1f} µs",
          f"through the fault, {nanos('cold_faulting') / 1000:.1f} µs",
          ratio("cold_faulting", "cold_prefetching") + " faster")]
+    for name, work, routine in (("dif", "T10-DIF", "ISA-L's `crc16_t10dif_copy`"),
+                                ("xts", "AES-256-XTS", "OpenSSL")):
+        for size in 512, 4096:
+            write, routine_alone = f"{name}_write_{size}", f"{name}_alone_{size}"
+            rows.append((f"64 KiB RC writes with {work}, in blocks of {size:,}", rate(write),
+                         f"{routine} alone, {rate(routine_alone)}", ratio(routine_alone, write)))
     for name, work in (("cache_hit", "A hit in the registration cache, with its system call"),
                        ("cache_hit_one_thread", "The same with `kOneThread`, and no system call")):
         count = step_instructions(binaries, name)

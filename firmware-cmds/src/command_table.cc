@@ -5,6 +5,7 @@
 #include "catalogue.h"
 #include "field_paths.h"
 #include "wick/fw/decode.h"
+#include "wick/fw/flow_actions.h"
 #include "wick/fw/protection.h"
 #include "wick/fw/scheduling.h"
 #include "wick/fw/tags.h"
@@ -94,6 +95,9 @@ bool SharesReceives(Bytes input) {
 bool IsXrc(Bytes input) { return Peek<CreateQp>(input).qpc().st() == ServiceType::kXrc; }
 bool Hashes(Bytes input) { return Peek<CreateTir>(input).ctx().disp_type() != 0; }
 bool IsDirect(Bytes input) { return !Hashes(input); }
+bool MissesToTable(Bytes input) {
+  return Peek<CreateFlowTable>(input).flow_table_context().table_miss_action() == kMissToTable;
+}
 
 // clang-format off
 constexpr Parent kOfKey[] = {
@@ -160,6 +164,18 @@ constexpr Parent kOfTir[] = {
     Names<CreateTir, AllocTransportDomain>("ctx.transport_domain"),
     Names<CreateTir, CreateRq>("ctx.inline_rqn", IsDirect),
     Names<CreateTir, CreateRqt>("ctx.indirect_table", Hashes)};
+constexpr Parent kOfFlowTable[] = {
+    Replaceable(Names<CreateFlowTable, CreateFlowTable>("flow_table_context.table_miss_id",
+                                                        MissesToTable))};
+constexpr Parent kOfFlowGroup[] = {
+    Names<CreateFlowGroup, CreateFlowTable>("table_id")};
+constexpr Parent kOfFlowEntry[] = {
+    Names<SetFlowTableEntry, CreateFlowGroup>("flow_context.group_id")};
+constexpr Parent kOfMeter[] = {
+    Names<CreateFlowMeter, CreateFlowTable>("meter.destination_table_id")};
+constexpr Parent kOfSampler[] = {
+    Names<CreateSampler, CreateFlowTable>("sampler.sample_table_id"),
+    Names<CreateSampler, CreateFlowTable>("sampler.default_table_id")};
 
 constexpr CommandFacts kTable[] = {
     // Start-up, the port and memory.
@@ -322,14 +338,35 @@ constexpr CommandFacts kTable[] = {
     Queries<QueryFlowCounter, AllocFlowCounter>(kWithDevx, "flow_counter_id"),
     Destroys<DeallocFlowCounter, AllocFlowCounter>("flow_counter_id"),
 
+    Creates<AllocModifyHeaderContext>(kWithDevx, "modify_header_id"),
+    Destroys<DeallocModifyHeaderContext, AllocModifyHeaderContext>("modify_header_id"),
+
+    Creates<AllocPacketReformatContext>(kWithDevx, "packet_reformat_id"),
+    Destroys<DeallocPacketReformatContext, AllocPacketReformatContext>("packet_reformat_id"),
+
+    Creates<CreateFlowMeter>(kWithDevx, "flow_meter_id", kOfMeter),
+    Modifies<ModifyFlowMeter, CreateFlowMeter>(kWithDevx, "flow_meter_id"),
+    Queries<QueryFlowMeter, CreateFlowMeter>(kWithDevx, "flow_meter_id"),
+    Destroys<DestroyFlowMeter, CreateFlowMeter>("flow_meter_id"),
+
+    Creates<CreateSampler>(kWithDevx, "sampler_id", kOfSampler),
+    Queries<QuerySampler, CreateSampler>(kWithDevx, "sampler_id"),
+    Destroys<DestroySampler, CreateSampler>("sampler_id"),
+
+    Creates<CreateSwIcm>(kWithDevx, "sw_icm_id"),
+    Destroys<DestroySwIcm, CreateSwIcm>("sw_icm_id"),
+    Plain<SyncSteering>(kWithDevx),
+
     // To destroy one of these takes more than its number, if it has one.
-    Creates<CreateFlowTable>(kWithDevx, "table_id"),
-    Modifies<ModifyFlowTable, CreateFlowTable>(kWithDevx, "table_id"),
-    ByName(0x932, "QUERY_FLOW_TABLE", kWithDevx, kQueries, CreateFlowTable::kOpcode, 0x14),
-    Creates<CreateFlowGroup>(kWithDevx, "group_id"),
+    Creates<CreateFlowTable>(kWithDevx, "table_id", kOfFlowTable),
+    Modifies<ModifyFlowTable, CreateFlowTable>(kWithDevx, "table_id", kOfFlowTable),
+    Queries<QueryFlowTable, CreateFlowTable>(kWithDevx, "table_id"),
+    Creates<CreateFlowGroup>(kWithDevx, "group_id", kOfFlowGroup),
     ByName(0x935, "QUERY_FLOW_GROUP", kWithDevx, kQueries, CreateFlowGroup::kOpcode, 0x18),
     CreatesUnnumbered<AttachToMcg>(kOfMembership),
-    CreatesUnnumbered<SetFlowTableEntry>(),
+    CreatesUnnumbered<SetFlowTableEntry>(kOfFlowEntry),
+    CreatesUnnumbered<AddVxlanUdpDport>(),
+    Plain<DeleteVxlanUdpDport>(kNone),
     CreatesUnnumbered<SetL2TableEntry>(),
     Plain<SetFlowTableRoot>(kNone),
     Plain<DestroyFlowTable>(kNone),
@@ -339,9 +376,6 @@ constexpr CommandFacts kTable[] = {
     Plain<DeleteL2TableEntry>(kNone),
 
     // The model lacks these, but programs send them, and a report must name them.
-    ByName(0x827, "ADD_VXLAN_UDP_DPORT", kWithDevx, kCreates, 0x827),
-    ByName(0x93d, "ALLOC_PACKET_REFORMAT_CONTEXT", kWithDevx, kCreates, 0x93d),
-    ByName(0x940, "ALLOC_MODIFY_HEADER_CONTEXT", kWithDevx, kCreates, 0x940),
     ByName(0x700, "CREATE_SRQ", kWithDevx, kCreates, 0x700),
     ByName(0x702, "QUERY_SRQ", kWithDevx, kQueries, 0x700),
     ByName(0x72a, "MODIFY_XRQ", kWithDevx, kModifies, 0x717),
@@ -355,7 +389,6 @@ constexpr CommandFacts kTable[] = {
     ByName(0x822, "QUERY_CONG_STATUS", kWithDevx),
     ByName(0x824, "QUERY_CONG_PARAMS", kWithDevx),
     ByName(0x826, "QUERY_CONG_STATISTICS", kWithDevx),
-    ByName(0xb00, "SYNC_STEERING", kWithDevx),
 };
 // clang-format on
 

@@ -13,6 +13,7 @@
 #include "wick/fw/cqe.h"
 #include "wick/fw/diagnostics.h"
 #include "wick/fw/ethernet.h"
+#include "wick/fw/flow_actions.h"
 #include "wick/fw/protection.h"
 #include "wick/fw/scheduling.h"
 #include "wick/fw/steering.h"
@@ -86,7 +87,9 @@ std::span<const Layout* const> AllLayouts() {
       PhysicalStatistics, Pcam, Pmlp, Mcia, Pddr, LinkOperation, LinkTrouble, ModuleInfo,
       ModuleFlags, Ppaos, Sltp, Mgir, Mfpa, ToolMailboxControl, ToolCapabilities, ToolFirmwareInfo,
       ToolRegisterAccess, CryptoCaps, VirtioCaps, DifFormat, SignatureBsf, CryptoBsf, PsvSegment,
-      SignatureCqe, TagHeader, RendezvousHeader, TagSegment, TagCqe, XrqContext, SchedulingContext>;
+      SignatureCqe, TagHeader, RendezvousHeader, TagSegment, TagCqe, XrqContext, SchedulingContext,
+      AllFlowTableCaps, FlowMatch, HeaderChange, HeaderCopy, MeterParameters, FlowMeterContext,
+      SamplerContext>;
 }
 
 const CommandLayouts* FindCommand(u16 opcode) {
@@ -142,7 +145,7 @@ std::span<const CapabilityPage> AllCapabilityPages() {
       {"paging", kOnDemandPaging, &PagingCaps::kLayout},
       {"atomic", kAtomic, &AtomicCaps::kLayout},
       {"roce", kRoce, &RoceCaps::kLayout},
-      {"flow_tables", kFlowTables, &FlowTableCaps::kLayout},
+      {"flow_tables", kFlowTables, &AllFlowTableCaps::kLayout},
       {"qos", kQos, &QosCaps::kLayout},
       {"device_memory", kDeviceMemory, &DeviceMemoryCaps::kLayout},
       {"events", kEvents, &EventCaps::kLayout},

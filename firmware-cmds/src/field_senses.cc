@@ -4,6 +4,7 @@
 #include "field_paths.h"
 #include "wick/fw/bar.h"
 #include "wick/fw/cqe.h"
+#include "wick/fw/flow_actions.h"
 #include "wick/fw/tags.h"
 #include "wick/internal/firmware_cmds/command_table.h"
 
@@ -68,6 +69,11 @@ Sense SenseOf(std::string_view field_name) {
       {NameIn<Eqe>("wqe_token"), {kIncidental}},
       {NameIn<PageFaultResume>("wq_number"), {kIncidental}},
       {NameIn<Eqe>("fault_queue"), {kIncidental}},
+      {NameIn<CreateTir::Reply>("icm_address_39_32"), {kIncidental}},
+      {NameIn<CreateTir::Reply>("icm_address_31_0"), {kIncidental}},
+      {NameIn<FlowTableContext>("sw_owner_icm_root_0"), {kIncidental}},
+      {NameIn<FlowMeterContext>("sw_steering_icm_address_rx"), {kIncidental}},
+      {NameIn<FlowMeterContext>("sw_steering_icm_address_tx"), {kIncidental}},
       // Numbers of objects, in fields that the table of commands does not name.
       {NameIn<CqContext>("c_eqn"), {kEq}},
       {NameIn<EqDoorbell>("eqn"), {kEq}},

@@ -9,7 +9,9 @@
 #include "wick/fw/decode.h"
 #include "wick/fw/diagnostics.h"
 #include "wick/fw/ethernet.h"
+#include "wick/fw/protection.h"
 #include "wick/fw/steering.h"
+#include "wick/fw/tags.h"
 #include "wick/internal/firmware_cmds/command_table.h"
 
 namespace wick::fw {
@@ -203,9 +205,18 @@ json Constants() {
   K(kMatchMisc, MATCH_MISC_PARAMETERS) K(flow_action::kAllow, FLOW_CONTEXT_ACTION_ALLOW)
   K(flow_action::kDrop, FLOW_CONTEXT_ACTION_DROP) K(flow_action::kForward, FLOW_CONTEXT_ACTION_FWD_DEST)
   K(flow_action::kCount, FLOW_CONTEXT_ACTION_COUNT)
+
+  K(WqeOpcode::kSetPsv, OPCODE_SET_PSV) K(WqeOpcode::kTagList, OPCODE_TAG_MATCHING)
+  K(CqeOpcode::kNoPacket, CQE_NO_PACKET) K(CqeOpcode::kSignatureError, CQE_SIG_ERR)
+  K(EventType::kSendQueueDrained, EVENT_TYPE_SQ_DRAINED) K(QpState::kDrained, QP_STATE_SQD)
+  K(umr_mask::kSignatureErrors, MKEY_MASK_EN_SIGERR) K(umr_mask::kBsfEnable, MKEY_MASK_BSF_EN)
+  K(kDifCrc, DIF_CRC) K(kDifChecksum, DIF_IPCS) K(kTagTopology, XRQC_TOPOLOGY_TAG_MATCHING)
+  K(kArmXrqByRq, ARM_RQ_IN_OP_MOD_XRQ) K(kRendezvousOffload, QPC_OFFLOAD_TYPE_RNDV)
+  K(kVirtioQueueObjects, GENERAL_OBJ_TYPES_CAP_VIRTIO_NET_Q)
+  K(CapabilityType::kVirtio, CAP_VDPA_EMULATION)
   // clang-format on
 #undef K
-                                                                                                                                                                  return all;
+                                                                                                                                                                                                                              return all;
 }
 
 json Dump() {

@@ -124,6 +124,7 @@ class VendorLayouts(unittest.TestCase):
         layouts = set(re.findall(r"^WICK_LAYOUT\((\w+)", SOURCES, re.M))
         commands = re.findall(r"^WICK_(?:COMMAND|FW_QP_TRANSITION)\(\w+, (\w+)", SOURCES, re.M)
         commands += [f"{verb}_{name}" for verb in ("CREATE", "DESTROY") for name in GENERAL_OBJECTS]
+        commands += re.findall(r"^WICK_FW_TYPED_COMMAND\(\w+, (\w+)", SOURCES, re.M)
         layouts |= {f"{name} {direction}" for name in commands for direction in ("in", "out")}
         self.assertEqual(layouts, set(self.ours["layouts"]))
         for enum in ("WqeOpcode", "CqeOpcode", "EventType", "CommandStatus", "RegisterId"):

@@ -33,6 +33,9 @@ BIT_STRUCTS = {
     "FlowTableCaps": "flow_table_nic_cap", "HeaderMatch": "fte_match_param",
     "FlowTableContext": "flow_table_context", "FlowContext": "flow_context",
     "FlowDestination": "dest_format_struct", "FlowCounterEntry": "flow_counter_list",
+    "AllFlowTableCaps": "flow_table_nic_cap", "FlowMatch": "fte_match_param",
+    "HeaderChange": "set_action_in", "HeaderCopy": "copy_action_in",
+    "SamplerContext": "sampler_obj",
     "SET_FLOW_TABLE_ENTRY": "set_fte", "DELETE_FLOW_TABLE_ENTRY": "delete_fte",
 }
 
@@ -108,7 +111,8 @@ MEMBERS = {
     "CREATE_XRC_SRQ in": {"ctx": "xrc_srq_context_entry"},
     "QUERY_XRC_SRQ out": {"ctx": "xrc_srq_context_entry"},
     "HashFields": {"ipv6": "l3_prot_type", "udp": "l4_prot_type"},
-    "TirContext": {"outer_fields": "rx_hash_field_selector_outer"},
+    "TirContext": {f"{side}_fields": f"rx_hash_field_selector_{side}"
+                   for side in ("outer", "inner")},
     "Ieee8023Counters": halves(
         *(f"a_{kind}_{way}_ok" for kind in ("frames", "octets")
           for way in ("transmitted", "received")),
@@ -131,8 +135,30 @@ MEMBERS = {
         "source_ip": "outer_headers.src_ipv4_src_ipv6",
         "destination_ip": "outer_headers.dst_ipv4_dst_ipv6",
         "ipv6_flow_label": "misc_parameters.outer_ipv6_flow_label"},
-    "FlowContext": {"match_value": "match_value.outer_headers..match_value.misc_parameters"},
+    "AllFlowTableCaps": {
+        **{side: f"flow_table_properties_nic_{side}" for side in ("receive", "transmit")},
+        **{f"{way}_icm_address": f"sw_steering_nic_{way[:2]}_action{way[2:]}_icm_address"
+           for way in ("rx_drop", "tx_drop", "tx_allow")},
+        **{f"rx_{name}": f"flow_table_properties_nic_receive.{name}"
+           for name in ("pop_vlan", "max_modify_header_actions")},
+        **{f"rx_{name}": f"flow_table_properties_nic_receive.ft_field_support.{name}"
+           for name in ("outer_vxlan_vni", "outer_geneve_vni")},
+        **{f"tx_{name}": f"flow_table_properties_nic_transmit.{name}"
+           for name in ("ft_support", "push_vlan")}},
+    "FlowMatch": {
+        **{name: "misc_parameters." + name for name in (
+            "gre_c_present", "gre_k_present", "gre_s_present", "gre_protocol", "gre_key",
+            "vxlan_vni", "geneve_vni", "geneve_oam", "geneve_opt_len", "geneve_protocol_type",
+            "inner_ipv6_flow_label")},
+        **{f"metadata_reg_{name}": f"misc_parameters_2.metadata_reg_{name}"
+           for name in ("a", "c_0", "c_1", "c_2", "c_3", "c_4", "c_5")}},
+    "ALLOC_PACKET_REFORMAT_CONTEXT in": {
+        name: "packet_reformat_context." + name
+        for name in ("reformat_type", "reformat_data_size", "reformat_data")},
+    "FlowContext": {"match_value": "match_value.outer_headers..match_value.misc_parameters",
+                    "whole_value": "match_value.outer_headers..match_value.misc_parameters_2"},
     "CREATE_FLOW_GROUP in": {
+        "whole_criteria": "match_criteria.outer_headers..match_criteria.misc_parameters_2",
         "match_criteria": "match_criteria.outer_headers..match_criteria.misc_parameters"},
     "MODIFY_RQT in": {"select_list": "bitmask.rqn_list"},
     "MODIFY_TIR in": {"select_loopback": "bitmask.self_lb_en", "select_hash": "bitmask.hash",
@@ -164,11 +190,35 @@ FROM_DRIVERS = {
     "GeneralCaps": {"log_dma_mmo_max_size": [0x6b, 5], "dma_mmo_sq": [0x153, 1],
                     "dma_mmo_qp": [0x748, 1], "rts2rts_lag_tx_port_affinity": [0x152, 1]},
     "INIT2INIT_QP in": {"qpc_ext": [0x40, 1], "opt_param_mask_95_32": [0x840, 64]},
+    "MatchSupport": {"metadata_reg_a": [63, 1]},
+    "FlowTableContext": {"sw_owner_icm_root_0": [0x100, 64]},
+    "FlowMeterContext": {
+        "modify_field_select": [0, 64], "active": [64, 1], "return_reg_id": [68, 4],
+        "table_type": [72, 8], "destination_table_id": [104, 24], "flow_meter_params": [256, 256],
+        "sw_steering_icm_address_rx": [0x380, 64], "sw_steering_icm_address_tx": [0x3c0, 64]},
+    **{name: {"meter": [128, 1024]}
+       for name in ("CREATE_FLOW_METER in", "MODIFY_FLOW_METER in", "QUERY_FLOW_METER out")},
+    **{name: {"sampler": [128, 320]} for name in ("CREATE_SAMPLER in", "QUERY_SAMPLER out")},
+    # The kernel's sw_icm, behind the header of a general object.
+    "CREATE_SW_ICM in": {"log_sw_icm_size": [0xd8, 8], "sw_icm_start_addr": [0x100, 64]},
+    # DPDK's mlx5_prm.h.
+    "FlowTableProperties": {"log_max_ft_sampler_num": [72, 8]},
+    "QosCaps": {"flow_meter_old": [7, 1], "log_max_flow_meter": [16, 8],
+                "flow_meter_reg_id": [24, 8], "flow_meter": [40, 1]},
+    "MeterParameters": {
+        "valid": [0, 1], "bucket_overflow": [1, 1], "start_color": [2, 2],
+        "both_buckets_on_green": [4, 1], "meter_mode": [5, 2], "cbs_exponent": [67, 5],
+        "cbs_mantissa": [72, 8], "cir_exponent": [83, 5], "cir_mantissa": [88, 8],
+        "ebs_exponent": [131, 5], "ebs_mantissa": [136, 8], "eir_exponent": [147, 5],
+        "eir_mantissa": [152, 8]},
+    # libmlx5's own mlx5_ifc.h again.
     "QpExtension": {"mmo": [2, 1]},
     # Inferred: the reserved bits beside each valid bit have the shape that CREATE_CQ's have.
     "MODIFY_CQ in": {"cq_umem_offset": [0x280, 64], "cq_umem_id": [0x2c0, 32]},
     "CREATE_XRC_SRQ in": {"xrc_srq_umem_offset": [0x280, 64], "xrc_srq_umem_id": [0x2c0, 32]},
     "XrcSrqContext": {"dbr_umem_id": [0x60, 32]},
+    # Inferred from the other commands for flow tables.
+    "QUERY_FLOW_TABLE in": {"other_vport": [64, 1]},
     # Linux, eq.c: eq_update_ci. libmlx5, cq.c: mlx5_arm_cq.
     "EqDoorbell": {"eqn": [0, 8], "consumer_index": [8, 24]},
     "CqDoorbell": {"sequence": [2, 2], "solicited_only": [7, 1], "consumer_index": [8, 24],
@@ -242,6 +292,7 @@ LATER_CONSTANTS = {
     # In mstflint's register_access_table.adb.
     "MLX5_REG_SLTP": 0x5027, "MLX5_REG_PPAOS": 0x5040, "MLX5_REG_MFPA": 0x9010,
     "MLX5_REG_MGIR": 0x9020,
+    "MLX5_OBJ_TYPE_FLOW_METER": 0x0a, "MLX5_OBJ_TYPE_SAMPLER": 0x20,  # In rdma-core's.
     "MLX5_OBJ_TYPE_RESERVED_QPN": 0x2c,  # In rdma-core's and UCX's own headers, which are private.
 }
 
@@ -286,7 +337,7 @@ KERNEL_STRUCTS = {
         "wqe_counter": "ALL(s_wqe_info.wqe_counter)",
         "wqe_opcode": "ALL(s_wqe_info.s_wqe_opcode)"}),
     "EthernetSegment": ("mlx5_wqe_eth_seg", {
-        **whole("mss"), "l4_checksum": "SET(cs_flags, MLX5_ETH_WQE_L4_CSUM)",
+        **whole("mss", "flow_table_metadata"), "l4_checksum": "SET(cs_flags, MLX5_ETH_WQE_L4_CSUM)",
         "l3_checksum": "SET(cs_flags, MLX5_ETH_WQE_L3_CSUM)",
         "insert_vlan": "SET(insert.type, MLX5_ETH_WQE_INSERT_VLAN)",
         "service_vlan": "SET(insert.type, MLX5_ETH_WQE_SVLAN)",
@@ -298,6 +349,7 @@ KERNEL_STRUCTS = {
         **{f"l{layer}_ok": f"SET(hds_ip_ext, MLX5_CQE_L{layer}_OK)" for layer in (2, 3, 4)},
         "ip_fragment": "SET(l4_l3_hdr_type, 0x80)", "transport_kind": "SET(l4_l3_hdr_type, 7 << 4)",
         "network_kind": "SET(l4_l3_hdr_type, 3 << 2)", "vlan_stripped": "SET(l4_l3_hdr_type, 1)",
+        "tunneled": "SET(tls_outer_l3_tunneled, 1)", "outer_ipv6": "SET(tls_outer_l3_tunneled, 2)",
         "flow_tag": "SET(sop_drop_qpn, MLX5_24BIT_MASK)", "frame_bytes": "SET(byte_cnt, 0xffff)",
         "filler": "SET(byte_cnt, 0x80000000)", "strides": "SET(byte_cnt, 0x7fff0000)"}),
     "XrcSegment": ("mlx5_wqe_xrc_seg", whole("xrc_srqn")),

@@ -32,7 +32,8 @@ wick_python_test(ptp_test.py LABEL guest judge NEEDS ${WICK_PACKAGES}/usr/sbin/p
 wick_python_test(routed_guests_test.py LABEL guest judge)
 wick_python_test(vendor_tools_test.py LABEL guest judge NEEDS ethtool mstlink)
 wick_python_test(current_guests_test.py LABEL guest judge NEEDS ibv_devinfo)
-wick_python_test(ethernet_test.py LABEL guest NEEDS ethtool own_port_test python:pyverbs)
+wick_python_test(ethernet_test.py LABEL guest NEEDS ethtool frame_changes_test own_port_test
+  python:pyverbs)
 wick_python_test(linux_drivers_test.py LABEL guest NEEDS device_tests ibv_devinfo)
 wick_python_test(linux_pyverbs_test.py LABEL guest judge NEEDS python:pyverbs)
 wick_python_test(vfio_test.py LABEL guest NEEDS device_tests ibv_devinfo)

@@ -23,6 +23,7 @@ class KernelsDevice(EthernetGuest):
         "set up": SET_UP,
         "devx": f"WICK_DEVICE=devx:mlx5_0 {MARKET} eth0",
         "own port": "own_port_test",
+        "changes": "frame_changes_test",
         "ping": "ping -c 2 -i 0.1 198.18.0.254; ping -c 1 -M do -s 4000 198.18.0.254",
         "ethtool": "ethtool eth1; ethtool --show-priv-flags eth1; ethtool -S eth1",
         "pyverbs": "/usr/bin/python3 -B tests/run_tests.py --dev mlx5_0 "
@@ -47,6 +48,7 @@ class KernelsDevice(EthernetGuest):
 
     def test_rules_and_counters_on_devx(self):
         self.expect("own port", "[  PASSED  ] 4 tests")
+        self.expect("changes", "[  PASSED  ] 5 tests")
 
 
 class OwnDevice(EthernetGuest):
@@ -55,6 +57,7 @@ class OwnDevice(EthernetGuest):
         "set up": SET_UP + "; modprobe -a tun macvlan",
         "vfio": f"echo $WICK_DEVICE; {MARKET} eth0; ip -n market link set eth0 down",
         "own port": "own_port_test",
+        "changes": "frame_changes_test",
         "emu": f"""
             ip tuntap add cable0 mode tap
             ip link add link cable0 name cable1 netns market type macvlan
@@ -69,6 +72,7 @@ class OwnDevice(EthernetGuest):
 
     def test_rules_and_counters_on_vfio(self):
         self.expect("own port", "[  PASSED  ] 4 tests")
+        self.expect("changes", "[  PASSED  ] 5 tests")
 
     def test_the_feed_handler_on_the_emulator(self):
         self.expect_trades("emu")

@@ -3,14 +3,12 @@
 import re
 import unittest
 
-from wick_testing.shim import ShimTest, free_port
+from wick_testing.shim import MPIRUN, ShimTest, free_port
 
 SIZES = (8, 3000, 1 << 20)
 BATCH = [(test, size) for test in ("tag_lat", "tag_bw", "ucp_put_bw", "ucp_get")
          for size in SIZES] + [("ucp_fadd", 8)]
 ITERATIONS = 10
-MPIRUN = ("mpirun --oversubscribe --bind-to none --mca pml ucx --mca osc ucx --mca btl self "
-          "--mca pml_ucx_tls any --mca pml_ucx_devices any").split()
 
 
 class Ucx(ShimTest):

@@ -22,7 +22,7 @@ uint8_t CrcFormatOf(const Signature& side) {
   if (IsDif(side)) return 0;
   const uint8_t kind = side.kind == Signature::Kind::kCrc32    ? fw::kCrc32Format
                        : side.kind == Signature::Kind::kCrc32c ? fw::kCrc32cFormat
-                                                    : fw::kCrc64Format;
+                                                               : fw::kCrc64Format;
   return kind | fw::kCrcOfEachBlock | (SeedIsOnes(side) ? 0 : fw::kCrcFromZero);
 }
 
@@ -58,7 +58,9 @@ uint8_t CommonBytes(const Signature& a, const Signature& b) {
 
 }  // namespace
 
-bool IsDif(const Signature& signature) { return signature.kind <= Signature::Kind::kT10DifWithChecksum; }
+bool IsDif(const Signature& signature) {
+  return signature.kind <= Signature::Kind::kT10DifWithChecksum;
+}
 
 std::optional<fw::SignatureBsf> SignatureBsfOf(const BlockFormat& format,
                                                const fw::GeneralCaps& caps, uint32_t memory_psv,
@@ -113,7 +115,8 @@ fw::PsvSegment PsvSegmentOf(const Signature& signature, uint32_t psv) {
   if (IsDif(signature))
     return segment.set_transient_sig(seed << 16 | signature.application_tag)
         .set_ref_tag(signature.reference_tag);
-  return segment.set_transient_sig(seed).set_ref_tag(signature.kind == Signature::Kind::kCrc64 ? seed : 0);
+  return segment.set_transient_sig(seed).set_ref_tag(
+      signature.kind == Signature::Kind::kCrc64 ? seed : 0);
 }
 
 }  // namespace wick::internal

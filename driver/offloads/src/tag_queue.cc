@@ -253,7 +253,8 @@ PostResult TagQueue::Expect(uint64_t tag, uint64_t mask, const Sge& buffer, uint
   if (const PostResult result = state.Post(append, index, &buffer); result != PostResult::kOk)
     return result;
   state.free_entries.pop_front();
-  state.entries[index] = {id, mask, state.appended++, {tag}, internal::TagQueueState::Stage::kWaiting, 2};
+  state.entries[index] = {
+      id, mask, state.appended++, {tag}, internal::TagQueueState::Stage::kWaiting, 2};
   return PostResult::kOk;
 }
 

@@ -271,13 +271,12 @@ void Adapter::CountBadFrame() { ++parts_->core.counters.bad_frames; }
 
 std::vector<std::pair<uint32_t, uint32_t>> Adapter::FindFullQueues(Bytes frame) const {
   std::vector<std::pair<uint32_t, uint32_t>> full;
-  const internal::Nic* nic = parts_->function->firmware.nic;
+  internal::Nic* nic = parts_->function->firmware.nic;
   if (nic == nullptr || parts_->port.state() != fw::PortState::kActive ||
       frame.size() < wick::internal::kShortestFrame) {
     return full;
   }
-  for (const internal::RawReceiveQueue* queue :
-       internal::QueuesFor(nic->root(), internal::Dissect(frame))) {
+  for (const internal::RawReceiveQueue* queue : nic->QueuesFor(frame)) {
     if (queue->is_full()) full.emplace_back(queue->number, queue->Query().wq().hw_counter());
   }
   return full;

@@ -3,6 +3,7 @@
 import gzip
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 import unittest
@@ -48,6 +49,8 @@ done
 def unpack_suite(folder):
     """Debian ships rdma-core's tests partly gzipped."""
     folder.mkdir()
+    # Keys for the model's import key and credential, and the ciphertext that they must give.
+    shutil.copy(Path(__file__).parents[1] / "pyverbs-crypto.json", folder)
     for path in Path(os.environ["WICK_PACKAGES"], "usr/share/doc/rdma-core/tests").iterdir():
         data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         (folder / path.name.removesuffix(".gz")).write_bytes(data)

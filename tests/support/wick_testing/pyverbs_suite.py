@@ -7,7 +7,8 @@ from pathlib import Path
 
 from wick_testing.unittest_output import outcomes, verdict
 
-COMMAND = "/usr/bin/python3 -B tests/run_tests.py --dev mlx5_0 -v"
+COMMAND = ("env MLX5_CRYPTO_TEST_INFO=tests/pyverbs-crypto.json "
+           "/usr/bin/python3 -B tests/run_tests.py --dev mlx5_0 -v")
 SKIPS = Path(__file__).parents[1] / "pyverbs-skips.txt"
 RELEASES, LINKS, WAYS = {"44", "56"}, {"ib", "roce"}, {"run", "vm"}
 OPTIONAL, FAILING = "maybe", "fails"

@@ -14,6 +14,8 @@ from pathlib import Path
 
 BUILD = Path(os.environ["WICK_BUILD"])
 NOBODY = 65534
+MPIRUN = ("mpirun --oversubscribe --bind-to none --mca pml ucx --mca osc ucx --mca btl self "
+          "--mca pml_ucx_tls any --mca pml_ucx_devices any").split()
 
 
 def wait_for(condition, what, seconds=20):

@@ -5,7 +5,9 @@
 #include "wick/fw/bar.h"
 #include "wick/fw/decode.h"
 #include "wick/fw/ethernet.h"
+#include "wick/fw/protection.h"
 #include "wick/fw/steering.h"
+#include "wick/fw/tags.h"
 #include "wick/trace/recorder.h"
 
 namespace wick::tool {
@@ -112,9 +114,11 @@ class Lister {
         }
         --destinations;
         Add("list", fw::FlowDestination::kLayout, at);
-        const bool is_tir =
-            At<fw::FlowDestination>(at).destination_type() == fw::DestinationType::kTir;
-        Reread("destination_id", {is_tir ? Meaning::kTir : Meaning::kFlowTable});
+        const fw::DestinationType type = At<fw::FlowDestination>(at).destination_type();
+        Reread("destination_id", {type == fw::DestinationType::kTir ? Meaning::kTir
+                                  : type == fw::DestinationType::kSampler
+                                      ? fw::internal::SenseOf("sampler_id").meaning
+                                      : Meaning::kFlowTable});
       }
     }
   }
@@ -167,6 +171,10 @@ class Lister {
       Add("umr", fw::UmrSegment::kLayout, shape.umr);
       Add("mkc", fw::MkeyContext::kLayout, shape.umr + sizeof(fw::UmrSegment));
     }
+    if (At<fw::ControlSegment>().opcode() == fw::WqeOpcode::kTagList)
+      Add("list", fw::TagSegment::kLayout, sizeof(fw::ControlSegment));
+    if (At<fw::ControlSegment>().opcode() == fw::WqeOpcode::kSetPsv)
+      Add("psv", fw::PsvSegment::kLayout, sizeof(fw::ControlSegment));
     if (At<fw::ControlSegment>().opcode() == fw::WqeOpcode::kMemoryMove) {
       Add("scratch", fw::DataSegment::kLayout, sizeof(fw::ControlSegment));
     }
@@ -205,6 +213,8 @@ class Lister {
     const auto cqe = At<fw::Cqe>();
     const auto add = [&](std::string_view only) { Add("", fw::Cqe::kLayout, 0, only); };
     add(" opcode user_index wqe_counter ");
+    if (cqe.opcode() == fw::CqeOpcode::kSignatureError)
+      return Add("", fw::SignatureCqe::kLayout, 0);
     if (cqe.opcode() >= fw::CqeOpcode::kRequestError)
       return add(" syndrome vendor_syndrome wqe_opcode qpn ");
     add(" byte_cnt timestamp format ");

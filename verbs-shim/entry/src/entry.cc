@@ -209,6 +209,7 @@ class Calls final : public KernelCalls {
   }
 
   bool Progress() override { return DoorbellWatcher::PollAll(); }
+  void Settle() override { DoorbellWatcher::SettleAll(); }
 
   void OnMemoryFault(const void* address) override { Backend::OnMemoryFault(address); }
 

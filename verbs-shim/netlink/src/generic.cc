@@ -97,6 +97,14 @@ void AnswerDevlink(const AdapterView& view, uint8_t command, const Attributes& g
       Require(reply.is_dump() || given.Text(DEVLINK_ATTR_PARAM_NAME) == kRoceParameter,
               "the adapter's only parameter is %s", std::string(kRoceParameter));
       return reply.Add(DescribeRoceParameter(view));
+    case DEVLINK_CMD_ESWITCH_GET:
+      Require(view.settings.is_ethernet && !view.settings.is_virtual_function, EOPNOTSUPP,
+              "only the physical function of an Ethernet port has a mode of switching");
+      return reply.Add(
+          About(view, DEVLINK_CMD_ESWITCH_GET)
+              .Put<uint16_t>(DEVLINK_ATTR_ESWITCH_MODE, DEVLINK_ESWITCH_MODE_LEGACY)
+              .Put<uint8_t>(DEVLINK_ATTR_ESWITCH_INLINE_MODE, DEVLINK_ESWITCH_INLINE_MODE_NONE)
+              .Put<uint8_t>(DEVLINK_ATTR_ESWITCH_ENCAP_MODE, DEVLINK_ESWITCH_ENCAP_MODE_NONE));
     default:
       // devlink's other lists, such as ports, are empty.
       Require(reply.is_dump(), EOPNOTSUPP, "the adapter lacks devlink's command %d", command);

@@ -45,6 +45,7 @@ inline constexpr MethodName kMethodNames[] = {
      "mlx5dv_create_flow_action_modify_header"},
     {UVERBS_OBJECT_FLOW_ACTION, MLX5_IB_METHOD_FLOW_ACTION_CREATE_PACKET_REFORMAT,
      "mlx5dv_create_flow_action_packet_reformat"},
+    {UVERBS_OBJECT_FLOW_ACTION, UVERBS_METHOD_FLOW_ACTION_DESTROY, "ibv_destroy_flow_action"},
     {MLX5_IB_OBJECT_FLOW_MATCHER, MLX5_IB_METHOD_FLOW_MATCHER_CREATE, "mlx5dv_create_flow_matcher"},
     {MLX5_IB_OBJECT_FLOW_MATCHER, MLX5_IB_METHOD_FLOW_MATCHER_DESTROY,
      "mlx5dv_destroy_flow_matcher"},

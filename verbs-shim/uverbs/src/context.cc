@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "wick/internal/uverbs/clock_pages.h"
+#include "wick/internal/uverbs/raw_packet.h"
 #include "wick/internal/uverbs/request.h"
 #include "wick/internal/uverbs/verbs_adapter.h"
 
@@ -129,6 +130,10 @@ uint32_t Context::Add(std::shared_ptr<Object> object) {
     handle = next_handle.fetch_add(2) % kHandles + kind;
   } while (objects_.contains(handle));
   if (object->id()) hca.Number(object->id(), std::dynamic_pointer_cast<void>(object));
+  // A DevX flow entry may name a raw-packet QP's TIR.
+  if (const auto qp = std::dynamic_pointer_cast<Qp>(object); qp && qp->pair->raw) {
+    hca.Number({fw::CreateTir::kOpcode, qp->pair->raw->tirn}, qp);
+  }
   objects_[handle] = std::move(object);
   return handle;
 }

@@ -1,5 +1,6 @@
 // Verbs for the adapter's own memory. A program maps it from its context's file, so the emulator
 // is told to keep it there.
+#include "steering_memory.h"
 #include "wick/internal/uverbs/atomic_windows.h"
 #include "wick/internal/uverbs/request.h"
 
@@ -11,7 +12,8 @@ void NewDm(Request& request) {
   const auto length = request.In<uint64_t>(UVERBS_ATTR_ALLOC_DM_LENGTH);
   const auto type =
       request.InOr<uint64_t>(MLX5_IB_ATTR_ALLOC_DM_REQ_TYPE, MLX5_IB_UAPI_DM_TYPE_MEMIC);
-  Require(type == MLX5_IB_UAPI_DM_TYPE_MEMIC && hca.device_memory_bytes() != 0, EOPNOTSUPP,
+  if (type != MLX5_IB_UAPI_DM_TYPE_MEMIC) return NewSteeringMemory(request, type);
+  Require(hca.device_memory_bytes() != 0, EOPNOTSUPP,
           "the adapter has no device memory of that type");
   // Every block starts a page.
   Require(length != 0 && length <= hca.device_memory_bytes() &&
@@ -34,6 +36,8 @@ void FreeDm(Request& request) { request.Remove<Dm>(request.Value(UVERBS_ATTR_FRE
 
 void QueryDm(Request& request) {
   const auto dm = request.ObjectIn<Dm>(MLX5_IB_ATTR_QUERY_DM_REQ_HANDLE);
+  Require(dm->block->mode == fw::AccessMode::kDeviceMemory, EOPNOTSUPP,
+          "steering memory cannot be mapped");
   request.Out(MLX5_IB_ATTR_QUERY_DM_RESP_START_OFFSET, uint64_t{0});
   request.Out(MLX5_IB_ATTR_QUERY_DM_RESP_PAGE_INDEX, dm->first_page);
   request.Out(MLX5_IB_ATTR_QUERY_DM_RESP_LENGTH, uint64_t{dm->block->size});

@@ -4,6 +4,7 @@
 
 #include "devx_rules.h"
 #include "wick/fw/decode.h"
+#include "wick/internal/channel/flow_parts.h"
 #include "wick/internal/uverbs/verbs_adapter.h"
 
 namespace wick::shim {
@@ -62,6 +63,9 @@ DevxObject::DevxObject(Hca& adapter, Bytes input, MutableBytes output)
       replaceable_parents_(Hold(hca, devx::ReplaceableIn(input))) {
   Create(input, output);
   id_ = {fw::internal::CodeOf(input), internal::CreatedNumber(input, output)};
+  if (id_.creator == fw::SetFlowTableEntry::kOpcode) {
+    id_.number = devx::Peek<fw::SetFlowTableEntry>(input).flow_index();
+  }
   if (id_.creator == fw::CreateQp::kOpcode) WatchQp(devx::Peek<fw::CreateQp>(input));
   if (id_.creator == fw::CreateSq::kOpcode) WatchSq(devx::Peek<fw::CreateSq>(input).ctx().wq());
   if (id_.creator == fw::CreateCq::kOpcode) WatchCq(devx::Peek<fw::CreateCq>(input).cqc());
@@ -82,7 +86,8 @@ void DevxObject::NoteReplacements(Bytes input) {
 
 void DevxObject::Create(Bytes input, MutableBytes output) {
   const uint16_t opcode = devx::OpcodeOf(input);
-  if (fw::internal::HasDestruction(fw::internal::CodeOf(input))) {
+  if (fw::internal::HasDestruction(fw::internal::CodeOf(input)) ||
+      internal::CreatesFlowPart(input)) {
     auto made = hca.channel.Create(input, output);
     CheckCommand(made.status(), output);
     object_ = *std::move(made);

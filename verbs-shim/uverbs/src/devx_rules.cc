@@ -2,6 +2,7 @@
 
 #include "wick/fw/decode.h"
 #include "wick/fw/ethernet.h"
+#include "wick/fw/flow_actions.h"
 #include "wick/fw/tags.h"
 #include "wick/internal/firmware_cmds/command_table.h"
 
@@ -61,6 +62,36 @@ std::vector<ObjectId> QueuesOfTable(Bytes input) {
   return queues;
 }
 
+// All that a flow entry names but its group.
+std::vector<ObjectId> TargetsOfEntry(Bytes input) {
+  using namespace fw;
+  const FlowContext context = Peek<SetFlowTableEntry>(input).flow_context();
+  std::vector<ObjectId> named = {
+      {AllocModifyHeaderContext::kOpcode,
+       (context.action() & flow_action::kRewrite) != 0 ? context.modify_header_id() : 0},
+      {AllocPacketReformatContext::kOpcode,
+       (context.action() & flow_action::kReformat) != 0 ? context.packet_reformat_id() : 0}};
+  const size_t destinations = context.destination_list_size();
+  for (size_t i = 0, at = sizeof(SetFlowTableEntry);
+       i < destinations + context.flow_counter_list_size() && at + sizeof(u64) <= input.size();
+       ++i, at += sizeof(u64)) {
+    const auto item = Load<FlowDestination>(&input[at]);
+    const DestinationType type = item.destination_type();
+    named.push_back({i >= destinations                   ? AllocFlowCounter::kOpcode
+                     : type == DestinationType::kTir     ? CreateTir::kOpcode
+                     : type == DestinationType::kSampler ? fw::internal::CodeOf<CreateSampler>()
+                                                         : CreateFlowTable::kOpcode,
+                     item.destination_id()});
+  }
+  return named;
+}
+
+// One command both makes a flow entry and changes it.
+bool ChangesEntry(Bytes input) {
+  return OpcodeOf(input) == fw::SetFlowTableEntry::kOpcode &&
+         Peek<fw::CommandHeader>(input).op_mod() != fw::kNewEntry;
+}
+
 }  // namespace
 
 bool IsOpenToAll(Bytes input) {
@@ -76,9 +107,16 @@ bool IsGeneral(Bytes input) {
          (opcode >= kFirstUnchecked && opcode < kEndOfUnchecked);
 }
 
-bool Creates(Bytes input) { return Allowed(Role::kCreates, input) != nullptr; }
+bool Creates(Bytes input) {
+  return Allowed(Role::kCreates, input) != nullptr && !ChangesEntry(input);
+}
 
-ObjectId ModifiedBy(Bytes input) { return SubjectOf(Role::kModifies, input); }
+ObjectId ModifiedBy(Bytes input) {
+  if (!ChangesEntry(input) || Allowed(Role::kCreates, input) == nullptr) {
+    return SubjectOf(Role::kModifies, input);
+  }
+  return {fw::SetFlowTableEntry::kOpcode, Peek<fw::SetFlowTableEntry>(input).flow_index()};
+}
 
 ObjectId QueriedBy(Bytes input) { return SubjectOf(Role::kQueries, input); }
 
@@ -86,6 +124,7 @@ std::vector<ObjectId> NamedBy(Bytes input) { return ParentsIn(input, /*replaceab
 
 std::vector<ObjectId> ReplaceableIn(Bytes input) {
   const uint16_t opcode = OpcodeOf(input);
+  if (opcode == fw::SetFlowTableEntry::kOpcode) return TargetsOfEntry(input);
   const bool lists_queues =
       opcode == fw::CreateRqt::kOpcode ||
       (opcode == fw::ModifyRqt::kOpcode && Peek<fw::ModifyRqt>(input).select_list());

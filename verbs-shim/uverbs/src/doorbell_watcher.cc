@@ -26,6 +26,26 @@ bool DoorbellWatcher::PollAll() {
   return has_worked;
 }
 
+void DoorbellWatcher::SettleAll() {
+  for (size_t i = 0; DoorbellWatcher* each = open_watchers[i].load(std::memory_order_acquire);
+       ++i) {
+    each->Settle();
+  }
+}
+
+void DoorbellWatcher::Settle() {
+  {
+    const internal::Holding lock(mutex);
+    RelayedPage::Finds finds;
+    for (RelayedPage* page : pages_) page->Scan(finds);
+  }
+  // A stream of packets could keep the adapter busy for ever.
+  constexpr int kMostTurns = 64;
+  for (int turn = 0; observer_ != nullptr && turn < kMostTurns; ++turn) {
+    if (!observer_->OnEmptyPoll()) break;
+  }
+}
+
 void DoorbellWatcher::ForgetInherited() { std::ranges::fill(open_watchers, nullptr); }
 
 void DoorbellWatcher::Add(RelayedPage& page) {

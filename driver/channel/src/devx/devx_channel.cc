@@ -275,7 +275,8 @@ class DevxChannel final : public ControlChannel {
     const auto handle = [](const FlowRule::Target& target) {
       return target.object != nullptr ? static_cast<const Object*>(target.object)->get() : nullptr;
     };
-    return steering_.Add(context_.get(), rule, handle(rule.tir), handle(rule.counter));
+    const FlowRule::Target& destination = rule.table.object != nullptr ? rule.table : rule.tir;
+    return steering_.Add(context_.get(), rule, handle(destination), handle(rule.counter));
   }
 
   Made<RateLimit> LimitRate(const fw::RateLimitContext& rate) override {

@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 
 #include "wick/fw/decode.h"
+#include "wick/internal/channel/flow_parts.h"
 #include "wick/internal/channel/timestamps.h"
 
 namespace wick::internal {
@@ -18,8 +19,8 @@ struct Backed : Base {
 
 class PciChannel::Object final : public FirmwareObject {
  public:
-  Object(PciChannel& channel, uint16_t creator, const fw::internal::Destruction& destroy)
-      : channel_(channel), creator_(creator), destroy_(destroy) {
+  Object(PciChannel& channel, uint16_t creator, Bytes destroy)
+      : channel_(channel), creator_(creator), destroy_(destroy.begin(), destroy.end()) {
     channel_.quotas_.OnCreated(creator_);
   }
   ~Object() override {
@@ -35,7 +36,7 @@ class PciChannel::Object final : public FirmwareObject {
  private:
   PciChannel& channel_;
   uint16_t creator_;
-  fw::internal::Destruction destroy_;
+  std::vector<uint8_t> destroy_;
 };
 
 PciChannel::PciChannel(std::unique_ptr<PciFunction> function, DeviceOptions options)
@@ -138,12 +139,14 @@ absl::Status PciChannel::Progress() {
 }
 
 ControlChannel::Made<FirmwareObject> PciChannel::Create(Bytes input, MutableBytes output) {
-  if (!fw::internal::HasDestruction(fw::internal::CodeOf(input))) {
+  const bool is_flow_part = CreatesFlowPart(input);
+  if (!is_flow_part && !fw::internal::HasDestruction(fw::internal::CodeOf(input))) {
     return absl::InvalidArgumentError("the command creates no object");
   }
   const uint16_t creator = fw::Peek<fw::CommandHeader>(input).opcode();
   WICK_RETURN_IF_ERROR(quotas_.CheckRoom(creator));
   WICK_RETURN_IF_ERROR(Execute(input, output));
+  if (is_flow_part) return std::make_unique<Object>(*this, creator, UndoFlowPart(input, output));
   return std::make_unique<Object>(*this, creator, fw::internal::DestructionOf(input, output));
 }
 

@@ -54,11 +54,10 @@ ControlChannel::Made<Region> PciChannel::RegisterDeviceMemory(const Domain& doma
                                                               const DeviceBlock& block,
                                                               size_t offset, size_t size,
                                                               Access access) {
-  const auto context =
-      fw::WithMode(RegionContext(domain.number, access), fw::AccessMode::kDeviceMemory)
-          .set_umr_en(false)
-          .set_start_addr(block.bar_offset + offset)
-          .set_len(size);
+  const auto context = fw::WithMode(RegionContext(domain.number, access), block.mode)
+                           .set_umr_en(false)
+                           .set_start_addr(block.bar_offset + offset)
+                           .set_len(size);
   auto region = std::make_unique<DeviceRegion>();
   fw::CreateMkey::Reply reply;
   WICK_ASSIGN_OR_RETURN(region->object, Create(fw::AsBytes(fw::CreateMkey().set_mkc(context)),

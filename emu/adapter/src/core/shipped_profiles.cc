@@ -88,14 +88,16 @@ Profile ConnectX4() {
       "umr_ptr_rlky", "crypto", "drain_sigerr", "log_max_dci_errored_streams",
       "log_max_dci_stream_channels", "qpc_extension", "rndv_offload_rc", "rts2rts_qp_udp_sport",
       "sig_block_4048", "sig_crc32c", "sig_crc64_xp10", "sigerr_domain_and_sig_type",
-      "tag_matching"}) {
+      "steering_format_version", "tag_matching"}) {
     profile.capabilities[std::string("general.") + lacking] = 0;
   }
   for (const char* lacking : {
       "atomic.host_order_supported", "ethernet.reg_umr_sq", "ethernet.self_lb_en_modifiable",
       "ethernet.wqe_vlan_insert", "roce.fl_rc_qp_when_roce_disabled",
       "roce.fl_rc_qp_when_roce_enabled", "roce.sw_r_roce_src_udp_port",
-      "flow_tables.nic_rx_multi_path_tirs", "flow_tables.nic_rx_multi_path_tirs_fts"}) {
+      "flow_tables.nic_rx_multi_path_tirs", "flow_tables.nic_rx_multi_path_tirs_fts",
+      "flow_tables.log_max_packet_reformat_context", "flow_tables.rx_max_modify_header_actions",
+      "flow_tables.rx_outer_geneve_vni", "flow_tables.rx_pop_vlan", "flow_tables.tx_push_vlan"}) {
     profile.capabilities[lacking] = 0;
   }
   // clang-format on

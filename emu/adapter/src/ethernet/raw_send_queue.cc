@@ -64,6 +64,12 @@ void RawSendQueue::LimitRate(u16 index) {
   pacer_->set_rate(u64{nic_.rate_limits.at(index)} * 1000);
 }
 
+void RawSendQueue::Join(std::shared_ptr<RateGroup> leaf) {
+  if (seat_) nic_.MarkReady(*this);  // It may have been waiting in the old one.
+  seat_.reset();
+  if (leaf) seat_.emplace(std::move(leaf), [this] { nic_.MarkReady(*this); });
+}
+
 void RawSendQueue::Enter(fw::QueueState state) {
   context.set_state(state);
   nop_copy_.reset();
@@ -109,6 +115,8 @@ bool RawSendQueue::Transmit() {
     if (pacer_ && context.state() == fw::QueueState::kReady && !pacer_->MaySend(engine_.core.now)) {
       return false;
     }
+    const bool needs_ticket = seat_ && context.state() == fw::QueueState::kReady;
+    if (needs_ticket && !seat_->TakeTicket()) return false;
     WqeBytes wqe;
     const u16 waiting = posted - next_;
     if (waiting > queue_.blocks() || !queue_.Fetch(next_, wqe)) {
@@ -126,7 +134,9 @@ bool RawSendQueue::Transmit() {
              : blocks > waiting ? MalformedFrame("it runs past what the doorbell record counts")
                                 : Execute(wqe));
     next_ += std::clamp<u32>(blocks, 1, waiting);
-    if (pacer_) pacer_->Charge(engine_.core.now, std::exchange(unpaced_bytes_, 0), next_ != posted);
+    const u64 sent = std::exchange(unpaced_bytes_, 0);
+    if (pacer_) pacer_->Charge(engine_.core.now, sent, next_ != posted);
+    if (needs_ticket) seat_->Charge(sent, next_ != posted);
   }
   return false;
 }
@@ -144,7 +154,8 @@ RawSendQueue::Outcome RawSendQueue::Execute(const WqeBytes& wqe) {
     const Bytes body(wqe.bytes + fw::kSegmentBytes, size_t{control.ds() - 1U} * fw::kSegmentBytes);
     std::string rule =
         ExecuteUmr({control.imm(), body, uses_.pd.get(), number, true}, engine_.objects.keys,
-                   engine_.objects.pds, engine_.caps.general, engine_.core.strict());
+                   engine_.objects.pds, engine_.objects.protections, engine_.caps.general,
+                   engine_.core.strict());
     if (rule.empty()) return {};
     return Failure{fw::Syndrome::kWindowBind, fw::VendorSyndrome::kUmrRefused, std::move(rule)};
   }
@@ -221,7 +232,7 @@ RawSendQueue::Outcome RawSendQueue::SendInSegments(const WqeBytes& wqe) {
 
 WICK_INLINE void RawSendQueue::SendOne(std::vector<u8>& frame, const WqeBytes& wqe) {
   if (frame.size() < wick::internal::kShortestFrame) frame.resize(wick::internal::kShortestFrame);
-  if (pacer_) unpaced_bytes_ += frame.size() + wick::internal::kFcsBytes;
+  unpaced_bytes_ += frame.size() + wick::internal::kFcsBytes;
   if (nic_.transmit_root != nullptr) [[unlikely]] {
     nic_.SendThroughTables(frame, *uses_.tis, OptionsOf(wqe).flow_table_metadata());
   } else {

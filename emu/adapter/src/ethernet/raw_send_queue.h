@@ -5,6 +5,7 @@
 #include "queues/send_queue.h"
 #include "transport/failure.h"
 #include "transport/pacer.h"
+#include "transport/rate_group.h"
 #include "wick/fw/ethernet.h"
 #include "wick/internal/wire/frame_headers.h"
 
@@ -37,6 +38,8 @@ class RawSendQueue : public Object {
   void Enter(fw::QueueState state);
   // Takes the rate that this entry of the table has now. Entry zero is no limit.
   void LimitRate(u16 index);
+  // Null for none.
+  void Join(std::shared_ptr<RateGroup> leaf);
   // `bytes` is the first store of a doorbell or a BlueFlame copy.
   void OnDoorbell(const Uar& uar, Bytes bytes);
   // A whole BlueFlame copy of a NOP, which runs in place of the ring's entry if it comes in time.
@@ -65,6 +68,7 @@ class RawSendQueue : public Object {
   std::optional<fw::ControlSegment> nop_copy_;  // Of the WQE at `next_`.
   std::vector<u8> gathered_, segment_;
   std::optional<Pacer> pacer_;
+  std::optional<RateGroup::Seat> seat_;
   u64 unpaced_bytes_ = 0;  // Of the WQE in hand.
 };
 

@@ -2,6 +2,7 @@
 
 #include "ethernet/nic.h"
 #include "firmware/firmware.h"
+#include "firmware/steering_capabilities.h"
 #include "memory/memory_move.h"
 #include "transport/doorbells.h"
 #include "wick/fw/decode.h"
@@ -111,6 +112,7 @@ void AddEthernet(Capabilities& caps) {
                        .set_log_max_flow(24)
                        .set_ft_field_support(fields)
                        .set_ft_field_bitmask_support(fields));
+  AddSteeringCapabilities(caps);
 }
 
 // What a physical function can do for its card: bond the ports, and manage virtual functions.
@@ -334,6 +336,7 @@ Capabilities Capabilities::Maximum(const AdapterConfig& config) {
   Capabilities caps = Ceiling(config);
   caps.Limit(config.options.profile);
   MatchObjectTypes(caps);
+  SettleSteeringCapabilities(caps);
   if (!caps.atomic.host_order_supported()) caps.atomic.set_result_in_host_order(0);
   // All that the model has to list in MCAM is the setting of the real-time clock.
   if (caps.general.sq_ts_format() == fw::kOffersTicks || config.options.profile.virtual_function) {

@@ -133,18 +133,22 @@ void NewSq(Firmware& firmware, const CreateSq& in, CreateSq::Reply& out, Call& c
                                 : Ref<Tis>()};
   uses.cq->ChooseClock(context.ts_format(), firmware.caps.general.sq_ts_format());
   auto queue = std::make_unique<RawSendQueue>(engine, firmware.MakeNic(), context, std::move(uses));
+  queue->Join(FindQueueGroup(firmware, call, context.qos_queue_group_id()));
   out.set_sqn(call.Add(SendQueuesOf(firmware), std::move(queue)).number);
 }
 
 void ChangeSq(Firmware& firmware, const ModifySq& in, ModifySq::Reply&, Call& call) {
   RawSendQueue& queue = call.Find(SendQueuesOf(firmware), in.sqn());
   CheckQueueTransition(queue.context.state(), in.sq_state(), in.ctx().state());
-  RequireParameter((in.modify_bitmask() & ~kChangeRateLimit) == 0,
-                   "only its rate limit can change");
-  if (in.modify_bitmask() != 0) {
-    CheckRateLimit(firmware, in.ctx());
-    queue.LimitRate(in.ctx().packet_pacing_rate_limit_index());
+  const u64 select = in.modify_bitmask();
+  RequireParameter((select & ~(kChangeRateLimit | kChangeQueueGroup)) == 0,
+                   "only its rate limit and its queue group can change");
+  if (select & kChangeRateLimit) CheckRateLimit(firmware, in.ctx());
+  if (select & kChangeQueueGroup) {
+    queue.Join(FindQueueGroup(firmware, call, in.ctx().qos_queue_group_id()));
+    queue.context.set_qos_queue_group_id(in.ctx().qos_queue_group_id());
   }
+  if (select & kChangeRateLimit) queue.LimitRate(in.ctx().packet_pacing_rate_limit_index());
   queue.Enter(in.ctx().state());
 }
 

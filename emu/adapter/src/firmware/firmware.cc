@@ -8,10 +8,11 @@ namespace wick::emu::internal {
 namespace {
 
 auto Families() {
-  return std::array{MemoryHandlers(), QpHandlers(),      QueueHandlers(),      DcHandlers(),
-                    PortHandlers(),   StartupHandlers(), EthernetHandlers(),   SteeringHandlers(),
-                    BondHandlers(),   SwitchHandlers(),  ProtectionHandlers(), SchedulingHandlers(),
-                    SrqHandlers()};
+  return std::array{MemoryHandlers(),   QpHandlers(),         QueueHandlers(),
+                    DcHandlers(),       PortHandlers(),       StartupHandlers(),
+                    EthernetHandlers(), SteeringHandlers(),   BondHandlers(),
+                    SwitchHandlers(),   ProtectionHandlers(), SchedulingHandlers(),
+                    SrqHandlers(),      FlowActionHandlers()};
 }
 
 const Handler* FindHandler(fw::internal::Code code) {

@@ -92,5 +92,6 @@ std::span<const Handler> EthernetHandlers();
 std::span<const Handler> SteeringHandlers();
 std::span<const Handler> ProtectionHandlers();
 std::span<const Handler> SchedulingHandlers();
+std::span<const Handler> FlowActionHandlers();
 
 }  // namespace wick::emu::internal

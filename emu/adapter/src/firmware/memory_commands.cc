@@ -73,7 +73,10 @@ void LoadFromList(const CreateMkey& in, const Call& call, Mkey& mkey) {
 }
 
 void LoadFromDeviceMemory(Firmware& firmware, Mkey& mkey) {
-  DeviceMemoryBlock* block = firmware.engine.objects.device_memory.Find(mkey.start, mkey.length);
+  Objects& objects = firmware.engine.objects;
+  DeviceMemory& memory =
+      mkey.mode == AccessMode::kSteeringMemory ? objects.steering_memory : objects.device_memory;
+  DeviceMemoryBlock* block = memory.Find(mkey.start, mkey.length);
   RequireParameter(block != nullptr && !mkey.length64,
                    "%d bytes at %#x are not within one block of device memory", mkey.length,
                    mkey.start);
@@ -84,7 +87,7 @@ void LoadFromDeviceMemory(Firmware& firmware, Mkey& mkey) {
 void NewMkey(Firmware& firmware, const CreateMkey& in, CreateMkey::Reply& out, Call& call) {
   const MkeyContext context = in.mkc();
   const AccessMode mode = ModeOf(context);
-  RequireParameter(mode <= AccessMode::kKsm || mode == AccessMode::kDeviceMemory,
+  RequireParameter(mode <= AccessMode::kDeviceMemory,
                    "the access mode is not one that the capabilities offer");
   RequireParameter(context.free() || context.qpn() == kNoQpn, "qpn must be 0xffffff");
   RequireParameter(context.length64() || context.len() <= ~context.start_addr(),
@@ -108,7 +111,7 @@ void NewMkey(Firmware& firmware, const CreateMkey& in, CreateMkey::Reply& out, C
   }
   if (in.mkey_umem_valid()) {
     LoadFromUmem(firmware, in, call, *mkey);
-  } else if (mode == AccessMode::kDeviceMemory) {
+  } else if (mode == AccessMode::kDeviceMemory || mode == AccessMode::kSteeringMemory) {
     LoadFromDeviceMemory(firmware, *mkey);
   } else if (mode != AccessMode::kPhysical) {
     LoadFromList(in, call, *mkey);

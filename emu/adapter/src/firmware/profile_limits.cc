@@ -60,12 +60,14 @@ u64 Nearest(std::string_view name, u64 wanted, u64 most) {
                      "log_min_memic_alloc_size", "log_doorbell_stride", "doorbell_bar_offset"})) {
     return most;
   }
+  // Nor the places and sizes of software steering, which it can only turn off.
+  if (name.find("icm_") != name.npos) return wanted != 0 ? most : 0;
   if (IsAmong(name, {"local_ca_ack_delay", "device_frequency_mhz"})) return wanted;
-  const bool is_set =
-      IsAmong(name, {"atomic_operations", "atomic_size_qp", "atomic_size_dc", "roce_version",
-                     "l3_type", "stat_rate_support", "general_obj_types", "object_events",
-                     "wrapped_import_method", "memic_operations", "nic_element_type",
-                     "nic_tsar_type", "increment_sizes", "test_and_set_sizes"});
+  const bool is_set = IsAmong(
+      name, {"atomic_operations", "atomic_size_qp", "atomic_size_dc", "roce_version", "l3_type",
+             "stat_rate_support", "general_obj_types", "object_events", "wrapped_import_method",
+             "memic_operations", "nic_element_type", "nic_tsar_type", "increment_sizes",
+             "test_and_set_sizes", "flow_meter_reg_id"});
   return is_set ? wanted & most : std::min(wanted, most);
 }
 

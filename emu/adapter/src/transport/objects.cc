@@ -71,6 +71,7 @@ u32 Objects::Clear() {
   clear(protections.deks);
   clear(protections.psvs);
   count += device_memory.Clear();
+  steering_memory.Clear();
   clear(umems);
   clear(xrcds);
   clear(pds);

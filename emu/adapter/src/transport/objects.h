@@ -30,6 +30,7 @@ struct Objects {
   ProtectionObjects protections;
   ObjectTable<Object> address_mappings;
   ObjectTable<SchedulingElement> scheduling_elements;
+  DeviceMemory steering_memory;  // By steering address. The Nic counts its blocks.
   Keys keys;
   Events events;
   ObjectTable<CompletionQueue> cqs;

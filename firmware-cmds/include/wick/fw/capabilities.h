@@ -176,6 +176,7 @@ WICK_LAYOUT(GeneralCaps, 0x100,
   (u64,      general_obj_types,               0x80)
   (u8,       sq_ts_format,                    0x88, 31, 30)
   (u8,       rq_ts_format,                    0x88, 29, 28)
+  (u8,       steering_format_version,         0x88, 27, 24)
   (u8,       log_max_uctx,                    0x8c, 28, 24)
   (bool,     crypto,                          0x8c, 22)
   (u8,       log_max_umem,                    0x8c, 20, 16)
@@ -236,6 +237,14 @@ WICK_LAYOUT(DeviceMemoryCaps, 0x100,
   (u64,  memic_bar_start_addr,         0x08)
   (u32,  memic_bar_size,               0x10)
   (u32,  max_memic_size,               0x14)
+  // The ranges in which software keeps flow tables of its own.
+  (u64,  steering_sw_icm_start_address,              0x18)
+  (u8,   log_header_modify_sw_icm_size,              0x20, 23, 16)
+  (u8,   log_sw_icm_alloc_granularity,               0x20, 13, 8)
+  (u8,   log_steering_sw_icm_size,                   0x20, 7, 0)
+  (u8,   log_header_modify_pattern_sw_icm_size,      0x24, 7, 0)
+  (u64,  header_modify_sw_icm_start_address,         0x28)
+  (u64,  header_modify_pattern_sw_icm_start_address, 0x38)
   (u32,  memic_operations,             0x40));  // A bit for each MemicOperation.
 
 WICK_LAYOUT(CryptoCaps, 0x100,
@@ -262,6 +271,10 @@ WICK_LAYOUT(QosCaps, 0x100,
   (bool, nic_bw_share,                  0x00, 22)
   (bool, nic_rate_limit,                0x00, 21)
   (bool, packet_pacing_uid,             0x00, 20)
+  (bool, flow_meter_old,                0x00, 24)
+  (u8,   log_max_flow_meter,            0x00, 15, 8)
+  (u8,   flow_meter_reg_id,             0x00, 7, 0)  // A bit for each register C that it may use.
+  (bool, flow_meter,                    0x04, 23)    // It leaves that register's upper bytes alone.
   (bool, nic_qp_scheduling,             0x04, 30)
   (u8,   log_max_qos_nic_queue_group,   0x04, 20, 16)
   (u32,  packet_pacing_max_rate,        0x08)

@@ -26,7 +26,14 @@ enum class ServiceType : u8 {
   kUmr = 0xc,
 };
 enum class ReceiveQueueType : u8 { kOwn = 0, kShared = 1, kNone = 3 };
-enum class AccessMode : u8 { kPhysical = 0, kMtt = 1, kKlm = 2, kKsm = 3, kDeviceMemory = 5 };
+enum class AccessMode : u8 {
+  kPhysical = 0,
+  kMtt = 1,
+  kKlm = 2,
+  kKsm = 3,
+  kDeviceMemory = 5,
+  kSteeringMemory = 4,
+};
 enum class MiniCqeFormat : u8 { kHash = 0, kChecksum = 1, kChecksumAndStride = 3 };
 enum class WorkQueueType : u8 {
   kLinkedList = 0,

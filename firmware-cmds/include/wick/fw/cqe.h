@@ -108,6 +108,8 @@ WICK_LAYOUT(Cqe, 0x40,
   (u16,            vlan_tci,           0x1c, 15, 0)
   (u16,            frame_bytes,        0x2c, 15, 0)
   (u32,            flow_tag,           0x38, 23, 0)
+  (bool,           outer_ipv6,         0x00, 25)
+  (bool,           tunneled,           0x00, 24)  // The other fields are then of its inner headers.
   // Of a striding queue, whose wqe_counter is the frame's first stride.
   (u16,            wqe_id,             0x00, 15, 0)
   (bool,           filler,             0x2c, 31)  // It has no frame, and only uses strides up.

@@ -20,7 +20,7 @@ inline constexpr u32 kHashSourcePort = 4, kHashDestinationPort = 8, kHashSpi = 1
 // domain in.
 inline constexpr u8 kOwnUnicast = 1, kOwnMulticast = 2;
 // The bit of ModifySq::modify_bitmask.
-inline constexpr u64 kChangeRateLimit = 1;
+inline constexpr u64 kChangeRateLimit = 1, kChangeQueueGroup = 4;
 // Bits of ModifyRq::modify_bitmask.
 inline constexpr u64 kSelectVlanStripping = 2, kSelectRqCounterSet = 8;
 // What a striding queue's context counts from.
@@ -69,6 +69,7 @@ WICK_LAYOUT(SqContext, 0xf0,
   (u32,              cqn,                      0x08, 23, 0)
   (u16,              packet_pacing_rate_limit_index, 0x1c, 15, 0)  // Zero is no limit.
   (u16,              tis_lst_sz,               0x20, 31, 16)
+  (u16,              qos_queue_group_id,       0x20, 15, 0)  // Zero is none.
   (u32,              tis_num_0,                0x2c, 23, 0)
   (WorkQueueContext, wq,                       0x30));
 

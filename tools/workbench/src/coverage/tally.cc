@@ -12,7 +12,8 @@ using fw::QpState;
 
 constexpr std::pair<QpState, const char*> kQpStates[] = {
     {QpState::kReset, "RESET"}, {QpState::kInit, "INIT"},       {QpState::kRtr, "RTR"},
-    {QpState::kRts, "RTS"},     {QpState::kSendError, "SQERR"}, {QpState::kError, "ERR"}};
+    {QpState::kRts, "RTS"},     {QpState::kSendError, "SQERR"}, {QpState::kDrained, "SQD"},
+    {QpState::kError, "ERR"}};
 
 struct QpCommand {
   uint16_t opcode;
@@ -26,14 +27,15 @@ constexpr QpCommand kQpCommands[] = {{fw::Rst2InitQp::kOpcode, QpState::kReset, 
                                      {fw::Rtr2RtsQp::kOpcode, QpState::kRtr, QpState::kRts},
                                      {fw::Rts2RtsQp::kOpcode, QpState::kRts, QpState::kRts},
                                      {fw::SqErr2RtsQp::kOpcode, QpState::kSendError, QpState::kRts},
+                                     {fw::Sqd2RtsQp::kOpcode, QpState::kDrained, QpState::kRts},
                                      {fw::QpToError::kOpcode, std::nullopt, QpState::kError},
                                      {fw::QpToReset::kOpcode, std::nullopt, QpState::kReset}};
 
 // The transitions that the adapter makes by itself, when work fails.
-constexpr std::pair<QpState, QpState> kQpFailures[] = {{QpState::kRtr, QpState::kError},
-                                                       {QpState::kRts, QpState::kError},
-                                                       {QpState::kRts, QpState::kSendError},
-                                                       {QpState::kSendError, QpState::kError}};
+constexpr std::pair<QpState, QpState> kQpFailures[] = {
+    {QpState::kRtr, QpState::kError},     {QpState::kRts, QpState::kError},
+    {QpState::kRts, QpState::kSendError}, {QpState::kRts, QpState::kDrained},
+    {QpState::kDrained, QpState::kError}, {QpState::kSendError, QpState::kError}};
 
 std::string NameOfTransition(QpState from, QpState to, bool is_failure = false) {
   const auto name = [](QpState state) {
@@ -197,6 +199,12 @@ void Tally::CountEvent(const fw::Eqe& event, Qps& qps) {
   if (type == fw::EventType::kQpFatal || type == fw::EventType::kQpInvalidRequest ||
       type == fw::EventType::kQpAccessError) {
     FollowFailure(qps, event.number(), /*is_of_request=*/false);
+  }
+  const auto qp = qps.find(event.number());
+  if (type == fw::EventType::kSendQueueDrained && qp != qps.end()) {
+    qp->second.state = QpState::kDrained;
+    transitions_.Count(NameOfTransition(QpState::kRts, QpState::kDrained, /*is_failure=*/true),
+                       NameOfService(qp->second.service));
   }
 }
 

@@ -139,7 +139,7 @@ class Qp : public internal::Handle<internal::QpState>, public Requests<Qp> {
   }
 
  private:
-  explicit Qp(std::shared_ptr<internal::QpState> state) : Handle(std::move(state)) {}
+  explicit Qp(std::shared_ptr<internal::QpState> state);
 
   friend class Requests<Qp>;
   friend class BlockKey;

@@ -55,6 +55,7 @@ struct DeviceBlock : Resource {
   uint8_t* bytes = nullptr;
   size_t size = 0;
   uint64_t bar_offset = 0;  // Known only to a channel that owns its function.
+  fw::AccessMode mode = fw::AccessMode::kDeviceMemory;  // Of its keys.
 };
 
 struct DoorbellPage : Resource {
@@ -73,21 +74,34 @@ struct FirmwareObject : Resource {
   virtual absl::Status Subscribe(std::span<const fw::EventType> types) = 0;
 };
 
-// Where received frames go. Its targets must outlive it.
+// What becomes of the frames that match. Its targets must outlive it.
 struct FlowRule {
   struct Target {
+    bool operator==(const Target&) const = default;
+
     const FirmwareObject* object = nullptr;
     uint32_t number = 0;
   };
-  bool drops() const { return tir.object == nullptr; }
+  bool drops() const { return tir.object == nullptr && table.object == nullptr && !allows; }
+  fw::FlowMatch whole_mask() const { return fw::Widened(mask, wide_mask); }
+  fw::FlowMatch whole_value() const {
+    return fw::Masked(fw::Widened(value, wide_value), whole_mask());
+  }
   // Such a rule comes after all others of its priority.
-  bool matches_all() const { return fw::WordsOf(mask) == fw::MatchWords{}; }
+  bool matches_all() const { return fw::CriteriaOf(whole_mask()) == 0; }
 
   fw::HeaderMatch value, mask;
   uint8_t priority = 0;
   uint32_t tag = 0;
   Target tir{}, counter{};
   bool is_for_kernel = false;  // Its frames go to the kernel's network device, if there is one.
+  fw::FlowMatch wide_value{}, wide_mask{};  // What it matches besides outer headers.
+  uint8_t table_type = fw::kNicReceiveTable;
+  Target table{};       // Its frames go on to this one, which must have a level above 0.
+  bool allows = false;  // A transmit rule's frames are sent.
+  // Only a channel that owns its function takes these.
+  Target rewrite{}, reformat{};
+  bool decaps = false;
 };
 
 // An entry in the adapter's table of rates.

@@ -41,7 +41,9 @@ class PciChannel final : public ControlChannel {
   Made<DeviceBlock> AllocateDeviceMemory(size_t size) override;
   Made<Region> RegisterDeviceMemory(const Domain& domain, const DeviceBlock& block, size_t offset,
                                     size_t size, Access access) override;
-  Made<Resource> Steer(const FlowRule& rule) override { return flow_table_.Add(rule); }
+  Made<Resource> Steer(const FlowRule& rule) override {
+    return (rule.table_type == fw::kNicReceiveTable ? receive_table_ : transmit_table_).Add(rule);
+  }
   Made<RateLimit> LimitRate(const fw::RateLimitContext& rate) override { return rates_.Add(rate); }
   bool MayReuseMemory() const override;
 
@@ -164,7 +166,8 @@ class PciChannel final : public ControlChannel {
   bool wants_progress_ = false;
   std::unique_ptr<UmrQueue> umr_;
   OwnedPort port_{options_};
-  OwnFlowTable flow_table_{*this, [this](Bytes command) { Destroy(command); }};
+  OwnFlowTable receive_table_{*this, fw::kNicReceiveTable, [this](Bytes in) { Destroy(in); }};
+  OwnFlowTable transmit_table_{*this, fw::kNicTransmitTable, [this](Bytes in) { Destroy(in); }};
   OwnRateTable rates_{*this, [this](Bytes command) { Destroy(command); }};
 };
 

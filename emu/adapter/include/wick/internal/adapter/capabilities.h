@@ -38,7 +38,7 @@ struct Capabilities {
   fw::PagingCaps paging{};
   fw::DeviceMemoryCaps device_memory{};
   fw::EthernetCaps ethernet{};
-  fw::FlowTableCaps flow_tables{};
+  fw::AllFlowTableCaps flow_tables{};
   fw::EventCaps events{};
   fw::QosCaps qos{};
   fw::CryptoCaps crypto{};

@@ -146,6 +146,8 @@ class KernelCalls {
   // Relays the doorbells that have been rung, and lets each open adapter work. It never takes the
   // kernel's lock. True if completions may have come.
   virtual bool Progress() = 0;
+  // The same, until the work that has been rung for is done.
+  virtual void Settle() = 0;
   // From a signal handler. It does not return if the fault is the adapter's.
   virtual void OnMemoryFault(const void* address) = 0;
   // From the handler of SIGBUS, with its third argument. True if the access has been carried out.

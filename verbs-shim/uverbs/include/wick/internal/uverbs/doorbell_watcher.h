@@ -15,6 +15,8 @@ class DoorbellWatcher {
   // For any thread, without the kernel's lock: relays each adapter's doorbells, and lets it work.
   // True if completions may have come.
   static bool PollAll();
+  // The same, but it waits for another thread's scan, so that no doorbell is left behind.
+  static void SettleAll();
   // In a forked child, the adapters are the parent's.
   static void ForgetInherited();
 
@@ -34,6 +36,7 @@ class DoorbellWatcher {
 
  private:
   bool Poll();
+  void Settle() ABSL_LOCKS_EXCLUDED(mutex);
   // Finds nothing while another thread scans.
   RelayedPage::Finds TryScan() ABSL_LOCKS_EXCLUDED(mutex);
 
