@@ -34,12 +34,10 @@ BENCHMARK(Measure<PagedWrite, PagedWrite::kPrefetching>)->Name("cold_prefetching
 BENCHMARK(Measure<LargeWrite, emu::LinkType::kRoce>)->Name("large_write_roce");
 BENCHMARK(Measure<ProtectedWrite, ProtectedWrite::kT10Dif, 512>)->Name("dif_write_512");
 BENCHMARK(Measure<GuardsAlone, 512>)->Name("dif_alone_512");
-BENCHMARK(Measure<GuardsInPlace, 512>)->Name("dif_in_place_512");
 BENCHMARK(Measure<ProtectedWrite, ProtectedWrite::kXts, 512>)->Name("xts_write_512");
 BENCHMARK(Measure<XtsAlone, 512>)->Name("xts_alone_512");
 BENCHMARK(Measure<ProtectedWrite, ProtectedWrite::kT10Dif, 4096>)->Name("dif_write_4096");
 BENCHMARK(Measure<GuardsAlone, 4096>)->Name("dif_alone_4096");
-BENCHMARK(Measure<GuardsInPlace, 4096>)->Name("dif_in_place_4096");
 BENCHMARK(Measure<ProtectedWrite, ProtectedWrite::kXts, 4096>)->Name("xts_write_4096");
 BENCHMARK(Measure<XtsAlone, 4096>)->Name("xts_alone_4096");
 BENCHMARK(Measure<SmallBurst>)->Name("small_burst");

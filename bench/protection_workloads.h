@@ -47,25 +47,16 @@ struct ProtectedWrite : Adapters {
   uint32_t wire_bytes = kLargeBytes;
 };
 
-// The routine that ISA-L has for this work: it copies each block as it finds the guard.
-struct GuardsAlone {
-  explicit GuardsAlone(uint32_t size) : block_bytes(size) {}
-
-  bool Step() {
-    uint8_t* out = wire.data();
-    for (uint32_t at = 0; at < kLargeBytes; at += block_bytes, out += block_bytes + 8)
-      fw::Store(out + block_bytes, crc16_t10dif_copy(0, out, &data[at], block_bytes));
-    return true;
-  }
+struct Blocks {
+  explicit Blocks(uint32_t size) : block_bytes(size) {}
 
   uint32_t block_bytes;
-  std::vector<uint8_t> data = std::vector<uint8_t>(kLargeBytes),
-                       wire = std::vector<uint8_t>(size_t{2} * kLargeBytes);
+  std::vector<uint8_t> data = std::vector<uint8_t>(kLargeBytes), wire = data;
 };
 
-// The guards alone, with nothing copied.
-struct GuardsInPlace : GuardsAlone {
-  using GuardsAlone::GuardsAlone;
+// It moves no data, as a write must.
+struct GuardsAlone : Blocks {
+  using Blocks::Blocks;
 
   bool Step() {
     for (uint32_t at = 0; at < kLargeBytes; at += block_bytes)
@@ -74,8 +65,8 @@ struct GuardsInPlace : GuardsAlone {
   }
 };
 
-struct XtsAlone : GuardsAlone {
-  explicit XtsAlone(uint32_t size) : GuardsAlone(size) {
+struct XtsAlone : Blocks {
+  explicit XtsAlone(uint32_t size) : Blocks(size) {
     EVP_EncryptInit_ex(context.get(), EVP_aes_256_xts(), nullptr, XtsKeys().data(), nullptr);
   }
 

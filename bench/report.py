@@ -134,7 +134,7 @@ def measure_data_path(binaries: Path) -> list[tuple[str, str, str, str]]:
         ("The same with a prefetch", f"{nanos('cold_prefetching') / 1000:.1f} µs",
          f"through the fault, {nanos('cold_faulting') / 1000:.1f} µs",
          ratio("cold_faulting", "cold_prefetching") + " faster")]
-    for name, work, routine in (("dif", "T10-DIF", "ISA-L's `crc16_t10dif_copy`"),
+    for name, work, routine in (("dif", "T10-DIF", "ISA-L's `crc16_t10dif`"),
                                 ("xts", "AES-256-XTS", "OpenSSL")):
         for size in 512, 4096:
             write, routine_alone = f"{name}_write_{size}", f"{name}_alone_{size}"

@@ -80,7 +80,8 @@ class Vendor:
         """The rest of these headers needs a whole kernel, so the structs are lifted out."""
         names = ("health_buffer|mlx5_init_seg|mlx5_cmd_layout|mlx5_cmd_prot_block|mlx5_eqe\\w*|"
                  "ev_data|mlx5_wqe_umr_ctrl_seg|mlx5_wqe_xrc_seg|mlx5_mini_cqe8|"
-                 "mlx5_wqe_eth_seg|mlx5_cqe64")
+                 "mlx5_wqe_eth_seg|mlx5_cqe64|mlx5_bsf|mlx5_bsf_inl|mlx5_seg_set_psv|"
+                 "mlx5_sig_err_cqe")
         text = "".join((self.kernel / name).read_text() for name in ("device.h", "qp.h"))
         found = re.findall(rf"^(?:struct|union) (?:{names}) \{{.*?^\}}[^;]*;", text, re.S | re.M)
         return "\n".join(found)

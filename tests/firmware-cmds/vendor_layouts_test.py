@@ -122,9 +122,11 @@ class VendorLayouts(unittest.TestCase):
 
     def test_nothing_in_our_headers_escapes_the_comparison(self):
         layouts = set(re.findall(r"^WICK_LAYOUT\((\w+)", SOURCES, re.M))
-        commands = re.findall(r"^WICK_(?:COMMAND|FW_QP_TRANSITION)\(\w+, (\w+)", SOURCES, re.M)
+        commands = re.findall(r"^WICK_(?:COMMAND|FW_\w+_TRANSITION)\(\w+, (\w+)", SOURCES, re.M)
         commands += [f"{verb}_{name}" for verb in ("CREATE", "DESTROY") for name in GENERAL_OBJECTS]
         commands += re.findall(r"^WICK_FW_TYPED_COMMAND\(\w+, (\w+)", SOURCES, re.M)
+        commands += map("_".join,
+                        re.findall(r"^WICK_GENERAL_(QUERY|MODIFY)\(\w+, (\w+)", SOURCES, re.M))
         layouts |= {f"{name} {direction}" for name in commands for direction in ("in", "out")}
         self.assertEqual(layouts, set(self.ours["layouts"]))
         for enum in ("WqeOpcode", "CqeOpcode", "EventType", "CommandStatus", "RegisterId"):

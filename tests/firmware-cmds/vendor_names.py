@@ -36,6 +36,8 @@ BIT_STRUCTS = {
     "AllFlowTableCaps": "flow_table_nic_cap", "FlowMatch": "fte_match_param",
     "HeaderChange": "set_action_in", "HeaderCopy": "copy_action_in",
     "SamplerContext": "sampler_obj",
+    "VirtioCaps": "virtio_emulation_cap", "XrqContext": "xrqc",
+    "SchedulingContext": "scheduling_context", "SQD_RTS_QP": "sqd2rts_qp",
     "SET_FLOW_TABLE_ENTRY": "set_fte", "DELETE_FLOW_TABLE_ENTRY": "delete_fte",
 }
 
@@ -108,6 +110,10 @@ MEMBERS = {
     "LinkTrouble": {"monitor_opcode": "status_opcode.pddr_monitor_opcode.monitor_opcode"},
     "MODIFY_RMP in": {"select_lwm": "bitmask.lwm"},
     "QUERY_RMP out": {"ctx": "rmp_context"},
+    "CREATE_XRQ in": {"ctx": "xrq_context"},
+    "QUERY_XRQ out": {"ctx": "xrq_context"},
+    "XrqContext": {name: "tag_matching_topology_context." + name for name in (
+        "log_matching_list_sz", "append_next_index", "sw_phase_cnt", "hw_phase_cnt")},
     "CREATE_XRC_SRQ in": {"ctx": "xrc_srq_context_entry"},
     "QUERY_XRC_SRQ out": {"ctx": "xrc_srq_context_entry"},
     "HashFields": {"ipv6": "l3_prot_type", "udp": "l4_prot_type"},
@@ -180,6 +186,8 @@ PACKETS = {
     "Eqe": ("SwEqe", {"owner": "owner"}),
 }
 
+SCHEDULING_OBJECT = {"scheduling_hierarchy": [128 + 64, 8], "scheduling_context": [128 + 256, 512]}
+
 # No header that Debian ships places these. The figures are from the drivers named, as
 # [first bit, width], and the guest tests run those drivers.
 FROM_DRIVERS = {
@@ -188,7 +196,30 @@ FROM_DRIVERS = {
                          "wq_umem_offset": [0x180, 64]},
     # libmlx5's own mlx5_ifc.h.
     "GeneralCaps": {"log_dma_mmo_max_size": [0x6b, 5], "dma_mmo_sq": [0x153, 1],
-                    "dma_mmo_qp": [0x748, 1], "rts2rts_lag_tx_port_affinity": [0x152, 1]},
+                    "dma_mmo_qp": [0x748, 1], "rts2rts_lag_tx_port_affinity": [0x152, 1],
+                    "qpc_extension": [290, 1], "sig_crc64_xp10": [327, 1], "sig_crc32c": [328, 1],
+                    "rts2rts_qp_udp_sport": [337, 1], "multi_path_rc_rdma": [458, 1],
+                    "sig_block_4048": [496, 1], "dp_ordering_ooo_all_rc": [820, 1],
+                    "aes_xts_single_block_le_tweak": [1009, 1],
+                    "aes_xts_multi_block_be_tweak": [1010, 1], "crypto": [1129, 1],
+                    "sigerr_domain_and_sig_type": [1152, 1]},
+    "CryptoCaps": {"wrapped_crypto_operational": [0, 1], "wrapped_import_method": [24, 8],
+                   "log_max_num_deks": [43, 5]},
+    "MkeyContext": {"crypto_en": [483, 2]},
+    "SchedulingContext": {"tsar_type": [32 + 8, 8]},
+    # These objects follow a header of 128 bits.
+    "CREATE_DEK in": {"key_size": [128 + 84, 4], "has_keytag": [128 + 88, 1],
+                      "key_purpose": [128 + 92, 4], "pd": [128 + 104, 24],
+                      "opaque": [128 + 384, 64], "key_material": [128 + 512, 1024]},
+    "QUERY_DEK out": {"state": [128 + 64, 8], "opaque": [128 + 384, 64]},
+    "CREATE_CRYPTO_LOGIN in": {
+        "credential_pointer": [128 + 136, 24], "session_import_kek_ptr": [128 + 168, 24],
+        "key_material": [128 + 512, 384]},
+    "QUERY_CRYPTO_LOGIN out": {"state": [128 + 132, 4]},
+    "CREATE_AV_QP_MAPPING in": {"qpn": [128 + 96, 32], "remote_address_vector": [128 + 128, 384]},
+    "CREATE_SCHEDULING_ELEMENT_OBJECT in": SCHEDULING_OBJECT,
+    "MODIFY_SCHEDULING_ELEMENT_OBJECT in": {"modify_field_select": [128, 64], **SCHEDULING_OBJECT},
+    "RTS2RTS_QP in": {"qpc_ext": [64, 1], "opt_param_mask_95_32": [2112, 64]},
     "INIT2INIT_QP in": {"qpc_ext": [0x40, 1], "opt_param_mask_95_32": [0x840, 64]},
     "MatchSupport": {"metadata_reg_a": [63, 1]},
     "FlowTableContext": {"sw_owner_icm_root_0": [0x100, 64]},
@@ -204,7 +235,8 @@ FROM_DRIVERS = {
     # DPDK's mlx5_prm.h.
     "FlowTableProperties": {"log_max_ft_sampler_num": [72, 8]},
     "QosCaps": {"flow_meter_old": [7, 1], "log_max_flow_meter": [16, 8],
-                "flow_meter_reg_id": [24, 8], "flow_meter": [40, 1]},
+                "flow_meter_reg_id": [24, 8], "flow_meter": [40, 1],
+                "nic_qp_scheduling": [33, 1]},  # This one is libmlx5's.
     "MeterParameters": {
         "valid": [0, 1], "bucket_overflow": [1, 1], "start_color": [2, 2],
         "both_buckets_on_green": [4, 1], "meter_mode": [5, 2], "cbs_exponent": [67, 5],
@@ -212,7 +244,20 @@ FROM_DRIVERS = {
         "ebs_exponent": [131, 5], "ebs_mantissa": [136, 8], "eir_exponent": [147, 5],
         "eir_mantissa": [152, 8]},
     # libmlx5's own mlx5_ifc.h again.
-    "QpExtension": {"mmo": [2, 1]},
+    "QpExtension": {"mmo": [2, 1], "dci_stream_channel_id": [16, 16],
+                    "qos_queue_group_id_requester": [32, 32],
+                    "qos_queue_group_id_responder": [64, 32]},
+    # libmlx5's qp.c, cq.c, mlx5.h and wqe.h, and libibverbs' tm_types.h.
+    "CryptoBsf": {"bsf_size": [0, 2], "bsf_type": [4, 4], "order": [8, 8], "standard": [24, 8],
+                  "raw_data_size": [32, 32], "unit_selector": [64, 8], "tweak": [128, 128],
+                  "dek_id": [264, 24], "keytag": [320, 64]},
+    "SignatureCqe": {"is_in_memory": [287, 1]},
+    "TagHeader": {"protocol": [0, 8], "app_ctx": [32, 32], "tag": [64, 64]},
+    "RendezvousHeader": {"va": [0, 64], "rkey": [64, 32], "len": [96, 32]},
+    # UCX again.
+    "QpContext": {"dp_ordering_0": [38, 1], "dp_ordering_1": [1180, 1]},
+    # rdma-core's test_mlx5_dm_ops.py.
+    "DeviceMemoryCaps": {"increment_sizes": [32, 8], "test_and_set_sizes": [48, 8]},
     # Inferred: the reserved bits beside each valid bit have the shape that CREATE_CQ's have.
     "MODIFY_CQ in": {"cq_umem_offset": [0x280, 64], "cq_umem_id": [0x2c0, 32]},
     "CREATE_XRC_SRQ in": {"xrc_srq_umem_offset": [0x280, 64], "xrc_srq_umem_id": [0x2c0, 32]},
@@ -293,6 +338,8 @@ LATER_CONSTANTS = {
     "MLX5_REG_SLTP": 0x5027, "MLX5_REG_PPAOS": 0x5040, "MLX5_REG_MFPA": 0x9010,
     "MLX5_REG_MGIR": 0x9020,
     "MLX5_OBJ_TYPE_FLOW_METER": 0x0a, "MLX5_OBJ_TYPE_SAMPLER": 0x20,  # In rdma-core's.
+    "MLX5_OBJ_TYPE_DEK": 0x0c, "MLX5_OBJ_TYPE_CRYPTO_LOGIN": 0x1f,
+    "MLX5_OBJ_TYPE_SCHEDULING_ELEMENT_OBJECT": 0x26, "MLX5_OBJ_TYPE_AV_QP_MAPPING": 0x3a,
     "MLX5_OBJ_TYPE_RESERVED_QPN": 0x2c,  # In rdma-core's and UCX's own headers, which are private.
 }
 
@@ -352,6 +399,29 @@ KERNEL_STRUCTS = {
         "tunneled": "SET(tls_outer_l3_tunneled, 1)", "outer_ipv6": "SET(tls_outer_l3_tunneled, 2)",
         "flow_tag": "SET(sop_drop_qpn, MLX5_24BIT_MASK)", "frame_bytes": "SET(byte_cnt, 0xffff)",
         "filler": "SET(byte_cnt, 0x80000000)", "strides": "SET(byte_cnt, 0x7fff0000)"}),
+    "DifFormat": ("mlx5_bsf_inl", {
+        "valid": "SET(vld_refresh, MLX5_BSF_INL_VALID)", "app_tag": "ALL(dif_apptag)",
+        "refresh": "SET(vld_refresh, MLX5_BSF_REFRESH_DIF)", "ref_tag": "ALL(dif_reftag)",
+        "guard_type": "ALL(sig_type)", "repeats": "SET(rp_inv_seed, MLX5_BSF_REPEAT_BLOCK)",
+        "seed_is_ones": "SET(rp_inv_seed, 1 << 3)", "app_tag_mask": "ALL(dif_app_bitmask_check)",
+        **{ours: f"SET(dif_inc_ref_guard_check, MLX5_BSF_{theirs})" for ours, theirs in (
+            ("increments_ref_tag", "INC_REFTAG"), ("app_escape", "APPTAG_ESCAPE"),
+            ("app_ref_escape", "APPREF_ESCAPE"))}}),
+    "SignatureBsf": ("mlx5_bsf", {
+        "bsf_size": "SET(basic.bsf_size_sbs, 3 << 6)", "check_mask": "ALL(basic.check_byte_mask)",
+        "same_blocks": "SET(basic.bsf_size_sbs, 1 << 4)", "wire_dif": "ALL(w_inl)",
+        "wire_selector": "ALL(basic.wire.bs_selector)", "memory_dif": "ALL(m_inl)",
+        "copy_mask": "ALL(basic.wire.copy_byte_mask)", "raw_data_size": "ALL(basic.raw_data_size)",
+        "memory_selector": "ALL(basic.mem.bs_selector)",
+        **{f"{side}_{name}": f"SET(basic.{side[0]}_bfs_psv, {mask})" for side in ("wire", "memory")
+           for name, mask in (("format", "0xffu << 24"), ("psv", "MLX5_24BIT_MASK"))}}),
+    "PsvSegment": ("mlx5_seg_set_psv", {**whole("transient_sig", "ref_tag"),
+                                        "psvn": "ALL(psv_num)"}),
+    "SignatureCqe": ("mlx5_sig_err_cqe", {
+        **whole("err_offset"), "lkey": "ALL(mkey)", "bad_guard": "SET(syndrome, 1 << 13)",
+        "bad_app_tag": "SET(syndrome, 1 << 12)", "bad_ref_tag": "SET(syndrome, 1 << 11)",
+        **{f"{value}_{half}": f"ALL({value}_{member})" for value in ("expected", "actual")
+           for half, member in (("high", "trans_sig"), ("low", "reftag"))}}),
     "XrcSegment": ("mlx5_wqe_xrc_seg", whole("xrc_srqn")),
     "UmrSegment": ("mlx5_wqe_umr_ctrl_seg", {
         **whole("xlt_octowords", "xlt_offset", "mkey_mask", "xlt_offset_47_16"),
@@ -368,7 +438,14 @@ USER_STRUCTS = {
         "qpn": "SET(qpn_ds, MLX5_WQE_CTRL_QPN_MASK)", "ds": control(ds=0xff),
         "fence": control(fm_ce_se="MLX5_FENCE_MODE_STRONG_ORDERING | MLX5_WQE_CTRL_FENCE"),
         "signaled": control(fm_ce_se="MLX5_WQE_CTRL_CQ_UPDATE"),
-        "solicited": control(fm_ce_se="MLX5_WQE_CTRL_SOLICITED"), "imm": control(imm="~0u")}),
+        "solicited": control(fm_ce_se="MLX5_WQE_CTRL_SOLICITED"), "imm": control(imm="~0u"),
+        "dc_stream": "ALL(dci_stream_channel_id)"}),
+    "TagSegment": ("mlx5_wqe_tm_seg", {
+        **whole("index", "sw_cnt", "append_tag", "append_mask"), "operation": "SET(opcode, 0xf0)",
+        "signaled": "SET(flags, 1 << 7)", "has_sw_cnt": "SET(flags, 1 << 6)"}),
+    "TagCqe": ("mlx5_cqe64", {
+        **whole("app", "app_op", "app_info"), "success": "SET(tm_cqe.success, MLX5_TMC_SUCCESS)",
+        "hw_phase_cnt": "ALL(tm_cqe.hw_phase_cnt)"}),
     "RemoteSegment": ("mlx5_wqe_raddr_seg", whole("raddr", "rkey")),
     "AtomicSegment": ("mlx5_wqe_atomic_seg", whole("swap_add", "compare")),
     "DataSegment": ("mlx5_wqe_data_seg", whole("byte_count", "lkey", "addr")),

@@ -17,10 +17,10 @@ class OwnDriver(ShimTest):
         self.assertIn("PASSED", job.out)
 
     def test_a_trace_of_them_decodes_and_replays(self):
-        for name in ("Signing.APipelined*", "Encrypting.Fields*", "Matching.AMessageGoes*"):
+        for name in ("Signing.AChecksum*", "Encrypting.Fields*", "Matching.AMessageGoes*"):
             with self.subTest(name):
-                self.wick("run", "--trace", "trace", "--", "env", "WICK_DEVICE=devx:mlx5_0",
-                          "offload_tests", f"--gtest_filter={name}")
+                self.wick("run", "--trace", "trace", "--trace-payload", "--", "env",
+                          "WICK_DEVICE=devx:mlx5_0", "offload_tests", f"--gtest_filter={name}")
                 self.assertRegex(self.wick("decode", "trace").out, "set PSV|tag list operation")
                 self.wick("replay", "trace")
 
@@ -36,22 +36,30 @@ class TagMatching(ShimTest):
     def matches(self):
         return sum(node["counters"]["tag_matches"] for node in self.status()["nodes"])
 
-    def perftest(self, arguments, *options):
+    def perftest(self, arguments, *options, count=200):
         """Gives how many messages the adapters matched."""
         before, port = self.matches(), free_port()
         jobs = self.pair(f"ucx_perftest -p {port}",
-                         f"ucx_perftest 127.0.0.1 -p {port} -f -n 200 -w 1 {arguments}",
+                         f"ucx_perftest 127.0.0.1 -p {port} -f -n {count} -w 1 {arguments}",
                          "--check=fatal", *options, port=port)
         self.assertNotRegex(jobs[0].out + jobs[1].out, "UCX +(ERROR|WARN)")
-        self.assertRegex(jobs[1].out, r"(?m)^ +200 ")
+        self.assertRegex(jobs[1].out, rf"(?m)^ +{count} ")
         print(f"{arguments}: {self.matches() - before} matches")
         return self.matches() - before
 
     def test_ucx(self):
-        for test in "tag_bw", "tag_lat":
-            for size in 8, 3000, 1 << 20:
-                with self.subTest(test=test, size=size):
-                    self.assertGreater(self.perftest(f"-t {test} -s {size}"), 0)
+        for size in 8, 3000, 1 << 20:
+            with self.subTest(size=size):
+                self.assertGreater(self.perftest(f"-t tag_lat -s {size}"), 0)
+                # A sender that outruns its receiver finds no buffers, so this may match nothing.
+                self.perftest(f"-t tag_bw -s {size}")
+
+    def test_ucx_on_a_path_so_long_that_the_buffers_come_first(self):
+        for size in 8, 3000, 1 << 20:
+            with self.subTest(size=size):
+                matches = self.perftest(f"-t tag_bw -s {size} -O 32", "--fault",
+                                        "delay=1:opcode=send:for=50ms", count=32)
+                self.assertGreaterEqual(matches, 32)
 
     def test_ucx_under_loss(self):
         self.environment.update(UCX_RC_TIMEOUT="100ms")

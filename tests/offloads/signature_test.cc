@@ -45,8 +45,8 @@ TEST_F(Signing, GuardsAreThoseOfTheVendorsTests) {
   for (const auto& [kind, seed_is_ones, guard] : {std::tuple{kT10Dif, true, "ec7d"},
                                                   {kT10Dif, false, "9ec6"},
                                                   {kCrc32, false, "699aca21"},
-                                                  {kCrc32c, false, "b4e60742"},
-                                                  {kCrc64, false, "aa85ce0c45db8a8c"}}) {
+                                                  {kCrc32c, false, "4207e6b4"},
+                                                  {kCrc64, false, "8c8adb450cce85aa"}}) {
     const Signature wire = {.kind = kind, .seed_is_ones = seed_is_ones};
     const Scattered source(alice, Stream(512, 0xa5), {.wire = wire});
     const Stream sent = Sent(alice, source.key, 512 + wire.field_bytes(), bob),

@@ -1,6 +1,7 @@
 """rdma-core's own tests, unmodified, under wick run."""
 
 import unittest
+from pathlib import Path
 
 from wick_testing import pyverbs_suite
 from wick_testing.guest import unpack_suite
@@ -18,6 +19,7 @@ general.dp_ordering_ooo_all_rc = 1
 
 class Suite(ShimTest):
     def run_suite(self, link, *prefix):
+        self.addCleanup(Path("/tmp/dump.txt").unlink, missing_ok=True)  # The suite leaves it.
         unpack_suite(self.folder / "tests")
         job = self.start("wick", "run", "--link", link, "--expect-traffic", "--", *prefix,
                          *pyverbs_suite.COMMAND.split()).finish(None, seconds=700)

@@ -78,10 +78,9 @@ void SetUpTags(Firmware& firmware, const QpContext& context, QpResources& uses) 
   RequireParameter(tags == nullptr || context.st() == ServiceType::kRc,
                    "tag matching is offered only on RC");
   if (context.offload_type() == 0) return;
-  RequireParameter(
-      context.offload_type() == kRendezvousOffload && context.no_sq() && tags != nullptr &&
-          tags->context().offload() == kRendezvousOffload && context.cs_req() == 0,
-      "offload_type needs an XRQ with that offload, and a QP with no send ring or cs_req");
+  RequireParameter(context.offload_type() == kRendezvousOffload && context.no_sq() &&
+                       tags != nullptr && tags->context().offload() == kRendezvousOffload,
+                   "offload_type needs an XRQ with that offload, and a QP with no send ring");
   std::shared_ptr<OwnMemory>& memory = firmware.engine.objects.own_memory;
   if (!memory) memory = std::make_shared<OwnMemory>();
   uses.rendezvous = std::make_shared<Rendezvous>(memory);

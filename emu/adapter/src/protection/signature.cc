@@ -55,11 +55,24 @@ u32 FieldBytes(const std::optional<FieldFormat>& format) { return format ? forma
 
 }  // namespace
 
-u64 FieldFormat::FieldFor(Bytes data, u64 index) const {
-  const u64 field = GuardOf(guard, seed_is_ones ? ~u64{0} : 0, data);
-  if (!is_dif()) return field;
+u64 FieldFormat::TagsFor(u64 index) const {
+  if (!is_dif()) return 0;
   const u32 ref_tag = *first_ref_tag + (dif.increments_ref_tag() ? index : 0);
-  return field | u64{dif.app_tag()} << 32 | ref_tag;
+  return u64{dif.app_tag()} << 32 | ref_tag;
+}
+
+u64 FieldFormat::FieldFor(Bytes data, u64 index) const {
+  return GuardOf(guard, seed_is_ones ? ~u64{0} : 0, data) | TagsFor(index);
+}
+
+u64 FieldFormat::CopyAndSign(Bytes data, u64 index, u8* out) const {
+  if (guard != Guard::kDifCrc) {
+    std::ranges::copy(data, out);
+    return FieldFor(data, index);
+  }
+  const u64 crc = crc16_t10dif_copy(seed_is_ones ? UINT16_MAX : 0, out,
+                                    const_cast<u8*>(data.data()), data.size());
+  return crc << 48 | TagsFor(index);
 }
 
 Signature::Signature(std::optional<FieldFormat> from, std::optional<FieldFormat> to, u8 check_mask,
@@ -94,16 +107,18 @@ std::optional<BadBlock> Signature::Check(const FieldFormat& format, Bytes data, 
 void Signature::Run(u64 index, Bytes in, u8* out, std::optional<BadBlock>& bad) const {
   for (; in.size() >= block_in; in = in.subspan(block_in), out += block_out, ++index) {
     const Bytes data = in.first(data_bytes_);
-    std::memcpy(out, data.data(), data_bytes_);
     u64 found = 0;
     if (from_) {
       std::memcpy(&found, &in[data_bytes_], from_->bytes());
       found = fw::Be64(found);
       if (!bad) bad = Check(*from_, data, index, found);
     }
-    if (!to_) continue;
+    if (!to_) {
+      std::ranges::copy(data, out);
+      continue;
+    }
     const u64 field =
-        fw::Be64((to_->FieldFor(data, index) & ~copied_bits_) | (found & copied_bits_));
+        fw::Be64((to_->CopyAndSign(data, index, out) & ~copied_bits_) | (found & copied_bits_));
     to_->bytes() == sizeof(u64) ? Store(out + data_bytes_, field)
                                 : Store(out + data_bytes_, static_cast<u32>(field));
   }

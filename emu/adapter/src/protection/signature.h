@@ -16,6 +16,9 @@ struct FieldFormat {
   bool is_dif() const { return guard <= Guard::kDifChecksum; }
   // With its first byte highest.
   u64 FieldFor(Bytes data, u64 index) const;
+  // The same, while it copies the data, which for T10-DIF costs nothing more.
+  u64 CopyAndSign(Bytes data, u64 index, u8* out) const;
+  u64 TagsFor(u64 index) const;
 
   Guard guard{};
   bool seed_is_ones = false;

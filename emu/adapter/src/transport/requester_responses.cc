@@ -142,7 +142,7 @@ void Requester::OnData(const Packet& packet) {
     return;
   }
 
-  const u8 mode = qp_.context.cs_req();
+  const u8 mode = qp_.uses.rendezvous ? 0 : qp_.context.cs_req();
   const u32 room = mode == fw::kScatterRequest64   ? qp_.uses.send_cq->entry_bytes() / 2
                    : mode == fw::kScatterRequest32 ? 32
                                                    : 0;
