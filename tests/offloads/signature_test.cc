@@ -152,6 +152,17 @@ TEST_F(Signing, APipelinedQpStopsBeforeItsGoodAnswer) {
   EXPECT_FALSE(alice.qp.Cancel(3).ok());
 }
 
+TEST_F(Signing, APipelinedQpStopsWithoutAFenceToo) {
+  EndpointOptions options = kForBlockKeys;
+  options.qp.stops_on_bad_signature = true;
+  auto [alice, bob] = Pair(options);
+  const Scattered source(alice, Stream(520, 1), {.memory = kDif});
+  Must(alice.qp.Write(source.key.Slice(0, 512), bob.mr.Remote(), {.more = true}));
+  Must(alice.qp.Write(Inline("x"), bob.mr.Remote(600)));
+  EXPECT_TRUE(AwaitEvent(fw::EventType::kSendQueueDrained));
+  EXPECT_EQ(bob.memory[600], 0);
+}
+
 TEST_F(Signing, ABadFormatIsRefusedAndPostsNothing) {
   auto [alice, bob] = Pair(kForBlockKeys);
   BlockKey key = Must(BlockKey::Create(alice.pd, 1));

@@ -24,7 +24,7 @@ using TagWords = std::array<u32, 4>;
 
 u32 HighOf(const Mac& mac) { return wick::internal::Get32(mac.data()); }
 u32 LowOf(const Mac& mac) { return wick::internal::Get16(&mac[4]); }
-u32 PortsOf(const fw::HeaderMatch& fields) {
+u32 TransportPortsOf(const fw::HeaderMatch& fields) {
   return u32{static_cast<u16>(fields.tcp_sport() | fields.udp_sport())} << 16 | fields.tcp_dport() |
          fields.udp_dport();
 }
@@ -79,7 +79,7 @@ u32 FlagsOf(const fw::HeaderMatch& fields) {
 
 TagWords OfFiveTuple(const Side& side) {
   const fw::HeaderMatch& fields = side.headers.fields;
-  return {OfSourceIpv6(side)[3], OfDestinationIpv6(side)[3], PortsOf(fields),
+  return {OfSourceIpv6(side)[3], OfDestinationIpv6(side)[3], TransportPortsOf(fields),
           FlagsOf(fields) | u32{fields.traffic_class()} << 8 | fields.ip_protocol()};
 }
 
@@ -94,7 +94,7 @@ TagWords OfTransport(const Side& side) {
   const fw::HeaderMatch& fields = side.headers.fields;
   return {u32{fields.ip_version()} << 28 | u32{fields.traffic_class()} << 16 |
               u32{fields.ttl_hoplimit()} << 8 | fields.ip_protocol(),
-          PortsOf(fields), fields.ipv6_flow_label(), FlagsOf(fields)};
+          TransportPortsOf(fields), fields.ipv6_flow_label(), FlagsOf(fields)};
 }
 
 // ICMP's two words lie where TCP's numbers do.

@@ -37,7 +37,7 @@ void OnBadBlock(Engine& engine, const Mkey& key, const BadBlock& block, const Ac
   // The QP is in mid-packet. If the CQ has failed, it finds that at its next completion.
   if (cq)
     std::ignore = cq->Push(cqe.set_opcode(fw::CqeOpcode::kSignatureError).set_qpn(qp->number));
-  if (qp->context.drain_sigerr() && !serves_peer) qp->requester.StopAtNextFence();
+  if (qp->context.drain_sigerr() && !serves_peer) qp->requester.StopBeforeNextWqe();
 }
 
 }  // namespace wick::emu::internal

@@ -34,8 +34,8 @@ class Requester {
   // false, nothing has changed.
   bool TakeExpectedAck(const Packet& packet);
 
-  // Has the QP enter SQD before its next fenced WQE, or once it is idle.
-  void StopAtNextFence();
+  // Has the QP enter SQD once the WQEs that it has begun are done.
+  void StopBeforeNextWqe();
   // Completes the oldest WQE as flushed. False if there is none.
   bool FlushOne(fw::VendorSyndrome vendor);
   WICK_APART bool HasWorkToFlush();

@@ -24,21 +24,21 @@ bool Requester::AdvanceWatched(Requester& self, const u8* bytes, int& budget) {
       return true;
     }
   }
-  if (self.drain_timer_ && self.drain_timer_->armed() && control.fence() >= fw::Fence::kFence &&
-      self.next_wqe_psn_ == self.unsent_psn_) {
+  if (self.drain_timer_ && self.drain_timer_->armed() && self.next_wqe_psn_ == self.unsent_psn_) {
     if (is_alone) self.Drain();
     return false;
   }
   return AdvanceAny(self, bytes, budget);
 }
 
-// Work without a fence goes on. The timer finds the moment at which there is no more.
-void Requester::StopAtNextFence() {
+// Only a fence makes sure of it, but the vendor's tests expect silicon to stop at once. The timer is
+// for a QP that has no next WQE.
+void Requester::StopBeforeNextWqe() {
   if (qp_.state != fw::QpState::kRts) return;
   if (!drain_timer_) {
     drain_timer_ = std::make_unique<Timer>(engine_.core.timers, [this] {
       if (engine_.core.halted()) return;
-      oldest_ == posted_ ? Drain() : StopAtNextFence();
+      oldest_ == posted_ ? Drain() : StopBeforeNextWqe();
     });
   }
   drain_timer_->Arm(engine_.core.now + kDrainInterval);

@@ -49,8 +49,8 @@ struct QpOptions {
   ConnectOptions dc{};
   // Powers of two. With several streams, a failure ends only its own, until so many have ended.
   uint32_t dc_streams = 1, fatal_dc_streams = 1;
-  // After a BlockKey has found a bad block in one of its requests, an RC QP stops before its next
-  // fenced one, and raises kSendQueueDrained.
+  // After a BlockKey has found a bad block in one of its requests, an RC QP stops, at the latest
+  // before its next fenced one, and raises kSendQueueDrained.
   bool stops_on_bad_signature = false;
 };
 
