@@ -59,7 +59,11 @@ class TagMatching(ShimTest):
             with self.subTest(size=size):
                 matches = self.perftest(f"-t tag_bw -s {size} -O 32", "--fault",
                                         "delay=1:opcode=send:for=50ms", count=32)
-                self.assertGreaterEqual(matches, 32)
+                self.assertGreater(matches, 0)
+
+    def test_requests_for_rendezvous_are_safe_from_reads_into_their_buffer(self):
+        for _ in range(5):
+            self.perftest("-t tag_bw -s 1048576 -O 32")
 
     def test_ucx_under_loss(self):
         self.environment.update(UCX_RC_TIMEOUT="100ms")

@@ -9,7 +9,7 @@ from wick_testing.shim import ShimTest
 from wick_testing.unittest_output import outcomes
 
 # So that a longer list of skips cannot hide a loss. By rdma-core's release.
-LEAST_PASSED = {"44": {"ib": 170, "roce": 190}, "56": {"ib": 180, "roce": 203}}
+LEAST_PASSED = {"44": {"ib": 187, "roce": 219}, "56": {"ib": 199, "roce": 251}}
 LATER_PROFILE = """wick_profile = 2
 crypto.wrapped_import_method = 4
 general.multi_path_rc_rdma = 1

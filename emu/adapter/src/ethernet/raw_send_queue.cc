@@ -66,8 +66,9 @@ void RawSendQueue::LimitRate(u16 index) {
 
 void RawSendQueue::Join(std::shared_ptr<RateGroup> leaf) {
   if (seat_) nic_.MarkReady(*this);  // It may have been waiting in the old one.
-  seat_.reset();
-  if (leaf) seat_.emplace(std::move(leaf), [this] { nic_.MarkReady(*this); });
+  seat_ =
+      leaf ? std::make_unique<RateGroup::Seat>(std::move(leaf), [this] { nic_.MarkReady(*this); })
+           : nullptr;
 }
 
 void RawSendQueue::Enter(fw::QueueState state) {

@@ -68,7 +68,7 @@ class RawSendQueue : public Object {
   std::optional<fw::ControlSegment> nop_copy_;  // Of the WQE at `next_`.
   std::vector<u8> gathered_, segment_;
   std::optional<Pacer> pacer_;
-  std::optional<RateGroup::Seat> seat_;
+  std::unique_ptr<RateGroup::Seat> seat_;
   u64 unpaced_bytes_ = 0;  // Of the WQE in hand.
 };
 

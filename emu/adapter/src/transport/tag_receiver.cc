@@ -27,7 +27,7 @@ void Slice(std::span<const Bytes> pieces, size_t skip, size_t size, SpanList& ou
 
 }  // namespace
 
-void PushTagCqe(Qp& qp, fw::Cqe cqe, TagEvent event, u16 index, Bytes front) {
+void PushTagCqe(Qp& qp, fw::Cqe cqe, TagEvent event, u16 index, Bytes front, Bytes scattered) {
   const SharedReceiveQueue& xrq = *qp.uses.srq;
   std::ranges::copy(front, fw::AsMutableBytes(cqe).begin());
   cqe.set_qpn(qp.number).set_user_index(xrq.user_index != fw::kNoUserIndex ? xrq.user_index
@@ -36,7 +36,9 @@ void PushTagCqe(Qp& qp, fw::Cqe cqe, TagEvent event, u16 index, Bytes front) {
                                    .set_app(fw::kTagApplication)
                                    .set_app_op(event)
                                    .set_app_info(index));
-  qp.PushCqe(*xrq.cq, cqe, {});
+  // The CQE's own first half is taken.
+  if (!scattered.empty()) cqe.set_format(fw::CqeFormat::kInline64);
+  qp.PushCqe(*xrq.cq, cqe, scattered);
 }
 
 const char* RunTagListOperation(Qp& qp, const SendWqe& wqe) {
@@ -122,7 +124,15 @@ KeyFault TagReceiver::Store(const Packet& packet, u32 offset, const std::optiona
   // Of a rendezvous that is left to software, the buffer gets as much of the request as fits.
   const u64 end = is_rendezvous ? std::min(wanted, room) : wanted;
   KeyFault fault = end > room ? KeyFault::kListTooShort : KeyFault::kNone;
-  if (fault == KeyFault::kNone && end > start) {
+  // UCX relies on this: the buffer that its rendezvous request matches may be in use by a read.
+  const bool rides = is_first && last && end <= sizeof(fw::Cqe) &&
+                     qp_.context.cs_res() == fw::kScatterReceive64 &&
+                     qp_.uses.srq->cq->entry_bytes() == 2 * sizeof(fw::Cqe);
+  std::array<u8, sizeof(fw::Cqe)> riding{};
+  if (rides) {
+    Slice(packet.payload, kHeaderBytes, end, engine_.tagged_payload);
+    Flatten(engine_.tagged_payload.view(), riding.data());
+  } else if (fault == KeyFault::kNone && end > start) {
     SpanList &target = engine_.incoming, &source = engine_.tagged_payload;
     target.Clear();
     fault = engine_.objects.keys.Resolve(
@@ -139,7 +149,8 @@ KeyFault TagReceiver::Store(const Packet& packet, u32 offset, const std::optiona
                          : is_first    ? TagEvent::kMatchedAndArrived
                                        : TagEvent::kArrived;
   PushTagCqe(qp_, fw::Cqe(*last).set_byte_cnt(end), event, entry.index,
-             event == TagEvent::kArrived ? Bytes() : fw::AsBytes(header_));
+             event == TagEvent::kArrived ? Bytes() : fw::AsBytes(header_),
+             Bytes(riding).first(rides ? end : 0));
   return KeyFault::kNone;
 }
 

@@ -11,7 +11,8 @@ class Engine;
 class Qp;
 
 // Completes on the XRQ's own CQ. `front` is the start of the entry: a TagHeader, or a list's state.
-void PushTagCqe(Qp& qp, fw::Cqe cqe, fw::TagEvent event, u16 index, Bytes front = {});
+void PushTagCqe(Qp& qp, fw::Cqe cqe, fw::TagEvent event, u16 index, Bytes front = {},
+                Bytes scattered = {});
 // Gives the rule that the WQE breaks, or null.
 const char* RunTagListOperation(Qp& qp, const SendWqe& wqe);
 
