@@ -28,7 +28,7 @@ TEST(ReservedQpn, RangesAndOtherTypesAreRefused) {
   ControlChannel& channel = ChannelOf(fabric.AddDevice());
   EXPECT_EQ(Try(channel, fw::CreateReservedQpn().set_log_obj_range(1)).status(),
             CommandStatus::kBadParameter);
-  EXPECT_EQ(Try(channel, fw::CreateReservedQpn().set_op_mod(0xc)).status(),
+  EXPECT_EQ(Try(channel, fw::CreateReservedQpn().set_op_mod(0xb)).status(),
             CommandStatus::kBadOpcode);
 }
 

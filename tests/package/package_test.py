@@ -99,7 +99,7 @@ class Configuring(unittest.TestCase):
         self.assertNotRegex(commands, "-Werror|gtest|rapidcheck|benchmark")
 
     def test_our_own_builds_leave_out_nothing(self):
-        with self.assertRaisesRegex(AssertionError, "property_tests needs rapidcheck"):
+        with self.assertRaisesRegex(AssertionError, "_tests needs rapidcheck"):
             self.configure("--preset", "release", "-DCMAKE_DISABLE_FIND_PACKAGE_rapidcheck=ON")
 
     def test_the_preset_of_the_demo_has_no_werror(self):

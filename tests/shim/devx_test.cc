@@ -205,8 +205,8 @@ TEST_F(Devx, EachCallTakesOnlyItsOwnCommands) {
 }
 
 TEST_F(Devx, TheFirmwaresRefusalComesBackInTheReply) {
-  constexpr uint16_t kCreateXrq = 0x717;
-  EXPECT_EQ(Make(adapter, fw::CreateRmp().set_opcode(kCreateXrq)).outcome,
+  constexpr uint16_t kCreateSrq = 0x700;  // The model has only the RMP, which took its place.
+  EXPECT_EQ(Make(adapter, fw::CreateRmp().set_opcode(kCreateSrq)).outcome,
             Outcome(EREMOTEIO, fw::CommandStatus::kBadOpcode));
   EXPECT_EQ(Make(adapter, CqCommand().set_cq_umem_offset(3 * kPage)).outcome,
             Outcome(EREMOTEIO, fw::CommandStatus::kBadParameter));

@@ -42,10 +42,13 @@ class Rdma(ShimTest):
     def test_devlink(self):
         function = "pci/7763:00:01.0"
         for link, has_roce in (("ib", False), ("roce", True)):
-            listed, info, parameters = map(json.loads, self.shell(f"""
+            listed, info, parameters, switch = map(json.loads, self.shell(f"""
                 devlink -j dev; devlink -j dev info {function}
                 devlink -j dev param show {function} name enable_roce
-                ! devlink dev eswitch show {function}""", "--link", link).out.splitlines())
+                mode=$(devlink -j dev eswitch show {function}) || mode=null
+                echo $mode""", "--link", link).out.splitlines())
+            self.assertEqual(switch and switch["dev"][function]["mode"],
+                             "legacy" if has_roce else None)
             self.assertIn(function, listed["dev"])
             self.assertEqual(info["info"][function]["versions"]["running"]["fw"], "20.37.1700")
             self.assertEqual(parameters["param"][function][0]["values"],

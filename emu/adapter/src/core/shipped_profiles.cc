@@ -87,7 +87,7 @@ Profile ConnectX4() {
       "retransmission_q_counters", "umem_uid_0", "umr_extended_translation_offset",
       "umr_ptr_rlky", "crypto", "drain_sigerr", "log_max_dci_errored_streams",
       "log_max_dci_stream_channels", "qpc_extension", "rndv_offload_rc", "rts2rts_qp_udp_sport",
-      "sig_block_4048", "sig_crc32c", "sig_crc64_xp10", "sigerr_domain_and_sig_type",
+      "sho", "sigerr_cqe", "sig_block_4048", "sig_crc32c", "sig_crc64_xp10", "sigerr_domain_and_sig_type",
       "steering_format_version", "tag_matching"}) {
     profile.capabilities[std::string("general.") + lacking] = 0;
   }

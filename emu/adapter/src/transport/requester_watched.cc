@@ -31,8 +31,8 @@ bool Requester::AdvanceWatched(Requester& self, const u8* bytes, int& budget) {
   return AdvanceAny(self, bytes, budget);
 }
 
-// Only a fence makes sure of it, but the vendor's tests expect silicon to stop at once. The timer is
-// for a QP that has no next WQE.
+// Only a fence makes sure of it, but the vendor's tests expect silicon to stop at once. The timer
+// is for a QP that has no next WQE.
 void Requester::StopBeforeNextWqe() {
   if (qp_.state != fw::QpState::kRts) return;
   if (!drain_timer_) {
