@@ -188,9 +188,12 @@ TEST(Ciphers, NoTraceHoldsAKey) {
   std::ifstream file(path, std::ios::binary);
   const Stream trace(std::istreambuf_iterator<char>(file), {});
   std::filesystem::remove(path);
-  EXPECT_FALSE(std::ranges::search(trace, FromHex("0a0000000000000c")).empty()) << "no CREATE_DEK";
+  const auto holds = [&](Bytes part) {
+    return memmem(trace.data(), trace.size(), part.data(), part.size()) != nullptr;
+  };
+  EXPECT_TRUE(holds(FromHex("0a0000000000000c"))) << "no CREATE_DEK";
   for (size_t at = 0; at < keys.size(); at += 8)
-    EXPECT_TRUE(std::ranges::search(trace, Bytes(keys).subspan(at, 8)).empty()) << at;
+    EXPECT_FALSE(holds(Bytes(keys).subspan(at, 8))) << at;
 }
 
 }  // namespace

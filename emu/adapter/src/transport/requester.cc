@@ -397,10 +397,11 @@ WICK_INLINE bool Requester::SendConnected(const SendWqe& wqe, const Summary& sum
     headers.compare = wqe.atomic().compare();
   }
 
-  if (next_psn_ != unsent_psn_) [[unlikely]]
+  const bool is_repeated = next_psn_ != unsent_psn_;
+  if (is_repeated) [[unlikely]]
     ++engine_.core.counters.retransmits;
   next_psn_ = PsnAdd(next_psn_, psns);
-  if (PsnDistance(next_psn_, unsent_psn_) > 0) unsent_psn_ = next_psn_;
+  if (!is_repeated || PsnDistance(next_psn_, unsent_psn_) > 0) unsent_psn_ = next_psn_;
   qp_.SendToPeer(headers, packet);
   // A looped-back packet may have failed this very QP.
   if (qp_.state != fw::QpState::kRts) [[unlikely]]
