@@ -258,7 +258,7 @@ constexpr CommandFacts kTable[] = {
     Modifies<Rtr2RtsQp, CreateQp>(kWithDevx, "qpn"),
     Modifies<Rts2RtsQp, CreateQp>(kWithDevx, "qpn"),
     Modifies<SqErr2RtsQp, CreateQp>(kWithDevx, "qpn"),
-    Modifies<Sqd2RtsQp, CreateQp>(kWithDevx, "qpn"),
+    Modifies<Sqd2RtsQp, CreateQp>(kNone, "qpn"),
     Modifies<QpToError, CreateQp>(kWithDevx, "qpn"),
     Modifies<QpToReset, CreateQp>(kWithDevx, "qpn"),
     Queries<QueryQp, CreateQp>(kWithDevx, "qpn"),

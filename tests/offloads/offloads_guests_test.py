@@ -17,6 +17,7 @@ class OnMlx5(GuestTest):
 
 class OnVfio(OnMlx5):
     OPTIONS = ["--bind", "vfio"]
+    STEPS = {**OnMlx5.STEPS, "offloads": f"offload_tests '{ON_ANY_DEVICE}:Pipelining.*'"}
 
 
 if __name__ == "__main__":

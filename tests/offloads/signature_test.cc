@@ -127,7 +127,9 @@ TEST_F(Signing, EscapesAndTheMaskSpareABlock) {
   EXPECT_TRUE(is_reported("1234000000000001", kNone, 0x3f));
 }
 
-TEST_F(Signing, APipelinedQpStopsBeforeItsGoodAnswer) {
+using Pipelining = Signing;
+
+TEST_F(Pipelining, AQpStopsBeforeItsGoodAnswer) {
   EndpointOptions options = kForBlockKeys;
   options.qp.stops_on_bad_signature = true;
   auto [alice, bob] = Pair(options);
@@ -152,7 +154,7 @@ TEST_F(Signing, APipelinedQpStopsBeforeItsGoodAnswer) {
   EXPECT_FALSE(alice.qp.Cancel(3).ok());
 }
 
-TEST_F(Signing, APipelinedQpStopsWithoutAFenceToo) {
+TEST_F(Pipelining, AQpStopsWithoutAFenceToo) {
   EndpointOptions options = kForBlockKeys;
   options.qp.stops_on_bad_signature = true;
   auto [alice, bob] = Pair(options);
@@ -161,6 +163,14 @@ TEST_F(Signing, APipelinedQpStopsWithoutAFenceToo) {
   Must(alice.qp.Write(Inline("x"), bob.mr.Remote(600)));
   EXPECT_TRUE(AwaitEvent(fw::EventType::kSendQueueDrained));
   EXPECT_EQ(bob.memory[600], 0);
+}
+
+TEST_F(Signing, OnlyDevxRefusesToPipeline) {
+  const Cq cq = Must(Cq::Create(device()));
+  const auto qp = Qp::Create(Must(Pd::Create(device())), cq, cq, {.stops_on_bad_signature = true});
+  EXPECT_EQ(ErrorOf(qp).find("DevX") != std::string::npos,
+            DeviceName::Default().starts_with("devx"))
+      << ErrorOf(qp);
 }
 
 TEST_F(Signing, ABadFormatIsRefusedAndPostsNothing) {

@@ -212,6 +212,16 @@ TEST_F(Devx, TheFirmwaresRefusalComesBackInTheReply) {
             Outcome(EREMOTEIO, fw::CommandStatus::kBadParameter));
 }
 
+TEST_F(Devx, NoCommandOfAProgramsTakesAQpOutOfSqd) {
+  const Made pd = Make(adapter, fw::AllocPd()), cq = Make(adapter, CqCommand());
+  const Made qp = MakeQp(pd.number, cq.number);
+  const auto command = fw::Sqd2RtsQp().set_qpn(qp.number);
+  fw::Sqd2RtsQp::Reply reply;
+  EXPECT_EQ(
+      mlx5dv_devx_obj_modify(qp.object.get(), &command, sizeof(command), &reply, sizeof(reply)),
+      EINVAL);
+}
+
 TEST_F(Devx, AProgramCannotGiveABusAddress) {
   const auto physical = fw::MkeyContext().set_length64(true).set_lw(true).set_qpn(fw::kNoQpn);
   const Made pd = Make(adapter, fw::AllocPd());

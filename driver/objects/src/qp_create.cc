@@ -58,6 +58,11 @@ absl::Status CheckOffloads(const QpOptions& options, const QpParents& parents) {
   }
   if (has_tags && options.send_depth == 0)
     WICK_CHECK_CAPABILITY(device.caps, rndv_offload_rc, 1, "rendezvous");
+  if (options.stops_on_bad_signature && !device.channel->can_resume_drained_qps()) {
+    return absl::UnimplementedError(
+        "a QP on devx: cannot stop on a bad signature, since Linux's DevX refuses the command that "
+        "resumes it");
+  }
   if (options.stops_on_bad_signature)
     WICK_CHECK_CAPABILITY(device.caps, drain_sigerr, 1, "stopping on a bad signature");
   return absl::OkStatus();

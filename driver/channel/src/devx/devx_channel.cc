@@ -168,6 +168,7 @@ class DevxChannel final : public ControlChannel {
   }
 
   bool kernel_serves_faults() const override { return true; }
+  bool can_resume_drained_qps() const override { return false; }
 
   Made<Region> RegisterPaged(const Domain& domain, const void* address, size_t size,
                              Access access) override {

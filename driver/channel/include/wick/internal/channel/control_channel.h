@@ -137,6 +137,7 @@ class ControlChannel {
     return absl::UnimplementedError("no kernel serves this device's page faults");
   }
   virtual bool kernel_serves_faults() const { return false; }
+  virtual bool can_resume_drained_qps() const { return true; }
   virtual Made<Region> RegisterNull(const Domain& domain) = 0;
   virtual Made<DeviceBlock> AllocateDeviceMemory(size_t size) = 0;
   virtual Made<Region> RegisterDeviceMemory(const Domain& domain, const DeviceBlock& block,
