@@ -144,6 +144,7 @@ RemapTracker::~RemapTracker() {
     uffdio_range range = {first, watched.end - first};
     ioctl(events_.get(), UFFDIO_UNREGISTER, &range);
   }
+  is_running_ = false;  // From here on, the reader may close `events_`.
   eventfd_write(stop_.get(), 1);
   reader_.join();
 }
@@ -242,9 +243,10 @@ void RemapTracker::CatchUp(uint64_t& cursor, absl::FunctionRef<void(const Range&
 // It makes its system calls itself, since a preloaded library's wrappers may take locks.
 void RemapTracker::Read() {
   is_running_ = true;
-  for (;;) {
+  while (is_running_) {
     pollfd polled[] = {{events_.get(), POLLIN, 0}, {stop_.get(), POLLIN, 0}};
     if (syscall(SYS_ppoll, polled, std::size(polled), nullptr, nullptr, 0) <= 0) continue;
+    if (polled[1].revents == POLLIN) continue;
     if (polled[1].revents != 0) break;
     const std::lock_guard lock(listeners_mutex_);
     for (Listener* each = listeners_; each != nullptr; each = each->next_) each->BeforeReading();
