@@ -57,7 +57,7 @@ class ProxiedFunction final : public RemoteBus, public ProxiedDevice {
     return ServeProxyMessage(stand_in->channel(), *stand_in);
   }
 
-  // The guest's invalidations do not reach the adapter->
+  // The guest's invalidations do not reach the adapter.
   bool translations_change_unseen() const override { return iommu.has_value(); }
 
   Page Translate(uint64_t page_address) override {
