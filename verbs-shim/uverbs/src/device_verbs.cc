@@ -145,15 +145,16 @@ mlx5_ib_query_device_resp DescribeCompletions(const fw::GeneralCaps& caps) {
   return out;
 }
 
-void DescribeOffloads(const fw::GeneralCaps& caps, ib_uverbs_ex_query_device_resp& out,
+void DescribeOffloads(const Hca& hca, ib_uverbs_ex_query_device_resp& out,
                       mlx5_ib_query_device_resp& driver) {
   // Newer than the headers of Debian 12 and 13.
   constexpr uint32_t kOutOfOrder = 1 << 4;
+  const fw::GeneralCaps& caps = hca.caps();
   if (caps.dp_ordering_ooo_all_rc()) driver.flags |= kOutOfOrder;
   driver.dci_streams_caps = {caps.log_max_dci_stream_channels(),
                              caps.log_max_dci_errored_streams()};
   if (!caps.tag_matching()) return;
-  out.tm_caps.max_num_tags = (1U << caps.log_tag_matching_list_sz()) - 1;
+  out.tm_caps.max_num_tags = hca.info().max_tags;
   out.tm_caps.max_ops = 1U << caps.log_max_qp_sz();
   out.tm_caps.max_sge = 1;
   if (!caps.rndv_offload_rc()) return;
@@ -175,7 +176,7 @@ void QueryDeviceFully(Request& request, const ib_uverbs_ex_query_device& in,
   out.max_dm_size = request.hca.device_memory_bytes();
   mlx5_ib_query_device_resp driver = DescribeCompletions(request.hca.caps());
   DescribeRawPackets(request.hca, out, driver);
-  DescribeOffloads(request.hca.caps(), out, driver);
+  DescribeOffloads(request.hca, out, driver);
   driver.response_length = std::min(sizeof(driver), request.SizeOf(UVERBS_ATTR_UHW_OUT));
   request.DriverOut(driver);
 }

@@ -6,10 +6,10 @@ namespace wick::shim {
 namespace {
 
 internal::SrqShape::Tags TagsOf(const Request& request, uint32_t user_index, Srq& srq) {
-  const fw::GeneralCaps& caps = request.hca.caps();
-  Require(caps.tag_matching(), EOPNOTSUPP, "the adapter matches no tags on this kind of port");
+  Require(request.hca.caps().tag_matching(), EOPNOTSUPP,
+          "the adapter matches no tags on this kind of port");
   const auto tags = request.In<uint32_t>(UVERBS_ATTR_CREATE_SRQ_MAX_NUM_TAGS);
-  const uint32_t most = (1U << caps.log_tag_matching_list_sz()) - 1;
+  const uint32_t most = request.hca.info().max_tags;
   Require(tags != 0 && tags <= most, "max_num_tags must be from 1 to %d", most);
   srq.cq = request.ObjectIn<Cq>(UVERBS_ATTR_CREATE_SRQ_CQ_HANDLE);
   srq.matches_tags = true;

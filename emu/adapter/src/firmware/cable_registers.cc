@@ -75,7 +75,7 @@ PhysicalStatistics StatisticsOf(const CableCounters& cable, u64 symbols, u32 wid
 }  // namespace
 
 Pcam ReadPcam(const Firmware& firmware, const Pcam& asked) {
-  RequireParameter(firmware.caps.general.pcam_reg(), "it needs the capability pcam_reg");
+  RequireOffer(firmware.caps.general.pcam_reg(), "pcam_reg");
   return Pcam()
       .set_feature_group(asked.feature_group())
       .set_access_reg_group(asked.access_reg_group())

@@ -45,6 +45,10 @@ void RequireParameter(bool holds, const absl::FormatSpec<Args...>& rule, const A
   if (!holds) Refuse(CommandStatus::kBadParameter, rule, args...);
 }
 
+inline void RequireOffer(bool is_offered, const char* capability) {
+  RequireParameter(is_offered, "it needs the capability %s", capability);
+}
+
 inline void RequireAtMost(const char* field, u64 value, u64 limit) {
   RequireParameter(value <= limit, "%s is %d, above the limit of %d", field, value, limit);
 }

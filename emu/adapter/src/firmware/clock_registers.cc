@@ -4,7 +4,7 @@ namespace wick::emu::internal {
 namespace {
 
 void RequireSettableClock(const Firmware& firmware) {
-  RequireParameter(firmware.caps.general.mcam_reg(), "it needs the capability mcam_reg");
+  RequireOffer(firmware.caps.general.mcam_reg(), "mcam_reg");
 }
 
 }  // namespace

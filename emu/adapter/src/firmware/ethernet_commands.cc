@@ -91,8 +91,7 @@ void SetRateLimit(Firmware& firmware, const SetPpRateLimit& in, SetPpRateLimit::
   const QosCaps& caps = firmware.caps.qos;
   const u16 index = in.rate_limit_index();
   const u32 rate = in.ctx().rate_limit();
-  RequireParameter(firmware.caps.general.qos() && caps.packet_pacing(),
-                   "it needs the capability packet_pacing");
+  RequireOffer(firmware.caps.general.qos() && caps.packet_pacing(), "packet_pacing");
   RequireParameter(index != 0 && index < caps.packet_pacing_rate_table_size(),
                    "the table of rates has no entry %d", index);
   RequireParameter(in.ctx().burst_upper_bound() == 0 && in.ctx().typical_packet_size() == 0,

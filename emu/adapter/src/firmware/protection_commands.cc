@@ -60,8 +60,7 @@ bool IsLoggedIn(const Firmware& firmware, u16 uid) {
 
 void LogIn(Firmware& firmware, const CreateCryptoLogin& in, CreateCryptoLogin::Reply& out,
            Call& call) {
-  RequireParameter(firmware.caps.crypto.wrapped_crypto_operational(),
-                   "it needs the capability wrapped_crypto_operational");
+  RequireOffer(firmware.caps.crypto.wrapped_crypto_operational(), "wrapped_crypto_operational");
   Require(in.credential_pointer() == 0 && in.session_import_kek_ptr() == 0,
           CommandStatus::kBadResource, "the model has only credential 0 and import key 0");
   RequireParameter(Imported(in.key_material(), kCredentialBytes) == CountingBytes(kCredentialBytes),

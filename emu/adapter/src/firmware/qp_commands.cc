@@ -178,8 +178,7 @@ void ApplyOptional(const Firmware& firmware, u32 mask, const QpContext& from, Qp
     to.set_lag_tx_port_affinity(from.lag_tx_port_affinity());
   }
   if (mask & optional::kDrainOnBadSignature) {
-    RequireParameter(!from.drain_sigerr() || firmware.caps.general.drain_sigerr(),
-                     "it needs the capability drain_sigerr");
+    RequireOffer(!from.drain_sigerr() || firmware.caps.general.drain_sigerr(), "drain_sigerr");
     to.set_drain_sigerr(from.drain_sigerr());
   }
   if (mask & optional::kRemoteRead) to.set_rre(from.rre());
@@ -306,8 +305,7 @@ void Stay(Firmware& firmware, const Command& in, typename Command::Reply& out, C
   const u64 mask = in.opt_param_mask_95_32() & (in.qpc_ext() ? ~u64{0} : kUdpSourcePort);
   const auto extension = mask & ~kUdpSourcePort ? call.ListItem<QpExtension>() : QpExtension();
   const u16 source_port = in.qpc().primary_address_path().udp_sport();
-  RequireParameter(!(mask & kMemoryMoves) || !extension.mmo() || caps.dma_mmo_qp(),
-                   "it needs the capability dma_mmo_qp");
+  RequireOffer(!(mask & kMemoryMoves) || !extension.mmo() || caps.dma_mmo_qp(), "dma_mmo_qp");
   RequireParameter(
       !(mask & kUdpSourcePort) ||
           (caps.rts2rts_qp_udp_sport() && source_port >= kMinRoceSourcePort),
@@ -317,8 +315,7 @@ void Stay(Firmware& firmware, const Command& in, typename Command::Reply& out, C
                    "stream %d has not failed", extension.dci_stream_channel_id());
   std::shared_ptr<RateGroup> requests, responses;
   if (mask & kRateGroups) {
-    RequireParameter(firmware.caps.qos.nic_qp_scheduling(),
-                     "it needs the capability nic_qp_scheduling");
+    RequireOffer(firmware.caps.qos.nic_qp_scheduling(), "nic_qp_scheduling");
     requests = FindQueueGroup(firmware, call, extension.qos_queue_group_id_requester());
     responses = FindQueueGroup(firmware, call, extension.qos_queue_group_id_responder());
   }

@@ -10,8 +10,7 @@ using namespace fw;
 void Apply(const Firmware& firmware, SchedulingElement& element, const SchedulingContext& context) {
   const QosCaps& caps = firmware.caps.qos;
   RequireAtMost("bw_share", context.bw_share(), caps.nic_bw_share() ? caps.max_tsar_bw_share() : 0);
-  RequireParameter(context.max_average_bw() == 0 || caps.nic_rate_limit(),
-                   "it needs the capability nic_rate_limit");
+  RequireOffer(context.max_average_bw() == 0 || caps.nic_rate_limit(), "nic_rate_limit");
   u64 rate = u64{context.max_average_bw()} * 1'000'000;
   // Shares count only where something is scarce, so a root has at most the port's rate.
   if (!element.parent) {

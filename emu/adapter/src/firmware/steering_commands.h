@@ -8,10 +8,6 @@ namespace wick::emu::internal {
 // Refuses a type of table that is not offered.
 fw::FlowTableProperties PropertiesOf(const Firmware& firmware, u8 table_type);
 
-inline void RequireOffer(bool is_offered, const char* capability) {
-  RequireParameter(is_offered, "it needs the capability %s", capability);
-}
-
 Ref<FlowTable> UseTableOfType(const Nic& nic, const Call& call, u8 table_type, u32 id);
 
 // Fills in what an entry of the table does to a frame.
