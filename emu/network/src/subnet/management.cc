@@ -218,7 +218,7 @@ void Management::Retrain(u32 port) {
   if (peer == kNoPort) return;
   const bool was_up = subnet_.IsUp(port);
   subnet_.Train(port);
-  if (subnet_.manager_port() != kNoPort) Sweep(subnet_);
+  if (subnet_.manager_port() != kNoPort) hosts_.sweep ? hosts_.sweep() : Sweep(subnet_);
   for (const u32 end : {port, peer}) {
     NoteChange(end);
     if (!subnet_.IsSwitch(end) || !(was_up || subnet_.IsUp(end))) continue;

@@ -42,13 +42,17 @@ struct Subnet::Plan {
       const size_t masks = size_t{2} * kMulticastGroups * MaskWords(node.ports.size() - 1);
       tables.push_back(Take(node.is_switch ? masks + kFirstMulticastLid : 0));
     }
+    for (const Topology::Node& node : topology.nodes) {
+      const size_t throttled = node.is_switch ? 0 : node.ports.size() - 1;
+      congestion.push_back(Take(kCongestionAgentBytes + throttled * sizeof(CongestionTables)));
+    }
   }
   u64 Take(size_t bytes) { return std::exchange(end, end + bytes); }
 
   u32 ports = 0, adapters = 0;
   u64 end = 0;
   std::vector<u32> first_ports;
-  std::vector<u64> pkeys, lane_maps, tables;
+  std::vector<u64> pkeys, lane_maps, tables, congestion;
 };
 
 Gid SubnetPort::gid() const {
@@ -82,6 +86,7 @@ Subnet::Subnet(void* memory, const Topology& topology) : header_(static_cast<Hea
     node.device_id = wanted.is_switch ? kQuantumSwitch : Profile().device_id;
     node.guid = wanted.guid;
     node.lane_maps_at = plan.lane_maps[i];
+    node.congestion_at = plan.congestion[i];
     node.linear_at = plan.tables[i];
     node.multicast_at = node.linear_at + kFirstMulticastLid;
     wanted.name.copy(node.name, sizeof(node.name) - 1);
@@ -200,6 +205,16 @@ void Subnet::Train(u32 index) {
 
 std::span<u16> Subnet::Pkeys(u32 port) const {
   return At<u16>(ports[port].pkeys_at, IsSwitch(port) ? kSwitchPkeys : kPkeyTableSize);
+}
+
+CongestionTables& Subnet::Throttling(u32 port) const {
+  const SubnetNode& node = NodeAt(port);
+  return At<CongestionTables>(node.congestion_at + kCongestionAgentBytes,
+                              node.port_count)[ports[port].number - 1];
+}
+
+MutableBytes Subnet::CongestionAgentMemory(const SubnetNode& node) const {
+  return At<u8>(node.congestion_at, kCongestionAgentBytes);
 }
 
 std::span<u8> Subnet::LaneMap(u32 in, u32 out) const {

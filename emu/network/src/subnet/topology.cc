@@ -172,6 +172,21 @@ absl::StatusOr<Topology> Topology::Load(const std::string& source) {
   return Parse(text, source);
 }
 
+std::vector<uint32_t> Topology::Hosts() const {
+  std::vector<uint32_t> hosts;
+  uint32_t number = 0;
+  for (const Node& node : nodes) {
+    if (node.is_switch) continue;
+    ++number;
+    const auto is_wired = [](const Port& port) { return port.peer != kUnwired; };
+    if (std::ranges::any_of(node.ports, is_wired) &&
+        !absl::StrContains(absl::AsciiStrToLower(node.description), "aggregation node")) {
+      hosts.push_back(number);
+    }
+  }
+  return hosts;
+}
+
 std::string Topology::ToText() const {
   std::string text;
   for (const Node& node : nodes) {

@@ -41,6 +41,10 @@ struct Topology {
   static absl::StatusOr<Topology> Parse(std::string_view text, const std::string& file,
                                         const std::function<void(const std::string&)>& warn);
 
+  // The numbers of the nodes on which programs can run: the adapters that have a cable, but for the
+  // aggregation nodes that a dump lists on each switch.
+  std::vector<uint32_t> Hosts() const;
+
   std::string ToText() const;
   std::string ToGraphviz() const;
   bool operator==(const Topology&) const = default;

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "wick/internal/adapter/congestion_tables.h"
 #include "wick/internal/adapter/physical_layer.h"
 #include "wick/internal/wire/vocabulary.h"
 
@@ -25,6 +26,7 @@ struct Attachment {
   // Changes whenever the view may have.
   virtual u32 generation() const = 0;
   virtual View Read() const = 0;
+  virtual const CongestionTables& congestion_tables() const = 0;
   // Puts a management datagram to the port's own agent.
   virtual std::optional<wick::internal::mad::Mad> Ask(const wick::internal::mad::Mad& request,
                                                       bool checks_key) = 0;

@@ -42,6 +42,8 @@ enum class Tally : u8 {
   kQkeyViolations,
   kSymbolErrors,
   kRecoveries,
+  kMarks,
+  kPauses,  // The times that PFC has stopped the port.
   kCount,
 };
 
@@ -73,6 +75,7 @@ struct SubnetPort {
   u64 pkeys_at;
   mad::PortInfo info;
   Arbitration low, high;
+  PortMarking marking;
   PhysicalLayer physical;
   std::array<std::atomic<u64>, static_cast<size_t>(Tally::kCount)> tallies;
 };
@@ -82,7 +85,7 @@ struct SubnetNode {
   u32 first_port, port_count;  // The first is port 0, which only a switch uses.
   u16 device_id;
   u64 guid;
-  u64 lane_maps_at, linear_at, multicast_at;
+  u64 lane_maps_at, linear_at, multicast_at, congestion_at;
   char name[64];
   mad::Data description;
   mad::SwitchInfo info;
@@ -133,6 +136,11 @@ class Subnet {
   bool IsUp(u32 port) const { return ports[port].info.state() > fw::PortState::kDown; }
 
   std::span<u16> Pkeys(u32 port) const;
+  // Of an adapter's port.
+  CongestionTables& Throttling(u32 port) const;
+  // Room for what the node's congestion agent keeps besides.
+  static constexpr size_t kCongestionAgentBytes = 128;
+  MutableBytes CongestionAgentMemory(const SubnetNode& node) const;
   // Sixteen lanes of four bits, by service level.
   std::span<u8> LaneMap(u32 in, u32 out) const;
   u8 LaneOf(u32 in, u32 out, u8 level) const;

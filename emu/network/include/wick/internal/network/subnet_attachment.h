@@ -19,6 +19,7 @@ struct SubnetAttachment final : Attachment {
     return {port().info, subnet.Pkeys(index), virtual_guid.value_or(port().guid),
             virtual_guid.value_or(subnet.FunctionGuid(index)), port().reregistrations};
   }
+  const CongestionTables& congestion_tables() const override { return subnet.Throttling(index); }
   std::optional<mad::Mad> Ask(const mad::Mad& request, bool checks_key) override {
     return management.Ask(index, request, checks_key);
   }
