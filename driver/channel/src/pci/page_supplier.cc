@@ -8,6 +8,8 @@ namespace {
 
 constexpr size_t kPagesPerCommand = 512;
 constexpr size_t kSmallestChunk = 16;
+// A large chunk gets huge pages, which a small request would leave mostly unused.
+constexpr size_t kSmallChunk = 128, kLargeRequest = 1024;
 
 }  // namespace
 
@@ -25,8 +27,11 @@ absl::Status PageSupplier::Serve(uint16_t function, int32_t count) {
 
 absl::Status PageSupplier::Give(uint16_t function, size_t count) {
   const auto command = fw::ManagePages().set_function_id(function);
-  if (count > spare_.size()) {
-    auto chunk = dma_.Allocate(std::max(count - spare_.size(), kSmallestChunk) * fw::kPageSize);
+  while (count > spare_.size()) {
+    const size_t missing = count - spare_.size();
+    const size_t pages =
+        missing >= kLargeRequest ? missing : std::clamp(missing, kSmallestChunk, kSmallChunk);
+    auto chunk = dma_.Allocate(pages * fw::kPageSize);
     if (!chunk.ok()) {
       // Without an answer, the command that waits for the pages would never end.
       Run(commands_, fw::ManagePages(command).set_op_mod(fw::kCannotGivePages)).IgnoreError();

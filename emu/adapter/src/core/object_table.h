@@ -65,7 +65,7 @@ class ObjectTable {
       if (recent_ == nullptr) __builtin_unreachable();
       return recent_;
     }
-    const uint32_t leaf = number / kLeafSize;
+    const uint32_t leaf = LeafOf(number);
     if (leaf >= leaf_count_ || !leaves_[leaf]) return nullptr;
     T* found = (*leaves_[leaf])[number % kLeafSize].get();
     if (found != nullptr) recent_number_ = number, recent_ = found;
@@ -75,7 +75,7 @@ class ObjectTable {
   // The table must not be full.
   T& Add(std::unique_ptr<T> object) {
     const uint32_t number = object->number = TakeNumber();
-    const uint32_t leaf = number / kLeafSize;
+    const uint32_t leaf = LeafOf(number);
     if (leaf >= leaf_count_) leaves_.resize(leaf_count_ = leaf + 1);
     if (!leaves_[leaf]) leaves_[leaf] = std::make_unique<Leaf>();
     ++size_;
@@ -84,7 +84,7 @@ class ObjectTable {
 
   void Remove(uint32_t number) {
     recent_number_ = kNoNumber;
-    (*leaves_[number / kLeafSize])[number % kLeafSize].reset();
+    (*leaves_[LeafOf(number)])[number % kLeafSize].reset();
     freed_.push_back(number);
     --size_;
   }
@@ -107,6 +107,9 @@ class ObjectTable {
   static constexpr size_t kRestingNumbers = 16;
   using Leaf = std::array<std::unique_ptr<T>, kLeafSize>;
 
+  // Leaves count from the first number, which may be in the millions.
+  uint32_t LeafOf(uint32_t number) const { return number / kLeafSize - first_leaf_; }
+
   uint32_t TakeNumber() {
     const uint32_t range = numbering_.end - numbering_.first;
     if (freed_.size() > kRestingNumbers || size_ + freed_.size() == range) {
@@ -125,7 +128,7 @@ class ObjectTable {
   Numbering numbering_;
   uint32_t next_;
   uint32_t size_ = 0;
-  uint32_t leaf_count_ = 0;
+  uint32_t first_leaf_ = numbering_.first / kLeafSize, leaf_count_ = 0;
   std::vector<uint32_t> freed_;
   std::vector<std::unique_ptr<Leaf>> leaves_;
 };

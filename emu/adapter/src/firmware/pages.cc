@@ -1,9 +1,13 @@
 #include "firmware/pages.h"
 
+#include <set>
+
 namespace wick::emu::internal {
 namespace {
 
 constexpr u32 kObjectsPerPage = 16;
+// Of those that one command gives. A page that is only read costs the host no memory.
+constexpr u32 kStampedPages = 16;
 
 }  // namespace
 
@@ -51,15 +55,22 @@ void FirmwarePages::Give(const std::vector<u64>& pages, bool running) {
                      "page %#x was given twice", page);
     RequireParameter(core_.dma.MapToWrite(page) != nullptr, "page %#x is not mapped for DMA", page);
   }
-  if (core_.strict()) {
-    for (const u64 page : given) {
-      u8* const bytes = core_.dma.MapToWrite(page);
-      Store(bytes, Mark(page));
-      core_.dma.Wrote(page, {bytes, sizeof(u64)}, Purpose::kFirmwarePage);
-    }
+  for (u32 index = 0; const u64 page : given) {
+    pages_[page] = core_.strict() ? Mark(page, index++ < kStampedPages) : 0;
   }
   core_.counters.firmware_pages += given.size();
-  pages_.merge(given);
+}
+
+// Gives the page's first word, having first overwritten it if `stamps`.
+u64 FirmwarePages::Mark(u64 page, bool stamps) {
+  if (!stamps) {
+    const u8* bytes = core_.dma.MapToRead(page, sizeof(u64), Purpose::kFirmwarePage);
+    return bytes != nullptr ? Load<u64>(bytes) : 0;
+  }
+  u8* const bytes = core_.dma.MapToWrite(page);
+  Store(bytes, page ^ mark_);
+  core_.dma.Wrote(page, {bytes, sizeof(u64)}, Purpose::kFirmwarePage);
+  return page ^ mark_;
 }
 
 std::vector<u64> FirmwarePages::Take(u32 wanted, bool running) {
@@ -68,10 +79,12 @@ std::vector<u64> FirmwarePages::Take(u32 wanted, bool running) {
   if (core_.strict() && count > 1) count = core_.random.Between(count / 2, count);
   std::vector<u64> taken;
   while (taken.size() < count) {
-    const u64 page = taken.emplace_back(pages_.extract(pages_.begin()).value());
+    const auto [page, mark] = *pages_.begin();
+    pages_.erase(pages_.begin());
+    taken.push_back(page);
     const u8* bytes =
         core_.strict() ? core_.dma.MapToRead(page, sizeof(u64), Purpose::kFirmwarePage) : nullptr;
-    if (bytes != nullptr && Load<u64>(bytes) != Mark(page)) {
+    if (bytes != nullptr && Load<u64>(bytes) != mark) {
       core_.Violation({"firmware"}, "the host wrote to page %#x while the firmware held it", page);
     }
   }
@@ -118,8 +131,8 @@ void FirmwarePages::OfferSurplus() {
 
 void FirmwarePages::OnUnmap(u64 address, u64 size) {
   const auto first = pages_.lower_bound(address);
-  if (first == pages_.end() || *first - address >= size || core_.halted()) return;
-  core_.Violation({"firmware"}, "page %#x was unmapped before it was taken back", *first);
+  if (first == pages_.end() || first->first - address >= size || core_.halted()) return;
+  core_.Violation({"firmware"}, "page %#x was unmapped before it was taken back", first->first);
   core_.Halt(fw::HealthSyndrome::kPageFetch);
 }
 

@@ -1,7 +1,7 @@
 // The host pages that the firmware holds, and its requests for more or fewer.
 #pragma once
 
-#include <set>
+#include <map>
 
 #include "firmware/call.h"
 #include "transport/engine.h"
@@ -34,7 +34,7 @@ class FirmwarePages {
 
  private:
   u32 Needed() const;
-  u64 Mark(u64 page) const { return page ^ mark_; }
+  u64 Mark(u64 page, bool stamps);
 
   Engine& engine_;
   Core& core_;
@@ -44,7 +44,7 @@ class FirmwarePages {
   u32 objects_in_init_pages_;
   u32 batch_;
   u64 mark_;
-  std::set<u64> pages_;
+  std::map<u64, u64> pages_;  // In strict mode, each with the word that it must start with.
   bool awaited_ = false;
   bool offered_ = false;
   bool denied_ = false;
