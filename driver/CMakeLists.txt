@@ -8,12 +8,13 @@ wick_part(driver/ethernet)
 wick_part(driver/card)
 wick_part(driver/striping)
 wick_part(driver/offloads)
+wick_part(driver/reduction)
 wick_part(driver/open)
 wick_part(driver/tcp-core)
 wick_part(driver/tcp)
 
 wick_library(driver PARTS driver/channel driver/hw driver/objects driver/ethernet driver/open
-  driver/card driver/offloads driver/striping driver/tcp-core driver/tcp)
+  driver/card driver/offloads driver/reduction driver/striping driver/tcp-core driver/tcp)
 target_link_libraries(wick_driver
   PUBLIC wick::firmware_cmds
   PRIVATE absl::flat_hash_map absl::str_format absl::strings PkgConfig::WICK_RDMA Threads::Threads)

@@ -42,14 +42,14 @@ endif()
 wick_part(emu/wire WITHOUT ${folded} LINKS PkgConfig::WICK_WIRE)
 wick_part(emu/adapter WITHOUT ${folded})
 wick_part(emu/scoreboard)
-wick_part(emu/network WITHOUT ${folded})
+wick_part(emu/network WITHOUT ${folded} LINKS absl::flat_hash_map)
 wick_part(emu/shared-fabric WITHOUT ${folded})
 wick_part(emu/hosts WITHOUT ${folded})
 
 wick_library(emu PARTS emu/wire emu/adapter emu/scoreboard emu/network emu/shared-fabric emu/hosts)
 target_link_libraries(wick_emu
   PUBLIC wick::firmware_cmds
-  PRIVATE absl::str_format absl::strings PkgConfig::WICK_WIRE Threads::Threads)
+  PRIVATE absl::flat_hash_map absl::str_format absl::strings PkgConfig::WICK_WIRE Threads::Threads)
 
 if(WICK_UNITY)
   add_library(wick_data_paths OBJECT ${folded})

@@ -4,6 +4,7 @@ find_package(nlohmann_json REQUIRED)
 wick_part(tools/options LINKS nlohmann_json::nlohmann_json)
 wick_part(tools/workbench LINKS absl::cleanup)
 wick_part(tools/run)
+wick_part(tools/sim)
 wick_part(tools/vm)
 wick_part(tools/wick LINKS CLI11::CLI11)
 
@@ -25,7 +26,7 @@ target_link_libraries(wick_workbench PUBLIC wick::devices wick::emu)
 
 add_executable(wick)
 add_executable(wick::wick ALIAS wick)
-wick_add_parts(wick verbs-shim/view tools/run tools/vm tools/wick)
+wick_add_parts(wick verbs-shim/view tools/run tools/sim tools/vm tools/wick)
 target_link_libraries(wick PRIVATE wick_workbench)
 # A library in LD_PRELOAD can then register a device for --device.
 target_link_options(wick PRIVATE LINKER:--export-dynamic-symbol=_ZN4wick14RegisterDevice*)

@@ -5,6 +5,7 @@
 #include "absl/strings/str_format.h"
 #include "port_attendant.h"
 #include "wick/emu/capture.h"
+#include "wick/internal/devices/reduction_tree.h"
 #include "wick/internal/devices/traced_emulator.h"
 #include "wick/internal/os/files.h"
 #include "wick/testing.h"
@@ -32,6 +33,9 @@ absl::Status CheckEthernetOptions(const FabricOptions& options) {
   if (options.ethernet_timing && !is_ethernet) {
     return absl::InvalidArgumentError(
         "ethernet_timing needs Ethernet; a topology times InfiniBand");
+  }
+  if (options.ethernet_timing && !options.topology.empty()) {
+    return absl::InvalidArgumentError("ethernet_timing is for one switch; a topology has its own");
   }
   const auto links = options.ethernet_timing.value_or(emu::EthernetTiming());
   const auto program = options.program_time.value_or(emu::ProgramTime());
@@ -96,12 +100,14 @@ Fabric::Fabric(const FabricOptions& options)
                                .report = keep,
                                .timed = options.timed,
                                .ethernet = options.ethernet,
-                               .ethernet_timing = options.ethernet_timing};
+                               .ethernet_timing = options.ethernet_timing,
+                               .switches = options.switches};
   Must(CheckEthernetOptions(options));
+  Must(emu::CheckSwitchOptions(options.switches));
   if (!options.topology.empty()) {
-    if (options.link != emu::LinkType::kInfiniBand)
-      throw Error(absl::InvalidArgumentError("a topology needs InfiniBand"));
     fabric.topology = Must(emu::Topology::Load(options.topology));
+  } else if (options.switches != emu::SwitchOptions()) {
+    throw Error(absl::InvalidArgumentError("the options of switches need a topology"));
   }
   host_ = emu::VirtualHost::Create(std::move(fabric), {options.program_time});
   attendant_ = std::make_shared<internal::PortAttendant>(host_);
@@ -128,6 +134,7 @@ emu::Switches& Fabric::switches() {
 emu::FunctionOptions Fabric::default_function() const {
   emu::Profile profile = Must(emu::LoadProfile(options_.model));
   if (options_.ports != 0) profile.ports = std::min<uint32_t>(options_.ports, UINT8_MAX);
+  if (options_.switches.adaptive_routing) emu::OfferAnyOrder(profile);
   return {.adapter = {.profile = std::move(profile),
                       .strict = options_.strict,
                       .fetch = options_.fetch,
@@ -135,7 +142,9 @@ emu::FunctionOptions Fabric::default_function() const {
                       .trace = trace_,
                       .extension = options_.extension,
                       .transactions = options_.transactions,
-                      .virtual_functions = options_.virtual_functions}};
+                      .virtual_functions = options_.virtual_functions,
+                      .dcqcn = options_.dcqcn,
+                      .rate_control = options_.rate_control}};
 }
 
 Device& Fabric::AddDevice(const DeviceOptions& options) {
@@ -186,6 +195,17 @@ std::pair<Endpoint, Endpoint> Fabric::ConnectedPair(const EndpointOptions& optio
   pair.second.node_ = second_node;
   Connect(pair.first, pair.second, options.connect);
   return pair;
+}
+
+std::vector<Reducer> Fabric::ConnectedReducers(const std::vector<uint32_t>& nodes) {
+  std::vector<const Device*> members;
+  for (const uint32_t node : nodes) {
+    if (!devices_.contains(node)) {
+      throw Error(absl::NotFoundError(absl::StrFormat("node %d has not been booted", node)));
+    }
+    members.push_back(&device(node));
+  }
+  return Must(internal::ConnectReducers(switches(), members));
 }
 
 Fabric::Fault Fabric::Inject(emu::PacketFault fault) {

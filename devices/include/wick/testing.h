@@ -9,6 +9,7 @@
 
 #include "wick/devices.h"
 #include "wick/emu/virtual_host.h"
+#include "wick/reduction.h"
 
 namespace wick::internal {
 class PortAttendant;
@@ -140,6 +141,11 @@ struct FabricOptions {
   // Of each node: its cards, and the ports of each, where zero leaves that to the model.
   uint32_t cards = 1, ports = 0;
   uint32_t virtual_functions = 0;  // That each port of its first card can enable.
+  // Of the topology. With adaptive routing, the adapters offer ConnectOptions::out_of_order.
+  emu::SwitchOptions switches{};
+  // For every node, as in emu::AdapterOptions.
+  emu::DcqcnSettings dcqcn{};
+  emu::RateControlMaker rate_control{};
 };
 
 // Emulated adapters and the network between them. Devices and endpoints keep the emulator alive, so
@@ -171,6 +177,8 @@ class Fabric {
 
   // Two new endpoints, on nodes 1 and 2. Those are booted if they have not been.
   std::pair<Endpoint, Endpoint> ConnectedPair(const EndpointOptions& options = {});
+  // A member on each of these nodes, of a new tree of aggregation nodes. Needs a topology.
+  std::vector<Reducer> ConnectedReducers(const std::vector<uint32_t>& nodes);
 
   // Each hits the next packet that passes the filter.
   Fault DropNext(PacketFilter filter = kAnyPacket);

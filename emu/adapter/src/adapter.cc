@@ -47,7 +47,8 @@ bool IsMsix(uint64_t offset) {
 
 struct Adapter::Parts {
   Parts(AdapterConfig config, Bus& bus, Link& link)
-      : core(std::move(config), bus),
+      : host_link(link),
+        core(std::move(config), bus),
         port(core.virtual_function != nullptr ? core.virtual_function->port : core.physical_port()),
         reporting_link(ThroughSwitch(link), core.dma),
         vport(core, port, core.config.options.transactions ? reporting_link : ThroughSwitch(link)),
@@ -59,6 +60,7 @@ struct Adapter::Parts {
                                                 .set_port(fw::kOwnPort));
     };
     port.on_news = [this] { FollowPort(); };
+    vport.on_wake = [this] { Awake(); };
     port.take = [this](const Packet& packet) { function->engine.demultiplexer.ReceiveOwn(packet); };
     if (core.virtual_function == nullptr) return;
     core.virtual_function->on_change = [this] { FollowSwitch(); };
@@ -77,6 +79,19 @@ struct Adapter::Parts {
     return switched_link ? *switched_link
                          : switched_link.emplace(*embedded, core.virtual_function, link);
   }
+  // Whatever reads the clock or sets a timer comes through here first.
+  Parts& Awake() {
+    if (vport.is_asleep()) {
+      vport.SetAsleep(false);
+      ChooseDoorbellWay();
+      core.SetClock(host_link.OnWake());
+    }
+    return *this;
+  }
+  void ChooseDoorbellWay() {
+    rings_directly = decodes && core.monitor == nullptr && !vport.is_asleep();
+    sends_at_once = rings_directly && !core.strict();
+  }
   void FollowPort();
   void FollowSwitch();
   void Restart();
@@ -89,11 +104,11 @@ struct Adapter::Parts {
   void Strike(const DeviceFault& fault, bool is_over);
   void UpdateBusState() {
     decodes = !is_gone() && core.pci.memory_enabled();
-    rings_directly = decodes && core.monitor == nullptr;
-    sends_at_once = rings_directly && !core.strict();
+    ChooseDoorbellWay();
     core.dma.set_enabled(!is_gone() && !dma_broken && core.pci.bus_master());
   }
 
+  Link& host_link;
   internal::Core core;
   internal::Port& port;
   std::optional<internal::SwitchedLink> switched_link;
@@ -115,14 +130,14 @@ Adapter::Adapter(AdapterConfig config, Bus& bus, Link& link)
 Adapter::~Adapter() = default;
 
 uint32_t Adapter::ConfigRead(uint32_t offset, uint32_t size) {
-  if (parts_->is_gone()) return ~0U;
+  if (parts_->Awake().is_gone()) return ~0U;
   const Function& function = *parts_->function;
   return VendorGateway::Decodes(offset) ? function.gateway.Read(function.firmware, offset, size)
                                         : parts_->core.pci.Read(offset, size);
 }
 
 void Adapter::ConfigWrite(uint32_t offset, uint32_t size, uint32_t value) {
-  if (parts_->is_gone()) return;
+  if (parts_->Awake().is_gone()) return;
   if (VendorGateway::Decodes(offset)) {
     return parts_->function->gateway.Write(parts_->function->firmware, offset, size, value);
   }
@@ -147,6 +162,7 @@ void Adapter::PlaceDeviceMemory(uint64_t bar_offset, uint8_t* bytes) {
 }
 
 void Adapter::BarRead(uint64_t offset, MutableBytes bytes) {
+  parts_->Awake();
   if (const uint8_t* memory = parts_->decodes ? DeviceMemoryAt(offset, bytes.size()) : nullptr) {
     std::copy_n(memory, bytes.size(), bytes.begin());
     return;
@@ -182,11 +198,12 @@ WICK_FLAT bool Adapter::SendAtOnce(uint64_t offset, Bytes bytes) {
 }
 
 WICK_APART void Adapter::Parts::WriteSlowly(uint64_t offset, Bytes bytes) {
+  Awake();
   if (!decodes || offset >= kBarBytes) return;
   if (offset >= kDeviceMemoryStart) return WriteDeviceMemory(offset, bytes);
   if (offset < kFirstUarOffset) return WriteRegisters(offset, bytes);
   if (core.halted()) return;
-  core.monitor->BeforeDoorbell(offset, bytes);
+  if (core.monitor != nullptr) core.monitor->BeforeDoorbell(offset, bytes);
   function->doorbells.Write(offset, bytes);
 }
 
@@ -230,6 +247,7 @@ void Adapter::SetPresent(bool is_present) {
 }
 
 void Adapter::Parts::Restart() {
+  Awake();
   dma_broken = false;
   UpdateBusState();
   if (core.virtual_function == nullptr) core.card().OnFunctionGone(core.config.port);
@@ -258,7 +276,7 @@ void Adapter::ForgetTranslations() { parts_->core.dma.Forget(); }
 
 void Adapter::OnUnmap(uint64_t address, uint64_t size) {
   ForgetTranslations();
-  internal::Firmware& firmware = parts_->function->firmware;
+  internal::Firmware& firmware = parts_->Awake().function->firmware;
   firmware.pages.OnUnmap(address, size);
   for (auto& [function, pages] : firmware.pages_of_functions) pages.OnUnmap(address, size);
 }
@@ -288,25 +306,25 @@ bool Adapter::Transmit(uint32_t turns) {
 
 void Adapter::HoldSender(uint32_t way) { parts_->function->engine.scheduler.HoldSender(way); }
 void Adapter::ReleaseSenders(uint32_t way) {
-  parts_->function->engine.scheduler.ReleaseSenders(way);
+  parts_->Awake().function->engine.scheduler.ReleaseSenders(way);
 }
 
 bool Adapter::LimitRate(uint32_t qpn, uint64_t bits_per_second) {
-  internal::Engine& engine = parts_->function->engine;
+  internal::Engine& engine = parts_->Awake().function->engine;
   internal::Qp* qp = engine.objects.qps.Find(qpn);
   if (qp != nullptr) engine.scheduler.LimitRate(*qp, bits_per_second);
   return qp != nullptr;
 }
 
 void Adapter::RestartWork() {
-  parts_->core.dma.EndPeeking();
+  parts_->Awake().core.dma.EndPeeking();
   ForgetTranslations();
   parts_->function->engine.RestartWork();
 }
 
 void Adapter::Redeem(const internal::AckPromise& promise,
                      const std::function<bool(const Packet&)>& is_to_the_dead) {
-  internal::Qp* qp = parts_->function->engine.objects.qps.Find(promise.requester_qpn());
+  internal::Qp* qp = parts_->Awake().function->engine.objects.qps.Find(promise.requester_qpn());
   if (qp == nullptr || !qp->is_reliable() || parts_->core.halted()) return;
   const bool is_dc = qp->wire_service == Service::kDc;
   if (!promise.IsOn(is_dc ? qp->dc_header.initiator_id() : qp->context.remote_qpn())) return;
@@ -326,20 +344,39 @@ bool Adapter::IsManagementQpFull() const {
 }
 
 void Adapter::LoseFabric() {
-  parts_->port.SwitchOn(false);
+  parts_->Awake().port.SwitchOn(false);
   parts_->function->engine.objects.qps.ForEach([](internal::Qp& qp) { qp.Fail(); });
 }
 
-void Adapter::SetClock(Time now) { parts_->core.SetClock(now); }
+void Adapter::SetClock(Time now) { parts_->Awake().core.SetClock(now); }
 
-void Adapter::ConfigurePort(uint16_t lid, uint16_t manager_lid, fw::PortState state) {
-  parts_->port.Configure(lid, manager_lid, state);
+// The functions of one card change each other's state without passing through here.
+bool Adapter::Sleep() {
+  Parts& parts = *parts_;
+  if (parts.core.monitor != nullptr || parts.function->engine.needs_sweeps() ||
+      parts.core.card().port_count() > 1 || parts.switched_link) {
+    return false;
+  }
+  parts.vport.SetAsleep(true);
+  parts.ChooseDoorbellWay();
+  return true;
 }
 
-void Adapter::AttachPort(internal::Attachment& attachment) { parts_->port.Attach(attachment); }
-void Adapter::AttachCable(internal::PhysicalLayer& cable) { parts_->port.AttachCable(cable); }
-void Adapter::SyncPort() { parts_->port.Sync(); }
-void Adapter::ChangeCable(const CableChange& change) { parts_->port.ChangeCable(change); }
+bool Adapter::is_asleep() const { return parts_->vport.is_asleep(); }
+
+void Adapter::ConfigurePort(uint16_t lid, uint16_t manager_lid, fw::PortState state) {
+  parts_->Awake().port.Configure(lid, manager_lid, state);
+}
+
+void Adapter::AttachPort(internal::Attachment& attachment) {
+  parts_->Awake().port.Attach(attachment);
+}
+void Adapter::AttachCable(internal::PhysicalLayer& cable) {
+  parts_->Awake().port.AttachCable(cable);
+}
+void Adapter::SetLineRate(double bits_per_second) { parts_->port.line_rate = bits_per_second; }
+void Adapter::SyncPort() { parts_->Awake().port.Sync(); }
+void Adapter::ChangeCable(const CableChange& change) { parts_->Awake().port.ChangeCable(change); }
 CableCounters Adapter::cable_counters() const { return parts_->port.cable().counters(); }
 
 Mac Adapter::mac() const { return parts_->port.mac(); }
@@ -350,7 +387,7 @@ std::optional<Mac> Adapter::FindMac(const Gid& address) const {
 }
 
 void Adapter::AdvanceTo(Time now) {
-  parts_->core.AdvanceTo(now);
+  parts_->Awake().core.AdvanceTo(now);
   parts_->port.AdvanceTo(parts_->core.now);
   parts_->function->engine.SweepFailedQps();
   if (parts_->core.monitor != nullptr) parts_->core.monitor->Flush(/*all=*/false);
@@ -361,12 +398,13 @@ Time Adapter::NextDeadline() {
 }
 
 size_t Adapter::Inject(const DeviceFault& fault) {
+  parts_->Awake();
   return parts_->core.faults.Add(fault, parts_->core.now,
                                  std::bind_front(&Parts::Strike, parts_.get(), fault));
 }
 
-void Adapter::RestartFaults(Time start) { parts_->core.faults.Restart(start); }
-void Adapter::ClearFaults() { parts_->core.faults.Clear(); }
+void Adapter::RestartFaults(Time start) { parts_->Awake().core.faults.Restart(start); }
+void Adapter::ClearFaults() { parts_->Awake().core.faults.Clear(); }
 uint64_t Adapter::times_fired(size_t fault) const { return parts_->core.faults.times_fired(fault); }
 
 void Adapter::FlushTrace() {

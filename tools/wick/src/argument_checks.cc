@@ -77,9 +77,10 @@ absl::Status CheckOutputs(const Arguments& arguments) {
                               {"the waivers", out.compare.waivers}};
   if (!emu::FindProfile(arguments.model).ok()) others.emplace_back("the model", arguments.model);
   others.emplace_back("the extension", arguments.extension);
+  others.emplace_back("the topology", arguments.topology);
   for (const auto& [option, path] :
        {File("--pcap", arguments.pcap), File("--trace", arguments.trace),
-        File("--save-profile", out.info.save_profile)}) {
+        File("--save-profile", out.info.save_profile), File("--report", out.sim.report)}) {
     if (!path) continue;
     if (path->empty()) return absl::InvalidArgumentError(option + " needs a file");
     for (const auto& [what, other] : others) {
@@ -274,6 +275,18 @@ absl::Status CheckRun(const Arguments& arguments, RunOptions& run) {
   return absl::OkStatus();
 }
 
+absl::Status CheckSimulation(const Arguments& arguments, SimOptions& sim) {
+  arguments.out.common.device = "emu";
+  sim.topology_name = *arguments.topology;
+  sim.switches.adaptive_routing = arguments.routing == "adaptive";
+  sim.switches.congestion_control = arguments.congestion == "on";
+  sim.switches.pfc = arguments.pfc == "on";
+  for (const std::string& text : arguments.cuts) {
+    WICK_ASSIGN_OR_RETURN(sim.cuts.emplace_back(), ParseCut(text));
+  }
+  return CheckSim(arguments.out.common.emulator, sim);
+}
+
 }  // namespace
 
 absl::Status CheckAll(const Arguments& arguments) {
@@ -295,6 +308,7 @@ absl::Status CheckAll(const Arguments& arguments) {
   switch (out.command) {
     case Command::kVm: return CheckVm(arguments, out.vm);
     case Command::kServe: return CheckServe(out);
+    case Command::kSim: return CheckSimulation(arguments, out.sim);
     case Command::kRun: return CheckRun(arguments, out.run);
     case Command::kSelftest:
     case Command::kReplay:

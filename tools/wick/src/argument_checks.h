@@ -16,6 +16,8 @@ struct Arguments {
   std::optional<uint32_t> ports{}, vfs{};
   std::string bond{};
   std::optional<std::string> link_state{}, fec{};
+  std::string routing = "static", congestion = "off", pfc = "on";
+  std::vector<std::string> cuts{};
   bool no_adapter = false, clears = false;
 
   std::string command_name{};

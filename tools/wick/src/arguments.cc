@@ -383,6 +383,15 @@ void AddRun(CLI::App& app, Arguments& arguments) {
       ->check(CLI::Range(-1, 1023));
 }
 
+CLI::Option* AddTopologyOption(CLI::App& command, Arguments& arguments) {
+  return command
+      .add_option(
+          "--topology", arguments.topology,
+          "star:N, fat-tree:N, leaf-spine:L,S,H, torus:XxYxZ, hypercube:D, dragonfly:A,P,H, "
+          "or a file of ibsim or ibnetdiscover")
+      ->type_name("T");
+}
+
 void AddPlay(CLI::App& app, Arguments& arguments) {
   CLI::App& command = AddCommand(app, Command::kPlay, "play",
                                  "Play a capture into an Ethernet port of a fabric", arguments);
@@ -402,6 +411,48 @@ void AddPlay(CLI::App& app, Arguments& arguments) {
                    "Fill in IP, UDP and TCP checksums that offloading has left stale");
   AddJson(command, arguments);
   command.footer("To play into a program that opens emu, set WICK_DEVICE=emu:play=FILE");
+}
+
+void AddSim(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = AddCommand(app, Command::kSim, "sim",
+                                 "Run traffic on a topology, and see where it hurts", arguments);
+  SimOptions& sim = arguments.out.sim;
+  AddTopologyOption(command, arguments)->required();
+  command.add_option("--pattern", sim.pattern, "The traffic")
+      ->transform(OneOf(PatternNames()))
+      ->required();
+  command
+      .add_option("--bytes", sim.bytes,
+                  "Of each flow, or of an all-reduce's vector, such as 4096 or 1MiB")
+      ->type_name("N")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""));
+  command.add_option("--senders", sim.senders, "Of an incast; the default is all other hosts")
+      ->type_name("N");
+  command.add_flag("--bystander", sim.has_bystander,
+                   "Run one more flow beside an incast, and measure it");
+  command
+      .add_option("--routing", arguments.routing, "By the tables, or by the length of the queues")
+      ->transform(OneOf({"static", "adaptive"}))
+      ->capture_default_str();
+  command.add_option("--congestion", arguments.congestion, "ECN and DCQCN, or FECN and BECN")
+      ->transform(OneOf({"on", "off"}))
+      ->capture_default_str();
+  command.add_option("--pfc", arguments.pfc, "Without it, a full Ethernet switch drops frames")
+      ->transform(OneOf({"on", "off"}))
+      ->capture_default_str();
+  command.add_option("--tables", sim.tables, "Take the routes that OpenSM dumped here")
+      ->type_name("FOLDER");
+  command.add_option("--cut", arguments.cuts, "Cut a cable in mid-run, as in leaf1:5@20us")
+      ->type_name("NODE:PORT@TIME")
+      ->allow_extra_args(false);
+  command.add_option("--report", sim.report, "Also write one page that needs no other file")
+      ->type_name("FILE.html");
+  command.add_option("--memory", sim.memory_gib, "Refuse a run that would need more")
+      ->type_name("GIB")
+      ->check(CLI::Range(1U, 1U << 16))
+      ->capture_default_str();
+  AddJson(command, arguments);
+  AddModelOption(AddWireOptions(command, arguments), arguments);
 }
 
 void AddCableOptions(CLI::App& link, Arguments& arguments) {
@@ -431,9 +482,7 @@ void AddFabric(CLI::App& app, Arguments& arguments) {
   };
   CLI::App& up =
       AddWireOptions(add(Command::kFabricUp, "up", "Start one that stays until 'down'"), arguments);
-  up.add_option("--topology", arguments.topology,
-                "star:N, fat-tree:N, or a file of ibsim or ibnetdiscover")
-      ->type_name("T");
+  AddTopologyOption(up, arguments);
   AddManagerOption(up, arguments);
   AddNetworkOptions(up, arguments);
   AddPortsOption(up, arguments);
@@ -490,6 +539,7 @@ absl::Status ParseArguments(std::span<char*> words, Invocation& invocation) {
   AddServe(app, arguments);
   AddPlay(app, arguments);
   AddFabric(app, arguments);
+  AddSim(app, arguments);
   AddDecode(app, arguments);
   AddCoverage(app, arguments);
   AddComparisons(app, arguments);

@@ -3,6 +3,7 @@
 
 #include "wick/internal/options/options.h"
 #include "wick/internal/run/run.h"
+#include "wick/internal/sim/sim.h"
 #include "wick/internal/vm/vm.h"
 
 namespace wick::tool {
@@ -29,6 +30,7 @@ struct Invocation {
     kCoverage,
     kServe,
     kFabricCard,
+    kSim,
   };
 
   Command command = Command::kNothing;
@@ -47,6 +49,7 @@ struct Invocation {
   } serve;
   RunOptions run;
   PlayOptions play;
+  SimOptions sim;
   std::optional<std::string> fabric;
   std::string status_format = "summary";
   struct {

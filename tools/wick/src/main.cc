@@ -134,6 +134,7 @@ absl::Status RunOwnCommand(const Invocation& invocation, Json& result, bool& jso
     case kCmd: return RunCmd(common, invocation.poke, result);
     case kReg: return RunReg(common, invocation.poke, result);
     case kServe: return Serve(invocation);
+    case kSim: return RunSim(common, invocation.sim, result);
     case kFabricFault: return GiveFaults(fabric, common.emulator.fault_spec);
     case kPlay: return RunPlay(fabric, invocation.play, common.json, result);
     case kFabricUp: return SharedFabric::BringUp(fabric, common.emulator);

@@ -32,6 +32,7 @@ class VirtualFunction final : public Attachment {
   PhysicalLayer& cable() override { return uplink_.cable(); }
   u32 generation() const override { return generation_; }
   View Read() const override;
+  const CongestionTables& congestion_tables() const override { return uplink_.congestion_tables(); }
   std::optional<mad::Mad> Ask(const mad::Mad&, bool) override { return std::nullopt; }
   void CountViolations(u16, u16) override {}
   void ChangeCapabilities(u32, u32) override {}

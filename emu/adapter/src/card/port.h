@@ -54,6 +54,7 @@ class Port {
   mad::PortInfo DescribeLink() const;
   // What the link has trained at, or would.
   LinkRate rate() const;
+  double line_bits_per_second() const { return line_rate.value_or(rate().data_gbps() * 1e9); }
   bool is_on() const { return is_on_; }
   // Whether the driver wants it on, whatever its cable.
   bool is_to_be_on() const { return is_to_be_on_ || trained_at_ != kNever; }
@@ -74,6 +75,7 @@ class Port {
   void Attach(Attachment& attachment);
   void Sync(bool even_if_unchanged = false);
   bool is_attached() const { return attachment_ != nullptr; }
+  const CongestionTables& congestion_tables() const;
   std::optional<mad::Mad> AskAgent(const mad::Mad& request, bool checks_key);
 
   PhysicalLayer& cable() const { return *cable_; }
@@ -100,6 +102,7 @@ class Port {
   Demultiplexer* demultiplexer = nullptr;
   EmbeddedSwitch* embedded_switch = nullptr;  // Null unless it can have virtual functions.
   Counters counters;
+  std::optional<double> line_rate;  // On Ethernet, if a topology gives the link another.
   u16 ethernet_mtu = 0;
   u32 capability_mask = 0;
   fw::NodeDescription description;

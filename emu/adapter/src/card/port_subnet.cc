@@ -37,6 +37,11 @@ u64 Port::node_guid() const {
   return attachment_ != nullptr ? attachment_->Read().node_guid : guid_;
 }
 
+const CongestionTables& Port::congestion_tables() const {
+  static constexpr CongestionTables kOff{};
+  return attachment_ != nullptr ? attachment_->congestion_tables() : kOff;
+}
+
 std::optional<mad::Mad> Port::AskAgent(const mad::Mad& request, bool checks_key) {
   Sync();
   const auto answer = attachment_->Ask(request, checks_key);

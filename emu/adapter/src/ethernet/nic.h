@@ -30,6 +30,7 @@ class Nic final : public FrameSide {
   bool ReceiveFromSecondPort(Bytes frame) override;
   bool Transmit() override;
   void Sweep() override;
+  bool needs_sweeps() const override { return !failed_.empty(); }
   bool OnDoorbell(const Uar& uar, u32 number, Bytes bytes) override;
   void OnNopCopy(const Uar& uar, fw::ControlSegment copy) override;
   u32 DestroyObjects() override;

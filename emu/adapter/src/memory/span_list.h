@@ -34,6 +34,7 @@ class SpanList {
   // Room for bytes that pass through a key's transform. It lasts until Clear, and Fill commits it.
   Stage& NewStage();
 
+  bool has_stages() const { return stage_count_ != 0; }
   // One piece, with nothing to commit.
   bool is_plain() const { return count_ == 1 && stage_count_ == 0; }
   // For a caller that has stored to the pieces itself.

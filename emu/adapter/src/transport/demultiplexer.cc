@@ -103,7 +103,10 @@ void Demultiplexer::DeliverAck(const Packet& packet) {
 }
 
 WICK_APART void Demultiplexer::DeliverAny(const Packet& packet) {
-  DeliverAs(ReadBth(packet).opcode(), packet);
+  const Bth bth = ReadBth(packet);
+  if (trait::kOf[bth.opcode()] == trait::kCongestion) [[unlikely]]
+    return notifications_.OnNotification(bth.dest_qpn());
+  DeliverAs(bth.opcode(), packet);
 }
 
 WICK_APART void Demultiplexer::DeliverOther(const Packet& packet) {
@@ -145,6 +148,7 @@ void Demultiplexer::Take(const Packet& packet) {
   if (IsPlain(packet)) [[unlikely]] {
     if (is_ethernet_) objects_.frames->Receive(FrameOf(packet));
   } else if (vport_.Accept(packet)) {
+    notifications_.OnPacket(packet);
     Deliver(packet);
   }
 }

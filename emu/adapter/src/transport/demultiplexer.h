@@ -2,14 +2,15 @@
 // for.
 #pragma once
 
+#include "transport/notifications.h"
 #include "transport/objects.h"
 
 namespace wick::emu::internal {
 
 class Demultiplexer {
  public:
-  Demultiplexer(const Core& core, Vport& vport, Objects& objects)
-      : core_(core), vport_(vport), objects_(objects) {
+  Demultiplexer(const Core& core, Vport& vport, Objects& objects, Notifications& notifications)
+      : core_(core), vport_(vport), objects_(objects), notifications_(notifications) {
     vport.port().demultiplexer = this;
   }
   Demultiplexer(const Demultiplexer&) = delete;
@@ -53,6 +54,7 @@ class Demultiplexer {
   const Core& core_;
   Vport& vport_;
   Objects& objects_;
+  Notifications& notifications_;
   const bool is_ethernet_ = vport_.port().is_ethernet();
   const bool is_reported_ = core_.config.options.transactions != nullptr;
   u64 predicted_words_ = kNoPrediction;

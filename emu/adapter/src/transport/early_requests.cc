@@ -14,36 +14,61 @@ EarlyRequests::EarlyRequests(Engine& engine, Qp& qp)
     : engine_(engine), qp_(qp), timer_(engine.core.timers, [this] { OnTimer(); }) {}
 
 bool EarlyRequests::Place(const Packet& packet, const TransportHeaders& headers) {
-  if (headers.operation() != Operation::kWriteOnly || !qp_.context.rwe() ||
-      headers.length != packet.payload_size || headers.length > qp_.mtu()) {
+  if ((headers.traits() & trait::kWrite) == 0 || !qp_.context.rwe()) return false;
+  const auto offset_in = [&](const Write& write) {
+    return u64{(headers.bth.psn() - write.first_psn) & kPsnMask} << qp_.mtu_shift;
+  };
+  const auto write = std::ranges::find_if(
+      writes_, [&](const Write& each) { return offset_in(each) < each.length; });
+  if (write == writes_.end()) return false;
+  const u64 offset = offset_in(*write);
+  if (packet.payload_size != std::min<u64>(qp_.mtu(), write->length - offset)) return false;
+  SpanList& target = engine_.incoming;
+  target.Clear();
+  // A key that transforms its bytes needs them in order.
+  if (engine_.objects.keys.Resolve(write->rkey, write->address + offset, packet.payload_size,
+                                   {qp_.uses.pd.get(), qp_.number, right::kRemoteWrite},
+                                   target) != KeyFault::kNone ||
+      target.has_stages() || engine_.core.dma.is_observed()) {
     return false;
   }
-  u8* const target =
-      engine_.objects.keys.ResolveInPage(headers.rkey, headers.address, headers.length,
-                                         {qp_.uses.pd.get(), qp_.number, right::kRemoteWrite});
-  if (target != nullptr) Flatten(packet.payload, target);
-  return target != nullptr;
+  target.Fill(packet.payload);
+  return true;
 }
 
+void EarlyRequests::NoteWrite(const TransportHeaders& headers) {
+  const u32 expected = qp_.responder.expected_psn(), psn = headers.bth.psn();
+  std::erase_if(writes_, [&](const Write& each) {
+    return each.first_psn == psn ||
+           PsnDistance(PsnAdd(each.first_psn, qp_.PacketsFor(each.length)), expected) <= 0;
+  });
+  writes_.push_back({psn, headers.address, headers.rkey, headers.length});
+}
+
+// A packet that has been placed keeps its size, and passes all checks with no bytes to store.
 void EarlyRequests::Execute(const Request& request) {
   request.packet.Visit([&](Packet packet) {
     TransportHeaders headers;
     ReadTransport(packet, headers);
-    if (request.is_placed) {
-      packet.payload = {};
-      packet.payload_size = headers.length = 0;
-    }
+    packet.payload_size += request.placed_bytes;
     qp_.responder.OnOffloadedRequest(packet, headers);
   });
 }
 
 void EarlyRequests::OnRequest(const Packet& packet, const TransportHeaders& headers) {
   const u32 psn = headers.bth.psn(), before = qp_.responder.expected_psn();
-  if (const int32_t ahead = PsnDistance(psn, before); ahead > 0 && ahead < kMostAhead) {
+  const int32_t ahead = PsnDistance(psn, before);
+  const bool starts_write = (~headers.traits() & (trait::kWrite | trait::kFirst)) == 0;
+  if (starts_write && ahead >= 0 && ahead < kMostAhead) NoteWrite(headers);
+  if (ahead > 0 && ahead < kMostAhead) {
     if (!by_psn_.contains(psn)) {
       TouchPayload(packet);
-      const bool is_placed = Place(packet, headers);
-      by_psn_.emplace(psn, Request{StoredPacket(packet), is_placed});
+      Packet kept = packet;
+      if (Place(packet, headers)) {
+        kept.payload = {};
+        kept.payload_size = 0;
+      }
+      by_psn_.emplace(psn, Request{StoredPacket(kept), packet.payload_size - kept.payload_size});
       ++engine_.core.counters.early_packets;
     }
     if (!timer_.armed()) timer_.Arm(engine_.core.now + kPatience);

@@ -1,5 +1,5 @@
-// The requests that have overtaken an earlier one, on a QP that allows that. They wait here, and
-// the peer is asked to go back only if the gap stays open.
+// The requests that have overtaken an earlier one, on a QP that allows that. A write's bytes are
+// stored at once, and the rest waits here. The peer is asked to go back only if the gap stays open.
 #pragma once
 
 #include <map>
@@ -22,18 +22,26 @@ class EarlyRequests {
 
  private:
   struct Request {
-    StoredPacket packet;
-    bool is_placed;
+    StoredPacket packet;  // Without its payload, if that has been placed.
+    u32 placed_bytes;
+  };
+  // Where a write's first packet says that it goes.
+  struct Write {
+    u32 first_psn;
+    u64 address;
+    u32 rkey, length;
   };
 
-  // Stores a write of one packet at once, as silicon would. False if it must wait for its turn.
+  // False if the packet's payload must wait for its turn.
   bool Place(const Packet& packet, const TransportHeaders& headers);
+  void NoteWrite(const TransportHeaders& headers);
   void Execute(const Request& request);
   void OnTimer();
 
   Engine& engine_;
   Qp& qp_;
   std::map<u32, Request> by_psn_;
+  std::vector<Write> writes_;  // Those that have begun, and not yet ended.
   Timer timer_;
 };
 

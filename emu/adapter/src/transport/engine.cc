@@ -10,7 +10,7 @@ Engine::Engine(Core& function_core, Vport& function_vport)
       vport(function_vport),
       scheduler(core, vport, objects.frames),
       objects(core, port),
-      demultiplexer(core, vport, objects),
+      demultiplexer(core, vport, objects, notifications),
       own_counter_sets(core.config.counter_sets ? nullptr : std::make_unique<CounterSets>()),
       queue_counters(own_counter_sets ? *own_counter_sets : *core.config.counter_sets) {
   objects.keys.on_bad_block = std::bind_front(OnBadBlock, std::ref(*this));
@@ -43,6 +43,10 @@ void Engine::SweepFailedQps() {
     if (Qp& qp = *objects.qps.Find(*next); qp.HasWorkToFlush()) qp.FlushSoon();
     sweep_from_ = *next + 1;
   }
+}
+
+bool Engine::needs_sweeps() const {
+  return !failed_qps_.empty() || (objects.frames && objects.frames->needs_sweeps());
 }
 
 void Engine::RestartWork() {

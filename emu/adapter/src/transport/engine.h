@@ -25,12 +25,14 @@ class Engine {
   // QPs in error are searched now and then for receives, which come without a doorbell.
   void WatchForLateReceives(Qp& qp, bool watch);
   void SweepFailedQps();
+  bool needs_sweeps() const;
 
   Core& core;
   Port& port;
   Vport& vport;
   Scheduler scheduler;  // It outlives the QPs, which take themselves off its lists.
   Objects objects;
+  Notifications notifications{*this};
   Demultiplexer demultiplexer;
 
   std::unique_ptr<CounterSets> own_counter_sets;  // Null if the host has a place for them.

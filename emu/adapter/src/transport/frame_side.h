@@ -19,6 +19,7 @@ class FrameSide {
   virtual bool Transmit() = 0;
   // Receives come without a doorbell, so queues in error are searched for them now and then.
   virtual void Sweep() = 0;
+  virtual bool needs_sweeps() const = 0;
   // False if no send queue has this number.
   virtual bool OnDoorbell(const Uar& uar, u32 number, Bytes bytes) = 0;
   // For a whole BlueFlame copy of a NOP that names no QP.

@@ -13,15 +13,16 @@ class Pacer {
   // `resume` is called when a sender that was told to wait may go on.
   Pacer(TimerQueue& timers, std::function<void()> resume) : timer_(timers, std::move(resume)) {}
 
-  // Zero is no limit.
-  void set_rate(uint64_t bits_per_second) {
-    per_byte_ = Exact(bits_per_second == 0 ? 0 : 8e9 / static_cast<double>(bits_per_second));
-  }
+  // The lower of the two counts, and zero is no limit. The second is congestion control's.
+  void set_rate(uint64_t bits_per_second) { limited_ = PerByte(bits_per_second); }
+  void set_throttle(uint64_t bits_per_second) { throttled_ = PerByte(bits_per_second); }
 
-  bool has_limit() const { return per_byte_ != Exact::zero(); }
+  bool has_limit() const { return per_byte() != Exact::zero(); }
+  // The link has held the sender back. To make up for that would add to the congestion.
+  void OnHeld() { had_backlog_ &= throttled_ == Exact::zero(); }
 
   bool MaySend(Time now) {
-    const Time due = std::chrono::ceil<Time>(due_);
+    const Time due = std::chrono::ceil<Time>(exact_due());
     if (now < due) timer_.Arm(due);
     return now >= due;
   }
@@ -29,7 +30,8 @@ class Pacer {
   // A sender with a backlog makes up for a late timer. One that has been idle has saved nothing.
   void Charge(Time now, uint64_t bytes, bool has_backlog) {
     const Time earliest = std::exchange(had_backlog_, has_backlog) ? now - kLatestTimer : now;
-    due_ = std::max<Exact>(due_, earliest) + per_byte_ * bytes;
+    last_start_ = std::max<Exact>(exact_due(), earliest);
+    last_bytes_ = bytes;
   }
 
  private:
@@ -38,8 +40,16 @@ class Pacer {
   // Hosts on the real clock fire timers this late when no thread polls.
   static constexpr Time kLatestTimer = std::chrono::milliseconds(4);
 
+  static Exact PerByte(uint64_t bits_per_second) {
+    return Exact(bits_per_second == 0 ? 0 : 8e9 / static_cast<double>(bits_per_second));
+  }
+  Exact per_byte() const { return std::max(limited_, throttled_); }
+  // By the present rate, so that a rise ends a long wait.
+  Exact exact_due() const { return last_start_ + per_byte() * last_bytes_; }
+
   Timer timer_;
-  Exact per_byte_{}, due_{};
+  Exact limited_{}, throttled_{}, last_start_{};
+  uint64_t last_bytes_ = 0;
   bool had_backlog_ = false;
 };
 

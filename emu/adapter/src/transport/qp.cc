@@ -6,6 +6,7 @@
 #include "transport/engine.h"
 #include "transport/rendezvous.h"
 #include "transport/tag_receiver.h"
+#include "transport/throttle.h"
 
 namespace wick::emu::internal {
 namespace {
@@ -82,6 +83,7 @@ void Qp::Enter(QpState next) {
   // A DC initiator sends its disconnect here, by the old route.
   if (next == QpState::kReset) requester.Reset();
   bth_ = Bth().set_migrated(true).set_pkey(pkey).set_dest_qpn(context.remote_qpn());
+  bth_.set_any_order(context.dp_ordering_1());
   built_in_ = {};
 
   if (next == QpState::kReset) {
@@ -92,6 +94,8 @@ void Qp::Enter(QpState next) {
     AbortTagged();
     if (uses.rendezvous) uses.rendezvous->Reset();
     if (streams) streams->ResetAll();
+    if (std::exchange(throttle, nullptr)) engine_.scheduler.ThrottleTo(*this, 0);
+    early_requests.reset();
     if (request_seat || response_seat) engine_.scheduler.Seat(*this, nullptr, nullptr);
     if (own_receives) own_receives->Reset();
   } else if (next == QpState::kRtr) {

@@ -15,6 +15,7 @@ class DcTarget;
 class EarlyRequests;
 class Rendezvous;
 class TagReceiver;
+class Throttle;
 
 // The objects that a QP uses. Those that its type does not need are empty.
 struct QpResources {
@@ -131,8 +132,9 @@ class Qp : public Object {
   Requester requester;
   fw::QpContext context;
   Responder responder;
-  Dceth dc_header;               // What its DC packets carry.
-  std::unique_ptr<Pacer> pacer;  // Null without a rate limit or a seat.
+  Dceth dc_header;                     // What its DC packets carry.
+  std::unique_ptr<Pacer> pacer;        // Null without a rate limit or a seat.
+  std::unique_ptr<Throttle> throttle;  // Null until its packets have met congestion.
   // Each is null unless the QP has that offload.
   std::unique_ptr<RateGroup::Seat> request_seat, response_seat;
   std::unique_ptr<DcStreams> streams;

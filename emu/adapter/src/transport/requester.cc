@@ -53,8 +53,8 @@ void Requester::Open(u32 psn) {
   advance_other_ = is_watched                             ? AdvanceWatched
                    : qp_.service == fw::ServiceType::kDci ? AdvanceDc
                                                           : AdvanceAny;
-  const bool has_short_wqes =
-      is_plain_rc_ && qp_.max_message >= qp_.mtu() && !engine_.core.dma.is_observed();
+  const bool has_short_wqes = is_plain_rc_ && !qp_.early_requests && qp_.max_message >= qp_.mtu() &&
+                              !engine_.core.dma.is_observed();
   short_word_ = has_short_wqes ? u64{fw::ControlSegment().set_qpn(qp_.number).w[1]} << 32 : 0;
 }
 

@@ -1,5 +1,7 @@
 #include "transport/scheduler.h"
 
+#include "transport/throttle.h"
+
 namespace wick::emu::internal {
 
 WICK_INLINE bool Scheduler::GiveTurn(Qp& qp) {
@@ -51,7 +53,9 @@ bool Scheduler::GivePacedTurn(Qp& qp) {
   const u64 before = qp.WayOut().octets_sent();
   const bool owes_more = GivePacket(qp, qp.responder, qp.response_seat.get());
   const bool has_more = GivePacket(qp, qp.requester, qp.request_seat.get()) || owes_more;
-  qp.pacer->Charge(core_.now, qp.WayOut().octets_sent() - before, has_more);
+  const u64 sent = qp.WayOut().octets_sent() - before;
+  qp.pacer->Charge(core_.now, sent, has_more);
+  if (qp.throttle) qp.throttle->OnSent(sent);  // This may end the pacer.
   return has_more;
 }
 
@@ -68,6 +72,11 @@ void Scheduler::FollowLimits(Qp& qp) {
 
 void Scheduler::LimitRate(Qp& qp, u64 bits_per_second) {
   PacerOf(qp).set_rate(bits_per_second);
+  FollowLimits(qp);
+}
+
+void Scheduler::ThrottleTo(Qp& qp, u64 bits_per_second) {
+  PacerOf(qp).set_throttle(bits_per_second);
   FollowLimits(qp);
 }
 
@@ -119,6 +128,7 @@ void Scheduler::ReleaseSenders(u32 way) {
   if (full_way_ == way) full_way_.reset();
   for (Qp* qp : held_[way]) {
     qp->is_ready = false;
+    if (qp->pacer) qp->pacer->OnHeld();
     MarkReady(*qp);
   }
   held_[way].clear();

@@ -41,6 +41,8 @@ class Scheduler {
   // Spaces the QP's requests and responses so that they take at most this rate, headers included.
   // Zero lifts the limit.
   void LimitRate(Qp& qp, u64 bits_per_second);
+  // The same for congestion control. The lower limit counts.
+  void ThrottleTo(Qp& qp, u64 bits_per_second);
   // Puts the QP's requests, and its answers to reads, each in a leaf or in none.
   void Seat(Qp& qp, std::shared_ptr<RateGroup> requests, std::shared_ptr<RateGroup> responses);
 

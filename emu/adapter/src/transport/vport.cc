@@ -5,8 +5,6 @@
 namespace wick::emu::internal {
 namespace {
 
-constexpr u8 kEcnCapable = 2;
-
 Framing FramingOf(const fw::RoceAddress& address) {
   if (address.roce_version() == fw::RoceVersion::kV1) return Framing::kRoceV1;
   return address.roce_l3_type() == fw::RoceL3::kIpv4 ? Framing::kRoceIpv4 : Framing::kRoceIpv6;
@@ -54,8 +52,9 @@ void Vport::ChooseWayIn() {
   // A virtual function's packets have met the cable's errors at the physical port already.
   const bool is_noisy = port_.cable().is_noisy() && !core_.config.virtual_function;
   is_bonded_ = in_bond && is_first;
-  diverts_ = is_noisy || in_bond || port_.embedded_switch != nullptr;
-  const bool is_direct = !is_noisy && (!in_bond || (is_first && card.bond().ports[0] == 0));
+  diverts_ = is_asleep_ || is_noisy || in_bond || port_.embedded_switch != nullptr;
+  const bool is_direct =
+      !is_asleep_ && !is_noisy && (!in_bond || (is_first && card.bond().ports[0] == 0));
   common_port_ = is_direct && !core_.config.options.transactions ? &port_ : &DeadPort();
 }
 

@@ -8,6 +8,7 @@
 #include "core/core.h"
 #include "wick/emu/route.h"
 #include "wick/fw/contexts.h"
+#include "wick/internal/wire/congestion_marks.h"
 #include "wick/internal/wire/ipv4_template.h"
 
 namespace wick::emu::internal {
@@ -74,11 +75,11 @@ class Vport {
   }
 
   // Each counts the packet if it is for this vport. AcceptCommon knows only the packets of those
-  // short cuts, to the base LID or the first IPv4 address.
+  // short cuts, to the base LID or the first IPv4 address, that tell of no congestion.
   WICK_INLINE bool AcceptCommon(const Packet& packet) {
     const Port& port = *common_port_;
-    const bool is_here = packet.framing == Framing::kLocal ? DestinationLid(packet) == port.lid()
-                                                           : IsToFirstIpv4(packet);
+    const bool is_here =
+        packet.framing == Framing::kLocal ? IsToLid(packet, port.lid()) : IsToFirstIpv4(packet);
     if (!is_here || port.state() != fw::PortState::kActive) return false;
     Count(counters.received[0], packet);
     return true;
@@ -87,8 +88,14 @@ class Vport {
   // In a bond, a port also takes and counts the packets of the other port's function.
   bool AcceptFor(const Vport& addressee, const Packet& packet);
 
-  // Whether a packet that comes in may be lost to bit errors, or be for another function.
+  // Whether a packet that comes in may be lost to bit errors, be for another function, or have to
+  // wake this one.
   bool diverts() const { return diverts_; }
+  bool is_asleep() const { return is_asleep_; }
+  void SetAsleep(bool is_asleep) {
+    is_asleep_ = is_asleep;
+    ChooseWayIn();
+  }
   // Call it when the cable or the card's bond has changed.
   void ChooseWayIn();
   // The vport by which a queue of that number and affinity sends: this one, unless its function has
@@ -101,6 +108,7 @@ class Vport {
   Port& port() const { return port_; }
   Link& link() { return link_; }
 
+  std::function<void()> on_wake;
   Counters counters;
   bool roce_enabled = false;
   bool takes_source_ports = false;  // If not, a path's UDP source port is ignored.
@@ -112,8 +120,14 @@ class Vport {
     total.octets += packet.size;
   }
 
+  WICK_INLINE static bool IsToLid(const Packet& packet, u16 lid) {
+    constexpr u32 kLrhBytes = 8;
+    return DestinationLid(packet) == lid && packet.header[kLrhBytes + kCongestionByte] == 0;
+  }
   WICK_INLINE bool IsToFirstIpv4(const Packet& packet) const {
+    // Adapters send with ECN's lowest bit clear, and a mark sets it.
     return ipv4_template::Fits(packet) &&
+           (packet.header[ipv4_template::kNetworkOffset + 1] & 1) == 0 &&
            Load<u32>(packet.header + ipv4_template::kDestinationOffset) == first_ipv4_.address &&
            Load<u64>(packet.header) << 16 == first_ipv4_.mac && roce_enabled;
   }
@@ -133,7 +147,7 @@ class Vport {
   const Port* common_port_ = &port_;
   Link& link_;
   u16 next_ip_id_ = 0;
-  bool diverts_ = false, is_bonded_ = false;
+  bool diverts_ = false, is_bonded_ = false, is_asleep_ = false;
   // The table's first RoCEv2 address of IPv4, as IsToFirstIpv4 loads it from a packet.
   struct Ipv4Entry {
     u32 address = 0;

@@ -203,6 +203,7 @@ absl::Status VirtualHost::AttachTap(const std::string& name) {
 }
 
 void VirtualHost::OnIdle() {
+  if (options_.is_stepped) return;
   const Time start = StartPlayers();
   Time end = start + idle_step_;
   if (outside_) {
@@ -292,6 +293,22 @@ void VirtualHost::RunFor(Time duration) {
   const Turn turn(*this);
   const Time end = StartPlayers() + std::min(duration, kLongestWait);
   has_tap() ? SleepUntil(end, {-1, -1}, false) : RunUntil(end, false);
+}
+
+std::vector<uint32_t> VirtualHost::Step(Time end) {
+  const std::lock_guard guard(*lock_);
+  std::vector<uint32_t> nodes;
+  fabric_->Run();
+  // A post may have completed at once, and its adapter goes to sleep when time passes.
+  fabric_->ListActiveNodes(nodes);
+  now_ = std::max(now_, std::min({NextDeadline(), end, now_ + kLongestWait}));
+  fabric_->AdvanceTo(now_);
+  if (outside_) outside_->AdvanceStations(now_);
+  fabric_->Run();
+  fabric_->ListActiveNodes(nodes);
+  std::ranges::sort(nodes);
+  nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
+  return nodes;
 }
 
 bool VirtualHost::RunUntilIdle(Time limit) {

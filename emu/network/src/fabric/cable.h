@@ -1,6 +1,7 @@
 // What a Fabric is made of: its wire and switch, and a cable for each function.
 #pragma once
 
+#include <set>
 #include <utility>
 
 #include "wick/emu/fabric.h"
@@ -35,6 +36,10 @@ struct Fabric::Parts final : internal::Wire::FarEnd {
   std::shared_ptr<internal::ConnectionBook> connections =
       std::make_shared<internal::ConnectionBook>();
   internal::EthernetSwitch ethernet;
+  // Only the adapters that are awake are told the time. The others wait here for their deadlines,
+  // by their places among the cables.
+  std::vector<Cable*> awake;
+  std::set<std::pair<Time, size_t>> alarms;
 };
 
 // A function of a card, and the port of the switch that it is cabled to. A virtual function only
@@ -77,18 +82,25 @@ class Fabric::Cable final : public Link {
     return trunk != nullptr && trunk->IsReceiverStopped(packet);
   }
 
+  Time OnWake() override {
+    fabric.parts_->awake.push_back(this);
+    return fabric.now_;
+  }
+
+  Time NextDeadline() { return std::min(activate_at, adapter.NextDeadline()); }
   bool is_virtual() const { return physical != this; }
 
   Fabric& fabric;
   const internal::Wire& wire;
   const uint32_t id;  // See PortId.
+  const size_t place = fabric.cables_.size();
   const bool strict;
   const std::shared_ptr<internal::Card> card;
   const uint32_t card_port;
   Cable* physical = this;
   size_t side = 0;  // Which trunk it uses.
   uint16_t lid = 0;
-  Time activate_at = kNever;
+  Time activate_at = kNever, alarm_at = kNever;
   bool takes_frames = false;
   bool is_ready = false;
   Cable* next_ready = nullptr;

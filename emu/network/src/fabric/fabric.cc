@@ -22,7 +22,11 @@ bool IsFromTrunk(uint32_t source) {
 
 Fabric::Fabric(FabricOptions options)
     : options_(std::move(options)), parts_(std::make_unique<Parts>(*this)) {
-  if (options_.topology) switches_ = std::make_unique<Switches>(*options_.topology, options_.timed);
+  if (options_.topology) {
+    switches_ = std::make_unique<Switches>(
+        *options_.topology,
+        Switches::Setup{link(), options_.timed, options_.seed, options_.switches});
+  }
   if (options_.ethernet_timing && link() == LinkType::kRoce)
     wire().TakeTime(*options_.ethernet_timing);
 }
@@ -31,9 +35,11 @@ Fabric::~Fabric() = default;
 
 void Fabric::OnCarrier(Cable& cable, bool up) {
   cable.activate_at = kNever;
-  if (!up || switches_ || cable.is_virtual() ||
-      (link() == LinkType::kInfiniBand && !options_.subnet_manager))
-    return;
+  const bool is_left_down =
+      link() == LinkType::kInfiniBand
+          ? switches_ || !options_.subnet_manager
+          : switches_ && switches_->CablesOf(wick::internal::NodeOfPortId(cable.id)) == 0;
+  if (!up || is_left_down || cable.is_virtual()) return;
   const uint32_t micros = cable.strict ? parts_->random.Between(1, 2'000'000) : 0;
   cable.activate_at = now_ + std::chrono::microseconds(micros);
 }
@@ -150,7 +156,7 @@ void Fabric::Cable::Send(const Packet& packet) {
 
 [[gnu::noinline]] void Fabric::Cable::SendToNewMac(const Packet& packet) {
   Cable* const destination = fabric.Destination(packet);
-  if (destination == nullptr) return fabric.Deliver(id, packet);
+  if (destination == nullptr || fabric.switches_) return fabric.Deliver(id, packet);
   recent_mac = MacWordOf(packet);
   recent = destination;
   destination->adapter.Receive(packet);
@@ -164,10 +170,14 @@ void Fabric::Cable::Send(const Packet& packet) {
 [[gnu::noinline]] void Fabric::Deliver(uint32_t source, const Packet& packet) {
   if (internal::Wire::IsReplay(source))
     return FirstOf(source - internal::Wire::kReplay)->adapter.Receive(packet);
-  if (IsPlain(packet)) return SwitchFrame(source, packet);
-  if (Cable* destination = Destination(packet)) return destination->adapter.Receive(packet);
-  if (switches_) return switches_->Send(source, packet);
   const bool has_lids = link() == LinkType::kInfiniBand;
+  Cable* const destination = Destination(packet);
+  // An Ethernet topology carries what goes from one adapter to another. All else skips it.
+  if (switches_ && (has_lids || (destination != nullptr && FindCable(source) != nullptr))) {
+    return switches_->Send(source, packet);
+  }
+  if (IsPlain(packet)) return SwitchFrame(source, packet);
+  if (destination != nullptr) return destination->adapter.Receive(packet);
   const bool is_directed =
       has_lids && DestinationLid(packet) == wick::internal::mad::kPermissiveLid;
   const bool is_for_all =
@@ -215,33 +225,6 @@ bool Fabric::Run(uint32_t rounds) {
       wire().ReleaseHeld();
   }
   return has_work();
-}
-
-void Fabric::AdvanceTo(Time now) {
-  now_ = std::max(now_, now);
-  wire().SetClock(now_);
-  if (switches_) {
-    for (const auto& cable : cables_) cable->adapter.SetClock(now_);
-    switches_->AdvanceTo(now_);
-  }
-  for (const auto& cable : cables_) {
-    cable->adapter.AdvanceTo(now_);
-    if (cable->activate_at <= now_) {
-      cable->activate_at = kNever;
-      cable->adapter.ConfigurePort(cable->lid, cable->lid != 0 ? kManagerLid : 0,
-                                   fw::PortState::kActive);
-    }
-  }
-  wire().ReleaseHeld();
-}
-
-Time Fabric::NextDeadline() {
-  Time next = wire().NextDeadline();
-  if (switches_) next = std::min(next, switches_->NextDeadline());
-  for (const auto& cable : cables_) {
-    next = std::min({next, cable->activate_at, cable->adapter.NextDeadline()});
-  }
-  return next;
 }
 
 }  // namespace wick::emu

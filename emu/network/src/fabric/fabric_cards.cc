@@ -60,6 +60,7 @@ Fabric::Cable& Fabric::AddCable(uint32_t port_id, AdapterConfig config, Bus& bus
   const uint32_t sender =
       config.virtual_function ? wick::internal::PhysicalPortId(port_id) : port_id;
   Cable& cable = *cables_.emplace_back(std::make_unique<Cable>(*this, sender, config, bus));
+  parts_->awake.push_back(&cable);
   cable.adapter.AdvanceTo(now_);
   if (config.virtual_function) {
     cable.physical = FindCable(sender);
@@ -155,7 +156,7 @@ void Fabric::Plug(Cable& cable) {
   Cable** last = &by_node_[node];
   while (*last != nullptr) last = &(*last)->next_of_node;
   *last = &cable;
-  if (switches_) return switches_->Attach(cable.id, cable.adapter);
+  if (switches_) return switches_->Attach(cable.id, cable.adapter, cable.card->model());
   if (link() != LinkType::kInfiniBand) return;
   // A first port takes its node's number, or the next that is free. Other ports count down from the
   // top, where they take no later node's LID.

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
+#include "wick/internal/options/html.h"
 
 namespace wick::tool {
 namespace {
@@ -52,13 +53,8 @@ em { color: var(--doubt); font-style: normal; }
 <h1>Wick coverage</h1>
 )";
 
-// For an element's content, not for an attribute.
-std::string AsPageText(const std::string& text) {
-  return absl::StrReplaceAll(text, {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}});
-}
-
 std::string NameOnPage(const Checklist::Item& item) {
-  return AsPageText(absl::StrReplaceAll(item.name, {{"->", " → "}}));
+  return AsHtml(absl::StrReplaceAll(item.name, {{"->", " → "}}));
 }
 
 std::string SummaryCard(const Checklist& list) {
@@ -78,7 +74,7 @@ std::string RowOfItem(const Checklist::Item& item) {
       : item.has_only_failed() ? " <em>always failed</em>"
                                : "",
       item.code ? absl::StrFormat("0x%02x", *item.code) : "", item.count,
-      item.failed != 0 ? std::to_string(item.failed) : "", AsPageText(item.DescribeCases()));
+      item.failed != 0 ? std::to_string(item.failed) : "", AsHtml(item.DescribeCases()));
 }
 
 std::string SectionOfList(const Checklist& list) {
@@ -122,10 +118,10 @@ std::string CoveragePage(const Tally& tally) {
                         tally.DescribeSources());
   for (const Tally::Source& each : tally.sources()) {
     absl::StrAppendFormat(&files, "<tr><td class=\"file\">%s<td class=\"number\">%d\n",
-                          AsPageText(each.name), each.records);
+                          AsHtml(each.name), each.records);
     if (each.damage.ok()) continue;
     absl::StrAppendFormat(&html, "<p><em>%s.</em></p>\n",
-                          AsPageText(std::string(each.damage.message())));
+                          AsHtml(std::string(each.damage.message())));
   }
   for (const Checklist* list : tally.checklists()) {
     cards += SummaryCard(*list);

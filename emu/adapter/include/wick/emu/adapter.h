@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "wick/emu/cable.h"
+#include "wick/emu/congestion.h"
 #include "wick/emu/faults.h"
 #include "wick/emu/packet.h"
 #include "wick/emu/profile.h"
@@ -84,6 +85,9 @@ struct AdapterOptions {
   TransactionSink transactions{};
   // How many virtual functions each physical one can enable: SR-IOV's TotalVFs, up to 16.
   uint32_t virtual_functions = 0;
+  DcqcnSettings dcqcn{};  // After each reset, until a driver changes them.
+  // In place of DCQCN on Ethernet, and of the congestion control table on InfiniBand.
+  RateControlMaker rate_control{};
 };
 
 // One of the sets that QUERY_Q_COUNTER reads.
@@ -146,6 +150,10 @@ struct AdapterCounters {
   uint64_t tag_matches = 0;     // Messages that found their buffer in a tag list.
   uint64_t signature_errors = 0;
   uint64_t early_packets = 0;  // Kept, though an earlier one had yet to come.
+  // Packets that came with ECN's mark or with FECN, and the notifications that answered them.
+  uint64_t marked_packets = 0, notifications_sent = 0;
+  // Notifications that came. One is ignored if its QP is gone, or has no congestion control.
+  uint64_t notifications_handled = 0, notifications_ignored = 0;
 };
 
 // Any thread may call, but only one at a time. It calls its bus, its link and its report sink on
@@ -196,8 +204,8 @@ class Adapter {
   // number.
   void HoldSender(uint32_t way);
   void ReleaseSenders(uint32_t way);
-  // Holds what a QP sends to a rate, headers included, as congestion control would. Zero lifts the
-  // limit. False if there is no such QP.
+  // Holds what a QP sends to a rate, headers included. Zero lifts the limit. False if there is no
+  // such QP.
   bool LimitRate(uint32_t qpn, uint64_t bits_per_second);
   // For a host that has cut a call short in mid-DMA. What was being sent is sent again.
   void RestartWork();
@@ -215,6 +223,8 @@ class Adapter {
   void AttachPort(internal::Attachment& attachment);
   // On Ethernet, the same for a cable that others share.
   void AttachCable(internal::PhysicalLayer& cable);
+  // Tells congestion control that the link's rate is not the model's.
+  void SetLineRate(double bits_per_second);
   void SyncPort();
   // For a port that is attached to neither. The change must be one that Fabric::ChangeCable takes.
   void ChangeCable(const CableChange& change);
@@ -229,6 +239,10 @@ class Adapter {
   Time NextDeadline();
   // Moves the clock, and leaves the timers for later.
   void SetClock(Time now);
+  // Spares the host those calls until the next deadline, or until Link::OnWake tells of other work.
+  // False if the adapter cannot do without them now.
+  bool Sleep();
+  bool is_asleep() const;
 
   // Gives a handle for `times_fired`.
   size_t Inject(const DeviceFault& fault);

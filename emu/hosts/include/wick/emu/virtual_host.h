@@ -33,6 +33,8 @@ struct ProgramTime {
 struct HostOptions {
   std::optional<ProgramTime> program_time{};
   uint32_t first_node = 1;
+  // Polls let no time pass, so one thread can run a program on each of many nodes. See Step.
+  bool is_stepped = false;
 };
 
 // Software that is plugged into the Ethernet switch, and runs on the host's clock.
@@ -92,6 +94,9 @@ class VirtualHost : public std::enable_shared_from_this<VirtualHost> {
   void RunFor(Time duration);
   // Runs until no packet or timer is pending. False if that takes longer than `limit`.
   bool RunUntilIdle(Time limit);
+  // Runs to the next event, but not past the time `end`. Gives the nodes whose adapters may have
+  // done something then, or have been called since: only those need be polled.
+  std::vector<uint32_t> Step(Time end);
 
   // Not safe while another thread uses a function of this host.
   Fabric& fabric() { return *fabric_; }

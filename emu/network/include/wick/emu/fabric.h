@@ -1,5 +1,5 @@
-// Adapters on one switch, with a subnet manager, fault injection and a tap. Like the adapters,
-// it has no thread or clock, and takes one call at a time.
+// Adapters on one switch or on a topology, with a subnet manager, fault injection and a tap. Like
+// the adapters, it has no thread or clock, and takes one call at a time.
 #pragma once
 
 #include <functional>
@@ -19,7 +19,7 @@ struct FabricOptions {
   // Without it, InfiniBand ports stay in Init. With it, node N's first port gets LID N.
   bool subnet_manager = true;
   ReportSink report{};
-  // On InfiniBand, in place of the one switch that takes no time.
+  // In place of the one switch that takes no time.
   std::optional<Topology> topology{};
   // Whether the topology's links and switches take time. If not, a packet crosses them at once, as
   // it does in a fabric across processes.
@@ -27,6 +27,7 @@ struct FabricOptions {
   EthernetNetwork ethernet{};  // InfiniBand ignores it.
   // On Ethernet. Without it, a frame crosses at once.
   std::optional<EthernetTiming> ethernet_timing{};
+  SwitchOptions switches{};  // Of the topology.
 };
 
 // The way from a fabric's switch to a larger fabric.
@@ -114,6 +115,8 @@ class Fabric {
   // Fires what is due. Run should follow.
   void AdvanceTo(Time now);
   Time NextDeadline();
+  // Adds the nodes whose adapters may have done something since the last AdvanceTo began.
+  void ListActiveNodes(std::vector<uint32_t>& nodes) const;
 
   // Null without a topology.
   Switches* switches() const { return switches_.get(); }
@@ -144,6 +147,7 @@ class Fabric {
   void Plug(Cable& cable);
   absl::Status MoveToLid(Cable& cable, uint16_t lid);
   void OnCarrier(Cable& cable, bool up);
+  void LetIdleOnesSleep();
 
   FabricOptions options_;
   Time now_{};

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <span>
 
+#include "wick/emu/time.h"
 #include "wick/fw/layout.h"
 
 namespace wick::emu {
@@ -89,6 +90,8 @@ class Link {
   // Whether the packet's receiver stands still with packets unread, as in a debugger. Its peers'
   // ACK timers then start over.
   virtual bool IsReceiverStopped(const Packet& /*packet*/) { return false; }
+  // Something has reached an adapter that was asleep. Gives the time.
+  virtual Time OnWake() { return {}; }
 
  protected:
   ~Link() = default;

@@ -50,6 +50,9 @@ constexpr uint8_t MakeOpcode(Service service, Operation operation) {
   return static_cast<uint8_t>(service) | static_cast<uint8_t>(operation);
 }
 
+// The opcodes of a congestion notification packet.
+inline constexpr uint8_t kInfiniBandCnp = 0x80, kRoceCnp = 0x81;
+
 // What an opcode means and which headers it brings.
 namespace trait {
 inline constexpr uint16_t kSend = 1 << 0, kWrite = 1 << 1, kRead = 1 << 2, kAtomic = 1 << 3;
@@ -105,7 +108,7 @@ inline constexpr std::array<uint32_t, 256> kOf = [] {
   }
   table[MakeOpcode(Service::kDc, Operation::kConnect)] = kDceth | kConnect;
   table[MakeOpcode(Service::kDc, Operation::kDisconnect)] = kDceth;
-  table[static_cast<uint8_t>(Service::kCnp) | 1] = kCongestion;
+  table[kInfiniBandCnp] = table[kRoceCnp] = kCongestion;
   return table;
 }();
 }  // namespace trait
@@ -135,9 +138,11 @@ WICK_LAYOUT(Bth, 12,
   (uint8_t,  pad,         0, 21, 20)
   (uint8_t,  version,     0, 19, 16)
   (uint16_t, pkey,        0, 15, 0)
+  (bool,     fecn,        4, 31)
   (bool,     becn,        4, 30)
   (uint32_t, dest_qpn,    4, 23, 0)
   (bool,     ack_request, 8, 31)
+  (bool,     any_order,   8, 30)  // The model's own use of a reserved bit: the QP takes any order.
   (uint32_t, psn,         8, 23, 0));
 
 // Follows the BTH of every DC packet. The names are inferred from captures.
