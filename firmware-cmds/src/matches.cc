@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <functional>
+
 #include "wick/fw/steering.h"
 
 namespace wick::fw {
@@ -25,6 +28,12 @@ const FlowMatch& KnownMatchBits() {
   static const FlowMatch kBits =
       Widened(KnownHeaderBits(), WithInner(WithEveryField<FlowMatch>(), KnownHeaderBits()));
   return kBits;
+}
+
+bool NamesOnly(Bytes mask, const FlowMatch& fields) {
+  const auto ours = Load<FlowMatch>(mask.data());
+  return WordsOf(Masked(ours, fields)) == WordsOf(ours) &&
+         std::ranges::all_of(mask.subspan(sizeof(ours)), std::logical_not());
 }
 
 }  // namespace wick::fw

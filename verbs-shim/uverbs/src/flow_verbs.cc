@@ -274,12 +274,6 @@ void FreeFlow(Request& request) {
 
 using MatcherMask = fw::ByteArray<0x200>;
 
-bool NamesOnlyKnownFields(const MatcherMask& mask) {
-  const auto ours = fw::Load<fw::FlowMatch>(mask.data());
-  return fw::WordsOf(fw::Masked(ours, fw::KnownMatchBits())) == fw::WordsOf(ours) &&
-         std::ranges::all_of(Bytes(mask).subspan(sizeof(ours)), std::logical_not());
-}
-
 // The flag is the older way to ask for a transmit table.
 uint8_t TableTypeOfMatcher(const Request& request) {
   Require(!request.Has(MLX5_IB_ATTR_FLOW_MATCHER_FT_TYPE) ||
@@ -296,7 +290,7 @@ void NewMatcher(Request& request) {
   const auto matcher = std::make_shared<Matcher>(request.hca);
   matcher->table_type = TableTypeOfMatcher(request);
   const auto mask = request.InPart<MatcherMask>(MLX5_IB_ATTR_FLOW_MATCHER_MATCH_MASK, 1);
-  Require(NamesOnlyKnownFields(mask), EOPNOTSUPP,
+  Require(fw::NamesOnly(mask, fw::KnownMatchBits()), EOPNOTSUPP,
           "its mask names a field that a root table cannot match");
   matcher->mask = fw::Load<fw::FlowMatch>(mask.data());
   matcher->priority = request.In<uint16_t>(MLX5_IB_ATTR_FLOW_MATCHER_FLOW_TYPE);

@@ -146,13 +146,6 @@ FlowMatch OfferedMatchBits(const MatchSupport& offered) {
       .set_metadata_reg_c_5(registers);
 }
 
-// The vendor's match is longer than ours.
-bool NamesOnlyOfferedFields(Bytes match, const MatchSupport& offered) {
-  const auto ours = Load<FlowMatch>(match.data());
-  return WordsOf(Masked(ours, OfferedMatchBits(offered))) == WordsOf(ours) &&
-         std::ranges::all_of(match.subspan(sizeof(ours)), std::logical_not());
-}
-
 void NewGroup(Firmware& firmware, const CreateFlowGroup& in, CreateFlowGroup::Reply& out,
               Call& call) {
   constexpr size_t kCriteriaOffset = 0x40, kCriteriaBytes = 0x200;
@@ -171,9 +164,10 @@ void NewGroup(Firmware& firmware, const CreateFlowGroup& in, CreateFlowGroup::Re
   RequireParameter(table.GroupOf(group->first) == nullptr &&
                        (next == table.groups.end() || next->first > group->last),
                    "another group has some of the indexes %d to %d", group->first, group->last);
-  RequireParameter(NamesOnlyOfferedFields(AsBytes(in).subspan(kCriteriaOffset, kCriteriaBytes),
-                                          PropertiesOf(firmware, table.type).ft_field_support()),
-                   "the mask names a field that the capabilities do not offer");
+  RequireParameter(
+      NamesOnly(AsBytes(in).subspan(kCriteriaOffset, kCriteriaBytes),
+                OfferedMatchBits(PropertiesOf(firmware, table.type).ft_field_support())),
+      "the mask names a field that the capabilities do not offer");
   RequireParameter((CriteriaOf(group->whole_mask) & ~in.match_criteria_enable()) == 0,
                    "the mask names a part that match_criteria_enable leaves out");
   FlowGroup& added = call.Add(NicOf(firmware).groups, std::move(group));

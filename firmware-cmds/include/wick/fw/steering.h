@@ -311,6 +311,8 @@ inline FlowMatch WithInner(FlowMatch match, const HeaderMatch& inner) {
 // Every bit that a match of these two kinds has a field for.
 const HeaderMatch& KnownHeaderBits();
 const FlowMatch& KnownMatchBits();
+// Whether a mask in the vendor's layout, which is longer than ours, has no bit beyond `fields`.
+bool NamesOnly(Bytes mask, const FlowMatch& fields);
 
 inline HeaderMatch OuterOf(const FlowMatch& match) {
   return std::bit_cast<HeaderMatch>(Masked(Load<HeaderMatch>(match.w), KnownHeaderBits()));
