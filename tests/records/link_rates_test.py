@@ -90,12 +90,40 @@ class Rates(ShimTest):
         path = self.tool("saquery --src-to-dst 1:2", "--fabric", "test", "--model", "cx7")
         self.assertEqual(int(re.search(r"rate\.+(\w+)", path)[1], 16) & 0x3f, 16)
 
+    def test_xdr_is_ndr_to_programs_that_know_no_better(self):
+        on = ("--fabric", "test")
+        self.wick("fabric", "up", "test", "--topology", "star:2:4xXDR")
+        self.assertEqual(self.rate(*on), "800 Gb/sec (4X XDR)")
+        self.assertEqual(self.info("--device", "emu:fabric=test"), "4x XDR")
+        path = self.tool("saquery --src-to-dst 1:2", *on)
+        self.assertEqual(int(re.search(r"rate\.+(\w+)", path)[1], 16) & 0x3f, 23)
+        port = fields_of(self.tool("smpquery -x portinfo 1", *on))
+        self.assertEqual((port["LinkSpeedExtActive"], int(port["CapabilityMask2"], 16)),
+                         ("106.25 Gbps", 0x1c30))
+        knows_xdr = "LinkSpeedExtActive2" in port
+        self.assertEqual(set(re.findall(r"\d+x[A-Z]DR", self.tool("ibnetdiscover", *on))),
+                         {"4xXDR" if knows_xdr else "4xNDR"})
+        self.assertEqual(fields_of(self.tool("ibv_devinfo -v", *on))["active_speed"],
+                         "200.0 Gbps (256)" if knows_xdr else "100.0 Gbps (128)")
+        # Linux reads the speed from bits 6 and 5 of PortInfo's byte 56.
+        self.assertEqual(self.tool("smpdump 1 0x15", *on).split()[28], "2900")
+        for speeds, rate in ((4, "200 Gb/sec (4X HDR)"), (31, "800 Gb/sec (4X XDR)")):
+            self.tool(f"ibportstate -D 0,1 2 espeed {speeds}", *on)
+            self.tool("ibportstate -D 0,1 2 reset", *on)
+            self.assertEqual(self.rate(*on, "--node", 2), rate)
+
+    def test_rdma_cm_works_on_links_that_are_faster_than_any_rate_of_a_qp(self):
+        self.wick("fabric", "up", "test", "--topology", "star:2:12xXDR")
+        self.assertEqual(self.rate("--fabric", "test"), "2400 Gb/sec (12X XDR)")
+        self.pair("rping -s -C 1", "rping -c -a 198.18.0.1 -C 1")
+
     def test_a_profile_gives_a_rate_or_has_that_of_its_chip(self):
         for lines, infiniband, ethernet in (("firmware = 16.23.1020", "4x EDR", "100G"),
                                             ("", "4x HDR", "200G"),
                                             ("link_rate = 1xEDR", "1x EDR", "25G"),
                                             ("link_rate = 2X hdr", "2x HDR", "100G"),
-                                            ("link_rate = 4xFDR", "4x FDR", "50G")):
+                                            ("link_rate = 4xFDR", "4x FDR", "50G"),
+                                            ("link_rate = 4xXDR", "4x XDR", "800G")):
             with self.subTest(lines):
                 (self.folder / "profile").write_text(f"wick_profile = 1\n{lines}\n")
                 self.assertEqual(self.info("--model", "profile"), infiniband)

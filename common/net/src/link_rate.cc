@@ -50,7 +50,8 @@ u8 WidestOf(u8 mask) {
 
 void OfferRate(LinkRate rate, PortInfo& info) {
   const u32 speeds = (2U << rate.speed) - 1, plain = speeds & 7;
-  const u32 extended = speeds >> LinkRate::kPlainSpeeds, widths = WidthsUpTo(rate);
+  const u32 extended = speeds >> LinkRate::kPlainSpeeds & 0xf, extended2 = speeds >> kXdr;
+  const u32 widths = WidthsUpTo(rate);
   info.set_width_supported(widths)
       .set_width_enabled(widths)
       .set_width_active(WidestOf(widths))
@@ -59,13 +60,25 @@ void OfferRate(LinkRate rate, PortInfo& info) {
       .set_speed_active(std::bit_floor(plain))
       .set_extended_supported(extended)
       .set_extended_enabled(extended)
-      .set_extended_speed(std::bit_floor(extended));
+      .set_extended_speed(std::bit_floor(extended))
+      .set_extended2_supported(extended2)
+      .set_extended2_enabled(extended2)
+      .set_extended2_speed(extended2);
+}
+
+void AgreeOnExtendedSpeed(const PortInfo& peer, PortInfo& info) {
+  const u8 extended = std::bit_floor<u8>(info.extended_enabled() & peer.extended_enabled());
+  // XDR needs NDR, so that a tool that knows only the older fields can still slow a link down.
+  const bool has_ndr = extended == 1 << (kNdr - LinkRate::kPlainSpeeds);
+  info.set_extended_speed(extended).set_extended2_speed(
+      has_ndr ? info.extended2_enabled() & peer.extended2_enabled() : 0);
 }
 
 u16 RateCapabilities(LinkRate rate) {
   constexpr u16 kHas2x = 1 << 4, kHasHdr = 1 << 5, kHasNdr = 1 << 10;
+  constexpr u16 kHasExtended2 = 1 << 11, kHasXdr = 1 << 12;
   return (HasTwoLaneLinks(rate) ? kHas2x : 0) | (rate.speed >= kHdr ? kHasHdr : 0) |
-         (rate.speed >= kNdr ? kHasNdr : 0);
+         (rate.speed >= kNdr ? kHasNdr : 0) | (rate.speed >= kXdr ? kHasExtended2 | kHasXdr : 0);
 }
 
 }  // namespace wick::internal::mad

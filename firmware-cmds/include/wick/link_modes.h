@@ -55,7 +55,7 @@ inline std::optional<mad::LinkRate> OperatingRate(const fw::Ptys& link) {
     return found != std::end(kEthernetModes) ? std::optional(found->rate) : std::nullopt;
   }
   // By the register's bits. The speed after QDR is FDR10, which has QDR's signal.
-  constexpr uint8_t kWidths[] = {1, 2, 4, 8, 12}, kSpeeds[] = {0, 1, 2, 2, 3, 4, 5, 6};
+  constexpr uint8_t kWidths[] = {1, 2, 4, 8, 12}, kSpeeds[] = {0, 1, 2, 2, 3, 4, 5, 6, 7};
   const size_t width = std::countr_zero(link.ib_link_width_oper());
   const size_t speed = std::countr_zero(link.ib_proto_oper());
   if (width >= std::size(kWidths) || speed >= std::size(kSpeeds)) return std::nullopt;
@@ -68,8 +68,8 @@ inline uint8_t WidthCode(mad::LinkRate rate) {
   return 1 << (std::ranges::find(kWidths, rate.width) - kWidths);
 }
 
-// As verbs' active_speed and the register code it. Both have a bit for FDR10 after QDR's.
-inline uint8_t SpeedCode(mad::LinkRate rate) {
+// As verbs' active_speed_ex and the register code it. Both have a bit for FDR10 after QDR's.
+inline uint16_t SpeedCode(mad::LinkRate rate) {
   return (rate.speed < mad::LinkRate::kPlainSpeeds ? 1 : 2) << rate.speed;
 }
 

@@ -5,6 +5,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "wick/internal/net/link_rate.h"
 #include "wick/internal/uverbs/clock_pages.h"
 #include "wick/internal/uverbs/raw_packet.h"
 #include "wick/internal/uverbs/verbs_adapter.h"
@@ -186,13 +187,16 @@ fw::Ptys ReadLink(const Hca& hca) {
   return hca.ReadRegister(fw::RegisterId::kPtys, fw::Ptys().set_proto_mask(protocol));
 }
 
-void DescribeRate(const Hca& hca, ib_uverbs_query_port_resp& out) {
+// Gives the speed's whole code. The reply's own field stops at NDR.
+uint32_t DescribeRate(const Hca& hca, ib_uverbs_query_port_resp& out) {
   // What Linux says of an Ethernet link that is down.
   constexpr internal::mad::LinkRate kFourLanesOfQdr = {4, 2};
   const fw::Ptys link = ReadLink(hca);
   const auto rate = internal::OperatingRate(link).value_or(kFourLanesOfQdr);
   out.active_width = internal::WidthCode(rate);
-  out.active_speed = hca.port.is_ethernet() ? internal::SpeedCode(rate) : link.ib_proto_oper();
+  const uint16_t speed = hca.port.is_ethernet() ? internal::SpeedCode(rate) : link.ib_proto_oper();
+  out.active_speed = std::min(speed, internal::SpeedCode({.speed = internal::mad::kNdr}));
+  return speed;
 }
 
 void DescribeInfiniBand(const Hca& hca, ib_uverbs_query_port_resp& out) {
@@ -208,10 +212,9 @@ void DescribeInfiniBand(const Hca& hca, ib_uverbs_query_port_resp& out) {
       internal::Log2(hca.ReadRegister(fw::RegisterId::kPvlc, fw::Pvlc()).vl_hw_cap()) + 1;
 }
 
-void QueryPort(Request& request, const ib_uverbs_query_port& in, ib_uverbs_query_port_resp& out) {
+// All but the rate.
+void DescribePort(const Hca& hca, ib_uverbs_query_port_resp& out) {
   constexpr uint8_t kLinkUp = 5, kDisabled = 3;
-  Require(in.port_num == fw::kOwnPort, "the adapter has only port 1");
-  const Hca& hca = request.hca;
   const PortInfo port = hca.port.Query();
   out.state = static_cast<uint8_t>(port.state);
   out.max_mtu = IBV_MTU_4096;
@@ -229,19 +232,31 @@ void QueryPort(Request& request, const ib_uverbs_query_port& in, ib_uverbs_query
   } else {
     DescribeInfiniBand(hca, out);
   }
-  DescribeRate(hca, out);
   out.port_cap_flags |= IB_UVERBS_PCF_CM_SUP;
 }
+
+void QueryPort(Request& request, const ib_uverbs_query_port& in, ib_uverbs_query_port_resp& out) {
+  Require(in.port_num == fw::kOwnPort, "the adapter has only port 1");
+  DescribePort(request.hca, out);
+  DescribeRate(request.hca, out);
+}
+
+// ib_uverbs_query_port_resp_ex, whose last field Debian 12's header lacks.
+struct FullPortReply {
+  ib_uverbs_query_port_resp legacy_resp;
+  uint16_t port_cap_flags2, reserved;
+  uint32_t active_speed_ex;
+};
+static_assert(sizeof(FullPortReply) == sizeof(ib_uverbs_query_port_resp_ex));
 
 void QueryPortFully(Request& request) {
   Require(request.In<uint64_t>(UVERBS_ATTR_QUERY_PORT_PORT_NUM) == 1,
           "the adapter has only port 1");
   Require(request.SizeOf(UVERBS_ATTR_QUERY_PORT_RESP) >= sizeof(ib_uverbs_query_port_resp),
           "the reply has no room");
-  ib_uverbs_query_port in{};
-  in.port_num = fw::kOwnPort;
-  ib_uverbs_query_port_resp_ex out{};
-  QueryPort(request, in, out.legacy_resp);
+  FullPortReply out{};
+  DescribePort(request.hca, out.legacy_resp);
+  out.active_speed_ex = DescribeRate(request.hca, out.legacy_resp);
   if (!request.hca.port.is_ethernet()) {
     out.port_cap_flags2 =
         request.hca.Call(fw::QueryHcaVportContext()).hca_vport_context().cap_mask2();

@@ -158,7 +158,11 @@ WICK_LAYOUT(PortInfo, 64,
   (u16,           capability_mask2,   0x3c, 31, 16)
   (u8,            extended_speed,     0x3c, 15, 12)
   (u8,            extended_supported, 0x3c, 11, 8)
-  (u8,            extended_enabled,   0x3c, 4, 0));
+  (u8,            extended_enabled,   0x3c, 4, 0)
+  // XDR has fields of its own. Where it runs, those above say NDR.
+  (u8,            extended2_speed,     0x38, 30, 29)
+  (u8,            extended2_supported, 0x38, 28, 27)
+  (u8,            extended2_enabled,   0x38, 26, 24));
 
 WICK_LAYOUT(SwitchInfo, 20,
   (u16,  linear_capacity,    0x00, 31, 16)
@@ -282,22 +286,27 @@ inline Mad SegmentOf(Bytes whole, u32 number) {
 
 // How a link runs.
 struct LinkRate {
-  static constexpr const char* kSpeedNames[] = {"SDR", "DDR", "QDR", "FDR", "EDR", "HDR", "NDR"};
+  static constexpr const char* kSpeedNames[] = {"SDR", "DDR", "QDR", "FDR",
+                                                "EDR", "HDR", "NDR", "XDR"};
   // The widths are in the order of their bits in PortInfo.
   static constexpr u8 kPlainSpeeds = 3, kWidths[] = {1, 4, 8, 12, 2};
+  static constexpr u8 kExtendedSpeeds = 4;
 
   static LinkRate Of(const PortInfo& port) {
     const auto top = [](u8 mask) { return static_cast<u8>(std::bit_width(mask | 1U) - 1); };
     constexpr u8 kKnownWidths = (1 << std::size(kWidths)) - 1;
-    return {kWidths[top(port.width_active() & kKnownWidths)],
-            static_cast<u8>(port.extended_speed() != 0 ? kPlainSpeeds + top(port.extended_speed())
-                                                       : top(port.speed_active()))};
+    const u8 speed = port.extended2_speed() != 0  ? kPlainSpeeds + kExtendedSpeeds
+                     : port.extended_speed() != 0 ? kPlainSpeeds + top(port.extended_speed())
+                                                  : top(port.speed_active());
+    return {kWidths[top(port.width_active() & kKnownWidths)], speed};
   }
   // The signal's rate is the one that is advertised. The data's is what line coding leaves of it.
   double signal_gbps() const {
-    return width * std::array{2.5, 5., 10., 14., 25., 50., 100.}[speed];
+    return width * std::array{2.5, 5., 10., 14., 25., 50., 100., 200.}[speed];
   }
-  double data_gbps() const { return width * std::array{2., 4., 8., 13.64, 25., 50., 100.}[speed]; }
+  double data_gbps() const {
+    return width * std::array{2., 4., 8., 13.64, 25., 50., 100., 200.}[speed];
+  }
   bool operator==(const LinkRate&) const = default;
 
   u8 width = 4;

@@ -79,12 +79,16 @@ Ptys DescribeInfiniBandModes(const mad::PortInfo& link, Ptys ptys) {
     return (mask & 1) | (mask & 0xe) << 1 | mask >> 4 << 1;
   };
   // The register has a bit for FDR10 between the plain speeds and the extended ones.
-  const auto speeds = [](u8 plain, u8 extended) -> u16 { return plain | extended << 4; };
+  const auto speeds = [](u8 plain, u8 extended, u8 extended2) -> u16 {
+    return plain | extended << 4 | extended2 << 8;
+  };
   return ptys.set_ib_link_width_capability(widths(link.width_supported()))
       .set_ib_link_width_admin(widths(link.width_enabled()))
       .set_ib_link_width_oper(widths(link.width_active()))
-      .set_ib_proto_capability(speeds(link.speed_supported(), link.extended_supported()))
-      .set_ib_proto_admin(speeds(link.speed_enabled(), link.extended_enabled()))
+      .set_ib_proto_capability(
+          speeds(link.speed_supported(), link.extended_supported(), link.extended2_supported()))
+      .set_ib_proto_admin(
+          speeds(link.speed_enabled(), link.extended_enabled(), link.extended2_enabled()))
       .set_ib_proto_oper(wick::internal::SpeedCode(LinkRate::Of(link)));
 }
 

@@ -9,7 +9,7 @@
 namespace wick::internal::mad {
 
 // Indexes of LinkRate::kSpeedNames.
-inline constexpr u8 kHdr = 5, kNdr = 6;
+inline constexpr u8 kHdr = 5, kNdr = 6, kXdr = 7;
 
 // Takes the likes of "4xHDR", in any case.
 std::optional<LinkRate> ParseRate(std::string_view word);
@@ -19,6 +19,8 @@ std::string RateName(LinkRate rate);
 u8 WidestOf(u8 mask);
 // Makes a port support every width and speed up to this rate, and run at it.
 void OfferRate(LinkRate rate, PortInfo& info);
+// Makes a port run at the highest extended speed that it and its peer have both enabled.
+void AgreeOnExtendedSpeed(const PortInfo& peer, PortInfo& info);
 // The bits of CapabilityMask2 that a port of this rate has.
 u16 RateCapabilities(LinkRate rate);
 
