@@ -1,6 +1,5 @@
 #include "wick/internal/devices/emulator_settings.h"
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "wick/status_macros.h"
 
@@ -11,10 +10,8 @@ absl::StatusOr<emu::internal::FabricSeat> SeatOf(std::string_view fabric,
                                                  std::optional<std::string_view> node) {
   emu::internal::FabricSeat seat = {std::string(fabric)};
   WICK_RETURN_IF_ERROR(emu::internal::CheckFabricName(seat.fabric));
-  if (node && (!absl::SimpleAtoi(std::string(*node), &seat.node) || seat.node == 0 ||
-               seat.node > kSharedNodes)) {
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "there is no node '%s'; the fabric's nodes go from 1 to %d", *node, kSharedNodes));
+  if (node) {
+    WICK_ASSIGN_OR_RETURN(seat.node, emu::internal::ParseNode(*node));
   }
   return seat;
 }

@@ -23,9 +23,11 @@ endif()
 
 # These run Debian's programs, which cannot load a sanitized shim.
 wick_python_test(discovery_test.py LABEL stock NEEDS ib_send_bw lspci lstopo-no-graphics rdma rping)
+wick_python_test(ethernet_topology_test.py LABEL stock NEEDS ib_write_bw ip mckey raw_ethernet_bw)
 wick_python_test(interface_test.py LABEL stock NEEDS ethtool ibv_devinfo ip rping unshare)
 wick_python_test(isolation_test.py LABEL stock NEEDS busybox prometheus-node-exporter unshare)
 wick_python_test(fabric_test.py LABEL stock NEEDS ibv_devinfo rping tshark)
+wick_python_test(large_fabric_test.py LABEL stock NEEDS ib_send_lat ibv_devinfo ip rping)
 wick_python_test(launcher_test.py LABEL stock NEEDS busybox ibv_devinfo verbs_tests)
 wick_python_test(link_failure_test.py LABEL stock NEEDS failure_witness ip link_peer)
 wick_python_test(polling_test.py LABEL stock NEEDS ib_send_lat taskset ucx_perftest)

@@ -68,7 +68,7 @@ class OwnApi(ShimTest):
                               ("emu:fabric=", "'' cannot name a fabric"),
                               ("emu:fabric=a/b", "'a/b' cannot name a fabric"),
                               (seat(0), "there is no node '0'"),
-                              (seat(255), "there is no node '255'"),
+                              (seat(255), "no node 255; the fabric's nodes go from 1 to 254"),
                               (seat("two"), "there is no node 'two'"),
                               (seat(1, ",tap=t0"), "'tap=t0' cannot go with fabric=NAME"),
                               (seat(1, ",nodes=2"), "no setting 'nodes=2'"),

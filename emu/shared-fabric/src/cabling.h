@@ -8,17 +8,25 @@ namespace wick::emu::internal {
 
 class Cabling {
  public:
-  // `subnet` is null on Ethernet.
+  // `subnet` is null on Ethernet without a topology.
   Cabling(Directory& directory, SubnetService* subnet) : directory_(directory), subnet_(subnet) {}
 
-  // `node` is a number, or on InfiniBand a name from the topology.
+  // `node` is a number, or a name from the topology.
   absl::Status ChangeCable(const std::string& node, const message::ChangeCable& request);
   absl::Status MoveCard(const message::MoveCard& request);
   // Call it when the network device of a port, or of its bond, has been set up or down.
   void FollowInterfaces(uint32_t port_id);
+  // Call it before a port is used. One that an Ethernet topology leaves unwired has no link.
+  void FollowWiring(uint32_t port_id);
 
  private:
+  bool is_ethernet() const { return directory_.link == LinkType::kRoce; }
+  absl::Status ChangeWiredCable(const std::string& node, const message::ChangeCable& request);
+  void ChangeStation(uint32_t port_id, const CableChange& change);
+  bool IsOff(uint32_t port_id) const;
   void FollowHost(uint32_t port_id);
+  void FollowCable(u32 port);
+  void HoldStation(uint32_t port_id, bool is_held);
   void AfterChange(uint32_t port_id, bool had_link, bool trains_again);
 
   Directory& directory_;

@@ -1,6 +1,46 @@
 #include "wick/internal/shared_fabric/directory.h"
 
+#include "absl/strings/str_format.h"
+
 namespace wick::emu::internal {
+namespace {
+
+bool HasPlannedAddress(uint32_t nodes, uint32_t port_id) {
+  return wick::internal::PortIdOfGid(wick::internal::PortGid(port_id), nodes) == port_id;
+}
+
+}  // namespace
+
+absl::Status Directory::CheckPort(uint32_t port_id) const {
+  const uint32_t node = wick::internal::NodeOfPortId(port_id);
+  if (!HasPort(port_id)) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("there is no node %d; the fabric's nodes go from 1 to %d", node, nodes));
+  }
+  // Drivers and the router work an Ethernet port's address out for themselves.
+  if (link == LinkType::kInfiniBand || HasPlannedAddress(nodes, port_id)) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrFormat(
+      "on an Ethernet fabric of %d nodes, there is no address for that port or virtual function "
+      "of node %d; use its first port, or a fabric of up to %d nodes",
+      nodes, node, wick::internal::kSharedNodes));
+}
+
+absl::StatusOr<Gid> Directory::AddressOf(uint32_t port_id) {
+  if (HasPlannedAddress(nodes, port_id)) return wick::internal::PortGid(port_id);
+  for (uint32_t spare = 0; spare < kSpares; ++spare) {
+    uint32_t owner = 0;
+    if (spare_owners[spare].compare_exchange_strong(owner, port_id) || owner == port_id)
+      return NodeGid(kFirstSpare + spare);
+  }
+  return absl::ResourceExhaustedError(
+      absl::StrFormat("the fabric has given all its %d spare addresses out", kSpares));
+}
+
+uint32_t Directory::PortIdAt(const Gid& address) const {
+  const uint32_t spare = Ipv4Of(address) - Ipv4Of(NodeGid(kFirstSpare));
+  return IsIpv4(address) && spare < kSpares ? spare_owners[spare].load()
+                                            : wick::internal::PortIdOfGid(address, nodes);
+}
 
 std::map<std::string, uint64_t> Totals::ByName(const CableCounters& cable) const {
   std::map<std::string, uint64_t> all = {

@@ -1,5 +1,6 @@
 #include "wick/internal/shared_fabric/fabric_memory.h"
 
+#include "whole_file.h"
 #include "wick/status_macros.h"
 
 namespace wick::emu::internal {
@@ -11,15 +12,18 @@ absl::StatusOr<std::unique_ptr<FabricMemory>> FabricMemory::Map(const ServiceCli
   if (reply.fds.empty()) {
     return absl::ResourceExhaustedError("too many files are open; see 'ulimit -n'");
   }
-  WICK_ASSIGN_OR_RETURN(auto directory,
-                        wick::internal::Mapping::Shared(reply.fds[0].get(), 0, sizeof(Directory),
-                                                        "the fabric's shared memory"));
+  WICK_ASSIGN_OR_RETURN(auto directory, MapWholeFile(reply.fds[0]));
   return std::unique_ptr<FabricMemory>(new FabricMemory(std::move(directory), std::move(subnet)));
 }
 
+absl::Status FabricMemory::CheckPort(uint32_t port_id) const {
+  WICK_RETURN_IF_ERROR(directory().CheckPort(port_id));
+  return subnet_ ? subnet_->CheckPort(port_id) : absl::OkStatus();
+}
+
 const PhysicalLayer& FabricMemory::CableOf(uint32_t port_id) const {
-  return subnet_ ? subnet_->ports[subnet_->PortOf(port_id)].physical
-                 : directory().StationOf(wick::internal::PhysicalPortId(port_id)).cable;
+  return is_ethernet() ? directory().StationOf(wick::internal::PhysicalPortId(port_id)).cable
+                       : subnet_->ports[subnet_->PortOf(port_id)].physical;
 }
 
 bool FabricMemory::IsRemoved(uint32_t port_id) const {

@@ -15,6 +15,7 @@
 #include <thread>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "service.h"
 #include "wick/internal/network/rails.h"
@@ -165,6 +166,15 @@ absl::Status CheckFabricName(const std::string& name) {
       kLongestName));
 }
 
+absl::StatusOr<uint32_t> ParseNode(std::string_view word, std::optional<uint32_t> most) {
+  const uint32_t last = most.value_or(wick::internal::kMostNodes);
+  uint32_t node = 0;
+  if (absl::SimpleAtoi(std::string(word), &node) && node - 1 < last) return node;
+  return absl::InvalidArgumentError(
+      absl::StrFormat("there is no node '%s'; the fabric's nodes go from 1 to %s%d", word,
+                      most ? "" : "at most ", last));
+}
+
 absl::StatusOr<SharedFabric> SharedFabric::Start(const std::string& name,
                                                  const FabricWishes& wishes, bool persists) {
   WICK_ASSIGN_OR_RETURN(const fs::path runtime, RuntimeFolder());
@@ -244,6 +254,14 @@ absl::StatusOr<std::vector<std::string>> SharedFabric::Names() {
   return Sweep(runtime);
 }
 
+absl::StatusOr<uint32_t> SharedFabric::ChooseNode(uint32_t wanted) const {
+  WICK_ASSIGN_OR_RETURN(const auto found, service_.Call(message::FindNode{wanted}));
+  if (found.is_aggregation_node) {
+    absl::FPrintF(stderr, "wick: node %d is a switch's aggregation node, not a host\n", found.node);
+  }
+  return found.node;
+}
+
 absl::StatusOr<SharedFabric::Tallies> SharedFabric::ReadTallies(uint32_t run) const {
   WICK_ASSIGN_OR_RETURN(const Message reply,
                         service_.Exchange(Message::Of(message::ReadTallies{run})));
@@ -319,9 +337,10 @@ absl::Status ServeFabric(const fs::path& folder, const FabricWishes& wishes) {
   };
   const fs::path topology = folder / kTopologyFile;
   // Never destroyed, so that its users see it hang up only once the process has ended.
-  static auto& service =
-      *new FabricService(UniqueFd(STDIN_FILENO), wishes.link, wishes.ethernet,
-                         {fs::exists(topology) ? topology : "", wishes.subnet_manager}, retire);
+  static auto& service = *new FabricService(
+      UniqueFd(STDIN_FILENO),
+      {wishes.link, wishes.ethernet, fs::exists(topology) ? topology : "", wishes.subnet_manager},
+      retire);
   malloc_trim(0);  // Reading a large topology takes more than keeping it.
   service.Run();
   return absl::OkStatus();

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "spare_descriptor.h"
+#include "whole_file.h"
 #include "wick/cm_messages.h"
 #include "wick/emu/frame.h"
 #include "wick/status_macros.h"
@@ -22,10 +23,9 @@ constexpr Time kStoppedAfter = 50ms;
 // Enough for a DREQ to each QP of a process.
 constexpr size_t kMostWaitingForAdapter = size_t{1} << kLogBlockQps;
 
-absl::StatusOr<Mapping> MapWithoutChildren(const UniqueFd& memory, size_t size) {
-  WICK_ASSIGN_OR_RETURN(Mapping mapping,
-                        Mapping::Shared(memory.get(), 0, size, "the fabric's shared memory"));
-  madvise(mapping.bytes(), size, MADV_DONTFORK);
+absl::StatusOr<Mapping> MapWithoutChildren(const UniqueFd& memory) {
+  WICK_ASSIGN_OR_RETURN(Mapping mapping, MapWholeFile(memory));
+  madvise(mapping.bytes(), mapping.size(), MADV_DONTFORK);
   return mapping;
 }
 
@@ -40,18 +40,20 @@ absl::StatusOr<std::unique_ptr<Member>> Member::Join(const std::string& folder,
   if (seated.fds.size() < 3) {
     return absl::ResourceExhaustedError("too many files are open; see 'ulimit -n'");
   }
-  WICK_ASSIGN_OR_RETURN(Mapping directory, MapWithoutChildren(seated.fds[0], sizeof(Directory)));
+  WICK_ASSIGN_OR_RETURN(Mapping directory, MapWithoutChildren(seated.fds[0]));
   const auto reply = seated.Body<Reply>();
   std::unique_ptr<Member> member(
       new Member(std::move(service), std::move(directory), request.port_id, reply));
   member->inbox_ = PrivateFd(std::move(seated.fds[1]));
-  WICK_ASSIGN_OR_RETURN(member->ack_promises_,
-                        MapWithoutChildren(seated.fds[2], sizeof(AckPromises)));
+  WICK_ASSIGN_OR_RETURN(member->ack_promises_, MapWithoutChildren(seated.fds[2]));
   if (seated.fds.size() > 3) member->capture_ = PrivateFd(std::move(seated.fds[3]));
   member->report_ = std::move(report);
 
   WICK_ASSIGN_OR_RETURN(auto subnet, SharedSubnet::Map(member->service_));
-  if (subnet) {
+  if (subnet && member->directory_.link == LinkType::kRoce) {
+    member->topology_ = std::move(subnet);
+    member->paths_ = std::make_unique<EthernetPaths>(*member->topology_, member->directory_);
+  } else if (subnet) {
     member->cable_ = std::make_unique<SubnetCable>(
         std::move(subnet), request.port_id, reply.id,
         Management::Hosts{std::bind_front(&Member::PassManagement, member.get()),
@@ -96,7 +98,8 @@ void Member::AttachSecond(Adapter& second) {
 }
 
 absl::Status Member::Impair(const std::string& faults) {
-  if (!wire_ && (!faults.empty() || capture_.valid() || directory_.network != EthernetNetwork())) {
+  const bool has_network = paths_ || directory_.network != EthernetNetwork();
+  if (!wire_ && (!faults.empty() || capture_.valid() || has_network)) {
     FarEnd& far_end = *this;
     wire_ = std::make_unique<Wire>(directory_.link, directory_.network, seed_, far_end);
     wire_->SetClock(directory_.Now());
@@ -125,7 +128,8 @@ void Member::Complain(const absl::Status& status) {
 }
 
 uint32_t Member::PortIdOf(const Packet& packet) const {
-  return cable_ ? FunctionAt(cable_->routes.Probe(packet), packet) : DestinationPort(packet);
+  return cable_ ? FunctionAt(cable_->routes.Probe(packet), packet)
+                : directory_.DestinationPort(packet);
 }
 
 MemberId Member::OwnerOf(const Packet& packet) const { return OwnerAt(PortIdOf(packet), packet); }
@@ -157,7 +161,16 @@ inline void Member::SendTo(MemberId reader, const Packet& packet, bool is_datagr
 
 void Member::Forward(uint32_t source, const Packet& packet) {
   if (Wire::IsReplay(source)) return SendFrameTo(source - Wire::kReplay, packet);
+  if (paths_) return RouteOverTopology(packet);
   IsPlain(packet) ? RouteFrame(packet) : Route(packet);
+}
+
+[[gnu::noinline]] void Member::RouteOverTopology(const Packet& packet) {
+  const uint32_t to = IsPlain(packet) ? SwitchFrame(packet) : directory_.DestinationPort(packet);
+  if (to != 0 && !paths_->Cross(port_id_, to, packet)) return;
+  if (!IsPlain(packet)) return Route(packet);
+  if (to != 0) return SendFrameTo(to, packet);
+  SendFrameIf(packet, [this](const Seat& seat) { return paths_->Reaches(port_id_, seat.port_id); });
 }
 
 void Member::ForwardDamaged(uint32_t /*source*/, Bytes /*frame*/, const Packet& as_sent) {
@@ -171,8 +184,9 @@ void Member::Route(const Packet& packet) {
       [[unlikely]] {
     return RouteOtherwise(packet);
   }
-  const MemberId owner = OwnerAt(
-      cable_ ? FunctionAt(cable_->routes.Cross(packet), packet) : DestinationPort(packet), packet);
+  const MemberId owner = OwnerAt(cable_ ? FunctionAt(cable_->routes.Cross(packet), packet)
+                                        : directory_.DestinationPort(packet),
+                                 packet);
   if (owner != 0) [[likely]]
     return SendTo(last_reader_ = owner, packet);
   if (!cable_) RouteOtherwise(packet);
@@ -209,7 +223,7 @@ bool Member::SendLikeLast(const Packet& packet) {
   const uint32_t qpn = ReadBth(packet).dest_qpn();
   if (qpn == wick::internal::cm::kManagementQpn) return PassManagement(0, packet);
   if (cable_ && qpn == 0) return cable_->management.Carry(cable_->attachment.index, packet);
-  if (!cable_ && DestinationPort(packet) != 0) return;
+  if (!cable_ && directory_.DestinationPort(packet) != 0) return;
   std::vector<uint32_t> reached;
   if (cable_) cable_->routes.Spread(packet, [&](uint32_t port_id) { reached.push_back(port_id); });
   const auto reaches = [&](const Seat& seat) {
@@ -221,23 +235,29 @@ bool Member::SendLikeLast(const Packet& packet) {
     const MemberId id = seat.id;
     // A guest's own switch has shown the packet to all behind it.
     const bool wants = seat.is_uplink || (IsMulticast(packet) && seat.has_groups && reaches(seat));
-    if (id != 0 && wants && !(id == id_ && seat.is_guest)) SendTo(id, packet);
+    if (id == 0 || !wants || (id == id_ && seat.is_guest)) continue;
+    if (!paths_ || paths_->Reaches(port_id_, seat.port_id)) SendTo(id, packet);
   }
 }
 
-void Member::RouteFrame(const Packet& frame) {
-  const auto is_cabled = [](uint32_t port_id) { return wick::internal::IsSharedPortId(port_id); };
-  SendFrameTo(directory_.ethernet.Forward(port_id_, frame, is_cabled).value_or(0), frame);
+WICK_INLINE uint32_t Member::SwitchFrame(const Packet& frame) {
+  const auto is_cabled = [this](uint32_t port_id) { return directory_.HasPort(port_id); };
+  return directory_.ethernet.Forward(port_id_, frame, is_cabled).value_or(0);
 }
 
+void Member::RouteFrame(const Packet& frame) { SendFrameTo(SwitchFrame(frame), frame); }
+
 void Member::SendFrameTo(uint32_t port_id, const Packet& frame) {
+  SendFrameIf(frame, [=](const Seat& seat) { return port_id == 0 || seat.port_id == port_id; });
+}
+
+template <class Predicate>
+WICK_INLINE void Member::SendFrameIf(const Packet& frame, Predicate is_wanted) {
   if (frame.payload_size > PlainFrame::kMaxBytes) return;
   for (const Seat& seat : std::span(directory_.seats).first(directory_.seats_in_use)) {
     const MemberId id = seat.id;
-    if (id == 0 || id == id_ || !(seat.takes_frames || seat.is_uplink) ||
-        (port_id != 0 && seat.port_id != port_id)) {
+    if (id == 0 || id == id_ || !(seat.takes_frames || seat.is_uplink) || !is_wanted(seat))
       continue;
-    }
     if (peers_->Send(id, frame, /*droppable=*/true) == Peers::Outcome::kDropped) {
       ++seat_.counters.discarded;
     }
@@ -395,6 +415,7 @@ void Member::SyncPort() {
 void Member::PublishCounters() {
   SyncPort();
   if (cable_) cable_->routes.PublishCounters();
+  if (paths_) paths_->PublishCounters();
   if (second_ != nullptr) {
     const Adapter::Traffic second = second_->traffic();
     seat_.counters.second_sent = {second.packets_sent, second.octets_sent};
@@ -430,7 +451,7 @@ void Member::AddNeighbour(uint32_t address, const Mac& mac) {
 }
 
 bool Member::FindPort(uint32_t port_id) const {
-  if (!wick::internal::IsSharedPortId(port_id)) return false;
+  if (!directory_.HasPort(port_id)) return false;
   const Station& station = directory_.StationOf(port_id);
   for (int look = 0; look < 200 && !station.was_used; ++look) std::this_thread::sleep_for(5ms);
   return station.was_used;

@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "absl/strings/str_format.h"
+#include "whole_file.h"
 #include "wick/internal/adapter/card.h"
 #include "wick/status_macros.h"
 
@@ -21,14 +22,14 @@ off_t SeatOffset(uint32_t index) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Roster>> Roster::Create(LinkType link) {
-  WICK_ASSIGN_OR_RETURN(UniqueFd memory, wick::internal::MakeMemoryFile(
-                                             "wick-fabric", sizeof(Directory), SeatOffset(0)));
-  WICK_ASSIGN_OR_RETURN(auto mapping,
-                        wick::internal::Mapping::Shared(memory.get(), 0, sizeof(Directory),
-                                                        "the fabric's shared memory"));
+absl::StatusOr<std::unique_ptr<Roster>> Roster::Create(LinkType link, uint32_t nodes) {
+  WICK_ASSIGN_OR_RETURN(
+      UniqueFd memory,
+      wick::internal::MakeMemoryFile("wick-fabric", Directory::BytesFor(nodes), SeatOffset(0)));
+  WICK_ASSIGN_OR_RETURN(auto mapping, MapWholeFile(memory));
   std::unique_ptr<Roster> roster(new Roster(std::move(memory), std::move(mapping)));
   roster->directory_.link = link;
+  roster->directory_.nodes = nodes;
   roster->directory_.started = std::chrono::steady_clock::now();
   return roster;
 }
@@ -97,7 +98,7 @@ absl::StatusOr<Roster::Entry*> Roster::Add(const message::Join& request, uint32_
   const bool is_known = std::ranges::any_of(entries_, [&](const auto& other) {
     return other.second.pid == pid && other.second.joined.run == request.run;
   });
-  nodes_used.set(wick::internal::NodeOfPortId(request.port_id));
+  directory_.NoteJoined(wick::internal::NodeOfPortId(request.port_id));
   for (const uint32_t each : {request.port_id, wick::internal::PhysicalPortId(request.port_id)}) {
     directory_.StationOf(each).was_used = true;
   }

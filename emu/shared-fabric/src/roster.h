@@ -20,7 +20,7 @@ class Roster {
     std::set<uint64_t> listening{};
   };
 
-  static absl::StatusOr<std::unique_ptr<Roster>> Create(LinkType link);
+  static absl::StatusOr<std::unique_ptr<Roster>> Create(LinkType link, uint32_t nodes);
 
   // The entry stays where it is until it is removed.
   absl::StatusOr<Entry*> Add(const message::Join& request, uint32_t pid, uint32_t capture);
@@ -35,8 +35,6 @@ class Roster {
 
   Directory& directory() const { return directory_; }
   const UniqueFd& memory() const { return memory_; }
-
-  std::bitset<kSharedNodes + 1> nodes_used;
 
  private:
   Roster(UniqueFd memory, wick::internal::Mapping mapping)

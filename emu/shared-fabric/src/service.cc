@@ -34,36 +34,49 @@ short EventsNow(const UniqueFd& fd) {
 
 }  // namespace
 
-FabricService::FabricService(UniqueFd listener, LinkType link, const EthernetNetwork& network,
-                             const SubnetService::Options& subnet, Retire retire)
-    : listener_(std::move(listener)),
-      link_(link),
-      has_router_(network.has_router),
-      retire_(std::move(retire)),
-      roster_(Roster::Create(link)),
-      runs_{{0, {}}} {
-  if (!roster_.ok()) return;
-  (*roster_)->directory().network = network;
-  agent_.emplace((*roster_)->directory(),
-                 [this](MemberId to, MemberId from, const Packet& packet) {
-                   Post(to, Message::Of(message::Management{from}, StoredPacket(packet).bytes()));
-                 },
-                 [this](const Packet& packet) { CarryManagement(0, 0, packet); });
-  if (link == LinkType::kInfiniBand) {
-    auto made = SubnetService::Create(subnet, (*roster_)->directory(), *agent_);
-    if (!made.ok()) {
-      roster_ = made.status();
-      return;
-    }
-    subnet_ = *std::move(made);
+FabricService::FabricService(UniqueFd listener, const Options& options, Retire retire)
+    : listener_(std::move(listener)), retire_(std::move(retire)), runs_{{0, {}}} {
+  built_ = Build(options);
+}
+
+absl::Status FabricService::Build(const Options& options) {
+  const bool is_ethernet = options.link == LinkType::kRoce;
+  uint32_t nodes = wick::internal::kSharedNodes;
+  std::optional<Topology> topology;
+  if (!is_ethernet || !options.topology.empty()) {
+    const std::string one_switch = absl::StrFormat("star:%d", nodes);
+    WICK_ASSIGN_OR_RETURN(topology,
+                          Topology::Load(options.topology.empty() ? one_switch : options.topology));
+    hosts_ = topology->Hosts();
+    nodes = std::ranges::count(topology->nodes, false, &Topology::Node::is_switch);
   }
-  cabling_.emplace((*roster_)->directory(), subnet_.get());
+  WICK_ASSIGN_OR_RETURN(roster_, Roster::Create(options.link, nodes));
+  directory().network = options.ethernet;
+  agent_.emplace(
+      directory(),
+      [this](MemberId to, MemberId from, const Packet& packet) {
+        Post(to, Message::Of(message::Management{from}, StoredPacket(packet).bytes()));
+      },
+      [this](const Packet& packet) { CarryManagement(0, 0, packet); });
+  if (topology) {
+    WICK_ASSIGN_OR_RETURN(
+        subnet_, SubnetService::Create(*topology, options.has_manager, directory(), *agent_));
+    if (is_ethernet) paths_.emplace(subnet_->subnet(), directory());
+  }
+  cabling_.emplace(directory(), subnet_.get());
+  return absl::OkStatus();
 }
 
 // `port_id` is the sender's, or zero for the port agent's own.
 void FabricService::CarryManagement(MemberId from, uint32_t port_id, const Packet& packet) {
-  if (subnet_) return subnet_->Carry(from, port_id, packet);
-  agent_->Carry(from, DestinationPort(packet), packet);
+  if (directory().link == LinkType::kInfiniBand) return subnet_->Carry(from, port_id, packet);
+  const uint32_t to = directory().DestinationPort(packet);
+  // A member has taken its own packets across the topology already.
+  if (paths_ && port_id == 0 && to != 0) {
+    const uint32_t source = wick::internal::PortIdOfMac(SourceMac(packet));
+    if (directory().HasPort(source) && !paths_->Reaches(source, to)) return;
+  }
+  agent_->Carry(from, to, packet);
 }
 
 FabricService::~FabricService() = default;
@@ -131,7 +144,7 @@ void FabricService::ForgetEndedRuns() {
   std::erase_if(runs_, [&](const auto& run) {
     if (in_use.contains(run.first)) return false;
     if (run.second.capture) WriteFrames(*run.second.capture);
-    (*roster_)->ForgetRun(run.first);
+    roster_->ForgetRun(run.first);
     faults_.ForgetRun(run.first);
     return true;
   });
@@ -157,8 +170,8 @@ void FabricService::ServeRequest(User& user) {
 }
 
 absl::StatusOr<Message> FabricService::Answer(User& user, const Message& request) {
-  WICK_RETURN_IF_ERROR(roster_.status());
-  Roster& roster = **roster_;
+  WICK_RETURN_IF_ERROR(built_);
+  Roster& roster = *roster_;
   // Users who have exited are removed first, so that the answer does not count them.
   for (User& other : users_) {
     if (&other == &user || (EventsNow(other.socket) & POLLHUP) == 0) continue;
@@ -171,11 +184,12 @@ absl::StatusOr<Message> FabricService::Answer(User& user, const Message& request
       const bool has_outsiders = std::ranges::any_of(
           users_, [](const User& each) { return each.pid == 0 && !each.has_left; });
       return Done(
-          message::Describe::Reply{link_, has_router_, persists_, static_cast<uint32_t>(getpid()),
-                                   roster.nodes_used, has_outsiders},
+          message::Describe::Reply{directory().link, directory().network.has_router, persists_,
+                                   static_cast<uint32_t>(getpid()), has_outsiders},
           {reinterpret_cast<const uint8_t*>(members.data()),
            members.size() * sizeof(message::MemberInfo)});
     }
+    case Kind::kFindNode: return FindNode(request.Body<message::FindNode>().node);
     case Kind::kBeginRun: return BeginRun(user, request);
     case Kind::kJoin: return Join(user, request.Body<message::Join>());
     case Kind::kCount: return Done(roster.Count(request.Body<message::Count>()));
@@ -229,6 +243,14 @@ absl::StatusOr<Message> FabricService::Answer(User& user, const Message& request
   return Done(message::Done{});
 }
 
+absl::StatusOr<Message> FabricService::FindNode(uint32_t node) const {
+  if (node == 0) node = hosts_.empty() ? 1 : hosts_[0];
+  WICK_RETURN_IF_ERROR(directory().CheckPort(node));
+  const bool is_aggregation_node =
+      subnet_ && subnet_->subnet().CablesOf(node) != 0 && !std::ranges::binary_search(hosts_, node);
+  return Done(message::FindNode::Reply{node, is_aggregation_node});
+}
+
 absl::StatusOr<Message> FabricService::BeginRun(User& user, const Message& request) {
   const auto wanted = request.Body<message::BeginRun>();
   const std::string text = TextOf(request.Tail<message::BeginRun>());
@@ -245,7 +267,7 @@ absl::StatusOr<Message> FabricService::BeginRun(User& user, const Message& reque
   if (sharer != runs_.end()) {
     run.capture = sharer->second.capture;
   } else if (!path.empty()) {
-    WICK_ASSIGN_OR_RETURN(auto writer, CaptureWriter::Create(path, link_));
+    WICK_ASSIGN_OR_RETURN(auto writer, CaptureWriter::Create(path, directory().link));
     WICK_ASSIGN_OR_RETURN(auto ends, wick::internal::MakeSocketPair(SOCK_SEQPACKET));
     run.capture = std::make_shared<Capture>(
         Capture{number, std::move(writer), std::move(ends.first), std::move(ends.second), path});
@@ -264,31 +286,28 @@ absl::StatusOr<Message> FabricService::Join(User& user, const message::Join& req
   if (request.run > last_run_) {
     return absl::NotFoundError("the fabric has been restarted since this run began");
   }
-  if (!wick::internal::IsSharedPortId(request.port_id)) {
-    return absl::InvalidArgumentError(
-        absl::StrFormat("there is no node %d; the fabric's nodes go from 1 to %d",
-                        wick::internal::NodeOfPortId(request.port_id), kSharedNodes));
-  }
+  WICK_RETURN_IF_ERROR(directory().CheckPort(request.port_id));
   if (subnet_ && request.role != message::Role::kOnOwnAdapter)
     WICK_RETURN_IF_ERROR(subnet_->subnet().CheckPort(request.port_id));
+  cabling_->FollowWiring(request.port_id);
   // A child may outlive its run.
   const RunOptions& run = runs_.try_emplace(request.run, runs_[0]).first->second;
   WICK_ASSIGN_OR_RETURN(auto inbox, wick::internal::MakeSocketPair(SOCK_SEQPACKET));
   WICK_ASSIGN_OR_RETURN(user.ack_promises,
                         wick::internal::MakeMemoryFile("wick-acks", sizeof(AckPromises)));
   WICK_ASSIGN_OR_RETURN(user.entry,
-                        (*roster_)->Add(request, user.pid, run.capture ? run.capture->number : 0));
+                        roster_->Add(request, user.pid, run.capture ? run.capture->number : 0));
   user.inbox = std::move(inbox.first);
   // A guest has its own network devices, so what a run has left set on them must not hold it down.
-  if ((*roster_)->directory().SeatOf(user.entry->id).is_guest && user.entry->id != 0) {
-    Station& station = (*roster_)->directory().StationOf(request.port_id);
+  if (directory().SeatOf(user.entry->id).is_guest && user.entry->id != 0) {
+    Station& station = directory().StationOf(request.port_id);
     station.interface = station.bond_interface = InterfaceSettings{};
     cabling_->FollowInterfaces(request.port_id);
   }
   const Roster::Entry& entry = *user.entry;
   Message reply = Done(message::Join::Reply{entry.id, entry.block, run.seed + entry.id},
                        TextBytes(faults_.FaultsFor(run.faults)));
-  reply.fds.push_back(Duplicate((*roster_)->memory()));
+  reply.fds.push_back(Duplicate(roster_->memory()));
   reply.fds.push_back(std::move(inbox.second));
   reply.fds.push_back(Duplicate(user.ack_promises));
   if (run.capture) reply.fds.push_back(Duplicate(run.capture->theirs));
@@ -333,10 +352,9 @@ std::vector<const Roster::Entry*> FabricService::ProcessesOf(uint32_t port_id) c
 }
 
 absl::StatusOr<Message> FabricService::ChangeInterface(const message::Interface& change) {
-  if (!wick::internal::IsSharedPortId(change.port_id)) {
-    return absl::InvalidArgumentError("there is no such node");
-  }
-  Station& station = (*roster_)->directory().StationOf(change.port_id);
+  WICK_RETURN_IF_ERROR(directory().CheckPort(change.port_id));
+  cabling_->FollowWiring(change.port_id);
+  Station& station = directory().StationOf(change.port_id);
   station.was_used = true;
   std::atomic<InterfaceSettings>& shared =
       change.is_bond ? station.bond_interface : station.interface;
@@ -374,7 +392,7 @@ void FabricService::Unseat(User& user) {
   if (subnet_ && id != 0) subnet_->CleanUpAfter(id, user.entry->joined.port_id);
   // Its ACKs go out before its peers hear of the disconnection, and flush what is not acknowledged.
   if (id != 0) PassOnLastAcks(user);
-  (*roster_)->Remove(*std::exchange(user.entry, nullptr));
+  roster_->Remove(*std::exchange(user.entry, nullptr));
   agent_->CleanUpAfter(id);
 }
 
@@ -408,7 +426,7 @@ void FabricService::ReadInbox(User& user) {
       StoredPacket(sent->Tail<message::Management>()).Visit([&](const Packet& packet) {
         const uint32_t to = sent->Body<message::Management>().port_id;
         if (to == 0) CarryManagement(from, user.entry->joined.port_id, packet);
-        if (wick::internal::IsSharedPortId(to)) agent_->Carry(from, to, packet);
+        if (directory().HasPort(to)) agent_->Carry(from, to, packet);
       });
     } else if (sent->kind == Kind::kRing) {
       Message passed = Message::Of(message::NewRing{from});
@@ -445,7 +463,7 @@ void FabricService::Deliver(User& user) {
     const absl::Status sent = SendMessage(user.inbox.get(), user.undelivered.front(), MSG_DONTWAIT);
     if (!sent.ok() && !absl::IsUnavailable(sent) && user.inbox.valid()) break;
   }
-  (*roster_)->directory().SeatOf(user.entry->id).Announce();
+  directory().SeatOf(user.entry->id).Announce();
 }
 
 void FabricService::WriteFrames(Capture& capture) {

@@ -11,6 +11,7 @@
 #include "roster.h"
 #include "subnet_service.h"
 #include "wick/emu/capture.h"
+#include "wick/internal/shared_fabric/ethernet_paths.h"
 
 namespace wick::emu::internal {
 
@@ -20,8 +21,14 @@ class FabricService {
   // gives that question's answer, and if that is yes, takes the socket's name away.
   using Retire = std::function<bool(const std::function<bool()>& may_stop)>;
 
-  FabricService(UniqueFd listener, LinkType link, const EthernetNetwork& network,
-                const SubnetService::Options& subnet, Retire retire);
+  struct Options {
+    LinkType link;
+    EthernetNetwork ethernet;
+    std::string topology;  // As Topology::Load takes it. Empty for one switch.
+    bool has_manager;
+  };
+
+  FabricService(UniqueFd listener, const Options& options, Retire retire);
   ~FabricService();
 
   // Returns when the last user has gone, or on request.
@@ -49,6 +56,8 @@ class FabricService {
     bool has_left = false;
   };
 
+  absl::Status Build(const Options& options);
+  Directory& directory() const { return roster_->directory(); }
   void WaitAndServe();
   void Accept();
   void DropTheDeparted();
@@ -57,6 +66,7 @@ class FabricService {
   void PassOnLastAcks(const User& dead);
   void ServeRequest(User& user);
   absl::StatusOr<Message> Answer(User& user, const Message& request);
+  absl::StatusOr<Message> FindNode(uint32_t node) const;
   absl::StatusOr<Message> BeginRun(User& user, const Message& request);
   absl::StatusOr<Message> Join(User& user, const message::Join& request);
   absl::StatusOr<Message> Leave(User& user);
@@ -73,12 +83,13 @@ class FabricService {
   bool StopIfUnused();
 
   UniqueFd listener_;
-  LinkType link_;
-  const bool has_router_;
   Retire retire_;
-  absl::StatusOr<std::unique_ptr<Roster>> roster_;  // If this failed, each request is told why.
+  absl::Status built_;  // If that failed, each request is told why.
+  std::unique_ptr<Roster> roster_;
   std::optional<PortAgent> agent_;
-  std::unique_ptr<SubnetService> subnet_;  // Null on Ethernet.
+  std::unique_ptr<SubnetService> subnet_;  // Null on Ethernet without a topology.
+  std::optional<EthernetPaths> paths_;     // Only on Ethernet with one.
+  std::vector<uint32_t> hosts_;            // As Topology::Hosts.
   std::optional<Cabling> cabling_;
   FaultLedger faults_;
   std::list<User> users_;

@@ -1,25 +1,20 @@
 #include "wick/internal/shared_fabric/shared_subnet.h"
 
-#include <sys/stat.h>
-
 #include "absl/strings/str_format.h"
+#include "whole_file.h"
 #include "wick/status_macros.h"
 
 namespace wick::emu::internal {
 namespace {
 
-absl::StatusOr<wick::internal::Mapping> MapSubnetFile(const UniqueFd& memory) {
-  struct stat file {};
-  fstat(memory.get(), &file);
-  return wick::internal::Mapping::Shared(memory.get(), 0, file.st_size, "the subnet's tables");
-}
+constexpr std::string_view kWhat = "the subnet's tables";
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<SharedSubnet>> SharedSubnet::Create(const Topology& topology) {
   WICK_ASSIGN_OR_RETURN(UniqueFd memory,
                         wick::internal::MakeMemoryFile("wick-subnet", BytesFor(topology), 1));
-  WICK_ASSIGN_OR_RETURN(auto mapping, MapSubnetFile(memory));
+  WICK_ASSIGN_OR_RETURN(auto mapping, MapWholeFile(memory, kWhat));
   std::unique_ptr<SharedSubnet> subnet(new SharedSubnet(std::move(mapping), topology));
   subnet->memory = std::move(memory);
   return subnet;
@@ -30,13 +25,13 @@ absl::StatusOr<std::unique_ptr<SharedSubnet>> SharedSubnet::Map(const ServiceCli
   if (!reply.Body<message::MapSubnet::Reply>().exists) return nullptr;
   if (reply.fds.empty())
     return absl::ResourceExhaustedError("too many files are open; see 'ulimit -n'");
-  WICK_ASSIGN_OR_RETURN(auto mapping, MapSubnetFile(reply.fds[0]));
+  WICK_ASSIGN_OR_RETURN(auto mapping, MapWholeFile(reply.fds[0], kWhat));
   return std::unique_ptr<SharedSubnet>(new SharedSubnet(std::move(mapping)));
 }
 
 absl::Status SharedSubnet::CheckPort(u32 port_id) const {
   const u32 node = wick::internal::NodeOfPortId(port_id);
-  if (node > adapter_count()) {
+  if (node - 1 >= adapter_count()) {
     return absl::InvalidArgumentError(absl::StrFormat(
         "there is no node %d; the topology's nodes go from 1 to %d", node, adapter_count()));
   }

@@ -1,31 +1,29 @@
 #include "subnet_service.h"
 
-#include "absl/strings/str_format.h"
 #include "wick/internal/network/manager.h"
 #include "wick/status_macros.h"
 
 namespace wick::emu::internal {
 
-absl::StatusOr<std::unique_ptr<SubnetService>> SubnetService::Create(const Options& options,
+absl::StatusOr<std::unique_ptr<SubnetService>> SubnetService::Create(const Topology& topology,
+                                                                     bool has_manager,
                                                                      Directory& directory,
                                                                      PortAgent& agent) {
-  const std::string one_switch = absl::StrFormat("star:%d", kSharedNodes);
-  WICK_ASSIGN_OR_RETURN(const Topology topology,
-                        Topology::Load(options.topology.empty() ? one_switch : options.topology));
   WICK_ASSIGN_OR_RETURN(auto subnet, SharedSubnet::Create(topology));
-  if (options.has_manager) StartManager(*subnet);
+  if (has_manager) StartManager(*subnet);
   return std::unique_ptr<SubnetService>(new SubnetService(std::move(subnet), directory, agent));
 }
 
 SubnetService::SubnetService(std::unique_ptr<SharedSubnet> subnet, Directory& directory,
                              PortAgent& agent)
     : subnet_(std::move(subnet)),
+      directory_(directory),
       agent_(agent),
       management_(*subnet_, {std::bind_front(&SubnetService::Deliver, this),
                              std::bind_front(&Directory::AnnounceTo, &directory)}) {}
 
 void SubnetService::Deliver(u32 port_id, const Packet& packet) {
-  if (!wick::internal::IsSharedPortId(port_id)) return;
+  if (!directory_.HasPort(port_id)) return;
   if (&packet == carried_) return agent_.Carry(sender_, FunctionAt(port_id, packet), packet);
   // An agent's answer has no GRH, but is for the virtual function that has just asked.
   const bool is_answer =
@@ -42,13 +40,6 @@ void SubnetService::Carry(MemberId from, u32 port_id, const Packet& packet) {
   sender_port_ = port_id;
   management_.Carry(port, packet);
   carried_ = nullptr;
-}
-
-absl::Status SubnetService::ChangeCable(const std::string& node,
-                                        const message::ChangeCable& request) {
-  WICK_ASSIGN_OR_RETURN(const u32 port, subnet_->FindPort(node, request.port));
-  management_.ChangeCable(port, request.change);
-  return absl::OkStatus();
 }
 
 void SubnetService::HoldDown(u32 port_id, bool is_held) {

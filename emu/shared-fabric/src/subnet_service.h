@@ -1,4 +1,5 @@
-// The service's part in an InfiniBand subnet: it makes it, and carries all packets for QP 1.
+// The service's part in a subnet: it makes it, changes its cables, and on InfiniBand carries all
+// packets for QP 1.
 #pragma once
 
 #include "port_agent.h"
@@ -9,18 +10,15 @@ namespace wick::emu::internal {
 
 class SubnetService {
  public:
-  struct Options {
-    std::string topology;  // As Topology::Load takes it. Empty for one switch.
-    bool has_manager = true;
-  };
-
-  static absl::StatusOr<std::unique_ptr<SubnetService>> Create(const Options& options,
+  static absl::StatusOr<std::unique_ptr<SubnetService>> Create(const Topology& topology,
+                                                               bool has_manager,
                                                                Directory& directory,
                                                                PortAgent& agent);
 
-  // `node` is the sender's. If it is zero, the packet's SLID says where it starts.
+  // `port_id` is the sender's. If it is zero, the packet's SLID says where it starts.
   void Carry(MemberId from, u32 port_id, const Packet& packet);
-  absl::Status ChangeCable(const std::string& node, const message::ChangeCable& request);
+  // `port` is an index of the subnet's.
+  void ChangeCable(u32 port, const CableChange& change) { management_.ChangeCable(port, change); }
   // As PhysicalLayer::HoldDown.
   void HoldDown(u32 port_id, bool is_held);
   // Takes back the services that a member had announced on its port.
@@ -34,6 +32,7 @@ class SubnetService {
   void Deliver(u32 port_id, const Packet& packet);
 
   std::unique_ptr<SharedSubnet> subnet_;
+  const Directory& directory_;
   PortAgent& agent_;
   Management management_;
   // The packet that is being carried, to tell it from an agent's answer to it.

@@ -24,13 +24,15 @@ struct Findings {
 };
 
 absl::StatusOr<Findings> ExamineEmulated(const emu::Profile& card,
-                                         emu::internal::SharedSubnet* subnet, uint32_t port_id) {
+                                         const emu::internal::FabricMemory& memory,
+                                         uint32_t port_id) {
+  WICK_RETURN_IF_ERROR(memory.CheckPort(port_id));
   const bool is_virtual = internal::IsVirtualPortId(port_id);
   const emu::Profile profile = is_virtual ? emu::AsVirtualFunction(card) : card;
   const uint32_t physical = internal::PhysicalPortId(port_id);
   const uint32_t oldest =
       physical - internal::PortId(0, internal::IndexOfPortId(physical) % card.ports);
-  const bool ethernet = subnet == nullptr;
+  const bool ethernet = memory.is_ethernet();
   const emu::LinkType link = ethernet ? emu::LinkType::kRoce : emu::LinkType::kInfiniBand;
   Findings found{
       .info = {},
@@ -49,7 +51,7 @@ absl::StatusOr<Findings> ExamineEmulated(const emu::Profile& card,
   found.info.node_guid = internal::NodeGuid(port_id);
   found.system_image_guid = internal::NodeGuid(oldest);
   if (ethernet) return found;
-  WICK_RETURN_IF_ERROR(subnet->CheckPort(port_id));
+  emu::internal::SharedSubnet* subnet = memory.subnet();
   const uint32_t place = subnet->PortOf(port_id);
   // Programs read the port's rate in sysfs without opening the device.
   subnet->FitAdapter(place, card);
@@ -94,11 +96,12 @@ void CopyText(char (&to)[N], const std::string& text) {
   text.copy(to, N - 1);
 }
 
-// `number` ends its network device's name.
-void DescribeAdapter(const Findings& found, uint32_t number, shim::Settings::Adapter& adapter) {
+// `address` is for a port whose GID is no IP address, and `number` ends its network device's name.
+void DescribeAdapter(const Findings& found, const Gid& address, uint32_t number,
+                     shim::Settings::Adapter& adapter) {
   const PortInfo& port = found.facts.port;
   if (adapter.role != shim::Settings::Adapter::Role::kInBond) {
-    adapter.address = Ipv4Of(port.ethernet ? port.gid : internal::PortGid(adapter.port_id));
+    adapter.address = Ipv4Of(port.ethernet ? port.gid : address);
   }
   // Programs tell the kinds apart by the prefixes that udev gives them.
   const char* prefix = adapter.is_bond() ? "bond" : port.ethernet ? "en" : "ib";
@@ -137,13 +140,21 @@ absl::StatusOr<RunDescription> DescribeRun(const SharedFabric& fabric, const Com
   const bool is_real = common.kind != DeviceName::Kind::kEmulated;
   const CardOptions& cards = common.emulator.cards;
   RunDescription run{{}, common.emulator.profile, {}};
-  if (!is_real && cards.is_plain() && options.nodes.size() == 1 && !run.profile.virtual_function &&
-      memory->subnet() != nullptr && memory->subnet()->CablesOf(options.nodes[0]) > 1) {
+  std::vector<uint32_t> nodes;
+  for (const uint32_t wanted : options.nodes) {
+    WICK_ASSIGN_OR_RETURN(nodes.emplace_back(), fabric.ChooseNode(wanted));
+  }
+  if (!is_real && cards.is_plain() && nodes.size() == 1 && !run.profile.virtual_function &&
+      memory->subnet() != nullptr && memory->CheckPort(internal::PortId(nodes[0], 1)).ok()) {
     run.profile.ports = 2;
   }
   shim::Settings& settings = run.settings;
   settings.version = shim::Settings::kVersion;
-  WICK_RETURN_IF_ERROR(PlanAdapters(options.nodes, cards, run.profile.ports, settings));
+  WICK_RETURN_IF_ERROR(PlanAdapters(nodes, cards, run.profile.ports, settings));
+  settings.node_addresses = std::max(memory->directory().nodes, internal::kSharedNodes);
+  const bool has_first = std::ranges::count(nodes, 1) != 0;
+  WICK_ASSIGN_OR_RETURN(settings.loopback_node,
+                        has_first ? 1U : fabric.ChooseNode(emu::internal::kFirstHost));
   settings.interface_index = FreeInterfaceIndex(settings.adapter_count);
   settings.isolated_run = options.isolate ? fabric.run() : 0;
   settings.profile_hash = std::hash<std::string>()(emu::FormatProfile(run.profile));
@@ -163,13 +174,12 @@ absl::StatusOr<RunDescription> DescribeRun(const SharedFabric& fabric, const Com
 
   for (uint32_t i = 0; i < settings.adapter_count; ++i) {
     shim::Settings::Adapter& adapter = settings.adapters[i];
-    WICK_ASSIGN_OR_RETURN(const Findings found,
-                          is_real
-                              ? ExamineReal(common)
-                              : ExamineEmulated(run.profile, memory->subnet(), adapter.port_id));
+    WICK_ASSIGN_OR_RETURN(
+        const Findings found,
+        is_real ? ExamineReal(common) : ExamineEmulated(run.profile, *memory, adapter.port_id));
     // Inside a guest, the "real" adapter is an emulated one, whose GUID gives its port.
     const auto own = static_cast<uint32_t>(found.info.node_guid & 0xffffff);
-    if (is_real && found.info.emulated && internal::IsSharedPortId(own)) adapter.port_id = own;
+    if (is_real && found.info.emulated && memory->directory().HasPort(own)) adapter.port_id = own;
     if (adapter.is_bond() && !found.caps.lag_master()) {
       return absl::UnimplementedError(
           "--bond needs the capability lag_master, which this profile turns off");
@@ -184,7 +194,9 @@ absl::StatusOr<RunDescription> DescribeRun(const SharedFabric& fabric, const Com
     if (common.mtu && !found.facts.port.ethernet) {
       return absl::InvalidArgumentError("for wick run, --mtu needs an Ethernet port");
     }
-    DescribeAdapter(found, i < settings.device_count ? i : i - settings.device_count, adapter);
+    WICK_ASSIGN_OR_RETURN(const Gid address, memory->directory().AddressOf(adapter.port_id));
+    DescribeAdapter(found, address, i < settings.device_count ? i : i - settings.device_count,
+                    adapter);
     adapter.mtu = common.mtu.value_or(shim::kDefaultEthernetMtu);
     run.adapters.push_back(found.facts);
   }

@@ -107,7 +107,9 @@ set_up_functions() {
       bring_up "$(ls "$device/net")" "$address"
     fi
   done
-  [ -z "$router" ] || must ip route add 198.18.0.0/17 via "$router"
+  for nodes in ${router:+198.18.0.0/17 198.18.128.0/18}; do
+    must ip route add "$nodes" via "$router"
+  done
 }
 
 bind_adapter() {

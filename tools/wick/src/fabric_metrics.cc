@@ -72,23 +72,26 @@ std::string Labels(const std::string& fabric, const std::string& node, bool is_s
       is_switch ? "switch" : "adapter", port);
 }
 
-void ReadSubnet(const std::string& fabric, emu::internal::Subnet& subnet,
-                std::vector<PortReading>& ports) {
-  for (uint32_t index = 0; index < subnet.ports.size(); ++index) {
-    emu::internal::SubnetPort& port = subnet.ports[index];
-    if (port.peer == emu::internal::kNoPort) continue;
-    ports.push_back(
-        {Labels(fabric, subnet.NodeAt(index).name, subnet.IsSwitch(index), port.number),
-         subnet.IsUp(index), port.info.state() == fw::PortState::kActive,
-         emu::LinkRate::Of(port.info), port[Tally::kSentOctets], port[Tally::kReceivedOctets],
-         port[Tally::kSentUnicast] + port[Tally::kSentMulticast],
-         port[Tally::kReceivedUnicast] + port[Tally::kReceivedMulticast], port[Tally::kSendWait],
-         port[Tally::kDiscards], port[Tally::kRelayErrors], port[Tally::kReceiveErrors],
-         port.physical.counters(), port.physical.degrees()});
-  }
+PortReading ReadSubnetPort(std::string labels, const emu::internal::Subnet& subnet,
+                           uint32_t index) {
+  emu::internal::SubnetPort& port = subnet.ports[index];
+  return {std::move(labels),
+          subnet.IsUp(index),
+          port.info.state() == fw::PortState::kActive,
+          emu::LinkRate::Of(port.info),
+          port[Tally::kSentOctets],
+          port[Tally::kReceivedOctets],
+          port[Tally::kSentUnicast] + port[Tally::kSentMulticast],
+          port[Tally::kReceivedUnicast] + port[Tally::kReceivedMulticast],
+          port[Tally::kSendWait],
+          port[Tally::kDiscards],
+          port[Tally::kRelayErrors],
+          port[Tally::kReceiveErrors],
+          port.physical.counters(),
+          port.physical.degrees()};
 }
 
-absl::StatusOr<PortReading> ReadEthernetPort(const std::string& name, const SharedFabric& fabric,
+absl::StatusOr<PortReading> ReadEthernetPort(std::string labels, const SharedFabric& fabric,
                                              uint32_t port_id,
                                              const emu::internal::PhysicalLayer& cable) {
   using Traffic = emu::internal::LinkCounters::Traffic;
@@ -104,8 +107,7 @@ absl::StatusOr<PortReading> ReadEthernetPort(const std::string& name, const Shar
   const emu::internal::LinkCounters& link = count.totals.link;
   const Traffic sent = sum(link.sent, link.frames_sent),
                 received = sum(link.received, link.frames_received);
-  return PortReading{Labels(name, absl::StrFormat("node%d", internal::NodeOfPortId(port_id)), false,
-                            internal::IndexOfPortId(port_id) + 1),
+  return PortReading{std::move(labels),
                      cable.can_train(),
                      cable.can_train(),
                      std::nullopt,
@@ -121,21 +123,41 @@ absl::StatusOr<PortReading> ReadEthernetPort(const std::string& name, const Shar
                      cable.degrees()};
 }
 
+absl::Status ReadTopology(const std::string& name, const SharedFabric& fabric,
+                          const emu::internal::FabricMemory& memory,
+                          std::vector<PortReading>& ports) {
+  const emu::internal::Subnet& subnet = *memory.subnet();
+  for (uint32_t index = 0; index < subnet.ports.size(); ++index) {
+    if (subnet.ports[index].peer == emu::internal::kNoPort) continue;
+    std::string labels =
+        Labels(name, subnet.NodeAt(index).name, subnet.IsSwitch(index), subnet.ports[index].number);
+    // An Ethernet adapter keeps its own counters, once anything has run on it.
+    const uint32_t port_id = memory.is_ethernet() ? subnet.PortIdOf(index) : 0;
+    if (memory.directory().HasJoined(internal::NodeOfPortId(port_id))) {
+      WICK_ASSIGN_OR_RETURN(
+          ports.emplace_back(),
+          ReadEthernetPort(std::move(labels), fabric, port_id, memory.CableOf(port_id)));
+      continue;
+    }
+    ports.push_back(ReadSubnetPort(std::move(labels), subnet, index));
+    if (memory.is_ethernet()) ports.back().rate.reset();
+  }
+  return absl::OkStatus();
+}
+
 absl::Status ReadFabric(const std::string& name, std::vector<PortReading>& ports) {
   WICK_ASSIGN_OR_RETURN(const SharedFabric fabric, SharedFabric::Find(name));
   WICK_ASSIGN_OR_RETURN(const auto memory, emu::internal::FabricMemory::Map(fabric.service()));
-  if (memory->subnet() != nullptr) {
-    ReadSubnet(name, *memory->subnet(), ports);
-    return absl::OkStatus();
-  }
-  for (uint32_t node = 1; node <= internal::kSharedNodes; ++node) {
+  if (memory->subnet() != nullptr) return ReadTopology(name, fabric, *memory, ports);
+  for (uint32_t node = 1; node <= memory->directory().nodes; ++node) {
     for (uint32_t index = 0; index < internal::kMaxPortsOfNode; ++index) {
       const uint32_t port_id = internal::PortId(node, index);
       const emu::internal::Station& station = memory->directory().StationOf(port_id);
       // A node's ports come into use from its first on.
       if (!station.was_used) break;
+      std::string labels = Labels(name, absl::StrFormat("node%d", node), false, index + 1);
       WICK_ASSIGN_OR_RETURN(ports.emplace_back(),
-                            ReadEthernetPort(name, fabric, port_id, station.cable));
+                            ReadEthernetPort(std::move(labels), fabric, port_id, station.cable));
     }
   }
   return absl::OkStatus();

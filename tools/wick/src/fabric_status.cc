@@ -20,8 +20,7 @@ absl::StatusOr<Json> CountNode(const SharedFabric& fabric,
     const uint32_t port_id = internal::PortId(node, index);
     if (index != 0 && !memory.directory().StationOf(port_id).was_used) continue;
     WICK_ASSIGN_OR_RETURN(const auto count, fabric.service().Call(message::Count{port_id, 0}));
-    const bool has_cable = !internal::IsVirtualPortId(port_id) &&
-                           (memory.subnet() == nullptr || memory.subnet()->CheckPort(port_id).ok());
+    const bool has_cable = !internal::IsVirtualPortId(port_id) && memory.CheckPort(port_id).ok();
     const emu::internal::Totals& totals = count.totals;
     sums["messages_sent"] += totals.queues.sent;
     sums["messages_received"] += totals.queues.received;
@@ -42,22 +41,24 @@ absl::StatusOr<Json> DescribeFabric(const std::string& name) {
   WICK_ASSIGN_OR_RETURN(const Message reply,
                         fabric.service().Exchange(Message::Of(message::Describe{})));
   const auto description = reply.Body<Reply>();
+  WICK_ASSIGN_OR_RETURN(const auto memory, emu::internal::FabricMemory::Map(fabric.service()));
+  emu::internal::Directory& directory = memory->directory();
   std::map<uint32_t, Json> processes;
   for (Bytes rest = reply.Tail<Reply>(); rest.size() >= sizeof(message::MemberInfo);
        rest = rest.subspan(sizeof(message::MemberInfo))) {
     const auto member = fw::Load<message::MemberInfo>(rest.data());
+    WICK_ASSIGN_OR_RETURN(const Gid address, directory.AddressOf(member.port_id));
     processes[internal::NodeOfPortId(member.port_id)].push_back(
         {{"pid", member.pid},
          {"name", std::string(member.name)},
-         {"address", FormatGid(internal::PortGid(member.port_id))},
+         {"address", FormatGid(address)},
          {"guest", member.is_guest != 0},
          {"qps", member.qps},
          {"listens", member.listens != 0 ? Json(member.listens) : Json()}});
   }
-  WICK_ASSIGN_OR_RETURN(const auto memory, emu::internal::FabricMemory::Map(fabric.service()));
   Json nodes = Json::array();
-  for (uint32_t node = 1; node <= emu::internal::kSharedNodes; ++node) {
-    if (!description.nodes_used[node]) continue;
+  for (uint32_t node = 1; node <= directory.nodes; ++node) {
+    if (!directory.HasJoined(node)) continue;
     WICK_ASSIGN_OR_RETURN(const Json counters, CountNode(fabric, *memory, node));
     nodes.push_back({{"node", node},
                      {"address", FormatGid(NodeGid(node))},
@@ -100,7 +101,9 @@ absl::Status RunFabricTopology(const std::string& name, bool for_graphviz, bool 
                                Json& result) {
   WICK_ASSIGN_OR_RETURN(const SharedFabric fabric, SharedFabric::Find(name));
   WICK_ASSIGN_OR_RETURN(const auto subnet, emu::internal::SharedSubnet::Map(fabric.service()));
-  if (!subnet) return absl::FailedPreconditionError("only an InfiniBand fabric has a topology");
+  if (!subnet)
+    return absl::FailedPreconditionError(
+        "an Ethernet fabric has a topology only if 'wick fabric up' is given one");
   const emu::Topology topology = subnet->ToTopology();
   const std::string text = for_graphviz ? topology.ToGraphviz() : topology.ToText();
   result["topology"] = text;

@@ -29,7 +29,7 @@ bool AnyListener(Member& member, uint32_t node,
 // Joins on the highest node that will have it. The receiver's node may belong to a guest, which
 // shares its node with nobody.
 absl::StatusOr<std::unique_ptr<Member>> JoinAnywhere(const SharedFabric& fabric) {
-  for (uint32_t node = emu::internal::kSharedNodes;; --node) {
+  for (uint32_t node = internal::kSharedNodes;; --node) {
     auto member =
         Member::Join(fabric.folder(), {0, node, message::Role::kProcess}, emu::PrintReport);
     if (member.ok() || node == 1) return member;
@@ -73,8 +73,9 @@ absl::Status RunPlay(const std::string& fabric_name, const PlayOptions& options,
                      Json& result) {
   WICK_ASSIGN_OR_RETURN(const auto replay, emu::Replay::Open(options.file, options.replay));
   WICK_ASSIGN_OR_RETURN(const SharedFabric fabric, SharedFabric::Find(fabric_name));
+  WICK_ASSIGN_OR_RETURN(const uint32_t node, fabric.ChooseNode(options.node));
   WICK_ASSIGN_OR_RETURN(const auto member, JoinAnywhere(fabric));
-  absl::Status played = PlayInto(*member, options.node, *replay);
+  absl::Status played = PlayInto(*member, node, *replay);
   result["frames"] = replay->frames_played();
   result["frames_cut_short"] = replay->frames_cut_short();
   result["stale_checksums"] = replay->stale_checksums();

@@ -9,6 +9,15 @@ bool IsLoopback(const Gid& ip) {
   return IsIpv4(ip) ? ip[12] == IN_LOOPBACKNET : ip == fw::Load<Gid>(&in6addr_loopback);
 }
 
+// Turns 127.0.0.0 + N into node N's address, and leaves any other as it is.
+Gid WithoutAlias(const Run& run, const Gid& ip) {
+  constexpr uint32_t kDebianHostName = 0x101;  // 127.0.1.1 stays the host's.
+  const uint32_t node = Ipv4Of(ip) - (IN_LOOPBACKNET << IN_CLASSA_NSHIFT);
+  const bool is_alias =
+      IsIpv4(ip) && node - 1 < run.settings->node_addresses && node != kDebianHostName;
+  return is_alias ? NodeGid(node == 1 ? run.settings->loopback_node : node) : ip;
+}
+
 // RFC 4391's mapping, under the signature that keeps rdma_cm's UDP groups apart from IPoIB's.
 Gid InfiniBandGroup(const Address& group, bool is_udp) {
   constexpr uint16_t kAssignedSignature = 0xa01b;
@@ -50,11 +59,10 @@ sockaddr_in6 Address::ToSocket() const {
   return socket;
 }
 
-uint32_t PortIdOf(const Gid& ip) {
+uint32_t PortIdOf(const Run& run, const Gid& ip) {
   if (const std::optional<Mac> mac = internal::MacOfLinkLocal(ip))
     return internal::PortIdOfMac(*mac);
-  const bool is_loopback = IsIpv4(ip) && Ipv4Of(ip) >> 8 == INADDR_LOOPBACK >> 8;
-  return internal::PortIdOfGid(is_loopback ? NodeGid(ip.back()) : ip);
+  return AdapterView(run, 0).PortIdAt(WithoutAlias(run, ip));
 }
 
 bool IsHostAddress(const Gid& ip) {
@@ -75,8 +83,9 @@ bool IsHostAddress(const Gid& ip) {
 
 Gid WireAddress(const Hca& hca, const Gid& ip) {
   // On a real fabric there are no other nodes to number.
-  if (const uint32_t port_id = hca.info().emulated ? PortIdOf(ip) : 0) {
-    return IsIpv4(ip) ? internal::PortGid(port_id) : ip;
+  if (hca.info().emulated) {
+    const Gid named = WithoutAlias(hca.kernel.run, ip);
+    if (named != ip || PortIdOf(hca.kernel.run, ip) != 0) return named;
   }
   return IsHostAddress(ip) ? OwnAddress(hca, IsIpv4(ip) ? AF_INET : AF_INET6) : ip;
 }
@@ -93,8 +102,9 @@ std::optional<Path> FindPath(const Hca& hca, const Gid& ip) {
     path.dlid = path.slid;
     return path;
   }
-  const uint32_t port_id = hca.info().emulated ? PortIdOf(ip) : 0;
-  const uint64_t guid = internal::IsSharedPortId(port_id) ? hca.backend().FindPortGuid(port_id) : 0;
+  const uint32_t port_id = hca.info().emulated ? PortIdOf(hca.kernel.run, ip) : 0;
+  const bool is_port = internal::IsPortIdAmong(internal::kMostNodes, port_id);
+  const uint64_t guid = is_port ? hca.backend().FindPortGuid(port_id) : 0;
   if (guid == 0) return std::nullopt;
   path.dgid = path.sgid;
   fw::Store(&path.dgid[8], fw::Be64(guid));

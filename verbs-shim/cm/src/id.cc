@@ -32,14 +32,15 @@ void Id::Notify(rdma_cm_event_type type, int status, const abi::Parameters& para
 Hca* Id::AdapterFor(const Address& local) const {
   Kernel& kernel = manager_.kernel();
   const Settings& settings = *kernel.run.settings;
+  const uint32_t port_id = PortIdOf(kernel.run, local.ip);
   for (uint32_t i = 0; i < settings.device_count; ++i) {
     const Settings::Adapter& adapter = settings.adapters[i];
-    if (PortIdOf(local.ip) == adapter.port_id || local.ip == Ipv4Gid(adapter.address)) {
+    if (port_id == adapter.port_id || local.ip == Ipv4Gid(adapter.address)) {
       return &kernel.OpenHca(i);
     }
   }
   // 127.0.0.1 is also the host's, and a program will bind to it on any node.
-  const bool is_other_node = PortIdOf(local.ip) != 0 && local.ip != Ipv4Gid(INADDR_LOOPBACK);
+  const bool is_other_node = port_id != 0 && local.ip != Ipv4Gid(INADDR_LOOPBACK);
   return !is_other_node && IsHostAddress(local.ip) ? &kernel.OpenHca(0) : nullptr;
 }
 
@@ -132,7 +133,7 @@ void Id::ResolveAddress(const Address& from, const Address& to, absl::Duration p
   Require(state_ == State::kBound && local_.family == to.family,
           "the id is resolved already, or bound in another address family");
   Hca* hca = hca_;
-  if (hca == nullptr) hca = PortIdOf(to.ip) != 0 ? AdapterFor(to) : nullptr;
+  if (hca == nullptr) hca = PortIdOf(manager_.kernel().run, to.ip) != 0 ? AdapterFor(to) : nullptr;
   if (hca == nullptr) hca = FirstThatIsUp();
   // The port's own address needs no neighbour's answer, and no route unless the id is bound to it.
   const bool is_own =

@@ -129,6 +129,7 @@ class EmulatedBackend final : public Backend {
     return internal::IsVirtualPortId(port_id) ? internal::NodeGuid(port_id)
                                               : subnet.ports[subnet.PortOf(port_id)].guid;
   }
+  uint32_t CountNodes() const override { return function_->member().directory().nodes; }
   bool has_router() const override { return function_->member().has_router(); }
   bool FindPort(uint32_t port_id) const override { return function_->member().FindPort(port_id); }
   std::optional<Mac> FindNeighbour(uint32_t address) override {

@@ -109,7 +109,7 @@ std::optional<Mac> Port::FindMac(const Gid& gid) const {
   }
   if (Ipv4Of(gid) == address()) return mac();
   if (backend_.has_router()) return emu::EthernetNetwork::kRouterMac;
-  const uint32_t port_id = has_nodes ? internal::PortIdOfGid(gid) : 0;
+  const uint32_t port_id = has_nodes ? internal::PortIdOfGid(gid, backend_.CountNodes()) : 0;
   if (port_id != 0 && backend_.FindPort(port_id)) return internal::NodeMac(port_id);
   // The addresses of a node's later ports are free for other stations while they are not in use.
   return port_id == 0 || internal::IndexOfPortId(port_id) != 0 ? backend_.FindNeighbour(Ipv4Of(gid))

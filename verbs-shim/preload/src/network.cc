@@ -8,10 +8,25 @@
 namespace wick::shim {
 namespace {
 
-constexpr uint32_t kNodeNetwork = 0xc6120000;
+// The first 256 addresses of a network may lie apart from the rest.
+struct Network {
+  uint32_t low, high;
+};
+
+constexpr Network kNodeNetwork = {0xc6120000, 0xc6120000};
 // Streams have a part of the loopback to themselves, so that their addresses can be given back as
 // the nodes'. Datagrams cannot, since a socket that is bound to no address answers from 127.0.0.1.
-constexpr uint32_t kStreamNetwork = 0x7fc61200, kDatagramNetwork = 0x7f000000;
+constexpr Network kStreamNetwork = {0x7fc61200, 0x7fc70000},
+                  kDatagramNetwork = {0x7f000000, 0x7f000000};
+
+// Whether 198.18.0.0 plus this number is the fabric's. A large one has all below 198.18.255.0.
+bool IsOfFabric(uint32_t number) {
+  constexpr uint32_t kEnd = 0xff00;
+  if (number == 0 || number >= kEnd) return false;
+  if (number < UINT8_MAX) return Tree() != nullptr;
+  const Settings* settings = CurrentSettings();
+  return settings != nullptr && settings->node_addresses >= UINT8_MAX;
+}
 
 // A copy of a socket address, in which an IPv4 address can be moved to another network.
 class SocketAddress {
@@ -28,12 +43,15 @@ class SocketAddress {
   }
   SocketAddress(const SocketAddress&) = delete;
 
-  bool IsNodeIn(uint32_t network) const {
-    const uint32_t node = ip_ != nullptr ? ntohl(*ip_) - network : 0;
-    return node != 0 && node < UINT8_MAX && Tree() != nullptr;
+  // Its number in that network, if it stands for an address of the fabric. Else zero.
+  uint32_t NumberIn(Network network) const {
+    if (ip_ == nullptr) return 0;
+    const uint32_t low = ntohl(*ip_) - network.low, high = ntohl(*ip_) - network.high;
+    const uint32_t number = low <= UINT8_MAX ? low : high > UINT8_MAX ? high : 0;
+    return IsOfFabric(number) ? number : 0;
   }
-  const void* MovedTo(uint32_t network) {
-    *ip_ = htonl(network | (ntohl(*ip_) & UINT8_MAX));
+  const void* MovedTo(Network network, uint32_t number) {
+    *ip_ = htonl((number <= UINT8_MAX ? network.low : network.high) + number);
     return &copy_;
   }
 
@@ -57,8 +75,8 @@ class LocalAddress {
  public:
   LocalAddress(int fd, const void* address, socklen_t size)
       : copy_(address, size), address_(address) {
-    if (!copy_.IsNodeIn(kNodeNetwork)) return;
-    address_ = copy_.MovedTo(IsStream(fd) ? kStreamNetwork : kDatagramNetwork);
+    if (const uint32_t number = copy_.NumberIn(kNodeNetwork))
+      address_ = copy_.MovedTo(IsStream(fd) ? kStreamNetwork : kDatagramNetwork, number);
   }
 
   const void* get() const { return address_; }
@@ -75,7 +93,8 @@ int WithNodeAddress(void* address, const socklen_t* size, Call call) {
   const int result = call();
   if (result < 0 || room == 0 || *size > room) return result;
   SocketAddress copy(address, *size);
-  if (copy.IsNodeIn(kStreamNetwork)) memcpy(address, copy.MovedTo(kNodeNetwork), *size);
+  if (const uint32_t number = copy.NumberIn(kStreamNetwork))
+    memcpy(address, copy.MovedTo(kNodeNetwork, number), *size);
   return result;
 }
 

@@ -98,6 +98,14 @@ uint32_t AdapterView::DeviceIndex() const {
   return index + returns * kMaxAdapters;
 }
 
+uint32_t AdapterView::PortIdAt(const Gid& address) const {
+  const uint32_t planned = internal::PortIdOfGid(address, run.node_addresses);
+  // Only a large fabric gives spare addresses out.
+  if (planned != 0 || run.node_addresses <= internal::kSharedNodes) return planned;
+  const absl::StatusOr<FabricMemory*> memory = Memory();
+  return memory.ok() ? (*memory)->directory().PortIdAt(address) : 0;
+}
+
 absl::StatusOr<const PhysicalLayer*> AdapterView::Cable() const {
   static const PhysicalLayer sound{};
   if (run.has_real_adapter()) return &sound;

@@ -1,12 +1,17 @@
 // The addresses of emulated nodes, which follow from their numbers.
 #pragma once
 
+#include <algorithm>
+
 #include "wick/gid.h"
 
 namespace wick::internal {
 
-// The most nodes of a fabric across processes, since each takes one address of 127.0.0.0/24.
+// The nodes of a fabric across processes that has no topology. Only for these does the plan have
+// addresses for later ports.
 inline constexpr uint32_t kSharedNodes = 254;
+// Of any fabric. Each node takes a LID, and so does the manager.
+inline constexpr uint32_t kMostNodes = 0xbffe;
 
 // Names a port within a fabric. A node's ports count from zero, across all its cards, so the id of
 // its first port is its own number.
@@ -31,9 +36,9 @@ constexpr uint32_t PhysicalPortId(uint32_t port_id) {
   return PortId(NodeOfPortId(port_id),
                 (IndexOfPortId(port_id) - kMaxPortsOfNode) / kMaxVirtualFunctions);
 }
-// Whether a fabric across processes has room for the port.
-constexpr bool IsSharedPortId(uint32_t port_id) {
-  return NodeOfPortId(port_id) - 1 < kSharedNodes && IndexOfPortId(port_id) < kPortIndexes;
+// Whether a fabric of that many nodes has room for the port.
+constexpr bool IsPortIdAmong(uint32_t nodes, uint32_t port_id) {
+  return NodeOfPortId(port_id) - 1 < nodes && IndexOfPortId(port_id) < kPortIndexes;
 }
 
 // A node's GUID and MAC address, under the vendor's OUI. Given a PortId, they give that port's.
@@ -49,7 +54,7 @@ constexpr Mac NodeMac(uint32_t node) {
           static_cast<uint8_t>((node >> 8) + index),
           static_cast<uint8_t>(node)};
 }
-// 198.18.INDEX.NODE, as the driver works it out from the MAC address.
+// 198.18.0.0 + 256 * INDEX + NODE, as the driver works it out from the MAC address.
 inline Gid PortGid(uint32_t port_id) {
   const Mac mac = NodeMac(port_id);
   return NodeGid(mac[4] << 8 | mac[5]);
@@ -66,27 +71,20 @@ inline uint32_t PortIdOfMac(const Mac& mac) {
   return NodeMac(id) == mac ? id : 0;
 }
 
-// The port of a fabric across processes that has this IPv4 address, or zero.
-inline uint32_t PortIdOfGid(const Gid& gid) {
-  const uint32_t id = PortId(gid[15], gid[14]);
-  return IsSharedPortId(id) && gid == PortGid(id) ? id : 0;
+// The port that has this IPv4 address on a fabric of that many nodes, or zero. An address is a
+// later port's only if no node has its number.
+inline uint32_t PortIdOfGid(const Gid& gid, uint32_t nodes) {
+  const uint32_t number = gid[14] << 8 | gid[15], later = PortId(gid[15], gid[14]);
+  if (gid != NodeGid(number)) return 0;
+  if (number <= nodes) return number;
+  return IsPortIdAmong(std::min(nodes, kSharedNodes), later) ? later : 0;
 }
 
 // The virtual function whose planned GUID ends this InfiniBand GID, or zero.
 inline uint32_t VirtualPortIdOfGid(const Gid& gid) {
   const uint64_t guid = fw::Be64(fw::Load<uint64_t>(&gid[8]));
   const auto id = static_cast<uint32_t>(guid);
-  return guid == NodeGuid(id) && IsSharedPortId(id) && IsVirtualPortId(id) ? id : 0;
-}
-
-// The node whose first port has the address, or zero.
-inline uint32_t NodeOfMac(const Mac& mac) {
-  const uint32_t id = PortIdOfMac(mac);
-  return id == NodeOfPortId(id) ? id : 0;
-}
-inline uint32_t NodeOfGid(const Gid& gid) {
-  const uint32_t id = PortIdOfGid(gid);
-  return id == NodeOfPortId(id) ? id : 0;
+  return guid == NodeGuid(id) && IsPortIdAmong(kMostNodes, id) && IsVirtualPortId(id) ? id : 0;
 }
 
 inline Gid LinkLocalGid(uint64_t interface_id) {

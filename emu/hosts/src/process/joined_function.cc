@@ -71,10 +71,10 @@ absl::StatusOr<std::unique_ptr<PciFunction>> JoinFabric(const FabricSeat& seat,
                                                         const AdapterOptions& adapter,
                                                         const ReportSink& report) {
   WICK_ASSIGN_OR_RETURN(SharedFabric fabric, SharedFabric::Join(seat.fabric, wishes));
+  WICK_ASSIGN_OR_RETURN(const uint32_t node, fabric.ChooseNode(seat.node));
   const ProcessFunction::Options options = {
       fabric.folder(), fabric.run(),
-      seat.virtual_function ? wick::internal::VirtualPortId(seat.node, *seat.virtual_function)
-                            : seat.node,
+      seat.virtual_function ? wick::internal::VirtualPortId(node, *seat.virtual_function) : node,
       adapter, report};
   WICK_ASSIGN_OR_RETURN(auto member, JoinedFunction::TakeSeat(options));
   auto function = std::make_unique<JoinedFunction>(std::move(fabric), std::move(member), options);

@@ -8,7 +8,7 @@ namespace wick::emu::internal {
 
 struct FabricSeat {
   std::string fabric;
-  uint32_t node = 1;
+  uint32_t node = kFirstHost;
   std::optional<uint32_t> virtual_function{};
 };
 

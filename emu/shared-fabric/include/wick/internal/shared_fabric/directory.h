@@ -5,6 +5,7 @@
 #include <atomic>
 #include <map>
 
+#include "absl/status/statusor.h"
 #include "wick/emu/adapter.h"
 #include "wick/emu/ethernet_network.h"
 #include "wick/emu/route.h"
@@ -18,8 +19,6 @@
 #include "wick/node_address.h"
 
 namespace wick::emu::internal {
-
-using wick::internal::kSharedNodes;
 
 inline constexpr uint32_t kMaxMembers = 256;
 // Each process of a node has one block of the QP numbers.
@@ -130,11 +129,37 @@ struct Station {
 // The port with which another would be bonded.
 constexpr uint32_t PartnerOf(uint32_t port_id) { return port_id ^ wick::internal::PortId(0, 1); }
 
+// The stations follow it in memory, by node and index. Few of their pages are ever touched.
 struct Directory {
-  // The id must be zero, or one that IsSharedPortId takes.
+  using Stations = std::array<Station, wick::internal::kPortIndexes>;
+
+  static size_t BytesFor(uint32_t nodes) {
+    return sizeof(Directory) + (nodes + 1) * sizeof(Stations);
+  }
+
+  bool HasPort(uint32_t port_id) const { return wick::internal::IsPortIdAmong(nodes, port_id); }
+  // Says why a port cannot be used. A topology has its own say, in SharedSubnet::CheckPort.
+  absl::Status CheckPort(uint32_t port_id) const;
+  // The id must be zero, or one that HasPort takes.
   Station& StationOf(uint32_t port_id) {
+    auto* stations = reinterpret_cast<Stations*>(this + 1);
     return stations[wick::internal::NodeOfPortId(port_id)][wick::internal::IndexOfPortId(port_id)];
   }
+  // On Ethernet. Zero if it is for no port.
+  uint32_t DestinationPort(const Packet& packet) const {
+    const uint32_t port_id = wick::internal::PortIdOfMac(DestinationMac(packet));
+    return HasPort(port_id) ? port_id : 0;
+  }
+
+  // A port's IPv4 address. One for which the plan has none is given a spare one, and keeps it.
+  absl::StatusOr<Gid> AddressOf(uint32_t port_id);
+  // The reverse. Zero for an address that is no port's.
+  uint32_t PortIdAt(const Gid& address) const;
+
+  // Whether a node has, or has had, a member.
+  bool HasJoined(uint32_t node) const { return (joined[node / 64] >> node % 64 & 1) != 0; }
+  void NoteJoined(uint32_t node) { joined[node / 64] |= uint64_t{1} << node % 64; }
+
   // Tells all who use a port's cable that it has changed: also those of a bond or a virtual
   // function.
   void AnnounceTo(uint32_t port_id) {
@@ -150,6 +175,7 @@ struct Directory {
   Time Now() const { return std::chrono::steady_clock::now() - started; }
 
   LinkType link;
+  uint32_t nodes;  // They count from 1.
   EthernetNetwork network;
   std::chrono::steady_clock::time_point started;
   std::atomic<uint32_t> members;
@@ -159,15 +185,11 @@ struct Directory {
   alignas(64) std::array<Poller, kMaxMembers> pollers;
   std::array<CoreUse, 256> cores;  // By the core's number, modulo their count.
   std::array<Seat, kMaxMembers> seats;
-  // By node and index. Few of their pages are ever touched.
-  std::array<std::array<Station, wick::internal::kPortIndexes>, kSharedNodes + 1> stations;
+  std::array<std::atomic<uint64_t>, wick::internal::kMostNodes / 64 + 1> joined;
+  // The PortId that has each spare address. They lie between the last node's and 198.18.255.0.
+  static constexpr uint32_t kFirstSpare = 0xc001, kSpares = 0xff00 - kFirstSpare;
+  std::array<std::atomic<uint32_t>, kSpares> spare_owners;
 };
-
-// On Ethernet. Zero if it is for no port.
-inline uint32_t DestinationPort(const Packet& packet) {
-  const uint32_t port_id = wick::internal::PortIdOfMac(DestinationMac(packet));
-  return wick::internal::IsSharedPortId(port_id) ? port_id : 0;
-}
 
 // On InfiniBand, the function that a packet is for, once it has reached a port.
 inline uint32_t FunctionAt(uint32_t port_id, const Packet& packet) {

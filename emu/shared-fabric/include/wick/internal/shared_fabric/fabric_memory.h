@@ -10,8 +10,11 @@ class FabricMemory {
   static absl::StatusOr<std::unique_ptr<FabricMemory>> Map(const ServiceClient& service);
 
   Directory& directory() const { return *reinterpret_cast<Directory*>(directory_.bytes()); }
-  // Null on Ethernet.
+  bool is_ethernet() const { return directory().link == LinkType::kRoce; }
+  // Null on Ethernet without a topology.
   SharedSubnet* subnet() const { return subnet_.get(); }
+  // Says why a port cannot be used.
+  absl::Status CheckPort(uint32_t port_id) const;
   // The fabric must have that port.
   const PhysicalLayer& CableOf(uint32_t port_id) const;
   bool IsRemoved(uint32_t port_id) const;

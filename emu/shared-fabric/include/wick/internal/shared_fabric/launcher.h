@@ -30,6 +30,9 @@ struct FabricWishes {
   std::string pcap;
 };
 
+// Stands for a fabric's first host, in place of a node's number.
+inline constexpr uint32_t kFirstHost = 0;
+
 // A command's hold on a fabric. The fabric lasts at least as long as the hold.
 class SharedFabric {
  public:
@@ -45,6 +48,10 @@ class SharedFabric {
   // Both complete the captures, and wait for a service that exits.
   absl::Status Leave();
   absl::Status BringDown();
+
+  // Gives the node's number, or the first host's for kFirstHost. It fails if there is no such node,
+  // and remarks on standard error on an aggregation node.
+  absl::StatusOr<uint32_t> ChooseNode(uint32_t wanted) const;
 
   // Of one run, or of all if that is zero.
   struct Tallies {
@@ -77,6 +84,8 @@ class SharedFabric {
 };
 
 absl::Status CheckFabricName(const std::string& name);
+// `most` is the number of nodes that the fabric has, where that is known already.
+absl::StatusOr<uint32_t> ParseNode(std::string_view word, std::optional<uint32_t> most = {});
 
 // What `wick fabric serve` does. Standard input is the listening socket.
 absl::Status ServeFabric(const fs::path& folder, const FabricWishes& wishes);

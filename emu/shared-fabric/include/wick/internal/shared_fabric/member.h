@@ -5,6 +5,7 @@
 #include "wick/emu/fabric.h"
 #include "wick/internal/network/wire.h"
 #include "wick/internal/os/mapping.h"
+#include "wick/internal/shared_fabric/ethernet_paths.h"
 #include "wick/internal/shared_fabric/peers.h"
 #include "wick/internal/shared_fabric/subnet_cable.h"
 
@@ -48,6 +49,7 @@ class Member final : public Trunk, private Wire::FarEnd {
   }
   void OnTakesFrames(bool takes) override { seat_.takes_frames = takes; }
   bool HasOwnStack(uint32_t port_id) override;
+  uint32_t CountNodes() override { return directory_.nodes; }
   bool IsReceiverStopped(const Packet& packet) override;
   void CountBadFrame(const Packet& as_sent) override;
 
@@ -142,11 +144,16 @@ class Member final : public Trunk, private Wire::FarEnd {
   void Forward(uint32_t source, const Packet& packet) override;
   void ForwardDamaged(uint32_t source, Bytes frame, const Packet& as_sent) override;
   void Return(uint32_t source, const Packet& frame) override;
-  bool HasNode(uint32_t node) const override { return node <= kSharedNodes; }
+  bool HasNode(uint32_t node) const override { return node <= directory_.nodes; }
   void Route(const Packet& packet);
   void RouteOtherwise(const Packet& packet);
   void PassManagement(uint32_t port_id, const Packet& packet);
   void RouteFrame(const Packet& frame);
+  // The port by which the Ethernet switch sends a frame out, or zero for every port.
+  uint32_t SwitchFrame(const Packet& frame);
+  template <class Predicate>
+  void SendFrameIf(const Packet& frame, Predicate is_wanted);
+  void RouteOverTopology(const Packet& packet);
   void SendTo(MemberId reader, const Packet& packet);
   void SendTo(MemberId reader, const Packet& packet, bool is_datagram);
   // The function that a unicast packet would reach, or zero.
@@ -188,6 +195,9 @@ class Member final : public Trunk, private Wire::FarEnd {
   Time next_checkup_{};
   uint32_t next_neighbour_ = 0;
   bool is_lost_ = false, has_complained_of_ring_ = false;
+  // Only an Ethernet fabric with a topology has these two.
+  std::unique_ptr<SharedSubnet> topology_;
+  std::unique_ptr<EthernetPaths> paths_;
 };
 
 }  // namespace wick::emu::internal

@@ -1,7 +1,6 @@
 // What the service of a fabric and its users say to each other, over Unix sockets.
 #pragma once
 
-#include <bitset>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,7 +14,7 @@ using wick::internal::PrivateFd;
 using wick::internal::UniqueFd;
 
 // Every message starts with it. Raise it when a message, the directory or the rings change.
-inline constexpr uint32_t kFabricVersion = 11;
+inline constexpr uint32_t kFabricVersion = 12;
 
 namespace message {
 
@@ -45,6 +44,7 @@ enum class Kind : uint32_t {
   kInterface,
   kCensus,
   kLastAcks,
+  kFindNode,
 };
 
 // Requests, each with the Reply that comes back as kDone.
@@ -65,8 +65,17 @@ struct Describe {
     bool has_router;
     bool persistent;
     uint32_t pid;
-    std::bitset<kSharedNodes + 1> nodes_used;  // By members past and present.
     bool has_outsiders;  // Users whose PID namespace the service cannot see into.
+  };
+};
+
+// Fails if the fabric has no such node. Zero asks for the first host.
+struct FindNode {
+  static constexpr Kind kKind = Kind::kFindNode;
+  uint32_t node;
+  struct Reply {
+    uint32_t node;
+    bool is_aggregation_node;
   };
 };
 

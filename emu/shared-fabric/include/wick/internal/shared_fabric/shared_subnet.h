@@ -1,4 +1,5 @@
-// The subnet of a fabric across processes, as one of them has it mapped.
+// The subnet of a fabric across processes, as one of them has it mapped. An Ethernet fabric with a
+// topology has one too, for its cables and routes.
 #pragma once
 
 #include "wick/internal/network/subnet.h"
@@ -10,7 +11,7 @@ namespace wick::emu::internal {
 class SharedSubnet final : public Subnet {
  public:
   static absl::StatusOr<std::unique_ptr<SharedSubnet>> Create(const Topology& topology);
-  // Asks the service for it. Null if the fabric is Ethernet.
+  // Asks the service for it. Null on Ethernet without a topology.
   static absl::StatusOr<std::unique_ptr<SharedSubnet>> Map(const ServiceClient& service);
 
   // Fails unless the topology has that node, and a cable for that port of it.

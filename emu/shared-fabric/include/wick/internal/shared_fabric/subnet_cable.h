@@ -13,7 +13,7 @@ struct SubnetCable {
       : subnet(std::move(shared)),
         management(*subnet, std::move(hosts)),
         attachment{*subnet, management, subnet->PortOf(port_id), id},
-        routes(*subnet, attachment.index, kSharedNodes) {
+        routes(*subnet, attachment.index, subnet->adapter_count()) {
     if (wick::internal::IsVirtualPortId(port_id)) {
       attachment.virtual_guid = wick::internal::NodeGuid(port_id);
     }

@@ -91,7 +91,7 @@ struct SelftestOptions {
 
 struct PlayOptions {
   std::string file;
-  uint32_t node = 1;
+  uint32_t node = emu::internal::kFirstHost;
   emu::ReplayOptions replay;
 };
 

@@ -8,7 +8,7 @@ namespace wick::tool {
 struct RunOptions {
   std::vector<std::string> command;
   std::string fabric;  // Empty for a private one.
-  std::vector<uint32_t> nodes = {1};
+  std::vector<uint32_t> nodes = {emu::internal::kFirstHost};
   bool quiet = false;
   bool expect_traffic = false;
   bool isolate = false;

@@ -7,11 +7,12 @@
 #include "wick/emu/adapter.h"
 #include "wick/emu/faults.h"
 #include "wick/internal/options/watching.h"
+#include "wick/internal/shared_fabric/launcher.h"
 
 namespace wick::tool {
 
 struct HostedAdapter {
-  uint32_t node = 1;
+  uint32_t node = emu::internal::kFirstHost;  // It must have a number before the adapter is made.
   emu::LinkType link = emu::LinkType::kInfiniBand;
   bool has_router = false;  // Between the nodes of the shared fabric.
   emu::AdapterOptions adapter;

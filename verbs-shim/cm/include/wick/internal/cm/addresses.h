@@ -20,8 +20,9 @@ struct Address {
   uint32_t scope = 0;
 };
 
-// The port that has this address: 127.0.0.N, 198.18.I.N, or its link-local one. Else zero.
-uint32_t PortIdOf(const Gid& ip);
+// The port that has this address: its IPv4 or link-local one, or 127.0.0.0 + N for node N. Else
+// zero.
+uint32_t PortIdOf(const Run& run, const Gid& ip);
 // Whether it is one of the host's own, which stand for the local node.
 bool IsHostAddress(const Gid& ip);
 // What the adapter's peers call an address that may be a loopback one or the host's.

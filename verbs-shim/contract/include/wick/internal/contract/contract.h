@@ -38,7 +38,7 @@ inline constexpr const char* kOwnedPaths[] = {
 inline constexpr uint32_t kPrefixBits = 16, kNetworkMask = ~0U << (32 - kPrefixBits);
 
 struct Settings {
-  static constexpr uint32_t kVersion = 10;
+  static constexpr uint32_t kVersion = 11;
   // What can be said of an adapter without opening it.
   struct Adapter {
     static constexpr uint8_t kNone = 0xff;
@@ -80,6 +80,8 @@ struct Settings {
   // alone.
   uint32_t adapter_count, device_count;
   Adapter adapters[kMaxAdapters];
+  // How many addresses from 198.18.0.1 on are kept for nodes, and the node that 127.0.0.1 names.
+  uint32_t node_addresses, loopback_node;
   uint32_t interface_index;  // Of the first adapter's network device. The others follow it.
   uint32_t isolated_run;     // The run's number under --isolate, which gives it a tree of its own.
   uint64_t profile_hash;

@@ -54,6 +54,8 @@ class Backend {
   virtual uint8_t process_number() const { return 0; }
   // Of an emulated InfiniBand port. Zero if there is no such port.
   virtual uint64_t FindPortGuid(uint32_t port_id) const { return internal::NodeGuid(port_id); }
+  // Of the emulated fabric.
+  virtual uint32_t CountNodes() const { return internal::kSharedNodes; }
   // Whether other nodes lie behind the emulated fabric's router.
   virtual bool has_router() const { return false; }
   // Whether an emulated port answers for its addresses. It may wait a second.

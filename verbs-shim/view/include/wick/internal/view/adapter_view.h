@@ -58,6 +58,9 @@ class AdapterView {
   // knows to open it again. The number modulo kMaxAdapters is `index`.
   uint32_t DeviceIndex() const;
 
+  // The port of its fabric that has an IPv4 address, or zero.
+  uint32_t PortIdAt(const Gid& address) const;
+
   absl::StatusOr<LinkState> ReadLink() const;
   // On Ethernet it has only the states and the capabilities.
   absl::StatusOr<internal::mad::PortInfo> ReadPort() const;
