@@ -9,9 +9,7 @@ absl::StatusOr<std::unique_ptr<FabricMemory>> FabricMemory::Map(const ServiceCli
   WICK_ASSIGN_OR_RETURN(auto subnet, SharedSubnet::Map(service));
   WICK_ASSIGN_OR_RETURN(const Message reply,
                         service.Exchange(Message::Of(message::MapDirectory{})));
-  if (reply.fds.empty()) {
-    return absl::ResourceExhaustedError("too many files are open; see 'ulimit -n'");
-  }
+  WICK_RETURN_IF_ERROR(reply.ExpectFds(1));
   WICK_ASSIGN_OR_RETURN(auto directory, MapWholeFile(reply.fds[0]));
   return std::unique_ptr<FabricMemory>(new FabricMemory(std::move(directory), std::move(subnet)));
 }

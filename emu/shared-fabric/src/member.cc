@@ -37,9 +37,7 @@ absl::StatusOr<std::unique_ptr<Member>> Member::Join(const std::string& folder,
   using Reply = message::Join::Reply;
   WICK_ASSIGN_OR_RETURN(ServiceClient service, ServiceClient::Connect(folder));
   WICK_ASSIGN_OR_RETURN(Message seated, service.Exchange(Message::Of(request)));
-  if (seated.fds.size() < 3) {
-    return absl::ResourceExhaustedError("too many files are open; see 'ulimit -n'");
-  }
+  WICK_RETURN_IF_ERROR(seated.ExpectFds(3));
   WICK_ASSIGN_OR_RETURN(Mapping directory, MapWithoutChildren(seated.fds[0]));
   const auto reply = seated.Body<Reply>();
   std::unique_ptr<Member> member(

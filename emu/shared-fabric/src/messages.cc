@@ -62,6 +62,11 @@ absl::StatusOr<UniqueFd> OpenSocket(const std::string& folder, Use use) {
 
 }  // namespace
 
+absl::Status Message::ExpectFds(size_t count) const {
+  if (fds.size() >= count) return absl::OkStatus();
+  return absl::ResourceExhaustedError("too many files are open; see 'ulimit -n'");
+}
+
 absl::Status SendMessage(int socket, const Message& message, int flags) {
   Parts parts(message.bytes, message.fds.size());
   parts.envelope.kind = message.kind;

@@ -44,7 +44,7 @@ class PortAgent {
   Directory& directory_;
   Deliver deliver_;
   Send send_;
-  std::map<std::pair<uint32_t, uint64_t>, MemberId> ports_;  // By node and service.
+  std::map<std::pair<uint32_t, uint64_t>, MemberId> ports_;  // By PortId and service.
   // By member, and then by the peer's communication id.
   std::map<MemberId, std::map<uint32_t, Connection>> connections_;
 };

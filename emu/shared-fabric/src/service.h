@@ -73,7 +73,7 @@ class FabricService {
   absl::StatusOr<Message> GiveFaults(const std::string& spec);
   absl::StatusOr<Message> ChangeInterface(const message::Interface& change);
   absl::StatusOr<Message> StartCensus(const Message& request);
-  // The members of a node that are processes on the fabric's adapters, which leaves guests out.
+  // The members of a port that are processes on the fabric's adapters, which leaves guests out.
   std::vector<const Roster::Entry*> ProcessesOf(uint32_t port_id) const;
   void ReadInbox(User& user);
   void CarryManagement(MemberId from, uint32_t port_id, const Packet& packet);

@@ -23,8 +23,7 @@ absl::StatusOr<std::unique_ptr<SharedSubnet>> SharedSubnet::Create(const Topolog
 absl::StatusOr<std::unique_ptr<SharedSubnet>> SharedSubnet::Map(const ServiceClient& service) {
   WICK_ASSIGN_OR_RETURN(const Message reply, service.Exchange(Message::Of(message::MapSubnet{})));
   if (!reply.Body<message::MapSubnet::Reply>().exists) return nullptr;
-  if (reply.fds.empty())
-    return absl::ResourceExhaustedError("too many files are open; see 'ulimit -n'");
+  WICK_RETURN_IF_ERROR(reply.ExpectFds(1));
   WICK_ASSIGN_OR_RETURN(auto mapping, MapWholeFile(reply.fds[0], kWhat));
   return std::unique_ptr<SharedSubnet>(new SharedSubnet(std::move(mapping)));
 }

@@ -245,7 +245,7 @@ absl::StatusOr<AdapterView::Census> AdapterView::TakeCensus() const {
     // All who are left have exited, and so have no objects.
     if (absl::IsUnavailable(answer.status())) return Census{std::move(census.lists), {}};
     WICK_RETURN_IF_ERROR(answer.status());
-    if (answer->fds.empty()) return absl::ResourceExhaustedError("too many files are open");
+    WICK_RETURN_IF_ERROR(answer->ExpectFds(1));
     std::erase(census.silent, answer->Body<message::Census>().pid);
     AppendFile(answer->fds[0], census.lists);
   }

@@ -290,6 +290,8 @@ struct Message {
   Bytes Tail() const {
     return Bytes(bytes).subspan(std::min(bytes.size(), sizeof(T)));
   }
+  // Fails if fewer descriptors have come with it, for want of room.
+  absl::Status ExpectFds(size_t count) const;
 
   message::Kind kind{};
   std::vector<uint8_t> bytes{};
