@@ -23,7 +23,8 @@ endif()
 
 # These run Debian's programs, which cannot load a sanitized shim.
 wick_python_test(discovery_test.py LABEL stock NEEDS ib_send_bw lspci lstopo-no-graphics rdma rping)
-wick_python_test(ethernet_topology_test.py LABEL stock NEEDS ib_write_bw ip mckey raw_ethernet_bw)
+wick_python_test(ethernet_topology_test.py LABEL stock judge
+  NEEDS ib_write_bw ip mckey raw_ethernet_bw)
 wick_python_test(interface_test.py LABEL stock NEEDS ethtool ibv_devinfo ip rping unshare)
 wick_python_test(isolation_test.py LABEL stock NEEDS busybox prometheus-node-exporter unshare)
 wick_python_test(fabric_test.py LABEL stock NEEDS ibv_devinfo rping tshark)
