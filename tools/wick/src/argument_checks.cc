@@ -49,8 +49,8 @@ absl::Status CheckEmulator(const Arguments& arguments, EmulatorOptions& options)
   WICK_RETURN_IF_ERROR(CheckCards(arguments, options));
   options.subnet_manager = arguments.manager == "builtin";
   if (arguments.out.command == Command::kFabricUp && options.link != emu::LinkType::kInfiniBand &&
-      (arguments.topology || !options.subnet_manager)) {
-    return absl::InvalidArgumentError("--topology and --sm external need --link ib");
+      !options.subnet_manager) {
+    return absl::InvalidArgumentError("--sm external needs --link ib");
   }
   if (options.ethernet != emu::EthernetNetwork() && options.link != emu::LinkType::kRoce) {
     return absl::InvalidArgumentError("--switch-mtu and --router need --link roce");
@@ -257,14 +257,11 @@ absl::Status CheckRun(const Arguments& arguments, RunOptions& run) {
   }
   run.command = arguments.command;
   run.fabric = arguments.out.fabric.value_or("");
+  if (!arguments.nodes) return absl::OkStatus();
   run.nodes.clear();
-  for (const absl::string_view word : absl::StrSplit(arguments.nodes, ',')) {
-    uint32_t node = 0;
-    if (!absl::SimpleAtoi(word, &node) || node == 0 || node > internal::kSharedNodes) {
-      return absl::InvalidArgumentError(
-          absl::StrFormat("there is no node '%s'; the fabric's nodes go from 1 to %d", word,
-                          internal::kSharedNodes));
-    }
+  const auto most = run.fabric.empty() ? std::optional(internal::kSharedNodes) : std::nullopt;
+  for (const absl::string_view word : absl::StrSplit(*arguments.nodes, ',')) {
+    WICK_ASSIGN_OR_RETURN(const uint32_t node, emu::internal::ParseNode(std::string(word), most));
     constexpr size_t kMostNodes = 16;
     if (std::ranges::count(run.nodes, node) != 0 || run.nodes.size() == kMostNodes) {
       return absl::InvalidArgumentError(

@@ -8,8 +8,8 @@ namespace wick::tool {
 // The options that must be checked, as they were typed.
 struct Arguments {
   Invocation& out;
-  std::string model = "cx6", manager = "builtin", seed = "1", bind = "mlx5", nodes = "1";
-  std::optional<std::string> link{}, pose{}, pcap{}, address{}, gateway{}, topology{};
+  std::string model = "cx6", manager = "builtin", seed = "1", bind = "mlx5";
+  std::optional<std::string> link{}, pose{}, pcap{}, address{}, gateway{}, topology{}, nodes{};
   std::vector<std::string> faults{}, command{};
   std::string pace = "captured";
   std::optional<std::string> check{}, trace{}, against{}, decoded_command{}, extension{};

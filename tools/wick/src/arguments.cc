@@ -305,7 +305,9 @@ void AddFabricOption(CLI::App& command, Arguments& arguments) {
 }
 
 void AddNodeOption(CLI::App& command, HostedAdapter& adapter) {
-  command.add_option("--node", adapter.node, "Decides the adapter's LID, GUID and addresses")
+  command
+      .add_option("--node", adapter.node,
+                  "Decides the adapter's LID, GUID and addresses; the default is the first host")
       ->check(CLI::Range(1U, emu::Fabric::kMaxNodes));
 }
 
@@ -369,9 +371,11 @@ void AddRun(CLI::App& app, Arguments& arguments) {
   command.footer("The command follows --, as in: wick run -- ibv_devinfo -v");
   CLI::App& group = AddAdapterOptions(command, arguments);
   AddFabricOption(group, arguments);
-  group.add_option("--node", arguments.nodes, "The node of mlx5_0, then those of mlx5_1 and so on")
-      ->type_name("N[,N]")
-      ->capture_default_str();
+  group
+      .add_option(
+          "--node", arguments.nodes,
+          "The node of mlx5_0, then those of mlx5_1 and so on; the default is the first host")
+      ->type_name("N[,N]");
   AddFunctionOptions(group, arguments);
   AddCardsOption(group, arguments);
   group
@@ -400,9 +404,8 @@ void AddPlay(CLI::App& app, Arguments& arguments) {
   command.add_option("--fabric", arguments.out.fabric, "The fabric, which must be up")
       ->type_name("NAME")
       ->required();
-  command.add_option("--node", play.node, "The node that receives")
-      ->check(CLI::Range(1U, internal::kSharedNodes))
-      ->capture_default_str();
+  command.add_option("--node", play.node, "The node that receives; the default is the first host")
+      ->check(CLI::Range(1U, internal::kMostNodes));
   command.add_option("--pace", arguments.pace, "The capture's own, or as fast as it is taken")
       ->transform(OneOf({"captured", "full"}))
       ->capture_default_str();
@@ -499,7 +502,7 @@ void AddFabric(CLI::App& app, Arguments& arguments) {
   CLI::App& card = add(Command::kFabricCard, "card", "Pull a card out of its node, or put it back");
   card.add_option("NODE", arguments.out.card.node, "The node's number")
       ->required()
-      ->check(CLI::Range(1U, internal::kSharedNodes));
+      ->check(CLI::Range(1U, internal::kMostNodes));
   card.add_option("STATE", arguments.out.card.state)
       ->transform(OneOf({"remove", "insert"}))
       ->required();

@@ -43,13 +43,17 @@ absl::StatusOr<int> Host(const Invocation& invocation, HostedAdapter& hosted,
     WICK_ASSIGN_OR_RETURN(hosted.adapter.trace, StartTrace(invocation.common, hosted.link));
     return run();
   };
-  if (!invocation.fabric) return run_traced();
+  if (!invocation.fabric) {
+    if (hosted.node == emu::internal::kFirstHost) hosted.node = 1;
+    return run_traced();
+  }
   // The adapter's own switch applies its faults and capture in both directions, so the shared
   // fabric must not.
   EmulatorOptions wire = invocation.common.emulator;
   wire.fault_spec = wire.pcap = "";
   internal::OpenClosedStreams(0);
   WICK_ASSIGN_OR_RETURN(SharedFabric fabric, SharedFabric::Join(*invocation.fabric, wire));
+  WICK_ASSIGN_OR_RETURN(hosted.node, fabric.ChooseNode(hosted.node));
   hosted.link = fabric.link();
   hosted.has_router = fabric.has_router();
   hosted.shared_fabric = fabric.folder();

@@ -52,7 +52,7 @@ absl::Status TakeLinkRate(const std::string& text, Profile& profile) {
   }
   if (!rate) {
     return absl::InvalidArgumentError(
-        "must be a width of 1, 2, 4, 8 or 12 and a speed from SDR to NDR, like 4xHDR; or "
+        "must be a width of 1, 2, 4, 8 or 12 and a speed from SDR to XDR, like 4xHDR; or "
         "one of 10G, 25G, 40G, 50G, 100G, 200G, 400G and 800G");
   }
   profile.link_rate = *rate;

@@ -68,9 +68,9 @@ std::optional<std::vector<uint8_t>> Fabric::AnswerArp(const Cable* asker, Bytes 
   const std::optional<Gid> address = wick::internal::ArpQuestion(frame);
   if (!address || options_.ethernet.has_router) return std::nullopt;
   std::optional<Mac> mac;
-  if (const uint32_t port_id = wick::internal::PortIdOfGid(*address);
-      port_id != 0 && FindCable(port_id) == nullptr && !trunks_.empty() &&
-      !trunks_[0]->HasOwnStack(port_id)) {
+  const uint32_t port_id =
+      trunks_.empty() ? 0 : wick::internal::PortIdOfGid(*address, trunks_[0]->CountNodes());
+  if (port_id != 0 && FindCable(port_id) == nullptr && !trunks_[0]->HasOwnStack(port_id)) {
     mac = wick::internal::NodeMac(port_id);
   }
   for (const auto& cable : cables_) {

@@ -10,6 +10,7 @@
 #include "wick/emu/ethernet_network.h"
 #include "wick/emu/faults.h"
 #include "wick/emu/switches.h"
+#include "wick/node_address.h"
 
 namespace wick::emu {
 
@@ -43,6 +44,8 @@ class Trunk {
   virtual void OnTakesFrames(bool /*takes*/) {}
   // Whether a node beyond the trunk answers ARP by itself.
   virtual bool HasOwnStack(uint32_t /*node*/) { return false; }
+  // How many nodes the larger fabric has.
+  virtual uint32_t CountNodes() { return wick::internal::kSharedNodes; }
 
  protected:
   ~Trunk() = default;
