@@ -130,7 +130,8 @@ void Connection::AdvanceTo(Time now) {
   const uint32_t most = state_ == kSynReceived
                             ? std::min<uint32_t>(options_.retries, kSynAckRetries)
                             : options_.retries;
-  if (unanswered_++ == most) {
+  // The count may be past the limit already, since a simultaneous open lowers the limit.
+  if (unanswered_++ >= most) {
     return Abort(absl::DeadlineExceededError(
         absl::StrFormat("%s:%d did not answer, after %d retries",
                         FormatGid(Ipv4Gid(path_.remote.address)), path_.remote.port, most)));
