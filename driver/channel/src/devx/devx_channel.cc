@@ -28,13 +28,14 @@ namespace {
 // Rings at offsets in a umem need its page size to be named, which came with this release.
 constexpr const char* kOldestKernel = "Linux 5.13";
 
+// A kind of Resource that owns the rdma-core object behind it.
 template <class Base, class T, auto kFree>
-struct Holding : Base {
+struct Owning : Base {
   Mapping memory;  // Outlives what the kernel made of it.
   Owned<T, kFree> held;
 };
-using DevxDomain = Holding<Domain, ibv_pd, ibv_dealloc_pd>;
-using DevxBlock = Holding<DeviceBlock, ibv_dm, ibv_free_dm>;
+using DevxDomain = Owning<Domain, ibv_pd, ibv_dealloc_pd>;
+using DevxBlock = Owning<DeviceBlock, ibv_dm, ibv_free_dm>;
 
 ibv_pd* PdOf(const Domain& domain) { return static_cast<const DevxDomain&>(domain).held.get(); }
 
@@ -48,7 +49,7 @@ unsigned FlagsOf(Access access) {
 
 ControlChannel::Made<Region> OwnRegion(ibv_mr* made, const std::string& what) {
   if (made == nullptr) return absl::ErrnoToStatus(errno, "the kernel refuses " + what);
-  auto region = std::make_unique<Holding<Region, ibv_mr, ibv_dereg_mr>>();
+  auto region = std::make_unique<Owning<Region, ibv_mr, ibv_dereg_mr>>();
   region->held.reset(made);
   region->lkey = made->lkey;
   region->rkey = made->rkey;
@@ -234,7 +235,7 @@ class DevxChannel final : public ControlChannel {
   }
 
   Made<DmaMemory> AllocateDma(size_t size) override {
-    auto dma = std::make_unique<Holding<DmaMemory, mlx5dv_devx_umem, mlx5dv_devx_umem_dereg>>();
+    auto dma = std::make_unique<Owning<DmaMemory, mlx5dv_devx_umem, mlx5dv_devx_umem_dereg>>();
     WICK_ASSIGN_OR_RETURN(dma->memory, Mapping::ForDevice(size, numa_node_));
     dma->bytes = dma->memory.bytes();
     dma->size = size;
@@ -256,7 +257,7 @@ class DevxChannel final : public ControlChannel {
   }
 
   Made<DoorbellPage> AllocateDoorbell(bool write_combining) override {
-    auto page = std::make_unique<Holding<DoorbellPage, mlx5dv_devx_uar, mlx5dv_devx_free_uar>>();
+    auto page = std::make_unique<Owning<DoorbellPage, mlx5dv_devx_uar, mlx5dv_devx_free_uar>>();
     // The kernel refuses a BlueFlame page if its own test of write combining failed.
     if (write_combining)
       page->held.reset(mlx5dv_devx_alloc_uar(context_.get(), MLX5DV_UAR_ALLOC_TYPE_BF));
@@ -281,7 +282,7 @@ class DevxChannel final : public ControlChannel {
   }
 
   Made<RateLimit> LimitRate(const fw::RateLimitContext& rate) override {
-    auto limit = std::make_unique<Holding<RateLimit, mlx5dv_pp, mlx5dv_pp_free>>();
+    auto limit = std::make_unique<Owning<RateLimit, mlx5dv_pp, mlx5dv_pp_free>>();
     limit->held.reset(mlx5dv_pp_alloc(context_.get(), sizeof(rate), &rate, 0));
     if (!limit->held) return absl::ErrnoToStatus(errno, "the kernel gives no rate limit");
     limit->index = limit->held->index;

@@ -163,7 +163,7 @@ std::vector<uint8_t> OwnFlowTable::EntryCommand(uint32_t index, uint16_t op_mod)
 ControlChannel::Made<Resource> OwnFlowTable::Add(const FlowRule& rule) {
   const absl::StatusOr<uint32_t> index = FindIndex(rule);
   if (!index.ok()) {
-    DestroyTheEmpty();
+    DestroyUnused();
     return index.status();
   }
   auto installed = std::make_unique<Installed>(*this, *index, rule);
@@ -177,7 +177,7 @@ ControlChannel::Made<Resource> OwnFlowTable::Add(const FlowRule& rule) {
   if (status.ok()) return installed;
   entry.pop_back();
   if (entry.empty()) GroupOf(*index).entries.erase(*index);
-  DestroyTheEmpty();
+  DestroyUnused();
   return status;
 }
 
@@ -187,10 +187,10 @@ void OwnFlowTable::Remove(uint32_t index, const FlowRule* rule) {
   if (!entry.empty()) return destroy_(EntryCommand(index, fw::kChangeEntry));
   GroupOf(index).entries.erase(index);
   destroy_(fw::AsBytes(InTable(fw::DeleteFlowTableEntry()).set_flow_index(index)));
-  DestroyTheEmpty();
+  DestroyUnused();
 }
 
-void OwnFlowTable::DestroyTheEmpty() {
+void OwnFlowTable::DestroyUnused() {
   if (!table_id_) return;
   std::erase_if(groups_, [&](const auto& each) {
     if (!each.second.entries.empty()) return false;

@@ -40,7 +40,8 @@ class OwnFlowTable {
   Group& GroupOf(uint32_t index);
   std::vector<uint8_t> EntryCommand(uint32_t index, uint16_t op_mod);
   void Remove(uint32_t index, const FlowRule* rule);
-  void DestroyTheEmpty();
+  // Destroys each group that has no entry, and the table if it has no group left.
+  void DestroyUnused();
 
   ControlChannel& channel_;
   const uint8_t type_;
