@@ -79,12 +79,15 @@ absl::StatusOr<QpAddress> QpAddress::FromBytes(Bytes bytes) {
                    wire.gid(),        wire.mac(),      wire.pkey()};
 }
 
+absl::Status internal::CheckServiceLevel(const PortInfo& port, uint8_t level) {
+  return CheckRange("service_level", level, 0, port.ethernet ? 7 : 15);
+}
+
 absl::StatusOr<fw::AddressPath> internal::MakePath(DeviceState& device, const PortInfo& port,
                                                    const QpAddress& peer,
                                                    const PathOptions& options, uint32_t flow) {
   WICK_RETURN_IF_ERROR(CheckRange("the peer's QP number", peer.qpn, 0, fw::kQueueNumberMask));
-  WICK_RETURN_IF_ERROR(
-      CheckRange("service_level", options.service_level, 0, port.ethernet ? 7 : 15));
+  WICK_RETURN_IF_ERROR(CheckServiceLevel(port, options.service_level));
   if (peer.ethernet != port.ethernet) {
     return absl::InvalidArgumentError("one port is InfiniBand and the other is Ethernet");
   }

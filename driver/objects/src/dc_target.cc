@@ -36,8 +36,7 @@ absl::StatusOr<DcTarget> DcTarget::Create(const Pd& pd, const Cq& cq, const Srq&
   const uint32_t mtu = options.mtu != 0 ? options.mtu : port.mtu;
   WICK_RETURN_IF_ERROR(internal::CheckMtu(mtu, port.mtu));
   WICK_RETURN_IF_ERROR(CheckRange("min_rnr_timer", options.min_rnr_timer, 0, 31));
-  WICK_RETURN_IF_ERROR(
-      CheckRange("service_level", options.path.service_level, 0, port.ethernet ? 7 : 15));
+  WICK_RETURN_IF_ERROR(internal::CheckServiceLevel(port, options.path.service_level));
 
   DcTarget target(internal::MakeState<internal::DcTargetState>(device));
   internal::DcTargetState& state = *target.state_;

@@ -68,7 +68,7 @@ absl::StatusOr<fw::AddressPath> PathFor(internal::QpState& qp, const PortInfo& p
   if (qp.options.transport == Transport::kDc) {
     // Each request brings the rest of its path.
     const uint8_t level = how.path.service_level;
-    WICK_RETURN_IF_ERROR(CheckRange("service_level", level, 0, port.ethernet ? 7 : 15));
+    WICK_RETURN_IF_ERROR(internal::CheckServiceLevel(port, level));
     return port.ethernet ? bare.set_eth_prio(level) : bare.set_sl(level);
   }
   if (!how.loopback) return MakePath(device, port, peer, how.path, qp.number * peer.qpn);

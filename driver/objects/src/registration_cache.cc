@@ -85,8 +85,8 @@ class CacheState : public RecentRegions {
       if (found != nullptr) return Hit(SlotOf(address, kept) = found);
     }
 
-    const uint64_t start = address - address % fw::kPageSize;
-    const uint64_t length = RoundUpToPage(address + size) - start;
+    const auto [start, end] = PagesAround(buffer, size);
+    const uint64_t length = end - start;
     // The watch comes first, so that no unmapping falls between it and the pinning.
     may_keep =
         may_keep && length <= options_.budget && (!tracker_ || tracker_->Watch(start, length));
@@ -134,9 +134,8 @@ class CacheState : public RecentRegions {
   }
 
   absl::StatusOr<CacheEntry*> Make(const void* buffer, size_t size, Access access) {
-    const auto address = reinterpret_cast<uintptr_t>(buffer);
-    const uint64_t start = address - address % fw::kPageSize;
-    const uint64_t length = RoundUpToPage(address + size) - start;
+    const auto [start, end] = PagesAround(buffer, size);
+    const uint64_t length = end - start;
     WICK_RETURN_IF_ERROR(MakeRoom(length));
     auto mr = Mr::Make(pd_, Mr::Kind::kPinnedAnew, buffer, size, access);
     // The host's own limits, on mappings or on locked memory, may come before the budget.
@@ -145,7 +144,7 @@ class CacheState : public RecentRegions {
     }
     WICK_RETURN_IF_ERROR(mr.status());
     auto* entry = new CacheEntry{
-        {start, start + length, mr->lkey(), mr->rkey(), 1, access}, ledger_, *std::move(mr), {}};
+        {start, end, mr->lkey(), mr->rkey(), 1, access}, ledger_, *std::move(mr), {}};
     ++ledger_->regions;
     ledger_->bytes += length;
     ++counters_.misses;

@@ -14,11 +14,6 @@ constexpr uint64_t kQuarantineBytes = 64 << 20;
 constexpr size_t kLargestAlignment = 1 << 30;
 constexpr int kMappingsToTry = 8;
 
-std::pair<uintptr_t, uintptr_t> PagesAround(const void* address, size_t size) {
-  const auto first = reinterpret_cast<uintptr_t>(address);
-  return {first - first % fw::kPageSize, RoundUpToPage(first + size)};
-}
-
 }  // namespace
 
 struct DmaSpace::BusMapping {

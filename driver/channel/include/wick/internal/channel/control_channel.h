@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "wick/driver/access.h"
@@ -41,6 +42,12 @@ struct Region : Resource {
 
 constexpr uint64_t RoundUpToPage(uint64_t value) {
   return (value + fw::kPageSize - 1) & ~uint64_t{fw::kPageSize - 1};
+}
+
+// The start and the end of the whole pages that hold a buffer.
+inline std::pair<uintptr_t, uintptr_t> PagesAround(const void* address, size_t size) {
+  const auto first = reinterpret_cast<uintptr_t>(address);
+  return {first - first % fw::kPageSize, RoundUpToPage(first + size)};
 }
 
 // Zeroed pages for rings. The adapter knows them by a bus address, or through the kernel by a umem.

@@ -71,6 +71,8 @@ absl::StatusOr<PortInfo> RdmaPortOf(DeviceState& device);
 // With the port's part filled in.
 absl::StatusOr<QpAddress> AddressOf(DeviceState& device, uint32_t qpn);
 absl::Status CheckMtu(uint32_t mtu, uint32_t port_mtu);
+// InfiniBand has 16 service levels. On RoCE the level is the 802.1Q priority, of which there are 8.
+absl::Status CheckServiceLevel(const PortInfo& port, uint8_t level);
 // The path from a port to a peer. `flow` spreads connections over RoCEv2's source ports.
 absl::StatusOr<fw::AddressPath> MakePath(DeviceState& device, const PortInfo& port,
                                          const QpAddress& peer, const PathOptions& options,
