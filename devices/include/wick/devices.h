@@ -40,6 +40,7 @@ absl::Status UnregisterDevice(std::string_view name);
 //   tap=NAME    its cable leads to this TAP device, and its clock is the real one
 //   pace=PACE   of the capture: virtual, captured or full
 //   pad         pads the capture's short frames
+//   mend-checksums   fills in the capture's wrong IP, UDP and TCP checksums
 //   play=FILE   plays this capture into it. It comes last, so the name may hold commas.
 // The setting model=NAME takes what --model does, and gives that adapter with its own kind of port.
 // "emu:fabric=NAME,node=N" gives node N's adapter on a fabric across processes, with the real clock
