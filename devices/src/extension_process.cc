@@ -80,7 +80,7 @@ absl::Status Nonsense() {
 
 absl::StatusOr<ExtensionMessage> ReceiveMessage(int socket,
                                                 std::initializer_list<MessageKind> expected) {
-  constexpr uint32_t kLongestPart = 256 << 20;  // As of a command.
+  constexpr uint32_t kLongestPart = 256 << 20;  // The longest command.
   ExtensionMessage message;
   WICK_RETURN_IF_ERROR(ReceiveAll(socket, fw::AsMutableBytes(message.head)));
   if (std::ranges::count(expected, message.head.kind) == 0 ||

@@ -11,7 +11,8 @@ absl::StatusOr<CheckedCopier> CheckedCopier::Create() {
   return CheckedCopier(std::move(scratch));
 }
 
-// Not by libc's calls, in which a sanitizer would take a bad pointer for the program's bug.
+// It makes the system calls itself, since in libc's wrappers a sanitizer would take a bad pointer
+// for the program's bug.
 bool CheckedCopier::Copy(void* to, const void* from, size_t size) const {
   const auto whole = static_cast<long>(size);
   return size == 0 || (syscall(SYS_pwrite64, scratch_.get(), from, size, 0L) == whole &&

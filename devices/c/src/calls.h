@@ -45,7 +45,7 @@ MutableBytes GivenBytes(void* bytes, size_t size);
 MutableBytes GivenRange(const char* owner, MutableBytes all, size_t offset, size_t size);
 absl::Duration GivenTime(uint64_t nanoseconds);
 
-// It lasts until the thread's next call.
+// Keeps a text for the caller, until the thread's next call that gives one.
 const char* HandOut(std::string text);
 
 // Exists while the user's code runs in the middle of an adapter's work.

@@ -17,11 +17,11 @@ struct DeviceObject : ObjectOf<DeviceObject> {
   std::function<void(Facts&)> add_facts;
 };
 
-// Takes those that a device has on a fabric too.
+// Takes the options that a device has on a fabric too.
 DeviceOptions TakeDeviceOptions(Options& options);
 void AddCounters(const emu::AdapterCounters& counters, Facts& facts);
 
-// Both give nothing for a null handle.
+// ExtensionOf and SinkOf give nothing for a null handle.
 std::shared_ptr<const emu::Extension> ExtensionOf(wick_extension* handle);
 emu::TransactionSink SinkOf(wick_log* handle);
 

@@ -28,9 +28,9 @@ struct DeviceName {
 using FunctionOpener =
     std::function<absl::StatusOr<std::unique_ptr<PciFunction>>(std::string_view settings)>;
 // Has OpenDevice run the driver on a PCI function of the program's own, for "NAME" and for
-// "NAME:SETTINGS". Any thread may call these two.
+// "NAME:SETTINGS". Any thread may call RegisterDevice and UnregisterDevice.
 absl::Status RegisterDevice(std::string_view name, FunctionOpener open);
-// The devices that are open stay so.
+// Devices that were opened by the name stay open.
 absl::Status UnregisterDevice(std::string_view name);
 
 // "emu" gives a ConnectX-6 that is alone on an InfiniBand fabric, with a virtual clock. Its QPs

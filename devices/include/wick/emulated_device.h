@@ -13,7 +13,7 @@ struct EmulatorHooks {
 };
 
 // As in wick/devices.h. A device that is not emulated in this process reports nothing, and is
-// refused if it is given either of the other two.
+// refused if it is given `extension` or `transactions`.
 absl::StatusOr<Device> OpenDevice(std::string_view name, const DeviceOptions& options,
                                   const EmulatorHooks& hooks);
 

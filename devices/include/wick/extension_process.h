@@ -11,12 +11,12 @@
 
 namespace wick {
 
-// In that program: answers on standard input, until the other side has gone.
+// For the extension's own program: answers on standard input, until the other side has gone.
 absl::Status ServeExtension(const emu::Extension& extension);
 
-// Starts such a program, whose path is the first argument, and declares its layouts here. Its
-// output goes to standard error. It ends with the extension, or with the calling thread. Once it
-// has died, or has been silent for `patience`, its commands are refused.
+// Starts an extension's program, whose path is the first argument, and declares its layouts here.
+// Its output goes to standard error. It ends with the extension, or with the calling thread. Once
+// it has died, or has been silent for `patience`, its commands are refused.
 absl::StatusOr<std::shared_ptr<emu::Extension>> StartExtension(
     const std::vector<std::string>& arguments, absl::Duration patience = absl::Seconds(30));
 

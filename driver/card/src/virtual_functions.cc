@@ -13,7 +13,7 @@ namespace {
 constexpr uint16_t kLargestVlan = 4094;
 constexpr uint8_t kHighestPriority = 7;
 
-// Zero if there is none.
+// The offset of the SR-IOV capability in config space. Zero if there is none.
 uint32_t FindSriov(PciFunction& function) {
   constexpr uint32_t kMostCapabilities = (PCI_CFG_SPACE_EXP_SIZE - PCI_CFG_SPACE_SIZE) / 8;
   uint32_t at = PCI_CFG_SPACE_SIZE;
@@ -46,7 +46,7 @@ class VirtualFunctions::State {
                    "cannot disable the virtual functions: " + std::string(status.message()));
   }
 
-  // Puts that many on the bus. False if the device has not taken it.
+  // Puts `count` virtual functions on the bus. False if SR-IOV is off afterwards.
   bool Show(uint32_t count) const {
     constexpr uint32_t kOn = PCI_SRIOV_CTRL_VFE | PCI_SRIOV_CTRL_MSE;
     PciFunction& function = hardware.pci->function();

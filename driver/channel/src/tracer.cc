@@ -22,7 +22,7 @@ const uint8_t* Tracer::MemoryAt(uint64_t address) {
   return address < fw::kPageSize ? nullptr : reinterpret_cast<const uint8_t*>(address);
 }
 
-// By the kernel, since a WQE may name any address at all.
+// The kernel makes the copy, since a WQE may name any address at all.
 bool Tracer::ReadBuffer(uint32_t /*queue*/, const fw::DataSegment& buffer, MutableBytes bytes) {
   const iovec to = {bytes.data(), bytes.size()};
   const iovec from = {const_cast<uint8_t*>(MemoryAt(buffer.addr())), bytes.size()};

@@ -8,7 +8,7 @@
 namespace wick::internal {
 namespace {
 
-// Above those of Linux's tables for programs' rules.
+// A level above those of Linux's tables for programs' rules.
 constexpr uint8_t kChangeTableLevel = 64;
 
 using ChangeList = std::vector<uint64_t>;

@@ -20,7 +20,7 @@ struct Membership {
   uint32_t source = 0;  // Zero stands for all.
 };
 
-// Every call but the last four needs the device's lock.
+// Serve, ServeAndArm, TryToServe and Resolve take the device's lock. The other calls need it held.
 class HostStack : public Child, public Chore {
  public:
   virtual absl::StatusOr<Gid> AddressOn(uint16_t vlan) = 0;
@@ -46,7 +46,7 @@ class HostStack : public Child, public Chore {
   bool TryToServe() override;
   absl::StatusOr<Mac> Resolve(const VlanAddress& neighbour, absl::Duration timeout);
 
-  std::set<std::pair<uint16_t, uint16_t>> tcp_ports;  // Those that are reserved, after their VLANs.
+  std::set<std::pair<uint16_t, uint16_t>> tcp_ports;  // The VLAN and number of each reserved port.
   uint64_t link_returns =
       0;  // As many as the device had counted when the groups were last reported.
 

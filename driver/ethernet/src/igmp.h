@@ -15,7 +15,7 @@ class IgmpHost {
   // Each join needs a leave. Source zero stands for all.
   void Join(uint32_t group, uint32_t source, absl::Time now);
   void Leave(uint32_t group, uint32_t source, absl::Time now);
-  // Answers it if it is a query.
+  // Answers the packet if it is an IGMP query.
   void OnPacket(Bytes packet, absl::Time now);
   // Reports every group as if it had just been joined.
   void ReportAgain(absl::Time now);

@@ -12,7 +12,7 @@ namespace internal {
 namespace {
 
 constexpr uint32_t kLastPriority = 7;
-// Queues that are no power of two take turns in a table of this size.
+// Queues whose number is no power of two take turns in a table of this size.
 constexpr uint32_t kUnevenTableSize = 128;
 constexpr fw::ByteArray<40> kStandardHashKey = {
     0x6d, 0x5a, 0x56, 0xda, 0x25, 0x5b, 0x0e, 0xc2, 0x41, 0x67, 0x25, 0x3d, 0x43, 0xa3,
@@ -155,7 +155,7 @@ absl::Status CreateSpreadingTir(const EthernetPortState& port, const fw::HeaderM
   return absl::OkStatus();
 }
 
-// Of a rule without queues.
+// What a rule without queues does to its frames.
 enum class Fate : uint8_t { kDrop, kDropSent, kPassSent };
 
 absl::StatusOr<std::shared_ptr<RuleState>> CreateRule(const EthernetPortState& port,

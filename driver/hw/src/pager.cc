@@ -220,7 +220,7 @@ absl::Status Pager::Prefetch(uint32_t pd, const Extent& extent, const PrefetchOp
   return absl::OkStatus();
 }
 
-// Maps the next part, and leaves the rest in `advice`.
+// Maps the next part of a prefetch, and leaves the rest in `advice`.
 absl::Status Pager::Follow(Advice& advice, uint64_t most) {
   Extent& rest = advice.extent;
   const Extent part = {rest.key, rest.start, std::min({rest.length, most, advice.budget_left})};

@@ -16,13 +16,14 @@
 namespace wick::internal {
 namespace {
 
-// A cache reads it at each hit, so nothing that changes often may share its line.
+// A registration cache reads the epoch at each hit, so nothing that changes often may share its
+// line.
 struct alignas(64) {
   std::atomic<uint64_t> epoch = 0, forks = 0;
 } process_counts;
 
 absl::StatusOr<UniqueFd> OpenEvents() {
-  // Asking would make it print a warning at every opening of a device.
+  // Asking for a userfaultfd would make Valgrind print a warning at every opening of a device.
   if (const char* loaded = getenv("LD_PRELOAD"); loaded != nullptr && strstr(loaded, "vgpreload")) {
     return absl::UnimplementedError("Valgrind has no userfaultfd");
   }
@@ -89,8 +90,8 @@ void RemapTracker::AfterForkInChild() {
   ++process_counts.forks;
   ++process_counts.epoch;
   Registry* parents = registry();
-  // While the child held it, the parent's mappings would stay registered, even with nobody to read.
-  // The shim has closed its own already.
+  // While the child held the userfaultfd, the parent's mappings would stay registered, even with
+  // nobody to read. The shim has closed its own already.
   if (parents->fd >= 0 && IdentityOf(parents->fd) == parents->identity) close(parents->fd);
   registry() = new Registry;
   registry()->parents = parents;
@@ -105,7 +106,8 @@ uint64_t RemapTracker::CountForks() {
 
 absl::Status RemapTracker::Probe() { return OpenEvents().status(); }
 
-// The last user stops it under the lock, so that no second one starts while it has the mappings.
+// The last user stops the tracker under the lock, so that no second one starts while it has the
+// mappings.
 absl::StatusOr<std::shared_ptr<RemapTracker>> RemapTracker::Share() {
   Registry& shared = *registry();
   std::unique_lock lock(shared.mutex);
@@ -240,7 +242,7 @@ void RemapTracker::CatchUp(uint64_t& cursor, absl::FunctionRef<void(const Range&
   }
 }
 
-// It makes its system calls itself, since a preloaded library's wrappers may take locks.
+// The reader makes its system calls itself, since a preloaded library's wrappers may take locks.
 void RemapTracker::Read() {
   is_running_ = true;
   while (is_running_) {

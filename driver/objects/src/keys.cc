@@ -26,7 +26,7 @@ absl::Status RegisterScratch(internal::PdState& pd) {
   return absl::OkStatus();
 }
 
-// The adapter wants 64 bytes that are aligned to their size.
+// A copy's scratch buffer must be 64 bytes that are aligned to their size.
 absl::StatusOr<Sge> AlignedScratch(const Sge& given, internal::PdState& pd) {
   const uint64_t skipped = -given.address % fw::kBlockBytes;
   if (skipped + fw::kBlockBytes <= given.length) {

@@ -100,7 +100,7 @@ absl::Status internal::QpState::Extend(bool is_connected, uint64_t mask,
 }
 
 absl::Status internal::QpState::Initialize(const PortInfo& port) {
-  // Differs with each connection, so that a stray packet of an old one does not fit.
+  // The first PSN differs with each connection, so that a stray packet of an old one does not fit.
   psn = options.psn.value_or((number + ++device->connections * 0x9e3779) & fw::kLargestPsn);
   pkey_index = parents.management ? 0 : port.pkey_index;
   const auto path = fw::AddressPath().set_vhca_port_num(fw::kOwnPort).set_pkey_index(pkey_index);

@@ -68,7 +68,7 @@ class CacheState : public RecentRegions {
     return tracker_ || options_.unmapping == CacheOptions::Unmapping::kAnnounced;
   }
 
-  // The rest need the lock.
+  // All the calls below need the lock.
   absl::StatusOr<CachedRegion*> FindOrMake(const void* buffer, size_t size, Access access) {
     // With threads that unmap all the time, registering is quicker than waiting.
     constexpr uint64_t kMostNaps = 8;

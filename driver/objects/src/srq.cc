@@ -7,7 +7,7 @@ namespace wick {
 namespace internal {
 namespace {
 
-// A plain one has neither a domain nor a CQ.
+// A plain SRQ has neither a domain nor a CQ.
 absl::StatusOr<std::shared_ptr<SrqState>> CreateSrq(std::shared_ptr<PdState> pd,
                                                     const SrqOptions& options,
                                                     std::shared_ptr<XrcDomainState> domain = {},

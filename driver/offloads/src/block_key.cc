@@ -77,6 +77,7 @@ absl::StatusOr<BlockKey> BlockKey::Create(const Pd& pd, uint32_t max_pieces) {
   WICK_ASSIGN_OR_RETURN(state.key,
                         internal::CreateFreeKey(pd, max_pieces, /*peer_may_invalidate=*/true,
                                                 info.encryption ? 2 : 1, info.encryption));
+  // CQs keep errors only for the keys that have an entry here.
   device->signature_errors[key.key() >> 8];
   return key;
 }

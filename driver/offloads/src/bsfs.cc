@@ -3,7 +3,7 @@
 namespace wick::internal {
 namespace {
 
-// Zero if there is none.
+// The adapter's code for a size of block. Zero if it has none.
 uint8_t SelectorOf(uint32_t block_bytes) {
   const auto* found = std::ranges::find(fw::kSelectedBlockBytes, block_bytes);
   return found != std::end(fw::kSelectedBlockBytes) ? found - fw::kSelectedBlockBytes : 0;

@@ -21,7 +21,7 @@ struct internal::TagQueueState : Child {
     uint16_t index;
   };
 
-  // The SRQ keeps them, since its QPs may outlast the queue.
+  // The buffers for unmatched messages. The SRQ keeps them, since its QPs may outlast the queue.
   struct OwnBuffers {
     std::vector<uint8_t> bytes;
     std::unique_ptr<Region> region;

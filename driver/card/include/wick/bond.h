@@ -28,7 +28,7 @@ class Bond {
 
   // Ports count from 1. The QP must be connected, and keeps its affinity while its port is down.
   absl::Status SetAffinity(const Qp& qp, uint8_t port) const;
-  // The port that sends for that affinity now.
+  // The port that now sends for the QPs with this affinity.
   uint8_t PortFor(uint8_t affinity) const;
 
  private:

@@ -1,4 +1,4 @@
-// A physical function's hold on its virtual ones.
+// Enables and configures the virtual functions (SR-IOV) of a physical function.
 #pragma once
 
 #include <memory>
@@ -11,12 +11,12 @@ namespace wick {
 struct VirtualFunctionSettings {
   // The node GUID, and on InfiniBand the port's too.
   std::optional<uint64_t> guid{};
-  // These two are for Ethernet. The function's driver reads its address when it starts.
+  // `mac` and `vlan` are for Ethernet. The function's driver reads its address when it starts.
   std::optional<Mac> mac{};
-  // The embedded switch then tags all that the function sends, and gives it only that VLAN's
-  // frames, untagged. Zero for none.
+  // With a VLAN, the embedded switch tags all that the function sends, and gives it only that
+  // VLAN's frames, untagged. Zero for none.
   std::optional<uint16_t> vlan{};
-  uint8_t priority = 0;  // Of that tag.
+  uint8_t priority = 0;  // Of the VLAN tag.
 };
 
 // The functions exist for as long as this does, so close their devices first. Their firmware's

@@ -129,7 +129,7 @@ absl::Status KernelPort::DescribeWithoutRoce(PortInfo& port) const {
 }
 
 // The kernel resolves an address handle by its routes and neighbours. A peer under VFIO may answer
-// no ARP, and its address then has to be taken at its word.
+// no ARP, and the MAC address in its QpAddress is then used.
 std::optional<Mac> KernelPort::FindNextHop(const PortInfo& port, const Gid& peer) {
   if (silent_peers_.contains(peer)) return std::nullopt;
   if (!pd_) pd_.reset(ibv_alloc_pd(&context_));

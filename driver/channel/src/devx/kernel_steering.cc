@@ -16,8 +16,9 @@ struct MatchParameters {
   fw::WholeMatchWords words;
 };
 
-// Linux puts such a rule behind all others, whatever its priority. It takes an IPv4 mask for a
-// group's only if that looks like a group's address itself, which a whole address's does not.
+// Whether Linux takes the rule for a multicast one, which it puts behind all others whatever its
+// priority. Both the value and the mask must look like a group's address, and an IPv4 mask of all
+// ones does not.
 bool IsOfGroups(const FlowRule& rule) {
   const auto is_group = [](const Gid& ip) { return ip[12] >> 4 == 0xe; };
   return (IsGroupMac(rule.value.dmac()) && IsGroupMac(rule.mask.dmac())) ||

@@ -76,8 +76,8 @@ void DmaSpace::ReleaseOldest() {
   cursor_ = first_;
 }
 
-// The address agrees with the host's in as many low bits as the size warrants, so that a key can
-// describe the memory with a few large pages.
+// Finds a free bus address that agrees with the host's in as many low bits as the size warrants, so
+// that a key can describe the memory with a few large pages.
 std::optional<uint64_t> DmaSpace::FindRoom(uint64_t from, uintptr_t start, size_t size) const {
   const uint64_t mask = std::min(std::bit_floor(size), kLargestAlignment) - 1;
   for (const IovaRange& range : ranges_) {

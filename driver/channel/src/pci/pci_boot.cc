@@ -13,10 +13,10 @@ constexpr absl::Duration kQueueTimeout = absl::Seconds(2);
 constexpr absl::Duration kReclaimTimeout = absl::Seconds(5);
 constexpr absl::Duration kFastTeardownTimeout = absl::Seconds(3);
 constexpr absl::Duration kPollInterval = absl::Milliseconds(2);
-// As Linux, since a ConnectX's firmware takes host memory for each. An adapter that Wick does not
-// know gets all that it offers.
+// Linux's limit on the QPs of a ConnectX, whose firmware takes host memory for each. An adapter
+// that Wick does not know gets all that it offers.
 constexpr uint8_t kMostLogQps = 18;
-// Of an event queue's entries. An overrun is fatal, so a very short queue will not do.
+// The logarithm of an event queue's length. An overrun is fatal, so a very short queue will not do.
 constexpr uint8_t kMostLogEvents = 12, kLeastLogEvents = 8;
 
 // The init segment's own figure for a time-out, if it gives one.
@@ -50,7 +50,7 @@ uint32_t LogEvents(const fw::GeneralCaps& caps) {
   return std::min(caps.log_max_eq_sz(), kMostLogEvents);
 }
 
-// Until this is on, the adapter picks each path's UDP source port by itself.
+// Until sw_r_roce_src_udp_port is on, the adapter picks each path's UDP source port by itself.
 absl::Status TakeOverSourcePorts(ControlChannel& channel) {
   constexpr auto kRoce = fw::CapabilityType::kRoce;
   WICK_ASSIGN_OR_RETURN(const auto maximum, QueryCaps<fw::RoceCaps>(channel, kRoce, false));
@@ -195,7 +195,7 @@ absl::Status PciChannel::Initialize() {
   return absl::OkStatus();
 }
 
-// Only those that Linux asks the same firmware for, since any other might be refused.
+// Asks only for the events that Linux asks the same firmware for, since any other might be refused.
 absl::StatusOr<uint64_t> PciChannel::ChooseEvents() {
   using enum fw::EventType;
   uint64_t mask = options_.established_events ? fw::EventBit(kCommunicationEstablished) : 0;

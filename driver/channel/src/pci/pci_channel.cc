@@ -9,6 +9,7 @@
 namespace wick::internal {
 namespace {
 
+// A kind of Resource with what stands behind it: pinned memory, or an object on the adapter.
 template <class Base>
 struct Backed : Base {
   std::unique_ptr<DmaSpace::Lease> lease;
@@ -168,7 +169,7 @@ void PciChannel::Destroy(Bytes command) {
       fw::Load<fw::CommandHeader>(command.data()).opcode() == fw::DestroyDct::kOpcode;
   absl::Status status =
       is_target ? Drain(fw::Load<fw::DestroyDct>(command.data())) : absl::OkStatus();
-  fw::DeallocPd::Reply reply;
+  fw::DeallocPd::Reply reply;  // Every destruction has this bare reply.
   if (status.ok()) status = Execute(command, fw::AsMutableBytes(reply));
   if (status.ok()) return;
   // One warning is enough, since the objects that this one uses will now fail to be destroyed too.

@@ -78,7 +78,7 @@ absl::StatusOr<std::unique_ptr<DmaSpace::Lease>> PciChannel::LeaseDmaBuf(const D
                                                                          bool writable,
                                                                          uint8_t*& bytes) {
   WICK_ASSIGN_OR_RETURN(const DmaBufKind kind, ExamineDmaBuf(range));
-  // An adapter that must be told of doorbells is a program. Its DMA goes through our mapping, which
+  // A function that has an observer is a model in software. Its DMA goes through our mapping, which
   // follows the buffer.
   if (kind == DmaBufKind::kExported && function_->observer() == nullptr) {
     return absl::UnimplementedError(

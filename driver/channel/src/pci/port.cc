@@ -8,10 +8,10 @@
 namespace wick::internal {
 namespace {
 
-// As the driver sets pkey_table_size.
+// The size of the P_Key table, for the pkey_table_size that start-up sets.
 constexpr uint32_t kPkeys = 128;
 
-// For an adapter that lacks the vport commands.
+// Reads an attribute of the port by a MAD, for an adapter that lacks the vport commands.
 template <class Attribute>
 absl::StatusOr<Attribute> GetAttribute(ControlChannel& channel, mad::Attribute id,
                                        uint32_t modifier = 0) {

@@ -29,7 +29,7 @@ class Client {
 
   // Set for good once the server has hung up, stalled, or sent what makes no sense.
   absl::Status failure() const;
-  // Takes a refusal that cannot be passed on, or any other error, as such a failure.
+  // Makes an error the client's failure. It is for a refusal that cannot be passed on.
   void FailIf(const absl::Status& error);
 
   absl::StatusOr<DeviceInfo> DescribeDevice();
@@ -54,7 +54,7 @@ class Client {
   absl::Status Reject(Command command, const absl::Status& flaw);
   void Listen();
 
-  // These need `mutex_`.
+  // TakeMessage, Answer and Fail need `mutex_`.
   void TakeMessage(Connection& connection);
   void Answer(const Message& request, Connection& connection);
   void Fail(const absl::Status& cause);
@@ -66,7 +66,7 @@ class Client {
   std::mutex one_call_;  // Taken first.
   mutable std::mutex mutex_;
   std::condition_variable answered_;
-  // The second is there only if the server wants one for its requests.
+  // The main socket, and a second one if the server wants that for its own requests.
   std::vector<Connection> connections_;
   LentMemory memory_;
   std::optional<Header> awaited_;

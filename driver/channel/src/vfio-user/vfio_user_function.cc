@@ -50,7 +50,7 @@ class VfioUserFunction final : public RemoteFunction, DataPathObserver {
     return UarMapping{uars_[index].bytes(), write_combining};
   }
 
-  // There is no IOMMU, so this is as much as a usual one has.
+  // There is no IOMMU, so this gives the 48 bits that a usual one has.
   std::vector<IovaRange> IovaRanges() override { return {{0, (uint64_t{1} << 48) - 1}}; }
 
   absl::Status MapDma(void* address, size_t size, uint64_t iova, bool writable) override {

@@ -19,7 +19,7 @@ std::string FirstWord(const fs::path& file) {
   return word;
 }
 
-// The second is a variant for virtual functions, which adds migration.
+// mlx5_vfio_pci is a variant for virtual functions, which adds migration.
 bool IsVfioDriver(std::string_view driver) {
   return driver == "vfio-pci" || driver == "mlx5_vfio_pci";
 }
@@ -72,7 +72,7 @@ absl::StatusOr<VfioTarget> FindVfioTarget(std::string_view address, const VfioPa
                         driver.empty() ? "no driver" : driver, BindCommand(target.address),
                         driver == "mlx5_core" ? ", or leave it and use a devx: device" : ""));
   }
-  // Such a kernel has neither groups nor containers, only nodes under devices/.
+  // A kernel that offers only iommufd has neither groups nor containers, only nodes under devices/.
   const fs::path nodes = fs::path(paths.dev) / "vfio";
   if (std::error_code ignored;
       fs::exists(nodes / "devices", ignored) &&

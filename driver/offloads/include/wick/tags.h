@@ -13,7 +13,7 @@ struct Tag {
   uint32_t context = 0;  // The receiver gets it, and so does the sender of a rendezvous at its end.
 };
 
-// Both need an RC QP whose peer is on a TagQueue.
+// SendTagged and SendRendezvous need an RC QP whose peer is on a TagQueue.
 PostResult SendTagged(Qp& qp, Tag tag, const Sge& payload, const PostOptions& options = {});
 // The peer reads the data, which must stay as it is until a message of the kind kFinished comes.
 PostResult SendRendezvous(Qp& qp, Tag tag, RemoteAddress data, uint32_t length,
@@ -33,8 +33,8 @@ struct TagCompletion {
   };
 
   Kind kind = Kind::kMatched;
-  // That of Expect. An unexpected message has one if the call came too late for the adapter; its
-  // buffer is then withdrawn, and still empty.
+  // The id that Expect was given. An unexpected message has one if that call came too late for the
+  // adapter; its buffer is then withdrawn, and still empty.
   std::optional<uint64_t> id{};
   Tag tag{};
   uint32_t qpn = 0;

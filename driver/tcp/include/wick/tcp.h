@@ -38,7 +38,8 @@ class PreparedSend : private PreparedFrame {
   }
 
   // Adds the message to the stream, whole or not at all. It leaves at once unless a window is full
-  // or older bytes wait, and then it waits in the send buffer. kQueueFull means that has no room.
+  // or older bytes wait, and then it waits in the send buffer. kQueueFull means that the send
+  // buffer has no room.
   [[gnu::noinline]] PostResult Fire();
   // Runs Fire's code over the same memory, to keep both in the caches, and sends nothing.
   PostResult Warm();
@@ -158,7 +159,7 @@ class TcpStack : public internal::Handle<internal::TcpStackState> {
   // Does the stack's work, without waiting. It gives the id of a listener that has had new
   // connections, or of a connection that has had new bytes, new room or a new state.
   std::optional<uint64_t> Poll();
-  // The same, but it sleeps until there is an id, and serves the port meanwhile.
+  // As Poll, but it sleeps until there is an id, and serves the port meanwhile.
   absl::StatusOr<uint64_t> Wait(absl::Duration timeout);
   // Runs until the peers have acknowledged all that has been sent, or their connections have
   // failed.

@@ -29,7 +29,7 @@ struct DeviceOptions {
   // With false, or where the host refuses, a program must call Device::Invalidate before it remaps
   // memory of an on-demand region. Tracking takes two threads, from the first such region on.
   bool track_remapping = true;
-  // Also reports the first packet that a QP gets while it is only ready to receive.
+  // Raises an event for the first packet that a QP gets while it is only ready to receive.
   bool established_events = false;
   absl::Duration command_timeout = absl::Seconds(60);
   absl::Duration boot_timeout = absl::Seconds(120);

@@ -151,14 +151,14 @@ class TxQueue : public internal::Handle<internal::TxQueueState> {
   static absl::StatusOr<TxQueue> Create(const EthernetPort& port,
                                         const TxQueueOptions& options = {});
 
-  // Both copy the frame, so it may change as soon as they return.
+  // Send and Fire copy the frame, so it may change as soon as they return.
   PostResult Send(Bytes frame, Checksums checksums = Checksums::kByAdapter) {
     return ring_->Send(frame, checksums);
   }
   WICK_INLINE PostResult Fire(const PreparedFrame& frame) { return ring_->Fire(WqeOf(frame)); }
   // Runs Fire's code over the same memory, to keep both in the caches, and sends nothing.
   PostResult Warm(const PreparedFrame& frame) { return ring_->Warm(WqeOf(frame)); }
-  // The same for any code that fires one frame. It is not run if the queue is full.
+  // As Warm, for any code that fires one frame. That code is not run if the queue is full.
   PostResult Rehearse(absl::FunctionRef<PostResult()> fire) { return ring_->Rehearse(fire); }
 
   // For a frame in memory from EthernetPort::Register. The adapter reads it there, so it must not
@@ -166,7 +166,8 @@ class TxQueue : public internal::Handle<internal::TxQueueState> {
   PostResult SendFrom(const Sge& frame, Checksums checksums = Checksums::kByAdapter) {
     return ring_->Send(frame, checksums);
   }
-  // These send frames in order under one doorbell, and stop at the first that is refused.
+  // SendBatch and SendBatchFrom send frames in order under one doorbell, and stop at the first that
+  // is refused.
   BatchResult SendBatch(std::span<const Bytes> frames,
                         Checksums checksums = Checksums::kByAdapter) {
     BatchResult batch;
@@ -235,7 +236,8 @@ struct VxlanTunnel {
 
 // What the adapter does to a rule's frames, in this order. It keeps their checksums right.
 struct FrameChanges {
-  // Only to received frames. The first needs RuleOptions::vxlan, and the second a match on a VLAN.
+  // Only for received frames. `leave_tunnel` needs RuleOptions::vxlan, and `pop_vlan` a match on a
+  // VLAN.
   bool leave_tunnel = false;
   bool pop_vlan = false;
   // The match must name the IP version of an address, and the protocol for a port. After
@@ -244,7 +246,7 @@ struct FrameChanges {
   std::optional<Gid> source_ip{}, destination_ip{};
   std::optional<uint16_t> source_port{}, destination_port{};
   std::optional<uint8_t> time_to_live{}, dscp{};
-  // Only to sent frames.
+  // Only for sent frames.
   std::optional<uint16_t> push_vlan{};
   std::optional<VxlanTunnel> enter_tunnel{};
 };
@@ -286,8 +288,8 @@ class Rule : public internal::Handle<internal::RuleState> {
   static absl::StatusOr<Rule> Join(const EthernetPort& port, const UdpAddress& group,
                                    const RxQueue& queue, const RuleOptions& options = {});
 
-  // These two are for the frames that the port sends, which the first lets go with any changes.
-  // A frame meets only one such rule, and is sent as it is if none matches.
+  // PassSent and DropSent are for the frames that the port sends. PassSent lets them go with any
+  // changes. A frame meets only one such rule, and is sent as it is if none matches.
   static absl::StatusOr<Rule> PassSent(const EthernetPort& port, const Match& match,
                                        const RuleOptions& options = {});
   static absl::StatusOr<Rule> DropSent(const EthernetPort& port, const Match& match,

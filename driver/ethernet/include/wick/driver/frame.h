@@ -23,9 +23,9 @@ class Frame {
   WICK_INLINE uint64_t timestamp() const { return cqe_->timestamp(); }
   // Of the rule that steered it.
   WICK_INLINE uint32_t tag() const { return cqe_->flow_tag(); }
-  // Zero unless that rule has several queues.
+  // Zero unless the rule that steered it has several queues.
   WICK_INLINE uint32_t hash() const { return cqe_->rss_hash(); }
-  // Whether it has such a header, with a right length and checksum.
+  // Whether it has an IP header, or a TCP or UDP one, with a right length and checksum.
   WICK_INLINE bool ip_ok() const { return cqe_->l3_ok(); }
   WICK_INLINE bool transport_ok() const { return cqe_->l4_ok(); }
 

@@ -19,8 +19,8 @@ class Cq : public internal::Handle<internal::CqState> {
  public:
   static absl::StatusOr<Cq> Create(const Device& device, const CqOptions& options = {});
 
-  // None of these makes an allocation, lock or system call, but for the lock that it takes to tell
-  // a BlockKey of an error. The first is the fastest.
+  // No form of Poll makes an allocation, lock or system call, but for the lock that it takes to
+  // tell a BlockKey of an error. The first form is the fastest.
   [[nodiscard]] WICK_INLINE bool Poll(Completion& completion) { return ring_->Poll(completion); }
   WICK_INLINE std::optional<Completion> Poll() {
     Completion completion;

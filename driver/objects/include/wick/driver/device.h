@@ -15,7 +15,7 @@
 
 namespace wick {
 
-// Of this device's QPs, under the names that Linux gives them.
+// The counters of this device's QPs, under the names that Linux gives them.
 struct TransportCounters {
   uint32_t out_of_buffer = 0;
   uint32_t out_of_sequence = 0;
@@ -39,7 +39,7 @@ class Device : public internal::Handle<internal::DeviceState> {
   // Boots the firmware of a function, and tears it down when the last object is gone.
   static absl::StatusOr<Device> Open(std::unique_ptr<PciFunction> function,
                                      const DeviceOptions& options = {});
-  // The same for a function that is bound to vfio-pci, such as "0000:03:00.0".
+  // As Open, for a function that is bound to vfio-pci, such as "0000:03:00.0".
   static absl::StatusOr<Device> OpenVfio(std::string_view address,
                                          const DeviceOptions& options = {},
                                          const VfioPaths& paths = {});

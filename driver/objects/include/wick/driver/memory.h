@@ -32,15 +32,16 @@ class Mr : public internal::Handle<internal::MrState> {
  public:
   // Pins the memory, which must stay mapped for as long as the Mr exists.
   static absl::StatusOr<Mr> Register(const Pd& pd, const void* address, size_t size, Access access);
-  // These two pin only what traffic touches, when Device::Progress serves the adapter's faults. The
-  // range may have holes. An implicit region is all of the process's memory.
+  // RegisterOnDemand and RegisterImplicit pin only what traffic touches, when Device::Progress
+  // serves the adapter's faults. The range may have holes. An implicit region is all of the
+  // process's memory.
   static absl::StatusOr<Mr> RegisterOnDemand(const Pd& pd, const void* address, size_t size,
                                              Access access);
   static absl::StatusOr<Mr> RegisterImplicit(const Pd& pd, Access access);
 
-  // Its addresses count from zero.
+  // A region of device memory. Its addresses count from zero.
   static absl::StatusOr<Mr> Register(const Pd& pd, const DeviceMemory& memory, Access access);
-  // It keeps the buffer alive, so the descriptor may be closed.
+  // The region keeps the dma-buf alive, so the descriptor may be closed.
   static absl::StatusOr<Mr> RegisterDmaBuf(const Pd& pd, const DmaBuf& range, Access access);
   // A local buffer of any size, which reads as zeros and discards what is written to it.
   static absl::StatusOr<Mr> Null(const Pd& pd);

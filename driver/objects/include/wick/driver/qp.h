@@ -17,7 +17,8 @@ enum class Transport : uint8_t { kRc, kUc, kUd, kDc, kXrcInitiator, kXrcTarget }
 
 struct ConnectOptions {
   uint32_t mtu = 0;  // The default is the smaller of the two ports'.
-  // Of 4.096 us * 2^n. Zero waits for ever, and adapters treat 1 to 15 as 16.
+  // The wait for an ACK, of 4.096 us * 2^timeout. Zero waits for ever, and adapters treat 1 to 15
+  // as 16.
   uint32_t timeout = 14;
   uint32_t retry_count = 7;
   uint32_t rnr_retry = 7;       // Seven means without end.
@@ -74,8 +75,8 @@ class Qp : public internal::Handle<internal::QpState>, public Requests<Qp> {
   // Lets a UC or UD QP send again after a send has failed and the rest have been flushed, and an RC
   // QP after it has stopped on a bad signature.
   absl::Status ResumeSending();
-  // While it is stopped so, makes each waiting request with this id complete with no effect. Gives
-  // how many there were.
+  // While the QP is stopped on a bad signature, makes each waiting request with this id complete
+  // with no effect. Gives how many there were.
   absl::StatusOr<uint32_t> Cancel(uint64_t id);
   // Lets a DC stream that has failed work again. Poll its flushed requests first.
   absl::Status ResumeStream(uint16_t stream);
@@ -103,8 +104,8 @@ class Qp : public internal::Handle<internal::QpState>, public Requests<Qp> {
     return {rings_->send, fw::XrcSegment().set_xrc_srqn(target.number)};
   }
 
-  // These four change a key of the QP's PD, and need QpOptions::request_bytes. Before the key is
-  // used, wait for their completion, or post the next request with `fenced`.
+  // Map, Bind and Invalidate change a key of the QP's PD, and need QpOptions::request_bytes. Before
+  // the key is used, wait for their completion, or post the next request with `fenced`.
   PostResult Map(const IndirectKey& key, std::span<const Sge> pieces, Access access,
                  const PostOptions& options = {});
   PostResult Map(const IndirectKey& key, std::span<const Stride> pieces, uint32_t cycles,

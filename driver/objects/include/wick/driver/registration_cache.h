@@ -13,11 +13,13 @@ struct CacheOptions {
   enum class Unmapping : uint8_t {
     // Anything, on any thread. Each hit makes one system call.
     kAnyThread,
-    // The same, but no buffer comes to Get while the call that unmapped its addresses has yet to
+    // As kAnyThread, but no buffer comes to Get while the call that unmapped its addresses has yet
+    // to
     // return on another thread. That holds if one thread at a time maps, unmaps, allocates and
     // frees. A hit makes no system call.
     kOneThread,
-    // It calls Invalidate first. Nothing is watched, and files' mappings are kept too.
+    // The program calls Invalidate before it unmaps. Nothing is watched, and files' mappings are
+    // kept too.
     kAnnounced,
   };
 
@@ -33,7 +35,7 @@ struct CacheCounters {
   uint64_t unkept = 0;       // Those of the misses whose regions lasted only for their one use.
   uint64_t evictions = 0;    // To make room.
   uint64_t invalidated = 0;  // Regions whose memory was unmapped.
-  // These two are of this moment, and no totals.
+  // `regions` and `pinned_bytes` are present values, and not totals.
   uint64_t regions = 0;
   uint64_t pinned_bytes = 0;
 };

@@ -10,7 +10,7 @@
 
 namespace wick::internal {
 
-// It never waits, and nor does the socket.
+// Connects without waiting, and gives a non-blocking socket.
 absl::StatusOr<UniqueFd> ConnectTo(const std::string& path);
 
 // Removes a socket on which nobody listens, and fails if anything else has the path.
@@ -19,7 +19,7 @@ absl::Status MakeWayForSocket(const std::string& path);
 // A listening socket, whose name goes with it.
 class SocketFile {
  public:
-  // It makes way first.
+  // Calls MakeWayForSocket first.
   static absl::StatusOr<SocketFile> Listen(const std::string& path);
   SocketFile(SocketFile&&) noexcept = default;
   // Leaves the name if it now belongs to another file.

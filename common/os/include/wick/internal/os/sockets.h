@@ -20,8 +20,8 @@ absl::StatusOr<std::pair<UniqueFd, UniqueFd>> MakeSocketPair(int type);
 // The most that ReceiveSome takes at once. The kernel closes any more.
 inline constexpr size_t kMaxDescriptors = 16;
 
-// These two move what a stream socket can without waiting, and give its size. They give nothing if
-// the peer has hung up.
+// ReceiveSome and SendSome move what a stream socket can without waiting, and give its size. They
+// give nothing if the peer has hung up.
 std::optional<size_t> ReceiveSome(int socket, std::span<uint8_t> bytes,
                                   std::vector<UniqueFd>& descriptors);
 // A descriptor that is not -1 goes with the first byte.

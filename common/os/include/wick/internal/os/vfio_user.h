@@ -33,7 +33,7 @@ enum class Command : uint16_t {
   kDmaWrite = 12,
   kDeviceReset = 13,
 };
-// The protocol's own, without VFIO_USER_.
+// The protocol's name for the command, without its prefix VFIO_USER_.
 std::string NameOf(Command command);
 
 struct Header {
@@ -57,7 +57,8 @@ struct Version {
   uint16_t minor;
 };
 
-// What that text says of its sender, as far as Wick needs it. The defaults are the protocol's.
+// What the JSON text after a Version says of its sender, as far as Wick needs it. The defaults are
+// the protocol's.
 struct Capabilities {
   static absl::StatusOr<Capabilities> Parse(std::span<const uint8_t> text);
 
@@ -127,7 +128,7 @@ std::string PayloadOf(const T& fixed_part, std::span<const uint8_t> data = {}) {
 inline constexpr char kPatienceVariable[] = "WICK_VFIO_USER_TIMEOUT";
 inline constexpr absl::Duration kUsualPatience = absl::Seconds(15);
 absl::StatusOr<absl::Duration> Patience();
-// The error for what a peer did not do in that time.
+// The error for what a peer did not do within `patience`.
 absl::Status Stalled(std::string_view what, absl::Duration patience);
 
 }  // namespace wick::internal::vfio_user

@@ -14,7 +14,7 @@ namespace wick::internal::vfio_user {
 
 struct Message {
   bool is_reply() const { return (header.flags & Header::kTypeMask) == Header::kReply; }
-  // What the errno of a reply says. Fine for a reply without one.
+  // The error that a reply's errno stands for. OK for a reply without one.
   absl::Status Refusal() const;
 
   // The struct that the payload starts with.
@@ -25,7 +25,7 @@ struct Message {
     std::memcpy(&part, payload.data(), sizeof(T));
     return part;
   }
-  // What follows that struct, which must be there.
+  // What follows the fixed part, which must be there.
   template <class T>
   std::span<const uint8_t> DataAfter() const {
     return std::span(payload).subspan(sizeof(T));
@@ -55,7 +55,8 @@ class Connection {
   // "sent...". The next message cannot be found after one, so the connection is of no further use.
   absl::StatusOr<std::optional<Message>> Next();
 
-  // These two queue a message for Flush. A descriptor must stay open until it has been sent.
+  // Request and Reply queue a message for Flush. A descriptor must stay open until it has been
+  // sent.
   Header Request(Command command, std::string_view payload, uint32_t flags = 0,
                  int descriptor = -1);
   // A payload, or the errno that matches an error, unless the request wants no reply.

@@ -39,7 +39,8 @@ template <class T>
 WICK_INLINE T LoadOnce(const void* from) {
   return __atomic_load_n(static_cast<const T*>(from), __ATOMIC_ACQUIRE);
 }
-// It pairs a load with a store by their address, and the emulator stores the whole dword.
+// ThreadSanitizer pairs a load with a store by their address, and the emulator stores the whole
+// dword.
 WICK_INLINE uint8_t LoadLastByteOnce(const uint32_t* dword) {
   return LoadOnce<uint32_t>(dword) >> 24;
 }

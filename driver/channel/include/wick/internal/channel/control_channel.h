@@ -22,7 +22,7 @@
 
 namespace wick::internal {
 
-// Something on the adapter. Destroying this destroys that.
+// Owns something on the adapter, and destroys it in its destructor.
 class Resource {
  public:
   virtual ~Resource() = default;
@@ -73,11 +73,11 @@ struct DoorbellPage : Resource {
   std::string_view why_uncached;  // If write combining was wanted, and the cause is known.
 };
 
-// A CQ, QP, SRQ or counter set.
+// An object that a command has made, such as a CQ, a QP or a key.
 struct FirmwareObject : Resource {
   virtual absl::Status Modify(Bytes input, MutableBytes output) = 0;
   virtual absl::Status Query(Bytes input, MutableBytes output) = 0;
-  // Asks for these events about it.
+  // Asks for these events about the object.
   virtual absl::Status Subscribe(std::span<const fw::EventType> types) = 0;
 };
 
@@ -94,7 +94,7 @@ struct FlowRule {
   fw::FlowMatch whole_value() const {
     return fw::Masked(fw::Widened(value, wide_value), whole_mask());
   }
-  // Such a rule comes after all others of its priority.
+  // A rule that matches every frame comes after all others of its priority.
   bool matches_all() const { return fw::CriteriaOf(whole_mask()) == 0; }
 
   fw::HeaderMatch value, mask;
@@ -106,7 +106,7 @@ struct FlowRule {
   uint8_t table_type = fw::kNicReceiveTable;
   Target table{};       // Its frames go on to this one, which must have a level above 0.
   bool allows = false;  // A transmit rule's frames are sent.
-  // Only a channel that owns its function takes these.
+  // Changes to the frame. Only a channel that owns its function takes them.
   Target rewrite{}, reformat{};
   bool decaps = false;
 };
@@ -123,15 +123,15 @@ class ControlChannel {
 
   virtual ~ControlChannel() = default;
 
-  // Each fails unless the firmware carried the command out.
+  // Execute and Create fail unless the firmware carried the command out.
   virtual absl::Status Execute(Bytes input, MutableBytes output) = 0;
   virtual Made<FirmwareObject> Create(Bytes input, MutableBytes output) = 0;
 
   virtual Made<Domain> AllocateDomain() = 0;
   virtual Made<Region> Register(const Domain& domain, const void* address, size_t size,
                                 Access access) = 0;
-  // The same, but it shares no pinned pages with another region, whose memory may since have been
-  // replaced.
+  // As Register, but the region shares no pinned pages with another region, whose memory may since
+  // have been replaced.
   virtual Made<Region> RegisterAnew(const Domain& domain, const void* address, size_t size,
                                     Access access) {
     return Register(domain, address, size, access);
@@ -179,7 +179,7 @@ class ControlChannel {
   virtual int event_fd() const = 0;
   virtual absl::Time Now() = 0;
   virtual bool has_own_calendar() const = 0;  // See PciFunction::has_own_calendar.
-  // Returns early if event_fd or `wake_fd` is readable. That may be -1.
+  // Returns early if event_fd or `wake_fd` is readable. `wake_fd` may be -1.
   virtual void WaitUntil(absl::Time deadline, int wake_fd) = 0;
 
   std::function<void(const fw::Eqe&)> on_event = [](const fw::Eqe&) {};

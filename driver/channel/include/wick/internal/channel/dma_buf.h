@@ -11,7 +11,7 @@ enum class DmaBufKind : uint8_t {
   kStandIn,  // A memfd.
 };
 
-// Fails unless the descriptor is of either kind, and has the range.
+// Fails unless the descriptor is a dma-buf or a memfd, and holds the whole range.
 absl::StatusOr<DmaBufKind> ExamineDmaBuf(const DmaBuf& range);
 
 // The mapping keeps the buffer alive, so its descriptor may be closed.
@@ -19,7 +19,7 @@ struct MappedDmaBuf {
   static absl::StatusOr<MappedDmaBuf> Create(const DmaBuf& range, bool writable);
 
   Mapping pages;
-  uint8_t* bytes;  // The range's first.
+  uint8_t* bytes;  // The range's first byte.
 };
 
 }  // namespace wick::internal

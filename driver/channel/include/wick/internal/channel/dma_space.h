@@ -12,8 +12,9 @@ namespace wick::internal {
 
 class DmaSpace {
   struct BusMapping;
-  // The mappings that others may share, by their first address. Only the lease that made one
-  // vouches for all its pages: once that is gone, the program may replace some.
+  // The mappings that other leases may share, by their first address. A mapping is listed only
+  // while the lease that made it exists, since the program may afterwards replace some of its
+  // pages.
   using Shareable = std::multimap<uintptr_t, std::shared_ptr<BusMapping>>;
 
  public:
@@ -51,7 +52,8 @@ class DmaSpace {
 
   // Zero if nothing is mapped there.
   uintptr_t HostAddressOf(uint64_t iova) const;
-  // Leaves the addresses below to others, for as long as there is room above.
+  // Allocates from `iova` up for as long as there is room there, and leaves lower addresses to
+  // others.
   void StartAt(uint64_t iova) { cursor_ = first_ = iova; }
 
  private:

@@ -4,6 +4,7 @@
 
 namespace wick::internal {
 
+// A ring in which the adapter reports events, on a function that Wick owns.
 class EventQueue {
  public:
   // The page must outlive it.

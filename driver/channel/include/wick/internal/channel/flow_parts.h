@@ -7,9 +7,9 @@
 
 namespace wick::internal {
 
-// Whether the command makes one of those whose destruction takes more than a number.
+// Whether the command makes such a part, whose destruction takes more than an object's number.
 bool CreatesFlowPart(Bytes input);
-// The command that destroys it.
+// The command that destroys the part which `input` has made.
 std::vector<uint8_t> UndoFlowPart(Bytes input, Bytes output);
 
 // `changes` holds HeaderChanges.

@@ -71,12 +71,12 @@ class PciChannel final : public ControlChannel {
   absl::Status ReclaimPagesOf(uint16_t function_id);
 
   // For callers who bring their own rings, addresses and user contexts.
-  // These two make the object in a user context.
+  // AllocateDomainFor and AllocateDoorbellFor make the object in the user context `uid`.
   Made<Domain> AllocateDomainFor(uint16_t uid);
   Made<DoorbellPage> AllocateDoorbellFor(uint16_t uid, bool write_combining);
-  // Makes a region whose keys address its first byte as `start`, which must have the same offset in
-  // its page as `address`. Or changes one, and keeps its keys if its table has room. A failure
-  // changes nothing.
+  // If `region` is null, makes one whose keys address its first byte as `start`, which must have
+  // the same offset in its page as `address`. Otherwise changes the region to that, and keeps its
+  // keys if its table has room. A failure changes nothing.
   absl::Status Reregister(std::unique_ptr<Region>& region, const Domain& domain,
                           const void* address, size_t size, Access access, uint64_t start);
   // Maps the caller's memory for a ring.

@@ -16,7 +16,7 @@ class RemoteFunction : public PciFunction {
   virtual absl::Status failure() const = 0;
 };
 
-// Why a remote function is gone. It is fine for any other kind.
+// Why a remote function is gone. OK for one that still works, and for any other kind of function.
 inline absl::Status FailureOf(const PciFunction& function) {
   const auto* remote = dynamic_cast<const RemoteFunction*>(&function);
   return remote != nullptr ? remote->failure() : absl::OkStatus();
@@ -24,7 +24,7 @@ inline absl::Status FailureOf(const PciFunction& function) {
 
 absl::StatusOr<std::unique_ptr<PciFunction>> OpenVfioUserFunction(const std::string& socket_path,
                                                                   const DeviceOptions& options);
-// On a socket that is connected already.
+// Opens the function on a socket that is connected already.
 absl::StatusOr<std::unique_ptr<PciFunction>> OpenVfioUserFunction(UniqueFd socket,
                                                                   absl::Duration patience,
                                                                   const DeviceOptions& options);

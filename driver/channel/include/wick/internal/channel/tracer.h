@@ -20,7 +20,7 @@ class Tracer final : public DataPathObserver, private Recorder {
   void BeforeCommand();
   void AfterCommand(Bytes input, Bytes output);
   void AfterEvent(const fw::Eqe& event);
-  // For what the kernel makes and destroys, with commands that are not seen.
+  // AddUmem and Forget are for what the kernel makes and destroys, with commands that are not seen.
   void AddUmem(uint32_t number, const void* start);
   void Forget(uint16_t creator, uint32_t number);
 

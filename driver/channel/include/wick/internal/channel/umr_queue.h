@@ -30,8 +30,8 @@ class UmrQueue {
   // Once it has returned, the adapter no longer uses what the key had before.
   absl::Status Apply(const Change& change);
   // Notes a change of whole units of a key's table, which is made by the end of the next Flush or
-  // Apply. It shares a request with the last, if that is near and the words between are all zero.
-  // The caller vouches for `zeros_before` of them.
+  // Apply. It joins the previous change's request if that is near and the words between are all
+  // zero. `zeros_before` is how many words before `first_word` the caller knows to be zero.
   absl::Status Queue(uint32_t key, uint64_t first_word, std::span<const uint64_t> words,
                      uint64_t zeros_before = 0);
   absl::Status Flush();
@@ -56,7 +56,9 @@ class UmrQueue {
   uint32_t qpn_ = 0, cqn_ = 0;
   uint32_t posted_ = 0;  // Blocks.
   uint32_t requests_ = 0, consumed_ = 0;
-  std::optional<Change> open_;  // Its words lie in the source buffer, between these two.
+  // The request being built. Its words lie in the source buffer, from `open_start_` to
+  // `source_end_`.
+  std::optional<Change> open_;
   size_t open_start_ = 0, source_end_ = 0;
   absl::Status stuck_;
 };

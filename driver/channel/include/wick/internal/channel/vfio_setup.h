@@ -21,7 +21,7 @@ absl::Status GroupNotViable(const VfioTarget& target);
 // The error for a failed open of VFIO's container or group.
 absl::Status CannotOpen(const std::filesystem::path& node, int error, const VfioTarget& target);
 
-// Fills in the NUMA node.
+// Opens the function, and sets `options.numa_node` to the function's own unless it is set.
 absl::StatusOr<std::unique_ptr<PciFunction>> OpenVfioFunction(std::string_view address,
                                                               const VfioPaths& paths,
                                                               DeviceOptions& options);

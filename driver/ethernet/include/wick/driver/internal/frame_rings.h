@@ -35,7 +35,7 @@ class FrameCompletions {
   }
   // Whether the entry tells of a frame that did not fit its buffer. The queue goes on after that.
   bool HasOversize(uint32_t index) const;
-  // Also looks a second time, once an emulated adapter has had its turn.
+  // As Has, but it looks a second time once an emulated adapter has had its turn.
   WICK_INLINE bool Gets(uint32_t index, fw::CqeOpcode opcode) const {
     return Has(index, opcode) ||
            (observer_ != nullptr && observer_->OnEmptyPoll() && Has(index, opcode));
@@ -94,7 +94,8 @@ struct FrameReceiveRing {
   uint32_t stride = 0;
   const uint8_t* buffers = nullptr;
   uint32_t* record = nullptr;
-  // A mismatch in these means that there is no more to do. None does on an emulated adapter.
+  // A mismatch in these bits means that Poll has no more to do. There are none on an emulated
+  // adapter, which must be given its turn.
   uint8_t idle_bits = 0;
   // An entry with this mark needs no LookAgain. None has it if the emulator charges for frames.
   uint8_t quick_mark = FrameCompletions::MarkOf(fw::CqeOpcode::kSend);
@@ -155,7 +156,7 @@ class FrameSendRing {
  private:
   uint64_t completed() const { return allowed_ - completions_.mask() - 1; }
   bool MakeRoom();
-  // Also makes room for it.
+  // Builds a frame's WQE, and makes room for it in the queue.
   template <class Source>
   PostResult Build(const Source& frame, Checksums checksums, PreparedWqe& wqe);
   void PlanQuickFirings();

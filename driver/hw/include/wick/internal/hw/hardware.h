@@ -45,7 +45,8 @@ class Hardware {
   }
   // Whether a prefetch waits for Progress to carry it out.
   bool has_prefetch_waiting() const;
-  // Sets are few, and shared with the kernel. If none is left, this warns and gives no object.
+  // Counter sets are few, and shared with the kernel. If none is left, this warns and gives no
+  // object.
   absl::StatusOr<NewObject> AllocateCounterSet() const;
 
   std::recursive_mutex mutex;  // Guards the channel, and all that is made through it.

@@ -33,8 +33,8 @@ class Pager {
 
   ControlChannel::Made<Region> Register(const PageTable::Shape& shape);
   ControlChannel::Made<Region> RegisterImplicit(uint32_t pd, Access access);
-  // Without `wait`, it is done bit by bit in Serve. It is only advice, so what does not fit the
-  // budget is left out.
+  // Without `options.wait`, Serve does the work bit by bit. A prefetch is only advice, so what does
+  // not fit the budget is left out.
   absl::Status Prefetch(uint32_t pd, const Extent& extent, const PrefetchOptions& options);
   // Resolves the faults that the channel has gathered.
   absl::Status Serve();

@@ -12,8 +12,8 @@ class PinCache;
 // The remapping call goes on as soon as its event is read, and only the event names the range. So
 // all entries are made absent first, and those outside the range come back afterwards.
 //
-// That needs locks which the caller may hold. So it has a thread of its own, for which the tracker
-// waits only so long.
+// Changing the entries needs locks that the remapping thread may hold. So the follower has a thread
+// of its own, for which the tracker waits only so long.
 class RemapFollower final : RemapTracker::Listener {
  public:
   // `mutex` guards the cache.

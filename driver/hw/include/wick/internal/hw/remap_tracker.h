@@ -37,9 +37,9 @@ class RemapTracker {
     Listener* next_ = nullptr;
   };
 
-  // Fails, with the reason, if the host does not allow it.
+  // Fails, with the reason, if the host does not allow tracking.
   static absl::Status Probe();
-  // It runs for as long as it has a user.
+  // Gives the process's tracker, which runs for as long as it has a user.
   static absl::StatusOr<std::shared_ptr<RemapTracker>> Share();
 
   // Changes before any watched remapping call returns, and in a forked child.

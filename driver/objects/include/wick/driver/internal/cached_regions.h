@@ -26,7 +26,7 @@ struct CachedRegion {
 
   uint64_t start = 0, end = 0;  // Of whole pages.
   uint32_t lkey = 0, rkey = 0;
-  // A cache that keeps it is one. Only under its lock are more added.
+  // A cache that keeps the region counts as one user. More are added only under that cache's lock.
   std::atomic<uint32_t> users = 1;
   Access access{};
   bool was_hit = false;
@@ -51,7 +51,7 @@ struct RecentRegions {
     return region;
   }
 
-  // Null if it takes more than a look.
+  // Null if the buffer's slot cannot serve it, so that the cache must search or register.
   WICK_INLINE CachedRegion* Take(uint64_t address, uint64_t size, Access access) {
     if (!try_lock()) return nullptr;
     CachedRegion* region = SlotOf(address, KeptAccess(access));
@@ -66,7 +66,7 @@ struct RecentRegions {
     return nullptr;
   }
 
-  // Only those who mean to wait take a mutex first.
+  // A hit only tries this lock. A thread that must wait for it takes CacheState's mutex first.
   WICK_INLINE bool try_lock() { return !is_locked.exchange(true, std::memory_order_acquire); }
   WICK_INLINE void unlock() { is_locked.store(false, std::memory_order_release); }
   WICK_INLINE bool IsQuiet() const { return events < 0 || IsRemappingQuiet(events); }

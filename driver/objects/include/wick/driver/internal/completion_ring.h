@@ -50,7 +50,7 @@ class CompletionRing {
 
   // For a queue that reads its entries itself, and has none compressed.
   bool PollEntry(fw::Cqe& cqe);
-  // Keeps it for the key that it names.
+  // Keeps a signature error for the key that its CQE names.
   [[gnu::cold]] void NoteSignatureError(const fw::Cqe& cqe) const;
 
   const uint32_t& consumed() const { return consumed_; }
@@ -67,7 +67,7 @@ class CompletionRing {
 
   WICK_INLINE fw::Cqe& Entry(uint32_t index) const { return ring_[index & mask_]; }
 
-  // Always true.
+  // Hands the entry back to the adapter. It always gives true, for Poll to return.
   WICK_INLINE bool Consume(uint32_t index) {
     consumed_ = index + 1;
     DmaReadBarrier();  // The adapter may overwrite the entry as soon as the record passes it.

@@ -8,7 +8,7 @@
 
 namespace wick::internal {
 
-// Its control segment lacks the index and the queue's number.
+// A prepared WQE's control segment lacks the index and the queue's number.
 struct PreparedWqe {
   static constexpr uint32_t kMaxBytes = 512;
 
@@ -57,8 +57,8 @@ using Lane [[gnu::vector_size(16), gnu::may_alias]] = uint64_t;
 
 // For a WQE of any size, also one that wraps or is too long for BlueFlame.
 void LaunchAnyWqe(const PreparedWqe& wqe, const RingPlace& place);
-// Its two steps, so that a batch can place several WQEs and ring for the last. Only a WQE that is
-// alone may be copied through BlueFlame.
+// The two steps of LaunchAnyWqe, so that a batch can place several WQEs and ring for the last. Only
+// a WQE that is alone may be copied through BlueFlame.
 void PlaceWqe(const PreparedWqe& wqe, const RingPlace& place);
 void RingForWqe(uint32_t blocks, const RingPlace& place, bool is_alone);
 

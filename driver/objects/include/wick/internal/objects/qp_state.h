@@ -68,7 +68,7 @@ XrcStandIns StandInsOf(const SrqState& placeholder);
 
 // The device's port, unless QPs cannot use it as the device's options ask.
 absl::StatusOr<PortInfo> RdmaPortOf(DeviceState& device);
-// With the port's part filled in.
+// The address of a QP or a DC target, with only its number and the port's part filled in.
 absl::StatusOr<QpAddress> AddressOf(DeviceState& device, uint32_t qpn);
 absl::Status CheckMtu(uint32_t mtu, uint32_t port_mtu);
 // InfiniBand has 16 service levels. On RoCE the level is the 802.1Q priority, of which there are 8.

@@ -59,8 +59,8 @@ struct DeviceState : Hardware {
   // As ControlChannel::WaitUntil, for a wait outside any command. It may return early.
   void Sleep(absl::Time deadline, int wake_fd);
   absl::StatusOr<PortInfo> QueryPort();
-  // The same, but an active port is asked again only after an event, or once a second has passed:
-  // the kernel tells nobody of a new MTU.
+  // As QueryPort, but an active port is asked again only after an event, or once a second has
+  // passed: the kernel tells nobody of a new MTU.
   absl::StatusOr<PortInfo> KnownPort();
 
   RingPool rings{*channel};
@@ -204,7 +204,8 @@ struct CqState : Queue {
   void Arm(uint32_t consumed, bool solicited_only);
   absl::StatusOr<int> EventFd();
   absl::StatusOr<bool> TakeEvent();
-  // The same two for a program's own event loop, which must also keep an emulator's time moving.
+  // As EventFd and TakeEvent, for a program's own event loop, which must also keep an emulator's
+  // time moving.
   absl::StatusOr<int> LoopFd();
   absl::StatusOr<bool> TakeLoopEvent();
   // Sleeps until `is_done` is true. That may move `consumed` on, past entries that it hides. Any

@@ -38,7 +38,8 @@ class Connection {
   Connection(const Connection&) = delete;
 
   void OnSyn(const Segment& syn);
-  // The payload may stay in view until KeepReceived. False if the peer is to get a reset.
+  // The connection may point into the segment's payload until KeepReceived copies it. False if the
+  // peer is to get a reset.
   bool Receive(const Segment& segment, Time now);
   void KeepReceived() { receiver_.Keep(); }
   // Whether this SYN may start a new connection in its place (RFC 1122 4.2.2.13).

@@ -19,7 +19,7 @@ class Sender {
 
   Sender(const TcpOptions& options, TcpCounters& counters);
 
-  // The handshake has told of these.
+  // Takes what the handshake has agreed.
   void Agree(Offset mss, bool has_sack);
   // Allocates the buffer.
   void Open() { ring_.Allocate(); }
@@ -34,7 +34,7 @@ class Sender {
   void WriteFin() { has_fin_ = true; }
   // Where to put new bytes that both windows let go at once, in one segment or more.
   MutableBytes SpaceForImmediate() const;
-  // That many bytes have been put there, and sent.
+  // `size` bytes have been put in SpaceForImmediate, and sent.
   void OnSentImmediately(Offset size, Time now);
 
   // The next range to send, if any. The SYN and the FIN count as bytes.

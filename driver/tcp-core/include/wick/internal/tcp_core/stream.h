@@ -23,7 +23,8 @@ class ByteRing {
  public:
   explicit ByteRing(uint32_t bytes) : capacity_(std::bit_ceil(bytes)) {}
 
-  // It has no memory before and after these, so that a flood of SYNs or of closes costs little.
+  // The ring has memory only between Allocate and Free, so that a flood of SYNs or of closes costs
+  // little.
   void Allocate() { bytes_ = std::make_unique_for_overwrite<uint8_t[]>(capacity_); }
   void Free() { bytes_.reset(); }
   // Takes the page faults now, and leaves the bytes as they are.
