@@ -27,7 +27,7 @@ ControlChannel::Made<RateLimit> LimitRate(DeviceState& device, uint32_t kilobits
 }  // namespace
 
 absl::StatusOr<NewObject> CreateNumbered(ControlChannel& channel, Bytes command) {
-  fw::AllocFlowCounter::Reply reply;  // It only lends its size: CreatedNumber reads it.
+  fw::AllocFlowCounter::Reply reply;  // Only its size matters.
   WICK_ASSIGN_OR_RETURN(auto object, channel.Create(command, fw::AsMutableBytes(reply)));
   return NewObject{std::move(object), CreatedNumber(command, fw::AsBytes(reply))};
 }

@@ -14,8 +14,7 @@ struct CacheOptions {
     // Anything, on any thread. Each hit makes one system call.
     kAnyThread,
     // As kAnyThread, but no buffer comes to Get while the call that unmapped its addresses has yet
-    // to
-    // return on another thread. That holds if one thread at a time maps, unmaps, allocates and
+    // to return on another thread. That holds if one thread at a time maps, unmaps, allocates and
     // frees. A hit makes no system call.
     kOneThread,
     // The program calls Invalidate before it unmaps. Nothing is watched, and files' mappings are
