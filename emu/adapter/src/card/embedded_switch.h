@@ -8,8 +8,8 @@
 
 namespace wick::emu::internal {
 
-// What the card keeps of a virtual function. To that function's own Port it is the subnet, and
-// shows it the physical port under the function's own GUIDs.
+// What the card keeps of a virtual function. The function's own Port is attached to this as to a
+// subnet, and so sees the physical port's state under the function's own GUIDs.
 class VirtualFunction final : public Attachment {
  public:
   VirtualFunction(Port& uplink, const Profile& model, LinkType link, const PortIdentity& identity);
@@ -24,7 +24,7 @@ class VirtualFunction final : public Attachment {
   bool is_enabled = false;  // The physical function has enabled it, and supplied its pages.
   u64 node_guid, port_guid;
   fw::EswVportContext vlan{};
-  // One of the two flags has changed.
+  // Called when is_present or is_enabled has changed.
   std::function<void()> on_change = [] {};
 
  private:

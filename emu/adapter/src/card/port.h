@@ -56,10 +56,11 @@ class Port {
   LinkRate rate() const;
   double line_bits_per_second() const { return line_rate.value_or(rate().data_gbps() * 1e9); }
   bool is_on() const { return is_on_; }
-  // Whether the driver wants it on, whatever its cable.
+  // Whether the driver wants the port on, whatever the state of its cable.
   bool is_to_be_on() const { return is_to_be_on_ || trained_at_ != kNever; }
   void SwitchOn(bool on);
-  // While any cable is out the port is down, and remembers whether it is to be on.
+  // Pulls the cable out, or puts it back. The calls nest, since faults may overlap. Until each pull
+  // is undone the port is down, and remembers whether it is to be on.
   void PullCable(bool out);
   // Has AdvanceTo switch the port on at that time, unless it is switched on or off before then.
   void TrainUntil(Time end) { trained_at_ = end; }
@@ -91,9 +92,10 @@ class Port {
   u32 generation() const { return generation_; }
   void OutdateRoutes() { ++generation_; }
 
+  // Called for each change that the driver is to get an event for.
   std::function<void(fw::PortChange)> on_change;
   std::function<void(bool up)> on_carrier;
-  // Its state, its place in the subnet or its cable may have changed.
+  // Called when the port's state, its place in the subnet or its cable may have changed.
   std::function<void()> on_news;
   // Gives the port's function a packet that has come by way of the embedded switch.
   std::function<void(const Packet&)> take;
@@ -108,7 +110,7 @@ class Port {
   fw::NodeDescription description;
 
  private:
-  // What the subnet has been told of.
+  // The values that TellSubnet last passed on.
   struct Told {
     bool operator==(const Told&) const = default;
     u32 capability_mask;

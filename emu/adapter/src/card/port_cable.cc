@@ -28,7 +28,8 @@ void Port::Sync(bool even_if_unchanged) {
   FollowSubnet(even_if_unchanged);
 }
 
-// A subnet trains its links by itself, and an attached port learns of that with the rest.
+// Retrains the link if the cable allows another width. An attached port skips that: its subnet
+// trains the link, and FollowSubnet brings the result.
 void Port::FollowCable() {
   cable_generation_ = cable_->generation();
   const u8 width = cable_->can_train() ? rate().width : 0;

@@ -46,8 +46,8 @@ class Core {
                            Args... args) const {
     Emit(Report::Kind::kViolation, subject, absl::StrFormat(rule, args...));
   }
-  // The kind of report for a queue's overrun. Silicon does report one, but only by an event that
-  // few programs read.
+  // The kind of report for a queue's overrun. The checker counts it as a violation, since silicon
+  // tells of it only by an event that few programs read.
   Report::Kind Overrun() const {
     return config.options.check ? Report::Kind::kViolation : Report::Kind::kFailedWork;
   }

@@ -12,8 +12,9 @@ namespace wick::emu::internal {
 
 using Purpose = Transaction::Purpose;
 
-// If its accesses are observed, by a sink of transactions or a bus that copies, it caches nothing.
-// So observing is all on the way of a cache miss, and costs nothing while it is off.
+// Translates bus addresses, and caches the translations. While its accesses are observed, by a sink
+// of transactions or a bus that copies, it caches nothing. So all observing happens on a cache
+// miss, and costs nothing while it is off.
 class Dma {
  public:
   // While one exists, reads are those of the model's checks. Silicon would not make them, so they
@@ -36,7 +37,7 @@ class Dma {
   WICK_INLINE const uint8_t* MapToRead(uint64_t address, uint32_t size, Purpose purpose) {
     return Map(address, false, [&] { return ReadUncached(address, size, purpose); });
   }
-  // Wrote must follow each store.
+  // The caller must call Wrote after each store.
   WICK_INLINE uint8_t* MapToWrite(uint64_t address) {
     return Map(address, true, [&] { return MapUncached(address, true); });
   }
@@ -54,7 +55,7 @@ class Dma {
     if (is_observed_) [[unlikely]]
       ObserveWrite(address, bytes, purpose, queue);
   }
-  // Passes it to the sink, if there is one.
+  // Passes a transaction to the options' sink, if there is one.
   void Report(Transaction transaction) const;
   [[gnu::noinline]] uint8_t* MapUncached(uint64_t address, bool write);
 
@@ -89,10 +90,11 @@ class Dma {
     return bus_.Translate(address & -uint64_t{fw::kPageSize}).has_vanished;
   }
 
+  // Drops the cached translations.
   void Forget();
-  // For a host whose memory fault has jumped out of one.
+  // For a host whose handler of memory faults has jumped past a Peeking's destructor.
   void EndPeeking() { is_peeking_ = false; }
-  // Off without bus mastering.
+  // DMA is off without bus mastering, and then every access faults.
   void set_enabled(bool enabled);
   bool enabled() const { return enabled_; }
 

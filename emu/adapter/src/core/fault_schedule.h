@@ -16,11 +16,11 @@ class FaultSchedule {
   // A fault on commands waits for them. Any other is passed to `strike`: at once, or at its time,
   // and a flap once more at its end.
   size_t Add(const DeviceFault& fault, Time now, std::function<void(bool is_over)> strike);
-  // Null if none hits this command.
+  // The fault that strikes this command, or null. Each call counts towards the faults' skips.
   const DeviceFault* ForCommand(uint16_t opcode);
   // The faults that have yet to strike count their time from `start`.
   void Restart(Time start);
-  // A flap that has begun still ends.
+  // Ends the faults that have yet to strike. A link flap that has begun still comes to its end.
   void Clear();
   uint64_t times_fired(size_t fault) const { return rules_.at(fault).fired; }
 

@@ -16,7 +16,7 @@ struct Object {
   uint16_t uid = 0;    // The user context that made it.
 };
 
-// One object's use of another.
+// A counted reference: while it exists, the firmware refuses to destroy the object.
 template <class T>
 class Ref {
  public:

@@ -59,7 +59,8 @@ absl::Status TakeLinkRate(const std::string& text, Profile& profile) {
   return absl::OkStatus();
 }
 
-// The firmware's major version tells the chip, also of a function that poses as another.
+// The rate for a profile that gives none: its chip's. The firmware's major version tells the chip,
+// even if the function poses with another device id.
 LinkRate UsualRate(const Profile& profile) {
   for (const char* model : {"cx5", "cx7"}) {
     const Profile known = *FindProfile(model);
@@ -82,7 +83,8 @@ absl::Status TakeCapability(const std::string& key, absl::string_view text, Prof
   return TakeNumber(text, 0, ~uint64_t{0} >> (64 - field->width), profile.capabilities[key]);
 }
 
-// The key is like general@0x44:27:24, or 0x30@0x00:31 for a page of the user's own.
+// Sets capability bits that Wick has no name for. The key is like general@0x44:27:24, or
+// 0x30@0x00:31 for a page of the user's own.
 absl::Status TakeOwnBits(const std::string& key, absl::string_view text, Profile& profile) {
   const std::vector<absl::string_view> parts = absl::StrSplit(key, absl::ByAnyChar("@:"));
   const auto pages = fw::AllCapabilityPages();

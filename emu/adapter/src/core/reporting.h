@@ -6,7 +6,8 @@
 
 namespace wick::emu::internal {
 
-// Only for config space, which makes no DMA.
+// The bus that ConfigSpace raises interrupts on. It passes on none of Bus's hooks for DMA, since
+// config space makes none.
 class ReportingBus final : public Bus {
  public:
   ReportingBus(Bus& bus, const Dma& dma) : bus_(bus), dma_(dma) {}

@@ -22,7 +22,7 @@ class SteeredClock {
     changed_at_ = now;
     value_then_ = value;
   }
-  // It replaces any earlier steering.
+  // Changes the clock's speed, in place of any earlier steering.
   void Steer(Time now, int64_t parts_per_billion) {
     Set(now, Read(now));
     excess_ = drift_ + static_cast<double>(parts_per_billion) / 1e9;

@@ -35,7 +35,8 @@ class Nic final : public FrameSide {
   void OnNopCopy(const Uar& uar, fw::ControlSegment copy) override;
   u32 DestroyObjects() override;
 
-  // `metadata` is for the transmit tables, which the second call skips.
+  // SendThroughTables passes the frame through the transmit tables, with `metadata` in register A,
+  // and then to Send.
   void SendThroughTables(Bytes frame, const Tis& sender, u32 metadata);
   void Send(Bytes frame, const Tis& sender);
   // The queues that a frame from the cable would go to.
@@ -50,7 +51,7 @@ class Nic final : public FrameSide {
 
   const FlowTable* root() const { return root_.table(); }
   void SetRoot(const FlowTable* table);
-  // Received frames go through the Pipeline for as long as this is kept.
+  // Received frames go through the Pipeline for as long as the claim is kept.
   ReceiveRoot::Claim ClaimPipeline() { return root_.ClaimPipeline(); }
 
   TransportDomain default_domain;  // Number 0, which needs no allocating.
@@ -68,7 +69,7 @@ class Nic final : public FrameSide {
   ObjectTable<FlowMeter> meters;
   ObjectTable<FlowSampler> samplers;
   ObjectTable<SteeringBlock> steering_blocks;
-  std::set<u16> vxlan_ports;  // Those that were added.
+  std::set<u16> vxlan_ports;  // The UDP ports that the driver has added to the usual one.
   const FlowTable* transmit_root = nullptr;
   std::vector<Mac> unicast_addresses;  // Besides the permanent one.
   std::map<u16, u32> rate_limits;      // In kilobits a second, by index.
@@ -79,14 +80,16 @@ class Nic final : public FrameSide {
  private:
   u32 ClearTables();
   bool TakeAsRoce(Bytes frame, const FrameHeaders& headers);
-  // As Steer, by whichever way the rules need.
+  // Takes a frame to its queues by Steer, or by the Pipeline if a rule needs that. False if it has
+  // missed every rule, or has come to the table `end`.
   bool SteerEitherWay(Bytes frame, const FrameHeaders& headers, const TransportDomain* sender,
                       const FlowTable* end = nullptr);
 
   Engine& engine_;
   ReceiveRoot root_;
-  // By number, since a queue may be destroyed while it is listed.
+  // The send queues with work, by number, since a queue may be destroyed while it is listed.
   std::vector<u32> ready_;
+  // The receive queues in the error state, which Sweep looks at.
   std::set<u32> failed_;
   Pipeline pipeline_;
 };

@@ -178,7 +178,8 @@ u64 Pipeline::Deliver(const Journey& journey, const Tir& tir) {
   return kDropped;
 }
 
-// One report is enough for a stream of frames.
+// Drops a frame that the rules cannot take further. A stream of frames that fail at one address is
+// reported only once.
 u64 Pipeline::Abandon(u64 address, std::string_view rule) {
   if (std::exchange(last_reported_, address) != address) {
     engine_.core.Violation({"steering"}, "a frame was dropped at address %#x: %s", address,

@@ -14,7 +14,7 @@ class Pipeline {
  public:
   Pipeline(Engine& engine, Nic& nic);
 
-  // As Steer and QueuesFor.
+  // These two give what Steer and QueuesFor in steering.h do, for rules of any kind.
   bool Receive(Bytes frame, const TransportDomain* sender, const FlowTable* end);
   std::vector<const RawReceiveQueue*> QueuesFor(Bytes frame);
   // Gives the frame as the transmit tables leave it, which is good until the next call. It is empty
@@ -33,7 +33,7 @@ class Pipeline {
 
   // Gives kDrop, kAllow or kMiss. A frame that has been delivered counts as dropped.
   Station Walk(const Journey& journey, u64 address);
-  // Each gives the next address.
+  // Each of these gives the steering address that the frame goes to next.
   u64 Visit(const Journey& journey, u64 address);
   u64 VisitTable(const Journey& journey, const FlowTable& table);
   u64 VisitMeter(const Journey& journey, FlowMeter& meter);

@@ -29,14 +29,16 @@ class RawReceiveQueue : public Object {
   static bool IsStriding(const fw::WorkQueueContext& wq) {
     return wq.wq_type() >= fw::WorkQueueType::kLinkedStriding;
   }
-  // The context's field is a signed number of four bits.
+  // The log of the number of strides in a WQE. The context has it as a signed offset of four bits
+  // from kLogStridesBase.
   static int LogStrides(const fw::WorkQueueContext& wq) {
     return (wq.log_wqe_num_of_strides() + fw::kLogStridesBase) % 16;
   }
 
   void Enter(fw::QueueState state);
   void Deliver(const SteeredFrame& frame);
-  // Its CQE also gets the metadata and, with a tunnel, describes the inner headers.
+  // Delivers a frame for the Pipeline. Its CQE also gets the metadata and, with a tunnel, describes
+  // the inner headers.
   void DeliverWith(const SteeredFrame& frame, u32 metadata, const Tunnel* tunnel);
   bool is_full() const {
     return context.state() == fw::QueueState::kReady && pd_ && strides_left_ == 0 &&

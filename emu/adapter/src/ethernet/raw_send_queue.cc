@@ -29,7 +29,7 @@ u32 HeaderBytesFor(u8 inline_mode, Bytes frame) {
   return inline_mode == fw::kInlineIp ? headers.transport : headers.payload;
 }
 
-// Nothing if inline data runs past the list.
+// How many bytes the segments describe. Nothing if inline data runs past the list.
 std::optional<u64> ListLength(SegmentList list) {
   u64 length = 0;
   u32 next = 0;

@@ -36,9 +36,10 @@ class RawSendQueue : public Object {
   RawSendQueue(Engine& engine, Nic& nic, const fw::SqContext& created, RawSendResources resources);
 
   void Enter(fw::QueueState state);
-  // Takes the rate that this entry of the table has now. Entry zero is no limit.
+  // Holds the queue to the rate that this entry of Nic::rate_limits has now. Entry zero is no
+  // limit.
   void LimitRate(u16 index);
-  // Null for none.
+  // Moves the queue to that leaf of the scheduling tree, or with null out of the tree.
   void Join(std::shared_ptr<RateGroup> leaf);
   // `bytes` is the first store of a doorbell or a BlueFlame copy.
   void OnDoorbell(const Uar& uar, Bytes bytes);

@@ -16,7 +16,8 @@ using Field = fw::HeaderField;
 // The header that a field lies in. Those of IP addresses count for the transport's checksum too.
 enum class Layer : u8 { kLink, kVlan, kLinkEnd, kIp, kIpv4Address, kIpv6Address, kPorts, kTcp };
 
-// Within a big-endian word of 16 bits, or of 32 if the field is that wide.
+// Where a field lies in its header: the offset of a big-endian word, and the field's shift in that.
+// The word has 16 bits, or 32 if the field is that wide.
 struct Spot {
   u32 offset, shift = 0;
 };
@@ -112,7 +113,7 @@ std::optional<FoundField> FindField(Transit& frame, Field field) {
   return std::nullopt;
 }
 
-// By RFC 1624.
+// The checksum after a word that it covers has changed, by RFC 1624.
 u16 AdjustedChecksum(const u8* checksum, u32 before, u32 after) {
   const u32 difference[] = {fw::Be32(~before), fw::Be32(after)};
   return ~wick::internal::InternetSum(fw::AsBytes(difference), ~wick::internal::Get16(checksum));

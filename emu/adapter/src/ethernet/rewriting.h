@@ -20,11 +20,11 @@ struct FieldChange {
   Part source{};  // To copy.
 };
 
-// In bits. Zero for a field that the model lacks.
+// A field's width in bits. Zero for a field that the model lacks.
 u32 WidthOf(fw::HeaderField field);
 
-// Its bits must lie within their fields. A header that the frame lacks reads as zero, and is not
-// written. Checksums are adjusted by the difference, so a wrong one stays wrong.
+// The change's bits must lie within their fields. A header that the frame lacks reads as zero, and
+// is not written. Checksums are adjusted by the difference, so a wrong one stays wrong.
 void Rewrite(Transit& frame, const FieldChange& change);
 
 }  // namespace wick::emu::internal

@@ -8,7 +8,7 @@
 namespace wick::emu::internal {
 namespace {
 
-// Two addresses and two ports, at most.
+// The bytes that are hashed: at most two IP addresses and two ports.
 class HashInput {
  public:
   explicit HashInput(bool symmetric) : symmetric_(symmetric) {}

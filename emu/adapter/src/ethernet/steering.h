@@ -16,8 +16,8 @@ inline constexpr u32 kLongestTunnelHeader = 128;
 
 struct FlowTable;
 
-// The first of the receive tables. While any object needs the Pipeline, Steer is shown no table, so
-// that its own way tests no flag.
+// Holds the first of the receive tables. While any object claims the Pipeline, Steer is given a
+// null table and misses at once. So the quick way needs to test no flag.
 class ReceiveRoot {
  public:
   struct Release {
@@ -51,9 +51,10 @@ struct Rqt : Object {
   std::vector<Ref<RawReceiveQueue>> queues;  // A power of two of them.
 };
 
-// It has either a queue or a table.
+// A TIR leads either to one queue, or to a table of queues that a frame's hash picks from.
 struct Tir : Object {
-  // `sender` is set if the frame has looped back.
+  // `sender` is set if the frame has looped back. Despite its name, a bit that is set in
+  // self_lb_block lets the frames of the TIR's own transport domain in.
   bool LetsIn(const FrameHeaders& headers, const TransportDomain* sender) const {
     const bool is_multicast = wick::internal::IsGroupMac(headers.fields.dmac());
     const u8 needed = is_multicast ? fw::kOwnMulticast : fw::kOwnUnicast;
@@ -121,7 +122,7 @@ struct FlowEntry {
   fw::FlowMatch value;
 };
 
-// Any order will do, and memcmp's is the quickest.
+// Orders the keys of a group's entries. Any order will do, and memcmp's is the quickest.
 struct BytewiseLess {
   template <class Words>
   bool operator()(const Words& left, const Words& right) const {
@@ -140,14 +141,15 @@ struct FlowGroup : Object {
   std::map<u32, FlowEntry> entries;  // By index.
   std::map<fw::MatchWords, const FlowEntry*, BytewiseLess> by_value;
   fw::FlowMatch whole_mask;
-  // If that names more than `mask` does, the entries are listed here instead.
+  // A group is wide if `whole_mask` names more than the outer headers. Its entries are then listed
+  // in `by_whole_value`, and not in `by_value`.
   bool is_wide = false;
   std::map<fw::WholeMatchWords, const FlowEntry*, BytewiseLess> by_whole_value;
 };
 
 struct FlowTable : Object {
   const FlowEntry* Match(const fw::HeaderMatch& fields) const;
-  // The same for a table that may have wide groups. Only those need `whole`.
+  // Match, for a table that may have wide groups. It calls `whole` only if it comes to one.
   const FlowEntry* MatchWhole(const fw::HeaderMatch& fields,
                               absl::FunctionRef<fw::FlowMatch()> whole) const;
   // Call it when an entry comes or goes.

@@ -24,7 +24,7 @@ inline constexpr SteeringRange kActionRange = {0x1'1000'0000, 22};
 inline constexpr SteeringRange kPatternRange = {0x1'2000'0000, 15};
 inline constexpr u8 kLogSteeringBlock = 12;
 
-// Any address that is none of the others is a steering entry's.
+// What a steering address leads to. An address that is of no other kind is a steering entry's.
 enum class Station : u8 { kEntry, kDrop, kAllow, kMiss, kTir, kTable, kMeter, kSampler };
 
 inline constexpr u64 kFirstStation = 0x2'0000'0000;

@@ -5,8 +5,8 @@
 
 namespace wick::emu::internal {
 
-// An entry of either of the first two formats has a mask, and its format is the high byte of its
-// lookup. One of the last has a tag of 32 bytes, for which the model has only kAnyFrame.
+// An entry of format 0 or 1 has a mask, and its format is the high byte of its lookup. One of
+// kWideFormat has a tag of 32 bytes, and the model knows only the lookup kAnyFrame for it.
 inline constexpr u8 kLastMaskedFormat = 1, kWideFormat = 4;
 inline constexpr u8 kAnyFrame = 0x0f;
 // Where an entry's actions start. They end with its first half.

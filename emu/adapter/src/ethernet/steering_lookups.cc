@@ -124,7 +124,7 @@ constexpr struct {
     {0x107, 0x108, OfDestinationIpv6}, {0x109, 0x10a, OfSourceIpv6}, {0x10b, 0x10c, OfMpls},
     {0x113, 0x114, OfTransportRest}};
 
-// Those that there is only one of.
+// The lookups that do not come as a pair for the outer and the inner headers.
 enum SingleLookup : u16 {
   kVxlanAndInnerLink = 0x002,
   kTunnelHeader = 0x00e,

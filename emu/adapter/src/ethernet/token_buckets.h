@@ -9,7 +9,7 @@ namespace wick::emu::internal {
 
 class TokenBuckets {
  public:
-  // They start full.
+  // The buckets start full.
   TokenBuckets() = default;
   TokenBuckets(const fw::MeterParameters& parameters, Time now);
 

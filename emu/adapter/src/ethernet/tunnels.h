@@ -16,17 +16,17 @@ struct Tunnel {
   explicit operator bool() const { return kind != Kind::kNone; }
 
   Kind kind = Kind::kNone;
-  u32 header = 0;   // All of it lies within the frame.
-  u32 payload = 0;  // Where that ends.
+  u32 header = 0;   // Where the tunnel's own header starts. All of it is within the frame.
+  u32 payload = 0;  // Where that header ends.
   u32 gre_key = 0;
-  bool carries_frame = false;  // And not only a packet.
+  bool carries_frame = false;  // The payload starts with an Ethernet header.
   FrameHeaders inner;
 };
 
 // Where the header behind IP's starts. Zero for a fragment, or behind IPv6's extensions.
 u32 UpperLayerOf(Bytes frame, const FrameHeaders& headers);
 
-// VXLAN is known by its usual port, and by those that were added.
+// VXLAN is known by its usual UDP port, and by those in `vxlan_ports`.
 Tunnel FindTunnel(Bytes frame, const FrameHeaders& outer, const std::set<u16>& vxlan_ports);
 
 }  // namespace wick::emu::internal

@@ -25,7 +25,8 @@ WICK_INLINE bool Translate(const Mkey& mkey, u64 address, bool write, u64& bus_a
   return (entry & (write ? fw::kMttWritable : fw::kMttReadable)) != 0;
 }
 
-// Tells of a read now, and has `out` tell of a write once it is filled. Null for a DMA fault.
+// Maps a piece of payload while DMA is observed. It reports a read now, and has `out` report a
+// write once it is filled. Null for a DMA fault.
 WICK_COLD const u8* MapObserved(Dma& dma, u64 address, u32 length, const Access& access,
                                 SpanList& out) {
   const bool write = access.right & right::kAnyWrite;

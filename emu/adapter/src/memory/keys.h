@@ -59,7 +59,7 @@ struct Mkey : Object {
   bool free = false;
   bool length64 = false;
   bool umr_enabled = false;
-  // Such a key gets and loses its pages by UMR, as an on-demand one does.
+  // A key that was created free gets and loses its pages by UMR, as an on-demand one does.
   bool was_born_free = false;
   bool remote_invalidate = false;
   // Only stored, since the model never reorders its accesses.
@@ -67,13 +67,14 @@ struct Mkey : Object {
   u32 capacity = 0;  // In 16-byte units.
   // One word for each MTT entry, or two for each indirect one. Entries never written are absent.
   std::vector<u64> table;
+  // The words beyond `table`, which UMRs have written far into a large key.
   SparseTable far_table;
   Ref<Umem> umem;
   // A key on device memory counts its addresses from zero, at this offset in the block.
   Ref<DeviceMemoryBlock> device_memory;
   u32 device_offset = 0;
-  // Only an indirect key may have these. While it has a transform, which is its protection's, its
-  // length and addresses are those of the wire.
+  // Only an indirect key may have protection, which owns the transform. While there is a transform,
+  // the key's length and addresses count the bytes on the wire.
   std::unique_ptr<KeyProtection> protection;
   Transform* transform = nullptr;
 };
@@ -135,7 +136,7 @@ class Keys {
   // Checks a range and appends its host memory to `out`.
   KeyFault Resolve(u32 key, u64 address, u32 length, const Access& access, SpanList& out,
                    u32 depth = 0);
-  // The same for `length` bytes, from `offset` on, of what a WQE's segments describe.
+  // Resolves `length` bytes, from `offset` on, of what a WQE's segments describe.
   KeyFault Resolve(SegmentList segments, u64 offset, u32 length, const Access& access,
                    SpanList& out);
 

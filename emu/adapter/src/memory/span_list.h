@@ -37,7 +37,7 @@ class SpanList {
   bool has_stages() const { return stage_count_ != 0; }
   // One piece, with nothing to commit.
   bool is_plain() const { return count_ == 1 && stage_count_ == 0; }
-  // For a caller that has stored to the pieces itself.
+  // Finishes the stages, for a caller that has stored to the pieces itself, and not by Fill.
   void Commit() const;
 
   void Touch() const { TouchPieces(view()); }

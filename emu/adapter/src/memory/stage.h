@@ -37,7 +37,8 @@ class Stage {
 
   // Gives the wire's bytes, or for a write the room for them.
   Bytes Load(const Passage& passage);
-  // Stores what has been written to that room.
+  // After a write: reports it if it is observed, or else transforms the bytes in the room that Load
+  // gave, and stores them.
   void Commit();
 
  private:

@@ -16,7 +16,7 @@ struct UmrRequest {
   bool privileged;  // The QP may give physical addresses and move keys between PDs.
 };
 
-// Gives the rule that the request breaks, and then changes nothing. Empty on success.
+// Empty on success. Otherwise it gives the rule that the request breaks, and has changed nothing.
 std::string ExecuteUmr(const UmrRequest& request, Keys& keys, const ObjectTable<Pd>& pds,
                        const ProtectionObjects& protections, const fw::GeneralCaps& caps,
                        bool strict);

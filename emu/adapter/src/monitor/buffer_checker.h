@@ -25,7 +25,8 @@ class BufferChecker {
   };
 
   bool Load(const Qp& qp, u16 index, WqeBytes& bytes, SendWqe& wqe) const;
-  // Nothing if it has no buffer to send from, or that cannot be read.
+  // The CRC of the bytes that a WQE sends. Nothing if it has no buffer to send from, or that cannot
+  // be read.
   std::optional<u32> SumOf(const Qp& qp, const SendWqe& wqe);
   std::optional<u16> FindSend(const Qp& qp, u32 key) const;
 

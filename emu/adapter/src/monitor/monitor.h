@@ -1,4 +1,5 @@
-// Watches a function at work, for its trace and its checkers. Without either there is none.
+// Watches a function at work, for its trace and its checkers. A function has a monitor only if it
+// has one of those, or its DMA is observed.
 #pragma once
 
 #include "monitor/buffer_checker.h"

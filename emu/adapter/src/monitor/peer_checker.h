@@ -22,7 +22,8 @@ class PeerChecker {
 
   const Engine& engine_;
   ConnectionBook& book_;
-  std::map<u32, std::string> names_;  // Of the pages that it has written.
+  // By QP number, the name of each page that it has written in the book.
+  std::map<u32, std::string> names_;
 };
 
 }  // namespace wick::emu::internal

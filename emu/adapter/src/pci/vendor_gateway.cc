@@ -19,7 +19,8 @@ bool TakeOrRelease(u32& semaphore, u32 owner) {
 
 }  // namespace
 
-// The space of a crash dump is not among them, so Linux never tries to collect one.
+// Whether the selected space exists. That of a crash dump does not, so Linux never tries to collect
+// one.
 bool VendorGateway::OffersSpace(const Firmware& firmware) const {
   using enum fw::GatewaySpace;
   return !firmware.core.config.options.profile.virtual_function &&

@@ -16,11 +16,11 @@ class XtsKey {
   // Both keys of XTS, of 16 or 32 bytes each. They must differ.
   explicit XtsKey(Bytes keys);
 
-  // A data unit, or the start of one in multiples of 16 bytes.
+  // Encrypts or decrypts a data unit, or the start of one in multiples of 16 bytes.
   void Run(bool encrypts, absl::uint128 tweak, Bytes in, u8* out) const;
 
  private:
-  // The first decrypts.
+  // OpenSSL's contexts for decrypting and for encrypting, in that order.
   std::array<std::shared_ptr<EVP_CIPHER_CTX>, 2> contexts_;
 };
 

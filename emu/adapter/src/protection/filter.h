@@ -35,7 +35,7 @@ class Filter {
   const u32 block_in, block_out;
 
  private:
-  // The same within one block.
+  // Yield and Need, for less than one block.
   virtual u32 YieldOfPart(u32 in) const = 0;
   virtual u32 NeedOfPart(u32 out) const = 0;
 };

@@ -40,10 +40,11 @@ struct StreamFormat {
 };
 
 struct KeyProtection {
-  // Gives the rule that the BSFs break, and then changes nothing. Empty on success.
+  // Empty on success. Otherwise it gives the rule that the BSFs break, and has changed nothing.
   std::string Configure(Bytes bsfs, const Pd* pd, const ProtectionObjects& objects,
                         const fw::GeneralCaps& caps);
-  // Software arms a key by expecting the next count, and each error uses that up.
+  // Whether a bad block is to be reported. Software arms a key by setting the error count that it
+  // expects next, which has one bit, and each report uses that up.
   bool TakeArming() {
     return std::exchange(error_count, expected_error_count) != expected_error_count;
   }

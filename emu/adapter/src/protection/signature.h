@@ -14,9 +14,9 @@ struct FieldFormat {
 
   u32 bytes() const { return guard == Guard::kCrc32 || guard == Guard::kCrc32c ? 4 : 8; }
   bool is_dif() const { return guard <= Guard::kDifChecksum; }
-  // With its first byte highest.
+  // The field that follows a block with this data and index, with its first byte highest.
   u64 FieldFor(Bytes data, u64 index) const;
-  // The same, while it copies the data, which for T10-DIF costs nothing more.
+  // Gives what FieldFor does, and copies the data to `out`. For T10-DIF's CRC one pass does both.
   u64 CopyAndSign(Bytes data, u64 index, u8* out) const;
   u64 TagsFor(u64 index) const;
 

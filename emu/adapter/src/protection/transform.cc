@@ -3,7 +3,8 @@
 namespace wick::emu::internal {
 namespace {
 
-// Messages that are given up in mid-block leave theirs behind.
+// A message that is given up in mid-block leaves that block unfinished for good, so their number
+// needs a limit.
 constexpr size_t kMostUnfinished = 256;
 
 u64 YieldOfAll(const Transform::Filters& filters, u64 bytes) {

@@ -60,7 +60,8 @@ class Transform {
   Filters to_wire_, to_memory_;
   // The wire's bytes of blocks that have yet to end, by the offset at which each goes on.
   std::map<u64, std::vector<u8>> unfinished_;
-  // That entry outlasts its use by one call, since a memory fault makes a packet come again.
+  // The entry of `unfinished_` that ToMemory used last. It is erased only by the next call, since a
+  // memory fault makes a packet come again.
   std::optional<u64> last_resumed_;
 };
 

@@ -122,7 +122,8 @@ void CompletionQueue::EndRun() {
   run_.clear();
 }
 
-// The entries between are left as they were, and software must mend their owner bits.
+// Writes a run as a title and arrays of mini CQEs. The run's other entries are left as they were,
+// and software must mend their owner bits.
 void CompletionQueue::WriteCompressed() {
   const auto count = static_cast<u32>(run_.size());
   for (u32 first = 0; first < count; first += kMinisPerEntry) {

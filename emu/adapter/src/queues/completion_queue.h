@@ -22,8 +22,8 @@ class CompletionQueue : public Object {
     NotifyIfArmed();
     return true;
   }
-  // A CQ that compresses keeps back a run of like completions. It calls `on_run` at the first, and
-  // this must follow once the work at hand is done.
+  // A CQ that compresses keeps back a run of like completions, and calls `on_run` at the first.
+  // EndRun writes them out, and must be called once the work at hand is done.
   void EndRun();
 
   void OnDoorbell(const Uar& uar, const fw::CqDoorbell& doorbell);
@@ -42,13 +42,13 @@ class CompletionQueue : public Object {
  private:
   enum class Armed : u8 { kNo, kSolicited, kAny };
 
-  // The 64 bytes of the next entry that hold the CQE.
+  // The last 64 bytes of an entry, which hold the CQE. Null for a DMA fault.
   WICK_INLINE u8* Slot(u32 index) { return core_.dma.MapToWrite(AddressOf(index)); }
   WICK_INLINE u64 AddressOf(u32 index) const {
     return placement_.ring.AddressOf(u64{(index & (size_ - 1)) + 1} * entry_bytes_ -
                                      sizeof(fw::Cqe));
   }
-  // Each store to a slot but that of Push's fast path, which is off if DMA is observed.
+  // Reports a store to a slot, if DMA is observed. Push's fast path need not, since it is off then.
   void Wrote(u32 index, const u8* slot, Purpose purpose = Purpose::kCqe) {
     if (core_.dma.is_observed())
       core_.dma.Wrote(AddressOf(index), {slot, sizeof(fw::Cqe)}, purpose, number);
@@ -84,7 +84,8 @@ class CompletionQueue : public Object {
   const u64* clock_ = &core_.ClockTicks();
   Placement placement_;
   u32 size_;
-  // Zero takes Push off its fast path: if it compresses, keeps real time, is watched or has failed.
+  // How many unpolled entries Push's fast path allows. It is `size_`, or zero if the CQ compresses,
+  // keeps real time, is monitored or has failed.
   u32 room_;
   u32 entry_bytes_;
   u32 produced_ = 0;

@@ -42,7 +42,7 @@ class ShortWqe {
            (changed & ~fw::ControlSegment().set_signaled(true).w[2]) == 0;
   }
 
-  // These need a match.
+  // These are valid only after Match or MatchNext has given true.
   u32 length() const { return length_; }
   bool signaled() const { return control_.signaled(); }
   bool solicited() const { return control_.solicited(); }

@@ -22,9 +22,9 @@ class TagList {
 
   explicit TagList(const fw::XrqContext& context) : context_(context) {}
 
-  // Gives the rule that it breaks, or null.
+  // Gives the rule that the request breaks, or null.
   const char* Append(const fw::TagSegment& segment, const fw::DataSegment& buffer);
-  // False if a message has taken it.
+  // False if a message has taken that entry already.
   bool Remove(u16 index);
   void Synchronize(u16 software_count);
   void CountUnexpected(int change) { context_.set_hw_phase_cnt(context_.hw_phase_cnt() + change); }
