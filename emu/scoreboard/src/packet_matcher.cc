@@ -17,7 +17,7 @@ uint64_t NumberOf(Bytes bytes) {
   return fw::ValueOf({"", 0, static_cast<uint32_t>(bytes.size() * 8), nullptr}, bytes);
 }
 
-// Every packet has the same list, with zero for what it lacks.
+// A packet's header fields by name. Every packet has the same list, with zero for what it lacks.
 std::vector<HeaderValue> ValuesOf(const Route& route, const TransportHeaders& headers) {
   std::vector<HeaderValue> values = {{"framing", static_cast<uint64_t>(route.framing)},
                                      {"lrh.dlid", route.dlid},
@@ -121,7 +121,8 @@ MaybeDifference PacketMatcher::Take(const Transaction& design) {
   const Dissected packet(link_, design.bytes);
   std::deque<Expected>* flow = &flows_[packet.Flow()];
   if (flow->empty()) {
-    // It may be one of the fields that name its flow that is wrong.
+    // The wrong field may be one of those that name the flow. Comparing with another flow's next
+    // packet then shows which.
     const auto other =
         std::ranges::find_if(flows_, [](const auto& each) { return !each.second.empty(); });
     if (other == flows_.end()) return Difference{"packet", "the model sends no further packet"};
@@ -159,7 +160,8 @@ MaybeDifference PacketMatcher::Compare(const Dissected& design, const Dissected&
   return CheckCrcs(design);
 }
 
-// They cover fields that may differ, so they are worked out for the design's own bytes.
+// The CRCs cover fields that may differ from the model's, so they are worked out for the design's
+// own bytes.
 MaybeDifference PacketMatcher::CheckCrcs(const Dissected& design) const {
   if (design.parsed.verdict() == ParsedFrame::Verdict::kGood) return std::nullopt;
   const std::vector<uint8_t> right = ToFrame(design.parsed.packet());

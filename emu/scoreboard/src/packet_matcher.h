@@ -14,7 +14,7 @@ class PacketMatcher {
 
   static bool IsField(std::string_view name);
 
-  // All of the model's come first. They must outlive the matcher.
+  // Give it all the model's packets before the design's first. They must outlive the matcher.
   void Expect(const Transaction& model);
   MaybeDifference Take(const Transaction& design);
   MaybeDifference FindMissing() const;
@@ -23,7 +23,7 @@ class PacketMatcher {
   struct Dissected;
   struct Expected {
     const Transaction* model;
-    // Of a positive ACK, which a later answer may stand for.
+    // Set for a positive ACK, which the design may leave out if a later answer stands for it.
     std::optional<uint32_t> acknowledged_psn;
   };
 

@@ -20,7 +20,8 @@ struct Scoreboard::State {
   // Each of these depends on timing, or is the sender's to choose.
   internal::IgnoredFields ignored = {"cqe.timestamp", "ip.id", "aeth.credits", "bth.ack_request"};
   std::deque<internal::KeptTransaction> model{}, design{};
-  std::vector<uint64_t> numbers{};  // Of those in `design`, among all that it has ever made.
+  // For each in `design`, its place among all the transactions that the design has ever made.
+  std::vector<uint64_t> numbers{};
   uint64_t count = 0;
 };
 

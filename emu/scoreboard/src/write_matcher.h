@@ -14,7 +14,7 @@ class WriteMatcher {
  public:
   explicit WriteMatcher(const IgnoredFields& ignored) : ignored_(ignored) {}
 
-  // All of the model's come first. They must outlive the matcher.
+  // Give it all the model's transactions before the design's first. They must outlive the matcher.
   void Expect(const Transaction& model);
   MaybeDifference Take(const Transaction& design);
   MaybeDifference FindMissing() const;
@@ -24,12 +24,12 @@ class WriteMatcher {
     const Transaction& model;
     std::vector<bool> has_come = std::vector<bool>(model.bytes.size());
     size_t bytes_left = model.bytes.size();
-    // Of an entry of a ring, which is compared once it is whole.
+    // For an entry of a ring: the design's bytes so far. They are compared once the entry is whole.
     std::vector<uint8_t> gathered{};
     // What must be in memory before software can see these contents.
     std::vector<const Expected*> follows{};
     const Expected* previous_slot = nullptr;
-    // Until the design has written its contents. Those of a CQE may be in another one's slot.
+    // True until the design has written these contents, which for a CQE may be in another's slot.
     bool is_due = true;
   };
   // A CQ, a queue that completes on it, and whether it is the sending side.
@@ -48,7 +48,7 @@ class WriteMatcher {
   std::map<uint64_t, std::list<Expected*>> by_page_;
   std::map<Source, std::deque<Expected*>> completions_;
   std::list<Expected*> interrupts_;
-  // While the model's are coming: what later entries will have to follow.
+  // Only Expect uses the rest: the writes that later entries will have to follow.
   std::map<uint32_t, std::vector<const Expected*>> payloads_by_queue_;
   std::vector<const Expected*> since_last_entry_;
   std::map<std::pair<Transaction::Purpose, uint32_t>, const Expected*> last_slots_;

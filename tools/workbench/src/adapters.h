@@ -25,9 +25,11 @@ class Adapters {
   // Each call on the emulator adds a node. But if --ports 2 or --vfs has given the first node more
   // functions, and those are not in a bond, the second call opens the last of them.
   absl::StatusOr<Device> Open(DeviceOptions options);
-  // For one who brings a driver of their own. On the emulator, it resets the node.
+  // For a caller that drives the function itself, as a replay does. On the emulator, it resets the
+  // node.
   absl::StatusOr<std::unique_ptr<PciFunction>> OpenFunction(uint32_t node, DeviceOptions& options);
-  // That of the latest Open. Null on DevX, and good only while that device is opening or open.
+  // The function of the latest Open. Null on DevX, and good only while that device is opening or
+  // open.
   PciFunction* function() const { return function_; }
   // Call it once the devices are closed. Fails if the model saw a rule broken, or the capture
   // or trace could not be written.
@@ -40,7 +42,7 @@ class Adapters {
  private:
   explicit Adapters(const CommonOptions& options) : options_(options) {}
 
-  // One that is not the emulator's.
+  // Opens a function that is not Wick's own emulator's: VFIO's, vfio-user's or a registered one.
   absl::StatusOr<std::unique_ptr<PciFunction>> OpenOutside(uint32_t node, DeviceOptions& options);
   emu::AdapterOptions AdapterOptions() const;
   absl::StatusOr<Device> OpenOnCard(const DeviceOptions& options);

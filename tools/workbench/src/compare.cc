@@ -39,7 +39,7 @@ class Verdict {
     return verdict;
   }
 
-  // False once no more are wanted.
+  // False once no more differences are wanted.
   bool Add(const Difference& difference) {
     const auto covers = [&](const auto& waiver) {
       return fnmatch(waiver.first.c_str(), difference.subject.c_str(), FNM_CASEFOLD) == 0 &&

@@ -35,7 +35,7 @@ fw::Explanation ExplainCqError(uint8_t code) {
   return {"UNKNOWN", "this code is on no record"};
 }
 
-// What a failure means. Nothing, if it is none.
+// What a finding's failure means. An empty object if it holds no failure.
 Json Explain(const Finding& finding) {
   Json meaning = Json::object();
   std::vector<std::string_view> causes;
@@ -95,7 +95,7 @@ bool IsAbout(const trace::Record& record, uint32_t queue) {
   });
 }
 
-// Leaves out those that are zero, and a command's opcode, unless `all` is set.
+// Leaves out the fields that are zero, and a command's opcode, unless `all` is set.
 std::vector<NamedField> FieldsToShow(const trace::Record& record, bool all) {
   std::vector<NamedField> fields = FieldsOf(record);
   std::erase_if(fields, [&](const NamedField& each) {

@@ -39,14 +39,14 @@ std::string_view From(std::string_view line, std::string_view start) {
   return line.substr(std::min(line.find(start), line.size()));
 }
 
-// Nothing, if it does not fit.
+// The value as a T, or nothing if it does not fit.
 template <class T>
 std::optional<T> As(std::optional<uint32_t> value) {
   if (!value || uint64_t{*value} >> sizeof(T) * 8 != 0) return std::nullopt;
   return static_cast<T>(*value);
 }
 
-// What libmlx5 has turned into this status of a work completion.
+// The syndrome that libmlx5 turns into this status of a work completion.
 std::optional<Syndrome> SyndromeOfStatus(std::optional<uint32_t> status) {
   switch (status.value_or(IBV_WC_SUCCESS)) {
     case IBV_WC_LOC_LEN_ERR: return Syndrome::kLocalLength;
@@ -138,7 +138,7 @@ std::optional<Finding> OfLinuxQp(const std::string& line) {
   return finding;
 }
 
-// Those that give only a work completion's status. SPDK's end in "(12): transport retry counter
+// Lines that give only a work completion's status. SPDK's end in "(12): transport retry counter
 // exceeded", and those of Linux's NVMe in "failed with status remote access error (10)".
 std::optional<Finding> OfStatusAlone(const std::string& line) {
   std::optional<uint32_t> status;
@@ -154,7 +154,8 @@ std::optional<Finding> OfStatusAlone(const std::string& line) {
   return status ? std::optional(OfStatus(*status)) : std::nullopt;
 }
 
-// For a program that is not known, and whose number has no "0x".
+// An unknown program may print a vendor syndrome in either base, without "0x". This takes it as
+// hexadecimal, unless only the decimal reading is a known syndrome.
 void ReadInLikelierBase(const std::string& line, const char* label, Finding& finding) {
   const auto hex = As<fw::VendorSyndrome>(HexAfter(line, label));
   const auto decimal = As<fw::VendorSyndrome>(DecimalAfter(line, label));
@@ -167,7 +168,8 @@ void ReadInLikelierBase(const std::string& line, const char* label, Finding& fin
                  (is_decimal ? "10" : "16");
 }
 
-// Those of UCX, perftest and Linux's Ethernet driver, and any like them.
+// The lines of UCX, perftest and Linux's Ethernet driver, and any others that give a vendor
+// syndrome.
 std::optional<Finding> OfVendorSyndrome(const std::string& line) {
   for (const char* label : {"vendor syndrome", "vendor_syndrome", "vendor_err", "vendor err",
                             "vend_err", " vend ", "syndrom "}) {

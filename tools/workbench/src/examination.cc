@@ -72,7 +72,7 @@ std::optional<emu::LinkRate> FastestRate(fw::Ptys link) {
   return fastest;
 }
 
-// Of the highest bit that is set.
+// The name of the mask's highest set bit. `names` starts at bit 0.
 std::string NameOfBit(uint32_t mask, std::initializer_list<const char*> names) {
   if (mask == 0) return "none";
   const size_t bit = std::bit_width(mask) - 1;

@@ -9,7 +9,8 @@ namespace wick::tool {
 // Why no run on devx: can be repeated.
 absl::Status RefuseDevx();
 
-// The first of each kind. `traced` are the options of the run, with its trace.
+// Replays a run's trace on the model, and gives the first difference of each kind. `traced` are the
+// options of that run.
 absl::StatusOr<std::vector<Difference>> FindDifferences(const CommonOptions& traced,
                                                         const emu::Profile& model,
                                                         emu::LinkType link);

@@ -13,7 +13,7 @@ struct ReplayOptions {
   std::function<absl::StatusOr<std::unique_ptr<PciFunction>>(uint16_t node)> open;
   // Keeps to the recorded times, which is free on a virtual clock.
   bool keeps_time = true;
-  // Told of each. With false, the replay ends.
+  // Called for each difference. If it gives false, the replay ends.
   std::function<bool(const Difference&)> on_difference;
 };
 

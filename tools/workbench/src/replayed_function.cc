@@ -44,7 +44,8 @@ ReplayedFunction::ReplayedFunction(std::unique_ptr<PciFunction> function, uint32
           *function_, [] { return false; }, parked_),
       commands_(*function_, dma_),
       pages_(dma_, {std::bind_front(&ReplayedFunction::Execute, this, CommandLane::kPages)}) {
-  // Drivers take bus addresses from the bottom.
+  // The recorded driver took its bus addresses from the bottom, so the replay's own start halfway
+  // up.
   dma_.StartAt(function_->IovaRanges().back().last / 2 + 1);
 }
 
@@ -68,7 +69,8 @@ absl::Status ReplayedFunction::Boot() {
   return await_firmware();
 }
 
-// Null if the address cannot be mapped. The adapter will then fail as it sees fit.
+// The memory at a recorded bus address, which is mapped on first use. Null if it cannot be: the
+// adapter then meets a DMA fault there.
 uint8_t* ReplayedFunction::At(uint64_t address) {
   const uint64_t start = address / kChunkBytes * kChunkBytes;
   auto chunk = chunks_.find(start);
@@ -201,7 +203,7 @@ void ReplayedFunction::KeepPages(MutableBytes table) {
   }
 }
 
-// The adapter never initialises a ring.
+// Maps and initialises the rings that a command makes, since the adapter never initialises one.
 void ReplayedFunction::PrepareRings(Bytes input) {
   internal::WatchedQueues trial;
   const auto header = fw::Peek<fw::ModifyCq>(input);

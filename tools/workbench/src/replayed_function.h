@@ -18,7 +18,8 @@ class ReplayedFunction {
   ~ReplayedFunction();
 
   absl::Status Boot();
-  // Gives the command as it was sent, with its reply. Page commands are its own affair.
+  // Gives the command as it was sent, with its reply. A trace's page commands are not replayed: at
+  // each QUERY_PAGES, GivePages supplies what this function asks for.
   absl::StatusOr<trace::Record> RunCommand(const trace::Record& recorded);
   absl::Status GivePages(const trace::Record& query);
   // These take renumbered records: a send or its table, a receive, and a send doorbell.
@@ -41,8 +42,10 @@ class ReplayedFunction {
  private:
   struct Key {
     fw::MkeyContext context;
-    internal::PageRun pages;                        // Only if they are few.
-    std::unordered_map<uint64_t, uint64_t> kept{};  // By their place in its table.
+    // Its first pages, through which a UMR's table is written.
+    internal::PageRun pages;
+    // For `keeps_pages`: the last entry at each place of its table that was not zero.
+    std::unordered_map<uint64_t, uint64_t> kept{};
   };
 
   uint8_t* At(uint64_t address);
@@ -70,10 +73,11 @@ class ReplayedFunction {
   internal::PageSupplier pages_;
   internal::WatchedQueues queues_;
   std::map<uint32_t, Key> keys_;
-  std::map<uint32_t, std::pair<uint8_t*, uint32_t>> uars_;  // With its count of send doorbells.
+  // By index: each UAR's page, and its count of send doorbells.
+  std::map<uint32_t, std::pair<uint8_t*, uint32_t>> uars_;
   std::deque<fw::Eqe> page_requests_, faults_;
   std::map<uint32_t, fw::Eqe> faults_by_recorded_token_;
-  // Of the latest UMR, whose table is to come.
+  // These describe the latest UMR, whose table may follow in a record of its own.
   fw::MkeyContext table_key_;
   fw::DataSegment table_place_;
   fw::UmrSegment table_change_;

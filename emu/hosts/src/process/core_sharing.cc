@@ -13,7 +13,8 @@ CoreSharing::CoreSharing(const Member& member)
       process_(getpid()) {}
 
 bool CoreSharing::IsSharedWithPollers(uint16_t core) const {
-  // Longer than a time slice. It is no longer, since a yield may also go to some other program.
+  // How long a core counts as shared after another poller has used it. It must outlast a time
+  // slice, but not by much, since a yield may also go to some other program.
   constexpr Time kMemory = std::chrono::milliseconds(8);
   CoreUse& use = directory_.cores[core % directory_.cores.size()];
   // The process id alone may repeat in another container, and the thread's address after a fork.

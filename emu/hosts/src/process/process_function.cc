@@ -17,7 +17,8 @@ constexpr uint32_t kMaxTimersPutOff = 4;
 // After this many polls that find nothing, a thread fires timers, and wakes peers that have not
 // read their packets.
 constexpr uint32_t kIdlePollsPerTick = 1024;
-// Between a message and its answer, a program may poll this often in vain.
+// How many empty polls a program may make between a message and its answer, before the message's
+// ACK is sent alone.
 constexpr uint32_t kPollsBeforeAnswer = 2;
 // A program that has armed a CQ polls a few times more, and then sleeps.
 constexpr uint32_t kPollsAfterArming = 256;
@@ -27,7 +28,7 @@ constexpr Time kLongestSpin = 30us;
 // Longer than a busy machine keeps a thread waiting, between its arming of a CQ and its poll.
 constexpr Time kRepeatedEventDelay = 50ms;
 
-// The adapter's work that this thread is doing.
+// Where the handler of memory faults jumps to, while this thread does the adapter's work.
 struct Guard {
   sigjmp_buf escape;
   const Iommu* iommu;

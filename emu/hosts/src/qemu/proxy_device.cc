@@ -24,7 +24,7 @@ bool IsUpperHalfOfBar(uint32_t config_offset) {
   return (config_offset & ~3U) == PCI_BASE_ADDRESS_1;
 }
 
-// One function. The first also serves the channels that all share.
+// One PCI function behind a proxy. The first also serves qtest's channel, which all share.
 class ProxiedFunction final : public RemoteBus, public ProxiedDevice {
  public:
   ProxiedFunction(Channel channel, Qtest& qtest, GuestPlace its_place, bool is_first)

@@ -41,10 +41,10 @@ class QemuDevice {
 
 enum class ProxyIommu : uint8_t { kNone, kQemus, kStandIn };
 
-// By x-pci-proxy-dev, whose protocol is private to QEMU.
+// Attaches the adapter by x-pci-proxy-dev, whose protocol is private to QEMU.
 absl::StatusOr<std::unique_ptr<QemuDevice>> CreateProxyDevice(const RealTimeOptions& options,
                                                               ProxyIommu iommu);
-// By vfio-user-pci, which came in QEMU 10.1.
+// Attaches the adapter by vfio-user-pci, which came in QEMU 10.1.
 absl::StatusOr<std::unique_ptr<QemuDevice>> CreateVfioUserDevice(const RealTimeOptions& options,
                                                                  bool iommu);
 

@@ -10,6 +10,7 @@ namespace wick::emu::internal {
 namespace {
 
 constexpr Time kLongestSleep = std::chrono::milliseconds(4);
+// The longest sleep while packets have lately come from the shared fabric, which is polled.
 constexpr Time kSharedFabricSleep = std::chrono::microseconds(200);
 // The guest's CPU stands still while one of its accesses waits, so work is done in short spells.
 constexpr uint32_t kRoundsPerSpell = 4;
@@ -186,6 +187,7 @@ void RealTimeNode::AfterWork() {
   for (const Function& each : functions_) each.bus->AfterWork();
 }
 
+// Brings the adapters' clocks up to date, and drops the translations that a guest may have changed.
 void RealTimeNode::CatchUp() {
   for (const Function& each : functions_) {
     if (each.bus->translations_change_unseen()) each.adapter->ForgetTranslations();

@@ -73,7 +73,7 @@ class RealTimeNode {
     RemoteBus* bus;
     Adapter* adapter;
     std::unique_ptr<Member> member;
-    uint32_t trunk = 0;  // The source of what comes through the member.
+    uint32_t trunk = 0;  // What Fabric::Carry takes as the source of the member's packets.
   };
 
   explicit RealTimeNode(const RealTimeOptions& options);

@@ -5,8 +5,8 @@
 
 namespace wick::emu::internal {
 
-// The range is of whole pages. Those of a large one are seldom touched. The cost does not grow with
-// the number of the process's other mappings, beyond that of pinning the range.
+// The range must be of whole pages. A large one is usually checked against the process's maps, and
+// not touched. However many other mappings there are, that costs no more than pinning would.
 absl::Status CheckMapped(const void* address, size_t size, bool writable);
 
 }  // namespace wick::emu::internal

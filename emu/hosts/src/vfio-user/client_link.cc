@@ -147,7 +147,7 @@ void ClientLink::PutAside(Message request) {
   }
 }
 
-// The first cause stays.
+// Gives the failure to report. If the link has been closed before, that is the earlier cause.
 absl::Status ClientLink::Close(const absl::Status& cause) {
   failure_.Update(Blame(cause));
   connection_.reset();

@@ -28,13 +28,14 @@ class ClientLink {
   bool has_negotiated() const { return capabilities_.has_value(); }
   void SetNegotiated(const Capabilities& clients) { capabilities_ = clients; }
 
-  // These wait for the client, and put its requests aside meanwhile. It may refuse, and stay.
+  // Read and WriteAll wait for the client, and put its requests aside meanwhile. If the client
+  // refuses, they fail but the link stays open.
   absl::Status Read(uint64_t address, MutableBytes bytes);
   struct Write {
     uint64_t address;
     Bytes bytes;
   };
-  // They land in this order.
+  // The writes land in the order given.
   absl::Status WriteAll(std::span<const Write> writes);
 
  private:

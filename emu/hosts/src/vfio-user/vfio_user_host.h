@@ -16,7 +16,7 @@ namespace wick::emu::internal {
 
 class VfioUserHost final : private RemoteBus {
  public:
-  // Only the first function of the options' card.
+  // A host for one function: the options' card, cut down to one port.
   static absl::StatusOr<std::unique_ptr<VfioUserHost>> Create(RealTimeOptions options);
   // A host for each of the options' functions. They share one node, so one Serve runs them all.
   static absl::StatusOr<std::vector<std::unique_ptr<VfioUserHost>>> CreateAll(
@@ -24,7 +24,7 @@ class VfioUserHost final : private RemoteBus {
 
   // Gives a host its client, for as long as another's Serve runs.
   void Connect(wick::internal::UniqueFd socket);
-  // Gives the reason, if that client has failed.
+  // Ends what Connect began. Gives the reason, if the client has failed.
   absl::Status Disconnect();
 
   // Does all the work on this thread, until the client hangs up, stalls or sends what makes no
@@ -33,9 +33,10 @@ class VfioUserHost final : private RemoteBus {
   absl::Status Serve(wick::internal::UniqueFd socket);
   // Keeps the adapter and its fabric going while there is no client.
   absl::Status RunUntilReadable(int fd);
-  // The same, for a host whose node another's call runs.
+  // For a host with no client yet, whose node another host runs: ends that run once `fd` is
+  // readable.
   void Await(int fd) { awaited_fd_ = fd; }
-  // Ends both of those, now and from now on. Any thread or signal handler may call it.
+  // Ends Serve and RunUntilReadable, now and from now on. Any thread or signal handler may call it.
   void Stop();
   bool is_stopped() const { return is_stopped_; }
 
@@ -79,7 +80,7 @@ class VfioUserHost final : private RemoteBus {
   std::atomic<bool> is_stopped_ = false;
   wick::internal::UniqueFd stop_;
   std::unique_ptr<Client> client_;
-  int awaited_fd_ = -1;  // That of RunUntilReadable, until it is.
+  int awaited_fd_ = -1;  // What RunUntilReadable or Await waits for, until it is readable.
   std::optional<vfio_user::Vectors> vectors_;
   std::shared_ptr<RealTimeNode> node_;
   Adapter* adapter_ = nullptr;

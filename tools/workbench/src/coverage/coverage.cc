@@ -12,7 +12,7 @@
 namespace wick::tool {
 namespace {
 
-// In the order of their names, with those of the folders within.
+// The files in a folder and in the folders within it, in the order of their names.
 absl::StatusOr<std::set<fs::path>> FilesUnder(const std::string& folder) {
   std::set<fs::path> files;
   std::error_code error, ignored;

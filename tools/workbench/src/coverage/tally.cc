@@ -31,7 +31,7 @@ constexpr QpCommand kQpCommands[] = {{fw::Rst2InitQp::kOpcode, QpState::kReset, 
                                      {fw::QpToError::kOpcode, std::nullopt, QpState::kError},
                                      {fw::QpToReset::kOpcode, std::nullopt, QpState::kReset}};
 
-// The transitions that the adapter makes by itself, when work fails.
+// The transitions that the adapter makes by itself, when work fails or meets a bad signature.
 constexpr std::pair<QpState, QpState> kQpFailures[] = {
     {QpState::kRtr, QpState::kError},     {QpState::kRts, QpState::kError},
     {QpState::kRts, QpState::kSendError}, {QpState::kRts, QpState::kDrained},

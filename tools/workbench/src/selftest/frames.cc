@@ -36,8 +36,8 @@ absl::Status TestFrames(const Device& sender, const Device& receiver) {
   const UdpAddress to = {NodeGid(2), kDiscardPort, far.mac()};
   const std::vector<uint8_t> payload(32, 1);
   WICK_ASSIGN_OR_RETURN(const auto datagram, UdpFrame(from, to, payload));
-  // The datagram goes whole into its WQE, and this is fetched. It is no IP packet, since a trace
-  // keeps only its start, and a replay must make the same of it.
+  // The datagram goes whole into its WQE, whereas the adapter must fetch this frame by DMA. It is
+  // no IP packet, since a trace keeps only its start, and a replay must get the same completion.
   std::vector<uint8_t> long_frame(300, 2);
   fw::Store(long_frame.data(), std::array{far.mac(), near.mac()});
   fw::Store(&long_frame[2 * sizeof(Mac)], fw::Be16(ETH_P_802_EX1));

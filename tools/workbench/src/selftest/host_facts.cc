@@ -27,7 +27,7 @@ std::string LineOf(const fs::path& file, const std::string& start = "") {
   return "unknown";
 }
 
-// The rest of the command line may hold secrets.
+// The kernel's arguments that bear on the IOMMU. The rest of its command line may hold secrets.
 std::string IommuArguments() {
   std::string kept;
   for (const absl::string_view word : absl::StrSplit(LineOf("/proc/cmdline"), ' ')) {

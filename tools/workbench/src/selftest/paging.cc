@@ -15,7 +15,7 @@ constexpr size_t kRegionBytes = size_t{1} << 30, kMessageBytes = kSelftestPaging
 constexpr size_t kFarOffset = kRegionBytes - 2 * kMessageBytes - 1234, kPage = 4096,
                  kChunk = 64 << 10;
 
-// As the kernel counts it.
+// How much of this process's memory is locked, as the kernel counts it.
 uint64_t LockedBytes() {
   std::ifstream status("/proc/self/status");
   uint64_t kib = 0;

@@ -254,7 +254,7 @@ class Selftest {
     return TimedWrites(pair);
   }
 
-  // It is the only traffic that some adapters have. Else it runs only for a report.
+  // The raw Ethernet stage runs if the adapter has no other traffic to test, or for a report.
   absl::Status Frames(const Device& first, const Device& second, bool is_needed) {
     if (!port_.ethernet || !(is_needed || options_.report)) return absl::OkStatus();
     // A frame to the peer's own MAC address would not pass a router.

@@ -52,7 +52,7 @@ class Side {
   Mr mr;
   Srq srq;
   Lane control, rc, shared;
-  // Once it is connected, these are there only if both ends have them.
+  // After Connect, these three are there only if both ends have them.
   std::optional<Lane> uc, ud;
   bool has_atomics = false;
   std::optional<AddressHandle> datagram_peer{};
@@ -63,7 +63,7 @@ class Side {
 
 // The next completion, which must be a success.
 absl::StatusOr<Completion> Await(Lane& lane);
-// Posts were made; this takes that many successes.
+// Waits for that many completions, which must all be successes.
 absl::Status AwaitAll(Lane& lane, int count);
 absl::Status Check(bool holds, std::string_view otherwise);
 
@@ -73,7 +73,8 @@ class Pair {
 
   // Runs a step on each end here, then waits until both ends have run it. That swaps their notes.
   absl::Status Run(const Step& step);
-  // The same, for a last step: the peer may leave before its acknowledgement gets through.
+  // The last barrier. Its completions may be errors, since the peer may leave before its
+  // acknowledgement gets through.
   absl::Status Part();
 
   std::vector<std::unique_ptr<Side>> sides;

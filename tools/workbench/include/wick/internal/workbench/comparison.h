@@ -21,8 +21,8 @@ struct Difference {
   std::string first, second;
 };
 
-// Whether it completes a NOP. Tests of write combining signal those in a BlueFlame copy, which a
-// trace does not have.
+// Whether a CQE completes a NOP. Such CQEs are not compared: Linux's test of write combining asks
+// for them only in BlueFlame copies, which a trace does not hold.
 bool IsOfNop(const fw::Cqe& cqe);
 // False for what varies with timing alone: the firmware's pages, interrupts, and polls of a port
 // that is not yet up.
