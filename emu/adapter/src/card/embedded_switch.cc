@@ -1,7 +1,5 @@
 #include "card/embedded_switch.h"
 
-#include <linux/if_ether.h>
-
 #include <utility>
 
 #include "absl/functional/function_ref.h"
@@ -13,39 +11,38 @@ namespace wick::emu::internal {
 namespace {
 
 using PacketTaker = absl::FunctionRef<void(const Packet&)>;
-using wick::internal::Get16;
 using wick::internal::kVlanTagBytes;
 
 constexpr size_t kTagOffset = 2 * sizeof(Mac);
-constexpr u16 kVlanIdMask = 0xfff;
 constexpr int kPriorityShift = 13;
 
+// Nothing for a packet without a tag. A tag may have the id zero.
 std::optional<u16> VlanOf(const Packet& packet) {
-  const Bytes start = IsPlain(packet) ? FrameOf(packet) : Bytes(packet.header);
-  if (start.size() < kTagOffset + kVlanTagBytes || Get16(&start[kTagOffset]) != ETH_P_8021Q) {
-    return std::nullopt;
-  }
-  return Get16(&start[kTagOffset + 2]) & kVlanIdMask;
+  const auto header =
+      wick::internal::ReadLinkHeader(IsPlain(packet) ? FrameOf(packet) : Bytes(packet.header));
+  if (!header || header->size == wick::internal::kEthernetHeaderBytes) return std::nullopt;
+  return header->vlan;
 }
 
-// No CRC of RoCE's covers the tag, so the frame stays sound.
+// Passes on a frame that has gained or lost a tag. RoCE's CRC does not cover the tag.
 void PassEdited(const Packet& original, Bytes frame, PacketTaker take) {
   IsPlain(original) ? take(PlainFrame(frame)) : take(ParsedFrame(LinkType::kRoce, frame).packet());
 }
 
-// A function that is held to a VLAN may send on no other, so its own tags are refused.
-void Tag(const fw::EswVportContext& vlan, const Packet& packet, PacketTaker take) {
+// Passes on a function's packet, with its VLAN's tag if it is held to one. It may then send on no
+// other VLAN, so a packet with a tag of its own is dropped.
+void PassTagged(const fw::EswVportContext& vlan, const Packet& packet, PacketTaker take) {
   if (vlan.vport_cvlan_insert() == 0) return take(packet);
   if (VlanOf(packet)) return;
   std::vector<u8> frame = ToFrame(packet);
-  const std::array tag = {fw::Be16(ETH_P_8021Q),
-                          fw::Be16(vlan.cvlan_pcp() << kPriorityShift | vlan.cvlan_id())};
-  const Bytes bytes = fw::AsBytes(tag);
-  frame.insert(frame.begin() + kTagOffset, bytes.begin(), bytes.end());
+  const auto tag = frame.insert(frame.begin() + kTagOffset, kVlanTagBytes, 0);
+  wick::internal::Put32(&*tag, u32{wick::internal::kVlanEthertype} << 16 |
+                                   vlan.cvlan_pcp() << kPriorityShift | vlan.cvlan_id());
   PassEdited(packet, frame, take);
 }
 
-void Give(const VirtualFunction& function, const Packet& packet) {
+// A function that is held to a VLAN gets only that VLAN's packets, and without their tags.
+void GiveToFunction(const VirtualFunction& function, const Packet& packet) {
   if (!function.vlan.vport_cvlan_strip()) return function.port.take(packet);
   if (VlanOf(packet) != function.vlan.cvlan_id()) return;
   std::vector<u8> frame = ToFrame(packet);
@@ -131,17 +128,18 @@ bool EmbeddedSwitch::IsForPhysicalFunction(const Packet& packet) const {
 bool EmbeddedSwitch::Forward(const Packet& packet, const VirtualFunction* sender) const {
   if (IsMulticast(packet)) {
     for (const VirtualFunction& each : functions) {
-      if (each.is_enabled && &each != sender) Give(each, packet);
+      if (each.is_enabled && &each != sender) GiveToFunction(each, packet);
     }
     return false;
   }
   const VirtualFunction* addressee = AddresseeOf(packet);
-  if (addressee != nullptr) Give(*addressee, packet);
+  if (addressee != nullptr) GiveToFunction(*addressee, packet);
   return addressee != nullptr;
 }
 
 void EmbeddedSwitch::Send(const VirtualFunction* sender, const Packet& packet, Link& cable) const {
-  Tag(sender != nullptr ? sender->vlan : fw::EswVportContext(), packet, [&](const Packet& tagged) {
+  const fw::EswVportContext vlan = sender != nullptr ? sender->vlan : fw::EswVportContext();
+  PassTagged(vlan, packet, [&](const Packet& tagged) {
     const bool is_multicast = IsMulticast(tagged);
     // The fabric gives an RDMA multicast back to its sender's port, where all functions get it.
     if (is_multicast && !IsPlain(tagged)) return cable.Send(tagged);
