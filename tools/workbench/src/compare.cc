@@ -134,7 +134,7 @@ emu::Profile ModelFor(const Json& selftest) {
   for (const std::string& name : emu::ProfileNames()) {
     for (const bool is_virtual : {false, true}) {
       emu::Profile profile = *emu::FindProfile(name);
-      if (is_virtual) emu::Pose("vf", profile).IgnoreError();
+      if (is_virtual) profile = emu::AsVirtualFunction(profile);
       if (profile.device_id == selftest.value("device_id", 0)) return profile;
     }
   }

@@ -144,8 +144,8 @@ class Selftest {
   }
 
   absl::Status Connect(Pair& pair) const {
-    WICK_ASSIGN_OR_RETURN(const Side::Card mine, pair.sides.front()->MakeCard());
-    WICK_ASSIGN_OR_RETURN(Side::Card theirs, pair.sides.back()->MakeCard());
+    WICK_ASSIGN_OR_RETURN(const Side::Greeting mine, pair.sides.front()->MakeGreeting());
+    WICK_ASSIGN_OR_RETURN(Side::Greeting theirs, pair.sides.back()->MakeGreeting());
     WICK_RETURN_IF_ERROR(place() ? Swap(*place(), options_.listen.has_value(), fw::AsBytes(mine),
                                         fw::AsMutableBytes(theirs))
                                  : pair.sides.back()->Connect(mine));
@@ -226,7 +226,7 @@ class Selftest {
   absl::Status TimedWrites(Pair& pair) {
     const absl::StatusOr<Timings> timings = MeasureTimings(pair);
     if (timings.ok()) timings_ = *timings;
-    return Stage("timed writes", timings.ok() ? pair.Part() : timings.status());
+    return Stage("timed writes", timings.ok() ? pair.Finish() : timings.status());
   }
 
   absl::Status Traffic(const Device& first, const Device& second) {

@@ -62,18 +62,18 @@ absl::StatusOr<std::unique_ptr<Side>> Side::Create(const Device& device, int rol
                                      device.info().atomics});
 }
 
-absl::StatusOr<Side::Card> Side::MakeCard() const {
-  Card card{{}, mr.Remote().address, mr.rkey(), has_atomics ? 0U : 1U};
+absl::StatusOr<Side::Greeting> Side::MakeGreeting() const {
+  Greeting greeting{{}, mr.Remote().address, mr.rkey(), has_atomics ? 0U : 1U};
   const Lane* const lanes[] = {&control, &rc, &shared, uc ? &*uc : nullptr, ud ? &*ud : nullptr};
   for (size_t i = 0; i < std::size(lanes); ++i) {
     if (lanes[i] == nullptr) continue;
     WICK_ASSIGN_OR_RETURN(const QpAddress address, lanes[i]->qp.Address());
-    card.qps[i] = address.ToBytes();
+    greeting.qps[i] = address.ToBytes();
   }
-  return card;
+  return greeting;
 }
 
-absl::Status Side::Connect(const Card& peer) {
+absl::Status Side::Connect(const Greeting& peer) {
   const auto& [of_control, of_rc, of_shared, of_uc, of_ud] = peer.qps;
   const auto connect = [this](Lane& lane, const QpAddress::Wire& bytes) -> absl::Status {
     WICK_ASSIGN_OR_RETURN(const QpAddress address, QpAddress::FromBytes(bytes));
@@ -148,7 +148,7 @@ absl::Status Pair::Run(const Step& step) {
   return absl::OkStatus();
 }
 
-absl::Status Pair::Part() {
+absl::Status Pair::Finish() {
   WICK_RETURN_IF_ERROR(PostNotes());
   for (const auto& side : sides) {
     for (int i = 0; i < 2; ++i) WICK_RETURN_IF_ERROR(side->control.cq.Wait(kPeerPatience).status());

@@ -26,7 +26,7 @@ class Side {
   static constexpr size_t kOut = 0, kIn = kAreaBytes, kNote = 2 * kAreaBytes;
 
   // What the peer needs to know, as it goes over the wire.
-  struct Card {
+  struct Greeting {
     std::array<QpAddress::Wire, 5> qps;  // Zeros for a lane that the adapter lacks.
     uint64_t address;
     uint32_t rkey;
@@ -35,8 +35,8 @@ class Side {
 
   // The two ends have the roles 0 and 1, which make their data differ.
   static absl::StatusOr<std::unique_ptr<Side>> Create(const Device& device, int role);
-  absl::StatusOr<Card> MakeCard() const;
-  absl::Status Connect(const Card& peer);
+  absl::StatusOr<Greeting> MakeGreeting() const;
+  absl::Status Connect(const Greeting& peer);
 
   MutableBytes At(size_t offset, size_t size) const { return memory.subspan(offset, size); }
   // Fills a range with bytes that depend on the role and the salt.
@@ -75,7 +75,7 @@ class Pair {
   absl::Status Run(const Step& step);
   // The last barrier. Its completions may be errors, since the peer may leave before its
   // acknowledgement gets through.
-  absl::Status Part();
+  absl::Status Finish();
 
   std::vector<std::unique_ptr<Side>> sides;
   uint32_t size_in_hand = 0;  // Of the messages of a stage that tries ever larger ones.
