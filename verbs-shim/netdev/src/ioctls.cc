@@ -14,6 +14,8 @@ namespace {
 bool Describe(const AdapterView& view, const Interface& interface, unsigned long request,
               ifreq& out) {
   const auto give = [&](uint32_t address) {
+    Require(view.has_device(), EADDRNOTAVAIL, "%s is in a bond, which has the address",
+            view.settings.interface);
     fw::Store(&out.ifr_addr, sockaddr_in{AF_INET, 0, {htonl(address)}, {}});
   };
   switch (request) {
@@ -25,11 +27,7 @@ bool Describe(const AdapterView& view, const Interface& interface, unsigned long
     case SIOCGIFMETRIC: out.ifr_metric = 0; break;
     case SIOCGIFMAP: out.ifr_map = {}; break;
     case SIOCGIFADDR:
-    case SIOCGIFDSTADDR:
-      Require(view.has_device(), EADDRNOTAVAIL, "%s is in a bond, which has the address",
-              view.settings.interface);
-      give(view.settings.address);
-      break;
+    case SIOCGIFDSTADDR: give(view.settings.address); break;
     case SIOCGIFNETMASK: give(kNetworkMask); break;
     case SIOCGIFBRDADDR: give(view.settings.address | ~kNetworkMask); break;
     case SIOCGIFHWADDR:
