@@ -181,7 +181,7 @@ bool LookUpRoute(const Run& run, uint32_t named, const nlmsghdr& request, Reply&
     };
   };
   const auto is_on_network = [&](const AdapterView& view) {
-    return ((view.settings.address ^ to) & kNetworkMask) == 0;
+    return view.has_device() && ((view.settings.address ^ to) & kNetworkMask) == 0;
   };
   const auto local = FindAdapter(run, has_address(to)),
              source = FindAdapter(run, has_address(from));
