@@ -44,8 +44,7 @@ absl::Status CheckTakesShim(const fs::path& program) {
   if (why == nullptr) return absl::OkStatus();
   return absl::FailedPreconditionError(
       absl::StrFormat("%s %s, so the shim cannot be loaded into it; use 'wick vm', or if it only "
-                      "reads the device's "
-                      "files or starts other programs, 'wick run --isolate'",
+                      "reads the device's files or starts other programs, 'wick run --isolate'",
                       program.string(), why));
 }
 

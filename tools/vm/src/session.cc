@@ -148,16 +148,10 @@ absl::Status Session::Failure() {
     return absl::UnavailableError("the guest " + *what);
   }
   const char* when = is_booting() ? "while booting" : "before the command ended";
-  if (log_.find("Kernel panic") != std::string::npos) {
-    return absl::UnavailableError(absl::StrFormat(
-        "the guest's kernel panicked %s; add --kernel-log to see all of its log, or raise --memory "
-        "if it ran out",
-        when));
-  }
+  const bool has_panicked = log_.find("Kernel panic") != std::string::npos;
   return absl::UnavailableError(absl::StrFormat(
-      "the guest stopped %s; add --kernel-log to see all of its log, or raise --memory if it ran "
-      "out",
-      when));
+      "%s %s; add --kernel-log to see all of its log, or raise --memory if it ran out",
+      has_panicked ? "the guest's kernel panicked" : "the guest stopped", when));
 }
 
 std::string Session::UnshownLog() const {

@@ -23,7 +23,7 @@ Hca& Kernel::OpenHca(uint32_t index) {
 }
 
 int Kernel::Install(std::shared_ptr<File> file, UniqueFd theirs) {
-  files_[InodeOf(theirs.get())] = std::move(file);
+  Adopt(std::move(file), InodeOf(theirs.get()));
   return theirs.release();
 }
 

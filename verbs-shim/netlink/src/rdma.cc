@@ -13,15 +13,13 @@
 namespace wick::shim::netlink {
 namespace {
 
-constexpr uint32_t kOnlyPort = 1;
-
 struct Question {
   AdapterView Adapter() const {
     const std::optional<uint32_t> number = given.Find<uint32_t>(RDMA_NLDEV_ATTR_DEV_INDEX);
     AdapterView view(run, number.value_or(0) % kMaxAdapters);
     Require(view.has_device() && view.IsPresent() && number == view.DeviceIndex(),
             "it names no device of this run");
-    Require(given.Find<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX).value_or(kOnlyPort) == kOnlyPort,
+    Require(given.Find<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX).value_or(fw::kOwnPort) == fw::kOwnPort,
             "the device has only port 1");
     return view;
   }
@@ -56,7 +54,7 @@ void DescribeDevices(const Question& question) {
     const Settings::Adapter& adapter = view.settings;
     question.reply.Add(
         question.About(view)
-            .Put<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX, kOnlyPort)
+            .Put<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX, fw::kOwnPort)
             .Put<uint64_t>(RDMA_NLDEV_ATTR_CAP_FLAGS, adapter.device_flags)
             .PutText(RDMA_NLDEV_ATTR_FW_VERSION, adapter.firmware)
             .Put<uint64_t>(RDMA_NLDEV_ATTR_NODE_GUID, adapter.node_guid)
@@ -71,7 +69,7 @@ void DescribeLink(const Question& question) {
   const AdapterView view =
       question.reply.is_dump() ? question.Adapter() : question.AdapterAndPort();
   const internal::mad::PortInfo port = Check(view.ReadPort());
-  Builder link = question.About(view).Put<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX, kOnlyPort);
+  Builder link = question.About(view).Put<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX, fw::kOwnPort);
   if (!view.settings.is_ethernet) {
     link.Put<uint64_t>(RDMA_NLDEV_ATTR_CAP_FLAGS, port.capability_mask() | IB_UVERBS_PCF_CM_SUP)
         .Put<uint64_t>(RDMA_NLDEV_ATTR_SUBNET_PREFIX, port.gid_prefix())
@@ -190,7 +188,7 @@ void ListCounters(const Question& question, bool with_values) {
     table.Nest(RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY, entry);
   }
   question.reply.Add(question.About(view)
-                         .Put<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX, kOnlyPort)
+                         .Put<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX, fw::kOwnPort)
                          .Nest(RDMA_NLDEV_ATTR_STAT_HWCOUNTERS, table));
 }
 
@@ -208,7 +206,7 @@ void DescribeStatistics(const Question& question) {
   if (question.reply.is_dump()) return;
   Require(!question.given.Has(RDMA_NLDEV_ATTR_STAT_COUNTER_ID), ENOENT, "no QP has a counter");
   question.reply.Add(question.About(view)
-                         .Put<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX, kOnlyPort)
+                         .Put<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX, fw::kOwnPort)
                          .Put<uint32_t>(RDMA_NLDEV_ATTR_STAT_MODE, RDMA_COUNTER_MODE_NONE));
 }
 

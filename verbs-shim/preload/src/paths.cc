@@ -29,6 +29,12 @@ bool IsInSysfs(const char* original, const char* path) {
   return path != original && strncmp(path + strlen(Tree()), "/dev/", strlen("/dev/")) != 0;
 }
 
+// Whether a file that was opened as `path` may be the tree's. A relative path may start in the
+// tree, and --isolate mounts the tree under /sys.
+bool MayBeInTree(const char* original, const char* path) {
+  return path != original || path[0] != '/' || IsUnderSysOrDev(path);
+}
+
 // Sysfs is read-only. A write would only spoil the tree, which other runs share.
 template <class Open>
 int OpenPath(int folder, const char* original, int flags, Open open) {
@@ -38,9 +44,7 @@ int OpenPath(int folder, const char* original, int flags, Open open) {
       return AsLibc(syscall(SYS_faccessat, AT_FDCWD, path, F_OK) == 0 ? -EACCES : -ENOENT);
     }
     const int fd = open(path, path != original ? flags & ~(O_CREAT | O_TRUNC) : flags);
-    // A relative path may start in the tree, and --isolate mounts the tree under /sys.
-    const bool may_be_ours =
-        fd >= 0 && (path != original || path[0] != '/' || IsUnderSysOrDev(path));
+    const bool may_be_ours = fd >= 0 && MayBeInTree(original, path);
     return may_be_ours && (flags & (O_PATH | O_DIRECTORY)) == 0 ? Substitute(fd, flags) : fd;
   });
 }
@@ -55,9 +59,7 @@ FILE* OpenStream(const char* original, const char* mode, Open open) {
     FILE* stream = open(path);
     // A device is never opened as a stream, so only a live file's descriptor is replaced, under the
     // same number.
-    if (stream != nullptr && (path != original || path[0] != '/' || IsUnderSysOrDev(path))) {
-      Substitute(fileno(stream), O_PATH);
-    }
+    if (stream != nullptr && MayBeInTree(original, path)) Substitute(fileno(stream), O_PATH);
     return stream;
   });
 }

@@ -19,8 +19,7 @@ void ClockPages::Update() {
   const uint64_t nanos = std::chrono::system_clock::now().time_since_epoch().count();
   for (const Pages& pages : pages_) {
     internal::StoreOnce(pages.counter, fw::Be64(cycles));
-    internal::StoreOnce(reinterpret_cast<uint8_t*>(pages.counter) +
-                            (fw::reg::kRealTimeSeconds - fw::reg::kClockHigh),
+    internal::StoreOnce(pages.counter + (fw::reg::kRealTimeSeconds - fw::reg::kClockHigh),
                         fw::Be64(real_time));
     // Readers try again while the sign is odd, or if it has changed.
     std::atomic_ref sign(pages.info->sign);

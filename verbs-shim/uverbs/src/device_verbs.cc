@@ -235,8 +235,10 @@ void DescribePort(const Hca& hca, ib_uverbs_query_port_resp& out) {
   out.port_cap_flags |= IB_UVERBS_PCF_CM_SUP;
 }
 
+void RequireOwnPort(uint64_t port) { Require(port == fw::kOwnPort, "the adapter has only port 1"); }
+
 void QueryPort(Request& request, const ib_uverbs_query_port& in, ib_uverbs_query_port_resp& out) {
-  Require(in.port_num == fw::kOwnPort, "the adapter has only port 1");
+  RequireOwnPort(in.port_num);
   DescribePort(request.hca, out);
   DescribeRate(request.hca, out);
 }
@@ -250,8 +252,7 @@ struct FullPortReply {
 static_assert(sizeof(FullPortReply) == sizeof(ib_uverbs_query_port_resp_ex));
 
 void QueryPortFully(Request& request) {
-  Require(request.In<uint64_t>(UVERBS_ATTR_QUERY_PORT_PORT_NUM) == 1,
-          "the adapter has only port 1");
+  RequireOwnPort(request.In<uint64_t>(UVERBS_ATTR_QUERY_PORT_PORT_NUM));
   Require(request.SizeOf(UVERBS_ATTR_QUERY_PORT_RESP) >= sizeof(ib_uverbs_query_port_resp),
           "the reply has no room");
   FullPortReply out{};
@@ -267,7 +268,7 @@ void QueryPortFully(Request& request) {
 // In units of 100 Mb/s.
 void QueryPortSpeed(Request& request) {
   constexpr uint16_t kPortAttribute = 0, kSpeedAttribute = 1;
-  Require(request.In<uint64_t>(kPortAttribute) == 1, "the adapter has only port 1");
+  RequireOwnPort(request.In<uint64_t>(kPortAttribute));
   const auto rate = internal::OperatingRate(ReadLink(request.hca));
   const bool is_up = rate && request.hca.port.Query().state != fw::PortState::kDown;
   request.Out(kSpeedAttribute, static_cast<uint64_t>(is_up ? rate->signal_gbps() * 10 : 0));
@@ -317,8 +318,7 @@ void QueryGids(Request& request) {
 
 // The query only tells of a switch in the adapter, and the model has none.
 void QuerySwitchPort(Request& request) {
-  Require(request.In<uint32_t>(MLX5_IB_ATTR_QUERY_PORT_PORT_NUM) == 1,
-          "the adapter has only port 1");
+  RequireOwnPort(request.In<uint32_t>(MLX5_IB_ATTR_QUERY_PORT_PORT_NUM));
   request.OutPart(MLX5_IB_ATTR_QUERY_PORT, {});
 }
 
