@@ -30,7 +30,7 @@ absl::StatusOr<Findings> ExamineEmulated(const emu::Profile& card,
   const bool is_virtual = internal::IsVirtualPortId(port_id);
   const emu::Profile profile = is_virtual ? emu::AsVirtualFunction(card) : card;
   const uint32_t physical = internal::PhysicalPortId(port_id);
-  const uint32_t oldest =
+  const uint32_t first_of_card =
       physical - internal::PortId(0, internal::IndexOfPortId(physical) % card.ports);
   const bool ethernet = memory.is_ethernet();
   const emu::LinkType link = ethernet ? emu::LinkType::kRoce : emu::LinkType::kInfiniBand;
@@ -49,13 +49,13 @@ absl::StatusOr<Findings> ExamineEmulated(const emu::Profile& card,
   found.info.board_id = profile.board_id;
   found.info.virtual_function = profile.virtual_function;
   found.info.node_guid = internal::NodeGuid(port_id);
-  found.system_image_guid = internal::NodeGuid(oldest);
+  found.system_image_guid = internal::NodeGuid(first_of_card);
   if (ethernet) return found;
   emu::internal::SharedSubnet* subnet = memory.subnet();
   const uint32_t place = subnet->PortOf(port_id);
   // Programs read the port's rate in sysfs without opening the device.
   subnet->FitAdapter(place, card);
-  found.system_image_guid = subnet->FunctionGuid(subnet->PortOf(oldest));
+  found.system_image_guid = subnet->FunctionGuid(subnet->PortOf(first_of_card));
   if (!is_virtual) found.info.node_guid = subnet->FunctionGuid(place);
   found.facts.port.gid =
       internal::LinkLocalGid(is_virtual ? found.info.node_guid : subnet->ports[place].guid);

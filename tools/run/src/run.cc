@@ -127,19 +127,19 @@ std::string Counted(uint64_t count, const char* one, const char* many) {
 }
 
 // Prints the closing line. False if nothing moved.
-bool Summarize(const message::Count::Reply& count, bool on_own_adapter, bool quiet) {
+bool Summarize(const message::Count::Reply& count, bool is_real_adapter, bool quiet) {
   const emu::QueueCounters& queues = count.totals.queues;
   const emu::internal::LinkCounters& link = count.totals.link;
   // An adapter counts packets. Only the emulator also counts messages.
-  const uint64_t sent = on_own_adapter ? link.sent[0].packets + link.sent[1].packets : queues.sent;
+  const uint64_t sent = is_real_adapter ? link.sent[0].packets + link.sent[1].packets : queues.sent;
   const uint64_t received =
-      on_own_adapter ? link.received[0].packets + link.received[1].packets : queues.received;
+      is_real_adapter ? link.received[0].packets + link.received[1].packets : queues.received;
   const uint64_t flushes = queues.request_flushes + queues.receive_flushes;
   if (!quiet) {
     absl::FPrintF(
         stderr, "wick: %s opened the device; %s sent, %d received; %s%s%s\n",
         Counted(count.processes, "process", "processes"),
-        on_own_adapter ? Counted(sent, "packet", "packets") : Counted(sent, "message", "messages"),
+        is_real_adapter ? Counted(sent, "packet", "packets") : Counted(sent, "message", "messages"),
         received,
         Counted(queues.request_errors + queues.receive_errors - flushes, "error completion",
                 "error completions"),
@@ -181,8 +181,8 @@ absl::StatusOr<int> RunCommand(const CommonOptions& common, const RunOptions& op
   for (const emu::Fault& fault : common.emulator.faults) tallies.faults.try_emplace(fault.text);
   if (!tallies.faults.empty() && !options.quiet)
     absl::FPrintF(stderr, "wick: %s\n", DescribeFaults(common.emulator.seed, tallies.faults));
-  const bool on_own_adapter = common.kind != DeviceName::Kind::kEmulated;
-  const bool moved = count.ok() && Summarize(*count, on_own_adapter, options.quiet);
+  const bool is_real_adapter = common.kind != DeviceName::Kind::kEmulated;
+  const bool moved = count.ok() && Summarize(*count, is_real_adapter, options.quiet);
   if (ended.ok() && options.expect_traffic && !moved) {
     ended = absl::FailedPreconditionError(
         count.ok() && count->processes == 0

@@ -45,7 +45,7 @@ std::invoke_result_t<Call, Kernel&> Enter(Call call) ABSL_LOCKS_EXCLUDED(mutex) 
 
 std::shared_ptr<File> FileOf(Kernel& current, int fd, const struct stat& file) {
   if (auto found = current.Find(InodeOf(file))) return found;
-  if (!S_ISREG(file.st_mode)) FailAsAnothers();
+  if (!S_ISREG(file.st_mode)) RefuseInherited();
   Hca& hca = current.OpenHca(Context::IndexOf(file));
   const internal::Lock guard(hca.hardware.mutex);
   auto context = std::make_shared<Context>(hca, fd);
@@ -99,17 +99,17 @@ class Calls final : public KernelCalls {
   }
 
   ssize_t Write(int fd, const struct stat& file, const void* bytes, size_t size) override {
-    MadFile::Bell bell;
+    MadFile::WakeUp wake_up;
     const ssize_t result = Enter([&](Kernel& current) {
       const std::shared_ptr<File> found = FileOf(current, fd, file);
       if (auto mad = std::dynamic_pointer_cast<MadFile>(found)) {
-        bell = mad->Send(AddressOf(bytes), size);
+        wake_up = mad->Send(AddressOf(bytes), size);
       } else {
         found->Write(fd, AddressOf(bytes), size);
       }
       return static_cast<ssize_t>(size);
     });
-    if (bell) MadFile::Ring(bell);
+    if (wake_up) MadFile::Wake(wake_up);
     return result;
   }
 

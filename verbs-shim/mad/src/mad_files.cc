@@ -31,7 +31,7 @@ MadFile::MadFile(Hca& hca, UniqueFd& theirs)
     : SocketFile(kDeviceMode, theirs), hca_(hca), agents_(ManagementPort::Of(hca).agents) {
   UniqueFd copy(fcntl(ours_.get(), F_DUPFD_CLOEXEC, 0));
   Require(copy.valid(), EMFILE, "too many files are open");
-  bell_ = std::make_shared<PrivateFd>(std::move(copy));
+  wake_up_ = std::make_shared<PrivateFd>(std::move(copy));
 }
 
 MadFile::~MadFile() {
@@ -73,9 +73,11 @@ void MadFile::Register(uint64_t id_address, MadAgents::Agent agent) {
   has_had_agents_ = true;
 }
 
-void MadFile::Ring(const Bell& bell) { send(bell->get(), "!", 1, MSG_DONTWAIT | MSG_NOSIGNAL); }
+void MadFile::Wake(const WakeUp& wake_up) {
+  send(wake_up->get(), "!", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
 
-MadFile::Bell MadFile::Send(uint64_t bytes, size_t size) {
+MadFile::WakeUp MadFile::Send(uint64_t bytes, size_t size) {
   Require(size >= header_size() + mad::kRmppHeaderEnd && size <= SSIZE_MAX,
           "the datagram is shorter than its headers");
   Require(!hca_.has_failed(), ENODEV, "the adapter has failed");
@@ -99,7 +101,7 @@ MadFile::Bell MadFile::Send(uint64_t bytes, size_t size) {
   agents_.Send(numbers_[header.id],
                {path, fw::Be32(header.qpn), fw::Be32(header.qkey), std::move(all)},
                absl::Milliseconds(header.timeout_ms), header.retries);
-  return was_empty && !waiting_.empty() ? bell_ : nullptr;
+  return was_empty && !waiting_.empty() ? wake_up_ : nullptr;
 }
 
 void MadFile::Queue(uint32_t id, const MadAgents::Message& message, int error) {
@@ -118,7 +120,7 @@ void MadFile::Queue(uint32_t id, const MadAgents::Message& message, int error) {
   header.gid_index = message.path.gid_index;
   header.hop_limit = message.path.hop_limit;
   fw::Store(header.gid, message.path.dgid);
-  if (waiting_.size() == 1 && !is_sending_) Ring(bell_);
+  if (waiting_.size() == 1 && !is_sending_) Wake(wake_up_);
 }
 
 // A message that does not fit stays, and its first packet tells the program how long it is.

@@ -18,7 +18,7 @@ InterfaceChange ChangeOfFlags(const AdapterView& view, const Interface& interfac
   return change;
 }
 
-void KeepHardwareAddress(const AdapterView& view, const Interface& interface, Bytes wanted) {
+void RequireSameHardwareAddress(const AdapterView& view, const Interface& interface, Bytes wanted) {
   Require(std::ranges::equal(wanted, Bytes(interface.address, interface.address_size)), EOPNOTSUPP,
           "the hardware address of %s follows from its node, which --node chooses",
           view.settings.interface);

@@ -50,7 +50,7 @@ void Change(const AdapterView& view, const Interface& interface, unsigned long r
       break;
     case SIOCSIFHWADDR: {
       const Bytes wanted = fw::AsBytes(in.ifr_hwaddr.sa_data);
-      return KeepHardwareAddress(
+      return RequireSameHardwareAddress(
           view, interface, wanted.first(std::min<size_t>(wanted.size(), interface.address_size)));
     }
     default: RefuseOtherChanges(view);

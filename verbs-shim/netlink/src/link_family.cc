@@ -70,7 +70,7 @@ uint32_t MasterOf(const AdapterView& view) {
                                              : 0;
 }
 
-void DescribeFamily(const AdapterView& view, bool lists_virtual_functions, Builder& link) {
+void DescribeRelatives(const AdapterView& view, bool lists_virtual_functions, Builder& link) {
   const Settings::Adapter& adapter = view.settings;
   if (adapter.is_bond()) {
     link.Nest(IFLA_LINKINFO, DescribeBond(view));

@@ -8,6 +8,6 @@ namespace wick::shim::netlink {
 
 // The interface index of the bond that it is in, or zero.
 uint32_t MasterOf(const AdapterView& view);
-void DescribeFamily(const AdapterView& view, bool lists_virtual_functions, Builder& link);
+void DescribeRelatives(const AdapterView& view, bool lists_virtual_functions, Builder& link);
 
 }  // namespace wick::shim::netlink

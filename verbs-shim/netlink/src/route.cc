@@ -81,7 +81,7 @@ Builder DescribeLink(const AdapterView& view, const Interface& interface, uint32
       // The statistics count what passes through the kernel's own stack, which here is nothing.
       .Put<rtnl_link_stats64>(IFLA_STATS64, {})
       .Put<rtnl_link_stats>(IFLA_STATS, {});
-  DescribeFamily(view, (wanted & RTEXT_FILTER_VF) != 0, link);
+  DescribeRelatives(view, (wanted & RTEXT_FILTER_VF) != 0, link);
   if (view.settings.is_ethernet) return link;
   const Builder ipoib = Builder()
                             .Put<uint16_t>(IFLA_IPOIB_PKEY, UINT16_MAX)
@@ -208,7 +208,7 @@ void ChangeLink(const AdapterView& view, const nlmsghdr& request) {
   const Interface interface = Check(view.ReadInterface());
   for (const auto& [type, value] : given.all) {
     if (type == IFLA_ADDRESS) {
-      KeepHardwareAddress(view, interface, value);
+      RequireSameHardwareAddress(view, interface, value);
     } else if (type == IFLA_IFNAME) {
       Require(given.Text(type) == view.settings.interface, EOPNOTSUPP, "%s cannot be renamed",
               view.settings.interface);

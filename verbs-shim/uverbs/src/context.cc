@@ -40,7 +40,7 @@ PrivateFd Reopen(int fd) {
 
 }  // namespace
 
-void FailAsAnothers() {
+void RefuseInherited() {
   Fail(EACCES,
        "queues, regions and rdma_cm channels work only in the process that made them, since each "
        "process holds its own part of the adapter; make new ones after fork or exec");
@@ -129,10 +129,10 @@ uint32_t Context::Add(std::shared_ptr<Object> object) {
   do {
     handle = next_handle.fetch_add(2) % kHandles + kind;
   } while (objects_.contains(handle));
-  if (object->id()) hca.Number(object->id(), std::dynamic_pointer_cast<void>(object));
+  if (object->id()) hca.AddNumbered(object->id(), std::dynamic_pointer_cast<void>(object));
   // A DevX flow entry may name a raw-packet QP's TIR.
   if (const auto qp = std::dynamic_pointer_cast<Qp>(object); qp && qp->pair->raw) {
-    hca.Number({fw::CreateTir::kOpcode, qp->pair->raw->tirn}, qp);
+    hca.AddNumbered({fw::CreateTir::kOpcode, qp->pair->raw->tirn}, qp);
   }
   objects_[handle] = std::move(object);
   return handle;
@@ -141,7 +141,7 @@ uint32_t Context::Add(std::shared_ptr<Object> object) {
 std::shared_ptr<Object> Context::Find(uint32_t handle) {
   if (const auto found = objects_.find(handle); found != objects_.end()) return found->second;
   if (!is_inherited_) return nullptr;
-  if (handle % 2 == 0 || handle >= first_own_handle_) FailAsAnothers();
+  if (handle % 2 == 0 || handle >= first_own_handle_) RefuseInherited();
   const auto stand_in = std::make_shared<Pd>(hca);
   stand_in->domain = Check(hca.channel.AllocateDomainFor(uid));
   return objects_[handle] = stand_in;

@@ -13,7 +13,7 @@ void OpenDomain(Request& request, const ib_uverbs_open_xrcd& in, ib_uverbs_open_
   const auto xrcd = std::make_shared<Xrcd>(request.hca);
   xrcd->domain =
       VerbsOf(request.hca).xrc.Open(static_cast<int>(in.fd), static_cast<int>(in.oflags));
-  request.hca.Number({fw::AllocXrcd::kOpcode, xrcd->domain->number}, xrcd->domain);
+  request.hca.AddNumbered({fw::AllocXrcd::kOpcode, xrcd->domain->number}, xrcd->domain);
   out.xrcd_handle = request.Add(xrcd);
 }
 

@@ -74,7 +74,9 @@ class Hca {
         fw::AsBytes(index.set_local_port(fw::kOwnPort))));
   }
   // Lets a DevX command that names the object keep it.
-  void Number(ObjectId id, const std::shared_ptr<void>& object) { numbered_[KeyOf(id)] = object; }
+  void AddNumbered(ObjectId id, const std::shared_ptr<void>& object) {
+    numbered_[KeyOf(id)] = object;
+  }
   // Null if it has gone, or never was.
   template <class T>
   std::shared_ptr<T> FindNumbered(ObjectId id) const {

@@ -10,16 +10,17 @@ namespace wick::shim {
 // umadN. It is readable while messages wait.
 class MadFile final : public SocketFile {
  public:
-  using Bell = std::shared_ptr<const PrivateFd>;
+  using WakeUp = std::shared_ptr<const PrivateFd>;
 
   MadFile(Hca& hca, UniqueFd& theirs);
   ~MadFile() override;
 
   void Control(uint32_t request, uint64_t argument);
-  // If an answer has come at once, gives the bell that wakes its reader. The caller rings it once
-  // it has let go of the kernel's lock, so that the reader does not wake only to wait for that.
-  Bell Send(uint64_t bytes, size_t size);
-  static void Ring(const Bell& bell);
+  // Sends the program's datagram. If an answer has come at once, it gives the socket that wakes the
+  // reader. The caller passes that to Wake once it has let go of the kernel's lock, so that the
+  // reader does not wake only to wait for the lock.
+  WakeUp Send(uint64_t bytes, size_t size);
+  static void Wake(const WakeUp& wake_up);
   size_t Read(int fd, uint64_t bytes, size_t size);
 
  private:
@@ -36,7 +37,7 @@ class MadFile final : public SocketFile {
 
   Hca& hca_;
   MadAgents& agents_;
-  Bell bell_;
+  WakeUp wake_up_;
   std::array<uint32_t, 32> numbers_{};  // Of the agents, by the program's ids. Zero is none.
   std::deque<Waiting> waiting_;
   bool has_pkey_index_ = false, has_had_agents_ = false, is_sending_ = false;

@@ -7,7 +7,7 @@ namespace wick::shim {
 
 // Each throws the errno of a change that the network device cannot take.
 InterfaceChange ChangeOfFlags(const AdapterView& view, const Interface& interface, uint32_t wanted);
-void KeepHardwareAddress(const AdapterView& view, const Interface& interface, Bytes wanted);
+void RequireSameHardwareAddress(const AdapterView& view, const Interface& interface, Bytes wanted);
 [[noreturn]] void RefuseOtherChanges(const AdapterView& view);
 
 }  // namespace wick::shim

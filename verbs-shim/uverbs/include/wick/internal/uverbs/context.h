@@ -66,6 +66,6 @@ class Context final : public File {
   absl::flat_hash_map<uint32_t, std::shared_ptr<Object>> objects_;
 };
 
-[[noreturn]] void FailAsAnothers();
+[[noreturn]] void RefuseInherited();
 
 }  // namespace wick::shim
