@@ -22,7 +22,8 @@ std::vector<int> NumaNodesOfHost() {
   return nodes;
 }
 
-// As Linux says it, a lone card is on no node in particular.
+// The host's NUMA node that a card is shown on. A lone card gets -1, which is how Linux says that a
+// device is on no node in particular.
 int NumaNodeOf(const CardOptions& cards, uint32_t card) {
   if (!cards.numa_nodes.empty()) return cards.numa_nodes[card];
   const std::vector<int> nodes = cards.count > 1 ? NumaNodesOfHost() : std::vector<int>();

@@ -1,4 +1,4 @@
-// Which adapters a run shows, and where: their ports, names, PCI addresses and kin.
+// Which adapters a run shows and where, and how they form bonds and virtual functions.
 #pragma once
 
 #include "wick/internal/contract/contract.h"
@@ -6,7 +6,8 @@
 
 namespace wick::tool {
 
-// Fills in the counts, and that much of each adapter. Each card has `ports` ports.
+// Fills in the counts of `settings`, and each adapter's port, name, PCI address, NUMA node and
+// relatives. Each card has `ports` ports.
 absl::Status PlanAdapters(std::span<const uint32_t> nodes, const CardOptions& cards, uint32_t ports,
                           shim::Settings& settings);
 

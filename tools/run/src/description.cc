@@ -13,7 +13,8 @@
 namespace wick::tool {
 namespace {
 
-// Far above the host's own, and low enough for the programs that keep one in 15 bits.
+// The adapters' interface indexes lie far above the host's own, and low enough for the programs
+// that keep an index in 15 bits.
 constexpr uint32_t kFirstInterfaceIndex = 30000;
 
 struct Findings {
@@ -122,6 +123,7 @@ void DescribeAdapter(const Findings& found, const Gid& address, uint32_t number,
   adapter.found.state = static_cast<uint8_t>(port.state);
 }
 
+// The first of `count` interface indexes in a row that the host does not use.
 uint32_t FreeInterfaceIndex(uint32_t count) {
   uint32_t first = kFirstInterfaceIndex;
   char name[IFNAMSIZ];
@@ -144,6 +146,7 @@ absl::StatusOr<RunDescription> DescribeRun(const SharedFabric& fabric, const Com
   for (const uint32_t wanted : options.nodes) {
     WICK_ASSIGN_OR_RETURN(nodes.emplace_back(), fabric.ChooseNode(wanted));
   }
+  // If the topology wires a second port to this node, its card has two without being asked.
   if (!is_real && cards.is_plain() && nodes.size() == 1 && !run.profile.virtual_function &&
       memory->subnet() != nullptr && memory->CheckPort(internal::PortId(nodes[0], 1)).ok()) {
     run.profile.ports = 2;

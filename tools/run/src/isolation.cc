@@ -52,7 +52,7 @@ absl::Status ShowReadOnly(const fs::path& source, const fs::path& target) {
   WICK_RETURN_IF_ERROR(Show(source, target));
   struct statvfs mounted {};
   if (fs::is_symlink(target) || statvfs(target.c_str(), &mounted) != 0) return absl::OkStatus();
-  // A user namespace may not drop these.
+  // A remount in a user namespace may not drop the flags that the mount already has.
   const unsigned long kept = mounted.f_flag & (MS_NOSUID | MS_NODEV | MS_NOEXEC);
   return Mount("", target, MS_REMOUNT | MS_BIND | MS_RDONLY | kept);
 }

@@ -11,7 +11,8 @@ namespace wick::tool {
 // It takes a user namespace too if it lacks the right to mount. It must have only one thread.
 absl::Status EnterIsolation(const fs::path& tree);
 
-// Nothing tells the shim that such a program opens a counter, so the launcher rewrites the files.
+// Keeps the counters and states in the tree fresh. The shim makes their text when they are opened,
+// but it never hears of a program that bypasses libc, so the launcher rewrites them at intervals.
 class LiveFileWriter {
  public:
   static constexpr absl::Duration kInterval = absl::Milliseconds(20);

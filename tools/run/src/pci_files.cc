@@ -29,7 +29,7 @@ std::string CpuMask(uint32_t cpus) {
   return mask;
 }
 
-// As Linux leaves it once the driver is bound.
+// Sets config space as Linux leaves it once the driver is bound.
 void Enable(ConfigSpace& config, uint32_t bar, uint32_t virtual_functions) {
   const auto write = [&](uint32_t offset, uint32_t size, uint32_t value) {
     static_cast<void>(config.Write(offset, size, value));
@@ -60,7 +60,8 @@ void WriteVirtualFunctions(TreeWriter& tree, const shim::Settings& settings,
   }
 }
 
-// Those of the host's NUMA node, or all if it has no such node.
+// The files that list a function's nearby CPUs: those of the host's NUMA node, or all if the host
+// has no such node.
 std::map<std::string, std::string> LocalCpus(int numa_node) {
   const uint32_t all = std::max(1U, std::thread::hardware_concurrency());
   const auto read = [&](const char* name, const std::string& otherwise) {

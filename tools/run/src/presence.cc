@@ -49,7 +49,7 @@ absl::Status ShowPresentCards(const fs::path& tree, const shim::Settings& settin
 absl::Status ShowPresentCards(const fs::path& fabric_folder) {
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(fabric_folder, ignored)) {
-    // Any other entry has none, and a tree may go with its run at any time.
+    // Only a run's tree has a settings file, and a tree may go with its run at any time.
     const absl::StatusOr<std::string> bytes =
         internal::ReadFile(entry.path() / shim::kSettingsFile);
     if (!bytes.ok() || bytes->size() != sizeof(shim::Settings)) continue;

@@ -28,7 +28,7 @@ absl::StatusOr<fs::path> FindLibrary(const char* name) {
                              "cannot read " + library.string() + ", which belongs with wick");
 }
 
-// The loader would otherwise leave the shim out in silence.
+// Refuses a program that LD_PRELOAD cannot reach. The loader would leave the shim out in silence.
 absl::Status CheckTakesShim(const fs::path& program) {
   const char* why = nullptr;
   switch (internal::LinkingOf(program)) {
@@ -48,7 +48,7 @@ absl::Status CheckTakesShim(const fs::path& program) {
                       program.string(), why));
 }
 
-// `first` goes first, so that the user's own settings win.
+// Adds to the front of a variable's list, so that the user's own settings come later and win.
 void Prepend(const char* variable, const std::string& first) {
   const char* rest = getenv(variable);
   if (rest != nullptr && absl::StrContains(rest, first)) return;
@@ -57,7 +57,7 @@ void Prepend(const char* variable, const std::string& first) {
 
 absl::Status SetEnvironment(const fs::path& tree, uint32_t run) {
   WICK_ASSIGN_OR_RETURN(fs::path preload, FindLibrary("libwick-preload.so"));
-  // LD_PRELOAD is split at these, and has no way to quote them.
+  // LD_PRELOAD is split at spaces and colons, and has no way to quote them.
   if (preload.string().find_first_of(" :") != std::string::npos) {
     std::error_code ignored;
     fs::create_symlink(preload, tree / preload.filename(), ignored);
@@ -130,7 +130,7 @@ std::string Counted(uint64_t count, const char* one, const char* many) {
 bool Summarize(const message::Count::Reply& count, bool is_real_adapter, bool quiet) {
   const emu::QueueCounters& queues = count.totals.queues;
   const emu::internal::LinkCounters& link = count.totals.link;
-  // An adapter counts packets. Only the emulator also counts messages.
+  // A real adapter counts only packets. The emulator counts messages too.
   const uint64_t sent = is_real_adapter ? link.sent[0].packets + link.sent[1].packets : queues.sent;
   const uint64_t received =
       is_real_adapter ? link.received[0].packets + link.received[1].packets : queues.received;
@@ -169,7 +169,8 @@ absl::StatusOr<int> RunCommand(const CommonOptions& common, const RunOptions& op
   WICK_RETURN_IF_ERROR(StartTrace(common, fabric.link()).status());
   WICK_RETURN_IF_ERROR(SetEnvironment(tree, fabric.run()));
   WICK_ASSIGN_OR_RETURN(const int status, RunToEnd(options, run.settings, tree));
-  // The fabric may stay, and no later run has a use for these.
+  // The fabric may stay, so what no later run can use is removed: an isolated run's whole tree, or
+  // else the mark that this run was advised to isolate.
   std::error_code ignored;
   fs::remove_all(options.isolate ? tree : tree / absl::StrCat(shim::kAdviceMark, fabric.run()),
                  ignored);

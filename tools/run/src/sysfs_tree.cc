@@ -62,7 +62,7 @@ class AdapterWriter {
                  {"uevent", "NAME=" + name_}});
   }
 
-  // Leaves a file alone that the fabric keeps up to date.
+  // Writes one of the port's files, unless it is a live file, which Write has made already.
   void PortFile(const std::string& name, const std::string& line, mode_t mode = 0444) {
     const std::string path = shim::PortFolder(view_) + name;
     if (!live_.contains(path)) tree_.File(function_ / path, line, mode);
@@ -70,7 +70,8 @@ class AdapterWriter {
 
   void WritePort(const internal::mad::PortInfo& port) {
     const bool ethernet = adapter_.is_ethernet;
-    // A real adapter's subnet manager may change these, and a process that has opened it can ask.
+    // A subnet manager may change an InfiniBand port's files, so they are live. For a real adapter,
+    // only a process that has opened it gets the new text.
     const mode_t mode = ethernet ? 0444 : shim::kLiveMode;
     shim::FileTexts states =
         shim::PortFiles(port, fw::Be64(fw::Load<uint64_t>(&facts_.port.gid[8])));

@@ -5,7 +5,7 @@
 
 namespace wick::tool {
 
-// Makes it in the fabric's folder, unless an earlier run has made the same.
+// Makes the tree in the fabric's folder, unless an earlier run has made one with the same settings.
 absl::StatusOr<fs::path> MakeTree(const fs::path& fabric, const RunDescription& run);
 
 }  // namespace wick::tool

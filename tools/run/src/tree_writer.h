@@ -9,7 +9,7 @@
 
 namespace wick::tool {
 
-// Remembers its first failure.
+// No call fails by itself: `status` keeps the first failure.
 class TreeWriter {
  public:
   explicit TreeWriter(fs::path root) : root_(std::move(root)) {}
@@ -35,7 +35,8 @@ class TreeWriter {
     Note(chmod((root_ / path).c_str(), mode) == 0 ? 0 : errno, path);
   }
 
-  // Relative, as sysfs has them.
+  // Makes a relative link, as sysfs has them, which climbs to the folder `via` and descends to the
+  // target.
   void Link(const fs::path& path, const fs::path& target, const fs::path& via) {
     Folder(path.parent_path());
     const fs::path text =

@@ -11,9 +11,9 @@ class Instruments {
  public:
   explicit Instruments(const HostedAdapter& options) : options_(options) {}
 
-  // For the fabric that is to be made.
+  // The options with which to make the adapter's fabric.
   emu::FabricOptions FabricOptions(emu::ReportSink report) const;
-  // Neither may work once this is gone.
+  // Gives them the faults and the capture. Neither may run after this object is destroyed.
   absl::Status Attach(emu::Fabric& fabric, emu::Adapter& adapter);
   // Completes the capture and the trace, as far as they go.
   absl::Status Flush();

@@ -36,7 +36,7 @@ uint64_t TimeStampKhz() {
 }
 
 std::string KernelCommandLine(const VmOptions& options) {
-  // A panic ends QEMU, which may not reboot.
+  // A panic reboots the guest at once, which ends QEMU under -no-reboot.
   std::string line = "console=ttyS0 panic=-1 oops=panic";
   line += options.show_kernel_log ? " loglevel=7" : " quiet";
   // Checks and hardening that cost time and do nothing for a guest that is thrown away.

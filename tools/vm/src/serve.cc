@@ -30,7 +30,7 @@ absl::Status ServeUntilSignal(emu::VfioUserServer& server, HeldSignals& signals)
 }  // namespace
 
 absl::Status RunServe(const HostedAdapter& options, const std::string& socket_path) {
-  // First, so that it outlasts everything that needs cleaning up.
+  // Signals are held first, so that none ends the process before all else has been cleaned up.
   HeldSignals signals;
   Instruments instruments(options);
   uint64_t violations = 0;

@@ -42,7 +42,7 @@ absl::Status Connect(PortEnds& ours, PortEnds& qemus) {
 // then left unprinted if the caller `may_retry`.
 absl::StatusOr<int> RunGuest(const VmOptions& options, const Programs& programs,
                              const Kernel& kernel, emu::QemuAttachment attachment, bool may_retry) {
-  // First, so that it outlasts everything that needs cleaning up.
+  // Signals are held first, so that none ends the process before all else has been cleaned up.
   HeldSignals signals;
   std::unique_ptr<GuestAdapter> adapter;
   if (options.has_adapter) {

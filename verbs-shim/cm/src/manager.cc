@@ -105,7 +105,7 @@ Id* Manager::FindConnection(const wire::Header& message, const Path& way_back) c
   return found != connections_.end() ? found->second : nullptr;
 }
 
-// False if nobody listens for it.
+// Gives a new request to its listener. False if there is none.
 bool Manager::OnRequest(Hca& hca, const wire::Header& request, const Path& way_back) {
   const auto port = ports_.find({&hca, request.service_id()});
   if (port == ports_.end()) return false;

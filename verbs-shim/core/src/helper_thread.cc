@@ -29,7 +29,8 @@ void AskForShortSlices() {
   if (attributes.policy == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
-// Either step may be forbidden, and then the helper keeps what it has inherited.
+// Gives the helper all the run's cores, and a real-time priority above its creator's if that has
+// one. Either step may be forbidden, and then the helper keeps what it has inherited.
 void KeepRunnable(pthread_t helper, const cpu_set_t& cpus) {
   pthread_setaffinity_np(helper, sizeof(cpus), &cpus);
   const int policy = sched_getscheduler(0) & ~SCHED_RESET_ON_FORK;

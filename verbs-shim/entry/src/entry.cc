@@ -64,7 +64,8 @@ std::shared_ptr<File> MakeFile(Kernel& current, uint32_t minor, UniqueFd& theirs
   return std::make_shared<Context>(current.OpenHca(minor - kFirstVerbsMinor), theirs);
 }
 
-// The helpers do this too, but a program counts on its own change as soon as the call returns.
+// Applies the network devices' settings to the open adapters. The helper threads do this too, but a
+// program counts on its own change as soon as the call returns.
 void FollowInterfaces(const Kernel& current) {
   for (uint32_t i = 0; i < kMaxAdapters; ++i) {
     Hca* hca = current.FindHca(i);
@@ -270,7 +271,8 @@ void AtExit() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   }
 }
 
-// Later than the program's own handlers and static objects, which may yet clean up.
+// A destructor function runs after the program's exit handlers and static objects, which may yet
+// clean up.
 [[gnu::destructor]] void ReportLeaks() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   if (kernel == nullptr || !run->settings->checks) return;
   const std::unique_lock lock = LockForExit();

@@ -44,7 +44,7 @@ std::optional<std::string> LiveText(Kernel& kernel, const AdapterView& view,
   return AskAdapter(*hca, name.substr(PortFolder(view).size()));
 }
 
-// Linux knows these only of a network device that is up.
+// Linux lets a network device's carrier, speed and duplex be read only while it is up.
 bool IsUnreadable(const AdapterView& view, absl::string_view name) {
   return absl::ConsumePrefix(&name, InterfaceFolder(view)) &&
          (name == "carrier" || name == "speed" || name == "duplex") &&

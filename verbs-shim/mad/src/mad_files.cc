@@ -9,7 +9,8 @@
 namespace wick::shim {
 namespace {
 
-// It is claimed as a port of rdma_cm would be, but none of those has this number.
+// A node has one subnet manager, so its process claims this service id as if it were a port of
+// rdma_cm. No real port has this number.
 constexpr uint64_t kManagerService = ~uint64_t{0};
 
 template <class Request>

@@ -84,7 +84,8 @@ bool ManagementQp::Poll() {
     PostReceive(completion->id);
     if (completion->length != sizeof(Buffer)) continue;
     const auto mad = std::bit_cast<internal::mad::Mad>(buffer.message);
-    // Only the CM needs more of the way back than its LID, and the rest takes three commands.
+    // Only the CM, or a sender behind a GRH, needs more of the way back than the LID. Finding the
+    // whole path takes three firmware commands.
     const bool is_plain =
         !wire::IsMessage(std::bit_cast<wire::Header>(mad)) && !completion->has_grh;
     const auto path =

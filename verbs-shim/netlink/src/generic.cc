@@ -9,7 +9,7 @@
 namespace wick::shim::netlink {
 namespace {
 
-// The last that Linux would give out.
+// The family number that devlink gets on a host without it: the last that Linux would give out.
 constexpr uint16_t kSpareFamily = GENL_MAX_ID;
 constexpr char kBus[] = "pci", kRoceParameter[] = "enable_roce";
 

@@ -1,4 +1,4 @@
-// What rtnetlink says of a link's kin: its PCI function, its bond, and its virtual functions.
+// What rtnetlink says of a link's relatives: its PCI function, its bond, and its virtual functions.
 #pragma once
 
 #include "wick/internal/netlink/message.h"

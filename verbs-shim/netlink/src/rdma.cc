@@ -27,7 +27,7 @@ struct Question {
     Require(given.Has(RDMA_NLDEV_ATTR_PORT_INDEX), "it names no port");
     return Adapter();
   }
-  // The one that is named, or all for a dump.
+  // The adapter that the request names, or all of them for a dump.
   std::vector<AdapterView> Adapters() const {
     if (!reply.is_dump()) return {Adapter()};
     std::vector<AdapterView> all;
@@ -174,7 +174,7 @@ void ListResources(const Question& question, const ResourceKind& kind) {
   question.reply.is_dump() ? DumpResources(question, kind) : FindResource(question, kind);
 }
 
-// With their values, or else with their places in the list.
+// Lists the port's hardware counters, each with its value or else with its place in the list.
 void ListCounters(const Question& question, bool with_values) {
   const AdapterView view = question.AdapterAndPort();
   Builder table;

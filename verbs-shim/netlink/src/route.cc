@@ -27,7 +27,7 @@ std::optional<AdapterView> FindAdapter(const Run& run, Test test) {
   return std::nullopt;
 }
 
-// Zero if the request names none.
+// The index of the interface that a request is about, or zero.
 uint32_t InterfaceNamedBy(const Run& run, const nlmsghdr& request) {
   const auto attribute = [&](size_t fixed_bytes, uint16_t type) {
     return Attributes(request, fixed_bytes).Find<uint32_t>(type).value_or(0);
@@ -134,7 +134,7 @@ Builder DescribeRoute(const AdapterView& view, rtmsg route, uint32_t destination
       .Put<uint32_t>(RTA_OIF, view.interface_index());
 }
 
-// Those that Linux makes for an address.
+// Lists the routes that Linux makes for an interface's address.
 void DumpRoutes(const AdapterView& view, const Interface& interface, const nlmsghdr& request,
                 Reply& reply) {
   const auto wanted = FixedHeader<rtmsg>(request);

@@ -12,7 +12,8 @@ namespace wick::shim::netlink {
 namespace {
 
 constexpr sockaddr_nl kKernelAddress = {AF_NETLINK, 0, 0, 0};
-// Few enough for a small receive buffer. A long dump gets more as it is read.
+// The tokens that wait in a socket must fit a small receive buffer. A long dump gets more as it is
+// read.
 constexpr size_t kMostTokens = 16;
 constexpr size_t kLongestSend = 16 << 20;
 
@@ -99,7 +100,8 @@ Datagram Sockets::Gather(const msghdr& message) const {
   return bytes;
 }
 
-// What an earlier socket of that number left unread goes now.
+// The answers that wait for a socket. Any that an earlier socket of that number left unread are
+// dropped.
 Sockets::Waiting& Sockets::WaitingAt(int fd) {
   Waiting& waiting = waiting_[fd];
   if (const Inode inode = InodeOf(fd); waiting.inode != inode) waiting = {inode, {}, 0};

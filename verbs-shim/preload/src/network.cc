@@ -8,7 +8,7 @@
 namespace wick::shim {
 namespace {
 
-// The first 256 addresses of a network may lie apart from the rest.
+// A range of IPv4 addresses, in which number N is at `low` + N up to 255, and at `high` + N above.
 struct Network {
   uint32_t low, high;
 };
@@ -19,7 +19,8 @@ constexpr Network kNodeNetwork = {0xc6120000, 0xc6120000};
 constexpr Network kStreamNetwork = {0x7fc61200, 0x7fc70000},
                   kDatagramNetwork = {0x7f000000, 0x7f000000};
 
-// Whether 198.18.0.0 plus this number is the fabric's. A large one has all below 198.18.255.0.
+// Whether 198.18.0.0 plus this number is an address of the fabric. A fabric of over 254 nodes has
+// all those below 198.18.255.0.
 bool IsOfFabric(uint32_t number) {
   constexpr uint32_t kEnd = 0xff00;
   if (number == 0 || number >= kEnd) return false;

@@ -31,7 +31,8 @@ inline void* FindNext(std::atomic<void*>& cached, const char* name) {
   return found;
 }
 
-// Null outside a run, and for the stand-in kernel's own calls.
+// The folder that stands in for sysfs and /dev, and the run's settings. Both are null outside a
+// run, and in the stand-in kernel's own calls.
 const char* Tree();
 const Settings* CurrentSettings();
 uint32_t RunNumber();

@@ -21,7 +21,8 @@ Settings settings;
 Run run = {&settings, tree, 0, [] { is_in_kernel = true; }};
 std::atomic<KernelCalls*> kernel;
 
-// Before main, which may clear its environment. Other libraries' constructors may come sooner.
+// Reads WICK_RUN before main can clear the environment. Tree calls it too, since other libraries'
+// constructors may come sooner.
 [[gnu::constructor]] void FindRun() {
   const char* value = tree[0] == '\0' ? getenv(kRunVariable) : nullptr;
   if (value == nullptr) return;

@@ -9,7 +9,7 @@
 namespace wick::shim {
 namespace {
 
-// Any run of slashes matches one. Gives the rest of the path, or null.
+// The rest of the path after the prefix, or null. Any run of slashes matches one.
 const char* AfterPrefix(const char* path, const char* prefix) {
   for (; *prefix != '\0'; ++prefix, ++path) {
     if (*path != *prefix) return nullptr;

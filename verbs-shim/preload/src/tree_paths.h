@@ -13,7 +13,7 @@
 
 namespace wick::shim {
 
-// False outside a run.
+// Whether the path has a prefix of kOwnedPaths. False outside a run.
 bool IsOwned(const char* path);
 bool IsUnderSysOrDev(const char* path);
 // Writes the place in the tree of a path that starts in `folder`, as in openat. False unless the
@@ -34,7 +34,8 @@ bool HasFailed(Result result) {
   }
 }
 
-// A function of its own, so that other paths cost little stack.
+// Calls `use` with the place in the tree of a path that the host lacks. It is never inlined, so
+// that other calls do not pay for its buffer on the stack.
 template <class Result, class Use>
 [[gnu::noinline]] Result RetryInTree(int folder, const char* path, Result failure, int saved_errno,
                                      Use use) {

@@ -8,7 +8,8 @@
 namespace wick::shim {
 namespace {
 
-// By their numbers. The place of number zero is device memory's own.
+// A process's windows, by their numbers. Zero is never used, since its offset is that of device
+// memory itself.
 using Windows = std::array<std::weak_ptr<AtomicWindow>, 256>;
 
 // libmlx5 puts the upper byte of a page index above the byte of its command.

@@ -187,7 +187,8 @@ fw::Ptys ReadLink(const Hca& hca) {
   return hca.ReadRegister(fw::RegisterId::kPtys, fw::Ptys().set_proto_mask(protocol));
 }
 
-// Gives the speed's whole code. The reply's own field stops at NDR.
+// Fills in the port's width and speed. It also gives the speed's whole code, since the reply's own
+// field stops at NDR.
 uint32_t DescribeRate(const Hca& hca, ib_uverbs_query_port_resp& out) {
   // What Linux says of an Ethernet link that is down.
   constexpr internal::mad::LinkRate kFourLanesOfQdr = {4, 2};
@@ -212,7 +213,7 @@ void DescribeInfiniBand(const Hca& hca, ib_uverbs_query_port_resp& out) {
       internal::Log2(hca.ReadRegister(fw::RegisterId::kPvlc, fw::Pvlc()).vl_hw_cap()) + 1;
 }
 
-// All but the rate.
+// Describes all of the port but its rate, which DescribeRate adds.
 void DescribePort(const Hca& hca, ib_uverbs_query_port_resp& out) {
   constexpr uint8_t kLinkUp = 5, kDisabled = 3;
   const PortInfo port = hca.port.Query();

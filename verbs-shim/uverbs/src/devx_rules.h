@@ -8,13 +8,14 @@
 
 namespace wick::shim::devx {
 
-// Of an input or an output.
+// The smallest size of a command's input, and of its output.
 inline constexpr size_t kLeastCommandBytes = 16;
 
 using fw::Peek;
 
 inline uint16_t OpcodeOf(Bytes input) { return Peek<fw::CommandHeader>(input).opcode(); }
 
+// Whether mlx5dv_devx_general_cmd may send it.
 bool IsGeneral(Bytes input);
 // Even a context without DevX may send these.
 bool IsOpenToAll(Bytes input);
@@ -24,8 +25,8 @@ ObjectId ModifiedBy(Bytes input);
 ObjectId QueriedBy(Bytes input);
 // The objects that a new one would be made from, for its whole life.
 std::vector<ObjectId> NamedBy(Bytes input);
-// Those that a later command may replace: a CQ's ring, or a table's queues. Empty if this sets
-// none.
+// The objects that a command names and a later one may replace: a CQ's ring, a table's queues, or a
+// flow entry's targets. Empty if it sets none.
 std::vector<ObjectId> ReplaceableIn(Bytes input);
 
 // Sets the user context, and makes every address one within a umem: a program may give no other.

@@ -13,7 +13,7 @@ namespace {
 constexpr uint16_t kDmaBufDriverFlags = 1 << UVERBS_ID_NS_SHIFT;
 constexpr uint64_t kDataDirect = 1;
 
-// In Linux's order. UCX and libfabric learn of the feature by the EBADF.
+// Checks a range in Linux's order, since UCX and libfabric learn of the feature by the EBADF.
 void CheckDmaBuf(const Hca& hca, const DmaBuf& range) {
   Require(range.offset + range.size >= range.offset, "the range wraps around");
   Require(fcntl(range.fd, F_GETFD) >= 0 && !PrivateFd::FirstHidden(range.fd, range.fd), EBADF,

@@ -19,7 +19,8 @@ void CreateOnAdapter(FlowAction& action, FlowAction::Kind kind, Bytes command) {
   action.number = internal::CreatedNumber(command, fw::AsBytes(reply));
 }
 
-// Nothing for the one that needs no header.
+// The firmware's type for a reformat. Nothing for the removal of an L2 tunnel, which needs no
+// object in the firmware.
 std::optional<fw::ReformatType> ReformatTypeOf(const fw::AllFlowTableCaps& caps, uint8_t table_type,
                                                uint64_t wanted) {
   const bool receives = table_type == fw::kNicReceiveTable;

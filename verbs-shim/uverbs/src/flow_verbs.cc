@@ -54,7 +54,7 @@ void SetProtocol(fw::HeaderMatch& side, uint8_t protocol) {
   side.set_ip_protocol(protocol);
 }
 
-// Each fills in a value, or a mask.
+// Each AddFilter copies a specification's filter into one side of a match: its value or its mask.
 void AddFilter(const ib_uverbs_flow_eth_filter& filter, fw::HeaderMatch& side) {
   side.set_dmac(fw::Load<Mac>(filter.dst_mac))
       .set_smac(fw::Load<Mac>(filter.src_mac))
@@ -115,7 +115,7 @@ void AddPorts(uint32_t type, Bytes body, HeaderSpecs& rule) {
   SetProtocol(rule.mask, 0xff);
 }
 
-// False if it is of another type.
+// Adds an Ethernet, IP, TCP or UDP specification. False for any other type.
 bool AddHeaderSpec(uint32_t type, Bytes body, HeaderSpecs& rule) {
   switch (type) {
     case IBV_FLOW_SPEC_ETH:

@@ -73,7 +73,7 @@ void ChangeMr(Request& request, const ib_uverbs_rereg_mr& in, ib_uverbs_rereg_mr
           in.flags);
   const std::shared_ptr<Mr> mr = request.Find<Mr>(in.mr_handle, ENOENT);
   Require(!mr->device_memory, "a region of device memory cannot be changed");
-  // libibverbs refuses any change to one before it comes here.
+  // libibverbs itself refuses to change a region on a dma-buf, so only a direct call gets this far.
   Require(!mr->region->is_dma_buf || (in.flags & IBV_REREG_MR_CHANGE_TRANSLATION) != 0, EOPNOTSUPP,
           "a region on a dma-buf can only be moved to ordinary memory");
   Mr::Shape shape = mr->shape;
@@ -88,7 +88,8 @@ void ChangeMr(Request& request, const ib_uverbs_rereg_mr& in, ib_uverbs_rereg_mr
   try {
     // The region is changed in place first, since that is the step that a bound window makes fail.
     Register(*mr, shape);
-    // As in Linux, so that a program which keeps the old key fails here too.
+    // The region gets a new key where it would in Linux, so that a program which keeps the old key
+    // fails here too.
     if (gets_new_key) {
       Mr anew(request.hca);
       Register(anew, shape);

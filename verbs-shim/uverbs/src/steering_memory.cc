@@ -23,7 +23,8 @@ struct PlacedSteeringBlock final : internal::DeviceBlock {
   std::unique_ptr<FirmwareObject> object;
 };
 
-// Its start and the log of its size. Both are zero if the adapter lacks it.
+// The start of the steering memory of one type, and the log of its size. Both are zero if the
+// adapter lacks it.
 std::pair<uint64_t, uint8_t> RangeOfType(const fw::DeviceMemoryCaps& caps, uint64_t type) {
   switch (type) {
     case MLX5_IB_UAPI_DM_TYPE_STEERING_SW_ICM:

@@ -81,7 +81,7 @@ void FreeWq(Request& request) {
   request.Out(UVERBS_ATTR_DESTROY_WQ_RESP, wq->events.Close());
 }
 
-// The handles of its queues follow it.
+// The start of the command that makes an indirection table. The handles of the queues follow it.
 struct TableRequest {
   uint32_t comp_mask, log_size;
 };

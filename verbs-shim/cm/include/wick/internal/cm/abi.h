@@ -6,7 +6,8 @@
 #include <rdma/ib_user_sa.h>
 #include <rdma/ib_user_verbs.h>
 
-// Before the namespace, and after glibc's own, so that it defines nothing twice.
+// The kernel's header of IPv6 addresses comes before the namespace and after glibc's, so that it
+// defines nothing twice.
 #include <linux/in6.h>
 
 namespace wick::shim::cm::abi {

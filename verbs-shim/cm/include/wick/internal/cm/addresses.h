@@ -28,8 +28,9 @@ bool IsHostAddress(const Gid& ip);
 // What the adapter's peers call an address that may be a loopback one or the host's.
 Gid WireAddress(const Hca& hca, const Gid& ip);
 
-// FindPath gives nothing if the address cannot be reached. On InfiniBand, the paths of both
-// functions lack the other end's LID.
+// The paths to an address and to a multicast group. FindPath gives nothing if the address cannot be
+// reached. On InfiniBand, a path to another port or a group still lacks its LID, which the subnet
+// administrator gives.
 std::optional<Path> FindPath(const Hca& hca, const Gid& ip);
 Path GroupPath(const Hca& hca, const Address& group, bool is_udp);
 

@@ -19,7 +19,8 @@ inline absl::Duration Timeout(uint8_t exponent) {
 
 class Connection {
  public:
-  // Linux waits four times as long for an answer, for a fabric that may be large.
+  // The two time-outs are exponents for Timeout. Linux waits four times as long for an answer,
+  // since its fabric may be large.
   static constexpr uint8_t kAnswerTimeout = 18, kMraTimeout = 24, kMaxRetries = 15;
 
   enum class State : uint8_t {
@@ -72,19 +73,20 @@ class Connection {
   uint32_t peer_id() const { return peer_id_; }
   uint32_t peer_qpn() const { return peer_qpn_; }
 
-  // These three start it, from kIdle. The last takes a request of either kind.
+  // Connect, Resolve and TakeRequest start it, from kIdle. TakeRequest takes the peer's REQ or SIDR
+  // request.
   Actions Connect(const wire::Request& request, absl::Time now);
   Actions Resolve(const wire::SidrRequest& request, absl::Time now);
   void TakeRequest(const wire::Header& request);
 
-  // These two answer a request, in kRequestReceived.
+  // Accept answers a REQ, and Answer a SIDR request, both in kRequestReceived.
   Actions Accept(const wire::Reply& reply, absl::Time now);
   Actions Answer(const wire::SidrReply& reply);
   // Ends the handshake, in kReplyReceived.
   Actions Confirm();
   // Data has come, though the RTU has not. It must be in kReplySent.
   Actions Establish();
-  // While it is being set up. Private data that does not fit is cut off.
+  // Rejects a connection that is being set up. Private data that does not fit is cut off.
   Actions Reject(wire::Reason reason, Bytes private_data);
   // Starts a disconnection, or answers the peer's. In any other state it does nothing.
   Actions Disconnect(absl::Time now);

@@ -30,8 +30,9 @@ class Manager {
   // For ids.
   bool Claim(Hca& hca, uint64_t service, Id& id, bool may_share);
   void Release(Hca& hca, uint64_t service, Id& id);
+  // Whether `id` may share the port with every other id that holds it.
   bool IsAlone(Hca& hca, uint64_t service, const Id& id);
-  // Those of this process, on any adapter.
+  // This process's ids that hold the port, on any adapter.
   std::vector<const Id*> HoldersOf(uint64_t service) const;
   uint32_t NewConnection(const Hca& hca, Id& id);
   void Forget(uint32_t local_id) { connections_.erase(local_id); }
@@ -56,7 +57,7 @@ class Manager {
 
 inline Manager& ManagerOf(Kernel& kernel) { return kernel.layers.Get<Manager>(kernel); }
 
-// Of a request of either kind.
+// The IP header at the start of the private data of a REQ or a SIDR request.
 wire::IpHeader IpHeaderOf(const wire::Header& request);
 
 }  // namespace wick::shim::cm

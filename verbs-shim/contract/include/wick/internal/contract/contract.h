@@ -23,7 +23,8 @@ inline constexpr uint32_t kMaxAdapters = 48;
 // The adapters sit in a PCI domain that no host has, so that their paths hide none of the host's.
 #define WICK_PCI_DOMAIN "7763"
 
-// What starts with one of these is the tree's alone, even on a host that has real RDMA devices.
+// A path with one of these prefixes always leads into the tree, even on a host that has real RDMA
+// devices.
 inline constexpr const char* kOwnedPaths[] = {
     "/sys/class/infiniband",
     "/sys/class/misc/rdma_cm",
@@ -34,7 +35,7 @@ inline constexpr const char* kOwnedPaths[] = {
 };
 // What the names of the adapters' network devices hold, as in enwick0 and ibwick0.
 #define WICK_INTERFACE_STEM "wick"
-// Of the network of a node's IPv4 address.
+// The prefix length and the mask of the nodes' IPv4 network.
 inline constexpr uint32_t kPrefixBits = 16, kNetworkMask = ~0U << (32 - kPrefixBits);
 
 struct Settings {
@@ -94,7 +95,7 @@ struct Settings {
 
 // Files say by their mode what they stand for, so that a copy of a descriptor is known too, and
 // without a lock.
-// A device. The file's size ends in its minor number.
+// A device. The file's size modulo kMinors is its minor number.
 inline constexpr mode_t kDeviceMode = S_ISVTX | 0666;
 inline constexpr mode_t kEventsMode = S_ISVTX | 0600;  // A socket that delivers events.
 inline constexpr mode_t kLiveMode = S_ISVTX | 0644;    // Its text is made when it is opened.
@@ -134,7 +135,7 @@ class KernelCalls {
   virtual void AfterClose(const struct stat& file) = 0;
   // The lowest descriptor in a range that is the shim's own, or UINT_MAX. It takes no lock.
   virtual unsigned FirstOwnDescriptor(unsigned first, unsigned last) = 0;
-  // As dup3, onto a number that one of the shim's own has.
+  // Does dup3 onto a number that a descriptor of the shim's has, which first moves aside.
   virtual int Displace(int from, int to, int flags) = 0;
   // Puts a file with a live file's present text in the descriptor's place.
   virtual int ReadLiveFile(int fd) = 0;
@@ -148,7 +149,7 @@ class KernelCalls {
   // Relays the doorbells that have been rung, and lets each open adapter work. It never takes the
   // kernel's lock. True if completions may have come.
   virtual bool Progress() = 0;
-  // The same, until the work that has been rung for is done.
+  // Relays doorbells as Progress does, and goes on until the work that they announce is done.
   virtual void Settle() = 0;
   // From a signal handler. It does not return if the fault is the adapter's.
   virtual void OnMemoryFault(const void* address) = 0;

@@ -24,10 +24,10 @@ class Backend {
 
   const Device& device() const { return *device_; }
 
-  // For the helper thread, without the kernel's lock. True if the device may have events.
-  // It may end at the first packet, if asked to.
+  // The helper thread's sleep, without the kernel's lock. True if the device may have events. With
+  // `until_input`, it may end at the first packet.
   virtual bool Wait(absl::Duration limit, bool until_input) = 0;
-  // Any thread may end that wait.
+  // Ends the helper thread's Wait. Any thread may call it.
   virtual void Wake() = 0;
   // Tells the fabric of counters that it cannot read for itself.
   virtual void PublishCounters() {}
@@ -46,15 +46,15 @@ class Backend {
   virtual bool can_place_device_memory() const { return false; }
   virtual void PlaceDeviceMemory(uint64_t /*bar_offset*/, uint8_t* /*bytes*/) {}
 
-  // A port of rdma_cm. False if another process of the node has it.
+  // Claims a port of rdma_cm, by its service id. False if another process of the node has it.
   virtual bool ClaimService(uint64_t /*service*/) { return true; }
   virtual void NoteListening(uint64_t /*service*/) {}
   virtual void ReleaseService(uint64_t /*service*/) {}
   // Which of the node's processes this is.
   virtual uint8_t process_number() const { return 0; }
-  // Of an emulated InfiniBand port. Zero if there is no such port.
+  // The GUID of an emulated InfiniBand port. Zero if there is no such port.
   virtual uint64_t FindPortGuid(uint32_t port_id) const { return internal::NodeGuid(port_id); }
-  // Of the emulated fabric.
+  // How many nodes the emulated fabric has.
   virtual uint32_t CountNodes() const { return internal::kSharedNodes; }
   // Whether other nodes lie behind the emulated fabric's router.
   virtual bool has_router() const { return false; }

@@ -44,7 +44,7 @@ template <class... Args>
 void Require(bool holds, int error, const absl::FormatSpec<Args...>& reason, const Args&... args) {
   if (!holds) Refuse(error, reason, args...);
 }
-// The same, with EINVAL. Under Clang anything converts to a format, so without the constraint an
+// Refuses with EINVAL. Under Clang anything converts to a format, so without the constraint an
 // errno could be taken for one.
 template <class... Args, class = std::enable_if_t<!(std::is_array_v<Args> || ...)>>
 void Require(bool holds, const absl::FormatSpec<Args...>& reason, const Args&... args) {
@@ -61,6 +61,7 @@ inline void Require(bool holds, int error = EINVAL, Site site = Site()) {
   if (!holds) Fail(error, site);
 }
 
+// Throws the errno that stands for a status, unless that is OK.
 void Check(const absl::Status& status);
 template <class T>
 T Check(absl::StatusOr<T> result) {

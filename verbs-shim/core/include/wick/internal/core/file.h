@@ -57,8 +57,8 @@ class EventFile final : public SocketFile {
   Kind kind() const { return kind_; }
   bool has_backlog() const { return !waiting_.empty(); }
   void Send(uint64_t element, Bytes rest);
-  // Takes back an object's events that have not been read, and gives their number. Not for DevX's
-  // longer ones.
+  // Takes back an object's events that have not been read, and gives their number. It would cut
+  // short the longer events of kDevxEvents and kDevxReplies, so it is not for those.
   uint32_t Retract(uint64_t element);
   // Sends what did not fit before. False if some is still waiting.
   bool Flush();

@@ -61,7 +61,7 @@ class Hca {
     object = Check(channel.Create(internal::WithList(command, list), fw::AsMutableBytes(reply)));
     return reply;
   }
-  // The ring's pages are the list.
+  // Creates a queue, with the addresses of its ring's pages after the command.
   template <class Command>
   typename Command::Reply Create(const Command& command, std::unique_ptr<FirmwareObject>& object,
                                  const DmaMemory* ring) const {
@@ -73,7 +73,7 @@ class Hca {
         channel, fw::AccessRegister().set_register_id(id).set_op_mod(fw::kReadRegister),
         fw::AsBytes(index.set_local_port(fw::kOwnPort))));
   }
-  // Lets a DevX command that names the object keep it.
+  // Lists an object under its firmware number, so that a DevX command that names it can hold it.
   void AddNumbered(ObjectId id, const std::shared_ptr<void>& object) {
     numbered_[KeyOf(id)] = object;
   }

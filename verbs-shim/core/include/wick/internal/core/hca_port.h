@@ -33,7 +33,7 @@ class Port {
   const std::vector<GidEntry>& gids() const { return gids_; }
   std::optional<uint8_t> FindGid(const Gid& gid, ib_uverbs_gid_type type) const;
 
-  // As a neighbour lookup would.
+  // The MAC address behind a GID, as Linux's neighbour lookup would find it.
   std::optional<Mac> FindMac(const Gid& gid) const;
   // Checks an address, and finds its MAC address on RoCE. `flow` stands in for a flow label of 0.
   fw::AddressPath Resolve(const ib_uverbs_ah_attr& address, uint32_t flow) const;

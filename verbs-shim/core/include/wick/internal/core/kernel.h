@@ -38,7 +38,7 @@ class Kernel {
   // descriptor becomes a file of its own. Null if it is no such descriptor.
   std::shared_ptr<EventFile> ReplaceInheritedEvents(int fd, EventFile::Kind kind);
   void ForgetIfReleased(const Inode& inode);
-  // For descriptors that went some other way than by close.
+  // Forgets the files whose last descriptor went some other way than by close.
   void ForgetReleased(bool devices_only);
 
   void SendEvent(const std::shared_ptr<EventFile>& file, uint64_t element, Bytes rest = {});

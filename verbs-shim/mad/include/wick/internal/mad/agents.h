@@ -34,7 +34,7 @@ class MadAgents {
   // `general` is QP 1, whose owner must pass on what comes for other classes than its own.
   MadAgents(Hca& hca, ManagementQp& general) : hca_(hca), general_(general) {}
 
-  // Both throw their errno.
+  // Register gives the agent's number. It and Send throw their errno.
   uint32_t Register(Agent agent);
   void Send(uint32_t agent, Message message, absl::Duration timeout, uint32_t retries);
   void Unregister(uint32_t agent);

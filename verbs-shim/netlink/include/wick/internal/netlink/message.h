@@ -43,7 +43,7 @@ class Builder {
   Datagram bytes_;
 };
 
-// Those that are whole, in order. They point into `bytes`.
+// The whole messages of a datagram, in order. They point into `bytes`.
 std::vector<const nlmsghdr*> SplitMessages(const Datagram& bytes);
 
 class Attributes {
@@ -65,7 +65,8 @@ class Attributes {
   std::map<uint16_t, Bytes> all;
 };
 
-// What is missing of it reads as zero, as in the short requests of older programs.
+// The header before a message's attributes. Older programs send it short, and what is missing reads
+// as zero.
 template <class Header>
 Header FixedHeader(const nlmsghdr& message) {
   Header header{};

@@ -28,7 +28,8 @@ class Sockets {
 
   Datagram Gather(const msghdr& message) const;
   void Queue(int fd, const std::vector<Datagram>& answers);
-  // Tells the process's sockets that listen for links of the state of an adapter's.
+  // Sends the state of an adapter's network device to each of the process's sockets that listens
+  // for changes of links.
   void AnnounceLink(const Run& run, uint32_t adapter_index);
   // As recvmsg, for a socket whose next message is a token.
   size_t Receive(int fd, msghdr& message, int flags);

@@ -22,7 +22,7 @@ class AtomicWindow {
   AtomicWindow(const AtomicWindow&) = delete;
   ~AtomicWindow();
 
-  // As libmlx5 takes it.
+  // The page index from which libmlx5 works out the offset to map.
   uint16_t page_index() const { return number_ << 8; }
 
  private:

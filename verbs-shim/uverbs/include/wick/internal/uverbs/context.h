@@ -18,7 +18,7 @@ class Context final : public File {
   Context(Hca& adapter, int inherited);
   ~Context() override;
 
-  // Of the adapter that a context's file is for.
+  // The index of the adapter that a context's file is for.
   static uint32_t IndexOf(const struct stat& file);
 
   bool IsReleased() const override;
@@ -29,22 +29,22 @@ class Context final : public File {
   // Null if the handle is not this context's.
   std::shared_ptr<Object> Find(uint32_t handle);
   void Remove(uint32_t handle);
-  // By their handles.
+  // The context's objects, by their handles.
   const auto& objects() const { return objects_; }
 
   std::shared_ptr<Uar> NewUar();
   static uint64_t OffsetOf(const Uar& uar);
   static constexpr size_t kMaxVars = 64;
   static uint64_t OffsetOfVar(uint32_t id);
-  // By the adapter's number for it.
+  // Finds a UAR by the adapter's number for it.
   std::shared_ptr<Uar> FindUar(uint32_t index);
 
-  // Gives it pages of the file that no process is using, and gives their address.
+  // Reserves pages of the file that no process is using for `dm`, and gives their address.
   uint8_t* TakePagesFor(Dm& dm);
   // Makes the firmware keep the context's objects from all others.
   void EnableDevx();
   bool is_inherited() const { return is_inherited_; }
-  // Under --check.
+  // Under --check, says how many objects of each kind the program has not destroyed.
   void ReportLeaks() const;
 
   Hca& hca;
@@ -66,6 +66,7 @@ class Context final : public File {
   absl::flat_hash_map<uint32_t, std::shared_ptr<Object>> objects_;
 };
 
+// Fails with EACCES, for an object or a file that only the process that made it can use.
 [[noreturn]] void RefuseInherited();
 
 }  // namespace wick::shim

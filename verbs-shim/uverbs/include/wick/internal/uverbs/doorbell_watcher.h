@@ -15,7 +15,8 @@ class DoorbellWatcher {
   // For any thread, without the kernel's lock: relays each adapter's doorbells, and lets it work.
   // True if completions may have come.
   static bool PollAll();
-  // The same, but it waits for another thread's scan, so that no doorbell is left behind.
+  // Relays doorbells as PollAll does, but waits for another thread's scan, so that none is left
+  // behind. Each adapter then works until it is idle, for a bounded number of turns.
   static void SettleAll();
   // In a forked child, the adapters are the parent's.
   static void ForgetInherited();

@@ -48,7 +48,7 @@ class RelayedPage {
   ~RelayedPage();
 
   uint32_t index() const { return index_; }
-  // The bell is then relayed also if no hook sees it rung.
+  // Adds a bell to those that scans look at, so that it is relayed even if no hook sees it rung.
   void Watch(Bell& bell);
   void Forget(Bell& bell);
 

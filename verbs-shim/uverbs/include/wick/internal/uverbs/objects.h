@@ -47,7 +47,8 @@ class Notifier {
                                              : kernel_->SendEvent(file_, element_);
   }
 
-  // Gives how many the program has read, for which it will wait to be acknowledged.
+  // Takes back the unread events, and gives how many the program has read. libibverbs waits until
+  // the program has acknowledged that many.
   uint32_t Close() {
     if (sent_ != 0) {
       sent_ -= file_->Retract(element_);
@@ -229,7 +230,7 @@ struct Qp final : Object {
   std::optional<HookEntry<Qp>> hook;
 };
 
-// For the context of a QP or a DC target, from the access flags of verbs.
+// Sets the remote rights in the context of a QP or a DC target, from the access flags of verbs.
 template <class Context>
 void SetRemoteRights(uint32_t access, Context& context) {
   internal::Grant({.writes = (access & IBV_ACCESS_REMOTE_WRITE) != 0,
@@ -238,7 +239,7 @@ void SetRemoteRights(uint32_t access, Context& context) {
                   context);
 }
 
-// Of the context of a QP or a DC target, as verbs give them.
+// The remote rights in the context of a QP or a DC target, as the access flags of verbs.
 template <class Context>
 uint32_t RemoteRights(const Context& context) {
   return (context.rwe() ? IBV_ACCESS_REMOTE_WRITE : 0) |

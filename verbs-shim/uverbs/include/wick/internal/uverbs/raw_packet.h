@@ -92,7 +92,7 @@ void DescribeRawPackets(const Hca& hca, ib_uverbs_ex_query_device_resp& core,
 fw::QosCaps PacingCapsOf(const Hca& hca);
 // Null for a rate of zero, which is no limit.
 std::unique_ptr<internal::RateLimit> RateForQp(Hca& hca, uint32_t kilobits_per_second);
-// A mlx5_user_inline_mode.
+// How much of a frame's headers a send must carry inline, as a mlx5_user_inline_mode.
 uint8_t LeastInlineHeader(const Hca& hca);
 
 }  // namespace wick::shim

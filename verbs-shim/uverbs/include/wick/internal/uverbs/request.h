@@ -69,7 +69,7 @@ class Request {
   T DriverIn(size_t least = 0) const {
     return InPart<T>(UVERBS_ATTR_UHW_IN, least);
   }
-  // Of four or eight bytes.
+  // Reads flags of four or eight bytes, and refuses any that are not allowed. Zero if it is absent.
   uint64_t Flags(uint16_t id, uint64_t allowed) const;
   void Read(uint16_t id, MutableBytes to) const;
 
@@ -84,7 +84,7 @@ class Request {
   void DriverOut(const T& value) {
     OutPart(UVERBS_ATTR_UHW_OUT, fw::AsBytes(value));
   }
-  // Of a handle or a descriptor, both ways.
+  // Reads or writes an attribute that holds a handle or a descriptor.
   uint64_t Value(uint16_t id) const;
   void SetValue(uint16_t id, uint64_t value);
 

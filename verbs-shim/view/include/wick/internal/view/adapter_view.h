@@ -69,14 +69,14 @@ class AdapterView {
   absl::StatusOr<internal::mad::LinkRate> ReadRate() const;
   // In megabits a second.
   absl::StatusOr<uint32_t> ReadSpeed() const;
-  // A port in a bond has those of its cable, and any other adapter those of its function.
+  // A port in a bond has the counters of its cable, and any other adapter those of its function.
   absl::StatusOr<emu::internal::Totals> ReadCounters() const;
   // A real adapter gets a cable that is sound, and counts nothing.
   absl::StatusOr<const emu::internal::PhysicalLayer*> Cable() const;
   // Null on Ethernet, and for a real adapter.
   absl::StatusOr<emu::internal::SharedSubnet*> Subnet() const;
 
-  // It fills in the port.
+  // Asks the fabric to change the network device. The caller need not fill in the change's port.
   absl::Status ChangeInterface(InterfaceChange change) const;
   // Waits for the helper thread of each process, so the caller must not hold the kernel's lock.
   absl::StatusOr<Census> TakeCensus() const;

@@ -40,7 +40,7 @@ inline std::string RateText(internal::mad::LinkRate rate) {
                          internal::mad::LinkRate::kSpeedNames[rate.speed]);
 }
 
-// By their paths under the port's folder.
+// The texts of the sysfs files that describe a port, by their paths under the port's folder.
 inline std::map<std::string, std::string> PortFiles(const internal::mad::PortInfo& port,
                                                     uint64_t guid) {
   using absl::StrFormat;
