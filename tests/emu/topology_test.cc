@@ -52,12 +52,10 @@ TEST(Topology, AnErrorGivesItsFileLineAndCause) {
   EXPECT_ERROR(with("[2]\t\"beta\"", "[1]\t\"beta\""),
                "net:5: \"left\"[1] is wired twice, first on line 4");
   EXPECT_ERROR(with("\"left\"[4]", "\"left\"[3]"), "net:11: the link's ends disagree: line 6");
-  EXPECT_ERROR(with("4xNDR", "2xXDR"), "net:6: XDR links are not supported");
   EXPECT_ERROR(with("\"beta\"[2]", "\"gamma\"[2]"), "net:5: unknown node \"gamma\"");
   EXPECT_ERROR(with("0xbb00", "0xaa00"), "net:19: duplicate GUID 0xaa00, which \"alpha\" has");
   EXPECT_ERROR(with("(bb02)", "(aa02)"), "net:20: duplicate GUID 0xaa02");
   EXPECT_ERROR(with("\"beta\"[2]", "\"beta\"[3]"), "net:5: \"beta\" has no port 3");
-  EXPECT_ERROR(with("Ca\t2 \"beta\"", "Rt\t2 \"beta\""), "net:19: routers are not supported");
   EXPECT_ERROR(with("Ca\t2 \"beta\"", "Hub\t2 \"beta\""), "net:19: expected Switch");
   EXPECT_ERROR(Topology::Parse("", "net"), "net: it has no adapter");
   EXPECT_ERROR(Topology::Load("/"), "cannot be read");

@@ -24,11 +24,7 @@ bool Subnet::IsInPartition(u32 port, u16 pkey) const {
          });
 }
 
-// A lane map is stored XORed with the default one, so that untouched memory spreads the service
-// levels over the lanes.
-u8 Subnet::LaneOf(u32 in, u32 out, u8 level) const {
-  return ((LaneMap(in, out)[level / 2] >> (level % 2 == 0 ? 4 : 0)) & 0xf) ^ level % kSubnetLanes;
-}
+u8 Subnet::LaneOf(u32 in, u32 out, u8 level) const { return LaneIn(LaneMap(in, out), level); }
 
 bool Subnet::MayCross(u32 in, u32 out, const Cargo& cargo) const {
   if (!IsUp(out)) return Drop(out, Tally::kDiscards, cargo);
@@ -87,13 +83,14 @@ Subnet::Exits Subnet::MulticastPorts(u32 in, const Cargo& cargo, u32 hops) const
 }
 
 u32 Subnet::Trace(u32 from, const Cargo& cargo, Exits& exits) const {
-  u32 at = from;
-  if (!IsSwitch(from)) {
-    if (ports[from].HasLid(cargo.dlid)) return from;
-    if (!MayCross(from, from, cargo)) return kNoPort;
-    exits.push_back(from);
-    at = ports[from].peer;
-  }
+  if (IsSwitch(from)) return TraceOn(from, cargo, exits);
+  if (ports[from].HasLid(cargo.dlid)) return from;
+  if (!MayCross(from, from, cargo)) return kNoPort;
+  exits.push_back(from);
+  return TraceOn(ports[from].peer, cargo, exits);
+}
+
+u32 Subnet::TraceOn(u32 at, const Cargo& cargo, Exits& exits) const {
   while (IsSwitch(at)) {
     const u32 out = NextPort(at, cargo, exits.size());
     if (out == kNoPort || ports[out].number == 0) return out;

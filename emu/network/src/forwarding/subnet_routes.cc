@@ -10,7 +10,7 @@ u32 SubnetRoutes::PortIdOf(u32 port) const {
 }
 
 // A packet that is dropped, or may be, leaves no route behind, so that each one is counted where it
-// ends.
+// ends. Nor does one that comes to a router, from where its GID decides.
 u32 SubnetRoutes::Walk(Known& route, const Packet& packet) {
   Publish(route);
   route.key = KeyOf(packet);
@@ -22,15 +22,23 @@ u32 SubnetRoutes::Walk(Known& route, const Packet& packet) {
   route.largest_payload = packet.payload_size;
   const bool is_noisy =
       std::ranges::any_of(route.exits, [this](u32 exit) { return subnet_.LeadsIntoNoise(exit); });
-  if (port == kNoPort || is_noisy) route.generation = 0;
+  router_ = port != kNoPort && subnet_.IsRouter(port) ? port : kNoPort;
+  if (port == kNoPort || router_ != kNoPort || is_noisy) route.generation = 0;
   return route.port_id = PortIdOf(port);
+}
+
+u32 SubnetRoutes::CrossRouters(Packet& packet) {
+  return PortIdOf(subnet_.PassRouters(std::exchange(router_, kNoPort), packet));
 }
 
 u32 SubnetRoutes::Probe(const Packet& packet) const {
   Cargo cargo = Cargo::Of(packet);
   cargo.is_probe = true;
   Subnet::Exits exits;
-  return IsMulticast(packet) ? 0 : PortIdOf(subnet_.Trace(port_, cargo, exits));
+  if (IsMulticast(packet)) return 0;
+  Packet routed = packet;
+  return PortIdOf(
+      subnet_.PassRouters(subnet_.Trace(port_, cargo, exits), routed, /*is_probe=*/true));
 }
 
 void SubnetRoutes::Spread(const Packet& packet, absl::FunctionRef<void(u32)> arrive) const {

@@ -3,6 +3,7 @@
 #include "wick/emu/route.h"
 #include "wick/internal/network/management.h"
 #include "wick/internal/network/manager.h"
+#include "wick/internal/network/paths.h"
 #include "wick/node_address.h"
 
 namespace wick::emu::internal {
@@ -17,13 +18,22 @@ constexpr Gid kBroadcastGroup = {0xff, 0x12, 0x40, 0x1b, 0xff, 0xff, 0,    0,
                                  0,    0,    0,    0,    0xff, 0xff, 0xff, 0xff};
 constexpr u32 kBroadcastQkey = 0xb1b;
 
-// The code of the highest rate that a link reaches.
+// The code of the highest rate that a link reaches, up to the highest that Linux gives a QP.
 u8 RateCode(double gbps) {
   constexpr std::pair<double, u8> kCodes[] = {
-      {1200, 24}, {800, 23}, {600, 22}, {400, 21}, {300, 18}, {200, 17}, {168, 14}, {120, 10},
-      {112, 13},  {100, 16}, {80, 9},   {60, 8},   {56, 12},  {50, 20},  {40, 7},   {30, 4},
-      {28, 19},   {25, 15},  {20, 6},   {14, 11},  {10, 3},   {5, 5},    {0, 2}};
+      {800, 23}, {600, 22}, {400, 21}, {300, 18}, {200, 17}, {168, 14}, {120, 10}, {112, 13},
+      {100, 16}, {80, 9},   {60, 8},   {56, 12},  {50, 20},  {40, 7},   {30, 4},   {28, 19},
+      {25, 15},  {20, 6},   {14, 11},  {10, 3},   {5, 5},    {0, 2}};
   return std::ranges::find_if(kCodes, [&](auto code) { return code.first <= gbps; })->second;
+}
+
+// The virtual function that has this GID, or zero. An adapter's own GUID may look like one's.
+u32 VirtualFunctionOf(const Subnet& subnet, const std::optional<Gid>& gid) {
+  const u32 function = wick::internal::VirtualPortIdOfGid(gid.value_or(Gid{}));
+  const auto has_it = [&](const SubnetPort& port) {
+    return subnet.nodes[port.node].number != 0 && port.gid() == gid;
+  };
+  return function != 0 && std::ranges::none_of(subnet.ports, has_it) ? function : 0;
 }
 
 template <class T>
@@ -48,6 +58,8 @@ Administrator::Administrator(Subnet& subnet) : subnet_(subnet) {
 std::vector<mad::Mad> Administrator::Answer(u16 slid, const mad::Mad& request) {
   if (request.is_rmpp() && request.rmpp_type() != mad::kData) return Continue(slid, request);
   if (mad::IsResponse(request)) return {};
+  const u32 asker = subnet_.subnet_count() > 1 ? subnet_.PortOfLid(slid) : kNoPort;
+  asked_in_ = asker != kNoPort ? subnet_.ports[asker].subnet : 0;
   Records found;
   u16 status = Find(slid, request, found);
   if (found.size() > kMaxRecords) status = mad::kNoResources;
@@ -111,8 +123,7 @@ u16 Administrator::Find(u16 slid, const mad::Mad& request, Records& found) {
 
 std::vector<u32> Administrator::EndPorts(std::optional<u16> lid, std::optional<Gid> gid) const {
   // A virtual function's GID stands for the port that it is behind.
-  const u32 host =
-      gid ? wick::internal::PhysicalPortId(wick::internal::VirtualPortIdOfGid(*gid)) : 0;
+  const u32 host = wick::internal::PhysicalPortId(VirtualFunctionOf(subnet_, gid));
   std::vector<u32> found;
   for (u32 index = 0; index < subnet_.ports.size(); ++index) {
     const SubnetPort& port = subnet_.ports[index];
@@ -124,12 +135,18 @@ std::vector<u32> Administrator::EndPorts(std::optional<u16> lid, std::optional<G
   return found;
 }
 
+std::vector<u32> Administrator::LocalPorts(std::optional<u16> lid, std::optional<Gid> gid) const {
+  std::vector<u32> found = EndPorts(lid, gid);
+  std::erase_if(found, [this](u32 port) { return subnet_.ports[port].subnet != asked_in_; });
+  return found;
+}
+
 void Administrator::FindNodes(const mad::Mad& request, Records& found) const {
   const auto wanted = mad::Recast<mad::NodeRecord>(request.record());
   const auto differs = [&](u64 component, u64 a, u64 b) {
     return (request.components() & component) != 0 && a != b;
   };
-  for (const u32 port : EndPorts(IfGiven(request, component::kNodeLid, wanted.lid()), {})) {
+  for (const u32 port : LocalPorts(IfGiven(request, component::kNodeLid, wanted.lid()), {})) {
     const mad::NodeInfo info = DescribeNode(subnet_, port);
     if (differs(component::kNodeType, info.node_type(), wanted.info().node_type()) ||
         differs(component::kNodeGuid, info.node_guid(), wanted.info().node_guid()) ||
@@ -149,7 +166,7 @@ void Administrator::FindPorts(const mad::Mad& request, Records& found) const {
   const auto mask = IfGiven(request, component::kCapabilityMask, wanted.info().capability_mask());
   // With the modifier's top bit, a port may have other capabilities besides.
   const u32 compared = request.modifier() >> 31 != 0 ? mask.value_or(0) : UINT32_MAX;
-  for (const u32 end : EndPorts(IfGiven(request, component::kEndPortLid, wanted.lid()), {})) {
+  for (const u32 end : LocalPorts(IfGiven(request, component::kEndPortLid, wanted.lid()), {})) {
     // All of a switch's ports go by the LID of its port 0.
     const u32 count = subnet_.IsSwitch(end) ? subnet_.NodeAt(end).port_count + 1 : 1;
     for (const SubnetPort& port : subnet_.ports.subspan(end, count)) {
@@ -174,36 +191,47 @@ void Administrator::FindPaths(u16 slid, const mad::Mad& request, Records& found)
   auto source = IfGiven(request, component::kSlid, wanted.slid());
   if (!source && !sgid && request.method() == mad::kGet) source = slid;
   const auto dgid = IfGiven(request, component::kDgid, wanted.dgid());
-  const std::vector<u32> targets =
-      EndPorts(IfGiven(request, component::kDlid, wanted.dlid()), dgid);
+  const auto dlid = IfGiven(request, component::kDlid, wanted.dlid());
+  // Only its GID names a port of another subnet.
+  const std::vector<u32> targets = dgid && !dlid ? EndPorts({}, dgid) : LocalPorts(dlid, dgid);
   // Only a GRH reaches a virtual function, and a hop limit above 1 is how a path asks for one.
   constexpr u8 kHopsWithGrh = 2;
-  const bool needs_grh = (wick::internal::VirtualPortIdOfGid(sgid.value_or(Gid{})) |
-                          wick::internal::VirtualPortIdOfGid(dgid.value_or(Gid{}))) != 0;
-  for (const u32 from : EndPorts(source, sgid)) {
+  const bool needs_grh = (VirtualFunctionOf(subnet_, sgid) | VirtualFunctionOf(subnet_, dgid)) != 0;
+  constexpr u8 kHopsWithRouters = 0xff;
+  const u32 asked = IfGiven(request, component::kPaths, wanted.paths()).value_or(0);
+  const u32 most = request.method() == mad::kGet || dlid ? 1 : asked != 0 ? asked : UINT32_MAX;
+  for (const u32 from : LocalPorts(source, sgid)) {
     for (size_t i = 0; i < targets.size() && found.size() <= kMaxRecords; ++i) {
       const SubnetPort &near = subnet_.ports[from], &far = subnet_.ports[targets[i]];
-      Subnet::Exits exits;
-      if (subnet_.Trace(from, {far.info.lid(), 0xffff, 0, false, 0, 0, true}, exits) != targets[i])
-        continue;
-      double gbps = LinkRate::Of(near.info).signal_gbps();
-      u8 mtu = mad::kMtu4096;
-      for (const u32 exit : exits) {
-        gbps = std::min(gbps, LinkRate::Of(subnet_.ports[exit].info).signal_gbps());
-        mtu = std::min(mtu, subnet_.ports[exit].info.neighbor_mtu());
+      // There is a path for each of the target's LIDs. It comes back to the source's LID of the
+      // same offset.
+      for (u32 n = 0; n < std::min(most, 1U << far.info.lmc()); ++n) {
+        const u8 offset = dlid ? *dlid - far.info.lid() : n;
+        Subnet::Exits exits;
+        const auto path = TracePath(subnet_, from, targets[i], 0, offset, exits);
+        if (!path) continue;
+        double gbps = LinkRate::Of(near.info).signal_gbps();
+        u8 mtu = mad::kMtu4096;
+        for (const u32 exit : exits) {
+          gbps = std::min(gbps, LinkRate::Of(subnet_.ports[exit].info).signal_gbps());
+          mtu = std::min(mtu, subnet_.ports[exit].info.neighbor_mtu());
+        }
+        found.push_back(RecordBytes(
+            mad::PathRecord()
+                .set_service_id(wanted.service_id())
+                .set_dgid(dgid.value_or(far.gid()))
+                .set_sgid(sgid.value_or(near.gid()))
+                .set_hop_limit(path->needs_grh ? kHopsWithRouters
+                               : needs_grh     ? kHopsWithGrh
+                                               : 0)
+                .set_dlid(path->dlid)
+                .set_slid(source.value_or(near.info.lid() + offset % (1 << near.info.lmc())))
+                .set_reversible(true)
+                .set_pkey(0xffff)
+                .set_mtu(mad::kExactly | mtu)
+                .set_rate(mad::kExactly | RateCode(gbps))
+                .set_lifetime(mad::kExactly | kPacketLifetime)));
       }
-      found.push_back(RecordBytes(mad::PathRecord()
-                                      .set_service_id(wanted.service_id())
-                                      .set_dgid(dgid.value_or(far.gid()))
-                                      .set_sgid(sgid.value_or(near.gid()))
-                                      .set_hop_limit(needs_grh ? kHopsWithGrh : 0)
-                                      .set_dlid(far.info.lid())
-                                      .set_slid(near.info.lid())
-                                      .set_reversible(true)
-                                      .set_pkey(0xffff)
-                                      .set_mtu(mad::kExactly | mtu)
-                                      .set_rate(mad::kExactly | RateCode(gbps))
-                                      .set_lifetime(mad::kExactly | kPacketLifetime)));
     }
   }
 }

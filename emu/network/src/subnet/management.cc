@@ -53,9 +53,13 @@ void Management::Carry(u32 from, const Packet& packet) {
     const bool is_for_agent =
         cargo.is_smp || (mad.management_class() == mad::kPerformance && IsGetOrSet(mad)) ||
         (mad.management_class() == kVendorClass && IsGetOrSet(mad) && subnet_.IsSwitch(to)) ||
-        (mad.management_class() == mad::kAdministration && to == subnet_.manager_port());
+        (mad.management_class() == mad::kAdministration && subnet_.ports[to].has_builtin_manager);
     if (is_for_agent) {
       Arrive(to, envelope, mad);
+    } else if (subnet_.IsRouter(to)) {
+      Packet routed = packet;
+      const u32 far = subnet_.PortIdOf(subnet_.PassRouters(to, routed));
+      if (far != 0) hosts_.deliver(far, routed);
     } else if (const u32 port_id = subnet_.PortIdOf(to)) {
       hosts_.deliver(port_id, packet);
     }
@@ -114,7 +118,8 @@ void Management::Deliver(u32 port, const Envelope& envelope, const mad::Mad& mad
 // A manager that runs on the node answers for itself.
 bool Management::IsForAgent(u32 port, const mad::Mad& smp) const {
   const bool has_manager = (subnet_.ports[port].info.capability_mask() & mad::kIsManager) != 0;
-  if (smp.attribute() == mad::kManagerInfo && has_manager && port != subnet_.manager_port()) {
+  if (smp.attribute() == mad::kManagerInfo && has_manager &&
+      !subnet_.ports[port].has_builtin_manager) {
     return false;
   }
   return IsGetOrSet(smp) || smp.method() == mad::kTrapRepress;
@@ -144,7 +149,7 @@ u32 Management::WalkBack(u32 from, mad::Mad& smp) const {
 // A route may start with a part that goes by LID, as far as some switch.
 void Management::CarryDirected(u32 from, const Envelope& envelope, mad::Mad smp) {
   const Envelope permissive = {mad::kPermissiveLid, mad::kPermissiveLid};
-  if (smp.hop_count() >= kMaxHops) return;
+  if (smp.hop_count() >= kMaxDirectedHops) return;
   u32 at = from;
   if (!smp.is_returning()) {
     if (smp.directed_slid() != mad::kPermissiveLid) {
@@ -236,7 +241,7 @@ void Management::Settle() {
     const mad::PortInfo& info = subnet_.ports[port].info;
     if (info.manager_lid() == 0 || subnet_.manager_port() != kNoPort) continue;
     notice.set_is_generic(true)
-        .set_producer(subnet_.IsSwitch(port) ? 2 : 1)
+        .set_producer(static_cast<u8>(subnet_.NodeAt(port).kind))
         .set_issuer_lid(info.lid());
     Send(port, {info.lid(), info.manager_lid()},
          mad::Mad()

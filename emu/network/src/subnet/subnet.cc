@@ -3,6 +3,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
+#include "subnet/topology_rules.h"
 #include "wick/emu/route.h"
 #include "wick/node_address.h"
 
@@ -13,13 +14,15 @@ constexpr u32 kLaneMapBytes = 8;
 
 u32 MaskWords(u32 port_count) { return port_count / 16 + 1; }
 
-constexpr u16 kQuantumSwitch = 0xd2f0;
-
-std::string DescriptionOf(const SubnetNode& node) {
-  return {node.description.begin(), std::ranges::find(node.description, 0)};
-}
+constexpr u16 kQuantumSwitch = 0xd2f0, kQuantumRouter = 0xc839;
 
 }  // namespace
+
+std::string SubnetNode::Description() const {
+  return {description.begin(), std::ranges::find(description, 0)};
+}
+
+bool SubnetNode::IsHost() const { return number != 0 && !IsAggregationNode(Description()); }
 
 // Where each part goes. The small tables come first, so that they share pages.
 struct Subnet::Plan {
@@ -28,10 +31,14 @@ struct Subnet::Plan {
     for (const Topology::Node& node : topology.nodes) {
       first_ports.push_back(ports);
       ports += node.ports.size();
-      adapters += node.is_switch ? 0 : 1;
+      adapters += node.is_adapter() ? 1 : 0;
+      const size_t cables = node.ports.size() - std::ranges::count(node.ports, Topology::kUnwired,
+                                                                   &Topology::Port::peer);
+      end_ports += node.is_switch ? 1 : cables;
+      router_ports += node.is_router ? cables : 0;
     }
     end = sizeof(Header) + count * sizeof(SubnetNode) + ports * sizeof(SubnetPort);
-    Take(adapters * sizeof(u32));
+    Take((adapters + end_ports + router_ports) * sizeof(u32));
     for (const Topology::Node& node : topology.nodes) {
       const size_t size = node.ports.size();
       pkeys.push_back(
@@ -49,7 +56,7 @@ struct Subnet::Plan {
   }
   u64 Take(size_t bytes) { return std::exchange(end, end + bytes); }
 
-  u32 ports = 0, adapters = 0;
+  u32 ports = 0, adapters = 0, end_ports = 0, router_ports = 0;
   u64 end = 0;
   std::vector<u32> first_ports;
   std::vector<u64> pkeys, lane_maps, tables, congestion;
@@ -66,7 +73,11 @@ Subnet::Subnet(void* memory) : header_(static_cast<Header*>(memory)) { Locate();
 void Subnet::Locate() {
   nodes = At<SubnetNode>(sizeof(Header), header_->nodes);
   ports = At<SubnetPort>(sizeof(Header) + nodes.size_bytes(), header_->ports);
-  hosts_ = At<u32>(sizeof(Header) + nodes.size_bytes() + ports.size_bytes(), header_->adapters);
+  const auto indexes = At<u32>(sizeof(Header) + nodes.size_bytes() + ports.size_bytes(),
+                               header_->adapters + header_->end_ports + header_->router_ports);
+  hosts_ = indexes.first(header_->adapters);
+  by_guid_ = indexes.subspan(header_->adapters, header_->end_ports);
+  router_ports_ = indexes.last(header_->router_ports);
 }
 
 Subnet::Subnet(void* memory, const Topology& topology) : header_(static_cast<Header*>(memory)) {
@@ -75,15 +86,21 @@ Subnet::Subnet(void* memory, const Topology& topology) : header_(static_cast<Hea
   header_->nodes = topology.nodes.size();
   header_->ports = plan.ports;
   header_->adapters = plan.adapters;
+  header_->end_ports = plan.end_ports;
+  header_->router_ports = plan.router_ports;
   header_->manager_port = kNoPort;
   Locate();
   for (u32 i = 0, adapters = 0; i < nodes.size(); ++i) {
     const Topology::Node& wanted = topology.nodes[i];
     SubnetNode& node = nodes[i];
-    node.number = wanted.is_switch ? 0 : ++adapters;
+    using enum SubnetNode::Kind;
+    node.kind = wanted.is_switch ? kSwitch : wanted.is_router ? kRouter : kAdapter;
+    node.number = wanted.is_adapter() ? ++adapters : 0;
     node.first_port = plan.first_ports[i];
     node.port_count = wanted.ports.size() - 1;
-    node.device_id = wanted.is_switch ? kQuantumSwitch : Profile().device_id;
+    node.device_id = wanted.is_switch   ? kQuantumSwitch
+                     : wanted.is_router ? kQuantumRouter
+                                        : Profile().device_id;
     node.guid = wanted.guid;
     node.lane_maps_at = plan.lane_maps[i];
     node.congestion_at = plan.congestion[i];
@@ -97,7 +114,7 @@ Subnet::Subnet(void* memory, const Topology& topology) : header_(static_cast<Hea
         .set_partitions(kSwitchPkeys)
         .set_can_enforce_inbound(true)
         .set_can_enforce_outbound(true);
-    if (!wanted.is_switch) hosts_[adapters - 1] = node.first_port + 1;
+    if (wanted.is_adapter()) hosts_[adapters - 1] = node.first_port + 1;
     for (u32 number = node.port_count + 1; number-- > (wanted.is_switch ? 0 : 1);) {
       const Topology::Port& cable = wanted.ports[number];
       const bool is_wired = cable.peer != Topology::kUnwired;
@@ -109,7 +126,7 @@ Subnet::Subnet(void* memory, const Topology& topology) : header_(static_cast<Hea
           plan.pkeys[i] +
           sizeof(u16) * (wanted.is_switch ? number * kSwitchPkeys : (number - 1) * kPkeyTableSize);
       AddPort(node.first_port + number, cable);
-      if (is_wired && !wanted.is_switch) hosts_[adapters - 1] = node.first_port + number;
+      if (is_wired && wanted.is_adapter()) hosts_[adapters - 1] = node.first_port + number;
     }
     if (!wanted.is_switch) {
       ports[node.first_port].node = i;
@@ -118,6 +135,43 @@ Subnet::Subnet(void* memory, const Topology& topology) : header_(static_cast<Hea
   }
   for (u32 port = 0; port < ports.size(); ++port) {
     if (ports[port].peer < port) Train(port);
+  }
+  IndexEndPorts();
+  FindSubnets();
+}
+
+void Subnet::IndexEndPorts() {
+  auto end = by_guid_.begin(), router = router_ports_.begin();
+  for (u32 port = 0; port < ports.size(); ++port) {
+    if (IsSwitch(port) ? ports[port].number != 0 : ports[port].peer == kNoPort) continue;
+    *end++ = port;
+    if (IsRouter(port)) *router++ = port;
+  }
+  std::ranges::sort(by_guid_, {}, [this](u32 port) { return ports[port].guid; });
+}
+
+// The first subnet is that of the first switch. It also has whatever no router is cabled to.
+void Subnet::FindSubnets() {
+  header_->subnets = 1;
+  if (router_ports_.empty()) return;
+  std::vector<bool> is_found(ports.size());
+  const auto spread = [&](u32 from, u32 subnet) {
+    for (std::vector<u32> pending = {from}; !pending.empty();) {
+      const u32 first = EndPort(pending.back());
+      pending.pop_back();
+      if (is_found[first]) continue;
+      for (u32 port = first; port <= first + (IsSwitch(first) ? NodeAt(first).port_count : 0);
+           ++port) {
+        is_found[port] = true;
+        ports[port].subnet = subnet;
+        if (ports[port].peer != kNoPort) pending.push_back(ports[port].peer);
+      }
+    }
+  };
+  const auto hub = std::ranges::find(nodes, SubnetNode::Kind::kSwitch, &SubnetNode::kind);
+  spread(hub != nodes.end() ? hub->first_port : hosts_[0], 0);
+  for (const u32 port : router_ports_) {
+    if (!is_found[port]) spread(port, header_->subnets++);
   }
 }
 
@@ -133,7 +187,7 @@ void Subnet::AddPort(u32 index, const Topology::Port& wanted) {
   port.guid = wanted.guid != 0 ? wanted.guid : NodeAt(index).guid ^ u64 { port.number } << 32;
   port.takes_model_rate = wanted.takes_model_rate || wanted.peer == Topology::kUnwired;
   SetCable(index, wanted.rate);
-  port.info.set_gid_prefix(is_end ? uint64_t{0xfe80} << 48 : 0)
+  port.info.set_gid_prefix(is_end ? kDefaultPrefix : 0)
       .set_capability_mask(is_end ? kCapabilities | (is_inner ? 0 : kCanReregister) : 0)
       .set_state(is_inner ? fw::PortState::kActive : fw::PortState::kDown)
       .set_physical_state(is_inner ? mad::kLinkUp : mad::kPolling)
@@ -223,6 +277,19 @@ std::span<u8> Subnet::LaneMap(u32 in, u32 out) const {
   return At<u8>(node.lane_maps_at + (row + ports[out].number) * kLaneMapBytes, kLaneMapBytes);
 }
 
+void Subnet::SetLane(u32 in, u32 out, u8 level, u8 lane) const {
+  u8& pair = LaneMap(in, out)[level / 2];
+  const u32 shift = level % 2 == 0 ? 4 : 0;
+  pair = (pair & ~(0xf << shift)) | (lane ^ level % kSubnetLanes) << shift;
+  NodeAt(out).has_lane_maps = true;
+}
+
+void Subnet::ResetLanes(SubnetNode& node) const {
+  if (!std::exchange(node.has_lane_maps, false)) return;
+  const size_t size = node.port_count + 1, rows = IsSwitch(node.first_port) ? size : 1;
+  std::ranges::fill(At<u8>(node.lane_maps_at, rows * size * kLaneMapBytes), 0);
+}
+
 std::span<u8> Subnet::LinearTable(const SubnetNode& node) const {
   return At<u8>(node.linear_at, kFirstMulticastLid);
 }
@@ -269,11 +336,33 @@ u32 Subnet::PortOfLid(u16 lid) const {
   return found != ports.end() ? found - ports.begin() : kNoPort;
 }
 
+u32 Subnet::PortOfGuid(u64 guid) const {
+  const auto found =
+      std::ranges::lower_bound(by_guid_, guid, {}, [this](u32 port) { return ports[port].guid; });
+  return found != by_guid_.end() && ports[*found].guid == guid ? *found : kNoPort;
+}
+
+u32 Subnet::PortOfGid(const Gid& gid) const {
+  u32 port = PortOfGuid(fw::Be64(fw::Load<u64>(&gid[8])));
+  // A virtual function's GID stands for the port that it is behind.
+  const u32 host = wick::internal::PhysicalPortId(wick::internal::VirtualPortIdOfGid(gid));
+  if (port == kNoPort &&
+      wick::internal::IndexOfPortId(host) < CablesOf(wick::internal::NodeOfPortId(host))) {
+    port = PortOf(host);
+  }
+  const u64 prefix = fw::Be64(fw::Load<u64>(gid.data()));
+  return port != kNoPort && ports[port].info.gid_prefix() == prefix ? port : kNoPort;
+}
+
+std::string Subnet::NameOf(u32 port) const {
+  return absl::StrFormat("\"%s\"[%d]", NodeAt(port).Description(), ports[port].number);
+}
+
 absl::StatusOr<u32> Subnet::FindPort(const std::string& name, u32 number) const {
   auto found = std::ranges::find(nodes, name, &SubnetNode::name);
   if (found == nodes.end()) {
     found = std::ranges::find_if(nodes, [&](const SubnetNode& node) {
-      return absl::EqualsIgnoreCase(name, node.name) || name == DescriptionOf(node) ||
+      return absl::EqualsIgnoreCase(name, node.name) || name == node.Description() ||
              (node.number != 0 && name == std::to_string(node.number));
     });
   }
@@ -288,8 +377,12 @@ absl::StatusOr<u32> Subnet::FindPort(const std::string& name, u32 number) const 
 Topology Subnet::ToTopology() const {
   Topology topology;
   for (const SubnetNode& node : nodes) {
-    auto& copy = topology.nodes.emplace_back(
-        Topology::Node{node.number == 0, node.name, DescriptionOf(node), node.guid, {}});
+    auto& copy = topology.nodes.emplace_back(Topology::Node{IsSwitch(node.first_port),
+                                                            node.name,
+                                                            node.Description(),
+                                                            node.guid,
+                                                            {},
+                                                            IsRouter(node.first_port)});
     for (const SubnetPort& port : ports.subspan(node.first_port, node.port_count + 1)) {
       copy.ports.push_back(port.peer == kNoPort
                                ? Topology::Port{.guid = copy.is_switch ? node.guid : 0}

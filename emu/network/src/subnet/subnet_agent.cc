@@ -49,11 +49,10 @@ std::optional<u8> EnabledMask(u8 wanted, u8 all, u8 now, u8 supported) {
 mad::NodeInfo DescribeNode(const Subnet& subnet, u32 port) {
   constexpr u32 kVendor = 0x0002c9;
   const SubnetNode& node = subnet.NodeAt(port);
-  const bool is_switch = subnet.IsSwitch(port);
   return mad::NodeInfo()
       .set_base_version(1)
       .set_class_version(1)
-      .set_node_type(is_switch ? 2 : 1)
+      .set_node_type(static_cast<u8>(node.kind))
       .set_ports(node.port_count)
       .set_system_guid(node.guid)
       .set_node_guid(node.guid)
@@ -134,7 +133,8 @@ u16 Management::Access(u32 port, mad::Mad& smp) {
   if (IsSet(smp)) return mad::kBadAttribute;
   if (smp.attribute() == mad::kNodeDescription) return Give(smp, node.description);
   if (smp.attribute() == mad::kNodeInfo) return Give(smp, DescribeNode(subnet_, port));
-  if (smp.attribute() == mad::kManagerInfo && subnet_.EndPort(port) == subnet_.manager_port()) {
+  if (smp.attribute() == mad::kManagerInfo &&
+      subnet_.ports[subnet_.EndPort(port)].has_builtin_manager) {
     constexpr u64 kMasterOfTopPriority = 0xf3;
     const u64 activity = subnet_.generation();
     return Give(smp, std::array{fw::Be64(subnet_.ports[port].guid), u64{0},

@@ -13,9 +13,11 @@
 namespace wick::emu {
 namespace {
 
+using internal::kMostPorts;
+
 constexpr size_t kLongestNodeName = 63;
 // With these, reading any file takes under a gigabyte.
-constexpr size_t kMostNodes = Topology::kMaxLids, kMostPorts = 1 << 20;
+constexpr size_t kMostNodes = Topology::kMaxLids;
 constexpr char kHeading[] = "# Topology file: generated on";
 
 // What ibnetdiscover and its libraries print while they work.
@@ -92,7 +94,7 @@ class TopologyParser {
       if (each->count > 1)
         warn_(absl::StrFormat("%s (and %d more like it)", each->first, each->count - 1));
     }
-    if (std::ranges::all_of(topology_.nodes, &Topology::Node::is_switch)) {
+    if (std::ranges::none_of(topology_.nodes, &Topology::Node::is_adapter)) {
       return absl::InvalidArgumentError(file_ + ": it has no adapter");
     }
     uint64_t lids = 0;
@@ -109,6 +111,7 @@ class TopologyParser {
   }
 
  private:
+  enum class Kind : uint8_t { kAdapter, kSwitch, kRouter };
   using PortId = std::pair<uint32_t, uint64_t>;
   struct End {
     uint64_t port = 0, guid = 0;
@@ -139,7 +142,8 @@ class TopologyParser {
   absl::Status ReadLine(LineCursor line) {
     if (line.rest.empty() || line.Take("#")) return absl::OkStatus();
     if (line.rest[0] == '[') return ReadCable(line);
-    if (line.Take("switchguid") || line.Take("caguid") || line.Take("hcaguid")) {
+    if (line.Take("switchguid") || line.Take("caguid") || line.Take("hcaguid") ||
+        line.Take("rtguid")) {
       next_guid_ = line.Take("=") ? line.Number(16).value_or(0) : 0;
       return next_guid_ != 0 ? absl::OkStatus() : Error("expected = and a GUID in hexadecimal");
     }
@@ -151,21 +155,17 @@ class TopologyParser {
     const absl::string_view kind = LineCursor(line).Word();
     LineCursor numbers = {line.rest.substr(kind.size())};
     // A line of `ibnetdiscover --ports` has a LID and a port where a node's has its name.
-    if ((kind == "SW" || kind == "CA") && numbers.Number() && numbers.Number()) {
+    if ((kind == "SW" || kind == "CA" || kind == "RT") && numbers.Number() && numbers.Number()) {
       return ReadPortsLine(line);
     }
-    if (line.Take("rt") || line.Take("router")) return RefuseRouter();
-    if (line.Take("switch")) return ReadNode(line, true);
-    if (line.Take("hca") || line.Take("ca")) return ReadNode(line, false);
-    return Error("expected Switch, Ca, Hca, a GUID or a [port], not '%s'",
+    if (line.Take("rt") || line.Take("router")) return ReadNode(line, Kind::kRouter);
+    if (line.Take("switch")) return ReadNode(line, Kind::kSwitch);
+    if (line.Take("hca") || line.Take("ca")) return ReadNode(line, Kind::kAdapter);
+    return Error("expected Switch, Ca, Hca, Rt, a GUID or a [port], not '%s'",
                  absl::CHexEscape(line.rest.substr(0, 30)));
   }
 
-  absl::Status RefuseRouter() const {
-    return Error("routers are not supported; take out each Rt node and the links to it");
-  }
-
-  absl::Status ReadNode(LineCursor line, bool is_switch) {
+  absl::Status ReadNode(LineCursor line, Kind kind) {
     if (line.Take(":")) {
       return Error(
           "this is a list of nodes without their links; run ibnetdiscover without --list and its "
@@ -178,14 +178,22 @@ class TopologyParser {
       return Error("expected 1 to %d ports, and then a name of up to %d bytes in quotes",
                    internal::kMaxNodePorts, kLongestNodeName);
     }
+    // A router is in the dump of each of its subnets, and the file may hold several of those.
+    if (const auto known = by_name_.find(name); known != by_name_.end() && kind == Kind::kRouter &&
+                                                topology_.nodes[known->second].is_router) {
+      current_ = known->second;
+      next_guid_ = 0;
+      return GivePorts(topology_.nodes[current_], ports);
+    }
     // A description may hold quotes of its own.
     const size_t end = line.Take("#") && line.Take("\"") ? line.rest.rfind('"') : std::string::npos;
     WICK_RETURN_IF_ERROR(
-        AddNode({is_switch,
+        AddNode({kind == Kind::kSwitch,
                  name,
                  end != std::string::npos ? std::string(line.rest.substr(0, end)) : name,
                  std::exchange(next_guid_, 0),
-                 {}}));
+                 {},
+                 kind == Kind::kRouter}));
     return GivePorts(topology_.nodes.back(), ports);
   }
 
@@ -197,6 +205,7 @@ class TopologyParser {
     }
     by_lower_name_.emplace(absl::AsciiStrToLower(node.name), index);
     topology_.nodes.push_back(std::move(node));
+    current_ = index;
     return ClaimGuid(topology_.nodes.back().guid, {index, 0});
   }
 
@@ -227,15 +236,18 @@ class TopologyParser {
 
   absl::StatusOr<PortId> ReadReportedPort(LineCursor& line, const std::string& description) {
     const absl::string_view kind = line.Word();
-    if (kind == "RT") return RefuseRouter();
     const auto lid = line.Number(), port = line.Number(), guid = line.Number(16);
     if (!lid || !port || !guid || *port == 0 || *port > internal::kMaxNodePorts) {
-      return Error("expected SW or CA, a LID, a port from 1 to %d and a GUID",
+      return Error("expected SW, CA or RT, a LID, a port from 1 to %d and a GUID",
                    internal::kMaxNodePorts);
     }
-    const std::string name = absl::StrFormat("%s-%016x", kind == "SW" ? "S" : "H", *guid);
+    const std::string name = absl::StrFormat("%s-%016x",
+                                             kind == "SW"   ? "S"
+                                             : kind == "RT" ? "R"
+                                                            : "H",
+                                             *guid);
     if (!by_name_.contains(name)) {
-      WICK_RETURN_IF_ERROR(AddNode({kind == "SW", name, description, *guid, {}}));
+      WICK_RETURN_IF_ERROR(AddNode({kind == "SW", name, description, *guid, {}, kind == "RT"}));
     }
     const uint32_t index = by_name_.at(name);
     WICK_RETURN_IF_ERROR(GivePorts(topology_.nodes[index], *port));
@@ -248,9 +260,6 @@ class TopologyParser {
     std::optional<LinkRate> rate;
     for (const absl::string_view word : absl::StrSplit(comment, ' ', absl::SkipEmpty())) {
       if (!LooksLikeRate(word)) continue;
-      if (absl::EndsWithIgnoreCase(word, "xdr") && word.size() > sizeof("4xdr") - 1) {
-        return Error("XDR links are not supported; the fastest speed is NDR");
-      }
       rate = internal::ParseRate(std::string(word));
       if (!rate) {
         Note(unknown_rates_,
@@ -269,8 +278,28 @@ class TopologyParser {
     return absl::OkStatus();
   }
 
+  // A port's number, or the label of a split or twin port: PORT/HALF on a Quantum, and
+  // ASIC/CAGE/PORT or ASIC/CAGE/PORT/HALF on a Quantum-2. Each is a port with a number of its own.
+  static std::optional<uint64_t> ReadPortNumber(LineCursor& line) {
+    std::vector<uint64_t> parts;
+    do {
+      const auto part = line.Number();
+      if (!part) return std::nullopt;
+      parts.push_back(*part);
+    } while (line.Take("/"));
+    if (parts.size() == 1) return parts[0];
+    if (parts.size() > 4 || (parts.size() > 2 && parts[0] != 1)) return std::nullopt;
+    const size_t cage = parts.size() > 2 ? 1 : 0;
+    uint64_t number = parts[cage];
+    for (const uint64_t half : std::span(parts).subspan(cage + 1)) {
+      if (number - 1 >= internal::kMaxNodePorts || half - 1 >= 2) return std::nullopt;
+      number = 2 * (number - 1) + half;
+    }
+    return number;
+  }
+
   static std::optional<End> ReadEnd(LineCursor& line) {
-    const auto port = line.Take("[") ? line.Number() : std::nullopt;
+    const auto port = line.Take("[") ? ReadPortNumber(line) : std::nullopt;
     if (!port || !line.Take("]")) return std::nullopt;
     if (line.Take("[ext")) line.Until(']');
     if (!line.Take("(")) return End{*port};
@@ -294,8 +323,7 @@ class TopologyParser {
     if (!rate) {
       WICK_ASSIGN_OR_RETURN(rate, ReadRate(line.rest));
     }
-    return AddCable(
-        {line_, static_cast<uint32_t>(topology_.nodes.size() - 1), *near, *far, *peer, rate});
+    return AddCable({line_, current_, *near, *far, *peer, rate});
   }
 
   static bool ReadOption(LineCursor& line, LinkRate& rate) {
@@ -376,6 +404,7 @@ class TopologyParser {
   Warning remarks_, unknown_rates_, plain_rates_, lowered_rates_;
   size_t ports_ = 0;
   uint32_t line_ = 0;
+  uint32_t current_ = 0;  // The node whose links are being listed.
   uint64_t next_guid_ = 0;
   Topology topology_;
   std::vector<Cable> cables_;

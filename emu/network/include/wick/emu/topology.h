@@ -1,4 +1,4 @@
-// The adapters, switches and cables of an InfiniBand subnet.
+// The adapters, switches, routers and cables of a fabric.
 #pragma once
 
 #include <functional>
@@ -29,10 +29,13 @@ struct Topology {
     std::string name, description;
     uint64_t guid = 0;
     std::vector<Port> ports;  // By number. Port 0 has no cable.
+    bool is_router = false;   // Then it is no switch, and no adapter either.
+    bool is_adapter() const { return !is_switch && !is_router; }
     bool operator==(const Node&) const = default;
   };
 
-  // Takes "star:N" or "fat-tree:N", either with a rate such as ":4xNDR", or else a file's path.
+  // Takes "star:N", "fat-tree:N", "leaf-spine:LEAVES,SPINES,HOSTS", "torus:4x4x4", "hypercube:D" or
+  // "dragonfly:A,P,H", each perhaps with a rate such as ":4xNDR" and ":split"; or a file's path.
   static absl::StatusOr<Topology> Load(const std::string& source);
   // Reads the format of ibsim and ibnetdiscover. Errors start with `file` and a line number.
   static absl::StatusOr<Topology> Parse(std::string_view text, const std::string& file);

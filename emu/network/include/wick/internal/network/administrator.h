@@ -35,9 +35,12 @@ class Administrator {
   u16 Join(const mad::Mad& request, Records& found);
   u16 Leave(const mad::Mad& request, Records& found);
   std::vector<u32> EndPorts(std::optional<u16> lid, std::optional<Gid> gid) const;
+  // Of the asker's subnet.
+  std::vector<u32> LocalPorts(std::optional<u16> lid, std::optional<Gid> gid) const;
   Group* AddGroup(mad::MemberRecord record);
 
   Subnet& subnet_;
+  u32 asked_in_ = 0;  // The subnet from which the request at hand has come.
   std::map<Gid, Group> groups_;
   std::map<std::pair<u16, u64>, Transfer> transfers_;  // By LID and transaction.
 };

@@ -19,7 +19,11 @@ namespace wick::emu::internal {
 namespace mad = wick::internal::mad;
 
 inline constexpr u32 kNoPort = UINT32_MAX;
-inline constexpr u32 kSubnetLanes = 4, kArbitrationEntries = 8, kMaxHops = 64;
+inline constexpr u32 kSubnetLanes = 4, kServiceLevels = 16, kArbitrationEntries = 8;
+// A directed route has fewer links than the first. A route that avoids credit loops may be twice as
+// long, and a packet that has crossed still more is taken to be going round.
+inline constexpr u32 kMaxDirectedHops = 64, kMaxHops = 2 * kMaxDirectedHops;
+inline constexpr u64 kDefaultPrefix = u64{0xfe80} << 48;
 inline constexpr u32 kSwitchPkeys = 32, kMulticastGroups = 1024;
 inline constexpr u8 kNoRoute = 0xff;
 
@@ -69,6 +73,8 @@ struct SubnetPort {
   u8 number;
   LinkRate cable;
   bool takes_model_rate;
+  bool has_builtin_manager;
+  u32 subnet;  // Which of those that routers part. The first is zero.
   u32 reregistrations;
   u32 capability_owner;  // For a host, to note who last changed the mask.
   u64 guid;
@@ -81,7 +87,15 @@ struct SubnetPort {
 };
 
 struct SubnetNode {
-  u32 number;                  // Zero for a switch.
+  enum class Kind : u8 { kAdapter = 1, kSwitch, kRouter };  // As NodeInfo has them.
+
+  std::string Description() const;
+  // An adapter, but not a switch's aggregation node.
+  bool IsHost() const;
+
+  Kind kind;
+  bool has_lane_maps;          // SetLane has changed them.
+  u32 number;                  // Zero unless it is an adapter.
   u32 first_port, port_count;  // The first is port 0, which only a switch uses.
   u16 device_id;
   u64 guid;
@@ -127,13 +141,22 @@ class Subnet {
   u32 PortIdOf(u32 port) const;
   // What a port's function takes for its node GUID, which is its own on a real card.
   u64 FunctionGuid(u32 port) const;
+  // Where subnets have managers of their own, a LID may be in use in each. This gives the first.
   u32 PortOfLid(u16 lid) const;
+  // These two find only end ports: a switch's port 0, and the others' ports that have a cable.
+  u32 PortOfGuid(u64 guid) const;
+  u32 PortOfGid(const Gid& gid) const;
+  std::span<const u32> end_ports() const { return by_guid_; }
+  // Such as "leaf1"[3], by the node's description.
+  std::string NameOf(u32 port) const;
 
   SubnetNode& NodeAt(u32 port) const { return nodes[ports[port].node]; }
-  bool IsSwitch(u32 port) const { return NodeAt(port).number == 0; }
+  bool IsSwitch(u32 port) const { return NodeAt(port).kind == SubnetNode::Kind::kSwitch; }
+  bool IsRouter(u32 port) const { return NodeAt(port).kind == SubnetNode::Kind::kRouter; }
   // The port that has the LID and the M_Key: on a switch, port 0.
   u32 EndPort(u32 port) const { return IsSwitch(port) ? NodeAt(port).first_port : port; }
   bool IsUp(u32 port) const { return ports[port].info.state() > fw::PortState::kDown; }
+  bool IsActive(u32 port) const { return ports[port].info.state() == fw::PortState::kActive; }
 
   std::span<u16> Pkeys(u32 port) const;
   // Of an adapter's port.
@@ -143,7 +166,15 @@ class Subnet {
   MutableBytes CongestionAgentMemory(const SubnetNode& node) const;
   // Sixteen lanes of four bits, by service level.
   std::span<u8> LaneMap(u32 in, u32 out) const;
+  // A map is stored XORed with the default one, so that untouched memory spreads the service levels
+  // over the lanes.
+  static u8 LaneIn(std::span<const u8> map, u8 level) {
+    return ((map[level / 2] >> (level % 2 == 0 ? 4 : 0)) & 0xf) ^ level % kSubnetLanes;
+  }
   u8 LaneOf(u32 in, u32 out, u8 level) const;
+  void SetLane(u32 in, u32 out, u8 level, u8 lane) const;
+  // Undoes SetLane.
+  void ResetLanes(SubnetNode& node) const;
   std::span<u8> LinearTable(const SubnetNode& node) const;
   // A bit for each port.
   std::span<u16> MulticastMask(const SubnetNode& node, u32 group) const;
@@ -160,8 +191,24 @@ class Subnet {
   bool MayCross(u32 in, u32 out, const Cargo& cargo) const;
   u32 NextPort(u32 in, const Cargo& cargo, u32 hops) const;
   Exits MulticastPorts(u32 in, const Cargo& cargo, u32 hops) const;
-  // Gives the end port at which a packet arrives, or kNoPort.
+  // Gives the end port at which a packet arrives, which may be a router's, or kNoPort.
   u32 Trace(u32 from, const Cargo& cargo, Exits& exits) const;
+
+  // Routers, in router_hops.cc.
+  u32 subnet_count() const { return header_->subnets; }
+  // The port of a router in one subnet that leads to another, or kNoPort.
+  u32 Gateway(u32 from_subnet, u32 to_subnet) const;
+  // How the router that has the port `in` passes a packet on towards an end port.
+  struct Relay {
+    u32 out, next;  // `next` is the end port itself, or the next router's.
+  };
+  std::optional<Relay> RelayTo(u32 in, u32 to) const;
+  // Rewrites the headers of a packet that has come to a router. Gives the port by which it leaves,
+  // for which MayCross has been asked, or kNoPort having counted the drop.
+  u32 CrossRouter(u32 in, Packet& packet, bool is_probe = false) const;
+  // Takes a packet on from a router's port, through any further routers, and counts it. Gives the
+  // end port at which it arrives, or kNoPort.
+  u32 PassRouters(u32 at, Packet& packet, bool is_probe = false) const;
 
   // Whether a packet that leaves by this port may be lost to bit errors at the next switch. An
   // adapter's port sees to its own.
@@ -175,7 +222,7 @@ class Subnet {
   // Changes with any table or port.
   const std::atomic<u32>& generation() const { return header_->generation; }
   void NoteChange() const { ++header_->generation; }
-  // Where the built-in manager sits. With an external one it is kNoPort.
+  // Where the built-in manager sits in the first subnet. With an external one it is kNoPort.
   u32& manager_port() const { return header_->manager_port; }
 
   std::span<SubnetNode> nodes;
@@ -185,22 +232,32 @@ class Subnet {
   struct Header {
     alignas(64) std::atomic<u32> generation;
     u32 nodes, ports, adapters, manager_port;
+    u32 end_ports, router_ports, subnets;
     std::atomic<bool> has_model;
   };
   struct Plan;
+  struct Approach {
+    u32 gateway = kNoPort, routers = UINT32_MAX;
+  };
 
   template <class T>
   std::span<T> At(u64 offset, size_t count) const {
     return {reinterpret_cast<T*>(reinterpret_cast<u8*>(header_) + offset), count};
   }
   void Locate();
+  void IndexEndPorts();
+  void FindSubnets();
+  // How each subnet reaches this one.
+  std::vector<Approach> ApproachesTo(u32 subnet) const;
   void AddPort(u32 index, const Topology::Port& wanted);
   void SetCable(u32 port, LinkRate rate);
+  // As Trace, for a packet that has entered a node by that port.
+  u32 TraceOn(u32 at, const Cargo& cargo, Exits& exits) const;
   bool Drop(u32 port, Tally why, const Cargo& cargo) const;
   bool IsInPartition(u32 port, u16 pkey) const;
 
   Header* header_;
-  std::span<u32> hosts_;
+  std::span<u32> hosts_, by_guid_, router_ports_;
 };
 
 }  // namespace wick::emu::internal

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "wick/internal/network/management.h"
+#include "wick/internal/network/paths.h"
 
 namespace wick::emu::internal {
 
@@ -22,6 +23,9 @@ struct SubnetAttachment final : Attachment {
   const CongestionTables& congestion_tables() const override { return subnet.Throttling(index); }
   std::optional<mad::Mad> Ask(const mad::Mad& request, bool checks_key) override {
     return management.Ask(index, request, checks_key);
+  }
+  std::string ExplainLoss(const Route& route) const override {
+    return ExplainSubnets(subnet, index, route);
   }
   void CountViolations(u16 of_pkeys, u16 of_qkeys) override {
     port()[Tally::kPkeyViolations] += of_pkeys;

@@ -27,6 +27,9 @@ class SubnetRoutes {
     route.Count(packet);
     return route.port_id;
   }
+  // After Cross has given zero. If the packet has come to a router, this rewrites its headers, and
+  // gives the PortId at which it arrives. Otherwise it gives zero.
+  u32 CrossRouters(Packet& packet);
   // Counts a packet like the one that has just crossed and arrived.
   WICK_INLINE void CrossAgain(const Packet& packet) {
     routes_[DestinationLid(packet) % routes_.size()].Count(packet);
@@ -58,6 +61,7 @@ class SubnetRoutes {
   const Subnet& subnet_;
   const std::atomic<u32>& generation_;
   const u32 port_, last_node_;
+  u32 router_ = kNoPort;           // The port of the one at which the last packet waits.
   std::array<Known, 256> routes_;  // By the low byte of the DLID.
 };
 
