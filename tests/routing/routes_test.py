@@ -16,7 +16,7 @@ from pyverbs import addr, cq, device, enums, mr, pd, qp, wr
 def end(name):
     context = device.Context(name=name)
     domain, queue = pd.PD(context), cq.CQ(context, 4)
-    init = qp.QPInitAttr(qp_type=enums.IBV_QPT_UD, scq=queue, rcq=queue)
+    init = qp.QPInitAttr(qp_type=enums.IBV_QPT_UD, scq=queue, rcq=queue, cap=qp.QPCap())
     memory = mr.MR(domain, 64, enums.IBV_ACCESS_LOCAL_WRITE)
     return context, domain, queue, qp.QP(domain, init, qp.QPAttr()), memory
 (_, domain, _, sender, sent), (_, _, queue, receiver, room) = ends = end("mlx5_0"), end("mlx5_1")
