@@ -49,8 +49,8 @@ absl::Status CheckEmulator(const Arguments& arguments, EmulatorOptions& options)
   WICK_RETURN_IF_ERROR(CheckCards(arguments, options));
   options.subnet_manager = arguments.manager == "builtin";
   if (arguments.out.command == Command::kFabricUp && options.link != emu::LinkType::kInfiniBand &&
-      (arguments.topology || !options.subnet_manager)) {
-    return absl::InvalidArgumentError("--topology and --sm external need --link ib");
+      !options.subnet_manager) {
+    return absl::InvalidArgumentError("--sm external needs --link ib");
   }
   if (options.ethernet != emu::EthernetNetwork() && options.link != emu::LinkType::kRoce) {
     return absl::InvalidArgumentError("--switch-mtu and --router need --link roce");
@@ -77,9 +77,10 @@ absl::Status CheckOutputs(const Arguments& arguments) {
                               {"the waivers", out.compare.waivers}};
   if (!emu::FindProfile(arguments.model).ok()) others.emplace_back("the model", arguments.model);
   others.emplace_back("the extension", arguments.extension);
+  others.emplace_back("the topology", arguments.topology);
   for (const auto& [option, path] :
        {File("--pcap", arguments.pcap), File("--trace", arguments.trace),
-        File("--save-profile", out.info.save_profile)}) {
+        File("--save-profile", out.info.save_profile), File("--report", out.sim.report)}) {
     if (!path) continue;
     if (path->empty()) return absl::InvalidArgumentError(option + " needs a file");
     for (const auto& [what, other] : others) {
@@ -256,14 +257,11 @@ absl::Status CheckRun(const Arguments& arguments, RunOptions& run) {
   }
   run.command = arguments.command;
   run.fabric = arguments.out.fabric.value_or("");
+  if (!arguments.nodes) return absl::OkStatus();
   run.nodes.clear();
-  for (const absl::string_view word : absl::StrSplit(arguments.nodes, ',')) {
-    uint32_t node = 0;
-    if (!absl::SimpleAtoi(word, &node) || node == 0 || node > internal::kSharedNodes) {
-      return absl::InvalidArgumentError(
-          absl::StrFormat("there is no node '%s'; the fabric's nodes go from 1 to %d", word,
-                          internal::kSharedNodes));
-    }
+  const auto most = run.fabric.empty() ? std::optional(internal::kSharedNodes) : std::nullopt;
+  for (const absl::string_view word : absl::StrSplit(*arguments.nodes, ',')) {
+    WICK_ASSIGN_OR_RETURN(const uint32_t node, emu::internal::ParseNode(std::string(word), most));
     constexpr size_t kMostNodes = 16;
     if (std::ranges::count(run.nodes, node) != 0 || run.nodes.size() == kMostNodes) {
       return absl::InvalidArgumentError(
@@ -272,6 +270,18 @@ absl::Status CheckRun(const Arguments& arguments, RunOptions& run) {
     run.nodes.push_back(node);
   }
   return absl::OkStatus();
+}
+
+absl::Status CheckSimulation(const Arguments& arguments, SimOptions& sim) {
+  arguments.out.common.device = "emu";
+  sim.topology_name = *arguments.topology;
+  sim.switches.adaptive_routing = arguments.routing == "adaptive";
+  sim.switches.congestion_control = arguments.congestion == "on";
+  sim.switches.pfc = arguments.pfc == "on";
+  for (const std::string& text : arguments.cuts) {
+    WICK_ASSIGN_OR_RETURN(sim.cuts.emplace_back(), ParseCut(text));
+  }
+  return CheckSim(arguments.out.common.emulator, sim);
 }
 
 }  // namespace
@@ -295,6 +305,7 @@ absl::Status CheckAll(const Arguments& arguments) {
   switch (out.command) {
     case Command::kVm: return CheckVm(arguments, out.vm);
     case Command::kServe: return CheckServe(out);
+    case Command::kSim: return CheckSimulation(arguments, out.sim);
     case Command::kRun: return CheckRun(arguments, out.run);
     case Command::kSelftest:
     case Command::kReplay:

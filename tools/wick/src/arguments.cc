@@ -305,7 +305,9 @@ void AddFabricOption(CLI::App& command, Arguments& arguments) {
 }
 
 void AddNodeOption(CLI::App& command, HostedAdapter& adapter) {
-  command.add_option("--node", adapter.node, "Decides the adapter's LID, GUID and addresses")
+  command
+      .add_option("--node", adapter.node,
+                  "Decides the adapter's LID, GUID and addresses; the default is the first host")
       ->check(CLI::Range(1U, emu::Fabric::kMaxNodes));
 }
 
@@ -369,9 +371,11 @@ void AddRun(CLI::App& app, Arguments& arguments) {
   command.footer("The command follows --, as in: wick run -- ibv_devinfo -v");
   CLI::App& group = AddAdapterOptions(command, arguments);
   AddFabricOption(group, arguments);
-  group.add_option("--node", arguments.nodes, "The node of mlx5_0, then those of mlx5_1 and so on")
-      ->type_name("N[,N]")
-      ->capture_default_str();
+  group
+      .add_option(
+          "--node", arguments.nodes,
+          "The node of mlx5_0, then those of mlx5_1 and so on; the default is the first host")
+      ->type_name("N[,N]");
   AddFunctionOptions(group, arguments);
   AddCardsOption(group, arguments);
   group
@@ -383,6 +387,15 @@ void AddRun(CLI::App& app, Arguments& arguments) {
       ->check(CLI::Range(-1, 1023));
 }
 
+CLI::Option* AddTopologyOption(CLI::App& command, Arguments& arguments) {
+  return command
+      .add_option(
+          "--topology", arguments.topology,
+          "star:N, fat-tree:N, leaf-spine:L,S,H, torus:XxYxZ, hypercube:D, dragonfly:A,P,H, "
+          "or a file of ibsim or ibnetdiscover")
+      ->type_name("T");
+}
+
 void AddPlay(CLI::App& app, Arguments& arguments) {
   CLI::App& command = AddCommand(app, Command::kPlay, "play",
                                  "Play a capture into an Ethernet port of a fabric", arguments);
@@ -391,9 +404,8 @@ void AddPlay(CLI::App& app, Arguments& arguments) {
   command.add_option("--fabric", arguments.out.fabric, "The fabric, which must be up")
       ->type_name("NAME")
       ->required();
-  command.add_option("--node", play.node, "The node that receives")
-      ->check(CLI::Range(1U, internal::kSharedNodes))
-      ->capture_default_str();
+  command.add_option("--node", play.node, "The node that receives; the default is the first host")
+      ->check(CLI::Range(1U, internal::kMostNodes));
   command.add_option("--pace", arguments.pace, "The capture's own, or as fast as it is taken")
       ->transform(OneOf({"captured", "full"}))
       ->capture_default_str();
@@ -402,6 +414,48 @@ void AddPlay(CLI::App& app, Arguments& arguments) {
                    "Fill in IP, UDP and TCP checksums that offloading has left stale");
   AddJson(command, arguments);
   command.footer("To play into a program that opens emu, set WICK_DEVICE=emu:play=FILE");
+}
+
+void AddSim(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = AddCommand(app, Command::kSim, "sim",
+                                 "Run traffic on a topology, and see where it hurts", arguments);
+  SimOptions& sim = arguments.out.sim;
+  AddTopologyOption(command, arguments)->required();
+  command.add_option("--pattern", sim.pattern, "The traffic")
+      ->transform(OneOf(PatternNames()))
+      ->required();
+  command
+      .add_option("--bytes", sim.bytes,
+                  "Of each flow, or of an all-reduce's vector, such as 4096 or 1MiB")
+      ->type_name("N")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""));
+  command.add_option("--senders", sim.senders, "Of an incast; the default is all other hosts")
+      ->type_name("N");
+  command.add_flag("--bystander", sim.has_bystander,
+                   "Run one more flow beside an incast, and measure it");
+  command
+      .add_option("--routing", arguments.routing, "By the tables, or by the length of the queues")
+      ->transform(OneOf({"static", "adaptive"}))
+      ->capture_default_str();
+  command.add_option("--congestion", arguments.congestion, "ECN and DCQCN, or FECN and BECN")
+      ->transform(OneOf({"on", "off"}))
+      ->capture_default_str();
+  command.add_option("--pfc", arguments.pfc, "Without it, a full Ethernet switch drops frames")
+      ->transform(OneOf({"on", "off"}))
+      ->capture_default_str();
+  command.add_option("--tables", sim.tables, "Take the routes that OpenSM dumped here")
+      ->type_name("FOLDER");
+  command.add_option("--cut", arguments.cuts, "Cut a cable in mid-run, as in leaf1:5@20us")
+      ->type_name("NODE:PORT@TIME")
+      ->allow_extra_args(false);
+  command.add_option("--report", sim.report, "Also write one page that needs no other file")
+      ->type_name("FILE.html");
+  command.add_option("--memory", sim.memory_gib, "Refuse a run that would need more")
+      ->type_name("GIB")
+      ->check(CLI::Range(1U, 1U << 16))
+      ->capture_default_str();
+  AddJson(command, arguments);
+  AddModelOption(AddWireOptions(command, arguments), arguments);
 }
 
 void AddCableOptions(CLI::App& link, Arguments& arguments) {
@@ -431,9 +485,7 @@ void AddFabric(CLI::App& app, Arguments& arguments) {
   };
   CLI::App& up =
       AddWireOptions(add(Command::kFabricUp, "up", "Start one that stays until 'down'"), arguments);
-  up.add_option("--topology", arguments.topology,
-                "star:N, fat-tree:N, or a file of ibsim or ibnetdiscover")
-      ->type_name("T");
+  AddTopologyOption(up, arguments);
   AddManagerOption(up, arguments);
   AddNetworkOptions(up, arguments);
   AddPortsOption(up, arguments);
@@ -450,7 +502,7 @@ void AddFabric(CLI::App& app, Arguments& arguments) {
   CLI::App& card = add(Command::kFabricCard, "card", "Pull a card out of its node, or put it back");
   card.add_option("NODE", arguments.out.card.node, "The node's number")
       ->required()
-      ->check(CLI::Range(1U, internal::kSharedNodes));
+      ->check(CLI::Range(1U, internal::kMostNodes));
   card.add_option("STATE", arguments.out.card.state)
       ->transform(OneOf({"remove", "insert"}))
       ->required();
@@ -490,6 +542,7 @@ absl::Status ParseArguments(std::span<char*> words, Invocation& invocation) {
   AddServe(app, arguments);
   AddPlay(app, arguments);
   AddFabric(app, arguments);
+  AddSim(app, arguments);
   AddDecode(app, arguments);
   AddCoverage(app, arguments);
   AddComparisons(app, arguments);

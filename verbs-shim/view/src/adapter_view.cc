@@ -98,6 +98,14 @@ uint32_t AdapterView::DeviceIndex() const {
   return index + returns * kMaxAdapters;
 }
 
+uint32_t AdapterView::PortIdAt(const Gid& address) const {
+  const uint32_t planned = internal::PortIdOfGid(address, run.node_addresses);
+  // Only a large fabric gives spare addresses out.
+  if (planned != 0 || run.node_addresses <= internal::kSharedNodes) return planned;
+  const absl::StatusOr<FabricMemory*> memory = Memory();
+  return memory.ok() ? (*memory)->directory().PortIdAt(address) : 0;
+}
+
 absl::StatusOr<const PhysicalLayer*> AdapterView::Cable() const {
   static const PhysicalLayer sound{};
   if (run.has_real_adapter()) return &sound;
@@ -237,7 +245,7 @@ absl::StatusOr<AdapterView::Census> AdapterView::TakeCensus() const {
     // All who are left have exited, and so have no objects.
     if (absl::IsUnavailable(answer.status())) return Census{std::move(census.lists), {}};
     WICK_RETURN_IF_ERROR(answer.status());
-    if (answer->fds.empty()) return absl::ResourceExhaustedError("too many files are open");
+    WICK_RETURN_IF_ERROR(answer->ExpectFds(1));
     std::erase(census.silent, answer->Body<message::Census>().pid);
     AppendFile(answer->fds[0], census.lists);
   }

@@ -1,5 +1,5 @@
-// Adapters on one switch, with a subnet manager, fault injection and a tap. Like the adapters,
-// it has no thread or clock, and takes one call at a time.
+// Adapters on one switch or on a topology, with a subnet manager, fault injection and a tap. Like
+// the adapters, it has no thread or clock, and takes one call at a time.
 #pragma once
 
 #include <functional>
@@ -10,6 +10,7 @@
 #include "wick/emu/ethernet_network.h"
 #include "wick/emu/faults.h"
 #include "wick/emu/switches.h"
+#include "wick/node_address.h"
 
 namespace wick::emu {
 
@@ -19,7 +20,7 @@ struct FabricOptions {
   // Without it, InfiniBand ports stay in Init. With it, node N's first port gets LID N.
   bool subnet_manager = true;
   ReportSink report{};
-  // On InfiniBand, in place of the one switch that takes no time.
+  // In place of the one switch that takes no time.
   std::optional<Topology> topology{};
   // Whether the topology's links and switches take time. If not, a packet crosses them at once, as
   // it does in a fabric across processes.
@@ -27,6 +28,7 @@ struct FabricOptions {
   EthernetNetwork ethernet{};  // InfiniBand ignores it.
   // On Ethernet. Without it, a frame crosses at once.
   std::optional<EthernetTiming> ethernet_timing{};
+  SwitchOptions switches{};  // Of the topology.
 };
 
 // The way from a fabric's switch to a larger fabric.
@@ -42,6 +44,8 @@ class Trunk {
   virtual void OnTakesFrames(bool /*takes*/) {}
   // Whether a node beyond the trunk answers ARP by itself.
   virtual bool HasOwnStack(uint32_t /*node*/) { return false; }
+  // How many nodes the larger fabric has.
+  virtual uint32_t CountNodes() { return wick::internal::kSharedNodes; }
 
  protected:
   ~Trunk() = default;
@@ -114,6 +118,8 @@ class Fabric {
   // Fires what is due. Run should follow.
   void AdvanceTo(Time now);
   Time NextDeadline();
+  // Adds the nodes whose adapters may have done something since the last AdvanceTo began.
+  void ListActiveNodes(std::vector<uint32_t>& nodes) const;
 
   // Null without a topology.
   Switches* switches() const { return switches_.get(); }
@@ -144,6 +150,7 @@ class Fabric {
   void Plug(Cable& cable);
   absl::Status MoveToLid(Cable& cable, uint16_t lid);
   void OnCarrier(Cable& cable, bool up);
+  void LetIdleOnesSleep();
 
   FabricOptions options_;
   Time now_{};
