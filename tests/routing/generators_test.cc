@@ -40,6 +40,7 @@ TEST(Generators, TakeRatesForHostsAndUplinks) {
   EXPECT_EQ(rates("25G:100g"), std::pair(25., 100.));
   EXPECT_EQ(rates("50G:200G"), std::pair(50., 200.));
   EXPECT_EQ(rates("400G"), std::pair(400., 400.));
+  EXPECT_EQ(rates("400G:800G"), std::pair(400., 800.));
   EXPECT_EQ(rates("4xNDR:split"), std::pair(200., 400.));
   EXPECT_EQ(rates("split"), std::pair(100., 200.));
   EXPECT_EQ(Must(Topology::Load("leaf-spine:3,1,2")).nodes[3].ports[1].peer, 7U);

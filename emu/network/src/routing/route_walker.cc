@@ -194,7 +194,7 @@ u32 RouteWalker::FindChannelOnLoop() const {
 }
 
 // The shortest through a channel that is on one.
-std::vector<Channel> RouteWalker::FindLoop() const {
+std::vector<LinkLane> RouteWalker::FindLoop() const {
   const u32 first = FindChannelOnLoop();
   if (first == kUnreached) return {};
   std::map<u32, u32> waiter_of;
@@ -204,7 +204,7 @@ std::vector<Channel> RouteWalker::FindLoop() const {
       if (waiter_of.emplace(next, queue[i]).second) queue.push_back(next);
     }
   }
-  std::vector<Channel> loop;
+  std::vector<LinkLane> loop;
   for (u32 at = first; loop.empty() || at != first;) {
     at = waiter_of[at];
     loop.push_back({at / kSubnetLanes, static_cast<u8>(at % kSubnetLanes)});

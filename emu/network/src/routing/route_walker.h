@@ -33,7 +33,7 @@ class RouteWalker {
   void Send(u32 at, u32 from, Traffic levels);
   void Carry();
 
-  std::vector<Channel> FindLoop() const;
+  std::vector<LinkLane> FindLoop() const;
 
  private:
   static constexpr u8 kNoLink = 0xff;

@@ -212,7 +212,7 @@ void Subnet::SetCable(u32 index, LinkRate rate) {
   // A switch's port 0 speaks for all its ports, whatever their cables.
   if (EndPort(index) == index) {
     port.info.set_capability_mask2(
-        RateCapabilities(IsSwitch(index) ? LinkRate{4, mad::kNdr} : rate));
+        RateCapabilities(IsSwitch(index) ? LinkRate{4, mad::kXdr} : rate));
   }
 }
 
@@ -251,8 +251,8 @@ void Subnet::Train(u32 index) {
     if (info.physical_state() == mad::kDisabled) continue;
     info.set_physical_state(is_up ? mad::kLinkUp : mad::kPolling);
     if (!is_up) continue;
-    info.set_width_active(width).set_speed_active(speed).set_extended_speed(
-        std::bit_floor<u8>(a.extended_enabled() & b.extended_enabled()));
+    info.set_width_active(width).set_speed_active(speed);
+    mad::AgreeOnExtendedSpeed(end == index ? b : a, info);
   }
   NoteChange();
 }

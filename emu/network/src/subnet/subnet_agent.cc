@@ -186,7 +186,7 @@ u16 Management::AccessPort(u32 port, mad::Mad& smp) {
 
 u16 Management::SetPort(u32 index, const mad::PortInfo& wanted) {
   using enum fw::PortState;
-  constexpr u8 kNoExtendedSpeeds = 30;
+  constexpr u8 kNoExtendedSpeeds = 30, kNoExtended2Speeds = 6;
   SubnetPort& port = subnet_.ports[index];
   mad::PortInfo info = port.info;
   const fw::PortState state = port.number == 0 ? fw::PortState{} : wanted.state();
@@ -199,7 +199,11 @@ u16 Management::SetPort(u32 index, const mad::PortInfo& wanted) {
                             ? u8{0}
                             : EnabledMask(wanted.extended_enabled(), 0x1f, info.extended_enabled(),
                                           info.extended_supported());
-  if (!width || !speed || !extended || state > kActive || state == kInit ||
+  const auto extended2 = wanted.extended2_enabled() == kNoExtended2Speeds
+                             ? u8{0}
+                             : EnabledMask(wanted.extended2_enabled(), 7, info.extended2_enabled(),
+                                           info.extended2_supported());
+  if (!width || !speed || !extended || !extended2 || state > kActive || state == kInit ||
       (state == kArmed && info.state() != kInit) || (state == kActive && info.state() < kArmed) ||
       physical > mad::kDisabled || wanted.lanes_in_use() > info.lanes() ||
       wanted.neighbor_mtu() > info.mtu_capability()) {
@@ -227,6 +231,7 @@ u16 Management::SetPort(u32 index, const mad::PortInfo& wanted) {
   info.set_width_enabled(*width)
       .set_speed_enabled(*speed)
       .set_extended_enabled(*extended)
+      .set_extended2_enabled(*extended2)
       .set_high_limit(wanted.high_limit())
       .set_stall_limits(wanted.stall_limits())
       .set_error_limits(wanted.error_limits());

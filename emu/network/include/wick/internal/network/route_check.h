@@ -6,7 +6,7 @@
 namespace wick::emu::internal {
 
 // A lane of a link, by the port that sends on it.
-struct Channel {
+struct LinkLane {
   u32 port;
   u8 lane;
 };
@@ -25,7 +25,7 @@ struct RouteCheck {
   // Pairs of which one is a switch itself. Some of OpenSM's engines leave such out by design.
   u64 unreachable_switches = 0;
   // Each channel waits for the next, and the last for the first. Empty if there is no loop.
-  std::vector<Channel> loop;
+  std::vector<LinkLane> loop;
 };
 
 // A loop is one of unicast paths between adapters and routers, within one subnet. With no `levels`,
