@@ -32,6 +32,7 @@ fw::AddressVector VectorOf(const fw::AddressPath& path, bool ethernet) {
       .set_extended(true)
       .set_sl(ethernet ? path.eth_prio() << 1 : path.sl())
       .set_rlid(ethernet ? path.udp_sport() : path.rlid())
+      .set_mlid(path.mlid())
       .set_rmac(path.rmac())
       .set_tclass(path.tclass())
       .set_hop_limit(path.hop_limit())

@@ -136,6 +136,8 @@ absl::StatusOr<pid_t> SpawnService(const fs::path& program, const fs::path& fold
                                     "--sm",
                                     wishes.subnet_manager ? "builtin" : "external"};
   if (wishes.ethernet.switch_mtu != 0) words.push_back(switch_mtu.c_str());
+  const std::string lmc = "--lmc=" + std::to_string(wishes.lmc);
+  if (wishes.lmc != 0) words.push_back(lmc.c_str());
   if (wishes.ethernet.has_router) words.push_back("--router");
   words.insert(words.end(), {folder.c_str(), nullptr});
   pid_t pid = 0;
@@ -337,10 +339,11 @@ absl::Status ServeFabric(const fs::path& folder, const FabricWishes& wishes) {
   };
   const fs::path topology = folder / kTopologyFile;
   // Never destroyed, so that its users see it hang up only once the process has ended.
-  static auto& service = *new FabricService(
-      UniqueFd(STDIN_FILENO),
-      {wishes.link, wishes.ethernet, fs::exists(topology) ? topology : "", wishes.subnet_manager},
-      retire);
+  static auto& service =
+      *new FabricService(UniqueFd(STDIN_FILENO),
+                         {wishes.link, wishes.ethernet, fs::exists(topology) ? topology : "",
+                          wishes.subnet_manager, wishes.lmc},
+                         retire);
   malloc_trim(0);  // Reading a large topology takes more than keeping it.
   service.Run();
   return absl::OkStatus();

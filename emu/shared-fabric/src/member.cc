@@ -187,7 +187,13 @@ void Member::Route(const Packet& packet) {
                                  packet);
   if (owner != 0) [[likely]]
     return SendTo(last_reader_ = owner, packet);
-  if (!cable_) RouteOtherwise(packet);
+  cable_ ? RouteThroughRouters(packet) : RouteOtherwise(packet);
+}
+
+[[gnu::noinline]] void Member::RouteThroughRouters(const Packet& packet) {
+  Packet routed = packet;
+  const uint32_t port_id = cable_->routes.CrossRouters(routed);
+  if (const MemberId owner = OwnerAt(FunctionAt(port_id, routed), routed)) SendTo(owner, routed);
 }
 
 bool Member::SendLikeLast(const Packet& packet) {

@@ -48,7 +48,7 @@ absl::Status FabricService::Build(const Options& options) {
     WICK_ASSIGN_OR_RETURN(topology,
                           Topology::Load(options.topology.empty() ? one_switch : options.topology));
     hosts_ = topology->Hosts();
-    nodes = std::ranges::count(topology->nodes, false, &Topology::Node::is_switch);
+    nodes = std::ranges::count_if(topology->nodes, &Topology::Node::is_adapter);
   }
   WICK_ASSIGN_OR_RETURN(roster_, Roster::Create(options.link, nodes));
   directory().network = options.ethernet;
@@ -59,8 +59,8 @@ absl::Status FabricService::Build(const Options& options) {
       },
       [this](const Packet& packet) { CarryManagement(0, 0, packet); });
   if (topology) {
-    WICK_ASSIGN_OR_RETURN(
-        subnet_, SubnetService::Create(*topology, options.has_manager, directory(), *agent_));
+    WICK_ASSIGN_OR_RETURN(subnet_, SubnetService::Create(*topology, options.has_manager,
+                                                         options.lmc, directory(), *agent_));
     if (is_ethernet) paths_.emplace(subnet_->subnet(), directory());
   }
   cabling_.emplace(directory(), subnet_.get());

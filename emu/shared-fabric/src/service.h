@@ -26,6 +26,7 @@ class FabricService {
     EthernetNetwork ethernet;
     std::string topology;  // As Topology::Load takes it. Empty for one switch.
     bool has_manager;
+    uint32_t lmc;
   };
 
   FabricService(UniqueFd listener, const Options& options, Retire retire);

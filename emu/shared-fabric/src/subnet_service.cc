@@ -6,11 +6,11 @@
 namespace wick::emu::internal {
 
 absl::StatusOr<std::unique_ptr<SubnetService>> SubnetService::Create(const Topology& topology,
-                                                                     bool has_manager,
+                                                                     bool has_manager, u32 lmc,
                                                                      Directory& directory,
                                                                      PortAgent& agent) {
   WICK_ASSIGN_OR_RETURN(auto subnet, SharedSubnet::Create(topology));
-  if (has_manager) StartManager(*subnet);
+  if (has_manager) StartManager(*subnet, lmc);
   return std::unique_ptr<SubnetService>(new SubnetService(std::move(subnet), directory, agent));
 }
 
@@ -24,7 +24,10 @@ SubnetService::SubnetService(std::unique_ptr<SharedSubnet> subnet, Directory& di
 
 void SubnetService::Deliver(u32 port_id, const Packet& packet) {
   if (!directory_.HasPort(port_id)) return;
-  if (&packet == carried_) return agent_.Carry(sender_, FunctionAt(port_id, packet), packet);
+  // A router passes on a copy, which has the same payload.
+  if (carried_ != nullptr && packet.payload.data() == carried_->payload.data()) {
+    return agent_.Carry(sender_, FunctionAt(port_id, packet), packet);
+  }
   // An agent's answer has no GRH, but is for the virtual function that has just asked.
   const bool is_answer =
       carried_ != nullptr && wick::internal::PhysicalPortId(sender_port_) == port_id;
@@ -32,8 +35,10 @@ void SubnetService::Deliver(u32 port_id, const Packet& packet) {
 }
 
 void SubnetService::Carry(MemberId from, u32 port_id, const Packet& packet) {
-  const u32 port =
-      port_id != 0 ? subnet_->PortOf(port_id) : subnet_->PortOfLid(ParseRoute(packet).slid);
+  const Route route = ParseRoute(packet);
+  const u32 port = port_id != 0                        ? subnet_->PortOf(port_id)
+                   : route.framing == Framing::kGlobal ? subnet_->PortOfGid(route.sgid)
+                                                       : subnet_->PortOfLid(route.slid);
   if (port == kNoPort) return;
   carried_ = &packet;
   sender_ = from;

@@ -11,7 +11,7 @@ namespace wick::emu::internal {
 class SubnetService {
  public:
   static absl::StatusOr<std::unique_ptr<SubnetService>> Create(const Topology& topology,
-                                                               bool has_manager,
+                                                               bool has_manager, u32 lmc,
                                                                Directory& directory,
                                                                PortAgent& agent);
 

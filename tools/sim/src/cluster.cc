@@ -36,7 +36,7 @@ Cluster::Cluster(const EmulatorOptions& emulator, const SimOptions& options)
                                       .switches = options.switches},
                                      {.is_stepped = true})) {
   for (uint32_t index = 0; index < topology().nodes.size(); ++index) {
-    if (!topology().nodes[index].is_switch) indexes_.push_back(index);
+    if (topology().nodes[index].is_adapter()) indexes_.push_back(index);
   }
 }
 

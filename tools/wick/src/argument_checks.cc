@@ -10,6 +10,8 @@
 #include "wick/extension_process.h"
 #include "wick/fw/decode.h"
 #include "wick/internal/devices/emulator_settings.h"
+#include "wick/internal/network/manager.h"
+#include "wick/internal/network/rails.h"
 #include "wick/internal/shared_fabric/launcher.h"
 #include "wick/status_macros.h"
 
@@ -57,6 +59,20 @@ absl::Status CheckEmulator(const Arguments& arguments, EmulatorOptions& options)
   }
   if (arguments.topology) {
     WICK_ASSIGN_OR_RETURN(options.topology, emu::Topology::Load(*arguments.topology));
+  }
+  if (arguments.out.command == Command::kFabricCheck && !arguments.out.fabric &&
+      !options.topology) {
+    return absl::InvalidArgumentError("give a fabric's name, or --topology");
+  }
+  if (options.lmc != 0 && (options.link != emu::LinkType::kInfiniBand || !options.subnet_manager)) {
+    return absl::InvalidArgumentError(
+        "--lmc needs --link ib and the built-in manager; OpenSM has its own -l");
+  }
+  // Without a topology, the rails need the most LIDs. The service is given one that has passed.
+  if (options.lmc != 0 && arguments.out.command != Command::kFabricServe) {
+    WICK_RETURN_IF_ERROR(emu::internal::CheckLmc(
+        options.topology ? *options.topology : emu::internal::Rails(options.ports_of_node),
+        options.lmc));
   }
   if (!absl::SimpleAtoi(arguments.seed, &options.seed)) {
     return absl::InvalidArgumentError("--seed takes a whole number from 0 up, not '" +

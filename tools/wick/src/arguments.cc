@@ -473,19 +473,28 @@ void AddCableOptions(CLI::App& link, Arguments& arguments) {
       ->type_name("CELSIUS");
 }
 
+CLI::Option* AddLmcOption(CLI::App& command, Arguments& arguments) {
+  return command
+      .add_option("--lmc", arguments.out.common.emulator.lmc,
+                  "The built-in manager gives each port 2^N LIDs, with paths of their own")
+      ->type_name("N")
+      ->check(CLI::Range(0, 7));
+}
+
 void AddFabric(CLI::App& app, Arguments& arguments) {
   CLI::App& fabric = *app.add_subcommand("fabric", "Manage the fabrics that commands share");
   fabric.require_subcommand(1);
   const auto add = [&](Command kind, const char* name, const char* help) -> CLI::App& {
     CLI::App& command = AddCommand(fabric, kind, name, help, arguments);
     command.add_option("NAME", arguments.out.fabric, "The fabric")
-        ->required(kind != Command::kFabricStatus);
+        ->required(kind != Command::kFabricStatus && kind != Command::kFabricCheck);
     AddJson(command, arguments);
     return command;
   };
   CLI::App& up =
       AddWireOptions(add(Command::kFabricUp, "up", "Start one that stays until 'down'"), arguments);
   AddTopologyOption(up, arguments);
+  AddLmcOption(up, arguments);
   AddManagerOption(up, arguments);
   AddNetworkOptions(up, arguments);
   AddPortsOption(up, arguments);
@@ -496,6 +505,14 @@ void AddFabric(CLI::App& app, Arguments& arguments) {
                   "Or else its topology, as a file or for Graphviz; or its ports' metrics")
       ->transform(OneOf({"summary", "topology", "dot", "prometheus"}))
       ->capture_default_str();
+  CLI::App& check =
+      add(Command::kFabricCheck, "check", "Find unreachable pairs and credit loops in its routes");
+  CLI::Option* topology = AddTopologyOption(check, arguments)->excludes("NAME");
+  CLI::Option* lmc = AddLmcOption(check, arguments)->needs(topology);
+  check.add_option("--tables", arguments.out.tables, "Take the routes that OpenSM dumped there")
+      ->type_name("FOLDER")
+      ->needs(topology)
+      ->excludes(lmc);
   AddCableOptions(
       add(Command::kFabricLink, "link", "Cut the cable in a port, mend it or degrade it"),
       arguments);
@@ -515,6 +532,7 @@ void AddFabric(CLI::App& app, Arguments& arguments) {
   add(Command::kFabricDown, "down", "End one, which fails the devices that are on it");
   CLI::App& serve = AddWireOptions(*add(Command::kFabricServe, "serve", "").group(""), arguments);
   AddManagerOption(serve, arguments);
+  AddLmcOption(serve, arguments);
   AddNetworkOptions(serve, arguments);
 }
 

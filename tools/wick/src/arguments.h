@@ -31,6 +31,7 @@ struct Invocation {
     kServe,
     kFabricCard,
     kSim,
+    kFabricCheck,
   };
 
   Command command = Command::kNothing;
@@ -51,6 +52,7 @@ struct Invocation {
   PlayOptions play;
   SimOptions sim;
   std::optional<std::string> fabric;
+  std::optional<std::string> tables;
   std::string status_format = "summary";
   struct {
     std::string node;

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "arguments.h"
+#include "fabric_check.h"
 #include "fabric_commands.h"
 #include "wick/internal/options/trace_settings.h"
 #include "wick/internal/os/socket_file.h"
@@ -150,6 +151,9 @@ absl::Status RunOwnCommand(const Invocation& invocation, Json& result, bool& jso
                  ? RunFabricStatus(invocation.fabric, common.json, result)
                  : RunFabricTopology(fabric, invocation.status_format == "dot", common.json,
                                      result);
+    case kFabricCheck:
+      return RunFabricCheck(invocation.fabric, common.emulator, invocation.tables, common.json,
+                            result);
     case kFabricLink: return ChangeCable(fabric, invocation);
     case kFabricCard: return MoveCard(fabric, invocation);
     case kFabricDown: return BringFabricDown(fabric);

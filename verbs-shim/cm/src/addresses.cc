@@ -108,6 +108,9 @@ std::optional<Path> FindPath(const Hca& hca, const Gid& ip) {
   if (guid == 0) return std::nullopt;
   path.dgid = path.sgid;
   fw::Store(&path.dgid[8], fw::Be64(guid));
+  if (const auto prefix = hca.backend().FindPrefix(port_id)) {
+    fw::Store(path.dgid.data(), fw::Be64(*prefix));
+  }
   return path;
 }
 

@@ -130,6 +130,10 @@ class EmulatedBackend final : public Backend {
                                               : subnet.ports[subnet.PortOf(port_id)].guid;
   }
   uint32_t CountNodes() const override { return function_->member().directory().nodes; }
+  std::optional<uint64_t> FindPrefix(uint32_t port_id) const override {
+    const emu::internal::SharedSubnet& subnet = *function_->member().subnet();
+    return subnet.ports[subnet.PortOf(port_id)].info.gid_prefix();
+  }
   bool has_router() const override { return function_->member().has_router(); }
   bool FindPort(uint32_t port_id) const override { return function_->member().FindPort(port_id); }
   std::optional<Mac> FindNeighbour(uint32_t address) override {

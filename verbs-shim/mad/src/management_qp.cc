@@ -47,6 +47,7 @@ std::optional<Path> ManagementQp::WayBack(const Completion& completion,
   path.dlid = hca_.port.is_ethernet() ? 0 : completion.source_lid;
   if (!completion.has_grh && !hca_.port.is_ethernet()) return path;
   path.is_global = true;
+  if (!hca_.port.is_ethernet()) path.hop_limit = 0xff;  // As in Linux. It may have passed routers.
   auto type = IB_UVERBS_GID_TYPE_ROCE_V2;
   if (buffer.grh[0] == 0) {
     const auto header = fw::Load<iphdr>(buffer.grh + fw::kGrhBytes - sizeof(iphdr));

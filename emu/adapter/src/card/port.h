@@ -78,6 +78,9 @@ class Port {
   bool is_attached() const { return attachment_ != nullptr; }
   const CongestionTables& congestion_tables() const;
   std::optional<mad::Mad> AskAgent(const mad::Mad& request, bool checks_key);
+  std::string ExplainLoss(const Route& route) const {
+    return is_attached() ? attachment_->ExplainLoss(route) : "";
+  }
 
   PhysicalLayer& cable() const { return *cable_; }
   // From now on the cable is one that others share and change, and the port follows it at each

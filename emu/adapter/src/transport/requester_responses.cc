@@ -231,9 +231,12 @@ void Requester::OnTimer() {
 void Requester::Retry() {
   const u8 limit = qp_.context.retry_count();
   if (retries_++ == limit) {
+    const auto route = engine_.vport.RouteFor(qp_.context.primary_address_path());
+    const std::string cause = route ? engine_.port.ExplainLoss(*route) : "";
     return Fail(oldest_, {Syndrome::kRetriesExceeded, VendorSyndrome::kNoAnswer,
-                          absl::StrFormat("%s did not acknowledge PSN %#x on any of %d tries",
-                                          qp_.PeerName(), unacked_psn_, limit + 1)});
+                          absl::StrFormat("%s did not acknowledge PSN %#x on any of %d tries%s%s",
+                                          qp_.PeerName(), unacked_psn_, limit + 1,
+                                          cause.empty() ? "" : ": ", cause)});
   }
   timer_.Cancel();
   Rewind();

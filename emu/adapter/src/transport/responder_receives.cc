@@ -167,6 +167,7 @@ void Responder::OnDatagram(const Packet& packet, const TransportHeaders& headers
   cqe.set_source_qpn(headers.source_qpn).set_slid(route.slid).set_grh(header_size != 0 ? 1 : 0);
   if (LinkOf(packet.framing) == LinkType::kInfiniBand) {
     cqe.set_sl(route.service_level);
+    if (!IsMulticast(packet)) cqe.set_ml_path(route.dlid - engine_.port.lid());
   } else if (packet.framing != Framing::kRoceV1) {
     cqe.set_sl(static_cast<u8>(packet.framing == Framing::kRoceIpv4 ? fw::RoceHeader::kIpv4
                                                                     : fw::RoceHeader::kIpv6));

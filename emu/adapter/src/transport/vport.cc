@@ -23,6 +23,7 @@ fw::AddressPath PathOf(const fw::AddressVector& vector, bool ethernet) {
       .set_fl(vector.fl())
       .set_grh(vector.grh())
       .set_rlid(vector.rlid())
+      .set_mlid(vector.mlid())
       .set_udp_sport(vector.rlid())
       .set_sl(vector.sl())
       .set_eth_prio(ethernet ? vector.sl() >> 1 : 0)

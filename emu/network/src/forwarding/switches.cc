@@ -119,17 +119,28 @@ class Switches::Model {
   }
 
   void Arrive(uint32_t port, const Packet& packet) {
+    if (subnet.IsRouter(port)) {
+      Packet routed = packet;
+      const uint32_t out = subnet.CrossRouter(port, routed);
+      if (out != internal::kNoPort) network.Send(out, routed, internal::Cargo::Of(routed));
+      return;
+    }
     subnet.IsSwitch(port) ? aggregation.OnPacket(port, packet)
                           : Deliver(subnet.PortIdOf(port), packet);
   }
 
   void Hold(internal::Channel channel, bool holds) {
+    if (subnet.IsRouter(channel.port)) return;
     Adapter& adapter = hosts_.at(subnet.PortIdOf(channel.port)).adapter;
     holds ? adapter.HoldSender(channel.lane) : adapter.ReleaseSenders(channel.lane);
   }
 
   void SendAtOnce(internal::SubnetRoutes& routes, const Packet& packet) {
-    if (!IsMulticast(packet)) return Deliver(routes.Cross(packet), packet);
+    if (!IsMulticast(packet)) {
+      if (const uint32_t port_id = routes.Cross(packet)) return Deliver(port_id, packet);
+      Packet routed = packet;
+      return Deliver(routes.CrossRouters(routed), routed);
+    }
     routes.Spread(packet, [&](uint32_t port_id) { Deliver(port_id, packet); });
   }
 

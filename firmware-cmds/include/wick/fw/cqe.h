@@ -93,6 +93,7 @@ WICK_LAYOUT(Cqe, 0x40,
   (CqeFormat,      format,          0x3c, 3, 2)
   (bool,           solicited,       0x3c, 1)
   (bool,           owner,           0x3c, 0)
+  (u8,             ml_path,         0x10, 22, 16)  // The low bits of a datagram's DLID.
   // Of a received Ethernet frame.
   (u32,            rss_hash,           0x0c)
   (u8,             rss_transport_type, 0x10, 31, 30)

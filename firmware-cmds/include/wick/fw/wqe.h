@@ -113,7 +113,8 @@ WICK_LAYOUT(AddressVector, 0x30,
   (bool, grh,        0x1c, 30)
   (u8,   gid_index,  0x1c, 27, 20)
   (u32,  flow_label, 0x1c, 19, 0)
-  (Gid,  rgid,       0x20));
+  (Gid,  rgid,       0x20)
+  (u8,   mlid,       0x0c, 22, 16));  // The low bits of the source LID.
 
 // Followed by an MkeyContext, then by the entries or a DataSegment that points to them.
 WICK_LAYOUT(UmrSegment, 0x30,

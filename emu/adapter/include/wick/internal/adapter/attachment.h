@@ -2,7 +2,9 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
+#include "wick/emu/route.h"
 #include "wick/internal/adapter/congestion_tables.h"
 #include "wick/internal/adapter/physical_layer.h"
 #include "wick/internal/wire/vocabulary.h"
@@ -30,6 +32,8 @@ struct Attachment {
   // Puts a management datagram to the port's own agent.
   virtual std::optional<wick::internal::mad::Mad> Ask(const wick::internal::mad::Mad& request,
                                                       bool checks_key) = 0;
+  // Why packets with these addresses cannot reach their peer, if the subnet can tell.
+  virtual std::string ExplainLoss(const Route& /*route*/) const { return {}; }
   virtual void CountViolations(u16 of_pkeys, u16 of_qkeys) = 0;
   // Gives the bits of the capability mask that are set in `changed` the values in `mask`.
   virtual void ChangeCapabilities(u32 changed, u32 mask) = 0;

@@ -16,9 +16,10 @@ inline LinkType LinkNamed(std::string_view name) {
 
 // What a command asks of a fabric that it starts or joins.
 struct FabricWishes {
-  // These six count only if the fabric is started now.
+  // These seven count only if the fabric is started now.
   LinkType link = LinkType::kInfiniBand;
   bool subnet_manager = true;
+  uint32_t lmc = 0;  // For the built-in manager.
   std::optional<Topology> topology;
   EthernetNetwork ethernet;
   uint32_t ports_of_node = 1;    // How many cables each has on InfiniBand, if there is no topology.

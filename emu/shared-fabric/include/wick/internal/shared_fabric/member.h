@@ -146,6 +146,7 @@ class Member final : public Trunk, private Wire::FarEnd {
   void Return(uint32_t source, const Packet& frame) override;
   bool HasNode(uint32_t node) const override { return node <= directory_.nodes; }
   void Route(const Packet& packet);
+  void RouteThroughRouters(const Packet& packet);
   void RouteOtherwise(const Packet& packet);
   void PassManagement(uint32_t port_id, const Packet& packet);
   void RouteFrame(const Packet& frame);

@@ -56,6 +56,8 @@ class Backend {
   virtual uint64_t FindPortGuid(uint32_t port_id) const { return internal::NodeGuid(port_id); }
   // How many nodes the emulated fabric has.
   virtual uint32_t CountNodes() const { return internal::kSharedNodes; }
+  // The prefix of such a port's subnet, where there may be several.
+  virtual std::optional<uint64_t> FindPrefix(uint32_t /*port_id*/) const { return std::nullopt; }
   // Whether other nodes lie behind the emulated fabric's router.
   virtual bool has_router() const { return false; }
   // Whether an emulated port answers for its addresses. It may wait a second.
