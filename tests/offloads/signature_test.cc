@@ -97,6 +97,16 @@ TEST_F(Signing, ABitFlippedInAnyBlockIsReportedAtItsOffset) {
   }
 }
 
+TEST_F(Signing, ARefusedMappingKeepsTheLastError) {
+  auto [alice, bob] = Pair(kForBlockKeys);
+  Scattered source(alice, Stream(520, 1), {.memory = kDif});
+  Sent(alice, source.key, 512, bob);
+  EXPECT_FALSE(alice.cq.Poll());
+  const std::vector<Sge> too_many(10'000, alice.mr.Slice(0, 520));
+  EXPECT_NE(source.key.Map(alice.qp, too_many, {.memory = kDif}, Access::kAll), PostResult::kOk);
+  EXPECT_TRUE(source.key.TakeError());
+}
+
 TEST_F(Signing, OnlyTheFirstBadBlockIsReported) {
   auto [alice, bob] = Pair(kForBlockKeys);
   Stream stored = WithFields(Stream(4096), kDif);

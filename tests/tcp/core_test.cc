@@ -219,6 +219,14 @@ TEST_F(TcpCore, BothEndsMayOpenAndCloseAtOnce) {
   EXPECT_EQ(socket.state(), TcpState::kClosed);
 }
 
+TEST_F(TcpCore, ALateSimultaneousOpenStillTimesOut) {
+  Socket& socket = *testing::Must(host.Connect(80, path.remote, {.retries = 10}));
+  for (int tries = 0; tries < 8; ++tries) After(200s);
+  EXPECT_EQ(Inject({.flags = kSyn}).at(0).flags, kSyn | kAck);
+  for (int tries = 0; tries < 12; ++tries) After(200s);
+  EXPECT_EQ(socket.state(), TcpState::kClosed);
+}
+
 TEST_F(TcpCore, SegmentsForNobodyAreRefused) {
   const auto to_syn = Inject({.flags = kSyn});
   EXPECT_EQ(std::tuple(to_syn.at(0).flags, to_syn[0].ack), std::tuple(kReset | kAck, 1U));

@@ -105,20 +105,26 @@ PostResult BlockKey::Map(Qp& qp, std::span<const Sge> pieces, const BlockFormat&
   if (format.wire) psvs[count++] = internal::PsvSegmentOf(*format.wire, state.wire_psv.number);
   if (qp.send_room() <= count) return PostResult::kQueueFull;
 
-  TakeError();  // One that was never taken is of the old mapping, but still counts.
+  // An error that was never taken is of the old mapping, but still counts. A refused post keeps it.
+  const bool has_error = [&] {
+    const internal::Lock lock(state.device->mutex);
+    return state.device->signature_errors[key() >> 8].has_value();
+  }();
   const struct {
     fw::SignatureBsf signature;
     fw::CryptoBsf crypto;
   } bsfs = {*signature, crypto.value_or(fw::CryptoBsf())};
-  const auto context = internal::MappedContext(access, 0, 0)
-                           .set_bsf_en(true)
-                           .set_expected_sigerr_count(state.errors % 2 == 0);
+  const auto context =
+      internal::MappedContext(access, 0, 0)
+          .set_bsf_en(true)
+          .set_expected_sigerr_count((state.errors + (has_error ? 1 : 0)) % 2 == 0);
   const PostOptions leading = {
       .id = options.id, .signaled = false, .fenced = options.fenced, .more = true};
   PostResult result = qp.MapPieces(
       key(), pieces, context, fw::umr_mask::kBsfEnable | fw::umr_mask::kSignatureErrors,
       fw::AsBytes(bsfs).first(crypto ? sizeof(bsfs) : sizeof(bsfs.signature)),
       count == 0 ? options : leading);
+  if (result == PostResult::kOk && has_error) TakeError();
   for (size_t i = 0; i < count && result == PostResult::kOk; ++i) {
     PostOptions each = i + 1 == count ? options : leading;
     each.fenced = true;  // The UMR must have taken effect.

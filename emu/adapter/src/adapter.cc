@@ -289,7 +289,7 @@ void Adapter::CountBadFrame() { ++parts_->core.counters.bad_frames; }
 
 std::vector<std::pair<uint32_t, uint32_t>> Adapter::FindFullQueues(Bytes frame) const {
   std::vector<std::pair<uint32_t, uint32_t>> full;
-  internal::Nic* nic = parts_->function->firmware.nic;
+  internal::Nic* nic = parts_->Awake().function->firmware.nic;
   if (nic == nullptr || parts_->port.state() != fw::PortState::kActive ||
       frame.size() < wick::internal::kShortestFrame) {
     return full;

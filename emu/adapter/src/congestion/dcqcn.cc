@@ -20,7 +20,6 @@ class Dcqcn final : public RateControl {
   void OnNotification(Time now) override {
     if (rise_at_ == kNever) return Start(now);
     FollowAlpha(now);
-    is_period_notified_ = true;
     if (now - cut_at_ >= Period(settings_.rp_rate_reduce_monitor_period)) Cut(now);
   }
 
@@ -49,19 +48,19 @@ class Dcqcn final : public RateControl {
   void Start(Time now) {
     alpha_ = settings_.rp_initial_alpha_value / kAlphaOne;
     period_start_ = now;
-    is_period_notified_ = true;
     const double first = settings_.rp_rate_to_set_on_first_cnp * kMegabit;
     rate_ = target_ = first != 0 ? std::min(first, ceiling()) : ceiling();
     first != 0 ? RestartRises(now) : Cut(now);
   }
 
-  // Alpha moves once in each period, which is worked out only when it is needed.
+  // Alpha moves once in each period, which is worked out only at a CNP. The period of the last CNP
+  // raises it, and those since then lower it.
   void FollowAlpha(Time now) {
     const Time period = Period(settings_.rp_dce_tcp_rtt);
     const int64_t periods = (now - period_start_) / period;
     if (periods == 0) return;
     const double kept = settings_.rp_dce_tcp_g / kAlphaOne;
-    alpha_ = (alpha_ * kept + (is_period_notified_ ? 1 - kept : 0)) * std::pow(kept, periods - 1);
+    alpha_ = (alpha_ * kept + 1 - kept) * std::pow(kept, periods - 1);
     period_start_ += periods * period;
   }
 
@@ -100,7 +99,6 @@ class Dcqcn final : public RateControl {
   double rate_ = line_, target_ = line_, alpha_ = 1;
   Time rise_at_ = kNever;  // Never, while the QP is not held back.
   Time cut_at_{}, period_start_{};
-  bool is_period_notified_ = false;
   u64 bytes_ = 0, rises_by_bytes_ = 0, rises_by_time_ = 0;  // Since the last cut.
 };
 

@@ -97,6 +97,7 @@ bool Nic::TakeAsRoce(Bytes frame, const FrameHeaders& headers) {
       !engine_.vport.Accept(parsed.packet())) {
     return false;
   }
+  engine_.notifications.OnPacket(parsed.packet());
   engine_.demultiplexer.Deliver(parsed.packet());
   return true;
 }

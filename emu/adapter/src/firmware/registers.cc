@@ -157,7 +157,7 @@ bool AccessKnownRegister(Firmware& firmware, RegisterId which, bool write, Call&
                         .set_vl_admin(kDataLanes)
                         .set_vl_operational(kDataLanes));
     case RegisterId::kPfcc:
-      // The model never pauses a sender.
+      // A topology's switches decide on PFC, so there is nothing to set here.
       require_read();
       return answer(Pfcc().set_local_port(PortRegister<Pfcc>(call).local_port()));
     case RegisterId::kMpein: require_read(); return answer(ReadMpein(profile));

@@ -14,7 +14,8 @@ EarlyRequests::EarlyRequests(Engine& engine, Qp& qp)
     : engine_(engine), qp_(qp), timer_(engine.core.timers, [this] { OnTimer(); }) {}
 
 bool EarlyRequests::Place(const Packet& packet, const TransportHeaders& headers) {
-  if ((headers.traits() & trait::kWrite) == 0 || !qp_.context.rwe()) return false;
+  if ((headers.traits() & trait::kWrite) == 0 || !qp_.context.rwe() || qp_.responder.is_failing())
+    return false;
   const auto offset_in = [&](const Write& write) {
     return u64{(headers.bth.psn() - write.first_psn) & kPsnMask} << qp_.mtu_shift;
   };

@@ -23,12 +23,14 @@ void Notifications::OnMarked(const Packet& packet) {
   ++engine_.core.counters.marked_packets;
   const bool is_ethernet = engine_.port.is_ethernet();
   const Qp* qp = engine_.objects.qps.Find(DestinationNumber(packet));
-  if (qp == nullptr || IsMulticast(packet) ||
+  if (qp == nullptr || !(qp->can_receive() || qp->dc_target) || IsMulticast(packet) ||
       (is_ethernet && (dcqcn.np_priorities >> PriorityOf(packet) & 1) == 0)) {
     return;
   }
   TransportHeaders headers;
   ReadTransport(packet, headers);
+  // A DC target's responders have no number that a CNP could name.
+  if (headers.service() == Service::kDc && (headers.traits() & trait::kResponse) != 0) return;
   const u32 peer = headers.service() == Service::kUd   ? headers.source_qpn
                    : headers.service() == Service::kDc ? headers.dc.source_qpn()
                                                        : qp->context.remote_qpn();
@@ -85,6 +87,7 @@ void Notifications::SendOwed() {
     WriteTransport(headers, packet);
     ++engine_.core.counters.notifications_sent;
     engine_.vport.WayOut(0, owed.bth.dest_qpn()).Send(packet, /*multicast=*/false);
+    engine_.scheduler.ForgetFullWay();
   }
 }
 

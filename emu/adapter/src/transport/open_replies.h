@@ -23,8 +23,7 @@ struct Reply {
   bool is_duplicate = false;
 };
 
-// The reads and atomics that a responder has yet to answer. Few QPs have any at one time, so each
-// borrows its room from the adapter while it does.
+// Few QPs have open replies at one time, so each borrows its room from the adapter while it does.
 class OpenReplies {
  public:
   using Rooms = std::forward_list<std::array<Reply, kMaxReadDepth>>;

@@ -14,8 +14,8 @@ class Pacer {
   Pacer(TimerQueue& timers, std::function<void()> resume) : timer_(timers, std::move(resume)) {}
 
   // The lower of the two counts, and zero is no limit. The second is congestion control's.
-  void set_rate(uint64_t bits_per_second) { limited_ = PerByte(bits_per_second); }
-  void set_throttle(uint64_t bits_per_second) { throttled_ = PerByte(bits_per_second); }
+  void set_rate(uint64_t bits_per_second) { Change(limited_, bits_per_second); }
+  void set_throttle(uint64_t bits_per_second) { Change(throttled_, bits_per_second); }
 
   bool has_limit() const { return per_byte() != Exact::zero(); }
   // The link has held the sender back. To make up for that would add to the congestion.
@@ -40,8 +40,10 @@ class Pacer {
   // Hosts on the real clock fire timers this late when no thread polls.
   static constexpr Time kLatestTimer = std::chrono::milliseconds(4);
 
-  static Exact PerByte(uint64_t bits_per_second) {
-    return Exact(bits_per_second == 0 ? 0 : 8e9 / static_cast<double>(bits_per_second));
+  // The time spent waiting at the old rate must not pass for a late timer, and become a burst.
+  void Change(Exact& limit, uint64_t bits_per_second) {
+    limit = Exact(bits_per_second == 0 ? 0 : 8e9 / static_cast<double>(bits_per_second));
+    had_backlog_ = false;
   }
   Exact per_byte() const { return std::max(limited_, throttled_); }
   // By the present rate, so that a rise ends a long wait.

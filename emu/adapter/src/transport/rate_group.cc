@@ -22,6 +22,7 @@ RateGroup::~RateGroup() {
 void RateGroup::Set(u32 share, u64 bits_per_second) {
   share_ = std::max(share, 1U);
   limit_.set_rate(bits_per_second);
+  root().GiveTicket();
 }
 
 RateGroup* RateGroup::Pick() {

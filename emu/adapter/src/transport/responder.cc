@@ -307,7 +307,7 @@ bool Responder::TakeExpectedWrite(const Packet& packet) {
 
 template <bool kHasTags>
 WICK_INLINE void Responder::OnRequestAs(const Packet& packet, const TransportHeaders& headers) {
-  if (ack_ >= Ack::kFatalNak) [[unlikely]]
+  if (is_failing()) [[unlikely]]
     return;
   if (qp_.state == fw::QpState::kRtr && !std::exchange(announced_, true)) [[unlikely]] {
     engine_.objects.events.Raise(fw::EventType::kCommunicationEstablished, qp_.number);

@@ -48,6 +48,8 @@ class Responder {
 
   void FillQuery(fw::QpContext& context) const;
   u32 expected_psn() const { return expected_psn_; }
+  // It has refused a request, and the QP fails as soon as that is told.
+  bool is_failing() const { return ack_ >= Ack::kFatalNak; }
 
  private:
   enum class Verdict : u8 {

@@ -50,6 +50,8 @@ class Scheduler {
   // gets no turn until that way is released.
   void HoldSender(u32 way);
   void ReleaseSenders(u32 way);
+  // After a packet that no QP has sent, so that the next QP is not held in its place.
+  void ForgetFullWay() { full_way_.reset(); }
 
   // A CQ that compresses holds its completions back until the end of Transmit, or EndRuns.
   void NoteOpenRun(CompletionQueue& cq);

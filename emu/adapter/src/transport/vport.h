@@ -138,9 +138,9 @@ class Vport {
   bool PassesAsSmp(const Packet& packet) const;
   bool IsAddressedHere(const Packet& packet) const;
 
-  Core& core_;
   const fw::RoceAddress* SourceAt(u32 index) const;
 
+  Core& core_;
   Port& port_;
   // The port as AcceptCommon sees it. If its packets are reported or diverted it is one that is
   // always down, which sends them all the general way at no cost to the quick one.
