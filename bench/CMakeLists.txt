@@ -19,6 +19,7 @@ wick_program(trading_bench trading_bench.cc allocations.cc LINKS wick::testing v
 wick_program(libmlx5_trading_bench libmlx5_trading_bench.cc idle_libmlx5.cc allocations.cc
   LINKS plain_verbs PkgConfig::WICK_RDMA valgrind_header)
 wick_program(scale scale.cc LINKS wick::testing)
+wick_program(open_hosts open_hosts.cc LINKS wick::testing)
 wick_program(two_processes two_processes.cc LINKS wick::testing absl::str_format)
 wick_program(tcp_round_trip tcp_round_trip.cc LINKS wick::testing absl::str_format)
 if(NOT CMAKE_CROSSCOMPILING)

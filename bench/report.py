@@ -13,6 +13,7 @@ from typing import Any
 
 from across_processes import measure_across_processes, numbers_from
 from dpdk import measure_dpdk
+from large_fabrics import measure_large_fabrics
 from pollers import measure_pollers
 from subnet import measure_subnet
 from trading import measure_trading
@@ -174,7 +175,7 @@ def main() -> None:
     parts = {"data-path": measure_data_path, "processes": measure_across_processes,
              "pollers": measure_pollers, "dpdk": measure_dpdk,
              "scale": measure_scale, "workbench": measure_workbench, "trading": measure_trading,
-             "subnet": measure_subnet}
+             "subnet": measure_subnet, "large-fabrics": measure_large_fabrics}
     parser.add_argument("--only", nargs="+", choices=[*parts, "guests"], help="run these parts")
     arguments = parser.parse_args()
     if not arguments.no_guests:
