@@ -103,9 +103,9 @@ Fabric::Fabric(const FabricOptions& options)
                                .ethernet_timing = options.ethernet_timing,
                                .switches = options.switches};
   Must(CheckEthernetOptions(options));
-  Must(emu::CheckSwitchOptions(options.switches));
   if (!options.topology.empty()) {
     fabric.topology = Must(emu::Topology::Load(options.topology));
+    Must(emu::CheckSwitches(*fabric.topology, options.link, options.switches));
   } else if (options.switches != emu::SwitchOptions()) {
     throw Error(absl::InvalidArgumentError("the options of switches need a topology"));
   }

@@ -32,6 +32,7 @@ SCENES = [
     (1, "diff first.trace second.trace"),
     (0, "replay first.trace"),
     (0, "coverage first.trace"),
+    (0, "sim --topology star:4 --pattern incast --bystander --bytes 4096"),
     (0, "info --model version-2.profile"),
     (0, "decode version-1.trace"),
     (0, "decode paste"),

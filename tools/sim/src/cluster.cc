@@ -50,6 +50,10 @@ absl::StatusOr<std::unique_ptr<Cluster>> Cluster::Boot(const EmulatorOptions& em
   for (const SimOptions::Cut& cut : options.cuts) {
     WICK_RETURN_IF_ERROR(cluster->switches().Counters(cut.place).status());
   }
+  if (options.tables) {
+    WICK_ASSIGN_OR_RETURN(cluster->service_levels_,
+                          cluster->switches().LoadTables(*options.tables));
+  }
   if (!emulator.pcap.empty()) {
     WICK_ASSIGN_OR_RETURN(const std::shared_ptr capture,
                           emu::CaptureWriter::Create(emulator.pcap, emulator.link));
@@ -77,9 +81,17 @@ absl::StatusOr<std::unique_ptr<Cluster>> Cluster::Boot(const EmulatorOptions& em
 absl::Status Cluster::Connect(uint32_t from, Qp& sender, uint32_t to, Qp& receiver) const {
   WICK_ASSIGN_OR_RETURN(const QpAddress of_sender, sender.Address());
   WICK_ASSIGN_OR_RETURN(const QpAddress of_receiver, receiver.Address());
-  const auto connect = [&](Qp& qp, uint32_t /*own*/, uint32_t /*other*/, QpAddress peer) {
-    const ConnectOptions how = {.out_of_order = options_.switches.adaptive_routing};
-    return qp.Connect(peer, how);
+  const auto connect = [&](Qp& qp, uint32_t own, uint32_t other, QpAddress peer) -> absl::Status {
+    WICK_ASSIGN_OR_RETURN(const auto path, switches().FindPath(numbers_[own], numbers_[other]));
+    // What a fault has broken may be mended, or steered round.
+    if (!path.obstacle.empty() && options_.cuts.empty() && emulator_.faults.empty()) {
+      return absl::FailedPreconditionError(
+          absl::StrFormat("%s cannot reach %s: %s", NameOf(own), NameOf(other), path.obstacle));
+    }
+    if (!peer.ethernet) peer.lid = path.lid;
+    return qp.Connect(peer,
+                      {.path = {.service_level = path.service_level, .global = path.needs_grh},
+                       .out_of_order = options_.switches.adaptive_routing});
   };
   WICK_RETURN_IF_ERROR(connect(sender, from, to, of_receiver));
   return connect(receiver, to, from, of_sender);

@@ -25,6 +25,8 @@ class Cluster {
   uint32_t IndexOf(uint32_t host) const { return indexes_[numbers_[host] - 1]; }
   std::string NameOf(uint32_t host) const { return LabelOf(topology().nodes[IndexOf(host)]); }
 
+  // With OpenSM's tables: where the paths' service levels come from.
+  const std::string& service_levels() const { return service_levels_; }
   // Connects two hosts' QPs by the path that the fabric has for them.
   absl::Status Connect(uint32_t from, Qp& sender, uint32_t to, Qp& receiver) const;
 
@@ -49,6 +51,7 @@ class Cluster {
   emu::FaultSet faults_;
   std::vector<Device> devices_;
   emu::Time start_{};
+  std::string service_levels_;
 };
 
 }  // namespace wick::tool

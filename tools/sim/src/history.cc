@@ -7,7 +7,7 @@ void History::Add(emu::Time now, const std::vector<emu::Switches::Load>& loads) 
   constexpr size_t kMostSamples = 160;
   Sample& sample = samples_.emplace_back(Sample{now, {}, {}});
   for (const emu::Switches::Load& load : loads) {
-    sample.bytes.push_back(load.bytes);
+    sample.busy.push_back(load.busy);
     sample.queue_bytes.push_back(load.queue_bytes);
   }
   if (samples_.size() < kMostSamples) return;

@@ -10,7 +10,7 @@ class History {
   // Both are by link, in the order of Switches::Loads.
   struct Sample {
     emu::Time at;
-    std::vector<uint64_t> bytes;        // Since the start.
+    std::vector<emu::Time> busy;        // Since the start.
     std::vector<uint64_t> queue_bytes;  // The most since the last sample.
   };
 

@@ -51,6 +51,9 @@ absl::Status Drive(Cluster& cluster, Workload& workload, const SimPlan& plan,
 }
 
 void Print(const Json& figures) {
+  if (figures.contains("service_levels")) {
+    absl::PrintF("%-22s%s\n", "Service levels", figures["service_levels"].get<std::string>());
+  }
   for (const SummaryLine& line : Summarize(figures))
     absl::PrintF("%-22s%s\n", line.name, line.value);
   absl::PrintF("\nHottest links\n");
@@ -89,6 +92,7 @@ absl::Status RunSim(const CommonOptions& common, const SimOptions& options, Json
 
   std::optional<ProgressLine> progress(std::in_place);
   WICK_ASSIGN_OR_RETURN(const auto cluster, Cluster::Boot(emulator, options, *progress));
+  if (options.tables) result["service_levels"] = cluster->service_levels();
   const std::unique_ptr<Workload> workload = plan.pattern->make(*cluster, plan.order);
   WICK_RETURN_IF_ERROR(workload->Prepare());
   History history;

@@ -59,6 +59,7 @@ absl::Status CheckEmulator(const Arguments& arguments, EmulatorOptions& options)
   }
   if (arguments.topology) {
     WICK_ASSIGN_OR_RETURN(options.topology, emu::Topology::Load(*arguments.topology));
+    WICK_RETURN_IF_ERROR(emu::CheckSwitches(*options.topology, options.link, {}));
   }
   if (arguments.out.command == Command::kFabricCheck && !arguments.out.fabric &&
       !options.topology) {

@@ -1,9 +1,12 @@
 // Joins adapters to a subnet, whose packets then cross it at once or hop by hop.
 #include "wick/emu/switches.h"
 
+#include "absl/strings/str_format.h"
 #include "reduction/aggregation.h"
 #include "wick/emu/route.h"
 #include "wick/internal/network/manager.h"
+#include "wick/internal/network/opensm_dumps.h"
+#include "wick/internal/network/owned_subnet.h"
 #include "wick/internal/network/subnet_attachment.h"
 #include "wick/internal/network/subnet_routes.h"
 #include "wick/node_address.h"
@@ -20,15 +23,15 @@ using internal::Tally;
 class Switches::Model {
  public:
   Model(const Topology& topology, const Setup& its_setup)
-      : memory_(std::calloc(internal::Subnet::BytesFor(topology) + kAlignment, 1), std::free),
+      : memory_(topology),
         setup(its_setup),
-        subnet(Aligned(memory_.get()), topology),
+        subnet(*memory_),
         management(subnet, {std::bind_front(&Model::Deliver, this),
                             std::bind_front(&Model::Sync, this), [this] { SweepSoon(); }}),
         network(subnet, setup,
                 {std::bind_front(&Model::Arrive, this), std::bind_front(&Model::Hold, this)}),
         aggregation(subnet, network) {
-    StartManager(subnet);
+    StartManager(subnet, setup.options.lmc);
     if (setup.options.congestion_control && !is_ethernet()) EnableCongestionControl(subnet);
   }
 
@@ -71,6 +74,10 @@ class Switches::Model {
     for (auto& [port_id, routes] : routes_) routes.PublishCounters();
   }
 
+  void SyncAll() {
+    for (auto& [port_id, host] : hosts_) host.adapter.SyncPort();
+  }
+
   double RateOf(uint32_t port) const {
     return LinkRate::Of(subnet.ports[port].info).data_gbps() * 1e9;
   }
@@ -81,7 +88,7 @@ class Switches::Model {
     if (sweep_at_ <= now) {
       sweep_at_ = kNever;
       Sweep(subnet);
-      for (auto& [port_id, host] : hosts_) host.adapter.SyncPort();
+      SyncAll();
     }
   }
 
@@ -90,20 +97,13 @@ class Switches::Model {
   }
 
  private:
-  static constexpr size_t kAlignment = 64;
-
   struct Host {
     Adapter& adapter;
     internal::SubnetAttachment attachment;
   };
 
-  static void* Aligned(void* memory) {
-    if (memory == nullptr) throw std::bad_alloc();
-    size_t room = kAlignment;
-    return std::align(kAlignment, 1, memory, room);
-  }
-
   void SweepSoon() {
+    if (dumped_levels) return;
     if (setup.options.sweep_delay <= Time::zero() || is_ethernet()) return Sweep(subnet);
     sweep_at_ = std::min(sweep_at_, network.links.now() + setup.options.sweep_delay);
   }
@@ -153,15 +153,16 @@ class Switches::Model {
     if (subnet.Forward(port, cargo) != kNoPort) receiver->second.adapter.Receive(packet);
   }
 
-  std::unique_ptr<void, void (*)(void*)> memory_;
+  internal::OwnedSubnet memory_;
 
  public:
   const Setup setup;
-  internal::Subnet subnet;
+  internal::Subnet& subnet;
   internal::Management management;
   internal::TimedNetwork network;
   internal::Aggregation aggregation;
   std::vector<Place> deadlock;
+  std::optional<internal::PathLevels> dumped_levels;  // Set if the tables are OpenSM's.
 
  private:
   std::map<uint32_t, Host> hosts_;
@@ -214,6 +215,30 @@ absl::Status Switches::SetRoute(const Place& place, uint16_t lid) {
   subnet.LinearTable(subnet.NodeAt(port))[lid] = ~place.port;
   subnet.NoteChange();
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> Switches::LoadTables(const std::string& folder) {
+  if (model_->is_ethernet())
+    return absl::FailedPreconditionError("only InfiniBand has such tables");
+  WICK_ASSIGN_OR_RETURN(model_->dumped_levels, internal::LoadTables(model_->subnet, folder));
+  model_->SyncAll();
+  return model_->dumped_levels->origin;
+}
+
+absl::StatusOr<Switches::Path> Switches::FindPath(uint32_t from, uint32_t to) const {
+  const internal::Subnet& subnet = model_->subnet;
+  for (const uint32_t node : {from, to}) {
+    if (CablesOf(node) == 0)
+      return absl::NotFoundError(absl::StrFormat("node %d has no cable", node));
+  }
+  const uint32_t near = subnet.PortOf(from), far = subnet.PortOf(to);
+  const uint8_t level = model_->dumped_levels ? model_->dumped_levels->Between(near, far) : 0;
+  internal::Subnet::Exits exits;
+  if (const auto path = TracePath(subnet, near, far, level, /*offset=*/0, exits)) {
+    return Path{path->dlid, path->level, path->needs_grh, {}};
+  }
+  return Path{subnet.ports[far].info.lid(), level, false,
+              ExplainNoPath(subnet, near, far, level, /*offset=*/0)};
 }
 
 absl::StatusOr<std::map<std::string, uint64_t>> Switches::Counters(const Place& place) const {

@@ -185,6 +185,7 @@ void Links::Launch(Channel channel) {
                          : is_ethernet_                   ? kEthernetSwitching
                                                           : kInfiniBandSwitching;
   output.busy += duration;
+  output.busy_until = now() + std::chrono::floor<Time>(duration);
   events_.After(duration, {Event::Kind::kSent, channel});
   events_.After(duration + kCableDelay + switching, {Event::Kind::kArrived, channel});
 }
@@ -206,7 +207,7 @@ void Links::Arrive(u32 port) {
 void Links::Measure(u32 port, Switches::Load& load) {
   Output* output = outputs_[port].get();
   if (output == nullptr) return;
-  load.busy = std::chrono::round<Time>(output->busy);
+  load.busy = std::chrono::round<Time>(output->busy) - std::max(output->busy_until - now(), Time());
   if (output->waits_since) load.stalled += now() - *output->waits_since;
   load.queue_bytes = std::exchange(output->most_queued_bytes, output->queued_bytes);
 }

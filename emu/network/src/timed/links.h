@@ -61,7 +61,8 @@ class Links {
     Channel frees;
     std::optional<Time> waits_since;
     u64 queued_bytes = 0, most_queued_bytes = 0;
-    Picoseconds busy{};
+    Picoseconds busy{};  // To the end of the packet that is being sent.
+    Time busy_until{};
   };
   struct Event {
     enum class Kind : u8 { kSent, kArrived, kCredited, kPaused, kResumed };

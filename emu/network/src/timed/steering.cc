@@ -15,7 +15,7 @@ bool SwitchSteering::LeadsToDeadLink(u32 in, u16 lid) const {
 // Queues are compared only in coarse steps, and each destination takes the equals in turn. That
 // also spreads its packets evenly over the links further on, whose queues this switch cannot see.
 u32 SwitchSteering::Emptiest(std::span<const u32> ports, u32& turn) const {
-  constexpr u64 kStepBytes = 10 << 10;
+  constexpr u64 kStepBytes = 20 << 10;
   u32 best = 0;
   u64 least = UINT64_MAX;
   for (u32 i = 0; i < ports.size() && least != 0; ++i) {

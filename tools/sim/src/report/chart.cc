@@ -16,7 +16,7 @@ constexpr size_t kColours = 8;
 struct Scale {
   Scale(double most, double unit) {
     const double rough = (most > 0 ? most : unit) / 5;
-    const double magnitude = std::pow(unit, std::floor(std::log(rough) / std::log(unit)));
+    const double magnitude = std::pow(unit, std::floor(std::log(2 * rough) / std::log(unit)));
     step = magnitude * std::pow(10, std::floor(std::log10(rough / magnitude)));
     const double times = rough / step;
     step *= times <= 1.001 ? 1 : times <= 2.002 ? 2 : times <= 5.005 ? 5 : 10;

@@ -54,7 +54,7 @@ std::string DrawCable(const Outcome& outcome, const Placement& placement, size_t
   return absl::StrFormat(
       R"(<path d="M%.1f %.1fQ%.1f %.1f %.1f %.1f" stroke="%s" stroke-width="%.2f"><title>%s: %.0f%%</title></path>)",
       from.x, from.y, (from.x + to.x) / 2, (from.y + to.y) / 2 - bend, to.x, to.y, ColourOf(load),
-      width * (0.6 + load * load), AsHtml(outcome.NameOf(index)), 100 * load);
+      0.6 * width + 2 * load * load * load, AsHtml(outcome.NameOf(index)), 100 * load);
 }
 
 std::string DrawNode(const emu::Topology::Node& node, const Placement::Spot& spot) {
@@ -66,8 +66,8 @@ std::string DrawNode(const emu::Topology::Node& node, const Placement::Spot& spo
                height = is_named ? 18 : 9;
   std::string html = absl::StrFormat(
       R"(<rect class="%s" x="%.1f" y="%.1f" width="%.1f" height="%g" rx="%g"><title>%s</title></rect>)",
-      node.is_switch ? "switch" : "host", spot.x - width / 2, spot.y - height / 2, width, height,
-      node.is_switch ? 1.5 : std::min(width, height) / 2, AsHtml(label));
+      node.is_adapter() ? "host" : "switch", spot.x - width / 2, spot.y - height / 2, width, height,
+      node.is_adapter() ? std::min(width, height) / 2 : 1.5, AsHtml(label));
   if (is_named)
     absl::StrAppendFormat(&html, R"(<text x="%.1f" y="%.1f">%s</text>)", spot.x, spot.y + 4,
                           AsHtml(label));

@@ -52,7 +52,7 @@ const Chart::Axis kTimeAxis = {1000, FormatSeconds};
 // A sample tells of the time since the one before it, and is drawn at the middle of that.
 Chart::Line OverTime(const Outcome& outcome, std::string name, const Reading& read) {
   Chart::Line line = {std::move(name), {}};
-  const History::Sample start = {{}, std::vector<uint64_t>(outcome.links.size()), {}};
+  const History::Sample start = {{}, std::vector<emu::Time>(outcome.links.size()), {}};
   const History::Sample* before = &start;
   for (const History::Sample& sample : outcome.history.samples()) {
     if (sample.at <= before->at) continue;
@@ -66,9 +66,12 @@ Chart::Line OverTime(const Outcome& outcome, std::string name, const Reading& re
 Chart::Line RateOverTime(const Outcome& outcome, std::string name,
                          const std::vector<size_t>& links) {
   return OverTime(outcome, std::move(name), [&](const auto& before, const auto& now) {
-    uint64_t bytes = 0;
-    for (const size_t link : links) bytes += now.bytes[link] - before.bytes[link];
-    return 8 * static_cast<double>(bytes) / static_cast<double>((now.at - before.at).count());
+    double bits = 0;
+    for (const size_t link : links) {
+      bits += static_cast<double>((now.busy[link] - before.busy[link]).count()) *
+              outcome.links[link].bits_per_second / 1e9;
+    }
+    return bits / static_cast<double>((now.at - before.at).count());
   });
 }
 
@@ -83,7 +86,7 @@ std::vector<Chart> HostCharts(const Outcome& outcome) {
   constexpr size_t kMostSenders = 24;
   std::vector<size_t> sending;
   for (size_t link = 0; link < outcome.links.size(); ++link) {
-    if (!outcome.topology.nodes[outcome.links[link].node].is_switch) sending.push_back(link);
+    if (outcome.topology.nodes[outcome.links[link].node].is_adapter()) sending.push_back(link);
   }
   Chart all =
       RateChart("throughput", "What all hosts send", {RateOverTime(outcome, "All hosts", sending)});

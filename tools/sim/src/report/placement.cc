@@ -17,13 +17,13 @@ void VisitPeers(const Topology::Node& node, Visitor visit) {
   }
 }
 
-// The first row has all but the switches, and each later one the switches a hop further from the
-// hosts. Those that no host reaches come last.
+// The first row has the adapters, and each later one the switches and routers a hop further from
+// the hosts. Those that no host reaches come last.
 std::vector<Row> RowsOf(const Topology& topology) {
   std::vector<Row> rows(1);
   std::vector<bool> is_placed(topology.nodes.size());
   for (uint32_t node = 0; node < topology.nodes.size(); ++node) {
-    is_placed[node] = !topology.nodes[node].is_switch;
+    is_placed[node] = topology.nodes[node].is_adapter();
     if (is_placed[node]) rows[0].push_back(node);
   }
   Row next;

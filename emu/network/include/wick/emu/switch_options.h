@@ -6,6 +6,7 @@
 #include "absl/status/status.h"
 #include "wick/emu/profile.h"
 #include "wick/emu/time.h"
+#include "wick/emu/topology.h"
 
 namespace wick::emu {
 
@@ -20,6 +21,7 @@ struct SwitchOptions {
   bool congestion_control = false;
   // On InfiniBand, how long the built-in manager takes to route anew after a link has changed.
   Time sweep_delay{};
+  uint8_t lmc = 0;  // That manager gives each port 2^lmc LIDs.
 
   // The rest is for Ethernet. One priority of one port may take an eighth of what is free of its
   // switch's buffer. Beyond that PFC pauses it, or without PFC its frames are dropped.
@@ -31,7 +33,7 @@ struct SwitchOptions {
   double ecn_probability = 0.01;
 };
 
-absl::Status CheckSwitchOptions(const SwitchOptions& options);
+absl::Status CheckSwitches(const Topology& topology, LinkType link, const SwitchOptions& options);
 // Gives a model the capabilities by which its QPs can take packets in any order.
 void OfferAnyOrder(Profile& model);
 

@@ -35,6 +35,13 @@ class Switches {
     Time stalled;          // With packets queued, for want of credits or by PFC.
     uint64_t queue_bytes;  // The most since Loads was last called.
   };
+  // As a subnet administrator would give it. With `needs_grh`, the LID is a router's.
+  struct Path {
+    uint16_t lid;
+    uint8_t service_level;
+    bool needs_grh;
+    std::string obstacle;  // Why a packet would not arrive now. Empty if it would.
+  };
   // An RC QP, with the PSN of its first request.
   struct TreeEnd {
     uint16_t lid;
@@ -57,6 +64,11 @@ class Switches {
   absl::Status SetLaneWeights(const std::vector<uint8_t>& weights);
   // Has a switch send a LID's packets out of that port, until the manager next routes.
   absl::Status SetRoute(const Place& place, uint16_t lid);
+  // Takes the LIDs, routes and lanes that OpenSM dumped, and says where the paths' service levels
+  // come from. From then on no manager routes anew, or activates a link that is mended.
+  absl::StatusOr<std::string> LoadTables(const std::string& folder);
+  // Between two nodes' first ports.
+  absl::StatusOr<Path> FindPath(uint32_t from, uint32_t to) const;
   // Under the names that perfquery gives them. PortXmitWait counts nanoseconds. MarkedPackets and
   // Pauses are the model's own.
   absl::StatusOr<std::map<std::string, uint64_t>> Counters(const Place& place) const;
