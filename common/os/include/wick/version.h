@@ -6,7 +6,7 @@
 #endif
 
 #define WICK_VERSION_MAJOR 0
-#define WICK_VERSION_MINOR 2
+#define WICK_VERSION_MINOR 3
 #define WICK_VERSION_PATCH 0
 
 // For #if. Wick 0.1 has no such macro, so test `defined(WICK_VERSION_AT_LEAST)` first.
