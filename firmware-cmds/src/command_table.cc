@@ -4,6 +4,7 @@
 
 #include "catalogue.h"
 #include "field_paths.h"
+#include "wick/fw/congestion.h"
 #include "wick/fw/decode.h"
 #include "wick/fw/flow_actions.h"
 #include "wick/fw/protection.h"
@@ -218,6 +219,11 @@ constexpr CommandFacts kTable[] = {
     Plain<DestroyVportLag>(kNone),
     Plain<QueryEswVportContext>(kAll),
     Plain<ModifyEswVportContext>(kNone),
+    Plain<QueryCongStatus>(kWithDevx),
+    Plain<QueryCongParams>(kWithDevx),
+    Plain<QueryCongStatistics>(kWithDevx),
+    Plain<ModifyCongStatus>(kNone),
+    Plain<ModifyCongParams>(kNone),
 
     Creates<AllocPd>(kWithDevx, "pd"),
     Destroys<DeallocPd, AllocPd>("pd"),
@@ -386,9 +392,6 @@ constexpr CommandFacts kTable[] = {
     ByName(0xa03, "DESTROY_GENERAL_OBJECT", kNone),
     ByName(0x740, "QUERY_ESW_FUNCTIONS", kAll),
     ByName(0x80a, "GET_DROPPED_PACKET_LOG", kWithDevx),
-    ByName(0x822, "QUERY_CONG_STATUS", kWithDevx),
-    ByName(0x824, "QUERY_CONG_PARAMS", kWithDevx),
-    ByName(0x826, "QUERY_CONG_STATISTICS", kWithDevx),
 };
 // clang-format on
 

@@ -10,6 +10,7 @@
 #include "wick/fw/bar.h"
 #include "wick/fw/clock.h"
 #include "wick/fw/commands.h"
+#include "wick/fw/congestion.h"
 #include "wick/fw/cqe.h"
 #include "wick/fw/diagnostics.h"
 #include "wick/fw/ethernet.h"
@@ -89,7 +90,7 @@ std::span<const Layout* const> AllLayouts() {
       ToolRegisterAccess, CryptoCaps, VirtioCaps, DifFormat, SignatureBsf, CryptoBsf, PsvSegment,
       SignatureCqe, TagHeader, RendezvousHeader, TagSegment, TagCqe, XrqContext, SchedulingContext,
       AllFlowTableCaps, FlowMatch, HeaderChange, HeaderCopy, MeterParameters, FlowMeterContext,
-      SamplerContext>;
+      SamplerContext, ReactionParameters, NotificationParameters>;
 }
 
 const CommandLayouts* FindCommand(u16 opcode) {

@@ -38,6 +38,8 @@ BIT_STRUCTS = {
     "SamplerContext": "sampler_obj",
     "VirtioCaps": "virtio_emulation_cap", "XrqContext": "xrqc",
     "SchedulingContext": "scheduling_context", "SQD_RTS_QP": "sqd2rts_qp",
+    "ReactionParameters": "cong_control_r_roce_ecn_rp",
+    "NotificationParameters": "cong_control_r_roce_ecn_np",
     "SET_FLOW_TABLE_ENTRY": "set_fte", "DELETE_FLOW_TABLE_ENTRY": "delete_fte",
 }
 
@@ -166,6 +168,11 @@ MEMBERS = {
     "CREATE_FLOW_GROUP in": {
         "whole_criteria": "match_criteria.outer_headers..match_criteria.misc_parameters_2",
         "match_criteria": "match_criteria.outer_headers..match_criteria.misc_parameters"},
+    **dict.fromkeys(("QUERY_CONG_PARAMS out", "MODIFY_CONG_PARAMS in"), {
+        "reaction": "congestion_parameters.cong_control_r_roce_ecn_rp",
+        "notification": "congestion_parameters.cong_control_r_roce_ecn_np"}),
+    "QUERY_CONG_STATISTICS out": halves("rp_cnp_ignored", "rp_cnp_handled",
+                                        "np_ecn_marked_roce_packets", "np_cnp_sent"),
     "MODIFY_RQT in": {"select_list": "bitmask.rqn_list"},
     "MODIFY_TIR in": {"select_loopback": "bitmask.self_lb_en", "select_hash": "bitmask.hash",
                       "select_merge": "bitmask.packet_merge"},

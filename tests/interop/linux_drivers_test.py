@@ -112,7 +112,22 @@ RATE = "ibv_devinfo -v; ibstat; cat /sys/class/infiniband/mlx5_0/ports/1/rate; w
 
 class RoceGuest(GuestTest):
     OPTIONS = ["--link", "roce", "--model", "cx7"]
-    STEPS = {"rate": RATE + "; cat /sys/class/infiniband/mlx5_0/device/net/*/speed"}
+    STEPS = {
+        "rate": RATE + "; cat /sys/class/infiniband/mlx5_0/device/net/*/speed",
+        "parameters": """
+            cd /sys/kernel/debug/mlx5/*/cc_params
+            grep . *
+            echo 55 >rp_time_reset; echo 3 >np_cnp_prio
+            if echo 1024 2>/dev/null >rp_dce_tcp_g; then exit 1; fi
+            echo now $(cat rp_time_reset np_cnp_prio np_cnp_dscp rp_dce_tcp_g)""",
+        "counters": "cd /sys/class/infiniband/mlx5_0/ports/1/hw_counters; grep . [nr]p_*",
+    }
+
+    def test_linux_reads_and_tunes_congestion_control(self):
+        self.expect("parameters", "rp_time_reset:300\n", "rp_byte_reset:32767\n", "rp_gd:11\n",
+                    "rp_clamp_tgt_rate_ati:1\n", "np_cnp_prio:6\n", "now 55 3 48 1019")
+        self.expect("counters", "rp_cnp_handled:0", "rp_cnp_ignored:0", "np_cnp_sent:0",
+                    "np_ecn_marked_roce_packets:0")
 
     def test_linux_sees_the_models_rate(self):
         self.expect("rate", "100.0 Gbps (128)", "Rate: 400", "400 Gb/sec (4X NDR)", "400G",

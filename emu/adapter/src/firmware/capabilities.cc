@@ -115,7 +115,8 @@ void AddEthernet(Capabilities& caps) {
   AddSteeringCapabilities(caps);
 }
 
-// What a physical function can do for its card: bond the ports, and manage virtual functions.
+// What a physical function can do for its card: bond the ports, tune congestion control, and manage
+// virtual functions.
 void AddManagement(const AdapterConfig& config, Capabilities& caps) {
   const Profile& profile = config.options.profile;
   if (profile.virtual_function) return;
@@ -123,6 +124,7 @@ void AddManagement(const AdapterConfig& config, Capabilities& caps) {
   const bool can_bond = ports > 1 && config.link == LinkType::kRoce;
   const bool has_switch = config.options.virtual_functions != 0;
   caps.general.set_pcam_reg(true)
+      .set_cc_modify_allowed(true)
       .set_vport_group_manager(can_bond || has_switch)
       .set_eswitch_manager(has_switch && config.link == LinkType::kRoce)
       .set_lag_master(can_bond)
@@ -272,6 +274,7 @@ Capabilities Capabilities::Ceiling(const AdapterConfig& config) {
       .set_qkv(true)
       .set_pkv(true)
       .set_vport_counters(true)
+      .set_cc_query_allowed(true)
       .set_out_of_seq_cnt(true)
       .set_retransmission_q_counters(true)
       .set_enhanced_error_q_counters(true);

@@ -12,7 +12,7 @@ auto Families() {
                     DcHandlers(),       PortHandlers(),       StartupHandlers(),
                     EthernetHandlers(), SteeringHandlers(),   BondHandlers(),
                     SwitchHandlers(),   ProtectionHandlers(), SchedulingHandlers(),
-                    SrqHandlers(),      FlowActionHandlers()};
+                    SrqHandlers(),      FlowActionHandlers(), CongestionHandlers()};
 }
 
 const Handler* FindHandler(fw::internal::Code code) {

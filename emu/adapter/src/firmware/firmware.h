@@ -39,6 +39,7 @@ class Firmware {
   std::map<u16, FirmwarePages> pages_of_functions;
   Time errors_cleared_at = core.now;
   u64 bad_frames_at_clearing = 0;
+  AdapterCounters congestion_at_clearing = core.counters;
   bool refuse_fast_teardown = false;
   bool fast_teardown_prepared = false;
 
@@ -93,5 +94,6 @@ std::span<const Handler> SteeringHandlers();
 std::span<const Handler> ProtectionHandlers();
 std::span<const Handler> SchedulingHandlers();
 std::span<const Handler> FlowActionHandlers();
+std::span<const Handler> CongestionHandlers();
 
 }  // namespace wick::emu::internal

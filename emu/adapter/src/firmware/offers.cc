@@ -1,6 +1,7 @@
 // What each command needs of the capabilities. The handlers check the sizes of what they make.
 #include "ethernet/nic.h"
 #include "firmware/firmware.h"
+#include "wick/fw/congestion.h"
 #include "wick/fw/decode.h"
 #include "wick/fw/protection.h"
 
@@ -104,6 +105,11 @@ void RequireFeatures(const Firmware& firmware, Bytes input) {
       return WICK_NEEDS(firmware.port.is_ethernet(), caps, nic_flow_table);
     case QueryVnicEnv::kOpcode:
       return WICK_NEEDS(firmware.port.is_ethernet(), caps, nic_receive_steering_discard);
+    case QueryCongStatus::kOpcode:
+    case QueryCongParams::kOpcode:
+    case QueryCongStatistics::kOpcode: return WICK_NEEDS(true, caps, cc_query_allowed);
+    case ModifyCongStatus::kOpcode:
+    case ModifyCongParams::kOpcode: return WICK_NEEDS(true, caps, cc_modify_allowed);
     case CreateDct::kOpcode: return WICK_NEEDS(true, caps, dct);
     case AllocXrcd::kOpcode: return WICK_NEEDS(true, caps, xrc);
     case CreateXrq::kOpcode: return WICK_NEEDS(true, caps, tag_matching);

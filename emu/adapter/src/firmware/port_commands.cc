@@ -33,7 +33,8 @@ void Manage(Firmware& firmware, const MadIfc& in, MadIfc::Reply& out, Call&) {
   Port& port = firmware.port;
   const auto answer = port.is_attached() ? port.AskAgent(request, (in.op_mod() & kIgnoresKey) == 0)
                                          : AnswerManagement(request, firmware.core.card(), port);
-  RequireParameter(answer.has_value(), "the M_Key is wrong, or the datagram takes no answer");
+  RequireParameter(answer.has_value(),
+                   "the M_Key or CC_Key is wrong, or the datagram takes no answer");
   out.set_response_mad_packet(std::bit_cast<ByteArray<mad::kBytes>>(answer.value_or(request)));
 }
 

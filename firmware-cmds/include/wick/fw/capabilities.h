@@ -82,6 +82,8 @@ WICK_LAYOUT(GeneralCaps, 0x100,
   (bool,     rts2rts_lag_tx_port_affinity,    0x28, 13)
   (bool,     dma_mmo_sq,                      0x28, 12)
   (u8,       log_max_ra_res_qp,               0x28, 5, 0)
+  (bool,     cc_query_allowed,                0x2c, 30)
+  (bool,     cc_modify_allowed,               0x2c, 29)
   (u16,      gid_table_size,                  0x2c, 15, 0)
   (bool,     out_of_seq_cnt,                  0x30, 31)
   (bool,     vport_counters,                  0x30, 30)
