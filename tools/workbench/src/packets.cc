@@ -7,6 +7,7 @@
 #include "wick/emu/route.h"
 #include "wick/emu/transport_headers.h"
 #include "wick/gid.h"
+#include "wick/internal/wire/congestion_marks.h"
 
 namespace wick::tool {
 namespace {
@@ -84,9 +85,12 @@ class PacketLister {
     if (json_ != nullptr) {
       absl::PrintF("\n  \"frames\": %d, \"naks\": %d, \"retransmissions\": %d,", frames_, naks_,
                    retransmissions_);
+      absl::PrintF(" \"marks\": %d, \"notifications\": %d,", marks_, notifications_);
     } else {
       absl::PrintF("RDMA packets: %d of %d frames. NAKs: %d. Retransmissions: %d.\n", packets_,
                    frames_, naks_, retransmissions_);
+      if (marks_ + notifications_ != 0)
+        absl::PrintF("Marks of congestion: %d. Notifications: %d.\n", marks_, notifications_);
     }
   }
 
@@ -112,6 +116,13 @@ class PacketLister {
     }
     if (traits & trait::kReth) item["length"] = headers.length;
     if (traits & trait::kImmediate) item["immediate"] = headers.immediate;
+    const bool is_infiniband = LinkOf(packet.framing) == emu::LinkType::kInfiniBand;
+    if (emu::internal::IsMarkedCongested(packet)) {
+      item[is_infiniband ? "fecn" : "ecn"] = true;
+      ++marks_;
+    }
+    if (headers.bth.becn()) item["becn"] = true;
+    if (headers.service() == Service::kCnp) ++notifications_;
     if (const char* nak = NameOfNak(headers)) {
       item["nak"] = nak;
       ++naks_;
@@ -140,6 +151,10 @@ class PacketLister {
     if (item.contains("retransmission")) remarks.emplace_back("retransmission");
     if (item.contains("bad_crc")) remarks.emplace_back("bad CRC");
     if (options_.errors && remarks.empty() && !item.contains("malformed")) return;
+    for (const auto& [key, name] :
+         {std::pair{"ecn", "ECN mark"}, {"fecn", "FECN"}, {"becn", "BECN"}}) {
+      if (item.contains(key)) remarks.emplace_back(name);
+    }
     if (options_.qp && item.value("qp", Json()) != *options_.qp) return;
     if (json_ != nullptr) return json_->Add(item);
     absl::PrintF("%d %.9f", frames_,
@@ -161,6 +176,7 @@ class PacketLister {
   JsonList* const json_;
   emu::Time start_{};
   uint64_t frames_ = 0, packets_ = 0, naks_ = 0, retransmissions_ = 0;
+  uint64_t marks_ = 0, notifications_ = 0;
   std::vector<uint8_t> filled_;
   std::map<Flow, uint32_t> highest_psns_;
 };

@@ -152,6 +152,7 @@ absl::Status ReadHead(Text head, Fault& fault) {
       {"duplicate", PacketFault{kDuplicate}},
       {"reorder", PacketFault{kReorder}},
       {"corrupt", PacketFault{kCorrupt}},
+      {"mark", PacketFault{kMark}},
       {"fail", DeviceFault{kFailCommand}},
       {"hang", DeviceFault{kHangCommand}},
       {"late", DeviceFault{.kind = kLateCommand, .delay = 1s}},

@@ -5,6 +5,7 @@
 #include "fabric/router.h"
 #include "wick/emu/frame.h"
 #include "wick/emu/route.h"
+#include "wick/internal/wire/congestion_marks.h"
 #include "wick/internet.h"
 
 namespace wick::emu::internal {
@@ -24,9 +25,16 @@ void Wire::TakeTime(const EthernetTiming& timing) {
   links_.emplace(timing);
 }
 
-void Wire::Carry(uint32_t node, uint32_t source, const Packet& packet) {
+void Wire::Carry(uint32_t node, uint32_t source, const Packet& as_sent) {
   using enum PacketFault::Action;
-  const PacketFault* fault = faults_.Choose(node, packet);
+  const PacketFault* fault = faults_.Choose(node, as_sent);
+  // A mark comes before the taps, so that a capture shows why a CNP follows.
+  std::optional<Packet> marked;
+  if (fault != nullptr && fault->action == kMark) {
+    MarkCongested(marked.emplace(as_sent));
+    fault = nullptr;
+  }
+  const Packet& packet = marked ? *marked : as_sent;
   std::vector<uint8_t> frame;
   if (!taps_.empty() || (fault != nullptr && fault->action != kDrop)) frame = ToFrame(packet);
   for (const Tap& tap : taps_) tap(now_, frame);

@@ -31,6 +31,7 @@ struct PacketFault {
     kDuplicate,
     kReorder,  // Holds the packet until its sender's next one has passed, or for `delay`.
     kCorrupt,  // Flips one bit that a CRC covers.
+    kMark,     // Sets ECN's mark or FECN, as a congested switch would.
   };
 
   Action action = Action::kDrop;
