@@ -78,7 +78,6 @@ constexpr CommandFacts Queries(Users users, std::string_view number) {
 // Linux sends it for a program, when that lets go of the object.
 template <class Command, class Creator>
 constexpr CommandFacts Destroys(std::string_view number) {
-  static_assert(sizeof(Command) == sizeof(Destruction));
   return Plain<Command>(kNone, kDestroys, CodeOf<Creator>(), FieldAt(Command::kLayout, number));
 }
 
@@ -363,22 +362,24 @@ constexpr CommandFacts kTable[] = {
     Destroys<DestroySwIcm, CreateSwIcm>("sw_icm_id"),
     Plain<SyncSteering>(kWithDevx),
 
-    // To destroy one of these takes more than its number, if it has one.
     Creates<CreateFlowTable>(kWithDevx, "table_id", kOfFlowTable),
     Modifies<ModifyFlowTable, CreateFlowTable>(kWithDevx, "table_id", kOfFlowTable),
     Queries<QueryFlowTable, CreateFlowTable>(kWithDevx, "table_id"),
+    Destroys<DestroyFlowTable, CreateFlowTable>("table_id"),
+    Plain<SetFlowTableRoot>(kNone),
+
     Creates<CreateFlowGroup>(kWithDevx, "group_id", kOfFlowGroup),
     ByName(0x935, "QUERY_FLOW_GROUP", kWithDevx, kQueries, CreateFlowGroup::kOpcode, 0x18),
-    CreatesUnnumbered<AttachToMcg>(kOfMembership),
+    Destroys<DestroyFlowGroup, CreateFlowGroup>("group_id"),
+
+    // Each is known by fields of the command that has made it.
     CreatesUnnumbered<SetFlowTableEntry>(kOfFlowEntry),
+    Destroys<DeleteFlowTableEntry, SetFlowTableEntry>("flow_index"),
     CreatesUnnumbered<AddVxlanUdpDport>(),
-    Plain<DeleteVxlanUdpDport>(kNone),
-    CreatesUnnumbered<SetL2TableEntry>(),
-    Plain<SetFlowTableRoot>(kNone),
-    Plain<DestroyFlowTable>(kNone),
-    Plain<DestroyFlowGroup>(kNone),
+    Destroys<DeleteVxlanUdpDport, AddVxlanUdpDport>("vxlan_udp_port"),
+    CreatesUnnumbered<AttachToMcg>(kOfMembership),
     Plain<DetachFromMcg>(kNone),
-    Plain<DeleteFlowTableEntry>(kNone),
+    CreatesUnnumbered<SetL2TableEntry>(),
     Plain<DeleteL2TableEntry>(kNone),
 
     // The model lacks these, but programs send them, and a report must name them.
@@ -462,16 +463,26 @@ void ConcealSecrets(MutableBytes input) {
   }
 }
 
-bool HasDestruction(Code creator) { return DestroyerOf(creator) != nullptr; }
+bool HasDestruction(Bytes input) {
+  const auto header = Peek<CommandHeader>(input);
+  const bool changes_entry =
+      header.opcode() == SetFlowTableEntry::kOpcode && header.op_mod() != kNewEntry;
+  return !changes_entry && DestroyerOf(CodeOf(input)) != nullptr;
+}
 
-Destruction DestructionOf(Bytes input, Bytes output) {
-  const CommandFacts& destroyer = *DestroyerOf(CodeOf(input));
-  Destruction command{};
-  Poke(command, CommandHeader()
+std::vector<u8> DestructionOf(Bytes input, Bytes output) {
+  const CommandFacts& creator = *FactsOf(input);
+  const CommandFacts& destroyer = *DestroyerOf(creator.code);
+  std::vector<u8> command(destroyer.input->size);
+  for (const Field& field : destroyer.input->fields) {
+    const auto same = std::ranges::find(creator.input->fields, field.name, &Field::name);
+    if (same != creator.input->fields.end())
+      SetValue(field, command, NumberIn(*same, input).value_or(0));
+  }
+  Poke(command, Peek<CommandHeader>(command)
                     .set_opcode(destroyer.opcode())
-                    .set_op_mod(destroyer.object_type())
-                    .set_uid(Peek<CommandHeader>(input).uid()));
-  SetValue(destroyer.number, command, CreatedNumber(input, output));
+                    .set_op_mod(destroyer.object_type()));
+  if (creator.number.width != 0) SetValue(destroyer.number, command, CreatedNumber(input, output));
   return command;
 }
 

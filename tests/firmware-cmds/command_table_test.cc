@@ -11,6 +11,11 @@
 namespace wick::fw::internal {
 namespace {
 
+template <class Command>
+std::vector<u8> BytesOf(const Command& command) {
+  return {AsBytes(command).begin(), AsBytes(command).end()};
+}
+
 TEST(CommandTable, NamesEachCommandOnceAndEachObjectsCreator) {
   std::set<Code> codes;
   for (const CommandFacts& each : CommandTable()) {
@@ -25,12 +30,22 @@ TEST(CommandTable, ADestructionHasTheWholeNumberAndTheUserContext) {
   const auto counter =
       DestructionOf(AsBytes(AllocFlowCounter().set_uid(7)),
                     AsBytes(AllocFlowCounter::Reply().set_flow_counter_id(0xab123456)));
-  EXPECT_EQ(counter, std::bit_cast<Destruction>(
-                         DeallocFlowCounter().set_uid(7).set_flow_counter_id(0xab123456)));
+  EXPECT_EQ(counter, BytesOf(DeallocFlowCounter().set_uid(7).set_flow_counter_id(0xab123456)));
   const auto context =
       DestructionOf(AsBytes(CreateUctx()), AsBytes(CreateUctx::Reply().set_uid(0x1234)));
-  EXPECT_EQ(context, std::bit_cast<Destruction>(DestroyUctx().set_target_uid(0x1234)));
-  EXPECT_FALSE(HasDestruction(CreateFlowTable::kOpcode));
+  EXPECT_EQ(context, BytesOf(DestroyUctx().set_target_uid(0x1234)));
+}
+
+TEST(CommandTable, ADestructionNamesTheTableThatItsObjectIsIn) {
+  EXPECT_EQ(DestructionOf(AsBytes(CreateFlowGroup().set_table_type(1).set_table_id(5)),
+                          AsBytes(CreateFlowGroup::Reply().set_group_id(9))),
+            BytesOf(DestroyFlowGroup().set_table_type(1).set_table_id(5).set_group_id(9)));
+  auto entry = SetFlowTableEntry().set_uid(7).set_table_id(5).set_flow_index(3);
+  EXPECT_EQ(DestructionOf(AsBytes(entry), AsBytes(SetFlowTableEntry::Reply())),
+            BytesOf(DeleteFlowTableEntry().set_uid(7).set_table_id(5).set_flow_index(3)));
+  EXPECT_TRUE(HasDestruction(AsBytes(entry)));
+  EXPECT_FALSE(HasDestruction(AsBytes(entry.set_op_mod(kNewEntry + 2))));
+  EXPECT_FALSE(HasDestruction(AsBytes(Nop())));
 }
 
 TEST(CommandTable, GivesEachFieldThatHoldsANumberItsKind) {

@@ -55,7 +55,8 @@ absl::StatusOr<std::unique_ptr<Member>> Member::Join(const std::string& folder,
     member->cable_ = std::make_unique<SubnetCable>(
         std::move(subnet), request.port_id, reply.id,
         Management::Hosts{std::bind_front(&Member::PassManagement, member.get()),
-                          std::bind_front(&Directory::AnnounceTo, &member->directory_)});
+                          std::bind_front(&Directory::AnnounceTo, &member->directory_), nullptr,
+                          std::bind_front(&Directory::Now, &member->directory_)});
   }
 
   const auto offer = [&inbox = member->inbox_](MemberId reader, UniqueFd memory) {
@@ -418,6 +419,7 @@ void Member::SyncPort() {
 
 void Member::PublishCounters() {
   SyncPort();
+  if (adapter_ != nullptr) seat_.Publish(adapter_->counters());
   if (cable_) cable_->routes.PublishCounters();
   if (paths_) paths_->PublishCounters();
   if (second_ != nullptr) {

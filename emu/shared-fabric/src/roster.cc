@@ -129,6 +129,7 @@ Totals Roster::TotalsOf(const Entry& entry) const {
   const Seat& seat = directory_.SeatOf(entry.id);
   Totals totals = {seat.counters, {}, seat.page_faults, seat.page_faults_resumed, seat.tag_matches};
   totals.link.bad_frames = seat.bad_frames;
+  totals.congestion = seat.congestion;
   for (const QueueCounters& set : seat.counter_sets) totals += {.queues = set};
   return totals;
 }

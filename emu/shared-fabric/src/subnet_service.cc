@@ -20,7 +20,8 @@ SubnetService::SubnetService(std::unique_ptr<SharedSubnet> subnet, Directory& di
       directory_(directory),
       agent_(agent),
       management_(*subnet_, {std::bind_front(&SubnetService::Deliver, this),
-                             std::bind_front(&Directory::AnnounceTo, &directory)}) {}
+                             std::bind_front(&Directory::AnnounceTo, &directory), nullptr,
+                             std::bind_front(&Directory::Now, &directory)}) {}
 
 void SubnetService::Deliver(u32 port_id, const Packet& packet) {
   if (!directory_.HasPort(port_id)) return;

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#include "wick/fw/congestion.h"
 #include "wick/internal/channel/remote_function.h"
 #include "wick/internal/core/errors.h"
 #include "wick/internal/hosts/process_function.h"
@@ -17,6 +18,7 @@
 namespace wick::shim {
 namespace {
 
+using emu::internal::CongestionCounters;
 using emu::internal::ProcessFunction;
 using emu::internal::ServiceClient;
 namespace message = emu::internal::message;
@@ -164,6 +166,7 @@ class VfioBackend final : public Backend {
     OrExplain(service_.Call(message::Join{run.number, run.settings->adapters[index].port_id,
                                           message::Role::kOnOwnAdapter}));
     at_open_ = ReadTraffic().value_or(emu::internal::LinkCounters{});
+    congestion_at_open_ = CongestionSince({});
   }
 
   bool Wait(absl::Duration limit, bool /*until_input*/) override {
@@ -189,6 +192,7 @@ class VfioBackend final : public Backend {
       totals.link.sent[i] -= at_open_.sent[i];
       totals.link.received[i] -= at_open_.received[i];
     }
+    totals.congestion = CongestionSince(congestion_at_open_);
     service_.Call(message::Report{totals}).IgnoreError();
   }
 
@@ -204,9 +208,18 @@ class VfioBackend final : public Backend {
         {traffic(port.received_ib_unicast()), traffic(port.received_ib_multicast())}};
   }
 
+  CongestionCounters CongestionSince(const CongestionCounters& before) const {
+    const auto now =
+        internal::Call(*internal::HardwareOf(*device_).channel, fw::QueryCongStatistics());
+    if (!now.ok()) return {};
+    return {now->np_ecn_marked_roce_packets() - before.marked, now->np_cnp_sent() - before.sent,
+            now->rp_cnp_handled() - before.handled, now->rp_cnp_ignored() - before.ignored};
+  }
+
   ServiceClient service_;
   internal::PrivateFd wake_;
   emu::internal::LinkCounters at_open_;
+  CongestionCounters congestion_at_open_{};
 };
 
 }  // namespace

@@ -4,7 +4,6 @@
 
 #include "devx_rules.h"
 #include "wick/fw/decode.h"
-#include "wick/internal/channel/flow_parts.h"
 #include "wick/internal/uverbs/verbs_adapter.h"
 
 namespace wick::shim {
@@ -86,8 +85,7 @@ void DevxObject::NoteReplacements(Bytes input) {
 
 void DevxObject::Create(Bytes input, MutableBytes output) {
   const uint16_t opcode = devx::OpcodeOf(input);
-  if (fw::internal::HasDestruction(fw::internal::CodeOf(input)) ||
-      internal::CreatesFlowPart(input)) {
+  if (fw::internal::HasDestruction(input)) {
     auto made = hca.channel.Create(input, output);
     CheckCommand(made.status(), output);
     object_ = *std::move(made);

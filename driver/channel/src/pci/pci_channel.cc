@@ -3,7 +3,6 @@
 #include <sys/eventfd.h>
 
 #include "wick/fw/decode.h"
-#include "wick/internal/channel/flow_parts.h"
 #include "wick/internal/channel/timestamps.h"
 
 namespace wick::internal {
@@ -140,14 +139,12 @@ absl::Status PciChannel::Progress() {
 }
 
 ControlChannel::Made<FirmwareObject> PciChannel::Create(Bytes input, MutableBytes output) {
-  const bool is_flow_part = CreatesFlowPart(input);
-  if (!is_flow_part && !fw::internal::HasDestruction(fw::internal::CodeOf(input))) {
+  if (!fw::internal::HasDestruction(input)) {
     return absl::InvalidArgumentError("the command creates no object");
   }
   const uint16_t creator = fw::Peek<fw::CommandHeader>(input).opcode();
   WICK_RETURN_IF_ERROR(quotas_.CheckRoom(creator));
   WICK_RETURN_IF_ERROR(Execute(input, output));
-  if (is_flow_part) return std::make_unique<Object>(*this, creator, UndoFlowPart(input, output));
   return std::make_unique<Object>(*this, creator, fw::internal::DestructionOf(input, output));
 }
 

@@ -2,7 +2,18 @@
 
 #include <algorithm>
 
+#include "wick/internal/wire/congestion_marks.h"
+
 namespace wick::emu::internal {
+namespace {
+
+// Subnet management and the notifications themselves are spared.
+bool TakesMark(Packet copy, const PacketInfo& info) {
+  return !IsPlain(copy) && info.headers.bth.dest_qpn() != 0 &&
+         info.headers.service() != Service::kCnp && MarkCongested(copy);
+}
+
+}  // namespace
 
 size_t FaultInjector::Add(PacketFault fault) {
   rules_.push_back({std::move(fault)});
@@ -22,6 +33,7 @@ const PacketFault* FaultInjector::Choose(uint32_t source, const Packet& packet) 
   }
   for (auto& [fault, fired] : rules_) {
     if (fired == fault.count || (fault.filter && !fault.filter(info))) continue;
+    if (fault.action == PacketFault::Action::kMark && !TakesMark(packet, info)) continue;
     if (fault.skip > 0) {
       --fault.skip;
     } else if (random_.Chance(fault.probability)) {

@@ -26,8 +26,9 @@ class Switches::Model {
       : memory_(topology),
         setup(its_setup),
         subnet(*memory_),
-        management(subnet, {std::bind_front(&Model::Deliver, this),
-                            std::bind_front(&Model::Sync, this), [this] { SweepSoon(); }}),
+        management(subnet,
+                   {std::bind_front(&Model::Deliver, this), std::bind_front(&Model::Sync, this),
+                    [this] { SweepSoon(); }, [this] { return network.links.now(); }}),
         network(subnet, setup,
                 {std::bind_front(&Model::Arrive, this), std::bind_front(&Model::Hold, this)}),
         aggregation(subnet, network) {

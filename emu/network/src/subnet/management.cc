@@ -1,5 +1,6 @@
 #include "wick/internal/network/management.h"
 
+#include "subnet/congestion_agent.h"
 #include "wick/emu/route.h"
 #include "wick/emu/transport_headers.h"
 #include "wick/internal/network/manager.h"
@@ -52,6 +53,7 @@ void Management::Carry(u32 from, const Packet& packet) {
   } else if (const u32 to = subnet_.Forward(from, cargo); to != kNoPort) {
     const bool is_for_agent =
         cargo.is_smp || (mad.management_class() == mad::kPerformance && IsGetOrSet(mad)) ||
+        IsForCongestionAgent(mad) ||
         (mad.management_class() == kVendorClass && IsGetOrSet(mad) && subnet_.IsSwitch(to)) ||
         (mad.management_class() == mad::kAdministration && subnet_.ports[to].has_builtin_manager);
     if (is_for_agent) {
@@ -80,6 +82,9 @@ void Management::Arrive(u32 port, const Envelope& envelope, const mad::Mad& mad)
   if (envelope.qpn == 0) {
     if (!IsForAgent(port, mad)) return Deliver(port, envelope, mad);
     if (AnswerSmp(port, answer, envelope.slid, /*checks_key=*/true)) Send(port, back, answer);
+  } else if (IsForCongestionAgent(mad)) {
+    if (const auto reply = AskCongestionAgent(subnet_, port, mad, hosts_.now()))
+      Send(port, back, *reply);
   } else if (mad.management_class() == mad::kPerformance ||
              mad.management_class() == kVendorClass) {
     const u16 status = mad.management_class() == kVendorClass
@@ -176,6 +181,8 @@ void Management::CarryDirected(u32 from, const Envelope& envelope, mad::Mad smp)
 }
 
 std::optional<mad::Mad> Management::Ask(u32 port, mad::Mad request, bool checks_key) {
+  if (IsForCongestionAgent(request))
+    return AskCongestionAgent(subnet_, port, request, hosts_.now());
   if (!mad::IsSubnetClass(request.management_class())) {
     const bool counts = request.management_class() == mad::kPerformance && IsGetOrSet(request);
     const u16 status = counts ? AccessCounters(subnet_, port, request) : u16{mad::kBadAttribute};

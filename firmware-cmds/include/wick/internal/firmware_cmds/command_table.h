@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "wick/fw/ethernet.h"
 #include "wick/fw/steering.h"
@@ -99,10 +100,10 @@ bool IsSecret(const Field& field);
 // Overwrites those of a command with bytes that count up, which a replay can still use as a key.
 void ConcealSecrets(MutableBytes input);
 
-// A command that needs nothing but an object's number to destroy it.
-using Destruction = ByteArray<16>;
-bool HasDestruction(Code creator);
-// For what this command has made. It must have one.
-Destruction DestructionOf(Bytes input, Bytes output);
+// Whether the command makes an object that the table knows how to destroy.
+bool HasDestruction(Bytes input);
+// The command that destroys it. Beside the object's number, that repeats each field that it shares
+// with the creating command, such as the table that a group is in.
+std::vector<u8> DestructionOf(Bytes input, Bytes output);
 
 }  // namespace wick::fw::internal

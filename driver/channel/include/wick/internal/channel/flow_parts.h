@@ -1,4 +1,4 @@
-// Commands for the parts of flow tables: tables, groups, entries, VXLAN ports and actions.
+// Commands for the actions and destinations of flow table entries.
 #pragma once
 
 #include <vector>
@@ -6,11 +6,6 @@
 #include "wick/fw/flow_actions.h"
 
 namespace wick::internal {
-
-// Whether the command makes such a part, whose destruction takes more than an object's number.
-bool CreatesFlowPart(Bytes input);
-// The command that destroys the part which `input` has made.
-std::vector<uint8_t> UndoFlowPart(Bytes input, Bytes output);
 
 // `changes` holds HeaderChanges.
 std::vector<uint8_t> RewriteCommand(uint8_t table_type, Bytes changes);

@@ -17,6 +17,8 @@ class Management {
     std::function<void(u32 port_id)> on_change;
     // If it is set, the built-in manager leaves it to this to sweep after a link has changed.
     std::function<void()> sweep{};
+    // For the congestion agent's time stamps and leases.
+    std::function<Time()> now = [] { return Time(); };
   };
 
   // The built-in administrator keeps its groups here, so only one of those that view a subnet may

@@ -52,6 +52,10 @@ struct alignas(uint64_t) InterfaceSettings {
   bool is_down, is_promiscuous, takes_all_multicast;
 };
 
+struct CongestionCounters {
+  uint64_t marked, sent, handled, ignored;
+};
+
 struct Totals {
   Totals& operator+=(const Totals& other) {
     using Words = std::array<uint64_t, sizeof(Totals) / sizeof(uint64_t)>;
@@ -67,6 +71,7 @@ struct Totals {
   LinkCounters link{};
   QueueCounters queues{};
   uint64_t page_faults = 0, page_faults_resumed = 0, tag_matches = 0;
+  CongestionCounters congestion{};
 };
 
 // The service fills a seat in before it sets the id. From then on only the member writes to it,
@@ -77,6 +82,8 @@ struct alignas(fw::kPageSize) Seat {
     page_faults.store(now.page_faults, std::memory_order_relaxed);
     page_faults_resumed.store(now.page_faults_resumed, std::memory_order_relaxed);
     tag_matches.store(now.tag_matches, std::memory_order_relaxed);
+    congestion = {now.marked_packets, now.notifications_sent, now.notifications_handled,
+                  now.notifications_ignored};
   }
   // For the service, after it has sent a message or changed the directory.
   void Announce() {
@@ -105,6 +112,7 @@ struct alignas(fw::kPageSize) Seat {
 
   alignas(64) LinkCounters counters;
   CounterSets counter_sets;
+  CongestionCounters congestion;
 };
 
 // What the fabric keeps for one PortId. Only the service writes it, except where noted.
