@@ -50,10 +50,10 @@ install_for_building() {
 # What the tests that need no guest run. Each name is the same in Debian 12 and 13.
 install_for_testing() {
   install_missing busybox-static chromium dpdk-dev dpkg-dev ethtool file git hwloc-nox \
-    ibsim-utils ibutils ibverbs-providers ibverbs-utils infiniband-diags iproute2 iputils-ping libfabric-bin net-tools \
-    openmpi-bin opensm patchelf pciutils perftest python3 python3-cffi python3-clang \
-    python3-pytest python3-pyverbs python3-scapy qperf rdmacm-utils spin tshark ucx-utils \
-    util-linux valgrind xz-utils
+    ibsim-utils ibutils ibverbs-providers ibverbs-utils infiniband-diags iproute2 iputils-ping \
+    libfabric-bin net-tools openmpi-bin opensm patchelf pciutils perftest python3 python3-cffi \
+    python3-clang python3-pytest python3-pyverbs python3-scapy qperf rdmacm-utils spin tshark \
+    ucx-utils util-linux valgrind xz-utils
   # Container images leave out documentation folders, where these two keep tests and examples.
   unpack usr/share/doc/rdma-core/tests python3-pyverbs
   unpack usr/share/doc/ibsim-utils ibsim-utils

@@ -68,10 +68,9 @@ class Bonds(CardTest):
                 self.wick("fabric", "down", "test")
 
     def test_a_bonded_port_has_no_netmask_and_no_route(self):
-        job = self.shell(f"""port=$(ls {CLASS}/*/device/net | head -n 1)
-            python3 -c 'import fcntl, socket, sys
-fcntl.ioctl(socket.socket(), 0x891b, sys.argv[1].encode().ljust(40, bytes(1)))' $port
-            ip route show dev $port""", "--link", "roce", "--bond")
+        job = self.shell("""! python3 -c 'import fcntl, socket
+fcntl.ioctl(socket.socket(), 0x891b, b"enwick0".ljust(40, bytes(1)))'
+            ip route show dev enwick0""", "--link", "roce", "--bond")
         self.assertIn("Cannot assign requested address", job.err)
         self.assertEqual(job.out, "")
 

@@ -1,5 +1,5 @@
 // A run's figures as text, which the terminal and the page share.
-#include "outcome.h"
+#include "run/outcome.h"
 
 namespace wick::tool {
 namespace {

@@ -304,10 +304,13 @@ void AddFabricOption(CLI::App& command, Arguments& arguments) {
       ->type_name("NAME");
 }
 
+const std::string kFirstHostHelp = ". Where node 1 is no host, the default is the first that is";
+
 void AddNodeOption(CLI::App& command, HostedAdapter& adapter) {
   command
       .add_option("--node", adapter.node,
-                  "Decides the adapter's LID, GUID and addresses; the default is the first host")
+                  "Decides the adapter's LID, GUID and addresses" + kFirstHostHelp)
+      ->default_str("1")
       ->check(CLI::Range(1U, emu::Fabric::kMaxNodes));
 }
 
@@ -372,9 +375,9 @@ void AddRun(CLI::App& app, Arguments& arguments) {
   CLI::App& group = AddAdapterOptions(command, arguments);
   AddFabricOption(group, arguments);
   group
-      .add_option(
-          "--node", arguments.nodes,
-          "The node of mlx5_0, then those of mlx5_1 and so on; the default is the first host")
+      .add_option("--node", arguments.nodes,
+                  "The node of mlx5_0, then those of mlx5_1 and so on" + kFirstHostHelp)
+      ->default_str("1")
       ->type_name("N[,N]");
   AddFunctionOptions(group, arguments);
   AddCardsOption(group, arguments);
@@ -404,7 +407,8 @@ void AddPlay(CLI::App& app, Arguments& arguments) {
   command.add_option("--fabric", arguments.out.fabric, "The fabric, which must be up")
       ->type_name("NAME")
       ->required();
-  command.add_option("--node", play.node, "The node that receives; the default is the first host")
+  command.add_option("--node", play.node, "The node that receives" + kFirstHostHelp)
+      ->default_str("1")
       ->check(CLI::Range(1U, internal::kMostNodes));
   command.add_option("--pace", arguments.pace, "The capture's own, or as fast as it is taken")
       ->transform(OneOf({"captured", "full"}))

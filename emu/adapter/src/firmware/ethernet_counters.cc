@@ -53,7 +53,7 @@ fw::EthernetPpcnt ReadEthernetCounters(const Firmware& firmware, fw::EthernetPpc
       return asked.set_rfc_2819(fw::Rfc2819Counters()
                                     .set_ether_stats_undersize_pkts(frames.runts)
                                     .set_ether_stats_oversize_pkts(frames.too_long));
-    // The model has no priorities or pauses to count.
+    // Pauses are not frames in the model, and only its switches count them.
     case fw::kPerPriorityGroup: return asked.set_ieee_802_3({});
     default: Refuse(CommandStatus::kBadParameter, "the model lacks counter group %#x", asked.grp());
   }

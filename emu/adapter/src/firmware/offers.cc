@@ -10,12 +10,8 @@ namespace {
 
 using namespace fw;
 
-void RequireCapability(bool is_met, const char* name) {
-  RequireParameter(is_met, "it needs the capability %s", name);
-}
-
 // Refuses the command if it `uses` a capability that `page` lacks.
-#define WICK_NEEDS(uses, page, name) RequireCapability(!(uses) || (page).name() != 0, #name)
+#define WICK_NEEDS(uses, page, name) RequireOffer(!(uses) || (page).name() != 0, #name)
 
 void RequireBelow(u32 count, u64 limit, const char* name) {
   Require(count < limit, CommandStatus::kExceedsLimit, "all %d that %s allows are in use", limit,

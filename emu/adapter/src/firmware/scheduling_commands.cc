@@ -89,7 +89,7 @@ void FreeElement(Firmware& firmware, const DestroySchedulingElement& in,
   call.Destroy(firmware.engine.objects.scheduling_elements, in.scheduling_element_id());
 }
 
-// It tells congestion control which QP's history to use. The model has none, so it only checks.
+// The mapping tells congestion control which QP's history to use. The model only checks it.
 void NewMapping(Firmware& firmware, const CreateAvQpMapping& in, CreateAvQpMapping::Reply& out,
                 Call& call) {
   const u8 index = in.remote_address_vector().gid_index();

@@ -1,4 +1,5 @@
 // Commands of start-up and teardown, and those that make objects with no context.
+#include "firmware/chip_registers.h"
 #include "firmware/switch_commands.h"
 #include "wick/fw/decode.h"
 
@@ -192,15 +193,12 @@ void Teardown(Firmware& firmware, const TeardownHca& in, TeardownHca::Reply& out
 }
 
 void DescribeAdapter(Firmware& firmware, const QueryAdapter&, QueryAdapter::Reply& out, Call&) {
-  ByteArray<16> board{};
-  firmware.core.config.options.profile.board_id.copy(reinterpret_cast<char*>(board.data()),
-                                                     board.size());
   ByteArray<208> vendor_data{};
   std::ranges::copy(kEmulatorMark, vendor_data.begin());
   out.set_vsd(vendor_data)
       .set_ieee_vendor_id(kVendorOui)
       .set_vsd_vendor_id(kMellanoxVendorId)
-      .set_vsd_contd_psid(board);
+      .set_vsd_contd_psid(PsidOf(firmware.core.config.options.profile));
 }
 
 void DoNothing(Firmware&, const Nop&, Nop::Reply&, Call&) {}

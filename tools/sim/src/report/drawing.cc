@@ -57,12 +57,24 @@ std::string DrawCable(const Outcome& outcome, const Placement& placement, size_t
       0.6 * width + 2 * load * load * load, AsHtml(outcome.NameOf(index)), 100 * load);
 }
 
-std::string DrawNode(const emu::Topology::Node& node, const Placement::Spot& spot) {
+double WidthOfName(const emu::Topology::Node& node) {
   constexpr double kLetterWidth = 6.5;
+  return kLetterWidth * static_cast<double>(LabelOf(node).size()) + 8;
+}
+
+// Nodes that are spaced alike show their names together or not at all.
+std::set<double> RoomsTooSmallForNames(const emu::Topology& topology, const Placement& placement) {
+  std::set<double> rooms;
+  for (size_t node = 0; node < placement.spots.size(); ++node) {
+    const double room = placement.spots[node].room;
+    if (WidthOfName(topology.nodes[node]) > std::min(0.95 * room, 200.0)) rooms.insert(room);
+  }
+  return rooms;
+}
+
+std::string DrawNode(const emu::Topology::Node& node, const Placement::Spot& spot, bool is_named) {
   const std::string label = LabelOf(node);
-  const double text = kLetterWidth * static_cast<double>(label.size()) + 8;
-  const bool is_named = text <= 0.95 * spot.room && text < 200;
-  const double width = is_named ? text : std::min(0.75 * spot.room, 14.0),
+  const double width = is_named ? WidthOfName(node) : std::min(0.75 * spot.room, 14.0),
                height = is_named ? 18 : 9;
   std::string html = absl::StrFormat(
       R"(<rect class="%s" x="%.1f" y="%.1f" width="%.1f" height="%g" rx="%g"><title>%s</title></rect>)",
@@ -83,8 +95,10 @@ std::string DrawFabric(const Outcome& outcome) {
   std::string html = absl::StrFormat(R"(<svg id="fabric" viewBox="0 0 %g %g" role="img">)",
                                      Placement::kWidth, placement.height);
   for (const size_t cable : cables) html += DrawCable(outcome, placement, cable, width) + '\n';
+  const std::set<double> too_small = RoomsTooSmallForNames(outcome.topology, placement);
   for (size_t node = 0; node < placement.spots.size(); ++node) {
-    html += DrawNode(outcome.topology.nodes[node], placement.spots[node]) + '\n';
+    const Placement::Spot& spot = placement.spots[node];
+    html += DrawNode(outcome.topology.nodes[node], spot, !too_small.contains(spot.room)) + '\n';
   }
   std::string colours = ColourOf(0);
   for (int quarter = 1; quarter <= 4; ++quarter) colours += "," + ColourOf(quarter / 4.0);

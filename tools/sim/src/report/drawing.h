@@ -1,7 +1,7 @@
 // The fabric as SVG, with each cable in the colour of its load.
 #pragma once
 
-#include "outcome.h"
+#include "run/outcome.h"
 
 namespace wick::tool {
 

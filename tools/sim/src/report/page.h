@@ -1,7 +1,7 @@
 // The page of --report. It needs no other file, and has no script.
 #pragma once
 
-#include "outcome.h"
+#include "run/outcome.h"
 
 namespace wick::tool {
 

@@ -1,9 +1,9 @@
 // The patterns that only move bytes: incast, permutation and all-to-all.
 #include <numeric>
 
+#include "run/workload.h"
 #include "wick/internal/adapter/random.h"
 #include "wick/status_macros.h"
-#include "workload.h"
 
 namespace wick::tool {
 namespace {

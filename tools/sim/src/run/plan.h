@@ -1,7 +1,7 @@
 // What a run is to be, checked against the limits.
 #pragma once
 
-#include "workload.h"
+#include "run/workload.h"
 
 namespace wick::tool {
 

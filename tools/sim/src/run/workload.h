@@ -1,7 +1,7 @@
 // A pattern of traffic: what it will take, and then its run.
 #pragma once
 
-#include "transfers.h"
+#include "run/transfers.h"
 
 namespace wick::tool {
 

@@ -1,4 +1,4 @@
-#include "plan.h"
+#include "run/plan.h"
 
 #include "absl/strings/numbers.h"
 #include "wick/status_macros.h"

@@ -1,4 +1,4 @@
-#include "transfers.h"
+#include "run/transfers.h"
 
 #include "wick/internal/adapter/random.h"
 #include "wick/status_macros.h"

@@ -2,10 +2,10 @@
 // recursive doubling, and in the switches. A host takes no time to add.
 #include <map>
 
+#include "run/workload.h"
 #include "wick/internal/adapter/random.h"
 #include "wick/internal/devices/reduction_tree.h"
 #include "wick/status_macros.h"
-#include "workload.h"
 
 namespace wick::tool {
 namespace {

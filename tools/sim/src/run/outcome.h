@@ -3,8 +3,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "history.h"
-#include "plan.h"
+#include "run/history.h"
+#include "run/plan.h"
 
 namespace wick::tool {
 

@@ -1,4 +1,4 @@
-#include "cluster.h"
+#include "run/cluster.h"
 
 #include <sys/resource.h>
 

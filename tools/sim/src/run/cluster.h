@@ -1,7 +1,7 @@
 // The hosts of a topology, each with the real driver on an emulated adapter.
 #pragma once
 
-#include "progress.h"
+#include "run/progress.h"
 #include "wick/internal/sim/sim.h"
 
 namespace wick::tool {

@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "cluster.h"
+#include "run/cluster.h"
 #include "wick/internal/os/mapping.h"
 
 namespace wick::tool {
