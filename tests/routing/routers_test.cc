@@ -34,7 +34,7 @@ class Routers : public ::testing::Test {
     connect(far, 4, near, 1);
     FillRandom(near.memory, 1);
     Must(near.qp.Write(near.mr.Slice(0, near.memory.size()), far.mr.Remote()));
-    const absl::Status status = near.Wait().status();
+    absl::Status status = near.Wait().status();
     EXPECT_EQ(SameBytes(near, 0, far, 0, near.memory.size()), status.ok());
     return status;
   }

@@ -1,5 +1,6 @@
 #include "ethernet/rss.h"
 
+#include <algorithm>
 #include <bit>
 #include <numeric>
 

@@ -5,6 +5,8 @@
 #include <netinet/ip6.h>
 #include <netinet/udp.h>
 
+#include <tuple>
+
 #include "wick/internet.h"
 
 namespace wick::emu::internal {

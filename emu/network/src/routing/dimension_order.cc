@@ -107,8 +107,9 @@ class DimensionRouting final : public Routing {
         if (headings_[at].size() != known + 1) return false;
       }
     }
+    const auto dimensions = static_cast<u8>(radixes_.size());
     for (u32 at = 0; at < graph_.size(); ++at) {
-      for (u8 dimension = 0; dimension < radixes_.size(); ++dimension) {
+      for (u8 dimension = 0; dimension < dimensions; ++dimension) {
         for (const bool goes_back : {false, true})
           PlaceOf(at, dimension).reach[goes_back] = Reach(at, {dimension, goes_back});
       }

@@ -86,9 +86,10 @@ class RouteChecker {
     if (senders.empty() || far.empty()) return;
     const u32 gateway =
         subnet_.Gateway(subnet_.ports[near[0]].subnet, subnet_.ports[far[0]].subnet);
-    const auto cut_off = std::ranges::stable_partition(
-        senders, [&](u32 from) { return gateway != kNoPort && Arrives(from, gateway, 0); });
-    const std::span<const u32> joined(senders.begin(), cut_off.begin());
+    const auto split = std::stable_partition(senders.begin(), senders.end(), [&](u32 from) {
+      return gateway != kNoPort && Arrives(from, gateway, 0);
+    });
+    const std::span<const u32> joined(senders.begin(), split), cut_off(split, senders.end());
     for (const u32 to : far) {
       if (!is_adapter(to)) continue;
       if (!joined.empty()) Note(joined, to, 0, Arrives(joined[0], to, 0));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "run/transfers.h"
+#include "wick/status_macros.h"
 
 namespace wick::tool {
 
@@ -47,9 +48,8 @@ class FlowWorkload : public Workload {
       : cluster_(cluster), order_(order), shape_(shape) {}
 
   absl::Status Prepare() final {
-    auto made = Transfers::Create(cluster_, shape_);
-    if (made.ok()) transfers_ = *std::move(made);
-    return made.status();
+    WICK_ASSIGN_OR_RETURN(transfers_, Transfers::Create(cluster_, shape_));
+    return absl::OkStatus();
   }
   absl::Status Poll(uint32_t host) final { return transfers_->Poll(host); }
   uint64_t verified_bytes() const final { return transfers_->verified_bytes(); }
