@@ -30,8 +30,7 @@ def all_reduce(binaries: Path, ranks: int, on_wick: bool) -> float:
 
 
 def own_api(binaries: Path, column: int) -> float:
-    path = f"PATH={binaries}:{os.environ['PATH']}"
-    return numbers_from("env", path, binaries / "two_processes")[column]
+    return numbers_from(binaries / "two_processes")[column]
 
 
 def self_test_write(*command: str | Path) -> float:

@@ -51,18 +51,23 @@ absl::Status Iommu::Unmap(uint64_t iova, size_t size) {
   }
   locked_ -= size;
   mappings_.erase(found);
+  latest_ = {};
   return absl::OkStatus();
 }
 
 void Iommu::Clear() {
   mappings_.clear();
+  latest_ = {};
   locked_ = 0;
 }
 
 Bus::Page Iommu::Translate(uint64_t iova) const {
-  const auto after = mappings_.upper_bound(iova);
-  if (after == mappings_.begin()) return {};
-  const auto& [start, mapping] = *std::prev(after);
+  const auto& [start, mapping] = latest_;
+  if (iova - start >= mapping.size) {
+    const auto after = mappings_.upper_bound(iova);
+    if (after == mappings_.begin()) return {};
+    latest_ = *std::prev(after);
+  }
   if (iova - start >= mapping.size) return {};
   uint8_t* page = mapping.bytes + (iova - start);
   if (std::ranges::count(withheld_, page) != 0) return {.has_vanished = true};

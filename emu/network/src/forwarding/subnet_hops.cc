@@ -24,7 +24,9 @@ bool Subnet::IsInPartition(u32 port, u16 pkey) const {
          });
 }
 
-u8 Subnet::LaneOf(u32 in, u32 out, u8 level) const { return LaneIn(LaneMap(in, out), level); }
+u8 Subnet::LaneOf(u32 in, u32 out, u8 level) const {
+  return NodeAt(out).has_lane_maps ? LaneIn(LaneMap(in, out), level) : level % kSubnetLanes;
+}
 
 bool Subnet::MayCross(u32 in, u32 out, const Cargo& cargo) const {
   if (!IsUp(out)) return Drop(out, Tally::kDiscards, cargo);

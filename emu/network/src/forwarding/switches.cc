@@ -1,6 +1,8 @@
 // Joins adapters to a subnet, whose packets then cross it at once or hop by hop.
 #include "wick/emu/switches.h"
 
+#include <unordered_map>
+
 #include "absl/strings/str_format.h"
 #include "reduction/aggregation.h"
 #include "wick/emu/route.h"
@@ -166,7 +168,7 @@ class Switches::Model {
   std::optional<internal::PathLevels> dumped_levels;  // Set if the tables are OpenSM's.
 
  private:
-  std::map<uint32_t, Host> hosts_;
+  std::unordered_map<uint32_t, Host> hosts_;
   std::map<uint32_t, internal::SubnetRoutes> routes_;  // By PortId, unless it is timed.
   Time sweep_at_ = kNever;
 };

@@ -1,6 +1,7 @@
 // A packet on its way through links and switches that take time.
 #pragma once
 
+#include <bit>
 #include <list>
 #include <memory>
 
@@ -23,14 +24,6 @@ struct Channel {
 };
 
 struct Flight {
-  Flight(const Packet& sent, const Cargo& its_cargo)
-      : packet(sent),
-        cargo(its_cargo),
-        payload(sent.payload_size != 0 ? new u8[sent.payload_size] : nullptr) {
-    if (payload) Flatten(sent.payload, payload.get());
-    packet.payload = {};
-  }
-
   template <class Visitor>
   void Visit(Visitor visit) const {
     const Bytes bytes(payload.get(), packet.payload_size);
@@ -54,5 +47,35 @@ struct Flight {
 
 // A flight moves from list to list by splicing, so a list of one stands for the flight itself.
 using Flights = std::list<Flight>;
+
+// Flights that have ended. The latest is used again first, since it is still in the cache.
+class SpareFlights {
+ public:
+  Flights Make(const Packet& sent, const Cargo& cargo) {
+    Flights one;
+    if (Flights& spares = by_size_[ClassOf(sent.payload_size)]; !spares.empty()) {
+      one.splice(one.end(), spares, spares.begin());
+    } else {
+      one.emplace_back().payload.reset(new u8[size_t{1} << ClassOf(sent.payload_size)]);
+    }
+    Flight& flight = one.front();
+    flight = {.packet = sent, .cargo = cargo, .payload = std::move(flight.payload)};
+    Flatten(sent.payload, flight.payload.get());
+    flight.packet.payload = {};
+    return one;
+  }
+
+  void Keep(Flights& one) {
+    if (one.front().payload.use_count() != 1) return;
+    Flights& spares = by_size_[ClassOf(one.front().packet.payload_size)];
+    spares.splice(spares.begin(), one);
+  }
+
+ private:
+  // A payload's buffer has two to the power of this many bytes.
+  static u32 ClassOf(u32 bytes) { return std::bit_width(std::max(bytes, 1U) - 1); }
+
+  std::array<Flights, 33> by_size_;
+};
 
 }  // namespace wick::emu::internal

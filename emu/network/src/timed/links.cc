@@ -201,7 +201,9 @@ void Links::Arrive(u32 port) {
   } else {
     ++subnet_.ports[port][Tally::kDiscards];
   }
-  if (!one.empty() && has_room) FreeBuffer(Leave(one.front()), one.front().cargo.octets);
+  if (one.empty()) return;
+  if (has_room) FreeBuffer(Leave(one.front()), one.front().cargo.octets);
+  spares.Keep(one);
 }
 
 void Links::Measure(u32 port, Switches::Load& load) {

@@ -39,6 +39,8 @@ class Links {
   void Measure(u32 port, Switches::Load& load);
   const std::vector<Channel>& deadlock() const { return deadlock_; }
 
+  SpareFlights spares;
+
  private:
   // A packet that has headed its queue for this long is dropped, which breaks a loop of credits.
   static constexpr Time kHeadLifetime = std::chrono::milliseconds(16);

@@ -27,8 +27,8 @@ bool MayOvertake(const Packet& packet) {
 void TimedNetwork::Send(u32 port, const Packet& packet, const Cargo& cargo) {
   const bool is_from_switch = subnet_.IsSwitch(port);
   if (!is_from_switch && !subnet_.MayCross(port, port, cargo)) return;
-  Flights one;
-  Flight& flight = one.emplace_back(packet, cargo);
+  Flights one = links.spares.Make(packet, cargo);
+  Flight& flight = one.front();
   flight.flow = FlowOf(port, packet, cargo);
   flight.may_overtake = MayOvertake(packet);
   if (is_from_switch) return Arrive(port, one);

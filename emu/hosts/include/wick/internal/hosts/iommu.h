@@ -38,6 +38,7 @@ class Iommu {
   uint64_t memlock_bytes_;
   uint64_t locked_ = 0;
   std::map<uint64_t, Mapping> mappings_;
+  mutable std::pair<uint64_t, Mapping> latest_{};  // A transfer asks for page after page of it.
   std::vector<const uint8_t*> withheld_;
 };
 
