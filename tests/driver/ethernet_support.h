@@ -1,4 +1,4 @@
-// Ethernet ports on an emulated switch.
+// What the tests of Ethernet ports share.
 #pragma once
 
 #include "support/support.h"
@@ -10,6 +10,15 @@ using Octets = std::vector<uint8_t>;
 inline Gid Ip(std::string_view text) { return ParseGid(text).value(); }
 inline Octets Copy(Bytes bytes) { return {bytes.begin(), bytes.end()}; }
 
+// Opens the device that $WICK_DEVICE names, taking plain "emu" to mean an Ethernet one.
+inline Device OpenEthernet(const DeviceOptions& options = {}) {
+  const std::string name = DeviceName::Default();
+  Device device = Must(OpenDevice(name == "emu" ? "emu:roce" : name, options));
+  Must(device.WaitForPort());
+  return device;
+}
+
+// A port with one receive queue and one send queue.
 struct Station {
   explicit Station(Device& booted, const RxQueueOptions& options = {})
       : device(booted),
@@ -19,6 +28,7 @@ struct Station {
 
   UdpAddress At(uint16_t number) const { return {port.ip(), number, port.mac()}; }
   EthernetCounters counters() const { return Must(port.QueryCounters()); }
+  // Drains the receive queue, and gives the tag that each frame got from its rule.
   std::vector<uint32_t> Tags() {
     std::vector<uint32_t> tags;
     for (Frame frame; rx.Poll(frame);) tags.push_back(frame.tag());

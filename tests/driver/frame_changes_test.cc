@@ -6,12 +6,6 @@ namespace {
 
 class Changes : public ::testing::Test {
  protected:
-  static Device Open() {
-    const std::string name = DeviceName::Default();
-    Device opened = Must(OpenDevice(name == "emu" ? "emu:roce" : name));
-    Must(opened.WaitForPort());
-    return opened;
-  }
   static Match ToPort(uint16_t port) {
     return {.ethertype = 0x800, .protocol = IpProtocol::kUdp, .destination_port = port};
   }
@@ -20,7 +14,7 @@ class Changes : public ::testing::Test {
   }
   Frame Next() { return Must(self.rx.Wait(absl::Seconds(10))); }
 
-  Device device = Open();
+  Device device = OpenEthernet();
   Station self{device};
   const Octets payload = Octets(41, 7);
 };

@@ -4,13 +4,6 @@
 namespace wick::testing {
 namespace {
 
-Device OpenEthernet(const DeviceOptions& options = {}) {
-  const std::string name = DeviceName::Default();
-  Device device = Must(OpenDevice(name == "emu" ? "emu:roce" : name, options));
-  Must(device.WaitForPort());
-  return device;
-}
-
 TEST(OwnPort, RulesForGroupsKeepTheirOrderOrAWarningSaysThatTheyDoNot) {
   constexpr Mac kGroupMac = {0x01, 0x00, 0x5e, 0x01, 0x02, 0x03};
   const Gid group = Ip("239.1.2.3");

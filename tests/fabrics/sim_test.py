@@ -3,7 +3,6 @@
 import os
 import unittest
 
-from wick_testing.shim import Job
 from wick_testing.sim import MIB, SimTest
 
 PATTERNS = ("incast", "permutation", "all-to-all", "ring-allreduce", "doubling-allreduce",
@@ -66,7 +65,7 @@ class Patterns(SimTest):
         near, far = os.openpty()
         self.addCleanup(os.close, near)
         self.addCleanup(os.close, far)
-        Job(["sh", "-c", '"$@" 2>&0', "-", "wick", *words], self, stdin=far).finish()
+        self.start("sh", "-c", '"$@" 2>&0', "-", "wick", *words, stdin=far).finish()
         self.assertIn(b"1 of 3 hosts are up", os.read(near, 4096))
 
 
