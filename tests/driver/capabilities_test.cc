@@ -10,7 +10,8 @@ namespace {
 using Values = std::map<std::string, uint64_t>;
 using enum emu::LinkType;
 
-// Nothing that the driver sends it may be refused, fail, or break a rule.
+// An adapter with some capabilities changed. Unless `expects_reports` is set, the test fails if
+// anything that the driver sends it is refused, fails or breaks a rule.
 class Offering {
  public:
   explicit Offering(const Values& values, emu::LinkType link = kInfiniBand,
@@ -20,7 +21,7 @@ class Offering {
   }
   ~Offering() {
     for (const emu::Report& report : fabric.reports()) {
-      if (!is_provoked) ADD_FAILURE() << report.ToString();
+      if (!expects_reports) ADD_FAILURE() << report.ToString();
     }
   }
 
@@ -32,7 +33,7 @@ class Offering {
   std::vector<std::string> warnings;
   Fabric fabric;
   emu::FunctionOptions function;
-  bool is_provoked = false;
+  bool expects_reports = false;
 };
 
 std::string ErrorOfQp(const Device& device, const QpOptions& options) {
@@ -142,8 +143,8 @@ TEST(Capabilities, DcRequestsKeepToTheirOwnLimit) {
               HasSubstr("max_send_sges"));
   EXPECT_EQ(ErrorOfQp(device, {.max_inline = 900}), "");
 
-  Offering saved({{"general.max_wqe_sz_sq_dc", 1024}});
-  EXPECT_EQ(ErrorOfQp(saved.Boot(), {.transport = Transport::kDc, .max_inline = 900}), "");
+  Offering roomy({{"general.max_wqe_sz_sq_dc", 1024}});
+  EXPECT_EQ(ErrorOfQp(roomy.Boot(), {.transport = Transport::kDc, .max_inline = 900}), "");
 }
 
 TEST(Capabilities, ADcInitiatorHasItsServiceLevelAndMaskedAtomics) {
@@ -175,7 +176,7 @@ TEST(Capabilities, WithRoceOffFramesPassAndQpsAreRefused) {
 
 TEST(Capabilities, AFrameTooLongForItsBufferCostsOnlyItself) {
   Offering adapter({}, kRoce, "cx6dx-vf-jumbo");
-  adapter.is_provoked = true;
+  adapter.expects_reports = true;
   Station alice(adapter.Boot()), bob(adapter.Boot({.mtu = 1500}), {.depth = 4});
   const Rule rule = Must(Rule::Steer(bob.port, {.protocol = IpProtocol::kUdp}, bob.rx));
   for (uint64_t round = 1; round <= 20; ++round) {
@@ -261,7 +262,7 @@ TEST(Capabilities, OnlyTheManagerOfTheSwitchWritesTheL2Table) {
   const Device& device = adapter.Boot();
   ExpectWritesWork(device);
 
-  adapter.is_provoked = true;
+  adapter.expects_reports = true;
   const DeviceOptions options;
   const auto as_manager = fw::GeneralCaps(StateOf(device)->caps).set_eswitch_manager(true);
   EXPECT_ERROR(internal::OwnedPort(options).BringUp(ChannelOf(device), as_manager, true),

@@ -13,8 +13,8 @@ constexpr Signature kCastagnoli = {.kind = Signature::Kind::kCrc32c};
 
 class Signing : public AnyDevice {
  protected:
-  // The error comes through a CQ that may have nothing else to give.
-  static std::optional<SignatureError> AwaitError(Endpoint& owner, BlockKey& key) {
+  // A key learns of a bad block only when its QP's CQ is polled, so this polls once first.
+  static std::optional<SignatureError> PollError(Endpoint& owner, BlockKey& key) {
     EXPECT_FALSE(owner.cq.Poll());
     return key.TakeError();
   }
@@ -33,7 +33,7 @@ TEST_F(Signing, FieldsAreMadeStrippedConvertedAndPassedOn) {
       Scattered target(bob, Stream(stored.size()), {memory, wire});
       Deliver(alice, carried, target.key);
       EXPECT_EQ(target.contents(), stored);
-      EXPECT_FALSE(AwaitError(alice, source.key) || AwaitError(bob, target.key));
+      EXPECT_FALSE(PollError(alice, source.key) || PollError(bob, target.key));
     }
   }
 }
@@ -83,8 +83,8 @@ TEST_F(Signing, ABitFlippedInAnyBlockIsReportedAtItsOffset) {
         source.Store(bad);
         Sent(alice, source.key, data.size(), bob);
         Deliver(alice, bad, target.key);
-        for (const auto& [found, is_in_memory] : {std::pair{AwaitError(alice, source.key), true},
-                                                  {AwaitError(bob, target.key), false}}) {
+        for (const auto& [found, is_in_memory] :
+             {std::pair{PollError(alice, source.key), true}, {PollError(bob, target.key), false}}) {
           const SignatureError error = found.value_or(SignatureError{.block = kBlocks});
           EXPECT_EQ(std::tuple(error.block, error.offset, error.part, error.is_in_memory),
                     std::tuple(block, block * stride, part, is_in_memory));
@@ -113,7 +113,7 @@ TEST_F(Signing, OnlyTheFirstBadBlockIsReported) {
   stored[2 * 520 + 515] = stored[5 * 520] = 1;
   Scattered source(alice, stored, {.memory = kDif});
   Sent(alice, source.key, 4096, bob);
-  EXPECT_EQ(ErrorOf(AwaitError(alice, source.key).value_or(SignatureError()).status()),
+  EXPECT_EQ(ErrorOf(PollError(alice, source.key).value_or(SignatureError()).status()),
             "block 2 in memory, at byte 1040, has the application tag 0x5601, not 0x5678");
   EXPECT_FALSE(source.key.TakeError());
 }
@@ -127,7 +127,7 @@ TEST_F(Signing, EscapesAndTheMaskSpareABlock) {
     std::ranges::copy(FromHex(field), std::back_inserter(stored));
     Scattered source(alice, stored, {.memory = Signature{.escape = escape}, .checked_bytes = mask});
     Sent(alice, source.key, 512, bob);
-    return AwaitError(alice, source.key).has_value();
+    return PollError(alice, source.key).has_value();
   };
   EXPECT_TRUE(is_reported("1234ffffffffffff", kNone));
   EXPECT_FALSE(is_reported("1234ffff00000007", kApplicationTag));
