@@ -11,7 +11,7 @@ class Bonds : public ::testing::Test {
  protected:
   void TearDown() override { EXPECT_THAT(fabric.Violations(), IsEmpty()); }
 
-  // The port by which a write leaves.
+  // The port by which a write leaves: 1 or 2, or 3 for both.
   int PortOf(Connection& connection) {
     const auto sent = [&](uint32_t function) {
       return fabric.host().AdapterOf(1, function).traffic().octets_sent;
@@ -73,7 +73,7 @@ TEST_F(Bonds, AHashedBondUsesBothPorts) {
   EXPECT_EQ(used, 3);
 }
 
-// Linux does this to every address when an active-backup bond changes its port.
+// Linux moves every address to another index when an active-backup bond changes its port.
 TEST_F(Bonds, AQpFollowsItsAddressToAnotherIndex) {
   Connection connection(first, peer);
   ControlChannel& channel = ChannelOf(first);

@@ -27,7 +27,7 @@ class CongestionCommands : public ::testing::Test {
   fw::ReactionParameters Parameters() {
     return Do(sender, fw::QueryCongParams().set_cong_protocol(kReactionPoint)).reaction();
   }
-  // Gives the time until they have all arrived.
+  // Sends messages, of which the first packet gets an ECN mark. Gives the time until all arrive.
   absl::Duration SendMarked(int count) {
     fabric.Inject("mark@1:node=1");
     const absl::Duration start = fabric.elapsed();

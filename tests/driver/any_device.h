@@ -1,4 +1,4 @@
-// Tests of this kind run on whichever device $WICK_DEVICE names: the emulator, VFIO or DevX.
+// A fixture for tests that run on whichever device $WICK_DEVICE names: the emulator, VFIO or DevX.
 #pragma once
 
 #include "support/support.h"

@@ -38,7 +38,7 @@ emu::Profile LoweredProfile(emu::LinkType link, std::mt19937_64& random) {
   return profile;
 }
 
-// As small as they come, so that low limits leave something to try.
+// The smallest queues, so that an adapter with low limits can still make them.
 EndpointOptions Small(Transport transport = Transport::kRc, uint32_t request_bytes = 0) {
   return {.qp = {.transport = transport,
                  .send_depth = 2,

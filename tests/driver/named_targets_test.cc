@@ -9,7 +9,7 @@ constexpr uint64_t kAccessKey = 0x1234'5678'9abc'def0;
 const EndpointOptions kInitiator = {
     .qp = {.transport = Transport::kDc, .dc = {.timeout = 8, .retry_count = 1}}};
 
-// The endpoint lends its memory and its CQ.
+// A DC target with its SRQ and a handle for it. `host` only lends its PD, memory and CQ.
 struct Served {
   explicit Served(const Device& device, const DcTargetOptions& options = {kAccessKey})
       : host(device),

@@ -50,7 +50,8 @@ Request PostRequest(Side& near, Side& far, size_t slot, std::mt19937_64& random)
   return request;
 }
 
-// The adapter's DMA is this thread's loads and stores, so a touch would kill the test.
+// Lets time pass with these pages inaccessible. The adapter's DMA is this thread's loads and
+// stores, so a touch would kill the test.
 void RunWithout(Fabric& fabric, const SparseMemory& memory, size_t offset, size_t size) {
   memory.Protect(offset, size, PROT_NONE);
   fabric.RunFor(absl::Milliseconds(2));

@@ -1,4 +1,4 @@
-// Our fault handler, on the emulated adapter that Linux's handler has judged.
+// The driver's handler of page faults, on the emulated adapter.
 #include <fstream>
 #include <random>
 

@@ -26,7 +26,7 @@ class Cache : public ::testing::Test {
     rig.BeforeLosing(memory.at(offset), size);
     memory.Replace(offset, size);
   }
-  // Gives its exit status.
+  // Runs `body` in a forked child. Gives the wait status, which is 0 if `body` returned true.
   template <class Body>
   static int InChild(Body body) {
     const pid_t child = fork();

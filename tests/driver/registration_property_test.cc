@@ -143,7 +143,7 @@ TEST(CacheProperty, RandomMapsUnmapsAndTransfersNeverMoveAStaleByte) {
   }
 }
 
-// Or else the test above would show nothing.
+// Shows that the random programs can catch a stale region at all.
 TEST(CacheProperty, TheSameProgramsMoveStaleBytesIfNothingIsInvalidated) {
   constexpr uint64_t kSeeds = 10;
   PinningRig rig;

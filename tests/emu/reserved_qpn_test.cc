@@ -18,7 +18,7 @@ TEST(ReservedQpn, IsNoQpAndNoQpIsOne) {
     return Try(channel, fw::DestroyReservedQpn().set_reserved_qpn(qpn)).status();
   };
   EXPECT_EQ(release(alice.qp.number()), CommandStatus::kBadResource);
-  fabric.adapter(1).LoseFabric();  // It fails every entry of the table of QPs.
+  fabric.adapter(1).LoseFabric();  // Fails every QP, which must not harm a reserved number.
   EXPECT_EQ(release(number), CommandStatus::kOk);
   EXPECT_EQ(release(number), CommandStatus::kBadResource);
 }

@@ -1,4 +1,4 @@
-// The adapter's quick ways with the commonest requests must do just what its general ways do.
+// The adapter's fast paths for the commonest requests must do just what its general path does.
 #include <random>
 
 #include "support/support.h"
@@ -25,7 +25,7 @@ struct ShortTraffic {
   }
 
   // Bursts of like requests, of every size around the limits. Gives the ids that completed.
-  // A fence changes nothing where there are no reads, but only the general way takes one.
+  // A fence changes nothing where there are no reads, but only the general path takes one.
   std::vector<uint64_t> PostMixture(bool fenced) {
     std::minstd_rand random;
     std::vector<uint64_t> completed;

@@ -1,9 +1,11 @@
 /* The protocol by which a member's helper sleeps and is woken, as docs/architecture.md states it.
  * Each statement is one access to shared memory. A wake-up is lost if all come to rest while input
- * is unread. Only the helper's nap has a time-out here, so that the checkup cannot hide a loss.
+ * is unread. Only the helper's nap has a time-out here: the member's periodic checkup is left out,
+ * since it would hide a loss.
  *
  * POLLER adds a thread of the program that polls and arms, and may stop at any time.
- * NO_SECOND_LOOK and NO_STRAGGLERS each take one safeguard out.
+ * NO_SECOND_LOOK takes out the helper's last look for input before it sleeps.
+ * NO_STRAGGLERS takes out the wake-up that a sender gives when its packets are still unread.
  */
 mtype = {Polled, Asleep, Woken};
 mtype attention = Polled;

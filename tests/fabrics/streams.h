@@ -47,7 +47,7 @@ class Streams {
     return Must(fabric.switches().Counters({node, port})).at(name);
   }
 
-  // Of all links.
+  // Sums one counter over all links.
   uint64_t Total(uint64_t emu::Switches::Load::*count) {
     uint64_t total = 0;
     for (const emu::Switches::Load& load : fabric.switches().Loads()) total += load.*count;

@@ -214,9 +214,9 @@ json Constants() {
   K(kArmXrqByRq, ARM_RQ_IN_OP_MOD_XRQ) K(kRendezvousOffload, QPC_OFFLOAD_TYPE_RNDV)
   K(kVirtioQueueObjects, GENERAL_OBJ_TYPES_CAP_VIRTIO_NET_Q)
   K(CapabilityType::kVirtio, CAP_VDPA_EMULATION)
-  // clang-format on
 #undef K
-                                                                                                                                                                                                                              return all;
+  return all;
+  // clang-format on
 }
 
 json Dump() {

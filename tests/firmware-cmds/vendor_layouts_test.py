@@ -13,7 +13,7 @@ from vendor_headers import Vendor
 
 OUR_HEADERS = Path(__file__).parents[2] / "firmware-cmds/include/wick/fw"
 SOURCES = "".join(path.read_text() for path in OUR_HEADERS.glob("*.h"))
-# Each one's name, and that of the field for its number.
+# Each general object's name, and the name of the field that holds its number.
 GENERAL_OBJECTS = dict(re.findall(r"^WICK_GENERAL_OBJECT\(\w+, (\w+), \w+, (\w+)", SOURCES, re.M))
 # Every command starts alike, though the vendor leaves `uid` unnamed in some.
 HEADER_FIELDS = {"opcode": "alloc_pd_in", "uid": "alloc_pd_in", "op_mod": "alloc_pd_in",

@@ -250,7 +250,7 @@ FROM_DRIVERS = {
         "cbs_mantissa": [72, 8], "cir_exponent": [83, 5], "cir_mantissa": [88, 8],
         "ebs_exponent": [131, 5], "ebs_mantissa": [136, 8], "eir_exponent": [147, 5],
         "eir_mantissa": [152, 8]},
-    # libmlx5's own mlx5_ifc.h again.
+    # libmlx5's own mlx5_ifc.h.
     "QpExtension": {"mmo": [2, 1], "dci_stream_channel_id": [16, 16],
                     "qos_queue_group_id_requester": [32, 32],
                     "qos_queue_group_id_responder": [64, 32]},
@@ -261,7 +261,7 @@ FROM_DRIVERS = {
     "SignatureCqe": {"is_in_memory": [287, 1]},
     "TagHeader": {"protocol": [0, 8], "app_ctx": [32, 32], "tag": [64, 64]},
     "RendezvousHeader": {"va": [0, 64], "rkey": [64, 32], "len": [96, 32]},
-    # UCX again.
+    # UCX's ib_mlx5_ifc.h.
     "QpContext": {"dp_ordering_0": [38, 1], "dp_ordering_1": [1180, 1]},
     # rdma-core's test_mlx5_dm_ops.py.
     "DeviceMemoryCaps": {"increment_sizes": [32, 8], "test_and_set_sizes": [48, 8]},
@@ -336,7 +336,7 @@ REGROUPED = {
     "general_obj_in_cmd_hdr": {"^log_obj_range": "op_param.create.log_obj_range"},
     "mlx5_eqe": {"bytes_committed": "wqe.bytes_committed"},
 }
-# These have gained a high bit there, which counts only under a capability that no model has.
+# These have one more high bit in Linux 6.12, which counts only under a capability no model has.
 WIDENED = [("MkeyContext", "log_page_size")]
 
 LATER_CONSTANTS = {

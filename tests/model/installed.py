@@ -26,6 +26,7 @@ class InstalledTest(unittest.TestCase):
         shutil.copytree(cls.prefix / "share/doc/wick/docs/examples/reference-model", cls.folder)
 
     def shell(self, script, succeeds=True):
+        # The guide's first block, less its installing and its `cd`, sets the environment.
         setting_up = blocks_of("sh")[0].partition("\n")[2].rpartition("\ncd ")[0]
         environment = {"PATH": "/usr/bin:/bin", "prefix": str(self.prefix), "OBJCACHE": "ccache",
                        "HOME": os.environ.get("HOME", "/")}

@@ -47,7 +47,8 @@ class Transactions : public ::testing::Test {
     return found;
   }
 
-  // The field that is named once `change` has made a design's stream of a node's.
+  // Scores a copy of the node's transactions, edited by `change`, as the design's. Gives the field
+  // that differs, or "none".
   std::string Verdict(uint32_t node, const std::function<void(Stream&)>& change) {
     Stream design = streams[node];
     change(design);

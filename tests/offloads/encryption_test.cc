@@ -27,7 +27,7 @@ Stream Encrypted(Stream data, const Stream& keys, size_t unit, uint64_t first_tw
   return data;
 }
 
-// The vector's unit comes last of those before it, so that the tweak must have counted.
+// Up to 40 units precede the vector's own in the transfer, so the adapter must count the tweak up.
 void ExpectVectors(Endpoint& alice, Endpoint& bob) {
   for (const XtsVector& vector : kXtsVectors) {
     const uint64_t before = std::min<uint64_t>(vector.unit, 40);

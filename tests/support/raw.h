@@ -58,7 +58,7 @@ inline uint32_t MakeUmrKey(const Device& device, const Pd& pd, fw::AccessMode mo
   return Do(ChannelOf(device), fw::CreateMkey().set_mkc(context)).mkey_index() << 8;
 }
 
-// Destroys such a key at the end of a scope, so that its PD can go.
+// Destroys a key that a raw command made, at the end of a scope, so that its PD can go.
 struct KeyOwner {
   ~KeyOwner() { Try(ChannelOf(device), fw::DestroyMkey().set_mkey_index(key >> 8)); }
   const Device& device;
@@ -81,7 +81,7 @@ class BareFunction {
   fw::CommandEntry Ring(const fw::CommandEntry& entry);
   absl::Status Execute(Bytes input, MutableBytes output);
   void GivePages(uint16_t stage);
-  // Up to the point where capabilities may be set.
+  // Starts the function, and boots it as far as the point where capabilities may be set.
   void Enable();
 
   uint8_t* At(size_t offset) const { return memory_.bytes() + offset; }

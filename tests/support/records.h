@@ -10,12 +10,12 @@
 
 namespace wick::testing {
 
-// Its cells, by the names of their columns.
+// A row's cells, by the names of their columns.
 using Row = std::map<std::string, std::string>;
 
 // The rows of tests/records/TABLE.tsv.
 std::vector<Row> Records(const std::string& table);
-// The one row of that name.
+// The one row of the table whose column "name" has this name.
 Row Record(const std::string& table, const std::string& name);
 // Decimal, or hexadecimal after 0x.
 uint64_t Number(const std::string& text);

@@ -6,7 +6,7 @@
 
 namespace wick::testing {
 
-// Gives how many it ran: a thousand, unless RC_PARAMS asks for others or more.
+// Gives how many seeds it ran: the same thousand each time, unless RC_PARAMS is set.
 template <class Property>
 uint64_t CheckSeeds(Property property) {
   setenv("RC_PARAMS", "seed=1 max_success=1000", /*replace=*/0);

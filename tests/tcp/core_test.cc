@@ -11,7 +11,7 @@ using testing::ErrorOf;
 
 class TcpCore : public ::testing::Test, Output {
  protected:
-  // Both first numbers lie just before the wrap. Tests give numbers relative to them.
+  // Both initial sequence numbers lie just before the wrap. Tests give numbers relative to them.
   static constexpr uint32_t kOurs = 0xffffff00, kTheirs = 0xfffffff0;
   static constexpr uint16_t kMss = 1000;
 
@@ -194,7 +194,7 @@ TEST_F(TcpCore, WithSackOnlyTheHolesGoAgain) {
                          .sack_count = 3};
   EXPECT_THAT(Sequences(Inject(holes)), ElementsAre(1, 4001));
   EXPECT_THAT(Inject(holes), IsEmpty());
-  // The peer has gone back on its word.
+  // The peer reneges: it drops what it had selectively acknowledged.
   After(1s);
   EXPECT_THAT(Sequences(Ack(1001)), ElementsAre(1001, 2001));
 }

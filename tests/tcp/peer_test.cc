@@ -15,7 +15,7 @@ struct Scripted {
                 .program_time = time}),
         station(fabric.AddDevice(), {depth}) {}
 
-  // Gives how many the program polls. Each takes 100 ns on the link.
+  // The peer sends a burst of frames, each 100 ns on the link. Gives how many the program gets.
   int ReceiveBurst(
       int count, const std::function<void()>& work = [] {}) {
     for (int i = 0; i < count; ++i) peer.Send(Must(UdpFrame(peer.Address(1), kGroup, Octets(59))));

@@ -12,7 +12,7 @@ class CardTest(ShimTest):
         self.wick("fabric", "link", "test", node, port, *change)
 
     def metrics(self):
-        """By name, node and port."""
+        """The ports' Prometheus metrics, keyed by (name, node, port)."""
         text = self.wick("fabric", "status", "test", "--format", "prometheus").out
         rows = re.findall(r'(?m)^wick_port_(\w+)\{.*node="(.*?)".*port="(\d+)"\} (\S+)$', text)
         return {(name, node, int(port)): float(value) for name, node, port, value in rows}
@@ -31,7 +31,7 @@ class CardTest(ShimTest):
                  carried() > before + (1 << 20), f"traffic on port {port}", seconds)
 
     def cut_each_port_in_turn(self, job, node):
-        """Each time, the job's traffic must go on by the other port."""
+        """While each port is cut, the job's traffic must go on by the other."""
         for port in (1, 2):
             self.link(node, port, "down")
             self.wait_for_traffic(job, node, 3 - port)

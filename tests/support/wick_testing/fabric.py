@@ -72,7 +72,7 @@ class SubnetTest(ShimTest):
         return list(zip(re.findall(r'"(\w+)"', trace), re.findall(r"(?m)^\[(\d+)\] ->", trace)))
 
     def counters(self, options="-x"):
-        """Of every wired port, by its node's description and its number."""
+        """perfquery's counters of every wired port, keyed by (node description, port)."""
         ports = re.findall(r"(?m)^\w\w +(\d+) +(\d+) .*\( '(\w+)'", self.tool("ibnetdiscover -p"))
         script = "".join(f"perfquery {options} {lid} {port};" for lid, port, _ in ports)
         answers = self.tool(["sh", "-ec", script]).split("# Port")[1:]

@@ -79,7 +79,7 @@ class Job:
             file.close()
 
     def finish(self, status=0, seconds=60):
-        """With a status of None, any will do."""
+        """Waits for the end, and checks the exit status. With a status of None, any will do."""
         try:
             actual = self.process.wait(seconds)
         except subprocess.TimeoutExpired:
@@ -115,7 +115,7 @@ class ShimTest(unittest.TestCase):
         self.addCleanup(self.end_services)
 
     def use_terminal_as_input(self):
-        """Debian 13's ucx_perftest takes itself for a rank of MPI unless its input is one."""
+        """Debian 13's ucx_perftest takes itself for an MPI rank unless stdin is a terminal."""
         _, self.input = terminal = os.openpty()
         for end in terminal:
             self.addCleanup(os.close, end)
@@ -163,7 +163,7 @@ class ShimTest(unittest.TestCase):
         return found[0] if found else {"processes": [], "counters": {}}
 
     def wait_for_listener(self, job, node=1, port=None):
-        """By its TCP port, or else as the fabric sees it."""
+        """Waits until `port` listens for TCP or, without one, a process of `node` listens."""
         def is_ready():
             if job.process.poll() is not None:
                 job.finish(status="still running")
