@@ -1,10 +1,10 @@
 # The idle device is made by reaching into the driver.
 include_directories(${PROJECT_SOURCE_DIR}/driver/ethernet/src ${PROJECT_SOURCE_DIR}/driver/tcp/src)
 
-# Its operators must not be inlined into their callers.
+# The counting operator new and delete must not be inlined into their callers.
 set_source_files_properties(allocations.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-# Its header marks the stretches whose instructions are counted.
+# Callgrind's header marks the stretches whose instructions are counted.
 find_path(WICK_VALGRIND_INCLUDE valgrind/callgrind.h)
 if(WICK_VALGRIND_INCLUDE)
   add_library(valgrind_header INTERFACE)

@@ -10,8 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 PAIRS = 15
-MESSAGE_RATE = 4  # The column of perftest's.
-UCX_LATENCY, UCX_RATE = 3, -1  # The columns of ucx_perftest's.
+MESSAGE_RATE = 4  # Its column in perftest's results.
+UCX_LATENCY, UCX_RATE = 3, -1  # Their columns in ucx_perftest's results.
 Row = tuple[str, str, str, str]
 
 

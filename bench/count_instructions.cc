@@ -31,7 +31,7 @@ bool Count(int steps) {
   return ok;
 }
 
-// Prints the total.
+// Single-steps a child through the workload, and prints how many instructions it counted.
 bool CountByStepping(bool (*workload)(int), int steps) {
   is_stepped = true;
   const pid_t child = fork();

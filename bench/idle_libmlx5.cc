@@ -7,7 +7,8 @@
 
 #include <cstdarg>
 
-// The shim hooks the library's data path only for requests on the context's own descriptor.
+// The shim hooks libmlx5's data path only for requests on the context's own descriptor. Sending
+// each through a copy of it leaves the library's own functions in place.
 extern "C" int ioctl(int fd, unsigned long request, ...) noexcept {
   va_list arguments;
   va_start(arguments, request);

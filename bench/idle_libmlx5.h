@@ -7,6 +7,7 @@
 
 namespace verbs {
 
+// Throws unless the function lies in libmlx5, as a hook of the shim's would not.
 void RequireLibrarysOwn(void* function);
 // Returns only in a child process, where the QP's rings and doorbell have no adapter behind them.
 void CutOffFromAdapter(const mlx5dv_qp& queue);

@@ -54,7 +54,7 @@ struct Blocks {
   std::vector<uint8_t> data = std::vector<uint8_t>(kLargeBytes), wire = data;
 };
 
-// It moves no data, as a write must.
+// The baseline for T10-DIF: each block's CRC. Unlike a write, it moves no data.
 struct GuardsAlone : Blocks {
   using Blocks::Blocks;
 

@@ -28,7 +28,7 @@ double HeapBytes() {
   return static_cast<double>(heap.uordblks + heap.hblkhd);
 }
 
-// Each is connected to itself.
+// Idle QPs and keys on a workload's first adapter. Each QP is connected to itself.
 struct Crowd {
   explicit Crowd(SmallWrite& work)
       : end(work.pair.first), uar(Must(Uar::Create(work.fabric.device(1)))) {

@@ -19,6 +19,7 @@ def decode_a_gibibyte(binaries: Path, folder: str) -> Row:
     subprocess.run([binaries / "wick", "selftest", "--trace", trace], check=True,
                    stdout=subprocess.DEVNULL)
     whole = trace.read_bytes()
+    # Leaves out the file's header of 16 bytes, and the first record, whose own header has 24.
     records = whole[16 + 24 + int.from_bytes(whole[16:20], "little"):]
     with trace.open("ab") as longer:
         while longer.tell() < 2**30:

@@ -37,7 +37,7 @@ struct SmallWrite : Adapters {
   uint64_t value = 0;
 };
 
-// The same from a hashed bond, by the port that is not its function's own.
+// SmallWrite from a hashed bond, by the port that is not its function's own.
 struct BondedWrite {
   BondedWrite() {
     Connect(near, far, {.mtu = kMtu});
@@ -59,7 +59,7 @@ struct BondedWrite {
   uint64_t value = 0;
 };
 
-// SmallWrite for a burst of such writes under one doorbell. Each has its own completion.
+// A burst of 8-byte inline writes under one doorbell. Each has its own completion.
 struct SmallBurst : Adapters {
   static constexpr int kWrites = 32;
 
@@ -83,7 +83,8 @@ struct SmallBurst : Adapters {
   uint64_t value = 0;
 };
 
-// Page-aligned, as is the baseline's copy.
+// The offset of the first page boundary in an endpoint's memory. The large writes and their
+// baseline's copy all start there.
 inline size_t PageStart(const testing::Endpoint& endpoint) {
   return -reinterpret_cast<uintptr_t>(endpoint.memory.data()) % kMtu;
 }
@@ -100,7 +101,7 @@ struct LargeWrite : Adapters {
   }
 };
 
-// The same from a DC initiator to one target.
+// LargeWrite from a DC initiator to one target.
 struct LargeDcWrite : Adapters {
   WICK_INLINE bool Step() {
     const Sge source = initiator.mr.Slice(PageStart(initiator), kLargeBytes);
@@ -117,7 +118,7 @@ struct LargeDcWrite : Adapters {
       testing::Must(DcHandle::Create(fabric.device(1), testing::Must(server.Address()), 0));
 };
 
-// The same between on-demand regions, whose target pages may first be invalidated.
+// LargeWrite between on-demand regions, whose target pages may first be invalidated.
 struct PagedWrite : Adapters {
   enum Mode : uint8_t { kResident, kFaulting, kPrefetching };
 
@@ -143,7 +144,7 @@ struct PagedWrite : Adapters {
   Mr from, to;
 };
 
-// The baseline for those: the same bytes between the same kind of buffers, in pieces of one MTU.
+// LargeWrite's baseline: the same bytes between the same kind of buffers, in pieces of one MTU.
 struct LargeCopy : Adapters {
   WICK_INLINE bool Step() {
     const uint8_t* from = &pair.first.memory[PageStart(pair.first)];
@@ -179,7 +180,7 @@ struct CacheHit : Adapters {
   size_t offset = 0;
 };
 
-// The baseline for that, with no cache.
+// CacheHit's baseline, with no cache.
 struct RegisterEachTime : Adapters {
   WICK_INLINE bool Step() {
     return Mr::Register(pair.first.pd, buffer.data(), buffer.size(), Access::kLocalWrite).ok();
@@ -237,7 +238,7 @@ struct IdlePost : IdleDevice {
   }
 };
 
-// The floor for that: the same stores and both fences in a straight line, with no checks.
+// IdlePost's floor: the same stores and both fences in a straight line, with no checks.
 struct IdleFloor : IdleDevice {
   WICK_INLINE bool Step() {
     using internal::StoreOnce;
