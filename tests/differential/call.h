@@ -23,7 +23,7 @@ class Call {
   uint32_t Below(size_t limit) { return random_() % limit; }
   bool IsOdd() { return Below(odd_one_in_) == 0; }
 
-  // These two also show the argument. An odd one is marked with "!".
+  // OneOf and Set draw an argument, and show it in the call's text. An odd one is marked with "!".
   int64_t OneOf(const char* name, std::initializer_list<int64_t> usual,
                 std::initializer_list<int64_t> odd = {}) {
     const bool is_odd = IsOdd() && odd.size() != 0;

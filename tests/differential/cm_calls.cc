@@ -11,7 +11,7 @@
 namespace differential {
 namespace {
 
-// The id that a request of the client in place N makes stands in place N + kClients.
+// A client's id is in place N, and the server's id for its request in place N + kClients.
 constexpr size_t kClients = 3;
 constexpr int64_t kOwn = 0xc6120001, kForeign = 0xc0000201, kPort = 7001;
 constexpr size_t kMessageBytes = 100;
@@ -23,7 +23,7 @@ struct Connection {
   rdma_cm_id* closer = nullptr;
 };
 
-// A process runs one program.
+// The program's rdma_cm objects. A process runs one program, so one static instance serves.
 struct Ids {
   std::shared_ptr<rdma_event_channel> channel =
       verbs::Own(rdma_create_event_channel(), rdma_destroy_event_channel, "a channel");
@@ -65,7 +65,7 @@ void AwaitEvents(Call& call, size_t count, rdma_cm_id* client = nullptr) {
       ids.PeerOf(client) = event->id;
       ids.ConnectionOf(client).phase = Phase::kRequested;
     }
-    // When this one comes is a matter of time.
+    // When TIMEWAIT_EXIT comes depends on timing, so it is not compared.
     if (event->event != RDMA_CM_EVENT_TIMEWAIT_EXIT) events.insert(Describe(*event));
     rdma_ack_cm_event(event);
   }

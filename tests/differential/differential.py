@@ -20,7 +20,7 @@ from pathlib import Path
 from wick_testing.guest import IPOIB
 
 Known = collections.namedtuple("Known", "effect call ours linuxs reason")
-MOST_CALLS = 100
+MOST_CALLS = 100  # No program of random_verbs has more.
 
 
 def read_known():
@@ -139,7 +139,8 @@ class Tester(contextlib.ExitStack):
     def check(self, seed):
         """Gives a difference that is not known, or None."""
         left_out = set()
-        # After a known difference the two sides have other objects, so it goes, and all runs again.
+        # After a known difference the two sides' objects differ, so the program runs again without
+        # that call.
         while (outcome := self.run(seed, left_out)).first is not None:
             known = self.excuse(outcome)
             if known is None:

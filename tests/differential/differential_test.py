@@ -5,7 +5,7 @@ import unittest
 
 from differential import Outcome, Tester, read_known
 
-# The later ones have each found a fault that the first ones miss.
+# Each seed listed by number reaches a case that the first 150 miss.
 SEEDS = [*range(int(os.environ.get("WICK_DIFFERENTIAL_SEEDS", 150))),
          157, 336, 361, 366, 413, 539, 801, 1313, 1324, 1475, 1782]
 

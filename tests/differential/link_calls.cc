@@ -28,7 +28,7 @@ struct PeerConnection {
   std::shared_ptr<ibv_mr> source;
 };
 
-// A process runs one program.
+// The link, and the connections over it. A process runs one program, so one static instance serves.
 struct Link {
   bool is_alive() const { return has_cable && is_interface_up; }
   bool IsEstablished(const rdma_cm_id* id) const {

@@ -52,7 +52,7 @@ void ResizeCq(World& world, Call& call) {
   call.Note("size", cq->cqe);
 }
 
-// It ends with none, since moderation makes events a matter of time.
+// It turns moderation off again, since moderation would make events depend on timing.
 void ModerateCq(World& world, Call& call) {
   ibv_cq* cq = world.cqs.Any(call);
   ibv_modify_cq_attr change{};

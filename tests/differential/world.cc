@@ -26,7 +26,7 @@ ibv_ah_attr World::DrawAddress(Call& call) const {
   }
   call.Set(address.grh.hop_limit, "hops", {1, 64}, {0});
   call.Set(address.grh.traffic_class, "class", {0, 104});
-  // Without one, each side would make a label out of its own QP numbers.
+  // Without a flow label, each side would make one out of its own QP numbers.
   address.grh.flow_label = 5;
   const int own = is_roce && address.grh.sgid_index < 4 ? address.grh.sgid_index : 0;
   verbs::Must(ibv_query_gid(context(), 1, own, &address.grh.dgid), "ibv_query_gid");

@@ -34,7 +34,7 @@ struct World {
   ibv_qp* OtherQp(Call& call, const ibv_qp* qp) {
     return qps.AnyThat(call, [qp](ibv_qp* each) { return each != qp; });
   }
-  // Of the port itself, unless an argument is odd.
+  // The port's own address, unless an argument is odd.
   ibv_ah_attr DrawAddress(Call& call) const;
 
   verbs::Adapter adapter;
@@ -55,7 +55,7 @@ struct World {
   Places<ibv_rwq_ind_table> tables{"table", 1};
   Places<ibv_flow> flows{"flow", 1};
 
-  // By place. They outlive their objects, so that stale keys are tried.
+  // Indexed as `mrs` and `mws` are. They outlive their objects, so that stale keys are tried.
   std::optional<Keyed> regions[3], windows[2];
   std::vector<ibv_srq*> xrc_srqs;
   uint64_t requests = 0;
@@ -64,9 +64,10 @@ struct World {
   Observer observer{*this};
 };
 
-// Those that do not depend on the numbers of QPs.
+// Notes those attributes of a QP that do not depend on the numbers of QPs.
 void NoteAttributes(Call& call, const ibv_qp_attr& found);
 
+// A kind of call. Its weight says how often a program draws it.
 struct Kind {
   const char* name;
   uint32_t weight;

@@ -198,6 +198,7 @@ void Packets(Bytes input) {
   Chooser choose(input);
   Scene scene(choose, AnyLink(choose));
   emu::Fabric& fabric = scene.fabric.host().fabric();
+  // The raw input also goes to the parser of frames, which must survive it.
   const emu::ParsedFrame as_it_is(fabric.link(), input);
   if (fabric.link() == emu::LinkType::kRoce) fabric.FromOutside(input);
   scene.fabric.Inject("drop=1:node=2:count=3");

@@ -22,7 +22,8 @@ void Topologies(Bytes input);
 void VfioUserServer(Bytes input);
 void VfioUserClient(Bytes input);
 
-// Makes values of an input. Few random ones name anything, so it favours small and known ones.
+// Turns the fuzzer's input into values. A random number seldom names an object, so it favours
+// small numbers and those in `known`.
 class Chooser : public FuzzedDataProvider {
  public:
   explicit Chooser(Bytes input) : FuzzedDataProvider(input.data(), input.size()) {}
