@@ -27,7 +27,7 @@ for transport in rc_x dc_x ud_x; do
   test="ucx_perftest -t tag_lat -n 10 -w 1"
   pair "$test </dev/ptmx" $test 127.0.0.1 </dev/ptmx
 done"""
-# Of these, it only counts whether they are zero.
+# Fields that hold an object's number, an address or the like. Only whether they are zero counts.
 NUMBERS = re.compile(
     r"(\b|_)(pd|[cdeqrs]+qn|srqn|qpn|tisn|rqtn|rqn|xrcd|uid|uar_page|umem_id|dbr_addr|start_addr|"
     r"len|transport_domain|tis_num_0|cqn_snd|cqn_rcv|srqn_rmpn_xrqn|srqn_xrqn|remote_qpn|"

@@ -3,7 +3,7 @@
 import subprocess
 import unittest
 
-from report import count_instructions, step_instructions
+from report import count_instructions, step_instructions  # In bench/.
 from wick_testing.shim import BUILD, ShimTest
 
 

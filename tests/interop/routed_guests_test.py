@@ -10,7 +10,7 @@ ROUTER = "198.18.255.1"
 
 class TwoMachines(FabricGuestTest):
     def selftests(self, binds, options):
-        """Gives what the two print. `options` has each kind of guest's."""
+        """Gives what the two print. `options` has the self-test's flags for each --bind."""
         ends = ("--listen ./meeting", "--connect ./meeting --payload /bin/sh")
         guests = [self.guest(node, f"wick selftest --json {end} {options[bind]}", "--bind", bind,
                              "--link", "roce")

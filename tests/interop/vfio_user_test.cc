@@ -131,7 +131,7 @@ class VfioUserThread : public ::testing::Test {
     ASSERT_EQ(Call(Command::kRegionWrite, request).error, 0);
   }
 
-  // These three give the errno.
+  // Map, Unmap and SetVectors give the errno.
   uint32_t Map(uint64_t address, uint64_t size, const std::vector<int>& files, uint64_t offset = 0,
                uint32_t flags = kReadWrite) {
     return Call(Command::kDmaMap, Text(DmaMap{sizeof(DmaMap), flags, offset, address, size}), files)

@@ -33,7 +33,7 @@ class Peers(StreamTest):
         wait_for((self.folder / "connected1").exists, "the second to connect")
         os.kill(service, signal.SIGSTOP)
         first.send(signal.SIGCONT)
-        time.sleep(5)  # Eight time-outs take less.
+        time.sleep(5)  # Longer than a request and its seven retries take to time out.
         os.kill(service, signal.SIGCONT)
         for job in (first, second):
             job.finish()

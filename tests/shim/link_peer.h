@@ -7,7 +7,7 @@ namespace verbs {
 
 inline constexpr uint16_t kPeerPort = 7100;
 
-// In the private data of its reply.
+// The page that link_peer offers, in the private data with which it accepts a connection.
 struct PeerBuffer {
   const void* address = nullptr;
   uint32_t rkey = 0;

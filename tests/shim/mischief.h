@@ -10,7 +10,7 @@ namespace verbs {
 inline constexpr int kFirstForeignDescriptor = 100;
 
 inline constexpr std::string_view kAbruptEndings[] = {"_exit", "exec", "kill"};
-// In one of those ways, none of which runs an exit handler.
+// Ends the process by one of kAbruptEndings, none of which runs an exit handler.
 [[noreturn]] void EndBy(std::string_view ending);
 
 // Each way closes every descriptor from kFirstForeignDescriptor up.

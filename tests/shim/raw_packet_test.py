@@ -3,7 +3,7 @@
 import time
 import unittest
 
-from trading import FRAMES_IN_BATCH, measure_costs, measure_tcp_costs
+from trading import FRAMES_IN_BATCH, measure_costs, measure_tcp_costs  # In bench/.
 from wick_testing.captures import pcap
 from wick_testing.guest import suite_results, unpack_suite
 from wick_testing.shim import BUILD, ShimTest, wait_for

@@ -43,6 +43,7 @@ void MakeMischief(const std::stop_token& stop) {
   }
 }
 
+// How one end misbehaves and ends, as streams.h describes.
 class Conduct {
  public:
   Conduct(uint16_t port, const std::string& ending)

@@ -12,7 +12,7 @@ namespace verbs {
 
 // Checks messages until its source leaves.
 void Sink(uint16_t port, const std::string& ending);
-// Sends them until the file "stop-PORT" exists.
+// Sends messages until the file "stop-PORT" exists.
 void Source(uint16_t port, const std::string& node, const std::string& ending);
 
 }  // namespace verbs

@@ -188,7 +188,7 @@ class OpenSm(SubnetTest):
         self.assertRegex(self.tool("sminfo"), "guid 0x2c90300000009,.*SMINFO_MASTER")
 
     def test_routes_around_a_link_cut_in_mid_transfer(self):
-        # Without sweeps, only a trap can tell it.
+        # Without sweeps, only a trap can tell OpenSM of the cut.
         manager = self.managed("-s", "0")
         server = self.on_node(1, "rping -s -a 198.18.0.1 -V -S 60000 -C 20000")
         self.wait_for_listener(server)

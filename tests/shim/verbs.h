@@ -50,7 +50,7 @@ class Memory {
 };
 
 struct Adapter {
-  enum Which { kFirst, kLast };  // The same where there is only one.
+  enum Which { kFirst, kLast };  // In the list of devices, which may have only one.
   explicit Adapter(Which which = kFirst);
 
   std::shared_ptr<ibv_mr> Register(const Memory& memory, int access = kAllAccess) const;
@@ -61,7 +61,7 @@ struct Adapter {
   std::shared_ptr<ibv_pd> pd;
 };
 
-// Can be sent as bytes.
+// What a peer needs to connect to a QP. It can be sent as bytes.
 struct Address {
   explicit Address(ibv_qp* qp = nullptr);
 
@@ -70,8 +70,8 @@ struct Address {
   ibv_gid gid{};
 };
 
-// With the usual time-out of 67 ms and seven retries, unless `adjust` changes them.
 using Adjust = std::function<void(ibv_qp_attr&)>;
+// With the usual time-out of 67 ms and seven retries, unless `adjust` changes them.
 void Connect(ibv_qp* qp, const Address& peer, const Adjust& adjust = {});
 
 ibv_sge Piece(const ibv_mr& mr, const void* address, size_t size);
@@ -96,7 +96,7 @@ struct End {
 struct Pair {
   explicit Pair(int access = kAllAccess, size_t bytes = 1 << 20);
 
-  // Between the same offset of both memories.
+  // Posts a request at the near end, with the same offset in both memories, and waits for it.
   ibv_wc_status Move(ibv_wr_opcode opcode, size_t offset, size_t size) const;
   bool CarriesData(uint32_t seed = 1) const;
 

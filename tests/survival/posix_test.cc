@@ -36,7 +36,7 @@ TEST(Descriptors, ClosingThoseOfOthersHarmsNeitherTheDeviceNorLaterFiles) {
       copies.push_back(fd);
     EXPECT_TRUE(before.CarriesData(way)) << way;
     EXPECT_TRUE(Pair().CarriesData()) << way;
-    std::this_thread::sleep_for(150ms);  // The helpers' rounds take 100 ms.
+    std::this_thread::sleep_for(150ms);  // The shim's helper checks up every 100 ms.
     EXPECT_EQ(lseek(file, 0, SEEK_END), 0) << way;
     for (const int fd : copies) EXPECT_EQ(close(fd), 0) << way;
     close(file);

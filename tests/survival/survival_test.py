@@ -17,7 +17,7 @@ class Survival(ShimTest):
             yield from (suite + line.split()[0] for line in names.splitlines())
 
     def run_each(self, pattern, *options, before=(), **how):
-        """Each in a process of its own, since they change theirs for good."""
+        """Each case gets a process of its own, since many change their process for good."""
         cases = list(self.cases(pattern))
         self.assertTrue(cases)
         for case in cases:

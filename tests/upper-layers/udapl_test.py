@@ -23,7 +23,7 @@ class Udapl(ShimTest):
         server = self.on_node(1, command, *options)
         self.wait_for_listener(server, port=DTEST_PORT)
         client = self.on_node(2, f"{command} -h 198.18.0.1", *options)
-        # It exits with 0 even if it fails.
+        # dtest exits with 0 even if it fails.
         for job, peer in (client, "server"), (server, "client"):
             for phrase in (f"contains: {peer} RDMA write data", f"contains: {peer} RDMA read data",
                            "DAPL Test Complete. PASSED"):

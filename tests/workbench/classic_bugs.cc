@@ -21,7 +21,7 @@ struct Peers {
     Wait(near.cq.get());
   }
   void Write(ibv_sge local) const { Run(IBV_WR_RDMA_WRITE, local, 0, far.mr->rkey); }
-  // It stays in flight until Deliver.
+  // The send stays in flight until Deliver posts its receive.
   void StartSend(ibv_sge local) const { Post(near.qp.get(), IBV_WR_SEND, local); }
   void Deliver(size_t room = 64) const {
     PostReceive(far.qp.get(), far.Slice(0, room));

@@ -24,7 +24,7 @@ class Pastes(WorkbenchTest):
             return list(csv.DictReader(table, delimiter="\t", quoting=csv.QUOTE_NONE))
 
     def expect_cause(self, finding, row):
-        """A cause counts if half of its words are in the record's, which is worded apart."""
+        """A cause counts if half of its words are in the record's, which is worded otherwise."""
         if not row["cause"]:
             return
 

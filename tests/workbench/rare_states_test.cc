@@ -17,7 +17,7 @@ class RareStates : public ::testing::Test {
     return Do(bobs_channel(), fw::QueryQp().set_qpn(bob().qp.number())).qpc();
   }
 
-  // The driver goes on to RTS at once, so this takes a QP that has done no work back.
+  // The driver never stops in RTR, so this resets Bob's unused QP and brings it only that far.
   void TakeBobToRtr(const fw::QpContext& context) {
     const uint32_t qpn = bob().qp.number();
     Do(bobs_channel(), fw::QpToReset().set_qpn(qpn));
