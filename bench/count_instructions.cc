@@ -68,13 +68,13 @@ const std::map<std::string, bool (*)(int)> kWorkloads = {
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   using wick::bench::kWorkloads;
-  const bool steps = argc == 4 && argv[3] == std::string_view("--step");
-  if ((argc != 3 && !steps) || !kWorkloads.contains(argv[1])) {
+  const bool single_steps = argc == 4 && argv[3] == std::string_view("--step");
+  if ((argc != 3 && !single_steps) || !kWorkloads.contains(argv[1])) {
     std::cerr << "usage: valgrind --tool=callgrind --collect-atstart=no " << argv[0]
               << " WORKLOAD STEPS\n       " << argv[0] << " WORKLOAD STEPS --step\n";
     return 2;
   }
   const auto workload = kWorkloads.at(argv[1]);
   const int count = std::stoi(argv[2]);
-  return (steps ? wick::bench::CountByStepping(workload, count) : workload(count)) ? 0 : 1;
+  return (single_steps ? wick::bench::CountByStepping(workload, count) : workload(count)) ? 0 : 1;
 }

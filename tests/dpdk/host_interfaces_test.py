@@ -4,7 +4,8 @@ import json
 import os
 import unittest
 
-from testpmd import DpdkTest, mac, wait_for
+from testpmd import DpdkTest, mac
+from wick_testing.shim import wait_for
 
 # The host is a network namespace. Without IPv6 addresses, nothing in it changes by itself.
 HOST = """

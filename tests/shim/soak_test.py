@@ -25,15 +25,16 @@ def footprint(pid):
 class Soak(StreamTest):
     def come_and_go(self, port, chance):
         ending = chance.choice(["return", "killed from outside", "_exit", "exec", "kill"])
+        is_from_outside = ending == "killed from outside"
         dying, endings = chance.randrange(2), ["return", "return"]
-        if " " not in ending:
+        if not is_from_outside:
             endings[dying] = ending
         jobs = sink, source = self.stream(port, chance.randint(1, 4), chance.randint(1, 4), endings)
         time.sleep(chance.random() / 2)
         if ending == "return":
             self.expect_whole(port, sink, source)
         else:
-            jobs[dying].kill() if " " in ending else (self.folder / f"end-{port}").touch()
+            jobs[dying].kill() if is_from_outside else (self.folder / f"end-{port}").touch()
             self.assertIn("RDMA_CM_EVENT_DISCONNECTED", jobs[1 - dying].finish().out)
         if ending in ("_exit", "exec", "kill"):
             jobs[dying].finish(None)
