@@ -27,7 +27,7 @@ TEST_F(Traffic, EveryOperationAtEveryMtuAroundItsEdges) {
 }
 
 TEST_F(Traffic, AnOnDemandRegionIsATargetOnEveryDevice) {
-  SKIP_UNLESS(device().info().paging);
+  SKIP_UNLESS(!device().info().paging_notes.starts_with("none"));
   constexpr size_t kSize = 1 << 24, kMessage = 100'000;
   auto [alice, bob] = Pair();
   const SparseMemory memory(kSize);

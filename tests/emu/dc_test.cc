@@ -70,14 +70,16 @@ TEST_F(Dc, NoFaultRepeatsOrLosesARequest) {
   using enum emu::PacketFault::Action;
   constexpr uint64_t kRequests = 2000;
   const DcHandle handles[] = {AddTarget(), AddTarget(), AddTarget()};
+  std::vector<Fabric::Fault> faults;
   for (const auto action : {kDrop, kDelay, kDuplicate, kReorder, kCorrupt}) {
-    fabric.Inject({.action = action, .probability = 0.03});
+    faults.push_back(fabric.Inject({.action = action, .probability = 0.03}));
   }
   for (uint64_t i = 0; i < kRequests; ++i) {
     Must(alice.qp.To(handles[i * i / 7 % 3]).FetchAdd(alice.mr.Slice(0, 8), host.mr.Remote(), 1));
     ASSERT_EQ(ErrorOf(alice.Wait().status()), "") << i;
   }
   EXPECT_EQ(fw::Load<uint64_t>(host.memory.data()), kRequests);
+  for (const auto& fault : faults) EXPECT_GT(fault.times_fired(), 0);
 }
 
 TEST_F(Dc, ASendWaitsForAReceive) {

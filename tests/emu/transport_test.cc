@@ -147,11 +147,12 @@ TEST_F(Wire, AnRnrNakIsRetriedAfterTheResponderTimer) {
 
 TEST_F(Wire, ALocalErrorWaitsForTheRequestsBeforeIt) {
   auto [alice, bob] = fabric.ConnectedPair();
-  fabric.DelayNext(kAck, absl::Milliseconds(5));
+  const auto fault = fabric.DelayNext(kAck, absl::Milliseconds(5));
   Must(alice.qp.Write(Inline("good"), bob.mr.Remote(), {.id = 1}));
   Must(alice.qp.Write(Sge{0, 8, 1}, bob.mr.Remote(), {.id = 2}));
   EXPECT_OK(alice.Wait().status());
   EXPECT_ERROR(alice.Wait().status(), "write 2 on QP");
+  EXPECT_EQ(fault.times_fired(), 1);
 }
 
 TEST_F(Wire, PeersThatDisagreeOnTheMtuAreToldSo) {

@@ -22,6 +22,7 @@ class UnderTheShim(ShimTest):
     def test_strict_takes_no_stand_in(self):
         job = self.wick("run", "--strict", "--verbose", "--", "sh", "-c",
                         "dma_buf_verbs_tests --gtest_filter='*KeepsItsBufferAlive' || true")
+        self.assertRegex(job.out, "on a (memfd|udmabuf)")
         self.assertEqual("a memfd does not stand in" in job.err, "on a memfd" in job.out)
         self.assertEqual("PASSED  ] 1 test" in job.out, "on a udmabuf" in job.out)
 

@@ -70,6 +70,8 @@ class Profiles(GuideTest):
             for qp in qps:
                 device.command("DETACH_FROM_MCG", qpn=qp.number, multicast_gid=b"\xff\x12")
         attach_many(self.open("general.max_qp_mcg = 241"))
+        with self.assertRaisesRegex(wick.Refused, "ATTACH_TO_MCG"):
+            attach_many(self.open())
 
     def test_a_clone_keeps_what_was_raised(self):
         self.json("info", "--model", self.next, "--save-profile", "clone")
@@ -110,6 +112,9 @@ class Extensions(GuideTest):
 
     def test_an_override_reaches_the_model_from_another_process(self):
         self.json("selftest", *self.vendor)
+        self.write("script", "SET_LED led=0 colour=5\nSET_LED led=1 colour=6\nALLOC_PD\n")
+        done = self.wick("cmd", "--file", "script", *self.vendor, status=1)
+        self.assertIn("no PD is given while every LED is lit", done.out + done.err)
 
     def test_an_exception_is_shown_and_refuses_the_command(self):
         program = self.program('own.command("BOOM", 0xb81)(lambda call: 1 / 0)')

@@ -109,6 +109,7 @@ TEST(Ciphers, TheVectorsHoldUnderLoss) {
 }
 
 TEST(Ciphers, SignedAndEncryptedBlocksSurviveLoss) {
+  uint64_t faults_fired = 0;
   for (uint64_t seed = 0; seed < 90; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937_64 random(seed);
@@ -126,7 +127,7 @@ TEST(Ciphers, SignedAndEncryptedBlocksSurviveLoss) {
          .encryption = Encryption{
              .key = &key, .unit_bytes = unit, .first_tweak = seed, .covers_signatures = false}});
     Scattered disk(bob, Stream(plain.size()), {.wire = wire});
-    fabric.Inject("drop=0.03,duplicate=0.02,reorder=0.02");
+    const auto fault = fabric.Inject("drop=0.03,duplicate=0.02,reorder=0.02");
     const size_t size = WithFields(stored, wire).size();
     Transfer(seed, alice, source.key, bob, disk.key, size);
     ASSERT_EQ(disk.contents(), stored);
@@ -134,7 +135,9 @@ TEST(Ciphers, SignedAndEncryptedBlocksSurviveLoss) {
     Transfer(random(), bob, disk.key, alice, source.key, size);
     ASSERT_EQ(source.contents(), plain);
     ASSERT_THAT(fabric.reports(), IsEmpty());
+    faults_fired += fault.times_fired();
   }
+  EXPECT_GT(faults_fired, 100);
 }
 
 // The key is that of RFC 3394, section 4.6, whose wrapping key the model has as its import key.

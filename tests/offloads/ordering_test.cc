@@ -83,13 +83,14 @@ TEST_F(Disorder, ALaterWriteMayLandFirst) {
 }
 
 TEST_F(Disorder, WhatIsLostIsStillSentAgain) {
-  fabric.Inject("drop=0.05,reorder=0.1,duplicate=0.05");
+  const auto fault = fabric.Inject("drop=0.05,reorder=0.1,duplicate=0.05");
   Must(alice.qp.Write(alice.mr.Slice(0, 300'000), bob.mr.Remote()));
   Must(alice.qp.FetchAdd(alice.mr.Slice(900'000, 8), bob.mr.Remote(900'000), 3));
   Must(alice.qp.Read(alice.mr.Slice(400'000, 300'000), bob.mr.Remote()));
   for (int i = 0; i < 3; ++i) EXPECT_OK(alice.Wait().status());
   EXPECT_TRUE(SameBytes(alice, 0, alice, 400'000, 300'000));
   EXPECT_EQ(fw::Load<uint64_t>(&bob.memory[900'000]), 3);
+  EXPECT_GT(fault.times_fired(), 0);
 }
 
 TEST(Offloads, AConnectX4NamesWhatItLacks) {

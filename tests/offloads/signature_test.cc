@@ -198,6 +198,7 @@ TEST_F(Signing, ABadFormatIsRefusedAndPostsNothing) {
 }
 
 TEST(Signatures, FieldsSurviveLossOnEitherLinkAndAtAnyMtu) {
+  uint64_t faults_fired = 0;
   for (uint64_t seed = 0; seed < 150; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937_64 random(seed);
@@ -217,11 +218,13 @@ TEST(Signatures, FieldsSurviveLossOnEitherLinkAndAtAnyMtu) {
                  wanted = WithFields(data, far);
     Scattered source(alice, WithFields(data, near), {near, wire});
     Scattered target(bob, Stream(wanted.size()), {far, wire});
-    fabric.Inject("drop=0.03,duplicate=0.02,reorder=0.02");
+    const auto fault = fabric.Inject("drop=0.03,duplicate=0.02,reorder=0.02");
     Transfer(seed, alice, source.key, bob, target.key, WithFields(data, wire).size());
     ASSERT_EQ(target.contents(), wanted);
     ASSERT_THAT(fabric.reports(), IsEmpty());
+    faults_fired += fault.times_fired();
   }
+  EXPECT_GT(faults_fired, 100);
 }
 
 TEST(Signatures, TheModelNamesABadBlock) {

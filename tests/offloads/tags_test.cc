@@ -143,6 +143,7 @@ TEST_F(Matching, AMessageTooLongForItsBufferFailsBothEnds) {
 
 TEST(TagLists, EachMessageIsMatchedOnceUnderLoss) {
   constexpr size_t kMessages = 12, kRoom = 30'000;
+  uint64_t faults_fired = 0;
   for (uint64_t seed = 0; seed < 60; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937_64 random(seed);
@@ -151,7 +152,7 @@ TEST(TagLists, EachMessageIsMatchedOnceUnderLoss) {
     Conversation talk(from, fabric.AddDevice(), {.send_depth = 0}, {.mtu = 1024});
     talk.sender.PostReceives(kMessages);
     for (size_t i = 0; i < kMessages; ++i) talk.Expect(i, kExactly, i * kRoom, kRoom, i);
-    fabric.Inject("drop=0.03,duplicate=0.02,reorder=0.02");
+    const auto fault = fabric.Inject("drop=0.03,duplicate=0.02,reorder=0.02");
     std::map<uint64_t, uint32_t> sent, received;
     for (size_t i = kMessages; i-- > 0;) {
       const uint32_t size = sent[i] = random() % kRoom;
@@ -168,7 +169,9 @@ TEST(TagLists, EachMessageIsMatchedOnceUnderLoss) {
     EXPECT_EQ(received, sent);
     EXPECT_EQ(fabric.adapter(2).counters().tag_matches, kMessages);
     ASSERT_THAT(fabric.reports(), IsEmpty());
+    faults_fired += fault.times_fired();
   }
+  EXPECT_GT(faults_fired, 100);
 }
 
 TEST(TagLists, AnAdapterWithoutThemSaysSo) {

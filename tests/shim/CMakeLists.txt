@@ -22,7 +22,8 @@ if(NOT CMAKE_CROSSCOMPILING)
 endif()
 
 # These run Debian's programs, which cannot load a sanitized shim.
-wick_python_test(discovery_test.py LABEL stock NEEDS ib_send_bw lspci lstopo-no-graphics rdma rping)
+wick_python_test(discovery_test.py LABEL stock
+  NEEDS devlink ib_send_bw lspci lstopo-no-graphics python:pyverbs rdma rping)
 wick_python_test(ethernet_topology_test.py LABEL stock judge
   NEEDS ib_write_bw ip mckey raw_ethernet_bw)
 wick_python_test(interface_test.py LABEL stock NEEDS ethtool ibv_devinfo ip rping unshare)

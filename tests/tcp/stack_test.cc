@@ -172,7 +172,7 @@ TEST_F(Tcp, KeepAlivesFindAPeerThatHasGone) {
 TEST_F(Tcp, ADestroyedConnectionStillDeliversWhatWasSent) {
   auto ends = Connected();
   TcpConnection &near = ends.first, &far = ends.second;
-  fabric.DropNext(kTcpSegment);
+  const auto fault = fabric.DropNext(kTcpSegment);
   Say(near, "last words");
   { const TcpConnection gone = std::move(near); }
   EXPECT_ERROR(client.Flush(absl::Milliseconds(1)), "not all was acknowledged");
@@ -182,6 +182,7 @@ TEST_F(Tcp, ADestroyedConnectionStillDeliversWhatWasSent) {
   EXPECT_OK(client.Flush(absl::Seconds(1)));
   RunFor(absl::Seconds(61));
   EXPECT_EQ(client.Dump(), "");
+  EXPECT_EQ(fault.times_fired(), 1);
 }
 
 TEST(TcpLimits, ConnectionsInTimeWaitMakeWayWithTheirRules) {
