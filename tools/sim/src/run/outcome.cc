@@ -40,7 +40,8 @@ void MeasureFlows(const Workload& workload, Outcome& outcome) {
     const size_t rank = std::max<size_t>(1, (count * percent + 99) / 100);
     figures["completion_seconds"][name] = Seconds(outcome.completions[rank - 1]);
   }
-  figures["jain_index"] = rates * rates / (static_cast<double>(count) * squares);
+  // Rounding can take equal rates just above 1.
+  figures["jain_index"] = std::min(1.0, rates * rates / (static_cast<double>(count) * squares));
 }
 
 void CountPackets(const Cluster& cluster, Outcome& outcome) {
