@@ -33,6 +33,8 @@ SCENES = [
     (0, "replay first.trace"),
     (0, "coverage first.trace"),
     (0, "sim --topology star:4 --pattern incast --bystander --bytes 4096"),
+    (1, "sim --topology torus:5 --tables ring --pattern all-to-all --bytes 512KiB --fault drop=0"),
+    (1, "fabric check --topology torus:5 --tables ring"),
     (0, "info --model version-2.profile"),
     (0, "decode version-1.trace"),
     (0, "decode paste"),
@@ -41,12 +43,14 @@ SCENES = [
     (0, "fabric up subnet --topology two-switches.topology"),
     (0, "fabric status subnet --format topology"),
     (0, "fabric link subnet left 4 down"),
+    (1, "fabric check subnet"),
     (0, "fabric down subnet"),
     (0, "fabric up lan --link roce"),
     (0, "fabric fault lan drop=0.001"),
     (0, "play frame.pcap --fabric lan --node 1"),
     (0, "fabric status lan"),
     (0, "fabric status"),
+    (0, "fabric card lan 1 remove"),
     (0, "fabric down lan"),
 ]
 

@@ -95,7 +95,8 @@ def pack_sources(record, prefix):
     """The headers are kept whole, so that one parser reads both them and their successors."""
     examples = prefix / "share/doc/wick/docs"
     files = {each.relative_to(prefix): each for each in prefix.glob("include/**/*.h")}
-    files |= {each.relative_to(examples): each for each in examples.glob("examples/*.cc")}
+    files |= {each.relative_to(examples): each for pattern in ("*.cc", "*.h")
+              for each in examples.glob(f"examples/{pattern}")}
     with tarfile.open(record / "sources.tar.xz", "w:xz") as archive:
         for name, path in sorted(files.items()):
             entry = tarfile.TarInfo(str(name))  # It has no owner or date, so each run is alike.

@@ -9,7 +9,7 @@ import unittest
 from pathlib import Path
 
 from bindings import c_library_of, python_of, systemverilog_of
-from commands import flags_of, json_keys_of, output_of
+from commands import SCENES, flags_of, json_keys_of, output_of
 from declarations import Headers, broken_promises
 from release import (broken_interface, configure_project, install, interface_of, read_interface,
                      records, unpack_sources)
@@ -61,6 +61,12 @@ class Promises(unittest.TestCase):
         current = interface_of(PREFIX)
         for record in records():
             self.assert_kept(record, broken_interface(read_interface(record), current))
+
+    def test_each_command_with_json_is_run(self):
+        scenes = [f"wick {scene} " for _, scene in SCENES]
+        self.assertEqual([command for command, flags in flags_of(PREFIX / "bin/wick").items()
+                          if "--json" in flags
+                          and not any(scene.startswith(f"{command} ") for scene in scenes)], [])
 
     def test_examples_build_unchanged_and_run(self):
         for record in records():
