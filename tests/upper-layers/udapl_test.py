@@ -24,10 +24,12 @@ class Udapl(ShimTest):
         self.wait_for_listener(server, port=DTEST_PORT)
         client = self.on_node(2, f"{command} -h 198.18.0.1", *options)
         # dtest exits with 0 even if it fails.
-        for job, peer in (client, "server"), (server, "client"):
-            for phrase in (f"contains: {peer} RDMA write data", f"contains: {peer} RDMA read data",
-                           "DAPL Test Complete. PASSED"):
-                self.assertIn(phrase, job.finish().out)
+        for job, own, peer in (client, "client", "server"), (server, "server", "client"):
+            out = job.finish().out
+            self.assertIn(f"write buffer contains: {peer} RDMA write data", out)
+            # It reads without waiting for the peer to refill the buffer that it wrote to before.
+            self.assertRegex(out, f"read buffer contains: ({peer} RDMA read|{own} RDMA write) data")
+            self.assertIn("DAPL Test Complete. PASSED", out)
 
     def test_sockets_on_infiniband(self):
         self.dtest("ib", "sockets")

@@ -58,7 +58,7 @@ class UpperLayers(GuestPairTest):
 
         try:
             wait_for_a_round()
-            disturbance()
+            disturbance(places)
             wait_for_a_round()
         finally:
             stop.touch()
@@ -69,18 +69,24 @@ class UpperLayers(GuestPairTest):
     def set_link(self, state):
         self.wick("fabric", "link", "test", 2, 1, state)
 
-    def flap_briefly(self):
+    def flap_briefly(self, _places):
         self.set_link("down")
         time.sleep(0.5)
         self.set_link("up")
 
-    def flap_until_every_connection_breaks(self):
+    def flap_until_every_connection_breaks(self, places):
         self.assertEqual(len(self.initiator.run(CONNECTED_QPS).split()), len(STORES))
         self.set_link("down")
         try:
+            # A connection that only waits for its peer would not notice the cut.
+            reads = [self.initiator.start(f"dd if={place} of=/dev/null bs=4k count=1 iflag=direct")
+                     for place in places.values()]
             self.initiator.run(f'while [ -n "$({CONNECTED_QPS})" ]; do sleep 0.5; done')
+            time.sleep(5)  # So that the first tries to connect again fail too.
         finally:
             self.set_link("up")
+        for read in reads:
+            read.finish()
 
     def check_loss(self, places):
         def write_all():
