@@ -59,7 +59,7 @@ class Check(SubnetTest):
         for words, cause in ((["check"], "a fabric's name, or --topology"),
                              (["check", "test", "--topology", "star:2"], "excludes"),
                              (["check", "--tables", "."], "requires --topology"),
-                             (["up", "test", "--lmc", "8"], "0 to 7"),
+                             (["up", "test", "--lmc", "8"], "--lmc: Value 8 not in range"),
                              (["up", "test", "--lmc", "1", "--sm", "external"], "its own -l"),
                              (["up", "test", "--lmc", "7", "--topology", "fat-tree:512"], "LIDs")):
             self.assertIn(cause, self.wick("fabric", *words, status=2).err)
